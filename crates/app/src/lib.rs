@@ -1,0 +1,1 @@
+//! Internal to Muleteer: the operations that every front end shares

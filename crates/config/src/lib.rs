@@ -1,0 +1,1 @@
+//! Internal to Muleteer: typed settings and the models that they name

@@ -1,0 +1,1 @@
+//! Internal to Muleteer: what counts as a finished step

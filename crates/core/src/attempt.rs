@@ -1,0 +1,159 @@
+//! One try at a step: what goes to an executor, and what comes back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Fault, Key, Message, Reply, Route, StepId, StepSpec, Usage};
+
+/// Carries attempts out. It holds no journal, so it can be on another machine.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Runs one attempt to its end.
+    ///
+    /// Never retries. No process that it started is alive when it returns, and it returns soon
+    /// after [`Host::cancelled`] does.
+    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome;
+}
+
+/// An attempt's only way to reach the engine.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Records `event`, and returns once it is durable.
+    async fn emit(&self, event: AttemptEvent) -> Flow;
+
+    /// Runs a child step and gives its answer. The parent's slot is free while it waits.
+    async fn spawn(&self, child: StepSpec) -> Reply;
+
+    /// Returns when the attempt must stop at once.
+    async fn cancelled(&self);
+}
+
+/// Whether an attempt may go on spending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Carry on.
+    Continue,
+    /// The run is pausing: finish the turn in hand, and send no further request.
+    Pause,
+}
+
+/// All that an executor needs to know. It names models and holds no key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The run's name.
+    pub run: String,
+    /// The step's name.
+    pub step: StepId,
+    /// The same for every attempt at this step, across resumes.
+    pub key: Key,
+    /// The job.
+    pub spec: Arc<StepSpec>,
+    /// Who does it.
+    pub route: Route,
+    /// Where it is done.
+    pub place: Place,
+    /// How many turns the agent may take, unless its type says otherwise.
+    pub max_turns: u32,
+    /// The conversation of earlier attempts, which this one continues.
+    pub history: Vec<Message>,
+}
+
+/// Where agents work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The repository's root, or else the working directory.
+    pub root: PathBuf,
+    /// The working directory: `root` or a folder inside it.
+    pub cwd: PathBuf,
+}
+
+/// How an attempt ended. An agent's failure is an outcome, not an error of the engine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The answer, which met the contract, or why there is none.
+    pub result: Result<Value, Fault>,
+    /// The conversation as it stands, for the next attempt.
+    pub history: Vec<Message>,
+    /// What it left on disk.
+    pub changes: Changes,
+}
+
+/// What an attempt reports while it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptEvent {
+    /// The conversation grew.
+    Said {
+        /// The new last entry.
+        message: Message,
+        /// What it cost, for a model's turn. One event carries both, so a crash cannot part them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+    },
+    /// A request was paid for and added nothing to the conversation: a summary, or a cut reply.
+    Spent(Usage),
+    /// The conversation was replaced by this shorter one.
+    Compacted(Vec<Message>),
+    /// A tool call passed the gate, and will run once this is durable.
+    ToolStarted {
+        /// Muleteer's name for the tool.
+        tool: String,
+        /// One short line: the path, the pattern or the command.
+        subject: String,
+        /// It may change files.
+        mutates: bool,
+    },
+    /// The gate refused a tool call.
+    Denied {
+        /// Muleteer's name for the tool.
+        tool: String,
+        /// As the model was told.
+        reason: String,
+    },
+    /// Something that the user should know. The run shows each text once.
+    Notice(String),
+}
+
+/// The files that an attempt changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    /// Sorted by path.
+    pub files: Vec<Change>,
+    /// The worktree that holds them, if the step had one and it was kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+}
+
+/// One changed file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Relative to the root, or absolute if outside it.
+    pub path: String,
+    /// What happened to it.
+    pub kind: ChangeKind,
+    /// It changed while a command ran and another step shared the tree, so either may have done it.
+    pub approximate: bool,
+}
+
+/// What happened to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names are the whole story")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Removed,
+}
+
+/// A git worktree that holds a step's work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    /// Its folder.
+    pub path: PathBuf,
+    /// The branch that it has checked out.
+    pub branch: String,
+}

@@ -1,0 +1,118 @@
+//! The one stream of events. The journal stores it, and every view is a fold over it.
+//!
+//! These types are a stored format: add variants and defaulted fields, and never rename.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AttemptEvent, Changes, Fault, Key, Route, StepId};
+
+/// An event and its time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// When it happened.
+    pub at: Timestamp,
+    /// What happened.
+    pub event: Event,
+}
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Event {
+    /// The source starts from its top: once for a new run, and again for each resume.
+    PassStarted,
+    /// The source began a phase.
+    Phase(String),
+    /// The source logged a line.
+    Log(String),
+    /// Something that the user should know.
+    Notice(String),
+    /// `parallel` or `pipeline` turned this exception into null.
+    Swallowed(Fault),
+    /// The source, or the step `parent`, asked for a step.
+    StepAsked { step: StepId, key: Key, parent: Option<StepId>, label: String, phase: Option<String> },
+    /// The journal answered a step.
+    StepReused { step: StepId },
+    /// An attempt began, `decided_by` that middleware. Unless it `continues`, its conversation is new.
+    AttemptStarted { step: StepId, route: Route, decided_by: String, continues: bool },
+    /// An attempt reported something.
+    Progress { step: StepId, event: AttemptEvent },
+    /// An attempt ended, well unless there is a `fault`.
+    AttemptEnded { step: StepId, fault: Option<Fault>, changes: Changes },
+    /// A step will be tried again at `until`.
+    StepWaiting { step: StepId, until: Timestamp },
+    /// A step met its contract. From then on, `budget.spent()` gave `spent`.
+    StepAnswered { step: StepId, answer: Arc<Value>, spent: u64 },
+    /// A step was lost.
+    StepLost { step: StepId, fault: Fault },
+    /// A timer fired, while `budget.spent()` gave `spent`.
+    TimerFired { key: Key, spent: u64 },
+    /// A timer that had fired in an earlier pass was replayed.
+    TimerReplayed { key: Key },
+    /// A live step may change files, so all that earlier passes saved and this one has not used is void.
+    SavedDiscarded,
+    /// The pass is over. A paused run may be worth resuming at `resume_at`.
+    PassEnded { status: RunStatus, result: Value, error: Option<Fault>, resume_at: Option<Timestamp> },
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// A process holds it.
+    Running,
+    /// Every step ended well.
+    Ok,
+    /// The script returned, but a step was lost.
+    Partial,
+    /// The script threw, or the run halted.
+    Failed,
+    /// Out of budget or quota.
+    Paused,
+    /// Stopped or killed.
+    Interrupted,
+}
+
+impl Event {
+    /// The step that it is about, if any.
+    pub fn step(&self) -> Option<&StepId> {
+        match self {
+            Self::StepAsked { step, .. }
+            | Self::StepReused { step }
+            | Self::AttemptStarted { step, .. }
+            | Self::Progress { step, .. }
+            | Self::AttemptEnded { step, .. }
+            | Self::StepWaiting { step, .. }
+            | Self::StepAnswered { step, .. }
+            | Self::StepLost { step, .. } => Some(step),
+            Self::PassStarted
+            | Self::Phase(_)
+            | Self::Log(_)
+            | Self::Notice(_)
+            | Self::Swallowed(_)
+            | Self::TimerFired { .. }
+            | Self::TimerReplayed { .. }
+            | Self::SavedDiscarded
+            | Self::PassEnded { .. } => None,
+        }
+    }
+}
+
+impl RunStatus {
+    /// The name that the JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Ok => "ok",
+            Self::Partial => "partial",
+            Self::Failed => "failed",
+            Self::Paused => "paused",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! What went wrong, where, and what to do about it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A failure, classified once where it was seen. Everything later decides from its kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The class of failure.
+    pub kind: FaultKind,
+    /// What happened and where, in lower case and without a final full stop.
+    pub message: String,
+    /// What the user can do next.
+    pub hint: Option<String>,
+    /// How long the provider asked us to wait, or how long until its quota returns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
+    /// The place in a file that is at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Box<Location>>,
+}
+
+/// The classes of failure. Their names are part of the JSON interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// The provider asked us to slow down.
+    RateLimit,
+    /// The provider is out of capacity.
+    Overloaded,
+    /// Any other 5xx, or an unclassified error inside a 200.
+    Server,
+    /// The provider sent nothing for too long.
+    Timeout,
+    /// The provider could not be reached.
+    Network,
+    /// A reply ended before its final event, or could not be decoded.
+    CutStream,
+    /// A 200 with no content.
+    EmptyReply,
+    /// The account's money or quota is spent.
+    Quota,
+    /// A key is missing or was refused.
+    Authentication,
+    /// The provider does not serve this model.
+    UnknownModel,
+    /// The provider or the model refused this request.
+    Refused,
+    /// The conversation does not fit the model's window.
+    ContextOverflow,
+    /// The agent never delivered what its step asked for.
+    Contract,
+    /// The agent ran into a limit on its own behaviour, such as turns.
+    Watchdog,
+    /// The run reached a limit on cost, tokens or steps.
+    Budget,
+    /// The run was stopped.
+    Cancelled,
+    /// A command or a step was asked for in a way that cannot work.
+    Usage,
+    /// The settings are wrong or incomplete.
+    Settings,
+    /// A script cannot be loaded, or threw.
+    Script,
+    /// Files, git or the operating system failed.
+    Workspace,
+    /// The journal cannot be read or written.
+    Journal,
+    /// A defect in Muleteer.
+    Internal,
+}
+
+/// A place in a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// The file, as the user would name it.
+    pub file: PathBuf,
+    /// Counted from 1.
+    pub line: usize,
+    /// In characters, counted from 1.
+    pub column: usize,
+    /// The text of that line. Absent where it might hold a secret.
+    #[serde(skip)]
+    pub excerpt: Option<String>,
+}
+
+impl Fault {
+    /// A fault with no hint yet.
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, retry_after_ms: None, location: None }
+    }
+
+    /// Says what to do next.
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Hints at the known name nearest to `given`, or else lists the known names.
+    #[must_use]
+    pub fn suggest<'a>(self, given: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<&str> = known.into_iter().collect();
+        match crate::text::nearest(given, known.iter().copied()) {
+            Some(name) => self.hint(format!("did you mean `{name}`?")),
+            None if known.is_empty() => self,
+            None => self.hint(format!("choose from: {}", known.join(", "))),
+        }
+    }
+
+    /// Says where, as a prefix of the message and as data.
+    #[must_use]
+    pub fn at(self, location: Location) -> Self {
+        Self { message: format!("{location}: {}", self.message), location: Some(Box::new(location)), ..self }
+    }
+
+    /// Records how long the provider asked us to wait.
+    #[must_use]
+    pub fn after(self, wait: Duration) -> Self {
+        Self { retry_after_ms: Some(u64::try_from(wait.as_millis()).unwrap_or(u64::MAX)), ..self }
+    }
+
+    /// How long the provider asked us to wait, if it said.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after_ms.map(Duration::from_millis)
+    }
+}
+
+impl Location {
+    /// The place of a byte `offset` in `source`.
+    pub fn of_offset(file: impl Into<PathBuf>, source: &str, offset: usize) -> Self {
+        let before = &source[..source.floor_char_boundary(offset)];
+        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        Self {
+            file: file.into(),
+            line: before.matches('\n').count() + 1,
+            column: before[line_start..].chars().count() + 1,
+            excerpt: source[line_start..].lines().next().map(str::to_owned),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file.display(), self.line, self.column)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_count_characters() {
+        let place = Location::of_offset("a.js", "one\r\nnaïve x\r\n", 12);
+        assert_eq!((place.to_string().as_str(), place.excerpt.as_deref()), ("a.js:2:7", Some("naïve x")));
+    }
+}

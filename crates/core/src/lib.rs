@@ -1,0 +1,27 @@
+//! Muleteer's vocabulary, and the seams between its parts. Nothing here does I/O.
+//!
+//! Like every `muleteer-*` crate, this one is internal: the supported interface is the command
+//! line, the settings, the JSON and the script hooks.
+
+mod attempt;
+mod event;
+mod fault;
+mod model;
+mod route;
+mod runner;
+mod source;
+mod step;
+pub mod text;
+mod transcript;
+mod usage;
+
+pub use attempt::{Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place, Worktree};
+pub use event::{Event, Record, RunStatus};
+pub use fault::{Fault, FaultKind, Location};
+pub use model::{Api, Auth, Credential, Model, Quirks};
+pub use route::{Route, Thinking};
+pub use runner::{Conversation, Runner, ToolOutput, ToolSpec, Tools};
+pub use source::{Advance, CallId, Input, Reply, Request, Source};
+pub use step::{AgentType, Key, StepId, StepSpec, StepStatus};
+pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};
+pub use usage::{Price, Tokens, Usage};

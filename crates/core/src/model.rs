@@ -1,0 +1,86 @@
+//! A model, with all that it takes to call it.
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use crate::{Price, Thinking};
+
+/// A model at a provider. It holds a key, so it is never serialised: attempts name it instead.
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// The provider's name in the settings.
+    pub provider: String,
+    /// The id that the provider knows it by.
+    pub id: String,
+    /// The protocol to speak.
+    pub api: Api,
+    /// As the user wrote it, with or without `/v1`.
+    pub base_url: String,
+    /// Absent for a gateway that needs no key.
+    pub credential: Option<Credential>,
+    /// Sent with every request. They may hold keys too.
+    pub headers: Vec<(String, SecretString)>,
+    /// Input and output together, in tokens. Absent where unknown.
+    pub context_window: Option<u64>,
+    /// The longest reply, in tokens. Absent where unknown.
+    pub max_output_tokens: Option<u64>,
+    /// The levels that it accepts, in order: empty if it cannot reason, absent where unknown.
+    pub thinking_levels: Option<Vec<Thinking>>,
+    /// Whether it accepts images.
+    pub images: bool,
+    /// Absent where unknown.
+    pub price: Option<Price>,
+    /// Departures from the protocol that cannot be detected.
+    pub quirks: Quirks,
+}
+
+impl Model {
+    /// `provider/id`, as routes name it.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
+/// A wire protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Api {
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic-messages")]
+    Messages,
+    /// OpenAI Chat Completions.
+    #[serde(rename = "openai-completions")]
+    Completions,
+}
+
+/// A key, and how to present it.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    /// The key itself.
+    pub key: SecretString,
+    /// The header that carries it.
+    pub auth: Auth,
+    /// Where it came from, such as `ACME_KEY`, for messages.
+    pub source: String,
+}
+
+/// The header that carries a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Auth {
+    /// `Authorization: Bearer KEY`.
+    Bearer,
+    /// `x-api-key: KEY`.
+    XApiKey,
+}
+
+/// Habits of a server that are unsafe to assume, so users opt in to each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quirks {
+    /// Each chunk of a tool call repeats all of its arguments so far.
+    pub cumulative_arguments: bool,
+    /// A stream of complete tool calls may close with neither a finish reason nor `[DONE]`.
+    pub unmarked_end: bool,
+    /// Tool call ids must be nine letters or digits.
+    pub short_call_ids: bool,
+}

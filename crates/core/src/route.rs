@@ -1,0 +1,75 @@
+//! Who does a step.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Fault, FaultKind};
+
+/// A runner, a model and a thinking level.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Route {
+    /// The runner's name in the registry.
+    pub runner: String,
+    /// `provider/model`.
+    pub model: String,
+    /// Absent leaves it to the provider.
+    pub thinking: Option<Thinking>,
+}
+
+/// How hard a model thinks, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the names are the whole story")]
+pub enum Thinking {
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+impl Thinking {
+    /// Every level, in order.
+    pub const ALL: [Self; 7] = [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+
+    /// The name that users write.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Minimal => "minimal",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Xhigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
+}
+
+impl FromStr for Thinking {
+    type Err = Fault;
+
+    fn from_str(name: &str) -> Result<Self, Fault> {
+        Self::ALL.into_iter().find(|level| level.name() == name).ok_or_else(|| {
+            Fault::new(FaultKind::Usage, format!("`{name}` is not a thinking level"))
+                .suggest(name, Self::ALL.map(Self::name))
+        })
+    }
+}
+
+impl fmt::Display for Thinking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.runner, self.model)?;
+        self.thinking.map_or(Ok(()), |level| write!(f, " ({level})"))
+    }
+}

@@ -1,0 +1,78 @@
+//! The seam between an attempt and the agent loop that holds its conversation.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::{Fault, Host, Message, Part, Route, ToolCall};
+
+/// An agent loop. It owns the conversation with the model, and nothing else.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Continues `conversation` until the model stops, or a tool ends it.
+    ///
+    /// Every message that it adds is emitted to `host` first, and every tool call goes to `tools`.
+    /// It never retries a failed request. Dropping the future stops it.
+    async fn converse(&self, conversation: &mut Conversation, tools: &dyn Tools, host: &dyn Host) -> Result<(), Fault>;
+}
+
+/// What a runner is given, and adds to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conversation {
+    /// The model to ask, and how hard it should think.
+    pub route: Route,
+    /// The system prompt. It never changes, so that caches and thinking signatures stay valid.
+    pub system: String,
+    /// It ends with something for the model to answer, and every tool call in it has a result.
+    pub messages: Vec<Message>,
+    /// How many turns the model may take in all.
+    pub max_turns: u32,
+}
+
+/// The tools of one attempt: the one point that every tool call passes, whichever runner asks.
+#[async_trait]
+pub trait Tools: Send + Sync {
+    /// What to offer the model.
+    fn specs(&self) -> &[ToolSpec];
+
+    /// Checks, gates, records and runs one call. A failure is an output that the model can act on.
+    async fn call(&self, call: &ToolCall) -> ToolOutput;
+}
+
+/// A tool as a model is told of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    /// What the model calls it.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// A JSON Schema with an object at its root.
+    pub parameters: Value,
+}
+
+/// What a tool gave.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolOutput {
+    /// What the model is shown.
+    pub content: Vec<Part>,
+    /// The call failed or was denied.
+    pub is_error: bool,
+    /// The model needs no further turn once this one's calls are answered.
+    pub ends_conversation: bool,
+}
+
+impl ToolOutput {
+    /// A success.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: vec![Part::Text(text.into())], is_error: false, ends_conversation: false }
+    }
+
+    /// A failure. Say what to do instead.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// The transcript's entry for this output.
+    pub fn answering(self, call: &ToolCall) -> Message {
+        Message::Tool(crate::ToolResult { call: call.id.clone(), content: self.content, is_error: self.is_error })
+    }
+}

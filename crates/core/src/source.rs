@@ -1,0 +1,81 @@
+//! Where steps come from: a script or a task.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{Fault, StepSpec};
+
+/// A program that asks for steps and is told their answers, one at a time.
+///
+/// It must be deterministic: the same inputs in the same order give the same requests. Resume
+/// rests on that.
+pub trait Source {
+    /// Takes one input, and runs until it can do nothing more without another.
+    ///
+    /// Never called again after it has returned an [`Advance::end`].
+    fn advance(&mut self, input: Input) -> Advance;
+}
+
+/// A source's own name for one of its requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u32);
+
+/// What a source is told.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// Always first, and only once.
+    Start,
+    /// A request came to its end.
+    Settle {
+        /// The step or timer.
+        call: CallId,
+        /// Null for a timer.
+        reply: Reply,
+        /// What `budget.spent()` gives from now on.
+        spent: u64,
+    },
+}
+
+/// What a call gives, or what it throws.
+pub type Reply = Result<Value, Fault>;
+
+/// All that a source did with one input.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Advance {
+    /// In the order in which they were made.
+    pub requests: Vec<Request>,
+    /// Its result or its failure, once it has ended.
+    pub end: Option<Result<Value, Fault>>,
+}
+
+/// Something that a source asks for or reports.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    /// Run a step.
+    Step {
+        /// To be settled with its answer.
+        call: CallId,
+        /// As much of the request as made sense.
+        spec: Box<StepSpec>,
+        /// Why it cannot run, such as an unknown agent type. A run throws this; a plan lists it.
+        flaw: Option<Fault>,
+    },
+    /// Settle `call` after `delay`.
+    Timer {
+        /// To be settled with null.
+        call: CallId,
+        /// How long to wait.
+        delay: Duration,
+    },
+    /// Forget a timer that has not fired.
+    ClearTimer(CallId),
+    /// A phase began.
+    Phase(String),
+    /// A line for the user.
+    Log(String),
+    /// Something that the user should know, such as a doubtful line in an agent's file.
+    Notice(String),
+    /// `parallel` or `pipeline` turned this exception into null.
+    Swallowed(Fault),
+}

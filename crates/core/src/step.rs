@@ -1,0 +1,130 @@
+//! One agent's job.
+
+use std::fmt::{self, Write as _};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::Thinking;
+
+/// A step's name within its run: its label as a slug, numbered when it repeats.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StepId(pub Arc<str>);
+
+/// What makes two requests for a step, or for a timer, the same across resumes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(Arc<str>);
+
+/// A step as its source asked for it, before it has a route.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepSpec {
+    /// What the agent is asked.
+    pub prompt: String,
+    /// For display. Without one, the start of the prompt is shown.
+    pub label: Option<String>,
+    /// The phase that it is shown under.
+    pub phase: Option<String>,
+    /// The JSON Schema of the answer. Without one, the answer is text.
+    pub schema: Option<Value>,
+    /// Absent for the general-purpose agent.
+    pub agent: Option<Arc<AgentType>>,
+    /// The `model` option: an alias or an id.
+    pub model: Option<String>,
+    /// The `effort` option.
+    pub effort: Option<Thinking>,
+    /// The `group` option.
+    pub group: Option<String>,
+    /// The `role` option.
+    pub role: Option<String>,
+    /// Whether the option or the agent's file asks for a git worktree.
+    pub worktree: bool,
+}
+
+/// A kind of agent: built in, or defined by a file under `.claude/agents/`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AgentType {
+    /// The name that scripts use.
+    pub name: String,
+    /// Its system prompt.
+    pub prompt: String,
+    /// The tools that it may use, as the file names them. Absent means all.
+    pub tools: Option<Vec<String>>,
+    /// The tools that it may not use.
+    pub disallowed_tools: Vec<String>,
+    /// It may change no file.
+    pub read_only: bool,
+    /// Absent for `inherit`.
+    pub model: Option<String>,
+    /// Used unless the step gives its own.
+    pub effort: Option<Thinking>,
+    /// How many turns it may take.
+    pub max_turns: Option<u32>,
+    /// The skills that it asks to have loaded.
+    pub skills: Vec<String>,
+}
+
+/// Where a step stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    /// Asked for, and waiting for a slot or for the run to be resumed.
+    Pending,
+    /// Being attempted, or waiting to try again.
+    Running,
+    /// It met its contract.
+    Ok,
+    /// Its answer came from the journal.
+    Reused,
+    /// It was lost.
+    Error,
+    /// The run ended before it did.
+    Cancelled,
+}
+
+impl Key {
+    /// Hashes `value`, whatever the order of its objects' keys.
+    pub fn of(mut value: Value) -> Self {
+        value.sort_all_objects();
+        let digest = Sha256::digest(value.to_string());
+        let mut hex = String::with_capacity(32);
+        for byte in &digest[..16] {
+            let _ = write!(hex, "{byte:02x}");
+        }
+        Self(hex.into())
+    }
+
+    /// 32 hexadecimal digits.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl StepSpec {
+    /// The label, or else the start of the prompt.
+    pub fn title(&self) -> String {
+        let label = self.label.as_deref().filter(|label| !label.trim().is_empty());
+        label.map_or_else(|| crate::text::headline(&self.prompt, 40), str::to_owned)
+    }
+}
+
+impl StepStatus {
+    /// The name that the JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Ok => "ok",
+            Self::Reused => "reused",
+            Self::Error => "error",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

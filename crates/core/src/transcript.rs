@@ -1,0 +1,117 @@
+//! A conversation, in a form that belongs to no protocol or runner.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One entry of a transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// The step's prompt, or a word from Muleteer such as a reminder.
+    User(String),
+    /// A finished turn of the model.
+    Assistant(Turn),
+    /// The answer to one tool call of the turn before it.
+    Tool(ToolResult),
+}
+
+/// All that a model said in one reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// `provider/model`. Thinking and opaque fields go back to this model alone.
+    pub model: String,
+    /// In the order in which they came.
+    pub blocks: Vec<Block>,
+    /// The token limit ended the reply. A tool call that it cut is not among the blocks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+/// A piece of a turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    /// Words for the reader.
+    Text(String),
+    /// The model's reasoning.
+    Thinking {
+        /// Empty where the provider hides it.
+        text: String,
+        /// What the protocol needs in order to send it back, such as a signature.
+        #[serde(default, skip_serializing_if = "Value::is_null")]
+        opaque: Value,
+    },
+    /// A complete request for a tool.
+    Call(ToolCall),
+}
+
+/// A model's request for a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Never empty, and unique within its turn.
+    pub id: String,
+    /// As the model wrote it.
+    pub name: String,
+    /// An object, or the raw text as a string if it was not valid JSON. Such a call is never run.
+    pub arguments: Value,
+    /// What the provider attached and wants back, such as a thought signature.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub opaque: Value,
+}
+
+/// What a tool call came to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// The [`ToolCall::id`] that this answers.
+    pub call: String,
+    /// What the model is shown.
+    pub content: Vec<Part>,
+    /// The call failed or was denied, and `content` says why.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}
+
+/// A piece of a tool's result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// Plain text.
+    Text(String),
+    /// A picture.
+    Image {
+        /// Such as `image/png`.
+        media_type: String,
+        /// In base64.
+        data: String,
+    },
+}
+
+impl Turn {
+    /// Its text blocks, joined.
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            Block::Thinking { .. } | Block::Call(_) => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Its tool calls, in order.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            Block::Text(_) | Block::Thinking { .. } => None,
+        })
+    }
+}
+
+impl ToolResult {
+    /// Its text, with a placeholder for each image.
+    pub fn text(&self) -> String {
+        let texts = self.content.iter().map(|part| match part {
+            Part::Text(text) => text.as_str(),
+            Part::Image { .. } => "[image]",
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+}

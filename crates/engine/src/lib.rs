@@ -1,0 +1,1 @@
+//! Internal to Muleteer: the owner of run state

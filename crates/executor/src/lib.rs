@@ -1,0 +1,1 @@
+//! Internal to Muleteer: one attempt from start to end

@@ -1,0 +1,1 @@
+//! Internal to Muleteer: the decision that every tool call passes

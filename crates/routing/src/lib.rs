@@ -1,0 +1,1 @@
+//! Internal to Muleteer: the choice of a route for each step

@@ -1,0 +1,1 @@
+//! Internal to Muleteer: agent loops behind one trait

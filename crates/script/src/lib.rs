@@ -1,0 +1,1 @@
+//! Internal to Muleteer: the workflow dialect

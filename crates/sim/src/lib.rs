@@ -1,0 +1,1 @@
+//! Internal to Muleteer: a simulated model gateway

@@ -1,0 +1,1 @@
+//! Internal to Muleteer: every tool that an agent can call

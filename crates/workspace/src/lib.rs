@@ -1,0 +1,1 @@
+//! Internal to Muleteer: worktrees, scratch copies and changed files
