@@ -1,1 +1,20 @@
-//! Internal to Muleteer: a simulated model gateway
+//! A simulated model gateway on loopback, for tests, benchmarks and `--simulate`.
+//!
+//! A [`Gateway`] speaks Anthropic Messages and OpenAI Chat Completions. Its model is a function
+//! from a [`Request`] to a [`Reply`], and both read the same on either protocol. [`directed`] and
+//! [`demo`] are ready-made models. This crate is internal to Muleteer.
+
+mod gateway;
+mod latch;
+mod models;
+mod render;
+mod reply;
+mod request;
+mod sample;
+
+pub use gateway::Gateway;
+pub use latch::Latch;
+pub use models::{demo, directed};
+pub use reply::Reply;
+pub use request::{Request, ToolResult};
+pub use sample::sample;

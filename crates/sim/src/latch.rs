@@ -1,0 +1,24 @@
+//! A way for a test to decide when a reply is sent.
+
+use tokio::sync::watch;
+
+/// Holds replies back until it is released, and for good after that lets them through.
+#[derive(Clone, Debug, Default)]
+pub struct Latch(watch::Sender<bool>);
+
+impl Latch {
+    /// A closed latch. Its clones are the same latch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sends every reply that it holds.
+    pub fn release(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub(crate) async fn released(&self) {
+        // The channel cannot close while we hold its sender.
+        let _ = self.0.subscribe().wait_for(|&released| released).await;
+    }
+}

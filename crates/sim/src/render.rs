@@ -1,0 +1,161 @@
+//! Turns a reply into the bytes of one protocol.
+
+mod completions;
+mod messages;
+
+use std::io;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use muleteer_core::{Api, Tokens};
+use serde_json::Value;
+
+use crate::reply::{Block, Ending, Error, Form, Stop};
+use crate::request::tokens_in;
+use crate::{Reply, Request};
+
+const OUTPUT_TOKENS: u64 = 20;
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_millis(20);
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream; charset=utf-8";
+
+/// How one protocol words things.
+trait Protocol {
+    /// The header that names a request.
+    fn request_id_header(&self) -> &'static str;
+
+    /// A turn as one document.
+    fn document(&self, turn: &Turn<'_>) -> Value;
+
+    /// A turn's events, up to the last piece of its last block.
+    fn opening(&self, turn: &Turn<'_>) -> String;
+
+    /// The events that finish a turn.
+    fn closing(&self, turn: &Turn<'_>) -> String;
+
+    /// An error's status and document.
+    fn error(&self, error: Error, model: &str) -> (u16, Value);
+
+    /// An error document as an event.
+    fn error_event(&self, document: &Value) -> String;
+
+    fn keep_alive(&self) -> &'static str;
+}
+
+/// A reply's turn, with all that depends on the request filled in.
+struct Turn<'a> {
+    request: &'a Request,
+    /// Makes ids unique, since clients tell messages and calls apart by them.
+    serial: usize,
+    blocks: Vec<Block>,
+    stop: Stop,
+    tokens: Tokens,
+}
+
+impl<'a> Turn<'a> {
+    fn new(reply: &Reply, request: &'a Request, serial: usize) -> Self {
+        let mut blocks = reply.blocks.clone();
+        let interrupted = reply.ending.is_early()
+            || reply.stop == Stop::TokenLimit
+            || matches!(reply.form, Form::ErrorInStream(_));
+        if interrupted
+            && let Some(
+                Block::Thinking(text) | Block::Text(text) | Block::Call { arguments: text, .. },
+            ) = blocks.last_mut()
+        {
+            text.truncate(halves(text)[0].len());
+        }
+        let usual =
+            Tokens { input: tokens_in(request.size), output: OUTPUT_TOKENS, ..Tokens::default() };
+        Self { request, serial, blocks, stop: reply.stop, tokens: reply.tokens.unwrap_or(usual) }
+    }
+
+    fn has_calls(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Call { .. }))
+    }
+}
+
+impl Ending {
+    fn is_early(self) -> bool {
+        matches!(self, Self::Cut | Self::Dropped | Self::Stalled)
+    }
+}
+
+/// The response to the gateway's request number `serial`.
+pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Response {
+    let protocol: &dyn Protocol = match request.protocol {
+        Api::Messages => &messages::Messages,
+        Api::Completions => &completions::Completions,
+    };
+    let turn = Turn::new(reply, request, serial);
+    let streamed = request.body["stream"] == true;
+    let (status, content_type, bytes): (u16, &str, Bytes) = match &reply.form {
+        Form::Turn if streamed && reply.ending.is_early() => {
+            (200, EVENT_STREAM, protocol.opening(&turn).into())
+        }
+        Form::Turn if streamed => {
+            (200, EVENT_STREAM, (protocol.opening(&turn) + &protocol.closing(&turn)).into())
+        }
+        Form::Turn | Form::Document => {
+            let mut document = protocol.document(&turn).to_string();
+            if reply.ending.is_early() {
+                document.truncate(halves(&document)[0].len());
+            }
+            (200, JSON, document.into())
+        }
+        Form::Error(error) => {
+            let (status, document) = protocol.error(*error, &request.model);
+            (status, JSON, document.to_string().into())
+        }
+        Form::ErrorInStream(error) => match protocol.error(*error, &request.model).1 {
+            document if streamed => (
+                200,
+                EVENT_STREAM,
+                (protocol.opening(&turn) + &protocol.error_event(&document)).into(),
+            ),
+            document => (200, JSON, document.to_string().into()),
+        },
+        Form::Verbatim { status: 200, body } => (200, EVENT_STREAM, body.clone()),
+        Form::Verbatim { status, body } => (*status, JSON, body.clone()),
+    };
+
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let id = [(protocol.request_id_header(), format!("req_sim_{serial}"))];
+    let body = body(bytes, reply.ending, protocol.keep_alive());
+    let mut response = (status, [(CONTENT_TYPE, content_type)], id, body).into_response();
+    for (name, value) in &reply.headers {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}
+
+fn body(bytes: Bytes, ending: Ending, keep_alive: &'static str) -> Body {
+    let sent = stream::iter([io::Result::Ok(bytes)]);
+    match ending {
+        Ending::Whole | Ending::Cut => Body::from_stream(sent),
+        Ending::KeptOpen => Body::from_stream(sent.chain(stream::pending())),
+        Ending::Dropped => Body::from_stream(sent.chain(stream::once(async {
+            // Lets the server write what it has before it sees the error.
+            tokio::task::yield_now().await;
+            Err(io::ErrorKind::ConnectionReset.into())
+        }))),
+        Ending::Stalled => {
+            Body::from_stream(sent.chain(stream::repeat(keep_alive).then(|event| async move {
+                tokio::time::sleep(KEEP_ALIVE_INTERVAL).await;
+                Ok(Bytes::from(event))
+            })))
+        }
+    }
+}
+
+/// Every block is streamed in two pieces, so that a client has to join them.
+fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
+}

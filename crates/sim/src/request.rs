@@ -1,0 +1,157 @@
+//! What a client asked, read the same way on both protocols.
+
+use axum::http::HeaderMap;
+use muleteer_core::Api;
+use serde_json::Value;
+
+/// The tool through which an agent delivers an answer that has a schema.
+pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
+
+/// One request for a model's turn.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The protocol that it came by.
+    pub protocol: Api,
+    /// Such as `/v1/messages`.
+    pub path: String,
+    /// The model's id.
+    pub model: String,
+    /// All of them, keys included.
+    pub headers: HeaderMap,
+    /// The body's length in bytes.
+    pub size: usize,
+    /// As it was sent.
+    pub body: Value,
+}
+
+/// What the client said that a tool call came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolResult {
+    /// Without its images.
+    pub text: String,
+    /// Chat Completions has no such flag: there it stands for a leading `Error: `, which `text` leaves out.
+    pub is_error: bool,
+}
+
+impl Request {
+    pub(crate) fn parse(
+        protocol: Api,
+        path: &str,
+        headers: HeaderMap,
+        bytes: &[u8],
+    ) -> serde_json::Result<Self> {
+        let body: Value = serde_json::from_slice(bytes)?;
+        let model = body["model"].as_str().unwrap_or_default().to_owned();
+        Ok(Self { protocol, path: path.to_owned(), model, headers, size: bytes.len(), body })
+    }
+
+    /// One header's value.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The key, from whichever header carries it.
+    pub fn key(&self) -> Option<&str> {
+        self.header("x-api-key").or_else(|| self.header("authorization")?.strip_prefix("Bearer "))
+    }
+
+    /// The system prompt.
+    pub fn system(&self) -> String {
+        let messages = self
+            .messages()
+            .filter(|message| message["role"] == "system" || message["role"] == "developer");
+        joined(
+            texts(&self.body["system"])
+                .chain(messages.flat_map(|message| texts(&message["content"]))),
+        )
+    }
+
+    /// All that the user said before the model's first turn.
+    pub fn prompt(&self) -> String {
+        joined(
+            self.messages()
+                .take_while(|message| message["role"] != "assistant")
+                .flat_map(user_texts),
+        )
+    }
+
+    /// The last thing that the user said: a reminder, or else the prompt.
+    pub fn last_user_text(&self) -> String {
+        self.messages().flat_map(user_texts).last().unwrap_or_default().to_owned()
+    }
+
+    /// How many turns the model has taken so far.
+    pub fn turn(&self) -> usize {
+        self.messages().filter(|message| message["role"] == "assistant").count()
+    }
+
+    /// The tools on offer, in order.
+    pub fn tool_names(&self) -> Vec<&str> {
+        self.tools().filter_map(|tool| tool["name"].as_str()).collect()
+    }
+
+    /// The parameters of `StructuredOutput`, if it is on offer.
+    pub fn schema(&self) -> Option<&Value> {
+        let tool = self.tools().find(|tool| tool["name"] == STRUCTURED_OUTPUT)?;
+        tool.get("input_schema").or_else(|| tool.get("parameters"))
+    }
+
+    /// Every tool result of the conversation, in order.
+    pub fn tool_results(&self) -> Vec<ToolResult> {
+        let text = |result: &Value| joined(texts(&result["content"]));
+        match self.protocol {
+            Api::Messages => {
+                let blocks = self.messages().flat_map(|message| items(&message["content"]));
+                let results = blocks.filter(|block| block["type"] == "tool_result");
+                results
+                    .map(|block| ToolResult {
+                        text: text(block),
+                        is_error: block["is_error"] == true,
+                    })
+                    .collect()
+            }
+            Api::Completions => {
+                let results = self.messages().filter(|message| message["role"] == "tool").map(text);
+                let read = |text: String| match text.strip_prefix("Error: ") {
+                    Some(rest) => ToolResult { text: rest.to_owned(), is_error: true },
+                    None => ToolResult { text, is_error: false },
+                };
+                results.map(read).collect()
+            }
+        }
+    }
+
+    fn messages(&self) -> impl Iterator<Item = &Value> {
+        items(&self.body["messages"])
+    }
+
+    fn tools(&self) -> impl Iterator<Item = &Value> {
+        items(&self.body["tools"]).map(|tool| tool.get("function").unwrap_or(tool))
+    }
+}
+
+/// About how many tokens so many bytes make.
+pub(crate) fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
+
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+/// Content is a string, or a list of parts.
+fn texts(content: &Value) -> impl Iterator<Item = &str> {
+    content.as_str().into_iter().chain(items(content).filter_map(|part| part["text"].as_str()))
+}
+
+/// On Chat Completions a tool's images travel in a user message, which is not the user speaking.
+fn user_texts(message: &Value) -> impl Iterator<Item = &str> {
+    let content = &message["content"];
+    let spoken =
+        message["role"] == "user" && !items(content).any(|part| part["type"] == "image_url");
+    texts(content).filter(move |_| spoken)
+}
+
+fn joined<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    texts.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,58 @@
+//! What a field's name says about the value that lets a script carry on.
+
+use serde_json::Value;
+
+/// Words in the name of a field that reports a problem with the work itself. Findings are not among them.
+const TROUBLE: &str = "abort aborted blocked blocker blockers blocking broken conflict conflicts duplicate err error \
+                       errors escalate exit failed failing failure failures false fatal halt invalid missing needs \
+                       refuted regression regressions rejected skip skipped";
+
+/// Words that turn such a name round.
+const NEGATIONS: &str = "no non not without";
+
+/// Words in a verdict that lets work go on.
+const SUCCESS: &str = "accept accepted approve approved clean complete completed confirmed done go green ok pass \
+                       passed proceed ready real succeeded success valid verified yes";
+
+const SCORES: &str = "confidence coverage quality rating score";
+
+/// A property's name, in any of the usual cases.
+#[derive(Clone, Copy)]
+pub(super) struct Name<'a>(pub(super) &'a str);
+
+impl Name<'_> {
+    /// It is best false, zero, empty or null.
+    pub(super) fn is_trouble(self) -> bool {
+        self.mentions(TROUBLE) && !self.mentions(NEGATIONS)
+    }
+
+    /// It is best high.
+    pub(super) fn is_score(self) -> bool {
+        self.mentions(SCORES)
+    }
+
+    fn mentions(self, vocabulary: &str) -> bool {
+        let mut spaced = String::new();
+        let mut in_lower_case = false;
+        for character in self.0.chars().take(100) {
+            if in_lower_case && character.is_uppercase() {
+                spaced.push(' ');
+            }
+            in_lower_case = character.is_lowercase();
+            spaced.push(character.to_ascii_lowercase());
+        }
+        spaced
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| vocabulary.split(' ').any(|known| known == word))
+    }
+}
+
+/// Orders the options of an `enum`, the most hopeful first.
+pub(super) fn rank(option: &Value) -> u8 {
+    match option.as_str().map(Name) {
+        Some(name) if name.is_trouble() || name.mentions(NEGATIONS) => 2,
+        Some(name) if name.mentions(SUCCESS) => 0,
+        None if option.is_null() => 3,
+        _ => 1,
+    }
+}
