@@ -1,0 +1,95 @@
+//! Judges a conversation from its transcript alone, so a resumed step is judged like any other.
+
+use muleteer_core::text::headline;
+use muleteer_core::{Fault, FaultKind, Message, ToolCall, ToolResult, Turn};
+use serde_json::Value;
+
+use crate::{Schema, fenced};
+
+/// The tool through which an agent delivers an answer that has a schema.
+pub const DELIVERY_TOOL: &str = "StructuredOutput";
+
+/// A step is lost at this many invalid deliveries.
+pub const MAX_INVALID_DELIVERIES: usize = 5;
+
+const REMINDER: &str = "You have not delivered your answer. Call the StructuredOutput tool with it now. \
+    If you cannot call tools, reply with one fenced JSON block that matches the tool's schema.";
+
+const REJECTION: &str = "The JSON in your reply does not match the schema. \
+    Call the StructuredOutput tool with a corrected answer.";
+
+/// What a conversation has come to.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// The contract is met, with this answer.
+    Met(Value),
+    /// It is the model's turn.
+    Open,
+    /// The model stopped short. Tell it this, and let it go on.
+    Missing(String),
+    /// The model has had its chances.
+    Missed(Fault),
+}
+
+/// Judges `messages` against `schema`. Without a schema, the last reply is the answer.
+pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
+    let reply = messages.last().and_then(final_reply);
+    let Some(schema) = schema else {
+        return reply.map_or(Verdict::Open, |turn| Verdict::Met(turn.text().into()));
+    };
+    if let Some((call, _)) = deliveries(messages).rfind(|(call, _)| schema.check(&call.arguments).is_ok()) {
+        return Verdict::Met(call.arguments.clone());
+    }
+    let invalid = invalid_deliveries(messages);
+    let Some(reply) = reply else {
+        return match deliveries(messages).next_back() {
+            Some((_, result)) if invalid >= MAX_INVALID_DELIVERIES => never_valid(&result.text()),
+            _ => Verdict::Open,
+        };
+    };
+    match fenced::last_object(&reply.text()).map(|answer| schema.check(&answer).map(|()| answer)) {
+        Some(Ok(answer)) => Verdict::Met(answer),
+        Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
+        Some(Err(violations)) => Verdict::Missing(format!("{REJECTION}\n{violations}")),
+        None if times_told(messages, REMINDER) == 0 => Verdict::Missing(REMINDER.to_owned()),
+        None => {
+            let said = headline(&reply.text(), 120);
+            missed(format!("the agent delivered no answer, even when reminded; it said: {said}"))
+        }
+    }
+}
+
+/// How many answers have been turned back so far.
+pub fn invalid_deliveries(messages: &[Message]) -> usize {
+    deliveries(messages).filter(|(_, result)| result.is_error).count() + times_told(messages, REJECTION)
+}
+
+fn final_reply(message: &Message) -> Option<&Turn> {
+    match message {
+        Message::Assistant(turn) if !turn.truncated && turn.calls().next().is_none() => Some(turn),
+        _ => None,
+    }
+}
+
+/// Each call of the delivery tool with its result. Ids are unique only within a turn.
+fn deliveries(messages: &[Message]) -> impl DoubleEndedIterator<Item = (&ToolCall, &ToolResult)> {
+    messages.chunk_by(|_, next| matches!(next, Message::Tool(_))).flat_map(|exchange| {
+        exchange.iter().filter_map(|message| {
+            let (Message::Assistant(turn), Message::Tool(result)) = (&exchange[0], message) else { return None };
+            turn.calls().find(|call| call.id == result.call && call.name == DELIVERY_TOOL).map(|call| (call, result))
+        })
+    })
+}
+
+fn times_told(messages: &[Message], words: &str) -> usize {
+    messages.iter().filter(|message| matches!(message, Message::User(text) if text.starts_with(words))).count()
+}
+
+fn never_valid(violations: &str) -> Verdict {
+    let first = violations.lines().find_map(|line| line.strip_prefix("- ")).unwrap_or(violations);
+    missed(format!("{MAX_INVALID_DELIVERIES} answers did not match the schema; the last: {}", headline(first, 200)))
+}
+
+fn missed(message: String) -> Verdict {
+    Verdict::Missed(Fault::new(FaultKind::Contract, message).hint("simplify the schema, or resume with a stronger `--model`"))
+}

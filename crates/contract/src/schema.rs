@@ -1,0 +1,120 @@
+//! The JSON Schema of a step's answer.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use jsonschema::{Draft, ValidationError, Validator};
+use muleteer_core::text::headline;
+use muleteer_core::{Fault, FaultKind};
+use serde_json::Value;
+
+const VIOLATIONS_SHOWN: usize = 10;
+const CACHED_SCHEMAS: usize = 256;
+
+/// A fan-out gives thousands of steps the same schema, and compiling it costs more than a step does.
+static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Schema>>>> = LazyLock::new(Mutex::default);
+
+/// A valid schema with an object at its root.
+#[derive(Debug)]
+pub struct Schema {
+    json: Value,
+    validator: Validator,
+}
+
+impl Schema {
+    /// Compiles `json`. Unknown keywords are ignored, and `format` is not enforced.
+    pub fn compile(json: &Value) -> Result<Arc<Self>, Fault> {
+        let text = json.to_string();
+        let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(schema) = compiled.get(&text) {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(Self::build(json.clone())?);
+        if compiled.len() >= CACHED_SCHEMAS {
+            compiled.clear();
+        }
+        compiled.insert(text, schema.clone());
+        Ok(schema)
+    }
+
+    fn build(mut json: Value) -> Result<Self, Fault> {
+        let not_an_object = || {
+            Fault::new(FaultKind::Script, "the root of a schema must be an object")
+                .hint("wrap it: { type: 'object', properties: { value: SCHEMA }, required: ['value'] }")
+        };
+        let root = json.as_object_mut().ok_or_else(not_an_object)?;
+        // Providers insist on a type at the root of a tool's parameters.
+        if root.entry("type").or_insert_with(|| "object".into()) != "object" {
+            return Err(not_an_object());
+        }
+        // Scripts mix drafts freely (`$defs` beside tuple `items`), so the content decides, not the label.
+        root.shift_remove("$schema");
+        let build = |draft| jsonschema::options().with_draft(draft).should_validate_formats(false).build(&json);
+        let validator = build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
+        let validator = validator.map_err(|error| {
+            Fault::new(FaultKind::Script, format!("invalid schema: {}", describe(&error)))
+                .hint("`schema` takes a JSON Schema, and a `$ref` must point inside it")
+        })?;
+        Ok(Self { json, validator })
+    }
+
+    /// The schema as a model is shown it.
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    /// Checks `answer`. The error lists the violations, one a line.
+    pub fn check(&self, answer: &Value) -> Result<(), String> {
+        if self.validator.is_valid(answer) {
+            return Ok(());
+        }
+        let violations = self.validator.iter_errors(answer).take(VIOLATIONS_SHOWN);
+        Err(violations.map(|error| format!("- {}", describe(&error))).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+fn describe(error: &ValidationError<'_>) -> String {
+    // A long value would push the rule that it broke out of sight.
+    let rule = error.masked_with(headline(&error.instance().to_string(), 80)).to_string();
+    match error.instance_path().as_str() {
+        "" => rule,
+        path => format!("at {path}: {rule}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn violations_name_their_place() {
+        let schema = json!({"required": ["a"], "properties": {"n": {"type": "integer"}}});
+        let violations = Schema::compile(&schema).unwrap().check(&json!({"n": "7"})).unwrap_err();
+        assert!(violations.contains("\"a\" is a required property"), "{violations}");
+        assert!(violations.contains("at /n: \"7\" is not of type \"integer\""), "{violations}");
+    }
+
+    #[test]
+    fn reads_the_drafts_that_scripts_mix() {
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "type": "object",
+            "colour": "unknown keyword",
+            "$defs": {"n": {"type": "integer"}},
+            "properties": {"pair": {"type": "array", "items": [{"$ref": "#/$defs/n"}, {"type": "string"}]}},
+        });
+        let schema = Schema::compile(&schema).unwrap();
+        assert_eq!(schema.check(&json!({"pair": [1, "a"]})), Ok(()));
+        assert!(schema.check(&json!({"pair": ["a", "a"]})).is_err());
+    }
+
+    #[test]
+    fn refuses_what_cannot_be_a_tools_parameters() {
+        let outside = json!({"properties": {"a": {"$ref": "file:///schema.json"}}});
+        for schema in [json!({"type": "array"}), json!(true), json!({"required": "a"}), outside] {
+            assert_eq!(Schema::compile(&schema).unwrap_err().kind, FaultKind::Script, "{schema}");
+        }
+    }
+}
