@@ -1,0 +1,71 @@
+//! One Markdown file that defines an agent.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use muleteer_core::AgentType;
+
+use super::front_matter::FrontMatter;
+use super::{Definition, effort, model};
+
+pub(super) struct AgentFile {
+    /// As the user would name it.
+    pub(super) path: PathBuf,
+    pub(super) name: Option<String>,
+    front: FrontMatter,
+    prompt: String,
+}
+
+impl AgentFile {
+    pub(super) fn read(path: &Path, shown: &Path) -> Option<Self> {
+        let bytes = fs::read(path).ok()?;
+        // A prompt with one accent in a legacy encoding is still a usable prompt.
+        let text = muleteer_core::text::decode(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let (front, prompt) = FrontMatter::split(&text);
+        Some(Self { path: shown.to_owned(), name: front.text("name"), front, prompt })
+    }
+
+    /// What the file means when a script asks for it as `name`.
+    pub(super) fn define(&self, name: &str) -> Definition {
+        let front = &self.front;
+        let mut doubts = Vec::new();
+        let turns = |text: &str| text.parse().ok().filter(|&turns| turns > 0);
+        let agent = AgentType {
+            name: name.to_owned(),
+            prompt: self.prompt.clone(),
+            tools: front.list("tools").filter(|tools| !means_all(tools)),
+            disallowed_tools: front.list("disallowedTools").unwrap_or_default(),
+            read_only: false,
+            model: front.text("model").as_deref().and_then(model),
+            effort: self.parsed("effort", "low, medium, high, xhigh or max", effort, &mut doubts),
+            max_turns: self.parsed("maxTurns", "a whole number above 0", turns, &mut doubts),
+            skills: front.list("skills").unwrap_or_default(),
+        };
+        Definition { agent: Some(Arc::new(agent)), isolation: front.text("isolation"), doubts }
+    }
+
+    fn parsed<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: fn(&str) -> Option<T>,
+        doubts: &mut Vec<String>,
+    ) -> Option<T> {
+        let text = self.front.text(key)?;
+        let value = parse(&text);
+        if value.is_none() {
+            doubts.push(format!(
+                "{}: `{key}: {text}` is ignored; it should be {expected}",
+                self.path.display()
+            ));
+        }
+        value
+    }
+}
+
+fn means_all(tools: &[String]) -> bool {
+    tools.iter().any(|tool| tool == "*")
+        || tools.first().is_some_and(|tool| tool.eq_ignore_ascii_case("all"))
+}

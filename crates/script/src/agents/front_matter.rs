@@ -1,0 +1,113 @@
+//! The block between `---` lines at the top of an agent's file.
+//!
+//! It looks like YAML, but real files often are not: a description has colons, or runs over several
+//! lines with no indent. So each key is read on its own, and no line can spoil another.
+
+#[derive(Default)]
+pub(super) struct FrontMatter {
+    /// Each key, with the rest of its line and the lines under it.
+    fields: Vec<(String, Vec<String>)>,
+}
+
+impl FrontMatter {
+    /// The front matter of `text`, and what follows it.
+    pub(super) fn split(text: &str) -> (Self, String) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let lines: Vec<&str> = text.trim_start().lines().collect();
+        let is_fence = |line: &&str| line.trim_end() == "---";
+        let end = lines.iter().skip(1).position(is_fence).map(|index| index + 1);
+        match end.filter(|_| is_fence(&lines[0])) {
+            Some(end) => {
+                (Self::parse(&lines[1..end]), lines[end + 1..].join("\n").trim().to_owned())
+            }
+            None => (Self::default(), text.trim().to_owned()),
+        }
+    }
+
+    fn parse(lines: &[&str]) -> Self {
+        let lines = lines
+            .iter()
+            .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+        let margin =
+            lines.clone().map(|line| line.len() - line.trim_start_matches([' ', '\t']).len()).min();
+        let mut fields: Vec<(String, Vec<String>)> = Vec::new();
+        for line in lines.map(|line| &line[margin.unwrap_or(0)..]) {
+            let field = line.split_once(':').map(|(key, value)| (unquote(key.trim_end()), value));
+            match (field.filter(|(key, _)| is_key(key)), fields.last_mut()) {
+                (Some((key, value)), _) => {
+                    fields.push((normal(key), vec![without_comment(value).to_owned()]))
+                }
+                (None, Some((_, value))) => value.push(without_comment(line).to_owned()),
+                (None, None) => {}
+            }
+        }
+        Self { fields }
+    }
+
+    /// The lines of a value, if it has any.
+    fn lines(&self, key: &str) -> Option<Vec<&str>> {
+        let key = normal(key);
+        let (_, lines) = self.fields.iter().find(|(name, _)| *name == key)?;
+        let says_nothing =
+            |line: &&str| matches!(*line, "" | "~" | "null") || line.starts_with(['|', '>']);
+        let lines: Vec<&str> = lines.iter().map(String::as_str).skip_while(says_nothing).collect();
+        (!lines.is_empty()).then_some(lines)
+    }
+
+    /// A value of one line.
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        Some(unquote(self.lines(key)?.first()?).to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// Names in brackets, under dashes, or merely apart. `Bash(git:*, x)` is one name.
+    pub(super) fn list(&self, key: &str) -> Option<Vec<String>> {
+        let lines: Vec<&str> =
+            self.lines(key)?.iter().map(|line| line.strip_prefix('-').unwrap_or(line)).collect();
+        let mut depth = 0_usize;
+        let is_separator = |character: char| {
+            match character {
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth == 0
+                && (character.is_whitespace() || matches!(character, ',' | '[' | ']' | '"' | '\''))
+        };
+        Some(
+            lines
+                .join(" ")
+                .split(is_separator)
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+}
+
+fn is_key(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic)
+        && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_'))
+}
+
+/// `maxTurns`, `max-turns` and `max_turns` are one key.
+fn normal(key: &str) -> String {
+    key.replace(['-', '_'], "").to_lowercase()
+}
+
+fn unquote(text: &str) -> &str {
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
+}
+
+fn without_comment(line: &str) -> &str {
+    let is_outside_quotes =
+        |before: &str| ['"', '\''].iter().all(|&it| before.matches(it).count().is_multiple_of(2));
+    let comments = line.match_indices('#').map(|(at, _)| &line[..at]);
+    comments
+        .filter(|before| before.ends_with([' ', '\t']))
+        .find(|it| is_outside_quotes(it))
+        .unwrap_or(line)
+        .trim()
+}

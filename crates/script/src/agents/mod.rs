@@ -1,0 +1,157 @@
+//! The kinds of agent that `agentType` can name.
+
+mod file;
+mod front_matter;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ignore::WalkBuilder;
+use muleteer_core::{AgentType, Fault, FaultKind, Thinking};
+
+use self::file::AgentFile;
+use crate::library::{Library, file_stem};
+use crate::plugin::Plugin;
+
+const BUILT_IN: [&str; 4] = ["general-purpose", "claude", "Explore", "Plan"];
+
+const EXPLORE: &str = "You search a codebase to answer a question, and you change nothing. Search widely first, then \
+    read what matters. Report what you found with file paths and line numbers, and say what you could not find.";
+
+const PLAN: &str = "You plan a change to a codebase, and you change nothing. Read the code that it touches first. \
+    Give the steps in order, with the files that each one touches, the risks, and how to check the result.";
+
+/// What an `agentType` means for a step.
+#[derive(Clone, Default)]
+pub(crate) struct Definition {
+    /// Absent for the general-purpose agent.
+    pub(crate) agent: Option<Arc<AgentType>>,
+    /// The file's `isolation`.
+    pub(crate) isolation: Option<String>,
+    /// The lines of the file that were ignored.
+    pub(crate) doubts: Vec<String>,
+}
+
+/// Finds agent types, and reads each folder of them once.
+pub(crate) struct Agents {
+    library: Library,
+    plugins: Option<Rc<[Plugin]>>,
+    folders: HashMap<PathBuf, Rc<[AgentFile]>>,
+    /// By name and by the root of the asking plugin, so that steps of one type share its prompt.
+    found: HashMap<(String, Option<PathBuf>), Definition>,
+}
+
+impl Agents {
+    pub(crate) fn new(library: Library) -> Self {
+        Self { library, plugins: None, folders: HashMap::new(), found: HashMap::new() }
+    }
+
+    /// Finds `name` for a script that belongs to `own_plugin`. A file may replace a built-in type.
+    pub(crate) fn find(
+        &mut self,
+        name: &str,
+        own_plugin: Option<&Plugin>,
+    ) -> Result<Definition, Fault> {
+        let key = (name.to_owned(), own_plugin.map(|plugin| plugin.root.clone()));
+        if let Some(definition) = self.found.get(&key) {
+            return Ok(definition.clone());
+        }
+        let definition = self.search(name, own_plugin)?;
+        self.found.insert(key, definition.clone());
+        Ok(definition)
+    }
+
+    fn search(&mut self, name: &str, own_plugin: Option<&Plugin>) -> Result<Definition, Fault> {
+        let files = self.files_of_project_and_user();
+        if let Some(file) = each(&files).find(|file| file.name.as_deref() == Some(name)) {
+            return Ok(file.define(name));
+        }
+        if let Some(definition) = built_in(name) {
+            return Ok(definition);
+        }
+
+        let mut known: BTreeSet<String> =
+            each(&files).filter_map(|file| file.name.clone()).collect();
+        known.extend(BUILT_IN.map(str::to_owned));
+        // A plugin's subfolders may be named too, as in `plugin:folder:name`.
+        let (prefix, last) =
+            (name.split_once(':').map(|parts| parts.0), name.rsplit(':').next().unwrap_or(name));
+        let plugins =
+            Rc::clone(self.plugins.get_or_insert_with(|| Plugin::all(&self.library).into()));
+        let named = plugins.iter().filter(|plugin| Some(plugin.name.as_str()) == prefix);
+        for plugin in own_plugin.into_iter().chain(named) {
+            let files: Vec<_> = plugin.agents.iter().map(|path| self.files_under(path)).collect();
+            for file in each(&files) {
+                let file_name = file.name.clone().unwrap_or_else(|| file_stem(&file.path));
+                if file_name == last && prefix.is_none_or(|prefix| prefix == plugin.name) {
+                    return Ok(file.define(name));
+                }
+                known.insert(format!("{}:{file_name}", plugin.name));
+            }
+        }
+
+        let fault = Fault::new(FaultKind::Usage, format!("no agent type is named `{name}`"));
+        Err(match each(&files).find(|file| file_stem(&file.path) == last) {
+            Some(AgentFile { name: Some(declared), .. }) => {
+                fault.hint(format!("did you mean `{declared}`?"))
+            }
+            Some(file) => fault
+                .hint(format!("add `name: {name}` to the front matter of {}", file.path.display())),
+            None => fault.suggest(name, known.iter().map(String::as_str)),
+        })
+    }
+
+    fn files_of_project_and_user(&mut self) -> Vec<Rc<[AgentFile]>> {
+        let folders: Vec<PathBuf> =
+            self.library.claude_dirs().map(|dir| dir.join("agents")).collect();
+        folders.iter().map(|folder| self.files_under(folder)).collect()
+    }
+
+    fn files_under(&mut self, folder: &Path) -> Rc<[AgentFile]> {
+        let read = || {
+            let mut walk = WalkBuilder::new(folder);
+            walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp);
+            let paths = walk.build().flatten().map(ignore::DirEntry::into_path);
+            paths
+                .filter(|path| {
+                    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
+                        && path.is_file()
+                })
+                .filter_map(|path| AgentFile::read(&path, self.library.shown(&path)))
+                .collect()
+        };
+        Rc::clone(self.folders.entry(folder.to_owned()).or_insert_with(read))
+    }
+}
+
+fn each(folders: &[Rc<[AgentFile]>]) -> impl Iterator<Item = &AgentFile> {
+    folders.iter().flat_map(|files| files.iter())
+}
+
+fn built_in(name: &str) -> Option<Definition> {
+    let prompt = match name {
+        "general-purpose" | "claude" => return Some(Definition::default()),
+        "Explore" => EXPLORE,
+        "Plan" => PLAN,
+        _ => return None,
+    };
+    let agent = AgentType {
+        name: name.to_owned(),
+        prompt: prompt.to_owned(),
+        read_only: true,
+        ..AgentType::default()
+    };
+    Some(Definition { agent: Some(Arc::new(agent)), ..Definition::default() })
+}
+
+/// The dialect has no effort below `low`.
+pub(crate) fn effort(name: &str) -> Option<Thinking> {
+    name.parse().ok().filter(|level| *level >= Thinking::Low)
+}
+
+/// `inherit` names no model.
+pub(crate) fn model(name: &str) -> Option<String> {
+    (!name.is_empty() && !name.eq_ignore_ascii_case("inherit")).then(|| name.to_owned())
+}

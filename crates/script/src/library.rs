@@ -1,0 +1,155 @@
+//! Where workflows are found.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind, Place};
+
+use crate::load::{self, Workflow};
+use crate::plugin::Plugin;
+
+/// The workflows and agent files that can be reached from one working directory.
+#[derive(Clone, Debug)]
+pub struct Library {
+    pub(crate) place: Place,
+    pub(crate) user_claude_dir: Option<PathBuf>,
+}
+
+impl Library {
+    /// Reads nothing yet. `user_claude_dir` is the user's `~/.claude`.
+    pub fn new(place: &Place, user_claude_dir: Option<PathBuf>) -> Self {
+        Self { place: place.clone(), user_claude_dir }
+    }
+
+    /// Loads the script with this name, or at this path from the working directory.
+    ///
+    /// Each `.claude/workflows/` from the working directory up to the root, and then the user's,
+    /// is searched by `meta.name` and then by file name.
+    ///
+    /// # Errors
+    /// There is no such script, or it is not a valid one. Other scripts may be broken.
+    pub fn workflow(&self, path_or_name: &str) -> Result<Workflow, Fault> {
+        self.find(path_or_name, None)
+    }
+
+    /// As [`Self::workflow`], with the workflows of the caller's plugin to fall back on.
+    pub(crate) fn find(&self, wanted: &str, plugin: Option<&Plugin>) -> Result<Workflow, Fault> {
+        let path = self.place.cwd.join(wanted);
+        let is_path = wanted.contains('/');
+        if (is_path || is_script(&path)) && path.exists() {
+            return self.load(&path);
+        }
+        let folders = self.claude_dirs().map(|dir| (dir.join("workflows"), wanted));
+        let plugin_folder =
+            plugin.map(|plugin| (plugin.root.join("workflows"), plugin.unqualified(wanted)));
+        let mut known = Vec::new();
+        for (folder, name) in folders.chain(plugin_folder) {
+            if let Some(found) = self.find_in(&folder, name, &mut known) {
+                return found;
+            }
+        }
+        if is_path || path.is_file() {
+            return self.load(&path);
+        }
+        if is_script(&path) {
+            known.extend(scripts_in(&self.place.cwd).iter().map(|script| file_name(script)));
+        }
+        known.sort();
+        known.dedup();
+        Err(Fault::new(FaultKind::Usage, format!("no workflow is named `{wanted}`"))
+            .hint("give the path of a script, or put one in .claude/workflows/")
+            .suggest(wanted, known.iter().map(String::as_str)))
+    }
+
+    /// Looks in one folder, and adds the names of what else it holds to `known`.
+    fn find_in(
+        &self,
+        folder: &Path,
+        name: &str,
+        known: &mut Vec<String>,
+    ) -> Option<Result<Workflow, Fault>> {
+        let has_file_name = |path: &Path| file_stem(path) == name || file_name(path) == name;
+        let mut scripts = scripts_in(folder);
+        // The two names usually agree, and then only one script is loaded.
+        scripts.sort_by_key(|path| !has_file_name(path));
+        let (mut broken, mut by_file_name) = (None, None);
+        for path in scripts {
+            let loaded = self.load(&path);
+            let declared = match &loaded {
+                Ok(workflow) => Some(workflow.meta.name.clone()),
+                Err(_) => load::apparent_name(&path),
+            };
+            match (declared.as_deref() == Some(name), loaded) {
+                (true, Ok(workflow)) => return Some(Ok(workflow)),
+                (true, failed) => broken = broken.or(Some(failed)),
+                (false, loaded) if has_file_name(&path) => {
+                    by_file_name = by_file_name.or(Some(loaded))
+                }
+                (false, _) => known.push(declared.unwrap_or_else(|| file_stem(&path))),
+            }
+        }
+        broken.or(by_file_name)
+    }
+
+    /// Loads the script at an absolute path.
+    pub(crate) fn load(&self, path: &Path) -> Result<Workflow, Fault> {
+        let path: PathBuf = path.components().collect();
+        if !path.exists() {
+            return Err(self.not_found(&path));
+        }
+        Workflow::load(&path, self.shown(&path))
+    }
+
+    fn not_found(&self, path: &Path) -> Fault {
+        let siblings = path.parent().map(scripts_in).unwrap_or_default();
+        let stems: Vec<String> = siblings.iter().map(|sibling| file_stem(sibling)).collect();
+        let nearest =
+            muleteer_core::text::nearest(&file_stem(path), stems.iter().map(String::as_str));
+        let hint =
+            match siblings.iter().find(|sibling| Some(file_stem(sibling).as_str()) == nearest) {
+                Some(sibling) => format!("did you mean `{}`?", self.shown(sibling).display()),
+                None => format!(
+                    "check the path; a relative one starts from {}",
+                    self.place.cwd.display()
+                ),
+            };
+        let message = format!("workflow script file not found: {}", self.shown(path).display());
+        Fault::new(FaultKind::Usage, message).hint(hint)
+    }
+
+    /// Each `.claude` folder, nearest first. They need not exist.
+    pub(crate) fn claude_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        let in_project =
+            self.place.cwd.ancestors().take_while(|folder| folder.starts_with(&self.place.root));
+        in_project.map(|folder| folder.join(".claude")).chain(self.user_claude_dir.clone())
+    }
+
+    /// `path` as the user would name it.
+    pub(crate) fn shown<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.place.cwd).unwrap_or(path)
+    }
+}
+
+/// What `folder` holds, in order of name. A folder that cannot be read holds nothing.
+pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn file_stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn scripts_in(folder: &Path) -> Vec<PathBuf> {
+    entries(folder).into_iter().filter(|path| is_script(path) && path.is_file()).collect()
+}
+
+fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "js" || extension == "mjs")
+}

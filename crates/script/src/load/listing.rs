@@ -1,0 +1,73 @@
+//! A script's text, and the way from QuickJS's positions back to it.
+
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind, Location};
+
+/// On the script's first line, so that line numbers hold. The hooks are one scope further out
+/// than the body, which may therefore declare the same names.
+const OPENING: &str = "(meta, args, agent, phase, workflow, ǂ) => async function () {";
+
+/// A longer line is no help in an error, and a script may be all on one line.
+const MAX_EXCERPT_BYTES: usize = 1000;
+
+#[derive(Debug)]
+pub(crate) struct Listing {
+    /// As the user would name it.
+    pub(crate) file: PathBuf,
+    /// With `\n` for every line ending.
+    pub(crate) text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Listing {
+    pub(super) fn new(file: &Path, text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts =
+            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { file: file.to_owned(), text, line_starts }
+    }
+
+    /// Makes an expression of a `body` whose offsets are those of the text: a function that takes
+    /// the hooks, and gives the async function to run.
+    pub(super) fn wrap(body: &str) -> String {
+        format!("{OPENING}{body}\n}}")
+    }
+
+    /// The name that QuickJS knows the script by.
+    pub(crate) fn name(&self) -> String {
+        self.file.to_string_lossy().replace('\n', " ")
+    }
+
+    /// The offset that one line of a QuickJS stack points at, if it is in this script.
+    ///
+    /// The line is `at function (name:line:column)` or `at name:line:column`, in bytes from 1.
+    pub(crate) fn offset_of_frame(&self, frame: &str) -> Option<usize> {
+        let mut parts = frame.trim_end_matches(')').rsplitn(3, ':');
+        let (column, line): (usize, usize) =
+            (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let before_name = parts.next()?.strip_suffix(&self.name())?;
+        if !before_name.ends_with(" (") && before_name.trim() != "at" {
+            return None;
+        }
+        let line_start =
+            |line: usize| self.line_starts.get(line).copied().unwrap_or(self.text.len() + 1);
+        let column = column.saturating_sub(if line == 1 { OPENING.len() + 1 } else { 1 });
+        Some(line_start(line.checked_sub(1)?).saturating_add(column).min(line_start(line) - 1))
+    }
+
+    pub(crate) fn location(&self, offset: usize) -> Location {
+        let line = self.line_starts.partition_point(|&start| start <= offset);
+        let start = self.line_starts[line - 1];
+        let in_line = Location::of_offset(&self.file, &self.text[start..], offset - start);
+        Location {
+            line,
+            excerpt: in_line.excerpt.filter(|text| text.len() <= MAX_EXCERPT_BYTES),
+            ..in_line
+        }
+    }
+
+    pub(super) fn fault(&self, offset: usize, message: impl Into<String>) -> Fault {
+        Fault::new(FaultKind::Script, message).at(self.location(offset))
+    }
+}

@@ -1,0 +1,150 @@
+//! Reads `export const meta = {...}` from the tree, without running it.
+
+use muleteer_core::Fault;
+use oxc_ast::ast::{
+    BinaryExpression, BinaryOperator, Declaration, Expression, ObjectExpression,
+    ObjectPropertyKind, Program, Statement, UnaryOperator, VariableDeclarationKind,
+};
+use oxc_span::{GetSpan, Span};
+use serde_json::{Map, Value};
+
+use super::Listing;
+use super::outline::operands;
+
+const EXAMPLE: &str = "export const meta = { name: 'review', description: 'Reviews the changes' }";
+
+/// What a workflow says about itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Meta {
+    /// What it is run by. Never empty.
+    pub name: String,
+    /// What it does. Never empty.
+    pub description: String,
+    /// When to choose it.
+    pub when_to_use: Option<String>,
+    /// The phases that it expects. It may begin others.
+    pub phases: Vec<Phase>,
+}
+
+/// One entry of `meta.phases`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Phase {
+    /// As `phase()` names it.
+    pub title: String,
+    /// What happens in it.
+    pub detail: Option<String>,
+    /// Only shown: it chooses no route.
+    pub model: Option<String>,
+}
+
+/// The parts that Muleteer uses, and the whole of it for the script's body.
+pub(super) fn read(listing: &Listing, program: &Program) -> Result<(Meta, Value), Fault> {
+    let first =
+        program.directives.first().map(GetSpan::span).or(program.body.first().map(GetSpan::span));
+    let literal = declared(program)
+        .ok_or_else(|| missing(listing, first.map_or(0, |span| span.start as usize)))?;
+    let whole = evaluate(literal).map_err(|span| {
+        listing
+            .fault(span.start as usize, "`meta` must be a literal, since it is read without running the script")
+            .hint("write the value out: text, numbers, arrays and objects, with no variable, call, spread or `${}`")
+    })?;
+    let required = |key: &str| {
+        text(&whole[key]).ok_or_else(|| {
+            let message = format!("`meta` needs a `{key}`, as text that is not empty");
+            listing
+                .fault(literal.span().start as usize, message)
+                .hint(format!("for example: {EXAMPLE}"))
+        })
+    };
+    let meta = Meta {
+        name: required("name")?,
+        description: required("description")?,
+        when_to_use: text(&whole["whenToUse"]),
+        phases: whole["phases"].as_array().into_iter().flatten().filter_map(phase).collect(),
+    };
+    Ok((meta, whole))
+}
+
+pub(super) fn missing(listing: &Listing, first_statement: usize) -> Fault {
+    listing
+        .fault(
+            first_statement,
+            "the first statement of a workflow must be `export const meta = {...}`",
+        )
+        .hint(format!("start the file with: {EXAMPLE}"))
+}
+
+fn declared<'t, 'a>(program: &'t Program<'a>) -> Option<&'t Expression<'a>> {
+    let Statement::ExportDeclaration(export) = program.body.first()? else { return None };
+    let Declaration::VariableDeclaration(variables) = &export.declaration else { return None };
+    let [meta] = variables.declarations.as_slice() else { return None };
+    meta.init.as_ref().filter(|_| variables.kind == VariableDeclarationKind::Const)
+}
+
+fn phase(entry: &Value) -> Option<Phase> {
+    let title = text(entry).or_else(|| text(&entry["title"]))?;
+    Some(Phase { title, detail: text(&entry["detail"]), model: text(&entry["model"]) })
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned)
+}
+
+/// The value of a literal, or the first part of it that is not one.
+fn evaluate(expression: &Expression) -> Result<Value, Span> {
+    let not_literal = expression.span();
+    Ok(match expression.without_parentheses() {
+        Expression::StringLiteral(text) => text.value.as_str().into(),
+        Expression::TemplateLiteral(template) => {
+            template.single_quasi().ok_or(not_literal)?.as_str().into()
+        }
+        Expression::NumericLiteral(number) => number.value.into(),
+        Expression::BooleanLiteral(truth) => truth.value.into(),
+        Expression::NullLiteral(_) => Value::Null,
+        Expression::UnaryExpression(signed) => {
+            match (signed.operator, evaluate(&signed.argument)?.as_f64()) {
+                (UnaryOperator::UnaryNegation, Some(number)) => (-number).into(),
+                (UnaryOperator::UnaryPlus, Some(number)) => number.into(),
+                _ => return Err(not_literal),
+            }
+        }
+        Expression::BinaryExpression(sum) if is_sum(sum) => concatenate(sum)?.into(),
+        Expression::ArrayExpression(array) => {
+            let items = array
+                .elements
+                .iter()
+                .map(|item| evaluate(item.as_expression().ok_or(item.span())?));
+            items.collect::<Result<_, _>>()?
+        }
+        Expression::ObjectExpression(object) => fields(object)?.into(),
+        _ => return Err(not_literal),
+    })
+}
+
+fn fields(object: &ObjectExpression) -> Result<Map<String, Value>, Span> {
+    let field = |property: &ObjectPropertyKind| match property {
+        ObjectPropertyKind::ObjectProperty(field) if !field.computed => {
+            Ok((field.key.static_name().ok_or(field.span)?.into_owned(), evaluate(&field.value)?))
+        }
+        other => Err(other.span()),
+    };
+    object.properties.iter().map(field).collect()
+}
+
+fn is_sum(expression: &BinaryExpression) -> bool {
+    expression.operator == BinaryOperator::Addition
+}
+
+fn concatenate(sum: &BinaryExpression) -> Result<String, Span> {
+    let mut text = String::new();
+    for (index, operand) in operands(sum, is_sum).into_iter().enumerate() {
+        match evaluate(operand)? {
+            Value::String(part) => text += &part,
+            Value::Number(number) if index > 0 => {
+                text += &number.as_f64().unwrap_or_default().to_string()
+            }
+            _ => return Err(operand.span()),
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,104 @@
+//! From a file to a script that is known to compile. Nothing in it runs here.
+
+mod listing;
+mod meta;
+mod outline;
+mod syntax;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+
+use muleteer_core::{Fault, FaultKind};
+
+pub(crate) use self::listing::Listing;
+pub use self::meta::{Meta, Phase};
+pub(crate) use self::outline::{Outline, THROW};
+
+const MAX_BYTES: usize = 1 << 20;
+
+/// Enough for oxc to parse whatever QuickJS accepted, in any build. Only what is touched is mapped.
+const CHECKER_STACK_BYTES: usize = 256 << 20;
+
+/// A script that has been read and checked.
+#[derive(Clone, Debug)]
+pub struct Workflow {
+    /// Absolute.
+    pub path: PathBuf,
+    /// What it says about itself.
+    pub meta: Meta,
+    pub(crate) program: Arc<Program>,
+}
+
+/// What it takes to run a script, and to say where in it something happened.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub(crate) listing: Listing,
+    pub(crate) outline: Outline,
+    /// An expression for QuickJS, as [`Listing::wrap`] describes it.
+    pub(crate) code: String,
+    /// All of `meta`, as JSON.
+    pub(crate) meta: String,
+}
+
+impl Workflow {
+    pub(crate) fn load(path: &Path, shown: &Path) -> Result<Self, Fault> {
+        let listing = read(path, shown)?;
+        let checker =
+            thread::Builder::new().name("script-check".into()).stack_size(CHECKER_STACK_BYTES);
+        let checking = checker.spawn(|| syntax::check(listing)).map_err(|error| {
+            Fault::new(
+                FaultKind::Workspace,
+                format!("cannot start a thread to check {}: {error}", shown.display()),
+            )
+        })?;
+        let crashed = |_| {
+            Fault::new(FaultKind::Internal, format!("the parser crashed on {}", shown.display()))
+        };
+        let (meta, program) = checking.join().map_err(crashed)??;
+        Ok(Self { path: path.to_owned(), meta, program: Arc::new(program) })
+    }
+}
+
+/// The first quoted value after `name:` in the `meta` of a script that does not load.
+pub(crate) fn apparent_name(path: &Path) -> Option<String> {
+    let listing = read(path, path).ok()?;
+    let (_, meta) = listing.text.split_once("const meta")?;
+    meta.split("name").skip(1).find_map(|after| {
+        let value =
+            after.trim_start_matches(['"', '\'']).trim_start().strip_prefix(':')?.trim_start();
+        let quote = value.chars().next().filter(|first| matches!(first, '"' | '\'' | '`'))?;
+        Some(value[1..].split_once(quote)?.0.to_owned())
+    })
+}
+
+fn read(path: &Path, shown: &Path) -> Result<Listing, Fault> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Fault::new(FaultKind::Script, format!("cannot read {}: {error}", shown.display()))
+                .hint("name a workflow, or a JavaScript file that you may read")
+        })?;
+    if bytes.len() > MAX_BYTES {
+        let message = format!(
+            "the script is too large: the limit is {} MiB ({MAX_BYTES} bytes)",
+            MAX_BYTES >> 20
+        );
+        let fault = Listing::new(shown, "").fault(0, message);
+        return Err(
+            fault.hint("move its data into files that agents read, or pass the data as `args`")
+        );
+    }
+    match muleteer_core::text::decode(&bytes) {
+        Ok(text) => Ok(Listing::new(shown, &text)),
+        Err(readable) => {
+            let listing = Listing::new(shown, &readable);
+            Err(listing
+                .fault(listing.text.len(), "this is not UTF-8 text")
+                .hint("save the file as UTF-8"))
+        }
+    }
+}

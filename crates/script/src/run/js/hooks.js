@@ -1,0 +1,213 @@
+// The hooks of the dialect. Returns the driver, through which the host starts the script and
+// settles its calls.
+(host, { uncurry, stackOf, show, join, promptText, optionText, toJson }) => {
+  const { Promise, Error, TypeError, RangeError, JSON: { parse }, Reflect: { apply } } = globalThis
+  const { Array: { isArray }, Error: { isError }, Object: { is } } = globalThis
+  const weakGet = uncurry(WeakMap.prototype.get)
+  const weakSet = uncurry(WeakMap.prototype.set)
+  const replace = uncurry(String.prototype.replace)
+
+  const MAX_ENTRIES = 4096
+  const MAX_DELAY = 2 ** 31 - 1
+
+  /** By call: `{ resolve, reject }` for a step, and `{ resolve }` for a timer. */
+  const waiting = { __proto__: null }
+  /** The host's number for the fault behind each error that it caused. */
+  const failures = new WeakMap()
+  /** By the host's number for a script. */
+  const compiled = { __proto__: null }
+  let spent = 0
+
+  // Only an Error has a stack. For anything else, the loader turns `throw x` into `tracer._ = x`.
+  let lastThrow = null
+  const tracer = {
+    set _(value) {
+      if (!isError(value) && !(lastThrow && is(lastThrow.value, value))) lastThrow = { value, site: new Error() }
+      throw value
+    },
+  }
+
+  /** An exception for the host. It is placed at `fallback` if it has no place of its own. */
+  function describe(value, fallback) {
+    const site = lastThrow && is(lastThrow.value, value) ? lastThrow.site : value
+    lastThrow = null
+    return {
+      message: isError(value) ? show(value) : `the script threw ${show(value)}`,
+      stack: stackOf(site) + stackOf(fallback),
+      failure: weakGet(failures, value),
+    }
+  }
+
+  /** Makes `site`, an Error that has its caller's stack, stand for one of the host's faults. */
+  function failAt(site, { id, message }) {
+    // Public scripts tell a missing file from other failures by these words.
+    site.message = replace(message, 'workflow script file not found', 'Workflow script file not found')
+    weakSet(failures, site, id)
+    return site
+  }
+
+  function checkEntries(entries, usage) {
+    if (!isArray(entries)) throw new TypeError(usage)
+    if (entries.length > MAX_ENTRIES) {
+      throw new RangeError(`${entries.length} entries are too many for one call: the limit is ${MAX_ENTRIES}`)
+    }
+  }
+
+  function checkFunctions(entries, usage) {
+    for (let i = 0; i < entries.length; i++) {
+      if (typeof entries[i] !== 'function') throw new TypeError(`${usage}, and the one at index ${i} is not a function`)
+    }
+  }
+
+  /** Starts `run` for every entry, and gives the results in order. One that throws leaves null. */
+  async function runAll(entries, run) {
+    const site = new Error()
+    async function orNull(entry, index) {
+      try {
+        return await run(entry, index)
+      } catch (error) {
+        host.swallow(describe(error, site))
+        return null
+      }
+    }
+    const results = []
+    for (let i = 0; i < entries.length; i++) results[i] = entries[i]
+    for (let i = 0; i < results.length; i++) results[i] = orNull(results[i], i)
+    for (let i = 0; i < results.length; i++) results[i] = await results[i]
+    return results
+  }
+
+  async function parallel(functions) {
+    const usage = 'parallel() takes an array of functions, such as [() => agent(...)]'
+    checkEntries(functions, usage)
+    checkFunctions(functions, usage)
+    return await runAll(functions, (start) => start())
+  }
+
+  async function pipeline(items, ...stages) {
+    checkEntries(items, 'pipeline() takes an array of items, and then a function for each stage')
+    checkFunctions(stages, 'pipeline() takes a function for each stage')
+    return await runAll(items, async (item, index) => {
+      let value = await item
+      for (let i = 0; i < stages.length && value !== null; i++) {
+        const stage = stages[i]
+        value = await stage(value, item, index)
+      }
+      return value
+    })
+  }
+
+  function log(...values) {
+    host.log(join(values, ' ', show))
+  }
+
+  function setTimeout(callback, delay, ...values) {
+    if (typeof callback !== 'function') throw new TypeError('setTimeout() takes a function')
+    const site = new Error()
+    const milliseconds = +delay
+    const call = host.timer(milliseconds > 0 && milliseconds <= MAX_DELAY ? milliseconds | 0 : 0, stackOf(site))
+    function resolve() {
+      try {
+        apply(callback, undefined, values)
+      } catch (error) {
+        host.timerThrew(describe(error, site))
+      }
+    }
+    waiting[call] = { resolve, reject: undefined }
+    return call
+  }
+
+  function clearTimeout(call) {
+    if (typeof call !== 'number' || !waiting[call] || waiting[call].reject) return
+    delete waiting[call]
+    host.clearTimer(call)
+  }
+
+  /** The hooks that each script has its own of. A nested one starts in its caller's phase. */
+  function hooksOf(script, isNested, currentPhase) {
+    function agent(prompt, given) {
+      // Made now, while the stack still leads to the call.
+      const site = new Error()
+      return new Promise((resolve, reject) => {
+        const options = given ?? {}
+        const ask = {
+          prompt: promptText(prompt),
+          schema: options.schema ? toJson(options.schema) : undefined,
+          label: optionText(options.label),
+          phase: optionText(options.phase) ?? currentPhase,
+          agentType: optionText(options.agentType),
+          model: optionText(options.model),
+          effort: optionText(options.effort),
+          group: optionText(options.group),
+          role: optionText(options.role),
+          isolation: optionText(options.isolation),
+        }
+        waiting[host.step(script, ask, stackOf(site))] = { resolve, reject: (failure) => reject(failAt(site, failure)) }
+      })
+    }
+
+    function phase(title) {
+      currentPhase = optionText(title)
+      if (currentPhase !== undefined) host.phase(currentPhase)
+    }
+
+    async function workflow(reference, args) {
+      if (isNested) throw new Error('workflow() goes only one level deep, and this script was itself run by workflow()')
+      const path = reference?.scriptPath
+      const wanted = path ?? reference?.name ?? reference
+      if (typeof wanted !== 'string') throw new TypeError('workflow() takes a name, or { scriptPath }')
+      const found = host.findWorkflow(show(wanted), wanted === path)
+      if (typeof found !== 'number') throw failAt(new Error(), found)
+      return copy(await run(found, copy(args, 'args'), hooksOf(found, true, currentPhase)), 'result') ?? null
+    }
+
+    return { agent, phase, workflow }
+  }
+
+  /** Scripts exchange JSON, so that one behaves the same whether it is nested or not. */
+  function copy(value, what) {
+    if (value === undefined) return undefined
+    const { isJson, text } = toJson(value)
+    if (!isJson) throw new TypeError(`the ${what} of a nested workflow must be JSON: ${text}`)
+    return parse(text)
+  }
+
+  function run(script, args, { agent, phase, workflow }) {
+    const bind = (compiled[script] ??= host.compile(script))
+    return bind(parse(host.meta(script)), args, agent, phase, workflow, tracer)()
+  }
+
+  async function start(json) {
+    const total = host.budgetTotal ?? null
+    const remaining = () => (total === null ? Infinity : total > spent ? total - spent : 0)
+    const budget = { total, spent: () => spent, remaining }
+    const console = {}
+    for (const method of ['log', 'info', 'warn', 'error', 'debug', 'trace', 'dir', 'table', 'group']) console[method] = log
+    for (const method of ['groupEnd', 'time', 'timeEnd', 'count']) console[method] = () => {}
+    console.assert = (holds, ...values) => (holds ? undefined : log('Assertion failed:', join(values, ' ', show)))
+
+    const args = json === undefined ? undefined : parse(json)
+    const hooks = hooksOf(0, false, undefined)
+    Object.assign(globalThis, hooks, { args, parallel, pipeline, log, budget, console, setTimeout, clearTimeout })
+    try {
+      host.finish(toJson(await run(0, args, hooks)))
+    } catch (error) {
+      host.fail(describe(error))
+    }
+  }
+
+  function take(call, spentNow) {
+    const waiter = waiting[call]
+    delete waiting[call]
+    spent = spentNow
+    lastThrow = null
+    return waiter
+  }
+
+  return {
+    start: (json) => void start(json),
+    resolve: (call, spentNow, json) => take(call, spentNow).resolve(parse(json)),
+    reject: (call, spentNow, failure) => take(call, spentNow).reject(failure),
+    stackOf,
+  }
+}

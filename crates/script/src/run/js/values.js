@@ -1,0 +1,60 @@
+// Turns a script's values into text for the host.
+//
+// A script may replace any built-in. So these files take what they need before it runs, and use
+// no iterator and no method that is looked up later.
+() => {
+  const { String, JSON: { stringify }, Error: { isError }, Array: { isArray, from: arrayFrom } } = globalThis
+  const { Map, Set, RegExp } = globalThis
+
+  /** A method as a function that takes `this` first. */
+  const uncurry = (method) => Function.prototype.call.bind(method)
+
+  const wellFormed = uncurry(String.prototype.toWellFormed)
+  const rawStack = uncurry(Object.getOwnPropertyDescriptor(Error.prototype, 'stack').get)
+
+  function stackOf(error) {
+    const stack = isError(error) && rawStack(error)
+    return typeof stack === 'string' ? wellFormed(stack) : ''
+  }
+
+  function showable(_key, value) {
+    if (typeof value === 'bigint' || isError(value) || value instanceof RegExp) return String(value)
+    return value instanceof Map || value instanceof Set ? arrayFrom(value) : value
+  }
+
+  /** Any value as text that a person can read, with objects as JSON. It never throws. */
+  function show(value) {
+    try {
+      const isData = typeof value === 'object' && !isError(value)
+      return wellFormed((isData && stringify(value, showable)) || String(value))
+    } catch {
+      return '[an object that is not JSON]'
+    }
+  }
+
+  function join(values, separator, toText) {
+    let text = ''
+    for (let i = 0; i < values.length; i++) text += (i > 0 ? separator : '') + toText(values[i])
+    return text
+  }
+
+  function promptText(prompt) {
+    return isArray(prompt) ? join(prompt, '\n', promptText) : show(prompt ?? '')
+  }
+
+  /** An option as text. Null, false and '' mean that it was not given. */
+  function optionText(value) {
+    return value || value === 0 ? show(value) : undefined
+  }
+
+  /** JSON, or else what is wrong with the value. */
+  function toJson(value) {
+    try {
+      return { isJson: true, text: stringify(value) ?? 'null' }
+    } catch (error) {
+      return { isJson: false, text: show(isError(error) ? error.message : error) }
+    }
+  }
+
+  return { uncurry, wellFormed, stackOf, show, join, promptText, optionText, toJson }
+}

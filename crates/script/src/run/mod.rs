@@ -1,0 +1,142 @@
+//! Runs a workflow in QuickJS.
+//!
+//! The hooks are JavaScript, in `js/hooks.js`. They reach Rust only through the functions of
+//! [`bindings`], which record what was asked in a [`Host`].
+
+mod bindings;
+mod blame;
+mod collation;
+mod encoding;
+mod guard;
+mod host;
+mod json;
+mod runtime;
+mod step;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use muleteer_core::{Advance, Fault, FaultKind, Input, Source};
+use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Persistent};
+use serde_json::Value;
+
+use self::guard::Guard;
+use self::host::Host;
+use crate::{Library, Workflow};
+
+/// The stack of the thread that creates and drives a [`Script`] must be this large.
+pub const STACK_BYTES: usize = 64 << 20;
+
+/// What a script is given, apart from answers.
+pub struct Setup {
+    /// Where it finds agent files and other workflows.
+    pub library: Library,
+    /// Its `args`. Absent means `undefined`.
+    pub args: Option<Value>,
+    /// Its `budget.total`.
+    pub budget_total: Option<u64>,
+    /// What it may use.
+    pub limits: Limits,
+    /// Polled while it computes. True ends it with [`FaultKind::Cancelled`].
+    pub interrupted: Box<dyn Fn() -> bool + Send>,
+}
+
+/// What a script may use before it is ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// How long it may compute without waiting for a step or a timer.
+    pub busy: Duration,
+    /// The size of its heap, and also of all that it asks for without waiting.
+    pub memory_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { busy: Duration::from_secs(10), memory_bytes: 256 << 20 }
+    }
+}
+
+/// One run of a workflow. It stays on the thread that made it: see [`STACK_BYTES`].
+pub struct Script {
+    /// What `js/hooks.js` returned. Declared first, since it must be dropped before the context.
+    driver: Persistent<Object<'static>>,
+    context: Context,
+    host: Rc<RefCell<Host>>,
+    guard: Rc<Guard>,
+    args: Option<String>,
+}
+
+impl Script {
+    /// Makes the script ready for [`Input::Start`]. None of it runs yet.
+    ///
+    /// # Errors
+    /// QuickJS could not start.
+    pub fn new(workflow: Workflow, setup: Setup) -> Result<Self, Fault> {
+        let cannot_start = |error: String| {
+            Fault::new(FaultKind::Internal, format!("cannot start QuickJS: {error}"))
+        };
+        let guard = Rc::new(Guard::new(setup.limits, setup.interrupted));
+        let host = Rc::new(RefCell::new(Host::new(workflow, setup.library, Rc::clone(&guard))));
+        let context = runtime::start(&guard).map_err(|error| cannot_start(error.to_string()))?;
+        let driver = context.with(|ctx| {
+            let driver = bindings::install(&ctx, &host, setup.budget_total).catch(&ctx);
+            driver
+                .map(|driver| Persistent::save(&ctx, driver))
+                .map_err(|error| cannot_start(error.to_string()))
+        })?;
+        Ok(Self { driver, context, host, guard, args: setup.args.map(|args| args.to_string()) })
+    }
+
+    fn deliver(&self, ctx: &Ctx, input: Input) -> rquickjs::Result<()> {
+        let driver = self.driver.clone().restore(ctx)?;
+        let entry = |name: &str| driver.get::<_, Function>(name);
+        let Input::Settle { call, reply, spent } = input else {
+            return entry("start")?.call((self.args.as_deref(),));
+        };
+        if !self.host.borrow_mut().settle(call) {
+            return Ok(());
+        }
+        let spent = spent as f64;
+        match reply {
+            Ok(answer) => entry("resolve")?.call((call.0, spent, json::inert(&answer.to_string()))),
+            Err(fault) => {
+                let failure = self.host.borrow_mut().keep(fault);
+                entry("reject")?.call((call.0, spent, failure))
+            }
+        }
+    }
+
+    /// Gives `input` to the script and runs every job that follows from it.
+    ///
+    /// Returns what got past the hooks, as only an interruption does.
+    fn run(&self, ctx: &Ctx, input: Input) -> Option<Persistent<rquickjs::Value<'static>>> {
+        let mut escaped = self.deliver(ctx, input).err().map(|_| ctx.catch());
+        while !self.guard.is_stopped()
+            && let Err(job) = ctx.drain_jobs()
+        {
+            escaped = job.into_value(ctx).ok();
+        }
+        escaped.map(|value| Persistent::save(ctx, value))
+    }
+
+    /// Learns from an interruption where the script was.
+    fn locate(&self, interruption: Persistent<rquickjs::Value<'static>>) {
+        runtime::restore_stack(&self.context);
+        let stack = self.context.with(|ctx| {
+            let stack_of: Function = self.driver.clone().restore(&ctx)?.get("stackOf")?;
+            stack_of.call::<_, String>((interruption.restore(&ctx)?,))
+        });
+        self.host.borrow_mut().note_halt(&stack.unwrap_or_default());
+    }
+}
+
+impl Source for Script {
+    fn advance(&mut self, input: Input) -> Advance {
+        self.guard.restart_clock();
+        if let Some(interruption) = self.context.with(|ctx| self.run(&ctx, input)) {
+            self.locate(interruption);
+        }
+        self.host.borrow_mut().take_advance()
+    }
+}

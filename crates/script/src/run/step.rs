@@ -1,0 +1,85 @@
+//! From the arguments of `agent()` to a step.
+
+use muleteer_core::{Fault, FaultKind, StepSpec};
+
+use super::json::{self, Stringified};
+use crate::agents::{self, Agents, Definition};
+use crate::plugin::Plugin;
+
+/// About how much more memory JSON takes once it is parsed.
+const PARSED_JSON_FACTOR: usize = 8;
+
+/// One call of `agent()`, with its options as text.
+pub(super) struct Ask {
+    pub(super) prompt: String,
+    pub(super) schema: Option<Stringified>,
+    pub(super) label: Option<String>,
+    pub(super) phase: Option<String>,
+    pub(super) agent_type: Option<String>,
+    pub(super) model: Option<String>,
+    pub(super) effort: Option<String>,
+    pub(super) group: Option<String>,
+    pub(super) role: Option<String>,
+    pub(super) isolation: Option<String>,
+}
+
+/// As much of a step as made sense.
+pub(super) struct Draft {
+    pub(super) spec: StepSpec,
+    /// The first reason why it cannot run.
+    pub(super) flaw: Option<Fault>,
+    /// What its agent's file says in vain.
+    pub(super) doubts: Vec<String>,
+}
+
+impl Ask {
+    /// About how much memory the step will take.
+    pub(super) fn bytes(&self) -> usize {
+        let texts =
+            [&self.label, &self.phase, &self.agent_type, &self.model, &self.group, &self.role];
+        let schema = self.schema.iter().flatten().map(|json| json.len() * PARSED_JSON_FACTOR);
+        texts.into_iter().flatten().chain([&self.prompt]).map(String::len).chain(schema).sum()
+    }
+
+    /// `plugin` is the one that the calling script belongs to.
+    pub(super) fn draft(self, agents: &mut Agents, plugin: Option<&Plugin>) -> Draft {
+        let usage = |message: &str, hint: &str| Fault::new(FaultKind::Usage, message).hint(hint);
+        let mut flaws = Vec::new();
+        if self.prompt.trim().is_empty() {
+            flaws.push(usage(
+                "`agent()` was given no prompt",
+                "pass text, or an array of lines, as its first argument",
+            ));
+        }
+        let definition =
+            self.agent_type.map_or(Ok(Definition::default()), |name| agents.find(&name, plugin));
+        let definition = definition.map_err(|unknown| flaws.push(unknown)).unwrap_or_default();
+        let schema = self.schema.map(json::read).transpose().unwrap_or_else(|problem| {
+            flaws.push(usage(
+                &format!("the schema {problem}"),
+                "pass a JSON Schema; it can refer to itself with `$ref`",
+            ));
+            None
+        });
+        let isolation = self.isolation.or(definition.isolation);
+        if isolation.as_deref() == Some("remote") {
+            flaws.push(usage(
+                "`isolation: 'remote'` is not available",
+                "use `isolation: 'worktree'`, or leave it out",
+            ));
+        }
+        let spec = StepSpec {
+            prompt: self.prompt,
+            label: self.label,
+            phase: self.phase,
+            schema,
+            agent: definition.agent,
+            model: self.model.as_deref().and_then(agents::model),
+            effort: self.effort.as_deref().and_then(agents::effort),
+            group: self.group,
+            role: self.role,
+            worktree: isolation.as_deref() == Some("worktree"),
+        };
+        Draft { spec, flaw: flaws.into_iter().next(), doubts: definition.doubts }
+    }
+}
