@@ -1,0 +1,97 @@
+//! The model to use when the settings name none.
+
+use std::os::unix::fs::PermissionsExt;
+
+use muleteer_core::{Fault, FaultKind};
+
+use super::{Catalog, VENDORS, Vendor};
+use crate::secret::{Secret, Unavailable};
+use crate::{Environment, Folders, Settings};
+
+/// A default that Muleteer found for itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Detected {
+    /// `provider/id`.
+    pub model: String,
+    /// Tells the user what was taken, and why.
+    pub notice: Option<String>,
+}
+
+impl Detected {
+    fn because(model: String, reason: &str) -> Self {
+        Self {
+            notice: Some(format!("no default model is set, so using {model} ({reason})")),
+            model,
+        }
+    }
+}
+
+impl Catalog {
+    /// Looks in the settings, then for a key, then among `pi_models`.
+    pub(super) fn detect(&self, settings: &Settings, pi_models: &[String]) -> Option<Detected> {
+        let own_providers =
+            settings.providers.iter().filter(|(_, provider)| provider.base_url.is_some());
+        let own_models: Vec<String> = own_providers
+            .flat_map(|(name, provider)| {
+                provider.models.keys().map(move |id| format!("{name}/{id}"))
+            })
+            .collect();
+        if let [only] = own_models.as_slice() {
+            return Some(Detected::because(only.clone(), "the only model in the settings"));
+        }
+
+        let keyed: Vec<_> = VENDORS.iter().filter_map(|vendor| self.default_of(vendor)).collect();
+        if let Some((model, variable)) =
+            keyed.iter().find_map(|(model, key)| Some((model, key.variables().next()?)))
+        {
+            return Some(Detected::because(model.clone(), &format!("found {variable}")));
+        }
+
+        let mut from_pi = pi_models.iter().chain(keyed.iter().map(|(model, _)| model));
+        // With none usable, the first one's fault says what is missing.
+        let model = from_pi.find(|model| self.check(model).is_ok()).or(pi_models.first())?;
+        Some(Detected::because(model.clone(), "found in pi's models.json"))
+    }
+
+    /// A vendor's default model and its key, if it has a key and its name was not given to a gateway with other models.
+    fn default_of(&self, vendor: &Vendor) -> Option<(String, &Secret)> {
+        let provider =
+            &self.providers.get(vendor.name).filter(|entry| entry.vendor.is_some())?.provider;
+        let key = provider
+            .api_key
+            .as_ref()
+            .filter(|key| !matches!(key.peek(&self.environment), Err(Unavailable::Unset(_))))?;
+        let address = provider.base_url.as_deref()?;
+        let moved = !vendor.is_at(address) && vendor.own_address(&self.environment).is_none();
+        let id = vendor
+            .default_id(&self.environment)
+            .filter(|_| !moved || provider.models.is_empty())?;
+        Some((format!("{}/{id}", vendor.name), key))
+    }
+}
+
+/// The fault for having no model, which says how to get one.
+pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &Folders) -> Fault {
+    let file = folders.settings_file();
+    if let Some(provider) = settings.providers.keys().next() {
+        return Fault::new(FaultKind::Settings, "no default model is set").hint(format!(
+            "pass --model {provider}/MODEL, or set `model` under [programs.default] in {}",
+            file.display()
+        ));
+    }
+    let installed = ["claude", "pi"].into_iter().find(|program| is_installed(program, environment));
+    let aside = installed.map(|program| {
+        format!(" (`{program}` is installed, but this version cannot run steps on it)")
+    });
+    Fault::new(FaultKind::Settings, format!("no model is set up{}", aside.unwrap_or_default())).hint(format!(
+        "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or add a provider to {} or to pi's \
+         models.json; to try Muleteer with no key, pass --simulate",
+        file.display()
+    ))
+}
+
+fn is_installed(program: &str, environment: &Environment) -> bool {
+    let folders = environment.path("PATH").into_iter().flat_map(std::env::split_paths);
+    let mut files = folders.filter_map(|folder| folder.join(program).metadata().ok());
+    files.any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}

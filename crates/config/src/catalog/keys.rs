@@ -1,0 +1,96 @@
+//! Keeping keys away from tools and logs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Catalog, VENDORS};
+use crate::Environment;
+use crate::secret::Secret;
+use crate::settings::Provider;
+
+/// Anything shorter is a placeholder such as `ollama`, and hunting for it would mangle ordinary text.
+const SHORTEST_KEY: usize = 8;
+
+/// A header may be built from these, and a shell still needs them.
+const ORDINARY_VARIABLES: [&str; 5] = ["HOME", "LOGNAME", "PATH", "PWD", "USER"];
+
+/// How the words of a secret's name end, as in `PGPASSWORD`.
+const SECRET_ENDINGS: [&str; 7] =
+    ["APIKEY", "AUTHORIZATION", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
+/// Words that are too short to judge by an ending.
+const SECRET_WORDS: [&str; 7] =
+    ["COOKIE", "CREDENTIAL", "CREDENTIALS", "HEADERS", "KEY", "KEYS", "PAT"];
+
+impl Catalog {
+    /// Every key known so far, longest first. One that a command prints is known once [`Self::model`] has run it.
+    pub fn secrets(&self) -> Vec<SecretString> {
+        let keys = self.all_providers().flat_map(|provider| {
+            let is_secret = |name: &str, value: &Secret| {
+                looks_secret(name) || matches!(value, Secret::Command { .. })
+            };
+            let headers =
+                provider.all_headers().filter(move |(name, value)| is_secret(name, value));
+            provider.api_key.iter().chain(headers.map(|(_, value)| value))
+        });
+        let fetched: Vec<SecretString> =
+            keys.filter_map(|key| key.peek(&self.environment).ok()?).collect();
+
+        let named = self.key_variables();
+        let variables = self.environment.iter().filter_map(|(name, value)| {
+            name.to_str()
+                .filter(|name| named.contains(name) || name.ends_with("_API_KEY"))
+                .and(value.to_str())
+        });
+        let values = fetched.iter().map(|key| key.expose_secret()).chain(variables);
+        let distinct: BTreeSet<&str> =
+            values.map(|value| value.trim().trim_start_matches("Bearer ")).collect();
+
+        let mut keys: Vec<&str> =
+            distinct.into_iter().filter(|key| key.len() >= SHORTEST_KEY).collect();
+        keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
+        keys.into_iter().map(SecretString::from).collect()
+    }
+
+    /// `environment` without any variable that is named as a key, looks like one, or holds one.
+    pub fn shell_environment(&self, environment: &Environment) -> Vec<(OsString, OsString)> {
+        let (named, keys) = (self.key_variables(), self.secrets());
+        let is_safe = |name: &str, value: &str| {
+            !named.contains(name)
+                && !looks_secret(name)
+                && !keys.iter().any(|key| value.contains(key.expose_secret()))
+        };
+        (environment.iter())
+            .filter(|(name, value)| is_safe(&name.to_string_lossy(), &value.to_string_lossy()))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+
+    fn all_providers(&self) -> impl Iterator<Item = &Provider> {
+        self.providers.values().map(|entry| &entry.provider).chain(&self.replaced)
+    }
+
+    /// The variables from which any provider reads a key or a header.
+    fn key_variables(&self) -> BTreeSet<&str> {
+        let secrets = (self.all_providers()).flat_map(|provider| {
+            provider.api_key.iter().chain(provider.all_headers().map(|(_, value)| value))
+        });
+        let well_known =
+            VENDORS.iter().flat_map(|vendor| vendor.keys).map(|&(variable, _)| variable);
+        secrets
+            .flat_map(Secret::variables)
+            .chain(well_known)
+            .filter(|name| !ORDINARY_VARIABLES.contains(name))
+            .collect()
+    }
+}
+
+/// Judges the name of a variable or a header.
+fn looks_secret(name: &str) -> bool {
+    let is_secret = |word: &str| {
+        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
+    };
+    // These name git's settings, and git refuses to start if one is missing.
+    !name.starts_with("GIT_CONFIG_KEY_") && name.to_uppercase().split(['_', '-']).any(is_secret)
+}

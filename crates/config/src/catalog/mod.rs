@@ -1,0 +1,227 @@
+//! Every provider that can be named: those in the settings, the well-known ones, and pi's.
+
+mod detect;
+mod endpoint;
+mod keys;
+mod model;
+mod pi;
+mod search;
+mod shipped;
+mod vendor;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use muleteer_core::{Fault, FaultKind, Model, Price};
+
+pub use self::detect::Detected;
+pub use self::model::Facts;
+pub use self::search::{FAMILIES, Reach, family};
+use self::vendor::{VENDORS, Vendor};
+use crate::settings::Provider;
+use crate::{Environment, Folders, Settings};
+
+/// The provider of models that a runner reaches through its own sign-in.
+const LOGIN: &str = "login";
+/// The provider that stands in, during a simulation, where nothing is set up.
+const SIMULATED: &str = "simulated";
+
+/// The providers, and what is known of their models.
+#[derive(Debug)]
+pub struct Catalog {
+    providers: BTreeMap<String, Entry>,
+    /// Providers that others of the same name replaced. Their keys still need hiding.
+    replaced: Vec<Provider>,
+    /// The model for steps that nothing else routes, or the choices if there is none.
+    detected: Result<Detected, Fault>,
+    /// A fault in pi's file matters only to those who need the file.
+    pi_fault: Option<Fault>,
+    environment: Environment,
+    /// Where every request goes in a simulation.
+    gateway: Option<String>,
+    ready: Mutex<HashMap<String, Arc<Model>>>,
+}
+
+/// A provider, and who spoke of it.
+#[derive(Debug)]
+struct Entry {
+    provider: Provider,
+    vendor: Option<&'static Vendor>,
+    in_settings: bool,
+}
+
+impl Catalog {
+    /// Gathers the providers. Runs no command, and needs no key.
+    pub fn new(
+        settings: &Settings,
+        environment: &Environment,
+        folders: &Folders,
+    ) -> Result<Self, Fault> {
+        let (pi, pi_fault) = match pi::read(environment, folders) {
+            Ok(pi) => (pi, None),
+            Err(fault) => (pi::Models::default(), Some(fault)),
+        };
+        let vendors = VENDORS.iter().map(|vendor| {
+            let entry = Entry {
+                provider: vendor.provider(environment),
+                vendor: Some(vendor),
+                in_settings: false,
+            };
+            (vendor.name.to_owned(), entry)
+        });
+        let mut catalog = Self {
+            providers: vendors.collect(),
+            replaced: Vec::new(),
+            detected: Err(detect::choices(settings, environment, folders)),
+            pi_fault,
+            environment: environment.clone(),
+            gateway: None,
+            ready: Mutex::default(),
+        };
+        for (name, provider) in pi.providers {
+            catalog.add_from_pi(name, provider);
+        }
+        for (name, provider) in &settings.providers {
+            catalog.add_from_settings(name, provider.clone()).map_err(|(key, fault)| {
+                let path: Vec<&str> = ["providers", name].into_iter().chain(key).collect();
+                settings.blame(&path, fault)
+            })?;
+        }
+        if let Some(detected) = catalog.detect(settings, &pi.listed) {
+            catalog.detected = Ok(detected);
+        }
+        Ok(catalog)
+    }
+
+    /// Sends every model's requests to the gateway, with no key and no header.
+    #[must_use]
+    pub fn simulated(self, gateway_url: &str) -> Self {
+        let stand_in = Detected { model: format!("{SIMULATED}/model"), notice: None };
+        Self {
+            detected: Ok(self.detected.unwrap_or(stand_in)),
+            gateway: Some(gateway_url.to_owned()),
+            ready: Mutex::default(),
+            ..self
+        }
+    }
+
+    /// All that it takes to call `provider/id`.
+    ///
+    /// The first call for a provider of pi's may run its key command, and block for ten seconds.
+    pub fn model(&self, name: &str) -> Result<Arc<Model>, Fault> {
+        let ready = || self.ready.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(model) = ready().get(name) {
+            return Ok(Arc::clone(model));
+        }
+        let model = Arc::new(self.listing(name).model()?);
+        ready().insert(name.to_owned(), Arc::clone(&model));
+        Ok(model)
+    }
+
+    /// Why `provider/id` cannot be called, as far as that shows without running a command.
+    pub fn check(&self, name: &str) -> Result<(), Fault> {
+        self.listing(name).check()
+    }
+
+    /// What routing needs to know of `provider/id`. Needs no key.
+    pub fn facts(&self, name: &str) -> Facts {
+        self.listing(name).facts()
+    }
+
+    /// What `provider/id` costs, if that is known. Needs no key.
+    pub fn price(&self, name: &str) -> Option<Price> {
+        self.facts(name).price
+    }
+
+    /// The model for steps that nothing else routes.
+    ///
+    /// # Errors
+    /// Nothing is set up. The fault explains the choices.
+    pub fn detected(&self) -> Result<&Detected, Fault> {
+        self.detected.as_ref().map_err(|choices| self.pi_fault.as_ref().unwrap_or(choices).clone())
+    }
+
+    /// Whether a model's name may start with `provider/`.
+    pub fn has_provider(&self, provider: &str) -> bool {
+        provider == LOGIN || self.providers.contains_key(provider)
+    }
+
+    /// The fault for a provider that is not there.
+    pub fn unknown_provider(&self, provider: &str) -> Fault {
+        let fault = Fault::new(FaultKind::Settings, format!("no provider is named `{provider}`"));
+        match &self.pi_fault {
+            Some(broken) => fault.hint(format!("pi's providers could not be read: {broken}")),
+            None => fault.suggest(provider, self.providers.keys().map(String::as_str)),
+        }
+    }
+
+    /// pi's entry amends a well-known provider, unless the environment has set that one up in its own way.
+    fn add_from_pi(&mut self, name: String, provider: Provider) {
+        let Some(Entry { provider: known, vendor: Some(vendor), .. }) =
+            self.providers.get_mut(&name)
+        else {
+            self.providers.insert(name, Entry { provider, vendor: None, in_settings: false });
+            return;
+        };
+        let conflicts = |(variable, _): (&str, _)| {
+            let other_key = provider
+                .api_key
+                .as_ref()
+                .is_some_and(|key| key.variables().all(|name| name != variable));
+            other_key || vendor.own_address(&self.environment).is_some()
+        };
+        if vendor.key(&self.environment).is_some_and(conflicts) {
+            self.replaced.push(provider);
+        } else {
+            *known = provider.over(std::mem::take(known));
+        }
+    }
+
+    /// A provider with an address stands alone, so that no key goes where the user did not send it.
+    /// One without amends the detected provider of its name. A fault comes with the key to blame.
+    fn add_from_settings(
+        &mut self,
+        name: &str,
+        provider: Provider,
+    ) -> Result<(), (Option<&'static str>, Fault)> {
+        let refuse =
+            |message, hint| Err((None, Fault::new(FaultKind::Settings, message).hint(hint)));
+        if name.is_empty() || name.contains('/') || name.starts_with('#') || name == LOGIN {
+            return refuse(
+                format!("a provider cannot be named `{name}`"),
+                "choose another name, without `/` or `#`",
+            );
+        }
+        let known = self.providers.remove(name);
+        self.replaced.extend(known.as_ref().map(|known| known.provider.clone()));
+        let entry = match (&provider.base_url, known) {
+            (None, Some(known)) => {
+                Entry { provider: provider.over(known.provider), in_settings: true, ..known }
+            }
+            (None, None) => {
+                return refuse(
+                    format!("provider `{name}` has no `base_url`"),
+                    "add `base_url = \"https://...\"`",
+                );
+            }
+            (Some(address), known) => {
+                endpoint::check(name, address, provider.allow_http)
+                    .map_err(|fault| (Some("base_url"), fault))?;
+                let vendor = VENDORS.iter().find(|vendor| vendor.is_at(address));
+                let api = provider
+                    .api
+                    .clone()
+                    .or_else(|| known?.provider.api)
+                    .or(vendor.map(|v| v.api.into()));
+                let each_has_api = !provider.models.is_empty()
+                    && provider.models.values().all(|m| m.api.is_some());
+                if api.is_none() && !each_has_api {
+                    return refuse(format!("provider `{name}` has no `api`"), model::CHOOSE_API);
+                }
+                Entry { provider: Provider { api, ..provider }, vendor, in_settings: true }
+            }
+        };
+        self.providers.insert(name.to_owned(), entry);
+        Ok(())
+    }
+}

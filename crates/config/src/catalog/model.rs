@@ -1,0 +1,182 @@
+//! From a model's name to what is known of it, and to the means of calling it.
+
+use muleteer_core::{Api, Auth, Credential, Fault, FaultKind, Model, Price, Quirks, Thinking};
+
+use super::{Catalog, LOGIN, SIMULATED, VENDORS, endpoint, shipped};
+use crate::secret::{Secret, Unavailable};
+use crate::settings::{ModelEntry, Protocol, Provider};
+
+pub(super) const CHOOSE_API: &str = "set `api` to \"openai-completions\" or \"anthropic-messages\"";
+
+/// What routing needs to know of a model. Each is absent where unknown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// Input and output together, in tokens.
+    pub context_window: Option<u64>,
+    /// In order, and empty if it cannot reason.
+    pub thinking_levels: Option<Vec<Thinking>>,
+    /// Dollars per million tokens.
+    pub price: Option<Price>,
+    /// How many steps its provider takes at once.
+    pub concurrency: Option<usize>,
+}
+
+/// One model, with all that its sources say of it merged.
+pub(super) struct Listing<'a> {
+    catalog: &'a Catalog,
+    provider_name: &'a str,
+    provider: Option<&'a Provider>,
+    id: &'a str,
+    entry: ModelEntry,
+}
+
+impl Catalog {
+    pub(super) fn listing<'a>(&'a self, name: &'a str) -> Listing<'a> {
+        let (provider_name, id) = name.split_once('/').unwrap_or((SIMULATED, name));
+        let provider = self.providers.get(provider_name).map(|entry| &entry.provider);
+        let mut entry =
+            provider.and_then(|provider| provider.models.get(id)).cloned().unwrap_or_default();
+        if let Some(provider) = provider {
+            let shared = ModelEntry {
+                api: provider.api.clone(),
+                base_url: provider.base_url.clone(),
+                headers: provider.headers.clone(),
+                quirks: provider.quirks,
+                ..ModelEntry::default()
+            };
+            entry = entry.over(shared);
+        }
+        if let Some(shipped) = shipped::find(id) {
+            let direct = entry.base_url.as_ref().is_some_and(|address| {
+                VENDORS
+                    .iter()
+                    .any(|vendor| vendor.is_at(address) && shipped.name.starts_with(vendor.name))
+            });
+            let mut known = shipped.entry.clone();
+            if shipped.tools_need_thinking_off && direct {
+                known.thinking_levels = Some(vec![Thinking::Off]);
+            }
+            entry = entry.over(known);
+        }
+        if provider_name == SIMULATED && provider.is_none() {
+            entry.thinking_levels.get_or_insert(Thinking::ALL.into());
+        }
+        Listing { catalog: self, provider_name, provider, id, entry }
+    }
+}
+
+impl Listing<'_> {
+    pub(super) fn facts(&self) -> Facts {
+        Facts {
+            context_window: self.entry.context_window,
+            thinking_levels: self.entry.levels(),
+            price: self.entry.price,
+            concurrency: self.provider.and_then(|provider| provider.concurrency),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        if self.catalog.gateway.is_some() {
+            return Ok(());
+        }
+        let (provider, ..) = self.endpoint()?;
+        let headers = self.entry.headers.iter().map(|(name, value)| (Some(name.as_str()), value));
+        for (header, secret) in provider.api_key.iter().map(|key| (None, key)).chain(headers) {
+            secret.peek(&self.catalog.environment).map_err(|why| self.lacks(header, why))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn model(&self) -> Result<Model, Fault> {
+        if let Some(gateway) = &self.catalog.gateway {
+            let api =
+                if let Some(Protocol::Spoken(api)) = self.entry.api { api } else { Api::Messages };
+            return Ok(self.anonymous(api, gateway));
+        }
+        let (provider, api, address) = self.endpoint()?;
+        let fetch = |header, secret: &Secret| {
+            secret.fetch(&self.catalog.environment).map_err(|why| self.lacks(header, why))
+        };
+
+        let mut model = self.anonymous(api, address);
+        model.quirks = self.entry.quirks.unwrap_or_default();
+        if let Some(key) = &provider.api_key {
+            let usual_auth = match api {
+                Api::Messages => Auth::XApiKey,
+                Api::Completions => Auth::Bearer,
+            };
+            model.credential = Some(Credential {
+                key: fetch(None, key)?,
+                auth: provider.auth.unwrap_or(usual_auth),
+                source: key.variables().next().unwrap_or("apiKey in pi's models.json").to_owned(),
+            });
+        }
+        for (name, value) in &self.entry.headers {
+            model.headers.push((name.clone(), fetch(Some(name), value)?));
+        }
+        Ok(model)
+    }
+
+    /// The model at `address`, with no key and no header.
+    fn anonymous(&self, api: Api, address: &str) -> Model {
+        Model {
+            provider: self.provider_name.to_owned(),
+            id: self.id.to_owned(),
+            api,
+            base_url: address.to_owned(),
+            credential: None,
+            headers: Vec::new(),
+            context_window: self.entry.context_window,
+            max_output_tokens: self.entry.max_output_tokens,
+            thinking_levels: self.entry.levels(),
+            images: self.entry.images.unwrap_or(true),
+            price: self.entry.price,
+            quirks: Quirks::default(),
+        }
+    }
+
+    fn endpoint(&self) -> Result<(&Provider, Api, &str), Fault> {
+        let (name, id) = (self.provider_name, self.id);
+        let fault = |message| Fault::new(FaultKind::Settings, message);
+        if name == LOGIN {
+            return Err(fault(format!(
+                "`{name}/{id}` needs a runner with its own sign-in, and there is none"
+            ))
+            .hint("name the model as provider/model"));
+        }
+        let provider = self.provider.ok_or_else(|| self.catalog.unknown_provider(name))?;
+        let choose_api = || format!("under [providers.{name}.models.\"{id}\"], {CHOOSE_API}");
+        let api = match &self.entry.api {
+            Some(Protocol::Spoken(api)) => *api,
+            Some(Protocol::Other(api)) => {
+                return Err(fault(format!(
+                    "`{name}/{id}` uses `{api}`, which Muleteer does not speak"
+                ))
+                .hint(choose_api()));
+            }
+            None => return Err(fault(format!("`{name}/{id}` has no `api`")).hint(choose_api())),
+        };
+        let address = self.entry.base_url.as_deref().ok_or_else(|| {
+            fault(format!("provider `{name}` has no base URL"))
+                .hint(format!("define it under [providers.{name}]"))
+        })?;
+        endpoint::check(name, address, provider.allow_http)?;
+        Ok((provider, api, address))
+    }
+
+    /// The fault for a missing key, or for a missing value of `header`.
+    fn lacks(&self, header: Option<&str>, why: Unavailable) -> Fault {
+        let what = header.map_or_else(|| "key".to_owned(), |header| format!("`{header}` header"));
+        let (why, hint) = match why {
+            Unavailable::Unset(name) => {
+                (format!("{name} is not set"), format!("set {name}, or choose another model"))
+            }
+            Unavailable::Broken(why) => (why, "correct it, or choose another model".to_owned()),
+        };
+        Fault::new(
+            FaultKind::Authentication,
+            format!("provider `{}` has no {what}: {why}", self.provider_name),
+        )
+        .hint(hint)
+    }
+}

@@ -1,0 +1,227 @@
+//! The providers in pi's `models.json`, read as pi reads them. Fields that we have no use for are ignored.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use muleteer_core::{Api, Auth, Fault, Price, Quirks, Thinking};
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde_json::Value;
+
+use crate::secret::{Piece, Secret, is_variable_name};
+use crate::settings::{ModelEntry, Protocol, Provider};
+use crate::{Environment, Folders, disk};
+
+/// What pi's folder offers.
+#[derive(Default)]
+pub(super) struct Models {
+    pub(super) providers: Vec<(String, Provider)>,
+    /// As `provider/id`: pi's own default, then the rest in the file's order.
+    pub(super) listed: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct File {
+    providers: BTreeMap<String, PiProvider>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Preferences {
+    default_provider: String,
+    default_model: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PiProvider {
+    api: Option<String>,
+    base_url: Option<String>,
+    api_key: Option<String>,
+    auth_header: bool,
+    headers: BTreeMap<String, String>,
+    compat: Compat,
+    models: Vec<PiModel>,
+    model_overrides: BTreeMap<String, PiModel>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PiModel {
+    id: String,
+    api: Option<String>,
+    base_url: Option<String>,
+    headers: BTreeMap<String, String>,
+    compat: Compat,
+    reasoning: Option<bool>,
+    thinking_level_map: Option<BTreeMap<String, Option<String>>>,
+    input: Option<Vec<String>>,
+    context_window: Option<u64>,
+    max_tokens: Option<u64>,
+    cost: Cost,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Cost {
+    input: Option<f64>,
+    output: Option<f64>,
+    cache_read: Option<f64>,
+    cache_write: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Compat {
+    supports_finish_reason: Option<bool>,
+}
+
+pub(super) fn read(environment: &Environment, folders: &Folders) -> Result<Models, Fault> {
+    let Some(folder) = folder(environment, folders) else { return Ok(Models::default()) };
+    let path = folder.join("models.json");
+    let Some(mut file) = disk::read_json::<File>(&path)? else { return Ok(Models::default()) };
+    // The typed reading knows where its faults are, and this one knows the order.
+    let untyped: Value = disk::read_json(&path)?.unwrap_or_default();
+    let names = untyped["providers"].as_object().into_iter().flat_map(|providers| providers.keys());
+
+    let mut models = Models::default();
+    for (name, mut provider) in names.filter_map(|name| file.providers.remove_entry(name)) {
+        provider.models.retain(|model| !model.id.is_empty());
+        models.listed.extend(provider.models.iter().map(|model| format!("{name}/{}", model.id)));
+        models.providers.push((name, provider.convert(environment)));
+    }
+    if let Ok(Some(Preferences { default_provider, default_model })) =
+        disk::read_json(&folder.join("settings.json"))
+    {
+        let preferred = format!("{default_provider}/{default_model}");
+        models.listed.sort_by_key(|model| *model != preferred);
+    }
+    Ok(models)
+}
+
+fn folder(environment: &Environment, folders: &Folders) -> Option<PathBuf> {
+    let chosen = environment.path("PI_CODING_AGENT_DIR").unwrap_or("~/.pi/agent".as_ref());
+    match chosen.strip_prefix("~") {
+        Ok(in_home) => Some(folders.home.as_ref()?.join(in_home)),
+        Err(_) => Some(chosen.to_owned()),
+    }
+}
+
+impl PiProvider {
+    fn convert(self, environment: &Environment) -> Provider {
+        // In pi, a model that is listed without these cannot reason or see.
+        let plain =
+            ModelEntry { reasoning: Some(false), images: Some(false), ..ModelEntry::default() };
+        let mut models = BTreeMap::new();
+        for model in self.models {
+            models.insert(model.id.clone(), model.convert(environment).over(plain.clone()));
+        }
+        for (id, changes) in self.model_overrides {
+            let listed = models.remove(&id).unwrap_or_default();
+            models.insert(id, changes.convert(environment).over(listed));
+        }
+        Provider {
+            api: self.api.map(protocol),
+            base_url: self.base_url,
+            api_key: self
+                .api_key
+                .filter(|key| !key.is_empty())
+                .map(|key| secret(&key, environment)),
+            auth: self.auth_header.then_some(Auth::Bearer),
+            headers: headers(self.headers, environment),
+            quirks: self.compat.quirks(),
+            models,
+            ..Provider::default()
+        }
+    }
+}
+
+impl PiModel {
+    fn convert(self, environment: &Environment) -> ModelEntry {
+        let levels = self.thinking_level_map.map(|map| {
+            let offered = |level: &Thinking| {
+                map.get(level.name()).map_or(*level <= Thinking::High, Option::is_some)
+            };
+            Thinking::ALL.into_iter().filter(offered).collect()
+        });
+        ModelEntry {
+            api: self.api.map(protocol),
+            context_window: self.context_window.filter(|&tokens| tokens > 0),
+            max_output_tokens: self.max_tokens.filter(|&tokens| tokens > 0),
+            reasoning: self.reasoning,
+            thinking_levels: levels,
+            images: self.input.map(|kinds| kinds.iter().any(|kind| kind == "image")),
+            price: self.cost.price(),
+            quirks: self.compat.quirks(),
+            base_url: self.base_url,
+            headers: headers(self.headers, environment),
+        }
+    }
+}
+
+impl Cost {
+    /// People write zeros where they do not know, so zeros are no price.
+    fn price(self) -> Option<Price> {
+        let (input, output) = (self.input?, self.output?);
+        let known = |rate: Option<f64>| rate.filter(|&rate| rate > 0.0);
+        let price = Price {
+            input,
+            output,
+            cache_read: known(self.cache_read),
+            cache_write: known(self.cache_write),
+        };
+        (input.min(output) >= 0.0 && input.max(output) > 0.0).then_some(price)
+    }
+}
+
+impl Compat {
+    fn quirks(self) -> Option<Quirks> {
+        self.supports_finish_reason
+            .map(|marked| Quirks { unmarked_end: !marked, ..Quirks::default() })
+    }
+}
+
+fn protocol(name: String) -> Protocol {
+    let api: Result<Api, serde::de::value::Error> =
+        Api::deserialize(name.as_str().into_deserializer());
+    api.map_or(Protocol::Other(name), Protocol::Spoken)
+}
+
+fn headers(
+    headers: BTreeMap<String, String>,
+    environment: &Environment,
+) -> BTreeMap<String, Secret> {
+    let given = headers.into_iter().filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| (name.to_ascii_lowercase(), secret(&value, environment))).collect()
+}
+
+/// Reads `!command`, or text with `$NAME` and `${NAME}` in it, where `$$` and `$!` are escapes.
+fn secret(text: &str, environment: &Environment) -> Secret {
+    if let Some(line) = text.strip_prefix('!') {
+        return Secret::command(line);
+    }
+    // Earlier versions of pi took a variable's name without the `$`.
+    if environment.get(text).is_some() {
+        return Secret::variable(text);
+    }
+    let literal = |text: &str| Piece::Literal(text.into());
+    let (mut pieces, mut rest) = (Vec::new(), text);
+    while let Some((before, after)) = rest.split_once('$') {
+        let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+        let word_end =
+            after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
+        let (name, after_name) = braced.unwrap_or(after.split_at(word_end));
+        let (piece, remainder) = if after.starts_with(['$', '!']) {
+            (literal(&after[..1]), &after[1..])
+        } else if is_variable_name(name) {
+            (Piece::Variable(name.to_owned()), after_name)
+        } else {
+            (literal("$"), after)
+        };
+        pieces.extend([literal(before), piece]);
+        rest = remainder;
+    }
+    pieces.push(literal(rest));
+    Secret::Text(pieces)
+}

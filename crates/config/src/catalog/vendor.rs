@@ -1,0 +1,125 @@
+//! The providers that need nothing but a key in the environment.
+
+use muleteer_core::{Api, Auth};
+
+use crate::Environment;
+use crate::secret::Secret;
+use crate::settings::Provider;
+
+#[derive(Debug)]
+pub(super) struct Vendor {
+    pub(super) name: &'static str,
+    pub(super) api: Api,
+    origin: &'static str,
+    path: &'static str,
+    address_variables: &'static [&'static str],
+    /// The first that is set is used. The last is the one to ask for.
+    pub(super) keys: &'static [(&'static str, Option<Auth>)],
+    /// The ids that it serves for each of [`super::FAMILIES`].
+    families: [&'static str; 4],
+    pub(super) stock: Stock,
+}
+
+/// Which bare ids a vendor serves.
+#[derive(Debug)]
+pub(super) enum Stock {
+    /// Its own, which start in these ways.
+    Own(&'static [&'static str]),
+    /// Those in the shipped data, under their makers' names.
+    Resold,
+}
+
+/// In order of preference.
+pub(super) static VENDORS: [Vendor; 3] = [
+    Vendor {
+        name: "anthropic",
+        api: Api::Messages,
+        origin: "https://api.anthropic.com",
+        path: "",
+        address_variables: &["ANTHROPIC_BASE_URL"],
+        keys: &[("ANTHROPIC_AUTH_TOKEN", Some(Auth::Bearer)), ("ANTHROPIC_API_KEY", None)],
+        families: ["claude-haiku-4-5", "claude-sonnet-5-5", "claude-opus-5-5", "claude-fable-5-2"],
+        stock: Stock::Own(&["claude-"]),
+    },
+    Vendor {
+        name: "openai",
+        api: Api::Completions,
+        origin: "https://api.openai.com",
+        path: "/v1",
+        address_variables: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
+        keys: &[("OPENAI_API_KEY", None)],
+        // OpenAI's later models do not call tools over Chat Completions.
+        families: ["gpt-6-luna", "gpt-6-sol", "gpt-6-sol", "gpt-6-sol"],
+        stock: Stock::Own(&["gpt-", "o1", "o3", "o4"]),
+    },
+    Vendor {
+        name: "openrouter",
+        api: Api::Completions,
+        origin: "https://openrouter.ai",
+        path: "/api/v1",
+        address_variables: &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
+        keys: &[("OPENROUTER_API_KEY", None)],
+        families: [
+            "anthropic/claude-haiku-4.5",
+            "anthropic/claude-sonnet-5.5",
+            "anthropic/claude-opus-5.5",
+            "anthropic/claude-fable-5.2",
+        ],
+        stock: Stock::Resold,
+    },
+];
+
+impl Vendor {
+    /// The provider as the environment sets it up. Without a key, it names the variable to set.
+    pub(super) fn provider(&self, environment: &Environment) -> Provider {
+        let key = self.key(environment).or(self.keys.last().copied());
+        let usual_address = || format!("{}{}", self.origin, self.path);
+        Provider {
+            api: Some(self.api.into()),
+            base_url: Some(self.own_address(environment).map_or_else(usual_address, str::to_owned)),
+            api_key: key.map(|(variable, _)| Secret::variable(variable)),
+            auth: key.and_then(|(_, auth)| auth),
+            ..Provider::default()
+        }
+    }
+
+    /// The variable that holds its key, and the header for it if not the usual one.
+    pub(super) fn key(&self, environment: &Environment) -> Option<(&'static str, Option<Auth>)> {
+        self.keys.iter().copied().find(|(variable, _)| environment.get(variable).is_some())
+    }
+
+    /// The address that the environment gives it.
+    pub(super) fn own_address<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
+        self.address_variables.iter().find_map(|variable| environment.get(variable)).map(str::trim)
+    }
+
+    /// Whether `address` is the vendor's own, and not a gateway's.
+    pub(super) fn is_at(&self, address: &str) -> bool {
+        address
+            .strip_prefix(self.origin)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// The id to use when nothing names one.
+    pub(super) fn default_id<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
+        let chosen = self.choice(environment, "MODEL").unwrap_or("sonnet");
+        self.family_id(environment, chosen).or(Some(chosen))
+    }
+
+    /// The id that it serves for `family`, if that is one.
+    pub(super) fn family_id<'a>(
+        &self,
+        environment: &'a Environment,
+        family: &str,
+    ) -> Option<&'a str> {
+        let (_, usual) =
+            super::FAMILIES.into_iter().zip(self.families).find(|&(name, _)| name == family)?;
+        self.choice(environment, &format!("DEFAULT_{family}_MODEL")).or(Some(usual))
+    }
+
+    /// Reads a variable such as `ANTHROPIC_MODEL`, by which people point other tools at a gateway's models.
+    fn choice<'a>(&self, environment: &'a Environment, suffix: &str) -> Option<&'a str> {
+        let id = environment.get(&format!("{}_{suffix}", self.name).to_uppercase())?;
+        Some(id.trim().trim_end_matches(super::search::LONG_WINDOW))
+    }
+}

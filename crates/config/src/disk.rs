@@ -1,0 +1,65 @@
+//! Reading and replacing small text files.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use muleteer_core::{Fault, FaultKind, Location, text};
+use serde::de::DeserializeOwned;
+
+/// The text of `file`, if there is such a file.
+pub(crate) fn read(file: &Path) -> Result<Option<String>, Fault> {
+    let bytes = match fs::read(file) {
+        Ok(bytes) => bytes,
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Err(error) => {
+            return Err(Fault::new(
+                FaultKind::Settings,
+                format!("cannot read {}: {error}", file.display()),
+            )
+            .hint("make it a file that you can read, or remove it"));
+        }
+    };
+    text::decode(&bytes).map(Some).map_err(|before| {
+        Fault::new(FaultKind::Settings, "this is neither UTF-8 nor UTF-16 text")
+            .at(unquoted(Location::of_offset(file, &before, before.len())))
+            .hint("save the file as UTF-8")
+    })
+}
+
+/// The JSON in `file`, which may have comments and trailing commas. No fault quotes the file.
+pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, Fault> {
+    let Some(mut text) = read(file)? else { return Ok(None) };
+    // Whatever stops this also stops the parser, which knows the line.
+    let _ = json_strip_comments::strip(&mut text);
+    serde_json::from_str(&text).map(Some).map_err(|error| {
+        let problem = if error.is_data() {
+            "a field is missing or has the wrong type"
+        } else {
+            "this is not JSON"
+        };
+        let place = Location {
+            file: file.into(),
+            line: error.line(),
+            column: error.column().max(1),
+            excerpt: None,
+        };
+        Fault::new(FaultKind::Settings, problem).at(place).hint("correct the file, or remove it")
+    })
+}
+
+/// Gives `name` in `folder` these bytes, or leaves it as it was.
+pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(folder.join(name))?;
+    Ok(())
+}
+
+/// The same place without the text of its line, which may hold a key.
+pub(crate) fn unquoted(location: Location) -> Location {
+    Location { excerpt: None, ..location }
+}

@@ -1,0 +1,69 @@
+//! Where Muleteer keeps things.
+
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind};
+
+use crate::Environment;
+
+const SYSTEM_TEMP: &str = "/tmp";
+
+/// Absolute paths, none of which need exist yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Folders {
+    /// Holds `config.toml`.
+    pub config: PathBuf,
+    /// Holds the journal and the trusted projects.
+    pub data: PathBuf,
+    /// Holds steps' worktrees. Agents write there, so it is outside `config` and `data`.
+    pub worktrees: PathBuf,
+    /// The user's home.
+    pub home: Option<PathBuf>,
+    /// The user's own Claude Code folder.
+    pub claude: Option<PathBuf>,
+    /// For temporary files.
+    pub temp: PathBuf,
+}
+
+impl Folders {
+    /// Follows `MULETEER_HOME`, or else the XDG variables. Creates nothing.
+    pub fn locate(environment: &Environment) -> Result<Self, Fault> {
+        let named =
+            |variable| environment.path(variable).and_then(|path| std::path::absolute(path).ok());
+        let home = named("HOME");
+        let in_home = |folder| home.as_ref().map(|home| home.join(folder));
+        let xdg = |variable, usual| {
+            // The XDG specification says to ignore a relative path.
+            let chosen =
+                environment.path(variable).filter(|path| path.is_absolute()).map(Path::to_owned);
+            chosen.or_else(|| in_home(usual)).map(|base| base.join("muleteer"))
+        };
+
+        let config = named("MULETEER_HOME").or_else(|| xdg("XDG_CONFIG_HOME", ".config"));
+        let data = named("MULETEER_HOME").or_else(|| xdg("XDG_DATA_HOME", ".local/share"));
+        let (Some(config), Some(data)) = (config, data) else {
+            return Err(Fault::new(
+                FaultKind::Settings,
+                "there is no folder for settings and runs: HOME is not set",
+            )
+            .hint("set HOME, or set MULETEER_HOME to the folder to use"));
+        };
+
+        let temp = named("TMPDIR").unwrap_or_else(|| SYSTEM_TEMP.into());
+        let own_worktrees = format!("muleteer-worktrees-{}", rustix::process::getuid().as_raw());
+        let worktrees = xdg("XDG_STATE_HOME", ".local/state")
+            .map(|state| state.join("worktrees"))
+            .into_iter()
+            .chain([temp.join(&own_worktrees)])
+            .find(|folder| !folder.starts_with(&config) && !folder.starts_with(&data))
+            .unwrap_or_else(|| Path::new(SYSTEM_TEMP).join(own_worktrees));
+
+        let claude = named("CLAUDE_CONFIG_DIR").or_else(|| in_home(".claude"));
+        Ok(Self { config, data, worktrees, home, claude, temp })
+    }
+
+    /// The global settings file.
+    pub fn settings_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+}

@@ -1,0 +1,55 @@
+//! The `[limits]` table.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::values;
+
+/// How much a run may do.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// How many steps run at once.
+    #[serde(deserialize_with = "values::count")]
+    pub concurrency: usize,
+    /// How often a step waits and tries again, counted since its last finished turn.
+    pub retries: u32,
+    /// How many steps a run may start.
+    #[serde(deserialize_with = "values::count")]
+    pub max_steps: usize,
+    /// For the whole run. Scripts see it as `budget.total`.
+    #[serde(deserialize_with = "values::some_count")]
+    pub max_output_tokens: Option<u64>,
+    /// For the whole run, in dollars.
+    #[serde(deserialize_with = "values::dollars")]
+    pub max_cost: Option<f64>,
+    /// How many turns an agent may take, unless its type says otherwise.
+    #[serde(deserialize_with = "values::count")]
+    pub max_turns: u32,
+    /// How long a provider may send nothing.
+    #[serde(deserialize_with = "values::seconds")]
+    pub idle_timeout: Duration,
+    /// How long a script may compute without a pause.
+    #[serde(deserialize_with = "values::seconds")]
+    pub script_timeout: Duration,
+    /// How much memory a script may hold.
+    #[serde(deserialize_with = "values::count")]
+    pub script_memory_mib: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            concurrency: 16,
+            retries: 3,
+            max_steps: 1000,
+            max_output_tokens: None,
+            max_cost: None,
+            max_turns: 200,
+            idle_timeout: Duration::from_secs(300),
+            script_timeout: Duration::from_secs(10),
+            script_memory_mib: 256,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What the settings files say, with the project's laid over the user's.
+
+mod file;
+mod limits;
+mod provider;
+mod routes;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use muleteer_core::{Fault, FaultKind};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use self::file::SettingsFile;
+pub use self::limits::Limits;
+pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
+pub use self::routes::{Binding, Group, GroupRoute, Policy, Program, Rollout, Sequence, Strategy};
+use crate::{Folders, Trust};
+
+/// Well-formed settings. Whether their names lead anywhere is for routing to say.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Checked before the rest is read.
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    /// False refuses routes that flags or the environment name.
+    pub allow_overrides: Option<bool>,
+    pub(crate) providers: BTreeMap<String, Provider>,
+    /// Other names for models and groups.
+    pub aliases: BTreeMap<String, String>,
+    /// By name, without the `#`.
+    pub groups: BTreeMap<String, Group>,
+    /// By name. The one named `default` applies to all.
+    pub programs: BTreeMap<String, Program>,
+    /// At most one for each program.
+    pub rollouts: Vec<Rollout>,
+    /// Flags may replace some of these for one run.
+    pub limits: Limits,
+    /// The global file, then the project's.
+    #[serde(skip)]
+    files: Vec<SettingsFile>,
+}
+
+impl Settings {
+    /// Reads the global file, and the project's if it is trusted. Writes nothing.
+    pub fn load(folders: &Folders, project_root: &Path, trust_once: bool) -> Result<Self, Fault> {
+        let mut files = Vec::from_iter(SettingsFile::read(&folders.settings_file())?);
+        if trust_once || Trust::new(folders).covers(project_root)? {
+            files.extend(SettingsFile::read(&project_root.join(".muleteer/config.toml"))?);
+        }
+
+        let mut merged = Map::new();
+        for file in &files {
+            merge(&mut merged, file.values()?, None);
+        }
+        let settings = serde_json::from_value(merged.into()).map_err(|error| {
+            Fault::new(FaultKind::Internal, format!("cannot merge the settings: {error}"))
+        })?;
+        let settings = Self { files, ..settings };
+        settings.check_rollouts()?;
+        Ok(settings)
+    }
+
+    /// Makes `fault` a fault of the setting at `path`, in the file that set it.
+    pub fn blame(&self, path: &[&str], fault: Fault) -> Fault {
+        let fault = Fault { kind: FaultKind::Settings, ..fault };
+        match self.files.iter().rev().find_map(|file| file.locate(path)) {
+            Some(location) => fault.at(location),
+            None => fault,
+        }
+    }
+
+    fn check_rollouts(&self) -> Result<(), Fault> {
+        let mut programs = BTreeSet::new();
+        for (index, rollout) in self.rollouts.iter().enumerate() {
+            let (problem, hint) = if rollout.binding() == Binding::default() {
+                (
+                    "this rollout changes nothing".to_owned(),
+                    "give it a `runner`, a `model` or a `thinking` level",
+                )
+            } else if !programs.insert(&rollout.program) {
+                (
+                    format!("program `{}` already has a rollout", rollout.program),
+                    "keep one, so that there are two arms",
+                )
+            } else {
+                continue;
+            };
+            let fault = Fault::new(FaultKind::Settings, problem).hint(hint);
+            return Err(self.blame(&["rollouts", &index.to_string()], fault));
+        }
+        Ok(())
+    }
+}
+
+/// Lays `over` on `base` key by key, except that a group or a price replaces the other whole.
+fn merge(base: &mut Map<String, Value>, over: Map<String, Value>, table: Option<&str>) {
+    for (key, value) in over {
+        let whole = table == Some("groups") || key == "price";
+        match (base.get_mut(&key), value) {
+            (Some(Value::Object(base)), Value::Object(over)) if !whole => {
+                merge(base, over, table.or(Some(&key)))
+            }
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

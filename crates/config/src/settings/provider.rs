@@ -1,0 +1,122 @@
+//! The `[providers]` table. Detected providers take the same shape, so that settings can amend them.
+
+use std::collections::BTreeMap;
+
+use muleteer_core::{Api, Auth, Price, Quirks, Thinking};
+use serde::Deserialize;
+
+use super::values;
+use crate::secret::Secret;
+
+/// What one source says of a provider.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Provider {
+    pub(crate) api: Option<Protocol>,
+    pub(crate) base_url: Option<String>,
+    #[serde(deserialize_with = "values::key")]
+    pub(crate) api_key: Option<Secret>,
+    pub(crate) auth: Option<Auth>,
+    /// By name in lower case.
+    #[serde(deserialize_with = "values::headers")]
+    pub(crate) headers: BTreeMap<String, Secret>,
+    pub(crate) allow_http: bool,
+    #[serde(deserialize_with = "values::some_count")]
+    pub(crate) concurrency: Option<usize>,
+    pub(crate) quirks: Option<Quirks>,
+    pub(crate) models: BTreeMap<String, ModelEntry>,
+}
+
+/// What one source says of a model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ModelEntry {
+    pub(crate) api: Option<Protocol>,
+    #[serde(deserialize_with = "values::some_count")]
+    pub(crate) context_window: Option<u64>,
+    #[serde(deserialize_with = "values::some_count")]
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) reasoning: Option<bool>,
+    pub(crate) thinking_levels: Option<Vec<Thinking>>,
+    pub(crate) images: Option<bool>,
+    #[serde(deserialize_with = "values::price")]
+    pub(crate) price: Option<Price>,
+    pub(crate) quirks: Option<Quirks>,
+    /// Only pi's file gives a model its own address and headers.
+    #[serde(skip)]
+    pub(crate) base_url: Option<String>,
+    #[serde(skip)]
+    pub(crate) headers: BTreeMap<String, Secret>,
+}
+
+/// Settings can name only what Muleteer speaks, but pi's file can name more.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Api")]
+pub(crate) enum Protocol {
+    Spoken(Api),
+    Other(String),
+}
+
+impl From<Api> for Protocol {
+    fn from(api: Api) -> Self {
+        Self::Spoken(api)
+    }
+}
+
+impl Provider {
+    /// This, with `base` wherever it says nothing.
+    pub(crate) fn over(self, mut base: Self) -> Self {
+        base.headers.extend(self.headers);
+        for (id, model) in self.models {
+            let below = base.models.remove(&id).unwrap_or_default();
+            base.models.insert(id, model.over(below));
+        }
+        Self {
+            api: self.api.or(base.api),
+            base_url: self.base_url.or(base.base_url),
+            // The way to present a key goes with the key.
+            auth: self.auth.or(base.auth.filter(|_| self.api_key.is_none())),
+            api_key: self.api_key.or(base.api_key),
+            headers: base.headers,
+            allow_http: self.allow_http || base.allow_http,
+            concurrency: self.concurrency.or(base.concurrency),
+            quirks: self.quirks.or(base.quirks),
+            models: base.models,
+        }
+    }
+
+    /// Every header, its models' included.
+    pub(crate) fn all_headers(&self) -> impl Iterator<Item = (&String, &Secret)> {
+        self.headers.iter().chain(self.models.values().flat_map(|model| &model.headers))
+    }
+}
+
+impl ModelEntry {
+    /// This, with `base` wherever it says nothing.
+    pub(crate) fn over(self, mut base: Self) -> Self {
+        base.headers.extend(self.headers);
+        Self {
+            api: self.api.or(base.api),
+            context_window: self.context_window.or(base.context_window),
+            max_output_tokens: self.max_output_tokens.or(base.max_output_tokens),
+            reasoning: self.reasoning.or(base.reasoning.filter(|_| self.thinking_levels.is_none())),
+            thinking_levels: self.thinking_levels.or(base.thinking_levels),
+            images: self.images.or(base.images),
+            price: self.price.or(base.price),
+            quirks: self.quirks.or(base.quirks),
+            base_url: self.base_url.or(base.base_url),
+            headers: base.headers,
+        }
+    }
+
+    /// The levels that it accepts, in order: empty if it cannot reason, absent where unknown.
+    pub(crate) fn levels(&self) -> Option<Vec<Thinking>> {
+        let all = Thinking::ALL.into_iter();
+        match (self.reasoning, &self.thinking_levels) {
+            (Some(false), _) => Some(Vec::new()),
+            (_, Some(listed)) => Some(all.filter(|level| listed.contains(level)).collect()),
+            (Some(true), None) => Some(all.filter(|&level| level <= Thinking::High).collect()),
+            (None, None) => None,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Checks on single values, made as they are read so that a fault has its place.
+//!
+//! Each message continues the setting's name, and what follows a semicolon is the hint.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use muleteer_core::Price;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::secret::{Secret, is_variable_name};
+
+/// Long enough to mean never, and short enough to add to any instant.
+const LONGEST_WAIT_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
+
+fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+    valid: impl FnOnce(&T) -> bool,
+    problem: &str,
+) -> Result<T, D::Error> {
+    let value = T::deserialize(input)?;
+    if valid(&value) { Ok(value) } else { Err(Error::custom(problem)) }
+}
+
+pub(super) fn count<'de, D: Deserializer<'de>, T: TryFrom<u32>>(input: D) -> Result<T, D::Error> {
+    NonZeroU32::deserialize(input)?.get().try_into().map_err(|_| Error::custom("is too large"))
+}
+
+pub(super) fn some_count<'de, D: Deserializer<'de>, T: TryFrom<u32>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    count(input).map(Some)
+}
+
+pub(super) fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let valid = |&seconds: &f64| seconds > 0.0 && seconds <= LONGEST_WAIT_SECONDS;
+    checked(input, valid, "must be a number of seconds, above 0 and at most a year")
+        .map(Duration::from_secs_f64)
+}
+
+pub(super) fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    checked(
+        input,
+        |&dollars: &f64| dollars.is_finite() && dollars > 0.0,
+        "must be a number of dollars above 0",
+    )
+    .map(Some)
+}
+
+pub(super) fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    checked(input, |percent| (0.0..=100.0).contains(percent), "must be from 0 to 100")
+}
+
+pub(super) fn price<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Price>, D::Error> {
+    let valid = |price: &Price| {
+        let rates = [Some(price.input), Some(price.output), price.cache_read, price.cache_write];
+        rates.into_iter().flatten().all(|rate| rate.is_finite() && rate >= 0.0)
+    };
+    checked(input, valid, "cannot be negative or infinite; give dollars per million tokens")
+        .map(Some)
+}
+
+pub(super) fn key<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Secret>, D::Error> {
+    let problem =
+        "must name a variable, never hold a key; put the key in a variable and write \"env:NAME\"";
+    reference(&String::deserialize(input)?).map(Some).ok_or_else(|| Error::custom(problem))
+}
+
+pub(super) fn headers<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<String, Secret>, D::Error> {
+    let is_token = |name: &str| {
+        name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
+    };
+    let header = |(name, value): (String, String)| {
+        if name.is_empty() || !is_token(&name) {
+            return Err(Error::custom(
+                "has a name that HTTP does not allow; use letters, digits and hyphens",
+            ));
+        }
+        let value = match reference(&value) {
+            Some(variable) => variable,
+            None if value.starts_with("env:")
+                || value.trim().is_empty()
+                || value.contains(char::is_control) =>
+            {
+                return Err(Error::custom(format!(
+                    "has a bad value for {name}; give one line of text, or \"env:NAME\""
+                )));
+            }
+            None => Secret::literal(&value),
+        };
+        Ok((name.to_ascii_lowercase(), value))
+    };
+    BTreeMap::<String, String>::deserialize(input)?.into_iter().map(header).collect()
+}
+
+fn reference(text: &str) -> Option<Secret> {
+    text.strip_prefix("env:")
+        .map(str::trim)
+        .filter(|name| is_variable_name(name))
+        .map(Secret::variable)
+}
