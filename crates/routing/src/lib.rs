@@ -1,1 +1,19 @@
-//! Internal to Muleteer: the choice of a route for each step
+//! Internal to Muleteer: the choice of a route for each step.
+//!
+//! A chain of middleware says which runner, model and thinking level a step should have. The model's
+//! name then leads to one route or to a group of them. No clock is read, and randomness is passed in.
+
+mod candidates;
+mod chain;
+mod context;
+mod decision;
+mod names;
+mod rollout;
+mod router;
+mod validate;
+
+pub use context::{Context, Overrides};
+pub use decision::{Candidate, DecidedBy, Decision, Field, Overruled};
+pub use muleteer_config::{Sequence, Strategy};
+pub use rollout::Arm;
+pub use router::Router;

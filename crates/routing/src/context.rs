@@ -1,0 +1,52 @@
+//! What a run brings to routing, besides the settings.
+
+use std::collections::BTreeMap;
+
+use muleteer_config::Binding;
+use muleteer_core::{Fault, FaultKind, Thinking};
+use serde::{Deserialize, Serialize};
+
+/// The run that steps are routed for.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// The workflow's name, `task`, or a program of the user's.
+    pub program: String,
+    /// The run's name. A rollout always treats it the same way.
+    pub run: String,
+    /// The flags.
+    pub overrides: Overrides,
+    /// The names in the registry of runners.
+    pub runners: Vec<String>,
+}
+
+/// The flags that choose routes. The journal stores them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Overrides {
+    /// `--runner`.
+    pub runner: Option<String>,
+    /// `--model`.
+    pub model: Option<String>,
+    /// `--group`.
+    pub group: Option<String>,
+    /// Each `--alias`.
+    pub aliases: BTreeMap<String, String>,
+    /// `--thinking`.
+    pub thinking: Option<Thinking>,
+}
+
+impl Overrides {
+    pub(crate) fn binding(&self) -> Result<Binding, Fault> {
+        if self.model.is_some() && self.group.is_some() {
+            return Err(Fault::new(FaultKind::Usage, "--model and --group both choose the model")
+                .hint("pass only one"));
+        }
+        let group =
+            self.group.as_ref().map(|group| format!("#{}", group.trim().trim_start_matches('#')));
+        Ok(Binding {
+            runner: self.runner.clone(),
+            model: self.model.clone().or(group),
+            thinking: self.thinking,
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! The routes that a step may take, and the order in which to try them.
+
+use muleteer_config::Strategy;
+use muleteer_core::{Fault, FaultKind, Price, Route};
+use serde::Serialize;
+
+/// What routing makes of one step.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decision {
+    /// Absent for a lone route.
+    pub group: Option<String>,
+    /// How the candidates are ordered.
+    pub strategy: Strategy,
+    /// As the settings list them, and never empty.
+    pub candidates: Vec<Candidate>,
+    /// The middleware that won.
+    pub decided_by: DecidedBy,
+    /// What other middleware asserted in vain.
+    pub overruled: Vec<Overruled>,
+    /// For the user. A cause always has the same text, so that a run can show it once.
+    pub notices: Vec<String>,
+}
+
+/// One route that a step might take.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Candidate {
+    /// With its thinking clamped to the model.
+    pub route: Route,
+    /// Its share under the random strategy.
+    pub weight: u32,
+    /// Why it must be passed over.
+    pub unusable: Option<Fault>,
+    /// Absent where unknown.
+    pub price: Option<Price>,
+    /// Absent where unknown.
+    pub context_window: Option<u64>,
+    /// How many steps its provider takes at once, if the settings limit that.
+    pub concurrency: Option<usize>,
+}
+
+/// The name of the middleware that decided each field. A group's routes may have their own runner and thinking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct DecidedBy {
+    /// Of the runner.
+    pub runner: &'static str,
+    /// Of the model or the group. This is the one that the journal keeps.
+    pub model: &'static str,
+    /// Of the thinking level.
+    pub thinking: &'static str,
+}
+
+/// An assertion that lost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Overruled {
+    /// Who made it.
+    pub middleware: &'static str,
+    /// What it was about.
+    pub field: Field,
+    /// As it was written.
+    pub value: String,
+}
+
+/// A field of a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names are the whole story")]
+pub enum Field {
+    Runner,
+    Model,
+    Thinking,
+}
+
+impl Decision {
+    /// The usable candidates, best first.
+    ///
+    /// `turn` counts the steps that this group has had, and `random` gives numbers from 0 up to 1.
+    pub fn order(&self, turn: usize, mut random: impl FnMut() -> f64) -> Vec<&Candidate> {
+        let mut usable: Vec<_> =
+            self.candidates.iter().filter(|candidate| candidate.unusable.is_none()).collect();
+        let count = usable.len();
+        match self.strategy {
+            Strategy::Priority => {}
+            Strategy::RoundRobin => usable.rotate_left(turn.checked_rem(count).unwrap_or(0)),
+            Strategy::Random => {
+                for place in 0..count.saturating_sub(1) {
+                    let drawn = draw(&usable[place..], random());
+                    usable.swap(place, place + drawn);
+                }
+            }
+        }
+        usable
+    }
+
+    /// Why no candidate is usable, if none is.
+    pub fn obstacle(&self) -> Option<Fault> {
+        let faults: Vec<&Fault> =
+            self.candidates.iter().map(|one| one.unusable.as_ref()).collect::<Option<_>>()?;
+        let telling = *faults
+            .iter()
+            .find(|fault| fault.kind == FaultKind::Authentication)
+            .or(faults.first())?;
+        let Some(group) = &self.group else { return Some(telling.clone()) };
+        let reasons: Vec<String> = self
+            .candidates
+            .iter()
+            .zip(&faults)
+            .map(|(one, fault)| format!("{}: {fault}", one.route))
+            .collect();
+        let message = format!("no route of group `{group}` is usable ({})", reasons.join("; "));
+        Some(Fault { message, location: None, ..telling.clone() })
+    }
+}
+
+/// The index on which `point` falls when the weights are laid end to end from 0 to 1.
+fn draw(candidates: &[&Candidate], point: f64) -> usize {
+    let weights = candidates.iter().map(|candidate| f64::from(candidate.weight));
+    let mut left = point * weights.clone().sum::<f64>();
+    let passed = weights.take_while(|weight| {
+        left -= weight;
+        left >= 0.0
+    });
+    passed.count().min(candidates.len() - 1)
+}

@@ -1,0 +1,233 @@
+//! Runs the chain for each step of a run.
+
+use std::sync::Arc;
+
+use muleteer_config::{Binding, Catalog, Environment, Group, Policy, Program, Sequence, Settings};
+use muleteer_core::{Fault, FaultKind, StepSpec};
+
+use crate::candidates::{Assertion, Completer};
+use crate::chain::{self, BUILTIN, Controls, DEFAULT, Middleware, Voice};
+use crate::names::{Author, Names, Target};
+use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, validate};
+
+/// Chooses the routes of one run. The same step always gets the same decision.
+#[derive(Debug)]
+pub struct Router {
+    names: Names,
+    controls: Controls,
+    context: Context,
+}
+
+/// What each middleware asserted for one step, in order of precedence.
+struct Assertions(Vec<(&'static Middleware, Binding)>);
+
+impl Router {
+    /// Checks every name in the flags, the environment and the settings. Needs no key, and no provider.
+    pub fn new(
+        settings: Arc<Settings>,
+        catalog: Arc<Catalog>,
+        environment: &Environment,
+        context: Context,
+    ) -> Result<Self, Fault> {
+        let controls = Controls::gather(&settings, environment, &context)?;
+        let said = Assertions::gather(&controls, &StepSpec::default());
+        let standing = said.models().into_iter().filter(|model| model.voice == Voice::Standing);
+        let defaults = standing.map(|model| model.value.to_owned());
+        let names = Names::new(settings, catalog, &context.overrides.aliases, defaults);
+        validate::all(&names, &controls, &context)?;
+        Ok(Self { names, controls, context })
+    }
+
+    /// The routes that `step` may take.
+    ///
+    /// # Errors
+    /// No route can be named: nothing is set up, or the step's group is empty.
+    pub fn decide(&self, step: &StepSpec) -> Result<Decision, Fault> {
+        let mut notices = Vec::new();
+        if let Some((group, false)) = self.controls.group_of(step) {
+            notices.push(inherited(&self.names.unknown_group(group)));
+        }
+        let said = Assertions::gather(&self.controls, step);
+        let (runners, models, thinking) =
+            (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
+        let last_resort = Assertion { middleware: DEFAULT, voice: Voice::Standing, value: BUILTIN };
+        let runner = runners.first().copied().unwrap_or(last_resort);
+        let (target, model_by) = self.choose(&models, &mut notices)?;
+
+        let mut completer = Completer {
+            names: &self.names,
+            runners: &self.context.runners,
+            runner,
+            thinking: &thinking,
+            notices: &mut notices,
+        };
+        let (group, strategy, candidates) = match target {
+            Chosen::Model(model) => (None, Strategy::Priority, vec![completer.lone(model)]),
+            Chosen::Group(name, group) => {
+                (Some(name), group.strategy, completer.group(name, group))
+            }
+        };
+        if let (Some(group), []) = (group, candidates.as_slice()) {
+            let fault = Fault::new(FaultKind::Settings, format!("group `{group}` is empty"));
+            return Err(self
+                .names
+                .settings
+                .blame(&["groups", group], fault.hint("add a route to its `routes`")));
+        }
+
+        let thinking_by = thinking.first().map_or(DEFAULT, |level| level.middleware);
+        let decided_by =
+            DecidedBy { runner: runner.middleware, model: model_by, thinking: thinking_by };
+        let overruled = losers(Field::Runner, &runners, decided_by.runner)
+            .chain(losers(Field::Model, &models, decided_by.model))
+            .chain(losers(Field::Thinking, &thinking, decided_by.thinking))
+            .collect();
+        Ok(Decision {
+            group: group.map(str::to_owned),
+            strategy,
+            candidates,
+            decided_by,
+            overruled,
+            notices,
+        })
+    }
+
+    /// Whether the run can start: the default step and each of the program's own roles has a route, with its key.
+    ///
+    /// This is the one call that is not pure, since it runs any key commands of those routes.
+    pub fn preflight(&self) -> Result<(), Fault> {
+        if let (Sequence::Orchestrator, middleware) = self.sequence() {
+            let message = format!(
+                "this version cannot run the `orchestrator` sequence, which `{middleware}` chose"
+            );
+            return Err(Fault::new(FaultKind::Settings, message)
+                .hint(format!("set `sequence` or {} to \"linear\"", chain::SEQUENCE_VARIABLE)));
+        }
+        let roles = self.controls.program.roles.keys().cloned().map(Some);
+        for role in [None].into_iter().chain(roles) {
+            let mut decision = self.decide(&StepSpec { role, ..StepSpec::default() })?;
+            for candidate in
+                decision.candidates.iter_mut().filter(|candidate| candidate.unusable.is_none())
+            {
+                candidate.unusable = self.names.catalog.model(&candidate.route.model).err();
+            }
+            decision.obstacle().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// The rollout that this run takes part in, if any.
+    pub fn rollout(&self) -> Option<Arm> {
+        self.controls.arm.clone()
+    }
+
+    /// The sequence, and the middleware that decided it.
+    pub fn sequence(&self) -> (Sequence, &'static str) {
+        self.controls.sequence()
+    }
+
+    /// The program's own instructions.
+    pub fn prompt(&self) -> Option<&str> {
+        self.inherit(|program| program.prompt.as_deref())
+    }
+
+    /// The skills that the program asks to have loaded.
+    pub fn skills(&self) -> &[String] {
+        self.inherit(|program| program.skills.as_deref()).unwrap_or_default()
+    }
+
+    /// What the program's steps may do.
+    pub fn policy(&self) -> Policy {
+        self.inherit(|program| program.policy).unwrap_or_default()
+    }
+
+    fn inherit<'a, T>(&'a self, field: impl Fn(&'a Program) -> Option<T>) -> Option<T> {
+        field(&self.controls.program).or_else(|| field(&self.controls.default))
+    }
+
+    /// Takes the first name that leads somewhere, or else what was detected.
+    fn choose(
+        &self,
+        models: &[Assertion<&str>],
+        notices: &mut Vec<String>,
+    ) -> Result<(Chosen<'_>, &'static str), Fault> {
+        let mut to_default_route = false;
+        for model in models {
+            if to_default_route && model.voice != Voice::Standing {
+                continue;
+            }
+            let author = if model.voice == Voice::Script { Author::Script } else { Author::User };
+            match self.names.resolve(model.value, author) {
+                Ok(Target::Model(name)) => return Ok((Chosen::Model(name), model.middleware)),
+                Ok(Target::Group(name, group)) => {
+                    return Ok((Chosen::Group(name, group), model.middleware));
+                }
+                Ok(Target::Unserved(alias)) => {
+                    to_default_route = true;
+                    notices.push(format!(
+                        "nothing serves `{alias}`, so its steps take the default route; \
+                         to change that, pass --alias {alias}=MODEL or set it under [aliases]"
+                    ));
+                }
+                Ok(Target::Undefined(group)) => {
+                    notices.push(inherited(&self.names.unknown_group(group)))
+                }
+                // Only a script's names can be wrong by now.
+                Err(fault) => notices.push(inherited(&fault)),
+            }
+        }
+        let detected = self.names.catalog.detected()?;
+        notices.extend(detected.notice.clone());
+        Ok((Chosen::Model(detected.model.clone()), DEFAULT))
+    }
+}
+
+/// A name that leads somewhere.
+enum Chosen<'a> {
+    Model(String),
+    Group(&'a str, &'a Group),
+}
+
+impl Assertions {
+    fn gather(controls: &Controls, step: &StepSpec) -> Self {
+        Self(
+            chain::ROUTE
+                .iter()
+                .map(|middleware| (middleware, (middleware.assert)(controls, step)))
+                .collect(),
+        )
+    }
+
+    fn of<'a, T>(&'a self, field: impl Fn(&'a Binding) -> Option<T>) -> Vec<Assertion<T>> {
+        let asserted = self.0.iter().filter_map(|(middleware, binding)| {
+            Some(Assertion {
+                middleware: middleware.name,
+                voice: middleware.voice,
+                value: field(binding)?,
+            })
+        });
+        asserted.collect()
+    }
+
+    fn models(&self) -> Vec<Assertion<&str>> {
+        self.of(|binding| binding.model.as_deref())
+    }
+}
+
+fn losers<T: ToString>(
+    field: Field,
+    all: &[Assertion<T>],
+    winner: &str,
+) -> impl Iterator<Item = Overruled> {
+    let lost = all.iter().filter(move |assertion| assertion.middleware != winner);
+    lost.map(move |lost| Overruled {
+        middleware: lost.middleware,
+        field,
+        value: lost.value.to_string(),
+    })
+}
+
+fn inherited(cause: &Fault) -> String {
+    let hint = cause.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    format!("{cause}, so steps that ask for it inherit their route{hint}")
+}
