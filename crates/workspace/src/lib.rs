@@ -1,1 +1,56 @@
-//! Internal to Muleteer: worktrees, scratch copies and changed files
+//! Internal to Muleteer: worktrees, scratch copies and changed files.
+
+mod checkout;
+mod git;
+mod listing;
+mod repository;
+mod scratch;
+mod snapshot;
+mod tracker;
+
+use std::path::Path;
+use std::{io, panic};
+
+pub use checkout::Checkout;
+pub use git::{Git, REPOSITORY_VARIABLES};
+pub use listing::walk;
+use muleteer_core::{Fault, FaultKind, Place};
+pub use scratch::Scratch;
+pub use tracker::{Tracker, Trees};
+
+/// The project that `cwd` is in: the nearest folder with a `.git`, or else `cwd` itself.
+pub fn locate(cwd: &Path) -> io::Result<Place> {
+    let cwd = cwd.canonicalize()?;
+    let root = cwd.ancestors().find(|folder| has_git(folder)).unwrap_or(&cwd).to_owned();
+    Ok(Place { root, cwd })
+}
+
+fn has_git(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
+/// The counterpart of `place` in a copy of its tree at `root`.
+fn relocate(place: &Place, root: &Path) -> Result<Place, Fault> {
+    let mut cwd = root.to_owned();
+    cwd.extend(place.cwd.strip_prefix(&place.root).into_iter().flatten());
+    // An empty, untracked or ignored folder is in no copy.
+    std::fs::create_dir_all(&cwd).map_err(cannot("create", &cwd))?;
+    Ok(Place { root: root.to_owned(), cwd })
+}
+
+fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
+    move |error| {
+        Fault::new(FaultKind::Workspace, format!("cannot {verb} {}: {error}", path.display()))
+            .hint("check the folder's permissions and the free space on its disk")
+    }
+}
+
+/// Runs `work` off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,82 @@
+//! The git program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use muleteer_core::{Fault, FaultKind};
+use tokio::process::Command;
+
+/// Variables that point git at one repository, wherever it runs. Git sets them for its hooks, and
+/// passed on they would lead a command in a worktree or a scratch copy back to the original.
+pub const REPOSITORY_VARIABLES: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+];
+
+/// Runs git with a given environment and no other.
+#[derive(Clone)]
+pub struct Git {
+    environment: Arc<[(OsString, OsString)]>,
+}
+
+impl Git {
+    /// Git is looked for on the `PATH` of `environment`.
+    pub fn new(environment: Arc<[(OsString, OsString)]>) -> Self {
+        Self { environment }
+    }
+
+    /// What git printed, without its last line break.
+    pub(crate) async fn run(
+        &self,
+        folder: &Path,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<Vec<u8>, Fault> {
+        let mut command = Command::new("git");
+        command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
+        command
+            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
+            .arg(folder);
+        let output = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await;
+        let mut output = output.map_err(|error| {
+            Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
+                .hint("install git, or put it on PATH")
+        })?;
+        if !output.status.success() {
+            let verb = arguments.first().map(AsRef::as_ref).unwrap_or_default().display();
+            let said = String::from_utf8_lossy(&output.stderr);
+            let message = format!("`git {verb}` failed in {}: {}", folder.display(), said.trim());
+            return Err(Fault::new(FaultKind::Workspace, message)
+                .hint("run `git status` there, and mend what it reports"));
+        }
+        output.stdout.pop_if(|byte| *byte == b'\n');
+        Ok(output.stdout)
+    }
+
+    pub(crate) async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
+        Ok(String::from_utf8_lossy(&self.run(folder, arguments).await?).into_owned())
+    }
+
+    /// The absolute path that `git rev-parse` gives for `option`.
+    pub(crate) async fn path(&self, folder: &Path, option: &str) -> Result<PathBuf, Fault> {
+        let path = folder.join(OsString::from_vec(self.run(folder, &["rev-parse", option]).await?));
+        path.canonicalize().map_err(crate::cannot("find", &path))
+    }
+
+    /// The commit that `name` stands for, if any.
+    pub(crate) async fn commit(&self, folder: &Path, name: &str) -> Option<String> {
+        self.text(folder, &["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")])
+            .await
+            .ok()
+    }
+}

@@ -1,0 +1,175 @@
+//! A repository's list of worktrees and branches, which only one process at a time may change.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use muleteer_core::{Fault, FaultKind};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::{Git, cannot, has_git};
+
+pub(crate) struct Repository {
+    pub(crate) git: Git,
+    pub(crate) root: PathBuf,
+    /// The `.git` folder that all its worktrees share.
+    pub(crate) common: PathBuf,
+}
+
+/// The right to add and remove worktrees. Git itself fails on meeting one that is half made.
+pub(crate) struct Locked<'a> {
+    repository: &'a Repository,
+    _among_processes: File,
+    _among_steps: MutexGuard<'static, ()>,
+}
+
+impl Repository {
+    pub(crate) async fn open(git: &Git, root: &Path) -> Result<Self, Fault> {
+        if !has_git(root) {
+            let message = format!(
+                "the step asks for a worktree, but {} is not a git repository",
+                root.display()
+            );
+            let hint = "run `git init` and make a commit, or remove `isolation: 'worktree'`";
+            return Err(Fault::new(FaultKind::Workspace, message).hint(hint));
+        }
+        Ok(Self {
+            git: git.clone(),
+            root: root.to_owned(),
+            common: git.path(root, "--git-common-dir").await?,
+        })
+    }
+
+    pub(crate) async fn head(&self) -> Result<String, Fault> {
+        self.git.commit(&self.root, "HEAD").await.ok_or_else(|| {
+            let message = format!(
+                "the step asks for a worktree, but {} has no commit yet",
+                self.root.display()
+            );
+            Fault::new(FaultKind::Workspace, message)
+                .hint("make a first commit, or remove `isolation: 'worktree'`")
+        })
+    }
+
+    pub(crate) async fn tip(&self, branch: &str) -> Option<String> {
+        self.git.commit(&self.root, &format!("refs/heads/{branch}")).await
+    }
+
+    pub(crate) async fn lock(&self) -> Result<Locked<'_>, Fault> {
+        // Steps queue here, so that only one of them polls the file.
+        static QUEUE: Mutex<()> = Mutex::const_new(());
+        let turn = QUEUE.lock().await;
+        let path = self.common.join("muleteer.lock");
+        let file = File::create(&path).map_err(cannot("create", &path))?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => {
+                    return Ok(Locked {
+                        repository: self,
+                        _among_processes: file,
+                        _among_steps: turn,
+                    });
+                }
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
+                Err(TryLockError::Error(error)) => return Err(cannot("lock", &path)(error)),
+            }
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// The name nearest to `wanted` that a new branch can have.
+    pub(crate) async fn free_branch(&self, wanted: &str) -> Result<String, Fault> {
+        let Repository { git, root, .. } = self.repository;
+        let branches =
+            git.text(root, &["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]).await?;
+        Ok(free_name(wanted, &branches))
+    }
+
+    /// Makes a worktree with no files yet, on a new branch.
+    pub(crate) async fn add(&self, folder: &Path, branch: &str, commit: &str) -> Result<(), Fault> {
+        // The user may have deleted an earlier worktree here, without telling git.
+        self.forget(folder)?;
+        let mut arguments =
+            ["worktree", "add", "--quiet", "--no-checkout", "-b", branch].map(OsStr::new).to_vec();
+        arguments.extend([folder.as_os_str(), commit.as_ref()]);
+        self.repository.git.run(&self.repository.root, &arguments).await.map(drop)
+    }
+
+    /// Removes git's record of the worktree at `folder`.
+    ///
+    /// `git worktree remove` refuses one that is half made, and `prune` would take the user's too.
+    pub(crate) fn forget(&self, folder: &Path) -> Result<(), Fault> {
+        for record in
+            fs::read_dir(self.repository.common.join("worktrees")).into_iter().flatten().flatten()
+        {
+            let record = record.path();
+            let Ok(link) = fs::read_to_string(record.join("gitdir")) else { continue };
+            // The link is relative under `worktree.useRelativePaths`, and `folder` may be gone.
+            let link = record.join(link.trim_end_matches('\n'));
+            let parent = link.ancestors().nth(2).and_then(|parent| parent.canonicalize().ok());
+            if parent.as_deref() == folder.parent()
+                && link.parent().and_then(Path::file_name) == folder.file_name()
+            {
+                fs::remove_dir_all(&record).map_err(cannot("remove", &record))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes `branch` if it still points at `commit` and no worktree is on it.
+    pub(crate) async fn drop_branch(&self, branch: &str, commit: &str) {
+        let Repository { git, root, .. } = self.repository;
+        if self.repository.tip(branch).await.as_deref() == Some(commit) {
+            // A branch that stays holds nothing, and only costs the next one a suffix.
+            let _ = git.run(root, &["branch", "--quiet", "-D", branch]).await;
+        }
+    }
+}
+
+/// `wanted` as a valid name that clashes with none of `branches`, which has one a line.
+fn free_name(wanted: &str, branches: &str) -> String {
+    let plain = wanted.replace(|c: char| !c.is_alphanumeric() && !"/_.".contains(c), "-");
+    let plain = plain.replace("..", "-").replace(".lock", "-lock");
+    let parts: Vec<_> = plain
+        .split('/')
+        .map(|part| part.trim_matches(['.', '-']))
+        .filter(|p| !p.is_empty())
+        .collect();
+    let mut stem = if parts.is_empty() { "step".to_owned() } else { parts.join("/") };
+
+    // Branches are files, and perhaps on a disk that ignores case: `a` rules out `A` and `a/b`.
+    let branches = branches.to_lowercase();
+    if branches.lines().any(|branch| {
+        Path::new(&stem.to_lowercase()).parent().is_some_and(|p| p.starts_with(branch))
+    }) {
+        stem = stem.replace('/', "-");
+    }
+    let taken = |name: &str| branches.lines().any(|branch| Path::new(branch).starts_with(name));
+    let (mut name, mut suffix) = (stem.clone(), 1);
+    while taken(&name.to_lowercase()) {
+        suffix += 1;
+        name = format!("{stem}-{suffix}");
+    }
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::free_name;
+
+    #[test]
+    fn finds_a_name_that_git_accepts() {
+        for (wanted, branches, name) in [
+            ("run/fix", "main\nrun/fixes", "run/fix"),
+            ("run/fix", "run/Fix\nrun/fix-2", "run/fix-3"),
+            ("run/fix", "run/fix/more", "run/fix-2"),
+            ("run/fix", "run", "run-fix"),
+            ("-my run//v1.2..x.lock", "", "my-run/v1.2-x-lock"),
+            ("?", "", "step"),
+        ] {
+            assert_eq!(free_name(wanted, branches), name);
+        }
+    }
+}
