@@ -1,0 +1,77 @@
+//! A call's arguments, read with forgiveness for the slips that models make.
+//!
+//! Each reader takes every name that an argument goes by, pi's first. Null counts as absent.
+
+use std::borrow::Cow;
+
+use muleteer_core::text::headline;
+use serde_json::Value;
+
+use crate::job::Result;
+
+pub(crate) const PATH: &[&str] = &["path", "file_path", "filePath"];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Arguments<'a> {
+    /// The tool's name as the model wrote it, which tells whose conventions it follows.
+    pub(crate) called_as: &'a str,
+    pub(crate) object: &'a Value,
+}
+
+impl<'a> Arguments<'a> {
+    pub(crate) fn get(self, names: &[&str]) -> Option<&'a Value> {
+        names.iter().find_map(|name| self.object.get(name).filter(|value| !value.is_null()))
+    }
+
+    /// A text that must be given, though it may be empty.
+    pub(crate) fn text(self, names: &[&str]) -> Result<Cow<'a, str>> {
+        match self.get(names) {
+            Some(Value::String(text)) => Ok(text.into()),
+            Some(scalar @ (Value::Number(_) | Value::Bool(_))) => Ok(scalar.to_string().into()),
+            Some(other) => Err(wrong(names, "a string", other)),
+            None => {
+                Err(format!("`{}` is missing. Call {} again with it.", names[0], self.called_as))
+            }
+        }
+    }
+
+    pub(crate) fn optional_text(self, names: &[&str]) -> Result<Option<Cow<'a, str>>> {
+        self.optional(names).map(|_| self.text(names)).transpose()
+    }
+
+    /// A positive number. Models send zero for "no preference".
+    pub(crate) fn number(self, names: &[&str]) -> Result<Option<f64>> {
+        let Some(value) = self.optional(names) else { return Ok(None) };
+        match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()) {
+            Some(number) if number.is_finite() && number >= 0.0 => {
+                Ok((number > 0.0).then_some(number))
+            }
+            _ => Err(wrong(names, "a positive number", value)),
+        }
+    }
+
+    pub(crate) fn count(self, names: &[&str]) -> Result<Option<usize>> {
+        Ok(self.number(names)?.map(|number| number.ceil() as usize))
+    }
+
+    pub(crate) fn flag(self, names: &[&str]) -> Result<bool> {
+        let Some(value) = self.optional(names) else { return Ok(false) };
+        match value.to_string().trim_matches('"').to_lowercase().as_str() {
+            "true" | "1" => Ok(true),
+            "false" | "0" => Ok(false),
+            _ => Err(wrong(names, "true or false", value)),
+        }
+    }
+
+    fn optional(self, names: &[&str]) -> Option<&'a Value> {
+        self.get(names).filter(|value| *value != "")
+    }
+}
+
+fn wrong(names: &[&str], expected: &str, found: &Value) -> String {
+    format!(
+        "`{}` must be {expected}, not {}. Correct it and call again.",
+        names[0],
+        headline(&found.to_string(), 40)
+    )
+}

@@ -1,0 +1,146 @@
+//! The `bash` tool.
+
+mod capture;
+mod process;
+mod reaper;
+mod shell;
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use muleteer_core::ToolOutput;
+use muleteer_gate::Action;
+use serde_json::json;
+
+use self::capture::Capture;
+pub(crate) use self::shell::Shell;
+use crate::arguments::Arguments;
+use crate::job::{Context, Job, Result, Tool};
+
+const DEFAULT_SECONDS: f64 = 300.0;
+const MAX_SECONDS: f64 = 7_200.0;
+
+pub(crate) static TOOL: Tool = Tool {
+    name: "bash",
+    aliases: &[],
+    description: "Run a command in a new shell in the working directory, with no input or terminal. \
+                  Background processes last until you finish.",
+    parameters: || {
+        json!({ "type": "object", "required": ["command"], "properties": {
+            "command": { "type": "string" },
+            "timeout": { "type": "number", "description": "Seconds, default 300" },
+            "run_in_background": { "type": "boolean", "description": "Return at once, and log to a file" },
+        }})
+    },
+    mutates: true,
+    parse,
+};
+
+struct Bash {
+    command: String,
+    timeout: Duration,
+    background: bool,
+}
+
+fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
+    let command = arguments.text(&["command", "cmd"])?.into_owned();
+    if command.trim().is_empty() {
+        return Err("`command` is empty. Give the command to run.".to_owned());
+    }
+    let seconds = match arguments.number(&["timeout"])? {
+        // Claude Code counts in milliseconds, and models keep that habit under either name.
+        Some(given) if arguments.called_as == "Bash" || given > MAX_SECONDS => given / 1_000.0,
+        given => given.unwrap_or(DEFAULT_SECONDS),
+    };
+    let timeout = Duration::from_secs_f64(seconds.min(MAX_SECONDS));
+    Ok(Box::new(Bash { command, timeout, background: arguments.flag(&["run_in_background"])? }))
+}
+
+#[async_trait]
+impl Job for Bash {
+    fn action(&self) -> Action<'_> {
+        Action::Run(&self.command)
+    }
+
+    fn subject(&self) -> &str {
+        &self.command
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        context.tracker.before_command().await;
+        let ran =
+            if self.background { self.start(&context) } else { self.complete(&context).await };
+        ran.map_err(|error| match error.kind() {
+            io::ErrorKind::ArgumentListTooLong => {
+                "The command is too long. Write it to a file, and run that.".to_owned()
+            }
+            io::ErrorKind::InvalidInput => {
+                r"The command holds a NUL character. Write it as \0 for printf.".to_owned()
+            }
+            _ => format!(
+                "Cannot run a shell in {}: {error}. Try once more, or report it.",
+                context.cwd.display()
+            ),
+        })
+    }
+}
+
+impl Bash {
+    async fn complete(&self, context: &Context) -> io::Result<ToolOutput> {
+        let mut capture = Capture::new(context);
+        let mut record = |chunk: &[u8]| capture.push(chunk);
+        let mut process = context.shell.spawn(&self.command, &context.cwd)?;
+        let ending = match tokio::time::timeout(self.timeout, process.exit(&mut record)).await {
+            Ok(status) => failure(status?),
+            Err(_) => {
+                process.stop(&mut record).await;
+                let seconds = self.timeout.as_secs_f64();
+                Some(format!(
+                    "[Timed out after {seconds} seconds. Raise the timeout, or set run_in_background.]"
+                ))
+            }
+        };
+        process.settle(&mut record).await;
+        tokio::spawn(async move { process.linger(&mut |_: &[u8]| {}).await });
+
+        let output = capture.finish();
+        Ok(match ending {
+            Some(ending) => ToolOutput::error(
+                format!("{}\n{ending}", output.trim_end()).trim_start_matches('\n'),
+            ),
+            None if output.trim().is_empty() => ToolOutput::text("[No output]"),
+            None => ToolOutput::text(output),
+        })
+    }
+
+    fn start(&self, context: &Context) -> io::Result<ToolOutput> {
+        let (mut log, mut redactor) = (context.shell.log(&context.gate)?, context.secrets.stream());
+        let mut process = context.shell.spawn(&self.command, &context.cwd)?;
+        let (path, group) = (log.path.display(), process.group());
+        let told = format!(
+            "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
+        );
+        tokio::spawn(async move {
+            let mut record = |chunk: &[u8]| log.append(&redactor.pass(chunk, false));
+            let status = process.exit(&mut record).await;
+            process.settle(&mut record).await;
+            let ending =
+                status.ok().and_then(failure).unwrap_or_else(|| "[Exit code 0]".to_owned());
+            record(format!("\n{ending}\n").as_bytes());
+            process.linger(&mut record).await;
+        });
+        Ok(ToolOutput::text(told))
+    }
+}
+
+fn failure(status: ExitStatus) -> Option<String> {
+    match status.code() {
+        Some(0) => None,
+        Some(code) => Some(format!("[Exit code {code}]")),
+        None => status.signal().map(|signal| format!("[Ended by signal {signal}]")),
+    }
+}

@@ -1,0 +1,163 @@
+//! Applies edits to a text, and leaves every line that they do not change byte for byte.
+
+use std::ops::Range;
+
+use super::locate::{Found, locate, nearest};
+use crate::job::Result;
+use crate::secrets::{REDACTED, Secrets};
+
+/// One replacement, with `\n` for every line break.
+pub(super) struct Edit {
+    pub(super) old: String,
+    pub(super) new: String,
+    everywhere: bool,
+}
+
+pub(super) struct Edited {
+    pub(super) text: String,
+    pub(super) places: usize,
+    /// Some old text was not quoted exactly.
+    pub(super) forgiven: bool,
+}
+
+struct Patch {
+    range: Range<usize>,
+    text: String,
+    /// Which edit it comes from, counted from 1.
+    edit: usize,
+}
+
+impl Edit {
+    pub(super) fn new(old: &str, new: &str, everywhere: bool) -> Self {
+        let unify = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Self { old: unify(old), new: unify(new), everywhere }
+    }
+
+    fn places(&self, text: &str, secrets: &Secrets) -> Result<(Vec<Found>, bool)> {
+        if self.old.is_empty() {
+            let whole = Found { range: 0..0, indentation: Default::default() };
+            let advice = "oldText is empty. Quote the text to replace, or use write to replace the whole file.";
+            return if text.is_empty() { Ok((vec![whole], false)) } else { Err(advice.to_owned()) };
+        }
+        let (mut found, forgiven) = locate(text, &self.old);
+        if found.is_empty() && self.old.contains(REDACTED) && secrets.are_in(text) {
+            return Err(format!(
+                "{REDACTED} stands for a key that you cannot see. Quote only the text around it."
+            ));
+        }
+        if found.is_empty() {
+            return Err(match nearest(&secrets.redact(text.to_owned()), &self.old) {
+                Some(lines) => format!(
+                    "oldText was not found. Quote the file exactly. The nearest text is:{lines}"
+                ),
+                None => {
+                    "oldText was not found, nor anything like it. Read the file again and quote it."
+                        .to_owned()
+                }
+            });
+        }
+        if found.len() > 1 && !self.everywhere {
+            let line_of =
+                |found: &Found| (text[..found.range.start].matches('\n').count() + 1).to_string();
+            let lines = found.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
+            let (count, more) = (found.len(), if found.len() > 10 { " and more" } else { "" });
+            return Err(format!(
+                "oldText occurs {count} times, at lines {lines}{more}. Quote more of the text around one, or set replaceAll."
+            ));
+        }
+        found.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+        Ok((found, forgiven))
+    }
+
+    /// The new text as it should stand at `found`.
+    fn replacement(&self, text: &str, found: &Found) -> String {
+        let Range { start, end } = found.range;
+        let (old, new): (Vec<_>, Vec<_>) =
+            (self.old.split('\n').collect(), self.new.split('\n').collect());
+        let mut actual: Vec<(&str, &str)> =
+            text[start..end].split_inclusive('\n').map(split_ending).collect();
+        let last_ending = ending_at(text, end);
+        actual.resize(old.len(), ("", ""));
+
+        let mut replacement = String::new();
+        let mut next = 0;
+        for (index, (line, kept)) in new.iter().zip(kept_lines(&old, &new)).enumerate() {
+            let counterpart = kept.unwrap_or(next).min(old.len() - 1);
+            next = counterpart + 1;
+            let (body, ending) = actual[counterpart];
+            match kept {
+                Some(_) => replacement.push_str(body),
+                None => replacement.push_str(&found.indentation.apply(line)),
+            }
+            if index + 1 < new.len() {
+                replacement.push_str(if ending.is_empty() { last_ending } else { ending });
+            }
+        }
+        replacement
+    }
+}
+
+/// Applies `edits`: `in_turn`, or else all to the original.
+pub(super) fn apply(
+    text: &str,
+    edits: &[Edit],
+    in_turn: bool,
+    secrets: &Secrets,
+) -> Result<Edited> {
+    let mut edited = Edited { text: text.to_owned(), places: 0, forgiven: false };
+    let mut patches = Vec::new();
+    for (number, edit) in (1..).zip(edits) {
+        let (found, forgiven) =
+            edit.places(&edited.text, secrets).map_err(|reason| match edits.len() {
+                1 => reason,
+                count => format!("Edit {number} of {count}: {reason}"),
+            })?;
+        edited.places += found.len();
+        edited.forgiven |= forgiven;
+        for found in found {
+            patches.push(Patch {
+                text: edit.replacement(&edited.text, &found),
+                range: found.range,
+                edit: number,
+            });
+        }
+        if in_turn || number == edits.len() {
+            edited.text = patched(&edited.text, std::mem::take(&mut patches))?;
+        }
+    }
+    Ok(edited)
+}
+
+fn patched(text: &str, mut patches: Vec<Patch>) -> Result<String> {
+    patches.sort_by_key(|patch| patch.range.start);
+    if let Some([a, b]) = patches.array_windows().find(|[a, b]| b.range.start < a.range.end) {
+        return Err(format!("Edits {} and {} overlap. Merge them into one.", a.edit, b.edit));
+    }
+    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    for patch in patches {
+        result.extend([&text[done..patch.range.start], &patch.text]);
+        done = patch.range.end;
+    }
+    Ok(result + &text[done..])
+}
+
+/// For each line of `new`, the line of `old` that it merely repeats.
+fn kept_lines(old: &[&str], new: &[&str]) -> Vec<Option<usize>> {
+    let mut kept = vec![None; new.len()];
+    for step in similar::capture_diff_slices(similar::Algorithm::Myers, old, new) {
+        if let (similar::DiffTag::Equal, old, new) = step.as_tag_tuple() {
+            old.zip(new).for_each(|(old, new)| kept[new] = Some(old));
+        }
+    }
+    kept
+}
+
+fn split_ending(line: &str) -> (&str, &str) {
+    line.split_at(line.lines().next().map_or(0, str::len))
+}
+
+/// How the line at `offset` ends, or the one before if it is the last.
+fn ending_at(text: &str, offset: usize) -> &'static str {
+    let newline = text[offset..].find('\n').map(|at| offset + at).or_else(|| text.rfind('\n'));
+    if newline.is_some_and(|newline| text[..newline].ends_with('\r')) { "\r\n" } else { "\n" }
+}

@@ -1,0 +1,104 @@
+//! What every tool implements, and what it is given to work with.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::ToolOutput;
+use muleteer_gate::{Action, Gate};
+use muleteer_workspace::Tracker;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::arguments::Arguments;
+use crate::bash::Shell;
+use crate::secrets::Secrets;
+
+/// An error is a text for the model: what went wrong, and what to do instead.
+pub(crate) type Result<T> = std::result::Result<T, String>;
+
+/// How many bytes of a file or a search one call shows.
+pub(crate) const MAX_OUTPUT: usize = 50 << 10;
+
+/// A row of the catalog.
+pub(crate) struct Tool {
+    pub(crate) name: &'static str,
+    /// Claude Code's names for it, where they differ by more than case.
+    pub(crate) aliases: &'static [&'static str],
+    pub(crate) description: &'static str,
+    pub(crate) parameters: fn() -> Value,
+    /// It may change files.
+    pub(crate) mutates: bool,
+    pub(crate) parse: fn(Arguments<'_>, &Context) -> Result<Box<dyn Job>>,
+}
+
+/// One call, parsed and not yet run.
+#[async_trait]
+pub(crate) trait Job: Send + Sync {
+    /// What the gate must allow.
+    fn action(&self) -> Action<'_>;
+
+    /// The path, the pattern or the command, for the user to see.
+    fn subject(&self) -> &str;
+
+    /// Does the work. Dropping the future stops it.
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput>;
+}
+
+/// What the jobs of one attempt share.
+pub(crate) struct Context {
+    pub(crate) cwd: PathBuf,
+    pub(crate) gate: Gate,
+    pub(crate) secrets: Secrets,
+    pub(crate) shell: Shell,
+    pub(crate) tracker: Arc<Tracker>,
+}
+
+/// A path that a model named.
+pub(crate) struct Target {
+    /// As the model wrote it.
+    pub(crate) given: String,
+    /// Where it leads.
+    pub(crate) real: PathBuf,
+}
+
+impl Context {
+    /// Resolves `given` from the working directory, or from home if it starts with `~`.
+    pub(crate) fn target(&self, given: &str) -> Result<Target> {
+        if given.is_empty() || given.contains('\0') {
+            return Err(format!(
+                "{given:?} is not a path. Give one, absolute or relative to {}.",
+                self.cwd.display()
+            ));
+        }
+        let path = match Path::new(given).strip_prefix("~").ok().zip(self.shell.variable("HOME")) {
+            Some((rest, home)) => Path::new(home).join(rest),
+            None => self.cwd.join(given),
+        };
+        match muleteer_gate::resolve(&path) {
+            Ok(real) => Ok(Target { given: given.to_owned(), real }),
+            Err(error) => Err(format!("Cannot reach {given}: {error}. Use another path.")),
+        }
+    }
+
+    /// The shortest name under which the model can ask for `path` again.
+    pub(crate) fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.cwd).unwrap_or(path).to_string_lossy().into_owned()
+    }
+}
+
+/// Runs `work` off the async threads. Its token is cancelled once nobody waits for the result.
+pub(crate) async fn blocking(
+    work: impl FnOnce(&CancellationToken) -> Result<ToolOutput> + Send + 'static,
+) -> Result<ToolOutput> {
+    // Otherwise a thousand steps that read at once would start hundreds of threads.
+    static THREADS: Semaphore = Semaphore::const_new(32);
+    let _thread = THREADS.acquire().await;
+    let abandoned = CancellationToken::new();
+    let _on_drop = abandoned.clone().drop_guard();
+    let done = tokio::task::spawn_blocking(move || work(&abandoned)).await;
+    done.unwrap_or_else(|error| {
+        Err(format!("The tool failed inside Muleteer ({error}). Try another way."))
+    })
+}

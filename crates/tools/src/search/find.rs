@@ -1,0 +1,87 @@
+//! The `find` tool.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::ToolOutput;
+use muleteer_gate::Action;
+use serde_json::json;
+
+use super::{Glob, Page, marked, start, walk};
+use crate::arguments::Arguments;
+use crate::job::{Context, Job, Result, Target, Tool, blocking};
+
+pub(crate) static TOOL: Tool = Tool {
+    name: "find",
+    aliases: &["Glob"],
+    description: "Find files by glob: *.rs matches names at any depth, src/**/*.rs matches paths. Skips ignored files.",
+    parameters: || {
+        json!({ "type": "object", "required": ["pattern"], "properties": {
+            "pattern": { "type": "string" },
+            "path": { "type": "string" },
+            "limit": { "type": "integer", "description": "Default 1000" },
+            "offset": { "type": "integer" },
+        }})
+    },
+    mutates: false,
+    parse,
+};
+
+const NOTHING: &str = "No files match. Ignored folders are searched only when `path` names them.";
+
+struct Find {
+    pattern: String,
+    base: Target,
+    glob: Glob,
+    /// The pattern's own folders, where the walk starts, may not exist.
+    narrowed: bool,
+    page: Page,
+}
+
+fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+    let pattern = arguments.text(&["pattern", "glob"])?.into_owned();
+    let mut base = start(arguments, context)?;
+    // Starting at the pattern's plain folders serves `/absolute/*` and `../*`, and shows the gate the true place.
+    let plain =
+        pattern.trim_end_matches('/').split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    let (folders, rest) = pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1));
+    let narrowed = !folders.is_empty() && base.real.is_dir();
+    if narrowed {
+        let joined = format!("{}/{folders}", base.given);
+        base = context.target(if folders.starts_with(['/', '~']) { folders } else { &joined })?;
+    }
+    let glob = Glob::new(&if narrowed { format!("./{rest}") } else { pattern.clone() })?;
+    Ok(Box::new(Find { pattern, base, glob, narrowed, page: Page::new(arguments, 1_000)? }))
+}
+
+#[async_trait]
+impl Job for Find {
+    fn action(&self) -> Action<'_> {
+        Action::Read(&self.base.real)
+    }
+
+    fn subject(&self) -> &str {
+        &self.pattern
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        let Self { base, glob, narrowed, mut page, .. } = *self;
+        blocking(move |abandoned| {
+            if narrowed && !base.real.exists() {
+                return Ok(ToolOutput::text(format!(
+                    "No files match: {} does not exist.",
+                    context.name_of(&base.real)
+                )));
+            }
+            page.fill(&walk(&base)?, &context, abandoned, |page, entry| {
+                if (entry.depth() > 0 || entry.path().is_file())
+                    && glob.matches(entry.path(), &base.real)
+                {
+                    let _ = page.add(&marked(context.name_of(entry.path()), entry));
+                }
+            });
+            Ok(page.finish(NOTHING))
+        })
+        .await
+    }
+}

@@ -1,0 +1,144 @@
+//! Keeps keys out of what a model sees.
+//!
+//! Redact before cutting a text short: half a key is no longer recognised.
+
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
+
+pub(crate) const REDACTED: &str = "[redacted]";
+
+/// A shorter key is a placeholder for a local server, such as `none`, and an ordinary word.
+const MIN_LENGTH: usize = 8;
+
+#[derive(Clone)]
+pub(crate) struct Secrets(Arc<[SecretString]>);
+
+/// Redacts a stream, in which a secret may straddle two chunks.
+pub(crate) struct Redactor {
+    secrets: Secrets,
+    /// The end of the last chunk, which the next may complete to a secret.
+    held: Vec<u8>,
+}
+
+/// A reader with no secret in it.
+pub(crate) struct Redacted<R> {
+    source: R,
+    redactor: Redactor,
+    ready: io::Cursor<Vec<u8>>,
+}
+
+impl Secrets {
+    pub(crate) fn new(secrets: Arc<[SecretString]>) -> Self {
+        Self(secrets)
+    }
+
+    pub(crate) fn are_in(&self, text: &str) -> bool {
+        self.values().any(|secret| text.contains(secret))
+    }
+
+    pub(crate) fn redact(&self, text: String) -> String {
+        if !self.are_in(&text) {
+            return text;
+        }
+        String::from_utf8_lossy(&self.stream().pass(text.as_bytes(), true)).into_owned()
+    }
+
+    pub(crate) fn stream(&self) -> Redactor {
+        Redactor { secrets: self.clone(), held: Vec::new() }
+    }
+
+    pub(crate) fn reader<R: BufRead>(&self, source: R) -> Redacted<R> {
+        Redacted { source, redactor: self.stream(), ready: io::Cursor::default() }
+    }
+
+    fn values(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .map(|secret| secret.expose_secret().trim())
+            .filter(|secret| secret.len() >= MIN_LENGTH)
+    }
+}
+
+impl Redactor {
+    /// What can be shown of the stream so far. After the `last` chunk nothing is held back.
+    pub(crate) fn pass(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
+        let secrets: Vec<&[u8]> = self.secrets.values().map(str::as_bytes).collect();
+        if secrets.is_empty() {
+            return chunk.to_vec();
+        }
+        let mut starts_one = [false; 256];
+        for secret in &secrets {
+            starts_one[usize::from(secret[0])] = true;
+        }
+
+        self.held.extend_from_slice(chunk);
+        let (mut rest, mut clean) = (self.held.as_slice(), Vec::with_capacity(self.held.len()));
+        loop {
+            let plain =
+                rest.iter().position(|&byte| starts_one[usize::from(byte)]).unwrap_or(rest.len());
+            clean.extend_from_slice(&rest[..plain]);
+            rest = &rest[plain..];
+            let undecided = !last
+                && secrets
+                    .iter()
+                    .any(|secret| secret.len() > rest.len() && secret.starts_with(rest));
+            if rest.is_empty() || undecided {
+                break;
+            }
+            let found = secrets
+                .iter()
+                .filter(|secret| rest.starts_with(secret))
+                .map(|secret| secret.len())
+                .max();
+            clean.extend_from_slice(if found.is_some() { REDACTED.as_bytes() } else { &rest[..1] });
+            rest = &rest[found.unwrap_or(1)..];
+        }
+        self.held = rest.to_vec();
+        clean
+    }
+}
+
+impl<R: BufRead> BufRead for Redacted<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        let mut ended = false;
+        while !ended && self.ready.fill_buf()?.is_empty() {
+            let chunk = self.source.fill_buf()?;
+            let length = chunk.len();
+            ended = length == 0;
+            self.ready = io::Cursor::new(self.redactor.pass(chunk, ended));
+            self.source.consume(length);
+        }
+        self.ready.fill_buf()
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.ready.consume(amount);
+    }
+}
+
+impl<R: BufRead> Read for Redacted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.ready.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_size_of_chunk_lets_a_secret_through() {
+        let secrets =
+            Secrets::new(["sk-canary", "sk-canary-longer", "none"].map(SecretString::from).into());
+        let text = "none ssk-canary-longer sk-canarysk-canary sk-can";
+        for size in 1..=text.len() {
+            let shown = io::read_to_string(
+                secrets.reader(io::BufReader::with_capacity(size, text.as_bytes())),
+            );
+            assert_eq!(shown.unwrap(), "none s[redacted] [redacted][redacted] sk-can");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The tools as a model calls them, on real files and a real shell.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod bash;
+mod files;
+mod search;
+mod toolbox;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use muleteer_core::{AttemptEvent, Flow, Host, Part, Reply, StepSpec, ToolCall, ToolOutput, Tools};
+use muleteer_gate::{Gate, Scope};
+use muleteer_tools::{Setup, Toolbox};
+use muleteer_workspace::{Git, Tracker, Trees};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::sync::RwLock;
+
+const SECRET: &str = "sk-canary-0123456789";
+
+/// A project and a temporary folder, side by side, and one step's tools.
+struct Bed {
+    tools: Toolbox,
+    root: PathBuf,
+    journal: Arc<Journal>,
+    tracker: Arc<Tracker>,
+    _folder: Option<TempDir>,
+}
+
+#[derive(Default)]
+struct Journal {
+    events: Mutex<Vec<AttemptEvent>>,
+    /// While a test holds this, no event becomes durable.
+    stall: RwLock<()>,
+}
+
+impl Bed {
+    fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    fn with(adjust: impl FnOnce(&mut Setup)) -> Self {
+        let folder = TempDir::new().unwrap();
+        let bed = Self::at(&folder.path().canonicalize().unwrap().join("project"), adjust);
+        Self { _folder: Some(folder), ..bed }
+    }
+
+    fn at(root: &Path, adjust: impl FnOnce(&mut Setup)) -> Self {
+        let temp = root.with_file_name("tmp");
+        for folder in [root, &temp] {
+            fs::create_dir_all(folder).unwrap();
+        }
+        let environment: Arc<[(OsString, OsString)]> = [
+            ("PATH".into(), env!("PATH").into()),
+            ("HOME".into(), root.into()),
+            ("PAGER".into(), "less".into()),
+        ]
+        .into();
+        let (journal, tracker) =
+            (Arc::new(Journal::default()), Trees::new(Git::new(environment.clone())).track(root));
+        let mut setup = Setup {
+            cwd: root.into(),
+            gate: Gate::new(Scope { root: root.into(), temp: vec![temp], ..Scope::default() }),
+            agent: None,
+            schema: None,
+            environment,
+            secrets: [SECRET.into()].into(),
+            tracker: tracker.clone(),
+            host: journal.clone(),
+        };
+        adjust(&mut setup);
+        Self { tools: Toolbox::new(setup), root: root.into(), journal, tracker, _folder: None }
+    }
+
+    fn put(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    fn get(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join(name)).unwrap()
+    }
+
+    fn events(&self) -> Vec<AttemptEvent> {
+        self.journal.events.lock().unwrap().clone()
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> ToolOutput {
+        self.tools
+            .call(&ToolCall { id: "1".into(), name: name.into(), arguments, opaque: Value::Null })
+            .await
+    }
+
+    async fn ok(&self, name: &str, arguments: Value) -> String {
+        text_of(self.call(name, arguments).await, false)
+    }
+
+    async fn error(&self, name: &str, arguments: Value) -> String {
+        text_of(self.call(name, arguments).await, true)
+    }
+
+    async fn sh(&self, command: &str) -> String {
+        self.ok("bash", serde_json::json!({ "command": command })).await
+    }
+}
+
+fn text_of(output: ToolOutput, is_error: bool) -> String {
+    let [Part::Text(text)] = &output.content[..] else { panic!("{output:?}") };
+    assert_eq!(output.is_error, is_error, "{text}");
+    text.clone()
+}
+
+#[track_caller]
+fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+#[async_trait]
+impl Host for Journal {
+    async fn emit(&self, event: AttemptEvent) -> Flow {
+        let _durable = self.stall.read().await;
+        self.events.lock().unwrap().push(event);
+        Flow::Continue
+    }
+
+    async fn spawn(&self, _: StepSpec) -> Reply {
+        unreachable!("no tool spawns a step")
+    }
+
+    async fn cancelled(&self) {
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,172 @@
+use std::sync::Arc;
+
+use muleteer_contract::Schema;
+use muleteer_core::{AgentType, AttemptEvent, Tools};
+use muleteer_tools::{STRUCTURED_OUTPUT, warnings};
+use serde_json::{Value, json};
+
+use crate::{Bed, SECRET, has};
+
+fn agent(tools: Option<&[&str]>, disallowed: &[&str]) -> AgentType {
+    let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+    AgentType {
+        name: "critic".into(),
+        tools: tools.map(owned),
+        disallowed_tools: owned(disallowed),
+        ..AgentType::default()
+    }
+}
+
+fn bed(agent: AgentType, schema: Option<Value>) -> Bed {
+    Bed::with(|setup| {
+        setup.agent = Some(Arc::new(agent));
+        setup.schema = schema.map(|schema| Schema::compile(&schema).unwrap());
+    })
+}
+
+fn offered(bed: &Bed) -> String {
+    bed.tools.specs().iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_specs_are_small() {
+    let bed = bed(agent(None, &[]), Some(json!({ "type": "object" })));
+    assert_eq!(offered(&bed), "read write edit bash grep find ls StructuredOutput");
+    let specs = bed.tools.specs().iter().map(|spec| {
+        let function = json!({ "name": spec.name, "description": spec.description, "parameters": spec.parameters });
+        json!({ "type": "function", "function": function })
+    });
+    let size = Value::from_iter(specs).to_string().len();
+    assert!(size < 3_600, "{size} bytes");
+}
+
+#[test]
+fn an_agent_s_file_narrows_the_tools() {
+    for (agent, names) in [
+        (
+            agent(Some(&["Glob", "Read", "Bash(git diff:*)", "MultiEdit", "WebSearch"]), &[]),
+            "read edit bash find",
+        ),
+        (agent(Some(&["*"]), &["Write", "Edit", "Bash(rm:*)"]), "read grep find ls"),
+        (agent(Some(&[]), &[]), ""),
+        (AgentType { read_only: true, ..agent(Some(&["LS", "Bash", "Write"]), &[]) }, "ls"),
+    ] {
+        assert_eq!(offered(&bed(agent, None)), names);
+    }
+}
+
+#[test]
+fn what_an_agent_will_not_get_is_a_warning() {
+    assert_eq!(
+        warnings(&agent(
+            Some(&["Read", "Bash(*)", "Raed", "mcp__x__y", "Bash(git diff:*)"]),
+            &["WebFetch", "Bash(rm:*)"]
+        )),
+        [
+            "agent `critic` lists the tool `Raed`, which nothing provides, and runs without it; did you mean `read`?",
+            "agent `critic` lists the tool `mcp__x__y`, which nothing provides, and runs without it",
+            "agent `critic` lists `Bash(git diff:*)`; the pattern is not enforced, so it gets all of `Bash`",
+            "agent `critic` disallows `Bash(rm:*)`; the pattern is not enforced, so it loses all of `Bash`",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_cannot_run_says_why_and_records_nothing() {
+    let bed = bed(agent(Some(&["Read", "Write"]), &[]), None);
+    for (name, arguments, said) in [
+        ("bash", json!({ "command": "touch a" }), "no tool named `bash`. Use one of: read, write."),
+        (STRUCTURED_OUTPUT, json!({}), "no tool named"),
+        ("write", json!(r#"{"path": "a", "content": "cut"#), "not a valid JSON object (EOF"),
+        ("write", json!(r#"{"path": "a", "content": ""}"#), "Not run"),
+        ("write", json!({ "path": "a", "content": null }), "`content` is missing"),
+        ("read", json!({ "path": ["a"] }), "`path` must be a string"),
+        ("read", json!({ "path": "a", "offset": -3 }), "`offset` must be a positive number"),
+        ("read", json!({ "path": "a\0" }), "is not a path"),
+    ] {
+        has(&bed.error(name, arguments).await, said);
+    }
+    assert_eq!((bed.events(), bed.root.read_dir().unwrap().count()), (vec![], 0));
+}
+
+#[tokio::test]
+async fn a_tool_runs_only_once_its_event_is_durable() {
+    let bed = Bed::new();
+    let stall = bed.journal.stall.write().await;
+    let release = async {
+        assert!(!bed.root.join("a").exists());
+        drop(stall);
+    };
+    tokio::join!(biased; bed.ok("Write", json!({ "file_path": "a", "content": "x" })), release);
+    assert_eq!(
+        bed.events(),
+        [AttemptEvent::ToolStarted { tool: "write".into(), subject: "a".into(), mutates: true }]
+    );
+    assert_eq!(bed.tracker.finish().await[0].path, "a");
+}
+
+#[tokio::test]
+async fn a_denied_call_is_recorded_and_not_run() {
+    let bed = Bed::new();
+    std::os::unix::fs::symlink("../outside", bed.root.join("link")).unwrap();
+    let told = bed.error("write", json!({ "path": "link", "content": "x" })).await;
+    let [AttemptEvent::Denied { reason, .. }] = &bed.events()[..] else { panic!("{told}") };
+    has(&told, reason);
+    assert!(!bed.root.with_file_name("outside").exists());
+}
+
+#[tokio::test]
+async fn a_read_only_step_is_denied_every_change() {
+    let bed = bed(AgentType { read_only: true, ..agent(None, &[]) }, None);
+    bed.put("a", "old");
+    let arguments = json!({ "path": "a", "content": "new", "oldText": "old", "newText": "new", "command": "rm a" });
+    for tool in ["write", "Edit", "bash"] {
+        has(&bed.error(tool, arguments.clone()).await, "read-only");
+    }
+    assert!(matches!(
+        &bed.events()[..],
+        [AttemptEvent::Denied { .. }, _, AttemptEvent::Denied { .. }]
+    ));
+    assert_eq!(bed.get("a"), "old");
+}
+
+#[tokio::test]
+async fn only_a_valid_answer_ends_the_conversation() {
+    let other = bed(agent(Some(&[]), &[]), Some(json!({ "type": "object" })));
+    let schema = json!({ "type": "object", "required": ["total"], "properties": { "total": { "type": "number" } } });
+    let bed = bed(agent(Some(&[]), &[]), Some(schema.clone()));
+    assert_eq!(bed.tools.specs()[0].parameters, schema);
+    assert_ne!(bed.tools.specs(), other.tools.specs());
+    has(&bed.error(STRUCTURED_OUTPUT, json!({})).await, "total");
+    assert!(bed.call(STRUCTURED_OUTPUT, json!({ "total": 1 })).await.ends_conversation);
+    assert_eq!(bed.events(), []);
+}
+
+#[tokio::test]
+async fn no_part_of_a_secret_is_shown_wherever_the_cut_falls() {
+    let bed = Bed::new();
+    let mut shown = String::new();
+    for padding in [0, 288, 488, (10 << 10) - 12, (50 << 10) - 12] {
+        bed.put("a", format!("{}{SECRET}{}", "x".repeat(padding), "x".repeat(padding * 3)));
+        shown += &bed.ok("read", json!({ "path": "a" })).await;
+        shown += &bed.ok("read", json!({ "path": "a", "column": 2 })).await;
+        shown += &bed.ok("grep", json!({ "pattern": "." })).await;
+        shown += &bed
+            .error("edit", json!({ "path": "a", "oldText": "x".repeat(290) + "?", "newText": "" }))
+            .await;
+        shown += &bed.sh(&format!("cat a # {SECRET}")).await;
+    }
+    has(&shown, "[redacted]");
+    assert!(!format!("{shown}{:?}", bed.events()).contains("canary"));
+}
+
+#[tokio::test]
+async fn a_key_is_not_overwritten_with_its_placeholder() {
+    let bed = Bed::new();
+    bed.put(".env", format!("KEY={SECRET}"));
+    let arguments = json!({ "path": ".env", "content": "KEY=[redacted]", "oldText": "=[redacted]", "newText": "" });
+    for tool in ["write", "edit"] {
+        has(&bed.error(tool, arguments.clone()).await, "a key that you");
+    }
+    has(&bed.get(".env"), SECRET);
+}
