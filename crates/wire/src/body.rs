@@ -1,0 +1,205 @@
+//! Reads a response into a draft, within limits on time and size.
+
+use std::io;
+use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use muleteer_core::{Api, FaultKind};
+use reqwest::header::HeaderMap;
+use reqwest::{Response, StatusCode};
+use sse_stream::{Sse, SseByteStream};
+use tokio::time::{Instant, timeout};
+
+use crate::draft::{Draft, MAX_BYTES};
+use crate::fault::Problem;
+use crate::{completions, messages};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// How long to wait for the rest, once the status or the reason for stopping has told us the outcome.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// How long to wait for the body's end after its final event. Only a body that has ended frees its connection.
+const DRAIN: Duration = Duration::from_millis(100);
+
+pub(crate) struct Head {
+    status: StatusCode,
+    pub(crate) headers: HeaderMap,
+}
+
+/// The bytes of a body, in whatever pieces they come.
+pub(crate) trait Body: Stream<Item = io::Result<Bytes>> {}
+
+impl<S: Stream<Item = io::Result<Bytes>>> Body for S {}
+
+pub(crate) fn split(mut response: Response) -> (Head, impl Body) {
+    let head = Head { status: response.status(), headers: std::mem::take(response.headers_mut()) };
+    (head, response.bytes_stream().map_err(|error| io::Error::other(error.without_url())))
+}
+
+/// Succeeds when no more will come. [`Draft::finish`] then says whether it was enough.
+pub(crate) async fn read(
+    head: &Head,
+    body: impl Body,
+    draft: &mut Draft<'_>,
+    idle: Duration,
+) -> Result<(), Problem> {
+    let mut body = pin!(body);
+    if !head.status.is_success() {
+        let mut bytes = Vec::new();
+        // The status alone will do if the body does not come.
+        let _ = collect(body, &mut bytes, MAX_ERROR_BYTES, idle.min(GRACE)).await;
+        return Err(Problem::reported(head.status.as_u16(), &String::from_utf8_lossy(&bytes)));
+    }
+
+    // Gateways mislabel both forms, so the first byte decides. Some send blank lines until they have an answer.
+    let first = timeout(idle, async {
+        loop {
+            match body.try_next().await {
+                Ok(Some(chunk)) if chunk.trim_ascii().is_empty() => {}
+                other => break other,
+            }
+        }
+    });
+    let first = first
+        .await
+        .map_err(|_| Problem::idle(idle))?
+        .map_err(broken)?
+        .ok_or_else(Problem::empty)?;
+    let is_document = matches!(first.trim_ascii_start(), [b'{' | b'[' | b'<', ..]);
+    let body = stream::iter([Ok(first)]).chain(body);
+    if is_document { document(body, draft, idle).await } else { events(body, draft, idle).await }
+}
+
+/// The reply of a gateway that does not stream.
+async fn document(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Result<(), Problem> {
+    let mut bytes = Vec::new();
+    collect(body, &mut bytes, MAX_BYTES, idle).await?;
+    let text = String::from_utf8_lossy(&bytes);
+    // Gemini wraps its errors in a list.
+    if text.trim_start().starts_with('[') {
+        return Err(Problem::reported(200, &text));
+    }
+    absorb(draft, &text)?;
+    draft.ended = true;
+    if draft.is_oversized() { Err(oversized()) } else { Ok(()) }
+}
+
+async fn collect(
+    body: impl Body,
+    bytes: &mut Vec<u8>,
+    limit: usize,
+    idle: Duration,
+) -> Result<(), Problem> {
+    let mut body = pin!(body);
+    let mut patience = Patience::new(idle);
+    while let Some(chunk) = patience.wait(body.try_next()).await?.map_err(broken)? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > limit {
+            return Err(oversized());
+        }
+        if !chunk.trim_ascii().is_empty() {
+            patience = Patience::new(idle);
+        }
+    }
+    Ok(())
+}
+
+async fn events(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Result<(), Problem> {
+    // The parser holds an event until it ends, however long that is.
+    let unparsed = AtomicUsize::new(0);
+    let bounded = body.map(|chunk| match chunk {
+        Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > MAX_BYTES => {
+            Err(io::ErrorKind::FileTooLarge.into())
+        }
+        other => other,
+    });
+    // Some servers leave out the blank line that ends their last event.
+    let mut events =
+        pin!(SseByteStream::new(bounded.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))));
+
+    let mut patience = Patience::new(idle);
+    let mut heard = false;
+    while !draft.ended {
+        let before = (draft.size, draft.stop.is_some());
+        let step = match patience.wait(events.next()).await {
+            Ok(Some(Ok(event))) => absorb_event(draft, &event),
+            Ok(Some(Err(_))) if unparsed.load(Relaxed) > MAX_BYTES => Err(oversized()),
+            Ok(Some(Err(error))) => Err(broken(error)),
+            Ok(None) => return if heard { Ok(()) } else { Err(Problem::empty()) },
+            Err(problem) => Err(problem),
+        };
+        match step {
+            Ok(had_data) => heard |= had_data,
+            // The turn is whole, and at most its count of tokens is lost.
+            Err(problem) if draft.stop.is_some() && !problem.is_reported() => return Ok(()),
+            Err(problem) => return Err(problem),
+        }
+        if draft.is_oversized() {
+            return Err(oversized());
+        }
+        unparsed.store(0, Relaxed);
+        if before != (draft.size, draft.stop.is_some()) {
+            patience = Patience::new(if draft.stop.is_some() { idle.min(GRACE) } else { idle });
+        }
+    }
+    let _ = timeout(DRAIN, async { while events.next().await.is_some() {} }).await;
+    Ok(())
+}
+
+/// Gives whether the event had data.
+fn absorb_event(draft: &mut Draft<'_>, event: &Sse) -> Result<bool, Problem> {
+    let is_word = |data: &str| {
+        data.len() < 32 && data.chars().all(|c| c.is_ascii_alphabetic() || "-_ ".contains(c))
+    };
+    match event.data.as_deref().unwrap_or_default().trim() {
+        data if event.event.as_deref() == Some("error") => {
+            return Err(Problem::reported(200, data));
+        }
+        "[DONE]" => draft.ended = true,
+        // A keep-alive, perhaps one that a proxy has wrapped as data.
+        data if data.starts_with(':') || is_word(data) => return Ok(false),
+        data => absorb(draft, data)?,
+    }
+    Ok(true)
+}
+
+fn absorb(draft: &mut Draft<'_>, data: &str) -> Result<(), Problem> {
+    match draft.model.api {
+        Api::Messages => messages::absorb(draft, data),
+        Api::Completions => completions::absorb(draft, data),
+    }
+}
+
+/// The time that is left for the next sign of progress.
+struct Patience {
+    since: Instant,
+    limit: Duration,
+}
+
+impl Patience {
+    fn new(limit: Duration) -> Self {
+        Self { since: Instant::now(), limit }
+    }
+
+    async fn wait<T>(&self, next: impl Future<Output = T>) -> Result<T, Problem> {
+        let idle = || Problem::idle(self.limit);
+        timeout(self.limit.checked_sub(self.since.elapsed()).ok_or_else(idle)?, next)
+            .await
+            .map_err(|_| idle())
+    }
+}
+
+fn broken(error: impl std::error::Error) -> Problem {
+    Problem::cut().caused_by(&error)
+}
+
+fn oversized() -> Problem {
+    Problem::new(
+        FaultKind::CutStream,
+        format!("sent a reply that is too large (the limit is {} MiB)", MAX_BYTES >> 20),
+    )
+}

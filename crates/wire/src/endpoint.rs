@@ -1,0 +1,119 @@
+//! Where a request goes, and the headers that go with it.
+
+use std::net::IpAddr;
+
+use muleteer_core::{Api, Auth, FaultKind, Model};
+use reqwest::Url;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use secrecy::ExposeSecret;
+
+use crate::fault::Problem;
+
+/// The base URL, with `/v1` unless it has a version of its own, and then the protocol's path.
+pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
+    let Some(mut url) =
+        Url::parse(&model.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    else {
+        return Err(Problem::new(
+            FaultKind::Settings,
+            "has a `base_url` that is not an http or https URL",
+        ));
+    };
+    let base = url.path().trim_end_matches('/');
+    let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
+    let (operation, versioned) = match model.api {
+        // Anthropic's own clients always add `/v1`, so gateways expect it even after a path such as `/v1/acme`.
+        Api::Messages => ("/messages", base.rsplit('/').next().is_some_and(is_version)),
+        // Azure gives its version in the query.
+        Api::Completions => (
+            "/chat/completions",
+            base.split('/').any(|part| is_version(part) || part == "deployments"),
+        ),
+    };
+    let path = match base {
+        whole if whole.ends_with(operation) => whole.to_owned(),
+        base if versioned => format!("{base}{operation}"),
+        base => format!("{base}/v1{operation}"),
+    };
+    url.set_path(&path);
+    Ok(url)
+}
+
+/// The URL without its user or its query, which may hold keys.
+pub(crate) fn shown(model: &Model) -> String {
+    url(model).map(|url| url.origin().ascii_serialization() + url.path()).unwrap_or_default()
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+    }
+}
+
+pub(crate) fn headers(model: &Model) -> Result<HeaderMap, Problem> {
+    let mut headers = HeaderMap::with_capacity(3 + model.headers.len());
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if model.api == Api::Messages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    if let Some(credential) = &model.credential {
+        let key = credential.key.expose_secret().trim();
+        let (name, value) = match credential.auth {
+            Auth::Bearer => (AUTHORIZATION, secret(&format!("Bearer {key}"))),
+            Auth::XApiKey => (HeaderName::from_static("x-api-key"), secret(key)),
+        };
+        let unfit = || {
+            Problem::new(
+                FaultKind::Authentication,
+                "cannot be sent a key that has a control character",
+            )
+        };
+        headers.insert(name, value.ok_or_else(unfit)?);
+    }
+    for (name, value) in &model.headers {
+        let unfit = || {
+            Problem::new(
+                FaultKind::Settings,
+                format!("has a header `{name}` that HTTP cannot carry"),
+            )
+        };
+        let (name, value) = HeaderName::try_from(name)
+            .ok()
+            .zip(secret(value.expose_secret().trim()))
+            .ok_or_else(unfit)?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn secret(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knows_loopback_by_address_and_by_name() {
+        let loopback = |host| is_loopback(&Url::parse(&format!("http://{host}:1")).unwrap());
+        for host in [
+            "127.0.0.1",
+            "127.9.9.9",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+            "0.0.0.0",
+            "LOCALHOST",
+            "a.localhost.",
+        ] {
+            assert!(loopback(host), "{host}");
+        }
+        for host in ["192.0.2.1", "localhost.example", "127.0.0.1.example", "notlocalhost"] {
+            assert!(!loopback(host), "{host}");
+        }
+    }
+}

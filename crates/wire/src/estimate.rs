@@ -1,0 +1,47 @@
+//! Rough counts of tokens, for where the server has given none.
+
+use muleteer_core::{Block, Message, Model, Part};
+
+use crate::Request;
+
+const BYTES_PER_TOKEN: usize = 4;
+
+/// Providers scale a large image down to about this many tokens.
+const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
+
+/// With less room than this, an overflow and the compaction that follows are better than a stub of a reply.
+const LEAST_ROOM: u64 = 4_096;
+
+pub(crate) fn tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+pub(crate) fn input(request: Request<'_>) -> u64 {
+    let tools =
+        request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+    tokens(request.system.len() + tools.chain(request.messages.iter().map(bytes)).sum::<usize>())
+}
+
+/// Lowers a limit on output to what the window has left, since many servers refuse a request for more.
+pub(crate) fn fitted(limit: u64, model: &Model, request: Request<'_>) -> u64 {
+    let Some(window) = model.context_window else { return limit };
+    // Code takes more tokens than prose does.
+    let room = window.saturating_sub(input(request) * 4 / 3);
+    limit.min(room.max(LEAST_ROOM.min(window.div_ceil(4))))
+}
+
+fn bytes(message: &Message) -> usize {
+    let block = |block: &Block| match block {
+        Block::Text(text) | Block::Thinking { text, .. } => text.len(),
+        Block::Call(call) => call.name.len() + call.arguments.to_string().len(),
+    };
+    let part = |part: &Part| match part {
+        Part::Text(text) => text.len(),
+        Part::Image { .. } => IMAGE_BYTES,
+    };
+    match message {
+        Message::User(text) => text.len(),
+        Message::Assistant(turn) => turn.blocks.iter().map(block).sum(),
+        Message::Tool(result) => result.content.iter().map(part).sum(),
+    }
+}

@@ -1,0 +1,205 @@
+//! From what went wrong to a fault that a user can act on.
+
+mod classify;
+mod wait;
+
+use std::error::Error;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muleteer_core::text::headline;
+use muleteer_core::{Fault, FaultKind, Model};
+use reqwest::header::{HeaderMap, LOCATION};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use crate::endpoint;
+
+/// How many characters of a server's words are shown.
+const MAX_WORDS: usize = 500;
+
+/// Anything shorter is a stand-in for a key, and would match ordinary words.
+const MIN_SECRET_LENGTH: usize = 4;
+
+const REQUEST_ID_HEADERS: [&str; 4] = ["request-id", "x-request-id", "x-amzn-requestid", "cf-ray"];
+
+/// A classified failure that does not yet name its model.
+pub(crate) struct Problem {
+    kind: FaultKind,
+    /// What the model did, to follow its name.
+    what: String,
+    /// From the server or a library, so neither bounded nor free of keys.
+    words: String,
+    /// The status and the error's fields, if the server itself reported it.
+    report: Option<Box<(u16, Value)>>,
+}
+
+impl Problem {
+    pub(crate) fn new(kind: FaultKind, what: impl Into<String>) -> Self {
+        Self { kind, what: what.into(), words: String::new(), report: None }
+    }
+
+    pub(crate) fn cut() -> Self {
+        Self::new(FaultKind::CutStream, "broke off its reply")
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self::new(FaultKind::EmptyReply, "sent an empty reply")
+    }
+
+    pub(crate) fn idle(limit: Duration) -> Self {
+        Self::new(FaultKind::Timeout, format!("made no progress for {limit:?}"))
+    }
+
+    pub(crate) fn undecodable(data: &str, error: &serde_json::Error) -> Self {
+        if error.is_eof() {
+            Self::cut()
+        } else if error.is_data()
+            && serde_json::from_str::<Value>(data).is_ok_and(|value| classify::is_error(&value))
+        {
+            Self::reported(200, data)
+        } else {
+            Self::new(FaultKind::CutStream, "sent a reply that is not in its protocol").saying(data)
+        }
+    }
+
+    /// An error in the server's own words, under any status. `body` need not be JSON.
+    pub(crate) fn reported(status: u16, body: &str) -> Self {
+        let error = classify::error_in(body);
+        let words = classify::words(&error, body);
+        let what = if status == 200 {
+            "sent an error inside HTTP 200".into()
+        } else {
+            format!("answered HTTP {status}")
+        };
+        Self {
+            kind: classify::kind(status, &error, &words),
+            what,
+            words,
+            report: Some(Box::new((status, error))),
+        }
+    }
+
+    #[must_use]
+    pub(crate) fn saying(mut self, words: &str) -> Self {
+        self.words.push_str(words);
+        self
+    }
+
+    /// Quotes the deepest cause, which is the one that names what happened.
+    #[must_use]
+    pub(crate) fn caused_by(self, mut error: &dyn Error) -> Self {
+        while let Some(cause) = error.source() {
+            error = cause;
+        }
+        self.saying(&error.to_string())
+    }
+
+    pub(crate) fn is_reported(&self) -> bool {
+        self.report.is_some()
+    }
+
+    /// `headers` are the response's, if there was one.
+    pub(crate) fn fault(self, model: &Model, headers: &HeaderMap) -> Fault {
+        let mut message = format!("{} {}", model.name(), self.what);
+        if self.kind == FaultKind::Authentication {
+            message += &match &model.credential {
+                Some(credential) => format!(" (key from {})", credential.source),
+                None => " (no key was sent)".to_owned(),
+            };
+        }
+        let words = quoted(&self.words, model);
+        if !words.is_empty() {
+            message += &format!(": {}", words.trim_end_matches('.'));
+        }
+        if let Some(id) = REQUEST_ID_HEADERS.iter().find_map(|name| header(headers, name)) {
+            message += &format!(" (request {})", quoted(id, model));
+        }
+
+        let fault = Fault::new(self.kind, message).hint(self.hint(model, headers));
+        let wait = self.report.and_then(|report| {
+            wait::asked(self.kind, headers, &report.1, &self.words, Timestamp::now())
+        });
+        match wait {
+            Some(wait) => fault.after(wait),
+            None => fault,
+        }
+    }
+
+    fn hint(&self, model: &Model, headers: &HeaderMap) -> String {
+        let provider = &model.provider;
+        let settings = format!("[providers.{provider}]");
+        let status = self.report.as_ref().map(|report| report.0);
+        match self.kind {
+            _ if matches!(status, Some(300..400)) => {
+                let target =
+                    header(headers, LOCATION.as_str()).and_then(|target| target.split('?').next());
+                let target = target.map_or_else(
+                    || "elsewhere".into(),
+                    |target| format!("to {}", quoted(target, model)),
+                );
+                format!(
+                    "it redirects {target}, and keys never follow a redirect: correct `base_url` in {settings}"
+                )
+            }
+            FaultKind::RateLimit => "lower `--concurrency`, or wait and resume the run".into(),
+            FaultKind::Overloaded | FaultKind::Server => {
+                "resume the run later, or choose another model with `--model`".into()
+            }
+            FaultKind::Timeout => format!("check that {provider} is up, then resume the run"),
+            FaultKind::Network => format!(
+                "check `base_url` in {settings}, the network, and any proxy or certificates"
+            ),
+            FaultKind::CutStream | FaultKind::EmptyReply => {
+                format!(
+                    "resume the run; if this keeps happening, check `api` and `base_url` in {settings}"
+                )
+            }
+            FaultKind::Quota => {
+                format!("add credit or raise the limit at {provider}, then resume the run")
+            }
+            FaultKind::Authentication => match &model.credential {
+                Some(credential) => {
+                    format!("check that {} holds a key that may use this model", credential.source)
+                }
+                None => format!("set `api_key` in {settings}"),
+            },
+            FaultKind::UnknownModel => {
+                format!(
+                    "check the id `{}`, and that {} is the right address",
+                    model.id,
+                    endpoint::shown(model)
+                )
+            }
+            FaultKind::ContextOverflow => {
+                "shorten the prompt, or choose a model with a larger window".into()
+            }
+            FaultKind::Refused => {
+                "change the prompt or the model's settings, or choose another model with `--model`"
+                    .into()
+            }
+            _ => format!("check {settings}"),
+        }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+/// A server's words on one short line. Servers echo keys, so those are taken out before anything is cut.
+fn quoted(words: &str, model: &Model) -> String {
+    let keys = model
+        .credential
+        .iter()
+        .map(|credential| &credential.key)
+        .chain(model.headers.iter().map(|(_, value)| value));
+    // The last word, because a header may be `Bearer KEY`.
+    let secrets = keys.filter_map(|key| key.expose_secret().split_whitespace().last());
+    let secrets = secrets.filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
+    let redacted = secrets.fold(words.to_owned(), |words, secret| words.replace(secret, "[key]"));
+    let words = redacted
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty());
+    headline(&words.take(MAX_WORDS).collect::<Vec<_>>().join(" "), MAX_WORDS)
+}

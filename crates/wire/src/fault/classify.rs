@@ -1,0 +1,182 @@
+//! The kind of an error that a server reported.
+//!
+//! The body is asked before the status, which misleads: a spent account is a 400 at Anthropic, a
+//! 429 at OpenAI and a 403 at 9Router. Samples are in `tests/fixtures/errors.jsonl`.
+
+use muleteer_core::FaultKind;
+use serde_json::Value;
+
+/// What marks an error as of one kind.
+struct Signs {
+    kind: FaultKind,
+    /// Values of `type`, `code` and their like.
+    codes: &'static [&'static str],
+    /// Parts of the message, in lower case.
+    phrases: &'static [&'static str],
+}
+
+/// The first match wins, so the kinds that hide behind another's code come first.
+const SIGNS: [Signs; 9] = [
+    Signs {
+        kind: FaultKind::ContextOverflow,
+        codes: &["context_length_exceeded", "exceed_context_size_error", "request_too_large"],
+        phrases: &[
+            "prompt is too long",
+            "input is too long",
+            "maximum context length",
+            "maximum prompt length",
+            "maximum model length",
+            "exceeds the context window",
+            "context window exceeds",
+            "exceed context limit",
+            "context length exceeded",
+            "available context size",
+            "greater than the context length",
+            "exceeds the maximum number of tokens",
+            "exceeded model token limit",
+            "reduce the length of the messages",
+            // More than a whole minute's allowance, so waiting cannot help.
+            "request too large",
+        ],
+    },
+    Signs {
+        kind: FaultKind::Quota,
+        codes: &[
+            "insufficient_quota",
+            "billing_error",
+            "payment_required",
+            "enforced_spend_limit_reached",
+            "credit_balance_exhausted",
+            "organization_spend_limit_exceeded",
+            "project_spend_limit_exceeded",
+            "organization_usage_limit_exceeded",
+            "usage_limit_reached",
+            "budget_exceeded",
+        ],
+        phrases: &[
+            "credit balance",
+            "usage limit",
+            "spend limit",
+            "insufficient balance",
+            "insufficient credits",
+            "key limit exceeded",
+        ],
+    },
+    Signs {
+        kind: FaultKind::Refused,
+        codes: &["content_filter", "content_policy_violation"],
+        phrases: &["input was flagged", "in `thinking` block"],
+    },
+    // Gemini words a limit for each minute as a quota, so its code comes before that phrase.
+    Signs {
+        kind: FaultKind::RateLimit,
+        codes: &["rate_limit_error", "rate_limit_exceeded", "slow_down", "resource_exhausted"],
+        phrases: &["rate limit", "too many requests"],
+    },
+    Signs { kind: FaultKind::Quota, codes: &[], phrases: &["exceeded your current quota"] },
+    Signs {
+        kind: FaultKind::UnknownModel,
+        codes: &["model_not_found", "model_not_supported", "invalid_model", "deploymentnotfound"],
+        phrases: &[
+            "not a valid model",
+            "invalid model",
+            "unknown model",
+            "model not found",
+            "model not exist",
+        ],
+    },
+    Signs {
+        kind: FaultKind::Authentication,
+        codes: &["authentication_error", "permission_error", "invalid_api_key"],
+        phrases: &["api key not valid", "invalid api key", "incorrect api key"],
+    },
+    Signs {
+        kind: FaultKind::Overloaded,
+        codes: &["overloaded_error", "server_is_overloaded"],
+        phrases: &["overloaded"],
+    },
+    Signs { kind: FaultKind::Timeout, codes: &["timeout_error", "gateway_timeout"], phrases: &[] },
+];
+
+const CODE_FIELDS: [&str; 4] = ["/type", "/code", "/status", "/details/error_code"];
+
+/// Whether a document that fits no protocol is an error in some shape of its own.
+pub(super) fn is_error(document: &Value) -> bool {
+    !document["error"].is_null() || document["message"].is_string()
+}
+
+/// The error inside `body`: an object, a string, or null if there is no JSON.
+pub(super) fn error_in(body: &str) -> Value {
+    // An error status may still come with an event for its body.
+    let event =
+        || body.lines().find_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok());
+    let mut document: Value = serde_json::from_str(body).ok().or_else(event).unwrap_or_default();
+    if let Some(first) = document.get_mut(0) {
+        document = first.take();
+    }
+    document.get_mut("error").filter(|error| error.is_object()).map(Value::take).unwrap_or(document)
+}
+
+/// The error's message, or else all of `body`.
+pub(super) fn words(error: &Value, body: &str) -> String {
+    let title = || Some(body.split_once("<title>")?.1.split_once("</title>")?.0);
+    let message = [&error["message"], &error["error"], &error["detail"], error]
+        .into_iter()
+        .find_map(Value::as_str);
+    let message = message.or_else(title).unwrap_or(body);
+    // OpenRouter says only that the provider failed, and attaches the provider's own error.
+    match error["metadata"]["raw"].as_str() {
+        Some(raw) => format!("{message}: {raw}"),
+        None => message.to_owned(),
+    }
+}
+
+pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
+    let upstream = error_in(error["metadata"]["raw"].as_str().unwrap_or_default());
+    let codes = [error, &upstream]
+        .into_iter()
+        .flat_map(|error| CODE_FIELDS.map(|field| error.pointer(field)))
+        .flatten();
+    let codes: Vec<String> =
+        codes.map(|code| code.to_string().trim_matches('"').to_ascii_lowercase()).collect();
+    let has_code = |wanted: &&str| codes.iter().any(|code| code == wanted);
+    let words = words.to_lowercase();
+
+    let signs = SIGNS.iter().find(|signs| {
+        signs.codes.iter().any(has_code)
+            || signs.phrases.iter().any(|phrase| words.contains(phrase))
+    });
+    match signs.map(|signs| signs.kind) {
+        // Only the name of the quota tells Gemini's daily limit from the others.
+        Some(FaultKind::RateLimit) if error["details"].to_string().contains("PerDay") => {
+            FaultKind::Quota
+        }
+        Some(kind) => kind,
+        None if status != 200 => by_status(status),
+        None => match codes
+            .iter()
+            .find_map(|code| code.parse().ok().filter(|status| (400..600).contains(status)))
+        {
+            Some(status) => by_status(status),
+            None if has_code(&"not_found_error") => FaultKind::UnknownModel,
+            None if has_code(&"invalid_request_error") => FaultKind::Refused,
+            None => FaultKind::Server,
+        },
+    }
+}
+
+fn by_status(status: u16) -> FaultKind {
+    match status {
+        401 | 403 => FaultKind::Authentication,
+        402 => FaultKind::Quota,
+        404 => FaultKind::UnknownModel,
+        407 => FaultKind::Network,
+        408 | 504 | 524 => FaultKind::Timeout,
+        413 => FaultKind::ContextOverflow,
+        429 => FaultKind::RateLimit,
+        503 | 529 => FaultKind::Overloaded,
+        // A conflict passes, so it is tried again as a server's fault is.
+        409 | 500.. => FaultKind::Server,
+        _ => FaultKind::Refused,
+    }
+}
