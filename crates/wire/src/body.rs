@@ -203,3 +203,6 @@ fn oversized() -> Problem {
         format!("sent a reply that is too large (the limit is {} MiB)", MAX_BYTES >> 20),
     )
 }
+
+#[cfg(test)]
+mod tests;

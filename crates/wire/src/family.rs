@@ -101,10 +101,14 @@ impl Family {
     }
 }
 
-/// The highest of `levels` that is not above `asked`, or else the lowest. A wish to think never turns thinking off.
+/// The highest of `levels` that is not above `asked`, or else the lowest. `Off` is the last resort of a wish to think.
 fn nearest(levels: &[Thinking], asked: Thinking) -> Option<Thinking> {
-    let levels = || levels.iter().copied().filter(|&level| level != Off || asked == Off);
-    levels().filter(|&level| level <= asked).max().or_else(|| levels().min())
+    let fitting = || levels.iter().copied().filter(|&level| level != Off || asked == Off);
+    fitting()
+        .filter(|&level| level <= asked)
+        .max()
+        .or_else(|| fitting().min())
+        .or(levels.first().copied())
 }
 
 /// The first number in `text`, and the next if it follows at once. A date is not a minor version.

@@ -139,7 +139,7 @@ pub(crate) fn encode(
         stream_options: (!served_by("mistral.ai")).then_some(StreamOptions { include_usage: true }),
         max_tokens: limit.filter(|_| !renamed),
         max_completion_tokens: limit.filter(|_| renamed),
-        reasoning_effort: request.thinking.and_then(|asked| effort(asked, model, family)),
+        reasoning_effort: effort(request.thinking, model, family),
         tools: tools
             .map(|tool| Tool::Function {
                 name: &tool.name,
@@ -151,8 +151,10 @@ pub(crate) fn encode(
     })
 }
 
-fn effort(asked: Thinking, model: &Model, family: Family) -> Option<&'static str> {
+fn effort(asked: Option<Thinking>, model: &Model, family: Family) -> Option<&'static str> {
     use Thinking::{High, Low, Medium, Off};
+    // Some models take tools on this protocol only when told not to think, and do think if left to themselves.
+    let asked = asked.or((model.thinking_levels.as_deref() == Some(&[Off])).then_some(Off))?;
     let usual: &[Thinking] =
         if family == Family::Mistral { &[] } else { &[Off, Low, Medium, High] };
     match family.level(model, asked, usual)? {
