@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Location};
 
-/// On the script's first line, so that line numbers hold. The hooks are one scope further out
-/// than the body, which may therefore declare the same names.
+use super::MILESTONE;
+
+/// The hooks are one scope further out than the body, which may therefore declare the same names.
+///
+/// It has a line to itself, since QuickJS counts the columns of a first line in two ways.
 const OPENING: &str = "(meta, args, agent, phase, workflow, ǂ) => async function () {";
 
 /// A longer line is no help in an error, and a script may be all on one line.
@@ -28,10 +31,10 @@ impl Listing {
         Self { file: file.to_owned(), text, line_starts }
     }
 
-    /// Makes an expression of a `body` whose offsets are those of the text: a function that takes
+    /// Makes an expression of the script's `body`: a function that takes
     /// the hooks, and gives the async function to run.
     pub(super) fn wrap(body: &str) -> String {
-        format!("{OPENING}{body}\n}}")
+        format!("{OPENING}\n{body}\n}}")
     }
 
     /// The name that QuickJS knows the script by.
@@ -41,8 +44,9 @@ impl Listing {
 
     /// The offset that one line of a QuickJS stack points at, if it is in this script.
     ///
-    /// The line is `at function (name:line:column)` or `at name:line:column`, in bytes from 1.
-    pub(crate) fn offset_of_frame(&self, frame: &str) -> Option<usize> {
+    /// The line is `at function (name:line:column)` or `at name:line:column`. Its line counts the
+    /// opening. Its column is in bytes from 1, and counts the `milestones`.
+    pub(super) fn offset_of_frame(&self, frame: &str, milestones: &[usize]) -> Option<usize> {
         let mut parts = frame.trim_end_matches(')').rsplitn(3, ':');
         let (column, line): (usize, usize) =
             (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
@@ -52,8 +56,16 @@ impl Listing {
         }
         let line_start =
             |line: usize| self.line_starts.get(line).copied().unwrap_or(self.text.len() + 1);
-        let column = column.saturating_sub(if line == 1 { OPENING.len() + 1 } else { 1 });
-        Some(line_start(line.checked_sub(1)?).saturating_add(column).min(line_start(line) - 1))
+        let line = line.saturating_sub(1).max(1);
+        let start = line_start(line - 1);
+        let mut offset = start.saturating_add(column.saturating_sub(1));
+        for &milestone in &milestones[milestones.partition_point(|&it| it < start)..] {
+            if offset <= milestone {
+                break;
+            }
+            offset = offset.saturating_sub(MILESTONE.len()).max(milestone);
+        }
+        Some(offset.min(line_start(line) - 1))
     }
 
     pub(crate) fn location(&self, offset: usize) -> Location {

@@ -1,5 +1,6 @@
 //! From a file to a script that is known to compile. Nothing in it runs here.
 
+mod compiler;
 mod listing;
 mod meta;
 mod outline;
@@ -15,7 +16,7 @@ use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::listing::Listing;
 pub use self::meta::{Meta, Phase};
-pub(crate) use self::outline::{Outline, THROW};
+pub(crate) use self::outline::{MILESTONE, Outline, THROW};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -41,6 +42,13 @@ pub(crate) struct Program {
     pub(crate) code: String,
     /// All of `meta`, as JSON.
     pub(crate) meta: String,
+}
+
+impl Program {
+    /// The offset in the text that one line of a QuickJS stack points at, if it is in this script.
+    pub(crate) fn offset_of_frame(&self, frame: &str) -> Option<usize> {
+        self.listing.offset_of_frame(frame, &self.outline.milestones)
+    }
 }
 
 impl Workflow {

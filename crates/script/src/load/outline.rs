@@ -1,8 +1,13 @@
 //! What is worth keeping from a script's tree: the places that QuickJS cannot point at.
+//!
+//! QuickJS has positions only for names, operators and expression statements, and none for what
+//! `throw` throws. So the code that it runs has two kinds of marks in it, which `js/globals.js`
+//! takes out again when a function is turned into text.
 
 use std::ops::Range;
 
 use muleteer_core::Fault;
+use oxc_allocator::ArenaVec;
 use oxc_ast::AstKind;
 use oxc_ast::ast::{BinaryExpression, Expression, Program, Statement};
 use oxc_ast_visit::{Visit, walk};
@@ -16,55 +21,72 @@ pub(super) const MAX_DEPTH: usize = 500;
 /// Takes the place of `throw`, in as many bytes. Its setter notes the stack and then throws.
 pub(crate) const THROW: &str = "ǂ._=";
 
+/// An expression statement, which goes before a statement that has no position of its own.
+pub(crate) const MILESTONE: &str = "ǂ;";
+
 /// Offsets in the script's text, in order.
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
     /// Each `throw`. What it throws may not be an `Error`, and then has no stack of its own.
     throws: Vec<usize>,
+    /// Each statement that gets a [`MILESTONE`].
+    pub(super) milestones: Vec<usize>,
     /// Each `return` from the script itself.
     returns: Vec<usize>,
-    loops: Vec<Loop>,
-}
-
-#[derive(Debug)]
-struct Loop {
-    range: Range<usize>,
-    is_empty: bool,
+    /// Each call of a plain name.
+    calls: Vec<(String, Range<usize>)>,
+    loops: Vec<Range<usize>>,
+    /// Each `while (true)` and `for (;;)`.
+    unconditional_loops: Vec<usize>,
 }
 
 impl Outline {
     pub(super) fn of(listing: &Listing, program: &Program) -> Result<Self, Fault> {
         let mut survey = Survey::default();
         survey.visit_program(program);
-        survey.outline.loops.sort_by_key(|it| it.range.start);
+        survey.outline.milestones.sort_unstable();
         survey.too_deep.map_or(Ok(survey.outline), |offset| Err(too_deep(listing, offset)))
     }
 
-    pub(super) fn with_throws_traced(&self, mut body: String) -> String {
+    /// `body` with its marks.
+    pub(super) fn mark(&self, mut body: String) -> String {
         for &offset in &self.throws {
             body.replace_range(offset..offset + THROW.len(), THROW);
         }
-        body
+        let starts = [0].into_iter().chain(self.milestones.iter().copied());
+        let ends = self.milestones.iter().copied().chain([body.len()]);
+        starts.zip(ends).map(|(start, end)| &body[start..end]).collect::<Vec<_>>().join(MILESTONE)
     }
 
     /// Where the result came from, if there is only one such place.
     pub(crate) fn only_return(&self) -> Option<usize> {
-        self.returns.first().copied().filter(|_| self.returns.len() == 1)
+        only(&self.returns)
+    }
+
+    pub(crate) fn only_unconditional_loop(&self) -> Option<usize> {
+        only(&self.unconditional_loops)
     }
 
     /// The start of the innermost loop around `offset`.
     pub(crate) fn loop_around(&self, offset: usize) -> Option<usize> {
-        self.loops.iter().rfind(|it| it.range.contains(&offset)).map(|it| it.range.start)
+        self.loops.iter().rfind(|range| range.contains(&offset)).map(|range| range.start)
     }
 
-    /// QuickJS has no position for a loop with nothing in it, and gives that of earlier code.
-    pub(crate) fn empty_loop_after(&self, offset: usize) -> Option<usize> {
-        self.loops
-            .iter()
-            .find(|it| it.range.start >= offset)
-            .filter(|it| it.is_empty)
-            .map(|it| it.range.start)
+    /// The start of the innermost call of `callee` around `offset`. QuickJS places a call at its
+    /// last argument, which is often many lines further down.
+    pub(crate) fn call_around(&self, offset: usize, callee: &str) -> Option<usize> {
+        let call =
+            self.calls.iter().rfind(|(name, range)| range.contains(&offset) && name == callee);
+        call.map(|(_, range)| range.start)
     }
+}
+
+fn only(offsets: &[usize]) -> Option<usize> {
+    offsets.first().copied().filter(|_| offsets.len() == 1)
+}
+
+fn range(span: Span) -> Range<usize> {
+    span.start as usize..span.end as usize
 }
 
 pub(super) fn too_deep(listing: &Listing, offset: usize) -> Fault {
@@ -111,12 +133,11 @@ impl Survey {
         self.depth -= 1;
     }
 
-    fn note_loop(&mut self, span: Span, body: &Statement) {
-        let is_empty = match body {
-            Statement::BlockStatement(block) => block.body.is_empty(),
-            other => matches!(other, Statement::EmptyStatement(_)),
-        };
-        self.outline.loops.push(Loop { range: span.start as usize..span.end as usize, is_empty });
+    fn note_loop(&mut self, span: Span, test: Option<&Expression>) {
+        self.outline.loops.push(range(span));
+        if test.is_none_or(Expression::is_literal) {
+            self.outline.unconditional_loops.push(span.start as usize);
+        }
     }
 }
 
@@ -133,9 +154,12 @@ impl<'a> Visit<'a> for Survey {
             {
                 self.outline.throws.push(it.span.start as usize);
             }
-            AstKind::WhileStatement(it) => self.note_loop(it.span, &it.body),
-            AstKind::DoWhileStatement(it) => self.note_loop(it.span, &it.body),
-            AstKind::ForStatement(it) => self.note_loop(it.span, &it.body),
+            AstKind::CallExpression(it) if let Expression::Identifier(callee) = &it.callee => {
+                self.outline.calls.push((callee.name.to_string(), range(it.span)));
+            }
+            AstKind::WhileStatement(it) => self.note_loop(it.span, Some(&it.test)),
+            AstKind::DoWhileStatement(it) => self.note_loop(it.span, Some(&it.test)),
+            AstKind::ForStatement(it) => self.note_loop(it.span, it.test.as_ref()),
             _ => {}
         }
     }
@@ -144,6 +168,13 @@ impl<'a> Visit<'a> for Survey {
         if matches!(node, AstKind::FunctionBody(_)) {
             self.functions -= 1;
         }
+    }
+
+    fn visit_statements(&mut self, statements: &ArenaVec<'a, Statement<'a>>) {
+        let unplaced =
+            statements.iter().filter(|it| !matches!(it, Statement::ExpressionStatement(_)));
+        self.outline.milestones.extend(unplaced.map(|statement| statement.span().start as usize));
+        walk::walk_statements(self, statements);
     }
 
     fn visit_statement(&mut self, statement: &Statement<'a>) {

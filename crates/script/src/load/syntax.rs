@@ -4,18 +4,14 @@
 //! when the stack runs out. QuickJS watches its stack. So QuickJS reads first, and oxc gets only as
 //! much of the text as QuickJS could read, and a little more.
 
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::Fault;
 use oxc_allocator::Allocator;
 use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_span::SourceType;
-use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
-use rquickjs::{CatchResultExt, CaughtError, Context, Module, Runtime};
 
+use super::compiler::{self, Refusal};
 use super::outline::{self, Outline};
 use super::{Listing, Meta, Program, meta};
-
-/// Holds [`outline::MAX_DEPTH`] levels of any construct, even in a build with no optimisation.
-const COMPILER_STACK_BYTES: usize = 4 << 20;
 
 /// How far oxc may read beyond the place where QuickJS gave up.
 const LOOKAHEAD_BYTES: usize = 4096;
@@ -24,23 +20,12 @@ const NO_IMPORTS: &str = "a workflow cannot use `import`";
 const NO_IMPORTS_HINT: &str =
     "paste the code in, run another script with `workflow()`, or ask an agent to read files";
 
-/// Why QuickJS did not compile a script.
-enum Refusal {
-    TooDeep,
-    Syntax { offset: usize, message: String },
-}
-
 pub(super) fn check(listing: Listing) -> Result<(Meta, Program), Fault> {
     let body = as_function_body(&listing.text);
-    let compiler = Compiler::new().map_err(|error| {
-        Fault::new(FaultKind::Internal, format!("cannot start QuickJS: {error}"))
-    })?;
-    match compiler.refusal(&listing, &body) {
+    match compiler::refusal(&listing, &body)? {
         None => {}
-        Some(Refusal::TooDeep) => {
-            return Err(outline::too_deep(&listing, compiler.overflow_offset(&listing, &body)));
-        }
-        Some(Refusal::Syntax { offset, message }) => {
+        Some((offset, Refusal::TooDeep)) => return Err(outline::too_deep(&listing, offset)),
+        Some((offset, Refusal::Syntax(message))) => {
             return Err(explain(&listing, offset, &message));
         }
     }
@@ -56,52 +41,9 @@ pub(super) fn check(listing: Listing) -> Result<(Meta, Program), Fault> {
     }
     let outline = Outline::of(&listing, &parsed.program)?;
     let (meta, whole_meta) = meta::read(&listing, &parsed.program)?;
-    let code = Listing::wrap(&outline.with_throws_traced(body));
+    let code = Listing::wrap(&outline.mark(body));
     drop(parsed);
     Ok((meta, Program { listing, outline, code, meta: whole_meta.to_string() }))
-}
-
-struct Compiler(Context);
-
-impl Compiler {
-    fn new() -> rquickjs::Result<Self> {
-        let runtime = Runtime::new()?;
-        runtime.set_max_stack_size(COMPILER_STACK_BYTES);
-        Context::custom::<(Eval, RegExpCompiler)>(&runtime).map(Self)
-    }
-
-    /// Compiles `body` as a module, which is the one way to compile without running.
-    fn refusal(&self, listing: &Listing, body: &str) -> Option<Refusal> {
-        self.0.with(|ctx| {
-            let (message, stack) =
-                match Module::declare(ctx.clone(), listing.name(), Listing::wrap(body)).catch(&ctx)
-                {
-                    Ok(_) => return None,
-                    Err(CaughtError::Exception(error)) => (error.message(), error.stack()),
-                    Err(other) => (Some(other.to_string()), None),
-                };
-            let (message, stack) = (message.unwrap_or_default(), stack.unwrap_or_default());
-            if message.contains("call stack") || message.contains("stack overflow") {
-                return Some(Refusal::TooDeep);
-            }
-            let offset =
-                stack.lines().find_map(|frame| listing.offset_of_frame(frame)).unwrap_or(0);
-            Some(Refusal::Syntax { offset, message })
-        })
-    }
-
-    /// An overflow has no position, so this looks for the shortest start of `body` that causes one.
-    fn overflow_offset(&self, listing: &Listing, body: &str) -> usize {
-        let (mut fits, mut overflows) = (0, body.len());
-        while overflows - fits > 1 {
-            let middle = usize::midpoint(fits, overflows);
-            match self.refusal(listing, &body[..body.floor_char_boundary(middle)]) {
-                Some(Refusal::TooDeep) => overflows = middle,
-                _ => fits = middle,
-            }
-        }
-        fits
-    }
 }
 
 /// `text` with what a function may not hold written over, and every offset as it was.
@@ -173,7 +115,7 @@ fn explain(listing: &Listing, offset: usize, message: &str) -> Fault {
     }
     if rest.starts_with("export") && message.contains("export") {
         let first = skip_comments(&as_function_body(text), 0);
-        return if meta_declared_at(text, offset).is_some() && !before.contains("const meta") {
+        return if !before.contains("const meta") {
             meta::missing(listing, first)
         } else {
             listing
@@ -194,7 +136,8 @@ fn syntax_error(listing: &Listing, offset: usize, message: &str) -> Fault {
     let (before, rest) = listing.text.split_at(listing.text.floor_char_boundary(offset));
     let line_so_far = before.rsplit('\n').next().unwrap_or(before).trim();
     let is_typescript = message.contains("TypeScript")
-        || rest.starts_with(':') && !line_so_far.is_empty()
+        || rest.trim_start_matches(char::is_alphanumeric).starts_with(':')
+            && !line_so_far.is_empty()
         || ["?:", "!.", "as ", "satisfies ", "interface ", "enum "]
             .iter()
             .any(|start| rest.starts_with(start))

@@ -10,13 +10,14 @@ use rquickjs::context::EvalOptions;
 use rquickjs::function::IntoJsFunc;
 use rquickjs::{Ctx, FromJs, Function, IntoJs, Object, Result, Value};
 
-use super::host::{Failure, Host, Reference, Thrown};
+use super::host::{Failure, Host, Thrown};
 use super::json::Stringified;
+use super::scripts::Reference;
 use super::step::Ask;
 use super::{collation, encoding};
-use crate::load::THROW;
+use crate::load::{MILESTONE, THROW};
 
-/// Sets the globals up, and returns the driver: `start`, `resolve`, `reject` and `stackOf`.
+/// Sets the globals up, and returns the driver: `start`, `resolve`, `reject` and `describe`.
 pub(super) fn install<'js>(
     ctx: &Ctx<'js>,
     host: &Rc<RefCell<Host>>,
@@ -25,6 +26,7 @@ pub(super) fn install<'js>(
     let api = Object::new(ctx.clone())?;
     api.set("budgetTotal", budget.map(|total| total as f64))?;
     api.set("tracedThrow", THROW)?;
+    api.set("milestone", MILESTONE)?;
     bind_requests(&api, host)?;
     bind_scripts(&api, host)?;
     bind(&api, "collate", collation::compare)?;
@@ -71,7 +73,7 @@ fn bind_requests(api: &Object, host: &Rc<RefCell<Host>>) -> Result<()> {
 fn bind_scripts<'js>(api: &Object<'js>, host: &Rc<RefCell<Host>>) -> Result<()> {
     let it = Rc::clone(host);
     bind(api, "findWorkflow", move |ctx: Ctx<'js>, wanted: String, is_path: bool| {
-        let found = it.borrow_mut().find_workflow(if is_path {
+        let found = it.borrow_mut().scripts.find(if is_path {
             Reference::Path(wanted)
         } else {
             Reference::Name(wanted)
@@ -85,10 +87,10 @@ fn bind_scripts<'js>(api: &Object<'js>, host: &Rc<RefCell<Host>>) -> Result<()> 
         }
     })?;
     let it = Rc::clone(host);
-    bind(api, "meta", move |script: usize| it.borrow().program(script).meta.clone())?;
+    bind(api, "meta", move |script: usize| it.borrow().scripts.program(script).meta.clone())?;
     let it = Rc::clone(host);
     bind(api, "compile", move |ctx: Ctx<'js>, script: usize| {
-        let program = Arc::clone(it.borrow().program(script));
+        let program = Arc::clone(it.borrow().scripts.program(script));
         compile(&ctx, &program.listing.name(), &program.code)
     })
 }

@@ -1,6 +1,6 @@
 //! Turns a QuickJS stack into a place in one of the run's scripts.
 
-use muleteer_core::{Fault, Location};
+use muleteer_core::{Fault, FaultKind, Location};
 
 use crate::load::Program;
 
@@ -15,10 +15,17 @@ impl<'a> Trace<'a> {
         stack: &str,
         programs: impl DoubleEndedIterator<Item = &'a Program> + Clone,
     ) -> Self {
-        let locate = |frame| {
-            programs.clone().rev().find_map(|it| Some((it, it.listing.offset_of_frame(frame)?)))
-        };
-        Self { frames: stack.lines().filter_map(locate).collect() }
+        let (mut frames, mut callee) = (Vec::new(), "");
+        for frame in stack.lines() {
+            if let Some((program, offset)) =
+                programs.clone().rev().find_map(|it| Some((it, it.offset_of_frame(frame)?)))
+            {
+                frames
+                    .push((program, program.outline.call_around(offset, callee).unwrap_or(offset)));
+            }
+            callee = frame.split_whitespace().nth(1).unwrap_or_default();
+        }
+        Self { frames }
     }
 
     pub(super) fn innermost(&self) -> Option<Location> {
@@ -26,16 +33,43 @@ impl<'a> Trace<'a> {
     }
 
     /// The loop that the script was in, which says more than the line that it happened to be on.
-    pub(super) fn endless_loop(&self) -> Option<Location> {
-        let in_some_frame = |find: fn(&Program, usize) -> Option<usize>| {
-            self.frames.iter().find_map(|&(program, offset)| {
-                Some(program.listing.location(find(program, offset)?))
-            })
+    ///
+    /// A loop that awaits may be stopped between two jobs, where there is no stack at all.
+    pub(super) fn endless_loop(&self, main: &Program) -> Option<Location> {
+        let around = |&(program, offset): &(&Program, usize)| {
+            program.outline.loop_around(offset).map(|start| program.listing.location(start))
         };
-        in_some_frame(|program, offset| program.outline.loop_around(offset))
-            .or_else(|| in_some_frame(|program, offset| program.outline.empty_loop_after(offset)))
-            .or_else(|| self.innermost())
+        let suspect =
+            || main.outline.only_unconditional_loop().map(|start| main.listing.location(start));
+        self.frames.iter().find_map(around).or_else(|| self.innermost()).or_else(suspect)
     }
+}
+
+/// The fault for an exception of the script's own, with a hint for the usual ones.
+pub(super) fn exception(message: String) -> Fault {
+    const ELSEWHERE: [&str; 8] = [
+        "process",
+        "require",
+        "fetch",
+        "URL",
+        "Intl",
+        "structuredClone",
+        "setInterval",
+        "TextEncoder",
+    ];
+    let missing = message
+        .strip_prefix("ReferenceError: ")
+        .and_then(|rest| rest.strip_suffix(" is not defined"));
+    let hint = if missing.is_some_and(|name| ELSEWHERE.contains(&name)) {
+        "a workflow has only ECMAScript's built-ins and the hooks; pass data in `args`, or ask an agent to get it"
+    } else if message.starts_with("TypeError")
+        && (message.ends_with("of null") || message.contains("null to object"))
+    {
+        "`agent()` gives null when no model can be reached, and `parallel()` and `pipeline()` leave null for what threw"
+    } else {
+        "correct the script or its `args`, and resume the run to keep the steps that have finished"
+    };
+    Fault::new(FaultKind::Script, message).hint(hint)
 }
 
 /// Says where `fault` happened, unless it says so already. With no place, it names the file.

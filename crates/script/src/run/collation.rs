@@ -37,7 +37,8 @@ pub(super) fn compare(left: String, right: String, numeric: bool, sensitivity: S
 impl Key {
     fn of(text: &str, numeric: bool) -> Self {
         let mut key = Self::default();
-        let text = text.replace('ß', "ss");
+        // It sorts as `ss` with an accent.
+        let text = text.replace('ß', "s\u{36f}s");
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             let base = match character {

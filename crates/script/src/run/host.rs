@@ -3,19 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::mem;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
 use serde_json::Value;
 
-use super::blame::{Trace, blame};
+use super::blame::{blame, exception};
 use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, Stop};
 use super::json::{self, Stringified};
+use super::scripts::{MAIN, Scripts};
 use super::step::{Ask, Draft};
 use crate::agents::Agents;
-use crate::load::Program;
-use crate::plugin::Plugin;
 use crate::{Library, Workflow};
 
 /// A longer line of the log is cut.
@@ -38,18 +36,6 @@ pub(super) struct Thrown {
     pub(super) failure: Option<usize>,
 }
 
-/// How a script names another.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Reference {
-    Name(String),
-    Path(String),
-}
-
-struct Loaded {
-    workflow: Workflow,
-    plugin: Option<Plugin>,
-}
-
 #[derive(Clone, Copy)]
 enum Wait {
     Step,
@@ -59,12 +45,8 @@ enum Wait {
 
 pub(super) struct Host {
     guard: Rc<Guard>,
-    library: Library,
     agents: Agents,
-    /// The hooks know a script by its index. The first is the one that the user ran.
-    scripts: Vec<Loaded>,
-    /// Kept for one advance only, since an agent may rewrite a script.
-    found: HashMap<Reference, usize>,
+    pub(super) scripts: Scripts,
     faults: Vec<Fault>,
     noticed: HashSet<String>,
     calls: u32,
@@ -82,9 +64,7 @@ impl Host {
         Self {
             guard,
             agents: Agents::new(library.clone()),
-            library,
-            scripts: vec![Loaded { plugin: Plugin::holding(&workflow.path), workflow }],
-            found: HashMap::new(),
+            scripts: Scripts::new(workflow, library),
             faults: Vec::new(),
             noticed: HashSet::new(),
             calls: 0,
@@ -97,15 +77,10 @@ impl Host {
         }
     }
 
-    pub(super) fn program(&self, script: usize) -> &Arc<Program> {
-        &self.scripts[script].workflow.program
-    }
-
     /// Asks for a step on behalf of the `agent()` call that `stack` leads to.
     pub(super) fn step(&mut self, script: usize, ask: Ask, stack: &str) -> CallId {
         let bytes = ask.bytes();
-        let Draft { spec, flaw, doubts } =
-            ask.draft(&mut self.agents, self.scripts[script].plugin.as_ref());
+        let Draft { spec, flaw, doubts } = ask.draft(&mut self.agents, self.scripts.plugin(script));
         for doubt in doubts {
             self.notice(doubt);
         }
@@ -152,35 +127,6 @@ impl Host {
         self.notice(format!("{fault} (thrown in a timer's callback, where nothing can catch it)"));
     }
 
-    /// Loads the script that the first one's `workflow()` call names, and gives its index.
-    pub(super) fn find_workflow(&mut self, reference: Reference) -> Result<usize, Fault> {
-        if let Some(&script) = self.found.get(&reference) {
-            return Ok(script);
-        }
-        let caller = &self.scripts[0];
-        let workflow = match &reference {
-            Reference::Name(name) => self.library.find(name, caller.plugin.as_ref())?,
-            Reference::Path(path) => {
-                let (from_cwd, from_caller) =
-                    (self.library.place.cwd.join(path), caller.workflow.path.with_file_name(path));
-                self.library.load(if !from_cwd.exists() && from_caller.exists() {
-                    &from_caller
-                } else {
-                    &from_cwd
-                })?
-            }
-        };
-        let is_same = |it: &Loaded| {
-            it.workflow.path == workflow.path && it.workflow.program.code == workflow.program.code
-        };
-        let script = self.scripts.iter().position(is_same).unwrap_or_else(|| {
-            self.scripts.push(Loaded { plugin: Plugin::holding(&workflow.path), workflow });
-            self.scripts.len() - 1
-        });
-        self.found.insert(reference, script);
-        Ok(script)
-    }
-
     /// Keeps `fault`, so that its kind and hint survive a trip through the script.
     pub(super) fn keep(&mut self, fault: Fault) -> Failure {
         let failure = Failure { id: self.faults.len(), message: json::inert(&fault.message) };
@@ -189,7 +135,7 @@ impl Host {
     }
 
     pub(super) fn finish(&mut self, result: Stringified) {
-        let program = self.program(0);
+        let program = self.scripts.program(MAIN);
         let end = json::read(result).map_err(|problem| {
             let fault = Fault::new(FaultKind::Script, format!("the script's result {problem}"))
                 .hint("return plain data: text, numbers, arrays and objects");
@@ -207,11 +153,19 @@ impl Host {
         self.end(Err(fault));
     }
 
+    /// Ends the script with an error that QuickJS let nothing catch.
+    pub(super) fn abort(&mut self, thrown: Thrown) {
+        if thrown.message.ends_with("string too long") {
+            self.guard.stop(Stop::Memory);
+        }
+        self.fail(thrown);
+    }
+
     /// Offers `stack` as the place at which the script was stopped, if it was.
-    pub(super) fn note_halt(&mut self, stack: &str) {
+    fn note_halt(&mut self, stack: &str) {
         if self.guard.is_stopped()
             && self.halt_stack.is_empty()
-            && self.trace(stack).innermost().is_some()
+            && self.scripts.trace(stack).innermost().is_some()
         {
             stack.clone_into(&mut self.halt_stack);
         }
@@ -235,7 +189,7 @@ impl Host {
     pub(super) fn take_advance(&mut self) -> Advance {
         let mut advance = mem::take(&mut self.advance);
         self.advance_bytes = 0;
-        self.found.clear();
+        self.scripts.forget_files();
         if let Some(fault) = self.guard.fault() {
             advance
                 .requests
@@ -246,17 +200,17 @@ impl Host {
             let message = "the script waits for a promise that can never settle: no step or timer is left to end";
             let fault = Fault::new(FaultKind::Script, message)
                 .hint("look for a `new Promise` that is never resolved, or for promises that wait for each other");
-            advance.end = Some(Err(blame(fault, None, self.program(0))));
+            advance.end = Some(Err(blame(fault, None, self.scripts.program(MAIN))));
         }
         advance
     }
 
     fn halted(&self, fault: Fault) -> Fault {
-        let trace = self.trace(&self.halt_stack);
+        let (trace, main) = (self.scripts.trace(&self.halt_stack), self.scripts.program(MAIN));
         match self.guard.reason() {
             Some(Stop::Cancelled) => fault,
-            Some(Stop::Busy) => blame(fault, trace.endless_loop(), self.program(0)),
-            _ => blame(fault, trace.innermost(), self.program(0)),
+            Some(Stop::Busy) => blame(fault, trace.endless_loop(main), main),
+            _ => blame(fault, trace.innermost().or_else(|| trace.endless_loop(main)), main),
         }
     }
 
@@ -285,24 +239,17 @@ impl Host {
 
     fn end(&mut self, end: Result<Value, Fault>) {
         self.guard.stop(Stop::Ended);
-        self.advance.end = Some(end);
+        self.advance.end.get_or_insert(end);
     }
 
     fn fault_of(&mut self, thrown: Thrown) -> Fault {
         self.note_halt(&thrown.stack);
         let kept = thrown.failure.and_then(|id| self.faults.get(id)).cloned();
-        self.located(
-            kept.unwrap_or_else(|| Fault::new(FaultKind::Script, shortened(thrown.message))),
-            &thrown.stack,
-        )
+        self.located(kept.unwrap_or_else(|| exception(shortened(thrown.message))), &thrown.stack)
     }
 
     fn located(&self, fault: Fault, stack: &str) -> Fault {
-        blame(fault, self.trace(stack).innermost(), self.program(0))
-    }
-
-    fn trace(&self, stack: &str) -> Trace<'_> {
-        Trace::new(stack, self.scripts.iter().map(|script| &*script.workflow.program))
+        blame(fault, self.scripts.trace(stack).innermost(), self.scripts.program(MAIN))
     }
 }
 

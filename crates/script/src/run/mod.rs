@@ -11,6 +11,7 @@ mod guard;
 mod host;
 mod json;
 mod runtime;
+mod scripts;
 mod step;
 
 use std::cell::RefCell;
@@ -22,7 +23,7 @@ use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Persistent};
 use serde_json::Value;
 
 use self::guard::Guard;
-use self::host::Host;
+use self::host::{Host, Thrown};
 use crate::{Library, Workflow};
 
 /// The stack of the thread that creates and drives a [`Script`] must be this large.
@@ -109,33 +110,36 @@ impl Script {
 
     /// Gives `input` to the script and runs every job that follows from it.
     ///
-    /// Returns what got past the hooks, as only an interruption does.
+    /// Returns an error that nothing in the script could catch, such as an interruption.
     fn run(&self, ctx: &Ctx, input: Input) -> Option<Persistent<rquickjs::Value<'static>>> {
-        let mut escaped = self.deliver(ctx, input).err().map(|_| ctx.catch());
-        while !self.guard.is_stopped()
-            && let Err(job) = ctx.drain_jobs()
-        {
-            escaped = job.into_value(ctx).ok();
-        }
-        escaped.map(|value| Persistent::save(ctx, value))
+        let escaped = match self.deliver(ctx, input) {
+            Err(_) => ctx.catch(),
+            Ok(()) if self.guard.is_stopped() => return None,
+            Ok(()) => ctx.drain_jobs().err()?.into_value(ctx).ok()?,
+        };
+        Some(Persistent::save(ctx, escaped))
     }
 
-    /// Learns from an interruption where the script was.
-    fn locate(&self, interruption: Persistent<rquickjs::Value<'static>>) {
+    fn abort(&self, escaped: Persistent<rquickjs::Value<'static>>) {
         runtime::restore_stack(&self.context);
-        let stack = self.context.with(|ctx| {
-            let stack_of: Function = self.driver.clone().restore(&ctx)?.get("stackOf")?;
-            stack_of.call::<_, String>((interruption.restore(&ctx)?,))
+        let described = self.context.with(|ctx| {
+            let describe: Function = self.driver.clone().restore(&ctx)?.get("describe")?;
+            describe.call((escaped.restore(&ctx)?,))
         });
-        self.host.borrow_mut().note_halt(&stack.unwrap_or_default());
+        let unknown = |error: rquickjs::Error| Thrown {
+            message: error.to_string(),
+            stack: String::new(),
+            failure: None,
+        };
+        self.host.borrow_mut().abort(described.unwrap_or_else(unknown));
     }
 }
 
 impl Source for Script {
     fn advance(&mut self, input: Input) -> Advance {
         self.guard.restart_clock();
-        if let Some(interruption) = self.context.with(|ctx| self.run(&ctx, input)) {
-            self.locate(interruption);
+        if let Some(escaped) = self.context.with(|ctx| self.run(&ctx, input)) {
+            self.abort(escaped);
         }
         self.host.borrow_mut().take_advance()
     }

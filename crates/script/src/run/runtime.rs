@@ -1,7 +1,7 @@
 //! A QuickJS runtime that obeys a [`Guard`].
 //!
-//! QuickJS's own memory limit throws an error that a script can catch, or a bare `null` when there
-//! is no room for one. With an allocator of our own, running out is final and has a position.
+//! At its own memory limit QuickJS may have no room for an error, and then throws a bare `null`
+//! that a script can catch. With an allocator of our own, running out is final and has a place.
 #![expect(
     unsafe_code,
     reason = "rquickjs has no safe way to write an allocator, or to act in an interrupt"
@@ -42,7 +42,7 @@ pub(super) fn start(guard: &Rc<Guard>) -> rquickjs::Result<Context> {
     Ok(context)
 }
 
-/// Gives a stopped script its stack back, since reading an error's `stack` is a call.
+/// Gives a stopped script its stack back, so that its last error can be read.
 pub(super) fn restore_stack(context: &Context) {
     context.runtime().set_max_stack_size(SCRIPT_STACK_BYTES);
 }

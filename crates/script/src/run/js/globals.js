@@ -40,13 +40,15 @@
   const sourceOf = uncurry(Function.prototype.toString)
   const replaceAll = uncurry(String.prototype.replaceAll)
   define(Function.prototype, 'toString', function toString() {
-    return replaceAll(sourceOf(this), host.tracedThrow, 'throw')
+    return replaceAll(replaceAll(sourceOf(this), host.milestone, ''), host.tracedThrow, 'throw')
   })
 
-  // Scripts are written for V8, where a stack starts with the message.
+  // Scripts are written for V8, where a stack starts with the message. The loader adds one line.
   defineProperty(Error.prototype, 'stack', {
     get() {
       const frames = stackOf(this)
+        .replace(/^.* \(<\w+>:.*\n/gm, '')
+        .replace(/:(\d+)(?=:\d+\)$)/gm, (_, line) => `:${line - 1}`)
       return frames ? `${show(this)}\n${frames}` : undefined
     },
     set(stack) {

@@ -88,7 +88,7 @@
     checkEntries(items, 'pipeline() takes an array of items, and then a function for each stage')
     checkFunctions(stages, 'pipeline() takes a function for each stage')
     return await runAll(items, async (item, index) => {
-      let value = await item
+      let value = typeof item?.then === 'function' ? await item : item
       for (let i = 0; i < stages.length && value !== null; i++) {
         const stage = stages[i]
         value = await stage(value, item, index)
@@ -158,7 +158,8 @@
       if (typeof wanted !== 'string') throw new TypeError('workflow() takes a name, or { scriptPath }')
       const found = host.findWorkflow(show(wanted), wanted === path)
       if (typeof found !== 'number') throw failAt(new Error(), found)
-      return copy(await run(found, copy(args, 'args'), hooksOf(found, true, currentPhase)), 'result') ?? null
+      const result = await run(found, copy(args, 'the `args` of workflow()'), hooksOf(found, true, currentPhase))
+      return copy(result, "the nested workflow's result") ?? null
     }
 
     return { agent, phase, workflow }
@@ -168,7 +169,7 @@
   function copy(value, what) {
     if (value === undefined) return undefined
     const { isJson, text } = toJson(value)
-    if (!isJson) throw new TypeError(`the ${what} of a nested workflow must be JSON: ${text}`)
+    if (!isJson) throw new TypeError(`${what} ${text}`)
     return parse(text)
   }
 
@@ -208,6 +209,6 @@
     start: (json) => void start(json),
     resolve: (call, spentNow, json) => take(call, spentNow).resolve(parse(json)),
     reject: (call, spentNow, failure) => take(call, spentNow).reject(failure),
-    stackOf,
+    describe,
   }
 }

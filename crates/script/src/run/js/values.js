@@ -6,6 +6,10 @@
   const { String, JSON: { stringify }, Error: { isError }, Array: { isArray, from: arrayFrom } } = globalThis
   const { Map, Set, RegExp } = globalThis
 
+  // The journal wraps what leaves a script, and serde_json reads only 128 levels back.
+  const MAX_DEPTH = 100
+  const TOO_DEEP = `is nested too deeply: the limit is ${MAX_DEPTH} levels`
+
   /** A method as a function that takes `this` first. */
   const uncurry = (method) => Function.prototype.call.bind(method)
 
@@ -17,7 +21,20 @@
     return typeof stack === 'string' ? wellFormed(stack) : ''
   }
 
-  function showable(_key, value) {
+  /** A replacer for one `stringify` that gives up on a deep value, before it gets slow. */
+  function bounded(convert) {
+    const holders = { __proto__: null }
+    let depth = 0
+    return function (_key, given) {
+      const value = convert ? convert(given) : given
+      if (typeof value !== 'object' || value === null) return value
+      while (depth > 0 && holders[depth] !== this) depth--
+      if (depth === MAX_DEPTH) throw TOO_DEEP
+      return (holders[++depth] = value)
+    }
+  }
+
+  function showable(value) {
     if (typeof value === 'bigint' || isError(value) || value instanceof RegExp) return String(value)
     return value instanceof Map || value instanceof Set ? arrayFrom(value) : value
   }
@@ -26,7 +43,7 @@
   function show(value) {
     try {
       const isData = typeof value === 'object' && !isError(value)
-      return wellFormed((isData && stringify(value, showable)) || String(value))
+      return wellFormed((isData && stringify(value, bounded(showable))) || String(value))
     } catch {
       return '[an object that is not JSON]'
     }
@@ -47,12 +64,13 @@
     return value || value === 0 ? show(value) : undefined
   }
 
-  /** JSON, or else what is wrong with the value. */
+  /** JSON, or else the end of a sentence that starts with the value's name. */
   function toJson(value) {
     try {
-      return { isJson: true, text: stringify(value) ?? 'null' }
+      return { isJson: true, text: stringify(value, bounded()) ?? 'null' }
     } catch (error) {
-      return { isJson: false, text: show(isError(error) ? error.message : error) }
+      const text = error === TOO_DEEP ? error : `is not JSON: ${show(isError(error) ? error.message : error)}`
+      return { isJson: false, text }
     }
   }
 

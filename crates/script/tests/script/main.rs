@@ -1,0 +1,11 @@
+//! Drives real scripts with an engine that only pretends.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod agents;
+mod bed;
+mod errors;
+mod globals;
+mod hooks;
+mod library;
+mod limits;
+mod loading;
