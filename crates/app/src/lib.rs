@@ -1,1 +1,68 @@
-//! Internal to Muleteer: the operations that every front end shares
+//! The operations that every front end shares. Nothing here prints or reads the environment.
+//!
+//! Internal to Muleteer.
+
+mod assembly;
+mod document;
+mod launch;
+mod log;
+mod pass;
+mod plan;
+mod runs;
+mod simulation;
+mod task;
+
+use std::path::Path;
+
+use muleteer_config::{Environment, Folders};
+use muleteer_core::{Fault, FaultKind, Place};
+
+pub use document::{FORMAT, FaultDocument, RunDocument, RunSummary, StepDocument, Totals};
+pub use launch::{Choices, Job, Launch, LimitFlags, Naming};
+pub use log::{Entry, EntryKind};
+pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
+pub use muleteer_routing::Overrides;
+pub use muleteer_script::STACK_BYTES;
+pub use pass::Pass;
+pub use plan::{Plan, PlannedStep};
+pub use runs::RunReport;
+
+/// Muleteer, as seen from one working directory.
+///
+/// Whatever runs or plans a script must be called on a thread with [`STACK_BYTES`] of stack.
+#[derive(Clone)]
+pub struct App {
+    environment: Environment,
+    folders: Folders,
+    place: Place,
+    /// `--trust`: read the project's settings this once.
+    trust_once: bool,
+}
+
+impl App {
+    /// Finds the project and Muleteer's folders. Creates nothing.
+    pub fn new(environment: Environment, cwd: &Path, trust_once: bool) -> Result<Self, Fault> {
+        Ok(Self {
+            folders: Folders::locate(&environment)?,
+            place: locate(cwd)?,
+            environment,
+            trust_once,
+        })
+    }
+
+    /// The project, and the working directory inside it.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// Where the user's things are.
+    pub fn folders(&self) -> &Folders {
+        &self.folders
+    }
+}
+
+fn locate(cwd: &Path) -> Result<Place, Fault> {
+    muleteer_workspace::locate(cwd).map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot work in {}: {error}", cwd.display()))
+    })
+}

@@ -7,7 +7,9 @@ const FENCE: &str = "```";
 /// The last fenced JSON object in `text`, or the whole of `text` if that is one.
 pub(crate) fn last_object(text: &str) -> Option<Value> {
     let whole = serde_json::from_str(text).ok().filter(Value::is_object);
-    whole.or_else(|| text.rmatch_indices(FENCE).find_map(|(start, _)| object_after(&text[start + FENCE.len()..])))
+    whole.or_else(|| {
+        text.rmatch_indices(FENCE).find_map(|(start, _)| object_after(&text[start + FENCE.len()..]))
+    })
 }
 
 /// The parser finds the object's end, since its strings may hold fences of their own.

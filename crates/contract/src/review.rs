@@ -37,7 +37,9 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
     let Some(schema) = schema else {
         return reply.map_or(Verdict::Open, |turn| Verdict::Met(turn.text().into()));
     };
-    if let Some((call, _)) = deliveries(messages).rfind(|(call, _)| schema.check(&call.arguments).is_ok()) {
+    if let Some((call, _)) =
+        deliveries(messages).rfind(|(call, _)| schema.check(&call.arguments).is_ok())
+    {
         return Verdict::Met(call.arguments.clone());
     }
     let invalid = invalid_deliveries(messages);
@@ -61,7 +63,8 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
 
 /// How many answers have been turned back so far.
 pub fn invalid_deliveries(messages: &[Message]) -> usize {
-    deliveries(messages).filter(|(_, result)| result.is_error).count() + times_told(messages, REJECTION)
+    deliveries(messages).filter(|(_, result)| result.is_error).count()
+        + times_told(messages, REJECTION)
 }
 
 fn final_reply(message: &Message) -> Option<&Turn> {
@@ -75,21 +78,34 @@ fn final_reply(message: &Message) -> Option<&Turn> {
 fn deliveries(messages: &[Message]) -> impl DoubleEndedIterator<Item = (&ToolCall, &ToolResult)> {
     messages.chunk_by(|_, next| matches!(next, Message::Tool(_))).flat_map(|exchange| {
         exchange.iter().filter_map(|message| {
-            let (Message::Assistant(turn), Message::Tool(result)) = (&exchange[0], message) else { return None };
-            turn.calls().find(|call| call.id == result.call && call.name == DELIVERY_TOOL).map(|call| (call, result))
+            let (Message::Assistant(turn), Message::Tool(result)) = (&exchange[0], message) else {
+                return None;
+            };
+            turn.calls()
+                .find(|call| call.id == result.call && call.name == DELIVERY_TOOL)
+                .map(|call| (call, result))
         })
     })
 }
 
 fn times_told(messages: &[Message], words: &str) -> usize {
-    messages.iter().filter(|message| matches!(message, Message::User(text) if text.starts_with(words))).count()
+    messages
+        .iter()
+        .filter(|message| matches!(message, Message::User(text) if text.starts_with(words)))
+        .count()
 }
 
 fn never_valid(violations: &str) -> Verdict {
     let first = violations.lines().find_map(|line| line.strip_prefix("- ")).unwrap_or(violations);
-    missed(format!("{MAX_INVALID_DELIVERIES} answers did not match the schema; the last: {}", headline(first, 200)))
+    missed(format!(
+        "{MAX_INVALID_DELIVERIES} answers did not match the schema; the last: {}",
+        headline(first, 200)
+    ))
 }
 
 fn missed(message: String) -> Verdict {
-    Verdict::Missed(Fault::new(FaultKind::Contract, message).hint("simplify the schema, or resume with a stronger `--model`"))
+    Verdict::Missed(
+        Fault::new(FaultKind::Contract, message)
+            .hint("simplify the schema, or resume with a stronger `--model`"),
+    )
 }

@@ -39,8 +39,9 @@ impl Schema {
 
     fn build(mut json: Value) -> Result<Self, Fault> {
         let not_an_object = || {
-            Fault::new(FaultKind::Script, "the root of a schema must be an object")
-                .hint("wrap it: { type: 'object', properties: { value: SCHEMA }, required: ['value'] }")
+            Fault::new(FaultKind::Script, "the root of a schema must be an object").hint(
+                "wrap it: { type: 'object', properties: { value: SCHEMA }, required: ['value'] }",
+            )
         };
         let root = json.as_object_mut().ok_or_else(not_an_object)?;
         // Providers insist on a type at the root of a tool's parameters.
@@ -49,8 +50,11 @@ impl Schema {
         }
         // Scripts mix drafts freely (`$defs` beside tuple `items`), so the content decides, not the label.
         root.shift_remove("$schema");
-        let build = |draft| jsonschema::options().with_draft(draft).should_validate_formats(false).build(&json);
-        let validator = build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
+        let build = |draft| {
+            jsonschema::options().with_draft(draft).should_validate_formats(false).build(&json)
+        };
+        let validator =
+            build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
         let validator = validator.map_err(|error| {
             Fault::new(FaultKind::Script, format!("invalid schema: {}", describe(&error)))
                 .hint("`schema` takes a JSON Schema, and a `$ref` must point inside it")
@@ -69,7 +73,10 @@ impl Schema {
             return Ok(());
         }
         let violations = self.validator.iter_errors(answer).take(VIOLATIONS_SHOWN);
-        Err(violations.map(|error| format!("- {}", describe(&error))).collect::<Vec<_>>().join("\n"))
+        Err(violations
+            .map(|error| format!("- {}", describe(&error)))
+            .collect::<Vec<_>>()
+            .join("\n"))
     }
 }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fault, Key, Message, Reply, Route, StepId, StepSpec, Usage};
+use crate::{Fault, FaultKind, Key, Message, Reply, Route, StepId, StepSpec, Usage};
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
 #[async_trait]
@@ -48,7 +48,7 @@ pub struct Attempt {
     pub run: String,
     /// The step's name.
     pub step: StepId,
-    /// The same for every attempt at this step, across resumes.
+    /// The same for every attempt at this step, across resumes, and for no step of another run.
     pub key: Key,
     /// The job.
     pub spec: Arc<StepSpec>,
@@ -156,4 +156,41 @@ pub struct Worktree {
     pub path: PathBuf,
     /// The branch that it has checked out.
     pub branch: String,
+}
+
+impl Flow {
+    /// Fails if no further request may be sent.
+    pub fn may_spend(self) -> Result<(), Fault> {
+        match self {
+            Self::Continue => Ok(()),
+            Self::Pause => Err(Fault::new(FaultKind::Budget, "the run paused at its limit")),
+        }
+    }
+}
+
+impl AttemptEvent {
+    /// What it says was used.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Said { usage: Some(usage), .. } | Self::Spent(usage) => *usage,
+            _ => Usage::default(),
+        }
+    }
+}
+
+impl Changes {
+    /// Adds what a later attempt at the same step changed.
+    pub fn absorb(&mut self, later: &Self) {
+        self.worktree.clone_from(&later.worktree);
+        for change in &later.files {
+            match self.files.binary_search_by(|earlier| earlier.path.cmp(&change.path)) {
+                Err(place) => self.files.insert(place, change.clone()),
+                Ok(place) => match (self.files[place].kind, change.kind) {
+                    (ChangeKind::Added, ChangeKind::Removed) => drop(self.files.remove(place)),
+                    (ChangeKind::Added, _) => {}
+                    _ => self.files[place] = change.clone(),
+                },
+            }
+        }
+    }
 }

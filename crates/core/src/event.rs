@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AttemptEvent, Changes, Fault, Key, Route, StepId};
+use crate::{Arm, AttemptEvent, Changes, Fault, Key, PassedOver, Route, StepId};
 
 /// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Record {
 #[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Event {
     /// The source starts from its top: once for a new run, and again for each resume.
-    PassStarted,
+    PassStarted { rollout: Option<Arm> },
     /// The source began a phase.
     Phase(String),
     /// The source logged a line.
@@ -35,11 +35,23 @@ pub enum Event {
     /// `parallel` or `pipeline` turned this exception into null.
     Swallowed(Fault),
     /// The source, or the step `parent`, asked for a step.
-    StepAsked { step: StepId, key: Key, parent: Option<StepId>, label: String, phase: Option<String> },
+    StepAsked {
+        step: StepId,
+        key: Key,
+        parent: Option<StepId>,
+        label: String,
+        phase: Option<String>,
+    },
     /// The journal answered a step.
     StepReused { step: StepId },
     /// An attempt began, `decided_by` that middleware. Unless it `continues`, its conversation is new.
-    AttemptStarted { step: StepId, route: Route, decided_by: String, continues: bool },
+    AttemptStarted {
+        step: StepId,
+        route: Route,
+        decided_by: String,
+        passed_over: Vec<PassedOver>,
+        continues: bool,
+    },
     /// An attempt reported something.
     Progress { step: StepId, event: AttemptEvent },
     /// An attempt ended, well unless there is a `fault`.
@@ -57,7 +69,12 @@ pub enum Event {
     /// A live step may change files, so all that earlier passes saved and this one has not used is void.
     SavedDiscarded,
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
-    PassEnded { status: RunStatus, result: Value, error: Option<Fault>, resume_at: Option<Timestamp> },
+    PassEnded {
+        status: RunStatus,
+        result: Value,
+        error: Option<Fault>,
+        resume_at: Option<Timestamp>,
+    },
 }
 
 /// Where a run stands.
@@ -90,7 +107,7 @@ impl Event {
             | Self::StepWaiting { step, .. }
             | Self::StepAnswered { step, .. }
             | Self::StepLost { step, .. } => Some(step),
-            Self::PassStarted
+            Self::PassStarted { .. }
             | Self::Phase(_)
             | Self::Log(_)
             | Self::Notice(_)

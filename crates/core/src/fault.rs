@@ -113,7 +113,11 @@ impl Fault {
     /// Says where, as a prefix of the message and as data.
     #[must_use]
     pub fn at(self, location: Location) -> Self {
-        Self { message: format!("{location}: {}", self.message), location: Some(Box::new(location)), ..self }
+        Self {
+            message: format!("{location}: {}", self.message),
+            location: Some(Box::new(location)),
+            ..self
+        }
     }
 
     /// Records how long the provider asked us to wait.
@@ -163,6 +167,9 @@ mod tests {
     #[test]
     fn columns_count_characters() {
         let place = Location::of_offset("a.js", "one\r\nnaïve x\r\n", 12);
-        assert_eq!((place.to_string().as_str(), place.excerpt.as_deref()), ("a.js:2:7", Some("naïve x")));
+        assert_eq!(
+            (place.to_string().as_str(), place.excerpt.as_deref()),
+            ("a.js:2:7", Some("naïve x"))
+        );
     }
 }

@@ -15,11 +15,14 @@ pub mod text;
 mod transcript;
 mod usage;
 
-pub use attempt::{Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place, Worktree};
+pub use attempt::{
+    Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place,
+    Worktree,
+};
 pub use event::{Event, Record, RunStatus};
 pub use fault::{Fault, FaultKind, Location};
 pub use model::{Api, Auth, Credential, Model, Quirks};
-pub use route::{Route, Thinking};
+pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::{Conversation, Runner, ToolOutput, ToolSpec, Tools};
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, StepId, StepSpec, StepStatus};

@@ -18,6 +18,24 @@ pub struct Route {
     pub thinking: Option<Thinking>,
 }
 
+/// A route that a step did not take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedOver {
+    /// The route.
+    pub route: Route,
+    /// Why not.
+    pub reason: String,
+}
+
+/// A run's part in a rollout, kept so that the two arms can be compared.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arm {
+    /// The rollout's name.
+    pub rollout: String,
+    /// The run gets the rollout's route. Otherwise it is a control.
+    pub treated: bool,
+}
+
 /// How hard a model thinks, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,7 +52,8 @@ pub enum Thinking {
 
 impl Thinking {
     /// Every level, in order.
-    pub const ALL: [Self; 7] = [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+    pub const ALL: [Self; 7] =
+        [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
 
     /// The name that users write.
     pub fn name(self) -> &'static str {

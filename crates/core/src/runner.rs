@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Fault, Host, Message, Part, Route, ToolCall};
+use crate::{AttemptEvent, Fault, Flow, Host, Message, Part, Route, ToolCall, Usage};
 
 /// An agent loop. It owns the conversation with the model, and nothing else.
 #[async_trait]
@@ -12,7 +12,12 @@ pub trait Runner: Send + Sync {
     ///
     /// Every message that it adds is emitted to `host` first, and every tool call goes to `tools`.
     /// It never retries a failed request. Dropping the future stops it.
-    async fn converse(&self, conversation: &mut Conversation, tools: &dyn Tools, host: &dyn Host) -> Result<(), Fault>;
+    async fn converse(
+        &self,
+        conversation: &mut Conversation,
+        tools: &dyn Tools,
+        host: &dyn Host,
+    ) -> Result<(), Fault>;
 }
 
 /// What a runner is given, and adds to.
@@ -26,6 +31,15 @@ pub struct Conversation {
     pub messages: Vec<Message>,
     /// How many turns the model may take in all.
     pub max_turns: u32,
+}
+
+impl Conversation {
+    /// Adds `message` once `host` has recorded it. For a model's turn, `usage` is what it cost.
+    pub async fn add(&mut self, message: Message, usage: Option<Usage>, host: &dyn Host) -> Flow {
+        let flow = host.emit(AttemptEvent::Said { message: message.clone(), usage }).await;
+        self.messages.push(message);
+        flow
+    }
 }
 
 /// The tools of one attempt: the one point that every tool call passes, whichever runner asks.
@@ -73,6 +87,10 @@ impl ToolOutput {
 
     /// The transcript's entry for this output.
     pub fn answering(self, call: &ToolCall) -> Message {
-        Message::Tool(crate::ToolResult { call: call.id.clone(), content: self.content, is_error: self.is_error })
+        Message::Tool(crate::ToolResult {
+            call: call.id.clone(),
+            content: self.content,
+            is_error: self.is_error,
+        })
     }
 }

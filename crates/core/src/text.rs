@@ -7,7 +7,9 @@ pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known
         .into_iter()
         .map(|name| (strsim::osa_distance(&given, &name.to_lowercase()), name))
-        .filter(|&(distance, name)| distance <= tolerance || (given.len() > 2 && name.starts_with(&given)))
+        .filter(|&(distance, name)| {
+            distance <= tolerance || (given.len() > 2 && name.starts_with(&given))
+        })
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, name)| name)
 }

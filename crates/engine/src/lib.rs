@@ -1,1 +1,18 @@
-//! Internal to Muleteer: the owner of run state
+//! The one owner of run state: scheduling, the failure ladder, limits and resume.
+//!
+//! [`run`] is a synchronous state machine, and [`drive`] is the only code that waits. Between them,
+//! every event is in the journal before anything acts on it.
+//!
+//! Internal to Muleteer.
+
+mod admission;
+mod drive;
+mod host;
+mod keys;
+mod ladder;
+mod run;
+mod saved;
+
+pub use admission::{Admission, Admitted, StepNames};
+pub use drive::{Engine, Limits};
+pub use saved::Saved;

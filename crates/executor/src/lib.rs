@@ -1,1 +1,10 @@
-//! Internal to Muleteer: one attempt from start to end
+//! One attempt from start to end, on this machine: workspace, runner, contract.
+//!
+//! Internal to Muleteer.
+
+mod instructions;
+mod local;
+mod supervision;
+mod system_prompt;
+
+pub use local::{Local, Machine};

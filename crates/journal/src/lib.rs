@@ -1,1 +1,15 @@
-//! Internal to Muleteer: the durable record of runs
+//! The durable record of runs: one SQLite file that several processes share.
+//!
+//! Internal to Muleteer.
+
+mod lock;
+mod runs;
+mod store;
+mod view;
+mod writer;
+
+pub use lock::Lock;
+pub use runs::{NewRun, RunEntry, Tally};
+pub use store::{Cursor, Journal};
+pub use view::{AttemptView, RunView, StepView};
+pub use writer::Writer;

@@ -1,2 +1,43 @@
-//! x
-fn main() {}
+//! The `muleteer` program: arguments, printing and exit codes. Only this crate reads the environment.
+
+mod cli;
+mod commands;
+mod exit;
+mod process;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::Parser as _;
+use muleteer_app::App;
+use muleteer_config::Environment;
+use muleteer_core::{Fault, FaultKind};
+
+use crate::cli::Cli;
+use crate::exit::Exit;
+use crate::show::Output;
+
+fn main() -> ExitCode {
+    process::prepare();
+    // Scripts run on the thread that drives them, and need more stack than a main thread has.
+    let thread = std::thread::Builder::new().stack_size(muleteer_app::STACK_BYTES).spawn(run);
+    thread.ok().and_then(|thread| thread.join().ok()).unwrap_or(Exit::Failed).into()
+}
+
+fn run() -> Exit {
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that reads it")]
+    let environment: Environment = std::env::vars_os().collect();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return cli::explain(&error, &environment),
+    };
+    let output = Output::new(&environment, cli.json);
+    let cwd = std::env::current_dir().map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot find the working directory: {error}"))
+    });
+    let app = cwd.and_then(|cwd| App::new(environment, &cwd, cli.trust));
+    app.and_then(|app| commands::dispatch(cli, &app, output)).unwrap_or_else(|fault| {
+        output.refuse(&fault);
+        Exit::Refused
+    })
+}

@@ -97,6 +97,7 @@ impl<'a> Completer<'a> {
             price: facts.price,
             context_window: facts.context_window,
             concurrency: facts.concurrency,
+            account: facts.account,
         }
     }
 

@@ -3,8 +3,7 @@
 use muleteer_config::{Binding, Environment, Program, Sequence, Settings};
 use muleteer_core::{Fault, FaultKind, StepSpec};
 
-use crate::Context;
-use crate::rollout::{self, Arm};
+use crate::{Arm, Context, rollout};
 
 pub(crate) const RUNNER_VARIABLE: &str = "MULETEER_RUNNER";
 pub(crate) const MODEL_VARIABLE: &str = "MULETEER_MODEL";

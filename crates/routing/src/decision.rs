@@ -36,6 +36,15 @@ pub struct Candidate {
     pub context_window: Option<u64>,
     /// How many steps its provider takes at once, if the settings limit that.
     pub concurrency: Option<usize>,
+    /// A fingerprint of its address and key.
+    pub account: String,
+}
+
+impl Candidate {
+    /// The name of its provider.
+    pub fn provider(&self) -> &str {
+        self.route.model.split('/').next().unwrap_or_default()
+    }
 }
 
 /// The name of the middleware that decided each field. A group's routes may have their own runner and thinking.

@@ -1,19 +1,9 @@
 //! Which arm of a rollout a run is in.
 
 use muleteer_config::{Binding, Program, Settings};
-use muleteer_core::Key;
-use serde::{Deserialize, Serialize};
+use muleteer_core::{Arm, Key};
 
 use crate::Context;
-
-/// A run's part in a rollout, kept so that the two arms can be compared.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Arm {
-    /// The rollout's name.
-    pub rollout: String,
-    /// The run gets the rollout's route. Otherwise it is a control.
-    pub treated: bool,
-}
 
 /// The run's arm, and what the rollout asserts for it.
 ///

@@ -1,6 +1,7 @@
 //! From a model's name to what is known of it, and to the means of calling it.
 
-use muleteer_core::{Api, Auth, Credential, Fault, FaultKind, Model, Price, Quirks, Thinking};
+use muleteer_core::{Api, Auth, Credential, Fault, FaultKind, Key, Model, Price, Quirks, Thinking};
+use secrecy::ExposeSecret;
 
 use super::{Catalog, LOGIN, SIMULATED, VENDORS, endpoint, shipped};
 use crate::secret::{Secret, Unavailable};
@@ -19,6 +20,8 @@ pub struct Facts {
     pub price: Option<Price>,
     /// How many steps its provider takes at once.
     pub concurrency: Option<usize>,
+    /// A fingerprint of its address and key.
+    pub account: String,
 }
 
 /// One model, with all that its sources say of it merged.
@@ -72,7 +75,19 @@ impl Listing<'_> {
             thinking_levels: self.entry.levels(),
             price: self.entry.price,
             concurrency: self.provider.and_then(|provider| provider.concurrency),
+            account: self.account(),
         }
+    }
+
+    fn account(&self) -> String {
+        let key = self.provider.and_then(|provider| provider.api_key.as_ref());
+        // A key that a command prints, or none at all, is known by its provider.
+        let key = key
+            .filter(|key| matches!(key, Secret::Text(_)))
+            .and_then(|key| key.fetch(&self.catalog.environment).ok());
+        let key = key.as_ref().map_or(self.provider_name, ExposeSecret::expose_secret);
+        let address = self.entry.base_url.as_deref().unwrap_or_default();
+        Key::of([address, key].as_slice().into()).as_str()[..12].to_owned()
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {

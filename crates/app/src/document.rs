@@ -1,0 +1,186 @@
+//! The JSON that commands print. Programs rely on it: add fields, and never change one.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use muleteer_core::{
+    Arm, Change, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Tokens, Usage,
+    Worktree,
+};
+use muleteer_journal::{AttemptView, RunEntry, StepView};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::RunReport;
+
+/// The `format` of every document.
+pub const FORMAT: u32 = 1;
+
+/// The run document.
+#[derive(Debug, Serialize)]
+pub struct RunDocument<'a> {
+    format: u32,
+    run: &'a str,
+    status: RunStatus,
+    simulated: bool,
+    result: &'a Value,
+    error: Option<FaultDocument<'a>>,
+    resume_at: Option<Timestamp>,
+    steps: Vec<StepDocument<'a>>,
+    totals: Totals,
+    program: &'a str,
+    project: std::borrow::Cow<'a, str>,
+    rollout: Option<&'a Arm>,
+    swallowed: Vec<FaultDocument<'a>>,
+}
+
+/// A step of the run document.
+#[derive(Debug, Serialize)]
+pub struct StepDocument<'a> {
+    id: &'a StepId,
+    parent: Option<&'a StepId>,
+    label: &'a str,
+    phase: Option<&'a str>,
+    status: StepStatus,
+    route: Option<&'a Route>,
+    attempts: Vec<AttemptDocument<'a>>,
+    tokens: Tokens,
+    cost: Option<f64>,
+    error: Option<FaultDocument<'a>>,
+    changes: &'a [Change],
+    worktree: Option<&'a Worktree>,
+}
+
+#[derive(Debug, Serialize)]
+struct AttemptDocument<'a> {
+    route: &'a Route,
+    fault: Option<FaultDocument<'a>>,
+    decided_by: &'a str,
+    passed_over: &'a [PassedOver],
+}
+
+/// An `error` or a `fault`.
+#[derive(Debug, Serialize)]
+pub struct FaultDocument<'a> {
+    kind: FaultKind,
+    message: &'a str,
+    hint: Option<&'a str>,
+}
+
+/// What a run has come to in all.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Totals {
+    /// The steps of its last pass.
+    pub steps: usize,
+    /// What every pass has used.
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// A line of the list of runs.
+#[derive(Clone, Debug, Serialize)]
+#[expect(missing_docs, reason = "as in the run document")]
+pub struct RunSummary {
+    pub run: String,
+    pub status: RunStatus,
+    pub simulated: bool,
+    pub program: String,
+    pub project: String,
+    pub started_at: Timestamp,
+    pub totals: Totals,
+    /// How many of its steps have an answer.
+    #[serde(skip)]
+    pub answered: usize,
+}
+
+impl RunReport {
+    /// The run document.
+    pub fn document(&self) -> RunDocument<'_> {
+        let Self { run, status, view } = self;
+        // Until a resumed run has begun its pass, the view still shows how the last one ended.
+        let has_ended = *status != RunStatus::Running;
+        RunDocument {
+            format: FORMAT,
+            run: &run.name,
+            status: *status,
+            simulated: run.simulated,
+            result: if has_ended { &view.result } else { &Value::Null },
+            error: view.error.as_ref().filter(|_| has_ended).map(Into::into),
+            resume_at: view.resume_at.filter(|_| has_ended),
+            steps: view.steps.iter().map(Into::into).collect(),
+            totals: Totals { steps: view.steps.len(), usage: view.usage },
+            program: &run.program,
+            project: Path::to_string_lossy(&run.project),
+            rollout: view.rollout.as_ref(),
+            swallowed: view.swallowed.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl<'a> StepDocument<'a> {
+    /// A step that has not been attempted.
+    pub(crate) fn pending(
+        id: &'a StepId,
+        label: &'a str,
+        phase: Option<&'a str>,
+        route: Option<&'a Route>,
+    ) -> Self {
+        Self {
+            id,
+            parent: None,
+            label,
+            phase,
+            status: StepStatus::Pending,
+            route,
+            attempts: Vec::new(),
+            tokens: Tokens::default(),
+            cost: None,
+            error: None,
+            changes: &[],
+            worktree: None,
+        }
+    }
+}
+
+impl<'a> From<&'a StepView> for StepDocument<'a> {
+    fn from(step: &'a StepView) -> Self {
+        Self {
+            parent: step.parent.as_ref(),
+            status: step.status,
+            attempts: step.attempts.iter().map(Into::into).collect(),
+            tokens: step.usage.tokens,
+            cost: step.usage.cost,
+            error: step.fault.as_ref().map(Into::into),
+            changes: &step.changes.files,
+            worktree: step.changes.worktree.as_ref(),
+            ..Self::pending(&step.id, &step.label, step.phase.as_deref(), step.route())
+        }
+    }
+}
+
+impl<'a> From<&'a AttemptView> for AttemptDocument<'a> {
+    fn from(AttemptView { route, decided_by, passed_over, fault }: &'a AttemptView) -> Self {
+        Self { route, fault: fault.as_ref().map(Into::into), decided_by, passed_over }
+    }
+}
+
+impl<'a> From<&'a Fault> for FaultDocument<'a> {
+    fn from(fault: &'a Fault) -> Self {
+        Self { kind: fault.kind, message: &fault.message, hint: fault.hint.as_deref() }
+    }
+}
+
+impl RunSummary {
+    pub(crate) fn of(run: RunEntry, status: RunStatus) -> Self {
+        Self {
+            run: run.name,
+            status,
+            simulated: run.simulated,
+            program: run.program,
+            project: run.project.to_string_lossy().into_owned(),
+            started_at: run.started_at,
+            totals: Totals { steps: run.tally.steps, usage: run.tally.usage },
+            answered: run.tally.answered,
+        }
+    }
+}

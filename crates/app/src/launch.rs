@@ -1,0 +1,122 @@
+//! What a run was asked to do. The journal stores it, so that `resume` can ask again.
+
+use std::path::PathBuf;
+
+use muleteer_core::{Fault, FaultKind};
+use muleteer_routing::Overrides;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+const LONGEST_NAME: usize = 64;
+
+/// A job, and the flags that it runs under. This is a stored format: only add defaulted fields.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// What to do.
+    pub job: Job,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// How to do it.
+    pub choices: Choices,
+    /// Whether the simulator stands in for every model.
+    pub simulate: bool,
+}
+
+/// Where a run's steps come from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    /// A script.
+    Workflow {
+        /// A path or a name. It is stored as the path that it led to.
+        workflow: String,
+        /// The script's `args`. Absent is not the same as null.
+        #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+        args: Option<Value>,
+    },
+    /// One agent.
+    Task {
+        /// What it is asked, after its program's own prompt.
+        prompt: String,
+        /// A program from the settings.
+        program: Option<String>,
+    },
+}
+
+/// The flags that mean the same on every command that starts steps.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    /// Those that choose routes.
+    pub overrides: Overrides,
+    /// Those that set limits.
+    pub limits: LimitFlags,
+    /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
+    pub wait: bool,
+}
+
+/// Limits that replace those of the settings.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[expect(missing_docs, reason = "each is the flag of that name")]
+pub struct LimitFlags {
+    pub concurrency: Option<usize>,
+    pub max_steps: Option<usize>,
+    pub max_output_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+}
+
+/// What to call a run.
+#[derive(Clone, Debug, Default)]
+pub struct Naming {
+    /// Without one, the journal chooses. A name that is taken continues that run.
+    pub name: Option<String>,
+    /// Set aside a run of that name instead.
+    pub fresh: bool,
+}
+
+impl Choices {
+    /// These choices, with each that `newer` makes replaced.
+    pub(crate) fn amended(self, newer: Self) -> Self {
+        let (old, new) = (self.overrides, newer.overrides);
+        let (model, group) = if new.model.is_some() || new.group.is_some() {
+            (new.model, new.group)
+        } else {
+            (old.model, old.group)
+        };
+        let overrides = Overrides {
+            runner: new.runner.or(old.runner),
+            model,
+            group,
+            aliases: old.aliases.into_iter().chain(new.aliases).collect(),
+            thinking: new.thinking.or(old.thinking),
+        };
+        let (old, new) = (self.limits, newer.limits);
+        let limits = LimitFlags {
+            concurrency: new.concurrency.or(old.concurrency),
+            max_steps: new.max_steps.or(old.max_steps),
+            max_output_tokens: new.max_output_tokens.or(old.max_output_tokens),
+            max_cost: new.max_cost.or(old.max_cost),
+        };
+        Self { overrides, limits, wait: newer.wait }
+    }
+}
+
+impl Naming {
+    /// A name appears in branches, paths and hints that users paste into a shell.
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        let Some(name) = &self.name else { return Ok(()) };
+        let is_safe = name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+            && name.chars().count() <= LONGEST_NAME;
+        if is_safe {
+            return Ok(());
+        }
+        Err(Fault::new(FaultKind::Usage, format!("`{name}` cannot name a run"))
+            .hint(format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, and start with a letter or digit")))
+    }
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}

@@ -1,0 +1,181 @@
+//! A run's events as a log. The stored events are ours to change, so this is what `logs` shows.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muleteer_core::{AttemptEvent, Block, Event, Fault, FaultKind, Message, Record, StepId, text};
+use muleteer_journal::Cursor;
+use serde::Serialize;
+
+use crate::App;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// One entry of a log.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    /// When it happened.
+    pub at: Timestamp,
+    /// The step that it is about.
+    pub step: Option<StepId>,
+    /// What sort of entry it is.
+    pub kind: EntryKind,
+    /// For people to read. It may have several lines.
+    pub text: String,
+    /// Whether the run was simulated.
+    pub simulated: bool,
+}
+
+/// The sorts of entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    /// The run started or ended.
+    Run,
+    /// A phase began.
+    Phase,
+    /// The script logged a line.
+    Log,
+    /// Something that the user should know.
+    Notice,
+    /// A step started, waited or ended well.
+    Step,
+    /// Something failed or was denied.
+    Error,
+    /// What the model was told.
+    Prompt,
+    /// The model's reasoning.
+    Thinking,
+    /// The model's words.
+    Reply,
+    /// The model called a tool.
+    Call,
+    /// What the tool gave.
+    Result,
+}
+
+impl App {
+    /// Shows `visit` the log of the run called `name`, or of its `step`, until it breaks.
+    ///
+    /// With `follow`, this goes on for as long as the run does.
+    pub fn log(
+        &self,
+        name: &str,
+        step: Option<&str>,
+        follow: bool,
+        mut visit: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<(), Fault> {
+        let (journal, run) = self.find(name)?;
+        let mut cursor = Cursor::default();
+        let mut steps: Vec<StepId> = Vec::new();
+        let mut flow = ControlFlow::Continue(());
+        loop {
+            let is_live = follow && journal.is_held(&run);
+            cursor = journal.read(&run, cursor, |Record { at, event }| {
+                if let Event::StepAsked { step, .. } = &event {
+                    steps.push(step.clone());
+                }
+                if flow.is_continue()
+                    && step.is_none_or(|wanted| event.step().is_some_and(|id| *id.0 == *wanted))
+                {
+                    let entry = |(kind, text)| Entry {
+                        at,
+                        step: event.step().cloned(),
+                        kind,
+                        text,
+                        simulated: run.simulated,
+                    };
+                    flow = describe(&event).into_iter().map(entry).try_for_each(&mut visit);
+                }
+            })?;
+            if !is_live || flow.is_break() {
+                break;
+            }
+            std::thread::sleep(POLL);
+        }
+        match step {
+            Some(wanted) if !steps.iter().any(|id| *id.0 == *wanted) => {
+                let hint = match text::nearest(wanted, steps.iter().map(|id| &*id.0)) {
+                    Some(nearest) => format!("did you mean `{nearest}`?"),
+                    None => format!("`muleteer status {name}` lists its steps"),
+                };
+                Err(Fault::new(FaultKind::Usage, format!("run {name} has no step `{wanted}`"))
+                    .hint(hint))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn describe(event: &Event) -> Vec<(EntryKind, String)> {
+    let entry = match event {
+        Event::PassStarted { .. } => (EntryKind::Run, "started".to_owned()),
+        Event::PassEnded { status, error: None, .. } => (EntryKind::Run, status.name().to_owned()),
+        Event::PassEnded { status, error: Some(fault), .. } => {
+            (EntryKind::Run, format!("{}: {fault}", status.name()))
+        }
+        Event::Phase(title) => (EntryKind::Phase, title.clone()),
+        Event::Log(line) => (EntryKind::Log, line.clone()),
+        Event::Notice(text) => (EntryKind::Notice, text.clone()),
+        Event::Swallowed(fault) => (EntryKind::Error, format!("an exception became null: {fault}")),
+        Event::SavedDiscarded => (
+            EntryKind::Notice,
+            "files may change now, so unused saved answers are discarded".to_owned(),
+        ),
+        Event::StepReused { .. } => (EntryKind::Step, "reused".to_owned()),
+        Event::AttemptStarted { route, decided_by, passed_over, continues, .. } => {
+            let verb = if *continues { "continued" } else { "started" };
+            let skips = passed_over.iter().map(|skip| {
+                (EntryKind::Step, format!("passed over {}: {}", skip.route, skip.reason))
+            });
+            return skips
+                .chain([(EntryKind::Step, format!("{verb} on {route}, decided by {decided_by}"))])
+                .collect();
+        }
+        Event::Progress { event, .. } => return describe_progress(event),
+        Event::AttemptEnded { fault: Some(fault), .. } => (EntryKind::Error, fault.message.clone()),
+        Event::AttemptEnded { changes, .. } if !changes.files.is_empty() => {
+            let paths: Vec<&str> =
+                changes.files.iter().map(|change| change.path.as_str()).collect();
+            (EntryKind::Step, format!("changed {}", paths.join(", ")))
+        }
+        Event::StepWaiting { until, .. } => (EntryKind::Step, format!("waiting until {until:.0}")),
+        Event::StepAnswered { .. } => (EntryKind::Step, "ok".to_owned()),
+        Event::StepLost { fault, .. } => (EntryKind::Error, format!("lost: {fault}")),
+        Event::StepAsked { .. }
+        | Event::AttemptEnded { .. }
+        | Event::TimerFired { .. }
+        | Event::TimerReplayed { .. } => {
+            return Vec::new();
+        }
+    };
+    vec![entry]
+}
+
+fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
+    let of_block = |block: &Block| match block {
+        Block::Text(text) => (EntryKind::Reply, text.clone()),
+        Block::Thinking { text, .. } => (EntryKind::Thinking, text.clone()),
+        Block::Call(call) => (EntryKind::Call, format!("{} {}", call.name, call.arguments)),
+    };
+    match event {
+        AttemptEvent::Said { message: Message::User(text), .. } => {
+            vec![(EntryKind::Prompt, text.clone())]
+        }
+        AttemptEvent::Said { message: Message::Assistant(turn), .. } => {
+            turn.blocks.iter().map(of_block).collect()
+        }
+        AttemptEvent::Said { message: Message::Tool(result), .. } => {
+            vec![(EntryKind::Result, result.text())]
+        }
+        AttemptEvent::Compacted(_) => {
+            vec![(EntryKind::Step, "compacted its conversation".to_owned())]
+        }
+        AttemptEvent::Denied { tool, reason } => {
+            vec![(EntryKind::Error, format!("{tool} was denied: {reason}"))]
+        }
+        AttemptEvent::Notice(text) => vec![(EntryKind::Notice, text.clone())],
+        AttemptEvent::Spent(_) | AttemptEvent::ToolStarted { .. } => Vec::new(),
+    }
+}

@@ -1,0 +1,163 @@
+//! Starting and resuming runs.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus, StepSpec};
+use muleteer_engine::{Admission, Engine, Saved};
+use muleteer_journal::{Journal, Lock, NewRun, RunEntry, RunView, Writer};
+use muleteer_routing::health::Health;
+use muleteer_sim::Gateway;
+use tokio_util::sync::CancellationToken;
+
+use crate::assembly::{Assembly, LoadedJob};
+use crate::{App, Choices, Job, Launch, Naming, RunReport, simulation};
+
+/// A run that this process holds, and is ready to take from the top of its source to an end.
+pub struct Pass {
+    assembly: Assembly,
+    journal: Writer,
+    simulator: Option<Gateway>,
+    saved: Saved,
+    view: RunView,
+}
+
+impl App {
+    /// Checks all that can be checked for free, and only then claims the run.
+    pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+        naming.check()?;
+        let (assembly, simulator) = self.assemble(&launch)?;
+        let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
+        assembly.source(&router, CancellationToken::new())?;
+        router.preflight()?;
+        Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
+            .admit(&StepSpec::default())?;
+
+        if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
+            (&mut launch.job, &assembly.job)
+        {
+            *stored = workflow.path.to_string_lossy().into_owned();
+        }
+        let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
+            project: &assembly.app.place.root,
+            name: naming.name.as_deref(),
+            program: assembly.program(),
+            simulated: launch.simulate,
+            fresh: naming.fresh,
+            launch: serde_json::to_value(&launch).map_err(unstorable)?,
+        })?;
+        Pass::new(assembly, journal, simulator)
+    }
+
+    /// Takes up the run called `name` as it was launched, but for the new `choices`.
+    pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
+        let (journal, run) = self.find(name)?;
+        let launch = stored_launch(&journal, &run)?;
+        let launch = Launch { choices: launch.choices.amended(choices), ..launch };
+        self.start(launch, &Naming { name: Some(run.name), fresh: false })
+    }
+
+    /// Takes over the run called `name` from the parent process that claimed it.
+    pub fn adopt(&self, name: &str, lock: Lock) -> Result<Pass, Fault> {
+        let (journal, run) = self.find(name)?;
+        let (assembly, simulator) = self.assemble(&stored_launch(&journal, &run)?)?;
+        Pass::new(assembly, journal.adopt(run, lock), simulator)
+    }
+
+    fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
+        let simulator = launch.simulate.then(simulation::gateway).transpose()?;
+        Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
+    }
+}
+
+impl Pass {
+    fn new(assembly: Assembly, journal: Writer, simulator: Option<Gateway>) -> Result<Self, Fault> {
+        let (mut saved, mut view) = (Saved::default(), RunView::default());
+        journal.replay(|record| {
+            saved.apply(&record.event);
+            view.apply(&record);
+        })?;
+        Ok(Self { assembly, journal, simulator, saved, view })
+    }
+
+    /// The run as earlier passes left it.
+    pub fn report(&self) -> RunReport {
+        RunReport { run: self.run().clone(), status: RunStatus::Running, view: self.view.clone() }
+    }
+
+    /// The run.
+    pub fn run(&self) -> &RunEntry {
+        self.journal.run()
+    }
+
+    /// What another process needs in order to [`App::adopt`] it.
+    pub fn lock(&self) -> &Lock {
+        self.journal.lock()
+    }
+
+    /// Runs to an end, and gives `observe` each event. Cancelling `interrupt` ends it as interrupted.
+    pub async fn drive(
+        mut self,
+        interrupt: &CancellationToken,
+        observe: impl FnMut(Record),
+    ) -> RunReport {
+        if let Err(fault) = self.try_drive(interrupt, observe).await {
+            let event = Event::PassEnded {
+                status: RunStatus::Failed,
+                result: ().into(),
+                error: Some(fault),
+                resume_at: None,
+            };
+            let end = Record { at: Timestamp::now(), event };
+            self.view.apply(&end);
+            // The journal may be what failed. The run then shows as interrupted, and can be resumed.
+            let _ = self.journal.append(&[end]);
+        }
+        RunReport {
+            run: self.run().clone(),
+            status: self.view.ended.unwrap_or(RunStatus::Failed),
+            view: self.view,
+        }
+    }
+
+    async fn try_drive(
+        &mut self,
+        interrupt: &CancellationToken,
+        mut observe: impl FnMut(Record),
+    ) -> Result<(), Fault> {
+        let Assembly { app, .. } = &self.assembly;
+        let router = self.assembly.router(&self.run().name)?;
+        // Key commands run here, so that the executor knows every key to keep from the tools.
+        router.preflight()?;
+        let scratch =
+            if self.simulator.is_some() { Some(simulation::scratch(app).await?) } else { None };
+        let place = scratch.as_ref().map_or(&app.place, |scratch| scratch.place());
+        let engine = Engine {
+            source: self.assembly.source(&router, interrupt.clone())?,
+            router: &router,
+            health: if scratch.is_some() {
+                Health::default()
+            } else {
+                Health::shared(&app.folders.data)
+            },
+            executor: Arc::new(self.assembly.executor(place)),
+            place: place.clone(),
+            limits: self.assembly.limits(),
+            saved: std::mem::take(&mut self.saved),
+            notices: scratch.as_ref().and_then(|scratch| scratch.notice()).into_iter().collect(),
+        };
+        let show = |record| {
+            self.view.apply(&record);
+            observe(record);
+        };
+        engine.drive(&mut self.journal, interrupt, show).await
+    }
+}
+
+fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
+    serde_json::from_value(journal.launch(run)?).map_err(unstorable)
+}
+
+fn unstorable(error: serde_json::Error) -> Fault {
+    Fault::new(FaultKind::Journal, format!("the run's launch does not fit the journal: {error}"))
+}

@@ -1,0 +1,112 @@
+//! Looking at runs, and stopping them.
+
+use std::time::{Duration, Instant};
+
+use muleteer_core::{Fault, FaultKind, RunStatus};
+use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{App, RunSummary};
+
+const POLL: Duration = Duration::from_millis(20);
+/// How long a run gets to end its steps before it is killed.
+const GRACE: Duration = Duration::from_secs(15);
+
+/// A run in full.
+#[derive(Clone, Debug)]
+pub struct RunReport {
+    /// Which run.
+    pub run: RunEntry,
+    /// Where it stands.
+    pub status: RunStatus,
+    /// Its steps and its result.
+    pub view: RunView,
+}
+
+impl App {
+    /// Every project's runs, newest first.
+    pub fn runs(&self) -> Result<Vec<RunSummary>, Fault> {
+        let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(Vec::new()) };
+        let summarise = |run: RunEntry| {
+            if journal.is_held(&run) {
+                return Ok(RunSummary::of(run, RunStatus::Running));
+            }
+            // It may have ended between the two looks.
+            let run = if run.tally.ended.is_none() { journal.refresh(run)? } else { run };
+            let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
+            Ok(RunSummary::of(run, status))
+        };
+        journal.runs()?.into_iter().map(summarise).collect()
+    }
+
+    /// The run called `name`, as it stands.
+    pub fn report(&self, name: &str) -> Result<RunReport, Fault> {
+        let (journal, run) = self.find(name)?;
+        // Asked first: a run that nobody holds has written all that it ever will.
+        let is_held = journal.is_held(&run);
+        let mut view = RunView::default();
+        journal.read(&run, Cursor::default(), |record| view.apply(&record))?;
+        let status =
+            if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
+        if !is_held {
+            view.close(status);
+        }
+        Ok(RunReport { run, status, view })
+    }
+
+    /// Stops the run called `name` and waits until it has. Says whether it was running.
+    pub fn stop(&self, name: &str) -> Result<bool, Fault> {
+        let (journal, run) = self.find(name)?;
+        let began = Instant::now();
+        let was_running = journal.is_held(&run);
+        let mut asked = None;
+        while journal.is_held(&run) {
+            if began.elapsed() > 2 * GRACE {
+                return Err(Fault::new(FaultKind::Workspace, format!("run {name} does not stop"))
+                    .hint("its process may belong to another user or container; end it there"));
+            }
+            let signal = if began.elapsed() < GRACE { Signal::TERM } else { Signal::KILL };
+            let pid = journal.holder(&run).and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+            // Once each: a second SIGTERM tells a run to leave without tidying up.
+            if let Some(pid) = pid
+                && asked.replace((pid, signal)) != Some((pid, signal))
+            {
+                let _ = kill_process(pid, signal);
+                let _ = kill_process(pid, Signal::CONT);
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(was_running)
+    }
+
+    /// The run called `name`: this project's, or else the only one.
+    pub(crate) fn find(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
+        let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
+            .hint("`muleteer status` lists the runs");
+        let Some(journal) = Journal::existing(&self.folders.data)? else { return Err(unknown) };
+        let mut named = journal.runs_named(name)?;
+        if named.iter().any(|run| run.project == self.place.root) {
+            named.retain(|run| run.project == self.place.root);
+        }
+        match <[RunEntry; 1]>::try_from(named) {
+            Ok([run]) => Ok((journal, run)),
+            Err(none) if none.is_empty() => {
+                let runs = journal.runs()?;
+                let nearest =
+                    muleteer_core::text::nearest(name, runs.iter().map(|run| run.name.as_str()));
+                Err(nearest.map_or(unknown.clone(), |nearest| {
+                    unknown.hint(format!("did you mean `{nearest}`?"))
+                }))
+            }
+            Err(several) => {
+                let projects: Vec<_> =
+                    several.iter().map(|run| run.project.to_string_lossy()).collect();
+                Err(Fault::new(
+                    FaultKind::Usage,
+                    format!("several projects have a run named `{name}`: {}", projects.join(", ")),
+                )
+                .hint("run this command inside the one that you mean"))
+            }
+        }
+    }
+}

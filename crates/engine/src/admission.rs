@@ -1,0 +1,123 @@
+//! What happens to a step before it costs anything. Runs and plans share it, so they agree.
+
+use std::collections::{HashMap, HashSet};
+
+use muleteer_contract::Schema;
+use muleteer_core::{Fault, FaultKind, PassedOver, StepId, StepSpec, text};
+use muleteer_routing::{Candidate, Router};
+
+const LONGEST_ID: usize = 48;
+
+/// Routes steps.
+pub struct Admission<'a> {
+    router: &'a Router,
+    needs_prices: bool,
+    /// How many steps each group has had, for round-robin.
+    turns: HashMap<Option<String>, usize>,
+    random: fastrand::Rng,
+}
+
+/// The routes that a step may take.
+#[derive(Clone, Debug)]
+pub struct Admitted {
+    /// Best first, and never empty.
+    pub candidates: Vec<Candidate>,
+    /// The rest of its group.
+    pub passed_over: Vec<PassedOver>,
+    /// The middleware that chose the model.
+    pub decided_by: String,
+    /// What the user should know about the choice.
+    pub notices: Vec<String>,
+}
+
+impl<'a> Admission<'a> {
+    /// With `needs_prices`, a route whose cost cannot be counted is refused.
+    pub fn new(router: &'a Router, needs_prices: bool, seed: u64) -> Self {
+        Self { router, needs_prices, turns: HashMap::new(), random: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// What is wrong with the request itself, given what its source already found.
+    pub fn flaw(spec: &StepSpec, found: Option<Fault>) -> Option<Fault> {
+        found.or_else(|| spec.schema.as_ref().and_then(|schema| Schema::compile(schema).err()))
+    }
+
+    /// The routes for `spec`, or why it has none.
+    pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
+        let mut decision = self.router.decide(spec)?;
+        for candidate in decision
+            .candidates
+            .iter_mut()
+            .filter(|candidate| self.needs_prices && candidate.price.is_none())
+        {
+            candidate.unusable.get_or_insert_with(|| unpriced(&candidate.route.model));
+        }
+        decision.obstacle().map_or(Ok(()), Err)?;
+        let turn = self.turns.entry(decision.group.clone()).or_default();
+        let candidates: Vec<Candidate> =
+            decision.order(*turn, || self.random.f64()).into_iter().cloned().collect();
+        *turn += 1;
+
+        let unusable = decision
+            .candidates
+            .iter()
+            .filter_map(|each| Some((&each.route, each.unusable.as_ref()?)));
+        let passed_over = unusable
+            .map(|(route, why)| PassedOver { route: route.clone(), reason: why.message.clone() })
+            .collect();
+        Ok(Admitted {
+            candidates,
+            passed_over,
+            decided_by: decision.decided_by.model.to_string(),
+            notices: decision.notices,
+        })
+    }
+}
+
+fn unpriced(model: &str) -> Fault {
+    let (provider, id) = model.split_once('/').unwrap_or(("PROVIDER", model));
+    Fault::new(
+        FaultKind::Usage,
+        format!("`--max-cost` cannot be kept on {model}, which has no known price"),
+    )
+    .hint(format!(
+        "set `price = {{ input = DOLLARS, output = DOLLARS }}` (per million tokens) under \
+         [providers.{provider}.models.\"{id}\"] in the settings, or use `--max-output-tokens`"
+    ))
+}
+
+/// Gives each step its id: its label as a slug, numbered when it repeats.
+#[derive(Debug, Default)]
+pub struct StepNames {
+    taken: HashSet<String>,
+    repeats: HashMap<String, usize>,
+}
+
+impl StepNames {
+    /// An id that no earlier step has.
+    pub fn next(&mut self, label: &str) -> StepId {
+        let slug: String = text::slug(label).chars().take(LONGEST_ID).collect();
+        let stem =
+            Some(slug.trim_end_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("step");
+        let repeats = self.repeats.entry(stem.to_owned()).or_default();
+        loop {
+            *repeats += 1;
+            let id = if *repeats == 1 { stem.to_owned() } else { format!("{stem}-{repeats}") };
+            if self.taken.insert(id.clone()) {
+                return StepId(id.into());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_never_collide() {
+        let mut names = StepNames::default();
+        let ids =
+            ["Scan", "scan 2", "scan", "scan 2", "!!"].map(|label| names.next(label).to_string());
+        assert_eq!(ids, ["scan", "scan-2", "scan-3", "scan-2-2", "step"]);
+    }
+}

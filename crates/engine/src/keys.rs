@@ -1,0 +1,91 @@
+//! Step keys: what makes a call in one pass the same as a call in another.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use muleteer_core::{Key, StepSpec};
+use serde_json::{Value, json};
+
+/// Gives each call of a pass its key. Journals hold these keys, so the recipe must never change.
+#[derive(Debug, Default)]
+pub(crate) struct KeyChain {
+    /// What the source received last. Chaining on it makes an edit rerun all that follows it.
+    last: Option<Key>,
+    /// How many calls of each kind have been made since then.
+    alike: HashMap<Key, u32>,
+}
+
+impl KeyChain {
+    /// The key of a step: all that shapes its answer, and nothing of its label or route.
+    pub(crate) fn step(&mut self, spec: &StepSpec) -> Key {
+        let agent = spec.agent.as_ref().map(|agent| {
+            json!([
+                agent.name,
+                agent.prompt,
+                agent.tools,
+                agent.disallowed_tools,
+                agent.read_only,
+                agent.skills
+            ])
+        });
+        self.next(json!({"prompt": spec.prompt, "schema": spec.schema, "agent": agent, "worktree": spec.worktree}))
+    }
+
+    /// The key of a timer.
+    pub(crate) fn timer(&mut self, delay: Duration) -> Key {
+        self.next(json!({"timer": delay.as_millis().to_string()}))
+    }
+
+    /// The source has received the answer of `key`.
+    pub(crate) fn answered(&mut self, key: Key) {
+        self.last = Some(key);
+        self.alike.clear();
+    }
+
+    /// The source has been told that `key` was lost. What it asks now, it may not ask after an answer.
+    pub(crate) fn lost(&mut self, key: &Key) {
+        self.answered(Key::of(json!({"lost": key})));
+    }
+
+    fn next(&mut self, call: Value) -> Key {
+        let call = Key::of(call);
+        let count = self.alike.entry(call.clone()).or_default();
+        *count += 1;
+        Key::of(json!([call, self.last, count]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::Thinking;
+
+    use super::*;
+
+    fn first_key(spec: StepSpec) -> Key {
+        KeyChain::default().step(&spec)
+    }
+
+    #[test]
+    fn the_recipe_is_frozen() {
+        assert_eq!(
+            first_key(StepSpec { prompt: "hello".into(), ..StepSpec::default() }).as_str(),
+            "8014831620f6187d3f34d5954da259a8"
+        );
+    }
+
+    #[test]
+    fn labels_routes_and_key_order_do_not_count() {
+        let plain = StepSpec { schema: Some(json!({"a": 1, "b": 2})), ..StepSpec::default() };
+        let dressed = StepSpec {
+            schema: Some(json!({"b": 2, "a": 1})),
+            label: Some("label".into()),
+            phase: Some("phase".into()),
+            model: Some("opus".into()),
+            effort: Some(Thinking::Max),
+            group: Some("cheap".into()),
+            role: Some("role".into()),
+            ..StepSpec::default()
+        };
+        assert_eq!(first_key(plain), first_key(dressed));
+    }
+}

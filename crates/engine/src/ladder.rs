@@ -1,0 +1,248 @@
+//! The failure ladder: given what has gone wrong so far, what one step does next.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muleteer_core::{Fault, FaultKind, PassedOver};
+use muleteer_routing::Candidate;
+use muleteer_routing::health::{Standing, Trouble};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// How often a step looks whether another's probe, perhaps in another process, has answered.
+const PROBE_POLL: Duration = Duration::from_millis(100);
+
+/// What a fault says about the route that it happened on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rung {
+    /// It may work in a moment.
+    Transient,
+    /// Its account is out of use, which health now knows.
+    Account,
+    /// It will never serve this step.
+    Unfit,
+    /// Its window is too small, and so is any that is no larger.
+    TooSmall,
+    /// Nothing: the step itself has failed, and its `agent()` throws.
+    StepFailed,
+    /// Nothing: the run is ending.
+    RunEnding,
+}
+
+impl Rung {
+    pub(crate) fn of(kind: FaultKind) -> Self {
+        use FaultKind::*;
+        match kind {
+            RateLimit | Overloaded | Server | Timeout | Network | CutStream | EmptyReply => {
+                Self::Transient
+            }
+            Quota | Authentication => Self::Account,
+            UnknownModel | Refused => Self::Unfit,
+            ContextOverflow => Self::TooSmall,
+            Contract | Watchdog | Usage | Settings | Script | Workspace | Journal | Internal => {
+                Self::StepFailed
+            }
+            Budget | Cancelled => Self::RunEnding,
+        }
+    }
+}
+
+/// What a step does next.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Next {
+    /// Attempt the candidate at this place. A `probe` tests a route that has been unwell.
+    Try { place: usize, probe: bool },
+    /// Ask again at this time.
+    Wait(Timestamp),
+    /// Only spent quota is left, until this time.
+    Spent(Fault, Timestamp),
+    /// Only refused keys are left.
+    Halt(Fault),
+    /// No route can be reached.
+    Lose(Fault),
+}
+
+/// One step's way down the ladder.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Climb {
+    /// The routes that have failed it since it last waited, by their place among its candidates.
+    failed: Vec<usize>,
+    /// The routes that it will not try again, and why.
+    ruled_out: Vec<(usize, Fault)>,
+    last_fault: Option<Fault>,
+    /// Waits after its own failures, since its last finished turn.
+    waits: u32,
+    /// Waits after other steps' failed probes. Counting them bounds the time that a dead route takes.
+    shared_waits: u32,
+    /// How many failures its routes had had when it last waited.
+    failures_seen: Option<u32>,
+}
+
+impl Climb {
+    /// The model finished a turn, so the step's retries start afresh.
+    pub(crate) fn progressed(&mut self) {
+        *self = Self { ruled_out: std::mem::take(&mut self.ruled_out), ..Self::default() };
+    }
+
+    /// The candidate at `place` failed.
+    pub(crate) fn failed(&mut self, place: usize, candidates: &[Candidate], fault: Fault) {
+        match Rung::of(fault.kind) {
+            Rung::Transient => self.failed.push(place),
+            Rung::Unfit => self.ruled_out.push((place, fault.clone())),
+            Rung::TooSmall => {
+                let window = candidates[place].context_window;
+                let may_be_larger = |other: &Candidate| {
+                    other.route.model != candidates[place].route.model
+                        && other
+                            .context_window
+                            .zip(window)
+                            .is_none_or(|(theirs, ours)| theirs > ours)
+                };
+                let too_small =
+                    candidates.iter().enumerate().filter(|(_, other)| !may_be_larger(other));
+                self.ruled_out.extend(too_small.map(|(place, _)| (place, fault.clone())));
+            }
+            Rung::Account | Rung::StepFailed | Rung::RunEnding => {}
+        }
+        self.last_fault = Some(fault);
+    }
+
+    /// Decides from the `standings` of the step's candidates. `jitter` is between 0 and 1.
+    pub(crate) fn next(
+        &mut self,
+        standings: &[Standing<'_>],
+        retries: u32,
+        now: Timestamp,
+        jitter: f64,
+    ) -> Next {
+        let eligible: Vec<(usize, Standing<'_>)> = standings
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|&(place, _)| self.ruled_out(place).is_none())
+            .collect();
+        if let Some(next) = self.route_to_try(&eligible, retries, now) {
+            return next;
+        }
+
+        let waitable = eligible
+            .iter()
+            .filter(|(_, standing)| !matches!(standing, Standing::Spent(_) | Standing::Refused(_)));
+        let (places, troubles): (Vec<usize>, Vec<Option<&Trouble>>) =
+            waitable.map(|&(place, standing)| (place, trouble_of(standing))).unzip();
+        let has_failed = places.iter().any(|place| self.failed.contains(place));
+        if places.is_empty() || (has_failed && self.waits + self.shared_waits >= retries) {
+            return self.give_up(&eligible);
+        }
+
+        let failures = troubles.iter().flatten().map(|trouble| trouble.failures).sum();
+        let others_failed =
+            self.failures_seen.replace(failures).is_some_and(|seen| failures > seen);
+        let reopens = troubles
+            .iter()
+            .map(|trouble| trouble.map_or(now, |trouble| trouble.not_before))
+            .min()
+            .unwrap_or(now);
+        if !has_failed && !others_failed {
+            return Next::Wait(if reopens > now { reopens } else { now + PROBE_POLL });
+        }
+        let was_told = troubles
+            .iter()
+            .all(|trouble| trouble.is_some_and(|trouble| trouble.fault.retry_after_ms.is_some()));
+        let pause =
+            if was_told { Duration::ZERO } else { backoff(self.waits + self.shared_waits, jitter) };
+        *(if has_failed { &mut self.waits } else { &mut self.shared_waits }) += 1;
+        self.failed.clear();
+        Next::Wait(reopens.max(now + pause))
+    }
+
+    /// A healthy route if there is one, and otherwise an unwell one that has rested enough.
+    fn route_to_try(
+        &mut self,
+        eligible: &[(usize, Standing<'_>)],
+        retries: u32,
+        now: Timestamp,
+    ) -> Option<Next> {
+        let untried = || eligible.iter().copied().filter(|(place, _)| !self.failed.contains(place));
+        // A step is never lost on the word of others alone: its last chance is its own.
+        let is_last_chance = self.shared_waits > 0 && self.waits + self.shared_waits >= retries;
+        let (place, standing) = untried()
+            .find(|(_, standing)| matches!(standing, Standing::Healthy | Standing::ProbeDue(_)))
+            .or_else(|| {
+                untried().find(|(_, standing)| match standing {
+                    Standing::Cooling(trouble) => now >= trouble.not_before,
+                    Standing::Probing(trouble) => {
+                        is_last_chance && !trouble.is_block() && now >= trouble.not_before
+                    }
+                    _ => false,
+                })
+            })?;
+        let probe = standing != Standing::Healthy;
+        if !probe {
+            (self.shared_waits, self.failures_seen) = (0, None);
+        }
+        Some(Next::Try { place, probe })
+    }
+
+    fn give_up(&mut self, eligible: &[(usize, Standing<'_>)]) -> Next {
+        let spent = eligible.iter().filter_map(|(_, standing)| match standing {
+            Standing::Spent(trouble) => Some(trouble),
+            _ => None,
+        });
+        if let Some(soonest) = spent.min_by_key(|trouble| trouble.until) {
+            self.progressed();
+            return Next::Spent(soonest.fault.clone(), soonest.until);
+        }
+        match (eligible, self.last_fault.take()) {
+            ([(_, Standing::Refused(trouble)), ..], _) if self.failed.is_empty() => {
+                Next::Halt(trouble.fault.clone())
+            }
+            (_, Some(fault)) => Next::Lose(fault),
+            (_, None) => {
+                Next::Lose(Fault::new(FaultKind::Internal, "a step gave up before it had failed"))
+            }
+        }
+    }
+
+    /// Why the candidates that it prefers to the one at `chosen` were not taken.
+    pub(crate) fn passed_over(
+        &self,
+        chosen: usize,
+        candidates: &[Candidate],
+        standings: &[Standing<'_>],
+    ) -> Vec<PassedOver> {
+        let reason = |place: usize| {
+            let ruled_out = self.ruled_out(place).map(|fault| fault.message.clone());
+            ruled_out
+                .or_else(|| standings[place].reason())
+                .unwrap_or_else(|| "it has just failed this step".to_owned())
+        };
+        (0..chosen)
+            .map(|place| PassedOver {
+                route: candidates[place].route.clone(),
+                reason: reason(place),
+            })
+            .collect()
+    }
+
+    fn ruled_out(&self, place: usize) -> Option<&Fault> {
+        self.ruled_out.iter().find(|(ruled_out, _)| *ruled_out == place).map(|(_, fault)| fault)
+    }
+}
+
+fn trouble_of(standing: Standing<'_>) -> Option<&Trouble> {
+    match standing {
+        Standing::Healthy => None,
+        // A block that is being probed early is over when the probe answers, not when it says.
+        Standing::Probing(trouble) if trouble.is_block() => None,
+        Standing::ProbeDue(trouble)
+        | Standing::Probing(trouble)
+        | Standing::Cooling(trouble)
+        | Standing::Spent(trouble)
+        | Standing::Refused(trouble) => Some(trouble),
+    }
+}
+
+fn backoff(waits: u32, jitter: f64) -> Duration {
+    (FIRST_BACKOFF * 2_u32.pow(waits.min(8))).min(LONGEST_BACKOFF).mul_f64(0.5 + jitter / 2.0)
+}

@@ -1,0 +1,201 @@
+//! The run's side of the talk with its source: requests come in, answers go back one at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muleteer_core::{Advance, CallId, Event, Fault, Input, Key, Reply, Request, StepId, StepSpec};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{Asker, Ending, Run, Step, StepNo};
+use crate::admission::Admission;
+use crate::ladder::Climb;
+use crate::saved::{SavedAnswer, Unfinished};
+
+/// A source that catches refusals can ask again for ever, and no other limit would notice.
+const MAX_REFUSALS: usize = 10_000;
+
+/// A saved answer that has been asked for and not yet served.
+pub(super) struct Replay {
+    call: CallId,
+    key: Key,
+    /// Absent for a timer.
+    step: Option<StepId>,
+    saved: SavedAnswer,
+}
+
+impl Run<'_> {
+    /// Gives the source `input`, and then every answer that needs no model.
+    ///
+    /// Saved answers are therefore all served before any live step starts or is heard from.
+    pub(super) fn tell_source(&mut self, input: Input) {
+        let mut next = Some(input);
+        while let (Some(input), Some(source)) = (next, &mut self.source) {
+            let Advance { requests, end } = source.advance(input);
+            requests.into_iter().for_each(|request| self.take_request(request));
+            if let Some(end) = end {
+                return self.end_with(Ending::of_source(end));
+            }
+            next = self.next_refusal().or_else(|| self.next_replay());
+        }
+    }
+
+    /// Hands a live step's or timer's end to the source.
+    pub(super) fn settle(&mut self, call: CallId, reply: Reply) {
+        self.tell_source(Input::Settle { call, reply, spent: self.spent });
+    }
+
+    pub(super) fn fire_timers(&mut self) {
+        // Timers that are set meanwhile wait for the next round, so that they cannot starve steps.
+        let due: Vec<_> =
+            self.timers.keys().copied().take_while(|&(at, _)| at <= self.now).collect();
+        for timer @ (_, call) in due {
+            if self.ending.is_none()
+                && let Some(key) = self.timers.remove(&timer)
+            {
+                self.record(Event::TimerFired { key: key.clone(), spent: self.spent });
+                self.keys.answered(key);
+                self.settle(call, Ok(Value::Null));
+            }
+        }
+    }
+
+    /// Takes on a child of `parent`. It is never served from the journal: its parent's transcript holds its answer.
+    pub(super) fn ask_child(
+        &mut self,
+        parent: StepNo,
+        mut spec: StepSpec,
+        reply: oneshot::Sender<Reply>,
+    ) {
+        if let Some(flaw) = Admission::flaw(&spec, None) {
+            return self.effects.replies.push((reply, Err(flaw)));
+        }
+        let Some(step) = self.steps.get_mut(&parent) else { return };
+        step.children += 1;
+        spec.phase.clone_from(&step.spec.phase);
+        let (parent_id, key) =
+            (step.id.clone(), Key::of(json!([step.key, self.urgency.since, self.asked])));
+        self.seats.leave(parent);
+
+        let id = self.announce(&spec, &key, Some(parent_id));
+        let child =
+            self.add_step(id, key, spec, Asker::Parent(parent, reply), Unfinished::default());
+        // Work that has begun is finished before more is begun.
+        self.queue.push_front(child);
+    }
+
+    fn take_request(&mut self, request: Request) {
+        match request {
+            Request::Step { call, spec, flaw } => match Admission::flaw(&spec, flaw) {
+                Some(flaw) => self.refusals.push_back((call, flaw)),
+                None => self.ask_step(call, *spec),
+            },
+            Request::Timer { call, delay } => self.set_timer(call, delay),
+            Request::ClearTimer(cleared) => {
+                self.timers.retain(|&(_, call), _| call != cleared);
+                self.replays.retain(|_, replay| replay.call != cleared);
+            }
+            Request::Phase(title) => self.record(Event::Phase(title)),
+            Request::Log(line) => self.record(Event::Log(line)),
+            Request::Notice(text) => self.notice(text),
+            Request::Swallowed(fault) => {
+                self.lost_something = true;
+                self.record(Event::Swallowed(fault));
+            }
+        }
+    }
+
+    fn ask_step(&mut self, call: CallId, spec: StepSpec) {
+        let key = self.keys.step(&spec);
+        let id = self.announce(&spec, &key, None);
+        if let Some(saved) = self.saved.take_answer(&key) {
+            self.replays.insert(saved.order, Replay { call, key, step: Some(id), saved });
+        } else {
+            let unfinished = self.saved.take_unfinished(&key);
+            let step = self.add_step(id, key, spec, Asker::Source(call), unfinished);
+            self.queue.push_back(step);
+        }
+    }
+
+    fn announce(&mut self, spec: &StepSpec, key: &Key, parent: Option<StepId>) -> StepId {
+        let label = spec.title();
+        let step = self.names.next(&label);
+        self.record(Event::StepAsked {
+            step: step.clone(),
+            key: key.clone(),
+            parent,
+            label,
+            phase: spec.phase.clone(),
+        });
+        step
+    }
+
+    fn add_step(
+        &mut self,
+        id: StepId,
+        key: Key,
+        spec: StepSpec,
+        asker: Asker,
+        unfinished: Unfinished,
+    ) -> StepNo {
+        let Unfinished { history, output_tokens } = unfinished;
+        let (spec, climb) = (Arc::new(spec), Climb::default());
+        self.asked += 1;
+        let step = Step {
+            id,
+            key,
+            spec,
+            asker,
+            routes: None,
+            climb,
+            history,
+            output_tokens,
+            attempt: None,
+            children: 0,
+        };
+        self.steps.insert(StepNo(self.asked), step);
+        StepNo(self.asked)
+    }
+
+    fn set_timer(&mut self, call: CallId, delay: Duration) {
+        let key = self.keys.timer(delay);
+        match self.saved.take_answer(&key) {
+            Some(saved) => {
+                drop(self.replays.insert(saved.order, Replay { call, key, step: None, saved }))
+            }
+            None => drop(
+                self.timers
+                    .insert((self.now.checked_add(delay).unwrap_or(Timestamp::MAX), call), key),
+            ),
+        }
+    }
+
+    fn next_refusal(&mut self) -> Option<Input> {
+        let (call, flaw) = self.refusals.pop_front()?;
+        self.refused += 1;
+        if self.refused > MAX_REFUSALS {
+            let message =
+                format!("{flaw} (the script has now made {MAX_REFUSALS} calls that cannot run)");
+            self.end_with(Ending::Threw(Fault { message, ..flaw }));
+            return None;
+        }
+        Some(Input::Settle { call, reply: Err(flaw), spent: self.spent })
+    }
+
+    fn next_replay(&mut self) -> Option<Input> {
+        let (_, Replay { call, key, step, saved }) = self.replays.pop_first()?;
+        self.counted += usize::from(step.is_some());
+        self.record(step.map_or_else(
+            || Event::TimerReplayed { key: key.clone() },
+            |step| Event::StepReused { step },
+        ));
+        self.keys.answered(key);
+        self.spent = self.spent.max(saved.spent);
+        Some(Input::Settle {
+            call,
+            reply: Ok(Arc::unwrap_or_clone(saved.answer)),
+            spent: self.spent,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! When a pass is over, and with what status.
+
+use jiff::Timestamp;
+use muleteer_core::{Event, Fault, FaultKind, RunStatus};
+use serde_json::Value;
+
+use super::Run;
+
+/// Why a pass is ending.
+pub(super) enum Ending {
+    /// A step needs more than the run may spend. Running steps finish first.
+    Paused(Fault, Option<Timestamp>),
+    /// The user stopped it.
+    Interrupted,
+    /// The source has its result.
+    Returned(Value),
+    /// The source failed.
+    Threw(Fault),
+    /// A step cannot be done until the user mends something. Running steps finish first.
+    Halted(Fault),
+}
+
+impl Ending {
+    pub(super) fn of_source(end: Result<Value, Fault>) -> Self {
+        match end {
+            Ok(result) => Self::Returned(result),
+            Err(Fault { kind: FaultKind::Cancelled, .. }) => Self::Interrupted,
+            Err(fault) => Self::Threw(fault),
+        }
+    }
+
+    /// A later reason replaces an earlier one only if it weighs more.
+    fn weight(&self) -> u8 {
+        match self {
+            Self::Paused(..) => 0,
+            Self::Interrupted => 1,
+            Self::Returned(_) | Self::Threw(_) => 2,
+            Self::Halted(_) => 3,
+        }
+    }
+
+    fn lets_steps_finish(&self) -> bool {
+        matches!(self, Self::Paused(..) | Self::Halted(_))
+    }
+}
+
+impl Run<'_> {
+    pub(crate) fn interrupt(&mut self) {
+        self.end_with(Ending::Interrupted);
+    }
+
+    /// Starts nothing more.
+    pub(super) fn end_with(&mut self, ending: Ending) {
+        if !ending.lets_steps_finish() {
+            self.source = None;
+            self.effects.cancel = true;
+        }
+        if self.ending.as_ref().is_none_or(|earlier| ending.weight() > earlier.weight()) {
+            self.ending = Some(ending);
+        }
+    }
+
+    /// The limit on spending that has been reached, if any.
+    pub(super) fn overspent(&self) -> Option<Fault> {
+        let (output, cost) = (self.outlay.output_tokens, self.outlay.cost);
+        let (message, flag) = match (self.limits.max_output_tokens, self.limits.max_cost) {
+            (Some(limit), _) if output >= limit => (
+                format!("the run has used {output} output tokens, and its limit is {limit}"),
+                "--max-output-tokens",
+            ),
+            (_, Some(limit)) if cost >= limit => {
+                (format!("the run has cost ${cost:.4}, and its limit is ${limit}"), "--max-cost")
+            }
+            _ => return None,
+        };
+        Some(Fault::new(FaultKind::Budget, message).hint(self.raise(flag)))
+    }
+
+    pub(super) fn raise(&self, flag: &str) -> String {
+        format!(
+            "go on with `muleteer resume {} {flag} N`, where N is a higher limit for the whole run",
+            self.identity.name
+        )
+    }
+
+    pub(super) fn end_if_over(&mut self) {
+        if self.ending.is_none() && self.steps.is_empty() && self.timers.is_empty() {
+            self.end_with(Ending::Threw(Fault::new(
+                FaultKind::Script,
+                "the script waits for something that can never happen",
+            )));
+        }
+        // Whatever still runs is a parent, waiting for a child that will not be started.
+        self.effects.cancel |= self.ending.is_some() && self.seats.busy() == 0;
+        let Some(ending) = self.ending.take_if(|_| self.running == 0) else { return };
+
+        let (status, result, error, resume_at) = match ending {
+            Ending::Returned(result) if self.lost_something => {
+                (RunStatus::Partial, result, None, None)
+            }
+            Ending::Returned(result) => (RunStatus::Ok, result, None, None),
+            Ending::Threw(fault) | Ending::Halted(fault) => {
+                (RunStatus::Failed, Value::Null, Some(fault), None)
+            }
+            Ending::Paused(fault, resume_at) => {
+                (RunStatus::Paused, Value::Null, Some(fault), resume_at)
+            }
+            Ending::Interrupted => (RunStatus::Interrupted, Value::Null, None, None),
+        };
+        self.record(Event::PassEnded { status, result, error, resume_at });
+        self.effects.finished = true;
+    }
+}

@@ -1,0 +1,215 @@
+//! One pass of a run, as a state machine that never waits.
+//!
+//! [`asking`] is its side of the talk with the source, [`scheduling`] starts attempts, [`reports`]
+//! takes in what they say, and [`ending`] decides when and how the pass is over.
+
+mod asking;
+mod ending;
+mod reports;
+mod scheduling;
+mod seats;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muleteer_core::{
+    Attempt, CallId, Event, Fault, Flow, Input, Key, Message, Place, Record, Reply, Source, StepId,
+    StepSpec,
+};
+use muleteer_routing::health::{Board, Health, Urgency};
+use tokio::sync::oneshot;
+
+use self::asking::Replay;
+use self::ending::Ending;
+use self::seats::Seats;
+use crate::admission::{Admission, Admitted, StepNames};
+use crate::keys::KeyChain;
+use crate::ladder::Climb;
+use crate::saved::Outlay;
+use crate::{Engine, Limits, Saved};
+
+/// A live step's number within the pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct StepNo(usize);
+
+/// What tells this run from every other.
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    pub(crate) started_at: Timestamp,
+}
+
+/// What the driver must do, in this order.
+pub(crate) struct Effects {
+    pub(crate) records: Vec<Record>,
+    /// The pass is over.
+    pub(crate) finished: bool,
+    /// Stop every attempt.
+    pub(crate) cancel: bool,
+    /// Attempts that wait to hear that their event is durable, and the `flow`.
+    pub(crate) receipts: Vec<oneshot::Sender<Flow>>,
+    pub(crate) flow: Flow,
+    /// Children's answers, for their parents.
+    pub(crate) replies: Vec<(oneshot::Sender<Reply>, Reply)>,
+    pub(crate) attempts: Vec<(StepNo, Attempt)>,
+    /// When to call [`Run::proceed`] even if nothing has happened.
+    pub(crate) wake_at: Option<Timestamp>,
+}
+
+pub(crate) struct Run<'a> {
+    identity: Identity,
+    place: Place,
+    limits: Limits,
+    now: Timestamp,
+    random: fastrand::Rng,
+    effects: Effects,
+    notices: HashSet<String>,
+
+    /// Absent once it has ended, or must be told no more.
+    source: Option<Box<dyn Source + 'a>>,
+    keys: KeyChain,
+    names: StepNames,
+    saved: Saved,
+    /// Requests that cannot run, waiting to be thrown.
+    refusals: VecDeque<(CallId, Fault)>,
+    refused: usize,
+    /// Saved answers that have been asked for, by the order in which they first finished.
+    replays: BTreeMap<u64, Replay>,
+    timers: BTreeMap<(Timestamp, CallId), Key>,
+    /// What `budget.spent()` gives: the output tokens of the steps that the source has heard from.
+    spent: u64,
+
+    admission: Admission<'a>,
+    health: Health,
+    urgency: Urgency,
+    steps: HashMap<StepNo, Step>,
+    asked: usize,
+    queue: VecDeque<StepNo>,
+    /// Steps that keep their slot while they wait for a route.
+    waiting: BTreeSet<(Timestamp, StepNo)>,
+    seats: Seats,
+    /// Steps that count towards `max_steps`: reused or started.
+    counted: usize,
+    running: usize,
+    outlay: Outlay,
+
+    lost_something: bool,
+    ending: Option<Ending>,
+}
+
+/// A step that the journal could not answer, until it ends.
+struct Step {
+    id: StepId,
+    key: Key,
+    spec: Arc<StepSpec>,
+    asker: Asker,
+    /// Absent until it first gets a slot.
+    routes: Option<Admitted>,
+    climb: Climb,
+    /// Empty while an attempt has it.
+    history: Vec<Message>,
+    output_tokens: u64,
+    attempt: Option<Running>,
+    /// How many children it is waiting for.
+    children: usize,
+}
+
+enum Asker {
+    Source(CallId),
+    Parent(StepNo, oneshot::Sender<Reply>),
+}
+
+#[derive(Clone, Copy)]
+struct Running {
+    /// Its route's place among the step's candidates.
+    place: usize,
+    /// It tests an unwell route, and has had no answer yet.
+    probe: bool,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn start(engine: Engine<'a>, identity: Identity, seed: u64, now: Timestamp) -> Self {
+        let Engine { source, router, health, executor: _, place, limits, saved, notices } = engine;
+        let mut run = Self {
+            identity,
+            place,
+            now,
+            random: fastrand::Rng::with_seed(seed),
+            effects: Effects::none(),
+            notices: HashSet::new(),
+            source: Some(source),
+            keys: KeyChain::default(),
+            names: StepNames::default(),
+            refusals: VecDeque::new(),
+            refused: 0,
+            replays: BTreeMap::new(),
+            timers: BTreeMap::new(),
+            spent: 0,
+            admission: Admission::new(router, limits.max_cost.is_some(), seed),
+            health,
+            urgency: Urgency { since: now, resumed: saved.is_resume() },
+            steps: HashMap::new(),
+            asked: 0,
+            queue: VecDeque::new(),
+            waiting: BTreeSet::new(),
+            seats: Seats::default(),
+            counted: 0,
+            running: 0,
+            outlay: saved.outlay(),
+            lost_something: false,
+            ending: None,
+            limits,
+            saved,
+        };
+        run.record(Event::PassStarted { rollout: router.rollout() });
+        notices.into_iter().for_each(|notice| run.notice(notice));
+        run.tell_source(Input::Start);
+        run
+    }
+
+    /// Does all that can be done at `now`, and hands over what has come of it.
+    pub(crate) fn proceed(&mut self, now: Timestamp) -> Effects {
+        self.now = now;
+        self.fire_timers();
+        self.schedule();
+        self.end_if_over();
+        let alarms =
+            [self.timers.keys().next().map(|&(at, _)| at), self.waiting.first().map(|&(at, _)| at)];
+        self.effects.wake_at = alarms.into_iter().flatten().min().filter(|_| self.ending.is_none());
+        self.effects.flow = if self.overspent().is_some() { Flow::Pause } else { Flow::Continue };
+        std::mem::replace(&mut self.effects, Effects::none())
+    }
+
+    fn record(&mut self, event: Event) {
+        self.effects.records.push(Record { at: self.now, event });
+    }
+
+    fn notice(&mut self, text: String) {
+        if self.notices.insert(text.clone()) {
+            self.record(Event::Notice(text));
+        }
+    }
+
+    fn update_health<T>(&mut self, change: impl FnOnce(&mut Board) -> T) -> T {
+        let (value, saved) = self.health.update(self.now, change);
+        if let Err(error) = saved {
+            self.notice(format!("route health cannot be shared with other runs: {error}"));
+        }
+        value
+    }
+}
+
+impl Effects {
+    fn none() -> Self {
+        Self {
+            records: Vec::new(),
+            finished: false,
+            cancel: false,
+            receipts: Vec::new(),
+            flow: Flow::Continue,
+            replies: Vec::new(),
+            attempts: Vec::new(),
+            wake_at: None,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Takes in what attempts report, and ends their steps.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Outcome, Reply};
+use muleteer_routing::Candidate;
+use serde_json::Value;
+
+use super::{Asker, Ending, Run, Step, StepNo};
+use crate::host::Mail;
+use crate::ladder::Rung;
+
+impl Run<'_> {
+    pub(crate) fn receive(&mut self, step: StepNo, mail: Mail, now: Timestamp) {
+        self.now = now;
+        match mail {
+            Mail::Event(event, receipt) => {
+                self.take_event(step, event);
+                self.effects.receipts.push(receipt);
+            }
+            Mail::Spawn(spec, reply) => self.ask_child(step, *spec, reply),
+            Mail::Ended(outcome) => self.take_outcome(step, *outcome),
+        }
+    }
+
+    fn take_event(&mut self, number: StepNo, event: AttemptEvent) {
+        let Some(step) = self.steps.get_mut(&number) else { return };
+        let id = step.id.clone();
+        step.output_tokens = step.output_tokens.saturating_add(event.usage().tokens.output);
+        self.outlay.add(event.usage());
+        match event {
+            AttemptEvent::Notice(text) => return self.notice(text),
+            AttemptEvent::Said { message: Message::Assistant(_), .. } => self.turn_finished(number),
+            // The tool waits for its receipt, so this is durable before any file changes.
+            AttemptEvent::ToolStarted { mutates: true, .. } if self.saved.discard() => {
+                self.record(Event::SavedDiscarded)
+            }
+            _ => {}
+        }
+        self.record(Event::Progress { step: id, event });
+    }
+
+    fn turn_finished(&mut self, number: StepNo) {
+        let Some(step) = self.steps.get_mut(&number) else { return };
+        step.climb.progressed();
+        let was_probe =
+            step.attempt.as_mut().is_some_and(|attempt| std::mem::take(&mut attempt.probe));
+        let Some(candidate) = step.candidate().cloned() else { return };
+        if was_probe {
+            self.update_health(|board| board.recover(&candidate));
+        }
+        let provider = candidate.provider();
+        let limit = self.health.board(self.now).throttle(provider).map(|throttle| throttle.limit);
+        if limit.is_some_and(|limit| self.seats.earned_more(provider, limit)) {
+            self.update_health(|board| board.speed_up(provider));
+        }
+    }
+
+    fn take_outcome(&mut self, number: StepNo, Outcome { result, history, changes }: Outcome) {
+        self.running -= 1;
+        self.seats.leave(number);
+        let Some(step) = self.steps.get_mut(&number) else { return };
+        let (Some(candidate), Some(attempt)) = (step.candidate().cloned(), step.attempt.take())
+        else {
+            return;
+        };
+        step.history = history;
+        let fault = result.as_ref().err();
+        if let (Some(fault), Some(routes)) = (fault, &step.routes) {
+            step.climb.failed(attempt.place, &routes.candidates, fault.clone());
+        }
+        let event = Event::AttemptEnded { step: step.id.clone(), fault: fault.cloned(), changes };
+        self.record(event);
+        self.tell_health(&candidate, fault, attempt.probe);
+
+        match fault.map(|fault| Rung::of(fault.kind)) {
+            None | Some(Rung::StepFailed) => self.finish(number, result),
+            // It stays unfinished, and the next pass continues it.
+            Some(_) if self.ending.is_some() => {}
+            // `dispatch` finds the limit that stopped it.
+            Some(
+                Rung::RunEnding | Rung::Transient | Rung::Account | Rung::Unfit | Rung::TooSmall,
+            ) => self.dispatch(number),
+        }
+    }
+
+    fn tell_health(&mut self, candidate: &Candidate, fault: Option<&Fault>, was_probe: bool) {
+        if fault.is_none() && !was_probe {
+            return;
+        }
+        let (provider, now) = (candidate.provider(), self.now);
+        let others = self.seats.busy_at(provider);
+        self.update_health(|board| {
+            if was_probe {
+                board.end_probe(candidate);
+            }
+            if let Some(fault) = fault {
+                board.fail(candidate, fault, was_probe, now);
+                if fault.kind == FaultKind::RateLimit {
+                    board.slow_down(provider, others, now);
+                }
+            }
+        });
+    }
+
+    /// Ends a step, and tells whoever asked for it.
+    pub(super) fn finish(&mut self, number: StepNo, result: Reply) {
+        let Some(Step { key, asker, .. }) = self.retire(number, &result) else { return };
+        match asker {
+            Asker::Parent(parent, reply) => {
+                self.child_ended(parent);
+                self.effects.replies.push((reply, result));
+            }
+            Asker::Source(call) => {
+                match &result {
+                    Ok(_) => self.keys.answered(key),
+                    Err(_) => self.keys.lost(&key),
+                }
+                let unreachable =
+                    result.as_ref().is_err_and(|fault| Rung::of(fault.kind) != Rung::StepFailed);
+                self.settle(call, if unreachable { Ok(Value::Null) } else { result });
+            }
+        }
+    }
+
+    /// Ends a step that no other could do better, and the run with it. Its asker is never told.
+    pub(super) fn halt(&mut self, number: StepNo, fault: Fault) {
+        self.retire(number, &Err(fault.clone()));
+        self.end_with(Ending::Halted(fault));
+    }
+
+    fn retire(&mut self, number: StepNo, result: &Reply) -> Option<Step> {
+        let step = self.steps.remove(&number)?;
+        self.seats.leave(number);
+        self.spent = self.spent.saturating_add(step.output_tokens);
+        self.lost_something |= result.is_err();
+        self.record(match result {
+            Ok(answer) => Event::StepAnswered {
+                step: step.id.clone(),
+                answer: Arc::new(answer.clone()),
+                spent: self.spent,
+            },
+            Err(fault) => Event::StepLost { step: step.id.clone(), fault: fault.clone() },
+        });
+        Some(step)
+    }
+
+    /// The last child hands its slot straight back, so a parent never queues behind new work.
+    fn child_ended(&mut self, parent: StepNo) {
+        let Some(step) = self.steps.get_mut(&parent) else { return };
+        step.children -= 1;
+        if let (0, Some(candidate)) = (step.children, step.candidate()) {
+            self.seats.sit(parent, Some(candidate.provider()));
+        }
+    }
+}
+
+impl Step {
+    /// The route of the attempt that is running.
+    fn candidate(&self) -> Option<&Candidate> {
+        self.routes.as_ref()?.candidates.get(self.attempt?.place)
+    }
+}

@@ -1,0 +1,193 @@
+//! Gives steps their slots and routes, and starts their attempts.
+
+use jiff::Timestamp;
+use muleteer_core::{Attempt, Event, Fault, FaultKind, Key, PassedOver};
+use muleteer_routing::Candidate;
+use muleteer_routing::health::Board;
+use serde_json::json;
+
+use super::{Ending, Run, Running, StepNo};
+use crate::ladder::{Climb, Next};
+
+/// A look at the board from one step's point of view.
+struct Choice {
+    next: Next,
+    climb: Climb,
+    passed_over: Vec<PassedOver>,
+    /// The route to try has no room for another attempt.
+    full: bool,
+}
+
+impl Run<'_> {
+    pub(super) fn schedule(&mut self) {
+        while self.ending.is_none()
+            && let Some(step) = self.next_in_turn()
+        {
+            self.dispatch(step);
+        }
+    }
+
+    fn next_in_turn(&mut self) -> Option<StepNo> {
+        if self.waiting.first().is_some_and(|&(until, _)| until <= self.now) {
+            return self.waiting.pop_first().map(|(_, step)| step);
+        }
+        let has_room = self.seats.taken() < self.limits.concurrency;
+        has_room.then(|| self.seats.call_next().or_else(|| self.queue.pop_front()))?
+    }
+
+    /// Takes `number` down the ladder until it is running, waiting or over.
+    pub(super) fn dispatch(&mut self, number: StepNo) {
+        if let Some(limit) = self.overspent() {
+            return self.end_with(Ending::Paused(limit, None));
+        }
+        let Some(candidates) = self.candidates(number) else { return };
+        let Some(Choice { next, climb, passed_over, full }) = self.choose(number, &candidates)
+        else {
+            return;
+        };
+        if let Some(step) = self.steps.get_mut(&number) {
+            step.climb = climb;
+        }
+        match next {
+            Next::Try { place, .. } if full => {
+                self.seats.queue_for(number, candidates[place].provider())
+            }
+            Next::Try { place, probe } => self.start_attempt(
+                number,
+                Running { place, probe },
+                &candidates[place],
+                passed_over,
+            ),
+            Next::Wait(until) => self.wait(number, until),
+            Next::Spent(fault, until) if self.limits.wait_for_quota => {
+                self.notice(format!(
+                    "waiting until {} for quota: {fault}",
+                    until.strftime("%Y-%m-%dT%H:%M:%SZ")
+                ));
+                self.wait(number, until);
+            }
+            Next::Spent(fault, until) => {
+                let resume_at = fault.retry_after_ms.map(|_| until);
+                self.end_with(Ending::Paused(fault, resume_at));
+            }
+            Next::Halt(fault) => self.halt(number, fault),
+            Next::Lose(fault) => self.finish(number, Err(fault)),
+        }
+    }
+
+    /// The step's routes, best first. The first time, this is where it may be turned away.
+    fn candidates(&mut self, number: StepNo) -> Option<Vec<Candidate>> {
+        let step = self.steps.get_mut(&number)?;
+        if let Some(routes) = &step.routes {
+            return Some(routes.candidates.clone());
+        }
+        if self.counted >= self.limits.max_steps {
+            let message = format!(
+                "the run has reached its limit of {}",
+                muleteer_core::text::counted(self.limits.max_steps, "step")
+            );
+            self.end_with(Ending::Paused(
+                Fault::new(FaultKind::Budget, message).hint(self.raise("--max-steps")),
+                None,
+            ));
+            return None;
+        }
+        self.counted += 1;
+        match self.admission.admit(&step.spec) {
+            Ok(mut routes) => {
+                let notices = std::mem::take(&mut routes.notices);
+                let candidates = step.routes.insert(routes).candidates.clone();
+                let warnings =
+                    step.spec.agent.as_deref().map(muleteer_tools::warnings).unwrap_or_default();
+                notices.into_iter().chain(warnings).for_each(|notice| self.notice(notice));
+                Some(candidates)
+            }
+            Err(fault) => {
+                self.halt(number, fault);
+                None
+            }
+        }
+    }
+
+    fn choose(&mut self, number: StepNo, candidates: &[Candidate]) -> Option<Choice> {
+        let climb = self.steps.get(&number)?.climb.clone();
+        let busy: Vec<usize> =
+            candidates.iter().map(|candidate| self.seats.busy_at(candidate.provider())).collect();
+        let (now, urgency, retries, jitter) =
+            (self.now, self.urgency, self.limits.retries, self.random.f64());
+        let look = |board: &Board| {
+            let standings: Vec<_> = candidates
+                .iter()
+                .map(|candidate| board.standing(candidate, now, urgency))
+                .collect();
+            let mut climb = climb.clone();
+            let next = climb.next(&standings, retries, now, jitter);
+            let (passed_over, full) = match next {
+                Next::Try { place, .. } => (
+                    climb.passed_over(place, candidates, &standings),
+                    busy[place] >= board.capacity(&candidates[place]),
+                ),
+                _ => (Vec::new(), false),
+            };
+            Choice { next, climb, passed_over, full }
+        };
+
+        let choice = look(self.health.board(now));
+        if !matches!(choice.next, Next::Try { probe: true, .. }) {
+            return Some(choice);
+        }
+        // Another process may be about to probe too, so look again under the lock.
+        Some(self.update_health(|board| {
+            let choice = look(board);
+            if let Choice { next: Next::Try { place, probe: true }, full: false, .. } = choice {
+                board.start_probe(&candidates[place], std::process::id(), now);
+            }
+            choice
+        }))
+    }
+
+    fn start_attempt(
+        &mut self,
+        number: StepNo,
+        running: Running,
+        candidate: &Candidate,
+        mut passed_over: Vec<PassedOver>,
+    ) {
+        let Some(step) = self.steps.get_mut(&number) else { return };
+        let Some(routes) = &step.routes else { return };
+        step.attempt = Some(running);
+        passed_over.extend(routes.passed_over.iter().cloned());
+        let event = Event::AttemptStarted {
+            step: step.id.clone(),
+            route: candidate.route.clone(),
+            decided_by: routes.decided_by.clone(),
+            passed_over,
+            continues: !step.history.is_empty(),
+        };
+        let attempt = Attempt {
+            run: self.identity.name.clone(),
+            step: step.id.clone(),
+            key: Key::of(json!([self.identity.started_at, step.key])),
+            spec: step.spec.clone(),
+            route: candidate.route.clone(),
+            place: self.place.clone(),
+            max_turns: self.limits.max_turns,
+            history: std::mem::take(&mut step.history),
+        };
+        self.record(event);
+        self.seats.sit(number, Some(candidate.provider()));
+        self.running += 1;
+        self.effects.attempts.push((number, attempt));
+    }
+
+    fn wait(&mut self, number: StepNo, until: Timestamp) {
+        self.seats.sit(number, None);
+        self.waiting.insert((until, number));
+        // A step that only looks in on another's probe would fill the journal.
+        if self.now.duration_until(until).as_millis() > 250
+            && let Some(step) = self.steps.get(&number)
+        {
+            self.record(Event::StepWaiting { step: step.id.clone(), until });
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Sets an attempt up, lets it run, and clears up after it.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use muleteer_contract::Schema;
+use muleteer_core::{
+    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
+    Outcome, Place,
+};
+use muleteer_gate::{Gate, Scope};
+use muleteer_runners::Registry;
+use muleteer_tools::{Setup, Toolbox};
+use muleteer_workspace::{Checkout, Git, Trees};
+use secrecy::SecretString;
+use serde_json::Value;
+
+use crate::instructions::Instructions;
+use crate::{supervision, system_prompt};
+
+/// What an executor needs to know about the machine that it is on.
+pub struct Machine {
+    /// The whole environment of every command, with no key in it.
+    pub environment: Arc<[(OsString, OsString)]>,
+    /// Values that no tool's output may show.
+    pub secrets: Arc<[SecretString]>,
+    /// Where agents may write besides their project.
+    pub temp: Vec<PathBuf>,
+    /// Muleteer's own state, which agents may not write.
+    pub protected: Vec<PathBuf>,
+    /// Where worktrees are made.
+    pub worktrees: PathBuf,
+    /// The user's home folder.
+    pub home: Option<PathBuf>,
+    /// The user's Claude Code folder.
+    pub claude: Option<PathBuf>,
+}
+
+/// The executor that works in this process.
+pub struct Local {
+    runners: Registry,
+    machine: Machine,
+    git: Git,
+    trees: Trees,
+    /// Read once, so that every step shares one prompt cache.
+    instructions: Mutex<HashMap<PathBuf, Arc<Instructions>>>,
+}
+
+#[async_trait]
+impl Executor for Local {
+    async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
+        let mut history = std::mem::take(&mut attempt.history);
+        let mut changes = Changes::default();
+        let result = if attempt.spec.worktree {
+            // Boxed, so that the many steps with no worktree do not carry room for one.
+            Box::pin(self.work_in_worktree(&attempt, &mut history, &mut changes, &host)).await
+        } else {
+            self.work(&attempt, &attempt.place, &mut history, &mut changes, &host).await
+        };
+        Outcome { result, history, changes }
+    }
+}
+
+impl Local {
+    /// An executor that finds its runners in `runners`.
+    pub fn new(runners: Registry, machine: Machine) -> Self {
+        let git = Git::new(machine.environment.clone());
+        Self {
+            runners,
+            trees: Trees::new(git.clone()),
+            git,
+            machine,
+            instructions: Mutex::default(),
+        }
+    }
+
+    async fn work_in_worktree(
+        &self,
+        attempt: &Attempt,
+        history: &mut Vec<Message>,
+        changes: &mut Changes,
+        host: &Arc<dyn Host>,
+    ) -> Result<Value, Fault> {
+        let folder = self.machine.worktrees.join(&attempt.key.as_str()[..12]);
+        let branch =
+            format!("muleteer/{}/{}", muleteer_core::text::slug(&attempt.run), attempt.step);
+        let checkout = Checkout::open(&self.git, &attempt.place, &folder, &branch).await?;
+        let result = self.work(attempt, checkout.place(), history, changes, host).await;
+        // Git does not see a change to an ignored file.
+        let kept = if changes.files.is_empty() {
+            checkout.close().await
+        } else {
+            Ok(Some(checkout.keep().await))
+        };
+        match kept {
+            Ok(kept) => changes.worktree = kept,
+            // The answer is paid for, so a failure to tidy up must not lose it.
+            Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
+        }
+        result
+    }
+
+    async fn work(
+        &self,
+        attempt: &Attempt,
+        place: &Place,
+        history: &mut Vec<Message>,
+        changes: &mut Changes,
+        host: &Arc<dyn Host>,
+    ) -> Result<Value, Fault> {
+        let spec = &attempt.spec;
+        let runner = self.runners.find(&attempt.route.runner)?;
+        let schema = spec.schema.as_ref().map(Schema::compile).transpose()?;
+        let instructions = self.instructions(&attempt.place, host.as_ref()).await;
+        let tracker = self.trees.track(&place.root);
+        let toolbox = Toolbox::new(Setup {
+            cwd: place.cwd.clone(),
+            gate: self.gate(attempt, place),
+            agent: spec.agent.clone(),
+            schema: schema.clone(),
+            environment: self.machine.environment.clone(),
+            secrets: self.machine.secrets.clone(),
+            tracker: tracker.clone(),
+            host: host.clone(),
+        });
+        let mut conversation = Conversation {
+            route: attempt.route.clone(),
+            system: system_prompt::compose(spec, place, &attempt.place, &instructions.text),
+            messages: std::mem::take(history),
+            max_turns: spec
+                .agent
+                .as_ref()
+                .and_then(|agent| agent.max_turns)
+                .unwrap_or(attempt.max_turns),
+        };
+
+        let job = supervision::Job {
+            prompt: &spec.prompt,
+            schema: schema.as_deref(),
+            runner,
+            tools: &toolbox,
+        };
+        let result = tokio::select! {
+            biased;
+            () = host.cancelled() => Err(Fault::new(FaultKind::Cancelled, "the run ended before this step did")),
+            result = job.see_through(&mut conversation, host.as_ref()) => result,
+        };
+
+        toolbox.close().await;
+        changes.files = tracker.finish().await;
+        *history = conversation.messages;
+        result
+    }
+
+    fn gate(&self, attempt: &Attempt, place: &Place) -> Gate {
+        let mut protected = self.machine.protected.clone();
+        if place.root != attempt.place.root {
+            protected.push(attempt.place.root.clone());
+        }
+        Gate::new(Scope {
+            root: place.root.clone(),
+            temp: self.machine.temp.clone(),
+            protected,
+            read_only: attempt.spec.agent.as_ref().is_some_and(|agent| agent.read_only),
+        })
+    }
+
+    /// The project's instructions. The first step to need them reports what was wrong with them.
+    async fn instructions(&self, project: &Place, host: &dyn Host) -> Arc<Instructions> {
+        let mut notices = Vec::new();
+        let instructions = {
+            let mut loaded = self.instructions.lock().unwrap_or_else(PoisonError::into_inner);
+            let load = || {
+                let found = Instructions::load(
+                    project,
+                    self.machine.claude.as_deref(),
+                    self.machine.home.as_deref(),
+                );
+                notices.clone_from(&found.notices);
+                Arc::new(found)
+            };
+            loaded.entry(project.cwd.clone()).or_insert_with(load).clone()
+        };
+        for notice in notices {
+            host.emit(AttemptEvent::Notice(notice)).await;
+        }
+        instructions
+    }
+}

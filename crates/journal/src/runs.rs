@@ -1,0 +1,218 @@
+//! The list of runs: finding one, starting one, and claiming one.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use muleteer_core::{Event, Fault, FaultKind, RunStatus, Usage};
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::store::Trouble;
+use crate::{Journal, Lock, Writer, lock};
+
+/// A run, as the journal lists it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunEntry {
+    pub(crate) id: i64,
+    /// The root of its project.
+    pub project: PathBuf,
+    /// Unique within the project.
+    pub name: String,
+    /// The workflow's name, or `task`.
+    pub program: String,
+    /// Whether the simulator stood in for every model.
+    pub simulated: bool,
+    /// When its first pass began.
+    pub started_at: Timestamp,
+    /// A digest of its events.
+    pub tally: Tally,
+}
+
+/// What a list of runs shows, kept beside the events so that listing need not read them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    /// How the last pass ended. Absent while it runs, and if it was killed.
+    pub ended: Option<RunStatus>,
+    /// The steps that the last pass asked for.
+    pub steps: usize,
+    /// Those of them that have an answer.
+    pub answered: usize,
+    /// All that the run has used, in every pass.
+    pub usage: Usage,
+}
+
+/// A run to start, or to continue if its name is taken.
+#[derive(Clone, Debug)]
+pub struct NewRun<'a> {
+    /// The root of its project.
+    pub project: &'a Path,
+    /// Without one, it gets the next of `r1`, `r2` and so on.
+    pub name: Option<&'a str>,
+    /// The workflow's name, or `task`.
+    pub program: &'a str,
+    /// Whether the simulator stands in for every model.
+    pub simulated: bool,
+    /// Set aside a run of this name instead of continuing it.
+    pub fresh: bool,
+    /// What `resume` needs to start it again.
+    pub launch: Value,
+}
+
+impl Tally {
+    pub(crate) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::PassStarted { .. } => *self = Self { usage: self.usage, ..Self::default() },
+            Event::StepAsked { .. } => self.steps += 1,
+            Event::StepAnswered { .. } | Event::StepReused { .. } => self.answered += 1,
+            Event::Progress { event, .. } => self.usage += event.usage(),
+            Event::PassEnded { status, .. } => self.ended = Some(*status),
+            _ => {}
+        }
+    }
+}
+
+impl Journal {
+    /// Every project's runs, newest first.
+    pub fn runs(&self) -> Result<Vec<RunEntry>, Fault> {
+        self.guard(|db| select(db, "TRUE", ()))
+    }
+
+    /// The runs called `name`, in any project, newest first.
+    pub fn runs_named(&self, name: &str) -> Result<Vec<RunEntry>, Fault> {
+        self.guard(|db| select(db, "name = ?1", [name]))
+    }
+
+    /// `run` as it stands now.
+    pub fn refresh(&self, run: RunEntry) -> Result<RunEntry, Fault> {
+        self.guard(|db| Ok(select(db, "id = ?1", [run.id])?.pop().unwrap_or(run)))
+    }
+
+    /// What `run` was last started with.
+    pub fn launch(&self, run: &RunEntry) -> Result<Value, Fault> {
+        self.guard(|db| {
+            let launch: String =
+                db.query_one("SELECT launch FROM launches WHERE run = ?1", [run.id], |row| {
+                    row.get(0)
+                })?;
+            Ok(serde_json::from_str(&launch)?)
+        })
+    }
+
+    /// Whether a process holds `run`.
+    pub fn is_held(&self, run: &RunEntry) -> bool {
+        lock::is_held(&self.lock_path(run.id))
+    }
+
+    /// The id of the process that holds `run`.
+    pub fn holder(&self, run: &RunEntry) -> Option<u32> {
+        lock::holder(&self.lock_path(run.id))
+    }
+
+    /// Starts `run` or takes it up again, as its only writer.
+    pub fn claim(self, run: &NewRun<'_>) -> Result<Writer, Fault> {
+        let (entry, lock) = self.guard(|db| {
+            // The lock is taken before the commit, so nobody sees a new run that nobody holds.
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let (entry, lock) = self.find_or_insert(run)?;
+            db.execute("UPDATE runs SET program = ?2 WHERE id = ?1", (entry.id, run.program))?;
+            db.execute(
+                "REPLACE INTO launches (run, launch) VALUES (?1, ?2)",
+                (entry.id, run.launch.to_string()),
+            )?;
+            transaction.commit()?;
+            Ok((RunEntry { program: run.program.to_owned(), ..entry }, lock))
+        })?;
+        Ok(Writer::new(self, entry, lock))
+    }
+
+    /// Becomes the writer of `run`, with the lock that a parent process claimed for it.
+    pub fn adopt(self, run: RunEntry, lock: Lock) -> Writer {
+        Writer::new(self, run, lock)
+    }
+
+    fn find_or_insert(&self, run: &NewRun<'_>) -> Result<(RunEntry, Lock), Trouble> {
+        let project = run.project.to_string_lossy();
+        let name = run.name.map_or_else(|| next_name(&self.db), |name| Ok(name.to_owned()))?;
+        let find = || {
+            select(&self.db, "name = ?1 AND project = ?2", (&name, &project))
+                .map(|mut runs| runs.pop())
+        };
+
+        if let Some(earlier) = find()? {
+            let lock = self.lock(&earlier)?;
+            if !run.fresh {
+                return if earlier.simulated == run.simulated {
+                    Ok((earlier, lock))
+                } else {
+                    Err(mixed(&earlier).into())
+                };
+            }
+            self.db.execute("UPDATE runs SET superseded = TRUE WHERE id = ?1", [earlier.id])?;
+        }
+        let tally = serde_json::to_string(&Tally::default())?;
+        self.db.execute(
+            "INSERT INTO runs (project, name, program, simulated, started_at, tally) VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            (&project, &name, run.program, run.simulated, Timestamp::now().to_string(), tally),
+        )?;
+        let entry = find()?.ok_or("a new run has vanished")?;
+        let lock = self.lock(&entry)?;
+        Ok((entry, lock))
+    }
+
+    fn lock(&self, run: &RunEntry) -> Result<Lock, Trouble> {
+        Ok(Lock::take(&self.lock_path(run.id))?.ok_or_else(|| {
+            let name = &run.name;
+            let holder = self.holder(run).map_or_else(|| "another process".to_owned(), |pid| format!("process {pid}"));
+            Fault::new(FaultKind::Usage, format!("run {name} is already running, in {holder}"))
+                .hint(format!("follow it with `muleteer logs -f {name}`, or end it with `muleteer stop {name}`"))
+        })?)
+    }
+
+    fn lock_path(&self, id: i64) -> PathBuf {
+        self.folder.join(format!("locks/run-{id}"))
+    }
+}
+
+/// Simulated answers must never be served to a real run, nor the other way round.
+fn mixed(earlier: &RunEntry) -> Fault {
+    let (was, now) = if earlier.simulated { ("simulated", "real") } else { ("real", "simulated") };
+    Fault::new(
+        FaultKind::Usage,
+        format!("run {} was {was}, so it cannot go on as a {now} run", earlier.name),
+    )
+    .hint("choose another `--run`, or start it again with `--fresh`")
+}
+
+/// Unique across projects, so that it can be used from anywhere.
+fn next_name(db: &Connection) -> Result<String, Trouble> {
+    let mut number: i64 =
+        db.query_one("SELECT coalesce(max(id), 0) + 1 FROM runs", (), |row| row.get(0))?;
+    while !select(db, "name = ?1", [format!("r{number}")])?.is_empty() {
+        number += 1;
+    }
+    Ok(format!("r{number}"))
+}
+
+fn select(
+    db: &Connection,
+    condition: &'static str,
+    parameters: impl Params,
+) -> Result<Vec<RunEntry>, Trouble> {
+    let mut statement = db.prepare(&format!(
+        "SELECT id, project, name, program, simulated, started_at, tally FROM runs \
+         WHERE NOT superseded AND {condition} ORDER BY id DESC"
+    ))?;
+    let entries = statement.query_and_then(parameters, |row| {
+        Ok(RunEntry {
+            id: row.get(0)?,
+            project: row.get::<_, String>(1)?.into(),
+            name: row.get(2)?,
+            program: row.get(3)?,
+            simulated: row.get(4)?,
+            started_at: row.get_ref(5)?.as_str()?.parse()?,
+            tally: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
+        })
+    })?;
+    entries.collect()
+}

@@ -1,0 +1,203 @@
+//! A run as it stands: a fold over its events, shared by status, progress and the run document.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use muleteer_core::{
+    Arm, AttemptEvent, Changes, Event, Fault, Key, Message, PassedOver, Record, Route, RunStatus,
+    StepId, StepStatus, Usage,
+};
+use serde_json::Value;
+
+/// The last pass of a run, with what earlier passes spent on the same steps.
+#[derive(Clone, Debug, Default)]
+pub struct RunView {
+    /// In the order in which they were asked for.
+    pub steps: Vec<StepView>,
+    /// Absent until the pass has ended.
+    pub ended: Option<RunStatus>,
+    /// What the source returned.
+    pub result: Value,
+    /// Why the pass did not end well.
+    pub error: Option<Fault>,
+    /// When a paused run's quota returns.
+    pub resume_at: Option<Timestamp>,
+    /// Exceptions that `parallel` or `pipeline` turned into null.
+    pub swallowed: Vec<Fault>,
+    /// The rollout that the pass took part in.
+    pub rollout: Option<Arm>,
+    /// All that the run has used, in every pass.
+    pub usage: Usage,
+    /// When the pass began.
+    pub started_at: Timestamp,
+    /// When it last did anything.
+    pub updated_at: Timestamp,
+    places: HashMap<StepId, usize>,
+    earlier: HashMap<Key, StepView>,
+}
+
+/// One step.
+#[derive(Clone, Debug)]
+pub struct StepView {
+    /// Its name within the run.
+    pub id: StepId,
+    /// The step that spawned it.
+    pub parent: Option<StepId>,
+    /// For display.
+    pub label: String,
+    /// The phase that it is shown under.
+    pub phase: Option<String>,
+    /// Where it stands.
+    pub status: StepStatus,
+    /// Every try at it, in every pass.
+    pub attempts: Vec<AttemptView>,
+    /// Why it was lost.
+    pub fault: Option<Fault>,
+    /// What its attempts used.
+    pub usage: Usage,
+    /// What its attempts left on disk.
+    pub changes: Changes,
+    /// The tool that it is running, and on what.
+    pub activity: Option<String>,
+    /// When it will be tried again.
+    pub waiting_until: Option<Timestamp>,
+    /// When its first attempt of this pass began.
+    pub started_at: Option<Timestamp>,
+    key: Key,
+}
+
+/// One try at a step.
+#[derive(Clone, Debug)]
+pub struct AttemptView {
+    /// Who tried.
+    pub route: Route,
+    /// The middleware that chose the route.
+    pub decided_by: String,
+    /// The routes of its group that came first, and why they were not taken.
+    pub passed_over: Vec<PassedOver>,
+    /// Why it failed.
+    pub fault: Option<Fault>,
+}
+
+impl RunView {
+    /// Takes the next event into account.
+    pub fn apply(&mut self, Record { at, event }: &Record) {
+        self.updated_at = *at;
+        match event {
+            Event::PassStarted { rollout } => {
+                let Self { steps, mut earlier, usage, .. } = std::mem::take(self);
+                earlier.extend(steps.into_iter().map(|step| (step.key.clone(), step)));
+                *self = Self {
+                    rollout: rollout.clone(),
+                    earlier,
+                    usage,
+                    started_at: *at,
+                    updated_at: *at,
+                    ..Self::default()
+                };
+            }
+            Event::StepAsked { step, key, parent, label, phase } => {
+                let (attempts, usage, changes) = self
+                    .earlier
+                    .remove(key)
+                    .map(|step| (step.attempts, step.usage, step.changes))
+                    .unwrap_or_default();
+                self.places.insert(step.clone(), self.steps.len());
+                self.steps.push(StepView {
+                    id: step.clone(),
+                    parent: parent.clone(),
+                    label: label.clone(),
+                    phase: phase.clone(),
+                    status: StepStatus::Pending,
+                    attempts,
+                    fault: None,
+                    usage,
+                    changes,
+                    activity: None,
+                    waiting_until: None,
+                    started_at: None,
+                    key: key.clone(),
+                });
+            }
+            Event::Progress { event, .. } => self.usage += event.usage(),
+            Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
+            Event::PassEnded { status, result, error, resume_at } => {
+                self.close(*status);
+                (self.result, self.error, self.resume_at) =
+                    (result.clone(), error.clone(), *resume_at);
+            }
+            _ => {}
+        }
+        if let Some(&place) = event.step().and_then(|step| self.places.get(step)) {
+            self.steps[place].apply(*at, event);
+        }
+    }
+
+    /// Ends the pass. A reader calls this for a run that was killed before it could say so itself.
+    pub fn close(&mut self, status: RunStatus) {
+        self.ended = Some(status);
+        for step in &mut self.steps {
+            (step.activity, step.waiting_until) = (None, None);
+            step.status = match (step.status, status) {
+                (StepStatus::Pending, RunStatus::Paused | RunStatus::Interrupted)
+                | (StepStatus::Running, RunStatus::Paused) => StepStatus::Pending,
+                (StepStatus::Pending | StepStatus::Running, _) => StepStatus::Cancelled,
+                (ended, _) => ended,
+            };
+        }
+    }
+
+    /// The step called `id`.
+    pub fn step(&self, id: &StepId) -> Option<&StepView> {
+        self.places.get(id).map(|&place| &self.steps[place])
+    }
+}
+
+impl StepView {
+    /// The route of its last attempt.
+    pub fn route(&self) -> Option<&Route> {
+        self.attempts.last().map(|attempt| &attempt.route)
+    }
+
+    fn apply(&mut self, at: Timestamp, event: &Event) {
+        match event {
+            Event::StepReused { .. } => self.status = StepStatus::Reused,
+            Event::AttemptStarted { route, decided_by, passed_over, .. } => {
+                (self.status, self.waiting_until) = (StepStatus::Running, None);
+                self.started_at.get_or_insert(at);
+                self.attempts.push(AttemptView {
+                    route: route.clone(),
+                    decided_by: decided_by.clone(),
+                    passed_over: passed_over.clone(),
+                    fault: None,
+                });
+            }
+            Event::Progress { event, .. } => {
+                self.usage += event.usage();
+                match event {
+                    AttemptEvent::ToolStarted { tool, subject, .. } => {
+                        self.activity = Some(format!("{tool} {subject}"))
+                    }
+                    // A quick tool would never be seen if its result cleared it.
+                    AttemptEvent::Said { message: Message::Assistant(_), .. } => {
+                        self.activity = None
+                    }
+                    _ => {}
+                }
+            }
+            Event::AttemptEnded { fault, changes, .. } => {
+                self.activity = None;
+                self.changes.absorb(changes);
+                if let Some(attempt) = self.attempts.last_mut() {
+                    attempt.fault.clone_from(fault);
+                }
+            }
+            Event::StepWaiting { until, .. } => self.waiting_until = Some(*until),
+            Event::StepAnswered { .. } => self.status = StepStatus::Ok,
+            Event::StepLost { fault, .. } => {
+                (self.status, self.fault) = (StepStatus::Error, Some(fault.clone()))
+            }
+            _ => {}
+        }
+    }
+}

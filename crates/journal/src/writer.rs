@@ -1,0 +1,63 @@
+//! Appending to the one run that this process holds.
+
+use muleteer_core::{Fault, Record};
+use rusqlite::{Transaction, TransactionBehavior};
+
+use crate::{Cursor, Journal, Lock, RunEntry};
+
+/// The only writer of a run, for as long as it lives.
+#[derive(Debug)]
+pub struct Writer {
+    journal: Journal,
+    run: RunEntry,
+    lock: Lock,
+}
+
+impl Writer {
+    pub(crate) fn new(journal: Journal, run: RunEntry, lock: Lock) -> Self {
+        Self { journal, run, lock }
+    }
+
+    /// The run that it writes to.
+    pub fn run(&self) -> &RunEntry {
+        &self.run
+    }
+
+    /// What makes it the only writer.
+    pub fn lock(&self) -> &Lock {
+        &self.lock
+    }
+
+    /// Gives `visit` each event so far, in order.
+    pub fn replay(&self, visit: impl FnMut(Record)) -> Result<(), Fault> {
+        self.journal.read(&self.run, Cursor::default(), visit).map(drop)
+    }
+
+    /// Stores all of `records` or none. Once it returns, they survive a crash of this process.
+    pub fn append(&mut self, records: &[Record]) -> Result<(), Fault> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let mut tally = self.run.tally;
+        self.journal.guard(|db| {
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let mut insert =
+                db.prepare_cached("INSERT INTO events (run, at, event) VALUES (?1, ?2, ?3)")?;
+            for Record { at, event } in records {
+                insert.execute((
+                    self.run.id,
+                    at.as_millisecond(),
+                    serde_json::to_string(event)?,
+                ))?;
+                tally.apply(event);
+            }
+            if tally != self.run.tally {
+                let mut update = db.prepare_cached("UPDATE runs SET tally = ?2 WHERE id = ?1")?;
+                update.execute((self.run.id, serde_json::to_string(&tally)?))?;
+            }
+            Ok(transaction.commit()?)
+        })?;
+        self.run.tally = tally;
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The flags that choose routes and limits.
+
+use clap::Args;
+use muleteer_app::{Choices, LimitFlags, Overrides};
+use muleteer_core::{Fault, Thinking};
+
+#[derive(Debug, Args)]
+pub(crate) struct ChoiceFlags {
+    #[command(flatten)]
+    route: RouteFlags,
+    /// Steps at once [default: 16]
+    #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
+    concurrency: Option<usize>,
+    /// Pause the run at this many steps [default: 1000]
+    #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
+    max_steps: Option<usize>,
+    /// Pause the run at this many output tokens. The script sees it as budget.total
+    #[arg(long, value_name = "N", value_parser = positive::<u64>, help_heading = "Limits")]
+    max_output_tokens: Option<u64>,
+    /// Pause the run at this cost. Every route must have a price
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars, help_heading = "Limits")]
+    max_cost: Option<f64>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RouteFlags {
+    /// The model for every step: provider/model, an alias or #group
+    #[arg(long, help_heading = "Route")]
+    model: Option<String>,
+    /// The group of routes for every step
+    #[arg(long, value_name = "NAME", conflicts_with = "model", help_heading = "Route")]
+    group: Option<String>,
+    /// What an alias such as `opus` means. May be repeated
+    #[arg(long, value_name = "ALIAS=MODEL", value_parser = pair, help_heading = "Route")]
+    alias: Vec<(String, String)>,
+    /// off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = thinking, help_heading = "Route")]
+    thinking: Option<Thinking>,
+    /// The agent loop for every step
+    #[arg(long, visible_alias = "harness", value_name = "NAME", help_heading = "Route")]
+    runner: Option<String>,
+}
+
+impl From<RouteFlags> for Overrides {
+    fn from(RouteFlags { model, group, alias, thinking, runner }: RouteFlags) -> Self {
+        Self { runner, model, group, aliases: alias.into_iter().collect(), thinking }
+    }
+}
+
+impl ChoiceFlags {
+    pub(crate) fn into_choices(self, wait: bool) -> Choices {
+        let Self { route, concurrency, max_steps, max_output_tokens, max_cost } = self;
+        Choices {
+            overrides: route.into(),
+            limits: LimitFlags { concurrency, max_steps, max_output_tokens, max_cost },
+            wait,
+        }
+    }
+}
+
+pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn thinking(text: &str) -> Result<Thinking, String> {
+    text.parse().map_err(|fault: Fault| fault.hint.unwrap_or(fault.message))
+}
+
+fn positive<N: std::str::FromStr + PartialOrd + Default>(text: &str) -> Result<N, &'static str> {
+    text.replace('_', "")
+        .parse()
+        .ok()
+        .filter(|number| *number > N::default())
+        .ok_or("give a whole number above zero")
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("give an amount above zero, such as 2.50")
+}

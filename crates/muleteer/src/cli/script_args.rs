@@ -1,0 +1,82 @@
+//! The flags that make up a script's `args`.
+
+use clap::Args;
+use muleteer_core::{Fault, FaultKind, text};
+use serde_json::{Map, Value};
+
+use super::choices::pair;
+
+/// The journal stores `args` inside other JSON, and reads only so deep.
+const DEEPEST: usize = 100;
+
+#[derive(Debug, Args)]
+pub(crate) struct ScriptArgs {
+    /// The script's `args`: JSON if it is an object or an array, and otherwise text
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    args: Option<String>,
+    /// Set one field of `args` to this text. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    arg: Vec<(String, String)>,
+    /// Set one field of `args` to a file's text. May be repeated
+    #[arg(long, value_name = "KEY=PATH", value_parser = pair)]
+    arg_file: Vec<(String, String)>,
+}
+
+impl ScriptArgs {
+    /// The value, which is absent if no flag was given. `warn` hears of JSON that was taken as text.
+    pub(crate) fn into_value(self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
+        let whole = self.args.map(|text| json_or_text(text, warn));
+        if whole.as_ref().is_some_and(|value| depth(value) > DEEPEST) {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                format!("`--args` is nested more than {DEEPEST} deep"),
+            ));
+        }
+        if self.arg.is_empty() && self.arg_file.is_empty() {
+            return Ok(whole);
+        }
+        let Value::Object(mut fields) = whole.unwrap_or_else(|| Map::new().into()) else {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                "`--arg` and `--arg-file` add to an object, and `--args` is not one",
+            )
+            .hint("leave `--args` out, or give it a JSON object"));
+        };
+        fields.extend(self.arg.into_iter().map(|(key, text)| (key, text.into())));
+        for (key, path) in self.arg_file {
+            fields.insert(key, read_text(&path)?.into());
+        }
+        Ok(Some(fields.into()))
+    }
+}
+
+fn json_or_text(text: String, warn: impl FnOnce(&str)) -> Value {
+    let trimmed = text.trim_start_matches('\u{feff}').trim();
+    if !trimmed.starts_with(['{', '[']) {
+        return text.into();
+    }
+    match serde_json::from_str(trimmed) {
+        Ok(value) => value,
+        Err(error) => {
+            warn(&format!("`--args` is not JSON ({error}), so the script gets it as text"));
+            text.into()
+        }
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn read_text(path: &str) -> Result<String, Fault> {
+    let unreadable = |cause: String| {
+        Fault::new(FaultKind::Usage, format!("`--arg-file` cannot read {path}: {cause}"))
+    };
+    let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
+    text::decode(&bytes)
+        .map_err(|good| unreadable(format!("line {} is not UTF-8", good.matches('\n').count() + 1)))
+}

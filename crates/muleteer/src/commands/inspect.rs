@@ -1,0 +1,49 @@
+//! `status`, `logs` and `stop`.
+
+use std::ops::ControlFlow;
+
+use muleteer_app::{App, FORMAT};
+use muleteer_core::Fault;
+use serde_json::json;
+
+use crate::exit::Exit;
+use crate::show::{self, Output};
+
+pub(super) fn list(app: &App, output: Output) -> Result<Exit, Fault> {
+    let runs = app.runs()?;
+    output.report(&json!({"format": FORMAT, "runs": runs}), |paint| {
+        show::run::list(&runs, app.folders().home.as_deref(), paint)
+    });
+    Ok(Exit::Ok)
+}
+
+pub(super) fn status(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
+    let report = app.report(run)?;
+    output.report(&report.document(), |paint| show::run::status(&report, paint));
+    Ok(Exit::Ok)
+}
+
+pub(super) fn stop(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
+    let was_running = app.stop(run)?;
+    let report = app.report(run)?;
+    output.report(&report.document(), |paint| {
+        let preface =
+            if was_running { String::new() } else { format!("run {run} was not running\n") };
+        preface + &show::run::verdict(&report, paint)
+    });
+    Ok(Exit::Ok)
+}
+
+pub(super) fn logs(
+    app: &App,
+    run: &str,
+    step: Option<&str>,
+    follow: bool,
+    output: Output,
+) -> Result<Exit, Fault> {
+    let mut printer = show::log::Printer::new(step.is_some(), output);
+    app.log(run, step, follow, |entry| {
+        if printer.print(&entry) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(Exit::Ok)
+}

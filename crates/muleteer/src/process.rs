@@ -1,0 +1,107 @@
+//! This process's dealings with the operating system: limits, signals and detaching.
+
+use std::fs::File;
+use std::io::{self, Write as _};
+use std::os::fd::AsFd as _;
+use std::os::unix::process::CommandExt as _;
+use std::process::{Command, Stdio};
+
+use muleteer_app::{Lock, Pass};
+use muleteer_core::{Fault, FaultKind};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::exit::Exit;
+
+/// Every live agent holds a socket, and the usual soft limit is 256 or 1,024. macOS allows no more than this.
+const OPEN_FILES: u64 = 10_240;
+
+pub(crate) fn prepare() {
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = writeln!(
+            io::stderr(),
+            "error: a defect in Muleteer: {panic}\nhint: please report it; finished steps are saved"
+        );
+    }));
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < OPEN_FILES) {
+        limit.current = Some(limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES)));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+    // Our environment holds keys, and an agent's shell could otherwise read it from /proc.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+}
+
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime, Fault> {
+    // Attempts mostly wait, and their commands are other processes: one worker serves a thousand.
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .map_err(cannot("start"))
+}
+
+/// A token that Ctrl-C or SIGTERM cancels. A second signal leaves at once.
+pub(crate) fn interrupt_on_signal(
+    runtime: &tokio::runtime::Runtime,
+) -> Result<CancellationToken, Fault> {
+    let _inside = runtime.enter();
+    let listen = |kind| signal(kind).map_err(cannot("listen for signals"));
+    let (mut ctrl_c, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let interrupt = CancellationToken::new();
+    let trigger = interrupt.clone();
+    runtime.spawn(async move {
+        for _ in 0..2 {
+            tokio::select! {
+                _ = ctrl_c.recv() => trigger.cancel(),
+                _ = terminate.recv() => trigger.cancel(),
+            }
+        }
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "the user will not wait, and a run survives any sudden end"
+        )]
+        std::process::exit(Exit::Interrupted as i32);
+    });
+    Ok(interrupt)
+}
+
+/// Hands `pass` to a new process that outlives this one. The run's lock travels as its stdin.
+pub(crate) fn detach(pass: &Pass, trust: bool) -> Result<(), Fault> {
+    let spawn = || {
+        let mut command = Command::new(std::env::current_exe()?);
+        // A session of its own keeps the terminal's Ctrl-C and hang-up from reaching it.
+        #[expect(unsafe_code, reason = "`setsid` is safe to call between fork and exec")]
+        unsafe {
+            command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?))
+        };
+        let child = command
+            .args(["adopt", &pass.run().name])
+            .args(trust.then_some("--trust"))
+            .current_dir(&pass.run().project)
+            .stdin(pass.lock().share()?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        pass.lock().assign(child.id())
+    };
+    spawn().map_err(cannot("detach"))
+}
+
+/// The other end of [`detach`].
+pub(crate) fn inherited_lock() -> Result<Lock, Fault> {
+    let take = || {
+        let lock = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        // Otherwise a child could inherit the lock, and hold the run after we have gone.
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        Ok(Lock::inherited(lock))
+    };
+    take().map_err(cannot("take over the run"))
+}
+
+fn cannot(what: &'static str) -> impl Fn(io::Error) -> Fault {
+    move |error| Fault::new(FaultKind::Workspace, format!("cannot {what}: {error}"))
+}

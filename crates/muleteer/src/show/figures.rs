@@ -1,0 +1,44 @@
+//! Numbers and times, as people like to read them.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use muleteer_core::Usage;
+
+/// Such as `1.2k tokens, $0.03`. Empty if nothing was used.
+pub(super) fn usage(usage: Usage) -> String {
+    match (usage.tokens.total(), usage.cost) {
+        (0, _) => String::new(),
+        (total, None) => format!("{} tokens", count(total)),
+        (total, Some(cost)) => format!("{} tokens, {}", count(total), dollars(cost)),
+    }
+}
+
+pub(super) fn count(number: u64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        ..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+pub(super) fn dollars(cost: f64) -> String {
+    if cost == 0.0 || cost >= 0.1 {
+        format!("${cost:.2}")
+    } else {
+        format!("${:.4}", cost.max(0.0001))
+    }
+}
+
+/// The time from `from` to `to`, to the second.
+pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
+    match (from.duration_until(to).as_millis().max(0) + 500) / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// `at` on the user's clock.
+pub(super) fn local(at: Timestamp, format: &str) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}

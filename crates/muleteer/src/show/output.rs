@@ -1,0 +1,89 @@
+//! Writing to stdout and stderr. A reader that has gone away is no reason to fail or to stop a run.
+
+use std::io::{self, IsTerminal, Write as _};
+
+use muleteer_app::{FORMAT, FaultDocument, RunReport};
+use muleteer_config::Environment;
+use muleteer_core::Fault;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::paint::{Paint, escape};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+    pub(crate) stdout: Paint,
+    pub(crate) stderr: Paint,
+}
+
+impl Output {
+    pub(crate) fn new(environment: &Environment, json: bool) -> Self {
+        let paint = |stream: &dyn IsTerminal| {
+            let terminal = stream.is_terminal() && environment.get("TERM") != Some("dumb");
+            Paint { terminal, colour: terminal && environment.get("NO_COLOR").is_none() }
+        };
+        Self { json, stdout: paint(&io::stdout()), stderr: paint(&io::stderr()) }
+    }
+
+    /// Prints `document` under `--json`, and otherwise `text`.
+    pub(crate) fn report(self, document: &impl Serialize, text: impl FnOnce(Paint) -> String) {
+        self.deliver(&if self.json { pretty(document) } else { text(self.stdout) });
+    }
+
+    /// Prints what a run came to. Says whether that worked.
+    pub(crate) fn result(self, report: &RunReport) -> bool {
+        let text = match &report.view.result {
+            _ if self.json => pretty(&report.document()),
+            Value::Null => return true,
+            Value::String(text) => format!("{}\n", text.strip_suffix('\n').unwrap_or(text)),
+            value => pretty(value),
+        };
+        // A pipe gets the result as it is, and a terminal must not obey it.
+        self.deliver(&if io::stdout().is_terminal() { escape(&text).into_owned() } else { text })
+    }
+
+    /// Says why nothing ran.
+    pub(crate) fn refuse(self, fault: &Fault) {
+        self.tell(&super::fault::render("error", fault, self.stderr));
+        if self.json {
+            self.error_document(fault);
+        }
+    }
+
+    pub(crate) fn error_document(self, fault: &Fault) {
+        self.deliver(&pretty(&json!({"format": FORMAT, "error": FaultDocument::from(fault)})));
+    }
+
+    pub(crate) fn note(self, text: &str) {
+        self.tell(&format!("{} {}\n", self.stderr.yellow("note:"), escape(text)));
+    }
+
+    /// Writes to stderr.
+    pub(crate) fn tell(self, text: &str) {
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+
+    /// Writes to stdout.
+    pub(crate) fn print(self, text: &str) -> io::Result<()> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    }
+
+    fn deliver(self, text: &str) -> bool {
+        match self.print(text) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                self.tell(&format!("error: cannot write to stdout: {error}\n"));
+                false
+            }
+            _ => true,
+        }
+    }
+}
+
+fn pretty(document: &impl Serialize) -> String {
+    let failed = |error: serde_json::Error| {
+        json!({"format": FORMAT, "error": {"kind": "internal", "message": error.to_string(), "hint": null}}).to_string()
+    };
+    serde_json::to_string_pretty(document).unwrap_or_else(failed) + "\n"
+}

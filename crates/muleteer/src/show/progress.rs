@@ -1,0 +1,145 @@
+//! Progress on stderr: a live tree on a terminal, and plain lines otherwise.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use console::Term;
+use jiff::Timestamp;
+use muleteer_app::{RunReport, RunView};
+use muleteer_core::{AttemptEvent, Event, Record};
+
+use super::paint::{escape, inline};
+use super::tree::Tree;
+use super::{Output, figures};
+
+const FRAME: Duration = Duration::from_millis(100);
+
+/// Draws on its own thread, so that a slow or stopped terminal never holds the run up.
+pub(crate) struct Progress {
+    records: Sender<Record>,
+    thread: JoinHandle<()>,
+}
+
+impl Progress {
+    pub(crate) fn start(RunReport { run, view, .. }: RunReport, output: Output) -> Self {
+        let (records, inbox) = mpsc::channel();
+        let simulated = if run.simulated {
+            " (simulated: no model is called, and the project is a scratch copy)"
+        } else {
+            ""
+        };
+        output.tell(&format!(
+            "{}{}\n",
+            output.stderr.bold(&format!("run {}: {}", run.name, inline(&run.program))),
+            output.stderr.yellow(simulated)
+        ));
+        let screen = Screen { view, output, news: String::new(), drawn: Vec::new() };
+        Self { records, thread: std::thread::spawn(move || screen.follow(&inbox)) }
+    }
+
+    pub(crate) fn show(&self, record: Record) {
+        let _ = self.records.send(record);
+    }
+
+    /// Returns once all is drawn.
+    pub(crate) fn finish(self) {
+        drop(self.records);
+        self.thread.thread().unpark();
+        let _ = self.thread.join();
+    }
+}
+
+struct Screen {
+    view: RunView,
+    output: Output,
+    /// Lines that stay, to be printed above the tree.
+    news: String,
+    /// The width of each line of the tree that is on the screen.
+    drawn: Vec<usize>,
+}
+
+impl Screen {
+    /// Wakes once a frame, and not for each event: that would cost more than the step does.
+    fn follow(mut self, inbox: &Receiver<Record>) {
+        loop {
+            match inbox.try_recv() {
+                Ok(record) => self.take(&record),
+                Err(TryRecvError::Empty) => {
+                    self.draw(true);
+                    std::thread::park_timeout(FRAME);
+                }
+                Err(TryRecvError::Disconnected) => return self.draw(false),
+            }
+        }
+    }
+
+    fn take(&mut self, record: &Record) {
+        self.view.apply(record);
+        let paint = self.output.stderr;
+        let line = match &record.event {
+            Event::Log(line) => Some(escape(line).into_owned()),
+            Event::Notice(text) => Some(format!("{} {}", paint.yellow("note:"), escape(text))),
+            Event::Swallowed(fault) => {
+                Some(format!("{} {}", paint.red("exception:"), escape(&fault.message)))
+            }
+            Event::Progress { step, event: AttemptEvent::Denied { tool, reason } } => {
+                Some(format!("{step}: {} {tool}: {}", paint.yellow("denied"), inline(reason)))
+            }
+            _ if paint.terminal => None,
+            _ => self.plain_line(record),
+        };
+        self.news.extend(line.map(|line| line + "\n"));
+    }
+
+    /// What the tree would have shown.
+    fn plain_line(&self, Record { at, event }: &Record) -> Option<String> {
+        if let Event::Phase(title) = event {
+            return Some(format!("phase: {}", inline(title)));
+        }
+        let step = self.view.step(event.step()?)?;
+        let what = match event {
+            Event::AttemptStarted { route, continues: false, .. } => format!("started on {route}"),
+            Event::AttemptStarted { route, .. } => format!("continued on {route}"),
+            Event::Progress { event: AttemptEvent::ToolStarted { tool, subject, .. }, .. } => {
+                format!("{tool} {subject}")
+            }
+            Event::AttemptEnded { fault: Some(fault), .. } => fault.message.clone(),
+            Event::StepWaiting { until, .. } => format!("waiting {}", figures::span(*at, *until)),
+            Event::StepAnswered { .. } => format!("ok ({})", figures::usage(step.usage)),
+            Event::StepReused { .. } => "reused".to_owned(),
+            Event::StepLost { .. } => "lost".to_owned(),
+            _ => return None,
+        };
+        Some(format!("{}: {}", step.id, inline(&what)))
+    }
+
+    fn draw(&mut self, is_live: bool) {
+        let mut text = std::mem::take(&mut self.news);
+        if self.output.stderr.terminal {
+            let (height, width) = Term::stderr().size();
+            let (height, width) = (usize::from(height), usize::from(width).max(2));
+            // Counted afresh, since lines wrap when the window is narrowed.
+            let rows: usize = self.drawn.iter().map(|line| line.div_ceil(width).max(1)).sum();
+            if rows > 0 {
+                text.insert_str(0, &format!("\r\x1b[{rows}A\x1b[J"));
+            }
+            let lines = self.tree(height.saturating_sub(3), is_live);
+            let lines: Vec<_> =
+                lines.iter().map(|line| console::truncate_str(line, width - 1, "…")).collect();
+            self.drawn = lines.iter().map(|line| console::measure_text_width(line)).collect();
+            text.extend(lines.iter().flat_map(|line| [line, "\n"]));
+        }
+        self.output.tell(&text);
+    }
+
+    fn tree(&self, height: usize, is_live: bool) -> Vec<String> {
+        let (view, paint, now) = (&self.view, self.output.stderr, Timestamp::now());
+        if is_live && (view.ended.is_some() || view.steps.is_empty()) {
+            return Vec::new();
+        }
+        let mut lines = Tree { view, paint, now, detailed: false }.lines(height);
+        lines.extend(is_live.then(|| paint.dim(&super::run::totals(view, now))));
+        lines
+    }
+}

@@ -1,0 +1,146 @@
+//! A run as a tree of phases and steps.
+
+use jiff::Timestamp;
+use muleteer_app::{RunView, StepView};
+use muleteer_core::text::counted;
+use muleteer_core::{StepId, StepStatus};
+
+use super::paint::{Paint, inline};
+use super::{figures, table};
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+
+pub(super) struct Tree<'a> {
+    pub(super) view: &'a RunView,
+    pub(super) paint: Paint,
+    pub(super) now: Timestamp,
+    /// Name each step's status and route, as there is room to when nothing moves.
+    pub(super) detailed: bool,
+}
+
+struct Phase<'a> {
+    title: Option<&'a str>,
+    steps: Vec<&'a StepView>,
+}
+
+impl Tree<'_> {
+    /// At most `height` lines. Steps that are running or lost are the last to be left out.
+    pub(super) fn lines(&self, height: usize) -> Vec<String> {
+        let phases = self.phases();
+        let shown = self.most_telling(height.saturating_sub(phases.len()));
+        let is_shown =
+            |step: &StepView| shown.as_ref().is_none_or(|shown| shown.contains(&&step.id));
+        let steps = phases.iter().flat_map(|phase| &phase.steps).filter(|step| is_shown(step));
+        let mut rows =
+            table::align(&steps.map(|step| self.row(step)).collect::<Vec<_>>()).into_iter();
+
+        let mut lines = Vec::new();
+        for Phase { title, steps } in &phases {
+            let count = steps.iter().filter(|step| is_shown(step)).count();
+            if title.is_some() || count < steps.len() || phases.len() > 1 {
+                lines.push(self.heading(title.unwrap_or("Steps"), steps, steps.len() - count));
+            }
+            lines.extend(rows.by_ref().take(count));
+        }
+        lines.split_off(lines.len().saturating_sub(height))
+    }
+
+    fn phases(&self) -> Vec<Phase<'_>> {
+        let mut phases: Vec<Phase<'_>> = Vec::new();
+        for step in &self.view.steps {
+            let title = step.phase.as_deref();
+            let Some(Phase { steps, .. }) = phases.iter_mut().rfind(|phase| phase.title == title)
+            else {
+                phases.push(Phase { title, steps: vec![step] });
+                continue;
+            };
+            let is_family = |other: &&StepView| {
+                step.parent.as_ref() == Some(&other.id) || step.parent == other.parent
+            };
+            steps.insert(
+                steps
+                    .iter()
+                    .rposition(is_family)
+                    .filter(|_| step.parent.is_some())
+                    .map_or(steps.len(), |last| last + 1),
+                step,
+            );
+        }
+        phases
+    }
+
+    /// The `room` steps that matter most, or nothing if there is room for all.
+    fn most_telling(&self, room: usize) -> Option<Vec<&StepId>> {
+        let steps = Some(&self.view.steps).filter(|steps| steps.len() > room)?;
+        let having = |wanted: &'static [StepStatus]| {
+            steps.iter().filter(|step| wanted.contains(&step.status))
+        };
+        let ranked = having(&[StepStatus::Running])
+            .chain(having(&[StepStatus::Error, StepStatus::Cancelled]).rev())
+            .chain(having(&[StepStatus::Ok, StepStatus::Reused]).rev())
+            .chain(having(&[StepStatus::Pending]));
+        Some(ranked.take(room).map(|step| &step.id).collect())
+    }
+
+    fn heading(&self, title: &str, steps: &[&StepView], hidden: usize) -> String {
+        let done = steps
+            .iter()
+            .filter(|step| matches!(step.status, StepStatus::Ok | StepStatus::Reused))
+            .count();
+        let more = if hidden > 0 { format!(", {hidden} not shown") } else { String::new() };
+        format!(
+            "{} {}",
+            self.paint.bold(&inline(title)),
+            self.paint.dim(&format!("{done}/{}{more}", steps.len()))
+        )
+    }
+
+    fn row(&self, step: &StepView) -> [String; 5] {
+        let paint = self.paint;
+        let mark = match step.status {
+            StepStatus::Running if self.detailed => paint.cyan("•"),
+            StepStatus::Running => {
+                paint.cyan(SPINNER[(self.now.as_millisecond() / 100).rem_euclid(10) as usize])
+            }
+            StepStatus::Ok => paint.green("✓"),
+            StepStatus::Reused => paint.green("↻"),
+            StepStatus::Error => paint.red("✗"),
+            StepStatus::Pending => paint.dim("·"),
+            StepStatus::Cancelled => paint.yellow("–"),
+        };
+        let margin = if step.parent.is_some() { "    " } else { "  " };
+        let (name, status, route) = if self.detailed {
+            (
+                step.id.to_string(),
+                step.status.name(),
+                step.route().map(|route| inline(&route.to_string())),
+            )
+        } else {
+            (console::truncate_str(&inline(&step.label), 32, "…").into_owned(), "", None)
+        };
+        let usage = paint.dim(&figures::usage(step.usage));
+        [
+            format!("{margin}{mark} {name}"),
+            status.to_owned(),
+            route.unwrap_or_default(),
+            usage,
+            self.remark(step),
+        ]
+    }
+
+    fn remark(&self, step: &StepView) -> String {
+        let last_fault = step.attempts.last().and_then(|attempt| attempt.fault.as_ref());
+        match (step.status, step.waiting_until, &step.activity) {
+            (StepStatus::Running | StepStatus::Pending, Some(until), _) => {
+                let cause = last_fault
+                    .map(|fault| format!(": {}", inline(&fault.message)))
+                    .unwrap_or_default();
+                self.paint.yellow(&format!("waiting {}{cause}", figures::span(self.now, until)))
+            }
+            (StepStatus::Running, None, Some(activity)) => inline(activity),
+            (StepStatus::Reused, ..) if !self.detailed => self.paint.dim("reused"),
+            _ if step.changes.files.is_empty() => String::new(),
+            _ => self.paint.dim(&format!("changed {}", counted(step.changes.files.len(), "file"))),
+        }
+    }
+}

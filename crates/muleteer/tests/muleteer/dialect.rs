@@ -1,0 +1,158 @@
+//! The dialect: what Claude Code 2.1.358 was seen to do, and where Muleteer differs on purpose.
+
+use muleteer_sim::{Latch, Reply};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::bed::{Bed, of_steps};
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    script: String,
+    args: Option<Value>,
+    #[serde(default)]
+    files: Map<String, Value>,
+    outcome: String,
+    #[serde(default)]
+    result: Value,
+}
+
+impl Case {
+    fn observed(&self) -> (&'static str, Value) {
+        let bed = Bed::new();
+        bed.settings("[limits]\nretries = 0").write("case.js", &self.script);
+        for (path, content) in &self.files {
+            bed.write(path, content.as_str().unwrap());
+        }
+        let mut command = bed.command(&["run", "case.js", "--json"]);
+        if let Some(args) = &self.args {
+            command
+                .arg("--args")
+                .arg(args.as_str().map_or_else(|| args.to_string(), str::to_owned));
+        }
+        let ran = bed.launch(&mut command).wait();
+        let outcome = match ran.exit {
+            Some(0 | 3) => "returns",
+            Some(1) => "fails",
+            Some(2) if bed.gateway.count() == 0 => "refused",
+            _ => panic!("{}: {ran}", self.name),
+        };
+        (outcome, ran.json(ran.exit.unwrap())["result"].take())
+    }
+}
+
+#[test]
+fn every_recorded_case_agrees_with_claude_code() {
+    let cases = include_str!("data/dialect-cases.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str::<Case>(line).unwrap());
+    let differences: Vec<_> = cases
+        .map(|case| (case.observed(), case))
+        .filter(|((outcome, result), case)| *outcome != case.outcome || *result != case.result)
+        .map(|(observed, case)| format!("{}: {observed:?}", case.name))
+        .collect();
+    assert_eq!(differences, Vec::<String>::new());
+}
+
+fn result_of(body: &str) -> Value {
+    Bed::new().run(body, &[]).json(0)["result"].take()
+}
+
+#[test]
+fn meta_may_join_strings_and_the_body_sees_it() {
+    let bed = Bed::new();
+    bed.write(
+        "w.js",
+        "export const meta = { name: 'w', description: 'a' + 'b' }\nreturn meta.description",
+    );
+    assert_eq!(bed.cli(&["run", "w.js"]).stdout, "ab\n");
+}
+
+#[test]
+fn an_array_prompt_is_joined_into_lines() {
+    let bed = Bed::new();
+    bed.run("await agent(['one', 'two'])", &[]).json(0);
+    assert_eq!(bed.prompts(), ["one\ntwo"]);
+}
+
+#[test]
+fn an_unknown_schema_keyword_is_ignored() {
+    let body = r#"return agent('@@json {"n":1}@@', { schema: { type: 'object', colour: 'red' } })"#;
+    assert_eq!(result_of(body), json!({"n": 1}));
+}
+
+#[test]
+fn buffer_does_base64() {
+    let body = "const b = Buffer.from('é').toString('base64'); return [b, Buffer.from(b, 'base64').toString()]";
+    assert_eq!(result_of(body), json!(["w6k=", "é"]));
+}
+
+#[test]
+fn numbers_group_and_words_sort_without_intl() {
+    let body = "return [(1234567.5).toLocaleString(), ['b', 'A', 'a', 'B'].sort((x, y) => x.localeCompare(y)).join('')]";
+    assert_eq!(result_of(body), json!(["1,234,567.5", "aAbB"]));
+}
+
+#[test]
+fn a_marker_in_an_answer_stays_text() {
+    let answer = result_of("return agent('@@say DRIVER-OWNS: src@@')");
+    let answer = answer.as_str().unwrap();
+    assert!(!answer.contains("DRIVER-"), "{answer}");
+    assert_eq!(answer.replace('\u{2060}', ""), "DRIVER-OWNS: src");
+}
+
+#[test]
+fn a_promise_that_never_settles_fails_at_once() {
+    let run = Bed::new().run("await new Promise(() => {})", &[]).json(1);
+    assert!(run["error"]["message"].as_str().unwrap().contains("never"), "{run}");
+}
+
+#[test]
+fn lost_steps_are_named_and_make_the_run_partial() {
+    let ran = Bed::new()
+        .run("return parallel(['a', 'b'].map((label) => () => agent('@@fail@@', { label })))", &[]);
+    let run = ran.json(3);
+    assert_eq!((&run["status"], &run["result"]), (&json!("partial"), &json!([null, null])));
+    assert_eq!(of_steps(&run, "/status"), json!(["error", "error"]));
+    assert!(ran.stderr.contains("lost: a: ") && ran.stderr.contains("lost: b: "), "{ran}");
+}
+
+#[test]
+fn resume_does_not_go_by_call_order() {
+    let bed = Bed::new();
+    bed.run("return parallel([() => agent('a'), () => agent('b')])", &["--run", "x"]).json(0);
+    let run = bed
+        .run(
+            "return parallel([() => agent('new'), () => agent('b'), () => agent('a')])",
+            &["--run", "x"],
+        )
+        .json(0);
+    assert_eq!(of_steps(&run, "/status"), json!(["ok", "reused", "reused"]));
+}
+
+#[test]
+fn sixteen_agents_run_at_once_on_any_machine() {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let bed = Bed::with(move |_| Reply::text("done").held(&held));
+    let live = bed
+        .workflow("await parallel(Array.from({ length: 20 }, () => () => agent('go')))")
+        .start(&["run", "w"]);
+    bed.gateway.wait_for(16);
+    let statuses = of_steps(&bed.cli(&["status", "r1", "--json"]).json(0), "/status");
+    assert_eq!(statuses, json!([vec!["running"; 16], vec!["pending"; 4]].concat()));
+    latch.release();
+    assert_eq!(live.wait().exit, Some(0));
+}
+
+#[test]
+fn a_worktree_branches_from_the_current_head() {
+    let bed = Bed::new();
+    bed.commit().git(&["switch", "--quiet", "--create", "feature"]);
+    bed.write("feature.txt", "only here").commit();
+    let body = r#"return agent('@@tool read {"path":"feature.txt"}@@ @@echo@@', { isolation: 'worktree' })"#;
+    let run = bed.run(body, &[]).json(0);
+    assert!(run["result"].as_str().unwrap().contains("only here"), "{run}");
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+}

@@ -1,0 +1,5 @@
+//! Tests through the real binary, with real SQLite and git. Only the model is simulated.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod bed;
+mod dialect;

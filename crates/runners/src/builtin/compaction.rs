@@ -1,0 +1,108 @@
+//! Shortens a conversation that outgrows its model's window.
+//!
+//! The prompt stays word for word, and all that followed becomes text. No earlier turn survives,
+//! because providers refuse thinking whose surroundings have changed.
+
+use muleteer_core::{Block, Conversation, Message, Model, Part};
+
+use super::digest::{clip, digest};
+
+pub(super) const SYSTEM: &str = "You summarise a coding agent's work so that it can carry on from your summary alone. \
+    Do not carry out the task yourself.";
+
+const BYTES_PER_TOKEN: u64 = 4;
+const TOKENS_PER_IMAGE: u64 = 1_500;
+const MAX_RESERVE: u64 = 24_000;
+
+/// A compaction under way.
+pub(super) struct Compaction<'a> {
+    prompt: &'a str,
+    work: &'a [Message],
+    /// Bytes of work that the model can surely read in one request.
+    room: usize,
+}
+
+impl<'a> Compaction<'a> {
+    /// `tokens` is the size of the request that is, or would be, too large.
+    pub(super) fn new(conversation: &'a Conversation, tokens: u64, model: &Model) -> Self {
+        let (prompt, work) = match conversation.messages.as_slice() {
+            [Message::User(prompt), work @ ..] => (prompt.as_str(), work),
+            work => ("", work),
+        };
+        let too_many = tokens.max(size(conversation));
+        let window = model.context_window.map_or(too_many, |window| window.min(too_many));
+        let room = usize::try_from(window / 2 * BYTES_PER_TOKEN).unwrap_or(usize::MAX).max(2_000);
+        Self { prompt, work, room }
+    }
+
+    /// What to ask the model, under [`SYSTEM`].
+    pub(super) fn question(&self) -> [Message; 1] {
+        let (task, work) = (clip(self.prompt, self.room / 4), digest(self.work, self.room * 3 / 4));
+        [Message::User(format!(
+            "<task>\n{task}\n</task>\n<work>\n{work}</work>\n\nSummarise the work: what was learned, which files \
+             were changed and how, what failed, and what is left to do. Keep paths, names and figures exact."
+        ))]
+    }
+
+    /// The shorter conversation. With an empty `summary`, a digest stands in.
+    pub(super) fn finish(self, summary: &str) -> Vec<Message> {
+        // The model has not yet seen the results of its last calls, so it gets those as they are.
+        let last_turn =
+            self.work.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+        let (earlier, latest) = self.work.split_at(last_turn.unwrap_or_default());
+        let share = self.room / 4;
+        let summary = if summary.trim().is_empty() {
+            digest(earlier, share)
+        } else {
+            clip(summary, share).into_owned()
+        };
+        let note = format!(
+            "You have already worked on this task, and the conversation was shortened to fit.\n\
+             <summary>\n{summary}\n</summary>\n<latest>\n{}</latest>\nCarry on from there.",
+            digest(latest, share)
+        );
+        vec![Message::User(self.prompt.to_owned()), Message::User(note)]
+    }
+}
+
+/// Whether a request of `tokens` would leave too little of the window for a reply.
+pub(super) fn is_due(conversation: &Conversation, tokens: u64, model: &Model) -> bool {
+    model.context_window.is_some_and(|window| {
+        // When the prompt itself fills the window, a summary before every turn would gain nothing.
+        let work = || conversation.messages.iter().skip(1).map(estimate).sum::<u64>();
+        tokens > window - (window / 5).min(MAX_RESERVE)
+            && (tokens > window || work() > window / 8)
+            && can_help(conversation)
+    })
+}
+
+/// Whether there is anything to summarise.
+pub(super) fn can_help(conversation: &Conversation) -> bool {
+    conversation.messages.iter().any(|message| matches!(message, Message::Assistant(_)))
+}
+
+/// Roughly how many tokens `conversation` holds.
+pub(super) fn size(conversation: &Conversation) -> u64 {
+    tokens_in(&conversation.system) + conversation.messages.iter().map(estimate).sum::<u64>()
+}
+
+/// Roughly how many tokens `message` holds.
+pub(super) fn estimate(message: &Message) -> u64 {
+    let of_block = |block: &Block| match block {
+        Block::Text(text) | Block::Thinking { text, .. } => tokens_in(text),
+        Block::Call(call) => tokens_in(&call.arguments.to_string()),
+    };
+    let of_part = |part: &Part| match part {
+        Part::Text(text) => tokens_in(text),
+        Part::Image { .. } => TOKENS_PER_IMAGE,
+    };
+    match message {
+        Message::User(text) => tokens_in(text),
+        Message::Assistant(turn) => turn.blocks.iter().map(of_block).sum(),
+        Message::Tool(result) => result.content.iter().map(of_part).sum(),
+    }
+}
+
+fn tokens_in(text: &str) -> u64 {
+    text.len() as u64 / BYTES_PER_TOKEN
+}

@@ -1,0 +1,184 @@
+//! The loop itself: ask the model, run the tools that it calls, and ask again.
+
+use muleteer_core::{
+    AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Message, Model, ToolCall, Tools,
+    Turn, Usage,
+};
+use muleteer_wire::{Client, Completion, Failure, Request};
+
+use super::compaction::{self, Compaction};
+
+const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
+    in the form that the task asks for. Say what is unfinished.";
+
+const CUT_OFF: &str = "Your reply hit the output limit and was cut off, and any tool call that it cut was not run. \
+    Work in smaller pieces. If that was your final answer, give it again in full, but shorter.";
+
+const MAX_CUT_OFFS: u32 = 3;
+
+/// One conversation with one model.
+pub(super) struct Dialogue<'a> {
+    client: &'a Client,
+    model: &'a Model,
+    conversation: &'a mut Conversation,
+    tools: &'a dyn Tools,
+    host: &'a dyn Host,
+    flow: Flow,
+    /// Counted apart from the messages, which compaction shortens.
+    turns: u32,
+    /// The size of the next request: the provider's last count, plus an estimate for what followed.
+    tokens: u64,
+}
+
+impl<'a> Dialogue<'a> {
+    pub(super) fn new(
+        client: &'a Client,
+        model: &'a Model,
+        conversation: &'a mut Conversation,
+        tools: &'a dyn Tools,
+        host: &'a dyn Host,
+    ) -> Self {
+        let turns = conversation
+            .messages
+            .iter()
+            .map(|message| u32::from(matches!(message, Message::Assistant(_))))
+            .sum();
+        let tokens = compaction::size(conversation);
+        Self { client, model, conversation, tools, host, flow: Flow::Continue, turns, tokens }
+    }
+
+    pub(super) async fn run(mut self) -> Result<(), Fault> {
+        let mut cut_offs = 0;
+        loop {
+            self.prepare_turn().await?;
+            let Completion { turn, usage } = self.ask().await?;
+            let calls: Vec<ToolCall> = turn.calls().cloned().collect();
+            let truncated = turn.truncated;
+            self.add_turn(turn, usage).await;
+
+            let mut ended = calls.is_empty() && !truncated;
+            for call in &calls {
+                let output = self.tools.call(call).await;
+                ended |= output.ends_conversation;
+                self.add(output.answering(call)).await;
+            }
+            if ended {
+                return Ok(());
+            }
+            cut_offs = if truncated { cut_offs + 1 } else { 0 };
+            if cut_offs == MAX_CUT_OFFS {
+                let message = format!(
+                    "{MAX_CUT_OFFS} replies in a row hit the output limit of {}",
+                    self.model.name()
+                );
+                return Err(Fault::new(FaultKind::Watchdog, message).hint(
+                    "raise the model's `max_output_tokens` in the settings, or lower `--thinking`",
+                ));
+            }
+        }
+    }
+
+    /// Makes room for the next turn, and tells the model what it needs to know before it.
+    async fn prepare_turn(&mut self) -> Result<(), Fault> {
+        let limit = self.conversation.max_turns;
+        let left = limit.saturating_sub(self.turns);
+        if left == 0 {
+            return Err(Fault::new(FaultKind::Watchdog, format!("the agent gave no answer within its {limit} turns"))
+                .hint("split the step, or raise `maxTurns` in its agent file or `limits.max_turns` in the settings"));
+        }
+        let last_turn = self
+            .conversation
+            .messages
+            .iter()
+            .rev()
+            .find(|message| !matches!(message, Message::Tool(_)));
+        let was_cut_off =
+            matches!(last_turn, Some(Message::Assistant(Turn { truncated: true, .. })));
+        if compaction::is_due(self.conversation, self.tokens, self.model) {
+            self.compact().await?;
+        }
+        if was_cut_off {
+            self.tell(CUT_OFF).await;
+        }
+        if self.turns > 0 && left <= limit.div_ceil(10).min(3) {
+            self.tell(WRAP_UP).await;
+        }
+        Ok(())
+    }
+
+    /// Asks for the next turn. If the provider says that it does not fit, compacts and asks once more.
+    async fn ask(&mut self) -> Result<Completion, Fault> {
+        match self.ask_as_it_stands().await {
+            Err(fault)
+                if fault.kind == FaultKind::ContextOverflow
+                    && compaction::can_help(self.conversation) =>
+            {
+                self.compact().await?;
+                self.ask_as_it_stands().await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn ask_as_it_stands(&self) -> Result<Completion, Fault> {
+        let Conversation { route, system, messages, .. } = &*self.conversation;
+        self.send(Request { system, messages, tools: self.tools.specs(), thinking: route.thinking })
+            .await
+    }
+
+    /// Every request passes here, so that none is sent past a limit or goes unaccounted for.
+    async fn send(&self, request: Request<'_>) -> Result<Completion, Fault> {
+        self.flow.may_spend()?;
+        match self.client.complete(self.model, request).await {
+            Ok(completion) => Ok(completion),
+            Err(Failure { fault, usage }) => {
+                if usage.tokens.total() > 0 {
+                    self.host.emit(AttemptEvent::Spent(usage)).await;
+                }
+                Err(fault)
+            }
+        }
+    }
+
+    async fn compact(&mut self) -> Result<(), Fault> {
+        let compaction = Compaction::new(self.conversation, self.tokens, self.model);
+        let question = compaction.question();
+        let request =
+            Request { system: compaction::SYSTEM, messages: &question, tools: &[], thinking: None };
+        let summary = match self.send(request).await {
+            Ok(Completion { turn, usage }) => {
+                self.host.emit(AttemptEvent::Spent(usage)).await;
+                turn.text()
+            }
+            // The digest that code makes is a poorer summary, but it cannot fail.
+            Err(Fault { kind: FaultKind::ContextOverflow | FaultKind::Refused, .. }) => {
+                String::new()
+            }
+            Err(fault) => return Err(fault),
+        };
+        let messages = compaction.finish(&summary);
+        self.flow = self.host.emit(AttemptEvent::Compacted(messages.clone())).await;
+        self.conversation.messages = messages;
+        self.tokens = compaction::size(self.conversation);
+        Ok(())
+    }
+
+    /// Says `words`, unless an earlier attempt said them and got no further.
+    async fn tell(&mut self, words: &str) {
+        if !matches!(self.conversation.messages.last(), Some(Message::User(said)) if said == words)
+        {
+            self.add(Message::User(words.to_owned())).await;
+        }
+    }
+
+    async fn add(&mut self, message: Message) {
+        self.tokens = self.tokens.saturating_add(compaction::estimate(&message));
+        self.flow = self.conversation.add(message, None, self.host).await;
+    }
+
+    async fn add_turn(&mut self, turn: Turn, usage: Usage) {
+        self.turns += 1;
+        self.tokens = usage.tokens.total();
+        self.flow = self.conversation.add(Message::Assistant(turn), Some(usage), self.host).await;
+    }
+}
