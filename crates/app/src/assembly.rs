@@ -6,6 +6,7 @@ use muleteer_config::{Catalog, Settings};
 use muleteer_core::{Fault, FaultKind, Place, Source, StepSpec};
 use muleteer_engine::Limits;
 use muleteer_executor::{Local, Machine};
+use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
 use muleteer_script::{Library, Script, Setup, Workflow};
@@ -67,7 +68,7 @@ impl Assembly {
             program: self.program().to_owned(),
             run: run.to_owned(),
             overrides: self.choices.overrides.clone(),
-            runners: self.runners().names(),
+            runners: self.runners().profiles(),
         };
         Router::new(self.settings.clone(), self.catalog.clone(), &self.app.environment, context)
     }
@@ -131,6 +132,11 @@ impl Assembly {
             vec![folders.config.clone(), folders.data.clone(), project.root.join(".muleteer")];
         protected.extend((place != project).then(|| project.root.clone()));
         let machine = Machine {
+            sandbox: Arc::new(Sandbox::new(
+                Level::Bubblewrap,
+                std::env::current_exe().unwrap_or_default(),
+                &self.catalog.shell_environment(environment),
+            )),
             environment: self.catalog.shell_environment(environment).into(),
             secrets: self.catalog.secrets().into(),
             temp: vec![folders.temp.clone(), "/tmp".into()],
@@ -147,7 +153,12 @@ impl Assembly {
     }
 
     fn runners(&self) -> Registry {
-        Registry::new(self.catalog.clone(), &self.settings.limits)
+        Registry::new(
+            self.catalog.clone(),
+            &self.settings,
+            &self.app.environment,
+            &self.app.folders,
+        )
     }
 }
 

@@ -4,10 +4,12 @@
 
 mod assembly;
 mod document;
+pub mod gate;
 mod launch;
 mod log;
 mod pass;
 mod plan;
+pub mod routes;
 mod runs;
 mod simulation;
 mod task;

@@ -142,6 +142,7 @@ impl Pass {
             },
             executor: Arc::new(self.assembly.executor(place)),
             place: place.clone(),
+            policy: Arc::default(),
             limits: self.assembly.limits(),
             saved: std::mem::take(&mut self.saved),
             notices: scratch.as_ref().and_then(|scratch| scratch.notice()).into_iter().collect(),

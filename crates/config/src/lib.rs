@@ -15,6 +15,6 @@ pub use catalog::{Catalog, Detected, FAMILIES, Facts, Reach, family};
 pub use environment::Environment;
 pub use folders::Folders;
 pub use settings::{
-    Binding, Group, GroupRoute, Limits, Policy, Program, Rollout, Sequence, Settings, Strategy,
+    Binding, Group, GroupRoute, Limits, Program, Rollout, Sequence, Settings, Strategy,
 };
 pub use trust::Trust;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fault, FaultKind, Key, Message, Reply, Route, StepId, StepSpec, Usage};
+use crate::{Fault, FaultKind, Key, Message, Policy, Reply, Route, StepId, StepSpec, Usage};
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
 #[async_trait]
@@ -56,6 +56,8 @@ pub struct Attempt {
     pub route: Route,
     /// Where it is done.
     pub place: Place,
+    /// What it may do there.
+    pub policy: Arc<Policy>,
     /// How many turns the agent may take, unless its type says otherwise.
     pub max_turns: u32,
     /// The conversation of earlier attempts, which this one continues.

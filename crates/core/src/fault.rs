@@ -55,6 +55,8 @@ pub enum FaultKind {
     Contract,
     /// The agent ran into a limit on its own behaviour, such as turns.
     Watchdog,
+    /// The agent tried something that its policy treats as critical.
+    Violation,
     /// The run reached a limit on cost, tokens or steps.
     Budget,
     /// The run was stopped.

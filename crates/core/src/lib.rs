@@ -7,6 +7,7 @@ mod attempt;
 mod event;
 mod fault;
 mod model;
+mod policy;
 mod route;
 mod runner;
 mod source;
@@ -22,8 +23,9 @@ pub use attempt::{
 pub use event::{Event, Record, RunStatus};
 pub use fault::{Fault, FaultKind, Location};
 pub use model::{Api, Auth, Credential, Model, Quirks};
+pub use policy::*;
 pub use route::{Arm, PassedOver, Route, Thinking};
-pub use runner::{Conversation, Runner, ToolOutput, ToolSpec, Tools};
+pub use runner::*;
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, StepId, StepSpec, StepStatus};
 pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};

@@ -25,6 +25,8 @@ pub trait Runner: Send + Sync {
 pub struct Conversation {
     /// The model to ask, and how hard it should think.
     pub route: Route,
+    /// Where its tools work.
+    pub cwd: std::path::PathBuf,
     /// The system prompt. It never changes, so that caches and thinking signatures stay valid.
     pub system: String,
     /// It ends with something for the model to answer, and every tool call in it has a result.

@@ -38,6 +38,8 @@ pub struct StepSpec {
     pub group: Option<String>,
     /// The `role` option.
     pub role: Option<String>,
+    /// The `policy` option, which can only narrow the run's.
+    pub policy: Option<String>,
     /// Whether the option or the agent's file asks for a git worktree.
     pub worktree: bool,
 }

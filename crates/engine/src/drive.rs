@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use futures::FutureExt as _;
 use jiff::Timestamp;
-use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Outcome, Place, Record, Source};
+use muleteer_core::{
+    Attempt, Changes, Executor, Fault, FaultKind, Outcome, Place, Policy, Record, Source,
+};
 use muleteer_journal::Writer;
 use muleteer_routing::Router;
 use muleteer_routing::health::Health;
@@ -49,6 +51,8 @@ pub struct Engine<'a> {
     pub executor: Arc<dyn Executor>,
     /// Where they are carried out.
     pub place: Place,
+    /// What they may do.
+    pub policy: Arc<Policy>,
     /// What they may use.
     pub limits: Limits,
     /// What earlier passes left.

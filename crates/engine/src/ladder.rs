@@ -25,6 +25,8 @@ pub(crate) enum Rung {
     TooSmall,
     /// Nothing: the step itself has failed, and its `agent()` throws.
     StepFailed,
+    /// Nothing: no route would do better, and the run halts.
+    Fatal,
     /// Nothing: the run is ending.
     RunEnding,
 }
@@ -42,6 +44,7 @@ impl Rung {
             Contract | Watchdog | Usage | Settings | Script | Workspace | Journal | Internal => {
                 Self::StepFailed
             }
+            Violation => Self::Fatal,
             Budget | Cancelled => Self::RunEnding,
         }
     }
@@ -102,7 +105,7 @@ impl Climb {
                     candidates.iter().enumerate().filter(|(_, other)| !may_be_larger(other));
                 self.ruled_out.extend(too_small.map(|(place, _)| (place, fault.clone())));
             }
-            Rung::Account | Rung::StepFailed | Rung::RunEnding => {}
+            Rung::Account | Rung::StepFailed | Rung::Fatal | Rung::RunEnding => {}
         }
         self.last_fault = Some(fault);
     }

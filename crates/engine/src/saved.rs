@@ -100,7 +100,10 @@ impl Saved {
             Event::StepLost { fault, .. }
                 if matches!(
                     fault.kind,
-                    FaultKind::Contract | FaultKind::Watchdog | FaultKind::Internal
+                    FaultKind::Contract
+                        | FaultKind::Watchdog
+                        | FaultKind::Violation
+                        | FaultKind::Internal
                 ) =>
             {
                 self.unfinished.remove(&key);

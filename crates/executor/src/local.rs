@@ -11,6 +11,7 @@ use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
     Outcome, Place,
 };
+use muleteer_gate::sandbox::Sandbox;
 use muleteer_gate::{Gate, Scope};
 use muleteer_runners::Registry;
 use muleteer_tools::{Setup, Toolbox};
@@ -27,6 +28,8 @@ pub struct Machine {
     pub environment: Arc<[(OsString, OsString)]>,
     /// Values that no tool's output may show.
     pub secrets: Arc<[SecretString]>,
+    /// Holds commands.
+    pub sandbox: Arc<Sandbox>,
     /// Where agents may write besides their project.
     pub temp: Vec<PathBuf>,
     /// Muleteer's own state, which agents may not write.
@@ -119,6 +122,7 @@ impl Local {
         let toolbox = Toolbox::new(Setup {
             cwd: place.cwd.clone(),
             gate: self.gate(attempt, place),
+            sandbox: self.machine.sandbox.clone(),
             agent: spec.agent.clone(),
             schema: schema.clone(),
             environment: self.machine.environment.clone(),
@@ -128,6 +132,7 @@ impl Local {
         });
         let mut conversation = Conversation {
             route: attempt.route.clone(),
+            cwd: place.cwd.clone(),
             system: system_prompt::compose(spec, place, &attempt.place, &instructions.text),
             messages: std::mem::take(history),
             max_turns: spec

@@ -3,6 +3,7 @@
 //! The gate judges where a path really leads, and denies what it cannot judge.
 
 mod resolve;
+pub mod sandbox;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -78,6 +79,20 @@ impl Gate {
     /// Its scope, with links resolved.
     pub fn scope(&self) -> &Scope {
         &self.scope
+    }
+
+    /// What the sandbox must hold this step's commands to. Absent under a policy with no sandbox.
+    pub fn confinement(&self) -> Option<sandbox::Confinement> {
+        let Scope { root, temp, protected, .. } = self.scope.clone();
+        let writable = temp.into_iter().chain([root.clone()]).collect();
+        Some(sandbox::Confinement {
+            root,
+            writable,
+            develops: true,
+            frozen: protected,
+            network: true,
+            ..Default::default()
+        })
     }
 
     /// Allows `action`, or says why not.

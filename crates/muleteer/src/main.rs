@@ -18,6 +18,9 @@ use crate::exit::Exit;
 use crate::show::Output;
 
 fn main() -> ExitCode {
+    if let Some(exit) = muleteer_gate::sandbox::helper() {
+        return exit;
+    }
     process::prepare();
     // Scripts run on the thread that drives them, and need more stack than a main thread has.
     let thread = std::thread::Builder::new().stack_size(muleteer_app::STACK_BYTES).spawn(run);

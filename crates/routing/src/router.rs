@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muleteer_config::{Binding, Catalog, Environment, Group, Policy, Program, Sequence, Settings};
+use muleteer_config::{Binding, Catalog, Environment, Group, Program, Sequence, Settings};
 use muleteer_core::{Fault, FaultKind, StepSpec};
 
 use crate::candidates::{Assertion, Completer};
@@ -137,8 +137,8 @@ impl Router {
     }
 
     /// What the program's steps may do.
-    pub fn policy(&self) -> Policy {
-        self.inherit(|program| program.policy).unwrap_or_default()
+    pub fn policy(&self) -> Option<&str> {
+        self.inherit(|program| program.policy.as_deref())
     }
 
     fn inherit<'a, T>(&'a self, field: impl Fn(&'a Program) -> Option<T>) -> Option<T> {

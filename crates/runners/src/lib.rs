@@ -7,7 +7,7 @@ mod builtin;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Limits};
+use muleteer_config::{Catalog, Environment, Folders, Settings};
 use muleteer_core::{Fault, FaultKind, Runner};
 
 /// Every runner, by the name that routes use.
@@ -15,14 +15,19 @@ pub struct Registry(BTreeMap<&'static str, Box<dyn Runner>>);
 
 impl Registry {
     /// The runners that Muleteer ships, calling the models of `catalog`.
-    pub fn new(catalog: Arc<Catalog>, limits: &Limits) -> Self {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        settings: &Settings,
+        _environment: &Environment,
+        _folders: &Folders,
+    ) -> Self {
         let builtin: Box<dyn Runner> =
-            Box::new(builtin::Builtin::new(catalog, limits.idle_timeout));
+            Box::new(builtin::Builtin::new(catalog, settings.limits.idle_timeout));
         Self(BTreeMap::from([("builtin", builtin)]))
     }
 
     /// The names that routes may use.
-    pub fn names(&self) -> Vec<String> {
+    pub fn profiles(&self) -> Vec<String> {
         self.0.keys().map(|&name| name.to_owned()).collect()
     }
 

@@ -9,6 +9,7 @@ use muleteer_contract::Schema;
 use muleteer_core::text::headline;
 use muleteer_core::{AgentType, AttemptEvent, Host, Part, ToolCall, ToolOutput, ToolSpec, Tools};
 use muleteer_gate::Gate;
+use muleteer_gate::sandbox::Sandbox;
 use muleteer_workspace::Tracker;
 use secrecy::SecretString;
 use serde_json::Value;
@@ -25,6 +26,8 @@ pub struct Setup {
     pub cwd: PathBuf,
     /// Decides each call.
     pub gate: Gate,
+    /// Holds its commands.
+    pub sandbox: Arc<Sandbox>,
     /// Its file may narrow the tools.
     pub agent: Option<Arc<AgentType>>,
     /// With one, the step is offered [`STRUCTURED_OUTPUT`].
@@ -50,7 +53,8 @@ pub struct Toolbox {
 impl Toolbox {
     /// Does no I/O.
     pub fn new(setup: Setup) -> Self {
-        let Setup { cwd, mut gate, agent, schema, environment, secrets, tracker, host } = setup;
+        let Setup { cwd, mut gate, sandbox, agent, schema, environment, secrets, tracker, host } =
+            setup;
         if agent.as_ref().is_some_and(|agent| agent.read_only) {
             gate = gate.read_only();
         }
@@ -59,7 +63,7 @@ impl Toolbox {
             gate.scope().read_only,
             schema.as_deref().map(Schema::json),
         );
-        let shell = Shell::new(environment);
+        let shell = Shell::new(environment, sandbox);
         let context =
             Arc::new(Context { cwd, gate, secrets: Secrets::new(secrets), shell, tracker });
         Self { specs, schema, host, context }

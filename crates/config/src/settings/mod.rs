@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 use self::file::SettingsFile;
 pub use self::limits::Limits;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
-pub use self::routes::{Binding, Group, GroupRoute, Policy, Program, Rollout, Sequence, Strategy};
+pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
 use crate::{Folders, Trust};
 
 /// Well-formed settings. Whether their names lead anywhere is for routing to say.

@@ -75,7 +75,7 @@ pub struct Program {
     /// The model that takes over when a contract is missed.
     pub escalate: Option<String>,
     /// What its steps may do.
-    pub policy: Option<Policy>,
+    pub policy: Option<String>,
     /// Its own instructions.
     pub prompt: Option<String>,
     /// The skills to have loaded.
@@ -95,15 +95,6 @@ pub enum Sequence {
     Linear,
     /// As a planner proposes.
     Orchestrator,
-}
-
-/// What a step may do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Policy {
-    /// The file tools write only inside the project and the temporary folder.
-    #[default]
-    Workspace,
 }
 
 /// Another route for a share of a program's runs.

@@ -69,10 +69,6 @@ fn a_fault_says_where_and_what_to_do() {
         ),
         ("[groups.a]\nroutes = [{ weight = 2 }]", "2:11: `groups.a.routes[0]` needs `model`"),
         (
-            "[programs.a]\npolicy = 'strict'",
-            "2:10: `programs.a.policy` cannot be `strict` | choose from: workspace",
-        ),
-        (
             "[[rollouts]]\npercent = 101\nmodel = 'a'",
             "2:11: `rollouts[0].percent` must be from 0 to 100",
         ),

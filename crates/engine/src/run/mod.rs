@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muleteer_core::{
-    Attempt, CallId, Event, Fault, Flow, Input, Key, Message, Place, Record, Reply, Source, StepId,
-    StepSpec,
+    Attempt, CallId, Event, Fault, Flow, Input, Key, Message, Place, Policy, Record, Reply, Source,
+    StepId, StepSpec,
 };
 use muleteer_routing::health::{Board, Health, Urgency};
 use tokio::sync::oneshot;
@@ -59,6 +59,7 @@ pub(crate) struct Effects {
 pub(crate) struct Run<'a> {
     identity: Identity,
     place: Place,
+    policy: Arc<Policy>,
     limits: Limits,
     now: Timestamp,
     random: fastrand::Rng,
@@ -129,10 +130,12 @@ struct Running {
 
 impl<'a> Run<'a> {
     pub(crate) fn start(engine: Engine<'a>, identity: Identity, seed: u64, now: Timestamp) -> Self {
-        let Engine { source, router, health, executor: _, place, limits, saved, notices } = engine;
+        let Engine { source, router, health, executor: _, place, policy, limits, saved, notices } =
+            engine;
         let mut run = Self {
             identity,
             place,
+            policy,
             now,
             random: fastrand::Rng::with_seed(seed),
             effects: Effects::none(),

@@ -76,6 +76,9 @@ impl Run<'_> {
 
         match fault.map(|fault| Rung::of(fault.kind)) {
             None | Some(Rung::StepFailed) => self.finish(number, result),
+            Some(Rung::Fatal) => {
+                result.err().into_iter().for_each(|fault| self.halt(number, fault))
+            }
             // It stays unfinished, and the next pass continues it.
             Some(_) if self.ending.is_some() => {}
             // `dispatch` finds the limit that stopped it.

@@ -171,6 +171,7 @@ impl Run<'_> {
             spec: step.spec.clone(),
             route: candidate.route.clone(),
             place: self.place.clone(),
+            policy: self.policy.clone(),
             max_turns: self.limits.max_turns,
             history: std::mem::take(&mut step.history),
         };

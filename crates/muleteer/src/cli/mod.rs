@@ -8,7 +8,10 @@ use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::choices::ChoiceFlags;
+#[allow(unused_imports)]
+pub(crate) use self::choices::RouteFlags;
 pub(crate) use self::script_args::ScriptArgs;
+use crate::commands::{gate, routes};
 use crate::exit::Exit;
 use crate::show::Output;
 
@@ -95,6 +98,10 @@ pub(crate) enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    #[command(flatten)]
+    Routes(routes::Command),
+    #[command(flatten)]
+    Gate(gate::Command),
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
     Adopt { run: String },

@@ -1,6 +1,8 @@
 //! What each command does. An `Err` means that nothing ran.
 
+pub(crate) mod gate;
 mod inspect;
+pub(crate) mod routes;
 mod run;
 
 use muleteer_app::{App, Job, Launch};
@@ -45,6 +47,8 @@ pub(crate) fn dispatch(
             });
             Ok(Exit::Ok)
         }
+        Command::Routes(command) => routes::dispatch(command, app, output),
+        Command::Gate(command) => gate::dispatch(command, app, output),
         Command::Stop { run } => inspect::stop(app, &run, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),

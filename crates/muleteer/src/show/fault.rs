@@ -8,14 +8,14 @@ use super::paint::{Paint, escape};
 /// How much of a line is shown on each side of the place, since a script may be one long line.
 const CONTEXT: usize = 60;
 
-pub(super) fn render(heading: &str, fault: &Fault, paint: Paint) -> String {
+pub(crate) fn render(heading: &str, fault: &Fault, paint: Paint) -> String {
     let mut text = format!("{} {}\n", paint.red(&format!("{heading}:")), escape(&fault.message));
     text.extend(fault.location.as_deref().and_then(|location| excerpt(location, paint)));
     text.extend(fault.hint.as_deref().map(|advice| hint(advice, paint)));
     text
 }
 
-pub(super) fn hint(advice: &str, paint: Paint) -> String {
+pub(crate) fn hint(advice: &str, paint: Paint) -> String {
     format!("{} {}\n", paint.cyan("hint:"), escape(advice))
 }
 

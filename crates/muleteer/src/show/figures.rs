@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use muleteer_core::Usage;
 
 /// Such as `1.2k tokens, $0.03`. Empty if nothing was used.
-pub(super) fn usage(usage: Usage) -> String {
+pub(crate) fn usage(usage: Usage) -> String {
     match (usage.tokens.total(), usage.cost) {
         (0, _) => String::new(),
         (total, None) => format!("{} tokens", count(total)),
@@ -13,15 +13,15 @@ pub(super) fn usage(usage: Usage) -> String {
     }
 }
 
-pub(super) fn count(number: u64) -> String {
+pub(crate) fn count(number: u64) -> String {
     match number {
         ..1_000 => number.to_string(),
-        ..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        1_000..999_950 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.1}M", number as f64 / 1e6),
     }
 }
 
-pub(super) fn dollars(cost: f64) -> String {
+pub(crate) fn dollars(cost: f64) -> String {
     if cost == 0.0 || cost >= 0.1 {
         format!("${cost:.2}")
     } else {
@@ -30,15 +30,15 @@ pub(super) fn dollars(cost: f64) -> String {
 }
 
 /// The time from `from` to `to`, to the second.
-pub(super) fn span(from: Timestamp, to: Timestamp) -> String {
+pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
     match (from.duration_until(to).as_millis().max(0) + 500) / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
 }
 
 /// `at` on the user's clock.
-pub(super) fn local(at: Timestamp, format: &str) -> String {
+pub(crate) fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }

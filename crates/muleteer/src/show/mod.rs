@@ -1,14 +1,14 @@
 //! Everything that users read. Results go to stdout, and progress to stderr.
 
-mod fault;
-mod figures;
+pub(crate) mod fault;
+pub(crate) mod figures;
 pub(crate) mod log;
 mod output;
-mod paint;
+pub(crate) mod paint;
 pub(crate) mod plan;
 mod progress;
 pub(crate) mod run;
-mod table;
+pub(crate) mod table;
 mod tree;
 
 pub(crate) use output::Output;

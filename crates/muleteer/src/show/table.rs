@@ -3,7 +3,7 @@
 use console::{Alignment, measure_text_width, pad_str};
 
 /// One line for each row. A column that is empty throughout takes no room.
-pub(super) fn align<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
+pub(crate) fn align<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
     let width =
         |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; COLUMNS] = std::array::from_fn(width);

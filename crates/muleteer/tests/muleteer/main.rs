@@ -1,5 +1,13 @@
 //! Tests through the real binary, with real SQLite and git. Only the model is simulated.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod agent;
 mod bed;
+mod commands;
 mod dialect;
+mod engine;
+mod examples;
+mod gate;
+mod routes;
+mod runners;
+mod sandbox;

@@ -134,6 +134,7 @@ impl<'js> FromJs<'js> for Ask {
             effort: ask.get("effort")?,
             group: ask.get("group")?,
             role: ask.get("role")?,
+            policy: ask.get("policy")?,
             isolation: ask.get("isolation")?,
         })
     }

@@ -20,6 +20,7 @@ pub(super) struct Ask {
     pub(super) effort: Option<String>,
     pub(super) group: Option<String>,
     pub(super) role: Option<String>,
+    pub(super) policy: Option<String>,
     pub(super) isolation: Option<String>,
 }
 
@@ -35,8 +36,15 @@ pub(super) struct Draft {
 impl Ask {
     /// About how much memory the step will take.
     pub(super) fn bytes(&self) -> usize {
-        let texts =
-            [&self.label, &self.phase, &self.agent_type, &self.model, &self.group, &self.role];
+        let texts = [
+            &self.label,
+            &self.phase,
+            &self.agent_type,
+            &self.model,
+            &self.group,
+            &self.role,
+            &self.policy,
+        ];
         let schema = self.schema.iter().flatten().map(|json| json.len() * PARSED_JSON_FACTOR);
         texts.into_iter().flatten().chain([&self.prompt]).map(String::len).chain(schema).sum()
     }
@@ -78,6 +86,7 @@ impl Ask {
             effort: self.effort.as_deref().and_then(agents::effort),
             group: self.group,
             role: self.role,
+            policy: self.policy,
             worktree: isolation.as_deref() == Some("worktree"),
         };
         Draft { spec, flaw: flaws.into_iter().next(), doubts: definition.doubts }

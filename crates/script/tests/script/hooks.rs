@@ -12,6 +12,7 @@ fn options_become_a_step() {
     let run = run("return await agent('{\"n\":1}', { schema: { type: 'object' }, label: 7, phase: 'P', model: 'opus',
         effort: 'xhigh', group: 'g', role: 'r', isolation: 'worktree', colour: 'red' })");
     let expected = StepSpec {
+        policy: None,
         prompt: r#"{"n":1}"#.into(),
         label: Some("7".into()),
         phase: Some("P".into()),

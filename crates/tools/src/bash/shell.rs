@@ -46,7 +46,10 @@ struct State {
 }
 
 impl Shell {
-    pub(crate) fn new(environment: Arc<[(OsString, OsString)]>) -> Self {
+    pub(crate) fn new(
+        environment: Arc<[(OsString, OsString)]>,
+        _sandbox: Arc<muleteer_gate::sandbox::Sandbox>,
+    ) -> Self {
         Self { environment, state: Mutex::default() }
     }
 

@@ -63,6 +63,7 @@ impl Bed {
         let (journal, tracker) =
             (Arc::new(Journal::default()), Trees::new(Git::new(environment.clone())).track(root));
         let mut setup = Setup {
+            sandbox: Arc::default(),
             cwd: root.into(),
             gate: Gate::new(Scope { root: root.into(), temp: vec![temp], ..Scope::default() }),
             agent: None,

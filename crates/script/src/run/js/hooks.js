@@ -140,6 +140,7 @@
           effort: optionText(options.effort),
           group: optionText(options.group),
           role: optionText(options.role),
+          policy: optionText(options.policy),
           isolation: optionText(options.isolation),
         }
         waiting[host.step(script, ask, stackOf(site))] = { resolve, reject: (failure) => reject(failAt(site, failure)) }

@@ -1,0 +1,1 @@
+//! Routes, groups, models, health and trust.
