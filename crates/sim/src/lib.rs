@@ -4,6 +4,7 @@
 //! from a [`Request`] to a [`Reply`], and both read the same on either protocol. [`directed`] and
 //! [`demo`] are ready-made models. This crate is internal to Muleteer.
 
+mod claude_code;
 mod gateway;
 mod latch;
 mod models;
@@ -12,6 +13,7 @@ mod reply;
 mod request;
 mod sample;
 
+pub use claude_code::workflow_host;
 pub use gateway::Gateway;
 pub use latch::Latch;
 pub use models::{demo, directed};

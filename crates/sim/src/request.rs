@@ -77,7 +77,7 @@ impl Request {
 
     /// The last thing that the user said: a reminder, or else the prompt.
     pub fn last_user_text(&self) -> String {
-        self.messages().flat_map(user_texts).last().unwrap_or_default().to_owned()
+        self.user_texts().last().unwrap_or_default().to_owned()
     }
 
     /// How many turns the model has taken so far.
@@ -119,6 +119,10 @@ impl Request {
                 results.map(read).collect()
             }
         }
+    }
+
+    pub(crate) fn user_texts(&self) -> impl Iterator<Item = &str> {
+        self.messages().flat_map(user_texts)
     }
 
     fn messages(&self) -> impl Iterator<Item = &Value> {

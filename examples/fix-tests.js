@@ -1,0 +1,89 @@
+// muleteer run examples/fix-tests.js                       finds the project's test command itself
+// muleteer run examples/fix-tests.js --args 'npm test'     any command that should exit 0
+// muleteer run examples/fix-tests.js --arg command='cargo clippy -- -D warnings' --arg rounds=3
+export const meta = {
+  name: 'fix-tests',
+  description: 'Fix the code until a command passes, then check that no test was weakened on the way',
+  whenToUse: 'When tests, a build or a linter fail. args: a command, or { command, rounds }. Edits files, and commits nothing.',
+  phases: [
+    { title: 'Test', detail: 'run the command, and group its failures by cause' },
+    { title: 'Fix', detail: 'one agent for each cause, in turn' },
+    { title: 'Inspect', detail: 'look for fixes that only hide a failure' },
+  ],
+}
+
+const given = typeof args === 'string' && /^\s*\{/.test(args) ? JSON.parse(args) : args
+const options = typeof given === 'string' ? { command: given } : (given ?? {})
+const rounds = Number(options.rounds ?? 5)
+if (!Number.isInteger(rounds) || rounds < 1) throw new Error(`rounds must be a whole number above 0, not ${options.rounds}`)
+
+const CAUSES_A_ROUND = 5
+
+const text = (description) => ({ type: 'string', description })
+const list = (items) => ({ type: 'array', items })
+const object = (properties) => ({ type: 'object', properties, required: Object.keys(properties) })
+
+const TESTED = object({
+  command: text('The exact command that you ran'),
+  exitCode: { type: 'integer' },
+  failures: list(object({ cause: text('The likely cause, in one line'), output: text('The tests it breaks, and the lines of output that matter') })),
+})
+const FIXED = object({ summary: text('The cause and what you changed, or why you changed nothing'), changed: { type: 'boolean' } })
+const INSPECTED = object({ rejected: list(text('File, line, and how the change hides a failure')) })
+
+// Whoever fixes never reports the result: a fresh agent runs the command each time.
+async function test(command, label) {
+  const what = command ? `Run this command: ${command}` : "Find this project's test command in its docs or CI settings, and run it."
+  const tested = await agent(
+    `${what}\n\nReport its real exit code. If it fails, group the failures by root cause, the most basic first. Fix nothing.`,
+    { label, phase: 'Test', schema: TESTED, effort: 'low' },
+  )
+  if (!tested) throw new Error(`no agent could run the command (${label})`)
+  return tested
+}
+
+let tested = await test(options.command, 'first run')
+const command = options.command || tested.command
+if (tested.exitCode === 0) return `\`${command}\` already passes. Nothing was changed.`
+
+const fixes = []
+for (let round = 1; round <= rounds && tested.exitCode !== 0; round++) {
+  const unexplained = { cause: `it exits with ${tested.exitCode}`, output: 'Run it to see.' }
+  const failures = tested.failures.length > 0 ? tested.failures.slice(0, CAUSES_A_ROUND) : [unexplained]
+  let changed = false
+  // In turn, because they share the files and the build.
+  for (const [index, { cause, output }] of failures.entries()) {
+    const fix = await agent(
+      `\`${command}\` fails. Fix this one cause: ${cause}
+
+${output}
+
+Done so far:\n${fixes.join('\n') || 'nothing'}
+
+Reproduce it first, since an earlier fix may have cured it. Make the smallest change that cures the cause. Never skip,
+delete or loosen a test, silence a check, or special-case a test's input. If the test itself is wrong, correct it and
+say why. Do not commit.`,
+      { label: `fix ${round}.${index + 1}`, phase: 'Fix', schema: FIXED },
+    )
+    fixes.push(`- ${fix?.summary ?? `No answer about: ${cause}`}`)
+    changed ||= fix?.changed ?? false
+  }
+  tested = await test(command, `after round ${round}`)
+  if (!changed) break
+}
+
+const inspected = await agent(
+  `Agents edited this project to make \`${command}\` pass. They say:\n${fixes.join('\n')}
+
+Read the uncommitted changes. Reject each one that hides a failure instead of curing it: a test skipped, deleted or
+loosened without good reason, an error swallowed, an expected value hard-coded. Change nothing.`,
+  { label: 'inspect', phase: 'Inspect', schema: INSPECTED },
+)
+
+const section = (title, lines) => (lines.length > 0 ? [`## ${title}\n\n${lines.join('\n')}`] : [])
+return [
+  `# \`${command}\` ${tested.exitCode === 0 ? 'passes' : 'still fails'}`,
+  ...section('Fixes', fixes),
+  ...section('Still failing', tested.failures.map(({ cause }) => `- ${cause}`)),
+  ...section('Check before you commit', (inspected?.rejected ?? ['The changes could not be inspected.']).map((line) => `- ${line}`)),
+].join('\n\n')
