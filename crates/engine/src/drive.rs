@@ -20,7 +20,7 @@ use crate::run::{Identity, Run, StepNo};
 
 const MAIL_PER_COMMIT: usize = 256;
 
-/// What a run may use. Steps, tokens and cost count over all its passes.
+/// What a run may use. Tokens and cost count over all its passes, and reused steps count as steps.
 #[derive(Clone, Debug)]
 pub struct Limits {
     /// Steps at once.
@@ -171,6 +171,10 @@ async fn sleep_until(time: Option<Timestamp>) {
     let Some(time) = time else { return std::future::pending().await };
     let wait =
         std::time::Duration::try_from(Timestamp::now().duration_until(time)).unwrap_or_default();
+    if wait.is_zero() {
+        // Any sleep lasts until the timer's next tick.
+        return tokio::task::yield_now().await;
+    }
     // The timer stops while a laptop sleeps and the clock does not, so look at the clock now and then.
     tokio::time::sleep(wait.min(std::time::Duration::from_secs(30))).await;
 }

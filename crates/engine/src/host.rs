@@ -31,10 +31,13 @@ impl Mailbox {
 #[async_trait]
 impl Host for Mailbox {
     async fn emit(&self, event: AttemptEvent) -> Flow {
+        let is_notice = matches!(event, AttemptEvent::Notice(_));
         let (receipt, recorded) = oneshot::channel();
         self.send(Mail::Event(event, receipt));
         match recorded.await {
             Ok(flow) => flow,
+            // Nothing acts on a notice, and an attempt may give one while it clears up.
+            Err(_) if is_notice => Flow::Pause,
             // It is not durable, so nothing may act on it. The attempt is being cancelled.
             Err(_) => std::future::pending().await,
         }
@@ -43,9 +46,14 @@ impl Host for Mailbox {
     async fn spawn(&self, child: StepSpec) -> Reply {
         let (reply, answered) = oneshot::channel();
         self.send(Mail::Spawn(Box::new(child), reply));
-        answered.await.unwrap_or_else(|_| {
-            Err(Fault::new(FaultKind::Cancelled, "the run ended before the child did"))
-        })
+        // A child that halts the run never answers, and its parent must not work on without it.
+        tokio::select! {
+            biased;
+            Ok(reply) = answered => reply,
+            () = self.cancelled() => {
+                Err(Fault::new(FaultKind::Cancelled, "the run ended before the child did"))
+            }
+        }
     }
 
     async fn cancelled(&self) {

@@ -57,8 +57,8 @@ pub(crate) enum Next {
     Try { place: usize, probe: bool },
     /// Ask again at this time.
     Wait(Timestamp),
-    /// Only spent quota is left, until this time.
-    Spent(Fault, Timestamp),
+    /// Only spent quota is left, and this block ends first.
+    Spent(Trouble),
     /// Only refused keys are left.
     Halt(Fault),
     /// No route can be reached.
@@ -79,12 +79,23 @@ pub(crate) struct Climb {
     shared_waits: u32,
     /// How many failures its routes had had when it last waited.
     failures_seen: Option<u32>,
+    /// How many turns its provider had finished when it was last rate limited.
+    turns_seen: u64,
 }
 
 impl Climb {
     /// The model finished a turn, so the step's retries start afresh.
     pub(crate) fn progressed(&mut self) {
         *self = Self { ruled_out: std::mem::take(&mut self.ruled_out), ..Self::default() };
+    }
+
+    /// It was rate limited by a provider that has finished `turns` turns for this run.
+    ///
+    /// While other steps get through, the provider is only crowded, and no step is lost to that.
+    pub(crate) fn limited(&mut self, turns: u64) {
+        if turns > self.turns_seen {
+            (self.waits, self.shared_waits, self.turns_seen) = (0, 0, turns);
+        }
     }
 
     /// The candidate at `place` failed.
@@ -194,7 +205,7 @@ impl Climb {
         });
         if let Some(soonest) = spent.min_by_key(|trouble| trouble.until) {
             self.progressed();
-            return Next::Spent(soonest.fault.clone(), soonest.until);
+            return Next::Spent(Trouble::clone(soonest));
         }
         match (eligible, self.last_fault.take()) {
             ([(_, Standing::Refused(trouble)), ..], _) if self.failed.is_empty() => {
@@ -248,4 +259,27 @@ fn trouble_of(standing: Standing<'_>) -> Option<&Trouble> {
 
 fn backoff(waits: u32, jitter: f64) -> Duration {
     (FIRST_BACKOFF * 2_u32.pow(waits.min(8))).min(LONGEST_BACKOFF).mul_f64(0.5 + jitter / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rate_limits_use_up_retries_only_while_nobody_gets_through() {
+        let mut climb = Climb::default();
+        let mut is_lost_at = |turns| {
+            climb.limited(turns);
+            climb.failed(0, &[], Fault::new(FaultKind::RateLimit, "slow down"));
+            matches!(climb.next(&[Standing::Healthy], 1, Timestamp::UNIX_EPOCH, 0.0), Next::Lose(_))
+        };
+        assert_eq!([0, 3, 5, 6, 6].map(&mut is_lost_at), [false, false, false, false, true]);
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_its_longest() {
+        let seconds = |jitter| [0, 1, 2, 5, u32::MAX].map(|n| backoff(n, jitter).as_secs_f64());
+        assert_eq!(seconds(0.0), [0.5, 1.0, 2.0, 15.0, 15.0]);
+        assert_eq!(seconds(1.0), [1.0, 2.0, 4.0, 30.0, 30.0]);
+    }
 }

@@ -60,7 +60,8 @@ impl Saved {
                 self.keys.clear();
                 self.current.clear();
             }
-            Event::StepAsked { step, key, .. } => {
+            // A child is never served or continued: its parent's conversation holds its answer.
+            Event::StepAsked { step, key, parent: None, .. } => {
                 self.keys.insert(step.clone(), key.clone());
                 self.current.insert(key.clone());
             }

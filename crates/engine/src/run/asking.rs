@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muleteer_core::{Advance, CallId, Event, Fault, Input, Key, Reply, Request, StepId, StepSpec};
+use muleteer_core::{
+    Advance, CallId, Event, Fault, FaultKind, Input, Key, Reply, Request, StepId, StepSpec,
+};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -13,8 +15,8 @@ use crate::admission::Admission;
 use crate::ladder::Climb;
 use crate::saved::{SavedAnswer, Unfinished};
 
-/// A source that catches refusals can ask again for ever, and no other limit would notice.
-const MAX_REFUSALS: usize = 10_000;
+/// A source can loop for ever on refusals or on timers, and no other limit would notice.
+const MAX_IDLE_CALLS: usize = 10_000;
 
 /// A saved answer that has been asked for and not yet served.
 pub(super) struct Replay {
@@ -53,12 +55,25 @@ impl Run<'_> {
         for timer @ (_, call) in due {
             if self.ending.is_none()
                 && let Some(key) = self.timers.remove(&timer)
+                && self.armed.remove(&call)
             {
-                self.record(Event::TimerFired { key: key.clone(), spent: self.spent });
-                self.keys.answered(key);
-                self.settle(call, Ok(Value::Null));
+                self.fire(call, key);
             }
         }
+    }
+
+    fn fire(&mut self, call: CallId, key: Key) {
+        self.idle_timers += usize::from(self.steps.is_empty());
+        if self.idle_timers > MAX_IDLE_CALLS {
+            let message =
+                format!("the script has waited for {MAX_IDLE_CALLS} timers and started no step");
+            let fault = Fault::new(FaultKind::Script, message)
+                .hint("look for a loop around `setTimeout` that never ends");
+            return self.end_with(Ending::Threw(fault));
+        }
+        self.record(Event::TimerFired { key: key.clone(), spent: self.spent });
+        self.keys.answered(key);
+        self.settle(call, Ok(Value::Null));
     }
 
     /// Takes on a child of `parent`. It is never served from the journal: its parent's transcript holds its answer.
@@ -92,10 +107,7 @@ impl Run<'_> {
                 None => self.ask_step(call, *spec),
             },
             Request::Timer { call, delay } => self.set_timer(call, delay),
-            Request::ClearTimer(cleared) => {
-                self.timers.retain(|&(_, call), _| call != cleared);
-                self.replays.retain(|_, replay| replay.call != cleared);
-            }
+            Request::ClearTimer(call) => drop(self.armed.remove(&call)),
             Request::Phase(title) => self.record(Event::Phase(title)),
             Request::Log(line) => self.record(Event::Log(line)),
             Request::Notice(text) => self.notice(text),
@@ -107,6 +119,7 @@ impl Run<'_> {
     }
 
     fn ask_step(&mut self, call: CallId, spec: StepSpec) {
+        self.idle_timers = 0;
         let key = self.keys.step(&spec);
         let id = self.announce(&spec, &key, None);
         if let Some(saved) = self.saved.take_answer(&key) {
@@ -153,6 +166,7 @@ impl Run<'_> {
             output_tokens,
             attempt: None,
             children: 0,
+            held_reply: None,
         };
         self.steps.insert(StepNo(self.asked), step);
         StepNo(self.asked)
@@ -160,23 +174,21 @@ impl Run<'_> {
 
     fn set_timer(&mut self, call: CallId, delay: Duration) {
         let key = self.keys.timer(delay);
-        match self.saved.take_answer(&key) {
-            Some(saved) => {
-                drop(self.replays.insert(saved.order, Replay { call, key, step: None, saved }))
-            }
-            None => drop(
-                self.timers
-                    .insert((self.now.checked_add(delay).unwrap_or(Timestamp::MAX), call), key),
-            ),
+        self.armed.insert(call);
+        if let Some(saved) = self.saved.take_answer(&key) {
+            self.replays.insert(saved.order, Replay { call, key, step: None, saved });
+        } else {
+            let due = self.now.checked_add(delay).unwrap_or(Timestamp::MAX);
+            self.timers.insert((due, call), key);
         }
     }
 
     fn next_refusal(&mut self) -> Option<Input> {
         let (call, flaw) = self.refusals.pop_front()?;
         self.refused += 1;
-        if self.refused > MAX_REFUSALS {
+        if self.refused > MAX_IDLE_CALLS {
             let message =
-                format!("{flaw} (the script has now made {MAX_REFUSALS} calls that cannot run)");
+                format!("{flaw} (the script has now made {MAX_IDLE_CALLS} calls that cannot run)");
             self.end_with(Ending::Threw(Fault { message, ..flaw }));
             return None;
         }
@@ -184,7 +196,9 @@ impl Run<'_> {
     }
 
     fn next_replay(&mut self) -> Option<Input> {
-        let (_, Replay { call, key, step, saved }) = self.replays.pop_first()?;
+        let Replay { call, key, step, saved } = std::iter::from_fn(|| self.replays.pop_first())
+            .map(|(_, replay)| replay)
+            .find(|replay| replay.step.is_some() || self.armed.remove(&replay.call))?;
         self.counted += usize::from(step.is_some());
         self.record(step.map_or_else(
             || Event::TimerReplayed { key: key.clone() },

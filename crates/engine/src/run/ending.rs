@@ -84,7 +84,7 @@ impl Run<'_> {
     }
 
     pub(super) fn end_if_over(&mut self) {
-        if self.ending.is_none() && self.steps.is_empty() && self.timers.is_empty() {
+        if self.ending.is_none() && self.steps.is_empty() && self.armed.is_empty() {
             self.end_with(Ending::Threw(Fault::new(
                 FaultKind::Script,
                 "the script waits for something that can never happen",

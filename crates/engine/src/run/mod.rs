@@ -77,6 +77,10 @@ pub(crate) struct Run<'a> {
     /// Saved answers that have been asked for, by the order in which they first finished.
     replays: BTreeMap<u64, Replay>,
     timers: BTreeMap<(Timestamp, CallId), Key>,
+    /// The timers, live or saved, that have neither fired nor been cleared.
+    armed: HashSet<CallId>,
+    /// Timers that have fired with no step under way, since a step was last asked for.
+    idle_timers: usize,
     /// What `budget.spent()` gives: the output tokens of the steps that the source has heard from.
     spent: u64,
 
@@ -113,6 +117,8 @@ struct Step {
     attempt: Option<Running>,
     /// How many children it is waiting for.
     children: usize,
+    /// Its last child's answer, held until its provider has room for it again.
+    held_reply: Option<(oneshot::Sender<Reply>, Reply)>,
 }
 
 enum Asker {
@@ -147,6 +153,8 @@ impl<'a> Run<'a> {
             refused: 0,
             replays: BTreeMap::new(),
             timers: BTreeMap::new(),
+            armed: HashSet::new(),
+            idle_timers: 0,
             spent: 0,
             admission: Admission::new(router, limits.max_cost.is_some(), seed),
             health,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Outcome, Reply};
 use muleteer_routing::Candidate;
 use serde_json::Value;
+use tokio::sync::oneshot;
 
 use super::{Asker, Ending, Run, Step, StepNo};
 use crate::host::Mail;
@@ -52,7 +53,7 @@ impl Run<'_> {
         }
         let provider = candidate.provider();
         let limit = self.health.board(self.now).throttle(provider).map(|throttle| throttle.limit);
-        if limit.is_some_and(|limit| self.seats.earned_more(provider, limit)) {
+        if self.seats.count_turn(provider, limit) {
             self.update_health(|board| board.speed_up(provider));
         }
     }
@@ -65,8 +66,11 @@ impl Run<'_> {
         else {
             return;
         };
-        step.history = history;
+        (step.history, step.held_reply) = (history, None);
         let fault = result.as_ref().err();
+        if fault.is_some_and(|fault| fault.kind == FaultKind::RateLimit) {
+            step.climb.limited(self.seats.turns_at(candidate.provider()));
+        }
         if let (Some(fault), Some(routes)) = (fault, &step.routes) {
             step.climb.failed(attempt.place, &routes.candidates, fault.clone());
         }
@@ -74,17 +78,17 @@ impl Run<'_> {
         self.record(event);
         self.tell_health(&candidate, fault, attempt.probe);
 
-        match fault.map(|fault| Rung::of(fault.kind)) {
-            None | Some(Rung::StepFailed) => self.finish(number, result),
-            Some(Rung::Fatal) => {
-                result.err().into_iter().for_each(|fault| self.halt(number, fault))
-            }
+        let Err(fault) = result else { return self.finish(number, result) };
+        match Rung::of(fault.kind) {
+            Rung::StepFailed => self.finish(number, Err(fault)),
+            Rung::Fatal => self.halt(number, fault),
             // It stays unfinished, and the next pass continues it.
-            Some(_) if self.ending.is_some() => {}
-            // `dispatch` finds the limit that stopped it.
-            Some(
-                Rung::RunEnding | Rung::Transient | Rung::Account | Rung::Unfit | Rung::TooSmall,
-            ) => self.dispatch(number),
+            _ if self.ending.is_some() => {}
+            Rung::RunEnding => match self.overspent() {
+                Some(limit) => self.end_with(Ending::Paused(limit, None)),
+                None => self.halt(number, fault),
+            },
+            Rung::Transient | Rung::Account | Rung::Unfit | Rung::TooSmall => self.dispatch(number),
         }
     }
 
@@ -111,10 +115,7 @@ impl Run<'_> {
     pub(super) fn finish(&mut self, number: StepNo, result: Reply) {
         let Some(Step { key, asker, .. }) = self.retire(number, &result) else { return };
         match asker {
-            Asker::Parent(parent, reply) => {
-                self.child_ended(parent);
-                self.effects.replies.push((reply, result));
-            }
+            Asker::Parent(parent, reply) => self.child_ended(parent, (reply, result)),
             Asker::Source(call) => {
                 match &result {
                     Ok(_) => self.keys.answered(key),
@@ -149,13 +150,29 @@ impl Run<'_> {
         Some(step)
     }
 
-    /// The last child hands its slot straight back, so a parent never queues behind new work.
-    fn child_ended(&mut self, parent: StepNo) {
+    fn child_ended(&mut self, parent: StepNo, reply: (oneshot::Sender<Reply>, Reply)) {
         let Some(step) = self.steps.get_mut(&parent) else { return };
         step.children -= 1;
-        if let (0, Some(candidate)) = (step.children, step.candidate()) {
-            self.seats.sit(parent, Some(candidate.provider()));
+        if step.children > 0 {
+            return self.effects.replies.push(reply);
         }
+        self.effects.replies.extend(step.held_reply.replace(reply));
+        self.rejoin(parent);
+    }
+
+    /// Gives a parent its last child's slot and answer, so that it never queues behind new work.
+    pub(super) fn rejoin(&mut self, parent: StepNo) {
+        let Some(step) = self.steps.get_mut(&parent) else { return };
+        let (Some(candidate), true) = (step.candidate(), step.held_reply.is_some()) else { return };
+        let provider = candidate.provider();
+        let is_full =
+            self.seats.busy_at(provider) >= self.health.board(self.now).capacity(candidate);
+        // Nobody is called from the line once the run is ending, and the answer is paid for.
+        if is_full && self.ending.is_none() {
+            return self.seats.queue_for(parent, provider);
+        }
+        self.seats.sit(parent, Some(provider));
+        self.effects.replies.extend(step.held_reply.take());
     }
 }
 

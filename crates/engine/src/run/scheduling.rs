@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use muleteer_core::{Attempt, Event, Fault, FaultKind, Key, PassedOver};
 use muleteer_routing::Candidate;
-use muleteer_routing::health::Board;
+use muleteer_routing::health::{Board, Trouble};
 use serde_json::json;
 
-use super::{Ending, Run, Running, StepNo};
+use super::{Ending, Run, Running, Step, StepNo};
 use crate::ladder::{Climb, Next};
 
 /// A look at the board from one step's point of view.
@@ -23,7 +23,11 @@ impl Run<'_> {
         while self.ending.is_none()
             && let Some(step) = self.next_in_turn()
         {
-            self.dispatch(step);
+            match self.steps.get(&step) {
+                Some(Step { attempt: Some(_), .. }) => self.rejoin(step),
+                Some(_) => self.dispatch(step),
+                None => {}
+            }
         }
     }
 
@@ -59,20 +63,23 @@ impl Run<'_> {
                 passed_over,
             ),
             Next::Wait(until) => self.wait(number, until),
-            Next::Spent(fault, until) if self.limits.wait_for_quota => {
-                self.notice(format!(
-                    "waiting until {} for quota: {fault}",
-                    until.strftime("%Y-%m-%dT%H:%M:%SZ")
-                ));
-                self.wait(number, until);
-            }
-            Next::Spent(fault, until) => {
-                let resume_at = fault.retry_after_ms.map(|_| until);
-                self.end_with(Ending::Paused(fault, resume_at));
-            }
+            Next::Spent(block) => self.out_of_quota(number, block),
             Next::Halt(fault) => self.halt(number, fault),
             Next::Lose(fault) => self.finish(number, Err(fault)),
         }
+    }
+
+    fn out_of_quota(&mut self, number: StepNo, Trouble { mut fault, since, until, .. }: Trouble) {
+        if since < self.urgency.since {
+            // Otherwise it reads as the answer to a request that this run never sent.
+            fault.message = format!("in an earlier run, at {since:.0}, {fault}");
+        }
+        if self.limits.wait_for_quota {
+            self.notice(format!("waiting until {until:.0} for quota: {fault}"));
+            return self.wait(number, until);
+        }
+        let resume_at = fault.retry_after_ms.map(|_| until);
+        self.end_with(Ending::Paused(fault, resume_at));
     }
 
     /// The step's routes, best first. The first time, this is where it may be turned away.

@@ -18,8 +18,10 @@ struct Provider {
     line: VecDeque<StepNo>,
     /// How many of the line may now try again.
     openings: usize,
-    /// Turns finished since its throttle last eased.
-    turns: usize,
+    /// Turns finished in this pass.
+    turns: u64,
+    /// Turns finished under its throttle, since that last eased.
+    throttled_turns: usize,
 }
 
 impl Seats {
@@ -72,13 +74,20 @@ impl Seats {
         provider.line.pop_front()
     }
 
-    /// Counts a finished turn at a provider that is throttled to `limit`, and says when that many are in.
-    pub(super) fn earned_more(&mut self, provider: &str, limit: usize) -> bool {
+    /// How many turns have been finished at `provider`.
+    pub(super) fn turns_at(&self, provider: &str) -> u64 {
+        self.providers.get(provider).map_or(0, |provider| provider.turns)
+    }
+
+    /// Counts a finished turn, and says when a provider throttled to `limit` has had that many.
+    pub(super) fn count_turn(&mut self, provider: &str, limit: Option<usize>) -> bool {
         let provider = self.providers.entry(provider.to_owned()).or_default();
         provider.turns += 1;
-        let earned = provider.turns >= limit;
+        let Some(limit) = limit else { return false };
+        provider.throttled_turns += 1;
+        let earned = provider.throttled_turns >= limit;
         if earned {
-            (provider.turns, provider.openings) = (0, provider.line.len());
+            (provider.throttled_turns, provider.openings) = (0, provider.line.len());
         }
         earned
     }

@@ -1,0 +1,101 @@
+//! Steps that spawn steps.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use muleteer_core::{Attempt, Executor, Fault, FaultKind, Host, RunStatus, StepStatus};
+use serde_json::json;
+
+use crate::sources::FanOut;
+use crate::{Agent, Bed, step};
+
+/// Counts the attempts that are at work, and keeps the highest count.
+#[derive(Default)]
+struct Gauge {
+    now: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+impl Gauge {
+    async fn work(&self, length: usize) {
+        self.peak.fetch_max(self.now.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+        for _ in 0..length {
+            tokio::task::yield_now().await;
+        }
+        self.now.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A step whose prompt is a depth above zero spawns two on `model`. Each answers with its tree's size.
+fn family(model: &'static str, narrow: Arc<Gauge>) -> impl Executor {
+    Agent(move |attempt: Attempt, host: Arc<dyn Host>| {
+        let gauge = if attempt.route.model == "narrow/m" { narrow.clone() } else { Arc::default() };
+        async move {
+            gauge.work(20).await;
+            let Some(depth) = attempt.spec.prompt.parse::<u32>().unwrap().checked_sub(1) else {
+                return Ok(json!(1));
+            };
+            let child = || host.spawn(step(&depth.to_string(), model));
+            let (left, right) = tokio::try_join!(child(), child())?;
+            gauge.work(20).await;
+            Ok(json!(1 + left.as_u64().unwrap() + right.as_u64().unwrap()))
+        }
+    })
+}
+
+fn parents(count: usize, model: &str) -> FanOut {
+    FanOut::new(vec![step("2", model); count])
+}
+
+#[test]
+fn waiting_parents_never_starve_their_children_or_crowd_a_provider() {
+    for concurrency in [1, 3] {
+        for parent in ["wide/m", "narrow/m"] {
+            for child in ["wide/m", "narrow/m"] {
+                let narrow = Arc::<Gauge>::default();
+                let view =
+                    Bed::new(concurrency).pass(parents(3, parent), family(child, narrow.clone()));
+                assert_eq!(view.result, json!([7, 7, 7]));
+                assert_eq!(view.steps.iter().filter(|step| step.parent.is_some()).count(), 18);
+                assert!(narrow.peak.load(Ordering::Relaxed) <= 1, "{concurrency} {parent} {child}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_pauses_while_parents_wait_and_then_resumes() {
+    for model in ["wide/m", "narrow/m"] {
+        let mut bed = Bed::new(2);
+        bed.limits.max_steps = 4;
+        let paused = bed.pass(parents(2, model), family(model, Arc::default()));
+        assert_eq!(paused.ended, Some(RunStatus::Paused));
+        assert_eq!(paused.steps[0].status, StepStatus::Pending);
+
+        bed.limits.max_steps = 100;
+        assert_eq!(
+            bed.pass(parents(2, model), family(model, Arc::default())).result,
+            json!([7, 7])
+        );
+    }
+}
+
+#[test]
+fn a_parent_hears_of_a_lost_child_but_not_of_one_that_halts_the_run() {
+    for (kind, status, heard) in [
+        (FaultKind::Refused, RunStatus::Partial, json!(["refused"])),
+        (FaultKind::Violation, RunStatus::Failed, json!(null)),
+    ] {
+        let agent = Agent(move |attempt: Attempt, host: Arc<dyn Host>| async move {
+            if attempt.spec.prompt == "child" {
+                return Err(Fault::new(kind, "no"));
+            }
+            match host.spawn(step("child", "wide/m")).await.unwrap_err() {
+                fault if fault.kind == FaultKind::Cancelled => Err(fault),
+                fault => Ok(json!(fault.kind)),
+            }
+        });
+        let view = Bed::new(1).pass(parents(1, "wide/m"), agent);
+        assert_eq!((view.ended, view.result), (Some(status), heard));
+    }
+}
