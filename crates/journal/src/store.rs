@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt as _;
+use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -82,6 +82,8 @@ fn connect(folder: &Path) -> Result<Connection, Trouble> {
     let setup = File::create(folder.join("locks/setup"))?;
     setup.lock()?;
 
+    // The folder may be older than Muleteer, and open to others. SQLite reports any failure.
+    let _ = File::options().write(true).create_new(true).mode(0o600).open(folder.join(FILE_NAME));
     let mut db = Connection::open(folder.join(FILE_NAME))?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;

@@ -81,7 +81,6 @@ pub(crate) fn detach(pass: &Pass, trust: bool) -> Result<(), Fault> {
         let child = command
             .args(["adopt", &pass.run().name])
             .args(trust.then_some("--trust"))
-            .current_dir(&pass.run().project)
             .stdin(pass.lock().share()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -97,7 +96,10 @@ pub(crate) fn inherited_lock() -> Result<Lock, Fault> {
         let lock = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         // Otherwise a child could inherit the lock, and hold the run after we have gone.
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-        Ok(Lock::inherited(lock))
+        let lock = Lock::inherited(lock);
+        // The parent names us too, unless it is killed first.
+        lock.assign(std::process::id())?;
+        Ok(lock)
     };
     take().map_err(cannot("take over the run"))
 }

@@ -154,7 +154,7 @@ impl Board {
     /// How many attempts one run may have at `candidate`'s provider.
     pub fn capacity(&self, candidate: &Candidate) -> usize {
         let throttle = self.throttle(candidate.provider()).map(|throttle| throttle.limit);
-        throttle.into_iter().chain(candidate.concurrency).min().unwrap_or(usize::MAX)
+        throttle.into_iter().chain(candidate.concurrency).min().unwrap_or(usize::MAX).max(1)
     }
 
     /// The throttle on `provider`, if it has one.
@@ -194,7 +194,7 @@ impl Board {
             (Some(wait), Scope::Route) => (wait, wait),
             (Some(wait), _) => (wait.max(BREATHER), wait.max(BREATHER)),
             (None, Scope::Route) => {
-                (BREATHER, (COOLDOWN * 2_u32.pow(failures.min(8) - 1)).min(LONGEST_WAIT))
+                (BREATHER, (COOLDOWN * 2_u32.pow(failures.clamp(1, 8) - 1)).min(LONGEST_WAIT))
             }
             (None, _) => (LONGEST_WAIT, LONGEST_WAIT),
         };

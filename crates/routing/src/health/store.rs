@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -17,8 +16,8 @@ use super::Board;
 #[derive(Debug, Default)]
 pub struct Health {
     file: Option<PathBuf>,
-    /// Tells one version of the file from the next without reading it.
-    version: Option<(u64, i64, i64)>,
+    /// The file as it was last seen. Its inode and time can both repeat, so only its bytes tell.
+    seen: Vec<u8>,
     board: Board,
 }
 
@@ -50,13 +49,10 @@ impl Health {
 
     fn load(&mut self, now: Timestamp) {
         if let Some(file) = &self.file {
-            let current = version(file);
-            if current != self.version {
-                self.version = current;
-                self.board = fs::read(file)
-                    .ok()
-                    .and_then(|json| serde_json::from_slice(&json).ok())
-                    .unwrap_or_default();
+            let json = fs::read(file).unwrap_or_default();
+            if json != self.seen {
+                self.board = serde_json::from_slice(&json).unwrap_or_default();
+                self.seen = json;
             }
         }
         self.board.tidy(now, is_alive);
@@ -65,12 +61,12 @@ impl Health {
     fn save(&mut self) -> io::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         let draft = file.with_extension("json.new");
-        let saved = fs::write(&draft, serde_json::to_vec(&self.board)?)
-            .and_then(|()| fs::rename(&draft, file));
-        if saved.is_err() {
-            let _ = fs::remove_file(draft);
+        let json = serde_json::to_vec(&self.board)?;
+        let saved = fs::write(&draft, &json).and_then(|()| fs::rename(&draft, file));
+        match saved {
+            Ok(()) => self.seen = json,
+            Err(_) => drop(fs::remove_file(draft)),
         }
-        self.version = version(file);
         saved
     }
 }
@@ -79,10 +75,6 @@ fn lock(file: &Path) -> io::Result<File> {
     let lock = File::create(file.with_extension("lock"))?;
     lock.lock()?;
     Ok(lock)
-}
-
-fn version(file: &Path) -> Option<(u64, i64, i64)> {
-    fs::metadata(file).ok().map(|found| (found.ino(), found.mtime(), found.mtime_nsec()))
 }
 
 fn is_alive(pid: u32) -> bool {
