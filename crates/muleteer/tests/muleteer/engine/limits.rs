@@ -1,0 +1,62 @@
+//! Limits pause a run, and higher ones let it go on.
+
+use muleteer_sim::Reply;
+use serde_json::json;
+
+use super::{echo, fan_out, resume};
+use crate::bed::{Bed, of_steps};
+
+#[test]
+fn each_limit_pauses_and_a_higher_one_resumes() {
+    // A step is 20 output tokens, which cost two cents.
+    for (flag, low, high) in [
+        ("--max-steps", "2", "4"),
+        ("--max-output-tokens", "40", "80"),
+        ("--max-cost", "0.03", "1"),
+    ] {
+        let bed = Bed::with(echo);
+        let paused = bed.run(&fan_out(4), &[flag, low, "--concurrency", "1"]).json(4);
+        assert_eq!(of_steps(&paused, "/status"), json!(["ok", "ok", "pending", "pending"]));
+        assert_eq!(paused["error"]["kind"], "budget");
+        assert!(paused["error"]["hint"].as_str().unwrap().contains(&format!("resume r1 {flag}")));
+
+        assert_eq!(resume(&bed, &[]).json(4)["status"], "paused", "the limit is kept");
+        assert_eq!(bed.gateway.count(), 2);
+        let done = resume(&bed, &[flag, high]).json(0);
+        assert_eq!(of_steps(&done, "/status"), json!(["reused", "reused", "ok", "ok"]));
+        assert_eq!((bed.gateway.count(), &done["totals"]["tokens"]["output"]), (4, &json!(80)));
+    }
+}
+
+#[test]
+fn a_limit_pauses_a_step_between_turns() {
+    let bed = Bed::with(|request| match request.turn() {
+        0..4 => Reply::call("ls", json!({})),
+        _ => Reply::text("done"),
+    });
+    bed.cli(&["task", "a", "--json", "--max-output-tokens", "30"]).json(4);
+    assert_eq!(bed.gateway.count(), 2);
+    assert_eq!(resume(&bed, &["--max-output-tokens", "1000"]).json(0)["result"], "done");
+    let turns: Vec<_> = bed.gateway.requests().iter().map(|request| request.turn()).collect();
+    assert_eq!(turns, [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_run_that_finishes_on_its_limit_is_ok() {
+    let bed = Bed::with(echo);
+    bed.run("return agent('a')", &["--max-steps", "1", "--max-output-tokens", "5"]).json(0);
+}
+
+#[test]
+fn max_cost_refuses_an_unpriced_route() {
+    let bed = Bed::with(echo);
+    bed.settings("[groups.mixed]\nroutes = [{ model = 'acme/unpriced' }, { model = 'acme/chat' }]");
+    let refused = bed.run("return agent('a')", &["--max-cost", "1", "--model", "acme/unpriced"]);
+    assert!(refused.json(2)["error"]["message"].as_str().unwrap().contains("no known price"));
+    let halted = bed.run("return agent('a', { model: 'acme/unpriced' })", &["--max-cost", "1"]);
+    assert!(halted.json(1)["error"]["message"].as_str().unwrap().contains("no known price"));
+    assert_eq!(bed.gateway.count(), 0);
+
+    let mixed = bed.run("return agent('a')", &["--max-cost", "1", "--group", "mixed"]).json(0);
+    assert_eq!(mixed["steps"][0]["route"]["model"], "acme/chat");
+}
