@@ -1,10 +1,23 @@
 //! What counts as a finished step. An agent's word is a claim until this crate has checked it.
 //!
+//! [`review`] judges the conversation: has an answer been delivered? A [`Contract`] then judges the
+//! disk. It comes from a prompt's markers or from the `contract` option.
+//!
 //! Internal to Muleteer.
 
+mod checks;
+mod claim;
+mod contract;
 mod fenced;
+mod hooks;
+mod inspect;
+mod markers;
+mod option;
 mod review;
 mod schema;
+mod site;
 
+pub use contract::{Contract, Rigour};
 pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, invalid_deliveries, review};
 pub use schema::Schema;
+pub use site::{Bases, Site};

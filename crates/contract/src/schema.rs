@@ -48,15 +48,8 @@ impl Schema {
         if root.entry("type").or_insert_with(|| "object".into()) != "object" {
             return Err(not_an_object());
         }
-        // Scripts mix drafts freely (`$defs` beside tuple `items`), so the content decides, not the label.
-        root.shift_remove("$schema");
-        let build = |draft| {
-            jsonschema::options().with_draft(draft).should_validate_formats(false).build(&json)
-        };
-        let validator =
-            build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
-        let validator = validator.map_err(|error| {
-            Fault::new(FaultKind::Script, format!("invalid schema: {}", describe(&error)))
+        let validator = validator(&mut json).map_err(|problem| {
+            Fault::new(FaultKind::Script, problem)
                 .hint("`schema` takes a JSON Schema, and a `$ref` must point inside it")
         })?;
         Ok(Self { json, validator })
@@ -69,15 +62,27 @@ impl Schema {
 
     /// Checks `answer`. The error lists the violations, one a line.
     pub fn check(&self, answer: &Value) -> Result<(), String> {
-        if self.validator.is_valid(answer) {
-            return Ok(());
+        match violations(&self.validator, answer).as_slice() {
+            [] => Ok(()),
+            violations => Err(format!("- {}", violations.join("\n- "))),
         }
-        let violations = self.validator.iter_errors(answer).take(VIOLATIONS_SHOWN);
-        Err(violations
-            .map(|error| format!("- {}", describe(&error)))
-            .collect::<Vec<_>>()
-            .join("\n"))
     }
+}
+
+/// Scripts mix drafts freely (`$defs` beside tuple `items`), so the content decides and the label is dropped.
+pub(crate) fn validator(schema: &mut Value) -> Result<Validator, String> {
+    schema.as_object_mut().map(|root| root.shift_remove("$schema"));
+    let build = |draft| {
+        jsonschema::options().with_draft(draft).should_validate_formats(false).build(schema)
+    };
+    let validator =
+        build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
+    validator.map_err(|error| format!("invalid schema: {}", describe(&error)))
+}
+
+/// The first few ways in which `value` breaks a schema.
+pub(crate) fn violations(validator: &Validator, value: &Value) -> Vec<String> {
+    validator.iter_errors(value).take(VIOLATIONS_SHOWN).map(|error| describe(&error)).collect()
 }
 
 fn describe(error: &ValidationError<'_>) -> String {

@@ -6,6 +6,7 @@
 mod attempt;
 mod event;
 mod fault;
+mod inspection;
 mod model;
 mod policy;
 mod route;
@@ -22,6 +23,7 @@ pub use attempt::{
 };
 pub use event::{Event, Record, RunStatus};
 pub use fault::{Fault, FaultKind, Location};
+pub use inspection::{Baseline, CheckFinding, Claim, Claimed, FileFinding, Inspection};
 pub use model::{Api, Auth, Credential, Model, Quirks};
 pub use policy::*;
 pub use route::{Arm, PassedOver, Route, Thinking};

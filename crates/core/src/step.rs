@@ -28,6 +28,8 @@ pub struct StepSpec {
     pub phase: Option<String>,
     /// The JSON Schema of the answer. Without one, the answer is text.
     pub schema: Option<Value>,
+    /// The `contract` option.
+    pub contract: Option<Value>,
     /// Absent for the general-purpose agent.
     pub agent: Option<Arc<AgentType>>,
     /// The `model` option: an alias or an id.

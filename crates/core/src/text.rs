@@ -30,6 +30,11 @@ pub fn slug(text: &str) -> String {
     words.map(str::to_lowercase).collect::<Vec<_>>().join("-")
 }
 
+/// `text` with an invisible word joiner in each `DRIVER-` marker, so that it stays text in any prompt.
+pub fn defuse_markers(text: &str) -> String {
+    text.replace("DRIVER-", "DRIVER\u{2060}-")
+}
+
 /// `count` and `noun`, which takes an `s` unless there is one.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

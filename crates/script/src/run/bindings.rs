@@ -35,6 +35,9 @@ pub(super) fn install<'js>(
     // Few scripts use these, so they are compiled on first use.
     bind(&api, "locale", |ctx: Ctx<'js>| compile(&ctx, "<locale>", include_str!("js/locale.js")))?;
     bind(&api, "buffer", |ctx: Ctx<'js>| compile(&ctx, "<buffer>", include_str!("js/buffer.js")))?;
+    bind(&api, "contract", |ctx: Ctx<'js>| {
+        compile(&ctx, "<contract>", include_str!("js/contract.js"))
+    })?;
 
     let values: Object = compile(ctx, "<values>", include_str!("js/values.js"))?.call(())?;
     compile(ctx, "<globals>", include_str!("js/globals.js"))?
@@ -127,6 +130,7 @@ impl<'js> FromJs<'js> for Ask {
         Ok(Self {
             prompt: ask.get("prompt")?,
             schema: ask.get::<_, Option<Json>>("schema")?.map(|json| json.0),
+            contract: ask.get::<_, Option<Json>>("contract")?.map(|json| json.0),
             label: ask.get("label")?,
             phase: ask.get("phase")?,
             agent_type: ask.get("agentType")?,

@@ -129,7 +129,10 @@ impl Host {
 
     /// Keeps `fault`, so that its kind and hint survive a trip through the script.
     pub(super) fn keep(&mut self, fault: Fault) -> Failure {
-        let failure = Failure { id: self.faults.len(), message: json::inert(&fault.message) };
+        let failure = Failure {
+            id: self.faults.len(),
+            message: muleteer_core::text::defuse_markers(&fault.message),
+        };
         self.faults.push(fault);
         failure
     }

@@ -6,11 +6,6 @@ use serde_json::Value;
 
 const MAX_BYTES: usize = 32 << 20;
 
-/// Puts a word joiner into each marker, so that an answer quoted in a prompt declares nothing.
-pub(super) fn inert(text: &str) -> String {
-    text.replace("DRIVER-", "DRIVER\u{2060}-")
-}
-
 /// The JSON of a value that leaves the script, or the end of a sentence that says why it has none.
 pub(super) type Stringified = Result<String, String>;
 

@@ -100,7 +100,11 @@ impl Script {
         }
         let spent = spent as f64;
         match reply {
-            Ok(answer) => entry("resolve")?.call((call.0, spent, json::inert(&answer.to_string()))),
+            Ok(answer) => entry("resolve")?.call((
+                call.0,
+                spent,
+                muleteer_core::text::defuse_markers(&answer.to_string()),
+            )),
             Err(fault) => {
                 let failure = self.host.borrow_mut().keep(fault);
                 entry("reject")?.call((call.0, spent, failure))

@@ -13,6 +13,7 @@ const PARSED_JSON_FACTOR: usize = 8;
 pub(super) struct Ask {
     pub(super) prompt: String,
     pub(super) schema: Option<Stringified>,
+    pub(super) contract: Option<Stringified>,
     pub(super) label: Option<String>,
     pub(super) phase: Option<String>,
     pub(super) agent_type: Option<String>,
@@ -45,7 +46,12 @@ impl Ask {
             &self.role,
             &self.policy,
         ];
-        let schema = self.schema.iter().flatten().map(|json| json.len() * PARSED_JSON_FACTOR);
+        let schema = self
+            .schema
+            .iter()
+            .chain(&self.contract)
+            .flatten()
+            .map(|json| json.len() * PARSED_JSON_FACTOR);
         texts.into_iter().flatten().chain([&self.prompt]).map(String::len).chain(schema).sum()
     }
 
@@ -69,6 +75,10 @@ impl Ask {
             ));
             None
         });
+        let contract = self.contract.map(json::read).transpose().unwrap_or_else(|problem| {
+            flaws.push(usage(&format!("the contract {problem}"), "pass plain data"));
+            None
+        });
         let isolation = self.isolation.or(definition.isolation);
         if isolation.as_deref() == Some("remote") {
             flaws.push(usage(
@@ -81,6 +91,7 @@ impl Ask {
             label: self.label,
             phase: self.phase,
             schema,
+            contract,
             agent: definition.agent,
             model: self.model.as_deref().and_then(agents::model),
             effort: self.effort.as_deref().and_then(agents::effort),

@@ -13,6 +13,7 @@ fn options_become_a_step() {
         effort: 'xhigh', group: 'g', role: 'r', isolation: 'worktree', colour: 'red' })");
     let expected = StepSpec {
         policy: None,
+        contract: None,
         prompt: r#"{"n":1}"#.into(),
         label: Some("7".into()),
         phase: Some("P".into()),

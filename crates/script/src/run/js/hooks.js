@@ -101,6 +101,9 @@
     host.log(join(values, ' ', show))
   }
 
+  let writeContract
+  const contract = (terms) => (writeContract ??= host.contract()())(terms)
+
   function setTimeout(callback, delay, ...values) {
     if (typeof callback !== 'function') throw new TypeError('setTimeout() takes a function')
     const site = new Error()
@@ -133,6 +136,7 @@
         const ask = {
           prompt: promptText(prompt),
           schema: options.schema ? toJson(options.schema) : undefined,
+          contract: options.contract ? toJson(options.contract) : undefined,
           label: optionText(options.label),
           phase: optionText(options.phase) ?? currentPhase,
           agentType: optionText(options.agentType),
@@ -190,7 +194,7 @@
 
     const args = json === undefined ? undefined : parse(json)
     const hooks = hooksOf(0, false, undefined)
-    Object.assign(globalThis, hooks, { args, parallel, pipeline, log, budget, console, setTimeout, clearTimeout })
+    Object.assign(globalThis, hooks, { args, parallel, pipeline, log, contract, budget, console, setTimeout, clearTimeout })
     try {
       host.finish(toJson(await run(0, args, hooks)))
     } catch (error) {

@@ -1,0 +1,200 @@
+//! The one type that markers and the `contract` option both give.
+
+use std::path::PathBuf;
+
+use muleteer_core::{Fault, FaultKind, StepSpec};
+use serde_json::Value;
+
+use crate::checks::Check;
+use crate::hooks::{Merge, Projection, Seed};
+use crate::{Bases, claim, markers, option};
+
+/// What a step must leave on disk, and where it may work. Paths are as the script wrote them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contract {
+    /// Whether an old file counts, and what enforces `owns` and `read_scope`.
+    pub rigour: Rigour,
+    /// Files that must exist and not be empty afterwards.
+    pub artifacts: Vec<String>,
+    /// What it may write. Absent means all that its policy allows.
+    pub owns: Option<Vec<String>>,
+    /// What it may read. Absent means all that its policy allows.
+    pub read_scope: Option<Vec<String>>,
+    /// No model runs: the step only checks that these files are present.
+    pub preflight: Option<Vec<String>>,
+    /// The only tools that it may use.
+    pub tools: Option<Vec<String>>,
+    /// Tools that it may not use.
+    pub excluded_tools: Vec<String>,
+    /// A miss is final.
+    pub no_escalate: bool,
+    /// What was written in vain, for the user to hear of.
+    pub doubts: Vec<String>,
+    pub(crate) file_schema: Option<FileSchema>,
+    /// Text of a template that no required file may still hold.
+    pub(crate) fill_sentinel: Option<String>,
+    pub(crate) checks: Vec<Check>,
+    pub(crate) severities: Severities,
+    /// The agent must give its own account of the step.
+    pub(crate) needs_claim: bool,
+    pub(crate) note: Option<String>,
+    pub(crate) seeds: Vec<Seed>,
+    pub(crate) projection: Option<Projection>,
+    pub(crate) merges: Vec<Merge>,
+}
+
+/// How firmly a contract is held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rigour {
+    /// From markers alone. Existing scripts rely on what this lets pass.
+    #[default]
+    Loose,
+    /// From the `contract` option.
+    Strict,
+}
+
+/// The JSON Schema that every required file must match.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum FileSchema {
+    Path(String),
+    Inline(Value),
+}
+
+/// Whether a failed check of each severity fails the step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Severities {
+    pub(crate) fail_blocks: bool,
+    pub(crate) warn_blocks: bool,
+}
+
+impl Default for Severities {
+    fn default() -> Self {
+        Self { fail_blocks: true, warn_blocks: false }
+    }
+}
+
+impl Severities {
+    /// From `{fail, warn}`. Any action but `warn` blocks.
+    pub(crate) fn read(policy: &Value) -> Result<Self, String> {
+        let policy =
+            policy.as_object().ok_or("it must be an object such as {\"fail\": \"block\"}")?;
+        let blocks =
+            |severity, usually| policy.get(severity).map_or(usually, |action| action != "warn");
+        Ok(Self { fail_blocks: blocks("fail", true), warn_blocks: blocks("warn", false) })
+    }
+}
+
+impl Contract {
+    /// The contract of `spec`, if it has one beyond the schema of its answer.
+    pub fn of(spec: &StepSpec) -> Result<Option<Self>, Fault> {
+        let marked = markers::read(&spec.prompt)?;
+        spec.contract.as_ref().map_or(Ok(marked.clone()), |given| {
+            option::read(given, marked.unwrap_or_default()).map(Some)
+        })
+    }
+
+    /// Whether it declares files or checks. A step that does not meet those halts its run.
+    pub fn is_binding(&self) -> bool {
+        !self.artifacts.is_empty() || !self.checks.is_empty() || self.preflight.is_some()
+    }
+
+    /// The files and folders that it may write, if it names any. Required files are always among them.
+    pub fn owned(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
+        Some(
+            self.owns
+                .as_ref()?
+                .iter()
+                .chain(&self.artifacts)
+                .map(|path| bases.locate(tree(path)))
+                .collect(),
+        )
+    }
+
+    /// The files and folders that it may read, if it names any. What it may write is among them.
+    pub fn readable(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
+        let own = self.owns.iter().flatten().chain(&self.artifacts);
+        Some(
+            self.read_scope
+                .as_ref()?
+                .iter()
+                .chain(own)
+                .map(|path| bases.locate(tree(path)))
+                .collect(),
+        )
+    }
+
+    /// All that it lays claim to, as written: two steps that share any of it must not run together.
+    pub fn claimed_paths(&self) -> impl Iterator<Item = &str> {
+        self.owns.iter().flatten().chain(&self.artifacts).map(|path| tree(path))
+    }
+
+    /// The files that code reads for it.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        let seeds = self.seeds.iter().map(|seed| seed.source.as_str());
+        self.preflight
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .chain(seeds)
+            .chain(self.merges.iter().filter_map(Merge::input))
+    }
+
+    /// The files that it leaves: those that are required, and those that code writes for it.
+    pub fn outputs(&self) -> impl Iterator<Item = &str> {
+        let seeds = self.seeds.iter().map(|seed| seed.destination.as_str());
+        self.artifacts
+            .iter()
+            .map(String::as_str)
+            .chain(seeds)
+            .chain(self.merges.iter().filter_map(Merge::output))
+    }
+
+    /// What the agent must be told. Markers need no retelling, since they are in its prompt.
+    pub fn briefing(&self) -> String {
+        if self.rigour == Rigour::Loose {
+            return claim::INSTRUCTION.to_owned();
+        }
+        let list = |lead: &str, items: &[String]| {
+            (!items.is_empty()).then(|| format!("{lead}: {}", items.join(", ")))
+        };
+        let checks: Vec<String> = self.checks.iter().map(Check::to_string).collect();
+        let terms = [
+            list("You must write these files, and none may be empty", &self.artifacts),
+            self.file_schema.as_ref().map(|schema| match schema {
+                FileSchema::Path(path) => {
+                    format!("Each must be JSON that matches the schema in {path}")
+                }
+                FileSchema::Inline(schema) => {
+                    format!("Each must be JSON that matches this schema: {schema}")
+                }
+            }),
+            self.fill_sentinel.as_ref().map(|text| format!("None may still contain `{text}`")),
+            self.owns.as_ref().map(|owns| {
+                list("Besides required files, you may write only", owns)
+                    .unwrap_or("You may write nothing else".into())
+            }),
+            self.read_scope
+                .as_deref()
+                .and_then(|scope| list("Besides your own files, you may read only", scope)),
+            list("These checks must pass", &checks),
+            self.note.clone(),
+        ];
+        let terms: String = terms.into_iter().flatten().map(|term| format!("\n- {term}")).collect();
+        format!("Code will check your work when you finish.{terms}\n{}", claim::INSTRUCTION)
+    }
+}
+
+/// `dir`, `dir/`, `dir/*` and `dir/**` all mean the whole tree.
+fn tree(path: &str) -> &str {
+    match path.trim_end_matches('*') {
+        "" => ".",
+        folder if folder.ends_with('/') => folder,
+        _ => path,
+    }
+}
+
+/// The fault for a contract that cannot be understood.
+pub(crate) fn malformed(what: &str, problem: impl std::fmt::Display) -> Fault {
+    Fault::new(FaultKind::Script, format!("{what} cannot be used: {problem}"))
+        .hint("docs/contracts.md gives each form")
+}

@@ -1,0 +1,169 @@
+//! Checks what a step left on disk.
+
+use std::os::unix::fs::MetadataExt as _;
+use std::path::Path;
+
+use jsonschema::Validator;
+use muleteer_core::{Baseline, CheckFinding, Claimed, FileFinding, Inspection};
+use serde_json::{Value, json};
+
+use crate::contract::{Contract, FileSchema, Rigour};
+use crate::site::{Bases, Site};
+use crate::{claim, schema};
+
+impl Contract {
+    /// How the required files stand now.
+    pub fn baseline(&self, bases: &Bases) -> Baseline {
+        self.artifacts
+            .iter()
+            .filter_map(|path| Some((path.clone(), fingerprint(&bases.locate(path))?)))
+            .collect()
+    }
+
+    /// The answer of a `PREFLIGHT` step, and what it found. Absent for any other step.
+    pub fn preflight(&self, bases: &Bases) -> Option<(Value, Inspection)> {
+        let finding = |path: &String| FileFinding {
+            path: path.clone(),
+            bytes: bases.size(path),
+            violations: Vec::new(),
+        };
+        let files: Vec<FileFinding> = self.preflight.as_ref()?.iter().map(finding).collect();
+        let missing: Vec<&str> =
+            files.iter().filter(|file| !file.is_present()).map(|file| file.path.as_str()).collect();
+        let summary = match missing.as_slice() {
+            [] => "every input is present".to_owned(),
+            missing => format!("missing input: {}", missing.join(", ")),
+        };
+        let answer = json!({"ok": missing.is_empty(), "missing": missing, "summary": summary});
+        let misses = (!missing.is_empty()).then_some(summary).into_iter().collect();
+        Some((answer, Inspection { misses, files, ..Inspection::default() }))
+    }
+
+    /// Judges the disk, after the agent has given `answer`.
+    pub async fn inspect(
+        &self,
+        site: &dyn Site,
+        answer: &Value,
+        baseline: &Baseline,
+    ) -> Inspection {
+        let mut found = Inspection { claim: claim::read(answer), ..Inspection::default() };
+        let schema = self.file_schema.as_ref().map(|schema| compile(schema, site)).transpose();
+        let schema = schema.map_err(|problem| {
+            found.misses.push(format!("the contract's schema is unusable: {problem}"))
+        });
+        let schema = schema.ok().flatten();
+        for path in &self.artifacts {
+            self.inspect_file(site, path, baseline.get(path), schema.as_ref(), &mut found);
+        }
+        // Commands can be slow, and cannot save a step that has given up.
+        if found.claimed() != Claimed::Blocked {
+            self.run_checks(site, &mut found).await;
+        }
+        match &found.claim {
+            None if self.needs_claim => {
+                found.misses.push("the final fenced JSON block is missing".to_owned())
+            }
+            Some(claim) if self.artifacts.is_empty() => {
+                let absent = claim.files.iter().filter(|path| site.bases().size(path).is_none());
+                found.misses.extend(
+                    absent
+                        .map(|path| format!("{path} was reported as written, and does not exist")),
+                );
+            }
+            _ => {}
+        }
+        found
+    }
+
+    fn inspect_file(
+        &self,
+        site: &dyn Site,
+        path: &str,
+        before: Option<&String>,
+        schema: Option<&Validator>,
+        found: &mut Inspection,
+    ) {
+        let place = site.bases().locate(path);
+        let mut file = FileFinding {
+            path: path.to_owned(),
+            bytes: site.bases().size(path),
+            violations: Vec::new(),
+        };
+        if !file.is_present() {
+            found.misses.push(format!(
+                "{path} is {}",
+                if file.bytes.is_some() { "empty" } else { "missing" }
+            ));
+            return found.files.push(file);
+        }
+        if before.is_some() && before == fingerprint(&place).as_ref() {
+            let remarks =
+                if self.rigour == Rigour::Strict { &mut found.misses } else { &mut found.warnings };
+            remarks.push(format!(
+                "{path} is unchanged: it was there before this step, which did not write it"
+            ));
+        }
+        if let Some(sentinel) = self.fill_sentinel.as_ref().filter(|_| place.is_file()) {
+            match site.read_text(&place) {
+                Ok(content) if content.contains(sentinel) => {
+                    found.misses.push(format!("{path} still contains `{sentinel}`"))
+                }
+                Ok(_) => {}
+                Err(problem) => found.misses.push(problem),
+            }
+        }
+        if let Some(schema) = schema {
+            file.violations = site
+                .read_json(&place)
+                .map_or_else(|problem| vec![problem], |json| schema::violations(schema, &json));
+            if !file.violations.is_empty() {
+                found.misses.push(format!(
+                    "{path} does not match its schema: {}",
+                    file.violations.join("; ")
+                ));
+            }
+        }
+        found.files.push(file);
+    }
+
+    async fn run_checks(&self, site: &dyn Site, found: &mut Inspection) {
+        for check in &self.checks {
+            let failure = check.run(site).await.err();
+            let by_severity = if check.is_minor {
+                self.severities.warn_blocks
+            } else {
+                self.severities.fail_blocks
+            };
+            let blocks = by_severity && check.insist_on_known().is_ok();
+            let remarks = if blocks { &mut found.misses } else { &mut found.warnings };
+            remarks.extend(failure.iter().map(|why| format!("the check {check} failed: {why}")));
+            found.checks.push(CheckFinding {
+                kind: check.kind.clone(),
+                subject: check.subject.clone(),
+                failure,
+                blocks,
+            });
+        }
+    }
+}
+
+fn compile(schema: &FileSchema, site: &dyn Site) -> Result<Validator, String> {
+    let mut json = match schema {
+        FileSchema::Path(path) => site.read_json(&site.bases().locate(path))?,
+        FileSchema::Inline(json) => json.clone(),
+    };
+    schema::validator(&mut json)
+}
+
+/// Changes whenever the file, or any file in the folder, is written, even with the same content.
+fn fingerprint(path: &Path) -> Option<String> {
+    let found = path.metadata().ok()?;
+    let own = format!("{}:{}:{}.{}", found.ino(), found.len(), found.mtime(), found.mtime_nsec());
+    let Ok(entries) = std::fs::read_dir(path) else { return Some(own) };
+    let inside =
+        entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    let mut parts: Vec<String> =
+        inside.filter_map(|entry| fingerprint(&entry.path())).chain([own]).collect();
+    parts.sort();
+    Some(muleteer_core::Key::of(parts.into()).as_str().to_owned())
+}
