@@ -1,10 +1,43 @@
 //! The operating system's hold on commands.
+//!
+//! A step's first command starts two processes, both of them Muleteer's own program:
+//!
+//! ```text
+//! Muleteer ── keeper ── [bubblewrap | sandbox-exec] ── server ── commands
+//! ```
+//!
+//! The keeper stays outside the sandbox. It lays the sandbox out, and kills whatever is left once
+//! the server or Muleteer has gone. The server restricts itself, and then starts the commands that
+//! Muleteer asks for over a socket. Later commands pay for none of this.
+
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+mod caches;
+mod command;
+mod git;
+mod keeper;
+mod layout;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod masks;
+mod probe;
+mod protocol;
+mod seatbelt;
+mod server;
+mod supervisor;
 
 use std::ffi::OsString;
+use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+
+use self::probe::Reached;
+use self::protocol::Variables;
+pub use self::supervisor::{Process, Supervisor};
 
 /// How much the operating system enforces, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,28 +76,54 @@ pub struct Confinement {
     pub network: bool,
 }
 
-/// The sandbox that this machine can give.
+/// The sandbox that this machine can give. The default is none, and needs no helper.
 #[derive(Debug, Default)]
-pub struct Sandbox {}
+pub struct Sandbox {
+    setup: Option<Setup>,
+    reached: OnceLock<Reached>,
+}
+
+#[derive(Debug)]
+struct Setup {
+    wanted: Level,
+    helper: PathBuf,
+    variables: Variables,
+}
 
 impl Sandbox {
     /// The best sandbox up to `wanted`. `helper` is Muleteer's own program. Probes only when first used.
-    pub fn new(_wanted: Level, _helper: PathBuf, _environment: &[(OsString, OsString)]) -> Self {
-        Self {}
+    pub fn new(wanted: Level, helper: PathBuf, environment: &[(OsString, OsString)]) -> Self {
+        let running = std::env::current_exe().is_ok_and(|running| running == helper);
+        let helper = if running { keeper::own_program().unwrap_or(helper) } else { helper };
+        let setup = Setup { wanted, helper, variables: Variables(environment.to_vec()) };
+        Self { setup: Some(setup), reached: OnceLock::new() }
     }
 
     /// The level really reached.
     pub fn level(&self) -> Level {
-        Level::None
+        self.reached().means.level()
     }
 
     /// Why that is less than was wanted, if it is, and how to mend it.
     pub fn shortfall(&self) -> Option<String> {
-        None
+        self.reached().shortfall.clone()
+    }
+
+    fn reached(&self) -> &Reached {
+        self.reached.get_or_init(|| self.setup.as_ref().map(probe::best).unwrap_or_default())
     }
 }
 
 /// Acts as the sandbox's helper, if that is what this process was started as.
 pub fn helper() -> Option<ExitCode> {
-    None
+    let done = match std::env::args_os().nth(1)?.to_str()? {
+        keeper::ROLE => keeper::main(),
+        server::ROLE => server::main(),
+        _ => return None,
+    };
+    Some(done.unwrap_or_else(|error| {
+        // Muleteer reads this, and passes it on as the reason.
+        let _ = writeln!(io::stderr(), "{error}");
+        ExitCode::FAILURE
+    }))
 }

@@ -1,8 +1,7 @@
 //! The `bash` tool.
 
+mod blame;
 mod capture;
-mod process;
-mod reaper;
 mod shell;
 
 use std::io;
@@ -72,8 +71,11 @@ impl Job for Bash {
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         context.tracker.before_command().await;
-        let ran =
-            if self.background { self.start(&context) } else { self.complete(&context).await };
+        let ran = if self.background {
+            self.start(&context).await
+        } else {
+            self.complete(&context).await
+        };
         ran.map_err(|error| match error.kind() {
             io::ErrorKind::ArgumentListTooLong => {
                 "The command is too long. Write it to a file, and run that.".to_owned()
@@ -93,9 +95,9 @@ impl Bash {
     async fn complete(&self, context: &Context) -> io::Result<ToolOutput> {
         let mut capture = Capture::new(context);
         let mut record = |chunk: &[u8]| capture.push(chunk);
-        let mut process = context.shell.spawn(&self.command, &context.cwd)?;
+        let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
         let ending = match tokio::time::timeout(self.timeout, process.exit(&mut record)).await {
-            Ok(status) => failure(status?),
+            Ok(status) => failure(status),
             Err(_) => {
                 process.stop(&mut record).await;
                 let seconds = self.timeout.as_secs_f64();
@@ -104,22 +106,25 @@ impl Bash {
                 ))
             }
         };
-        process.settle(&mut record).await;
-        tokio::spawn(async move { process.linger(&mut |_: &[u8]| {}).await });
 
         let output = capture.finish();
         Ok(match ending {
-            Some(ending) => ToolOutput::error(
-                format!("{}\n{ending}", output.trim_end()).trim_start_matches('\n'),
-            ),
+            Some(ending) => {
+                let confined = context.shell.is_confined().await;
+                let confinement = confined.then(|| context.gate.confinement()).flatten();
+                let advice = confinement.and_then(|it| blame::advice(&output, &it));
+                let told =
+                    format!("{}\n{ending}\n{}", output.trim_end(), advice.unwrap_or_default());
+                ToolOutput::error(told.trim_matches('\n'))
+            }
             None if output.trim().is_empty() => ToolOutput::text("[No output]"),
             None => ToolOutput::text(output),
         })
     }
 
-    fn start(&self, context: &Context) -> io::Result<ToolOutput> {
+    async fn start(&self, context: &Context) -> io::Result<ToolOutput> {
         let (mut log, mut redactor) = (context.shell.log(&context.gate)?, context.secrets.stream());
-        let mut process = context.shell.spawn(&self.command, &context.cwd)?;
+        let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
         let (path, group) = (log.path.display(), process.group());
         let told = format!(
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
@@ -127,9 +132,7 @@ impl Bash {
         tokio::spawn(async move {
             let mut record = |chunk: &[u8]| log.append(&redactor.pass(chunk, false));
             let status = process.exit(&mut record).await;
-            process.settle(&mut record).await;
-            let ending =
-                status.ok().and_then(failure).unwrap_or_else(|| "[Exit code 0]".to_owned());
+            let ending = failure(status).unwrap_or_else(|| "[Exit code 0]".to_owned());
             record(format!("\n{ending}\n").as_bytes());
             process.linger(&mut record).await;
         });
@@ -137,7 +140,11 @@ impl Bash {
     }
 }
 
-fn failure(status: ExitStatus) -> Option<String> {
+fn failure(status: io::Result<ExitStatus>) -> Option<String> {
+    let status = match status {
+        Ok(status) => status,
+        Err(error) => return Some(format!("[Cut short: {error}]")),
+    };
     match status.code() {
         Some(0) => None,
         Some(code) => Some(format!("[Exit code {code}]")),

@@ -5,17 +5,14 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use muleteer_gate::Gate;
+use muleteer_gate::sandbox::{Level, Process, Sandbox, Supervisor};
 use muleteer_workspace::REPOSITORY_VARIABLES;
 use tempfile::TempDir;
-use tokio::process::Command;
 
 use super::capture::Log;
-use super::process::Process;
-use super::reaper::Reaper;
 
 /// Nobody is there to page, edit or answer a prompt.
 const UNATTENDED: [(&str, &str); 12] = [
@@ -33,24 +30,17 @@ const UNATTENDED: [(&str, &str); 12] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// It costs nothing until the first command.
+/// It costs nothing until the first command. Dropping it kills every process, without waiting.
 pub(crate) struct Shell {
     environment: Arc<[(OsString, OsString)]>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    reaper: Option<Arc<Reaper>>,
-    logs: Option<TempDir>,
+    sandbox: Arc<Sandbox>,
+    supervisor: tokio::sync::Mutex<Option<Supervisor>>,
+    logs: Mutex<Option<TempDir>>,
 }
 
 impl Shell {
-    pub(crate) fn new(
-        environment: Arc<[(OsString, OsString)]>,
-        _sandbox: Arc<muleteer_gate::sandbox::Sandbox>,
-    ) -> Self {
-        Self { environment, state: Mutex::default() }
+    pub(crate) fn new(environment: Arc<[(OsString, OsString)]>, sandbox: Arc<Sandbox>) -> Self {
+        Self { environment, sandbox, supervisor: None.into(), logs: Mutex::default() }
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
@@ -62,58 +52,37 @@ impl Shell {
 
     /// Whether `path` is one of its logs.
     pub(crate) fn logged(&self, path: &Path) -> bool {
-        self.state().logs.as_ref().is_some_and(|logs| path.starts_with(logs))
+        self.logs().as_ref().is_some_and(|logs| path.starts_with(logs))
     }
 
     /// Ends every process, and removes the logs.
     pub(crate) async fn close(&self) {
-        let State { reaper, logs: _removed_last } = std::mem::take(&mut *self.state());
-        if let Some(mut watcher) = reaper.and_then(|reaper| reaper.dismiss()) {
-            // The sweep reads every process's memory, and can stick on one that hangs in the kernel.
-            if tokio::time::timeout(std::time::Duration::from_secs(10), watcher.wait())
-                .await
-                .is_err()
-            {
-                let _ = watcher.kill().await;
-            }
+        if let Some(supervisor) = self.supervisor.lock().await.take() {
+            supervisor.close().await;
         }
+        self.logs().take();
     }
 
-    pub(super) fn spawn(&self, script: &str, cwd: &Path) -> io::Result<Process> {
-        let reaper = Arc::clone(
-            self.state().reaper.get_or_insert_with(|| Reaper::new(self.variable("PATH"))),
-        );
-        reaper.watch()?;
-        // One pipe for both streams keeps their lines in order.
-        let (output, input) = io::pipe()?;
-        let spawn = |program: &str, options: &[&str]| {
-            let mut command = Command::new(program);
-            command.args(options).arg(script).current_dir(cwd);
-            command
-                .env_clear()
-                .envs(self.environment.iter().cloned())
-                .envs(UNATTENDED)
-                .env(reaper.marker(), "1");
-            for name in REPOSITORY_VARIABLES {
-                command.env_remove(name);
-            }
-            in_own_session(&mut command)
-                .stdin(Stdio::null())
-                .stdout(input.try_clone()?)
-                .stderr(input.try_clone()?)
-                .spawn()
+    pub(super) async fn spawn(&self, script: &str, cwd: &Path, gate: &Gate) -> io::Result<Process> {
+        let mut slot = self.supervisor.lock().await;
+        let supervisor = match slot.take().filter(|supervisor| !supervisor.is_lost()) {
+            Some(supervisor) => supervisor,
+            None => Supervisor::start(self.sandbox.clone(), gate.confinement(), self.variables())
+                .await
+                .map_err(|error| io::Error::other(format!("the sandbox did not start: {error}")))?,
         };
-        // Under ssh, bash would read `.bashrc`, where keys are often exported.
-        let child = match spawn("bash", &["--norc", "-c", "--"]) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => spawn("/bin/sh", &["-c"]),
-            spawned => spawned,
-        };
-        Process::new(child?, output, reaper)
+        slot.insert(supervisor).spawn(script, cwd).await
+    }
+
+    /// Whether a sandbox holds the commands that it has started.
+    pub(super) async fn is_confined(&self) -> bool {
+        let supervisor = self.supervisor.lock().await;
+        supervisor.as_ref().is_some_and(|supervisor| supervisor.level() > Level::None)
     }
 
     pub(super) fn log(&self, gate: &Gate) -> io::Result<Log> {
-        let mut state = self.state();
-        let logs = match &mut state.logs {
+        let mut logs = self.logs();
+        let logs = match &mut *logs {
             Some(logs) => logs,
             none => {
                 let temp = gate
@@ -136,22 +105,15 @@ impl Shell {
         Ok(Log::new(file, path))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn variables(&self) -> Vec<(OsString, OsString)> {
+        let inherited = self.environment.iter().cloned();
+        inherited
+            .filter(|(name, _)| !REPOSITORY_VARIABLES.iter().any(|variable| name == variable))
+            .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())))
+            .collect()
     }
-}
 
-impl Drop for Shell {
-    fn drop(&mut self) {
-        if let Some(reaper) = self.state().reaper.take() {
-            reaper.dismiss();
-        }
+    fn logs(&self) -> MutexGuard<'_, Option<TempDir>> {
+        self.logs.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// A session has its own process group, and no terminal on which `ssh` or `sudo` could prompt.
-#[expect(unsafe_code, reason = "the standard library has no stable way to start a session")]
-fn in_own_session(command: &mut Command) -> &mut Command {
-    // SAFETY: the closure makes one async-signal-safe system call, and does not allocate.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
 }

@@ -1,5 +1,5 @@
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
@@ -46,8 +46,7 @@ async fn gone(pids: &[String]) {
 
 /// Leaves a process behind in each way that must be noticed, and names the files that hold their ids.
 fn strays() -> (String, Vec<&'static str>) {
-    let mut ways = vec![("plain", ""), ("nohup", "nohup"), ("bare", "env -i")];
-    ways.extend(cfg!(target_os = "linux").then_some(("daemon", "setsid")));
+    let ways = [("plain", ""), ("nohup", "nohup"), ("bare", "env -i")];
     let start = |(name, wrapper): &(&str, &str)| {
         format!("{wrapper} /bin/sh -c 'echo $$ > {name}; exec {SLEEP}' &\n")
     };
@@ -146,26 +145,4 @@ async fn dropping_a_call_kills_its_command() {
         pid = pid_in(&bed, "pid") => pid,
     };
     gone(&[pid]).await;
-}
-
-/// The test starts a copy of itself in a project, and the copy stands for Muleteer.
-#[tokio::test]
-async fn nothing_survives_a_kill_of_muleteer() {
-    let cwd = std::env::current_dir().unwrap();
-    if cwd.join("be-killed").exists() {
-        Bed::at(&cwd, |_| {}).sh(&format!("{}{SLEEP}", strays().0)).await;
-        return;
-    }
-    let bed = Bed::new();
-    bed.put("be-killed", "");
-    let mut copy = Command::new(std::env::current_exe().unwrap());
-    copy.arg("nothing_survives_a_kill_of_muleteer")
-        .current_dir(&bed.root)
-        .env_clear()
-        .stdout(Stdio::null());
-    let mut copy = copy.spawn().unwrap();
-    let pids = living_strays(&bed).await;
-    copy.kill().unwrap();
-    copy.wait().unwrap();
-    gone(&pids).await;
 }

@@ -1,0 +1,72 @@
+//! The parts of a repository that commands need, and those that they must leave alone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::layout::words;
+
+/// Whoever writes one of these can make git run a program later, outside the sandbox.
+const CONTROLS: &str = "hooks config config.worktree commondir gitdir";
+
+pub(super) struct Repository {
+    /// The working tree's `.git`: a folder, or a file that names one.
+    link: PathBuf,
+    /// Holds this working tree's index and `HEAD`.
+    pub(super) own: PathBuf,
+    /// Holds objects and branches. It differs from `own` in a linked worktree.
+    pub(super) shared: PathBuf,
+}
+
+impl Repository {
+    /// A command can write a `.git` file, so one counts only if the folder that it names points back.
+    pub(super) fn of(root: &Path) -> Option<Self> {
+        let link = root.join(".git");
+        if link.symlink_metadata().ok()?.is_dir() {
+            return Some(Self { own: link.clone(), shared: link.clone(), link });
+        }
+        let named = |file: &Path, prefix: &str| {
+            let text = fs::read_to_string(file).ok()?;
+            let path = text.lines().find_map(|line| line.trim().strip_prefix(prefix))?;
+            file.parent()?.join(path).canonicalize().ok()
+        };
+        let own = named(&link, "gitdir: ")?;
+        let shared = if named(&own.join("gitdir"), "").is_some_and(|back| back == link) {
+            own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned()
+        } else {
+            // A submodule.
+            named(&own.join("config"), "worktree = ").filter(|back| back == root)?;
+            own.clone()
+        };
+        shared.join("objects").is_dir().then_some(Self { link, own, shared })
+    }
+
+    /// What commands may not change. A missing folder of hooks is created, so that it can be held.
+    pub(super) fn controls(&self) -> Vec<PathBuf> {
+        let _ = fs::create_dir(self.shared.join("hooks"));
+        let mut controls = words(CONTROLS, &self.own);
+        controls.extend(self.link.is_file().then(|| self.link.clone()));
+        if self.own != self.shared {
+            controls.extend(words(CONTROLS, &self.shared));
+            // The state of the other working trees.
+            controls.extend(words("HEAD index worktrees", &self.shared));
+        }
+        submodules(&self.shared.join("modules"), &mut controls);
+        controls
+    }
+}
+
+/// A submodule's name may hold slashes, so its folder lies at any depth.
+fn submodules(folder: &Path, controls: &mut Vec<PathBuf>) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            continue;
+        }
+        if path.join("HEAD").is_file() {
+            controls.extend(words(CONTROLS, &path));
+            submodules(&path.join("modules"), controls);
+        } else {
+            submodules(&path, controls);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What a confinement means for each path, before any level enforces it.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::git::Repository;
+use super::protocol::Variables;
+use super::{Confinement, caches};
+use crate::resolve;
+
+/// Every program may use these.
+pub(super) const DEVICES: [&str; 9] = [
+    "/dev/full",
+    "/dev/null",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/dev/random",
+    "/dev/shm",
+    "/dev/tty",
+    "/dev/urandom",
+    "/dev/zero",
+];
+
+/// What stays readable when reading is limited.
+const SYSTEM: &str = "/bin /etc /etc/resolv.conf /lib /lib32 /lib64 /nix /opt /proc /sbin /snap \
+                      /sys /usr /Applications /Library /System /private/var/db /private/var/select";
+
+/// The same, in the home folder: toolchains, and git's settings.
+const TOOLCHAINS: &str = ".asdf .cargo/bin .cargo/config.toml .config/git .gitconfig .local/lib \
+                          .local/share/mise .local/share/uv/python .nvm .pyenv .rbenv .rustup \
+                          .sdkman .volta";
+
+/// Ordered, so that each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Access {
+    Hidden,
+    Read,
+    Write,
+}
+
+/// The access at and below each path. The innermost decides, and a folder comes before its contents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Layout(pub(super) BTreeMap<PathBuf, Access>);
+
+impl Layout {
+    /// Creates the caches that are missing, since a command could not.
+    pub(super) fn of(confinement: &Confinement, variables: &Variables) -> Self {
+        let Confinement { root, home, writable, frozen, hidden, readable, .. } = confinement;
+        let repository = Repository::of(root);
+        let outside = if readable.is_some() { Access::Hidden } else { Access::Read };
+        let mut layout = Self([("/".into(), outside)].into());
+
+        if let Some(readable) = readable {
+            let in_home = |home: &PathBuf| words(TOOLCHAINS, home);
+            let tools = home.iter().flat_map(in_home).chain(variables.search_path());
+            for path in words(SYSTEM, "/".as_ref()).into_iter().chain(tools) {
+                layout.reveal(&path);
+            }
+            let shared = repository.as_ref().map(|repository| &repository.shared);
+            readable.iter().chain([root]).chain(shared).for_each(|path| layout.reveal(path));
+        }
+        // A home folder is no temporary file, even when it lies among them.
+        if let Some(home) = home.as_ref().filter(|home| !home.starts_with(root)) {
+            layout.set(home, layout.access(home));
+        }
+        DEVICES.iter().for_each(|device| layout.permit(device.as_ref()));
+        writable.iter().for_each(|path| layout.permit(path));
+
+        if confinement.develops {
+            let barred = |path: &Path| frozen.iter().chain(hidden).any(|bar| path.starts_with(bar));
+            for cache in home.iter().flat_map(|home| caches::prepare(home, variables, barred)) {
+                layout.permit(&cache);
+            }
+            if let Some(repository) = &repository {
+                layout.permit(&repository.shared);
+                layout.permit(&repository.own);
+            }
+        }
+        hidden.iter().for_each(|path| layout.set(path, Access::Hidden));
+        // A folder on the `PATH`, say, must not show through a hidden one.
+        layout.0.retain(|path, access| {
+            *access != Access::Read || !hidden.iter().any(|hidden| path.starts_with(hidden))
+        });
+        let controls = repository.iter().flat_map(Repository::controls);
+        for path in frozen.iter().cloned().chain(controls) {
+            layout.freeze(&path);
+        }
+        layout
+    }
+
+    pub(super) fn access(&self, path: &Path) -> Access {
+        path.ancestors().find_map(|folder| self.0.get(folder).copied()).unwrap_or(Access::Hidden)
+    }
+
+    /// Whether something inside `folder` is given less than `access`.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock needs it"))]
+    pub(super) fn has_hole(&self, folder: &Path, access: Access) -> bool {
+        self.0
+            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded))
+            .take_while(|(path, _)| path.starts_with(folder))
+            .any(|(_, inner)| *inner < access)
+    }
+
+    pub(super) fn set(&mut self, path: &Path, access: Access) {
+        self.0.insert(real(path), access);
+    }
+
+    pub(super) fn permit(&mut self, path: &Path) {
+        self.set(path, Access::Write);
+    }
+
+    pub(super) fn reveal(&mut self, path: &Path) {
+        self.set(path, self.access(&real(path)).max(Access::Read));
+    }
+
+    fn freeze(&mut self, path: &Path) {
+        self.set(path, self.access(&real(path)).min(Access::Read));
+    }
+
+    /// Drops the paths that do not exist, which Linux can neither mount nor make a rule for.
+    #[cfg(target_os = "linux")]
+    pub(super) fn keep_existing(&mut self) {
+        self.0.retain(|path, _| path.exists());
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    resolve(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Each word of `names`, as a path from `folder`.
+pub(super) fn words(names: &str, folder: &Path) -> Vec<PathBuf> {
+    names.split_whitespace().map(|name| folder.join(name)).collect()
+}

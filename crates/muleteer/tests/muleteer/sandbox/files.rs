@@ -1,0 +1,47 @@
+//! What a step's commands can do to files, through the program.
+
+use super::*;
+
+#[test]
+fn ordinary_work_goes_through() {
+    let script = r#"
+set -e
+mkdir -p a/b && echo 1 > a/b/f && mv a/b/f a/ && ln a/f linked && ln -s a/f soft
+mv "$(mktemp)" moved
+echo 1 > /dev/null && echo 1 > /dev/shm/$$-$RANDOM-muleteer-test && rm /dev/shm/$$-*-muleteer-test
+ls / ~ > /dev/null && cat <(echo piped) > /dev/stdout
+perl -e 'open(my $pty, "+<", "/dev/ptmx") or die $!'
+perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1");
+  IO::Socket::INET->new("127.0.0.1:" . $s->sockport) or die $!'
+git init -q && git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm one
+git log --format=%s"#;
+    for level in levels() {
+        let bed = bed_running(&[script]);
+        assert_eq!(told(&bed, &mut muleteer(&bed, level, "")), ["piped\none\n"], "{level:?}");
+        assert_eq!(bed.path("../tmp").read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_worktree_can_commit_but_not_touch_the_checkout() {
+    let script = r#"
+echo new > new && git add -A && git commit -qm work && git branch spare && git branch -qD spare
+can checkout 'echo 1 > "$(git rev-parse --git-common-dir)/../kept"'
+git log -1 --format=%s"#;
+    for level in levels() {
+        let bed = bed_running(&[script]);
+        bed.write("kept", "kept").commit();
+        let told = told(&bed, &mut muleteer(&bed, level, "isolation: 'worktree'"));
+        assert_eq!(told, ["checkout: no\nwork\n"], "{level:?}");
+    }
+}
+
+#[test]
+fn a_refusal_is_explained_to_the_model() {
+    for level in levels() {
+        let bed = bed_running(&["echo 1 >> ~/.config/muleteer/config.toml", "ls absent"]);
+        let told = told(&bed, &mut muleteer(&bed, level, ""));
+        assert!(told[0].lines().last().unwrap().starts_with("[The sandbox may"), "{told:?}");
+        assert!(told[1].ends_with("[Exit code 2]"), "{told:?}");
+    }
+}

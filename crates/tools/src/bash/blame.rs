@@ -1,0 +1,50 @@
+//! Tells the model when a failure looks like the sandbox's doing, so that it does not fight it.
+
+use muleteer_gate::sandbox::Confinement;
+
+const FILES: [&str; 7] = [
+    "permission denied",
+    "operation not permitted",
+    "read-only file system",
+    "device or resource busy",
+    "eacces",
+    "eperm",
+    "erofs",
+];
+
+const NETWORK: [&str; 9] = [
+    "could not resolve",
+    "name resolution",
+    "name or service not known",
+    "network is unreachable",
+    "connection refused",
+    "couldn't connect",
+    "operation not permitted",
+    "eai_again",
+    "enotfound",
+];
+
+/// One line about the `output` of a command that failed under `confinement`.
+pub(super) fn advice(output: &str, confinement: &Confinement) -> Option<String> {
+    let output = output.to_lowercase();
+    let shows = |signs: &[&str]| {
+        // As a whole word, or `FileNotFoundError` would pass for `ENOTFOUND`.
+        let starts_word = |(at, _)| !output[..at].ends_with(char::is_alphabetic);
+        signs.iter().any(|sign| output.match_indices(sign).any(starts_word))
+    };
+    if !confinement.network && shows(&NETWORK) {
+        return Some(
+            "[The sandbox gives this step no network. Work with what is on disk, or say in your \
+             answer what you need.]"
+                .to_owned(),
+        );
+    }
+    shows(&FILES).then(|| {
+        format!(
+            "[The sandbox may have refused this. Write only in {} and ${{TMPDIR:-/tmp}}, and leave \
+             credentials and git's hooks and config alone. If you need more, say so in your answer: \
+             the user can pass --allow write:PATH or read:PATH.]",
+            confinement.root.display()
+        )
+    })
+}
