@@ -25,7 +25,7 @@ git log --format=%s"#;
 #[test]
 fn a_worktree_can_commit_but_not_touch_the_checkout() {
     let script = r#"
-echo new > new && git add -A && git commit -qm work && git branch spare && git branch -qD spare
+echo new > new && git add -A && git commit -qm work && git branch spare && git branch -qD spare 2>/dev/null
 can checkout 'echo 1 > "$(git rev-parse --git-common-dir)/../kept"'
 git log -1 --format=%s"#;
     for level in levels() {
