@@ -85,7 +85,7 @@ impl Layout {
             *access != Access::Read || !hidden.iter().any(|hidden| path.starts_with(hidden))
         });
         let controls = repository.iter().flat_map(Repository::controls);
-        for path in frozen.iter().cloned().chain(controls) {
+        for path in frozen.iter().cloned().chain(controls.filter(|it| !writable.contains(it))) {
             layout.freeze(&path);
         }
         layout

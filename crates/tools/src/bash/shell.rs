@@ -4,13 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use muleteer_gate::Gate;
 use muleteer_gate::sandbox::{Level, Process, Sandbox, Supervisor};
 use muleteer_workspace::REPOSITORY_VARIABLES;
 use tempfile::TempDir;
+use tokio::task::spawn_blocking;
 
 use super::capture::Log;
 
@@ -67,11 +68,24 @@ impl Shell {
         let mut slot = self.supervisor.lock().await;
         let supervisor = match slot.take().filter(|supervisor| !supervisor.is_lost()) {
             Some(supervisor) => supervisor,
-            None => Supervisor::start(self.sandbox.clone(), gate.confinement(), self.variables())
+            None => self
+                .supervise(gate)
                 .await
                 .map_err(|error| io::Error::other(format!("the sandbox did not start: {error}")))?,
         };
         slot.insert(supervisor).spawn(script, cwd).await
+    }
+
+    async fn supervise(&self, gate: &Gate) -> io::Result<Supervisor> {
+        let confinement = gate.confinement();
+        let sandbox = Arc::clone(&self.sandbox);
+        // Landlock may have to allow the temporary folder entry by entry, and would miss a later one.
+        if confinement.is_some()
+            && spawn_blocking(move || sandbox.level()).await? == Level::Landlock
+        {
+            let _ = self.log_folder(gate);
+        }
+        Supervisor::start(Arc::clone(&self.sandbox), confinement, self.variables()).await
     }
 
     /// Whether a sandbox holds the commands that it has started.
@@ -81,6 +95,13 @@ impl Shell {
     }
 
     pub(super) fn log(&self, gate: &Gate) -> io::Result<Log> {
+        let folder = self.log_folder(gate)?;
+        let (file, path) =
+            tempfile::Builder::new().prefix("").suffix(".log").tempfile_in(folder)?.keep()?;
+        Ok(Log::new(file, path))
+    }
+
+    fn log_folder(&self, gate: &Gate) -> io::Result<PathBuf> {
         let mut logs = self.logs();
         let logs = match &mut *logs {
             Some(logs) => logs,
@@ -100,9 +121,7 @@ impl Shell {
                 )
             }
         };
-        let (file, path) =
-            tempfile::Builder::new().prefix("").suffix(".log").tempfile_in(logs)?.keep()?;
-        Ok(Log::new(file, path))
+        Ok(logs.path().to_owned())
     }
 
     fn variables(&self) -> Vec<(OsString, OsString)> {

@@ -35,7 +35,7 @@ async fn output(bed: &Bed, supervisor: &mut Supervisor, script: &str) -> String 
 }
 
 async fn run(bed: &Bed, level: Level, confinement: Confinement, script: &str) -> String {
-    let mut supervisor = start(bed, sandbox(level, env!("PATH")), confinement).await;
+    let mut supervisor = start(bed, sandbox(level, PATH), confinement).await;
     let output = output(bed, &mut supervisor, script).await;
     supervisor.close().await;
     output
@@ -160,7 +160,7 @@ async fn no_network_means_no_packet_of_any_kind() {
 async fn a_sandbox_that_stops_working_runs_nothing() {
     for level in levels().into_iter().filter(|&level| level == Level::Bubblewrap) {
         let bed = Bed::new();
-        let mut real = std::env::split_paths(env!("PATH")).map(|folder| folder.join("bwrap"));
+        let mut real = std::env::split_paths(PATH).map(|folder| folder.join("bwrap"));
         symlink(real.find(|path| path.exists()).unwrap(), bed.path("../home/bwrap")).unwrap();
         let sandbox = sandbox(level, bed.path("../home"));
         assert_eq!(sandbox.level(), level);
@@ -178,7 +178,7 @@ async fn measure_the_cost_of_a_command() {
     bed.commit();
     let bare = ("no helper".to_owned(), Arc::default());
     let helped = [Level::None].into_iter().chain(levels());
-    let helped = helped.map(|level| (format!("{level:?}"), sandbox(level, env!("PATH"))));
+    let helped = helped.map(|level| (format!("{level:?}"), sandbox(level, PATH)));
     for (name, sandbox) in [bare].into_iter().chain(helped) {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..51 {

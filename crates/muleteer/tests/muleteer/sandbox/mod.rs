@@ -20,6 +20,9 @@ use serde_json::json;
 
 use crate::bed::Bed;
 
+/// With the place where `scripts/install-sandbox` puts bubblewrap for an ordinary user.
+const PATH: &str = concat!(env!("PATH"), ":", env!("CARGO_MANIFEST_DIR"), "/../../.tools/bwrap");
+
 /// Defines `can NAME COMMAND`, which prints whether the command worked.
 const PRELUDE: &str = "can() { if (eval \"$2\") >/dev/null 2>&1; then echo \"$1: yes\"; else echo \"$1: no\"; fi; }\n";
 
@@ -32,7 +35,7 @@ fn sandbox(wanted: Level, path: impl Into<OsString>) -> Arc<Sandbox> {
 fn levels() -> Vec<Level> {
     let mut bwrap = Command::new("bwrap");
     bwrap.args(["--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"]);
-    let works = bwrap.output().is_ok_and(|output| output.status.success());
+    let works = bwrap.env("PATH", PATH).output().is_ok_and(|output| output.status.success());
     [Level::Landlock].into_iter().chain(works.then_some(Level::Bubblewrap)).collect()
 }
 
@@ -58,11 +61,11 @@ fn bed_running(scripts: &[&str]) -> Bed {
 /// A `PATH` on which `bwrap` is broken, unless `level` needs it.
 fn path_for(bed: &Bed, level: Level) -> String {
     if level == Level::Bubblewrap {
-        return env!("PATH").to_owned();
+        return PATH.to_owned();
     }
     fs::create_dir_all(bed.path("../broken")).unwrap();
     symlink("/bin/false", bed.path("../broken/bwrap")).unwrap();
-    format!("{}:{}", bed.path("../broken").display(), env!("PATH"))
+    format!("{}:{}", bed.path("../broken").display(), PATH)
 }
 
 /// Muleteer, about to run one step with `options` at `level`.
@@ -92,7 +95,7 @@ fn the_level_reported_is_the_level_reached() {
     assert!(broken.shortfall().unwrap().contains("bubblewrap does not work"));
 
     for level in levels().into_iter().chain([Level::None]) {
-        let reached = sandbox(level, env!("PATH"));
+        let reached = sandbox(level, PATH);
         assert_eq!((reached.level(), reached.shortfall()), (level, None));
     }
 }
