@@ -5,15 +5,19 @@
 
 mod catalog;
 mod disk;
+mod edit;
 mod environment;
 mod folders;
+mod import;
 mod secret;
 mod settings;
 mod trust;
 
-pub use catalog::{Catalog, Detected, FAMILIES, Facts, Reach, family};
+pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family};
+pub use edit::{Editor, Scope, Sheet, strategy_name};
 pub use environment::Environment;
 pub use folders::Folders;
+pub use import::{Gateway, Import};
 pub use settings::{
     Binding, Group, GroupRoute, Limits, Program, Rollout, Sequence, Settings, Strategy,
 };

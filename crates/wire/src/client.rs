@@ -108,7 +108,7 @@ impl Client {
         }
     }
 
-    fn pool(&self, url: &Url) -> Result<&reqwest::Client, Problem> {
+    pub(crate) fn pool(&self, url: &Url) -> Result<&reqwest::Client, Problem> {
         let loopback = endpoint::is_loopback(url);
         let builder = || {
             let builder = reqwest::Client::builder()

@@ -16,6 +16,7 @@ mod estimate;
 mod family;
 mod fault;
 mod history;
+mod listing;
 mod messages;
 
 use muleteer_core::{Fault, Message, Thinking, ToolSpec, Turn, Usage};

@@ -4,7 +4,7 @@ use muleteer_core::{Fault, FaultKind};
 use url::{Host, Url};
 
 /// Refuses an address that is malformed, or that would expose a key. Never quotes more than its host.
-pub(super) fn check(provider: &str, address: &str, allow_http: bool) -> Result<(), Fault> {
+pub(crate) fn check(provider: &str, address: &str, allow_http: bool) -> Result<(), Fault> {
     let fault = |problem: &str| {
         Fault::new(FaultKind::Settings, format!("the base URL of `{provider}` {problem}"))
     };

@@ -1,7 +1,8 @@
 //! Every provider that can be named: those in the settings, the well-known ones, and pi's.
 
+mod cache;
 mod detect;
-mod endpoint;
+pub(crate) mod endpoint;
 mod keys;
 mod model;
 mod pi;
@@ -10,10 +11,13 @@ mod shipped;
 mod vendor;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use muleteer_core::{Fault, FaultKind, Model, Price};
 
+use self::cache::Inventory;
+pub use self::cache::KnownModel;
 pub use self::detect::Detected;
 pub use self::model::Facts;
 pub use self::search::{FAMILIES, Reach, family};
@@ -37,6 +41,10 @@ pub struct Catalog {
     /// A fault in pi's file matters only to those who need the file.
     pi_fault: Option<Fault>,
     environment: Environment,
+    /// The folder that keeps the inventories.
+    cache: PathBuf,
+    /// What each provider last said of its models.
+    inventories: BTreeMap<String, Inventory>,
     /// Where every request goes in a simulation.
     gateway: Option<String>,
     ready: Mutex<HashMap<String, Arc<Model>>>,
@@ -75,6 +83,8 @@ impl Catalog {
             detected: Err(detect::choices(settings, environment, folders)),
             pi_fault,
             environment: environment.clone(),
+            cache: folders.data.join("models"),
+            inventories: BTreeMap::new(),
             gateway: None,
             ready: Mutex::default(),
         };
@@ -87,6 +97,7 @@ impl Catalog {
                 settings.blame(&path, fault)
             })?;
         }
+        catalog.inventories = catalog.read_inventories();
         if let Some(detected) = catalog.detect(settings, &pi.listed) {
             catalog.detected = Ok(detected);
         }

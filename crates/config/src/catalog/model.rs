@@ -30,7 +30,7 @@ pub(super) struct Listing<'a> {
     provider_name: &'a str,
     provider: Option<&'a Provider>,
     id: &'a str,
-    entry: ModelEntry,
+    pub(super) entry: ModelEntry,
 }
 
 impl Catalog {
@@ -48,6 +48,9 @@ impl Catalog {
                 ..ModelEntry::default()
             };
             entry = entry.over(shared);
+        }
+        if let Some(offered) = self.offered(provider_name, id) {
+            entry = entry.over(offered);
         }
         if let Some(shipped) = shipped::find(id) {
             let direct = entry.base_url.as_ref().is_some_and(|address| {

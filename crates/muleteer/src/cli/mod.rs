@@ -8,7 +8,6 @@ use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::choices::ChoiceFlags;
-#[allow(unused_imports)]
 pub(crate) use self::choices::RouteFlags;
 pub(crate) use self::script_args::ScriptArgs;
 use crate::commands::{gate, routes};

@@ -1,15 +1,77 @@
 //! `route`, `groups`, `models`, `health` and `trust`.
 
+mod explain;
+mod groups;
+mod health;
+mod models;
+mod trust;
+
 use clap::Subcommand;
-use muleteer_app::App;
+use muleteer_app::{App, FORMAT};
 use muleteer_core::Fault;
+use serde::Serialize;
 
 use crate::exit::Exit;
-use crate::show::Output;
+use crate::show::paint::Paint;
+use crate::show::{Output, table};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// See which route a step would take, and why
+    #[command(subcommand)]
+    Route(explain::Command),
+    /// List and edit groups of routes
+    Groups(groups::Arguments),
+    /// List the models that your providers offer
+    #[command(subcommand)]
+    Models(models::Command),
+    /// Show the routes and providers that runs are avoiding
+    Health {
+        #[command(subcommand)]
+        command: Option<health::Command>,
+    },
+    /// Let this project's .muleteer/config.toml be read
+    ///
+    /// A project's settings can send your prompts and keys to any address, so read them first.
+    Trust {
+        #[command(subcommand)]
+        command: Option<trust::Command>,
+    },
+}
 
-pub(super) fn dispatch(command: Command, _app: &App, _output: Output) -> Result<Exit, Fault> {
-    match command {}
+pub(super) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    match command {
+        Command::Route(command) => explain::run(command, app, output),
+        Command::Groups(arguments) => groups::run(arguments, app, output),
+        Command::Models(command) => models::run(command, app, output),
+        Command::Health { command } => health::run(command, app, output),
+        Command::Trust { command } => trust::run(command, app, output),
+    }
+}
+
+/// Prints `fields` as a document under `--json`, and otherwise `text`.
+fn report(output: Output, fields: &impl Serialize, text: impl FnOnce(Paint) -> String) -> Exit {
+    #[derive(Serialize)]
+    struct Document<F, T> {
+        format: F,
+        #[serde(flatten)]
+        fields: T,
+    }
+    output.report(&Document { format: FORMAT, fields }, text);
+    Exit::Ok
+}
+
+/// A table. A column with nothing in it loses its heading too.
+fn tabulate<const COLUMNS: usize>(
+    headings: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+    paint: Paint,
+) -> String {
+    let mut rows: Vec<_> = rows.into_iter().collect();
+    let is_used = |column: usize| rows.iter().any(|row| !row[column].is_empty());
+    let headings = std::array::from_fn(|column| {
+        paint.dim(if is_used(column) { headings[column] } else { "" })
+    });
+    rows.insert(0, headings);
+    table::align(&rows).into_iter().map(|line| line + "\n").collect()
 }

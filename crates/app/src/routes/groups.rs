@@ -1,0 +1,176 @@
+//! Groups as they stand, with each route checked.
+
+use jiff::Timestamp;
+use muleteer_config::{Environment, Group, GroupRoute, Program, Scope, Settings, Strategy};
+use muleteer_core::{Fault, FaultKind, StepSpec, Thinking};
+use muleteer_routing::health::Health;
+use muleteer_routing::{Context, Router};
+use serde::Serialize;
+
+use super::explain::standing;
+use crate::App;
+
+/// One definition of a group.
+#[derive(Clone, Debug, Serialize)]
+pub struct GroupReport {
+    /// Without the `#`.
+    pub name: String,
+    /// The file that defines it.
+    pub scope: Scope,
+    /// The project has a group of this name, which is used instead.
+    pub replaced: bool,
+    /// How its routes are ordered.
+    pub strategy: Strategy,
+    /// Whether steps can use it.
+    pub status: Readiness,
+    /// As the settings list them.
+    pub routes: Vec<RouteReport>,
+}
+
+/// How many of a group's enabled routes are usable, going by names and keys alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Readiness {
+    /// All.
+    Ready,
+    /// Some.
+    Degraded,
+    /// None.
+    Unusable,
+}
+
+/// One route of a group, as it is written.
+#[derive(Clone, Debug, Serialize)]
+pub struct RouteReport {
+    /// Inherited if absent.
+    pub runner: Option<String>,
+    /// An alias, `provider/model` or `#group`.
+    pub model: String,
+    /// Inherited if absent.
+    pub thinking: Option<Thinking>,
+    /// Its share under the random strategy.
+    pub weight: u32,
+    /// Whether it is in use.
+    pub enabled: bool,
+    /// Why it cannot be used, even if it is enabled.
+    pub problem: Option<String>,
+    /// What may go wrong with a usable route: its health, or a model that its provider did not list.
+    pub warning: Option<String>,
+}
+
+impl App {
+    /// Every group, or those of one scope, by name. A project's comes before the one that it replaces.
+    pub fn groups(&self, only: Option<Scope>) -> Result<Vec<GroupReport>, Fault> {
+        let editor = self.editor()?;
+        only.map(|scope| editor.path(scope)).transpose()?;
+        let settings = editor.settings()?;
+        let (project, global) = (editor.groups(Scope::Project)?, editor.groups(Scope::Global)?);
+        let scoped = [(Scope::Project, &project), (Scope::Global, &global)];
+        let defined: Vec<_> = (scoped.into_iter())
+            .filter(|&(scope, _)| only.is_none_or(|only| only == scope))
+            .flat_map(|(scope, groups)| {
+                groups.iter().map(move |(name, group)| (scope, name, group))
+            })
+            .collect();
+
+        let routes: Vec<_> = defined.iter().flat_map(|(.., group)| &group.routes).collect();
+        let mut checked = self.check_routes(settings, &routes)?.into_iter();
+        let report = |(scope, name, group): (Scope, &String, &Group)| {
+            let routes: Vec<_> = checked.by_ref().take(group.routes.len()).collect();
+            GroupReport {
+                name: name.clone(),
+                scope,
+                replaced: scope == Scope::Global && project.contains_key(name),
+                strategy: group.strategy,
+                status: readiness(&routes),
+                routes,
+            }
+        };
+        let mut reports: Vec<_> = defined.into_iter().map(report).collect();
+        reports.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(reports)
+    }
+
+    /// The group that steps get by this name, or the one in `scope`.
+    pub fn group(&self, name: &str, scope: Option<Scope>) -> Result<GroupReport, Fault> {
+        let groups = self.groups(scope)?;
+        groups.iter().find(|group| group.name == name).cloned().ok_or_else(|| {
+            Fault::new(FaultKind::Usage, format!("no group is named `{name}`"))
+                .hint(format!("make it with `muleteer groups create {name} MODEL...`"))
+                .suggest(name, groups.iter().map(|group| group.name.as_str()))
+        })
+    }
+
+    /// Routes a step to each route alone, as the only member of a group that no file could name.
+    fn check_routes(
+        &self,
+        mut settings: Settings,
+        routes: &[&GroupRoute],
+    ) -> Result<Vec<RouteReport>, Fault> {
+        let alone = |index: usize| format!("\0{index}");
+        for (index, &route) in routes.iter().enumerate() {
+            let routes = vec![GroupRoute { enabled: true, ..route.clone() }];
+            settings.groups.insert(alone(index), Group { routes, ..Group::default() });
+        }
+        let catalog = self.catalog(&settings)?;
+        let router = self.group_router(settings)?;
+        let now = Timestamp::now();
+        let mut health = Health::shared(&self.folders.data);
+        let board = health.board(now);
+
+        let check = |(index, &route): (usize, &&GroupRoute)| {
+            let decision =
+                router.decide(&StepSpec { group: Some(alone(index)), ..StepSpec::default() });
+            let candidates = decision.map(|decision| decision.candidates).unwrap_or_default();
+            let (problem, warning) =
+                match candidates.iter().find(|one| one.unusable.is_none()) {
+                    Some(usable) => {
+                        let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
+                            format!(
+                                "`{}` did not list this model at the last refresh",
+                                usable.provider()
+                            )
+                        });
+                        (None, standing(board, usable, now).reason().or(unlisted))
+                    }
+                    None => {
+                        let fault = candidates.first().and_then(|first| first.unusable.as_ref());
+                        (
+                            Some(fault.map_or_else(
+                                || "it is an empty group".to_owned(),
+                                Fault::to_string,
+                            )),
+                            None,
+                        )
+                    }
+                };
+            let GroupRoute { runner, model, thinking, weight, enabled } = route.clone();
+            RouteReport { runner, model, thinking, weight, enabled, problem, warning }
+        };
+        Ok(routes.iter().enumerate().map(check).collect())
+    }
+
+    /// A router that judges groups by themselves, even while a program names one that is missing.
+    fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
+        let build = |settings| self.router(settings, &Environment::default(), Context::default());
+        settings.rollouts.clear();
+        settings.programs.retain(|name, _| name == Program::DEFAULT);
+        settings.programs.values_mut().for_each(|program| program.roles.clear());
+        build(settings.clone()).or_else(|_| {
+            settings.programs.clear();
+            build(settings.clone()).or_else(|fault| {
+                settings.aliases.retain(|_, meaning| !meaning.trim().starts_with('#'));
+                build(settings).map_err(|_| fault)
+            })
+        })
+    }
+}
+
+fn readiness(routes: &[RouteReport]) -> Readiness {
+    let enabled = || routes.iter().filter(|route| route.enabled);
+    match enabled().filter(|route| route.problem.is_none()).count() {
+        0 => Readiness::Unusable,
+        usable if usable < enabled().count() => Readiness::Degraded,
+        _ => Readiness::Ready,
+    }
+}

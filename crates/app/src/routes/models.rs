@@ -1,0 +1,99 @@
+//! The models that providers offer.
+
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use muleteer_config::{Catalog, KnownModel};
+use muleteer_core::Fault;
+use muleteer_wire::Client;
+use serde::Serialize;
+
+use crate::App;
+
+/// After this, a listing asks the provider again. Runs use a list of any age.
+const FRESH_FOR: SignedDuration = SignedDuration::from_hours(24);
+
+/// Models, and where they came from.
+#[derive(Clone, Debug, Serialize)]
+pub struct ModelsReport {
+    /// By provider, then by id.
+    pub models: Vec<KnownModel>,
+    /// Each provider that was looked at.
+    pub providers: Vec<ProviderReport>,
+}
+
+/// The state of one provider's list.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProviderReport {
+    /// As routes name it.
+    pub name: String,
+    /// How many of its models are known.
+    pub models: usize,
+    /// When it last answered.
+    pub fetched_at: Option<Timestamp>,
+    /// Why it did not answer now. Its last answer is kept.
+    pub error: Option<Fault>,
+}
+
+impl App {
+    /// The models whose names hold `filter`, in any case. Asks only providers with no fresh list.
+    pub async fn models(&self, filter: &str) -> Result<ModelsReport, Fault> {
+        let catalog = self.catalog(&self.editor()?.settings()?)?;
+        let providers = in_use(&catalog)?;
+        let mut report = survey(catalog, providers, FRESH_FOR).await;
+        let filter = filter.to_lowercase();
+        report.models.retain(|known| known.model.to_lowercase().contains(&filter));
+        Ok(report)
+    }
+
+    /// Asks `provider`, or every provider that is set up, for its models.
+    pub async fn refresh_models(&self, provider: Option<&str>) -> Result<ModelsReport, Fault> {
+        let catalog = self.catalog(&self.editor()?.settings()?)?;
+        let providers = match provider {
+            Some(name) if catalog.has_provider(name) => vec![name.to_owned()],
+            Some(name) => return Err(catalog.unknown_provider(name)),
+            None => in_use(&catalog)?,
+        };
+        Ok(survey(catalog, providers, SignedDuration::ZERO).await)
+    }
+}
+
+fn in_use(catalog: &Catalog) -> Result<Vec<String>, Fault> {
+    let providers: Vec<String> = catalog.providers_in_use().map(str::to_owned).collect();
+    if providers.is_empty() {
+        catalog.detected()?;
+    }
+    Ok(providers)
+}
+
+async fn survey(
+    mut catalog: Catalog,
+    providers: Vec<String>,
+    fresh_for: SignedDuration,
+) -> ModelsReport {
+    let (client, now) = (Client::default(), Timestamp::now());
+    let ask = async |name: &String| {
+        let age = catalog.fetched_at(name).map(|then| then.duration_until(now));
+        if age.is_some_and(|age| (SignedDuration::ZERO..fresh_for).contains(&age)) {
+            return Ok(None);
+        }
+        client.list_models(&catalog.lister(name)?).await.map(Some)
+    };
+    let answers = join_all(providers.iter().map(|name| ask(name))).await;
+
+    let mut report = ModelsReport { models: Vec::new(), providers: Vec::new() };
+    for (name, answer) in providers.into_iter().zip(answers) {
+        let saved = answer.and_then(|entries| {
+            entries.map_or(Ok(()), |entries| catalog.remember(&name, &entries, now))
+        });
+        let models = catalog.known_models(&name);
+        let fetched_at = catalog.fetched_at(&name);
+        report.providers.push(ProviderReport {
+            name,
+            models: models.len(),
+            fetched_at,
+            error: saved.err(),
+        });
+        report.models.extend(models);
+    }
+    report
+}

@@ -1,0 +1,56 @@
+//! Which projects may have their own settings.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use muleteer_config::Trust;
+use muleteer_core::Fault;
+use serde::Serialize;
+
+use crate::App;
+
+/// Where one project stands.
+#[derive(Clone, Debug, Serialize)]
+pub struct TrustReport {
+    /// Its root.
+    pub project: PathBuf,
+    /// Whether its settings are read.
+    pub trusted: bool,
+    /// Whether this operation changed that.
+    pub changed: bool,
+}
+
+impl App {
+    /// This project's standing, and every trusted root.
+    pub fn trust(&self) -> Result<(TrustReport, BTreeSet<PathBuf>), Fault> {
+        let (trust, project) = (Trust::new(&self.folders), self.place.root.clone());
+        Ok((
+            TrustReport { trusted: trust.covers(&project)?, project, changed: false },
+            trust.projects()?,
+        ))
+    }
+
+    /// Trusts the project that holds `folder`, or else this one.
+    pub fn grant_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+        let project = crate::locate(&self.folder(folder))?.root;
+        Ok(TrustReport {
+            changed: Trust::new(&self.folders).grant(&project)?,
+            project,
+            trusted: true,
+        })
+    }
+
+    /// Stops trusting the project that holds `folder`, or else this one. It need not exist any more.
+    pub fn revoke_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+        let (trust, folder) = (Trust::new(&self.folders), self.folder(folder));
+        let project = match crate::locate(&folder) {
+            Ok(place) if !trust.covers(&folder)? => place.root,
+            _ => folder.canonicalize().unwrap_or(folder),
+        };
+        Ok(TrustReport { changed: trust.revoke(&project)?, project, trusted: false })
+    }
+
+    fn folder(&self, given: Option<&Path>) -> PathBuf {
+        given.map_or_else(|| self.place.root.clone(), |folder| self.place.cwd.join(folder))
+    }
+}

@@ -1,0 +1,143 @@
+//! Replacing a settings file whole, in the form in which its owner saved it.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write as _};
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind, text};
+use tempfile::NamedTempFile;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+
+/// A settings file as it was found. It need not exist.
+pub(super) struct Original {
+    /// Past any links, which must outlive the edit.
+    path: PathBuf,
+    bytes: Option<Vec<u8>>,
+}
+
+/// New contents on disk beside the original. Dropping it leaves nothing behind.
+pub(super) struct Draft<'a> {
+    original: &'a Original,
+    file: NamedTempFile,
+}
+
+/// Keeps other editors from `files` until the result is dropped.
+///
+/// Their folders are what is locked, since a file is replaced, and a lock file would litter a project.
+pub(super) fn lock(files: &[&Path]) -> Result<Vec<File>, Fault> {
+    let folder_of = |file: &&Path| {
+        let real = follow_links(file);
+        fs::create_dir_all(folder(&real))
+            .and_then(|()| folder(&real).canonicalize())
+            .map_err(|error| unwritable(file, &error))
+    };
+    // One order for everyone, so that no two editors wait for each other.
+    let folders: std::collections::BTreeSet<_> =
+        files.iter().map(folder_of).collect::<Result<_, _>>()?;
+    let hold = |folder: &PathBuf| {
+        let held = File::open(folder).and_then(|held| held.lock().map(|()| held));
+        held.map_err(|error| unwritable(folder, &error))
+    };
+    folders.iter().map(hold).collect()
+}
+
+impl Original {
+    pub(super) fn read(path: &Path) -> Result<Self, Fault> {
+        let path = follow_links(path);
+        match fs::read(&path) {
+            Ok(bytes) => Ok(Self { path, bytes: Some(bytes) }),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { path, bytes: None }),
+            Err(error) => Err(unwritable(&path, &error)),
+        }
+    }
+
+    /// Its text, with `\n` for every line ending.
+    pub(super) fn text(&self) -> String {
+        self.decoded().replace("\r\n", "\n")
+    }
+
+    /// Writes `text` aside, with the original's line endings, encoding and permissions.
+    pub(super) fn draft(&self, text: &str) -> Result<Draft<'_>, Fault> {
+        let old = self.decoded();
+        let is_crlf = old.matches("\r\n").count() * 2 > old.matches('\n').count();
+        let text = if is_crlf { text.replace('\n', "\r\n") } else { text.to_owned() };
+        let marked = format!("\u{FEFF}{text}");
+        let bytes = match self.bytes.as_deref() {
+            Some([0xFF, 0xFE, ..]) => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Some([0xFE, 0xFF, ..]) => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Some([0xEF, 0xBB, 0xBF, ..]) => marked.into_bytes(),
+            _ => text.into_bytes(),
+        };
+        let file = self.write_aside(&bytes).map_err(|error| unwritable(&self.path, &error))?;
+        Ok(Draft { original: self, file })
+    }
+
+    /// Puts back what was found, after a draft was committed.
+    pub(super) fn restore(&self) -> io::Result<()> {
+        match &self.bytes {
+            Some(bytes) => Ok(self.write_aside(bytes)?.persist(&self.path).map(drop)?),
+            None => fs::remove_file(&self.path),
+        }
+    }
+
+    /// Copies it to a name that no earlier backup has.
+    pub(super) fn back_up(&self) -> Result<PathBuf, Fault> {
+        let name = |number| match number {
+            1 => self.path.with_added_extension("bak"),
+            _ => self.path.with_added_extension(format!("bak{number}")),
+        };
+        let mut number = 1;
+        while name(number).symlink_metadata().is_ok() {
+            number += 1;
+        }
+        let backup = name(number);
+        self.write_aside(self.bytes.as_deref().unwrap_or_default())
+            .and_then(|copy| Ok(copy.persist(&backup)?))
+            .map_err(|error| unwritable(&backup, &error))?;
+        Ok(backup)
+    }
+
+    fn decoded(&self) -> String {
+        self.bytes.as_deref().and_then(|bytes| text::decode(bytes).ok()).unwrap_or_default()
+    }
+
+    fn write_aside(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
+        let mut file = NamedTempFile::new_in(folder(&self.path))?;
+        if let Ok(found) = fs::metadata(&self.path) {
+            // A rename would not ask.
+            if found.permissions().readonly() {
+                return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+            }
+            file.as_file().set_permissions(found.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file)
+    }
+}
+
+impl Draft<'_> {
+    /// Takes the original's place. Nothing can fail after that.
+    pub(super) fn commit(self) -> Result<(), Fault> {
+        let path = &self.original.path;
+        self.file.persist(path).map(drop).map_err(|failure| unwritable(path, &failure.error))
+    }
+}
+
+/// Unlike `canonicalize`, this follows a link to a file that is not there yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let next = |path: &PathBuf| Some(folder(path).join(fs::read_link(path).ok()?));
+    let links = std::iter::successors(Some(path.to_owned()), next);
+    links.take(MOST_LINKS).last().unwrap_or_default()
+}
+
+fn folder(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Fault {
+    Fault::new(FaultKind::Settings, format!("cannot write {}: {error}", path.display()))
+        .hint("nothing was changed; check its permissions and the free space, then try again")
+}

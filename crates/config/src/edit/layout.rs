@@ -1,0 +1,115 @@
+//! Keeping comments with what they describe, while TOML's lists and tables are rearranged.
+
+use toml_edit::visit_mut::{self, VisitMut};
+use toml_edit::{Array, Decor, DocumentMut, RawString, Table, Value};
+
+const INDENT: &str = "  ";
+
+/// An element of a list that has one to a line.
+#[derive(Clone)]
+struct Line {
+    /// Whole lines before it.
+    above: String,
+    indent: String,
+    value: Value,
+    /// What follows its comma.
+    remark: String,
+}
+
+/// Leaves `list` with the elements at the indices in `order`, and then `extra`.
+///
+/// The parser gives a comment after a comma to the next element, so comments are dealt out afresh.
+pub(super) fn arrange(list: &mut Array, order: &[usize], extra: Option<Value>) {
+    let mut gaps = vec![String::new()];
+    for value in list.iter() {
+        gaps.last_mut().into_iter().for_each(|gap| gap.push_str(prefix(value.decor())));
+        gaps.push(raw(value.decor().suffix()).to_owned());
+    }
+    gaps.last_mut().into_iter().for_each(|gap| gap.push_str(raw(Some(list.trailing()))));
+    if !list.is_empty() && !gaps.iter().any(|gap| gap.contains('\n')) {
+        *list = order.iter().filter_map(|&index| list.get(index).cloned()).chain(extra).collect();
+        return list.fmt();
+    }
+
+    let gaps: Vec<_> = gaps.iter().map(|gap| split(gap)).collect();
+    let line = |(index, value): (usize, &Value)| Line {
+        above: gaps[index].1.to_owned(),
+        indent: gaps[index].2.unwrap_or(INDENT).to_owned(),
+        value: value.clone(),
+        remark: gaps[index + 1].0.to_owned(),
+    };
+    let mut lines: Vec<Line> = list.iter().enumerate().map(line).collect();
+    let (_, below, closing_indent) = gaps[lines.len()];
+    let mut below = below.to_owned();
+    // The lines above a dropped element may be other elements, commented out.
+    for index in (0..lines.len()).filter(|index| !order.contains(index)) {
+        let above = std::mem::take(&mut lines[index].above);
+        lines.get_mut(index + 1).map_or(&mut below, |next| &mut next.above).insert_str(0, &above);
+    }
+    let indent = lines.last().map_or(INDENT, |line| &line.indent).to_owned();
+    let extra =
+        extra.map(|value| Line { above: String::new(), indent, value, remark: String::new() });
+
+    list.clear();
+    let mut remark = gaps[0].0.to_owned();
+    for line in order.iter().map(|&index| lines[index].clone()).chain(extra) {
+        let before = format!("{remark}\n{}{}", line.above, line.indent);
+        list.push_formatted(line.value.decorated(before, ""));
+        remark = line.remark;
+    }
+    list.set_trailing(format!("{remark}\n{below}{}", closing_indent.unwrap_or_default()));
+    list.set_trailing_comma(!list.is_empty());
+}
+
+/// The space between two elements: the end of one's line, whole lines, and the other's indent.
+fn split(gap: &str) -> (&str, &str, Option<&str>) {
+    let Some((remark, rest)) = gap.split_once('\n') else { return ("", "", None) };
+    let (lines, indent) = rest.split_at(rest.rfind('\n').map_or(0, |end| end + 1));
+    (remark.trim_end(), lines, Some(indent))
+}
+
+/// Puts `comments` before the first header that follows `position`, or else at the end.
+pub(super) fn keep(document: &mut DocumentMut, comments: &str, position: Option<isize>) {
+    if !comments.contains('#') {
+        return;
+    }
+    let mut next = None;
+    each_header(document, |table| {
+        if table.position() > position && (next.is_none() || table.position() < next) {
+            next = table.position();
+        }
+    });
+    if next.is_none() {
+        return document.set_trailing(format!("{comments}{}", raw(Some(document.trailing()))));
+    }
+    each_header(document, |table| {
+        if table.position() == next {
+            let joined = format!("{comments}{}", prefix(table.decor()));
+            table.decor_mut().set_prefix(joined);
+        }
+    });
+}
+
+/// The comments and blank lines before something.
+pub(super) fn prefix(decor: &Decor) -> &str {
+    raw(decor.prefix())
+}
+
+pub(super) fn raw(text: Option<&RawString>) -> &str {
+    text.and_then(RawString::as_str).unwrap_or_default()
+}
+
+fn each_header(document: &mut DocumentMut, visit: impl FnMut(&mut Table)) {
+    struct Headers<F>(F);
+
+    impl<F: FnMut(&mut Table)> VisitMut for Headers<F> {
+        fn visit_table_mut(&mut self, table: &mut Table) {
+            if !table.is_implicit() && !table.is_dotted() {
+                self.0(table);
+            }
+            visit_mut::visit_table_mut(self, table);
+        }
+    }
+
+    visit_mut::visit_table_mut(&mut Headers(visit), document.as_table_mut());
+}

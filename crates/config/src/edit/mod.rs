@@ -1,0 +1,168 @@
+//! Edits to the settings files: locked, atomic, and keeping the user's comments.
+
+mod file;
+mod layout;
+mod sheet;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind};
+use serde::Serialize;
+
+use self::file::Original;
+pub(crate) use self::sheet::check_name;
+pub use self::sheet::{Sheet, strategy_name};
+use crate::{Folders, Group, Settings, Trust};
+
+/// One of the two settings files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// The user's own.
+    Global,
+    /// The project's, which needs trust.
+    Project,
+}
+
+/// The settings files of one project. Every method leaves them as they were if it fails.
+pub struct Editor<'a> {
+    folders: &'a Folders,
+    root: &'a Path,
+    is_trusted: bool,
+}
+
+impl<'a> Editor<'a> {
+    /// For the project at `root`.
+    pub fn new(folders: &'a Folders, root: &'a Path, trust_once: bool) -> Result<Self, Fault> {
+        Ok(Self { folders, root, is_trusted: trust_once || Trust::new(folders).covers(root)? })
+    }
+
+    /// The settings as they stand. The fault of a broken file offers a reset.
+    pub fn settings(&self) -> Result<Settings, Fault> {
+        Settings::load(self.folders, self.root, self.is_trusted).map_err(|fault| {
+            if self.culprit(&fault).is_none() {
+                return fault;
+            }
+            let first = fault.hint.clone().unwrap_or_else(|| "correct it".to_owned());
+            fault.hint(format!("{first} (to start again and keep a backup: muleteer groups reset)"))
+        })
+    }
+
+    /// The groups that one file defines. An untrusted project has none.
+    pub fn groups(&self, scope: Scope) -> Result<BTreeMap<String, Group>, Fault> {
+        self.settings()?;
+        let Ok(path) = self.path(scope) else { return Ok(BTreeMap::new()) };
+        Sheet::parse(&crate::disk::read(&path)?.unwrap_or_default())?.groups()
+    }
+
+    /// Where a scope's file is, whether or not it exists.
+    pub fn path(&self, scope: Scope) -> Result<PathBuf, Fault> {
+        match scope {
+            Scope::Global => Ok(self.folders.settings_file()),
+            Scope::Project if self.is_trusted => Ok(self.root.join(".muleteer/config.toml")),
+            Scope::Project => Err(Fault::new(
+                FaultKind::Usage,
+                format!("the project at {} is not trusted", self.root.display()),
+            )
+            .hint("run `muleteer trust`, or pass --trust for this command only")),
+        }
+    }
+
+    /// Applies `change` to the latest contents of one file. It also gets the settings of both.
+    pub fn edit<T>(
+        &self,
+        scope: Scope,
+        change: impl FnOnce(&mut Sheet, Settings) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let path = self.path(scope)?;
+        let _held = file::lock(&[&path])?;
+        let settings = self.settings()?;
+        let original = Original::read(&path)?;
+        let mut sheet = Sheet::parse(&original.text())?;
+        let before = sheet.render()?;
+        let outcome = change(&mut sheet, settings)?;
+        let after = sheet.render()?;
+        if after != before {
+            original.draft(&after)?.commit()?;
+        }
+        Ok(outcome)
+    }
+
+    /// Moves a group into `to` from the other scope.
+    pub fn move_group(&self, name: &str, to: Scope) -> Result<(), Fault> {
+        let (from_path, to_path) = (self.path(to.other())?, self.path(to)?);
+        let _held = file::lock(&[&from_path, &to_path])?;
+        self.settings()?;
+        let (source, target) = (Original::read(&from_path)?, Original::read(&to_path)?);
+        let (mut giver, mut taker) = (Sheet::parse(&source.text())?, Sheet::parse(&target.text())?);
+        if taker.group(name).is_ok() {
+            let message = format!("the {to} settings already have a group named `{name}`");
+            return Err(Fault::new(FaultKind::Usage, message)
+                .hint(format!("see it with `muleteer groups show {name} --{to}`")));
+        }
+        giver.transfer(name, &mut taker)?;
+        let (without, with) = (source.draft(&giver.render()?)?, target.draft(&taker.render()?)?);
+        // In this order, a crash leaves the group in both files and never in neither.
+        with.commit()?;
+        without.commit().map_err(|first| match target.restore() {
+            Ok(()) => first,
+            Err(_) => first.hint(format!("`{name}` is now in both files; delete it from one")),
+        })
+    }
+
+    /// Empties the file that does not load, which must be in `only` if that is given.
+    /// Gives its scope, and the copy that was kept.
+    pub fn reset(&self, only: Option<Scope>) -> Result<(Scope, PathBuf), Fault> {
+        let broken = || match self.settings() {
+            Err(fault) => (self.culprit(&fault))
+                .filter(|&scope| only.is_none_or(|only| only == scope))
+                .ok_or(fault),
+            Ok(_) => Err(Fault::new(FaultKind::Usage, "the settings load, so they need no reset")
+                .hint("to remove a group, run `muleteer groups delete NAME`")),
+        };
+        let scope = broken()?;
+        let path = self.path(scope)?;
+        let _held = file::lock(&[&path])?;
+        // Another process may have reset it, and added to it, while this one waited.
+        if broken()? != scope {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                format!("the {scope} settings were just reset"),
+            ));
+        }
+        let original = Original::read(&path)?;
+        let draft = original.draft("version = 1\n")?;
+        let backup = original.back_up()?;
+        draft.commit().map(|()| (scope, backup))
+    }
+
+    /// The scope whose file `fault` points into.
+    fn culprit(&self, fault: &Fault) -> Option<Scope> {
+        let file = &fault.location.as_ref()?.file;
+        [Scope::Global, Scope::Project]
+            .into_iter()
+            .find(|&scope| self.path(scope).is_ok_and(|path| path == *file))
+    }
+}
+
+impl Scope {
+    /// The one that this is not.
+    #[must_use]
+    pub fn other(self) -> Self {
+        match self {
+            Self::Global => Self::Project,
+            Self::Project => Self::Global,
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Global => "global",
+            Self::Project => "project",
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! `route explain`.
+
+use clap::Subcommand;
+use muleteer_app::App;
+use muleteer_app::routes::{Explanation, Question};
+use muleteer_config::{Sequence, strategy_name};
+use muleteer_core::{Fault, Thinking};
+
+use super::{report, tabulate};
+use crate::cli::RouteFlags;
+use crate::exit::Exit;
+use crate::show::Output;
+use crate::show::paint::{Paint, inline};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Show the route that a step would take now, and why each other lost. Changes nothing
+    Explain {
+        /// A workflow's name, `task`, or a program from the settings
+        #[arg(long, value_name = "NAME")]
+        program: Option<String>,
+        /// The step's role, agent type or phase
+        #[arg(long)]
+        role: Option<String>,
+        /// The run's name, which decides its arm of a rollout
+        #[arg(long, value_name = "ID")]
+        run: Option<String>,
+        #[command(flatten)]
+        route: RouteFlags,
+    },
+}
+
+pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Command::Explain { program, role, run, route } = command;
+    let explanation =
+        app.explain_route(Question { program, role, run, overrides: route.into() })?;
+    explanation.notices.iter().for_each(|notice| output.note(notice));
+    Ok(report(output, &explanation, |paint| text(&explanation, paint)))
+}
+
+fn text(explanation: &Explanation, paint: Paint) -> String {
+    let Explanation { route, fields, decided_by, overruled, passed_over, .. } = explanation;
+    let model = match explanation.group.as_ref().zip(explanation.strategy) {
+        Some((group, strategy)) => format!("#{group} ({})", strategy_name(strategy)),
+        None => route.model.clone(),
+    };
+    let sequence = match explanation.sequence {
+        Sequence::Linear => "linear",
+        Sequence::Orchestrator => "orchestrator",
+    };
+    let rows = [
+        ("runner", route.runner.as_str(), fields.runner),
+        ("model", &model, fields.model),
+        ("thinking", route.thinking.map_or("the model's own", Thinking::name), fields.thinking),
+        ("sequence", sequence, explanation.sequence_decided_by),
+    ];
+    let rows = rows.map(|(field, value, middleware)| {
+        let lost = overruled.iter().filter(|lost| serde_json::json!(lost.field) == field);
+        let lost: Vec<_> =
+            lost.map(|lost| format!("{} ({})", lost.value, lost.middleware)).collect();
+        // A group's route keeps its own runner and thinking against all but an override.
+        let may_be_own = explanation.group.is_some()
+            && matches!(field, "runner" | "thinking")
+            && !matches!(middleware, "cli" | "env");
+        let by = if may_be_own {
+            format!("the route, else {middleware}")
+        } else {
+            middleware.to_owned()
+        };
+        [field.to_owned(), inline(value), by, inline(&lost.join(", "))]
+    });
+
+    let mut text =
+        format!("{}, decided by {decided_by}\n", paint.bold(&inline(&route.to_string())));
+    if let Some(arm) = &explanation.rollout {
+        let side = if arm.treated { "treated" } else { "control" };
+        text += &format!("in the {side} arm of rollout `{}`\n", inline(&arm.rollout));
+    }
+    text += &format!("\n{}", tabulate(["FIELD", "VALUE", "DECIDED BY", "OVER"], rows, paint));
+    if !passed_over.is_empty() {
+        let rows =
+            passed_over.iter().map(|lost| [inline(&lost.route.to_string()), inline(&lost.reason)]);
+        text += &format!("\n{}", tabulate(["PASSED OVER", "WHY"], rows, paint));
+    }
+    text
+}

@@ -1,0 +1,84 @@
+//! `models`.
+
+use clap::Subcommand;
+use muleteer_app::App;
+use muleteer_app::routes::ProviderReport;
+use muleteer_config::KnownModel;
+use muleteer_core::{Fault, text};
+
+use super::{report, tabulate};
+use crate::exit::Exit;
+use crate::process;
+use crate::show::paint::{Paint, inline};
+use crate::show::{Output, figures};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// List models, with their windows and prices. Asks a provider if its list is over a day old
+    List {
+        /// Only those whose provider/model holds this text
+        filter: Option<String>,
+    },
+    /// Ask providers for their models now. Exits 1 if any does not answer
+    Refresh {
+        /// Only this provider
+        provider: Option<String>,
+    },
+}
+
+pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    let runtime = process::runtime()?;
+    match command {
+        Command::List { filter } => {
+            let found = runtime.block_on(app.models(&filter.unwrap_or_default()))?;
+            tell_failures(&found.providers, output);
+            Ok(report(output, &found, |paint| list(&found.models, paint)))
+        }
+        Command::Refresh { provider } => {
+            let found = runtime.block_on(app.refresh_models(provider.as_deref()))?;
+            tell_failures(&found.providers, output);
+            let (answered, failed): (Vec<_>, Vec<_>) =
+                found.providers.iter().partition(|one| one.error.is_none());
+            let line = |one: &&ProviderReport| {
+                format!("{}: {}\n", inline(&one.name), text::counted(one.models, "model"))
+            };
+            report(output, &found, |_| answered.iter().map(line).collect());
+            Ok(if failed.is_empty() { Exit::Ok } else { Exit::Failed })
+        }
+    }
+}
+
+fn tell_failures(providers: &[ProviderReport], output: Output) {
+    for ProviderReport { name, fetched_at, error, .. } in providers {
+        let Some(fault) = error else { continue };
+        output.note(&match fetched_at {
+            Some(at) => {
+                format!("{fault}; keeping its list of {}", figures::local(*at, "%Y-%m-%d %H:%M"))
+            }
+            None => format!("{fault}; check [providers.{name}], or name its models there yourself"),
+        });
+    }
+}
+
+fn list(models: &[KnownModel], paint: Paint) -> String {
+    if models.is_empty() {
+        return "no model was found\n".to_owned();
+    }
+    let unknown = || paint.dim("-");
+    let row = |known: &KnownModel| {
+        let tokens = |count: Option<u64>| count.map_or_else(unknown, figures::count);
+        let price = known.price.map(|price| format!("${} / ${}", price.input, price.output));
+        [
+            inline(&known.model),
+            tokens(known.context_window),
+            tokens(known.max_output_tokens),
+            price.unwrap_or_else(unknown),
+            if known.combo { "combo" } else { "" }.to_owned(),
+        ]
+    };
+    tabulate(
+        ["MODEL", "WINDOW", "OUTPUT", "IN / OUT PER 1M", "KIND"],
+        models.iter().map(row),
+        paint,
+    )
+}
