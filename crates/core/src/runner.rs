@@ -1,9 +1,12 @@
 //! The seam between an attempt and the agent loop that holds its conversation.
 
+use std::fmt;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{AttemptEvent, Fault, Flow, Host, Message, Part, Route, ToolCall, Usage};
+use crate::{Api, AttemptEvent, Fault, Flow, Host, Message, Part, Route, ToolCall, Usage};
 
 /// An agent loop. It owns the conversation with the model, and nothing else.
 #[async_trait]
@@ -18,6 +21,41 @@ pub trait Runner: Send + Sync {
         tools: &dyn Tools,
         host: &dyn Host,
     ) -> Result<(), Fault>;
+}
+
+/// What a runner can do, so that routing need not know it by name.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// As routes and the journal have it.
+    pub name: &'static str,
+    /// Other names that a user may write.
+    pub aliases: &'static [&'static str],
+    /// The one protocol that it speaks, if it does not speak them all.
+    pub only_api: Option<Api>,
+    /// It has a sign-in of its own, so it serves `login/MODEL`.
+    pub signs_in: bool,
+    /// Absent for a runner that is part of Muleteer.
+    pub installation: Option<Arc<dyn Installation>>,
+}
+
+/// The program that a runner drives.
+pub trait Installation: fmt::Debug + Send + Sync {
+    /// Fails if it is missing or too old. The first call may start it, and block until it answers.
+    fn check(&self) -> Result<(), Fault>;
+}
+
+/// A runner of this name that needs no program, and calls any provider.
+impl From<&'static str> for Profile {
+    fn from(name: &'static str) -> Self {
+        Self { name, aliases: &[], only_api: None, signs_in: false, installation: None }
+    }
+}
+
+impl Profile {
+    /// Fails if it cannot work on this machine.
+    pub fn check(&self) -> Result<(), Fault> {
+        self.installation.as_ref().map_or(Ok(()), |installation| installation.check())
+    }
 }
 
 /// What a runner is given, and adds to.

@@ -1,11 +1,11 @@
 //! From a model or a group to whole routes, each checked and with its thinking clamped.
 
-use muleteer_config::{Group, GroupRoute};
-use muleteer_core::{Fault, FaultKind, Route, Thinking};
+use muleteer_config::{Catalog, Group, GroupRoute};
+use muleteer_core::{Fault, FaultKind, Profile, Route, Thinking};
 
-use crate::Candidate;
 use crate::chain::Voice;
 use crate::names::{Author, Names, Target};
+use crate::{Candidate, runners};
 
 /// One middleware's value for one field.
 #[derive(Clone, Copy)]
@@ -18,8 +18,9 @@ pub(crate) struct Assertion<T> {
 /// Completes routes with what the chain asserted for one step.
 pub(crate) struct Completer<'a> {
     pub(crate) names: &'a Names,
-    pub(crate) runners: &'a [String],
-    pub(crate) runner: Assertion<&'a str>,
+    pub(crate) runners: &'a [Profile],
+    /// Absent where no middleware chose one.
+    pub(crate) runner: Option<Assertion<&'a str>>,
     /// Every assertion, in order of precedence.
     pub(crate) thinking: &'a [Assertion<Thinking>],
     pub(crate) notices: &'a mut Vec<String>,
@@ -76,12 +77,17 @@ impl<'a> Completer<'a> {
     /// `named` says whether the route's model is a model's name at all.
     fn complete(&mut self, route: GroupRoute, named: Result<(), Fault>) -> Candidate {
         let catalog = &self.names.catalog;
-        let own_runner = route.runner.as_deref().filter(|_| self.runner.voice != Voice::Override);
-        let runner = own_runner.unwrap_or(self.runner.value).to_owned();
+        let from_flag = self.runner.filter(|runner| runner.voice == Voice::Override);
+        let wanted = (from_flag.map(|runner| runner.value))
+            .or(route.runner.as_deref())
+            .or(self.runner.map(|runner| runner.value))
+            .unwrap_or_else(|| runners::usual(&route.model, self.runners));
+        let profile = runners::find(wanted, self.runners);
+        let runner = profile.as_ref().map_or(wanted, |profile| profile.name).to_owned();
         let usable = if route.enabled {
-            check_runner(&runner, self.runners)
-                .and(named)
-                .and_then(|()| catalog.check(&route.model))
+            profile.and_then(|profile| {
+                named.and_then(|()| runners::check(profile, &route.model, catalog))
+            })
         } else {
             Err(Fault::new(FaultKind::Settings, "it is disabled")
                 .hint("remove `enabled = false` from the route"))
@@ -90,6 +96,9 @@ impl<'a> Completer<'a> {
         let facts = catalog.facts(&route.model);
         let (thinking, notice) = self.think(&route, facts.thinking_levels.as_deref());
         self.notices.extend(notice.filter(|_| usable.is_ok()));
+        // Each runner has a sign-in of its own.
+        let account =
+            if Catalog::is_login(&route.model) { format!("{runner}-login") } else { facts.account };
         Candidate {
             route: Route { runner, model: route.model, thinking },
             weight: route.weight,
@@ -97,7 +106,7 @@ impl<'a> Completer<'a> {
             price: facts.price,
             context_window: facts.context_window,
             concurrency: facts.concurrency,
-            account: facts.account,
+            account,
         }
     }
 
@@ -130,15 +139,6 @@ impl<'a> Completer<'a> {
             None => (wanted, None),
         }
     }
-}
-
-/// Refuses a name that is not in the registry.
-pub(crate) fn check_runner(runner: &str, runners: &[String]) -> Result<(), Fault> {
-    if runners.iter().any(|known| known == runner) {
-        return Ok(());
-    }
-    Err(Fault::new(FaultKind::Settings, format!("this version has no runner named `{runner}`"))
-        .suggest(runner, runners.iter().map(String::as_str)))
 }
 
 /// `route`, of a group that the route `outer` names.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muleteer_config::Binding;
-use muleteer_core::{Fault, FaultKind, Thinking};
+use muleteer_core::{Fault, FaultKind, Profile, Thinking};
 use serde::{Deserialize, Serialize};
 
 /// The run that steps are routed for.
@@ -15,8 +15,8 @@ pub struct Context {
     pub run: String,
     /// The flags.
     pub overrides: Overrides,
-    /// The names in the registry of runners.
-    pub runners: Vec<String>,
+    /// What each runner in the registry can do.
+    pub runners: Vec<Profile>,
 }
 
 /// The flags that choose routes. The journal stores them.

@@ -11,6 +11,7 @@ pub mod health;
 mod names;
 mod rollout;
 mod router;
+mod runners;
 mod validate;
 
 pub use context::{Context, Overrides};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, FAMILIES, Group, Reach, Settings, family};
+use muleteer_config::{Catalog, Detected, FAMILIES, Group, Reach, Settings, family};
 use muleteer_core::{Fault, FaultKind, text};
 
 /// Settings may name these before they define them.
@@ -31,6 +31,8 @@ pub(crate) enum Author {
 pub(crate) struct Names {
     pub(crate) settings: Arc<Settings>,
     pub(crate) catalog: Arc<Catalog>,
+    /// The model for steps that nothing else routes, or the choices if there is none.
+    pub(crate) detected: Result<Detected, Fault>,
     /// Those of the settings, with those of the flags over them.
     aliases: BTreeMap<String, String>,
     /// The provider that serves the families' aliases unless they are defined.
@@ -42,6 +44,7 @@ impl Names {
     pub(crate) fn new(
         settings: Arc<Settings>,
         catalog: Arc<Catalog>,
+        detected: Result<Detected, Fault>,
         flags: &BTreeMap<String, String>,
         defaults: impl IntoIterator<Item = String>,
     ) -> Self {
@@ -49,13 +52,16 @@ impl Names {
         aliases.extend(flags.clone());
         let provider_of =
             |model: &str| model.split_once('/').map(|(provider, _)| provider.to_owned());
-        let home = catalog.detected().ok().and_then(|detected| provider_of(&detected.model));
-        let names = Self { settings, catalog, aliases, home };
+        // A sign-in need not be with Anthropic, unless its default model says so.
+        let home = (detected.as_ref().ok().map(|detected| detected.model.as_str()))
+            .filter(|model| !Catalog::is_login(model) || family_of(model).is_some())
+            .and_then(provider_of);
+        let names = Self { settings, catalog, detected, aliases, home };
 
         // Someone who chose a model that is not Claude does not want a script's `opus` to send them back to it.
         let chosen = defaults.into_iter().find_map(|name| {
             match names.resolve(&name, Author::User).ok()? {
-                Target::Model(model) => Some(family(&model).and(provider_of(&model))),
+                Target::Model(model) => Some(family_of(&model).and(provider_of(&model))),
                 Target::Group(..) => Some(None),
                 Target::Unserved(_) | Target::Undefined(_) => None,
             }
@@ -92,6 +98,14 @@ impl Names {
             .is_some_and(|(provider, id)| self.catalog.has_provider(provider) && !id.is_empty())
         {
             return Ok(Target::Model(name.to_owned()));
+        }
+
+        // A sign-in lists no models, but its runner knows Claude's by every name.
+        let at_home = self.home.as_ref().map(|home| format!("{home}/{name}"));
+        if let Some(model) = at_home.filter(|model| {
+            Catalog::is_login(model) && qualified.is_none() && family(name).is_some()
+        }) {
+            return Ok(Target::Model(model));
         }
 
         let reach = Reach { home: self.home.as_deref(), anywhere: author == Author::User };
@@ -149,6 +163,12 @@ impl Names {
         };
         usage(format!("no model or alias is named `{name}`")).hint(hint)
     }
+}
+
+/// The family of `provider/id`. At a sign-in, the id may be the family's own alias.
+fn family_of(model: &str) -> Option<&'static str> {
+    let alias = model.split_once('/').filter(|_| Catalog::is_login(model));
+    family(alias.map_or(model, |(_, id)| id))
 }
 
 fn usage(message: String) -> Fault {

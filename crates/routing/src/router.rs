@@ -6,9 +6,9 @@ use muleteer_config::{Binding, Catalog, Environment, Group, Program, Sequence, S
 use muleteer_core::{Fault, FaultKind, StepSpec};
 
 use crate::candidates::{Assertion, Completer};
-use crate::chain::{self, BUILTIN, Controls, DEFAULT, Middleware, Voice};
+use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
 use crate::names::{Author, Names, Target};
-use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, validate};
+use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
 
 /// Chooses the routes of one run. The same step always gets the same decision.
 #[derive(Debug)]
@@ -33,7 +33,10 @@ impl Router {
         let said = Assertions::gather(&controls, &StepSpec::default());
         let standing = said.models().into_iter().filter(|model| model.voice == Voice::Standing);
         let defaults = standing.map(|model| model.value.to_owned());
-        let names = Names::new(settings, catalog, &context.overrides.aliases, defaults);
+        let runner =
+            said.of(|binding| binding.runner.as_deref()).first().map(|runner| runner.value);
+        let detected = runners::detect(&catalog, runner, &context.runners);
+        let names = Names::new(settings, catalog, detected, &context.overrides.aliases, defaults);
         validate::all(&names, &controls, &context)?;
         Ok(Self { names, controls, context })
     }
@@ -50,8 +53,7 @@ impl Router {
         let said = Assertions::gather(&self.controls, step);
         let (runners, models, thinking) =
             (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
-        let last_resort = Assertion { middleware: DEFAULT, voice: Voice::Standing, value: BUILTIN };
-        let runner = runners.first().copied().unwrap_or(last_resort);
+        let runner = runners.first().copied();
         let (target, model_by) = self.choose(&models, &mut notices)?;
 
         let mut completer = Completer {
@@ -76,8 +78,11 @@ impl Router {
         }
 
         let thinking_by = thinking.first().map_or(DEFAULT, |level| level.middleware);
-        let decided_by =
-            DecidedBy { runner: runner.middleware, model: model_by, thinking: thinking_by };
+        let decided_by = DecidedBy {
+            runner: runner.map_or(DEFAULT, |runner| runner.middleware),
+            model: model_by,
+            thinking: thinking_by,
+        };
         let overruled = losers(Field::Runner, &runners, decided_by.runner)
             .chain(losers(Field::Model, &models, decided_by.model))
             .chain(losers(Field::Thinking, &thinking, decided_by.thinking))
@@ -106,9 +111,10 @@ impl Router {
         let roles = self.controls.program.roles.keys().cloned().map(Some);
         for role in [None].into_iter().chain(roles) {
             let mut decision = self.decide(&StepSpec { role, ..StepSpec::default() })?;
-            for candidate in
-                decision.candidates.iter_mut().filter(|candidate| candidate.unusable.is_none())
-            {
+            let keyed = decision.candidates.iter_mut().filter(|candidate| {
+                candidate.unusable.is_none() && !Catalog::is_login(&candidate.route.model)
+            });
+            for candidate in keyed {
                 candidate.unusable = self.names.catalog.model(&candidate.route.model).err();
             }
             decision.obstacle().map_or(Ok(()), Err)?;
@@ -176,9 +182,9 @@ impl Router {
                 Err(fault) => notices.push(inherited(&fault)),
             }
         }
-        let detected = self.names.catalog.detected()?;
-        notices.extend(detected.notice.clone());
-        Ok((Chosen::Model(detected.model.clone()), DEFAULT))
+        let detected = self.names.detected.clone()?;
+        notices.extend(detected.notice);
+        Ok((Chosen::Model(detected.model), DEFAULT))
     }
 }
 

@@ -6,9 +6,9 @@ use muleteer_config::{Binding, Program};
 use muleteer_core::{Fault, FaultKind};
 
 use crate::Context;
-use crate::candidates::check_runner;
 use crate::chain::{Controls, MODEL_VARIABLE, RUNNER_VARIABLE, SEQUENCE_VARIABLE};
 use crate::names::{Author, Names, Target};
+use crate::runners;
 
 pub(crate) fn all(names: &Names, controls: &Controls, context: &Context) -> Result<(), Fault> {
     permission(names, controls, context)?;
@@ -26,7 +26,7 @@ pub(crate) fn all(names: &Names, controls: &Controls, context: &Context) -> Resu
     ];
     for (binding, runner_source, model_source) in overrides {
         if let Some(runner) = &binding.runner {
-            check_runner(runner, &context.runners)
+            runners::find(runner, &context.runners)
                 .map_err(|fault| given_in(runner_source, fault))?;
         }
         if let Some(model) = &binding.model {
@@ -101,7 +101,7 @@ fn programs(names: &Names, context: &Context) -> Result<(), Fault> {
     let check = |table: &[&str], program: &str, binding: &Binding| {
         let applies = program == context.program || program == Program::DEFAULT;
         if let Some(runner) = binding.runner.as_ref().filter(|_| applies) {
-            check_runner(runner, &context.runners)
+            runners::find(runner, &context.runners)
                 .map_err(|fault| blame(table, "runner", fault))?;
         }
         check_model(table, "model", binding.model.as_deref())

@@ -3,39 +3,50 @@
 //! Internal to Muleteer.
 
 mod builtin;
+mod claude;
+mod dialogue;
+mod external;
+mod pi;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muleteer_config::{Catalog, Environment, Folders, Settings};
-use muleteer_core::{Fault, FaultKind, Runner};
+use muleteer_core::{Fault, FaultKind, Profile, Runner};
 
-/// Every runner, by the name that routes use.
-pub struct Registry(BTreeMap<&'static str, Box<dyn Runner>>);
+use builtin::Builtin;
+use external::{External, Machine};
+
+/// Every runner, in order of preference.
+pub struct Registry(Vec<(Profile, Box<dyn Runner>)>);
 
 impl Registry {
-    /// The runners that Muleteer ships, calling the models of `catalog`.
+    /// The runners that Muleteer ships, calling the models of `catalog`. Does no I/O.
     pub fn new(
         catalog: Arc<Catalog>,
         settings: &Settings,
-        _environment: &Environment,
-        _folders: &Folders,
+        environment: &Environment,
+        folders: &Folders,
     ) -> Self {
-        let builtin: Box<dyn Runner> =
-            Box::new(builtin::Builtin::new(catalog, settings.limits.idle_timeout));
-        Self(BTreeMap::from([("builtin", builtin)]))
+        let idle_timeout = settings.limits.idle_timeout;
+        let machine = Arc::new(Machine::new(catalog.clone(), environment, folders, idle_timeout));
+        Self(vec![
+            ("builtin".into(), Box::new(Builtin::new(catalog, idle_timeout))),
+            External::enlist(&claude::Claude, &machine),
+            External::enlist(&pi::Pi, &machine),
+        ])
     }
 
-    /// The names that routes may use.
-    pub fn profiles(&self) -> Vec<String> {
-        self.0.keys().map(|&name| name.to_owned()).collect()
+    /// What each runner can do.
+    pub fn profiles(&self) -> Vec<Profile> {
+        self.0.iter().map(|(profile, _)| profile.clone()).collect()
     }
 
     /// The runner called `name`.
     pub fn find(&self, name: &str) -> Result<&dyn Runner, Fault> {
-        self.0.get(name).map(Box::as_ref).ok_or_else(|| {
+        let found = self.0.iter().find(|(profile, _)| profile.name == name);
+        found.map(|(_, runner)| runner.as_ref()).ok_or_else(|| {
             Fault::new(FaultKind::Settings, format!("no runner is named `{name}`"))
-                .suggest(name, self.0.keys().copied())
+                .suggest(name, self.0.iter().map(|(profile, _)| profile.name))
         })
     }
 }

@@ -1,6 +1,7 @@
 //! From what went wrong to a fault that a user can act on.
 
 mod classify;
+mod foreign;
 mod wait;
 
 use std::error::Error;

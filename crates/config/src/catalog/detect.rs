@@ -1,12 +1,16 @@
 //! The model to use when the settings name none.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use muleteer_core::{Fault, FaultKind};
 
-use super::{Catalog, VENDORS, Vendor};
+use super::{Catalog, LOGIN, VENDORS, Vendor};
 use crate::secret::{Secret, Unavailable};
 use crate::{Environment, Folders, Settings};
+
+/// The model to ask of each program's sign-in.
+const LOGINS: [(&str, &str); 2] = [("claude", "sonnet"), ("pi", "default")];
 
 /// A default that Muleteer found for itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +31,22 @@ impl Detected {
 }
 
 impl Catalog {
+    /// Whether `model` is reached through a runner's own sign-in.
+    pub fn is_login(model: &str) -> bool {
+        model.split_once('/').is_some_and(|(provider, _)| provider == LOGIN)
+    }
+
+    /// The last resort when nothing is [`detected`](Self::detected): the sign-in of an installed `program`.
+    ///
+    /// Someone who has set a provider up, however badly, did not mean to spend a subscription.
+    pub fn detect_login(&self, program: &str) -> Option<Detected> {
+        let untouched =
+            self.pi_fault.is_none() && self.providers.values().all(|entry| !entry.in_settings);
+        let (_, id) = LOGINS.iter().find(|(known, _)| untouched && *known == program)?;
+        self.environment.program(program)?;
+        Some(Detected::because(format!("{LOGIN}/{id}"), &format!("`{program}` is installed")))
+    }
+
     /// Looks in the settings, then for a key, then among `pi_models`.
     pub(super) fn detect(&self, settings: &Settings, pi_models: &[String]) -> Option<Detected> {
         let own_providers =
@@ -79,9 +99,9 @@ pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &
             file.display()
         ));
     }
-    let installed = ["claude", "pi"].into_iter().find(|program| is_installed(program, environment));
-    let aside = installed.map(|program| {
-        format!(" (`{program}` is installed, but this version cannot run steps on it)")
+    let installed = LOGINS.iter().find(|(program, _)| environment.program(program).is_some());
+    let aside = installed.map(|(program, _)| {
+        format!(" (`{program}` is installed, and `--runner {program}` would use its sign-in)")
     });
     Fault::new(FaultKind::Settings, format!("no model is set up{}", aside.unwrap_or_default())).hint(format!(
         "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or add a provider to {} or to pi's \
@@ -90,8 +110,13 @@ pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &
     ))
 }
 
-fn is_installed(program: &str, environment: &Environment) -> bool {
-    let folders = environment.path("PATH").into_iter().flat_map(std::env::split_paths);
-    let mut files = folders.filter_map(|folder| folder.join(program).metadata().ok());
-    files.any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+impl Environment {
+    /// The program called `name` on the `PATH`. Relative folders are passed over, since agents write there.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let folders = self.path("PATH").into_iter().flat_map(std::env::split_paths);
+        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|file| {
+            file.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        })
+    }
 }

@@ -1,18 +1,15 @@
 //! The built-in runner: an agent loop inside this process.
 
-mod compaction;
-mod dialogue;
-mod digest;
-
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use muleteer_config::Catalog;
-use muleteer_core::{Conversation, Fault, Host, Runner, Tools};
-use muleteer_wire::{Client, Options};
+use muleteer_core::{Conversation, Fault, Host, Model, Runner, Tools};
+use muleteer_wire::{Client, Completion, Failure, Options, Request};
 
-use dialogue::Dialogue;
+use crate::dialogue::{Dialogue, Speaker};
 
 pub(crate) struct Builtin {
     catalog: Arc<Catalog>,
@@ -34,6 +31,16 @@ impl Runner for Builtin {
         host: &dyn Host,
     ) -> Result<(), Fault> {
         let model = self.catalog.model(&conversation.route.model)?;
-        Dialogue::new(&self.client, &model, conversation, tools, host).run().await
+        Dialogue::new(&mut &self.client, &model, conversation, tools, host).run().await
+    }
+}
+
+impl Speaker for &Client {
+    async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
+        self.complete(model, request).await
+    }
+
+    async fn stand_by(&mut self) -> Infallible {
+        std::future::pending().await
     }
 }

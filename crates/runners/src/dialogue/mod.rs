@@ -1,12 +1,19 @@
 //! The loop itself: ask the model, run the tools that it calls, and ask again.
+//!
+//! Every runner goes through it, so limits, warnings, compaction and the transcript are the same on each.
+
+mod compaction;
+mod digest;
+
+use std::convert::Infallible;
 
 use muleteer_core::{
     AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Message, Model, ToolCall, Tools,
     Turn, Usage,
 };
-use muleteer_wire::{Client, Completion, Failure, Request};
+use muleteer_wire::{Completion, Failure, Request};
 
-use super::compaction::{self, Compaction};
+use compaction::Compaction;
 
 const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
     in the form that the task asks for. Say what is unfinished.";
@@ -16,9 +23,18 @@ const CUT_OFF: &str = "Your reply hit the output limit and was cut off, and any 
 
 const MAX_CUT_OFFS: u32 = 3;
 
+/// What gets a model's turns for a runner.
+pub(crate) trait Speaker {
+    /// Gives the turn that follows `request`. Nothing is spent between one call and the next.
+    async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure>;
+
+    /// Is polled while tools run, and dropped when they have.
+    async fn stand_by(&mut self) -> Infallible;
+}
+
 /// One conversation with one model.
-pub(super) struct Dialogue<'a> {
-    client: &'a Client,
+pub(crate) struct Dialogue<'a, S> {
+    speaker: &'a mut S,
     model: &'a Model,
     conversation: &'a mut Conversation,
     tools: &'a dyn Tools,
@@ -30,9 +46,9 @@ pub(super) struct Dialogue<'a> {
     tokens: u64,
 }
 
-impl<'a> Dialogue<'a> {
-    pub(super) fn new(
-        client: &'a Client,
+impl<'a, S: Speaker> Dialogue<'a, S> {
+    pub(crate) fn new(
+        speaker: &'a mut S,
         model: &'a Model,
         conversation: &'a mut Conversation,
         tools: &'a dyn Tools,
@@ -44,10 +60,10 @@ impl<'a> Dialogue<'a> {
             .map(|message| u32::from(matches!(message, Message::Assistant(_))))
             .sum();
         let tokens = compaction::size(conversation);
-        Self { client, model, conversation, tools, host, flow: Flow::Continue, turns, tokens }
+        Self { speaker, model, conversation, tools, host, flow: Flow::Continue, turns, tokens }
     }
 
-    pub(super) async fn run(mut self) -> Result<(), Fault> {
+    pub(crate) async fn run(mut self) -> Result<(), Fault> {
         let mut cut_offs = 0;
         loop {
             self.prepare_turn().await?;
@@ -58,7 +74,11 @@ impl<'a> Dialogue<'a> {
 
             let mut ended = calls.is_empty() && !truncated;
             for call in &calls {
-                let output = self.tools.call(call).await;
+                let output = tokio::select! {
+                    biased;
+                    output = self.tools.call(call) => output,
+                    never = self.speaker.stand_by() => match never {},
+                };
                 ended |= output.ends_conversation;
                 self.add(output.answering(call)).await;
             }
@@ -120,24 +140,11 @@ impl<'a> Dialogue<'a> {
         }
     }
 
-    async fn ask_as_it_stands(&self) -> Result<Completion, Fault> {
+    async fn ask_as_it_stands(&mut self) -> Result<Completion, Fault> {
         let Conversation { route, system, messages, .. } = &*self.conversation;
-        self.send(Request { system, messages, tools: self.tools.specs(), thinking: route.thinking })
-            .await
-    }
-
-    /// Every request passes here, so that none is sent past a limit or goes unaccounted for.
-    async fn send(&self, request: Request<'_>) -> Result<Completion, Fault> {
-        self.flow.may_spend()?;
-        match self.client.complete(self.model, request).await {
-            Ok(completion) => Ok(completion),
-            Err(Failure { fault, usage }) => {
-                if usage.tokens.total() > 0 {
-                    self.host.emit(AttemptEvent::Spent(usage)).await;
-                }
-                Err(fault)
-            }
-        }
+        let request =
+            Request { system, messages, tools: self.tools.specs(), thinking: route.thinking };
+        send(self.speaker, self.model, request, self.flow, self.host).await
     }
 
     async fn compact(&mut self) -> Result<(), Fault> {
@@ -145,7 +152,7 @@ impl<'a> Dialogue<'a> {
         let question = compaction.question();
         let request =
             Request { system: compaction::SYSTEM, messages: &question, tools: &[], thinking: None };
-        let summary = match self.send(request).await {
+        let summary = match send(self.speaker, self.model, request, self.flow, self.host).await {
             Ok(Completion { turn, usage }) => {
                 self.host.emit(AttemptEvent::Spent(usage)).await;
                 turn.text()
@@ -180,5 +187,25 @@ impl<'a> Dialogue<'a> {
         self.turns += 1;
         self.tokens = usage.tokens.total();
         self.flow = self.conversation.add(Message::Assistant(turn), Some(usage), self.host).await;
+    }
+}
+
+/// Every request passes here, so that none is sent past a limit or goes unaccounted for.
+async fn send(
+    speaker: &mut impl Speaker,
+    model: &Model,
+    request: Request<'_>,
+    flow: Flow,
+    host: &dyn Host,
+) -> Result<Completion, Fault> {
+    flow.may_spend()?;
+    match speaker.speak(model, request).await {
+        Ok(completion) => Ok(completion),
+        Err(Failure { fault, usage }) => {
+            if usage.tokens.total() > 0 {
+                host.emit(AttemptEvent::Spent(usage)).await;
+            }
+            Err(fault)
+        }
     }
 }

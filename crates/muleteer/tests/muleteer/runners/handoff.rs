@@ -1,0 +1,58 @@
+//! One runner runs out of quota halfway through a step, and another takes over.
+
+use muleteer_sim::Reply;
+use serde_json::json;
+
+use super::{first_fault, run};
+use crate::bed::Bed;
+
+fn hands_over(first: &str, second: &str) {
+    let bed = Bed::with(|request| match (request.model.as_str(), request.turn()) {
+        ("small", 0) => Reply::call("bash", json!({ "command": "echo one >> log" }))
+            .and_call("bash", json!({ "command": "echo 2 tests fail; false" }))
+            .thinking("Hm."),
+        ("small", _) => Reply::quota(),
+        (_, 1) => Reply::call("bash", json!({ "command": "echo two >> log" })),
+        _ => Reply::text("Finished."),
+    });
+    bed.settings(&format!(
+        "[providers.spare]\napi = 'anthropic-messages'\nbase_url = 'GATEWAY'\n\
+         [groups.pair]\nroutes = [{{ runner = '{first}', model = 'acme/small' }}, \
+         {{ runner = '{second}', model = 'spare/large' }}]"
+    ));
+    let document = run(&bed, "return await agent('Mend the cart')", &["--group", "pair"]).json(0);
+
+    assert_eq!(document["result"], "Finished.");
+    assert_eq!(first_fault(&document, 0)["kind"], "quota");
+    assert_eq!(document["steps"][0]["route"]["runner"], second);
+    assert_eq!(bed.read("log"), "one\ntwo\n", "nothing is done twice");
+
+    let requests = bed.gateway.requests();
+    assert_eq!(requests.len(), 4);
+    let taken_over = &requests[2];
+    assert_eq!(taken_over.prompt(), "Mend the cart");
+    assert!(taken_over.body.to_string().contains("echo one >> log"));
+    let failed = taken_over.tool_results().pop().unwrap();
+    assert!(failed.is_error && failed.text.contains("2 tests fail"), "{failed:?}");
+}
+
+macro_rules! pairs {
+    ($($test:ident: $first:ident $second:ident,)+) => {$(
+        #[test]
+        fn $test() {
+            hands_over(stringify!($first), stringify!($second));
+        }
+    )+};
+}
+
+pairs! {
+    builtin_to_builtin: builtin builtin,
+    builtin_to_claude: builtin claude,
+    builtin_to_pi: builtin pi,
+    claude_to_builtin: claude builtin,
+    claude_to_claude: claude claude,
+    claude_to_pi: claude pi,
+    pi_to_builtin: pi builtin,
+    pi_to_claude: pi claude,
+    pi_to_pi: pi pi,
+}

@@ -1,0 +1,164 @@
+//! Claude Code as a runner.
+
+mod events;
+mod history;
+
+use std::io;
+
+use muleteer_core::{Api, Auth, Profile, Thinking};
+use muleteer_wire::Client;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::external::{Launch, Package, Program, Reader, TOKEN_VARIABLE};
+
+/// The tool server's name. It is short because it is put before every tool's, and names have a limit.
+const SERVER: &str = "m";
+const TOOL_PREFIX: &str = "mcp__m__";
+
+const FLAGS: [&str; 14] = [
+    "--print",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--verbose",
+    "--include-partial-messages",
+    "--no-session-persistence",
+    // No tool, hook, server or command of its own, of the user's or of the project's.
+    "--tools=",
+    "--setting-sources=",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--no-chrome",
+    r#"--settings={"disableAllHooks":true}"#,
+    "--permission-mode=dontAsk",
+    "--allowedTools=mcp__m",
+];
+
+/// The longest time that its timers can hold, in milliseconds.
+const FOREVER: &str = "2147483647";
+
+const VARIABLES: [(&str, &str); 19] = [
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    ("DISABLE_AUTOUPDATER", "1"),
+    // It reads nothing by itself.
+    ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+    ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+    ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
+    ("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1"),
+    // Muleteer alone retries, falls back, compacts and keeps time.
+    ("CLAUDE_CODE_MAX_RETRIES", "0"),
+    ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1"),
+    ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+    ("DISABLE_COMPACT", "1"),
+    ("API_TIMEOUT_MS", FOREVER),
+    ("MCP_TOOL_TIMEOUT", FOREVER),
+    ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0"),
+    ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", "0"),
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    // The model sees every tool, and all of each result.
+    ("ENABLE_TOOL_SEARCH", "false"),
+    ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+    ("CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH", "100000"),
+    ("MAX_MCP_OUTPUT_TOKENS", "1000000"),
+];
+
+pub(crate) struct Claude;
+
+impl Program for Claude {
+    fn profile(&self) -> Profile {
+        Profile { aliases: &["anthropic"], only_api: Some(Api::Messages), .."claude".into() }
+    }
+
+    fn package(&self) -> &'static Package {
+        &Package {
+            title: "Claude Code",
+            command: "claude",
+            npm_name: "@anthropic-ai/claude-code",
+            oldest: [2, 1, 358],
+            sign_in: "claude auth login",
+        }
+    }
+
+    fn prepare(&self, launch: &Launch<'_>, command: &mut Command) -> io::Result<String> {
+        let Launch { model, request, .. } = launch;
+        // It tells the model where it runs.
+        command.current_dir(launch.cwd).args(FLAGS).envs(VARIABLES);
+        command.arg(format!("--model={}", model.id));
+        command.arg("--system-prompt-file").arg(launch.write("system.md", request.system)?);
+        command.arg("--mcp-config").arg(launch.write("mcp.json", servers(launch).to_string())?);
+        command.args(match request.thinking {
+            Some(Thinking::Off) => Some("--thinking=disabled".to_owned()),
+            Some(level) => Some(format!("--effort={}", level.max(Thinking::Low))),
+            None => (model.thinking_levels.as_ref().filter(|levels| levels.is_empty()))
+                .map(|_| "--thinking=disabled".to_owned()),
+        });
+        if launch.signs_in {
+            use_sign_in(launch, command);
+        } else {
+            use_provider(launch, command);
+        }
+
+        let (earlier, prompt) = history::split(request.messages);
+        if !earlier.is_empty() {
+            command.arg("--resume").arg(launch.write("history.jsonl", history::session(earlier))?);
+            // Otherwise it makes a turn up, to follow results that no turn answered.
+            command.arg(format!("--resume-session-at={}", history::last_record(earlier)));
+        }
+        // Prompts and skills name tools without the prefix, so the model may too.
+        let aliases: serde_json::Map<_, _> = (request.tools.iter())
+            .map(|tool| (tool.name.clone(), format!("{TOOL_PREFIX}{}", tool.name).into()))
+            .collect();
+        let greeting = json!({
+            "type": "control_request",
+            "request_id": "start",
+            "request": { "subtype": "initialize", "toolAliases": aliases },
+        });
+        // Without `client_composed`, a leading `/` would be a command and `@file` would be read.
+        let message = json!({ "role": "user", "content": prompt });
+        let prompt = json!({ "type": "user", "client_composed": true, "message": message });
+        Ok(format!("{greeting}\n{prompt}\n"))
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<events::Events>::default()
+    }
+}
+
+fn servers(launch: &Launch<'_>) -> Value {
+    let headers = json!({ "Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}") });
+    let server =
+        json!({ "type": "http", "url": launch.server, "headers": headers, "alwaysLoad": true });
+    json!({ "mcpServers": { SERVER: server } })
+}
+
+fn use_sign_in(launch: &Launch<'_>, command: &mut Command) {
+    launch.inherit(&["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN"], command);
+    // An address that comes with a key is that key's gateway, which must not see the sign-in.
+    let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+    if keys.iter().all(|key| launch.environment.get(key).is_none()) {
+        launch.inherit(&["ANTHROPIC_BASE_URL"], command);
+    }
+}
+
+fn use_provider(launch: &Launch<'_>, command: &mut Command) {
+    let model = launch.model;
+    command.env("CLAUDE_CONFIG_DIR", launch.folder.join("config"));
+    // Not even an administrator's settings may send the route's key elsewhere.
+    command.env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
+    command.env("ANTHROPIC_BASE_URL", Client::base_url(model));
+    match model.credential.as_ref().map(|given| (given.auth, given.key.expose_secret().trim())) {
+        Some((Auth::Bearer, key)) => command.env("ANTHROPIC_AUTH_TOKEN", key),
+        Some((Auth::XApiKey, key)) => command.env("ANTHROPIC_API_KEY", key),
+        None => command.env("ANTHROPIC_API_KEY", "none"),
+    };
+    let headers: Vec<String> = (model.headers.iter())
+        .map(|(name, value)| format!("{name}: {}", value.expose_secret().trim()))
+        .collect();
+    command.env("ANTHROPIC_CUSTOM_HEADERS", headers.join("\n"));
+    let limits = [
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", model.max_output_tokens),
+        ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", model.context_window),
+    ];
+    command.envs(limits.into_iter().filter_map(|(name, limit)| Some((name, limit?.to_string()))));
+}

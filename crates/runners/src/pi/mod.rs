@@ -1,0 +1,144 @@
+//! pi as a runner.
+
+mod events;
+mod history;
+
+use std::io;
+
+use muleteer_core::{Api, Auth, Profile, Thinking};
+use muleteer_wire::Client;
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value, json};
+use tokio::process::Command;
+
+use crate::external::{Launch, Package, Program, Reader};
+
+const EXTENSION: &str = include_str!("extension.mjs");
+/// The name under which pi knows the route's provider.
+const PROVIDER: &str = "muleteer";
+/// `login/default` is whichever model the user has chosen in pi.
+const DEFAULT_MODEL: &str = "default";
+
+const FLAGS: [&str; 11] = [
+    "--mode",
+    "json",
+    "--no-session",
+    "--offline",
+    "--no-builtin-tools",
+    "--no-extensions",
+    "--no-skills",
+    "--no-prompt-templates",
+    "--no-context-files",
+    "--no-themes",
+    // Its project is the folder made for it. The settings there outrank the user's, and leave them alone.
+    "--approve",
+];
+
+pub(crate) struct Pi;
+
+impl Program for Pi {
+    fn profile(&self) -> Profile {
+        "pi".into()
+    }
+
+    fn package(&self) -> &'static Package {
+        &Package {
+            title: "pi",
+            command: "pi",
+            npm_name: "@earendil-works/pi-coding-agent",
+            oldest: [1, 10, 0],
+            sign_in: "pi auth login PROVIDER",
+        }
+    }
+
+    fn prepare(&self, launch: &Launch<'_>, command: &mut Command) -> io::Result<String> {
+        let Launch { model, request, .. } = launch;
+        // Muleteer alone retries, compacts and keeps time.
+        let settings = json!({
+            "retry": { "enabled": false, "provider": { "maxRetries": 0 } },
+            "compaction": { "enabled": false },
+            "httpIdleTimeoutMs": 0,
+            "defaultTools": [],
+        });
+        launch.write(".pi/settings.json", settings.to_string())?;
+        let history = history::messages(request.messages);
+        let step = json!({ "server": launch.server, "system": request.system, "history": history });
+        launch.write("step.json", step.to_string())?;
+
+        command.current_dir(launch.folder).args(FLAGS);
+        command.arg("--extension").arg(launch.write("extension.mjs", EXTENSION)?);
+        if let Some(level) = request.thinking {
+            command.args(["--thinking", level.name()]);
+        }
+        if launch.signs_in {
+            launch.inherit(&["PI_CODING_AGENT_DIR", "PI_PACKAGE_DIR"], command);
+            if model.id != DEFAULT_MODEL {
+                command.args(["--model", &model.id]);
+            }
+        } else {
+            let models = json!({ "providers": { PROVIDER: provider(launch, command) } });
+            launch.write("config/models.json", models.to_string())?;
+            launch.inherit(&["PI_PACKAGE_DIR"], command);
+            command.env("PI_CODING_AGENT_DIR", launch.folder.join("config"));
+            command.args(["--model", &format!("{PROVIDER}/{}", model.id)]);
+        }
+        // The extension puts the history in this prompt's place.
+        Ok("Start.".to_owned())
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<events::Events>::default()
+    }
+}
+
+/// The route's provider, as pi's `models.json` has it. Keys go by way of `command`'s environment.
+fn provider(launch: &Launch<'_>, command: &mut Command) -> Value {
+    let model = launch.model;
+    let mut secrets = 0;
+    let mut refer_to = |secret: &str| {
+        secrets += 1;
+        let variable = format!("MULETEER_KEY_{secrets}");
+        command.env(&variable, secret.trim());
+        Value::from(format!("${variable}"))
+    };
+    let key = refer_to(model.credential.as_ref().map_or("none", |given| given.key.expose_secret()));
+    let mut headers: Map<_, _> = (model.headers.iter())
+        .map(|(name, value)| (name.clone(), refer_to(value.expose_secret())))
+        .collect();
+    let auth = model.credential.as_ref().map(|credential| credential.auth);
+    if (model.api, auth) == (Api::Completions, Some(Auth::XApiKey)) {
+        headers.insert("x-api-key".into(), key.clone());
+    }
+    json!({
+        "baseUrl": Client::base_url(model),
+        "api": model.api,
+        "apiKey": key,
+        "authHeader": auth == Some(Auth::Bearer),
+        "headers": headers,
+        "models": [listing(launch)],
+    })
+}
+
+fn listing(launch: &Launch<'_>) -> Value {
+    let model = launch.model;
+    let can_reason = model.thinking_levels.as_ref().is_none_or(|levels| !levels.is_empty());
+    let mut listing = json!({
+        "id": model.id,
+        // pi says nothing of thinking to a model that it believes cannot, which leaves it to the provider.
+        "reasoning": can_reason && launch.request.thinking.is_some(),
+        "input": if model.images { &["text", "image"][..] } else { &["text"] },
+        // pi shortens replies to fit this, and would otherwise guess a small one.
+        "contextWindow": model.context_window.unwrap_or(10_000_000),
+    });
+    if let Some(level) = launch.request.thinking.filter(|&level| level > Thinking::High) {
+        listing["thinkingLevelMap"] = json!({ level.name(): level });
+    }
+    if let Some(limit) = model.max_output_tokens {
+        listing["maxTokens"] = limit.into();
+    }
+    listing["compat"] = match model.api {
+        Api::Messages => json!({ "forceAdaptiveThinking": Client::thinks_adaptively(model) }),
+        Api::Completions => json!({ "supportsDeveloperRole": false }),
+    };
+    listing
+}
