@@ -5,11 +5,16 @@
 //! files, so the same inputs always give the same requests.
 
 mod agents;
+mod extensions;
+mod front_matter;
 mod library;
 mod load;
 mod plugin;
 mod run;
+mod skills;
 
+pub use extensions::Extensions;
 pub use library::Library;
 pub use load::{Meta, Phase, Workflow};
 pub use run::{Limits, STACK_BYTES, Script, Setup};
+pub use skills::Skill;

@@ -6,25 +6,43 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, Place};
 
 use crate::load::{self, Workflow};
-use crate::plugin::Plugin;
+use crate::plugin::{self, Plugin};
 
-/// The workflows and agent files that can be reached from one working directory.
+/// The workflows, agent files and skills that can be reached from one working directory.
 #[derive(Clone, Debug)]
 pub struct Library {
     pub(crate) place: Place,
     pub(crate) user_claude_dir: Option<PathBuf>,
+    pub(crate) plugin_dirs: Vec<PathBuf>,
 }
 
 impl Library {
     /// Reads nothing yet. `user_claude_dir` is the user's `~/.claude`.
     pub fn new(place: &Place, user_claude_dir: Option<PathBuf>) -> Self {
-        Self { place: place.clone(), user_claude_dir }
+        Self { place: place.clone(), user_claude_dir, plugin_dirs: Vec::new() }
+    }
+
+    /// Also looks in `folders`, each a plugin or a folder of plugins, before any installed plugin.
+    ///
+    /// # Errors
+    /// One of them holds no plugin.
+    pub fn with_plugins(mut self, folders: &[PathBuf]) -> Result<Self, Fault> {
+        self.plugin_dirs = folders.iter().map(|folder| self.place.cwd.join(folder)).collect();
+        match self.plugin_dirs.iter().find(|folder| plugin::roots_in(folder).is_empty()) {
+            None => Ok(self),
+            Some(folder) => {
+                let message =
+                    format!("--plugin-dir: no plugin is in {}", self.shown(folder).display());
+                Err(Fault::new(FaultKind::Usage, message)
+                    .hint("name a folder that holds agents/, skills/ or workflows/"))
+            }
+        }
     }
 
     /// Loads the script with this name, or at this path from the working directory.
     ///
     /// Each `.claude/workflows/` from the working directory up to the root, and then the user's,
-    /// is searched by `meta.name` and then by file name.
+    /// is searched by `meta.name` and then by file name. So is the plugin in `plugin:name`.
     ///
     /// # Errors
     /// There is no such script, or it is not a valid one. Other scripts may be broken.
@@ -39,14 +57,18 @@ impl Library {
         if (is_path || is_script(&path)) && path.exists() {
             return self.load(&path);
         }
-        let folders = self.claude_dirs().map(|dir| (dir.join("workflows"), wanted));
-        let plugin_folder =
-            plugin.map(|plugin| (plugin.root.join("workflows"), plugin.unqualified(wanted)));
         let mut known = Vec::new();
-        for (folder, name) in folders.chain(plugin_folder) {
-            if let Some(found) = self.find_in(&folder, name, &mut known) {
+        for dir in self.claude_dirs() {
+            if let Some(found) = self.find_in(&dir.join("workflows"), wanted, &mut known) {
                 return found;
             }
+        }
+        for plugin in Plugin::for_name(wanted, plugin, self) {
+            let (folder, mut names) = (plugin.root.join("workflows"), Vec::new());
+            if let Some(found) = self.find_in(&folder, plugin.unqualified(wanted), &mut names) {
+                return found;
+            }
+            known.extend(names.iter().map(|name| format!("{}:{name}", plugin.name)));
         }
         if is_path || path.is_file() {
             return self.load(&path);
@@ -119,9 +141,14 @@ impl Library {
 
     /// Each `.claude` folder, nearest first. They need not exist.
     pub(crate) fn claude_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        let in_project =
-            self.place.cwd.ancestors().take_while(|folder| folder.starts_with(&self.place.root));
-        in_project.map(|folder| folder.join(".claude")).chain(self.user_claude_dir.clone())
+        self.project_folders()
+            .map(|folder| folder.join(".claude"))
+            .chain(self.user_claude_dir.clone())
+    }
+
+    /// The working directory, and each folder above it in the project.
+    pub(crate) fn project_folders(&self) -> impl Iterator<Item = &Path> {
+        self.place.cwd.ancestors().take_while(|folder| folder.starts_with(&self.place.root))
     }
 
     /// `path` as the user would name it.

@@ -1,4 +1,4 @@
-//! Claude Code's plugins, as far as they hold agents and workflows.
+//! Claude Code's plugins, as far as they hold agents, workflows and skills.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,21 +9,31 @@ use crate::library::{Library, entries, file_name};
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 
+#[derive(Clone)]
 pub(crate) struct Plugin {
     pub(crate) name: String,
     pub(crate) root: PathBuf,
     /// The folders and files that define its agents.
     pub(crate) agents: Vec<PathBuf>,
+    /// The folders that hold its skills.
+    pub(crate) skills: Vec<PathBuf>,
+    /// The user has turned it off in Claude Code, so it serves only those who name it.
+    pub(crate) disabled: bool,
 }
 
 impl Plugin {
     fn at(root: &Path) -> Self {
         let manifest = read_json(&root.join(MANIFEST));
-        let listed = one_or_many(&manifest["agents"]).iter().filter_map(Value::as_str);
+        let places = |kind: &str| {
+            let listed = one_or_many(&manifest[kind]).iter().filter_map(Value::as_str);
+            [kind].into_iter().chain(listed).map(|path| root.join(path)).collect()
+        };
         Self {
             name: manifest["name"].as_str().map_or_else(|| file_name(root), str::to_owned),
             root: root.to_owned(),
-            agents: ["agents"].into_iter().chain(listed).map(|path| root.join(path)).collect(),
+            agents: places("agents"),
+            skills: places("skills"),
+            disabled: false,
         }
     }
 
@@ -35,10 +45,19 @@ impl Plugin {
         (!root.ends_with(".claude")).then(|| Self::at(root))
     }
 
-    /// The plugins that are kept in the project, and then those of the user.
+    /// Where `name` may be, in order: the asking script's `own` plugin, then any that its prefix names.
+    pub(crate) fn for_name(name: &str, own: Option<&Self>, library: &Library) -> Vec<Self> {
+        let named = name.split_once(':').into_iter().flat_map(|(prefix, _)| {
+            Self::all(library).into_iter().filter(move |plugin| plugin.name == prefix)
+        });
+        own.cloned().into_iter().chain(named).collect()
+    }
+
+    /// The plugins of `--plugin-dir`, then those kept in the project, then the user's.
     pub(crate) fn all(library: &Library) -> Vec<Self> {
         let root = &library.place.root;
-        let mut roots = Vec::from_iter(root.join(MANIFEST).is_file().then(|| root.clone()));
+        let mut roots: Vec<_> = library.plugin_dirs.iter().flat_map(|dir| roots_in(dir)).collect();
+        roots.extend(root.join(MANIFEST).is_file().then(|| root.clone()));
         roots.extend(entries(&root.join("plugins")));
         roots.extend(library.claude_dirs().flat_map(|dir| entries(&dir.join("plugins"))));
         let kept = roots.iter().filter(|root| root.is_dir()).map(|root| Self::at(root));
@@ -48,14 +67,18 @@ impl Plugin {
     /// Claude Code lists each plugin that it installed as `name@marketplace`.
     fn installed(user_claude_dir: &Path) -> Vec<Self> {
         let list = read_json(&user_claude_dir.join("plugins/installed_plugins.json"));
+        let settings = read_json(&user_claude_dir.join("settings.json"));
         let mut plugins = Vec::new();
         for (id, installs) in list["plugins"].as_object().into_iter().flatten() {
             let name = id.split_once('@').map_or(id.as_str(), |(name, _)| name);
+            let disabled = settings["enabledPlugins"][id] == false;
             let roots =
                 one_or_many(installs).iter().filter_map(|install| install["installPath"].as_str());
-            plugins.extend(
-                roots.map(|root| Self { name: name.to_owned(), ..Self::at(Path::new(root)) }),
-            );
+            plugins.extend(roots.map(|root| Self {
+                name: name.to_owned(),
+                disabled,
+                ..Self::at(Path::new(root))
+            }));
         }
         plugins
     }
@@ -66,6 +89,18 @@ impl Plugin {
             .filter(|(plugin, _)| *plugin == self.name)
             .map_or(name, |(_, rest)| rest)
     }
+}
+
+/// `folder` if it is a plugin, and otherwise the plugins that it holds.
+pub(crate) fn roots_in(folder: &Path) -> Vec<PathBuf> {
+    let is_plugin = |root: &PathBuf| {
+        [MANIFEST, "agents", "skills", "workflows"].iter().any(|part| root.join(part).exists())
+    };
+    let folder = folder.to_owned();
+    if is_plugin(&folder) {
+        return vec![folder];
+    }
+    entries(&folder).into_iter().filter(is_plugin).collect()
 }
 
 /// Null for a file that is missing or is not JSON.

@@ -1,13 +1,12 @@
 //! One Markdown file that defines an agent.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::AgentType;
 
-use super::front_matter::FrontMatter;
 use super::{Definition, effort, model};
+use crate::front_matter::FrontMatter;
 
 pub(super) struct AgentFile {
     /// As the user would name it.
@@ -19,11 +18,7 @@ pub(super) struct AgentFile {
 
 impl AgentFile {
     pub(super) fn read(path: &Path, shown: &Path) -> Option<Self> {
-        let bytes = fs::read(path).ok()?;
-        // A prompt with one accent in a legacy encoding is still a usable prompt.
-        let text = muleteer_core::text::decode(&bytes)
-            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-        let (front, prompt) = FrontMatter::split(&text);
+        let (front, prompt) = FrontMatter::read(path)?;
         Some(Self { path: shown.to_owned(), name: front.text("name"), front, prompt })
     }
 

@@ -1,11 +1,9 @@
 //! The kinds of agent that `agentType` can name.
 
 mod file;
-mod front_matter;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ignore::WalkBuilder;
@@ -37,15 +35,14 @@ pub(crate) struct Definition {
 /// Finds agent types, and reads each folder of them once.
 pub(crate) struct Agents {
     library: Library,
-    plugins: Option<Rc<[Plugin]>>,
-    folders: HashMap<PathBuf, Rc<[AgentFile]>>,
+    folders: HashMap<PathBuf, Arc<[AgentFile]>>,
     /// By name and by the root of the asking plugin, so that steps of one type share its prompt.
     found: HashMap<(String, Option<PathBuf>), Definition>,
 }
 
 impl Agents {
     pub(crate) fn new(library: Library) -> Self {
-        Self { library, plugins: None, folders: HashMap::new(), found: HashMap::new() }
+        Self { library, folders: HashMap::new(), found: HashMap::new() }
     }
 
     /// Finds `name` for a script that belongs to `own_plugin`. A file may replace a built-in type.
@@ -78,10 +75,7 @@ impl Agents {
         // A plugin's subfolders may be named too, as in `plugin:folder:name`.
         let (prefix, last) =
             (name.split_once(':').map(|parts| parts.0), name.rsplit(':').next().unwrap_or(name));
-        let plugins =
-            Rc::clone(self.plugins.get_or_insert_with(|| Plugin::all(&self.library).into()));
-        let named = plugins.iter().filter(|plugin| Some(plugin.name.as_str()) == prefix);
-        for plugin in own_plugin.into_iter().chain(named) {
+        for plugin in Plugin::for_name(name, own_plugin, &self.library) {
             let files: Vec<_> = plugin.agents.iter().map(|path| self.files_under(path)).collect();
             for file in each(&files) {
                 let file_name = file.name.clone().unwrap_or_else(|| file_stem(&file.path));
@@ -103,13 +97,13 @@ impl Agents {
         })
     }
 
-    fn files_of_project_and_user(&mut self) -> Vec<Rc<[AgentFile]>> {
+    fn files_of_project_and_user(&mut self) -> Vec<Arc<[AgentFile]>> {
         let folders: Vec<PathBuf> =
             self.library.claude_dirs().map(|dir| dir.join("agents")).collect();
         folders.iter().map(|folder| self.files_under(folder)).collect()
     }
 
-    fn files_under(&mut self, folder: &Path) -> Rc<[AgentFile]> {
+    fn files_under(&mut self, folder: &Path) -> Arc<[AgentFile]> {
         let read = || {
             let mut walk = WalkBuilder::new(folder);
             walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp);
@@ -122,11 +116,11 @@ impl Agents {
                 .filter_map(|path| AgentFile::read(&path, self.library.shown(&path)))
                 .collect()
         };
-        Rc::clone(self.folders.entry(folder.to_owned()).or_insert_with(read))
+        Arc::clone(self.folders.entry(folder.to_owned()).or_insert_with(read))
     }
 }
 
-fn each(folders: &[Rc<[AgentFile]>]) -> impl Iterator<Item = &AgentFile> {
+fn each(folders: &[Arc<[AgentFile]>]) -> impl Iterator<Item = &AgentFile> {
     folders.iter().flat_map(|files| files.iter())
 }
 

@@ -1,17 +1,28 @@
-//! The block between `---` lines at the top of an agent's file.
+//! The block between `---` lines at the top of an agent's or a skill's file.
 //!
 //! It looks like YAML, but real files often are not: a description has colons, or runs over several
 //! lines with no indent. So each key is read on its own, and no line can spoil another.
 
+use std::fs;
+use std::path::Path;
+
 #[derive(Default)]
-pub(super) struct FrontMatter {
+pub(crate) struct FrontMatter {
     /// Each key, with the rest of its line and the lines under it.
     fields: Vec<(String, Vec<String>)>,
 }
 
 impl FrontMatter {
-    /// The front matter of `text`, and what follows it.
-    pub(super) fn split(text: &str) -> (Self, String) {
+    /// The front matter of a file, and what follows it.
+    pub(crate) fn read(path: &Path) -> Option<(Self, String)> {
+        let bytes = fs::read(path).ok()?;
+        // A prompt with one accent in a legacy encoding is still a usable prompt.
+        let text = muleteer_core::text::decode(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        Some(Self::split(&text))
+    }
+
+    fn split(text: &str) -> (Self, String) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<&str> = text.trim_start().lines().collect();
         let is_fence = |line: &&str| line.trim_end() == "---";
@@ -55,12 +66,17 @@ impl FrontMatter {
     }
 
     /// A value of one line.
-    pub(super) fn text(&self, key: &str) -> Option<String> {
+    pub(crate) fn text(&self, key: &str) -> Option<String> {
         Some(unquote(self.lines(key)?.first()?).to_owned()).filter(|text| !text.is_empty())
     }
 
+    /// A value of any number of lines, as one.
+    pub(crate) fn paragraph(&self, key: &str) -> Option<String> {
+        Some(unquote(&self.lines(key)?.join(" ")).to_owned())
+    }
+
     /// Names in brackets, under dashes, or merely apart. `Bash(git:*, x)` is one name.
-    pub(super) fn list(&self, key: &str) -> Option<Vec<String>> {
+    pub(crate) fn list(&self, key: &str) -> Option<Vec<String>> {
         let lines: Vec<&str> =
             self.lines(key)?.iter().map(|line| line.strip_prefix('-').unwrap_or(line)).collect();
         let mut depth = 0_usize;

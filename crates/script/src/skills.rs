@@ -1,0 +1,83 @@
+//! Skills: folders with a `SKILL.md`, where Claude Code and pi keep them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::front_matter::FrontMatter;
+use crate::library::{Library, entries, file_name};
+use crate::plugin::Plugin;
+
+const FILE: &str = "SKILL.md";
+/// Skills may be sorted into folders. The limit also ends a loop of links.
+const MAX_DEPTH: usize = 4;
+
+/// Instructions for one kind of task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skill {
+    /// `plugin:name` for a plugin's.
+    pub name: String,
+    /// When to use it.
+    pub description: String,
+    /// Its `SKILL.md`.
+    pub path: PathBuf,
+    /// What follows the front matter.
+    pub body: String,
+    /// A model may choose it. Otherwise it is only preloaded.
+    pub listed: bool,
+}
+
+/// Every skill, nearest first. Of several with one name, the first hides the rest.
+pub(crate) fn discover(library: &Library, own: Option<&Plugin>, user: &[PathBuf]) -> Vec<Skill> {
+    let in_project = library.project_folders().flat_map(|folder| {
+        [".claude/skills", ".pi/skills", ".agents/skills"].map(|place| folder.join(place))
+    });
+    let claude = library.user_claude_dir.iter().map(|dir| dir.join("skills"));
+    let folders = in_project.chain(claude).chain(user.iter().cloned());
+    let mut skills: Vec<Skill> = folders.flat_map(|folder| under(&folder, MAX_DEPTH)).collect();
+    for plugin in own.into_iter().chain(&Plugin::all(library)) {
+        let found = plugin.skills.iter().flat_map(|folder| under(folder, MAX_DEPTH));
+        skills.extend(found.map(|skill| skill.of(plugin)));
+    }
+    let mut names = HashSet::new();
+    skills.retain(|skill| names.insert(skill.name.clone()));
+    skills
+}
+
+fn under(folder: &Path, depth: usize) -> Vec<Skill> {
+    if let Some(skill) = Skill::read(folder) {
+        return vec![skill];
+    }
+    let may_hold_skills = |inner: &PathBuf| {
+        depth > 0 && !file_name(inner).starts_with('.') && !inner.ends_with("node_modules")
+    };
+    let inner = entries(folder).into_iter().filter(may_hold_skills);
+    inner.flat_map(|inner| under(&inner, depth - 1)).collect()
+}
+
+impl Skill {
+    fn read(folder: &Path) -> Option<Self> {
+        let path = Some(folder.join(FILE)).filter(|path| path.is_file())?;
+        let (front, body) = FrontMatter::read(&path)?;
+        Some(Self {
+            name: front.text("name").unwrap_or_else(|| file_name(folder)),
+            description: front.paragraph("description").unwrap_or_default(),
+            body: body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy()),
+            listed: front.text("disable-model-invocation").is_none_or(|flag| flag != "true"),
+            path,
+        })
+    }
+
+    fn of(self, plugin: &Plugin) -> Self {
+        Self {
+            name: format!("{}:{}", plugin.name, plugin.unqualified(&self.name)),
+            body: self.body.replace("${CLAUDE_PLUGIN_ROOT}", &plugin.root.to_string_lossy()),
+            listed: self.listed && !plugin.disabled,
+            ..self
+        }
+    }
+
+    /// The folder from which its relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
