@@ -78,7 +78,7 @@ async fn survey(
         }
         client.list_models(&catalog.lister(name)?).await.map(Some)
     };
-    let answers = join_all(providers.iter().map(|name| ask(name))).await;
+    let answers = join_all(providers.iter().map(ask)).await;
 
     let mut report = ModelsReport { models: Vec::new(), providers: Vec::new() };
     for (name, answer) in providers.into_iter().zip(answers) {
