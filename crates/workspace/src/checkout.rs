@@ -120,8 +120,7 @@ async fn create(
 }
 
 async fn take_up(repository: &Repository, folder: &Path) -> Result<Origin, Fault> {
-    let record = repository.git.path(folder, "--git-dir").await.ok();
-    let record = record.filter(|record| has_git(folder) && record.starts_with(&repository.common));
+    let record = repository.record_of(folder).await;
     record.and_then(|record| Origin::load(&record.join(ORIGIN_FILE))).ok_or_else(|| {
         let message = format!("{} holds files, but is not this step's worktree", folder.display());
         Fault::new(FaultKind::Workspace, message)
@@ -131,13 +130,7 @@ async fn take_up(repository: &Repository, folder: &Path) -> Result<Origin, Fault
 
 /// Clears away a worktree that has a note, however much of it exists.
 async fn discard(repository: &Repository, folder: &Path) -> Result<(), Fault> {
-    let doomed = folder.to_owned();
-    match blocking(move || fs::remove_dir_all(doomed)).await {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(cannot("remove", folder)(error));
-        }
-        _ => {}
-    }
+    remove_tree(folder).await?;
     let (locked, note) = (repository.lock().await?, note(folder));
     locked.forget(folder)?;
     if let Some(Origin { commit, branch }) = Origin::load(&note) {
@@ -148,12 +141,20 @@ async fn discard(repository: &Repository, folder: &Path) -> Result<(), Fault> {
     fs::remove_file(&note).map_err(cannot("remove", &note))
 }
 
-fn note(folder: &Path) -> PathBuf {
+pub(crate) async fn remove_tree(folder: &Path) -> Result<(), Fault> {
+    let doomed = folder.to_owned();
+    match blocking(move || fs::remove_dir_all(doomed)).await {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(cannot("remove", folder)(error)),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn note(folder: &Path) -> PathBuf {
     folder.with_added_extension("unfinished")
 }
 
 /// `folder` as git records it. The folders above it are made if need be.
-fn with_real_parent(folder: &Path) -> io::Result<PathBuf> {
+pub(crate) fn with_real_parent(folder: &Path) -> io::Result<PathBuf> {
     let (parent, name) =
         folder.parent().zip(folder.file_name()).ok_or(ErrorKind::InvalidFilename)?;
     fs::create_dir_all(parent)?;

@@ -53,7 +53,10 @@ impl Git {
                 .hint("install git, or put it on PATH")
         })?;
         if !output.status.success() {
-            let verb = arguments.first().map(AsRef::as_ref).unwrap_or_default().display();
+            let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
+            let verb = words
+                .find(|word| !word.starts_with('-') && !word.contains('='))
+                .unwrap_or_default();
             let said = String::from_utf8_lossy(&output.stderr);
             let message = format!("`git {verb}` failed in {}: {}", folder.display(), said.trim());
             return Err(Fault::new(FaultKind::Workspace, message)
@@ -65,6 +68,17 @@ impl Git {
 
     pub(crate) async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&self.run(folder, arguments).await?).into_owned())
+    }
+
+    /// The paths that git printed under `-z`, as it gave them.
+    pub(crate) async fn paths(
+        &self,
+        folder: &Path,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<Vec<PathBuf>, Fault> {
+        let listing = self.run(folder, arguments).await?;
+        let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        Ok(names.map(|name| OsString::from_vec(name.to_vec()).into()).collect())
     }
 
     /// The absolute path that `git rev-parse` gives for `option`.

@@ -1,6 +1,8 @@
 //! Internal to Muleteer: worktrees, scratch copies and changed files.
 
+mod branch;
 mod checkout;
+mod dependencies;
 mod git;
 mod listing;
 mod repository;
@@ -11,12 +13,13 @@ mod tracker;
 use std::path::Path;
 use std::{io, panic};
 
+pub use branch::{Branch, Handover, Sprout};
 pub use checkout::Checkout;
 pub use git::{Git, REPOSITORY_VARIABLES};
 pub use listing::walk;
 use muleteer_core::{Fault, FaultKind, Place};
 pub use scratch::Scratch;
-pub use tracker::{Tracker, Trees};
+pub use tracker::{Overlook, Tracker, Trees};
 
 /// The project that `cwd` is in: the nearest folder with a `.git`, or else `cwd` itself.
 pub fn locate(cwd: &Path) -> io::Result<Place> {

@@ -1,7 +1,6 @@
 //! Which files belong to a project.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -53,8 +52,8 @@ async fn known_to_git(git: &Git, root: &Path) -> Option<Vec<PathBuf>> {
     if !has_git(root) {
         return None;
     }
-    let listing = git.run(root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+    let listing =
+        git.paths(root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
     let names = tokio::time::timeout(GIT_PATIENCE, listing).await.ok()?.ok()?;
-    let names = names.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    Some(names.map(|name| root.join(OsStr::from_bytes(name))).collect())
+    Some(names.into_iter().map(|name| root.join(name)).collect())
 }

@@ -56,6 +56,12 @@ impl Repository {
         self.git.commit(&self.root, &format!("refs/heads/{branch}")).await
     }
 
+    /// Git's record of the worktree at `folder`, if that is one of this repository's.
+    pub(crate) async fn record_of(&self, folder: &Path) -> Option<PathBuf> {
+        let record = self.git.path(folder, "--git-dir").await.ok();
+        record.filter(|record| has_git(folder) && record.starts_with(&self.common))
+    }
+
     pub(crate) async fn lock(&self) -> Result<Locked<'_>, Fault> {
         // Steps queue here, so that only one of them polls the file.
         static QUEUE: Mutex<()> = Mutex::const_new(());
@@ -89,11 +95,21 @@ impl Locked<'_> {
 
     /// Makes a worktree with no files yet, on a new branch.
     pub(crate) async fn add(&self, folder: &Path, branch: &str, commit: &str) -> Result<(), Fault> {
+        self.add_with(folder, &["-b", branch], commit).await
+    }
+
+    /// Makes a worktree with no files yet, on a branch that exists.
+    pub(crate) async fn attach(&self, folder: &Path, branch: &str) -> Result<(), Fault> {
+        self.add_with(folder, &[], branch).await
+    }
+
+    async fn add_with(&self, folder: &Path, options: &[&str], start: &str) -> Result<(), Fault> {
         // The user may have deleted an earlier worktree here, without telling git.
         self.forget(folder)?;
         let mut arguments =
-            ["worktree", "add", "--quiet", "--no-checkout", "-b", branch].map(OsStr::new).to_vec();
-        arguments.extend([folder.as_os_str(), commit.as_ref()]);
+            ["worktree", "add", "--quiet", "--no-checkout"].map(OsStr::new).to_vec();
+        arguments
+            .extend(options.iter().map(OsStr::new).chain([folder.as_os_str(), start.as_ref()]));
         self.repository.git.run(&self.repository.root, &arguments).await.map(drop)
     }
 

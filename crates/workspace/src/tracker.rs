@@ -11,9 +11,13 @@ use muleteer_core::{Change, ChangeKind};
 use crate::snapshot::{Snapshot, stamp};
 use crate::{Git, blocking};
 
+/// Picks the files that Muleteer itself writes while steps run, which are no command's doing.
+pub type Overlook = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
 /// Knows which attempts share a tree.
 pub struct Trees {
     git: Git,
+    overlook: Overlook,
     trees: Mutex<HashMap<PathBuf, Weak<Tree>>>,
 }
 
@@ -26,6 +30,7 @@ struct Tree {
 /// Follows the changes of one attempt.
 pub struct Tracker {
     git: Git,
+    overlook: Overlook,
     root: PathBuf,
     state: Mutex<State>,
 }
@@ -53,7 +58,12 @@ struct Baseline {
 impl Trees {
     /// No attempt is in any tree yet.
     pub fn new(git: Git) -> Self {
-        Self { git, trees: Mutex::default() }
+        Self { git, overlook: Arc::new(|_| false), trees: Mutex::default() }
+    }
+
+    /// Leaves what `overlook` picks out of the changes that commands made.
+    pub fn overlook(&mut self, overlook: Overlook) {
+        self.overlook = overlook;
     }
 
     /// Starts to follow an attempt in the tree at `root`, which is canonical. It does no I/O.
@@ -67,7 +77,12 @@ impl Trees {
         });
         tree.arrivals.fetch_add(1, Ordering::SeqCst);
         let state = Mutex::new(State { tree: Some(tree), ..State::default() });
-        Arc::new(Tracker { git: self.git.clone(), root: root.to_owned(), state })
+        Arc::new(Tracker {
+            git: self.git.clone(),
+            overlook: self.overlook.clone(),
+            root: root.to_owned(),
+            state,
+        })
     }
 }
 
@@ -102,6 +117,7 @@ impl Tracker {
             approximate = baseline.alone_at.is_none()
                 || baseline.alone_at != tree.as_ref().and_then(alone_at);
             by_commands = blocking(move || baseline.snapshot.changes(&now)).await;
+            by_commands.retain(|path, _| !(self.overlook)(path));
         }
 
         let mut changes = Vec::new();
