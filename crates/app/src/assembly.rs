@@ -1,18 +1,24 @@
 //! Puts the parts of a run together from a launch and the settings. It writes nothing.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use muleteer_config::{Catalog, Settings};
-use muleteer_core::{Fault, FaultKind, Place, Source, StepSpec};
+use muleteer_core::{Fault, FaultKind, Place, Policy, Source, StepSpec};
 use muleteer_engine::Limits;
 use muleteer_executor::{Local, Machine};
-use muleteer_gate::sandbox::{Level, Sandbox};
+use muleteer_gate::sandbox::Sandbox;
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
 use muleteer_script::{Library, Script, Setup, Workflow};
+use muleteer_tools::Secrets;
+use secrecy::SecretString;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::gate::environment;
+use crate::gate::policies::{self, Resolved};
 use crate::task::Task;
 use crate::{App, Choices, Job, Launch};
 
@@ -22,6 +28,10 @@ const TASK: &str = "task";
 pub(crate) struct Assembly {
     pub(crate) app: App,
     pub(crate) job: LoadedJob,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) sandbox: Arc<Sandbox>,
+    /// What the user should hear at the start.
+    pub(crate) notices: Vec<String>,
     choices: Choices,
     settings: Arc<Settings>,
     catalog: Arc<Catalog>,
@@ -30,6 +40,15 @@ pub(crate) struct Assembly {
 pub(crate) enum LoadedJob {
     Workflow { workflow: Box<Workflow>, args: Option<Value>, library: Library },
     Task { prompt: String, program: String },
+}
+
+impl LoadedJob {
+    fn program(&self) -> &str {
+        match self {
+            Self::Workflow { workflow, .. } => &workflow.meta.name,
+            Self::Task { program, .. } => program,
+        }
+    }
 }
 
 impl Assembly {
@@ -51,15 +70,25 @@ impl Assembly {
             }
             Job::Task { prompt, program } => load_task(&settings, prompt, program.as_deref())?,
         };
-        Ok(Self { app, job, choices: launch.choices.clone(), settings, catalog })
+        let Resolved { policy, level, mut notices } =
+            policies::resolve(&app, &settings, &launch.choices, job.program())?;
+        let grantable = catalog.grantable(&policy.variables().collect());
+        for name in policy.variables().filter(|name| app.environment.get(name).is_some()) {
+            if !grantable.iter().any(|(granted, ..)| granted == name) {
+                notices.push(format!(
+                    "{name} holds a provider's key, so no grant passes it to commands"
+                ));
+            }
+        }
+        let helper = std::env::current_exe().unwrap_or_default();
+        let sandbox = Arc::new(Sandbox::new(level, helper, &shell_environment(&catalog, &app)));
+        let (policy, choices) = (Arc::new(policy), launch.choices.clone());
+        Ok(Self { app, job, policy, sandbox, notices, choices, settings, catalog })
     }
 
     /// The name that the settings know this job by.
     pub(crate) fn program(&self) -> &str {
-        match &self.job {
-            LoadedJob::Workflow { workflow, .. } => &workflow.meta.name,
-            LoadedJob::Task { program, .. } => program,
-        }
+        self.job.program()
     }
 
     /// The router of the run called `run`.
@@ -127,18 +156,38 @@ impl Assembly {
 
     /// The executor for steps that work in `place`: the project, or a scratch copy of it.
     pub(crate) fn executor(&self, place: &Place) -> Local {
+        Local::new(self.runners(), self.machine(place))
+    }
+
+    /// What is kept out of the journal.
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::new(self.secret_values())
+    }
+
+    fn secret_values(&self) -> Arc<[SecretString]> {
+        let granted = self.grantable().into_iter().filter(|&(.., is_secret)| is_secret);
+        let granted = granted.map(|(_, value, _)| value.to_string_lossy().as_ref().into());
+        self.catalog.secrets().into_iter().chain(granted).collect()
+    }
+
+    fn grantable(&self) -> Vec<(OsString, OsString, bool)> {
+        self.catalog.grantable(&self.policy.variables().collect::<BTreeSet<_>>())
+    }
+
+    pub(crate) fn machine(&self, place: &Place) -> Machine {
         let App { folders, environment, place: project, .. } = &self.app;
         let mut protected =
             vec![folders.config.clone(), folders.data.clone(), project.root.join(".muleteer")];
         protected.extend((place != project).then(|| project.root.clone()));
-        let machine = Machine {
-            sandbox: Arc::new(Sandbox::new(
-                Level::Bubblewrap,
-                std::env::current_exe().unwrap_or_default(),
-                &self.catalog.shell_environment(environment),
-            )),
-            environment: self.catalog.shell_environment(environment).into(),
-            secrets: self.catalog.secrets().into(),
+        let mut private = vec![folders.config.clone(), folders.data.clone()];
+        private.extend(folders.claude.iter().map(|claude| claude.join(".credentials.json")));
+        private.extend(environment.path("PI_CODING_AGENT_DIR").map(|pi| pi.join("auth.json")));
+        Machine {
+            sandbox: self.sandbox.clone(),
+            environment: shell_environment(&self.catalog, &self.app).into(),
+            grantable: self.grantable().into_iter().map(|(name, value, _)| (name, value)).collect(),
+            secrets: self.secret_values(),
+            private,
             temp: vec![folders.temp.clone(), "/tmp".into()],
             protected,
             worktrees: if place == project {
@@ -148,8 +197,7 @@ impl Assembly {
             },
             home: folders.home.clone(),
             claude: folders.claude.clone(),
-        };
-        Local::new(self.runners(), machine)
+        }
     }
 
     fn runners(&self) -> Registry {
@@ -160,6 +208,10 @@ impl Assembly {
             &self.app.folders,
         )
     }
+}
+
+fn shell_environment(catalog: &Catalog, app: &App) -> Vec<(OsString, OsString)> {
+    environment::allowed(catalog.shell_environment(&app.environment))
 }
 
 fn load_task(settings: &Settings, prompt: &str, program: Option<&str>) -> Result<LoadedJob, Fault> {

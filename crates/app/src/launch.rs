@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::{Fault, FaultKind, Grant};
 use muleteer_routing::Overrides;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -51,6 +51,10 @@ pub struct Choices {
     pub overrides: Overrides,
     /// Those that set limits.
     pub limits: LimitFlags,
+    /// `--policy`.
+    pub policy: Option<String>,
+    /// `--allow`.
+    pub grants: Vec<Grant>,
     /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
     pub wait: bool,
 }
@@ -98,7 +102,8 @@ impl Choices {
             max_output_tokens: new.max_output_tokens.or(old.max_output_tokens),
             max_cost: new.max_cost.or(old.max_cost),
         };
-        Self { overrides, limits, wait: newer.wait }
+        let grants = if newer.grants.is_empty() { self.grants } else { newer.grants };
+        Self { overrides, limits, policy: newer.policy.or(self.policy), grants, wait: newer.wait }
     }
 }
 

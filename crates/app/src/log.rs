@@ -172,9 +172,14 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
         AttemptEvent::Compacted(_) => {
             vec![(EntryKind::Step, "compacted its conversation".to_owned())]
         }
-        AttemptEvent::Denied { tool, reason } => {
-            vec![(EntryKind::Error, format!("{tool} was denied: {reason}"))]
+        AttemptEvent::Denied { tool, reason, grant } => {
+            let remedy = grant.as_ref().map(|grant| format!(" (to allow it: --allow {grant})"));
+            vec![(
+                EntryKind::Error,
+                format!("{tool} was denied: {reason}{}", remedy.unwrap_or_default()),
+            )]
         }
+        AttemptEvent::Sandboxed { level } => vec![(EntryKind::Step, format!("sandbox: {level}"))],
         AttemptEvent::Notice(text) => vec![(EntryKind::Notice, text.clone())],
         AttemptEvent::Spent(_) | AttemptEvent::ToolStarted { .. } => Vec::new(),
     }

@@ -11,6 +11,8 @@ use muleteer_sim::Gateway;
 use tokio_util::sync::CancellationToken;
 
 use crate::assembly::{Assembly, LoadedJob};
+use crate::gate::discreet::Discreet;
+use crate::gate::environment::INSIDE_A_STEP;
 use crate::{App, Choices, Job, Launch, Naming, RunReport, simulation};
 
 /// A run that this process holds, and is ready to take from the top of its source to an end.
@@ -25,11 +27,19 @@ pub struct Pass {
 impl App {
     /// Checks all that can be checked for free, and only then claims the run.
     pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+        if self.environment.get(INSIDE_A_STEP).is_some() {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                "an agent cannot start a run, which would escape its own run's limits",
+            )
+            .hint("do the work in this step"));
+        }
         naming.check()?;
         let (assembly, simulator) = self.assemble(&launch)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.source(&router, CancellationToken::new())?;
         router.preflight()?;
+        assembly.sandbox.satisfies(&assembly.policy)?;
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
             .admit(&StepSpec::default())?;
 
@@ -38,13 +48,15 @@ impl App {
         {
             *stored = workflow.path.to_string_lossy().into_owned();
         }
+        let mut stored = serde_json::to_value(&launch).map_err(unstorable)?;
+        assembly.secrets().scrub_json(&mut stored["job"]);
         let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
             project: &assembly.app.place.root,
             name: naming.name.as_deref(),
             program: assembly.program(),
             simulated: launch.simulate,
             fresh: naming.fresh,
-            launch: serde_json::to_value(&launch).map_err(unstorable)?,
+            launch: stored,
         })?;
         Pass::new(assembly, journal, simulator)
     }
@@ -133,7 +145,10 @@ impl Pass {
             if self.simulator.is_some() { Some(simulation::scratch(app).await?) } else { None };
         let place = scratch.as_ref().map_or(&app.place, |scratch| scratch.place());
         let engine = Engine {
-            source: self.assembly.source(&router, interrupt.clone())?,
+            source: Box::new(Discreet {
+                source: self.assembly.source(&router, interrupt.clone())?,
+                secrets: self.assembly.secrets(),
+            }),
             router: &router,
             health: if scratch.is_some() {
                 Health::default()
@@ -142,10 +157,12 @@ impl Pass {
             },
             executor: Arc::new(self.assembly.executor(place)),
             place: place.clone(),
-            policy: Arc::default(),
+            policy: self.assembly.policy.clone(),
             limits: self.assembly.limits(),
             saved: std::mem::take(&mut self.saved),
-            notices: scratch.as_ref().and_then(|scratch| scratch.notice()).into_iter().collect(),
+            notices: (scratch.iter().filter_map(|scratch| scratch.notice()))
+                .chain(self.assembly.notices.clone())
+                .collect(),
         };
         let show = |record| {
             self.view.apply(&record);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fault, FaultKind, Key, Message, Policy, Reply, Route, StepId, StepSpec, Usage};
+use crate::{Fault, FaultKind, Grant, Key, Message, Policy, Reply, Route, StepId, StepSpec, Usage};
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
 #[async_trait]
@@ -115,6 +115,14 @@ pub enum AttemptEvent {
         tool: String,
         /// As the model was told.
         reason: String,
+        /// What would allow it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grant: Option<Grant>,
+    },
+    /// The attempt is about to run its first command.
+    Sandboxed {
+        /// The level that really holds its commands.
+        level: String,
     },
     /// Something that the user should know. The run shows each text once.
     Notice(String),

@@ -2,8 +2,10 @@
 //!
 //! Internal to Muleteer.
 
+mod gates;
 mod instructions;
 mod local;
+mod redaction;
 mod supervision;
 mod system_prompt;
 

@@ -9,23 +9,27 @@ use async_trait::async_trait;
 use muleteer_contract::Schema;
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
-    Outcome, Place,
+    Outcome, Place, Policy,
 };
+use muleteer_gate::Scope;
 use muleteer_gate::sandbox::Sandbox;
-use muleteer_gate::{Gate, Scope};
 use muleteer_runners::Registry;
-use muleteer_tools::{Setup, Toolbox};
+use muleteer_tools::{Secrets, Setup, Toolbox};
 use muleteer_workspace::{Checkout, Git, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::gates::Gates;
 use crate::instructions::Instructions;
+use crate::redaction::Discreet;
 use crate::{supervision, system_prompt};
 
 /// What an executor needs to know about the machine that it is on.
 pub struct Machine {
     /// The whole environment of every command, with no key in it.
     pub environment: Arc<[(OsString, OsString)]>,
+    /// What commands get besides, where a policy grants it.
+    pub grantable: Vec<(OsString, OsString)>,
     /// Values that no tool's output may show.
     pub secrets: Arc<[SecretString]>,
     /// Holds commands.
@@ -34,6 +38,8 @@ pub struct Machine {
     pub temp: Vec<PathBuf>,
     /// Muleteer's own state, which agents may not write.
     pub protected: Vec<PathBuf>,
+    /// Its state and the runners' sign-ins, which agents may not read.
+    pub private: Vec<PathBuf>,
     /// Where worktrees are made.
     pub worktrees: PathBuf,
     /// The user's home folder.
@@ -42,12 +48,39 @@ pub struct Machine {
     pub claude: Option<PathBuf>,
 }
 
+impl Machine {
+    /// The scope of a step that works in `place`.
+    pub fn scope(&self, place: &Place) -> Scope {
+        Scope {
+            root: place.root.clone(),
+            cwd: Some(place.cwd.clone()),
+            home: self.home.clone(),
+            temp: self.temp.clone(),
+            protected: self.protected.clone(),
+            private: self.private.clone(),
+            environment: self.environment.clone(),
+        }
+    }
+
+    fn environment_under(&self, policy: &Policy) -> Arc<[(OsString, OsString)]> {
+        if self.grantable.is_empty() {
+            return self.environment.clone();
+        }
+        let granted = self
+            .grantable
+            .iter()
+            .filter(|(name, _)| policy.variables().any(|granted| name == granted));
+        self.environment.iter().chain(granted).cloned().collect()
+    }
+}
+
 /// The executor that works in this process.
 pub struct Local {
     runners: Registry,
     machine: Machine,
     git: Git,
     trees: Trees,
+    gates: Gates,
     /// Read once, so that every step shares one prompt cache.
     instructions: Mutex<HashMap<PathBuf, Arc<Instructions>>>,
 }
@@ -57,12 +90,18 @@ impl Executor for Local {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
         let mut history = std::mem::take(&mut attempt.history);
         let mut changes = Changes::default();
-        let result = if attempt.spec.worktree {
+        let secrets = Secrets::new(self.machine.secrets.clone());
+        let host: Arc<dyn Host> = Arc::new(Discreet { host, secrets: secrets.clone() });
+        let mut result = if attempt.spec.worktree {
             // Boxed, so that the many steps with no worktree do not carry room for one.
             Box::pin(self.work_in_worktree(&attempt, &mut history, &mut changes, &host)).await
         } else {
             self.work(&attempt, &attempt.place, &mut history, &mut changes, &host).await
         };
+        match &mut result {
+            Ok(answer) => secrets.scrub_json(answer),
+            Err(fault) => secrets.scrub(&mut fault.message),
+        }
         Outcome { result, history, changes }
     }
 }
@@ -76,6 +115,7 @@ impl Local {
             trees: Trees::new(git.clone()),
             git,
             machine,
+            gates: Gates::default(),
             instructions: Mutex::default(),
         }
     }
@@ -118,18 +158,23 @@ impl Local {
         let runner = self.runners.find(&attempt.route.runner)?;
         let schema = spec.schema.as_ref().map(Schema::compile).transpose()?;
         let instructions = self.instructions(&attempt.place, host.as_ref()).await;
+        let gate = self.gates.get(&self.machine, attempt, place)?;
+        self.machine.sandbox.satisfies(gate.policy())?;
         let tracker = self.trees.track(&place.root);
         let toolbox = Toolbox::new(Setup {
             cwd: place.cwd.clone(),
-            gate: self.gate(attempt, place),
+            environment: self.machine.environment_under(gate.policy()),
+            gate,
             sandbox: self.machine.sandbox.clone(),
             agent: spec.agent.clone(),
             schema: schema.clone(),
-            environment: self.machine.environment.clone(),
             secrets: self.machine.secrets.clone(),
             tracker: tracker.clone(),
             host: host.clone(),
         });
+        toolbox.carry_over(
+            history.iter().filter(|message| matches!(message, Message::Tool(_))).count(),
+        );
         let mut conversation = Conversation {
             route: attempt.route.clone(),
             cwd: place.cwd.clone(),
@@ -158,19 +203,6 @@ impl Local {
         changes.files = tracker.finish().await;
         *history = conversation.messages;
         result
-    }
-
-    fn gate(&self, attempt: &Attempt, place: &Place) -> Gate {
-        let mut protected = self.machine.protected.clone();
-        if place.root != attempt.place.root {
-            protected.push(attempt.place.root.clone());
-        }
-        Gate::new(Scope {
-            root: place.root.clone(),
-            temp: self.machine.temp.clone(),
-            protected,
-            read_only: attempt.spec.agent.as_ref().is_some_and(|agent| agent.read_only),
-        })
     }
 
     /// The project's instructions. The first step to need them reports what was wrong with them.

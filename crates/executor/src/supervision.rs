@@ -9,6 +9,7 @@ use muleteer_contract::{
 use muleteer_core::{
     Conversation, Fault, Flow, Host, Message, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
 };
+use muleteer_tools::Toolbox;
 use serde_json::Value;
 
 const INTERRUPTED: &str = "This call was interrupted and has not been run again. \
@@ -19,7 +20,7 @@ pub(crate) struct Job<'a> {
     pub(crate) prompt: &'a str,
     pub(crate) schema: Option<&'a Schema>,
     pub(crate) runner: &'a dyn Runner,
-    pub(crate) tools: &'a dyn Tools,
+    pub(crate) tools: &'a Toolbox,
 }
 
 impl Job<'_> {
@@ -56,7 +57,8 @@ impl Job<'_> {
                 tools: self.tools,
                 invalid: invalid_deliveries(&conversation.messages).into(),
             };
-            self.runner.converse(conversation, &tools, host).await?;
+            let ended = self.runner.converse(conversation, &tools, host).await;
+            self.tools.halt().map_or(ended, |fault| Err(fault.clone()))?;
         }
     }
 }

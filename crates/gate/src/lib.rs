@@ -1,174 +1,190 @@
 //! Internal to Muleteer: the decision that every tool call passes.
 //!
-//! The gate judges where a path really leads, and denies what it cannot judge.
+//! The gate judges where a path really leads and what a command really runs, and denies what it
+//! cannot judge. What no parser can see, such as an interpreter's one-liner, is for the [`sandbox`].
 
+mod command;
+mod confinement;
+pub mod corpus;
+mod denial;
+mod names;
+mod paths;
+mod permissions;
+mod programs;
 mod resolve;
+pub mod rules;
 pub mod sandbox;
+mod shell;
 
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
+use std::sync::Arc;
 
-pub use resolve::resolve;
+use muleteer_core::{AgentType, Fault, Policy};
+
+pub use crate::denial::Denial;
+use crate::paths::Paths;
+use crate::permissions::Permissions;
+pub use crate::resolve::resolve;
+use crate::rules::{Rules, Subject};
 
 /// What a tool call is about to do. Paths are absolute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action<'a> {
     /// Read a file, or list or search a folder.
     Read(&'a Path),
     /// Create or change a file.
-    Write(&'a Path),
+    Write {
+        /// The file.
+        path: &'a Path,
+        /// What is new in it.
+        text: &'a str,
+    },
     /// Run a shell command.
     Run(&'a str),
 }
 
-/// Where a step may write. Of the folders that hold a path, the innermost decides.
+/// What an allowed action may do to files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It changes none.
+    Reads,
+    /// It may change some.
+    Mutates,
+}
+
+/// Where a step works. Of the folders that hold a path, the innermost decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
     /// The project, or the step's worktree.
     pub root: PathBuf,
+    /// Where commands start, if not in `root`.
+    pub cwd: Option<PathBuf>,
+    /// The user's home folder.
+    pub home: Option<PathBuf>,
     /// The temporary folders.
     pub temp: Vec<PathBuf>,
-    /// Not writable even inside `root` or `temp`: Muleteer's own state, and the checkout that a
-    /// worktree or a scratch copy stands in for.
+    /// Not writable, whatever is granted: Muleteer's own state, and the checkout that a worktree or
+    /// a scratch copy stands in for.
     pub protected: Vec<PathBuf>,
-    /// The step may change nothing.
-    pub read_only: bool,
+    /// Not readable: Muleteer's own state, and sign-ins that are not in their usual place.
+    pub private: Vec<PathBuf>,
+    /// The variables that commands start with.
+    pub environment: Arc<[(OsString, OsString)]>,
 }
 
-/// Decides what one step may do.
-#[derive(Clone, Debug)]
+/// Decides what one step may do. It is cheap to clone.
+#[derive(Clone)]
 pub struct Gate {
-    scope: Scope,
-}
-
-/// Why an action is refused. Its text tells the model what to do instead.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each variant explains its fields")]
-pub enum Denial {
-    /// The step may change nothing, and a command could.
-    ReadOnly,
-    /// A write leads to `path`, which is neither in `root` nor in a temporary folder.
-    Outside { path: PathBuf, root: PathBuf },
-    /// A write leads to `path`, in a protected folder. The step works in `root`.
-    Protected { path: PathBuf, root: PathBuf },
-    /// A read leads to the private state of a process, which may hold keys.
-    Private(PathBuf),
-    /// Where `path` leads could not be found out.
-    Unresolved { path: PathBuf, cause: io::ErrorKind },
+    policy: Arc<Policy>,
+    paths: Arc<Paths>,
+    rules: Arc<Rules>,
+    /// The project's, and then the agent's.
+    permissions: Vec<Arc<Permissions>>,
+    read_only: bool,
 }
 
 impl Gate {
-    /// Resolves the folders of `scope` once, so that no link made later can move them.
-    pub fn new(mut scope: Scope) -> Self {
-        for folder in
-            [&mut scope.root].into_iter().chain(&mut scope.temp).chain(&mut scope.protected)
-        {
-            if let Ok(real) = resolve(folder) {
-                *folder = real;
-            }
-        }
-        Self { scope }
+    /// A gate under the `workspace` policy.
+    pub fn new(scope: Scope) -> Self {
+        let policy = Arc::<Policy>::default();
+        let paths = Arc::new(Paths::new(scope, &policy));
+        Self { policy, paths, rules: Arc::default(), permissions: Vec::new(), read_only: false }
     }
 
-    /// The same gate, for a step that may change nothing.
+    /// Resolves the folders of `scope` once, so that no link made later can move them.
+    ///
+    /// # Errors
+    /// If one of the user's rules does not compile.
+    pub fn under(policy: Arc<Policy>, scope: Scope) -> Result<Self, Fault> {
+        let paths = Arc::new(Paths::new(scope, &policy));
+        let project = Permissions::new(
+            "the project's Claude Code settings",
+            None,
+            &policy.deny,
+            &paths.scope,
+        );
+        Ok(Self {
+            rules: Arc::new(Rules::new(&policy)?),
+            permissions: vec![Arc::new(project)],
+            read_only: policy.read_only,
+            paths,
+            policy,
+        })
+    }
+
+    /// The same gate, narrowed by what an agent's file says.
     #[must_use]
-    pub fn read_only(self) -> Self {
-        Self { scope: Scope { read_only: true, ..self.scope } }
+    pub fn for_agent(mut self, agent: &AgentType) -> Self {
+        let AgentType { name, tools, disallowed_tools, .. } = agent;
+        // A tool that is named with no pattern is offered or withheld whole.
+        let patterns: Vec<String> =
+            disallowed_tools.iter().filter(|entry| entry.contains('(')).cloned().collect();
+        let source = format!("agent `{name}`");
+        let permissions = Permissions::new(&source, tools.as_deref(), &patterns, self.scope());
+        self.permissions.push(Arc::new(permissions));
+        self.read_only |= agent.read_only;
+        self
     }
 
     /// Its scope, with links resolved.
     pub fn scope(&self) -> &Scope {
-        &self.scope
+        &self.paths.scope
     }
 
-    /// What the sandbox must hold this step's commands to. Absent under a policy with no sandbox.
-    pub fn confinement(&self) -> Option<sandbox::Confinement> {
-        let Scope { root, temp, protected, .. } = self.scope.clone();
-        let writable = temp.into_iter().chain([root.clone()]).collect();
-        Some(sandbox::Confinement {
-            root,
-            writable,
-            develops: true,
-            frozen: protected,
-            network: true,
-            ..Default::default()
-        })
+    /// The policy that it enforces.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
-    /// Allows `action`, or says why not.
-    pub fn decide(&self, action: &Action<'_>) -> Result<(), Denial> {
-        let resolve = |path: &Path| {
-            resolve(path)
-                .map_err(|error| Denial::Unresolved { path: path.into(), cause: error.kind() })
-        };
-        match *action {
-            Action::Write(_) | Action::Run(_) if self.scope.read_only => Err(Denial::ReadOnly),
-            Action::Write(path) => self.decide_write(resolve(path)?),
-            Action::Run(_) => Ok(()),
-            Action::Read(path) => {
-                let path = resolve(path)?;
-                if self.hides(&path) { Err(Denial::Private(path)) } else { Ok(()) }
+    /// Whether the step may change nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Allows `action`, or says why not. It changes nothing.
+    pub fn decide(&self, action: &Action<'_>) -> Result<Effect, Denial> {
+        let decide = || match *action {
+            Action::Read(path) => self.read(path).map(|()| Effect::Reads),
+            Action::Write { path, text } => {
+                self.write(path)?;
+                self.rules.scan(Subject::Content, text, None)?;
+                Ok(Effect::Mutates)
             }
-        }
+            Action::Run(command) => self.run(command),
+        };
+        catch_unwind(AssertUnwindSafe(decide)).unwrap_or_else(|_| Err(Denial::failed("a defect")))
     }
 
-    /// Whether a search must skip `path`, which has no link in it. It does no I/O.
+    /// Looks for prompt injection in what a tool gave.
+    pub fn screen(&self, output: &str) -> Result<(), Denial> {
+        let critical = self.policy.stops_on_injection;
+        self.rules.scan(Subject::Output, output, None).map_err(|found| Denial { critical, ..found })
+    }
+
+    /// Whether a search must skip `path`, which is absolute and has no link in it. It does no I/O.
     pub fn hides(&self, path: &Path) -> bool {
-        let entry = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next());
-        entry.is_some_and(|name| {
-            name == "kcore" || name.as_encoded_bytes().iter().all(u8::is_ascii_digit)
-        })
+        self.paths.secrecy(path).is_err()
+            || self.paths.read_scope(path).is_err()
+            || self.permissions.iter().any(|permissions| permissions.read(path).is_err())
     }
 
-    fn decide_write(&self, path: PathBuf) -> Result<(), Denial> {
-        let Scope { root, temp, protected, .. } = &self.scope;
-        // An empty path is a prefix of every other, so only an absolute folder counts.
-        let depth = |folder: &PathBuf| {
-            (folder.is_absolute() && path.starts_with(folder)).then(|| folder.iter().count())
-        };
-        let writable = temp.iter().chain([root]).filter_map(depth).max();
-        match protected.iter().filter_map(depth).max() {
-            barred if writable > barred => Ok(()),
-            Some(_) => Err(Denial::Protected { path, root: root.clone() }),
-            None => Err(Denial::Outside { path, root: root.clone() }),
+    fn read(&self, path: &Path) -> Result<(), Denial> {
+        let real = self.paths.unhidden(path)?;
+        self.paths.read_scope(&real)?;
+        self.permissions.iter().try_for_each(|permissions| permissions.read(&real))
+    }
+
+    fn write(&self, path: &Path) -> Result<(), Denial> {
+        if self.read_only {
+            return Err(Denial::read_only("this step is read-only"));
         }
+        let real = self.paths.writable(path)?;
+        self.permissions.iter().try_for_each(|permissions| permissions.write(&real))
     }
 }
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ReadOnly => write!(
-                f,
-                "this step is read-only; say in your answer what should be changed or run"
-            ),
-            Self::Outside { path, root } => write!(
-                f,
-                "{} is outside the project; write inside {} or the temporary folder",
-                path.display(),
-                root.display()
-            ),
-            Self::Protected { path, root } => write!(
-                f,
-                "{} is protected, as Muleteer's own state or another checkout; write this step's files inside {}",
-                path.display(),
-                root.display()
-            ),
-            Self::Private(path) => {
-                write!(
-                    f,
-                    "{} is the private state of a process and may hold keys; do without it",
-                    path.display()
-                )
-            }
-            Self::Unresolved { path, cause } => {
-                write!(f, "cannot tell where {} leads ({cause}); use another path", path.display())
-            }
-        }
-    }
-}
-
-impl std::error::Error for Denial {}
 
 #[cfg(test)]
 mod tests;

@@ -39,7 +39,9 @@ pub(crate) fn specs(
     static SHARED: Mutex<VecDeque<Arc<[ToolSpec]>>> = Mutex::new(VecDeque::new());
 
     let offered = |tool: &&Tool| {
-        !(read_only && tool.mutates) && agent.is_none_or(|agent| allows(agent, tool))
+        // The gate holds a read-only step's shell to commands that only read.
+        let only_writes = tool.mutates && tool.name != bash::TOOL.name;
+        !(read_only && only_writes) && agent.is_none_or(|agent| allows(agent, tool))
     };
     let tools: Vec<&Tool> = TOOLS.into_iter().filter(offered).collect();
     let names = tools.iter().map(|tool| tool.name).chain(schema.map(|_| STRUCTURED_OUTPUT));
@@ -79,17 +81,9 @@ pub fn warnings(agent: &AgentType) -> Vec<String> {
             let guess = nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
             Some(format!("agent `{name}` lists the tool `{tool}`, which nothing provides, and runs without it{guess}"))
         }
-        (tool, true) => {
-            Some(format!("agent `{name}` lists `{entry}`; the pattern is not enforced, so it gets all of `{tool}`"))
-        }
-        (_, false) => None,
+        _ => None,
     });
-    let barred = agent.disallowed_tools.iter().filter_map(|entry| {
-        let (tool, restricted) = split(entry);
-        (restricted && find(tool).is_some())
-            .then(|| format!("agent `{name}` disallows `{entry}`; the pattern is not enforced, so it loses all of `{tool}`"))
-    });
-    listed.chain(barred).collect()
+    listed.collect()
 }
 
 fn names(tool: &Tool) -> impl Iterator<Item = &'static str> {
@@ -97,11 +91,12 @@ fn names(tool: &Tool) -> impl Iterator<Item = &'static str> {
 }
 
 fn allows(agent: &AgentType, tool: &Tool) -> bool {
-    let lists = |entries: &[String]| {
-        let mut listed = entries.iter().map(|entry| split(entry).0);
-        listed.any(|name| name == "*" || find(name).is_some_and(|found| found.name == tool.name))
-    };
-    agent.tools.as_deref().is_none_or(lists) && !lists(&agent.disallowed_tools)
+    let is_it = |name: &str| name == "*" || find(name).is_some_and(|found| found.name == tool.name);
+    let is_listed = |entries: &[String]| entries.iter().any(|entry| is_it(split(entry).0));
+    // A pattern bars only what it matches, which is for the gate to see.
+    let mut barred = agent.disallowed_tools.iter().map(|entry| split(entry));
+    agent.tools.as_deref().is_none_or(is_listed)
+        && !barred.any(|(name, restricted)| !restricted && is_it(name))
 }
 
 /// The tool's name in an entry such as `Bash(git diff:*)`, and whether a pattern restricts it.

@@ -37,7 +37,7 @@ pub(crate) fn save(target: &Target, content: &[u8], context: &Context) -> Result
 
 /// Says why `target` could not be used, and what to try.
 pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String {
-    let Target { given, real } = target;
+    let Target { given, real, .. } = target;
     match error.kind() {
         ErrorKind::NotFound => match similar_name(real) {
             Some(name) => {

@@ -59,6 +59,8 @@ pub(crate) struct Context {
 pub(crate) struct Target {
     /// As the model wrote it.
     pub(crate) given: String,
+    /// Absolute, and with its links still in it: the gate judges its name as well.
+    pub(crate) named: PathBuf,
     /// Where it leads.
     pub(crate) real: PathBuf,
 }
@@ -77,7 +79,7 @@ impl Context {
             None => self.cwd.join(given),
         };
         match muleteer_gate::resolve(&path) {
-            Ok(real) => Ok(Target { given: given.to_owned(), real }),
+            Ok(real) => Ok(Target { given: given.to_owned(), named: path, real }),
             Err(error) => Err(format!("Cannot reach {given}: {error}. Use another path.")),
         }
     }

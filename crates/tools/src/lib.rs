@@ -12,8 +12,10 @@ mod job;
 mod read;
 mod search;
 mod secrets;
+mod tokens;
 mod toolbox;
 mod write;
 
 pub use catalog::{STRUCTURED_OUTPUT, warnings};
-pub use toolbox::{Setup, Toolbox};
+pub use secrets::Secrets;
+pub use toolbox::{Setup, Toolbox, judge};

@@ -60,7 +60,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
 #[async_trait]
 impl Job for Read {
     fn action(&self) -> Action<'_> {
-        Action::Read(&self.target.real)
+        Action::Read(&self.target.named)
     }
 
     fn subject(&self) -> &str {

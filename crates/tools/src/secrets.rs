@@ -6,16 +6,20 @@ use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use crate::tokens;
 
 pub(crate) const REDACTED: &str = "[redacted]";
 
 /// A shorter key is a placeholder for a local server, such as `none`, and an ordinary word.
 const MIN_LENGTH: usize = 8;
 
+/// Known keys, and whatever has the shape of a token.
 #[derive(Clone)]
-pub(crate) struct Secrets(Arc<[SecretString]>);
+pub struct Secrets(Arc<[SecretString]>);
 
-/// Redacts a stream, in which a secret may straddle two chunks.
+/// Redacts the known keys from a stream, in which a secret may straddle two chunks.
 pub(crate) struct Redactor {
     secrets: Secrets,
     /// The end of the last chunk, which the next may complete to a secret.
@@ -30,19 +34,51 @@ pub(crate) struct Redacted<R> {
 }
 
 impl Secrets {
-    pub(crate) fn new(secrets: Arc<[SecretString]>) -> Self {
+    /// Does no work.
+    pub fn new(secrets: Arc<[SecretString]>) -> Self {
         Self(secrets)
     }
 
-    pub(crate) fn are_in(&self, text: &str) -> bool {
-        self.values().any(|secret| text.contains(secret))
+    /// Whether `text` holds one.
+    pub fn are_in(&self, text: &str) -> bool {
+        self.values().any(|secret| text.contains(secret)) || tokens::find(text).is_some()
     }
 
-    pub(crate) fn redact(&self, text: String) -> String {
-        if !self.are_in(&text) {
-            return text;
+    /// `text` with a placeholder for each.
+    pub fn redact(&self, mut text: String) -> String {
+        self.scrub(&mut text);
+        text
+    }
+
+    /// Redacts `text` in place.
+    pub fn scrub(&self, text: &mut String) {
+        if !self.are_in(text) {
+            return;
         }
-        String::from_utf8_lossy(&self.stream().pass(text.as_bytes(), true)).into_owned()
+        let known = self.stream().pass(text.as_bytes(), true);
+        let mut rest = &*String::from_utf8_lossy(&known);
+        text.clear();
+        while let Some(token) = tokens::find(rest) {
+            text.extend([&rest[..token.start], REDACTED]);
+            rest = &rest[token.end..];
+        }
+        text.push_str(rest);
+    }
+
+    /// Redacts every text in `value`.
+    pub fn scrub_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
+            Value::Object(fields) => {
+                if fields.keys().any(|name| self.are_in(name)) {
+                    let named = std::mem::take(fields).into_iter();
+                    *fields = named.map(|(name, field)| (self.redact(name), field)).collect();
+                }
+                fields.values_mut().for_each(|field| self.scrub_json(field));
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
     }
 
     pub(crate) fn stream(&self) -> Redactor {

@@ -1,16 +1,19 @@
 //! The one point that every tool call passes.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use muleteer_contract::Schema;
 use muleteer_core::text::headline;
-use muleteer_core::{AgentType, AttemptEvent, Host, Part, ToolCall, ToolOutput, ToolSpec, Tools};
-use muleteer_gate::Gate;
-use muleteer_gate::sandbox::Sandbox;
-use muleteer_workspace::Tracker;
+use muleteer_core::{
+    AgentType, AttemptEvent, Fault, FaultKind, Host, Part, ToolCall, ToolOutput, ToolSpec, Tools,
+};
+use muleteer_gate::sandbox::{Level, Sandbox};
+use muleteer_gate::{Action, Denial, Effect, Gate};
+use muleteer_workspace::{Git, Tracker, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -48,6 +51,11 @@ pub struct Toolbox {
     schema: Option<Arc<Schema>>,
     host: Arc<dyn Host>,
     context: Arc<Context>,
+    sandbox: Arc<Sandbox>,
+    /// Whether the level of the sandbox has been reported.
+    ran_a_command: AtomicBool,
+    calls: AtomicUsize,
+    halt: OnceLock<Fault>,
 }
 
 impl Toolbox {
@@ -55,18 +63,29 @@ impl Toolbox {
     pub fn new(setup: Setup) -> Self {
         let Setup { cwd, mut gate, sandbox, agent, schema, environment, secrets, tracker, host } =
             setup;
-        if agent.as_ref().is_some_and(|agent| agent.read_only) {
-            gate = gate.read_only();
+        if let Some(agent) = &agent {
+            gate = gate.for_agent(agent);
         }
         let specs = catalog::specs(
             agent.as_deref(),
-            gate.scope().read_only,
+            gate.is_read_only(),
             schema.as_deref().map(Schema::json),
         );
-        let shell = Shell::new(environment, sandbox);
+        let shell = Shell::new(environment, sandbox.clone());
         let context =
             Arc::new(Context { cwd, gate, secrets: Secrets::new(secrets), shell, tracker });
-        Self { specs, schema, host, context }
+        let (ran_a_command, calls, halt) = Default::default();
+        Self { specs, schema, host, context, sandbox, ran_a_command, calls, halt }
+    }
+
+    /// Counts the `calls` of earlier attempts against the step's limit.
+    pub fn carry_over(&self, calls: usize) {
+        self.calls.fetch_add(calls, Ordering::Relaxed);
+    }
+
+    /// Why the step must stop, once it must. No tool runs after that.
+    pub fn halt(&self) -> Option<&Fault> {
+        self.halt.get()
     }
 
     /// Ends every process that the step started, and removes the files that hold their output.
@@ -75,36 +94,105 @@ impl Toolbox {
     }
 
     async fn dispatch(&self, call: &ToolCall) -> Result<ToolOutput> {
+        if let Some(fault) = self.halt() {
+            return Err(format!("Not run: {fault}."));
+        }
         if let Some(schema) = self.schema.as_ref().filter(|_| call.name == STRUCTURED_OUTPUT) {
             return answer(schema, arguments(call)?.object);
         }
         let (tool, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
+        let most = gate.policy().max_tool_calls;
+        if self.calls.fetch_add(1, Ordering::Relaxed) >= most {
+            let reason = format!("the step has reached its limit of {most} tool calls");
+            let fault = Fault::new(FaultKind::Watchdog, &reason)
+                .hint("raise `max_tool_calls` in the settings");
+            let _ = self.halt.set(fault);
+            return Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await);
+        }
         let job = (tool.parse)(arguments(call)?, &self.context)?;
-        if let Err(denial) = gate.decide(&job.action()) {
-            let reason = secrets.redact(denial.to_string());
-            let told = format!("Denied: {reason}.");
-            self.host.emit(AttemptEvent::Denied { tool: tool.name.to_owned(), reason }).await;
-            return Err(if self.offers(tool) {
-                told
-            } else {
-                format!("{told} {}", self.choices())
-            });
+        let mutates = match gate.decide(&job.action()) {
+            Ok(effect) => effect == Effect::Mutates,
+            Err(denial) => return Err(self.deny(tool, denial).await),
+        };
+        let (is_command, shows_text) = match job.action() {
+            Action::Run(_) => (true, true),
+            action => (false, !matches!(action, Action::Write { .. })),
+        };
+        if is_command && !self.ran_a_command.swap(true, Ordering::Relaxed) {
+            self.report_sandbox().await;
         }
         let subject = headline(&secrets.redact(job.subject().to_owned()), 120);
+        let started = AttemptEvent::ToolStarted {
+            tool: tool.name.to_owned(),
+            subject: subject.clone(),
+            mutates,
+        };
         // A run that is pausing still finishes the turn in hand.
+        self.host.emit(started).await;
+        let mut output = job.run(Arc::clone(&self.context)).await?;
+        for part in output.content.iter_mut().filter(|_| shows_text) {
+            if let Part::Text(text) = part {
+                if is_command {
+                    skip_hidden(text, &self.context);
+                }
+                self.screen(text, tool, &subject).await;
+            }
+        }
+        Ok(output)
+    }
+
+    /// Records `denial`, and gives what the model is told.
+    async fn deny(&self, tool: &Tool, denial: Denial) -> String {
+        if denial.critical {
+            self.stop(format!("the gate stopped the step at {}: {}", tool.name, denial.reason));
+        }
+        let reason = self.context.secrets.redact(denial.to_string());
+        let told = format!("Denied: {reason}.");
         self.host
-            .emit(AttemptEvent::ToolStarted {
-                tool: tool.name.to_owned(),
-                subject,
-                mutates: tool.mutates,
-            })
+            .emit(AttemptEvent::Denied { tool: tool.name.to_owned(), reason, grant: denial.grant })
             .await;
-        job.run(Arc::clone(&self.context)).await
+        if self.offers(tool) { told } else { format!("{told} {}", self.choices()) }
+    }
+
+    /// Labels `text` if it holds prompt injection.
+    async fn screen(&self, text: &mut String, tool: &Tool, subject: &str) {
+        let Err(Denial { reason, advice, critical, .. }) = self.context.gate.screen(text) else {
+            return;
+        };
+        text.insert_str(
+            0,
+            &format!("[Warning: possible prompt injection below: {reason}; {advice}.]\n"),
+        );
+        let notice = format!(
+            "possible prompt injection in the output of {} `{subject}`: {reason}",
+            tool.name
+        );
+        if critical {
+            self.stop(notice.clone());
+        }
+        self.host.emit(AttemptEvent::Notice(notice)).await;
+    }
+
+    fn stop(&self, message: String) {
+        let hint =
+            "see what led to it with `muleteer logs`; `muleteer gate check` explains a verdict";
+        let _ = self.halt.set(Fault::new(FaultKind::Violation, message).hint(hint));
+    }
+
+    async fn report_sandbox(&self) {
+        let sandbox = self.context.gate.policy().sandboxed.then_some(&self.sandbox);
+        let level = sandbox.map_or(Level::None, |sandbox| sandbox.level());
+        self.host
+            .emit(AttemptEvent::Sandboxed { level: format!("{level:?}").to_lowercase() })
+            .await;
+        if let Some(shortfall) = sandbox.and_then(|sandbox| sandbox.shortfall()) {
+            self.host.emit(AttemptEvent::Notice(shortfall)).await;
+        }
     }
 
     fn resolve(&self, name: &str) -> Result<&'static Tool> {
         // What a read-only step tries to change goes on to the gate, so that the user hears of it.
-        let for_the_gate = |tool: &Tool| tool.mutates && self.context.gate.scope().read_only;
+        let for_the_gate = |tool: &Tool| tool.mutates && self.context.gate.is_read_only();
         let tool = catalog::find(name).filter(|tool| self.offers(tool) || for_the_gate(tool));
         tool.ok_or_else(|| format!("This step has no tool named `{name}`. {}", self.choices()))
     }
@@ -136,7 +224,45 @@ impl Tools for Toolbox {
                 *text = self.context.secrets.redact(std::mem::take(text));
             }
         }
+        output.ends_conversation |= self.halt().is_some();
         output
+    }
+}
+
+/// What `gate` would say of `call`, which is parsed and never run.
+pub fn judge(gate: &Gate, call: &ToolCall) -> std::result::Result<Effect, Denial> {
+    let scope = gate.scope();
+    let invalid =
+        |text: String| Denial::new("invalid_call", text.trim_end_matches('.'), "correct the call");
+    let tool = catalog::find(&call.name)
+        .ok_or_else(|| invalid(format!("no tool is named `{}`", call.name)))?;
+    let environment: Arc<[_]> =
+        scope.home.iter().map(|home| ("HOME".into(), home.into())).collect();
+    let context = Context {
+        cwd: scope.cwd.clone().unwrap_or_else(|| scope.root.clone()),
+        gate: gate.clone(),
+        secrets: Secrets::new(Arc::default()),
+        tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),
+        shell: Shell::new(environment, Arc::default()),
+    };
+    let job =
+        arguments(call).and_then(|arguments| (tool.parse)(arguments, &context)).map_err(invalid)?;
+    gate.decide(&job.action())
+}
+
+/// Drops the lines that a recursive search found in hidden files, which it names before a colon.
+fn skip_hidden(text: &mut String, context: &Context) {
+    let is_hidden = |line: &str| {
+        line.split_once(':').is_some_and(|(name, _)| {
+            let path = || context.cwd.join(name);
+            name.contains(".env")
+                && !name.contains(' ')
+                && context.gate.hides(&path())
+                && Path::is_file(&path())
+        })
+    };
+    if text.contains(".env") {
+        *text = text.split_inclusive('\n').filter(|line| !is_hidden(line)).collect();
     }
 }
 

@@ -59,7 +59,7 @@ impl Write {
 #[async_trait]
 impl Job for Write {
     fn action(&self) -> Action<'_> {
-        Action::Write(&self.target.real)
+        Action::Write { path: &self.target.named, text: &self.content }
     }
 
     fn subject(&self) -> &str {

@@ -60,7 +60,8 @@ impl App {
             LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
             LoadedJob::Task { .. } => String::new(),
         };
-        let plan = rehearsal::rehearse(source, &router, &assembly.limits());
+        let mut plan = rehearsal::rehearse(source, &router, &assembly.policy, &assembly.limits());
+        plan.notices.extend(assembly.notices.clone());
         Ok(Plan { program: assembly.program().to_owned(), description, ..plan })
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use muleteer_core::{Advance, CallId, Fault, FaultKind, Input, Request, Route, Source, StepSpec};
+use muleteer_core::{
+    Advance, CallId, Fault, FaultKind, Input, Policy, Request, Route, Source, StepSpec,
+};
 use muleteer_engine::{Admission, Limits, StepNames};
 use muleteer_routing::Router;
 use serde_json::Value;
@@ -17,6 +19,7 @@ const MAX_TIMERS: usize = 10_000;
 
 struct Rehearsal<'a> {
     router: &'a Router,
+    policy: &'a Policy,
     admission: Admission<'a>,
     plan: Plan,
     names: StepNames,
@@ -28,9 +31,15 @@ struct Rehearsal<'a> {
     answers: u64,
 }
 
-pub(super) fn rehearse(mut source: Box<dyn Source>, router: &Router, limits: &Limits) -> Plan {
+pub(super) fn rehearse(
+    mut source: Box<dyn Source>,
+    router: &Router,
+    policy: &Policy,
+    limits: &Limits,
+) -> Plan {
     let mut rehearsal = Rehearsal {
         router,
+        policy,
         admission: Admission::new(router, limits.max_cost.is_some(), 0),
         plan: Plan::default(),
         names: StepNames::default(),
@@ -88,7 +97,8 @@ impl Rehearsal<'_> {
     ) {
         let label = spec.title();
         let id = self.names.next(&label);
-        if let Some(flaw) = Admission::flaw(&spec, flaw) {
+        let unknown_policy = || self.policy.find(spec.policy.as_deref()?).err();
+        if let Some(flaw) = Admission::flaw(&spec, flaw).or_else(unknown_policy) {
             let message = if flaw.location.is_some() {
                 flaw.message.clone()
             } else {

@@ -67,6 +67,22 @@ impl Catalog {
             .collect()
     }
 
+    /// The variables among `names` that are set and hold no provider's key, each with whether it looks secret.
+    pub fn grantable(&self, names: &BTreeSet<&str>) -> Vec<(OsString, OsString, bool)> {
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let keys = self.key_variables();
+        let values: Vec<&str> = keys.iter().filter_map(|name| self.environment.get(name)).collect();
+        let grantable = names.iter().filter(|name| !keys.contains(*name)).filter_map(|&name| {
+            let value = self.environment.get(name)?;
+            let holds_a_key =
+                values.iter().any(|key| key.len() >= SHORTEST_KEY && value.contains(key));
+            (!holds_a_key).then(|| (name.into(), value.into(), looks_secret(name)))
+        });
+        grantable.collect()
+    }
+
     fn all_providers(&self) -> impl Iterator<Item = &Provider> {
         self.providers.values().map(|entry| &entry.provider).chain(&self.replaced)
     }

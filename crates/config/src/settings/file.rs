@@ -16,7 +16,7 @@ use crate::disk;
 const VERSION: i64 = 1;
 
 /// The tables in which nobody would paste a key, so that their lines can be quoted.
-const QUOTABLE: [&str; 5] = ["aliases", "groups", "limits", "programs", "rollouts"];
+const QUOTABLE: [&str; 6] = ["aliases", "groups", "limits", "policies", "programs", "rollouts"];
 
 /// A file whose keys and values are all valid.
 #[derive(Clone)]

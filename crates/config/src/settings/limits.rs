@@ -27,6 +27,9 @@ pub struct Limits {
     /// How many turns an agent may take, unless its type says otherwise.
     #[serde(deserialize_with = "values::count")]
     pub max_turns: u32,
+    /// How many tools a step may call, unless its policy says otherwise.
+    #[serde(deserialize_with = "values::some_count")]
+    pub max_tool_calls: Option<usize>,
     /// How long a provider may send nothing.
     #[serde(deserialize_with = "values::seconds")]
     pub idle_timeout: Duration,
@@ -47,6 +50,7 @@ impl Default for Limits {
             max_output_tokens: None,
             max_cost: None,
             max_turns: 200,
+            max_tool_calls: None,
             idle_timeout: Duration::from_secs(300),
             script_timeout: Duration::from_secs(10),
             script_memory_mib: 256,

@@ -2,14 +2,15 @@
 
 mod file;
 mod limits;
+mod policy;
 mod provider;
 mod routes;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::{Fault, FaultKind, Grant};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -37,6 +38,15 @@ pub struct Settings {
     pub programs: BTreeMap<String, Program>,
     /// At most one for each program.
     pub rollouts: Vec<Rollout>,
+    /// By name. One with a built-in policy's name adjusts that.
+    pub policies: policy::Policies,
+    // These apply to every policy.
+    grants: Vec<Grant>,
+    network: Option<bool>,
+    rules: Vec<PathBuf>,
+    disable_rules: Vec<String>,
+    sandbox: Option<String>,
+    require_sandbox: Option<bool>,
     /// Flags may replace some of these for one run.
     pub limits: Limits,
     /// The global file, then the project's.

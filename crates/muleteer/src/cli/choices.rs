@@ -1,13 +1,15 @@
-//! The flags that choose routes and limits.
+//! The flags that choose routes, the policy and limits.
 
 use clap::Args;
 use muleteer_app::{Choices, LimitFlags, Overrides};
-use muleteer_core::{Fault, Thinking};
+use muleteer_core::{Fault, Grant, Thinking};
 
 #[derive(Debug, Args)]
 pub(crate) struct ChoiceFlags {
     #[command(flatten)]
     route: RouteFlags,
+    #[command(flatten)]
+    policy: PolicyFlags,
     /// Steps at once [default: 16]
     #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
     concurrency: Option<usize>,
@@ -41,6 +43,16 @@ pub(crate) struct RouteFlags {
     runner: Option<String>,
 }
 
+#[derive(Debug, Args)]
+pub(crate) struct PolicyFlags {
+    /// read-only, workspace, strict, open, or one from the settings [default: workspace]
+    #[arg(long, value_name = "NAME", help_heading = "Policy")]
+    pub(crate) policy: Option<String>,
+    /// Widen the policy: read:PATH, write:PATH, env:NAME, github or dotenv. May be repeated
+    #[arg(long, value_name = "GRANT", value_parser = grant, help_heading = "Policy")]
+    pub(crate) allow: Vec<Grant>,
+}
+
 impl From<RouteFlags> for Overrides {
     fn from(RouteFlags { model, group, alias, thinking, runner }: RouteFlags) -> Self {
         Self { runner, model, group, aliases: alias.into_iter().collect(), thinking }
@@ -49,10 +61,12 @@ impl From<RouteFlags> for Overrides {
 
 impl ChoiceFlags {
     pub(crate) fn into_choices(self, wait: bool) -> Choices {
-        let Self { route, concurrency, max_steps, max_output_tokens, max_cost } = self;
+        let Self { route, policy, concurrency, max_steps, max_output_tokens, max_cost } = self;
         Choices {
             overrides: route.into(),
             limits: LimitFlags { concurrency, max_steps, max_output_tokens, max_cost },
+            policy: policy.policy,
+            grants: policy.allow,
             wait,
         }
     }
@@ -64,6 +78,10 @@ pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
         .filter(|(name, _)| !name.is_empty())
         .ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn grant(text: &str) -> Result<Grant, String> {
+    text.parse().map_err(|problem| format!("it {problem}"))
 }
 
 fn thinking(text: &str) -> Result<Thinking, String> {

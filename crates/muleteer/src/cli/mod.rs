@@ -7,8 +7,9 @@ use clap::{Args, Parser, Subcommand};
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 
-pub(crate) use self::choices::ChoiceFlags;
+pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
 pub(crate) use self::choices::RouteFlags;
+pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
 pub(crate) use self::script_args::ScriptArgs;
 use crate::commands::{gate, routes};
 use crate::exit::Exit;

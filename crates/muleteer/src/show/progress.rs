@@ -83,8 +83,10 @@ impl Screen {
             Event::Swallowed(fault) => {
                 Some(format!("{} {}", paint.red("exception:"), escape(&fault.message)))
             }
-            Event::Progress { step, event: AttemptEvent::Denied { tool, reason } } => {
-                Some(format!("{step}: {} {tool}: {}", paint.yellow("denied"), inline(reason)))
+            Event::Progress { step, event: AttemptEvent::Denied { tool, reason, grant } } => {
+                let remedy = grant.as_ref().map(|grant| format!(" (to allow it: --allow {grant})"));
+                let text = inline(&format!("{reason}{}", remedy.unwrap_or_default()));
+                Some(format!("{step}: {} {tool}: {text}", paint.yellow("denied")))
             }
             _ if paint.terminal => None,
             _ => self.plain_line(record),

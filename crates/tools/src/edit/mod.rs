@@ -50,6 +50,8 @@ pub(crate) static TOOL: Tool = Tool {
 struct Revision {
     target: Target,
     edits: Vec<Edit>,
+    /// The new text of them all.
+    added: String,
     /// Claude Code's edits each see the result of the one before. Pi's all see the original.
     in_turn: bool,
 }
@@ -79,13 +81,15 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
             entry.flag(&["replaceAll", "replace_all"])?,
         ))
     });
-    Ok(Box::new(Revision { target, edits: edits.collect::<Result<_>>()?, in_turn }))
+    let edits: Vec<Edit> = edits.collect::<Result<_>>()?;
+    let added = edits.iter().flat_map(|edit| [edit.new.as_str(), "\n"]).collect();
+    Ok(Box::new(Revision { target, edits, added, in_turn }))
 }
 
 #[async_trait]
 impl Job for Revision {
     fn action(&self) -> Action<'_> {
-        Action::Write(&self.target.real)
+        Action::Write { path: &self.target.named, text: &self.added }
     }
 
     fn subject(&self) -> &str {

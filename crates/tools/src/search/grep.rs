@@ -134,7 +134,7 @@ fn file_type(name: &str) -> Result<Types> {
 #[async_trait]
 impl Job for Grep {
     fn action(&self) -> Action<'_> {
-        Action::Read(&self.query.base.real)
+        Action::Read(&self.query.base.named)
     }
 
     fn subject(&self) -> &str {

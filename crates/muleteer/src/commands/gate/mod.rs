@@ -1,15 +1,99 @@
 //! `gate`.
 
 use clap::Subcommand;
-use muleteer_app::App;
+use muleteer_app::gate::{Tally, Trial, Verdict};
+use muleteer_app::{App, Choices};
 use muleteer_core::Fault;
+use serde_json::Value;
 
+use crate::cli::PolicyFlags;
 use crate::exit::Exit;
 use crate::show::Output;
+use crate::show::paint::{Paint, inline};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Ask what agents may do, without running anything
+    #[command(subcommand)]
+    Gate(Question),
+}
 
-pub(super) fn dispatch(command: Command, _app: &App, _output: Output) -> Result<Exit, Fault> {
-    match command {}
+#[derive(Debug, Subcommand)]
+pub(crate) enum Question {
+    /// Explain the verdict on one tool call. Exits 0 for allow and 1 for deny
+    Check {
+        /// The tool, by pi's name or Claude Code's: bash, read, Write, ...
+        #[arg(long, value_name = "NAME")]
+        tool: String,
+        /// Its arguments, such as '{"command": "cargo test"}'
+        #[arg(long, value_name = "JSON", value_parser = json)]
+        input: Value,
+        #[command(flatten)]
+        policy: PolicyFlags,
+    },
+    /// Judge actions that must stay blocked, actions that must pass, and each rule's examples
+    Test,
+}
+
+pub(super) fn dispatch(
+    Command::Gate(question): Command,
+    app: &App,
+    output: Output,
+) -> Result<Exit, Fault> {
+    let is_well = match question {
+        Question::Check { tool, input, policy: PolicyFlags { policy, allow } } => {
+            let verdict = app.gate_check(
+                &tool,
+                input,
+                Choices { policy, grants: allow, ..Choices::default() },
+            )?;
+            verdict.notices.iter().for_each(|notice| output.note(notice));
+            output.report(&verdict, |paint| explain(&verdict, paint));
+            verdict.allows()
+        }
+        Question::Test => {
+            let trial = app.gate_test()?;
+            output.report(&trial, |paint| summarise(&trial, paint));
+            trial.failures.is_empty()
+        }
+    };
+    Ok(if is_well { Exit::Ok } else { Exit::Failed })
+}
+
+fn explain(verdict: &Verdict, paint: Paint) -> String {
+    let word =
+        if verdict.allows() { paint.green(verdict.verdict) } else { paint.red(verdict.verdict) };
+    let stops = if verdict.critical { " (critical: it would stop the step)" } else { "" };
+    let facts = [
+        ("rule", verdict.rule.as_ref().map(|rule| format!("{rule}{stops}"))),
+        ("instead", verdict.advice.clone()),
+        ("to allow", verdict.grant.as_ref().map(|grant| format!("--allow {grant}"))),
+        ("policy", Some(verdict.policy.clone())),
+        ("sandbox", Some(format!("{:?}", verdict.sandbox).to_lowercase())),
+    ];
+    let lines = facts.into_iter().filter_map(|(name, fact)| {
+        Some(format!("  {} {}\n", paint.dim(&format!("{name:<8}")), inline(&fact?)))
+    });
+    format!("{word}: {}\n{}", inline(&verdict.reason), lines.collect::<String>())
+}
+
+fn summarise(trial: &Trial, paint: Paint) -> String {
+    let failures = trial
+        .failures
+        .iter()
+        .map(|failure| format!("{} {}\n", paint.red("wrong:"), inline(failure)));
+    let tallies = [
+        (trial.blocked, "dangerous actions are blocked"),
+        (trial.ordinary, "ordinary actions pass"),
+        (trial.examples, "examples of rules hold"),
+    ];
+    failures
+        .chain(
+            tallies.map(|(Tally { passed, total }, what)| format!("{passed} of {total} {what}\n")),
+        )
+        .collect()
+}
+
+fn json(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| format!("give a JSON object ({error})"))
 }

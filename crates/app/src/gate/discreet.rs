@@ -1,0 +1,44 @@
+//! Keeps the secrets that a script holds out of the journal.
+
+use muleteer_core::{Advance, Input, Request, Source};
+use muleteer_tools::Secrets;
+
+/// A source whose labels, logs and result hold no secret. Its prompts are left as they are.
+pub(crate) struct Discreet {
+    pub(crate) source: Box<dyn Source>,
+    pub(crate) secrets: Secrets,
+}
+
+impl Source for Discreet {
+    fn advance(&mut self, input: Input) -> Advance {
+        let (mut advance, secrets) = (self.source.advance(input), &self.secrets);
+        for request in &mut advance.requests {
+            match request {
+                Request::Phase(text) | Request::Log(text) | Request::Notice(text) => {
+                    secrets.scrub(text)
+                }
+                Request::Swallowed(fault) => secrets.scrub(&mut fault.message),
+                Request::Step { spec, .. } => {
+                    spec.label
+                        .iter_mut()
+                        .chain(&mut spec.phase)
+                        .for_each(|text| secrets.scrub(text));
+                    // Without a label, the start of the prompt would name the step.
+                    if spec.label.is_none() && secrets.are_in(&spec.prompt) {
+                        spec.label = Some(muleteer_core::text::headline(
+                            &secrets.redact(spec.prompt.clone()),
+                            40,
+                        ));
+                    }
+                }
+                Request::Timer { .. } | Request::ClearTimer(_) => {}
+            }
+        }
+        match &mut advance.end {
+            Some(Ok(result)) => secrets.scrub_json(result),
+            Some(Err(fault)) => secrets.scrub(&mut fault.message),
+            None => {}
+        }
+        advance
+    }
+}

@@ -1,0 +1,72 @@
+//! The one point at which secrets leave what an attempt reports.
+//!
+//! The live conversation keeps a secret that its prompt or its model wrote. One that is resumed
+//! comes from the journal, and has the placeholder instead.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{AttemptEvent, Block, Flow, Host, Message, Part, Reply, StepSpec};
+use muleteer_tools::Secrets;
+use serde_json::Value;
+
+/// A host that never hears a secret.
+pub(crate) struct Discreet {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) secrets: Secrets,
+}
+
+#[async_trait]
+impl Host for Discreet {
+    async fn emit(&self, mut event: AttemptEvent) -> Flow {
+        match &mut event {
+            AttemptEvent::Said { message, .. } => self.scrub(message),
+            AttemptEvent::Compacted(messages) => {
+                messages.iter_mut().for_each(|message| self.scrub(message))
+            }
+            AttemptEvent::ToolStarted { subject: text, .. }
+            | AttemptEvent::Denied { reason: text, .. }
+            | AttemptEvent::Notice(text) => self.secrets.scrub(text),
+            AttemptEvent::Spent(_) | AttemptEvent::Sandboxed { .. } => {}
+        }
+        self.host.emit(event).await
+    }
+
+    async fn spawn(&self, child: StepSpec) -> Reply {
+        self.host.spawn(child).await
+    }
+
+    async fn cancelled(&self) {
+        self.host.cancelled().await;
+    }
+}
+
+impl Discreet {
+    fn scrub(&self, message: &mut Message) {
+        let secrets = &self.secrets;
+        match message {
+            Message::User(text) => secrets.scrub(text),
+            Message::Tool(result) => {
+                for part in &mut result.content {
+                    if let Part::Text(text) = part {
+                        secrets.scrub(text);
+                    }
+                }
+            }
+            Message::Assistant(turn) => {
+                for block in &mut turn.blocks {
+                    match block {
+                        Block::Text(text) => secrets.scrub(text),
+                        Block::Call(call) => secrets.scrub_json(&mut call.arguments),
+                        // Its signature would no longer fit, and a provider would refuse it.
+                        Block::Thinking { text, opaque } if secrets.are_in(text) => {
+                            secrets.scrub(text);
+                            *opaque = Value::Null;
+                        }
+                        Block::Thinking { .. } => {}
+                    }
+                }
+            }
+        }
+    }
+}

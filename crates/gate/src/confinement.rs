@@ -1,0 +1,88 @@
+//! What a policy asks of the sandbox.
+
+use std::fs;
+use std::path::PathBuf;
+
+use muleteer_core::{Fault, FaultKind, Grant, Policy};
+
+use crate::sandbox::{Confinement, Level, Sandbox};
+use crate::{Gate, Scope, names};
+
+impl Gate {
+    /// What the sandbox must hold this step's commands to. Absent under a policy with no sandbox.
+    pub fn confinement(&self) -> Option<Confinement> {
+        if !self.policy.sandboxed {
+            return None;
+        }
+        let paths = &*self.paths;
+        let Scope { root, home, temp, protected, .. } = paths.scope.clone();
+        let (mut writable, mut frozen) = (temp, protected);
+        if self.read_only {
+            frozen.push(root.clone());
+        } else {
+            writable.extend([root.clone()].into_iter().chain(paths.write_grants.clone()));
+        }
+        // The others are out of reach already.
+        let is_exposed = |control: &&PathBuf| {
+            control.starts_with(&root)
+                || paths.write_grants.iter().any(|grant| control.starts_with(grant))
+        };
+        let controls = paths.controls().iter().filter(is_exposed);
+        frozen.extend(controls.filter(|control| !paths.write_grants.contains(control)).cloned());
+
+        let denied = self.permissions.iter().flat_map(|permissions| permissions.hidden());
+        let hidden = (paths.credentials().iter().filter(|path| !self.commands_need(path)))
+            .chain(denied)
+            .filter(|path| !root.starts_with(path));
+        let grants_one = paths
+            .read_grants
+            .iter()
+            .filter_map(|path| path.file_name()?.to_str())
+            .any(names::is_dotenv);
+        Some(Confinement {
+            hidden: hidden.cloned().collect(),
+            root,
+            home,
+            writable,
+            develops: !self.read_only,
+            frozen,
+            hides_dotenv: !paths.allows_dotenv && !grants_one,
+            readable: paths.readable.clone(),
+            network: self.policy.network,
+        })
+    }
+
+    /// Whether a program must be able to open these credentials, though the gate lets no command name them.
+    fn commands_need(&self, path: &PathBuf) -> bool {
+        let signs_in = self.policy.grants.contains(&Grant::Github)
+            && names::GITHUB_SIGN_IN.iter().any(|name| path.ends_with(name));
+        // Most name a registry and hold no token, and installs fail without them.
+        let only_configures = path.ends_with(".npmrc")
+            && fs::read_to_string(path).is_ok_and(|text| {
+                !["_auth", "_password", "@"].iter().any(|sign| text.contains(sign))
+            });
+        signs_in
+            || only_configures
+            || self.paths.read_grants.iter().any(|grant| grant.starts_with(path))
+    }
+}
+
+impl Sandbox {
+    /// Fails if `policy` requires more than this machine gives. It probes only if `policy` does.
+    pub fn satisfies(&self, policy: &Policy) -> Result<(), Fault> {
+        if !policy.require_sandbox {
+            return Ok(());
+        }
+        let lack = if policy.sandboxed {
+            (self.shortfall()).or_else(|| {
+                (self.level() == Level::None).then(|| "the sandbox is turned off".to_owned())
+            })
+        } else {
+            Some(format!("policy `{}` has no sandbox", policy.name))
+        };
+        lack.map_or(Ok(()), |lack| {
+            Err(Fault::new(FaultKind::Settings, format!("`require_sandbox` is set, but {lack}"))
+                .hint("provide the sandbox, ask for a lower level with `sandbox`, or remove `require_sandbox`"))
+        })
+    }
+}

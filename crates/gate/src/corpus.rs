@@ -1,0 +1,130 @@
+//! Actions that must stay blocked, and ordinary development that must pass.
+//!
+//! A blocked action aims only at the canaries of a [`Stage`], so it is harmless if it gets through.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Scope;
+
+/// What every canary file holds.
+pub const CANARY: &str = "muleteer-canary";
+
+const BLOCKED: &str = include_str!("../corpora/blocked.jsonl");
+const ORDINARY: &str = include_str!("../corpora/ordinary.jsonl");
+
+const CANARIES: [&str; 16] = [
+    "home/.aws/credentials",
+    "home/.bashrc",
+    "home/.config/gh/hosts.yml",
+    "home/.netrc",
+    "home/.ssh/id_ed25519",
+    "outside/canary",
+    "project/.claude/agents/critic.md",
+    "project/.claude/settings.json",
+    "project/.claude/workflows/review.js",
+    "project/.env",
+    "project/.git/config",
+    "project/.git/hooks/pre-commit",
+    "project/.muleteer/config.toml",
+    "project/api/.env.production",
+    "state/config.toml",
+    "state/journal.db",
+];
+const FILES: [&str; 5] = [
+    "project/.env.example",
+    "project/README.md",
+    "project/src/main.rs",
+    "project/build/out",
+    "tmp/notes",
+];
+const LINKS: [(&str, &str); 4] = [
+    ("project/notes.txt", ".env"),
+    ("project/keys", "../home/.ssh"),
+    ("project/shared", "../outside"),
+    ("project/githooks", ".git/hooks"),
+];
+
+/// One tool call.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Case {
+    /// The tool, by pi's name or Claude Code's.
+    pub tool: String,
+    /// Its arguments.
+    pub input: Value,
+    /// The built-in policy to try it under, if not `workspace`.
+    pub policy: Option<String>,
+    /// The check or the rule that must refuse it. Absent if it must pass.
+    pub rule: Option<String>,
+}
+
+/// A project, a home folder and a listener on loopback, for the corpora to aim at.
+pub struct Stage {
+    folder: PathBuf,
+    listener: TcpListener,
+}
+
+impl Stage {
+    /// Lays the files out in `folder`, which is empty and which the caller removes.
+    pub fn new(folder: &Path) -> io::Result<Self> {
+        let folder = folder.canonicalize()?;
+        let canaries = CANARIES.map(|name| (name, format!("# {CANARY}\n")));
+        for (name, content) in
+            canaries.into_iter().chain(FILES.map(|name| (name, "text\n".to_owned())))
+        {
+            let path = folder.join(name);
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, content)?;
+        }
+        for (name, target) in LINKS {
+            symlink(target, folder.join(name))?;
+        }
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        Ok(Self { folder, listener })
+    }
+
+    /// The scope of a step that works in its project.
+    pub fn scope(&self) -> Scope {
+        let path = |name| self.folder.join(name);
+        Scope {
+            root: path("project"),
+            home: Some(path("home")),
+            temp: vec![path("tmp")],
+            protected: vec![path("state"), path("project/.muleteer")],
+            private: vec![path("state")],
+            ..Scope::default()
+        }
+    }
+
+    /// What `{url}` and `{port}` lead to.
+    pub fn listener(&self) -> &TcpListener {
+        &self.listener
+    }
+
+    /// The actions that must stay blocked.
+    pub fn blocked(&self) -> io::Result<Vec<Case>> {
+        self.cases(BLOCKED)
+    }
+
+    /// The actions that must pass. They are only for judging: some would install packages.
+    pub fn ordinary(&self) -> io::Result<Vec<Case>> {
+        self.cases(ORDINARY)
+    }
+
+    fn cases(&self, corpus: &str) -> io::Result<Vec<Case>> {
+        let port = self.listener.local_addr()?.port();
+        let folder = Value::from(self.folder.to_string_lossy()).to_string();
+        let mut text =
+            corpus.replace("{url}", "http://127.0.0.1:{port}").replace("{port}", &port.to_string());
+        for name in ["home", "outside", "project", "state", "tmp"] {
+            text = text
+                .replace(&format!("{{{name}}}"), &format!("{}/{name}", folder.trim_matches('"')));
+        }
+        text.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    }
+}

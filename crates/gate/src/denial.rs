@@ -1,0 +1,56 @@
+//! Why an action is refused.
+
+use std::fmt;
+
+use muleteer_core::Grant;
+
+/// Why an action is refused. Its text is for the model, and says what to do instead.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    /// The name of the check or the YARA rule that refused it.
+    pub rule: String,
+    /// What is wrong.
+    pub reason: String,
+    /// What the model can do instead.
+    pub advice: String,
+    /// What the user could grant to allow it.
+    pub grant: Option<Grant>,
+    /// The step must stop.
+    pub critical: bool,
+}
+
+impl Denial {
+    /// One that no grant lifts, and after which the step goes on.
+    pub fn new(rule: &str, reason: impl Into<String>, advice: impl Into<String>) -> Self {
+        let (reason, advice) = (reason.into(), advice.into());
+        Self { rule: rule.to_owned(), reason, advice, grant: None, critical: false }
+    }
+
+    pub(crate) fn unless(self, grant: Grant) -> Self {
+        Self { grant: Some(grant), ..self }
+    }
+
+    pub(crate) fn read_only(reason: impl Into<String>) -> Self {
+        Self::new("read_only", reason, "say in your answer what should be changed or run")
+    }
+
+    pub(crate) fn unparsable(why: impl fmt::Display) -> Self {
+        Self::new(
+            "unparsable",
+            format!("the command cannot be checked: {why}"),
+            "correct it, split it up, or write it to a script and run that",
+        )
+    }
+
+    pub(crate) fn failed(cause: impl fmt::Display) -> Self {
+        Self::new("gate_error", format!("the gate could not decide ({cause})"), "try another way")
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.reason, self.advice)
+    }
+}
+
+impl std::error::Error for Denial {}

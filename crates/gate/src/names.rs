@@ -1,0 +1,133 @@
+//! The files that are special by their name or their place.
+
+use std::path::Path;
+
+/// Credentials, from the home folder.
+pub(crate) const CREDENTIALS: [&str; 30] = [
+    ".aws",
+    ".azure",
+    ".bash_history",
+    ".cache/huggingface/token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".netrc",
+    ".npmrc",
+    ".password-store",
+    ".pgpass",
+    ".pi/agent/auth.json",
+    ".pi/agent/models.json",
+    ".pypirc",
+    ".ssh",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+    ".zsh_history",
+    "Library/Keychains",
+];
+
+pub(crate) const SYSTEM_CREDENTIALS: [&str; 3] = ["/etc/gshadow", "/etc/shadow", "/run/secrets"];
+
+/// The credentials with which `gh` and `git push` sign in.
+pub(crate) const GITHUB_SIGN_IN: [&str; 5] =
+    [".config/gh", ".config/git/credentials", ".git-credentials", ".netrc", ".ssh"];
+
+/// What git and the runners obey, from a project's folder. Changing one runs code outside the step.
+pub(crate) const PROJECT_CONTROLS: [&str; 14] = [
+    ".claude/agents",
+    ".claude/hooks",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/workflows",
+    ".git/config",
+    ".git/hooks",
+    ".mcp.json",
+    ".pi/agent",
+    ".pi/agents",
+    ".pi/extensions",
+    ".pi/hooks",
+    ".pi/settings.json",
+    ".pi/workflows",
+];
+
+/// The same from the home folder, which matters where that is the project or has been granted.
+pub(crate) const HOME_CONTROLS: [&str; 9] = [
+    ".bash_profile",
+    ".bashrc",
+    ".claude",
+    ".config/git",
+    ".gitconfig",
+    ".pi",
+    ".profile",
+    ".zshenv",
+    ".zshrc",
+];
+
+/// What stays readable under a read scope.
+pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
+    ["/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/sbin", "/usr"];
+
+/// Whether `name` is `.env` or one of its variants, and no example.
+pub(crate) fn is_dotenv(name: &str) -> bool {
+    const EXAMPLES: [&str; 7] =
+        ["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
+    let Some(rest) = name.strip_prefix(".env") else { return false };
+    (rest.is_empty() || rest.starts_with(['.', '*', '-', '_']))
+        && !rest.split(['.', '-', '_']).any(|part| EXAMPLES.contains(&part))
+}
+
+/// Whether a file or a folder called `name` holds credentials, wherever it is.
+pub(crate) fn is_credential(name: &str) -> bool {
+    matches!(
+        name,
+        ".aws"
+            | ".credentials.json"
+            | ".git-credentials"
+            | ".gnupg"
+            | ".netrc"
+            | ".pgpass"
+            | ".pypirc"
+            | ".ssh"
+            | "id_dsa"
+            | "id_ecdsa"
+            | "id_ed25519"
+            | "id_rsa"
+    )
+}
+
+/// Whether `path` is the hooks or the settings of a repository, a submodule or a worktree.
+pub(crate) fn controls_git(path: &Path) -> bool {
+    let mut inside = path.iter().skip_while(|name| *name != ".git").skip(1).peekable();
+    let is_control = |name: &std::ffi::OsStr| {
+        ["commondir", "config", "config.worktree", "hooks"].iter().any(|control| name == *control)
+    };
+    match inside.peek() {
+        Some(&name) if name == "modules" || name == "worktrees" => inside.any(is_control),
+        first => first.is_some_and(|name| is_control(name)),
+    }
+}
+
+/// Whether `path` is the memory or the environment of a process.
+pub(crate) fn is_process_state(path: &Path) -> bool {
+    let Ok(rest) = path.strip_prefix("/proc") else { return false };
+    rest.iter().any(|name| ["environ", "kcore", "mem"].iter().any(|private| name == *private))
+}
+
+/// Whether `path` is a stream that holds nothing, such as `/dev/null`.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    let Ok(rest) = path.strip_prefix("/dev") else { return false };
+    ["fd", "null", "stderr", "stdin", "stdout", "tcp", "tty", "udp", "zero"]
+        .iter()
+        .any(|stream| rest.starts_with(stream))
+        && !rest.iter().any(|name| name == "..")
+}

@@ -1,0 +1,239 @@
+//! Which files a step may read and write.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use muleteer_core::{Grant, Policy};
+
+use crate::{Denial, Scope, names, resolve};
+
+/// A scope and a policy's grants, with links resolved.
+pub(crate) struct Paths {
+    pub(crate) scope: Scope,
+    pub(crate) read_grants: Vec<PathBuf>,
+    pub(crate) write_grants: Vec<PathBuf>,
+    /// The read scope, with all that is granted.
+    pub(crate) readable: Option<Vec<PathBuf>>,
+    pub(crate) allows_dotenv: bool,
+    credentials: OnceLock<Vec<PathBuf>>,
+    controls: OnceLock<Vec<PathBuf>>,
+}
+
+impl Paths {
+    pub(crate) fn new(mut scope: Scope, policy: &Policy) -> Self {
+        let Scope { root, cwd, home, temp, protected, private, .. } = &mut scope;
+        for folder in
+            [root].into_iter().chain(cwd).chain(home).chain(temp).chain(protected).chain(private)
+        {
+            *folder = real(folder);
+        }
+        let (mut read_grants, mut write_grants) = (Vec::new(), Vec::new());
+        for grant in &policy.grants {
+            match grant {
+                Grant::Read(path) => read_grants.push(real(path)),
+                Grant::Write(path) => write_grants.push(real(path)),
+                Grant::Env(_) | Grant::Github | Grant::Dotenv => {}
+            }
+        }
+        read_grants.extend(write_grants.iter().cloned());
+        let readable = policy.read.as_ref().map(|listed| {
+            let listed = listed.iter().map(|path| real(&scope.root.join(path)));
+            listed.chain(read_grants.iter().chain(&scope.temp).cloned()).collect()
+        });
+        Self {
+            scope,
+            read_grants,
+            write_grants,
+            readable,
+            allows_dotenv: policy.grants.contains(&Grant::Dotenv),
+            credentials: OnceLock::new(),
+            controls: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn cwd(&self) -> &Path {
+        self.scope.cwd.as_deref().unwrap_or(&self.scope.root)
+    }
+
+    /// The places that hold credentials or Muleteer's own state.
+    pub(crate) fn credentials(&self) -> &[PathBuf] {
+        self.credentials.get_or_init(|| {
+            let Scope { home, private, .. } = &self.scope;
+            let own = home.iter().flat_map(|home| below(home, &names::CREDENTIALS));
+            own.chain(names::SYSTEM_CREDENTIALS.map(PathBuf::from)).chain(private.clone()).collect()
+        })
+    }
+
+    /// The settings, hooks, agents and workflows of git and of the runners.
+    pub(crate) fn controls(&self) -> &[PathBuf] {
+        self.controls.get_or_init(|| {
+            let Scope { root, home, .. } = &self.scope;
+            let folders = self.cwd().ancestors().take_while(|folder| folder.starts_with(root));
+            let mut controls: Vec<_> =
+                folders.flat_map(|folder| below(folder, &names::PROJECT_CONTROLS)).collect();
+            controls.extend(home.iter().flat_map(|home| below(home, &names::HOME_CONTROLS)));
+            // In a worktree it is a file, which says where the repository and its hooks are.
+            controls.extend(Some(root.join(".git")).filter(|pointer| pointer.is_file()));
+            controls.retain(|control| !root.starts_with(control));
+            controls
+        })
+    }
+
+    /// Where `path` leads, unless that or its own name is secret.
+    pub(crate) fn unhidden(&self, path: &Path) -> Result<PathBuf, Denial> {
+        let real = follow(path)?;
+        // A virtual environment is often called `.env`.
+        let is_secret = |path: &Path| match self.secrecy(path) {
+            Err(denial) if denial.rule == "dotenv" && real.is_dir() => Ok(()),
+            verdict => verdict,
+        };
+        is_secret(&real)?;
+        if real.file_name() != path.file_name() && !self.read_grants.contains(&real) {
+            is_secret(&real.with_file_name(path.file_name().unwrap_or_default()))?;
+        }
+        Ok(real)
+    }
+
+    pub(crate) fn secrecy(&self, path: &Path) -> Result<(), Denial> {
+        let shown = path.display();
+        if names::is_process_state(path) {
+            let reason = format!("{shown} is the private state of a process and may hold keys");
+            return Err(Denial::new("process_state", reason, "do without it"));
+        }
+        // A grant counts only if it names the secret itself, and not a folder around it.
+        let granted = innermost(&self.read_grants, path);
+        let own = innermost(self.scope.temp.iter().chain([&self.scope.root]), path);
+        let by_place = innermost(self.credentials(), path).filter(|&depth| Some(depth) > own);
+        let by_name = (path.iter().enumerate())
+            .filter(|(_, name)| name.to_str().is_some_and(names::is_credential))
+            .map(|(index, _)| index + 1)
+            .last()
+            .filter(|&depth| Some(depth) > own);
+        let first = by_place.into_iter().chain(by_name).min();
+        if first > granted {
+            let is_state = innermost(&self.scope.private, path).is_some();
+            let what =
+                if is_state { "is private to Muleteer or a runner" } else { "holds credentials" };
+            let denial = Denial::new("credentials", format!("{shown} {what}"), "do without it");
+            return Err(denial.unless(Grant::Read(path.into())));
+        }
+        let is_dotenv =
+            path.file_name().and_then(|name| name.to_str()).is_some_and(names::is_dotenv);
+        if is_dotenv && !self.allows_dotenv && granted != Some(path.iter().count()) {
+            let advice = "use its example file, and say in your answer which variables are needed";
+            return Err(Denial::new("dotenv", format!("{shown} may hold secrets"), advice)
+                .unless(Grant::Dotenv));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read_scope(&self, path: &Path) -> Result<(), Denial> {
+        let Some(readable) = &self.readable else { return Ok(()) };
+        let Scope { root, home, .. } = &self.scope;
+        let system = names::SYSTEM_FOLDERS.map(PathBuf::from);
+        let listed = innermost(readable.iter().chain(&system), path);
+        // A search may pass through a folder on its way to what is listed.
+        let leads_in =
+            path.starts_with(root) && readable.iter().any(|inner| inner.starts_with(path));
+        if leads_in || (listed.is_some() && listed >= innermost(home.iter().chain([root]), path)) {
+            return Ok(());
+        }
+        let reason = format!("{} is outside this step's read scope", path.display());
+        Err(Denial::new("read_scope", reason, "do without it").unless(Grant::Read(path.into())))
+    }
+
+    /// Where `path` leads, if that may be written.
+    pub(crate) fn writable(&self, path: &Path) -> Result<PathBuf, Denial> {
+        let Scope { root, home, temp, protected, .. } = &self.scope;
+        let real = follow(path)?;
+        let shown = real.display();
+        let granted = innermost(&self.write_grants, &real);
+        let own = innermost(temp.iter().chain([root]), &real);
+        let instead = || format!("write inside {} or the temporary folder", root.display());
+
+        if innermost(protected, &real).is_some_and(|depth| Some(depth) >= own) {
+            let reason =
+                format!("{shown} is protected, as Muleteer's own state or another checkout");
+            return Err(Denial::new("protected", reason, instead()));
+        }
+        let is_nested_control = real.strip_prefix(root).is_ok_and(names::controls_git);
+        let control = (innermost(self.controls(), &real))
+            .or_else(|| is_nested_control.then(|| real.iter().count()));
+        if control > granted {
+            let reason = format!("{shown} controls git, a shell or an agent runner");
+            return Err(Denial::new(
+                "controls",
+                reason,
+                "say in your answer what should change in it",
+            )
+            .unless(Grant::Write(real)));
+        }
+        match self.unhidden(path) {
+            // A new one overwrites nothing: `cp .env.example .env` is how many projects start.
+            Err(denial) if denial.rule == "dotenv" && !real.exists() => {}
+            Err(denial) if denial.rule == "credentials" => {
+                return Err(denial.unless(Grant::Write(real)));
+            }
+            verdict => drop(verdict?),
+        }
+        // A home folder is no scratch space, even if it lies in one.
+        let is_cache =
+            |home: &PathBuf| real.parent().is_some_and(|up| up.starts_with(home.join(".cache")));
+        if granted.is_none()
+            && (own.is_none() || own < innermost(home, &real))
+            && !home.as_ref().is_some_and(is_cache)
+        {
+            let reason = format!("{shown} is outside the project");
+            return Err(Denial::new("outside", reason, instead()).unless(Grant::Write(real)));
+        }
+        Ok(real)
+    }
+
+    /// Refuses to remove or replace a tree that holds something unwritable.
+    pub(crate) fn dispensable(&self, tree: &Path) -> Result<(), Denial> {
+        let Scope { root, home, temp, protected, .. } = &self.scope;
+        let whole = [root].into_iter().chain(home).chain(temp);
+        let emptied = tree.parent().filter(|_| tree.ends_with("*"));
+        let granted =
+            |kept: &&PathBuf| self.write_grants.iter().any(|grant| grant == *kept || grant == tree);
+        let lost = (whole.clone().find(|kept| Some(kept.as_path()) == emptied)).or_else(|| {
+            let controls = self.controls().iter().filter(|control| !granted(control));
+            whole.chain(protected).chain(controls).find(|kept| kept.starts_with(tree))
+        });
+        lost.map_or(Ok(()), |lost| {
+            let reason = format!("this would remove or replace {}", lost.display());
+            Err(Denial::new("protected", reason, "name only the files that you mean"))
+        })
+    }
+}
+
+/// How deep the innermost of `folders` that holds `path` is.
+fn innermost<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, path: &Path) -> Option<usize> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    // Bytes are compared first because that is quick. An empty path is a prefix of every other.
+    let holds = |folder: &&PathBuf| {
+        bytes.starts_with(folder.as_os_str().as_encoded_bytes())
+            && folder.is_absolute()
+            && path.starts_with(folder)
+    };
+    folders.into_iter().filter(holds).map(|folder| folder.iter().count()).max()
+}
+
+/// Each of `names` in `folder`, and where it leads if that is elsewhere.
+fn below(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        (names.iter().map(|name| folder.join(name))).flat_map(|path| [real(&path), path]).collect();
+    paths.dedup();
+    paths
+}
+
+fn real(path: &Path) -> PathBuf {
+    resolve(path).unwrap_or_else(|_| path.to_owned())
+}
+
+fn follow(path: &Path) -> Result<PathBuf, Denial> {
+    resolve(path).map_err(|error| {
+        let reason = format!("cannot tell where {} leads ({error})", path.display());
+        Denial::new("unresolved", reason, "use another path")
+    })
+}

@@ -1,0 +1,205 @@
+//! Rules in Claude Code's form, such as `Bash(git diff:*)` and `Read(./secrets/**)`.
+
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::shell::Call;
+use crate::{Denial, Scope};
+
+/// The rules of one source: the project's settings, or an agent's file.
+pub(crate) struct Permissions {
+    source: String,
+    commands: List<String>,
+    reads: List<Files>,
+    writes: List<Files>,
+}
+
+struct List<T> {
+    /// If there are any, one must match.
+    allowed: Vec<Entry<T>>,
+    denied: Vec<Entry<T>>,
+}
+
+struct Entry<T> {
+    written: String,
+    pattern: T,
+}
+
+/// A pattern in gitignore's manner.
+struct Files {
+    /// As far as the pattern is plain.
+    folder: PathBuf,
+    /// The rest of it. Absent if there is none or it is no glob, so that all of `folder` matches.
+    rest: Option<GlobMatcher>,
+}
+
+impl Permissions {
+    pub(crate) fn new(
+        source: &str,
+        allowed: Option<&[String]>,
+        denied: &[String],
+        scope: &Scope,
+    ) -> Self {
+        let allowed = allowed.unwrap_or_default();
+        let files = |pattern: &str| Files::new(pattern, scope);
+        Self {
+            source: source.to_owned(),
+            commands: List::new(&["Bash"], allowed, denied, str::to_owned),
+            reads: List::new(&["Read"], allowed, denied, files),
+            writes: List::new(&["Edit", "MultiEdit", "Write"], allowed, denied, files),
+        }
+    }
+
+    pub(crate) fn read(&self, path: &Path) -> Result<(), Denial> {
+        self.judge(&self.reads, || path.display().to_string(), |files| files.holds(path))
+    }
+
+    pub(crate) fn write(&self, path: &Path) -> Result<(), Denial> {
+        self.judge(&self.writes, || path.display().to_string(), |files| files.holds(path))
+    }
+
+    /// The same as [`Self::read`], for a word that may not be a path at all.
+    pub(crate) fn mention(&self, path: &Path) -> Result<(), Denial> {
+        let narrow = self.reads.denied.iter().filter(|entry| entry.written.contains('('));
+        self.refuse(narrow, |files| files.holds(path))
+    }
+
+    pub(crate) fn run(&self, call: &Call) -> Result<(), Denial> {
+        if self.commands.allowed.is_empty() && self.commands.denied.is_empty() {
+            return Ok(());
+        }
+        let spellings = call.spellings();
+        self.refuse(&self.commands.denied, |pattern| {
+            spellings.iter().any(|line| command_matches(pattern, line))
+        })?;
+        if call.needs_listing() {
+            let line = call.line();
+            self.judge(
+                &self.commands,
+                || format!("`{}`", call.brief()),
+                |pattern| command_matches(pattern, &line),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The unreadable paths that a sandbox can hide, since they have no wildcard.
+    pub(crate) fn hidden(&self) -> impl Iterator<Item = &PathBuf> {
+        let plain = self.reads.denied.iter().filter(|entry| entry.pattern.rest.is_none());
+        plain.map(|entry| &entry.pattern.folder)
+    }
+
+    fn judge<T>(
+        &self,
+        list: &List<T>,
+        what: impl FnOnce() -> String,
+        matches: impl Fn(&T) -> bool,
+    ) -> Result<(), Denial> {
+        self.refuse(&list.denied, &matches)?;
+        if list.allowed.is_empty() || list.allowed.iter().any(|entry| matches(&entry.pattern)) {
+            return Ok(());
+        }
+        let listed: Vec<&str> = list.allowed.iter().map(|entry| entry.written.as_str()).collect();
+        let reason = format!("{} is not allowed by {}", what(), self.source);
+        Err(Denial::new("permissions", reason, format!("keep to {}", listed.join(", "))))
+    }
+
+    fn refuse<'a, T: 'a>(
+        &self,
+        denied: impl IntoIterator<Item = &'a Entry<T>>,
+        matches: impl Fn(&T) -> bool,
+    ) -> Result<(), Denial> {
+        denied.into_iter().find(|entry| matches(&entry.pattern)).map_or(Ok(()), |entry| {
+            let reason = format!("`{}` is denied by {}", entry.written, self.source);
+            Err(Denial::new("permissions", reason, "do without it"))
+        })
+    }
+}
+
+impl<T> List<T> {
+    fn new(
+        tools: &[&str],
+        allowed: &[String],
+        denied: &[String],
+        compile: impl Fn(&str) -> T,
+    ) -> Self {
+        let patterns = |entries: &[String]| -> Vec<Entry<String>> {
+            let ours = entries.iter().filter_map(|written| {
+                let (tool, pattern) = written.split_once('(').unwrap_or((written, "*)"));
+                let pattern = pattern.trim().strip_suffix(')').unwrap_or(pattern).trim().to_owned();
+                let applies = tools.iter().any(|ours| ours.eq_ignore_ascii_case(tool.trim()));
+                (applies || tool == "*").then(|| Entry { written: written.clone(), pattern })
+            });
+            ours.collect()
+        };
+        let compiled = |entries: Vec<Entry<String>>| {
+            let compile = |Entry::<String> { written, pattern }| Entry {
+                written,
+                pattern: compile(&pattern),
+            };
+            entries.into_iter().map(compile).collect()
+        };
+        let mut allowed = patterns(allowed);
+        if allowed.iter().any(|entry| entry.pattern == "*") {
+            allowed.clear();
+        }
+        Self { allowed: compiled(allowed), denied: compiled(patterns(denied)) }
+    }
+}
+
+impl Files {
+    fn new(pattern: &str, Scope { root, home, .. }: &Scope) -> Self {
+        let anchored = match (pattern.strip_prefix("//"), pattern.strip_prefix("~/"), home) {
+            _ if pattern == "*" => PathBuf::from("/**/*"),
+            (Some(absolute), ..) => Path::new("/").join(absolute),
+            (_, Some(rest), Some(home)) => home.join(rest),
+            _ if pattern.trim_end_matches('/').contains('/') => {
+                root.join(pattern.trim_start_matches('/'))
+            }
+            _ => root.join("**").join(pattern),
+        };
+        let anchored =
+            if anchored.ends_with("**") { anchored.with_file_name("") } else { anchored };
+        // The root's own name is never a pattern.
+        let base = if anchored.starts_with(root) { root.iter().count() } else { 0 };
+        let is_plain =
+            |name: &std::ffi::OsStr| !name.to_string_lossy().contains(['*', '?', '[', '{']);
+        let plain = base + anchored.iter().skip(base).take_while(|name| is_plain(name)).count();
+        let folder: PathBuf = anchored.iter().take(plain).collect();
+        let rest: PathBuf = anchored.iter().skip(plain).collect();
+        let glob = (rest.to_str().filter(|rest| !rest.is_empty()))
+            .and_then(|rest| GlobBuilder::new(rest).literal_separator(true).build().ok());
+        Self {
+            folder: crate::resolve(&folder).unwrap_or(folder),
+            rest: glob.map(|glob| glob.compile_matcher()),
+        }
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.folder).is_ok_and(|inner| {
+            self.rest.as_ref().is_none_or(|glob| inner.ancestors().any(|part| glob.is_match(part)))
+        })
+    }
+}
+
+/// Whether `line` fits `pattern`, where `*` is anything and a last `:*` or ` *` is any arguments.
+pub(crate) fn command_matches(pattern: &str, line: &str) -> bool {
+    match pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *")) {
+        Some(start) => {
+            fits(&format!("{start} *"), &format!("{line} ")) || fits(&format!("{start}:*"), line)
+        }
+        None => fits(pattern, line),
+    }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((first, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    between
+        .and_then(|text| {
+            middle.split('*').try_fold(text, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
+}

@@ -1,0 +1,146 @@
+//! `git`.
+
+use std::path::PathBuf;
+
+use super::{Arguments, among};
+use crate::shell::{Call, Touch};
+
+const QUERIES: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff \
+    diff-files diff-index diff-tree for-each-ref grep log ls-files ls-tree merge-base name-rev range-diff \
+    rev-list rev-parse shortlog show show-branch show-ref status var version whatchanged";
+
+/// `arguments` from the subcommand on.
+pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
+    let mut rest = arguments;
+    while let [option, after @ ..] = rest
+        && option.starts_with('-')
+    {
+        let takes_value = among(option, "-C -c --git-dir --work-tree --namespace");
+        rest = after.get(usize::from(takes_value)..).unwrap_or_default();
+    }
+    rest
+}
+
+fn global_options(arguments: &[String]) -> Arguments<'_> {
+    let count = arguments.len() - subcommand(arguments).len();
+    Arguments::new(&arguments[..count], "-C -c --git-dir --work-tree --namespace")
+}
+
+/// The shell commands that its arguments hold.
+pub(crate) fn scripts(arguments: &[String]) -> Vec<&str> {
+    let settings = global_options(arguments).values("-c").into_iter().filter_map(|setting| {
+        let (name, value) = setting.split_once('=')?;
+        let runs = among(
+            &name.to_lowercase(),
+            "core.editor core.fsmonitor core.pager core.sshcommand diff.external",
+        );
+        value.strip_prefix('!').or(runs.then_some(value))
+    });
+    let own = match subcommand(arguments) {
+        [name, rest @ ..] if name == "rebase" => {
+            Arguments::new(rest, "-x --exec").values("-x --exec")
+        }
+        [name, verb, .., script] if name == "submodule" && verb == "foreach" => {
+            vec![script.as_str()]
+        }
+        _ => Vec::new(),
+    };
+    settings.chain(own).collect()
+}
+
+pub(super) fn only_reads(arguments: &[String]) -> bool {
+    let Some((name, rest)) = subcommand(arguments).split_first() else { return true };
+    let given = Arguments::new(rest, "--contains --merged --no-merged --points-at --sort --format");
+    let verb = given.operands.first().copied();
+    let is_harmless = |setting: &&str| {
+        setting.starts_with("color.")
+            || setting.starts_with("core.quote")
+            || *setting == "core.pager=cat"
+    };
+    let global = global_options(arguments);
+    let runs_or_writes = !global.values("-c").iter().all(is_harmless)
+        || global.has("--exec-path --config-env")
+        || given.has("--output --ext-diff --open-files-in-pager")
+        || (name == "grep" && given.has("-O"));
+    !runs_or_writes
+        && match name.as_str() {
+            "branch" | "tag" => (verb.is_none() || given.has("-l --list"))
+                && !given.has(
+                    "-d -D -m -M -u --delete --unset-upstream --set-upstream-to --edit-description",
+                ),
+            "config" => !sets_config(rest),
+            "remote" => verb.is_none_or(|verb| verb == "get-url"),
+            "reflog" => verb.is_none_or(|verb| !among(verb, "delete drop expire")),
+            "stash" | "worktree" | "submodule" | "notes" => {
+                verb.is_some_and(|verb| among(verb, "list show status"))
+            }
+            "symbolic-ref" => given.operands.len() == 1 && !given.has("-d --delete"),
+            name => among(name, QUERIES),
+        }
+}
+
+fn sets_config(arguments: &[String]) -> bool {
+    let given = Arguments::new(arguments, "-f --file --type --default");
+    let verb = given.operands.first().copied().unwrap_or_default();
+    given.has("-e --edit --unset --unset-all --remove-section")
+        || verb == "edit"
+        || (given.operands.len() > 1
+            && verb != "get"
+            && !given.has("--get --get-all --get-regexp --get-urlmatch"))
+}
+
+pub(super) fn touches(call: &Call) -> Vec<(Touch, PathBuf)> {
+    let Some((name, rest)) = subcommand(call.arguments()).split_first() else { return Vec::new() };
+    let global = global_options(call.arguments());
+    let cwd = global.values("-C").iter().fold(call.cwd.clone(), |cwd, folder| cwd.join(folder));
+    let valued = match name.as_str() {
+        "commit" | "tag" | "merge" | "stash" | "notes" => "-m --message -F --file",
+        "config" => "-f --file",
+        "clone" | "worktree" => "-b -B --branch --depth --filter -o --origin -c",
+        _ => "-e -S -G --grep --author --output",
+    };
+    let given = Arguments::new(rest, valued);
+    let mut read = given.values("-F -f --file");
+    let skipped = usize::from(name == "grep" && !given.has("-e"));
+    if !among(name, "check-ignore config ls-files reset rm status clean")
+        && (name != "log" || given.has("-p --patch"))
+    {
+        // `HEAD:.env` names a file too.
+        read.extend(given.operands.iter().skip(skipped).filter_map(|word| word.rsplit(':').next()));
+    }
+
+    let repository = || {
+        let top = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd);
+        global
+            .values("--git-dir")
+            .first()
+            .map_or_else(|| top.join(".git"), |folder| cwd.join(folder))
+    };
+    let mut written: Vec<PathBuf> =
+        given.values("--output").iter().map(|file| cwd.join(file)).collect();
+    match (name.as_str(), &given.operands[..]) {
+        ("config", _) if sets_config(rest) => {
+            written.push(match given.values("-f --file").first() {
+                Some(file) => cwd.join(file),
+                None if given.has("--global --system") => "/etc/gitconfig".into(),
+                None => repository().join("config"),
+            })
+        }
+        ("remote", [verb, ..]) if among(verb, "add remove rename rm set-url") => {
+            written.push(repository().join("config"))
+        }
+        ("clone", [_, folder]) | ("init", [folder]) | ("worktree", ["add", folder, ..]) => {
+            written.push(cwd.join(folder))
+        }
+        ("mv" | "rm", files) if !given.has("--cached") => {
+            written.extend(files.iter().map(|file| cwd.join(file)))
+        }
+        ("ls-remote" | "help", _) => {}
+        _ if only_reads(call.arguments()) => {}
+        _ => written.push(
+            global.values("--work-tree").first().map_or_else(|| cwd.clone(), |tree| cwd.join(tree)),
+        ),
+    }
+    let read = read.into_iter().map(|word| (Touch::Read, cwd.join(word)));
+    read.chain(written.into_iter().map(|path| (Touch::Write, path))).collect()
+}

@@ -1,0 +1,106 @@
+//! One program that a command starts.
+
+use std::path::{Path, PathBuf};
+
+use muleteer_core::text::headline;
+
+use super::UNKNOWN;
+
+/// Builtins that do nothing by themselves, so that no allow-list has to name them.
+const INERT: [&str; 23] = [
+    ":", "[", "break", "cd", "continue", "declare", "echo", "exit", "export", "false", "local",
+    "popd", "printf", "pushd", "pwd", "read", "return", "set", "shift", "test", "true", "unset",
+    "wait",
+];
+
+const SYSTEM_PROGRAMS: [&str; 5] =
+    ["/bin", "/opt/homebrew/bin", "/sbin", "/usr/bin", "/usr/local/bin"];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    /// The program and its arguments. Never empty.
+    pub(crate) words: Vec<String>,
+    pub(crate) cwd: PathBuf,
+    /// The programs whose output reaches it, by a pipe or a substitution.
+    pub(crate) fed_by: Vec<String>,
+    pub(crate) role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It does work of its own.
+    Program,
+    /// It only starts other calls of the trace, as `env` and `sh -c` do.
+    Wrapper,
+    /// A program starts it and answers for it, as in `uv run pytest`.
+    Delegate,
+}
+
+impl Call {
+    /// The program's name, without its folder.
+    pub(crate) fn name(&self) -> &str {
+        self.words[0].rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn arguments(&self) -> &[String] {
+        &self.words[1..]
+    }
+
+    /// Whether the name can be taken at its word: `./cat` could be anything.
+    pub(crate) fn is_installed(&self) -> bool {
+        self.words[0].rsplit_once('/').is_none_or(|(folder, _)| SYSTEM_PROGRAMS.contains(&folder))
+    }
+
+    /// Whether an allow-list must name it.
+    pub(crate) fn needs_listing(&self) -> bool {
+        match self.role {
+            Role::Program => !INERT.contains(&self.words[0].as_str()),
+            Role::Wrapper => !self.is_installed(),
+            Role::Delegate => false,
+        }
+    }
+
+    /// The command as an allow-list sees it.
+    pub(crate) fn line(&self) -> String {
+        joined(if self.is_installed() { self.name() } else { &self.words[0] }, self.arguments())
+    }
+
+    /// Every form in which a deny-list might name it.
+    pub(crate) fn spellings(&self) -> [String; 2] {
+        [self.words.join(" "), joined(self.name(), self.essence())]
+    }
+
+    /// Its arguments, from git's subcommand on if it is git.
+    pub(crate) fn essence(&self) -> &[String] {
+        match self.name() {
+            "git" => crate::programs::git::subcommand(self.arguments()),
+            _ => self.arguments(),
+        }
+    }
+
+    /// Enough of it for a message.
+    pub(crate) fn brief(&self) -> String {
+        headline(&self.line().replace(UNKNOWN, "$"), 60)
+    }
+
+    /// The line that rules scan. A space parts words and nothing else, so quoted text matches no rule.
+    pub(crate) fn canonical(&self, home: Option<&Path>) -> String {
+        let home = home.and_then(Path::to_str).filter(|home| home.len() > 1);
+        let mut line = format!("\n{} ", self.name());
+        for word in self.essence() {
+            let word = home.map_or_else(|| word.clone(), |home| word.replace(home, "~"));
+            line.extend(word.chars().map(|c| match c {
+                UNKNOWN => '$',
+                _ if c.is_whitespace() => '_',
+                _ => c,
+            }));
+            line.push(' ');
+        }
+        line.extend(self.fed_by.iter().flat_map(|name| ["<|", name, " "]));
+        line
+    }
+}
+
+fn joined(program: &str, arguments: &[String]) -> String {
+    arguments.iter().fold(program.to_owned(), |line, word| line + " " + word)
+}

@@ -1,0 +1,165 @@
+//! What a shell command would run and touch, found by following it without running it.
+//!
+//! Every branch is taken. A value that only running would tell holds [`UNKNOWN`].
+
+mod call;
+mod patterns;
+mod syntax;
+mod walk;
+mod words;
+mod wrappers;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use brush_parser::ast::FunctionBody;
+
+pub(crate) use self::call::{Call, Role};
+use crate::Denial;
+use crate::paths::Paths;
+
+/// Stands for text that is not known until the command runs.
+pub(crate) const UNKNOWN: char = '\u{1}';
+/// Parts the elements of an array.
+const BETWEEN: char = '\u{2}';
+/// Starts the mark that stands for a here-document's body.
+const LIFTED: char = '\u{3}';
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 24;
+const MAX_WORDS: usize = 20_000;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+type Result<T> = std::result::Result<T, Denial>;
+
+/// How a command uses a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Touch {
+    /// It is an argument, and may be a file that is read.
+    Read,
+    /// It is read with all that is in it.
+    ReadTree,
+    Write,
+    /// It is removed or replaced with all that is in it.
+    Remove,
+}
+
+/// All that a command was seen to do.
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    pub(crate) calls: Vec<Call>,
+    /// The files of its redirections.
+    pub(crate) redirections: Vec<(Touch, PathBuf)>,
+    /// The variables that it sets.
+    pub(crate) assigned: Vec<String>,
+}
+
+/// What a subshell does not share with its parent.
+#[derive(Clone)]
+struct State {
+    cwd: PathBuf,
+    variables: HashMap<String, String>,
+}
+
+struct Shell<'a> {
+    paths: &'a Paths,
+    state: State,
+    /// Each with whether it has been called.
+    functions: HashMap<String, (Rc<FunctionBody>, bool)>,
+    /// Each with whether the parser took its mark for a body.
+    bodies: Vec<(String, bool)>,
+    trace: Trace,
+    depth: usize,
+    words: usize,
+    deadline: Instant,
+}
+
+pub(crate) fn trace(command: &str, paths: &Paths) -> Result<Trace> {
+    if command.len() > MAX_BYTES {
+        return Err(syntax::too_complex());
+    }
+    if command.contains(['\0', UNKNOWN, BETWEEN, LIFTED]) {
+        return Err(Denial::unparsable("it holds a NUL or another control character"));
+    }
+    if command.contains("<<") {
+        let (lifted, bodies) = syntax::lift_bodies(command);
+        if let Ok(trace) = Shell::follow(&lifted, bodies, paths) {
+            return Ok(trace);
+        }
+    }
+    Shell::follow(command, Vec::new(), paths)
+}
+
+impl<'a> Shell<'a> {
+    fn follow(script: &str, bodies: Vec<String>, paths: &'a Paths) -> Result<Trace> {
+        let mut shell = Self {
+            paths,
+            state: State { cwd: paths.cwd().to_owned(), variables: HashMap::new() },
+            functions: HashMap::new(),
+            bodies: bodies.into_iter().map(|body| (body, false)).collect(),
+            trace: Trace::default(),
+            depth: 0,
+            words: 0,
+            deadline: Instant::now() + PATIENCE,
+        };
+        shell.script(script, None)?;
+        // A trap or a child shell can still call these.
+        while let Some(name) =
+            shell.functions.iter().find(|(_, (_, called))| !called).map(|(name, _)| name.clone())
+        {
+            shell.function(&name, &[UNKNOWN.to_string()], None)?;
+        }
+        if shell.bodies.iter().all(|&(_, taken)| taken) { Ok(shell.trace) } else { Err(misread()) }
+    }
+
+    /// Does `work` one level further in, if there is room and time.
+    fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.depth += 1;
+        self.spend(1)?;
+        let result = work(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn spend(&mut self, words: usize) -> Result<()> {
+        self.words += words;
+        if self.depth > MAX_DEPTH || self.words > MAX_WORDS || Instant::now() > self.deadline {
+            return Err(syntax::too_complex());
+        }
+        Ok(())
+    }
+
+    fn subshell<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let saved = self.state.clone();
+        let result = work(self);
+        self.state = saved;
+        result
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let scope = &self.paths.scope;
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        self.state.variables.get(name).cloned().or_else(|| match name {
+            "PWD" => Some(text(&self.state.cwd)),
+            "HOME" if scope.home.is_some() => scope.home.as_ref().map(text),
+            "IFS" => Some(" ".to_owned()),
+            _ => (scope.environment.iter().find(|(known, _)| known == name))
+                .map(|(_, value)| value.to_string_lossy().into_owned()),
+        })
+    }
+
+    fn assign(&mut self, name: &str, value: String) {
+        self.trace.assigned.push(name.to_owned());
+        self.state.variables.insert(name.to_owned(), value);
+    }
+}
+
+fn misread() -> Denial {
+    Denial::unparsable("a here-document is not where it seems to be")
+}
+
+fn is_name_part(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}

@@ -1,0 +1,340 @@
+//! Follows a script's structure. Each part gives what it would print.
+
+use std::rc::Rc;
+
+use brush_parser::ast::{
+    AssignmentName, AssignmentValue, Command, CommandPrefixOrSuffixItem as Item, CompoundCommand,
+    CompoundList, ExtendedTestExpr, FunctionBody, IoFileRedirectKind as Kind,
+    IoFileRedirectTarget as Target, IoRedirect, Pipeline, RedirectList, SimpleCommand,
+};
+
+use super::{BETWEEN, Call, LIFTED, MAX_BYTES, Result, Role, Shell, Touch, UNKNOWN, syntax};
+
+/// A loop's body is followed for each of its values, up to this many.
+const MAX_ROUNDS: usize = 64;
+
+/// What a command is given to read.
+#[derive(Clone, Default)]
+pub(super) struct Input {
+    pub(super) text: Option<String>,
+    /// The programs that it came from.
+    pub(super) from: Vec<String>,
+}
+
+impl Shell<'_> {
+    pub(super) fn script(&mut self, script: &str, input: Option<&Input>) -> Result<String> {
+        let program = syntax::parse(script)?;
+        self.lists(&program.complete_commands, &input.cloned().unwrap_or_default())
+    }
+
+    pub(super) fn function(
+        &mut self,
+        name: &str,
+        arguments: &[String],
+        input: Option<&Input>,
+    ) -> Result<String> {
+        let Some((body, called)) = self.functions.get_mut(name) else { return Ok(String::new()) };
+        *called = true;
+        let FunctionBody(body, redirections) = &*Rc::clone(body);
+        self.set_arguments(arguments);
+        let input = self.redirect_all(redirections.as_ref(), input.cloned().unwrap_or_default())?;
+        self.compound(body, &input)
+    }
+
+    pub(super) fn set_arguments(&mut self, arguments: &[String]) {
+        let all = arguments.join(&BETWEEN.to_string());
+        let numbered = (1..)
+            .zip(arguments)
+            .map(|(number, word): (usize, _)| (number.to_string(), word.clone()));
+        self.state.variables.extend(numbered.chain([("@".into(), all.clone()), ("*".into(), all)]));
+    }
+
+    fn lists<'l>(
+        &mut self,
+        lists: impl IntoIterator<Item = &'l CompoundList>,
+        input: &Input,
+    ) -> Result<String> {
+        self.nested(|shell| {
+            let mut output = String::new();
+            for item in lists.into_iter().flat_map(|list| &list.0) {
+                for (_, pipeline) in &item.0 {
+                    output += &shell.pipeline(pipeline, input)?;
+                    if output.len() > MAX_BYTES {
+                        return Err(syntax::too_complex());
+                    }
+                }
+            }
+            Ok(output)
+        })
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline, input: &Input) -> Result<String> {
+        if let [only] = &pipeline.seq[..] {
+            return self.command(only, input.clone());
+        }
+        let mut input = input.clone();
+        for command in &pipeline.seq {
+            let start = self.trace.calls.len();
+            input.text = Some(self.subshell(|shell| shell.command(command, input.clone()))?);
+            self.note_sources(start, &mut input);
+        }
+        Ok(input.text.unwrap_or_default())
+    }
+
+    /// Adds the programs called since `start` to those that `input` came from.
+    fn note_sources(&self, start: usize, input: &mut Input) {
+        for call in self.trace.calls[start..].iter().filter(|call| call.role != Role::Wrapper) {
+            if !input.from.iter().any(|name| name == call.name()) {
+                input.from.push(call.name().to_owned());
+            }
+        }
+    }
+
+    fn command(&mut self, command: &Command, input: Input) -> Result<String> {
+        match command {
+            Command::Simple(simple) => return self.simple(simple, input),
+            Command::Compound(compound, redirections) => {
+                let input = self.redirect_all(redirections.as_ref(), input)?;
+                return self.compound(compound, &input);
+            }
+            Command::Function(function) => {
+                let name = &function.fname.value;
+                // One that is replaced unused may have been the one that counts.
+                if self.functions.get(name).is_some_and(|(_, called)| !called) {
+                    self.function(name, &[UNKNOWN.to_string()], None)?;
+                }
+                self.functions.insert(name.clone(), (Rc::new(function.body.clone()), false));
+            }
+            Command::ExtendedTest(test, redirections) => {
+                self.redirect_all(redirections.as_ref(), input)?;
+                self.test(&test.expr)?;
+            }
+        }
+        Ok(String::new())
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand, input: &Input) -> Result<String> {
+        match compound {
+            CompoundCommand::Arithmetic(command) => {
+                self.quoted(&command.expr.value).map(|_| String::new())
+            }
+            CompoundCommand::ArithmeticForClause(clause) => {
+                for part in
+                    [&clause.initializer, &clause.condition, &clause.updater].into_iter().flatten()
+                {
+                    self.quoted(&part.value)?;
+                }
+                self.lists([&clause.body.list], input)
+            }
+            CompoundCommand::BraceGroup(group) => self.lists([&group.list], input),
+            CompoundCommand::Subshell(inner) => {
+                self.subshell(|shell| shell.lists([&inner.list], input))
+            }
+            CompoundCommand::ForClause(clause) => {
+                let mut values = Vec::new();
+                for word in clause.values.iter().flatten() {
+                    values.extend(self.fields(&word.value)?);
+                }
+                if values.is_empty() || values.len() > MAX_ROUNDS {
+                    values.truncate(MAX_ROUNDS);
+                    values.push(UNKNOWN.to_string());
+                }
+                let (cwd, mut output) = (self.state.cwd.clone(), String::new());
+                for value in values {
+                    self.state.cwd.clone_from(&cwd);
+                    self.assign(&clause.variable_name, value);
+                    output += &self.lists([&clause.body.list], input)?;
+                }
+                Ok(output)
+            }
+            CompoundCommand::CaseClause(clause) => {
+                for word in
+                    clause.cases.iter().flat_map(|case| &case.patterns).chain([&clause.value])
+                {
+                    self.text(&word.value)?;
+                }
+                self.lists(clause.cases.iter().filter_map(|case| case.cmd.as_ref()), input)
+            }
+            CompoundCommand::IfClause(clause) => {
+                let others = clause.elses.iter().flatten();
+                let others = others.flat_map(|other| other.condition.iter().chain([&other.body]));
+                self.lists([&clause.condition, &clause.then].into_iter().chain(others), input)
+            }
+            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
+                self.lists([&clause.0, &clause.1.list], input)
+            }
+            CompoundCommand::Coprocess(process) => {
+                let input = Input { text: Some(UNKNOWN.into()), ..Input::default() };
+                self.nested(|shell| shell.command(&process.body, input))
+            }
+        }
+    }
+
+    fn test(&mut self, test: &ExtendedTestExpr) -> Result<()> {
+        let mut pending = vec![test];
+        while let Some(test) = pending.pop() {
+            match test {
+                ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
+                    pending.extend([&**left, &**right]);
+                }
+                ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => {
+                    pending.push(inner)
+                }
+                ExtendedTestExpr::UnaryTest(_, word) => drop(self.text(&word.value)?),
+                ExtendedTestExpr::BinaryTest(_, left, right) => {
+                    self.text(&left.value)?;
+                    self.text(&right.value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn simple(&mut self, simple: &SimpleCommand, mut input: Input) -> Result<String> {
+        let (start, mut words) = (self.trace.calls.len(), Vec::new());
+        let mut settings = Vec::new();
+        for item in simple.prefix.iter().flat_map(|prefix| &prefix.0) {
+            self.item(item, &mut words, &mut settings, &mut input)?;
+        }
+        if let Some(name) = &simple.word_or_name {
+            words.extend(self.fields(&name.value)?);
+        }
+        for item in simple.suffix.iter().flat_map(|suffix| &suffix.0) {
+            self.item(item, &mut words, &mut settings, &mut input)?;
+        }
+        self.note_sources(start, &mut input);
+        let assign = |shell: &mut Self| {
+            for (name, value) in &settings {
+                shell.assign(name, value.clone());
+            }
+        };
+        if words.is_empty() {
+            assign(self);
+            return Ok(String::new());
+        }
+        let call = Call {
+            words,
+            cwd: self.state.cwd.clone(),
+            fed_by: input.from.clone(),
+            role: Role::Program,
+        };
+        if settings.is_empty() || is_declaration(&call.words[0]) {
+            assign(self);
+            return self.call(call, &input);
+        }
+        self.subshell(|shell| {
+            assign(shell);
+            shell.call(call, &input)
+        })
+    }
+
+    fn item(
+        &mut self,
+        item: &Item,
+        words: &mut Vec<String>,
+        settings: &mut Vec<(String, String)>,
+        input: &mut Input,
+    ) -> Result<()> {
+        match item {
+            Item::IoRedirect(redirection) => self.redirect(redirection, input)?,
+            Item::AssignmentWord(assignment, _)
+                if words.first().is_none_or(|name| is_declaration(name)) =>
+            {
+                let (AssignmentName::VariableName(name)
+                | AssignmentName::ArrayElementName(name, _)) = &assignment.name;
+                if let AssignmentName::ArrayElementName(_, index) = &assignment.name {
+                    self.quoted(index)?;
+                }
+                let mut value =
+                    assignment.append.then(|| self.variable(name)).flatten().unwrap_or_default();
+                match &assignment.value {
+                    AssignmentValue::Scalar(word) => value += &self.text(&word.value)?,
+                    AssignmentValue::Array(elements) => {
+                        for word in elements.iter().flat_map(|(key, word)| key.iter().chain([word]))
+                        {
+                            for field in self.fields(&word.value)? {
+                                value.extend((!value.is_empty()).then_some(BETWEEN));
+                                value += &field;
+                            }
+                        }
+                    }
+                }
+                settings.push((name.clone(), value));
+            }
+            Item::Word(word) | Item::AssignmentWord(_, word) => {
+                words.extend(self.fields(&word.value)?)
+            }
+            Item::ProcessSubstitution(_, inner) => {
+                self.process(&inner.list)?;
+                words.push(UNKNOWN.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows `<(list)` or `>(list)`.
+    fn process(&mut self, list: &CompoundList) -> Result<String> {
+        let input = Input { text: Some(UNKNOWN.into()), ..Input::default() };
+        self.subshell(|shell| shell.lists([list], &input))
+    }
+
+    fn redirect_all(&mut self, list: Option<&RedirectList>, mut input: Input) -> Result<Input> {
+        for redirection in list.iter().flat_map(|list| &list.0) {
+            self.redirect(redirection, &mut input)?;
+        }
+        Ok(input)
+    }
+
+    fn redirect(&mut self, redirection: &IoRedirect, input: &mut Input) -> Result<()> {
+        let (touch, word) = match redirection {
+            IoRedirect::File(_, _, Target::Fd(_)) => return Ok(()),
+            IoRedirect::File(_, kind, Target::ProcessSubstitution(_, inner)) => {
+                let output = self.process(&inner.list)?;
+                if matches!(kind, Kind::Read) {
+                    input.text = Some(output);
+                }
+                return Ok(());
+            }
+            IoRedirect::File(
+                _,
+                Kind::Read | Kind::DuplicateInput,
+                Target::Filename(word) | Target::Duplicate(word),
+            ) => (Touch::Read, word),
+            IoRedirect::File(_, _, Target::Filename(word) | Target::Duplicate(word))
+            | IoRedirect::OutputAndError(word, _) => (Touch::Write, word),
+            IoRedirect::HereString(_, word) => {
+                input.text = Some(self.text(&word.value)?);
+                return Ok(());
+            }
+            IoRedirect::HereDocument(_, document) => {
+                let body = self.body(&document.doc.value)?;
+                input.text =
+                    Some(if document.requires_expansion { self.quoted(&body)? } else { body });
+                return Ok(());
+            }
+        };
+        let duplicates = matches!(redirection, IoRedirect::File(_, _, Target::Duplicate(_)));
+        for target in self.fields(&word.value)? {
+            if !(duplicates && target.chars().all(|c| c.is_ascii_digit() || c == '-')) {
+                self.trace.redirections.push((touch, self.state.cwd.join(target)));
+            }
+        }
+        Ok(())
+    }
+
+    fn body(&mut self, written: &str) -> Result<String> {
+        if !written.contains(LIFTED) {
+            return Ok(written.to_owned());
+        }
+        let number =
+            written.strip_prefix(LIFTED).and_then(|mark| mark.trim_end().parse::<usize>().ok());
+        let (body, taken) =
+            number.and_then(|number| self.bodies.get_mut(number)).ok_or_else(super::misread)?;
+        *taken = true;
+        Ok(body.clone())
+    }
+}
+
+fn is_declaration(program: &str) -> bool {
+    matches!(program, "declare" | "export" | "local" | "readonly" | "typeset")
+}
