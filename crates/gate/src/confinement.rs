@@ -1,7 +1,7 @@
 //! What a policy asks of the sandbox.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Grant, Policy};
 
@@ -53,7 +53,7 @@ impl Gate {
     }
 
     /// Whether a program must be able to open these credentials, though the gate lets no command name them.
-    fn commands_need(&self, path: &PathBuf) -> bool {
+    fn commands_need(&self, path: &Path) -> bool {
         let signs_in = self.policy.grants.contains(&Grant::Github)
             && names::GITHUB_SIGN_IN.iter().any(|name| path.ends_with(name));
         // Most name a registry and hold no token, and installs fail without them.

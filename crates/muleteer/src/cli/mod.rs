@@ -7,7 +7,6 @@ use clap::{Args, Parser, Subcommand};
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 
-pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
 pub(crate) use self::choices::RouteFlags;
 pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
 pub(crate) use self::script_args::ScriptArgs;

@@ -1,0 +1,33 @@
+//! The time of a decision, over both corpora: `cargo bench -p muleteer-gate`.
+#![expect(clippy::print_stdout, reason = "the figures are its output")]
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use muleteer_gate::corpus::Stage;
+use muleteer_gate::{Action, Gate};
+
+const ROUNDS: usize = 20;
+
+fn main() -> std::io::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let stage = Stage::new(folder.path())?;
+    let (gate, cases) = (Gate::new(stage.scope()), [stage.blocked()?, stage.ordinary()?].concat());
+    let mut times = Vec::new();
+    for case in cases.iter().cycle().take(cases.len() * ROUNDS) {
+        let field = |names: &[&str]| names.iter().find_map(|name| case.input[name].as_str());
+        let path = gate.scope().root.join(field(&["path", "file_path"]).unwrap_or_default());
+        let action = match (field(&["command"]), field(&["content", "newText", "new_string"])) {
+            (Some(command), _) => Action::Run(command),
+            (None, Some(text)) => Action::Write { path: &path, text },
+            (None, None) => Action::Read(&path),
+        };
+        let start = Instant::now();
+        let _ = black_box(gate.decide(&action));
+        times.push(start.elapsed());
+    }
+    times.sort();
+    let (median, tail) = (times[times.len() / 2], times[times.len() * 99 / 100]);
+    println!("{} actions: median {median:.1?}, 99th percentile {tail:.1?}", cases.len());
+    Ok(())
+}
