@@ -87,6 +87,8 @@ fn deep_input_is_denied_and_a_long_document_is_not() {
         bed.expect(&[(&piece.repeat(5_000), "unparsable")]);
     }
     bed.expect(&[
+        ("echo 99999999999>a", "unparsable"),
+        ("echo 99999999999 >a", "allow"),
         ("f() { f | f & }; f", "unparsable"),
         (&format!("cat <<'E'\n{}E", "$( { ('\n".repeat(20_000)), "allow"),
     ]);

@@ -28,6 +28,17 @@ pub(super) fn parse(script: &str) -> Result<Program> {
     if tokens.len() > MAX_TOKENS || nesting(&tokens) > MAX_NESTING {
         return Err(too_complex());
     }
+    // The parser panics on a descriptor that does not fit its integer.
+    let overflows = |pair: &[Token]| {
+        let (number, operator) = (pair[0].to_str(), pair[1].to_str());
+        operator.starts_with(['<', '>'])
+            && number.bytes().all(|byte| byte.is_ascii_digit())
+            && number.len() > 9
+            && pair[0].location().end.index == pair[1].location().start.index
+    };
+    if tokens.windows(2).any(overflows) {
+        return Err(Denial::unparsable("a number before a redirection is too large"));
+    }
     parse_tokens(&tokens, &options).map_err(Denial::unparsable)
 }
 
