@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use muleteer_config::{Catalog, Settings};
-use muleteer_core::{Fault, FaultKind, Place, Policy, Source, StepSpec};
+use muleteer_core::{Conventions, Fault, FaultKind, Place, Policy, Source, StepSpec, Watchdogs};
 use muleteer_engine::Limits;
 use muleteer_executor::{Local, Machine};
 use muleteer_gate::sandbox::Sandbox;
@@ -14,7 +14,7 @@ use muleteer_runners::Registry;
 use muleteer_script::{Library, Script, Setup, Workflow};
 use muleteer_tools::Secrets;
 use secrecy::SecretString;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::environment;
@@ -32,14 +32,14 @@ pub(crate) struct Assembly {
     pub(crate) sandbox: Arc<Sandbox>,
     /// What the user should hear at the start.
     pub(crate) notices: Vec<String>,
-    choices: Choices,
+    pub(crate) choices: Choices,
     settings: Arc<Settings>,
     catalog: Arc<Catalog>,
 }
 
 pub(crate) enum LoadedJob {
     Workflow { workflow: Box<Workflow>, args: Option<Value>, library: Library },
-    Task { prompt: String, program: String },
+    Task { prompt: String, program: String, checks: Vec<String> },
 }
 
 impl LoadedJob {
@@ -68,7 +68,11 @@ impl Assembly {
                     library,
                 }
             }
-            Job::Task { prompt, program } => load_task(&settings, prompt, program.as_deref())?,
+            Job::Task { prompt, program, checks } => LoadedJob::Task {
+                prompt: prompt.clone(),
+                program: task_program(&settings, program.as_deref())?,
+                checks: checks.clone(),
+            },
         };
         let Resolved { policy, level, mut notices } =
             policies::resolve(&app, &settings, &launch.choices, job.program())?;
@@ -112,7 +116,24 @@ impl Assembly {
             max_output_tokens: flags.max_output_tokens.or(settings.max_output_tokens),
             max_cost: flags.max_cost.or(settings.max_cost),
             wait_for_quota: self.choices.wait,
+            keep_going: self.choices.keep_going,
+            watchdogs: Watchdogs {
+                step_timeout: flags.step_timeout.unwrap_or(settings.step_timeout),
+                stall_timeout: flags.stall_timeout.unwrap_or(settings.stall_timeout),
+                repeat_limit: flags.repeat_limit.unwrap_or(settings.repeat_limit),
+                tool_repeat_limit: flags.tool_repeat_limit.unwrap_or(settings.tool_repeat_limit),
+            },
         }
+    }
+
+    pub(crate) fn conventions(&self) -> Conventions {
+        let project_dir = match &self.job {
+            LoadedJob::Workflow { args: Some(args), .. } => {
+                args["projectDir"].as_str().map(Into::into)
+            }
+            LoadedJob::Workflow { .. } | LoadedJob::Task { .. } => None,
+        };
+        Conventions { project_dir, read_scope_binds: self.choices.sandbox }
     }
 
     pub(crate) fn source(
@@ -135,7 +156,7 @@ impl Assembly {
                 };
                 Ok(Box::new(Script::new(Workflow::clone(workflow), setup)?))
             }
-            LoadedJob::Task { prompt, program } => {
+            LoadedJob::Task { prompt, program, checks } => {
                 let parts = [router.prompt().unwrap_or_default(), prompt]
                     .into_iter()
                     .filter(|part| !part.trim().is_empty());
@@ -148,6 +169,7 @@ impl Assembly {
                 Ok(Box::new(Task(StepSpec {
                     prompt,
                     label: Some(program.clone()),
+                    contract: (!checks.is_empty()).then(|| json!({"checks": checks})),
                     ..StepSpec::default()
                 })))
             }
@@ -214,12 +236,12 @@ fn shell_environment(catalog: &Catalog, app: &App) -> Vec<(OsString, OsString)> 
     environment::allowed(catalog.shell_environment(&app.environment))
 }
 
-fn load_task(settings: &Settings, prompt: &str, program: Option<&str>) -> Result<LoadedJob, Fault> {
+fn task_program(settings: &Settings, program: Option<&str>) -> Result<String, Fault> {
     let program = program.unwrap_or(TASK);
     if program != TASK && !settings.programs.contains_key(program) {
         return Err(Fault::new(FaultKind::Usage, format!("no program is named `{program}`"))
             .hint(format!("define it under [programs.{program}] in the settings"))
             .suggest(program, settings.programs.keys().map(String::as_str)));
     }
-    Ok(LoadedJob::Task { prompt: prompt.to_owned(), program: program.to_owned() })
+    Ok(program.to_owned())
 }

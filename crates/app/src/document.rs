@@ -4,8 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use muleteer_core::{
-    Arm, Change, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Tokens, Usage,
-    Worktree,
+    Arm, Change, Claim, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Tokens,
+    Usage, Worktree,
 };
 use muleteer_journal::{AttemptView, RunEntry, StepView};
 use serde::Serialize;
@@ -32,6 +32,17 @@ pub struct RunDocument<'a> {
     project: std::borrow::Cow<'a, str>,
     rollout: Option<&'a Arm>,
     swallowed: Vec<FaultDocument<'a>>,
+    issues: Vec<Remark<'a>>,
+    findings: Vec<Remark<'a>>,
+}
+
+/// Something that a step's agent reported.
+#[derive(Debug, Serialize)]
+pub struct Remark<'a> {
+    /// Which step.
+    pub step: &'a StepId,
+    /// In the agent's words.
+    pub text: &'a str,
 }
 
 /// A step of the run document.
@@ -113,7 +124,21 @@ impl RunReport {
             project: Path::to_string_lossy(&run.project),
             rollout: view.rollout.as_ref(),
             swallowed: view.swallowed.iter().map(Into::into).collect(),
+            issues: self.remarks(|claim| &claim.issues),
+            findings: self.remarks(|claim| &claim.findings),
         }
+    }
+
+    /// One `list` of each step's report, gathered.
+    pub fn remarks(&self, list: fn(&Claim) -> &[String]) -> Vec<Remark<'_>> {
+        let claims = self
+            .view
+            .steps
+            .iter()
+            .filter_map(|step| Some((&step.id, step.inspection.as_ref()?.claim.as_ref()?)));
+        claims
+            .flat_map(|(step, claim)| list(claim).iter().map(move |text| Remark { step, text }))
+            .collect()
     }
 }
 

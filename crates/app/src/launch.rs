@@ -40,6 +40,9 @@ pub enum Job {
         prompt: String,
         /// A program from the settings.
         program: Option<String>,
+        /// Commands that must pass afterwards.
+        #[serde(default)]
+        checks: Vec<String>,
     },
 }
 
@@ -55,19 +58,41 @@ pub struct Choices {
     pub policy: Option<String>,
     /// `--allow`.
     pub grants: Vec<Grant>,
+    /// Which steps to run.
+    pub range: Range,
+    /// A step that misses its contract gives null, instead of halting the run.
+    pub keep_going: bool,
+    /// The read scopes of markers bind.
+    pub sandbox: bool,
     /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
     pub wait: bool,
+}
+
+/// `--from` and `--until`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Range {
+    /// Part of the phase, label or id of the first step to run.
+    pub from: Option<String>,
+    /// The same for the last.
+    pub until: Option<String>,
+    /// An earlier pass began this range, so what it finished is not run afresh.
+    pub resumed: bool,
 }
 
 /// Limits that replace those of the settings.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[expect(missing_docs, reason = "each is the flag of that name")]
+#[expect(missing_docs, reason = "each is the setting of that name")]
 pub struct LimitFlags {
     pub concurrency: Option<usize>,
     pub max_steps: Option<usize>,
     pub max_output_tokens: Option<u64>,
     pub max_cost: Option<f64>,
+    pub step_timeout: Option<u64>,
+    pub stall_timeout: Option<u64>,
+    pub repeat_limit: Option<u64>,
+    pub tool_repeat_limit: Option<u64>,
 }
 
 /// What to call a run.
@@ -94,6 +119,7 @@ impl Choices {
             group,
             aliases: old.aliases.into_iter().chain(new.aliases).collect(),
             thinking: new.thinking.or(old.thinking),
+            escalate: new.escalate.or(old.escalate),
         };
         let (old, new) = (self.limits, newer.limits);
         let limits = LimitFlags {
@@ -101,9 +127,27 @@ impl Choices {
             max_steps: new.max_steps.or(old.max_steps),
             max_output_tokens: new.max_output_tokens.or(old.max_output_tokens),
             max_cost: new.max_cost.or(old.max_cost),
+            step_timeout: new.step_timeout.or(old.step_timeout),
+            stall_timeout: new.stall_timeout.or(old.stall_timeout),
+            repeat_limit: new.repeat_limit.or(old.repeat_limit),
+            tool_repeat_limit: new.tool_repeat_limit.or(old.tool_repeat_limit),
         };
         let grants = if newer.grants.is_empty() { self.grants } else { newer.grants };
-        Self { overrides, limits, policy: newer.policy.or(self.policy), grants, wait: newer.wait }
+        let range = if newer.range == Range::default() {
+            Range { resumed: true, ..self.range }
+        } else {
+            newer.range
+        };
+        Self {
+            overrides,
+            limits,
+            policy: newer.policy.or(self.policy),
+            grants,
+            range,
+            keep_going: self.keep_going || newer.keep_going,
+            sandbox: self.sandbox || newer.sandbox,
+            wait: newer.wait,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod launch;
 mod log;
 mod pass;
 mod plan;
+mod range;
 pub mod routes;
 mod runs;
 mod simulation;
@@ -19,8 +20,8 @@ use std::path::Path;
 use muleteer_config::{Environment, Folders};
 use muleteer_core::{Fault, FaultKind, Place};
 
-pub use document::{FORMAT, FaultDocument, RunDocument, RunSummary, StepDocument, Totals};
-pub use launch::{Choices, Job, Launch, LimitFlags, Naming};
+pub use document::{FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals};
+pub use launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
 pub use log::{Entry, EntryKind};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;

@@ -141,9 +141,12 @@ fn describe(event: &Event) -> Vec<(EntryKind, String)> {
             (EntryKind::Step, format!("changed {}", paths.join(", ")))
         }
         Event::StepWaiting { until, .. } => (EntryKind::Step, format!("waiting until {until:.0}")),
+        Event::StepEscalated { .. } => (EntryKind::Step, "escalated".to_owned()),
         Event::StepAnswered { .. } => (EntryKind::Step, "ok".to_owned()),
         Event::StepLost { fault, .. } => (EntryKind::Error, format!("lost: {fault}")),
         Event::StepAsked { .. }
+        | Event::AnswerDiscarded { .. }
+        | Event::FilesRemoved(_)
         | Event::AttemptEnded { .. }
         | Event::TimerFired { .. }
         | Event::TimerReplayed { .. } => {
@@ -181,6 +184,14 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
         }
         AttemptEvent::Sandboxed { level } => vec![(EntryKind::Step, format!("sandbox: {level}"))],
         AttemptEvent::Notice(text) => vec![(EntryKind::Notice, text.clone())],
-        AttemptEvent::Spent(_) | AttemptEvent::ToolStarted { .. } => Vec::new(),
+        AttemptEvent::Inspected(found) if found.misses.is_empty() => {
+            vec![(EntryKind::Step, "its files and checks are in order".to_owned())]
+        }
+        AttemptEvent::Inspected(found) => {
+            found.misses.iter().map(|miss| (EntryKind::Error, miss.clone())).collect()
+        }
+        AttemptEvent::Baseline(_) | AttemptEvent::Spent(_) | AttemptEvent::ToolStarted { .. } => {
+            Vec::new()
+        }
     }
 }

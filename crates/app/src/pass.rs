@@ -38,6 +38,7 @@ impl App {
         let (assembly, simulator) = self.assemble(&launch)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.source(&router, CancellationToken::new())?;
+        assembly.check_range(&router, naming.name.as_deref().filter(|_| !naming.fresh))?;
         router.preflight()?;
         assembly.sandbox.satisfies(&assembly.policy)?;
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
@@ -64,7 +65,10 @@ impl App {
     /// Takes up the run called `name` as it was launched, but for the new `choices`.
     pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
         let (journal, run) = self.find(name)?;
-        let launch = stored_launch(&journal, &run)?;
+        let mut launch = stored_launch(&journal, &run)?;
+        if run.tally.ended == Some(RunStatus::Ok) {
+            launch.choices.range.until = None;
+        }
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
         self.start(launch, &Naming { name: Some(run.name), fresh: false })
     }
@@ -159,6 +163,8 @@ impl Pass {
             place: place.clone(),
             policy: self.assembly.policy.clone(),
             limits: self.assembly.limits(),
+            conventions: self.assembly.conventions(),
+            range: self.assembly.range(&router)?.0,
             saved: std::mem::take(&mut self.saved),
             notices: (scratch.iter().filter_map(|scratch| scratch.notice()))
                 .chain(self.assembly.notices.clone())

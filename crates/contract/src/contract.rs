@@ -1,8 +1,8 @@
 //! The one type that markers and the `contract` option both give.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, FaultKind, StepSpec};
+use muleteer_core::{Fault, FaultKind, StepId, StepSpec};
 use serde_json::Value;
 
 use crate::checks::Check;
@@ -110,6 +110,13 @@ impl Contract {
         )
     }
 
+    /// Those of them that are files. One that is not required counts as a file if it has an extension.
+    pub fn owned_files(&self, bases: &Bases) -> Vec<PathBuf> {
+        let named = self.owns.iter().flatten().filter(|path| Path::new(path).extension().is_some());
+        let files = named.chain(&self.artifacts).filter(|path| !tree(path).ends_with('/'));
+        files.map(|path| bases.locate(path)).collect()
+    }
+
     /// The files and folders that it may read, if it names any. What it may write is among them.
     pub fn readable(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
         let own = self.owns.iter().flatten().chain(&self.artifacts);
@@ -123,9 +130,32 @@ impl Contract {
         )
     }
 
-    /// All that it lays claim to, as written: two steps that share any of it must not run together.
-    pub fn claimed_paths(&self) -> impl Iterator<Item = &str> {
-        self.owns.iter().flatten().chain(&self.artifacts).map(|path| tree(path))
+    /// The files that must be there for its answer to stand.
+    pub fn declared_files(&self) -> impl Iterator<Item = &str> {
+        self.artifacts.iter().chain(self.preflight.iter().flatten()).map(String::as_str)
+    }
+
+    /// A warning, if the step `id` with this contract would race the step `other_id` for a path.
+    pub fn race(&self, id: &StepId, other: &Self, other_id: &StepId) -> Option<String> {
+        let shared = self.claimed_paths().find_map(|ours| {
+            let holds = |outer: &Path, inner: &Path| {
+                outer.as_os_str().is_empty() || inner.starts_with(outer)
+            };
+            other.claimed_paths().find_map(|theirs| {
+                holds(ours, theirs).then_some(theirs).or(holds(theirs, ours).then_some(ours))
+            })
+        })?;
+        let shared = if shared.as_os_str().is_empty() { Path::new(".") } else { shared };
+        Some(format!(
+            "steps {other_id} and {id} run together and both own {}, so one may undo the other's work",
+            shared.display()
+        ))
+    }
+
+    fn claimed_paths(&self) -> impl Iterator<Item = &Path> {
+        let paths =
+            self.owns.iter().flatten().chain(&self.artifacts).map(|path| Path::new(tree(path)));
+        paths.map(|path| path.strip_prefix(".").unwrap_or(path))
     }
 
     /// The files that code reads for it.
@@ -178,9 +208,10 @@ impl Contract {
                 .and_then(|scope| list("Besides your own files, you may read only", scope)),
             list("These checks must pass", &checks),
             self.note.clone(),
+            self.needs_claim.then(|| claim::INSTRUCTION.to_owned()),
         ];
         let terms: String = terms.into_iter().flatten().map(|term| format!("\n- {term}")).collect();
-        format!("Code will check your work when you finish.{terms}\n{}", claim::INSTRUCTION)
+        format!("Code will check your work when you finish.{terms}")
     }
 }
 

@@ -20,23 +20,33 @@ impl Contract {
             .collect()
     }
 
-    /// The answer of a `PREFLIGHT` step, and what it found. Absent for any other step.
-    pub fn preflight(&self, bases: &Bases) -> Option<(Value, Inspection)> {
-        let finding = |path: &String| FileFinding {
-            path: path.clone(),
-            bytes: bases.size(path),
-            violations: Vec::new(),
-        };
-        let files: Vec<FileFinding> = self.preflight.as_ref()?.iter().map(finding).collect();
+    /// What a `PREFLIGHT` step finds. Absent for any other step.
+    pub fn preflight(&self, site: &dyn Site) -> Option<Inspection> {
+        let bases = site.bases();
+        let size = |path| site.may_read(&bases.locate(path)).ok().and_then(|()| bases.size(path));
+        let paths = self.preflight.as_ref()?.iter();
+        let files: Vec<_> = paths
+            .map(|path| FileFinding {
+                path: path.clone(),
+                bytes: size(path),
+                violations: Vec::new(),
+            })
+            .collect();
+        let absent = files.iter().filter(|file| !file.is_present());
+        let misses =
+            absent.map(|file| format!("{} is missing, empty or unreadable", file.path)).collect();
+        Some(Inspection { misses, files, ..Inspection::default() })
+    }
+
+    /// The answer of a `PREFLIGHT` step that looked for `files`.
+    pub fn preflight_answer(files: &[FileFinding]) -> Value {
         let missing: Vec<&str> =
             files.iter().filter(|file| !file.is_present()).map(|file| file.path.as_str()).collect();
         let summary = match missing.as_slice() {
             [] => "every input is present".to_owned(),
             missing => format!("missing input: {}", missing.join(", ")),
         };
-        let answer = json!({"ok": missing.is_empty(), "missing": missing, "summary": summary});
-        let misses = (!missing.is_empty()).then_some(summary).into_iter().collect();
-        Some((answer, Inspection { misses, files, ..Inspection::default() }))
+        json!({"ok": missing.is_empty(), "missing": missing, "summary": summary})
     }
 
     /// Judges the disk, after the agent has given `answer`.

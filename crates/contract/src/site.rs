@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use muleteer_core::text;
+use muleteer_core::{Conventions, Place, text};
 use serde_json::Value;
 
 /// Larger than any file that a model writes, and small enough to hold in memory.
@@ -22,6 +22,12 @@ pub struct Bases {
 }
 
 impl Bases {
+    /// The bases for a step that works in `place`.
+    pub fn of(place: &Place, conventions: &Conventions) -> Self {
+        let project = conventions.project_dir.as_ref().map(|folder| place.cwd.join(folder));
+        Self { cwd: place.cwd.clone(), root: place.root.clone(), project }
+    }
+
     /// The first place where `path` exists: the working directory, the root, then `projectDir`.
     ///
     /// A file that is not there yet belongs where its folder is, and otherwise in the working directory.

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Fault, FaultKind, Grant, Key, Message, Policy, Reply, Route, StepId, StepSpec, Usage};
+use crate::{
+    Baseline, Conventions, Fault, FaultKind, Grant, Inspection, Key, Message, Policy, Reply, Route,
+    StepId, StepSpec, Usage, Watchdogs,
+};
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
 #[async_trait]
@@ -24,6 +27,14 @@ pub trait Executor: Send + Sync {
 pub trait Host: Send + Sync {
     /// Records `event`, and returns once it is durable.
     async fn emit(&self, event: AttemptEvent) -> Flow;
+
+    /// Hears a piece of a reply as it streams in. An empty piece is only a sign of life.
+    ///
+    /// # Errors
+    /// The reply is going nowhere, and must be abandoned.
+    fn hear(&self, _piece: &str) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Runs a child step and gives its answer. The parent's slot is free while it waits.
     async fn spawn(&self, child: StepSpec) -> Reply;
@@ -60,8 +71,27 @@ pub struct Attempt {
     pub policy: Arc<Policy>,
     /// How many turns the agent may take, unless its type says otherwise.
     pub max_turns: u32,
+    /// What else it may not do too much of.
+    pub watchdogs: Watchdogs,
+    /// How its contract is read.
+    pub conventions: Conventions,
     /// The conversation of earlier attempts, which this one continues.
     pub history: Vec<Message>,
+    /// How its required files stood before the first of them.
+    pub baseline: Option<Baseline>,
+    /// Present if it is to be told of that conversation, instead of continuing it.
+    pub takeover: Option<Takeover>,
+}
+
+/// Why a step has passed to another agent, and what that agent finds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Takeover {
+    /// How the last attempt ended, unless it was killed.
+    pub fault: Option<Fault>,
+    /// That was the agent's own failure, and this route is meant to do better.
+    pub is_escalation: bool,
+    /// What the earlier attempts changed.
+    pub changed: Vec<Change>,
 }
 
 /// Where agents work.
@@ -124,6 +154,10 @@ pub enum AttemptEvent {
         /// The level that really holds its commands.
         level: String,
     },
+    /// The required files stand like this, before the agent has done anything.
+    Baseline(Baseline),
+    /// Code checked the work against the contract.
+    Inspected(Box<Inspection>),
     /// Something that the user should know. The run shows each text once.
     Notice(String),
 }

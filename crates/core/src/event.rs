@@ -58,16 +58,22 @@ pub enum Event {
     AttemptEnded { step: StepId, fault: Option<Fault>, changes: Changes },
     /// A step will be tried again at `until`.
     StepWaiting { step: StepId, until: Timestamp },
+    /// A step will be tried on the `escalate` route, because of `fault`.
+    StepEscalated { step: StepId, fault: Fault },
     /// A step met its contract. From then on, `budget.spent()` gave `spent`.
     StepAnswered { step: StepId, answer: Arc<Value>, spent: u64 },
-    /// A step was lost.
-    StepLost { step: StepId, fault: Fault },
+    /// A step was lost. It is `blocked` if it ended without meeting its contract on disk.
+    StepLost { step: StepId, fault: Fault, blocked: bool },
     /// A timer fired, while `budget.spent()` gave `spent`.
     TimerFired { key: Key, spent: u64 },
     /// A timer that had fired in an earlier pass was replayed.
     TimerReplayed { key: Key },
     /// A live step may change files, so all that earlier passes saved and this one has not used is void.
     SavedDiscarded,
+    /// A step is run although it had a saved answer, which is void from now on.
+    AnswerDiscarded { step: StepId },
+    /// A step removed these files, which earlier steps had declared.
+    FilesRemoved(Vec<String>),
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
     PassEnded {
         status: RunStatus,
@@ -105,6 +111,8 @@ impl Event {
             | Self::Progress { step, .. }
             | Self::AttemptEnded { step, .. }
             | Self::StepWaiting { step, .. }
+            | Self::StepEscalated { step, .. }
+            | Self::AnswerDiscarded { step }
             | Self::StepAnswered { step, .. }
             | Self::StepLost { step, .. } => Some(step),
             Self::PassStarted { .. }
@@ -115,6 +123,7 @@ impl Event {
             | Self::TimerFired { .. }
             | Self::TimerReplayed { .. }
             | Self::SavedDiscarded
+            | Self::FilesRemoved(_)
             | Self::PassEnded { .. } => None,
         }
     }

@@ -53,6 +53,8 @@ pub enum FaultKind {
     ContextOverflow,
     /// The agent never delivered what its step asked for.
     Contract,
+    /// A step cannot be done, because a file that it needs is not there.
+    MissingInput,
     /// The agent ran into a limit on its own behaviour, such as turns.
     Watchdog,
     /// The agent tried something that its policy treats as critical.

@@ -13,13 +13,14 @@ mod route;
 mod runner;
 mod source;
 mod step;
+mod terms;
 pub mod text;
 mod transcript;
 mod usage;
 
 pub use attempt::{
     Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place,
-    Worktree,
+    Takeover, Worktree,
 };
 pub use event::{Event, Record, RunStatus};
 pub use fault::{Fault, FaultKind, Location};
@@ -30,5 +31,6 @@ pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::*;
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, StepId, StepSpec, StepStatus};
+pub use terms::{Conventions, Watchdogs};
 pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};
 pub use usage::{Price, Tokens, Usage};

@@ -81,6 +81,10 @@ pub enum StepStatus {
     Ok,
     /// Its answer came from the journal.
     Reused,
+    /// It met its contract, and its agent says that something is left open.
+    Gap,
+    /// It ended without meeting its contract on disk.
+    Blocked,
     /// It was lost.
     Error,
     /// The run ended before it did.
@@ -114,6 +118,11 @@ impl StepSpec {
 }
 
 impl StepStatus {
+    /// Whether the step has given its answer.
+    pub fn is_answered(self) -> bool {
+        matches!(self, Self::Ok | Self::Reused | Self::Gap)
+    }
+
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
         match self {
@@ -121,6 +130,8 @@ impl StepStatus {
             Self::Running => "running",
             Self::Ok => "ok",
             Self::Reused => "reused",
+            Self::Gap => "gap",
+            Self::Blocked => "blocked",
             Self::Error => "error",
             Self::Cancelled => "cancelled",
         }

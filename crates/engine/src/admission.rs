@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use muleteer_contract::Schema;
+use muleteer_contract::{Contract, Schema};
 use muleteer_core::{Fault, FaultKind, PassedOver, StepId, StepSpec, text};
-use muleteer_routing::{Candidate, Router};
+use muleteer_routing::{Candidate, Decision, Router};
 
 const LONGEST_ID: usize = 48;
 
@@ -38,12 +38,21 @@ impl<'a> Admission<'a> {
 
     /// What is wrong with the request itself, given what its source already found.
     pub fn flaw(spec: &StepSpec, found: Option<Fault>) -> Option<Fault> {
-        found.or_else(|| spec.schema.as_ref().and_then(|schema| Schema::compile(schema).err()))
+        let bad_schema = || spec.schema.as_ref().and_then(|schema| Schema::compile(schema).err());
+        found.or_else(bad_schema).or_else(|| Contract::of(spec).err())
     }
 
     /// The routes for `spec`, or why it has none.
     pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
-        let mut decision = self.router.decide(spec)?;
+        self.order(self.router.decide(spec)?)
+    }
+
+    /// The routes for another try at `spec`, if the run has an `escalate` route.
+    pub fn escalation(&mut self, spec: &StepSpec) -> Option<Result<Admitted, Fault>> {
+        Some(self.router.escalation(spec)?.and_then(|decision| self.order(decision)))
+    }
+
+    fn order(&mut self, mut decision: Decision) -> Result<Admitted, Fault> {
         for candidate in decision
             .candidates
             .iter_mut()

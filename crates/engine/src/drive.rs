@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures::FutureExt as _;
 use jiff::Timestamp;
 use muleteer_core::{
-    Attempt, Changes, Executor, Fault, FaultKind, Outcome, Place, Policy, Record, Source,
+    Attempt, Changes, Conventions, Executor, Fault, FaultKind, Outcome, Place, Policy, Record,
+    Source, Watchdogs,
 };
 use muleteer_journal::Writer;
 use muleteer_routing::Router;
@@ -14,9 +15,9 @@ use muleteer_routing::health::Health;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::Saved;
 use crate::host::{Mail, Mailbox};
 use crate::run::{Identity, Run, StepNo};
+use crate::{Range, Saved};
 
 const MAIL_PER_COMMIT: usize = 256;
 
@@ -37,6 +38,10 @@ pub struct Limits {
     pub max_cost: Option<f64>,
     /// Sleep until spent quota returns, instead of pausing.
     pub wait_for_quota: bool,
+    /// A step that misses its contract gives null, instead of halting the run.
+    pub keep_going: bool,
+    /// What an agent may not do too much of.
+    pub watchdogs: Watchdogs,
 }
 
 /// Everything that one pass of a run needs.
@@ -55,6 +60,10 @@ pub struct Engine<'a> {
     pub policy: Arc<Policy>,
     /// What they may use.
     pub limits: Limits,
+    /// How their contracts are read.
+    pub conventions: Conventions,
+    /// Which of them to run.
+    pub range: Range,
     /// What earlier passes left.
     pub saved: Saved,
     /// What to tell the user first.

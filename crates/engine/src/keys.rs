@@ -28,7 +28,15 @@ impl KeyChain {
                 agent.skills
             ])
         });
-        self.next(json!({"prompt": spec.prompt, "schema": spec.schema, "agent": agent, "worktree": spec.worktree}))
+        let mut call = json!({"prompt": spec.prompt, "schema": spec.schema, "agent": agent, "worktree": spec.worktree});
+        // An option that is not given leaves no trace, so that a new option changes no old key.
+        for (option, value) in [("contract", json!(spec.contract)), ("policy", json!(spec.policy))]
+        {
+            if !value.is_null() {
+                call[option] = value;
+            }
+        }
+        self.next(call)
     }
 
     /// The key of a timer.

@@ -41,9 +41,8 @@ impl Rung {
             Quota | Authentication => Self::Account,
             UnknownModel | Refused => Self::Unfit,
             ContextOverflow => Self::TooSmall,
-            Contract | Watchdog | Usage | Settings | Script | Workspace | Journal | Internal => {
-                Self::StepFailed
-            }
+            Contract | MissingInput | Watchdog | Usage | Settings | Script | Workspace
+            | Journal | Internal => Self::StepFailed,
             Violation => Self::Fatal,
             Budget | Cancelled => Self::RunEnding,
         }

@@ -10,9 +10,12 @@ mod drive;
 mod host;
 mod keys;
 mod ladder;
+mod range;
 mod run;
 mod saved;
 
 pub use admission::{Admission, Admitted, StepNames};
 pub use drive::{Engine, Limits};
+pub use range::{Range, Selector};
+pub use run::sample;
 pub use saved::Saved;

@@ -1,9 +1,13 @@
 //! What earlier passes of a run left for the next one: a fold over their events.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use muleteer_core::{AttemptEvent, Event, FaultKind, Key, Message, StepId, Usage};
+use muleteer_core::{
+    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, Key, Message, Route, StepId,
+    Takeover, Usage,
+};
 use serde_json::Value;
 
 /// The answers that need not be paid for again, and the conversations that can be continued.
@@ -15,18 +19,26 @@ pub struct Saved {
     keys: HashMap<StepId, Key>,
     /// What that pass has taken up or produced, and so what a discard spares.
     current: HashSet<Key>,
+    /// Each step's latest answer, under whatever key and however stale.
+    by_id: HashMap<StepId, SavedAnswer>,
+    /// Declared files that a step removed, and how many answers there had been by then.
+    removed: HashMap<String, u64>,
     finished: u64,
     passes: u32,
     outlay: Outlay,
 }
 
 /// A step's answer, or a timer's firing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SavedAnswer {
     /// Its place in the order in which answers first reached the source.
     pub(crate) order: u64,
     pub(crate) answer: Arc<Value>,
     pub(crate) spent: u64,
+    /// Where the step left its files, if not in the project.
+    pub(crate) worktree: Option<PathBuf>,
+    /// It was not given to this very call, so nothing that follows from it may be served as if it had been.
+    pub(crate) is_stand_in: bool,
 }
 
 /// A step that was cut off, or lost to its provider.
@@ -35,6 +47,16 @@ pub(crate) struct Unfinished {
     pub(crate) history: Vec<Message>,
     /// Output tokens that `budget.spent()` has not yet counted.
     pub(crate) output_tokens: u64,
+    /// How its required files stood before its first attempt.
+    pub(crate) baseline: Option<Baseline>,
+    /// Why it was escalated, if it was.
+    pub(crate) escalated_for: Option<Fault>,
+    /// It has been escalated, and its conversation is still the one that failed.
+    pub(crate) needs_briefing: bool,
+    /// What its attempts have changed.
+    pub(crate) changes: Changes,
+    /// The route of its last attempt, and how that ended.
+    pub(crate) last: Option<(Route, Option<Fault>)>,
 }
 
 /// What a run's limits count. A request with no known price does not make the rest unknown.
@@ -42,6 +64,38 @@ pub(crate) struct Unfinished {
 pub(crate) struct Outlay {
     pub(crate) output_tokens: u64,
     pub(crate) cost: f64,
+}
+
+impl Unfinished {
+    /// Its attempt has ended.
+    pub(crate) fn ended(&mut self, changes: &Changes, fault: Option<&Fault>) {
+        self.changes.absorb(changes);
+        if let Some((_, ending)) = &mut self.last {
+            *ending = fault.cloned();
+        }
+    }
+
+    /// Whether a model has taken a turn in it.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.history.iter().any(|message| matches!(message, Message::Assistant(_)))
+    }
+
+    /// What an attempt on `route` must be told, if it is not to continue the conversation.
+    pub(crate) fn takeover(&self, route: &Route) -> Option<Takeover> {
+        let (last, fault) = self.last.as_ref()?;
+        (self.needs_briefing || (last.runner != route.runner && self.has_begun())).then(|| {
+            Takeover {
+                fault: self
+                    .escalated_for
+                    .as_ref()
+                    .filter(|_| self.needs_briefing)
+                    .or(fault.as_ref())
+                    .cloned(),
+                is_escalation: self.needs_briefing,
+                changed: self.changes.files.clone(),
+            }
+        })
+    }
 }
 
 impl Outlay {
@@ -66,7 +120,12 @@ impl Saved {
                 self.current.insert(key.clone());
             }
             Event::Progress { event, .. } => self.outlay.add(event.usage()),
-            Event::TimerFired { key, spent } => self.save(key.clone(), Arc::default(), *spent),
+            Event::TimerFired { key, spent } => drop(
+                self.save(key.clone(), SavedAnswer { spent: *spent, ..SavedAnswer::default() }),
+            ),
+            Event::FilesRemoved(paths) => {
+                self.removed.extend(paths.iter().map(|path| (path.clone(), self.finished)))
+            }
             Event::TimerReplayed { key } => drop(self.current.insert(key.clone())),
             Event::SavedDiscarded => {
                 self.answers.retain(|key, _| self.current.contains(key));
@@ -81,27 +140,53 @@ impl Saved {
 
     fn apply_to_step(&mut self, key: Key, event: &Event) {
         match event {
-            Event::AttemptStarted { continues: false, .. } => {
-                self.unfinished.entry(key).or_default().history.clear()
+            Event::AttemptStarted { route, continues, .. } => {
+                let step = self.unfinished.entry(key).or_default();
+                step.last = Some((route.clone(), None));
+                if !continues {
+                    step.history.clear();
+                }
             }
             Event::Progress { event, .. } => {
                 let step = self.unfinished.entry(key).or_default();
                 step.output_tokens = step.output_tokens.saturating_add(event.usage().tokens.output);
                 match event {
                     AttemptEvent::Said { message, .. } => step.history.push(message.clone()),
-                    AttemptEvent::Compacted(messages) => step.history.clone_from(messages),
+                    AttemptEvent::Compacted(messages) => {
+                        (step.history, step.needs_briefing) = (messages.clone(), false)
+                    }
+                    AttemptEvent::Baseline(files) => step.baseline = Some(files.clone()),
                     _ => {}
                 }
             }
-            Event::StepAnswered { answer, spent, .. } => {
-                self.unfinished.remove(&key);
-                self.save(key, answer.clone(), *spent);
+            Event::AttemptEnded { changes, fault, .. } => {
+                self.unfinished.entry(key).or_default().ended(changes, fault.as_ref())
             }
+            Event::StepEscalated { fault, .. } => {
+                let step = self.unfinished.entry(key).or_default();
+                (step.escalated_for, step.needs_briefing) = (Some(fault.clone()), true);
+            }
+            Event::StepAnswered { step, answer, spent } => {
+                let worktree =
+                    self.unfinished.remove(&key).and_then(|work| Some(work.changes.worktree?.path));
+                let saved = self.save(
+                    key,
+                    SavedAnswer {
+                        answer: answer.clone(),
+                        spent: *spent,
+                        worktree,
+                        ..SavedAnswer::default()
+                    },
+                );
+                self.by_id.insert(step.clone(), saved);
+            }
+            Event::AnswerDiscarded { .. } => drop(self.answers.remove(&key)),
             // The conversation itself is what failed, so continuing it would fail again at once.
             Event::StepLost { fault, .. }
                 if matches!(
                     fault.kind,
                     FaultKind::Contract
+                        | FaultKind::MissingInput
                         | FaultKind::Watchdog
                         | FaultKind::Violation
                         | FaultKind::Internal
@@ -114,10 +199,27 @@ impl Saved {
         }
     }
 
-    fn save(&mut self, key: Key, answer: Arc<Value>, spent: u64) {
+    fn save(&mut self, key: Key, mut saved: SavedAnswer) -> SavedAnswer {
         self.finished += 1;
+        saved.order = self.finished;
         self.current.insert(key.clone());
-        self.answers.insert(key, SavedAnswer { order: self.finished, answer, spent });
+        self.answers.insert(key, saved.clone());
+        saved
+    }
+
+    /// What a step of this id last answered, or null. It is served after every real answer.
+    pub(crate) fn stand_in(&mut self, step: &StepId) -> SavedAnswer {
+        self.finished += 1;
+        SavedAnswer {
+            order: self.finished,
+            is_stand_in: true,
+            ..self.by_id.remove(step).unwrap_or_default()
+        }
+    }
+
+    /// Whether a step removed the file at `path` after `saved` was given.
+    pub(crate) fn was_removed_after(&self, path: &str, saved: &SavedAnswer) -> bool {
+        self.removed.get(path).is_some_and(|&answers| saved.is_stand_in || answers >= saved.order)
     }
 
     /// All that earlier passes used.

@@ -2,11 +2,15 @@
 //!
 //! Internal to Muleteer.
 
+mod examiner;
 mod gates;
 mod instructions;
 mod local;
 mod redaction;
+mod site;
 mod supervision;
 mod system_prompt;
+mod takeover;
+mod watchdog;
 
 pub use local::{Local, Machine};

@@ -6,23 +6,25 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::Schema;
+use muleteer_contract::{Bases, Contract, Schema};
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
     Outcome, Place, Policy,
 };
-use muleteer_gate::Scope;
 use muleteer_gate::sandbox::Sandbox;
+use muleteer_gate::{Gate, Scope};
 use muleteer_runners::Registry;
 use muleteer_tools::{Secrets, Setup, Toolbox};
 use muleteer_workspace::{Checkout, Git, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::examiner::Examiner;
 use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::Discreet;
-use crate::{supervision, system_prompt};
+use crate::site::Workshop;
+use crate::{supervision, system_prompt, watchdog};
 
 /// What an executor needs to know about the machine that it is on.
 pub struct Machine {
@@ -161,17 +163,38 @@ impl Local {
         let gate = self.gates.get(&self.machine, attempt, place)?;
         self.machine.sandbox.satisfies(gate.policy())?;
         let tracker = self.trees.track(&place.root);
-        let toolbox = Toolbox::new(Setup {
-            cwd: place.cwd.clone(),
-            environment: self.machine.environment_under(gate.policy()),
-            gate,
-            sandbox: self.machine.sandbox.clone(),
-            agent: spec.agent.clone(),
-            schema: schema.clone(),
-            secrets: self.machine.secrets.clone(),
-            tracker: tracker.clone(),
-            host: host.clone(),
+        let toolbox = |gate: Gate, agent, schema| {
+            Toolbox::new(Setup {
+                cwd: place.cwd.clone(),
+                environment: self.machine.environment_under(gate.policy()),
+                gate,
+                sandbox: self.machine.sandbox.clone(),
+                agent,
+                schema,
+                secrets: self.machine.secrets.clone(),
+                tracker: tracker.clone(),
+                host: host.clone(),
+            })
+        };
+        let examiner = Contract::of(spec)?.map(|contract| {
+            let (bases, tools) =
+                (Bases::of(place, &attempt.conventions), toolbox(gate.clone(), None, None));
+            let site = Workshop {
+                bases,
+                gate: gate.clone(),
+                tools,
+                tracker: tracker.clone(),
+                host: host.clone(),
+                written: Mutex::default(),
+            };
+            Box::new(Examiner { attempt, contract, site })
         });
+        let toolbox = match &examiner {
+            Some(examiner) => {
+                toolbox(gate.within(examiner.bounds()), examiner.agent(), schema.clone())
+            }
+            None => toolbox(gate, spec.agent.clone(), schema.clone()),
+        };
         toolbox.carry_over(
             history.iter().filter(|message| matches!(message, Message::Tool(_))).count(),
         );
@@ -187,20 +210,25 @@ impl Local {
                 .unwrap_or(attempt.max_turns),
         };
 
-        let job = supervision::Job {
-            prompt: &spec.prompt,
-            schema: schema.as_deref(),
-            runner,
-            tools: &toolbox,
-        };
+        conversation.system.extend(examiner.as_ref().and_then(|examiner| examiner.briefing()));
+
+        let (schema, examiner, host) = (schema.as_deref(), examiner.as_deref(), host.as_ref());
+        let job = supervision::Job { attempt, schema, examiner, runner, tools: &toolbox, host };
         let result = tokio::select! {
             biased;
             () = host.cancelled() => Err(Fault::new(FaultKind::Cancelled, "the run ended before this step did")),
-            result = job.see_through(&mut conversation, host.as_ref()) => result,
+            result = job.see_through(&mut conversation) => result,
+            fault = watchdog::timeout(attempt.watchdogs) => Err(fault),
         };
 
         toolbox.close().await;
+        if let Some(examiner) = examiner {
+            examiner.site.tools.close().await;
+        }
         changes.files = tracker.finish().await;
+        if let Some(examiner) = examiner {
+            examiner.report_trespass(&changes.files).await;
+        }
         *history = conversation.messages;
         result
     }

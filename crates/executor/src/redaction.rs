@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{AttemptEvent, Block, Flow, Host, Message, Part, Reply, StepSpec};
+use muleteer_core::{AttemptEvent, Block, Flow, Host, Inspection, Message, Part, Reply, StepSpec};
 use muleteer_tools::Secrets;
 use serde_json::Value;
 
@@ -27,7 +27,26 @@ impl Host for Discreet {
             AttemptEvent::ToolStarted { subject: text, .. }
             | AttemptEvent::Denied { reason: text, .. }
             | AttemptEvent::Notice(text) => self.secrets.scrub(text),
-            AttemptEvent::Spent(_) | AttemptEvent::Sandboxed { .. } => {}
+            AttemptEvent::Inspected(found) => {
+                let Inspection { misses, warnings, files, checks, claim } = &mut **found;
+                let said = claim.iter_mut().flat_map(|claim| {
+                    [&mut claim.summary]
+                        .into_iter()
+                        .chain(&mut claim.issues)
+                        .chain(&mut claim.findings)
+                });
+                let violations = files.iter_mut().flat_map(|file| &mut file.violations);
+                let checked = checks
+                    .iter_mut()
+                    .flat_map(|check| check.failure.iter_mut().chain([&mut check.subject]));
+                for text in
+                    misses.iter_mut().chain(warnings).chain(said).chain(violations).chain(checked)
+                {
+                    self.secrets.scrub(text);
+                }
+            }
+            AttemptEvent::Baseline(_) | AttemptEvent::Spent(_) | AttemptEvent::Sandboxed { .. } => {
+            }
         }
         self.host.emit(event).await
     }

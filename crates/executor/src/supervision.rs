@@ -7,20 +7,34 @@ use muleteer_contract::{
     DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, Verdict, invalid_deliveries, review,
 };
 use muleteer_core::{
-    Conversation, Fault, Flow, Host, Message, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
+    Attempt, AttemptEvent, Baseline, Conversation, Fault, FaultKind, Flow, Host, Message, Runner,
+    ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_tools::Toolbox;
 use serde_json::Value;
 
+use crate::examiner::Examiner;
+use crate::takeover::briefing;
+use crate::watchdog::Watchdog;
+
 const INTERRUPTED: &str = "This call was interrupted and has not been run again. \
     It may have taken effect fully, in part or not at all: check before you repeat it.";
 
+pub(crate) const UNFINISHED: &str =
+    "Your work was checked, and the step is not done. Mend this, then give your answer again:";
+
+const STUCK: &str =
+    "You were stopped because you seem to be stuck. Try another way, or give your answer now.";
+
 /// What is to be done, by whom and with what.
 pub(crate) struct Job<'a> {
-    pub(crate) prompt: &'a str,
+    pub(crate) attempt: &'a Attempt,
     pub(crate) schema: Option<&'a Schema>,
+    /// Present if the step has a contract on disk.
+    pub(crate) examiner: Option<&'a Examiner<'a>>,
     pub(crate) runner: &'a dyn Runner,
     pub(crate) tools: &'a Toolbox,
+    pub(crate) host: &'a dyn Host,
 }
 
 impl Job<'_> {
@@ -28,12 +42,54 @@ impl Job<'_> {
     pub(crate) async fn see_through(
         &self,
         conversation: &mut Conversation,
-        host: &dyn Host,
     ) -> Result<Value, Fault> {
-        let mut flow = Flow::Continue;
-        if conversation.messages.is_empty() {
-            flow = conversation.add(Message::User(self.prompt.to_owned()), None, host).await;
+        let mut baseline = Baseline::new();
+        if let Some(examiner) = self.examiner {
+            baseline = Box::pin(examiner.prepare(self.attempt.baseline.as_ref())).await?;
+            if let Some(result) = examiner.preflight().await {
+                return result;
+            }
         }
+        let mut flow = self.open(conversation).await;
+        loop {
+            // An answer from before the work was found wanting no longer counts.
+            let since = told(conversation, UNFINISHED);
+            let words = match (
+                review(&conversation.messages[since.unwrap_or(0)..], self.schema),
+                self.examiner,
+            ) {
+                (Verdict::Met(answer), None) => return Ok(answer),
+                (Verdict::Met(answer), Some(examiner)) => {
+                    match Box::pin(examiner.examine(&answer, &baseline)).await?.as_slice() {
+                        [] => return Ok(answer),
+                        misses if since.is_some() => return Err(missed(misses)),
+                        misses => Some(format!("{UNFINISHED}\n- {}", misses.join("\n- "))),
+                    }
+                }
+                (Verdict::Missed(fault), _) => return Err(fault),
+                (Verdict::Missing(words), _) => Some(words),
+                (Verdict::Open, _) => {
+                    flow.may_spend().map(|()| self.converse(conversation))?.await?
+                }
+            };
+            if let Some(words) = words {
+                flow = conversation.add(Message::User(words), None, self.host).await;
+            }
+        }
+    }
+
+    /// Makes the conversation one that a model can answer.
+    async fn open(&self, conversation: &mut Conversation) -> Flow {
+        let prompt = || Message::User(self.attempt.spec.prompt.clone());
+        if let Some(takeover) = &self.attempt.takeover {
+            let work = conversation.messages.get(1..).unwrap_or_default();
+            conversation.messages = vec![prompt(), Message::User(briefing(takeover, work))];
+            return self.host.emit(AttemptEvent::Compacted(conversation.messages.clone())).await;
+        }
+        if conversation.messages.is_empty() {
+            return conversation.add(prompt(), None, self.host).await;
+        }
+        let mut flow = Flow::Continue;
         for call in unanswered(&conversation.messages) {
             // A delivery has no effect to repeat, and asking for it again would cost a turn.
             let output = if call.name == DELIVERY_TOOL {
@@ -41,26 +97,40 @@ impl Job<'_> {
             } else {
                 ToolOutput::error(INTERRUPTED)
             };
-            flow = conversation.add(output.answering(&call), None, host).await;
+            flow = conversation.add(output.answering(&call), None, self.host).await;
         }
-        loop {
-            match review(&conversation.messages, self.schema) {
-                Verdict::Met(answer) => return Ok(answer),
-                Verdict::Missed(fault) => return Err(fault),
-                Verdict::Missing(words) => {
-                    flow = conversation.add(Message::User(words), None, host).await
-                }
-                Verdict::Open => {}
+        flow
+    }
+
+    /// Lets the model work. The first time that a watchdog stops it, this gives what to tell it.
+    async fn converse(&self, conversation: &mut Conversation) -> Result<Option<String>, Fault> {
+        let recent = &conversation.messages[told(conversation, UNFINISHED).unwrap_or(0)..];
+        let tools = Patience { tools: self.tools, invalid: invalid_deliveries(recent).into() };
+        let watchdog = Watchdog::new(self.attempt.watchdogs, self.host, &tools);
+        let ended = watchdog.watch(self.runner.converse(conversation, &watchdog, &watchdog)).await;
+        match (self.tools.halt(), ended) {
+            (Some(fault), _) => Err(fault.clone()),
+            (None, Ok(ended)) => ended.map(|()| None),
+            (None, Err(fault)) if told(conversation, STUCK).is_none() => {
+                Ok(Some(format!("{STUCK}\n({fault})")))
             }
-            flow.may_spend()?;
-            let tools = Patience {
-                tools: self.tools,
-                invalid: invalid_deliveries(&conversation.messages).into(),
-            };
-            let ended = self.runner.converse(conversation, &tools, host).await;
-            self.tools.halt().map_or(ended, |fault| Err(fault.clone()))?;
+            (None, Err(fault)) => Err(fault),
         }
     }
+}
+
+/// Where the model was last told `words`.
+fn told(conversation: &Conversation, words: &str) -> Option<usize> {
+    conversation
+        .messages
+        .iter()
+        .rposition(|message| matches!(message, Message::User(text) if text.starts_with(words)))
+}
+
+fn missed(misses: &[String]) -> Fault {
+    Fault::new(FaultKind::Contract, misses.join("; ")).hint(
+        "resume with a stronger `--model`, or set `escalate` for this program in the settings",
+    )
 }
 
 /// The calls of the last turn that an earlier attempt left without a result.

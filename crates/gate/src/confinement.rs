@@ -19,6 +19,9 @@ impl Gate {
         let (mut writable, mut frozen) = (temp, protected);
         if self.read_only {
             frozen.push(root.clone());
+        } else if let Some(owned) = self.owned_by_commands() {
+            writable.extend(owned.cloned());
+            frozen.extend(Some(root.clone()).filter(|root| !writable.contains(root)));
         } else {
             writable.extend([root.clone()].into_iter().chain(paths.write_grants.clone()));
         }

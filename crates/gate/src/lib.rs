@@ -3,6 +3,7 @@
 //! The gate judges where a path really leads and what a command really runs, and denies what it
 //! cannot judge. What no parser can see, such as an interpreter's one-liner, is for the [`sandbox`].
 
+mod bounds;
 mod command;
 mod confinement;
 pub mod corpus;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use muleteer_core::{AgentType, Fault, Policy};
 
+pub use crate::bounds::{Bounds, Placeholders};
 pub use crate::denial::Denial;
 use crate::paths::Paths;
 use crate::permissions::Permissions;
@@ -84,6 +86,7 @@ pub struct Gate {
     /// The project's, and then the agent's.
     permissions: Vec<Arc<Permissions>>,
     read_only: bool,
+    bounds: Arc<Bounds>,
 }
 
 impl Gate {
@@ -91,7 +94,14 @@ impl Gate {
     pub fn new(scope: Scope) -> Self {
         let policy = Arc::<Policy>::default();
         let paths = Arc::new(Paths::new(scope, &policy));
-        Self { policy, paths, rules: Arc::default(), permissions: Vec::new(), read_only: false }
+        Self {
+            policy,
+            paths,
+            rules: Arc::default(),
+            permissions: Vec::new(),
+            read_only: false,
+            bounds: Arc::default(),
+        }
     }
 
     /// Resolves the folders of `scope` once, so that no link made later can move them.
@@ -110,6 +120,7 @@ impl Gate {
             rules: Arc::new(Rules::new(&policy)?),
             permissions: vec![Arc::new(project)],
             read_only: policy.read_only,
+            bounds: Arc::default(),
             paths,
             policy,
         })
@@ -150,6 +161,7 @@ impl Gate {
             Action::Read(path) => self.read(path).map(|()| Effect::Reads),
             Action::Write { path, text } => {
                 self.write(path)?;
+                self.owns(&paths::real(path), false)?;
                 self.rules.scan(Subject::Content, text, None)?;
                 Ok(Effect::Mutates)
             }
@@ -182,6 +194,9 @@ impl Gate {
             return Err(Denial::read_only("this step is read-only"));
         }
         let real = self.paths.writable(path)?;
+        if self.bounds.binds_commands {
+            self.owns(&real, true)?;
+        }
         self.permissions.iter().try_for_each(|permissions| permissions.write(&real))
     }
 }

@@ -227,7 +227,7 @@ fn below(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
     paths
 }
 
-fn real(path: &Path) -> PathBuf {
+pub(crate) fn real(path: &Path) -> PathBuf {
     resolve(path).unwrap_or_else(|_| path.to_owned())
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use muleteer_core::{
-    Arm, AttemptEvent, Changes, Event, Fault, Key, Message, PassedOver, Record, Route, RunStatus,
-    StepId, StepStatus, Usage,
+    Arm, AttemptEvent, Changes, Claimed, Event, Fault, Inspection, Key, Message, PassedOver,
+    Record, Route, RunStatus, StepId, StepStatus, Usage,
 };
 use serde_json::Value;
 
@@ -57,6 +57,8 @@ pub struct StepView {
     pub usage: Usage,
     /// What its attempts left on disk.
     pub changes: Changes,
+    /// What code last found when it checked its contract.
+    pub inspection: Option<Inspection>,
     /// The tool that it is running, and on what.
     pub activity: Option<String>,
     /// When it will be tried again.
@@ -97,10 +99,10 @@ impl RunView {
                 };
             }
             Event::StepAsked { step, key, parent, label, phase } => {
-                let (attempts, usage, changes) = self
+                let (attempts, usage, changes, inspection) = self
                     .earlier
                     .remove(key)
-                    .map(|step| (step.attempts, step.usage, step.changes))
+                    .map(|step| (step.attempts, step.usage, step.changes, step.inspection))
                     .unwrap_or_default();
                 self.places.insert(step.clone(), self.steps.len());
                 self.steps.push(StepView {
@@ -113,6 +115,7 @@ impl RunView {
                     fault: None,
                     usage,
                     changes,
+                    inspection,
                     activity: None,
                     waiting_until: None,
                     started_at: None,
@@ -163,7 +166,8 @@ impl StepView {
         match event {
             Event::StepReused { .. } => self.status = StepStatus::Reused,
             Event::AttemptStarted { route, decided_by, passed_over, .. } => {
-                (self.status, self.waiting_until) = (StepStatus::Running, None);
+                (self.status, self.waiting_until, self.inspection) =
+                    (StepStatus::Running, None, None);
                 self.started_at.get_or_insert(at);
                 self.attempts.push(AttemptView {
                     route: route.clone(),
@@ -177,6 +181,9 @@ impl StepView {
                 match event {
                     AttemptEvent::ToolStarted { tool, subject, .. } => {
                         self.activity = Some(format!("{tool} {subject}"))
+                    }
+                    AttemptEvent::Inspected(found) => {
+                        self.inspection = Some(Inspection::clone(found))
                     }
                     // A quick tool would never be seen if its result cleared it.
                     AttemptEvent::Said { message: Message::Assistant(_), .. } => {
@@ -193,9 +200,14 @@ impl StepView {
                 }
             }
             Event::StepWaiting { until, .. } => self.waiting_until = Some(*until),
-            Event::StepAnswered { .. } => self.status = StepStatus::Ok,
-            Event::StepLost { fault, .. } => {
-                (self.status, self.fault) = (StepStatus::Error, Some(fault.clone()))
+            Event::StepAnswered { .. } => {
+                let has_gap =
+                    self.inspection.as_ref().is_some_and(|found| found.claimed() == Claimed::Gap);
+                self.status = if has_gap { StepStatus::Gap } else { StepStatus::Ok };
+            }
+            Event::StepLost { fault, blocked, .. } => {
+                self.status = if *blocked { StepStatus::Blocked } else { StepStatus::Error };
+                self.fault = Some(fault.clone());
             }
             _ => {}
         }

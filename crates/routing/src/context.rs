@@ -33,6 +33,8 @@ pub struct Overrides {
     pub aliases: BTreeMap<String, String>,
     /// `--thinking`.
     pub thinking: Option<Thinking>,
+    /// Replaces the program's `escalate`.
+    pub escalate: Option<String>,
 }
 
 impl Overrides {

@@ -10,6 +10,9 @@ use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
 use crate::names::{Author, Names, Target};
 use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
 
+/// What the journal says decided an escalated attempt.
+const ESCALATE: &str = "escalate";
+
 /// Chooses the routes of one run. The same step always gets the same decision.
 #[derive(Debug)]
 pub struct Router {
@@ -46,6 +49,34 @@ impl Router {
     /// # Errors
     /// No route can be named: nothing is set up, or the step's group is empty.
     pub fn decide(&self, step: &StepSpec) -> Result<Decision, Fault> {
+        self.decide_on(step, None)
+    }
+
+    /// The routes for one more try at `step`, if the run has an `escalate` model.
+    pub fn escalation(&self, step: &StepSpec) -> Option<Result<Decision, Fault>> {
+        let model = self
+            .context
+            .overrides
+            .escalate
+            .as_deref()
+            .or_else(|| self.inherit(|program| program.escalate.as_deref()))?;
+        Some(self.decide_on(
+            step,
+            Some(Assertion { middleware: ESCALATE, voice: Voice::Override, value: model }),
+        ))
+    }
+
+    /// Whether another route may take a step over halfway.
+    pub fn hands_off(&self) -> bool {
+        self.inherit(|program| program.handoff).or(self.names.settings.handoff).unwrap_or(true)
+    }
+
+    /// A `fixed` model comes before all that the chain asserts.
+    fn decide_on(
+        &self,
+        step: &StepSpec,
+        fixed: Option<Assertion<&str>>,
+    ) -> Result<Decision, Fault> {
         let mut notices = Vec::new();
         if let Some((group, false)) = self.controls.group_of(step) {
             notices.push(inherited(&self.names.unknown_group(group)));
@@ -53,6 +84,7 @@ impl Router {
         let said = Assertions::gather(&self.controls, step);
         let (runners, models, thinking) =
             (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
+        let models: Vec<_> = fixed.into_iter().chain(models).collect();
         let runner = runners.first().copied();
         let (target, model_by) = self.choose(&models, &mut notices)?;
 

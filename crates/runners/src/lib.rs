@@ -14,6 +14,7 @@ use muleteer_config::{Catalog, Environment, Folders, Settings};
 use muleteer_core::{Fault, FaultKind, Profile, Runner};
 
 use builtin::Builtin;
+pub use dialogue::digest;
 use external::{External, Machine};
 
 /// Every runner, in order of preference.

@@ -106,3 +106,9 @@ fn split(entry: &str) -> (&str, bool) {
         None => (entry.trim(), false),
     }
 }
+
+/// Muleteer's name for the tool that an agent's file or a marker calls `name`.
+pub fn own_name(name: &str) -> &str {
+    let name = name.split('(').next().unwrap_or(name).trim();
+    find(name).map_or(name, |tool| tool.name)
+}

@@ -29,8 +29,13 @@ pub(crate) async fn lock(path: &Path) -> MutexGuard<'static, ()> {
 
 /// Gives `target` this content in one stroke, so that no reader or crash meets half a file.
 pub(crate) fn save(target: &Target, content: &[u8], context: &Context) -> Result<()> {
-    let existed =
-        replace(&target.real, content).map_err(|error| explain(target, "write", &error))?;
+    let is_pinned = context.gate.pins(&target.real) && target.real.is_file();
+    let saved = if is_pinned {
+        fs::write(&target.real, content).map(|()| true)
+    } else {
+        replace(&target.real, content)
+    };
+    let existed = saved.map_err(|error| explain(target, "write", &error))?;
     context.tracker.wrote(&target.real, existed);
     Ok(())
 }

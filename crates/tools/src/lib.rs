@@ -16,6 +16,6 @@ mod tokens;
 mod toolbox;
 mod write;
 
-pub use catalog::{STRUCTURED_OUTPUT, warnings};
+pub use catalog::{STRUCTURED_OUTPUT, own_name, warnings};
 pub use secrets::Secrets;
 pub use toolbox::{Setup, Toolbox, judge};

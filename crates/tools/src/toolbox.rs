@@ -12,7 +12,7 @@ use muleteer_core::{
     AgentType, AttemptEvent, Fault, FaultKind, Host, Part, ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_gate::sandbox::{Level, Sandbox};
-use muleteer_gate::{Action, Denial, Effect, Gate};
+use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
 use muleteer_workspace::{Git, Tracker, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -56,6 +56,7 @@ pub struct Toolbox {
     ran_a_command: AtomicBool,
     calls: AtomicUsize,
     halt: OnceLock<Fault>,
+    placeholders: std::sync::Mutex<Placeholders>,
 }
 
 impl Toolbox {
@@ -74,8 +75,8 @@ impl Toolbox {
         let shell = Shell::new(environment, sandbox.clone());
         let context =
             Arc::new(Context { cwd, gate, secrets: Secrets::new(secrets), shell, tracker });
-        let (ran_a_command, calls, halt) = Default::default();
-        Self { specs, schema, host, context, sandbox, ran_a_command, calls, halt }
+        let (ran_a_command, calls, halt, placeholders) = Default::default();
+        Self { specs, schema, host, context, sandbox, ran_a_command, calls, halt, placeholders }
     }
 
     /// Counts the `calls` of earlier attempts against the step's limit.
@@ -91,6 +92,11 @@ impl Toolbox {
     /// Ends every process that the step started, and removes the files that hold their output.
     pub async fn close(&self) {
         self.context.shell.close().await;
+        self.hold(Placeholders::default());
+    }
+
+    fn hold(&self, placeholders: Placeholders) {
+        *self.placeholders.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = placeholders;
     }
 
     async fn dispatch(&self, call: &ToolCall) -> Result<ToolOutput> {
@@ -119,6 +125,7 @@ impl Toolbox {
             action => (false, !matches!(action, Action::Write { .. })),
         };
         if is_command && !self.ran_a_command.swap(true, Ordering::Relaxed) {
+            self.hold(gate.reserve());
             self.report_sandbox().await;
         }
         let subject = headline(&secrets.redact(job.subject().to_owned()), 120);

@@ -141,6 +141,9 @@ async fn events(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Resul
         if draft.is_oversized() {
             return Err(oversized());
         }
+        if draft.objection.is_some() {
+            return Ok(());
+        }
         unparsed.store(0, Relaxed);
         if before != (draft.size, draft.stop.is_some()) {
             patience = Patience::new(if draft.stop.is_some() { idle.min(GRACE) } else { idle });

@@ -68,8 +68,12 @@ impl Client {
         let (head, body) = body::split(response);
 
         let mut draft = Draft::new(model, prefix);
+        draft.listener = request.listener;
         let read = body::read(&head, body, &mut draft, self.options.idle_timeout).await;
         let usage = draft.usage(request);
+        if let Some(fault) = draft.objection.take() {
+            return Err(Failure { fault, usage });
+        }
         match read.and_then(|()| draft.finish()) {
             Ok(turn) => Ok(Completion { turn, usage }),
             Err(problem) => Err(Failure { fault: problem.fault(model, &head.headers), usage }),

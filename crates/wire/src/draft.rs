@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use muleteer_core::{Block, FaultKind, Model, Tokens, ToolCall, Turn, Usage};
+use muleteer_core::{Block, Fault, FaultKind, Host, Model, Tokens, ToolCall, Turn, Usage};
 use serde_json::{Map, Value};
 
 use crate::fault::Problem;
@@ -26,6 +26,9 @@ pub(crate) struct Draft<'a> {
     /// How many bytes of content have come. Only its growth is progress.
     pub(crate) size: usize,
     prefix: Option<u64>,
+    pub(crate) listener: Option<&'a dyn Host>,
+    /// Why the listener will hear no more.
+    pub(crate) objection: Option<Fault>,
 }
 
 /// A block that may still grow.
@@ -91,6 +94,8 @@ impl<'a> Draft<'a> {
             cost: None,
             size: 0,
             prefix,
+            listener: None,
+            objection: None,
         }
     }
 
@@ -102,8 +107,15 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn append(&mut self, position: usize, text: &str) {
-        self.pieces[position].text.push_str(text);
+        let piece = &mut self.pieces[position];
+        piece.text.push_str(text);
         self.size += text.len();
+        if let Some(listener) =
+            self.listener.filter(|_| !text.is_empty() && self.objection.is_none())
+        {
+            // A file that is being written may well repeat itself.
+            self.objection = listener.hear(if piece.kind == Kind::Call { "" } else { text }).err();
+        }
     }
 
     /// Takes the server's reason for stopping. A later, blander one does not hide a limit or a failure.

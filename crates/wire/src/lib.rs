@@ -19,12 +19,12 @@ mod history;
 mod listing;
 mod messages;
 
-use muleteer_core::{Fault, Message, Thinking, ToolSpec, Turn, Usage};
+use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
 
 pub use client::{Client, Options};
 
 /// What a model is asked.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     /// The system prompt, which may be empty.
     pub system: &'a str,
@@ -34,6 +34,15 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
     /// Moved to the nearest level that the model has. Absent leaves it to the provider.
     pub thinking: Option<Thinking>,
+    /// Hears the reply as it comes, and may end it.
+    pub listener: Option<&'a dyn Host>,
+}
+
+impl Request<'_> {
+    /// Tells the listener of a piece of the reply. See [`Host::hear`].
+    pub fn hear(&self, piece: &str) -> Result<(), Fault> {
+        self.listener.map_or(Ok(()), |listener| listener.hear(piece))
+    }
 }
 
 /// A whole reply.

@@ -3,7 +3,9 @@
 mod graph;
 mod rehearsal;
 
+use muleteer_contract::Contract;
 use muleteer_core::{Fault, Route, StepId, Usage};
+use muleteer_routing::Router;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +38,8 @@ pub struct PlannedStep {
     pub phase: Option<String>,
     /// What the agent would be asked.
     pub prompt: String,
+    /// What it must leave on disk.
+    pub contract: Option<Contract>,
     /// Its agent type.
     pub agent: Option<String>,
     /// Its first choice of route, if one can be named.
@@ -55,14 +59,25 @@ impl App {
     pub fn plan(&self, launch: &Launch) -> Result<Plan, Fault> {
         let assembly = Assembly::load(self, launch, None)?;
         let router = assembly.router("")?;
-        let source = assembly.source(&router, CancellationToken::new())?;
         let description = match &assembly.job {
             LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
             LoadedJob::Task { .. } => String::new(),
         };
-        let mut plan = rehearsal::rehearse(source, &router, &assembly.policy, &assembly.limits());
+        let mut plan = assembly.rehearse(&router)?;
         plan.notices.extend(assembly.notices.clone());
         Ok(Plan { program: assembly.program().to_owned(), description, ..plan })
+    }
+}
+
+impl Assembly {
+    /// What its source would ask for.
+    pub(crate) fn rehearse(&self, router: &Router) -> Result<Plan, Fault> {
+        Ok(rehearsal::rehearse(
+            self.source(router, CancellationToken::new())?,
+            router,
+            &self.policy,
+            &self.limits(),
+        ))
     }
 }
 

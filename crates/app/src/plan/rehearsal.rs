@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use muleteer_contract::Contract;
 use muleteer_core::{
     Advance, CallId, Fault, FaultKind, Input, Policy, Request, Route, Source, StepSpec,
 };
@@ -110,17 +111,22 @@ impl Rehearsal<'_> {
             self.problem(Fault::new(FaultKind::Usage, warning));
         }
         let route = self.route(&spec);
-        let answer = spec
-            .schema
-            .as_ref()
-            .map_or_else(|| format!("[sample answer of {id}]").into(), muleteer_sim::sample);
-        self.open.push_back((call, answer));
+        self.open.push_back((call, muleteer_engine::sample(&id, &spec)));
+        let contract = Contract::of(&spec).ok().flatten();
+        if let Some(contract) = &contract {
+            let mut beside =
+                self.plan.steps.iter().filter(|other| other.stage == stage && !spec.worktree);
+            let race =
+                beside.find_map(|other| contract.race(&id, other.contract.as_ref()?, &other.id));
+            contract.doubts.iter().cloned().chain(race).for_each(|warning| self.notice(warning));
+        }
         self.plan.steps.push(PlannedStep {
             id,
             label,
             phase: spec.phase,
             prompt: spec.prompt,
             agent: spec.agent.map(|agent| agent.name.clone()),
+            contract,
             route,
             stage,
             lane,

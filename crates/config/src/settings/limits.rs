@@ -33,6 +33,14 @@ pub struct Limits {
     /// How long a provider may send nothing.
     #[serde(deserialize_with = "values::seconds")]
     pub idle_timeout: Duration,
+    /// Seconds for one attempt. Zero turns this and the next three off.
+    pub step_timeout: u64,
+    /// Seconds with no sign of life while no tool is running.
+    pub stall_timeout: u64,
+    /// How often in a row a reply may repeat itself.
+    pub repeat_limit: u64,
+    /// How often a tool call may give the same result.
+    pub tool_repeat_limit: u64,
     /// How long a script may compute without a pause.
     #[serde(deserialize_with = "values::seconds")]
     pub script_timeout: Duration,
@@ -52,6 +60,10 @@ impl Default for Limits {
             max_turns: 200,
             max_tool_calls: None,
             idle_timeout: Duration::from_secs(300),
+            step_timeout: 7_200,
+            stall_timeout: 600,
+            repeat_limit: 400,
+            tool_repeat_limit: 5,
             script_timeout: Duration::from_secs(10),
             script_memory_mib: 256,
         }

@@ -29,6 +29,8 @@ pub struct Settings {
     _version: Option<u32>,
     /// False refuses routes that flags or the environment name.
     pub allow_overrides: Option<bool>,
+    /// False pauses the run, instead of letting another route take a step over halfway.
+    pub handoff: Option<bool>,
     pub(crate) providers: BTreeMap<String, Provider>,
     /// Other names for models and groups.
     pub aliases: BTreeMap<String, String>,

@@ -74,6 +74,8 @@ pub struct Program {
     pub thinking: Option<Thinking>,
     /// The model that takes over when a contract is missed.
     pub escalate: Option<String>,
+    /// Replaces the top-level setting of that name.
+    pub handoff: Option<bool>,
     /// What its steps may do.
     pub policy: Option<String>,
     /// Its own instructions.

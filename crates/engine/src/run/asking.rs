@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use muleteer_contract::Contract;
 use muleteer_core::{
     Advance, CallId, Event, Fault, FaultKind, Input, Key, Reply, Request, StepId, StepSpec,
 };
@@ -13,6 +14,7 @@ use tokio::sync::oneshot;
 use super::{Asker, Ending, Run, Step, StepNo};
 use crate::admission::Admission;
 use crate::ladder::Climb;
+use crate::range::Zone;
 use crate::saved::{SavedAnswer, Unfinished};
 
 /// A source can loop for ever on refusals or on timers, and no other limit would notice.
@@ -34,8 +36,15 @@ impl Run<'_> {
     pub(super) fn tell_source(&mut self, input: Input) {
         let mut next = Some(input);
         while let (Some(input), Some(source)) = (next, &mut self.source) {
+            if let Input::Settle { call, .. } = input {
+                self.ranger.settle(call);
+            }
             let Advance { requests, end } = source.advance(input);
-            requests.into_iter().for_each(|request| self.take_request(request));
+            let zone = self.ranger.place(requests.iter().filter_map(|request| match request {
+                Request::Step { call, spec, .. } => Some((*call, &**spec)),
+                _ => None,
+            }));
+            requests.into_iter().for_each(|request| self.take_request(request, zone));
             if let Some(end) = end {
                 return self.end_with(Ending::of_source(end));
             }
@@ -95,16 +104,17 @@ impl Run<'_> {
 
         let id = self.announce(&spec, &key, Some(parent_id));
         let child =
-            self.add_step(id, key, spec, Asker::Parent(parent, reply), Unfinished::default());
+            self.add_step(id, key, spec, Asker::Parent(parent, reply), Unfinished::default(), None);
         // Work that has begun is finished before more is begun.
         self.queue.push_front(child);
     }
 
-    fn take_request(&mut self, request: Request) {
+    fn take_request(&mut self, request: Request, zone: Zone) {
         match request {
+            Request::Step { .. } if zone == Zone::Beyond => {}
             Request::Step { call, spec, flaw } => match Admission::flaw(&spec, flaw) {
                 Some(flaw) => self.refusals.push_back((call, flaw)),
-                None => self.ask_step(call, *spec),
+                None => self.ask_step(call, *spec, zone),
             },
             Request::Timer { call, delay } => self.set_timer(call, delay),
             Request::ClearTimer(call) => drop(self.armed.remove(&call)),
@@ -118,17 +128,32 @@ impl Run<'_> {
         }
     }
 
-    fn ask_step(&mut self, call: CallId, spec: StepSpec) {
+    fn ask_step(&mut self, call: CallId, spec: StepSpec, zone: Zone) {
         self.idle_timers = 0;
         let key = self.keys.step(&spec);
         let id = self.announce(&spec, &key, None);
-        if let Some(saved) = self.saved.take_answer(&key) {
+        let contract = Contract::of(&spec).ok().flatten();
+        if let Some(saved) = self.answer_for(&id, &key, &spec, contract.as_ref(), zone) {
+            self.watch_files(contract.as_ref());
             self.replays.insert(saved.order, Replay { call, key, step: Some(id), saved });
-        } else {
-            let unfinished = self.saved.take_unfinished(&key);
-            let step = self.add_step(id, key, spec, Asker::Source(call), unfinished);
-            self.queue.push_back(step);
+            return;
         }
+        contract.iter().for_each(|contract| self.warn_of(contract, &id, &spec));
+        let work = Some(self.saved.take_unfinished(&key))
+            .filter(|_| !self.ranger.range.afresh)
+            .unwrap_or_default();
+        let step = self.add_step(id, key, spec, Asker::Source(call), work, contract);
+        self.queue.push_back(step);
+    }
+
+    /// Says what is doubtful in the contract of a step that has not started yet.
+    fn warn_of(&mut self, contract: &Contract, id: &StepId, spec: &StepSpec) {
+        let sharing = self.steps.iter().filter(|(_, other)| !spec.worktree && !other.spec.worktree);
+        let races = sharing.filter_map(|(number, other)| {
+            Some((number, contract.race(id, other.contract.as_ref()?, &other.id)?))
+        });
+        let first_race = races.min().map(|(_, warning)| warning);
+        contract.doubts.iter().cloned().chain(first_race).for_each(|warning| self.notice(warning));
     }
 
     fn announce(&mut self, spec: &StepSpec, key: &Key, parent: Option<StepId>) -> StepId {
@@ -150,9 +175,9 @@ impl Run<'_> {
         key: Key,
         spec: StepSpec,
         asker: Asker,
-        unfinished: Unfinished,
+        work: Unfinished,
+        contract: Option<Contract>,
     ) -> StepNo {
-        let Unfinished { history, output_tokens } = unfinished;
         let (spec, climb) = (Arc::new(spec), Climb::default());
         self.asked += 1;
         let step = Step {
@@ -162,8 +187,10 @@ impl Run<'_> {
             asker,
             routes: None,
             climb,
-            history,
-            output_tokens,
+            contract: contract.map(Arc::new),
+            work,
+            inspection: None,
+            was_tried: false,
             attempt: None,
             children: 0,
             held_reply: None,
@@ -204,7 +231,11 @@ impl Run<'_> {
             || Event::TimerReplayed { key: key.clone() },
             |step| Event::StepReused { step },
         ));
-        self.keys.answered(key);
+        if saved.is_stand_in {
+            self.keys.lost(&key);
+        } else {
+            self.keys.answered(key);
+        }
         self.spent = self.spent.max(saved.spent);
         Some(Input::Settle {
             call,

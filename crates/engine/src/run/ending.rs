@@ -5,6 +5,7 @@ use muleteer_core::{Event, Fault, FaultKind, RunStatus};
 use serde_json::Value;
 
 use super::Run;
+use crate::Selector;
 
 /// Why a pass is ending.
 pub(super) enum Ending {
@@ -83,18 +84,41 @@ impl Run<'_> {
         )
     }
 
+    /// A result is only worth reporting if the range was run, and was not cut short.
+    fn within_range(&self, ending: Ending) -> Ending {
+        match (ending, self.ranger.unreached()) {
+            (Ending::Returned(_), Some(Selector(from))) => {
+                let message =
+                    format!("the script ended before it came to `{from}`, so nothing was run");
+                Ending::Threw(
+                    Fault::new(FaultKind::Usage, message)
+                        .hint("with these answers it takes another path; start the range earlier"),
+                )
+            }
+            (Ending::Returned(_), None) if self.ranger.range.until.is_some() => {
+                Ending::Returned(Value::Null)
+            }
+            (ending, _) => ending,
+        }
+    }
+
     pub(super) fn end_if_over(&mut self) {
-        if self.ending.is_none() && self.steps.is_empty() && self.armed.is_empty() {
-            self.end_with(Ending::Threw(Fault::new(
-                FaultKind::Script,
-                "the script waits for something that can never happen",
-            )));
+        if self.ending.is_none() && self.steps.is_empty() {
+            if self.ranger.has_cut_off {
+                self.end_with(Ending::Returned(Value::Null));
+            } else if self.armed.is_empty() {
+                let fault = Fault::new(
+                    FaultKind::Script,
+                    "the script waits for something that can never happen",
+                );
+                self.end_with(Ending::Threw(fault));
+            }
         }
         // Whatever still runs is a parent, waiting for a child that will not be started.
         self.effects.cancel |= self.ending.is_some() && self.seats.busy() == 0;
         let Some(ending) = self.ending.take_if(|_| self.running == 0) else { return };
 
-        let (status, result, error, resume_at) = match ending {
+        let (status, result, error, resume_at) = match self.within_range(ending) {
             Ending::Returned(result) if self.lost_something => {
                 (RunStatus::Partial, result, None, None)
             }

@@ -1,32 +1,39 @@
 //! One pass of a run, as a state machine that never waits.
 //!
 //! [`asking`] is its side of the talk with the source, [`scheduling`] starts attempts, [`reports`]
-//! takes in what they say, and [`ending`] decides when and how the pass is over.
+//! takes in what they say, [`verdicts`] ends steps, and [`ending`] ends the pass. [`reuse`] spares
+//! the steps that need not run.
 
 mod asking;
 mod ending;
 mod reports;
+mod reuse;
 mod scheduling;
 mod seats;
+mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use muleteer_contract::{Bases, Contract};
 use muleteer_core::{
-    Attempt, CallId, Event, Fault, Flow, Input, Key, Message, Place, Policy, Record, Reply, Source,
-    StepId, StepSpec,
+    Attempt, CallId, Conventions, Event, Fault, Flow, Input, Inspection, Key, Place, Policy,
+    Record, Reply, Source, StepId, StepSpec,
 };
 use muleteer_routing::health::{Board, Health, Urgency};
 use tokio::sync::oneshot;
 
 use self::asking::Replay;
 use self::ending::Ending;
+use self::reuse::Ledger;
+pub use self::reuse::sample;
 use self::seats::Seats;
 use crate::admission::{Admission, Admitted, StepNames};
 use crate::keys::KeyChain;
 use crate::ladder::Climb;
-use crate::saved::Outlay;
+use crate::range::Ranger;
+use crate::saved::{Outlay, Unfinished};
 use crate::{Engine, Limits, Saved};
 
 /// A live step's number within the pass.
@@ -60,6 +67,8 @@ pub(crate) struct Run<'a> {
     identity: Identity,
     place: Place,
     policy: Arc<Policy>,
+    conventions: Conventions,
+    bases: Bases,
     limits: Limits,
     now: Timestamp,
     random: fastrand::Rng,
@@ -71,6 +80,8 @@ pub(crate) struct Run<'a> {
     keys: KeyChain,
     names: StepNames,
     saved: Saved,
+    ranger: Ranger,
+    ledger: Ledger,
     /// Requests that cannot run, waiting to be thrown.
     refusals: VecDeque<(CallId, Fault)>,
     refused: usize,
@@ -85,6 +96,7 @@ pub(crate) struct Run<'a> {
     spent: u64,
 
     admission: Admission<'a>,
+    hands_off: bool,
     health: Health,
     urgency: Urgency,
     steps: HashMap<StepNo, Step>,
@@ -111,9 +123,13 @@ struct Step {
     /// Absent until it first gets a slot.
     routes: Option<Admitted>,
     climb: Climb,
-    /// Empty while an attempt has it.
-    history: Vec<Message>,
-    output_tokens: u64,
+    contract: Option<Arc<Contract>>,
+    /// What carries over from one attempt to the next. Its history is empty while an attempt has it.
+    work: Unfinished,
+    /// What its contract was last found to be.
+    inspection: Option<Box<Inspection>>,
+    /// It has been attempted in this pass, on the routes that it has now.
+    was_tried: bool,
     attempt: Option<Running>,
     /// How many children it is waiting for.
     children: usize,
@@ -132,14 +148,31 @@ struct Running {
     place: usize,
     /// It tests an unwell route, and has had no answer yet.
     probe: bool,
+    /// It has started a tool that may change files, since declared files were last looked for.
+    has_changed_files: bool,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn start(engine: Engine<'a>, identity: Identity, seed: u64, now: Timestamp) -> Self {
-        let Engine { source, router, health, executor: _, place, policy, limits, saved, notices } =
-            engine;
+        let Engine {
+            source,
+            router,
+            health,
+            executor: _,
+            place,
+            policy,
+            limits,
+            conventions,
+            range,
+            saved,
+            notices,
+        } = engine;
         let mut run = Self {
             identity,
+            bases: Bases::of(&place, &conventions),
+            conventions,
+            ranger: Ranger::new(range),
+            ledger: Ledger::default(),
             place,
             policy,
             now,
@@ -157,6 +190,7 @@ impl<'a> Run<'a> {
             idle_timers: 0,
             spent: 0,
             admission: Admission::new(router, limits.max_cost.is_some(), seed),
+            hands_off: router.hands_off(),
             health,
             urgency: Urgency { since: now, resumed: saved.is_resume() },
             steps: HashMap::new(),
@@ -182,6 +216,7 @@ impl<'a> Run<'a> {
     pub(crate) fn proceed(&mut self, now: Timestamp) -> Effects {
         self.now = now;
         self.fire_timers();
+        self.insist_on_earlier_files();
         self.schedule();
         self.end_if_over();
         let alarms =

@@ -1,14 +1,11 @@
-//! Takes in what attempts report, and ends their steps.
-
-use std::sync::Arc;
+//! Takes in what attempts report.
 
 use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Outcome, Reply};
 use muleteer_routing::Candidate;
-use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Asker, Ending, Run, Step, StepNo};
+use super::{Ending, Run, Step, StepNo};
 use crate::host::Mail;
 use crate::ladder::Rung;
 
@@ -28,14 +25,30 @@ impl Run<'_> {
     fn take_event(&mut self, number: StepNo, event: AttemptEvent) {
         let Some(step) = self.steps.get_mut(&number) else { return };
         let id = step.id.clone();
-        step.output_tokens = step.output_tokens.saturating_add(event.usage().tokens.output);
+        step.work.output_tokens =
+            step.work.output_tokens.saturating_add(event.usage().tokens.output);
         self.outlay.add(event.usage());
-        match event {
-            AttemptEvent::Notice(text) => return self.notice(text),
+        match &event {
+            AttemptEvent::Baseline(files) => step.work.baseline = Some(files.clone()),
+            AttemptEvent::Inspected(found) => step.inspection = Some(found.clone()),
+            AttemptEvent::Compacted(_) => step.work.needs_briefing = false,
+            _ => {}
+        }
+        let Some(attempt) = &mut step.attempt else { return };
+        match &event {
+            AttemptEvent::Notice(text) => return self.notice(text.clone()),
             AttemptEvent::Said { message: Message::Assistant(_), .. } => self.turn_finished(number),
-            // The tool waits for its receipt, so this is durable before any file changes.
-            AttemptEvent::ToolStarted { mutates: true, .. } if self.saved.discard() => {
-                self.record(Event::SavedDiscarded)
+            AttemptEvent::Said { .. } | AttemptEvent::Inspected(_)
+                if std::mem::take(&mut attempt.has_changed_files) =>
+            {
+                self.note_removed_files();
+            }
+            AttemptEvent::ToolStarted { mutates: true, .. } => {
+                attempt.has_changed_files = true;
+                // The tool waits for its receipt, so this is durable before any file changes.
+                if self.saved.discard() {
+                    self.record(Event::SavedDiscarded);
+                }
             }
             _ => {}
         }
@@ -66,8 +79,9 @@ impl Run<'_> {
         else {
             return;
         };
-        (step.history, step.held_reply) = (history, None);
+        (step.work.history, step.held_reply) = (history, None);
         let fault = result.as_ref().err();
+        step.work.ended(&changes, fault);
         if fault.is_some_and(|fault| fault.kind == FaultKind::RateLimit) {
             step.climb.limited(self.seats.turns_at(candidate.provider()));
         }
@@ -77,10 +91,13 @@ impl Run<'_> {
         let event = Event::AttemptEnded { step: step.id.clone(), fault: fault.cloned(), changes };
         self.record(event);
         self.tell_health(&candidate, fault, attempt.probe);
+        if attempt.has_changed_files {
+            self.note_removed_files();
+        }
 
         let Err(fault) = result else { return self.finish(number, result) };
         match Rung::of(fault.kind) {
-            Rung::StepFailed => self.finish(number, Err(fault)),
+            Rung::StepFailed => self.escalate(number, fault),
             Rung::Fatal => self.halt(number, fault),
             // It stays unfinished, and the next pass continues it.
             _ if self.ending.is_some() => {}
@@ -111,46 +128,7 @@ impl Run<'_> {
         });
     }
 
-    /// Ends a step, and tells whoever asked for it.
-    pub(super) fn finish(&mut self, number: StepNo, result: Reply) {
-        let Some(Step { key, asker, .. }) = self.retire(number, &result) else { return };
-        match asker {
-            Asker::Parent(parent, reply) => self.child_ended(parent, (reply, result)),
-            Asker::Source(call) => {
-                match &result {
-                    Ok(_) => self.keys.answered(key),
-                    Err(_) => self.keys.lost(&key),
-                }
-                let unreachable =
-                    result.as_ref().is_err_and(|fault| Rung::of(fault.kind) != Rung::StepFailed);
-                self.settle(call, if unreachable { Ok(Value::Null) } else { result });
-            }
-        }
-    }
-
-    /// Ends a step that no other could do better, and the run with it. Its asker is never told.
-    pub(super) fn halt(&mut self, number: StepNo, fault: Fault) {
-        self.retire(number, &Err(fault.clone()));
-        self.end_with(Ending::Halted(fault));
-    }
-
-    fn retire(&mut self, number: StepNo, result: &Reply) -> Option<Step> {
-        let step = self.steps.remove(&number)?;
-        self.seats.leave(number);
-        self.spent = self.spent.saturating_add(step.output_tokens);
-        self.lost_something |= result.is_err();
-        self.record(match result {
-            Ok(answer) => Event::StepAnswered {
-                step: step.id.clone(),
-                answer: Arc::new(answer.clone()),
-                spent: self.spent,
-            },
-            Err(fault) => Event::StepLost { step: step.id.clone(), fault: fault.clone() },
-        });
-        Some(step)
-    }
-
-    fn child_ended(&mut self, parent: StepNo, reply: (oneshot::Sender<Reply>, Reply)) {
+    pub(super) fn child_ended(&mut self, parent: StepNo, reply: (oneshot::Sender<Reply>, Reply)) {
         let Some(step) = self.steps.get_mut(&parent) else { return };
         step.children -= 1;
         if step.children > 0 {

@@ -45,6 +45,10 @@ impl Run<'_> {
             return self.end_with(Ending::Paused(limit, None));
         }
         let Some(candidates) = self.candidates(number) else { return };
+        if self.steps.get(&number).is_some_and(Step::is_preflight) {
+            // It calls no model, so health does not matter.
+            return self.start_attempt(number, 0, false, Vec::new());
+        }
         let Some(Choice { next, climb, passed_over, full }) = self.choose(number, &candidates)
         else {
             return;
@@ -56,17 +60,26 @@ impl Run<'_> {
             Next::Try { place, .. } if full => {
                 self.seats.queue_for(number, candidates[place].provider())
             }
-            Next::Try { place, probe } => self.start_attempt(
-                number,
-                Running { place, probe },
-                &candidates[place],
-                passed_over,
-            ),
+            Next::Try { place, probe } => match self.needs_review(number, &candidates[place]) {
+                Some(fault) => self.end_with(Ending::Paused(fault, None)),
+                None => self.start_attempt(number, place, probe, passed_over),
+            },
             Next::Wait(until) => self.wait(number, until),
             Next::Spent(block) => self.out_of_quota(number, block),
             Next::Halt(fault) => self.halt(number, fault),
             Next::Lose(fault) => self.finish(number, Err(fault)),
         }
+    }
+
+    /// Why `next` may not take the step over, if handoffs are off.
+    fn needs_review(&self, number: StepNo, next: &Candidate) -> Option<Fault> {
+        let step = self.steps.get(&number).filter(|step| step.was_tried && !self.hands_off)?;
+        let (last, Some(fault)) = step.work.last.as_ref()? else { return None };
+        (*last != next.route && step.work.has_begun()).then(|| {
+            let message = format!("step {} stopped halfway on {last}, and `handoff` is off: {fault}", step.id);
+            let hint = format!("review its work with `muleteer logs {} {}`; a resume lets the next route take over", self.identity.name, step.id);
+            Fault::new(fault.kind, message).hint(hint)
+        })
     }
 
     fn out_of_quota(&mut self, number: StepNo, Trouble { mut fault, since, until, .. }: Trouble) {
@@ -100,7 +113,9 @@ impl Run<'_> {
             return None;
         }
         self.counted += 1;
-        match self.admission.admit(&step.spec) {
+        let escalation =
+            step.work.escalated_for.as_ref().and_then(|_| self.admission.escalation(&step.spec));
+        match escalation.unwrap_or_else(|| self.admission.admit(&step.spec)) {
             Ok(mut routes) => {
                 let notices = std::mem::take(&mut routes.notices);
                 let candidates = step.routes.insert(routes).candidates.clone();
@@ -156,20 +171,22 @@ impl Run<'_> {
     fn start_attempt(
         &mut self,
         number: StepNo,
-        running: Running,
-        candidate: &Candidate,
+        place: usize,
+        probe: bool,
         mut passed_over: Vec<PassedOver>,
     ) {
+        self.supersede_answers();
         let Some(step) = self.steps.get_mut(&number) else { return };
         let Some(routes) = &step.routes else { return };
-        step.attempt = Some(running);
+        let candidate = &routes.candidates[place];
+        step.attempt = Some(Running { place, probe, has_changed_files: false });
         passed_over.extend(routes.passed_over.iter().cloned());
         let event = Event::AttemptStarted {
             step: step.id.clone(),
             route: candidate.route.clone(),
             decided_by: routes.decided_by.clone(),
             passed_over,
-            continues: !step.history.is_empty(),
+            continues: !step.work.history.is_empty(),
         };
         let attempt = Attempt {
             run: self.identity.name.clone(),
@@ -180,10 +197,15 @@ impl Run<'_> {
             place: self.place.clone(),
             policy: self.policy.clone(),
             max_turns: self.limits.max_turns,
-            history: std::mem::take(&mut step.history),
+            watchdogs: self.limits.watchdogs,
+            conventions: self.conventions.clone(),
+            takeover: step.work.takeover(&candidate.route),
+            history: std::mem::take(&mut step.work.history),
+            baseline: step.work.baseline.clone(),
         };
-        self.record(event);
+        (step.work.last, step.was_tried) = (Some((candidate.route.clone(), None)), true);
         self.seats.sit(number, Some(candidate.provider()));
+        self.record(event);
         self.running += 1;
         self.effects.attempts.push((number, attempt));
     }

@@ -74,6 +74,8 @@ impl Bed {
             max_output_tokens: None,
             max_cost: None,
             wait_for_quota: false,
+            keep_going: false,
+            watchdogs: Default::default(),
         };
         Self { home, router, limits }
     }
@@ -103,6 +105,8 @@ impl Bed {
         let mut saved = Saved::default();
         journal.replay(|record| saved.apply(&record.event)).unwrap();
         let engine = Engine {
+            conventions: Default::default(),
+            range: Default::default(),
             source: Box::new(source),
             router: &self.router,
             health: Health::default(),

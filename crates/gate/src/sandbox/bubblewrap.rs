@@ -71,7 +71,10 @@ fn close_doors(layout: &mut Layout) {
 fn take_masks(layout: &mut Layout, confinement: &Confinement, brief: &Brief) -> Vec<PathBuf> {
     let Confinement { root, hides_dotenv, .. } = confinement;
     let in_root = |path: &PathBuf, access: &mut Access| {
-        *access == Access::Hidden && path.starts_with(root) && root.parent().is_some()
+        *access == Access::Hidden
+            && path.starts_with(root)
+            && path != root
+            && root.parent().is_some()
     };
     let mut paths: Vec<_> = layout.0.extract_if(.., in_root).map(|(path, _)| path).collect();
     if *hides_dotenv {

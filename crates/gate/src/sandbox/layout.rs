@@ -45,11 +45,19 @@ pub(super) enum Access {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Layout(pub(super) BTreeMap<PathBuf, Access>);
 
+impl Confinement {
+    /// Whether a read scope leaves out some of the project. Commands then see only what it lists.
+    pub(crate) fn hides_root(&self) -> bool {
+        self.readable.as_ref().is_some_and(|readable| !readable.contains(&self.root))
+    }
+}
+
 impl Layout {
     /// Creates the caches that are missing, since a command could not.
     pub(super) fn of(confinement: &Confinement, variables: &Variables) -> Self {
         let Confinement { root, home, writable, frozen, hidden, readable, .. } = confinement;
-        let repository = Repository::of(root);
+        // History would show all that the read scope hides.
+        let repository = Repository::of(root).filter(|_| !confinement.hides_root());
         let outside = if readable.is_some() { Access::Hidden } else { Access::Read };
         let mut layout = Self([("/".into(), outside)].into());
 
@@ -60,7 +68,7 @@ impl Layout {
                 layout.reveal(&path);
             }
             let shared = repository.as_ref().map(|repository| &repository.shared);
-            readable.iter().chain([root]).chain(shared).for_each(|path| layout.reveal(path));
+            readable.iter().chain(shared).for_each(|path| layout.reveal(path));
         }
         // A home folder is no temporary file, even when it lies among them.
         if let Some(home) = home.as_ref().filter(|home| !home.starts_with(root)) {
@@ -68,6 +76,18 @@ impl Layout {
         }
         DEVICES.iter().for_each(|device| layout.permit(device.as_ref()));
         writable.iter().for_each(|path| layout.permit(path));
+        if confinement.hides_root() {
+            layout.set(root, Access::Hidden);
+            for path in readable.iter().flatten().filter(|path| path.starts_with(root)) {
+                if writable
+                    .iter()
+                    .any(|folder| folder.starts_with(root) && path.starts_with(folder))
+                {
+                    layout.permit(path);
+                }
+                layout.reveal(path);
+            }
+        }
 
         if confinement.develops {
             let barred = |path: &Path| frozen.iter().chain(hidden).any(|bar| path.starts_with(bar));

@@ -46,9 +46,7 @@ pub(super) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
 }
 
 fn is_dotenv(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    let example = |word| matches!(word, "example" | "sample" | "template" | "dist" | "defaults");
-    (name == ".env" || name.starts_with(".env.")) && !name.split('.').any(example)
+    crate::names::is_dotenv(&name.to_string_lossy())
 }
 
 /// Those of `paths` in which git tracks nothing. A mask on another would be committed as a change.

@@ -55,7 +55,14 @@ pub(crate) struct PolicyFlags {
 
 impl From<RouteFlags> for Overrides {
     fn from(RouteFlags { model, group, alias, thinking, runner }: RouteFlags) -> Self {
-        Self { runner, model, group, aliases: alias.into_iter().collect(), thinking }
+        Self {
+            runner,
+            model,
+            group,
+            aliases: alias.into_iter().collect(),
+            thinking,
+            escalate: None,
+        }
     }
 }
 
@@ -64,10 +71,17 @@ impl ChoiceFlags {
         let Self { route, policy, concurrency, max_steps, max_output_tokens, max_cost } = self;
         Choices {
             overrides: route.into(),
-            limits: LimitFlags { concurrency, max_steps, max_output_tokens, max_cost },
+            limits: LimitFlags {
+                concurrency,
+                max_steps,
+                max_output_tokens,
+                max_cost,
+                ..LimitFlags::default()
+            },
             policy: policy.policy,
             grants: policy.allow,
             wait,
+            ..Choices::default()
         }
     }
 }

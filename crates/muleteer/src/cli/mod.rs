@@ -1,6 +1,7 @@
 //! The command line. Its doc comments are the help text.
 
 mod choices;
+mod course;
 mod script_args;
 
 use clap::{Args, Parser, Subcommand};
@@ -9,6 +10,7 @@ use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::choices::RouteFlags;
 pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
+use self::course::CourseFlags;
 pub(crate) use self::script_args::ScriptArgs;
 use crate::commands::{gate, routes};
 use crate::exit::Exit;
@@ -65,6 +67,9 @@ pub(crate) enum Command {
         /// Use a program from the settings: its route, and its prompt before yours
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
+        /// A command that must pass afterwards. May be repeated
+        #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        check: Vec<String>,
         #[command(flatten)]
         start: StartFlags,
     },
@@ -132,7 +137,15 @@ pub(crate) struct PassFlags {
     #[arg(long)]
     pub(crate) wait: bool,
     #[command(flatten)]
-    pub(crate) choices: ChoiceFlags,
+    choices: ChoiceFlags,
+    #[command(flatten)]
+    course: CourseFlags,
+}
+
+impl PassFlags {
+    pub(crate) fn into_choices(self) -> muleteer_app::Choices {
+        self.course.apply(self.choices.into_choices(self.wait))
+    }
 }
 
 /// Prints help, the version, or what is wrong with the command line.

@@ -23,8 +23,8 @@ pub(crate) fn dispatch(
             let args = args.into_value(|warning| output.note(warning))?;
             starter.start(Job::Workflow { workflow, args }, start)
         }
-        Command::Task { prompt, program, start } => {
-            starter.start(Job::Task { prompt: run::prompt(prompt)?, program }, start)
+        Command::Task { prompt, program, check, start } => {
+            starter.start(Job::Task { prompt: run::prompt(prompt)?, program, checks: check }, start)
         }
         Command::Resume { run, pass } => starter.resume(&run, pass),
         Command::Adopt { run } => starter.adopt(&run),

@@ -22,21 +22,18 @@ impl Starter<'_> {
         job: Job,
         StartFlags { name, fresh, simulate, pass }: StartFlags,
     ) -> Result<Exit, Fault> {
+        let detach = pass.detach;
         let launch = Launch {
             job,
             cwd: self.app.place().cwd.clone(),
-            choices: pass.choices.into_choices(pass.wait),
+            choices: pass.into_choices(),
             simulate,
         };
-        self.carry_out(pass.detach, || self.app.start(launch, &Naming { name, fresh }))
+        self.carry_out(detach, || self.app.start(launch, &Naming { name, fresh }))
     }
 
-    pub(super) fn resume(
-        &self,
-        run: &str,
-        PassFlags { detach, wait, choices }: PassFlags,
-    ) -> Result<Exit, Fault> {
-        self.carry_out(detach, || self.app.resume(run, choices.into_choices(wait)))
+    pub(super) fn resume(&self, run: &str, pass: PassFlags) -> Result<Exit, Fault> {
+        self.carry_out(pass.detach, || self.app.resume(run, pass.into_choices()))
     }
 
     pub(super) fn adopt(&self, run: &str) -> Result<Exit, Fault> {

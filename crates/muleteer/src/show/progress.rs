@@ -108,7 +108,15 @@ impl Screen {
             }
             Event::AttemptEnded { fault: Some(fault), .. } => fault.message.clone(),
             Event::StepWaiting { until, .. } => format!("waiting {}", figures::span(*at, *until)),
-            Event::StepAnswered { .. } => format!("ok ({})", figures::usage(step.usage)),
+            Event::StepAnswered { .. } => match figures::usage(step.usage).as_str() {
+                "" => step.status.name().to_owned(),
+                usage => format!("{} ({usage})", step.status.name()),
+            },
+            Event::Progress { event: AttemptEvent::Inspected(found), .. } => {
+                format!("not done: {}", found.misses.first()?)
+            }
+            Event::StepEscalated { .. } => "escalated".to_owned(),
+            Event::StepLost { blocked: true, .. } => "blocked".to_owned(),
             Event::StepReused { .. } => "reused".to_owned(),
             Event::StepLost { .. } => "lost".to_owned(),
             _ => return None,

@@ -60,8 +60,17 @@ pub(crate) fn status(report: &RunReport, paint: Paint) -> String {
 }
 
 /// How a run ended, what was lost, and what to do next.
-pub(crate) fn verdict(RunReport { run, status, view }: &RunReport, paint: Paint) -> String {
+pub(crate) fn verdict(report: &RunReport, paint: Paint) -> String {
+    let RunReport { run, status, view } = report;
     let mut text = String::new();
+    for (heading, remarks) in [
+        ("issue:", report.remarks(|claim| &claim.issues)),
+        ("finding:", report.remarks(|claim| &claim.findings)),
+    ] {
+        text.extend(remarks.iter().map(|remark| {
+            format!("{} {}: {}\n", paint.yellow(heading), remark.step, inline(remark.text))
+        }));
+    }
     for step in &view.steps {
         if let Some(kept) = &step.changes.worktree {
             let (path, branch) = (kept.path.to_string_lossy(), &kept.branch);
@@ -75,7 +84,12 @@ pub(crate) fn verdict(RunReport { run, status, view }: &RunReport, paint: Paint)
     }
     let mut hints = Vec::new();
     for (step, lost) in view.steps.iter().filter_map(|step| Some((step, step.fault.as_ref()?))) {
-        text += &format!("{} {}: {}\n", paint.red("lost:"), step.id, inline(&lost.message));
+        // The error below says it all for the step that halted the run.
+        if !view.error.as_ref().is_some_and(|error| {
+            error.message.ends_with(&lost.message) && error.message.contains(&*step.id.0)
+        }) {
+            text += &format!("{} {}: {}\n", paint.red("lost:"), step.id, inline(&lost.message));
+        }
         hints.extend(lost.hint.as_ref().filter(|hint| !hints.contains(hint)));
     }
     let error = view.error.as_ref().filter(|_| *status != RunStatus::Running);
@@ -110,6 +124,8 @@ pub(super) fn totals(view: &RunView, until: Timestamp) -> String {
         StepStatus::Running,
         StepStatus::Pending,
         StepStatus::Reused,
+        StepStatus::Gap,
+        StepStatus::Blocked,
         StepStatus::Error,
         StepStatus::Cancelled,
     ];
@@ -136,8 +152,7 @@ pub(super) fn totals(view: &RunView, until: Timestamp) -> String {
 
 fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
     let resume = format!("`muleteer resume {name}`");
-    let has_answers =
-        view.steps.iter().any(|step| matches!(step.status, StepStatus::Ok | StepStatus::Reused));
+    let has_answers = view.steps.iter().any(|step| step.status.is_answered());
     match (status, view.resume_at) {
         (RunStatus::Ok | RunStatus::Running, _) => None,
         // Its own hint names the flag to raise.
@@ -153,6 +168,7 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
         (RunStatus::Paused | RunStatus::Interrupted, _) => {
             Some(format!("{resume} goes on from here"))
         }
+        (RunStatus::Partial, _) if view.steps.is_empty() => None,
         (RunStatus::Partial, _) => {
             Some(format!("{resume} reruns only what was lost, and what follows from it"))
         }

@@ -76,18 +76,27 @@ impl Tree<'_> {
             steps.iter().filter(|step| wanted.contains(&step.status))
         };
         let ranked = having(&[StepStatus::Running])
-            .chain(having(&[StepStatus::Error, StepStatus::Cancelled]).rev())
+            .chain(
+                having(&[
+                    StepStatus::Error,
+                    StepStatus::Blocked,
+                    StepStatus::Gap,
+                    StepStatus::Cancelled,
+                ])
+                .rev(),
+            )
             .chain(having(&[StepStatus::Ok, StepStatus::Reused]).rev())
             .chain(having(&[StepStatus::Pending]));
         Some(ranked.take(room).map(|step| &step.id).collect())
     }
 
     fn heading(&self, title: &str, steps: &[&StepView], hidden: usize) -> String {
-        let done = steps
-            .iter()
-            .filter(|step| matches!(step.status, StepStatus::Ok | StepStatus::Reused))
-            .count();
-        let more = if hidden > 0 { format!(", {hidden} not shown") } else { String::new() };
+        let done = steps.iter().filter(|step| step.status.is_answered()).count();
+        let more = if hidden > 0 && hidden < steps.len() {
+            format!(", {hidden} not shown")
+        } else {
+            String::new()
+        };
         format!(
             "{} {}",
             self.paint.bold(&inline(title)),
@@ -104,7 +113,8 @@ impl Tree<'_> {
             }
             StepStatus::Ok => paint.green("✓"),
             StepStatus::Reused => paint.green("↻"),
-            StepStatus::Error => paint.red("✗"),
+            StepStatus::Gap => paint.yellow("!"),
+            StepStatus::Error | StepStatus::Blocked => paint.red("✗"),
             StepStatus::Pending => paint.dim("·"),
             StepStatus::Cancelled => paint.yellow("–"),
         };

@@ -4,6 +4,7 @@
 mod agent;
 mod bed;
 mod commands;
+mod contracts;
 mod dialect;
 mod engine;
 mod examples;

@@ -288,8 +288,8 @@ fn scope_of(kind: FaultKind) -> Option<Scope> {
         | UnknownModel => Some(Scope::Route),
         Quota => Some(Scope::Provider),
         Authentication => Some(Scope::Key),
-        Refused | ContextOverflow | Contract | Watchdog | Violation | Budget | Cancelled
-        | Usage | Settings | Script | Workspace | Journal | Internal => None,
+        Refused | ContextOverflow | Contract | Watchdog | MissingInput | Violation | Budget
+        | Cancelled | Usage | Settings | Script | Workspace | Journal | Internal => None,
     }
 }
 

@@ -98,6 +98,9 @@ impl Events {
             "content_block_delta" => {
                 let more = ["text", "thinking", "partial_json"].map(|field| delta[field].as_str());
                 reply.blocks.get_mut(&index)?.1.extend(more.into_iter().flatten());
+                if let Some(words) = more[0].or(more[1]) {
+                    return Some(Event::Piece(words.to_owned()));
+                }
             }
             "message_delta" => {
                 reply.tokens = tokens(reply.tokens, &event["usage"], USAGE);

@@ -7,7 +7,7 @@ use muleteer_core::{Block, Message};
 const SHORTEST_ENTRY: usize = 160;
 
 /// `messages` in about `limit` bytes. Long entries are shortened before any is dropped.
-pub(super) fn digest(messages: &[Message], limit: usize) -> String {
+pub fn digest(messages: &[Message], limit: usize) -> String {
     let entries: Vec<String> = messages.iter().flat_map(entries).collect();
     let mut longest = limit;
     while longest > SHORTEST_ENTRY

@@ -14,6 +14,7 @@ use muleteer_core::{
 use muleteer_wire::{Completion, Failure, Request};
 
 use compaction::Compaction;
+pub use digest::digest;
 
 const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
     in the form that the task asks for. Say what is unfinished.";
@@ -142,16 +143,26 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
 
     async fn ask_as_it_stands(&mut self) -> Result<Completion, Fault> {
         let Conversation { route, system, messages, .. } = &*self.conversation;
-        let request =
-            Request { system, messages, tools: self.tools.specs(), thinking: route.thinking };
+        let request = Request {
+            system,
+            messages,
+            tools: self.tools.specs(),
+            thinking: route.thinking,
+            listener: Some(self.host),
+        };
         send(self.speaker, self.model, request, self.flow, self.host).await
     }
 
     async fn compact(&mut self) -> Result<(), Fault> {
         let compaction = Compaction::new(self.conversation, self.tokens, self.model);
         let question = compaction.question();
-        let request =
-            Request { system: compaction::SYSTEM, messages: &question, tools: &[], thinking: None };
+        let request = Request {
+            system: compaction::SYSTEM,
+            messages: &question,
+            tools: &[],
+            thinking: None,
+            listener: Some(self.host),
+        };
         let summary = match send(self.speaker, self.model, request, self.flow, self.host).await {
             Ok(Completion { turn, usage }) => {
                 self.host.emit(AttemptEvent::Spent(usage)).await;

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use muleteer_core::{Block, FaultKind, Model, Tokens, ToolResult, ToolSpec, Turn};
+use muleteer_core::{Block, Fault, FaultKind, Model, Tokens, ToolResult, ToolSpec, Turn};
+use muleteer_wire::Request;
 use tokio::sync::oneshot;
 
 use super::process::Process;
@@ -23,6 +24,8 @@ pub(super) enum Mishap {
     /// It offered the model this tool of its own.
     OwnTool(String),
     Silent,
+    /// The listener ended the reply.
+    Stopped(Fault),
 }
 
 pub(super) struct Exchange {
@@ -70,13 +73,19 @@ impl Exchange {
 
     /// The model's next turn. One with calls counts once the program asks for a result, and one
     /// without once the program has given its final event.
-    pub(super) async fn turn(&mut self, model: &Model, patience: Duration) -> Result<Turn, Mishap> {
+    pub(super) async fn turn(
+        &mut self,
+        model: &Model,
+        request: Request<'_>,
+        patience: Duration,
+    ) -> Result<Turn, Mishap> {
         self.used = None;
         let Said { blocks, tokens, truncated } = loop {
             match self.within(patience).await? {
                 Event::Turn(said) => break said,
                 Event::Settled => return Err(empty()),
-                _ => {}
+                Event::Piece(words) => request.hear(&words).map_err(Mishap::Stopped)?,
+                _ => request.hear("").map_err(Mishap::Stopped)?,
             }
         };
         self.used = Some(tokens);
@@ -139,7 +148,7 @@ impl Exchange {
 
     /// Returns if it stops waiting for its results.
     pub(super) async fn gives_up(&mut self) {
-        while let Ok(Event::Progress) = self.next().await {}
+        while let Ok(Event::Progress | Event::Piece(_)) = self.next().await {}
     }
 
     pub(super) async fn end(self) {
@@ -187,7 +196,7 @@ impl Exchange {
                 }
                 Err(Mishap::Reported(report))
             }
-            Event::Progress | Event::Turn(_) | Event::Settled => Ok(event),
+            Event::Progress | Event::Piece(_) | Event::Turn(_) | Event::Settled => Ok(event),
         }
     }
 

@@ -84,6 +84,8 @@ pub(crate) trait Reader: Send + Sync {
 pub(crate) enum Event {
     /// The reply is growing.
     Progress,
+    /// More of the model's words or thoughts.
+    Piece(String),
     /// It is about to ask the model, and offers these tools, by Muleteer's names for them.
     Offered(Vec<String>),
     /// The model finished a turn.

@@ -72,7 +72,14 @@ impl<'a> Session<'a> {
 
         let package = self.program.package();
         let path = package.locate(self.machine)?;
-        let seat = self.machine.seats.take().await;
+        let mut seat = std::pin::pin!(self.machine.seats.take());
+        let seat = loop {
+            tokio::select! {
+                seat = &mut seat => break seat,
+                // Waiting for memory is no stall.
+                () = tokio::time::sleep(Duration::from_millis(500)) => request.hear("")?,
+            }
+        };
         let exchange = self.start(&path, model, request).await.map_err(|error| {
             let folder = self.machine.folder.display();
             Fault::new(FaultKind::Workspace, format!("cannot start {}: {error}", path.display()))
@@ -131,6 +138,7 @@ impl<'a> Session<'a> {
                 FaultKind::Refused,
                 &format!("offered `{name}`, a tool that Muleteer does not gate"),
             ),
+            Mishap::Stopped(fault) => fault,
             Mishap::Silent => {
                 let (title, limit) = (package.title, self.machine.idle_timeout);
                 let message =
@@ -146,7 +154,7 @@ impl Speaker for Session<'_> {
     async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
         let engaged = self.engage(model, request).await;
         let mut live = engaged.map_err(|fault| Failure { fault, usage: Usage::default() })?;
-        let heard = live.exchange.turn(model, self.machine.idle_timeout).await;
+        let heard = live.exchange.turn(model, request, self.machine.idle_timeout).await;
         let usage = priced(live.exchange.used(), model);
         if heard.is_ok() && live.exchange.is_waiting() {
             self.live = Some(Live { known: request.messages.len() + 1, ..live });

@@ -28,7 +28,8 @@ impl Reader for Events {
                 {
                     self.written.entry(place).or_default().push_str(more);
                 }
-                Some(Event::Progress)
+                let words = update["delta"].as_str().filter(|_| update["type"] != "toolcall_delta");
+                Some(words.map_or(Event::Progress, |words| Event::Piece(words.to_owned())))
             }
             ("message_end", Some("assistant")) => Some(self.turn(message)),
             ("message_end", Some("toolResult")) => {

@@ -45,9 +45,15 @@ async fn awkward_conversation(bed: &Bed) -> Value {
     ];
     let tools =
         [ToolSpec { name: "read".into(), description: "Reads.".into(), parameters: schema() }];
-    bed.sent(Request { system: "rules", messages: &messages, tools: &tools, thinking: Some(High) })
-        .await
-        .body
+    bed.sent(Request {
+        system: "rules",
+        messages: &messages,
+        tools: &tools,
+        thinking: Some(High),
+        listener: None,
+    })
+    .await
+    .body
 }
 
 #[tokio::test]

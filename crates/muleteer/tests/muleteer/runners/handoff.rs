@@ -12,7 +12,9 @@ fn hands_over(first: &str, second: &str) {
             .and_call("bash", json!({ "command": "echo 2 tests fail; false" }))
             .thinking("Hm."),
         ("small", _) => Reply::quota(),
-        (_, 1) => Reply::call("bash", json!({ "command": "echo two >> log" })),
+        _ if !request.body.to_string().contains("echo two") => {
+            Reply::call("bash", json!({ "command": "echo two >> log" }))
+        }
         _ => Reply::text("Finished."),
     });
     bed.settings(&format!(
@@ -30,10 +32,12 @@ fn hands_over(first: &str, second: &str) {
     let requests = bed.gateway.requests();
     assert_eq!(requests.len(), 4);
     let taken_over = &requests[2];
-    assert_eq!(taken_over.prompt(), "Mend the cart");
-    assert!(taken_over.body.to_string().contains("echo one >> log"));
-    let failed = taken_over.tool_results().pop().unwrap();
-    assert!(failed.is_error && failed.text.contains("2 tests fail"), "{failed:?}");
+    assert!(taken_over.prompt().starts_with("Mend the cart"));
+    let told = taken_over.body.to_string();
+    assert!(told.contains("echo one >> log") && told.contains("2 tests fail"), "{told}");
+    // One runner continues its own conversation, and another gets a digest.
+    assert_eq!(told.contains("Files changed: log"), first != second);
+    assert_eq!(taken_over.turn(), usize::from(first == second));
 }
 
 macro_rules! pairs {

@@ -128,10 +128,13 @@ async fn a_forged_git_file_opens_no_other_repository() {
 async fn reading_can_be_limited_to_a_list() {
     for level in levels() {
         let bed = Bed::new();
-        bed.write("own", "").write("../home/diary", "").write("../home/shared/notes", "");
-        let readable = Some(vec![bed.path("../home/shared")]);
-        let work = ["cat own ~/shared/notes /etc/passwd", "git init", "mktemp"];
-        let fail = ["cat ~/diary", "ls /var/lib", "touch ~/shared/new", "touch ~/new"];
+        bed.write("own", "")
+            .write("apart", "")
+            .write("../home/diary", "")
+            .write("../home/shared/notes", "");
+        let readable = Some(vec![bed.path("../home/shared"), bed.path("own")]);
+        let work = ["cat own ~/shared/notes /etc/passwd", "touch own", "mktemp"];
+        let fail = ["cat apart", "cat ~/diary", "ls /var/lib", "touch ~/shared/new", "touch ~/new"];
         check(&bed, level, Confinement { readable, ..usual(&bed) }, &work, &fail).await;
     }
 }

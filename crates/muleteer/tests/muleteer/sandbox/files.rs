@@ -45,3 +45,26 @@ fn a_refusal_is_explained_to_the_model() {
         assert!(told[1].ends_with("[Exit code 2]"), "{told:?}");
     }
 }
+
+#[test]
+fn the_settings_choose_the_level_and_the_network() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let script = format!(
+        "can key 'cat ~/.ssh/id'; can home 'touch ~/new'; can dotenv 'grep canary .env'
+         can network ': > /dev/tcp/127.0.0.1/{}'",
+        listener.local_addr().unwrap().port()
+    );
+    for level in levels() {
+        let bed = bed_running(&[&script]);
+        bed.write("../home/.ssh/id", "canary").write(".env", "canary");
+        let file = "../home/.config/muleteer/config.toml";
+        let settings = format!("sandbox = {}\n{}", json!(level), bed.read(file));
+        bed.write(file, settings + "[policies.offline]\nnetwork = false\n");
+        let mut command = muleteer(&bed, Level::Bubblewrap, "");
+        let dotenv = if level == Level::Bubblewrap { "no" } else { "yes" };
+        assert_eq!(
+            told(&bed, command.args(["--policy", "offline"])),
+            [format!("key: no\nhome: no\ndotenv: {dotenv}\nnetwork: no\n")]
+        );
+    }
+}

@@ -1,0 +1,180 @@
+//! Holds an attempt to its contract on disk: before the model, after it, and in what it may touch.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use muleteer_contract::{Contract, Rigour};
+use muleteer_core::{
+    AgentType, Attempt, AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection,
+};
+use muleteer_gate::Bounds;
+use muleteer_tools::own_name;
+use serde_json::Value;
+
+use crate::site::Workshop;
+
+/// What a step with a read scope from markers may read besides, in the home folder.
+const IMPLICIT_READS: [&str; 5] = [".cache", ".config", ".npm", ".nvm", ".pi"];
+
+pub(crate) struct Examiner<'a> {
+    pub(crate) attempt: &'a Attempt,
+    pub(crate) contract: Contract,
+    pub(crate) site: Workshop,
+}
+
+impl Examiner<'_> {
+    /// What the contract lets the agent touch.
+    pub(crate) fn bounds(&self) -> Bounds {
+        let (contract, bases) = (&self.contract, &self.site.bases);
+        let is_strict = contract.rigour == Rigour::Strict;
+        let mut readable = contract
+            .readable(bases)
+            .filter(|_| is_strict || self.attempt.conventions.read_scope_binds);
+        if let (Some(readable), false) = (&mut readable, is_strict) {
+            let home = self
+                .site
+                .gate
+                .scope()
+                .home
+                .iter()
+                .flat_map(|home| IMPLICIT_READS.map(|name| home.join(name)));
+            readable.extend(
+                home.chain([&bases.cwd, &bases.root].map(|folder| folder.join("node_modules"))),
+            );
+        }
+        Bounds {
+            owned: contract.owned(bases),
+            files: contract.owned_files(bases),
+            binds_commands: is_strict,
+            readable,
+        }
+    }
+
+    /// The step's agent, with its tools narrowed to the contract's.
+    pub(crate) fn agent(&self) -> Option<Arc<AgentType>> {
+        let Contract { tools, excluded_tools, .. } = &self.contract;
+        if tools.is_none() && excluded_tools.is_empty() {
+            return self.attempt.spec.agent.clone();
+        }
+        let mut agent = self.attempt.spec.agent.as_deref().cloned().unwrap_or_default();
+        match (&mut agent.tools, tools) {
+            (Some(own), Some(listed)) => {
+                own.retain(|own| listed.iter().any(|name| own_name(name) == own_name(own)))
+            }
+            (own @ None, listed) => own.clone_from(listed),
+            (Some(_), None) => {}
+        }
+        agent.disallowed_tools.extend(excluded_tools.iter().cloned());
+        Some(Arc::new(agent))
+    }
+
+    /// What to add to the system prompt. Markers are in the prompt, and a schema says how to report.
+    pub(crate) fn briefing(&self) -> Option<String> {
+        let is_told = self.contract.rigour == Rigour::Loose && self.attempt.spec.schema.is_some();
+        (!is_told).then(|| format!("\n\n{}", self.contract.briefing()))
+    }
+
+    /// Does the work that comes before the model, unless an `earlier` attempt has.
+    pub(crate) async fn prepare(&self, earlier: Option<&Baseline>) -> Result<Baseline, Fault> {
+        if let Some(baseline) = earlier {
+            return Ok(baseline.clone());
+        }
+        self.warn(self.contract.before_model(&self.site).await?).await;
+        let baseline = self.contract.baseline(&self.site.bases);
+        self.site.host.emit(AttemptEvent::Baseline(baseline.clone())).await;
+        Ok(baseline)
+    }
+
+    /// How a step that needs no model ends. Absent for any other.
+    pub(crate) async fn preflight(&self) -> Option<Result<Value, Fault>> {
+        let found = self.contract.preflight(&self.site)?;
+        let result = match found.misses.as_slice() {
+            [] => Ok(Contract::preflight_answer(&found.files)),
+            misses => Err(missing_input(&misses.join("; "))),
+        };
+        self.site.host.emit(AttemptEvent::Inspected(Box::new(found))).await;
+        Some(result)
+    }
+
+    /// The ways in which the work falls short, once the agent has given `answer`.
+    ///
+    /// # Errors
+    /// The agent has given up, or the work after the model cannot be done.
+    pub(crate) async fn examine(
+        &self,
+        answer: &Value,
+        baseline: &Baseline,
+    ) -> Result<Vec<String>, Fault> {
+        let skipped = self.contract.after_model(&self.site).await?;
+        let mut found = self.contract.inspect(&self.site, answer, baseline).await;
+        found.warnings.extend(skipped);
+        self.warn(found.warnings.clone()).await;
+        let result = given_up(&found).map_or_else(|| Ok(found.misses.clone()), Err);
+        self.site.host.emit(AttemptEvent::Inspected(Box::new(found))).await;
+        result
+    }
+
+    /// Reports what commands changed outside the owned paths, which markers do not prevent.
+    pub(crate) async fn report_trespass(&self, changes: &[Change]) {
+        let Some(owned) =
+            self.contract.owned(&self.site.bases).filter(|_| self.contract.rigour == Rigour::Loose)
+        else {
+            return;
+        };
+        let owned: Vec<PathBuf> =
+            owned.iter().filter_map(|path| muleteer_gate::resolve(path).ok()).collect();
+        let is_foreign =
+            |path: &Path| !owned.iter().any(|own| path.starts_with(own)) && !self.site.wrote(path);
+        let inside = changes.iter().filter(|change| Path::new(&change.path).is_relative());
+        let foreign: Vec<&Change> =
+            inside.filter(|change| is_foreign(&self.site.bases.root.join(&change.path))).collect();
+        if !foreign.is_empty() {
+            let verb = if foreign.iter().all(|change| change.approximate) {
+                "may have changed"
+            } else {
+                "changed"
+            };
+            let paths: Vec<&str> =
+                foreign.iter().take(10).map(|change| change.path.as_str()).collect();
+            self.warn([format!(
+                "its commands {verb} files that it does not own: {}",
+                paths.join(", ")
+            )])
+            .await;
+        }
+    }
+
+    async fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            self.site
+                .host
+                .emit(AttemptEvent::Notice(format!("step {}: {warning}", self.attempt.step)))
+                .await;
+        }
+    }
+}
+
+/// The fault of an agent that says it is blocked. No stronger model can supply what it lacks.
+fn given_up(found: &Inspection) -> Option<Fault> {
+    let claim = found.claim.as_ref().filter(|claim| claim.status == Claimed::Blocked)?;
+    let reasons = [&claim.summary]
+        .into_iter()
+        .chain(&claim.issues)
+        .chain(&found.misses)
+        .filter(|reason| !reason.is_empty());
+    let account = reasons.fold("the agent reports that it is blocked".to_owned(), |all, reason| {
+        format!("{all}; {reason}")
+    });
+    let lacks_input =
+        ["upstream", "missing input"].iter().any(|words| account.to_lowercase().contains(words));
+    Some(if lacks_input {
+        missing_input(&account)
+    } else {
+        Fault::new(FaultKind::Contract, account)
+    })
+}
+
+fn missing_input(message: &str) -> Fault {
+    Fault::new(FaultKind::MissingInput, message)
+        .hint("supply the input, or rerun the step that should have left it with `--from`")
+}

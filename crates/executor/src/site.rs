@@ -1,0 +1,109 @@
+//! Where a contract's own code works: under the step's policy, and through the same tools.
+
+use std::collections::HashSet;
+use std::io::{self, Write as _};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use muleteer_contract::{Bases, Site};
+use muleteer_core::{AttemptEvent, Host, Part, ToolCall, Tools as _};
+use muleteer_gate::{Action, Gate};
+use muleteer_tools::Toolbox;
+use muleteer_workspace::Tracker;
+use serde_json::{Value, json};
+
+/// The longest that the shell allows. The step's own time limit is what ends a check.
+const COMMAND_SECONDS: u64 = 7_200;
+/// Failures are explained at the end of an output.
+const EVIDENCE_BYTES: usize = 3_000;
+
+/// It has a toolbox of its own, because a check such as `cargo test` writes more than its step owns.
+pub(crate) struct Workshop {
+    pub(crate) bases: Bases,
+    pub(crate) gate: Gate,
+    pub(crate) tools: Toolbox,
+    pub(crate) tracker: Arc<Tracker>,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) written: Mutex<HashSet<PathBuf>>,
+}
+
+impl Workshop {
+    /// Whether code wrote the file at `path`, and not the agent.
+    pub(crate) fn wrote(&self, path: &Path) -> bool {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
+    }
+}
+
+#[async_trait]
+impl Site for Workshop {
+    fn bases(&self) -> &Bases {
+        &self.bases
+    }
+
+    fn may_read(&self, path: &Path) -> Result<(), String> {
+        self.gate.decide(&Action::Read(path)).map(drop).map_err(|denial| denial.reason)
+    }
+
+    async fn write(&self, path: &Path, content: &[u8]) -> Result<(), String> {
+        let tool = "write".to_owned();
+        if let Err(denial) =
+            self.gate.decide(&Action::Write { path, text: &String::from_utf8_lossy(content) })
+        {
+            self.host
+                .emit(AttemptEvent::Denied {
+                    tool,
+                    reason: denial.reason.clone(),
+                    grant: denial.grant,
+                })
+                .await;
+            return Err(denial.reason);
+        }
+        let subject = path.strip_prefix(&self.bases.cwd).unwrap_or(path).display().to_string();
+        self.host
+            .emit(AttemptEvent::ToolStarted { tool, subject: subject.clone(), mutates: true })
+            .await;
+
+        let failed = |error: io::Error| format!("cannot write {subject}: {error}");
+        let real = muleteer_gate::resolve(path).map_err(failed)?;
+        let existed = real.exists();
+        replace(&real, content).map_err(failed)?;
+        self.tracker.wrote(&real, existed);
+        self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(real);
+        Ok(())
+    }
+
+    async fn run(&self, command: &str) -> Result<(), String> {
+        let arguments = json!({"command": command, "timeout": COMMAND_SECONDS});
+        let output = self
+            .tools
+            .call(&ToolCall {
+                id: "check".to_owned(),
+                name: "bash".to_owned(),
+                arguments,
+                opaque: Value::Null,
+            })
+            .await;
+        match (output.is_error, output.content.first()) {
+            (false, _) => Ok(()),
+            (true, Some(Part::Text(text))) => Err(text
+                [text.ceil_char_boundary(text.len().saturating_sub(EVIDENCE_BYTES))..]
+                .trim()
+                .to_owned()),
+            (true, _) => Err("it gave no output".to_owned()),
+        }
+    }
+}
+
+/// All or nothing: half a seed would pass for work in progress, and never be copied again.
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let permissions = path
+        .metadata()
+        .map_or_else(|_| std::fs::Permissions::from_mode(0o666), |old| old.permissions());
+    let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    draft.write_all(content)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,241 @@
+//! Notices an agent that is getting nowhere. It watches the host and the tools, so it serves every runner.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use muleteer_core::text::headline;
+use muleteer_core::{
+    AttemptEvent, Fault, FaultKind, Flow, Host, Part, Reply, StepSpec, ToolCall, ToolOutput,
+    ToolSpec, Tools, Watchdogs,
+};
+use tokio::time::{Instant, sleep, sleep_until};
+
+/// A call that takes this long is waiting for something, however often it is repeated.
+const PATIENT_CALL: Duration = Duration::from_secs(5);
+/// A loop may be a cycle of up to this many pieces of text.
+const LONGEST_CYCLE: usize = 8;
+/// Shorter pieces repeat innocently, as in a ruled line.
+const SHORTEST_LOOP: usize = 4;
+
+/// Stands between a runner and its host and tools.
+pub(crate) struct Watchdog<'a> {
+    limits: Watchdogs,
+    host: &'a dyn Host,
+    tools: &'a dyn Tools,
+    state: Mutex<State>,
+}
+
+struct State {
+    last_sign_of_life: Instant,
+    tools_running: usize,
+    echoes: Echoes,
+    /// How often each call has given the same result since the agent last tried something new.
+    calls: HashMap<u64, u64>,
+    tripped: Option<Fault>,
+}
+
+impl<'a> Watchdog<'a> {
+    pub(crate) fn new(limits: Watchdogs, host: &'a dyn Host, tools: &'a dyn Tools) -> Self {
+        let state = State {
+            last_sign_of_life: Instant::now(),
+            tools_running: 0,
+            echoes: Echoes::default(),
+            calls: HashMap::new(),
+            tripped: None,
+        };
+        Self { limits, host, tools, state: Mutex::new(state) }
+    }
+
+    /// Lets `conversation` run to its end.
+    ///
+    /// # Errors
+    /// A watchdog ended it.
+    pub(crate) async fn watch<T>(&self, conversation: impl Future<Output = T>) -> Result<T, Fault> {
+        let ended = tokio::select! {
+            ended = conversation => ended,
+            fault = self.stall() => return Err(fault),
+        };
+        self.state().tripped.take().map_or(Ok(ended), Err)
+    }
+
+    async fn stall(&self) -> Fault {
+        let Some(limit) = seconds(self.limits.stall_timeout) else {
+            return std::future::pending().await;
+        };
+        loop {
+            let quiet_since = Some(&*self.state())
+                .filter(|state| state.tools_running == 0)
+                .map(|state| state.last_sign_of_life);
+            match quiet_since {
+                Some(since) if since.elapsed() >= limit => {
+                    return fault(
+                        format!("stall: the agent was silent for {} s", limit.as_secs()),
+                        "stall_timeout",
+                    );
+                }
+                since => sleep_until(since.unwrap_or_else(Instant::now) + limit).await,
+            }
+        }
+    }
+
+    /// Counts `call`, and says whether it is one too many.
+    fn is_thrashing(&self, call: &ToolCall, output: &ToolOutput) -> bool {
+        let texts: Vec<&String> = output
+            .content
+            .iter()
+            .map(|(Part::Text(text) | Part::Image { data: text, .. })| text)
+            .collect();
+        let (signature, limit) =
+            (hash((&call.name, &call.arguments, texts)), self.limits.tool_repeat_limit);
+        let mut state = self.state();
+        if !state.calls.contains_key(&signature) {
+            state.calls.values_mut().for_each(|count| *count = 0);
+        }
+        let count = state.calls.entry(signature).or_default();
+        *count += 1;
+        if limit == 0 || *count < limit {
+            return false;
+        }
+        let call = headline(&format!("{} {}", call.name, call.arguments), 160);
+        state.tripped = Some(fault(
+            format!("tool-thrash: the same call gave the same result {limit} times: {call}"),
+            "tool_repeat_limit",
+        ));
+        true
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Host for Watchdog<'_> {
+    async fn emit(&self, event: AttemptEvent) -> Flow {
+        if matches!(event, AttemptEvent::Compacted(_)) {
+            // It has forgotten what it read, and may read it again.
+            self.state().calls.clear();
+        }
+        let flow = self.host.emit(event).await;
+        let mut state = self.state();
+        (state.last_sign_of_life, state.echoes) = (Instant::now(), Echoes::default());
+        flow
+    }
+
+    fn hear(&self, piece: &str) -> Result<(), Fault> {
+        let (mut state, limit) = (self.state(), self.limits.repeat_limit);
+        state.last_sign_of_life = Instant::now();
+        if limit > 0 && !piece.is_empty() && state.echoes.hear(piece) >= limit {
+            let message = format!(
+                "loop: the model repeated itself {limit} times, with {:?}",
+                headline(piece, 60)
+            );
+            return Err(state.tripped.insert(fault(message, "repeat_limit")).clone());
+        }
+        Ok(())
+    }
+
+    async fn spawn(&self, child: StepSpec) -> Reply {
+        self.host.spawn(child).await
+    }
+
+    async fn cancelled(&self) {
+        self.host.cancelled().await;
+    }
+}
+
+#[async_trait]
+impl Tools for Watchdog<'_> {
+    fn specs(&self) -> &[ToolSpec] {
+        self.tools.specs()
+    }
+
+    async fn call(&self, call: &ToolCall) -> ToolOutput {
+        let began = Instant::now();
+        self.state().tools_running += 1;
+        let mut output = self.tools.call(call).await;
+        {
+            let mut state = self.state();
+            state.tools_running -= 1;
+            state.last_sign_of_life = Instant::now();
+        }
+        // Deliveries have a limit of their own.
+        let counts =
+            began.elapsed() < PATIENT_CALL && call.name != muleteer_contract::DELIVERY_TOOL;
+        output.ends_conversation |= counts && self.is_thrashing(call, &output);
+        output
+    }
+}
+
+/// Returns once an attempt has had its time.
+pub(crate) async fn timeout(limits: Watchdogs) -> Fault {
+    let Some(limit) = seconds(limits.step_timeout) else { return std::future::pending().await };
+    sleep(limit).await;
+    fault(format!("timeout: the step took more than {} s", limit.as_secs()), "step_timeout")
+}
+
+/// The latest pieces of a reply, and for each length of cycle, how many have repeated it.
+#[derive(Default)]
+struct Echoes {
+    latest: VecDeque<(u64, usize)>,
+    runs: [u64; LONGEST_CYCLE],
+}
+
+impl Echoes {
+    /// How many times in a row the most repeated cycle has now been heard.
+    fn hear(&mut self, piece: &str) -> u64 {
+        let heard = (hash(piece), piece.trim().len());
+        let (mut most, mut length) = (0, 0);
+        for (period, (run, earlier)) in (1..).zip(self.runs.iter_mut().zip(&self.latest)) {
+            *run = if *earlier == heard { *run + 1 } else { 0 };
+            length += earlier.1;
+            if length >= SHORTEST_LOOP {
+                most = most.max(*run / period + 1);
+            }
+        }
+        self.latest.truncate(LONGEST_CYCLE - 1);
+        self.latest.push_front(heard);
+        most
+    }
+}
+
+/// Zero turns a watchdog off, and so does a time that no clock could reach.
+fn seconds(limit: u64) -> Option<Duration> {
+    (1..=u64::from(u32::MAX)).contains(&limit).then(|| Duration::from_secs(limit))
+}
+
+fn fault(message: String, setting: &str) -> Fault {
+    Fault::new(FaultKind::Watchdog, message)
+        .hint(format!("if that was sound work, raise `limits.{setting}` in the settings"))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repeats<'a>(pieces: impl IntoIterator<Item = &'a str>) -> u64 {
+        let mut echoes = Echoes::default();
+        pieces.into_iter().map(|piece| echoes.hear(piece)).max().unwrap()
+    }
+
+    #[test]
+    fn a_cycle_counts_however_it_is_cut_up() {
+        assert_eq!(repeats(["again"; 10]), 10);
+        assert_eq!(repeats(["I", " will", " try"].repeat(10)), 10);
+    }
+
+    #[test]
+    fn varied_text_and_white_space_do_not() {
+        assert_eq!(repeats("each of these words is new".split(' ')), 1);
+        assert_eq!(repeats(["    "; 100]), 0);
+    }
+}

@@ -1,0 +1,37 @@
+//! The flags that say which steps to run, and what a missed contract does.
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use muleteer_app::{Choices, Range};
+
+#[derive(Debug, Args)]
+pub(crate) struct CourseFlags {
+    /// Run afresh from the first step whose phase, label or id contains this
+    #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), help_heading = "Range")]
+    from: Option<String>,
+    /// Stop after the last step whose phase, label or id contains this
+    #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), help_heading = "Range")]
+    until: Option<String>,
+    /// Both of those
+    #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), conflicts_with_all = ["from", "until"], help_heading = "Range")]
+    only: Option<String>,
+    /// A step that misses its contract gives null, instead of halting the run
+    #[arg(long, help_heading = "Contracts")]
+    keep_going: bool,
+    /// Enforce the read scopes that DRIVER-READ-SCOPE markers give
+    #[arg(long, help_heading = "Contracts")]
+    sandbox: bool,
+    /// End an attempt that takes this long; 0 for no limit [default: 7200]
+    #[arg(long, alias = "node-timeout", value_name = "SECONDS", help_heading = "Limits")]
+    step_timeout: Option<u64>,
+}
+
+impl CourseFlags {
+    /// `choices`, with these added.
+    pub(crate) fn apply(self, mut choices: Choices) -> Choices {
+        let Self { from, until, only, keep_going, sandbox, step_timeout } = self;
+        choices.limits.step_timeout = step_timeout;
+        let range = Range { from: from.or(only.clone()), until: until.or(only), resumed: false };
+        Choices { range, keep_going, sandbox, ..choices }
+    }
+}

@@ -1,0 +1,124 @@
+//! `--from`, `--until` and `--only`.
+
+use serde_json::json;
+
+use super::{message, write};
+use crate::bed::{Bed, of_steps};
+
+/// Design, then two lanes of Build, then Verify.
+fn bed() -> Bed {
+    let bed = Bed::new();
+    bed.workflow(&format!(
+        "const design = await agent(['DRIVER-ARTIFACTS: design.md', '{}', '@@say the design@@'], {{ label: 'sketch', phase: 'Design' }})
+        await parallel(['left', 'right'].map((label) => () => agent(`build ${{design}}`, {{ label, phase: 'Build' }})))
+        return agent('@@count@@', {{ label: 'last look', phase: 'Verify' }})",
+        write("design.md", "x")
+    ));
+    bed
+}
+
+fn statuses(bed: &Bed, flags: &[&str]) -> serde_json::Value {
+    of_steps(&bed.cli(&[&["run", "w", "--run", "x", "--json"], flags].concat()).json(0), "/status")
+}
+
+#[test]
+fn a_range_runs_afresh_and_reuses_what_comes_before() {
+    let bed = bed();
+    statuses(&bed, &[]);
+    assert_eq!(statuses(&bed, &["--from", "BUILD"]), json!(["reused", "ok", "ok", "ok"]));
+    assert_eq!(
+        statuses(&bed, &["--from", "last-look"]),
+        json!(["reused", "reused", "reused", "ok"])
+    );
+    assert_eq!(statuses(&bed, &["--only", "right"]), json!(["reused", "ok", "ok"]));
+    assert!(bed.prompts().last().unwrap().contains("build the design"));
+}
+
+#[test]
+fn until_ends_ok_with_no_result_and_a_resume_goes_on() {
+    let bed = bed();
+    let run = bed.cli(&["run", "w", "--json", "--until", "sketch"]).json(0);
+    assert_eq!(
+        (&run["status"], &run["result"], of_steps(&run, "/id")),
+        (&json!("ok"), &json!(null), json!(["sketch"]))
+    );
+    assert_eq!(
+        of_steps(&bed.cli(&["resume", "r1", "--json"]).json(0), "/status"),
+        json!(["reused", "ok", "ok", "ok"])
+    );
+}
+
+#[test]
+fn until_means_the_last_match() {
+    let body = "for (const label of ['check a', 'fix', 'check b', 'ship']) await agent(label)";
+    assert_eq!(
+        of_steps(&Bed::new().run(body, &["--until", "check"]).json(0), "/id"),
+        json!(["check-a", "fix", "check-b"])
+    );
+}
+
+#[test]
+fn every_lane_of_a_pipeline_is_cut_at_the_same_stage() {
+    let body = "await pipeline([1, 2], ...['a', 'b', 'c'].map((label) => (_, n) => agent(label + n, { label: `stage ${label}` })))";
+    let run = Bed::new().run(body, &["--only", "stage b"]).json(0);
+    assert_eq!(of_steps(&run, "/status"), json!(["reused", "reused", "ok", "ok"]));
+}
+
+#[test]
+fn earlier_steps_need_their_files_and_may_lack_an_answer() {
+    let bed = bed();
+    let run = bed.cli(&["run", "w", "--json", "--from", "Build"]).json(1);
+    assert!(
+        message(&run).ends_with("design.md (from step sketch)") && bed.gateway.count() == 0,
+        "{run}"
+    );
+
+    let ran = bed
+        .write("design.md", "by hand")
+        .cli(&["run", "w", "--run", "x", "--json", "--from", "Build"]);
+    assert_eq!(of_steps(&ran.json(0), "/status"), json!(["reused", "ok", "ok", "ok"]));
+    assert!(ran.stderr.contains("gets a sample"), "{ran}");
+    assert_eq!(
+        statuses(&bed, &[]),
+        json!(["ok", "ok", "ok", "ok"]),
+        "a sample is never saved as an answer"
+    );
+}
+
+#[test]
+fn a_paused_range_is_resumed_as_a_range() {
+    let bed = bed();
+    bed.write("design.md", "by hand")
+        .cli(&["run", "w", "--json", "--only", "Build", "--max-steps", "2"])
+        .json(4);
+    let run = bed.cli(&["resume", "r1", "--json", "--max-steps", "9"]).json(0);
+    assert_eq!(
+        (of_steps(&run, "/status"), bed.gateway.count()),
+        (json!(["reused", "reused", "ok"]), 2)
+    );
+}
+
+#[test]
+fn a_selector_that_matches_nothing_runs_nothing() {
+    let bed = bed();
+    let run = bed.cli(&["run", "w", "--json", "--only", "biuld"]).json(2);
+    assert_eq!(run["error"]["hint"], "did you mean `Build`?");
+    assert!(
+        message(&bed.cli(&["run", "w", "--json", "--from", "Verify", "--until", "Design"]).json(2))
+            .contains("comes after")
+    );
+    assert_eq!(
+        (bed.gateway.count(), bed.cli(&["status", "--json"]).json(0)["runs"].take()),
+        (0, json!([]))
+    );
+}
+
+#[test]
+fn a_step_that_only_real_answers_lead_to_is_found_in_the_journal() {
+    let bed = Bed::new();
+    bed.run("if (await agent('@@say yes@@') === 'yes') await agent('hidden')", &[]).json(0);
+    assert_eq!(
+        of_steps(&bed.cli(&["resume", "r1", "--json", "--from", "hidden"]).json(0), "/status"),
+        json!(["reused", "ok"])
+    );
+}
