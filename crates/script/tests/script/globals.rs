@@ -9,7 +9,7 @@ fn nothing_is_global_but_ecmascript_and_the_hooks() {
     let names = run(
         "return Object.getOwnPropertyNames(globalThis).filter((name) => /^[a-z]|DOM|Intl/.test(name)).sort()",
     );
-    let expected = "agent args budget clearTimeout console decodeURI decodeURIComponent encodeURI encodeURIComponent \
+    let expected = "agent args budget clearTimeout console contract decodeURI decodeURIComponent encodeURI encodeURIComponent \
         escape eval globalThis isFinite isNaN log parallel parseFloat parseInt phase pipeline setTimeout undefined \
         unescape workflow";
     assert_eq!(names.result(), json!(expected.split(' ').collect::<Vec<_>>()));
