@@ -4,8 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use muleteer_core::{
-    Arm, Change, Claim, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Tokens,
-    Usage, Worktree,
+    Arm, Change, Claim, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Todo,
+    Tokens, Usage, Worktree,
 };
 use muleteer_journal::{AttemptView, RunEntry, StepView};
 use serde::Serialize;
@@ -60,6 +60,8 @@ pub struct StepDocument<'a> {
     error: Option<FaultDocument<'a>>,
     changes: &'a [Change],
     worktree: Option<&'a Worktree>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    todos: &'a [Todo],
 }
 
 #[derive(Debug, Serialize)]
@@ -163,6 +165,7 @@ impl<'a> StepDocument<'a> {
             error: None,
             changes: &[],
             worktree: None,
+            todos: &[],
         }
     }
 }
@@ -171,6 +174,7 @@ impl<'a> From<&'a StepView> for StepDocument<'a> {
     fn from(step: &'a StepView) -> Self {
         Self {
             parent: step.parent.as_ref(),
+            todos: &step.todos,
             status: step.status,
             attempts: step.attempts.iter().map(Into::into).collect(),
             tokens: step.usage.tokens,

@@ -64,6 +64,8 @@ pub struct Choices {
     pub keep_going: bool,
     /// The read scopes of markers bind.
     pub sandbox: bool,
+    /// Plugins, or folders of them, to search before those that are installed.
+    pub plugin_dirs: Vec<PathBuf>,
     /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
     pub wait: bool,
 }
@@ -138,7 +140,9 @@ impl Choices {
         } else {
             newer.range
         };
+        let plugin_dirs = [newer.plugin_dirs, self.plugin_dirs].concat();
         Self {
+            plugin_dirs,
             overrides,
             limits,
             policy: newer.policy.or(self.policy),

@@ -190,8 +190,9 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
         AttemptEvent::Inspected(found) => {
             found.misses.iter().map(|miss| (EntryKind::Error, miss.clone())).collect()
         }
-        AttemptEvent::Baseline(_) | AttemptEvent::Spent(_) | AttemptEvent::ToolStarted { .. } => {
-            Vec::new()
-        }
+        AttemptEvent::Baseline(_)
+        | AttemptEvent::Spent(_)
+        | AttemptEvent::Todos(_)
+        | AttemptEvent::ToolStarted { .. } => Vec::new(),
     }
 }

@@ -10,6 +10,7 @@ mod environment;
 mod folders;
 mod import;
 mod secret;
+mod services;
 mod settings;
 mod trust;
 
@@ -18,6 +19,7 @@ pub use edit::{Editor, Scope, Sheet, strategy_name};
 pub use environment::Environment;
 pub use folders::Folders;
 pub use import::{Gateway, Import};
+pub use services::{McpServer, Search, Services, Transport};
 pub use settings::{
     Binding, Group, GroupRoute, Limits, Program, Rollout, Sequence, Settings, Strategy,
 };

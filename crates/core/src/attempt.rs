@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     Baseline, Conventions, Fault, FaultKind, Grant, Inspection, Key, Message, Policy, Reply, Route,
-    StepId, StepSpec, Usage, Watchdogs,
+    StepId, StepSpec, Todo, Usage, Watchdogs,
 };
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
@@ -37,6 +37,8 @@ pub trait Host: Send + Sync {
     }
 
     /// Runs a child step and gives its answer. The parent's slot is free while it waits.
+    ///
+    /// A group that has no usable route is a `Settings` fault, and then no child has existed.
     async fn spawn(&self, child: StepSpec) -> Reply;
 
     /// Returns when the attempt must stop at once.
@@ -158,6 +160,8 @@ pub enum AttemptEvent {
     Baseline(Baseline),
     /// Code checked the work against the contract.
     Inspected(Box<Inspection>),
+    /// The agent replaced its to-do list.
+    Todos(Vec<Todo>),
     /// Something that the user should know. The run shows each text once.
     Notice(String),
 }

@@ -15,6 +15,7 @@ mod source;
 mod step;
 mod terms;
 pub mod text;
+mod todo;
 mod transcript;
 mod usage;
 
@@ -30,7 +31,8 @@ pub use policy::*;
 pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::*;
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
-pub use step::{AgentType, Key, StepId, StepSpec, StepStatus};
+pub use step::{AgentType, Key, Parent, StepId, StepSpec, StepStatus};
 pub use terms::{Conventions, Watchdogs};
+pub use todo::{Todo, TodoStatus};
 pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};
 pub use usage::{Price, Tokens, Usage};

@@ -65,6 +65,8 @@ pub enum Grant {
     Write(PathBuf),
     /// A variable for the shell.
     Env(String),
+    /// Fetching from a host at a private address, on any port or as `HOST:PORT`.
+    Host(String),
     /// `gh` and `git push`, with the sign-in that they need.
     Github,
     /// Reading `.env` files.
@@ -158,7 +160,7 @@ impl Policy {
                 "GIT_SSH_COMMAND",
                 "SSH_AUTH_SOCK",
             ],
-            Grant::Read(_) | Grant::Write(_) | Grant::Dotenv => Vec::new(),
+            Grant::Read(_) | Grant::Write(_) | Grant::Host(_) | Grant::Dotenv => Vec::new(),
         })
     }
 }
@@ -188,9 +190,14 @@ impl FromStr for Grant {
             Some(("read", path)) => Ok(Self::Read(path.into())),
             Some(("write", path)) => Ok(Self::Write(path.into())),
             Some(("env", name)) if is_name(name) => Ok(Self::Env(name.to_owned())),
+            Some(("host", host)) if !host.contains(['/', '*', ' ']) => {
+                Ok(Self::Host(host.to_owned()))
+            }
             None if text == "github" => Ok(Self::Github),
             None if text == "dotenv" => Ok(Self::Dotenv),
-            _ => Err("is not a grant; write read:PATH, write:PATH, env:NAME, github or dotenv"),
+            _ => Err(
+                "is not a grant; write read:PATH, write:PATH, env:NAME, host:HOST, github or dotenv",
+            ),
         }
     }
 }
@@ -201,6 +208,7 @@ impl fmt::Display for Grant {
             Self::Read(path) => write!(f, "read:{}", path.display()),
             Self::Write(path) => write!(f, "write:{}", path.display()),
             Self::Env(name) => write!(f, "env:{name}"),
+            Self::Host(host) => write!(f, "host:{host}"),
             Self::Github => f.write_str("github"),
             Self::Dotenv => f.write_str("dotenv"),
         }

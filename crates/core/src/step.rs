@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::Thinking;
+use crate::{Place, Route, Thinking};
 
 /// A step's name within its run: its label as a slug, numbered when it repeats.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,6 +44,19 @@ pub struct StepSpec {
     pub policy: Option<String>,
     /// Whether the option or the agent's file asks for a git worktree.
     pub worktree: bool,
+    /// The step that spawned it.
+    pub parent: Option<Arc<Parent>>,
+}
+
+/// A running step, as its children inherit from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    /// Its job, whose limits bind them too.
+    pub spec: Arc<StepSpec>,
+    /// Who is doing it.
+    pub route: Route,
+    /// Where it works, which may be its worktree.
+    pub place: Place,
 }
 
 /// A kind of agent: built in, or defined by a file under `.claude/agents/`.
@@ -110,6 +123,12 @@ impl Key {
 }
 
 impl StepSpec {
+    /// The agent types that narrow what it may do: its own, and its parent's.
+    pub fn agents(&self) -> impl Iterator<Item = &AgentType> {
+        let inherited = self.parent.iter().flat_map(|parent| &parent.spec.agent);
+        self.agent.iter().chain(inherited).map(Arc::as_ref)
+    }
+
     /// The label, or else the start of the prompt.
     pub fn title(&self) -> String {
         let label = self.label.as_deref().filter(|label| !label.trim().is_empty());

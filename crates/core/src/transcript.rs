@@ -105,6 +105,19 @@ impl Turn {
     }
 }
 
+impl ToolCall {
+    /// The tool that runs a child step.
+    pub const SPAWN: &str = "spawn";
+    /// Claude Code's names for it.
+    pub const SPAWN_ALIASES: [&str; 2] = ["Agent", "Task"];
+
+    /// Whether it asks for a child step. Such calls may run together.
+    pub fn spawns(&self) -> bool {
+        let mut names = [Self::SPAWN].into_iter().chain(Self::SPAWN_ALIASES);
+        names.any(|name| name.eq_ignore_ascii_case(self.name.trim()))
+    }
+}
+
 impl ToolResult {
     /// Its text, with a placeholder for each image.
     pub fn text(&self) -> String {

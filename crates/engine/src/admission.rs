@@ -42,6 +42,23 @@ impl<'a> Admission<'a> {
         found.or_else(bad_schema).or_else(|| Contract::of(spec).err())
     }
 
+    /// The routes for a `child`: its group's, or else its `parent`'s, from the one at `place`.
+    pub fn admit_child(
+        &mut self,
+        child: &StepSpec,
+        parent: &Admitted,
+        place: usize,
+    ) -> Result<Admitted, Fault> {
+        let unknown = self.router.unknown_group(child);
+        if child.group.is_some() && unknown.is_none() {
+            return self.admit(child).map_err(|fault| Fault { kind: FaultKind::Settings, ..fault });
+        }
+        let mut routes = parent.clone();
+        routes.candidates[..=place].rotate_right(1);
+        (routes.decided_by, routes.notices) = ("parent".to_owned(), Vec::from_iter(unknown));
+        Ok(routes)
+    }
+
     /// The routes for `spec`, or why it has none.
     pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
         self.order(self.router.decide(spec)?)

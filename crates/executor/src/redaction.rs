@@ -45,8 +45,10 @@ impl Host for Discreet {
                     self.secrets.scrub(text);
                 }
             }
-            AttemptEvent::Baseline(_) | AttemptEvent::Spent(_) | AttemptEvent::Sandboxed { .. } => {
-            }
+            AttemptEvent::Baseline(_)
+            | AttemptEvent::Spent(_)
+            | AttemptEvent::Todos(_)
+            | AttemptEvent::Sandboxed { .. } => {}
         }
         self.host.emit(event).await
     }

@@ -9,6 +9,7 @@ mod confinement;
 pub mod corpus;
 mod denial;
 mod names;
+mod network;
 mod paths;
 mod permissions;
 mod programs;
@@ -18,11 +19,12 @@ pub mod sandbox;
 mod shell;
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_core::{AgentType, Fault, Policy};
+use muleteer_core::{AgentType, Fault, Grant, Policy};
 
 pub use crate::bounds::{Bounds, Placeholders};
 pub use crate::denial::Denial;
@@ -46,6 +48,46 @@ pub enum Action<'a> {
     },
     /// Run a shell command.
     Run(&'a str),
+    /// Learn which keys a `.env` file has.
+    ReadKeys(&'a Path),
+    /// Set keys in a `.env` file.
+    SetKeys {
+        /// The file.
+        path: &'a Path,
+        /// The new lines.
+        text: &'a str,
+    },
+    /// Get a page from the web.
+    Fetch {
+        /// All of its address.
+        url: &'a str,
+        /// The host in it.
+        host: &'a str,
+        /// Where the host leads. It is asked first with none, before the name is looked up.
+        addresses: &'a [SocketAddr],
+    },
+    /// Send these words to the search backend.
+    Search(&'a str),
+    /// Call a tool of an MCP server.
+    Call {
+        /// As JSON.
+        arguments: &'a str,
+        /// It may change things.
+        mutates: bool,
+        /// It may reach other machines.
+        uses_network: bool,
+    },
+    /// Load a skill.
+    Load {
+        /// Its name.
+        skill: &'a str,
+        /// Its file.
+        path: &'a Path,
+    },
+    /// Run a child of this agent type.
+    Spawn(&'a str),
+    /// Tell the user something.
+    Note,
 }
 
 /// What an allowed action may do to files.
@@ -166,6 +208,30 @@ impl Gate {
                 Ok(Effect::Mutates)
             }
             Action::Run(command) => self.run(command),
+            Action::ReadKeys(path) => self.for_keys(path).read(path).map(|()| Effect::Reads),
+            Action::SetKeys { path, text } => self.set_keys(path, text),
+            Action::Fetch { url, host, addresses } => {
+                self.permissions.iter().try_for_each(|permissions| permissions.fetch(host))?;
+                network::reachable(host, addresses, &self.policy)?;
+                self.send(url, true).map(|()| Effect::Reads)
+            }
+            Action::Search(query) => self.send(query, true).map(|()| Effect::Reads),
+            Action::Call { mutates: true, .. } if self.read_only => {
+                Err(Denial::read_only("this step is read-only"))
+            }
+            Action::Call { arguments, mutates, uses_network } => {
+                self.send(arguments, uses_network)?;
+                Ok(if mutates { Effect::Mutates } else { Effect::Reads })
+            }
+            Action::Load { skill, path } => {
+                self.permissions.iter().try_for_each(|permissions| permissions.load(skill))?;
+                self.read(path).map(|()| Effect::Reads)
+            }
+            Action::Spawn(agent) => {
+                self.permissions.iter().try_for_each(|permissions| permissions.spawn(agent))?;
+                Ok(Effect::Reads)
+            }
+            Action::Note => Ok(Effect::Reads),
         };
         catch_unwind(AssertUnwindSafe(decide)).unwrap_or_else(|_| Err(Denial::failed("a defect")))
     }
@@ -181,6 +247,32 @@ impl Gate {
         self.paths.secrecy(path).is_err()
             || self.paths.read_scope(path).is_err()
             || self.permissions.iter().any(|permissions| permissions.read(path).is_err())
+    }
+
+    /// The gate for a tool that shows no value, to which a `.env` file in the project is no secret.
+    fn for_keys(&self, path: &Path) -> Self {
+        let mut policy = Policy::clone(&self.policy);
+        let is_ours = resolve(path).is_ok_and(|real| real.starts_with(&self.scope().root));
+        policy.grants.extend(is_ours.then_some(Grant::Dotenv));
+        let mut paths = Paths::new(self.scope().clone(), &policy);
+        paths.readable.clone_from(&self.paths.readable);
+        Self { paths: Arc::new(paths), ..self.clone() }
+    }
+
+    fn set_keys(&self, path: &Path, text: &str) -> Result<Effect, Denial> {
+        let real = resolve(path).unwrap_or_default();
+        // That is where a secret belongs, unlike an example file.
+        let is_dotenv =
+            real.file_name().and_then(|name| name.to_str()).is_some_and(names::is_dotenv);
+        self.for_keys(path).decide(&Action::Write { path, text: if is_dotenv { "" } else { text } })
+    }
+
+    /// Judges `text` that is about to go to a service.
+    fn send(&self, text: &str, uses_network: bool) -> Result<(), Denial> {
+        if uses_network {
+            network::available(&self.policy)?;
+        }
+        self.rules.scan(Subject::Content, text, None)
     }
 
     fn read(&self, path: &Path) -> Result<(), Denial> {

@@ -32,7 +32,7 @@ impl Paths {
             match grant {
                 Grant::Read(path) => read_grants.push(real(path)),
                 Grant::Write(path) => write_grants.push(real(path)),
-                Grant::Env(_) | Grant::Github | Grant::Dotenv => {}
+                Grant::Env(_) | Grant::Host(_) | Grant::Github | Grant::Dotenv => {}
             }
         }
         read_grants.extend(write_grants.iter().cloned());

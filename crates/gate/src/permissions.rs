@@ -13,6 +13,9 @@ pub(crate) struct Permissions {
     commands: List<String>,
     reads: List<Files>,
     writes: List<Files>,
+    hosts: List<String>,
+    agents: List<String>,
+    skills: List<String>,
 }
 
 struct List<T> {
@@ -46,6 +49,9 @@ impl Permissions {
         Self {
             source: source.to_owned(),
             commands: List::new(&["Bash"], allowed, denied, str::to_owned),
+            hosts: List::new(&["WebFetch", "web_fetch"], allowed, denied, str::to_lowercase),
+            agents: List::new(&["Agent", "Task", "spawn"], allowed, denied, str::to_owned),
+            skills: List::new(&["Skill"], allowed, denied, str::to_owned),
             reads: List::new(&["Read"], allowed, denied, files),
             writes: List::new(&["Edit", "MultiEdit", "Write"], allowed, denied, files),
         }
@@ -57,6 +63,23 @@ impl Permissions {
 
     pub(crate) fn write(&self, path: &Path) -> Result<(), Denial> {
         self.judge(&self.writes, || path.display().to_string(), |files| files.holds(path))
+    }
+
+    pub(crate) fn fetch(&self, host: &str) -> Result<(), Denial> {
+        let is_it = |pattern: &String| {
+            fits(pattern.trim_start_matches("domain:").trim(), host.trim_end_matches('.'))
+        };
+        self.judge(&self.hosts, || host.to_owned(), is_it)
+    }
+
+    pub(crate) fn spawn(&self, agent: &str) -> Result<(), Denial> {
+        let is_it = |names: &String| names.split(',').any(|name| fits(name.trim(), agent));
+        self.judge(&self.agents, || format!("the agent type `{agent}`"), is_it)
+    }
+
+    pub(crate) fn load(&self, skill: &str) -> Result<(), Denial> {
+        let is_it = |pattern: &String| command_matches(pattern, skill);
+        self.judge(&self.skills, || format!("the skill `{skill}`"), is_it)
     }
 
     /// The same as [`Self::read`], for a word that may not be a path at all.

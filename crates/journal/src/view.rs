@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use muleteer_core::{
     Arm, AttemptEvent, Changes, Claimed, Event, Fault, Inspection, Key, Message, PassedOver,
-    Record, Route, RunStatus, StepId, StepStatus, Usage,
+    Record, Route, RunStatus, StepId, StepStatus, Todo, Usage,
 };
 use serde_json::Value;
 
@@ -61,6 +61,8 @@ pub struct StepView {
     pub inspection: Option<Inspection>,
     /// The tool that it is running, and on what.
     pub activity: Option<String>,
+    /// Its agent's to-do list.
+    pub todos: Vec<Todo>,
     /// When it will be tried again.
     pub waiting_until: Option<Timestamp>,
     /// When its first attempt of this pass began.
@@ -99,10 +101,12 @@ impl RunView {
                 };
             }
             Event::StepAsked { step, key, parent, label, phase } => {
-                let (attempts, usage, changes, inspection) = self
+                let (todos, attempts, usage, changes, inspection) = self
                     .earlier
                     .remove(key)
-                    .map(|step| (step.attempts, step.usage, step.changes, step.inspection))
+                    .map(|step| {
+                        (step.todos, step.attempts, step.usage, step.changes, step.inspection)
+                    })
                     .unwrap_or_default();
                 self.places.insert(step.clone(), self.steps.len());
                 self.steps.push(StepView {
@@ -117,6 +121,7 @@ impl RunView {
                     changes,
                     inspection,
                     activity: None,
+                    todos,
                     waiting_until: None,
                     started_at: None,
                     key: key.clone(),
@@ -184,6 +189,9 @@ impl StepView {
                     }
                     AttemptEvent::Inspected(found) => {
                         self.inspection = Some(Inspection::clone(found))
+                    }
+                    AttemptEvent::Todos(todos) => {
+                        (self.todos, self.activity) = (todos.clone(), None)
                     }
                     // A quick tool would never be seen if its result cleared it.
                     AttemptEvent::Said { message: Message::Assistant(_), .. } => {

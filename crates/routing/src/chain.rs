@@ -64,6 +64,13 @@ pub(crate) const ROUTE: [Middleware; 7] = [
     },
 ];
 
+/// Comes first for a child, so that no flag moves it from the group that its parent named.
+pub(crate) const SPAWN: Middleware = Middleware {
+    name: "spawn",
+    voice: Voice::Script,
+    assert: |controls, child| Binding { model: step(controls, child).model, ..Binding::default() },
+};
+
 type SequenceMiddleware = (&'static str, fn(&Controls) -> Option<Sequence>);
 
 const SEQUENCE: [SequenceMiddleware; 3] = [
@@ -151,7 +158,8 @@ fn step(controls: &Controls, step: &StepSpec) -> Binding {
     Binding {
         runner: None,
         model: group.or(model.map(str::to_owned)),
-        thinking: step.effort.or_else(|| agent?.effort),
+        thinking: (step.effort.or_else(|| agent?.effort))
+            .or_else(|| step.parent.as_ref()?.route.thinking),
     }
 }
 

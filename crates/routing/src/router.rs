@@ -77,10 +77,7 @@ impl Router {
         step: &StepSpec,
         fixed: Option<Assertion<&str>>,
     ) -> Result<Decision, Fault> {
-        let mut notices = Vec::new();
-        if let Some((group, false)) = self.controls.group_of(step) {
-            notices.push(inherited(&self.names.unknown_group(group)));
-        }
+        let mut notices = Vec::from_iter(self.unknown_group(step));
         let said = Assertions::gather(&self.controls, step);
         let (runners, models, thinking) =
             (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
@@ -127,6 +124,12 @@ impl Router {
             overruled,
             notices,
         })
+    }
+
+    /// What to tell the user if `step` asks for a group that does not exist.
+    pub fn unknown_group(&self, step: &StepSpec) -> Option<String> {
+        let (group, exists) = self.controls.group_of(step)?;
+        (!exists).then(|| inherited(&self.names.unknown_group(group)))
     }
 
     /// Whether the run can start: the default step and each of the program's own roles has a route, with its key.
@@ -229,8 +232,8 @@ enum Chosen<'a> {
 impl Assertions {
     fn gather(controls: &Controls, step: &StepSpec) -> Self {
         Self(
-            chain::ROUTE
-                .iter()
+            (step.parent.iter().map(|_| &chain::SPAWN))
+                .chain(&chain::ROUTE)
                 .map(|middleware| (middleware, (middleware.assert)(controls, step)))
                 .collect(),
         )

@@ -178,7 +178,7 @@ impl Resolver<'_> {
         match grant {
             Grant::Read(path) => Grant::Read(folder.join(self.expanded(path))),
             Grant::Write(path) => Grant::Write(folder.join(self.expanded(path))),
-            Grant::Env(_) | Grant::Github | Grant::Dotenv => grant.clone(),
+            Grant::Env(_) | Grant::Host(_) | Grant::Github | Grant::Dotenv => grant.clone(),
         }
     }
 

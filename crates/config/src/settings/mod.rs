@@ -5,6 +5,7 @@ mod limits;
 mod policy;
 mod provider;
 mod routes;
+mod services;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,7 @@ use self::file::SettingsFile;
 pub use self::limits::Limits;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
 pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
+pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
 use crate::{Folders, Trust};
 
 /// Well-formed settings. Whether their names lead anywhere is for routing to say.
@@ -51,6 +53,10 @@ pub struct Settings {
     require_sandbox: Option<bool>,
     /// Flags may replace some of these for one run.
     pub limits: Limits,
+    pub(crate) mcp_servers: BTreeMap<String, ServerEntry>,
+    pub(crate) web_search: Option<SearchEntry>,
+    #[serde(skip)]
+    pub(crate) trusts_project: bool,
     /// The global file, then the project's.
     #[serde(skip)]
     files: Vec<SettingsFile>,
@@ -60,7 +66,8 @@ impl Settings {
     /// Reads the global file, and the project's if it is trusted. Writes nothing.
     pub fn load(folders: &Folders, project_root: &Path, trust_once: bool) -> Result<Self, Fault> {
         let mut files = Vec::from_iter(SettingsFile::read(&folders.settings_file())?);
-        if trust_once || Trust::new(folders).covers(project_root)? {
+        let trusts_project = trust_once || Trust::new(folders).covers(project_root)?;
+        if trusts_project {
             files.extend(SettingsFile::read(&project_root.join(".muleteer/config.toml"))?);
         }
 
@@ -71,7 +78,7 @@ impl Settings {
         let settings = serde_json::from_value(merged.into()).map_err(|error| {
             Fault::new(FaultKind::Internal, format!("cannot merge the settings: {error}"))
         })?;
-        let settings = Self { files, ..settings };
+        let settings = Self { files, trusts_project, ..settings };
         settings.check_rollouts()?;
         Ok(settings)
     }
@@ -108,10 +115,12 @@ impl Settings {
     }
 }
 
-/// Lays `over` on `base` key by key, except that a group or a price replaces the other whole.
+/// Lays `over` on `base` key by key, except that a group, a service or a price replaces the other whole.
 fn merge(base: &mut Map<String, Value>, over: Map<String, Value>, table: Option<&str>) {
     for (key, value) in over {
-        let whole = table == Some("groups") || key == "price";
+        let whole = matches!(table, Some("groups" | "mcp_servers"))
+            || key == "price"
+            || (table.is_none() && key == "web_search");
         match (base.get_mut(&key), value) {
             (Some(Value::Object(base)), Value::Object(over)) if !whole => {
                 merge(base, over, table.or(Some(&key)))

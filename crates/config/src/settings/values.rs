@@ -97,6 +97,15 @@ pub(super) fn headers<'de, D: Deserializer<'de>>(
     BTreeMap::<String, String>::deserialize(input)?.into_iter().map(header).collect()
 }
 
+pub(super) fn variables<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<String, Secret>, D::Error> {
+    let valid = |given: &BTreeMap<String, String>| given.keys().all(|name| is_variable_name(name));
+    let given = checked(input, valid, "has a bad name; use letters, digits and underscores")?;
+    let value = |text: &str| reference(text).unwrap_or_else(|| Secret::literal(text));
+    Ok(given.into_iter().map(|(name, text)| (name, value(&text))).collect())
+}
+
 fn reference(text: &str) -> Option<Secret> {
     text.strip_prefix("env:")
         .map(str::trim)

@@ -96,6 +96,11 @@ impl Run<'_> {
             return self.effects.replies.push((reply, Err(flaw)));
         }
         let Some(step) = self.steps.get_mut(&parent) else { return };
+        let Some((routes, attempt)) = step.routes.as_ref().zip(step.attempt) else { return };
+        let routes = match self.admission.admit_child(&spec, routes, attempt.place) {
+            Ok(routes) => routes,
+            Err(fault) => return self.effects.replies.push((reply, Err(fault))),
+        };
         step.children += 1;
         spec.phase.clone_from(&step.spec.phase);
         let (parent_id, key) =
@@ -105,6 +110,7 @@ impl Run<'_> {
         let id = self.announce(&spec, &key, Some(parent_id));
         let child =
             self.add_step(id, key, spec, Asker::Parent(parent, reply), Unfinished::default(), None);
+        self.steps.entry(child).and_modify(|child| child.given_routes = Some(routes));
         // Work that has begun is finished before more is begun.
         self.queue.push_front(child);
     }
@@ -186,6 +192,7 @@ impl Run<'_> {
             spec,
             asker,
             routes: None,
+            given_routes: None,
             climb,
             contract: contract.map(Arc::new),
             work,

@@ -122,6 +122,8 @@ struct Step {
     asker: Asker,
     /// Absent until it first gets a slot.
     routes: Option<Admitted>,
+    /// A child's routes, until it is admitted. They are chosen before it exists.
+    given_routes: Option<Admitted>,
     climb: Climb,
     contract: Option<Arc<Contract>>,
     /// What carries over from one attempt to the next. Its history is empty while an attempt has it.

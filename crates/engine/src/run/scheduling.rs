@@ -115,7 +115,9 @@ impl Run<'_> {
         self.counted += 1;
         let escalation =
             step.work.escalated_for.as_ref().and_then(|_| self.admission.escalation(&step.spec));
-        match escalation.unwrap_or_else(|| self.admission.admit(&step.spec)) {
+        match escalation.unwrap_or_else(|| {
+            step.given_routes.take().map_or_else(|| self.admission.admit(&step.spec), Ok)
+        }) {
             Ok(mut routes) => {
                 let notices = std::mem::take(&mut routes.notices);
                 let candidates = step.routes.insert(routes).candidates.clone();

@@ -1,5 +1,7 @@
 //! The flags that choose routes, the policy and limits.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use muleteer_app::{Choices, LimitFlags, Overrides};
 use muleteer_core::{Fault, Grant, Thinking};
@@ -10,6 +12,9 @@ pub(crate) struct ChoiceFlags {
     route: RouteFlags,
     #[command(flatten)]
     policy: PolicyFlags,
+    /// A Claude Code plugin, or a folder of them, for names such as plugin:name. May be repeated
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    plugin_dir: Vec<PathBuf>,
     /// Steps at once [default: 16]
     #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
     concurrency: Option<usize>,
@@ -48,7 +53,7 @@ pub(crate) struct PolicyFlags {
     /// read-only, workspace, strict, open, or one from the settings [default: workspace]
     #[arg(long, value_name = "NAME", help_heading = "Policy")]
     pub(crate) policy: Option<String>,
-    /// Widen the policy: read:PATH, write:PATH, env:NAME, github or dotenv. May be repeated
+    /// Widen the policy: read:PATH, write:PATH, env:NAME, host:HOST, github or dotenv. May be repeated
     #[arg(long, value_name = "GRANT", value_parser = grant, help_heading = "Policy")]
     pub(crate) allow: Vec<Grant>,
 }
@@ -68,7 +73,8 @@ impl From<RouteFlags> for Overrides {
 
 impl ChoiceFlags {
     pub(crate) fn into_choices(self, wait: bool) -> Choices {
-        let Self { route, policy, concurrency, max_steps, max_output_tokens, max_cost } = self;
+        let Self { plugin_dir, route, policy, concurrency, max_steps, max_output_tokens, max_cost } =
+            self;
         Choices {
             overrides: route.into(),
             limits: LimitFlags {
@@ -80,6 +86,7 @@ impl ChoiceFlags {
             },
             policy: policy.policy,
             grants: policy.allow,
+            plugin_dirs: plugin_dir,
             wait,
             ..Choices::default()
         }
@@ -92,6 +99,11 @@ pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
         .filter(|(name, _)| !name.is_empty())
         .ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+/// Absolute, since a run may be resumed from elsewhere.
+fn folder(text: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(text)
 }
 
 fn grant(text: &str) -> Result<Grant, String> {

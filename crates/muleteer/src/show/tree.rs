@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use muleteer_app::{RunView, StepView};
 use muleteer_core::text::counted;
-use muleteer_core::{StepId, StepStatus};
+use muleteer_core::{StepId, StepStatus, Todo};
 
 use super::paint::{Paint, inline};
 use super::{figures, table};
@@ -146,6 +146,10 @@ impl Tree<'_> {
                     .map(|fault| format!(": {}", inline(&fault.message)))
                     .unwrap_or_default();
                 self.paint.yellow(&format!("waiting {}{cause}", figures::span(self.now, until)))
+            }
+            (StepStatus::Running, None, activity) if !step.todos.is_empty() => {
+                let activity = inline(activity.as_deref().unwrap_or_default());
+                format!("{} {activity}", self.paint.cyan(&inline(&Todo::summary(&step.todos))))
             }
             (StepStatus::Running, None, Some(activity)) => inline(activity),
             (StepStatus::Reused, ..) if !self.detailed => self.paint.dim("reused"),

@@ -7,6 +7,8 @@ mod digest;
 
 use std::convert::Infallible;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use muleteer_core::{
     AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Message, Model, ToolCall, Tools,
     Turn, Usage,
@@ -74,14 +76,8 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
             self.add_turn(turn, usage).await;
 
             let mut ended = calls.is_empty() && !truncated;
-            for call in &calls {
-                let output = tokio::select! {
-                    biased;
-                    output = self.tools.call(call) => output,
-                    never = self.speaker.stand_by() => match never {},
-                };
-                ended |= output.ends_conversation;
-                self.add(output.answering(call)).await;
+            for together in calls.chunk_by(|one, next| one.spawns() && next.spawns()) {
+                ended |= self.answer(together).await;
             }
             if ended {
                 return Ok(());
@@ -96,6 +92,24 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
                     "raise the model's `max_output_tokens` in the settings, or lower `--thinking`",
                 ));
             }
+        }
+    }
+
+    /// Runs `calls` at once, and records each result as it comes. Says whether one ends the conversation.
+    async fn answer(&mut self, calls: &[ToolCall]) -> bool {
+        let tools = self.tools;
+        let mut running: FuturesUnordered<_> =
+            calls.iter().map(|call| async move { (call, tools.call(call).await) }).collect();
+        let mut ended = false;
+        loop {
+            let finished = tokio::select! {
+                biased;
+                finished = running.next() => finished,
+                never = self.speaker.stand_by() => match never {},
+            };
+            let Some((call, output)) = finished else { return ended };
+            ended |= output.ends_conversation;
+            self.add(output.answering(call)).await;
         }
     }
 

@@ -99,6 +99,7 @@ impl Ask {
             role: self.role,
             policy: self.policy,
             worktree: isolation.as_deref() == Some("worktree"),
+            parent: None,
         };
         Draft { spec, flaw: flaws.into_iter().next(), doubts: definition.doubts }
     }

@@ -24,6 +24,7 @@ fn options_become_a_step() {
         group: Some("g".into()),
         role: Some("r".into()),
         worktree: true,
+        parent: None,
     };
     assert_eq!((run.steps(), run.result()), (vec![expected], json!({ "n": 1 })));
 }
