@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::environment;
 use crate::gate::policies::{self, Resolved};
+use crate::pi_runner::Setting;
 use crate::task::Task;
 use crate::{App, Choices, Job, Launch};
 
@@ -55,7 +56,9 @@ impl Assembly {
     /// With a `gateway`, that serves every model.
     pub(crate) fn load(app: &App, launch: &Launch, gateway: Option<&str>) -> Result<Self, Fault> {
         let app = App { place: crate::locate(&launch.cwd)?, ..app.clone() };
-        let settings = Arc::new(Settings::load(&app.folders, &app.place.root, app.trust_once)?);
+        let Setting { app, settings, choices, notices: remarks } =
+            Setting::load(app, &launch.choices)?;
+        let settings = Arc::new(settings);
         let catalog = Catalog::new(&settings, &app.environment, &app.folders)?;
         let catalog =
             Arc::new(if let Some(url) = gateway { catalog.simulated(url) } else { catalog });
@@ -75,7 +78,8 @@ impl Assembly {
             },
         };
         let Resolved { policy, level, mut notices } =
-            policies::resolve(&app, &settings, &launch.choices, job.program())?;
+            policies::resolve(&app, &settings, &choices, job.program())?;
+        notices.extend(remarks);
         let grantable = catalog.grantable(&policy.variables().collect());
         for name in policy.variables().filter(|name| app.environment.get(name).is_some()) {
             if !grantable.iter().any(|(granted, ..)| granted == name) {
@@ -86,7 +90,7 @@ impl Assembly {
         }
         let helper = std::env::current_exe().unwrap_or_default();
         let sandbox = Arc::new(Sandbox::new(level, helper, &shell_environment(&catalog, &app)));
-        let (policy, choices) = (Arc::new(policy), launch.choices.clone());
+        let policy = Arc::new(policy);
         Ok(Self { app, job, policy, sandbox, notices, choices, settings, catalog })
     }
 
@@ -176,7 +180,7 @@ impl Assembly {
         }
     }
 
-    /// The executor for steps that work in `place`: the project, or a scratch copy of it.
+    /// The executor for steps that work in `place`: the project, the run's worktree or a scratch copy.
     pub(crate) fn executor(&self, place: &Place) -> Local {
         Local::new(self.runners(), self.machine(place))
     }
@@ -212,7 +216,8 @@ impl Assembly {
             private,
             temp: vec![folders.temp.clone(), "/tmp".into()],
             protected,
-            worktrees: if place == project {
+            // Only a scratch copy has a repository of its own.
+            worktrees: if place == project || place.root.join(".git").is_file() {
                 folders.worktrees.clone()
             } else {
                 place.root.join(".git/muleteer-worktrees")

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use muleteer_core::{
-    Arm, Change, Claim, Fault, FaultKind, PassedOver, Route, RunStatus, StepId, StepStatus, Todo,
-    Tokens, Usage, Worktree,
+    Arm, Change, Claim, Fault, FaultKind, PassedOver, Route, RunBranch, RunStatus, StepId,
+    StepStatus, Todo, Tokens, Usage, Worktree,
 };
 use muleteer_journal::{AttemptView, RunEntry, StepView};
 use serde::Serialize;
@@ -31,6 +31,7 @@ pub struct RunDocument<'a> {
     program: &'a str,
     project: std::borrow::Cow<'a, str>,
     rollout: Option<&'a Arm>,
+    worktree: Option<&'a RunBranch>,
     swallowed: Vec<FaultDocument<'a>>,
     issues: Vec<Remark<'a>>,
     findings: Vec<Remark<'a>>,
@@ -125,6 +126,7 @@ impl RunReport {
             program: &run.program,
             project: Path::to_string_lossy(&run.project),
             rollout: view.rollout.as_ref(),
+            worktree: view.branch.as_ref(),
             swallowed: view.swallowed.iter().map(Into::into).collect(),
             issues: self.remarks(|claim| &claim.issues),
             findings: self.remarks(|claim| &claim.findings),

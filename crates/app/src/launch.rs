@@ -7,6 +7,8 @@ use muleteer_routing::Overrides;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::Operation;
+
 const LONGEST_NAME: usize = 64;
 
 /// A job, and the flags that it runs under. This is a stored format: only add defaulted fields.
@@ -64,6 +66,8 @@ pub struct Choices {
     pub keep_going: bool,
     /// The read scopes of markers bind.
     pub sandbox: bool,
+    /// Where the run works, and what it writes for onlookers.
+    pub operation: Operation,
     /// Plugins, or folders of them, to search before those that are installed.
     pub plugin_dirs: Vec<PathBuf>,
     /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
@@ -150,6 +154,7 @@ impl Choices {
             range,
             keep_going: self.keep_going || newer.keep_going,
             sandbox: self.sandbox || newer.sandbox,
+            operation: self.operation.amended(newer.operation),
             wait: newer.wait,
         }
     }

@@ -7,13 +7,18 @@ mod document;
 pub mod gate;
 mod launch;
 mod log;
+mod operation;
 mod pass;
+mod pi_runner;
 mod plan;
 mod range;
 pub mod routes;
 mod runs;
 mod simulation;
+mod status;
 mod task;
+mod watch;
+mod worktree;
 
 use std::path::Path;
 
@@ -26,9 +31,13 @@ pub use log::{Entry, EntryKind};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;
 pub use muleteer_script::STACK_BYTES;
+pub use operation::Operation;
 pub use pass::Pass;
-pub use plan::{Plan, PlannedStep};
+pub use pi_runner::Wish;
+pub use plan::{FileFlow, IoMap, Plan, PlannedStep};
 pub use runs::RunReport;
+pub use status::DryRun;
+pub use watch::{News, Sighting, Watch};
 
 /// Muleteer, as seen from one working directory.
 ///

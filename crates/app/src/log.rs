@@ -108,7 +108,7 @@ impl App {
     }
 }
 
-fn describe(event: &Event) -> Vec<(EntryKind, String)> {
+pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
     let entry = match event {
         Event::PassStarted { .. } => (EntryKind::Run, "started".to_owned()),
         Event::PassEnded { status, error: None, .. } => (EntryKind::Run, status.name().to_owned()),
@@ -148,6 +148,7 @@ fn describe(event: &Event) -> Vec<(EntryKind, String)> {
         | Event::AnswerDiscarded { .. }
         | Event::FilesRemoved(_)
         | Event::AttemptEnded { .. }
+        | Event::Branch(_)
         | Event::TimerFired { .. }
         | Event::TimerReplayed { .. } => {
             return Vec::new();

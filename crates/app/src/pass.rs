@@ -1,5 +1,6 @@
 //! Starting and resuming runs.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -13,6 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::assembly::{Assembly, LoadedJob};
 use crate::gate::discreet::Discreet;
 use crate::gate::environment::INSIDE_A_STEP;
+use crate::status::{self, Files, StatusFile};
+use crate::worktree::RunTree;
 use crate::{App, Choices, Job, Launch, Naming, RunReport, simulation};
 
 /// A run that this process holds, and is ready to take from the top of its source to an end.
@@ -22,6 +25,8 @@ pub struct Pass {
     simulator: Option<Gateway>,
     saved: Saved,
     view: RunView,
+    status: Option<StatusFile>,
+    tree: Option<RunTree>,
 }
 
 impl App {
@@ -35,6 +40,7 @@ impl App {
             .hint("do the work in this step"));
         }
         naming.check()?;
+        self.settle_worktree(&mut launch, naming)?;
         let (assembly, simulator) = self.assemble(&launch)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.source(&router, CancellationToken::new())?;
@@ -43,6 +49,7 @@ impl App {
         assembly.sandbox.satisfies(&assembly.policy)?;
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
             .admit(&StepSpec::default())?;
+        Files::of_run(&assembly, naming.name.as_deref())?;
 
         if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
             (&mut launch.job, &assembly.job)
@@ -93,7 +100,7 @@ impl Pass {
             saved.apply(&record.event);
             view.apply(&record);
         })?;
-        Ok(Self { assembly, journal, simulator, saved, view })
+        Ok(Self { assembly, journal, simulator, saved, view, status: None, tree: None })
     }
 
     /// The run as earlier passes left it.
@@ -115,19 +122,25 @@ impl Pass {
     pub async fn drive(
         mut self,
         interrupt: &CancellationToken,
-        observe: impl FnMut(Record),
+        mut observe: impl FnMut(Record),
     ) -> RunReport {
-        if let Err(fault) = self.try_drive(interrupt, observe).await {
+        if let Err(fault) = self.try_drive(interrupt, &mut observe).await {
             let event = Event::PassEnded {
                 status: RunStatus::Failed,
                 result: ().into(),
                 error: Some(fault),
                 resume_at: None,
             };
-            let end = Record { at: Timestamp::now(), event };
-            self.view.apply(&end);
-            // The journal may be what failed. The run then shows as interrupted, and can be resumed.
-            let _ = self.journal.append(&[end]);
+            self.record(event);
+        }
+        if let Some(tree) = self.tree.take() {
+            match tree.close(self.journal.run(), &self.view).await {
+                Ok(branch) => drop(self.record(Event::Branch(branch))),
+                Err(fault) => observe(self.record(Event::Notice(fault.message))),
+            }
+        }
+        if let Some(Err(fault)) = self.status.take().map(StatusFile::finish) {
+            observe(self.record(Event::Notice(fault.message)));
         }
         RunReport {
             run: self.run().clone(),
@@ -136,18 +149,37 @@ impl Pass {
         }
     }
 
+    /// Takes in an event from outside the engine.
+    fn record(&mut self, event: Event) -> Record {
+        let record = Record { at: Timestamp::now(), event };
+        self.view.apply(&record);
+        self.status.iter().for_each(|status| status.show(&record));
+        // The journal may be what failed. The run then shows as interrupted, and can be resumed.
+        let _ = self.journal.append(std::slice::from_ref(&record));
+        record
+    }
+
     async fn try_drive(
         &mut self,
         interrupt: &CancellationToken,
         mut observe: impl FnMut(Record),
     ) -> Result<(), Fault> {
+        self.status = StatusFile::start(&self.assembly, self.run(), &self.view)?;
+        self.tree = RunTree::open(&self.assembly.app, &self.assembly.choices, self.run()).await?;
+        if let Some(branch) = self.tree.as_ref().map(RunTree::standing) {
+            self.record(Event::Branch(branch));
+        }
         let Assembly { app, .. } = &self.assembly;
         let router = self.assembly.router(&self.run().name)?;
         // Key commands run here, so that the executor knows every key to keep from the tools.
         router.preflight()?;
         let scratch =
             if self.simulator.is_some() { Some(simulation::scratch(app).await?) } else { None };
-        let place = scratch.as_ref().map_or(&app.place, |scratch| scratch.place());
+        let home = self.tree.as_ref().map_or(&app.place, RunTree::place);
+        let place = scratch.as_ref().map_or(home, |scratch| scratch.place());
+        let own = self.status.as_ref().map(|status| status.path.clone());
+        let overlook =
+            Arc::new(move |path: &Path| own.as_deref() == Some(path) || status::is_own(path));
         let engine = Engine {
             source: Box::new(Discreet {
                 source: self.assembly.source(&router, interrupt.clone())?,
@@ -159,7 +191,7 @@ impl Pass {
             } else {
                 Health::shared(&app.folders.data)
             },
-            executor: Arc::new(self.assembly.executor(place)),
+            executor: Arc::new(self.assembly.executor(place).overlooking(overlook)),
             place: place.clone(),
             policy: self.assembly.policy.clone(),
             limits: self.assembly.limits(),
@@ -170,8 +202,13 @@ impl Pass {
                 .chain(self.assembly.notices.clone())
                 .collect(),
         };
+        let engine = match &self.tree {
+            Some(tree) => tree.house(engine).await,
+            None => engine,
+        };
         let show = |record| {
             self.view.apply(&record);
+            self.status.iter().for_each(|status| status.show(&record));
             observe(record);
         };
         engine.drive(&mut self.journal, interrupt, show).await

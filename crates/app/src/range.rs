@@ -1,6 +1,7 @@
 //! Looks for the ends of a range among a run's steps, before anything is spent.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use muleteer_core::{Event, Fault, FaultKind, StepId, text};
 use muleteer_engine::{Range, Selector};
@@ -62,6 +63,15 @@ impl Assembly {
             }
         }
         Ok(())
+    }
+}
+
+impl crate::Range {
+    /// The stages of a plan that lie inside it. An end that the plan does not show is open.
+    pub(crate) fn span(&self, steps: &[PlannedStep]) -> RangeInclusive<usize> {
+        let [from, until] = [&self.from, &self.until]
+            .map(|end| end.clone().map(|end| stages(steps, &Selector(end))).unwrap_or_default());
+        from.first().copied().unwrap_or(0)..=until.last().copied().unwrap_or(usize::MAX)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use muleteer_core::{Fault, FaultKind};
 use muleteer_sim::Gateway;
-use muleteer_workspace::{Git, Scratch};
+use muleteer_workspace::Scratch;
 
 use crate::App;
 
@@ -13,10 +13,5 @@ pub(crate) fn gateway() -> Result<Gateway, Fault> {
 }
 
 pub(crate) async fn scratch(app: &App) -> Result<Scratch, Fault> {
-    let needed = app
-        .environment
-        .iter()
-        .filter(|(name, _)| ["PATH", "HOME"].iter().any(|needed| *name == needed));
-    let git = Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect());
-    Scratch::copy(&git, &app.place, &app.folders.temp).await
+    Scratch::copy(&app.git(), &app.place, &app.folders.temp).await
 }

@@ -2,6 +2,7 @@
 //!
 //! These types are a stored format: add variants and defaulted fields, and never rename.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -74,6 +75,8 @@ pub enum Event {
     AnswerDiscarded { step: StepId },
     /// A step removed these files, which earlier steps had declared.
     FilesRemoved(Vec<String>),
+    /// Where the run's own branch stands: told before a pass starts, and again after it has ended.
+    Branch(RunBranch),
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
     PassEnded {
         status: RunStatus,
@@ -81,6 +84,17 @@ pub enum Event {
         error: Option<Fault>,
         resume_at: Option<Timestamp>,
     },
+}
+
+/// The branch of a run that works in a worktree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunBranch {
+    /// Its name.
+    pub branch: String,
+    /// Its worktree, unless that has been removed.
+    pub path: Option<PathBuf>,
+    /// When the pass ended, it had commits that the project lacked.
+    pub unmerged: bool,
 }
 
 /// Where a run stands.
@@ -123,6 +137,7 @@ impl Event {
             | Self::TimerFired { .. }
             | Self::TimerReplayed { .. }
             | Self::SavedDiscarded
+            | Self::Branch(_)
             | Self::FilesRemoved(_)
             | Self::PassEnded { .. } => None,
         }

@@ -23,7 +23,7 @@ pub use attempt::{
     Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place,
     Takeover, Worktree,
 };
-pub use event::{Event, Record, RunStatus};
+pub use event::{Event, Record, RunBranch, RunStatus};
 pub use fault::{Fault, FaultKind, Location};
 pub use inspection::{Baseline, CheckFinding, Claim, Claimed, FileFinding, Inspection};
 pub use model::{Api, Auth, Credential, Model, Quirks};

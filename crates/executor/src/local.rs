@@ -15,7 +15,7 @@ use muleteer_gate::sandbox::Sandbox;
 use muleteer_gate::{Gate, Scope};
 use muleteer_runners::Registry;
 use muleteer_tools::{Secrets, Setup, Toolbox};
-use muleteer_workspace::{Checkout, Git, Trees};
+use muleteer_workspace::{Checkout, Git, Overlook, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -120,6 +120,13 @@ impl Local {
             gates: Gates::default(),
             instructions: Mutex::default(),
         }
+    }
+
+    /// The same executor, for which the files that `overlook` picks are no command's changes.
+    #[must_use]
+    pub fn overlooking(mut self, overlook: Overlook) -> Self {
+        self.trees.overlook(overlook);
+        self
     }
 
     async fn work_in_worktree(

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use muleteer_core::{
     Arm, AttemptEvent, Changes, Claimed, Event, Fault, Inspection, Key, Message, PassedOver,
-    Record, Route, RunStatus, StepId, StepStatus, Todo, Usage,
+    Record, Route, RunBranch, RunStatus, StepId, StepStatus, Todo, Usage,
 };
 use serde_json::Value;
 
@@ -26,6 +26,8 @@ pub struct RunView {
     pub swallowed: Vec<Fault>,
     /// The rollout that the pass took part in.
     pub rollout: Option<Arm>,
+    /// Its own branch, if it works in a worktree.
+    pub branch: Option<RunBranch>,
     /// All that the run has used, in every pass.
     pub usage: Usage,
     /// When the pass began.
@@ -89,10 +91,11 @@ impl RunView {
         self.updated_at = *at;
         match event {
             Event::PassStarted { rollout } => {
-                let Self { steps, mut earlier, usage, .. } = std::mem::take(self);
+                let Self { steps, mut earlier, usage, branch, .. } = std::mem::take(self);
                 earlier.extend(steps.into_iter().map(|step| (step.key.clone(), step)));
                 *self = Self {
                     rollout: rollout.clone(),
+                    branch,
                     earlier,
                     usage,
                     started_at: *at,
@@ -128,6 +131,7 @@ impl RunView {
                 });
             }
             Event::Progress { event, .. } => self.usage += event.usage(),
+            Event::Branch(branch) => self.branch = Some(branch.clone()),
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
             Event::PassEnded { status, result, error, resume_at } => {
                 self.close(*status);

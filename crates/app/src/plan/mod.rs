@@ -1,14 +1,16 @@
 //! `plan`: what a script would do, found by feeding it sample answers. No model is called.
 
 mod graph;
+mod io_map;
 mod rehearsal;
 
-use muleteer_contract::Contract;
-use muleteer_core::{Fault, Route, StepId, Usage};
+use muleteer_contract::{Bases, Contract};
+use muleteer_core::{Fault, Place, Route, StepId, Usage};
 use muleteer_routing::Router;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+pub use self::io_map::{FileFlow, IoMap};
 use crate::assembly::{Assembly, LoadedJob};
 use crate::{App, FORMAT, FaultDocument, Launch, StepDocument, Totals};
 
@@ -25,6 +27,8 @@ pub struct Plan {
     pub problems: Vec<Fault>,
     /// What the user should know besides.
     pub notices: Vec<String>,
+    /// Where its contracts' paths start.
+    bases: Bases,
 }
 
 /// A step that a run would have.
@@ -57,19 +61,25 @@ pub struct PlannedStep {
 impl App {
     /// Plans `launch`. It needs no key and writes nothing.
     pub fn plan(&self, launch: &Launch) -> Result<Plan, Fault> {
-        let assembly = Assembly::load(self, launch, None)?;
-        let router = assembly.router("")?;
-        let description = match &assembly.job {
-            LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
-            LoadedJob::Task { .. } => String::new(),
-        };
-        let mut plan = assembly.rehearse(&router)?;
-        plan.notices.extend(assembly.notices.clone());
-        Ok(Plan { program: assembly.program().to_owned(), description, ..plan })
+        Assembly::load(self, launch, None)?.plan("")
     }
 }
 
 impl Assembly {
+    /// The plan of the run called `run`.
+    pub(crate) fn plan(&self, run: &str) -> Result<Plan, Fault> {
+        let description = match &self.job {
+            LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
+            LoadedJob::Task { .. } => String::new(),
+        };
+        let mut plan = self.rehearse(&self.router(run)?)?;
+        plan.notices.extend(self.notices.clone());
+        let Place { root, cwd } = self.app.place.clone();
+        let project = self.conventions().project_dir.map(|folder| cwd.join(folder));
+        let bases = Bases { cwd, root, project };
+        Ok(Plan { program: self.program().to_owned(), description, bases, ..plan })
+    }
+
     /// What its source would ask for.
     pub(crate) fn rehearse(&self, router: &Router) -> Result<Plan, Fault> {
         Ok(rehearsal::rehearse(

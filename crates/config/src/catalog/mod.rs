@@ -6,6 +6,7 @@ pub(crate) mod endpoint;
 mod keys;
 mod model;
 mod pi;
+mod provider;
 mod search;
 mod shipped;
 mod vendor;

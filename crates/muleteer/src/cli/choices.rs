@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use muleteer_app::{Choices, LimitFlags, Overrides};
+use muleteer_app::{Choices, LimitFlags, Operation, Overrides};
 use muleteer_core::{Fault, Grant, Thinking};
 
 #[derive(Debug, Args)]
 pub(crate) struct ChoiceFlags {
     #[command(flatten)]
     route: RouteFlags,
+    /// The provider of --model. Alone, it takes that provider's first model
+    #[arg(long, hide = true, conflicts_with = "group")]
+    provider: Option<String>,
     #[command(flatten)]
     policy: PolicyFlags,
     /// A Claude Code plugin, or a folder of them, for names such as plugin:name. May be repeated
@@ -73,8 +76,16 @@ impl From<RouteFlags> for Overrides {
 
 impl ChoiceFlags {
     pub(crate) fn into_choices(self, wait: bool) -> Choices {
-        let Self { plugin_dir, route, policy, concurrency, max_steps, max_output_tokens, max_cost } =
-            self;
+        let Self {
+            provider,
+            plugin_dir,
+            route,
+            policy,
+            concurrency,
+            max_steps,
+            max_output_tokens,
+            max_cost,
+        } = self;
         Choices {
             overrides: route.into(),
             limits: LimitFlags {
@@ -86,6 +97,7 @@ impl ChoiceFlags {
             },
             policy: policy.policy,
             grants: policy.allow,
+            operation: Operation { provider, ..Operation::default() },
             plugin_dirs: plugin_dir,
             wait,
             ..Choices::default()

@@ -2,6 +2,7 @@
 
 mod choices;
 mod course;
+mod operation;
 mod script_args;
 
 use clap::{Args, Parser, Subcommand};
@@ -11,6 +12,8 @@ use muleteer_core::{Fault, FaultKind};
 pub(crate) use self::choices::RouteFlags;
 pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
 use self::course::CourseFlags;
+pub(crate) use self::operation::WatchFlags;
+use self::operation::{OperationFlags, WorktreeFlags};
 pub(crate) use self::script_args::ScriptArgs;
 use crate::commands::{gate, routes};
 use crate::exit::Exit;
@@ -37,8 +40,11 @@ const EXIT_CODES: &str =
 pub(crate) enum Command {
     /// Run a workflow
     Run {
-        /// A script's path, or its name in .claude/workflows
-        workflow: String,
+        /// A script's path, or its name in .claude/workflows [default: the one in pi-runner/.env]
+        workflow: Option<String>,
+        /// Write the prompts and a status to out/ID, and call no model
+        #[arg(long, conflicts_with_all = ["detach", "simulate"])]
+        dry_run: bool,
         #[command(flatten)]
         args: ScriptArgs,
         #[command(flatten)]
@@ -46,11 +52,14 @@ pub(crate) enum Command {
     },
     /// Show what a workflow would do, without calling a model or writing anything
     Plan {
-        /// A script's path, or its name in .claude/workflows
-        workflow: String,
+        /// A script's path, or its name in .claude/workflows [default: the one in pi-runner/.env]
+        workflow: Option<String>,
         /// Print a Mermaid flowchart
         #[arg(long, conflicts_with = "json")]
         mermaid: bool,
+        /// Print which step produces each file, and which read it
+        #[arg(long, conflicts_with_all = ["mermaid", "full"])]
+        io_map: bool,
         /// Print every step, and each prompt in full
         #[arg(long)]
         full: bool,
@@ -92,6 +101,10 @@ pub(crate) enum Command {
         /// The run's name
         run: Option<String>,
     },
+    /// Wait in silence until a run ends, loses a step, stalls or dies
+    ///
+    /// It exits with the run's code, or with 1 if the run goes on after a lost step or a stall.
+    Watch(WatchFlags),
     /// Show what a run did, or one step's whole conversation
     Logs {
         /// The run's name
@@ -115,7 +128,7 @@ pub(crate) enum Command {
 #[derive(Debug, Args)]
 pub(crate) struct StartFlags {
     /// Name the run. If the project has a run of this name, continue it
-    #[arg(long = "run", value_name = "ID")]
+    #[arg(long = "run", aliases = ["id", "lesson"], value_name = "ID")]
     pub(crate) name: Option<String>,
     /// Start again, instead of continuing the run that --run names
     #[arg(long)]
@@ -123,6 +136,8 @@ pub(crate) struct StartFlags {
     /// Use a simulated model and a scratch copy of the project. Needs no key
     #[arg(long)]
     pub(crate) simulate: bool,
+    #[command(flatten)]
+    pub(crate) worktree: WorktreeFlags,
     #[command(flatten)]
     pub(crate) pass: PassFlags,
 }
@@ -140,11 +155,16 @@ pub(crate) struct PassFlags {
     choices: ChoiceFlags,
     #[command(flatten)]
     course: CourseFlags,
+    #[command(flatten)]
+    operation: OperationFlags,
 }
 
 impl PassFlags {
-    pub(crate) fn into_choices(self) -> muleteer_app::Choices {
-        self.course.apply(self.choices.into_choices(self.wait))
+    /// `warn` hears of each flag that has no effect.
+    pub(crate) fn into_choices(self, warn: impl Fn(&str)) -> muleteer_app::Choices {
+        let mut choices = self.course.apply(self.choices.into_choices(self.wait));
+        self.operation.apply(&mut choices.operation, warn);
+        choices
     }
 }
 

@@ -20,11 +20,19 @@ pub(crate) struct ScriptArgs {
     /// Set one field of `args` to a file's text. May be repeated
     #[arg(long, value_name = "KEY=PATH", value_parser = pair)]
     arg_file: Vec<(String, String)>,
+    /// Short for --arg-file brief=PATH
+    #[arg(long, hide = true, value_name = "PATH")]
+    brief: Option<String>,
+    /// Short for --arg style=VALUE
+    #[arg(long, hide = true, value_name = "VALUE")]
+    style: Option<String>,
 }
 
 impl ScriptArgs {
     /// The value, which is absent if no flag was given. `warn` hears of JSON that was taken as text.
-    pub(crate) fn into_value(self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
+    pub(crate) fn into_value(mut self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
+        self.arg.extend(self.style.map(|style| ("style".to_owned(), style)));
+        self.arg_file.extend(self.brief.map(|brief| ("brief".to_owned(), brief)));
         let whole = self.args.map(|text| json_or_text(text, warn));
         if whole.as_ref().is_some_and(|value| depth(value) > DEEPEST) {
             return Err(Fault::new(

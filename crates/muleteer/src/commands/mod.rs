@@ -2,15 +2,18 @@
 
 pub(crate) mod gate;
 mod inspect;
+mod plan;
 pub(crate) mod routes;
 mod run;
+mod watch;
 
-use muleteer_app::{App, Job, Launch};
+use muleteer_app::{App, Job, Naming, Wish};
 use muleteer_core::Fault;
 
+use self::plan::Form;
 use crate::cli::{Cli, Command};
 use crate::exit::Exit;
-use crate::show::{self, Output};
+use crate::show::Output;
 
 pub(crate) fn dispatch(
     Cli { command, trust, .. }: Cli,
@@ -19,34 +22,27 @@ pub(crate) fn dispatch(
 ) -> Result<Exit, Fault> {
     let starter = run::Starter { app, output, trust };
     match command {
-        Command::Run { workflow, args, start } => {
+        Command::Run { workflow, dry_run, args, start } => {
             let args = args.into_value(|warning| output.note(warning))?;
-            starter.start(Job::Workflow { workflow, args }, start)
+            starter.run(workflow, args, dry_run, start)
         }
         Command::Task { prompt, program, check, start } => {
-            starter.start(Job::Task { prompt: run::prompt(prompt)?, program, checks: check }, start)
+            starter.task(Job::Task { prompt: run::prompt(prompt)?, program, checks: check }, start)
         }
         Command::Resume { run, pass } => starter.resume(&run, pass),
         Command::Adopt { run } => starter.adopt(&run),
-        Command::Plan { workflow, mermaid, full, args, choices } => {
-            let job =
-                Job::Workflow { workflow, args: args.into_value(|warning| output.note(warning))? };
-            let launch = Launch {
-                job,
-                cwd: app.place().cwd.clone(),
-                choices: choices.into_choices(false),
-                simulate: false,
+        Command::Plan { workflow, mermaid, io_map, full, args, choices } => {
+            let args = args.into_value(|warning| output.note(warning))?;
+            let wish =
+                Wish { workflow, args, choices: choices.into_choices(false), simulate: false };
+            let form = match (mermaid, io_map) {
+                (true, _) => Form::Mermaid,
+                (_, true) => Form::IoMap,
+                _ => Form::Steps { full },
             };
-            let plan = app.plan(&launch)?;
-            output.report(&plan.document(), |paint| {
-                if mermaid {
-                    show::plan::mermaid(&plan)
-                } else {
-                    show::plan::text(&plan, full, paint)
-                }
-            });
-            Ok(Exit::Ok)
+            plan::plan(app, &app.launch(wish, &mut Naming::default())?, form, output)
         }
+        Command::Watch(flags) => watch::watch(app, flags, output),
         Command::Routes(command) => routes::dispatch(command, app, output),
         Command::Gate(command) => gate::dispatch(command, app, output),
         Command::Stop { run } => inspect::stop(app, &run, output),

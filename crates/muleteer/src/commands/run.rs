@@ -2,8 +2,9 @@
 
 use std::io::{self, Read as _};
 
-use muleteer_app::{App, Job, Launch, Naming, Pass};
+use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
 use muleteer_core::{Fault, FaultKind, text};
+use serde_json::Value;
 
 use crate::cli::{PassFlags, StartFlags};
 use crate::exit::Exit;
@@ -17,27 +18,46 @@ pub(super) struct Starter<'a> {
 }
 
 impl Starter<'_> {
-    pub(super) fn start(
+    pub(super) fn run(
         &self,
-        job: Job,
-        StartFlags { name, fresh, simulate, pass }: StartFlags,
+        workflow: Option<String>,
+        args: Option<Value>,
+        dry_run: bool,
+        flags: StartFlags,
     ) -> Result<Exit, Fault> {
-        let detach = pass.detach;
-        let launch = Launch {
-            job,
-            cwd: self.app.place().cwd.clone(),
-            choices: pass.into_choices(),
-            simulate,
-        };
-        self.carry_out(detach, || self.app.start(launch, &Naming { name, fresh }))
+        let (simulate, detach) = (flags.simulate, flags.pass.detach);
+        let (choices, mut naming) = self.read(flags);
+        let launch = self.app.launch(Wish { workflow, args, choices, simulate }, &mut naming)?;
+        if dry_run {
+            return super::plan::dry_run(self.app, &launch, &naming, self.output);
+        }
+        self.carry_out(detach, || self.app.start(launch, &naming))
+    }
+
+    pub(super) fn task(&self, job: Job, flags: StartFlags) -> Result<Exit, Fault> {
+        let (simulate, detach) = (flags.simulate, flags.pass.detach);
+        let (choices, naming) = self.read(flags);
+        let launch = Launch { job, cwd: self.app.place().cwd.clone(), choices, simulate };
+        self.carry_out(detach, || self.app.start(launch, &naming))
     }
 
     pub(super) fn resume(&self, run: &str, pass: PassFlags) -> Result<Exit, Fault> {
-        self.carry_out(pass.detach, || self.app.resume(run, pass.into_choices()))
+        self.carry_out(pass.detach, || {
+            self.app.resume(run, pass.into_choices(|warning| self.output.note(warning)))
+        })
     }
 
     pub(super) fn adopt(&self, run: &str) -> Result<Exit, Fault> {
         self.carry_out(false, || self.app.adopt(run, process::inherited_lock()?))
+    }
+
+    fn read(
+        &self,
+        StartFlags { name, fresh, worktree, pass, .. }: StartFlags,
+    ) -> (Choices, Naming) {
+        let mut choices = pass.into_choices(|warning| self.output.note(warning));
+        worktree.apply(&mut choices.operation);
+        (choices, Naming { name, fresh })
     }
 
     fn carry_out(

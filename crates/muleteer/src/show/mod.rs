@@ -1,7 +1,9 @@
 //! Everything that users read. Results go to stdout, and progress to stderr.
 
+mod branch;
 pub(crate) mod fault;
 pub(crate) mod figures;
+pub(crate) mod io_map;
 pub(crate) mod log;
 mod output;
 pub(crate) mod paint;
@@ -10,6 +12,7 @@ mod progress;
 pub(crate) mod run;
 pub(crate) mod table;
 mod tree;
+pub(crate) mod watch;
 
 pub(crate) use output::Output;
 pub(crate) use progress::Progress;

@@ -38,6 +38,12 @@ pub(crate) fn text(plan: &Plan, full: bool, paint: Paint) -> String {
     }
     text += "\n";
     text.extend(plan.is_sample().then(|| format!("{SAMPLE}\n")));
+    text + &remarks(plan, paint)
+}
+
+/// What the user should know of a plan, and what in it would fail.
+pub(crate) fn remarks(plan: &Plan, paint: Paint) -> String {
+    let mut text = String::new();
     text.extend(
         plan.notices.iter().map(|notice| format!("{} {}\n", paint.yellow("note:"), escape(notice))),
     );

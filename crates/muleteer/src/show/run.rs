@@ -111,6 +111,7 @@ pub(crate) fn verdict(report: &RunReport, paint: Paint) -> String {
         status_word(*status, run.simulated, paint),
         totals(view, until)
     );
+    text += &super::branch::text(report, paint);
     text.extend(next_step(&run.name, *status, view).map(|advice| fault::hint(&advice, paint)));
     text
 }

@@ -101,7 +101,7 @@ fn the_run_document_is_the_same_from_run_and_status() {
             "tokens": tokens, "cost": 0.005, "error": null, "changes": [], "worktree": null,
         }],
         "totals": {"steps": 1, "tokens": tokens, "cost": 0.005},
-        "program": "w", "project": "$BED/project", "rollout": null, "swallowed": [], "issues": [], "findings": [],
+        "program": "w", "project": "$BED/project", "rollout": null, "worktree": null, "swallowed": [], "issues": [], "findings": [],
     });
     assert_eq!(run, expected);
     assert_eq!(bed.cli(&["status", "r1", "--json"]).json(0), expected);

@@ -9,6 +9,7 @@ mod dialect;
 mod engine;
 mod examples;
 mod gate;
+mod operate;
 mod routes;
 mod runners;
 mod sandbox;

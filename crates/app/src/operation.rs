@@ -1,0 +1,45 @@
+//! The choices about where a run works and what it writes for onlookers.
+
+use std::path::PathBuf;
+
+use muleteer_core::Key;
+use muleteer_journal::RunEntry;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// Part of a stored launch: only add defaulted fields.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Operation {
+    /// Work on a branch of the run's own.
+    pub worktree: bool,
+    /// Keep that branch's worktree even if the run ends well.
+    pub keep_worktree: bool,
+    /// Where to keep a status file. Absolute.
+    pub status: Option<PathBuf>,
+    /// Write each step's log beside its prompt, and the status more often.
+    pub debug: bool,
+    /// The provider of a model that is named without one.
+    pub provider: Option<String>,
+    /// The `pi-runner/.env` that the run takes settings from.
+    pub env_file: Option<PathBuf>,
+}
+
+impl Operation {
+    /// These choices, with each that `newer` makes replaced.
+    pub(crate) fn amended(self, newer: Self) -> Self {
+        Self {
+            keep_worktree: self.keep_worktree || newer.keep_worktree,
+            status: newer.status.or(self.status),
+            debug: self.debug || newer.debug,
+            provider: newer.provider.or(self.provider),
+            ..self
+        }
+    }
+}
+
+/// A file name that is the same for every pass of `run`, and for no other run.
+pub(crate) fn file_name(run: &RunEntry) -> String {
+    let key = Key::of(json!([run.project.to_string_lossy(), run.name, run.started_at]));
+    format!("{}-{}", muleteer_core::text::slug(&run.name), &key.as_str()[..8])
+}

@@ -1,0 +1,95 @@
+//! Standing in for pi-runner: a launch takes from `pi-runner/.env` whatever its flags leave open.
+//!
+//! What to run, and where, is fixed when the run starts. The rest is read again for each pass.
+
+mod dotenv;
+mod file;
+mod settings;
+
+use std::path::Path;
+
+use muleteer_core::{Fault, FaultKind};
+use muleteer_script::Library;
+use serde_json::{Map, Value};
+
+use self::file::EnvFile;
+pub(crate) use self::settings::Setting;
+use crate::{App, Choices, Job, Launch, Naming};
+
+/// A workflow as the command line asked for it.
+#[derive(Debug)]
+pub struct Wish {
+    /// A path or a name. Without one, `pi-runner/.env` must name it.
+    pub workflow: Option<String>,
+    /// The script's `args`.
+    pub args: Option<Value>,
+    /// The flags.
+    pub choices: Choices,
+    /// Whether the simulator stands in for every model.
+    pub simulate: bool,
+}
+
+impl App {
+    /// The launch that grants `wish`. Under `pi-runner/.env`, this also names a run that has no name.
+    pub fn launch(&self, wish: Wish, naming: &mut Naming) -> Result<Launch, Fault> {
+        let Wish { workflow, mut args, mut choices, simulate } = wish;
+        let file = EnvFile::find(self).map(|path| EnvFile::read(self, &path)).transpose()?;
+        let given = workflow.as_deref();
+        let Some(file) = file.filter(|file| given.is_none_or(|given| self.is_about(file, given)))
+        else {
+            let workflow = workflow.ok_or_else(|| no_workflow("there is no pi-runner/.env"))?;
+            let job = Job::Workflow { workflow, args };
+            return Ok(Launch { job, cwd: self.place.cwd.clone(), choices, simulate });
+        };
+
+        let root = file.root()?;
+        let script = match given {
+            Some(given) => Some(self.library().workflow(given)?.path),
+            None => file.existing("WORKFLOW", &root)?,
+        };
+        let script =
+            script.ok_or_else(|| no_workflow("pi-runner/.env sets no PI_RUNNER_WORKFLOW"))?;
+        let cwd = file.existing("CWD", &root)?.unwrap_or(root);
+
+        let bound = |setting| file.text(setting).map(str::to_owned);
+        let range = &mut choices.range;
+        for (end, setting) in [(&mut range.from, "FROM"), (&mut range.until, "UNTIL")] {
+            *end =
+                end.take().or_else(|| bound(setting)).filter(|it| !it.eq_ignore_ascii_case("all"));
+        }
+        choices.operation.worktree |= file.is_on("WORKTREE")? && !simulate;
+        choices.operation.env_file = Some(file.path);
+        name_run(naming, args.get_or_insert_with(|| Map::new().into()));
+        let job = Job::Workflow { workflow: script.to_string_lossy().into_owned(), args };
+        Ok(Launch { job, cwd, choices, simulate })
+    }
+
+    /// The file's settings are for the script that it names, and for any if it names none.
+    fn is_about(&self, file: &EnvFile, workflow: &str) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        file.text("WORKFLOW").is_none_or(|named| {
+            let named = file.root().ok().and_then(|root| real(&root.join(named)));
+            self.library().workflow(workflow).is_ok_and(|given| real(&given.path) == named)
+        })
+    }
+
+    fn library(&self) -> Library {
+        Library::new(&self.place, self.folders.claude.clone())
+    }
+}
+
+/// A name that is given fills the script's `lessonId` and `id`, and one that is not comes from them.
+fn name_run(naming: &mut Naming, args: &mut Value) {
+    if let (Some(name), Value::Object(fields)) = (&naming.name, &mut *args) {
+        for field in ["lessonId", "id"] {
+            fields.entry(field).or_insert_with(|| name.as_str().into());
+        }
+    }
+    let from_args = ["lessonId", "id", "run"].into_iter().find_map(|field| args[field].as_str());
+    naming.name.get_or_insert_with(|| from_args.unwrap_or("run").to_owned());
+}
+
+fn no_workflow(and: &str) -> Fault {
+    Fault::new(FaultKind::Usage, format!("no workflow is given, and {and}"))
+        .hint("give a script's path, or its name in .claude/workflows")
+}

@@ -1,0 +1,197 @@
+//! Which step produces each file and which steps read it, as their contracts and prompts tell.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use muleteer_contract::{Bases, Contract};
+use muleteer_core::{StepId, text};
+use serde::Serialize;
+
+use super::{Plan, PlannedStep};
+
+/// How files flow through a plan.
+#[derive(Debug, Default, Serialize)]
+pub struct IoMap {
+    /// Sorted by path.
+    pub files: Vec<FileFlow>,
+    /// What is likely to break.
+    pub warnings: Vec<String>,
+}
+
+/// A file, or a folder that a step reads.
+#[derive(Debug, Serialize)]
+pub struct FileFlow {
+    /// From the working directory, or absolute if outside it.
+    pub path: String,
+    /// The steps that leave it.
+    pub producers: Vec<StepId>,
+    /// The steps that read it.
+    pub readers: Vec<StepId>,
+    /// Whether the project has it now.
+    pub exists: bool,
+}
+
+/// Steps, by their place in the plan.
+#[derive(Default)]
+struct Uses {
+    producers: BTreeSet<usize>,
+    /// Their contracts name this very path.
+    needers: BTreeSet<usize>,
+    /// Their prompts name it.
+    mentioners: BTreeSet<usize>,
+    /// It is in a folder that they may read.
+    browsers: BTreeSet<usize>,
+}
+
+impl Plan {
+    /// Its files, with their producers and readers.
+    pub fn io_map(&self) -> IoMap {
+        let uses = self.uses();
+        let mut map = IoMap::default();
+        for (path, used) in &uses {
+            let ids = |places: &BTreeSet<usize>| {
+                places.iter().map(|&it| self.steps[it].id.clone()).collect()
+            };
+            let named = &used.needers | &used.mentioners;
+            let file = FileFlow {
+                path: path.to_string_lossy().into_owned(),
+                producers: ids(&used.producers),
+                readers: ids(&(&named | &used.browsers)),
+                exists: self.bases.locate(&path.to_string_lossy()).exists(),
+            };
+            let related =
+                uses.iter().filter(|(other, _)| other.starts_with(path) || path.starts_with(other));
+            let sources = related.flat_map(|(_, used)| used.producers.iter().copied()).collect();
+            map.warnings.extend(self.unmet_needs(&file, used, &sources));
+            map.warnings.extend(self.verifiers_that_produce(&file, &used.producers, &named));
+            map.files.push(file);
+        }
+        map
+    }
+
+    fn uses(&self) -> BTreeMap<PathBuf, Uses> {
+        let mut uses = BTreeMap::<PathBuf, Uses>::new();
+        let contracts = || {
+            (0..)
+                .zip(&self.steps)
+                .filter_map(|(place, step)| Some((place, step.contract.as_ref()?)))
+        };
+        for (place, contract) in contracts() {
+            for path in contract.outputs() {
+                uses.entry(plain(&self.bases, path)).or_default().producers.insert(place);
+            }
+        }
+        for (path, used) in &mut uses {
+            let Some(first) = used.producers.iter().map(|&it| self.steps[it].stage).min() else {
+                continue;
+            };
+            let later = (0..)
+                .zip(&self.steps)
+                .filter(|(place, step)| step.stage > first && !used.producers.contains(place));
+            for (place, step) in later {
+                let mut scope = step.contract.iter().flat_map(|it| it.read_scope.iter().flatten());
+                used.browsers.extend(
+                    scope
+                        .any(|root| {
+                            path.starts_with(plain(&self.bases, root))
+                                || plain(&self.bases, root) == Path::new(".")
+                        })
+                        .then_some(place),
+                );
+                used.mentioners
+                    .extend(mentions(&step.prompt, &path.to_string_lossy()).then_some(place));
+            }
+        }
+        for (place, contract) in contracts() {
+            let own: Vec<PathBuf> = writable(contract).map(|it| plain(&self.bases, it)).collect();
+            let scope = contract.read_scope.iter().flatten().map(|root| plain(&self.bases, root));
+            let scope = scope.filter(|root| {
+                !own.iter().any(|path| path.starts_with(root) || root.starts_with(path))
+            });
+            let inputs = contract.inputs().filter(|path| !path.contains(['{', '*']));
+            for path in inputs.map(|path| plain(&self.bases, path)).chain(scope) {
+                let used = uses.entry(path).or_default();
+                // Code may read what the step's own agent has just written.
+                used.needers.extend((!used.producers.contains(&place)).then_some(place));
+            }
+        }
+        uses
+    }
+
+    /// `sources` produce the file, something in it, or a folder around it.
+    fn unmet_needs(&self, file: &FileFlow, used: &Uses, sources: &BTreeSet<usize>) -> Vec<String> {
+        let path = Path::new(&file.path);
+        let may_write = |contract: &Contract| {
+            writable(contract).any(|own| path.starts_with(plain(&self.bases, own)))
+        };
+        let unmet = |&needer: &usize| {
+            let reader = &self.steps[needer];
+            let mut earlier = (0..).zip(&self.steps).filter(|(_, step)| step.stage < reader.stage);
+            let own = reader.contract.as_ref().is_some_and(may_write);
+            if file.exists || own || earlier.any(|(place, _)| sources.contains(&place)) {
+                return None;
+            }
+            let problem = match sources.iter().find(|&&source| source != needer) {
+                Some(&late) => {
+                    format!("its producer {} does not run before it", self.steps[late].id)
+                }
+                None => "it has no producer and is not in the project".to_owned(),
+            };
+            Some(format!("{} reads {}, but {problem}", reader.id, file.path))
+        };
+        used.needers.iter().filter_map(unmet).collect()
+    }
+
+    /// A key file is one that a step other than a verify step reads or produces.
+    fn verifiers_that_produce(
+        &self,
+        file: &FileFlow,
+        producers: &BTreeSet<usize>,
+        readers: &BTreeSet<usize>,
+    ) -> Vec<String> {
+        let mut others = readers.iter().chain(producers).map(|&it| &self.steps[it]);
+        let Some(other) = others.find(|step| !verifies(step)) else { return Vec::new() };
+        let verifiers = producers.iter().map(|&it| &self.steps[it]).filter(|step| verifies(step));
+        let warning = |step: &PlannedStep| {
+            format!(
+                "verify step {} produces {}, a key file that {} works with, so it cannot be left out",
+                step.id, file.path, other.id
+            )
+        };
+        verifiers.map(warning).collect()
+    }
+}
+
+fn writable(contract: &Contract) -> impl Iterator<Item = &str> {
+    contract.owns.iter().flatten().map(String::as_str).chain(contract.outputs())
+}
+
+fn verifies(step: &PlannedStep) -> bool {
+    let names = [Some(&step.label), step.phase.as_ref(), step.agent.as_ref()];
+    names.into_iter().flatten().any(|name| {
+        text::slug(name).split('-').any(|word| {
+            ["verify", "verifier", "verification"]
+                .contains(&word.trim_end_matches(char::is_numeric))
+        })
+    })
+}
+
+/// One spelling for each path.
+fn plain(bases: &Bases, path: &str) -> PathBuf {
+    let path: PathBuf = bases.cwd.join(path.trim_end_matches('*')).components().collect();
+    match path.strip_prefix(&bases.cwd) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+        Ok(inside) => inside.to_owned(),
+        Err(_) => path,
+    }
+}
+
+/// Whether `prompt` names `path`, or a path that ends with it. A bare word may be just a word.
+fn mentions(prompt: &str, path: &str) -> bool {
+    let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    path.contains(['.', '/'])
+        && prompt.match_indices(path).any(|(start, _)| {
+            !prompt[..start].ends_with(is_name)
+                && !prompt[start + path.len()..].trim_start_matches('.').starts_with(is_name)
+        })
+}

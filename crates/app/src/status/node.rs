@@ -1,0 +1,217 @@
+//! A step, as a node of the status file.
+
+use jiff::Timestamp;
+use muleteer_core::{FaultKind, Inspection, StepId, StepStatus, Usage};
+use muleteer_journal::{AttemptView, StepView};
+use serde_json::{Value, json};
+
+use super::fold::{Details, Spell};
+
+/// How long a node may be silent, with no tool running, before it is marked as stalled.
+const STALL_MS: u64 = 45_000;
+
+/// How each watchdog's message starts, and the flag that it sets.
+const KILLS: [(&str, &str); 4] = [
+    ("timeout: ", "killedTimeout"),
+    ("stall: ", "killedStall"),
+    ("loop: ", "killedRepeat"),
+    ("tool-thrash: ", "killedToolLoop"),
+];
+
+/// The fields that every node has.
+pub(super) fn bare(id: &StepId, label: &str, phase: Option<&str>, status: &str) -> Value {
+    json!({"id": id, "label": label, "phase": phase, "status": status})
+}
+
+pub(super) fn of_step(step: &StepView, details: Option<&Details>, now: Timestamp) -> Value {
+    let status = match (step.status, details) {
+        (StepStatus::Cancelled, Some(_)) => "error",
+        (StepStatus::Cancelled, None) => "pending",
+        (status, _) => status.name(),
+    };
+    let mut node = bare(&step.id, &step.label, step.phase.as_deref(), status);
+    let is_running = step.status == StepStatus::Running;
+    if !is_running && status != "pending" {
+        extend(
+            &mut node,
+            findings(step, step.inspection.as_ref().unwrap_or(&Inspection::default())),
+        );
+    }
+    if let Some((details, started_at)) = details.zip(step.started_at) {
+        extend(&mut node, effort(step, details, started_at));
+        let ending = if is_running {
+            live(details, started_at, now)
+        } else {
+            ending(step, details, started_at)
+        };
+        extend(&mut node, ending);
+    }
+    node
+}
+
+fn effort(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
+    let (provider, model) = step.route().map(|route| split_model(&route.model)).unzip();
+    let mut tokens = tokens(step.usage);
+    tokens["contextPeak"] =
+        details.turns.iter().map(|turn| turn.usage.tokens.total()).max().unwrap_or(0).into();
+    json!({
+        "startedAt": time(started_at),
+        "modelUsed": model,
+        "providerUsed": provider,
+        "toolCalls": details.tools.len(),
+        "toolBreakdown": details.breakdown(),
+        "eventCount": details.events,
+        "thinking": {"deltas": details.thoughts, "chars": details.thinking_chars, "spanMs": null},
+        "tokens": tokens,
+    })
+}
+
+fn live(details: &Details, started_at: Timestamp, now: Timestamp) -> Value {
+    let quiet = millis(details.last_event_at, now);
+    json!({"live": {
+        "eventCount": details.events,
+        "toolCalls": details.tools.len(),
+        "lastEvent": details.last_event,
+        "sinceEventMs": quiet,
+        "elapsedMs": millis(started_at, now),
+        "currentTool": details.current_tool(),
+        "textChars": details.text_chars,
+        "thinkingChars": details.thinking_chars,
+        "stalled": quiet > STALL_MS && details.current_tool().is_none(),
+    }})
+}
+
+fn ending(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
+    let is_broken = matches!(step.status, StepStatus::Error | StepStatus::Cancelled);
+    let mut fields = json!({
+        "endedAt": time(details.last_event_at),
+        "durationMs": millis(started_at, details.last_event_at),
+        "exitCode": u8::from(is_broken),
+        "timeline": timeline(details, started_at),
+    });
+    // Only the fault that lost the step counts, so a rescue clears the flag.
+    let kill = step.fault.as_ref().filter(|fault| fault.kind == FaultKind::Watchdog);
+    for (_, flag) in
+        KILLS.iter().filter(|(start, _)| kill.is_some_and(|it| it.message.starts_with(start)))
+    {
+        fields[flag] = true.into();
+    }
+    let attempts = &step.attempts[step.attempts.len().saturating_sub(details.attempts.len())..];
+    if attempts.len() > 1 {
+        fields["attempts"] = attempts.iter().zip(&details.attempts).map(attempt).collect();
+        fields["escalated"] = attempts.iter().any(|it| it.decided_by == "escalate").into();
+    }
+    fields
+}
+
+fn attempt((attempt, spell): (&AttemptView, &Spell)) -> Value {
+    let (provider, model) = split_model(&attempt.route.model);
+    let status = match attempt.fault.as_ref().map(|fault| fault.kind) {
+        None => "ok",
+        Some(FaultKind::Contract | FaultKind::MissingInput) => "blocked",
+        Some(_) => "error",
+    };
+    json!({
+        "model": model,
+        "provider": provider,
+        "status": status,
+        "durationMs": millis(spell.from, spell.to),
+        "tokens": tokens(spell.usage),
+    })
+}
+
+fn timeline(details: &Details, start: Timestamp) -> Value {
+    let tools = details.tools.iter().map(|tool| {
+        let duration = millis(tool.from, tool.to.unwrap_or(details.last_event_at));
+        json!({"name": tool.name, "tStartMs": millis(start, tool.from), "durMs": duration})
+    });
+    let turns = details.turns.iter().map(|Spell { from, to, usage }| {
+        json!({
+            "tStartMs": millis(start, *from),
+            "durMs": millis(*from, *to),
+            "tokIn": usage.tokens.input,
+            "tokOut": usage.tokens.output,
+            "tokBillable": billable(*usage),
+        })
+    });
+    let (tools, turns): (Vec<_>, Vec<_>) = (tools.collect(), turns.collect());
+    let total =
+        |spans: &[Value]| spans.iter().filter_map(|span| span["durMs"].as_u64()).sum::<u64>();
+    let wall = millis(start, details.last_event_at);
+    json!({
+        "firstEventMs": 0,
+        "lastEventMs": wall,
+        "wallMs": wall,
+        "toolMs": total(&tools),
+        "turnMs": total(&turns),
+        "tools": tools,
+        "turns": turns,
+        "toolsOpen": details.tools.iter().filter(|tool| tool.to.is_none()).count(),
+    })
+}
+
+fn findings(step: &StepView, found: &Inspection) -> Value {
+    let claim = found.claim.clone().unwrap_or_default();
+    let fault = step.fault.as_ref().map(|fault| &fault.message);
+    let artifacts: Vec<_> = (found.files.iter())
+        .map(|file| json!({"path": file.path, "exists": file.is_present(), "bytes": file.bytes.unwrap_or(0)}))
+        .collect();
+    let missing = found.files.iter().filter(|file| !file.is_present());
+    let invalid = || found.files.iter().filter(|file| !file.violations.is_empty());
+    let checks = found.checks.iter().map(|check| {
+        json!({
+            "kind": check.kind,
+            "path": check.subject,
+            "verdict": if check.failure.is_some() { "fail" } else { "pass" },
+            "reason": check.failure,
+            "severity": if check.blocks { "fail" } else { "warn" },
+        })
+    });
+    json!({
+        "summary": fault.filter(|_| claim.summary.is_empty()).unwrap_or(&claim.summary),
+        "issues": claim.issues.iter().chain(&found.warnings).chain(fault).collect::<Vec<_>>(),
+        "pipelineFindings": claim.findings,
+        "artifacts": artifacts,
+        "requiredArtifacts": artifacts,
+        "contractMissing": missing.map(|file| &file.path).collect::<Vec<_>>(),
+        "schemaInvalidPaths": invalid().map(|file| &file.path).collect::<Vec<_>>(),
+        "schemaInvalid": invalid().map(|file| json!({"path": file.path, "errors": file.violations})).collect::<Value>(),
+        "checks": checks.collect::<Value>(),
+        "parsedOk": found.claim.is_some(),
+    })
+}
+
+fn tokens(usage: Usage) -> Value {
+    json!({
+        "input": usage.tokens.input,
+        "output": usage.tokens.output,
+        "cacheRead": usage.tokens.cache_read,
+        "cacheWrite": usage.tokens.cache_write,
+        "billable": billable(usage),
+        "cost": usage.cost,
+    })
+}
+
+fn billable(usage: Usage) -> u64 {
+    usage.tokens.input.saturating_add(usage.tokens.output)
+}
+
+/// A model's provider, if its name has one, and its id.
+pub(super) fn split_model(name: &str) -> (Option<&str>, &str) {
+    name.split_once('/').map_or((None, name), |(provider, id)| (Some(provider), id))
+}
+
+pub(super) fn millis(from: Timestamp, to: Timestamp) -> u64 {
+    from.duration_until(to).as_millis().try_into().unwrap_or(0)
+}
+
+/// As JavaScript writes a date.
+pub(super) fn time(at: Timestamp) -> String {
+    format!("{at:.3}")
+}
+
+pub(super) fn extend(object: &mut Value, more: Value) {
+    if let (Value::Object(fields), Value::Object(more)) = (object, more) {
+        fields.extend(more);
+    }
+}

@@ -1,0 +1,71 @@
+//! The flags about where a run works and what it writes for onlookers, pi-runner's among them.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser as _};
+use muleteer_app::Operation;
+
+/// Those of every command that starts steps.
+#[derive(Debug, Args)]
+pub(crate) struct OperationFlags {
+    /// Keep a status file there, in the shape of pi-runner's run-status.json
+    #[arg(long, value_name = "PATH", value_parser = PathBufValueParser::new().try_map(std::path::absolute))]
+    status: Option<PathBuf>,
+    /// Write each step's prompt and log to out/ID/_pi
+    #[arg(long, hide = true)]
+    debug: bool,
+    /// Only to say that it is not loaded
+    #[arg(long, short, hide = true, value_name = "PATH")]
+    extension: Vec<String>,
+}
+
+/// Those that only a run's start can give.
+#[derive(Debug, Args)]
+pub(crate) struct WorktreeFlags {
+    /// Work on a new branch from HEAD, in a git worktree, and leave the project as it is
+    #[arg(long, conflicts_with = "simulate")]
+    worktree: bool,
+    /// The same, and keep the worktree even if the run ends well
+    #[arg(long, conflicts_with = "simulate")]
+    keep_worktree: bool,
+}
+
+/// What `watch` waits for.
+#[derive(Debug, Args)]
+pub(crate) struct WatchFlags {
+    /// The run's name
+    #[arg(required_unless_present = "named")]
+    pub(crate) run: Option<String>,
+    #[arg(long = "run", aliases = ["id", "lesson"], hide = true, conflicts_with = "run")]
+    pub(crate) named: Option<String>,
+    /// Also return when a step lands. Each call gives the next one, and none is missed
+    #[arg(long)]
+    pub(crate) next_step: bool,
+    /// Also send the news as a desktop notification
+    #[arg(long)]
+    pub(crate) notify: bool,
+    /// How long a run may do nothing before it counts as stalled. 0 never counts it
+    #[arg(long, alias = "dead-stall", value_name = "SECONDS", default_value_t = 600)]
+    pub(crate) stall: u64,
+}
+
+impl OperationFlags {
+    /// `warn` hears of each flag that has no effect.
+    pub(crate) fn apply(self, operation: &mut Operation, warn: impl Fn(&str)) {
+        let Self { status, debug, extension } = self;
+        for path in extension {
+            warn(&format!(
+                "the extension {path} is not loaded: Muleteer runs every tool itself, and takes providers from pi's models.json"
+            ));
+        }
+        (operation.status, operation.debug) = (status, debug);
+    }
+}
+
+impl WorktreeFlags {
+    pub(crate) fn apply(self, operation: &mut Operation) {
+        operation.worktree = self.worktree || self.keep_worktree;
+        operation.keep_worktree = self.keep_worktree;
+    }
+}

@@ -1,0 +1,34 @@
+//! Where a `--worktree` run left its work, and how to take it.
+
+use muleteer_app::RunReport;
+use muleteer_core::{RunBranch, RunStatus};
+
+use super::fault;
+use super::paint::{Paint, escape};
+
+pub(super) fn text(report: &RunReport, paint: Paint) -> String {
+    let Some(RunBranch { branch, path, unmerged }) = &report.view.branch else {
+        return String::new();
+    };
+    let folder = path.as_ref().map(|path| path.to_string_lossy());
+    let place = folder.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
+    let fact = match (report.status, unmerged, &folder) {
+        (RunStatus::Running, ..) => format!("it works on branch {branch}{place}"),
+        (_, true, _) => format!("its work is committed on branch {branch}{place}"),
+        (_, false, Some(_)) => format!("its worktree is kept, on branch {branch}{place}"),
+        (_, false, None) => format!("there is nothing to merge from branch {branch}"),
+    };
+    let merge = unmerged.then(|| format!("merge it with `git merge {}`", quoted(branch)));
+    let removal = (folder.filter(|_| report.status == RunStatus::Ok)).map(|folder| {
+        format!("remove the worktree with `git worktree remove --force {}`", quoted(&folder))
+    });
+    let hints: String =
+        merge.into_iter().chain(removal).map(|hint| fault::hint(&hint, paint)).collect();
+    format!("{}\n{hints}", escape(&fact))
+}
+
+/// `word`, fit to be pasted into a shell.
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,26 @@
+//! Which step produces each file, and which read it.
+
+use muleteer_app::{FileFlow, IoMap};
+use muleteer_core::StepId;
+
+use super::paint::{Paint, inline};
+use super::table;
+
+pub(crate) fn text(map: &IoMap, paint: Paint) -> String {
+    if map.files.is_empty() {
+        return "no step declares a file: the map is made from contracts\n".to_owned();
+    }
+    let list = |steps: &[StepId], otherwise: &str| match steps {
+        [] => paint.dim(otherwise),
+        _ => steps.iter().map(StepId::to_string).collect::<Vec<_>>().join(", "),
+    };
+    let row = |file: &FileFlow| {
+        let source = if file.exists { "(the project)" } else { "-" };
+        [inline(&file.path), list(&file.producers, source), list(&file.readers, "-")]
+    };
+    let heading = ["FILE", "PRODUCED BY", "READ BY"].map(|name| paint.dim(name));
+    let rows: Vec<_> = [heading].into_iter().chain(map.files.iter().map(row)).collect();
+    let warnings =
+        map.warnings.iter().map(|it| format!("{} {}", paint.yellow("warning:"), inline(it)));
+    table::align(&rows).into_iter().chain(warnings).map(|line| line + "\n").collect()
+}

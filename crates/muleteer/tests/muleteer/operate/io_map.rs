@@ -1,0 +1,42 @@
+//! `plan --io-map`, and companion mode.
+
+use serde_json::json;
+
+use crate::bed::{Bed, of_steps};
+
+#[test]
+fn it_maps_files_and_warns_of_what_would_break() {
+    let bed = Bed::new();
+    bed.write("brief.md", "x").workflow(
+        r"await agent('DRIVER-PREFLIGHT: brief.md lost.json app/main.js', { label: 'check' })
+          await agent('DRIVER-ARTIFACTS: ./spec/a.json', { label: 'design' })
+          await agent('Judge spec/a.json.\nDRIVER-ARTIFACTS: review.md spec/b.json', { label: 'judge', phase: 'Verify' })
+          await agent('Follow spec/b.json', { label: 'build', contract: { artifacts: ['app/main.js'], readScope: ['spec'] } })",
+    );
+    insta::assert_snapshot!(bed.cli(&["plan", "w", "--io-map"]), @r"
+    FILE         PRODUCED BY    READ BY
+    app/main.js  build          check
+    brief.md     (the project)  check
+    lost.json    -              check
+    review.md    judge          -
+    spec         -              build
+    spec/a.json  design         judge, build
+    spec/b.json  judge          build
+    warning: check reads app/main.js, but its producer build does not run before it
+    warning: check reads lost.json, but it has no producer and is not in the project
+    warning: verify step judge produces spec/b.json, a key file that build works with, so it cannot be left out
+    [exit 0]
+    ");
+}
+
+#[test]
+fn companion_mode_drops_the_verify_steps_of_the_example() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/companion.js");
+    let plan = |flags: &[&str]| {
+        Bed::new().cli(&[&["plan", example, "--io-map", "--json"], flags].concat()).json(0)
+    };
+    let whole = plan(&[]);
+    assert_eq!(of_steps(&whole, "/phase"), json!(["Specify", "Verify", "Plan", "Verify"]));
+    assert_eq!(whole["io_map"]["warnings"], json!([]));
+    assert_eq!(of_steps(&plan(&["--arg", "mode=companion"]), "/phase"), json!(["Specify", "Plan"]));
+}
