@@ -1,5 +1,6 @@
 //! `plan --io-map`, and companion mode.
 
+use muleteer_sim::{Reply, directed};
 use serde_json::json;
 
 use crate::bed::{Bed, of_steps};
@@ -31,12 +32,22 @@ fn it_maps_files_and_warns_of_what_would_break() {
 
 #[test]
 fn companion_mode_drops_the_verify_steps_of_the_example() {
+    let usual = directed();
+    let bed = Bed::with(move |request| match request.prompt().split_once("Write it to ") {
+        Some((_, rest)) if request.turn() == 0 => {
+            let path = rest.split_whitespace().next().unwrap().trim_end_matches('.');
+            Reply::call("write", json!({"path": path, "content": "Notes."}))
+        }
+        _ => usual(request),
+    });
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/companion.js");
-    let plan = |flags: &[&str]| {
-        Bed::new().cli(&[&["plan", example, "--io-map", "--json"], flags].concat()).json(0)
+    let phases = |flags: &[&str]| {
+        of_steps(&bed.cli(&[&["run", example, "--json"], flags].concat()).json(0), "/phase")
     };
-    let whole = plan(&[]);
-    assert_eq!(of_steps(&whole, "/phase"), json!(["Specify", "Verify", "Plan", "Verify"]));
-    assert_eq!(whole["io_map"]["warnings"], json!([]));
-    assert_eq!(of_steps(&plan(&["--arg", "mode=companion"]), "/phase"), json!(["Specify", "Plan"]));
+    assert_eq!(
+        bed.cli(&["plan", example, "--io-map", "--json"]).json(0)["io_map"]["warnings"],
+        json!([])
+    );
+    assert_eq!(phases(&["--arg", "mode=companion"]), json!(["Specify", "Plan"]));
+    assert_eq!(phases(&[]), json!(["Specify", "Verify", "Plan", "Verify"]));
 }

@@ -1,7 +1,5 @@
 //! `--worktree`.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::WRITES;
@@ -77,7 +75,7 @@ fn work_that_git_ignores_keeps_the_worktree() {
     let bed = bed_with("await agent(writes('out/report.md'))");
     let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(0);
     let folder = run["worktree"]["path"].as_str().unwrap().replace("$BED", "..");
-    assert!(bed.path(&folder).join(Path::new("out/report.md")).is_file());
+    assert!(bed.path(&folder).join("out/report.md").is_file());
 }
 
 #[test]
