@@ -162,7 +162,8 @@ fn absorb_event(draft: &mut Draft<'_>, event: &Sse) -> Result<bool, Problem> {
         data if event.event.as_deref() == Some("error") => {
             return Err(Problem::reported(200, data));
         }
-        "[DONE]" => draft.ended = true,
+        // Messages has no such mark, but 9Router adds it even to a stream that was cut.
+        "[DONE]" => draft.ended = draft.model.api == Api::Completions || draft.stop.is_some(),
         // A keep-alive, perhaps one that a proxy has wrapped as data.
         data if data.starts_with(':') || is_word(data) => return Ok(false),
         data => absorb(draft, data)?,

@@ -132,7 +132,9 @@ pub(super) fn words(error: &Value, body: &str) -> String {
 }
 
 pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
-    let upstream = error_in(error["metadata"]["raw"].as_str().unwrap_or_default());
+    let attached = error["metadata"]["raw"].as_str().unwrap_or_default();
+    let (status, upstream) = relayed(words).unwrap_or((status, attached));
+    let upstream = error_in(upstream);
     let codes = [error, &upstream]
         .into_iter()
         .flat_map(|error| CODE_FIELDS.map(|field| error.pointer(field)))
@@ -163,6 +165,15 @@ pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
             None => FaultKind::Server,
         },
     }
+}
+
+/// The provider's own status and body. 9Router sends every failure as a 503, whose message is
+/// `[provider/model] [STATUS]: BODY (reset after 2s)`.
+fn relayed(words: &str) -> Option<(u16, &str)> {
+    let (_, rest) = words.strip_prefix('[')?.split_once("] [")?;
+    let (status, rest) = rest.split_once("]: ")?;
+    let body = rest.rsplit_once(" (reset after ").map_or(rest, |(body, _)| body);
+    Some((status.parse().ok()?, body))
 }
 
 fn by_status(status: u16) -> FaultKind {
