@@ -24,7 +24,7 @@ pub struct Admitted {
     pub candidates: Vec<Candidate>,
     /// The rest of its group.
     pub passed_over: Vec<PassedOver>,
-    /// The middleware that chose the model.
+    /// The highest middleware that decided any part of the route.
     pub decided_by: String,
     /// What the user should know about the choice.
     pub notices: Vec<String>,
@@ -93,7 +93,7 @@ impl<'a> Admission<'a> {
         Ok(Admitted {
             candidates,
             passed_over,
-            decided_by: decision.decided_by.model.to_string(),
+            decided_by: decision.decided_by.highest().to_owned(),
             notices: decision.notices,
         })
     }

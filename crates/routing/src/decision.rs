@@ -1,8 +1,10 @@
 //! The routes that a step may take, and the order in which to try them.
 
-use muleteer_config::Strategy;
+use muleteer_config::{Catalog, Strategy};
 use muleteer_core::{Fault, FaultKind, Price, Route};
 use serde::Serialize;
+
+use crate::chain;
 
 /// What routing makes of one step.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -41,8 +43,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    /// The name of its provider.
+    /// The name of its provider. Each runner's sign-in is a provider of its own.
     pub fn provider(&self) -> &str {
+        if Catalog::is_login(&self.route.model) {
+            return &self.account;
+        }
         self.route.model.split('/').next().unwrap_or_default()
     }
 }
@@ -52,10 +57,19 @@ impl Candidate {
 pub struct DecidedBy {
     /// Of the runner.
     pub runner: &'static str,
-    /// Of the model or the group. This is the one that the journal keeps.
+    /// Of the model or the group.
     pub model: &'static str,
     /// Of the thinking level.
     pub thinking: &'static str,
+}
+
+impl DecidedBy {
+    /// The highest middleware that decided any field. The journal keeps this one.
+    pub fn highest(self) -> &'static str {
+        let deciders = [self.runner, self.model, self.thinking];
+        let mut names = chain::ROUTE.iter().map(|middleware| middleware.name);
+        names.find(|name| deciders.contains(name)).unwrap_or(chain::DEFAULT)
+    }
 }
 
 /// An assertion that lost.

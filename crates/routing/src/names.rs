@@ -145,9 +145,12 @@ impl Names {
     }
 
     pub(crate) fn unknown_group(&self, name: &str) -> Fault {
-        usage(format!("no group is named `{name}`"))
-            .hint(format!("define [groups.{name}] in the settings"))
-            .suggest(name, self.settings.groups.keys().map(String::as_str))
+        let fault = usage(format!("no group is named `{name}`"))
+            .hint(format!("define [groups.{name}] in the settings"));
+        if STANDARD_GROUPS.contains(&name) {
+            return fault;
+        }
+        fault.suggest(name, self.settings.groups.keys().map(String::as_str))
     }
 
     fn unknown(&self, name: &str) -> Fault {

@@ -52,15 +52,12 @@ pub(crate) fn check(runner: &Profile, model: &str, catalog: &Catalog) -> Result<
         };
     }
     catalog.check(model)?;
-    if let Some(spoken) = runner.only_api {
-        let served = catalog.model(model)?.api;
-        if served != spoken {
-            let (spoken, served) = (title(spoken), title(served));
-            return Err(unfit(format!(
-                "speaks only {spoken}, and {model} is served over {served}"
-            ))
+    if let Some((spoken, served)) = runner.only_api.zip(catalog.facts(model).api)
+        && served != spoken
+    {
+        let (spoken, served) = (title(spoken), title(served));
+        return Err(unfit(format!("speaks only {spoken}, and {model} is served over {served}"))
             .hint(format!("choose another runner, or a model that is served over {spoken}")));
-        }
     }
     runner.check()
 }

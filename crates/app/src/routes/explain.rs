@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_config::{Program, Settings};
-use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Route, StepSpec};
+use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Route, StepSpec, text};
 use muleteer_routing::health::{Board, Health, Standing, Urgency};
 use muleteer_routing::{
     Candidate, Context, DecidedBy, Decision, Overrides, Overruled, Sequence, Strategy,
@@ -10,9 +10,6 @@ use muleteer_routing::{
 use serde::Serialize;
 
 use crate::App;
-
-/// The middleware, from the highest.
-const PRECEDENCE: [&str; 6] = ["cli", "env", "role", "step", "rollout", "program"];
 
 /// The step to explain.
 #[derive(Clone, Debug, Default)]
@@ -102,16 +99,11 @@ impl App {
                 reason: reason.unwrap_or_else(|| outranked(&decision, loser)),
             }
         });
-        let fields = decision.decided_by;
-        let decided = [fields.runner, fields.model, fields.thinking];
         let (sequence, sequence_decided_by) = router.sequence();
         Ok(Explanation {
             route: winner.route.clone(),
-            decided_by: PRECEDENCE
-                .into_iter()
-                .find(|name| decided.contains(name))
-                .unwrap_or(fields.model),
-            fields,
+            decided_by: decision.decided_by.highest(),
+            fields: decision.decided_by,
             program,
             sequence,
             sequence_decided_by,
@@ -153,20 +145,26 @@ fn unset_names(settings: &Settings, program: &str, role: Option<&str>) -> Vec<St
     let is_named = settings.programs.contains_key(program)
         || settings.rollouts.iter().any(|rollout| rollout.program == program);
     if !is_named && program != Program::DEFAULT {
+        let near = near_miss(program, settings.programs.keys());
         notices.push(format!(
-            "the settings say nothing of program `{program}`, so it inherits the default"
+            "the settings say nothing of program `{program}`, so it inherits the default{near}"
         ));
     }
-    let mut programs =
+    let programs =
         [program, Program::DEFAULT].into_iter().filter_map(|name| settings.programs.get(name));
-    if let Some(role) =
-        role.filter(|&role| !programs.any(|program| program.roles.contains_key(role)))
-    {
+    let roles = programs.flat_map(|program| program.roles.keys());
+    if let Some(role) = role.filter(|&role| roles.clone().all(|known| known != role)) {
+        let near = near_miss(role, roles);
         notices.push(format!(
-            "program `{program}` has no role `{role}`, so the step inherits its route"
+            "program `{program}` has no role `{role}`, so the step inherits its route{near}"
         ));
     }
     notices
+}
+
+fn near_miss<'a>(given: &str, known: impl Iterator<Item = &'a String>) -> String {
+    let near = text::nearest(given, known.map(String::as_str));
+    near.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
 /// With no run to draw for, shows the control arm of a rollout that has one.

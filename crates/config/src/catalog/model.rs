@@ -12,6 +12,8 @@ pub(super) const CHOOSE_API: &str = "set `api` to \"openai-completions\" or \"an
 /// What routing needs to know of a model. Each is absent where unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
+    /// The protocol that it is served over.
+    pub api: Option<Api>,
     /// Input and output together, in tokens.
     pub context_window: Option<u64>,
     /// In order, and empty if it cannot reason.
@@ -49,9 +51,9 @@ impl Catalog {
             };
             entry = entry.over(shared);
         }
-        if let Some(offered) = self.offered(provider_name, id) {
-            entry = entry.over(offered);
-        }
+        // A gateway knows its own prices, but may only guess at a model's limits.
+        let offered = self.offered(provider_name, id).unwrap_or_default();
+        entry.price = entry.price.or(offered.price);
         if let Some(shipped) = shipped::find(id) {
             let direct = entry.base_url.as_ref().is_some_and(|address| {
                 VENDORS
@@ -64,6 +66,7 @@ impl Catalog {
             }
             entry = entry.over(known);
         }
+        entry = entry.over(offered);
         if provider_name == SIMULATED && provider.is_none() {
             entry.thinking_levels.get_or_insert(Thinking::ALL.into());
         }
@@ -74,12 +77,17 @@ impl Catalog {
 impl Listing<'_> {
     pub(super) fn facts(&self) -> Facts {
         Facts {
+            api: self.api(),
             context_window: self.entry.context_window,
             thinking_levels: self.entry.levels(),
             price: self.entry.price,
             concurrency: self.provider.and_then(|provider| provider.concurrency),
             account: self.account(),
         }
+    }
+
+    fn api(&self) -> Option<Api> {
+        if let Some(Protocol::Spoken(api)) = self.entry.api { Some(api) } else { None }
     }
 
     fn account(&self) -> String {
@@ -107,9 +115,7 @@ impl Listing<'_> {
 
     pub(super) fn model(&self) -> Result<Model, Fault> {
         if let Some(gateway) = &self.catalog.gateway {
-            let api =
-                if let Some(Protocol::Spoken(api)) = self.entry.api { api } else { Api::Messages };
-            return Ok(self.anonymous(api, gateway));
+            return Ok(self.anonymous(self.api().unwrap_or(Api::Messages), gateway));
         }
         let (provider, api, address) = self.endpoint()?;
         let fetch = |header, secret: &Secret| {
