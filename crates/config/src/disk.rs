@@ -46,7 +46,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, F
             column: error.column().max(1),
             excerpt: None,
         };
-        Fault::new(FaultKind::Settings, problem).at(place).hint("correct the file, or remove it")
+        Fault::new(FaultKind::Settings, problem).at(place).hint("correct the file at that place")
     })
 }
 

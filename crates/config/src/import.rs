@@ -37,8 +37,6 @@ pub struct Gateway {
 
 #[derive(Deserialize)]
 struct ModelGroups {
-    #[serde(default)]
-    version: u32,
     groups: BTreeMap<String, ModelGroup>,
 }
 
@@ -56,10 +54,7 @@ struct Member {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Pools {
-    #[serde(default)]
-    schema_version: u32,
     #[serde(default)]
     gateways: BTreeMap<String, PoolGateway>,
     routes: BTreeMap<String, PoolRoute>,
@@ -133,15 +128,14 @@ impl Import {
         let json = json.get("config").filter(|inner| inner.get("pools").is_some()).unwrap_or(&json);
         let mut import = Self::default();
         let read = if json.get("pools").is_some() {
-            parse(json).and_then(|pools| import.add_pools(pools))
+            parse(json, "schemaVersion", 2).and_then(|pools| import.add_pools(pools))
         } else {
-            parse(json).and_then(|groups| import.add_model_groups(groups))
+            parse(json, "version", 1).and_then(|groups| import.add_model_groups(groups))
         };
         read.map(|()| import).map_err(refuse)
     }
 
     fn add_model_groups(&mut self, file: ModelGroups) -> Result<(), String> {
-        check_version(file.version, 1)?;
         for (name, group) in file.groups {
             let routes = group.models.into_iter().map(|member| {
                 Ok(GroupRoute {
@@ -156,7 +150,6 @@ impl Import {
     }
 
     fn add_pools(&mut self, file: Pools) -> Result<(), String> {
-        check_version(file.schema_version, 2)?;
         for (name, pool) in file.pools {
             let mut routes = Vec::new();
             for entry in pool.entries {
@@ -235,15 +228,17 @@ fn route(provider: &str, id: &str) -> Result<GroupRoute, String> {
     })
 }
 
-fn check_version(version: u32, newest: u32) -> Result<(), String> {
-    if version <= newest {
-        return Ok(());
-    }
-    Err(format!("it is version {version}, newer than the version {newest} that Muleteer reads"))
-}
-
 /// The problem names the field and never its value, which could be a key.
-fn parse<T: DeserializeOwned>(json: &Value) -> Result<T, String> {
+fn parse<T: DeserializeOwned>(json: &Value, version_field: &str, newest: u64) -> Result<T, String> {
+    // A newer file may have any shape, so this comes first.
+    if let Some(version) = json.get(version_field).map(Value::as_u64) {
+        let version = version.ok_or_else(|| format!("`{version_field}` must be a whole number"))?;
+        if version > newest {
+            return Err(format!(
+                "it is version {version}, newer than the version {newest} that Muleteer reads"
+            ));
+        }
+    }
     serde_path_to_error::deserialize(json).map_err(|error| {
         let (path, message) = (error.path().to_string(), error.inner().to_string());
         let place = if path == "." { "it".to_owned() } else { format!("`{path}`") };

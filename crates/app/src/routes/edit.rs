@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muleteer_config::{
-    Editor, Environment, Group, GroupRoute, Import, Program, Scope, Settings, Sheet,
+    Editor, Environment, Group, GroupRoute, Import, Program, Scope, Settings, Sheet, Strategy,
 };
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_routing::Context;
@@ -55,9 +55,17 @@ impl App {
             None => Scope::Global,
         };
         let file = editor.path(scope)?;
-        editor.edit(scope, |sheet, settings| self.apply(sheet, settings, name, &edit))?;
+        if !is_new {
+            editor.check_scope(name, scope)?;
+        }
+        let notice = editor.edit(scope, |sheet, settings| {
+            self.apply(sheet, settings, name, &edit)?;
+            Ok(sheet.group(name).ok().and_then(|group| idle_weights(name, &group)))
+        })?;
         let name = if let GroupEdit::Rename { to } = &edit { to } else { name };
-        Ok(self.edited(&editor, scope, file, vec![name.to_owned()]))
+        let mut edited = self.edited(&editor, scope, file, vec![name.to_owned()]);
+        edited.notices.extend(notice);
+        Ok(edited)
     }
 
     /// Moves a group into `to` from the other scope.
@@ -210,14 +218,23 @@ impl App {
         };
         let mut notices: Vec<_> =
             groups.iter().filter(|name| there.contains_key(*name)).map(twin).collect();
-        let routed = editor.settings().and_then(|settings| {
-            self.router(settings, &Environment::default(), Context::default())
-        });
+        let obstacle = |settings: Result<Settings, Fault>, place: &str| {
+            let route =
+                |settings| self.router(settings, &Environment::default(), Context::default());
+            let fault = settings.and_then(route).err()?;
+            Some(format!("no run can start{place} until this is corrected: {fault}"))
+        };
         notices.extend(
-            routed.err().map(|fault| format!("no run can start until this is corrected: {fault}")),
+            obstacle(editor.settings(), "")
+                .or_else(|| obstacle(editor.global_settings(), " in other projects")),
         );
         Edited { scope, file, groups, backup: None, notices }
     }
+}
+
+fn idle_weights(name: &str, group: &Group) -> Option<String> {
+    (group.strategy != Strategy::Random && group.routes.iter().any(|route| route.weight != 1))
+        .then(|| format!("`{name}` has weights, which count only under the random strategy"))
 }
 
 fn find_route(name: &str, group: &Group, route: &str) -> Result<usize, Fault> {

@@ -94,6 +94,9 @@ impl App {
     /// The group that steps get by this name, or the one in `scope`.
     pub fn group(&self, name: &str, scope: Option<Scope>) -> Result<GroupReport, Fault> {
         let groups = self.groups(scope)?;
+        if let Some(scope) = scope {
+            self.editor()?.check_scope(name, scope)?;
+        }
         groups.iter().find(|group| group.name == name).cloned().ok_or_else(|| {
             Fault::new(FaultKind::Usage, format!("no group is named `{name}`"))
                 .hint(format!("make it with `muleteer groups create {name} MODEL...`"))

@@ -57,8 +57,8 @@ struct PiModel {
     reasoning: Option<bool>,
     thinking_level_map: Option<BTreeMap<String, Option<String>>>,
     input: Option<Vec<String>>,
-    context_window: Option<u64>,
-    max_tokens: Option<u64>,
+    context_window: Option<f64>,
+    max_tokens: Option<f64>,
     cost: Cost,
 }
 
@@ -145,10 +145,12 @@ impl PiModel {
             };
             Thinking::ALL.into_iter().filter(offered).collect()
         });
+        // To pi, `128000.0` and `1.28e5` are whole numbers too.
+        let tokens = |count: f64| (count >= 1.0).then_some(count as u64);
         ModelEntry {
             api: self.api.map(protocol),
-            context_window: self.context_window.filter(|&tokens| tokens > 0),
-            max_output_tokens: self.max_tokens.filter(|&tokens| tokens > 0),
+            context_window: self.context_window.and_then(tokens),
+            max_output_tokens: self.max_tokens.and_then(tokens),
             reasoning: self.reasoning,
             thinking_levels: levels,
             images: self.input.map(|kinds| kinds.iter().any(|kind| kind == "image")),

@@ -90,6 +90,21 @@ pub(super) fn keep(document: &mut DocumentMut, comments: &str, position: Option<
     });
 }
 
+/// The comments around `table`'s headers and entries, one to a line.
+pub(super) fn comments(table: &Table) -> String {
+    let around = |decor: &Decor| {
+        let lines = prefix(decor).lines().chain([raw(decor.suffix())]).map(str::trim);
+        lines.filter(|line| line.starts_with('#')).flat_map(|line| [line, "\n"]).collect::<String>()
+    };
+    let mut found = around(table.decor());
+    for (name, item) in table {
+        found.extend(table.key(name).map(|key| around(key.leaf_decor())));
+        found.extend(item.as_value().map(|value| around(value.decor())));
+        found.extend(item.as_array_of_tables().into_iter().flatten().map(comments));
+    }
+    found
+}
+
 /// The comments and blank lines before something.
 pub(super) fn prefix(decor: &Decor) -> &str {
     raw(decor.prefix())

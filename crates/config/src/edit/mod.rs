@@ -50,6 +50,22 @@ impl<'a> Editor<'a> {
         })
     }
 
+    /// The settings that every other project gets.
+    pub fn global_settings(&self) -> Result<Settings, Fault> {
+        // No project has this root, so none is trusted there.
+        Settings::load(self.folders, Path::new(""), false)
+    }
+
+    /// Refuses to look for a group in `scope` when only the other scope has it.
+    pub fn check_scope(&self, name: &str, scope: Scope) -> Result<(), Fault> {
+        let other = scope.other();
+        if self.groups(scope)?.contains_key(name) || !self.groups(other)?.contains_key(name) {
+            return Ok(());
+        }
+        Err(Fault::new(FaultKind::Usage, format!("`{name}` is a {other} group, not a {scope} one"))
+            .hint(format!("pass --{other}, or run `muleteer groups move {name} --{scope}`")))
+    }
+
     /// The groups that one file defines. An untrusted project has none.
     pub fn groups(&self, scope: Scope) -> Result<BTreeMap<String, Group>, Fault> {
         self.settings()?;

@@ -212,7 +212,11 @@ impl Sheet {
         let groups = self.table(&[GROUPS])?;
         let mut above = groups.key(name).map_or("", |key| prefix(key.leaf_decor())).to_owned();
         let item = groups.remove(name).unwrap_or_default();
+        let beside = item.as_value().and_then(|inline| inline.decor().suffix()).cloned();
         let mut group = item.into_table().map_err(|_| uneditable())?;
+        if let Some(beside) = beside.filter(|beside| layout::raw(Some(beside)).contains('#')) {
+            group.decor_mut().set_suffix(beside);
+        }
         above += prefix(group.decor());
         let mut position = group.position().or(parent);
         if let Some((mut key, _)) = group.is_dotted().then(|| group.iter_mut().next()).flatten() {
@@ -252,8 +256,15 @@ impl Sheet {
         }
         above += prefix(table.decor());
         table.decor_mut().set_prefix(above);
-        let is_inline = self.document.get(section).is_some_and(Item::is_inline_table);
-        let item = if is_inline { value(table.into_inline_table()) } else { table.into() };
+        let item = match self.document.get_key_value_mut(section) {
+            // An inline table has no room for comments, so they go above it.
+            Some((mut key, Item::Value(_))) => {
+                let above = format!("{}{}", prefix(key.leaf_decor()), layout::comments(&table));
+                key.leaf_decor_mut().set_prefix(above);
+                value(table.into_inline_table())
+            }
+            _ => table.into(),
+        };
         self.table(&[section])?.insert(name, item);
         Ok(())
     }
