@@ -172,3 +172,12 @@ fn from_takes_up_the_branch_that_pi_runner_left() {
     assert_eq!(bed.git(&["show", "pi/l1:a.txt", "pi/l1:b.txt"]), "upstreamx");
     assert_eq!(nodes(&status_at(&bed, "out/l1/run-status.json")), "first=reused last=ok");
 }
+
+#[test]
+fn no_link_leads_the_status_out_of_an_untrusted_project() {
+    let bed = bed_with("", TWO_STEPS);
+    bed.write("../beside/mine", "");
+    std::os::unix::fs::symlink("../beside", bed.path("out")).unwrap();
+    bed.cli(&["run", "--json"]).json(2);
+    assert_eq!(std::fs::read_dir(bed.path("../beside")).unwrap().count(), 1);
+}

@@ -85,3 +85,14 @@ fn a_path_that_cannot_be_written_is_refused_before_anything_runs() {
     }
     assert_eq!(bed.gateway.count(), 0);
 }
+
+#[test]
+fn its_heartbeat_goes_on_while_nothing_happens() {
+    let (bed, [_latch]) = held();
+    let _run =
+        bed.workflow("await agent('hold 0', { label: 'a' })").start(&["run", "w", "--debug"]);
+    eventually("a heartbeat", || {
+        let status = status_at(&bed, "out/r1/run-status.json");
+        status["nodes"]["a"]["live"]["sinceEventMs"].as_u64().filter(|&quiet| quiet > 3_000)
+    });
+}

@@ -98,3 +98,14 @@ fn it_needs_a_repository() {
     let refusal = bed.run("await agent('a')", &["--worktree"]).json(2);
     assert!(refusal["error"]["message"].as_str().unwrap().ends_with("is not a git repository"));
 }
+
+#[test]
+fn a_step_can_commit_there_and_have_a_worktree_of_its_own() {
+    let bed = bed_with(
+        r#"await agent('@@tool bash {"command": "echo a > a.txt && git add a.txt && git commit -qm mine"}@@')
+           return agent('@@tool bash {"command": "cat a.txt"}@@ @@echo@@', { isolation: 'worktree' })"#,
+    );
+    let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(0);
+    assert_eq!(run["result"].as_str().map(str::trim), Some("a"));
+    assert_eq!(bed.git(&["log", "--format=%s", "muleteer/r1"]), "mine\nstart\n");
+}
