@@ -60,6 +60,8 @@ fn bind_requests(api: &Object, host: &Rc<RefCell<Host>>) -> Result<()> {
         let it = Rc::clone(host);
         bind(api, name, move |line: String| it.borrow_mut().show(request, line))?;
     }
+    let it = Rc::clone(host);
+    bind(api, "notice", move |text: String| it.borrow_mut().notice(text))?;
     let reports = [
         ("swallow", Host::swallow as fn(&mut _, _)),
         ("timerThrew", Host::timer_threw),

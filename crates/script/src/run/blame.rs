@@ -45,8 +45,23 @@ impl<'a> Trace<'a> {
     }
 }
 
+/// What is likeliest to have given a script a value that it did not expect.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Suspect {
+    /// It reads `args`, has none, and has asked for no step.
+    MissingArgs,
+    /// It has asked for a step.
+    Answer,
+    Unknown,
+}
+
+/// Whether `args` is a word of `program`.
+pub(super) fn mentions_args(program: &Program) -> bool {
+    program.listing.text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == "args")
+}
+
 /// The fault for an exception of the script's own, with a hint for the usual ones.
-pub(super) fn exception(message: String) -> Fault {
+pub(super) fn exception(message: String, suspect: Suspect) -> Fault {
     const ELSEWHERE: [&str; 8] = [
         "process",
         "require",
@@ -62,12 +77,15 @@ pub(super) fn exception(message: String) -> Fault {
         .and_then(|rest| rest.strip_suffix(" is not defined"));
     let hint = if missing.is_some_and(|name| ELSEWHERE.contains(&name)) {
         "a workflow has only ECMAScript's built-ins and the hooks; pass data in `args`, or ask an agent to get it"
-    } else if message.starts_with("TypeError")
+    } else if suspect == Suspect::MissingArgs && missing.is_none() {
+        "the script reads `args`, and was given none: pass them with `--args VALUE` or `--arg KEY=VALUE`"
+    } else if suspect == Suspect::Answer
+        && message.starts_with("TypeError")
         && (message.ends_with("of null") || message.contains("null to object"))
     {
         "`agent()` gives null when no model can be reached, and `parallel()` and `pipeline()` leave null for what threw"
     } else {
-        "correct the script or its `args`, and resume the run to keep the steps that have finished"
+        "correct the script or its `args`"
     };
     Fault::new(FaultKind::Script, message).hint(hint)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
 use serde_json::Value;
 
-use super::blame::{blame, exception};
+use super::blame::{Suspect, blame, exception, mentions_args};
 use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, Stop};
 use super::json::{self, Stringified};
 use super::scripts::{MAIN, Scripts};
@@ -48,6 +48,7 @@ pub(super) struct Host {
     agents: Agents,
     pub(super) scripts: Scripts,
     faults: Vec<Fault>,
+    suspect: Suspect,
     noticed: HashSet<String>,
     calls: u32,
     waits: HashMap<CallId, Wait>,
@@ -60,12 +61,20 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn new(workflow: Workflow, library: Library, guard: Rc<Guard>) -> Self {
+    pub(super) fn new(
+        workflow: Workflow,
+        library: Library,
+        guard: Rc<Guard>,
+        has_args: bool,
+    ) -> Self {
+        let scripts = Scripts::new(workflow, library.clone());
+        let lacks_args = !has_args && mentions_args(scripts.program(MAIN));
         Self {
             guard,
-            agents: Agents::new(library.clone()),
-            scripts: Scripts::new(workflow, library),
+            agents: Agents::new(library),
+            scripts,
             faults: Vec::new(),
+            suspect: if lacks_args { Suspect::MissingArgs } else { Suspect::Unknown },
             noticed: HashSet::new(),
             calls: 0,
             waits: HashMap::new(),
@@ -79,6 +88,7 @@ impl Host {
 
     /// Asks for a step on behalf of the `agent()` call that `stack` leads to.
     pub(super) fn step(&mut self, script: usize, ask: Ask, stack: &str) -> CallId {
+        self.suspect = Suspect::Answer;
         let bytes = ask.bytes();
         let Draft { spec, flaw, doubts } = ask.draft(&mut self.agents, self.scripts.plugin(script));
         for doubt in doubts {
@@ -110,7 +120,7 @@ impl Host {
         self.request(request(line), bytes);
     }
 
-    fn notice(&mut self, text: String) {
+    pub(super) fn notice(&mut self, text: String) {
         if self.noticed.insert(text.clone()) {
             self.show(Request::Notice, text);
         }
@@ -248,7 +258,10 @@ impl Host {
     fn fault_of(&mut self, thrown: Thrown) -> Fault {
         self.note_halt(&thrown.stack);
         let kept = thrown.failure.and_then(|id| self.faults.get(id)).cloned();
-        self.located(kept.unwrap_or_else(|| exception(shortened(thrown.message))), &thrown.stack)
+        self.located(
+            kept.unwrap_or_else(|| exception(shortened(thrown.message), self.suspect)),
+            &thrown.stack,
+        )
     }
 
     fn located(&self, fault: Fault, stack: &str) -> Fault {

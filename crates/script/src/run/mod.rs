@@ -78,7 +78,8 @@ impl Script {
             Fault::new(FaultKind::Internal, format!("cannot start QuickJS: {error}"))
         };
         let guard = Rc::new(Guard::new(setup.limits, setup.interrupted));
-        let host = Rc::new(RefCell::new(Host::new(workflow, setup.library, Rc::clone(&guard))));
+        let host = Host::new(workflow, setup.library, Rc::clone(&guard), setup.args.is_some());
+        let host = Rc::new(RefCell::new(host));
         let context = runtime::start(&guard).map_err(|error| cannot_start(error.to_string()))?;
         let driver = context.with(|ctx| {
             let driver = bindings::install(&ctx, &host, setup.budget_total).catch(&ctx);

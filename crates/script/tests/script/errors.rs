@@ -40,6 +40,27 @@ fn an_uncaught_error_has_its_place() {
 }
 
 #[test]
+fn the_hint_names_the_likeliest_cause() {
+    let cases = [
+        ("const { a } = args", None, "`--args VALUE`"),
+        ("args.a", None, "`--args VALUE`"),
+        ("JSON.parse(args)", None, "`--args VALUE`"),
+        ("if (!args) throw new Error('name a file')", None, "`--args VALUE`"),
+        ("nope(args)", None, "correct the script"),
+        ("null.margs", None, "correct the script"),
+        ("const { a } = args.b", Some(json!({})), "correct the script"),
+        ("await agent(args ?? 'a'); null.a", None, "`agent()` gives null"),
+    ];
+    for (body, args, expected) in cases {
+        let mut bed = Bed::new();
+        bed.args = args;
+        let hint = bed.run(body).fault().hint.unwrap();
+        // `plan` shows these hints too, and has no run to resume.
+        assert!(hint.contains(expected) && !hint.contains("resume"), "{body}: {hint}");
+    }
+}
+
+#[test]
 fn columns_hold_on_a_first_and_only_line() {
     let text =
         "export const meta = { name: 'é', description: 'ü' }; let a; let b; await agent('fail')";

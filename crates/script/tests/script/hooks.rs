@@ -8,6 +8,22 @@ use serde_json::json;
 use crate::bed::{Bed, META, run};
 
 #[test]
+fn an_added_option_that_means_something_else_is_ignored_with_a_notice() {
+    for option in
+        ["contract: 'the API'", "contract: true", "contract: [1]", "policy: { a: 2 }", "policy: 3"]
+    {
+        let run =
+            run(&format!("await agent('a', {{ {option} }}); await agent('b', {{ {option} }})"));
+        assert!(run.steps().iter().all(|step| step.contract.is_none() && step.policy.is_none()));
+        assert!(matches!(run.lines()[..], [line] if line.contains("is ignored")), "{run:?}");
+    }
+    for terms in ["{ artifact: 'a' }", "contract({ artifacts: 'a' })"] {
+        let run = run(&format!("await agent('a', {{ contract: {terms}, policy: 'strict' }})"));
+        assert!(run.steps()[0].contract.is_some() && run.steps()[0].policy.is_some());
+    }
+}
+
+#[test]
 fn options_become_a_step() {
     let run = run("return await agent('{\"n\":1}', { schema: { type: 'object' }, label: 7, phase: 'P', model: 'opus',
         effort: 'xhigh', group: 'g', role: 'r', isolation: 'worktree', colour: 'red' })");

@@ -6,6 +6,7 @@
   const weakGet = uncurry(WeakMap.prototype.get)
   const weakSet = uncurry(WeakMap.prototype.set)
   const replace = uncurry(String.prototype.replace)
+  const includes = uncurry(String.prototype.includes)
 
   const MAX_ENTRIES = 4096
   const MAX_DELAY = 2 ** 31 - 1
@@ -126,6 +127,17 @@
     host.clearTimer(call)
   }
 
+  const isText = (value) => typeof value === 'string'
+  const isContract = (value) => (isText(value) ? includes(value, 'DRIVER-') : typeof value === 'object' && !isArray(value))
+
+  /** Claude Code ignores the options that Muleteer adds, so a script may mean something else by one. */
+  function ownOption(options, name, fits, form) {
+    const value = options[name]
+    if (!value) return undefined
+    if (fits(value)) return value
+    host.notice(`the \`${name}\` option of agent() is ignored, since it is not ${form}`)
+  }
+
   /** The hooks that each script has its own of. A nested one starts in its caller's phase. */
   function hooksOf(script, isNested, currentPhase) {
     function agent(prompt, given) {
@@ -133,10 +145,11 @@
       const site = new Error()
       return new Promise((resolve, reject) => {
         const options = given ?? {}
+        const terms = ownOption(options, 'contract', isContract, 'an object or text with markers')
         const ask = {
           prompt: promptText(prompt),
           schema: options.schema ? toJson(options.schema) : undefined,
-          contract: options.contract ? toJson(options.contract) : undefined,
+          contract: terms && toJson(terms),
           label: optionText(options.label),
           phase: optionText(options.phase) ?? currentPhase,
           agentType: optionText(options.agentType),
@@ -144,7 +157,7 @@
           effort: optionText(options.effort),
           group: optionText(options.group),
           role: optionText(options.role),
-          policy: optionText(options.policy),
+          policy: optionText(ownOption(options, 'policy', isText, "a policy's name")),
           isolation: optionText(options.isolation),
         }
         waiting[host.step(script, ask, stackOf(site))] = { resolve, reject: (failure) => reject(failAt(site, failure)) }
