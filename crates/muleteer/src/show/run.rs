@@ -86,7 +86,8 @@ pub(crate) fn verdict(report: &RunReport, paint: Paint) -> String {
     for (step, lost) in view.steps.iter().filter_map(|step| Some((step, step.fault.as_ref()?))) {
         // The error below says it all for the step that halted the run.
         if !view.error.as_ref().is_some_and(|error| {
-            error.message.ends_with(&lost.message) && error.message.contains(&*step.id.0)
+            error.message.ends_with(&lost.message)
+                && (view.steps.len() == 1 || error.message.contains(&*step.id.0))
         }) {
             text += &format!("{} {}: {}\n", paint.red("lost:"), step.id, inline(&lost.message));
         }
@@ -170,6 +171,9 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
             Some(format!("{resume} goes on from here"))
         }
         (RunStatus::Partial, _) if view.steps.is_empty() => None,
+        (RunStatus::Partial, _) if !has_answers => {
+            Some(format!("no step gave an answer; {resume} tries again"))
+        }
         (RunStatus::Partial, _) => {
             Some(format!("{resume} reruns only what was lost, and what follows from it"))
         }

@@ -119,6 +119,19 @@ fn lost_steps_are_named_and_make_the_run_partial() {
 }
 
 #[test]
+fn a_lost_task_says_that_it_has_no_answer() {
+    let ran = Bed::new().cli(&["task", "@@fail@@"]);
+    assert_eq!(ran.exit, Some(3));
+    assert!(ran.stderr.contains("no step gave an answer; `muleteer resume r1` tries"), "{ran}");
+}
+
+#[test]
+fn a_lone_step_that_fails_the_run_is_not_reported_twice() {
+    let ran = Bed::new().run("await agent('a', { policy: 'nope' })", &[]);
+    assert!(ran.stderr.contains("error: ") && !ran.stderr.contains("lost: "), "{ran}");
+}
+
+#[test]
 fn resume_does_not_go_by_call_order() {
     let bed = Bed::new();
     bed.run("return parallel([() => agent('a'), () => agent('b')])", &["--run", "x"]).json(0);
