@@ -37,10 +37,10 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
     let Some(schema) = schema else {
         return reply.map_or(Verdict::Open, |turn| Verdict::Met(turn.text().into()));
     };
-    if let Some((call, _)) =
-        deliveries(messages).rfind(|(call, _)| schema.check(&call.arguments).is_ok())
+    if let Some(answer) =
+        deliveries(messages).rev().find_map(|(call, _)| schema.accept(&call.arguments).ok())
     {
-        return Verdict::Met(call.arguments.clone());
+        return Verdict::Met(answer);
     }
     let invalid = invalid_deliveries(messages);
     let Some(reply) = reply else {
@@ -49,7 +49,7 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
             _ => Verdict::Open,
         };
     };
-    match fenced::last_object(&reply.text()).map(|answer| schema.check(&answer).map(|()| answer)) {
+    match fenced::last_object(&reply.text()).map(|answer| schema.accept(&answer)) {
         Some(Ok(answer)) => Verdict::Met(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
         Some(Err(violations)) => Verdict::Missing(format!("{REJECTION}\n{violations}")),

@@ -62,18 +62,55 @@ impl Schema {
 
     /// Checks `answer`. The error lists the violations, one a line.
     pub fn check(&self, answer: &Value) -> Result<(), String> {
-        match violations(&self.validator, answer).as_slice() {
-            [] => Ok(()),
+        self.accept(answer).map(drop)
+    }
+
+    /// Checks `answer`, and gives it as the script gets it.
+    ///
+    /// Models often send a field as JSON text. Like Claude Code, this reads it, at the top level only.
+    pub(crate) fn accept(&self, answer: &Value) -> Result<Value, String> {
+        let mut answer = answer.clone();
+        for (name, field) in answer.as_object_mut().into_iter().flatten() {
+            let wanted = self.json["properties"][name]["type"].as_str();
+            if matches!(wanted, Some("array" | "object" | "number" | "integer" | "boolean"))
+                && let Some(Ok(parsed)) = field.as_str().map(serde_json::from_str)
+            {
+                *field = parsed;
+            }
+        }
+        match violations(&self.validator, &answer).as_slice() {
+            [] => Ok(answer),
             violations => Err(format!("- {}", violations.join("\n- "))),
         }
+    }
+}
+
+/// Rewrites OpenAPI's `nullable: true`, which Claude Code honours, as JSON Schema says it.
+fn admit_nulls(schema: &mut Value) {
+    if schema["nullable"] == true {
+        let null = Value::from("null");
+        match schema.get_mut("type") {
+            Some(Value::Array(types)) if !types.contains(&null) => types.push(null),
+            Some(lone) if lone.is_string() && *lone != null => {
+                *lone = vec![lone.take(), null].into();
+            }
+            _ => {}
+        }
+    }
+    match schema {
+        Value::Object(keywords) => keywords.values_mut().for_each(admit_nulls),
+        Value::Array(schemas) => schemas.iter_mut().for_each(admit_nulls),
+        _ => {}
     }
 }
 
 /// Scripts mix drafts freely (`$defs` beside tuple `items`), so the content decides and the label is dropped.
 pub(crate) fn validator(schema: &mut Value) -> Result<Validator, String> {
     schema.as_object_mut().map(|root| root.shift_remove("$schema"));
+    let mut schema = schema.clone();
+    admit_nulls(&mut schema);
     let build = |draft| {
-        jsonschema::options().with_draft(draft).should_validate_formats(false).build(schema)
+        jsonschema::options().with_draft(draft).should_validate_formats(false).build(&schema)
     };
     let validator =
         build(Draft::Draft202012).or_else(|error| build(Draft::Draft7).map_err(|_| error));
@@ -103,9 +140,29 @@ mod tests {
     #[test]
     fn violations_name_their_place() {
         let schema = json!({"required": ["a"], "properties": {"n": {"type": "integer"}}});
-        let violations = Schema::compile(&schema).unwrap().check(&json!({"n": "7"})).unwrap_err();
+        let violations = Schema::compile(&schema).unwrap().check(&json!({"n": "x"})).unwrap_err();
         assert!(violations.contains("\"a\" is a required property"), "{violations}");
-        assert!(violations.contains("at /n: \"7\" is not of type \"integer\""), "{violations}");
+        assert!(violations.contains("at /n: \"x\" is not of type \"integer\""), "{violations}");
+    }
+
+    #[test]
+    fn accepts_what_claude_code_does() {
+        let cases = [
+            (json!({"type": "array"}), json!("[1]"), Some(json!([1]))),
+            (json!({"type": "object"}), json!("{}"), Some(json!({}))),
+            (json!({"type": "number"}), json!("3"), Some(json!(3))),
+            (json!({"type": "boolean"}), json!("true"), Some(json!(true))),
+            (json!({"type": "string"}), json!("3"), Some(json!("3"))),
+            (json!({"type": "string", "nullable": true}), Value::Null, Some(Value::Null)),
+            (json!({"type": "string"}), Value::Null, None),
+            (json!({"type": "string"}), json!(3), None),
+            (json!({"properties": {"n": {"type": "integer"}}}), json!({"n": "3"}), None),
+        ];
+        for (field, sent, expected) in cases {
+            let schema = Schema::compile(&json!({"properties": {"a": field}})).unwrap();
+            let accepted = schema.accept(&json!({"a": sent})).ok();
+            assert_eq!(accepted, expected.map(|a| json!({"a": a})), "{field}");
+        }
     }
 
     #[test]
