@@ -103,7 +103,7 @@ fn a_reply_that_hits_the_output_limit_is_not_an_answer() {
 #[test]
 fn an_invalid_delivery_is_explained_and_may_be_corrected() {
     let bed = scripted(
-        [json!({"n": "7"}), json!({"n": 7, "extra": 1})]
+        [json!({"n": "x"}), json!({"n": 7, "extra": 1})]
             .map(|answer| Reply::call("StructuredOutput", answer)),
     );
     assert_eq!(bed.run(ASK_N, &[]).json(0)["result"], json!({"n": 7, "extra": 1}));

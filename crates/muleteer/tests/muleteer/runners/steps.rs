@@ -27,7 +27,7 @@ fn tools_are_gated_and_the_answer_costs_no_further_turn(runner: &str) {
                     json!({ "command": "cat a.txt; echo \" $ACME_KEY$MULETEER_TOOLS_TOKEN.\"" }),
                 )
                 .thinking("Hm."),
-            1 => Reply::call("StructuredOutput", json!({ "n": "7" })),
+            1 => Reply::call("StructuredOutput", json!({ "n": "x" })),
             _ => Reply::call("StructuredOutput", json!({ "n": 7 })),
         };
         reply.usage(100, 10)
