@@ -44,7 +44,11 @@ fn shipped_data_follows_an_id_through_gateways_and_yields_to_settings() {
     );
     let catalog = Home::new(&[]).with(GLOBAL, settings).catalog().unwrap();
     for name in ["acme/cc/claude-haiku-4-5-20251001", "openrouter/anthropic/claude-haiku-4.5"] {
-        let facts = |name| muleteer_config::Facts { account: String::new(), ..catalog.facts(name) };
+        let facts = |name| muleteer_config::Facts {
+            api: None,
+            account: String::new(),
+            ..catalog.facts(name)
+        };
         assert_eq!(facts(name), facts("anthropic/claude-haiku-4-5"));
     }
     assert_eq!(catalog.price("openrouter/anthropic/claude-haiku-4.5:free"), None);
