@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Settings};
+use muleteer_config::{Catalog, Services, Settings};
 use muleteer_core::{Conventions, Fault, FaultKind, Place, Policy, Source, StepSpec, Watchdogs};
 use muleteer_engine::Limits;
 use muleteer_executor::{Local, Machine};
 use muleteer_gate::sandbox::Sandbox;
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
-use muleteer_script::{Library, Script, Setup, Workflow};
-use muleteer_tools::Secrets;
+use muleteer_script::{Extensions, Library, Script, Setup, Workflow};
+use muleteer_tools::{Secrets, Supplies};
 use secrecy::SecretString;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -36,10 +36,12 @@ pub(crate) struct Assembly {
     pub(crate) choices: Choices,
     settings: Arc<Settings>,
     catalog: Arc<Catalog>,
+    services: Services,
+    library: Library,
 }
 
 pub(crate) enum LoadedJob {
-    Workflow { workflow: Box<Workflow>, args: Option<Value>, library: Library },
+    Workflow { workflow: Box<Workflow>, args: Option<Value> },
     Task { prompt: String, program: String, checks: Vec<String> },
 }
 
@@ -62,15 +64,14 @@ impl Assembly {
         let catalog = Catalog::new(&settings, &app.environment, &app.folders)?;
         let catalog =
             Arc::new(if let Some(url) = gateway { catalog.simulated(url) } else { catalog });
+        let services = Services::load(&settings, &app.environment, &app.place.root)?;
+        let library = Library::new(&app.place, app.folders.claude.clone())
+            .with_plugins(&launch.choices.plugin_dirs)?;
         let job = match &launch.job {
-            Job::Workflow { workflow, args } => {
-                let library = Library::new(&app.place, app.folders.claude.clone());
-                LoadedJob::Workflow {
-                    workflow: library.workflow(workflow)?.into(),
-                    args: args.clone(),
-                    library,
-                }
-            }
+            Job::Workflow { workflow, args } => LoadedJob::Workflow {
+                workflow: library.workflow(workflow)?.into(),
+                args: args.clone(),
+            },
             Job::Task { prompt, program, checks } => LoadedJob::Task {
                 prompt: prompt.clone(),
                 program: task_program(&settings, program.as_deref())?,
@@ -91,7 +92,18 @@ impl Assembly {
         let helper = std::env::current_exe().unwrap_or_default();
         let sandbox = Arc::new(Sandbox::new(level, helper, &shell_environment(&catalog, &app)));
         let policy = Arc::new(policy);
-        Ok(Self { app, job, policy, sandbox, notices, choices, settings, catalog })
+        Ok(Self {
+            app,
+            job,
+            policy,
+            sandbox,
+            notices,
+            choices,
+            settings,
+            catalog,
+            services,
+            library,
+        })
     }
 
     /// The name that the settings know this job by.
@@ -146,10 +158,10 @@ impl Assembly {
         interrupt: CancellationToken,
     ) -> Result<Box<dyn Source>, Fault> {
         match &self.job {
-            LoadedJob::Workflow { workflow, args, library } => {
+            LoadedJob::Workflow { workflow, args } => {
                 let limits = &self.settings.limits;
                 let setup = Setup {
-                    library: library.clone(),
+                    library: self.library.clone(),
                     args: args.clone(),
                     budget_total: self.limits().max_output_tokens,
                     limits: muleteer_script::Limits {
@@ -181,8 +193,29 @@ impl Assembly {
     }
 
     /// The executor for steps that work in `place`: the project, the run's worktree or a scratch copy.
-    pub(crate) fn executor(&self, place: &Place) -> Local {
-        Local::new(self.runners(), self.machine(place))
+    pub(crate) fn executor(&self, place: &Place, supplies: Arc<Supplies>) -> Local {
+        Local::new(self.runners(), self.machine(place), supplies)
+    }
+
+    /// What the tools of steps in `place` share. It has read and started nothing yet.
+    pub(crate) fn supplies(&self, place: &Place) -> Supplies {
+        let App { folders, environment, .. } = &self.app;
+        let in_home = |folder| folders.home.as_ref().map(|home| home.join(folder));
+        let pi = environment.path("PI_CODING_AGENT_DIR").map(Into::into).or(in_home(".pi/agent"));
+        let user_skills = pi.into_iter().chain(in_home(".agents")).map(|dir| dir.join("skills"));
+        let script = match &self.job {
+            LoadedJob::Workflow { workflow, .. } => Some(workflow.path.as_path()),
+            LoadedJob::Task { .. } => None,
+        };
+        let mut supplies = Supplies::new(
+            Extensions::new(self.library.clone(), script, user_skills.collect()),
+            self.services.clone(),
+            &place.root,
+            &shell_environment(&self.catalog, &self.app).into(),
+        );
+        let groups = self.settings.groups.iter();
+        supplies.groups = groups.map(|(name, group)| (name.clone(), group.routes.len())).collect();
+        supplies
     }
 
     /// What is kept out of the journal.
@@ -193,7 +226,12 @@ impl Assembly {
     fn secret_values(&self) -> Arc<[SecretString]> {
         let granted = self.grantable().into_iter().filter(|&(.., is_secret)| is_secret);
         let granted = granted.map(|(_, value, _)| value.to_string_lossy().as_ref().into());
-        self.catalog.secrets().into_iter().chain(granted).collect()
+        self.catalog
+            .secrets()
+            .into_iter()
+            .chain(granted)
+            .chain(self.services.secrets.clone())
+            .collect()
     }
 
     fn grantable(&self) -> Vec<(OsString, OsString, bool)> {

@@ -180,6 +180,10 @@ impl Pass {
         let own = self.status.as_ref().map(|status| status.path.clone());
         let overlook =
             Arc::new(move |path: &Path| own.as_deref() == Some(path) || status::is_own(path));
+        let mut supplies = self.assembly.supplies(place);
+        (supplies.skills, supplies.starts_servers) =
+            (router.skills().into(), self.simulator.is_none());
+        let supplies = Arc::new(supplies);
         let engine = Engine {
             source: Box::new(Discreet {
                 source: self.assembly.source(&router, interrupt.clone())?,
@@ -191,7 +195,9 @@ impl Pass {
             } else {
                 Health::shared(&app.folders.data)
             },
-            executor: Arc::new(self.assembly.executor(place).overlooking(overlook)),
+            executor: Arc::new(
+                self.assembly.executor(place, supplies.clone()).overlooking(overlook),
+            ),
             place: place.clone(),
             policy: self.assembly.policy.clone(),
             limits: self.assembly.limits(),
@@ -211,7 +217,9 @@ impl Pass {
             self.status.iter().for_each(|status| status.show(&record));
             observe(record);
         };
-        engine.drive(&mut self.journal, interrupt, show).await
+        let driven = engine.drive(&mut self.journal, interrupt, show).await;
+        supplies.close().await;
+        driven
     }
 }
 

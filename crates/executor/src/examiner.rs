@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_contract::{Contract, Rigour};
+use muleteer_contract::{Bases, Contract, Rigour};
 use muleteer_core::{
-    AgentType, Attempt, AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection,
+    Attempt, AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection, StepSpec,
 };
-use muleteer_gate::Bounds;
+use muleteer_gate::{Bounds, Gate};
 use muleteer_tools::own_name;
 use serde_json::Value;
 
@@ -22,52 +22,45 @@ pub(crate) struct Examiner<'a> {
     pub(crate) site: Workshop,
 }
 
+/// What `contract` lets its step touch, and that step's children.
+pub(crate) fn bounds(contract: &Contract, bases: &Bases, attempt: &Attempt, gate: &Gate) -> Bounds {
+    let is_strict = contract.rigour == Rigour::Strict;
+    let mut readable =
+        contract.readable(bases).filter(|_| is_strict || attempt.conventions.read_scope_binds);
+    if let (Some(readable), false) = (&mut readable, is_strict) {
+        let home =
+            gate.scope().home.iter().flat_map(|home| IMPLICIT_READS.map(|name| home.join(name)));
+        readable.extend(
+            home.chain([&bases.cwd, &bases.root].map(|folder| folder.join("node_modules"))),
+        );
+    }
+    Bounds {
+        owned: contract.owned(bases),
+        files: contract.owned_files(bases),
+        binds_commands: is_strict,
+        readable,
+    }
+}
+
+/// `spec`, with its agent's tools narrowed to those of its `contract`.
+pub(crate) fn narrowed(spec: &Arc<StepSpec>, contract: &Contract) -> Arc<StepSpec> {
+    let Contract { tools, excluded_tools, .. } = contract;
+    if tools.is_none() && excluded_tools.is_empty() {
+        return spec.clone();
+    }
+    let mut agent = spec.agent.as_deref().cloned().unwrap_or_default();
+    match (&mut agent.tools, tools) {
+        (Some(own), Some(listed)) => {
+            own.retain(|own| listed.iter().any(|name| own_name(name) == own_name(own)))
+        }
+        (own @ None, listed) => own.clone_from(listed),
+        (Some(_), None) => {}
+    }
+    agent.disallowed_tools.extend(excluded_tools.iter().cloned());
+    Arc::new(StepSpec { agent: Some(Arc::new(agent)), ..StepSpec::clone(spec) })
+}
+
 impl Examiner<'_> {
-    /// What the contract lets the agent touch.
-    pub(crate) fn bounds(&self) -> Bounds {
-        let (contract, bases) = (&self.contract, &self.site.bases);
-        let is_strict = contract.rigour == Rigour::Strict;
-        let mut readable = contract
-            .readable(bases)
-            .filter(|_| is_strict || self.attempt.conventions.read_scope_binds);
-        if let (Some(readable), false) = (&mut readable, is_strict) {
-            let home = self
-                .site
-                .gate
-                .scope()
-                .home
-                .iter()
-                .flat_map(|home| IMPLICIT_READS.map(|name| home.join(name)));
-            readable.extend(
-                home.chain([&bases.cwd, &bases.root].map(|folder| folder.join("node_modules"))),
-            );
-        }
-        Bounds {
-            owned: contract.owned(bases),
-            files: contract.owned_files(bases),
-            binds_commands: is_strict,
-            readable,
-        }
-    }
-
-    /// The step's agent, with its tools narrowed to the contract's.
-    pub(crate) fn agent(&self) -> Option<Arc<AgentType>> {
-        let Contract { tools, excluded_tools, .. } = &self.contract;
-        if tools.is_none() && excluded_tools.is_empty() {
-            return self.attempt.spec.agent.clone();
-        }
-        let mut agent = self.attempt.spec.agent.as_deref().cloned().unwrap_or_default();
-        match (&mut agent.tools, tools) {
-            (Some(own), Some(listed)) => {
-                own.retain(|own| listed.iter().any(|name| own_name(name) == own_name(own)))
-            }
-            (own @ None, listed) => own.clone_from(listed),
-            (Some(_), None) => {}
-        }
-        agent.disallowed_tools.extend(excluded_tools.iter().cloned());
-        Some(Arc::new(agent))
-    }
-
     /// What to add to the system prompt. Markers are in the prompt, and a schema says how to report.
     pub(crate) fn briefing(&self) -> Option<String> {
         let is_told = self.contract.rigour == Rigour::Loose && self.attempt.spec.schema.is_some();

@@ -9,17 +9,17 @@ use async_trait::async_trait;
 use muleteer_contract::{Bases, Contract, Schema};
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
-    Outcome, Place, Policy,
+    Outcome, Parent, Place, Policy, StepSpec,
 };
 use muleteer_gate::sandbox::Sandbox;
 use muleteer_gate::{Gate, Scope};
 use muleteer_runners::Registry;
-use muleteer_tools::{Secrets, Setup, Toolbox};
+use muleteer_tools::{Secrets, Setup, Supplies, Toolbox};
 use muleteer_workspace::{Checkout, Git, Overlook, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::examiner::Examiner;
+use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::Discreet;
@@ -80,6 +80,7 @@ impl Machine {
 pub struct Local {
     runners: Registry,
     machine: Machine,
+    supplies: Arc<Supplies>,
     git: Git,
     trees: Trees,
     gates: Gates,
@@ -98,7 +99,8 @@ impl Executor for Local {
             // Boxed, so that the many steps with no worktree do not carry room for one.
             Box::pin(self.work_in_worktree(&attempt, &mut history, &mut changes, &host)).await
         } else {
-            self.work(&attempt, &attempt.place, &mut history, &mut changes, &host).await
+            let place = attempt.spec.parent.as_ref().map_or(&attempt.place, |parent| &parent.place);
+            self.work(&attempt, place, &mut history, &mut changes, &host).await
         };
         match &mut result {
             Ok(answer) => secrets.scrub_json(answer),
@@ -110,13 +112,14 @@ impl Executor for Local {
 
 impl Local {
     /// An executor that finds its runners in `runners`.
-    pub fn new(runners: Registry, machine: Machine) -> Self {
+    pub fn new(runners: Registry, machine: Machine, supplies: Arc<Supplies>) -> Self {
         let git = Git::new(machine.environment.clone());
         Self {
             runners,
             trees: Trees::new(git.clone()),
             git,
             machine,
+            supplies,
             gates: Gates::default(),
             instructions: Mutex::default(),
         }
@@ -169,46 +172,57 @@ impl Local {
         let instructions = self.instructions(&attempt.place, host.as_ref()).await;
         let gate = self.gates.get(&self.machine, attempt, place)?;
         self.machine.sandbox.satisfies(gate.policy())?;
+        let contract = Contract::of(spec)?;
+        let narrowed = contract
+            .as_ref()
+            .map_or_else(|| spec.clone(), |contract| examiner::narrowed(spec, contract));
+        self.equip(&narrowed, gate.policy(), host.as_ref()).await?;
+        let bases = || Bases::of(place, &attempt.conventions);
+        let inherited =
+            spec.parent.as_ref().map(|parent| Contract::of(&parent.spec)).transpose()?.flatten();
+        let bounds = (contract.as_ref().or(inherited.as_ref()))
+            .map(|contract| examiner::bounds(contract, &bases(), attempt, &gate));
         let tracker = self.trees.track(&place.root);
-        let toolbox = |gate: Gate, agent, schema| {
+        let toolbox = |gate: Gate, spec, schema| {
             Toolbox::new(Setup {
                 cwd: place.cwd.clone(),
                 environment: self.machine.environment_under(gate.policy()),
                 gate,
                 sandbox: self.machine.sandbox.clone(),
-                agent,
+                step: Arc::new(Parent { spec, route: attempt.route.clone(), place: place.clone() }),
+                supplies: self.supplies.clone(),
                 schema,
                 secrets: self.machine.secrets.clone(),
                 tracker: tracker.clone(),
                 host: host.clone(),
             })
         };
-        let examiner = Contract::of(spec)?.map(|contract| {
-            let (bases, tools) =
-                (Bases::of(place, &attempt.conventions), toolbox(gate.clone(), None, None));
+        let examiner = contract.map(|contract| {
             let site = Workshop {
-                bases,
+                bases: bases(),
                 gate: gate.clone(),
-                tools,
+                tools: toolbox(gate.clone(), Arc::default(), None),
                 tracker: tracker.clone(),
                 host: host.clone(),
                 written: Mutex::default(),
             };
             Box::new(Examiner { attempt, contract, site })
         });
-        let toolbox = match &examiner {
-            Some(examiner) => {
-                toolbox(gate.within(examiner.bounds()), examiner.agent(), schema.clone())
-            }
-            None => toolbox(gate, spec.agent.clone(), schema.clone()),
-        };
+        let toolbox =
+            toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
         toolbox.carry_over(
             history.iter().filter(|message| matches!(message, Message::Tool(_))).count(),
         );
         let mut conversation = Conversation {
             route: attempt.route.clone(),
             cwd: place.cwd.clone(),
-            system: system_prompt::compose(spec, place, &attempt.place, &instructions.text),
+            system: system_prompt::compose(
+                spec,
+                place,
+                &attempt.place,
+                &instructions.text,
+                toolbox.guidance(),
+            ),
             messages: std::mem::take(history),
             max_turns: spec
                 .agent
@@ -223,7 +237,7 @@ impl Local {
         let job = supervision::Job { attempt, schema, examiner, runner, tools: &toolbox, host };
         let result = tokio::select! {
             biased;
-            () = host.cancelled() => Err(Fault::new(FaultKind::Cancelled, "the run ended before this step did")),
+            () = host.cancelled() => Err(cancelled()),
             result = job.see_through(&mut conversation) => result,
             fault = watchdog::timeout(attempt.watchdogs) => Err(fault),
         };
@@ -238,6 +252,19 @@ impl Local {
         }
         *history = conversation.messages;
         result
+    }
+
+    /// Starts the servers that a step needs, and says what it will have to do without.
+    async fn equip(&self, spec: &StepSpec, policy: &Policy, host: &dyn Host) -> Result<(), Fault> {
+        tokio::select! {
+            biased;
+            () = self.supplies.prepare(spec, policy) => {}
+            () = host.cancelled() => return Err(cancelled()),
+        }
+        for warning in self.supplies.warnings(spec, policy) {
+            host.emit(AttemptEvent::Notice(warning.text)).await;
+        }
+        Ok(())
     }
 
     /// The project's instructions. The first step to need them reports what was wrong with them.
@@ -261,4 +288,8 @@ impl Local {
         }
         instructions
     }
+}
+
+fn cancelled() -> Fault {
+    Fault::new(FaultKind::Cancelled, "the run ended before this step did")
 }

@@ -21,6 +21,7 @@ pub(crate) fn compose(
     place: &Place,
     project: &Place,
     instructions: &str,
+    guidance: &str,
 ) -> String {
     let persona =
         spec.agent.as_ref().map(|agent| agent.prompt.trim()).filter(|prompt| !prompt.is_empty());
@@ -33,7 +34,13 @@ pub(crate) fn compose(
             "\n{worktree} is your own git worktree of {project}. Change files only in the worktree."
         );
     }
-    let sections =
-        [persona.unwrap_or(GENERAL_PURPOSE), UNATTENDED, answer, instructions, &whereabouts];
+    let sections = [
+        persona.unwrap_or(GENERAL_PURPOSE),
+        UNATTENDED,
+        answer,
+        instructions,
+        guidance,
+        &whereabouts,
+    ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -39,6 +39,26 @@ impl<'a> Arguments<'a> {
         self.optional(names).map(|_| self.text(names)).transpose()
     }
 
+    /// A list or an object, which some models send as its JSON text.
+    pub(crate) fn structure(self, names: &[&str]) -> Result<Cow<'a, Value>> {
+        match self.get(names) {
+            Some(value @ (Value::Array(_) | Value::Object(_))) => Ok(Cow::Borrowed(value)),
+            _ => {
+                let text = self.text(names)?;
+                Ok(Cow::Owned(serde_json::from_str(&text).unwrap_or_else(|_| text.into())))
+            }
+        }
+    }
+
+    /// A list of texts, or one alone. It is empty if it is absent.
+    pub(crate) fn texts(self, names: &[&str]) -> Result<Vec<String>> {
+        let Some(given) = self.optional(names) else { return Ok(Vec::new()) };
+        let value = self.structure(names)?;
+        let items = value.as_array().map_or(std::slice::from_ref(&*value), Vec::as_slice);
+        let texts: Option<_> = items.iter().map(|item| item.as_str().map(str::to_owned)).collect();
+        texts.ok_or_else(|| wrong(names, "a list of strings", given))
+    }
+
     /// A positive number. Models send zero for "no preference".
     pub(crate) fn number(self, names: &[&str]) -> Result<Option<f64>> {
         let Some(value) = self.optional(names) else { return Ok(None) };

@@ -1,18 +1,20 @@
-//! Which tools exist, and which of them a step is offered.
+//! Which tools exist.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use muleteer_core::{AgentType, ToolSpec, text};
+use muleteer_core::ToolSpec;
 use serde_json::Value;
 
 use crate::job::Tool;
-use crate::{bash, edit, read, search, write};
+use crate::mcp::RemoteTool;
+use crate::{bash, edit, env, read, search, skill, spawn, todo, web, write};
 
 /// The tool through which a step with a schema gives its answer.
 pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 
-static TOOLS: [&Tool; 7] = [
+/// Files and the shell.
+pub(crate) static LOCAL: [&Tool; 7] = [
     &read::TOOL,
     &write::TOOL,
     &edit::TOOL,
@@ -22,32 +24,44 @@ static TOOLS: [&Tool; 7] = [
     &search::LS,
 ];
 
+pub(crate) static OTHERS: [&Tool; 7] = [
+    &spawn::TOOL,
+    &todo::TOOL,
+    &skill::TOOL,
+    &web::fetch::TOOL,
+    &web::search::TOOL,
+    &env::CHECK,
+    &env::SET,
+];
+
 /// How many sets of specs are kept for sharing.
 const SHARED_SETS: usize = 32;
 
+pub(crate) fn all() -> impl Iterator<Item = &'static Tool> {
+    LOCAL.into_iter().chain(OTHERS)
+}
+
 /// The tool that goes by `name`, in pi or in Claude Code.
 pub(crate) fn find(name: &str) -> Option<&'static Tool> {
-    TOOLS.into_iter().find(|tool| names(tool).any(|known| known.eq_ignore_ascii_case(name.trim())))
+    all().find(|tool| names(tool).any(|known| known.eq_ignore_ascii_case(name.trim())))
 }
 
 /// The specs for one step. Steps that are offered the same share one copy.
 pub(crate) fn specs(
-    agent: Option<&AgentType>,
-    read_only: bool,
+    tools: &[&Tool],
+    remote: &[Arc<RemoteTool>],
     schema: Option<&Value>,
 ) -> Arc<[ToolSpec]> {
     static SHARED: Mutex<VecDeque<Arc<[ToolSpec]>>> = Mutex::new(VecDeque::new());
 
-    let offered = |tool: &&Tool| {
-        // The gate holds a read-only step's shell to commands that only read.
-        let only_writes = tool.mutates && tool.name != bash::TOOL.name;
-        !(read_only && only_writes) && agent.is_none_or(|agent| allows(agent, tool))
-    };
-    let tools: Vec<&Tool> = TOOLS.into_iter().filter(offered).collect();
-    let names = tools.iter().map(|tool| tool.name).chain(schema.map(|_| STRUCTURED_OUTPUT));
+    let remote = remote.iter().map(|tool| &tool.spec);
+    let names = (tools.iter().map(|tool| tool.name))
+        .chain(remote.clone().map(|spec| spec.name.as_str()))
+        .chain(schema.map(|_| STRUCTURED_OUTPUT));
     let fits = |specs: &&Arc<[ToolSpec]>| {
         specs.iter().map(|spec| spec.name.as_str()).eq(names.clone())
-            && specs.get(tools.len()).map(|answer| &answer.parameters) == schema
+            && specs[tools.len()..][..remote.len()].iter().eq(remote.clone())
+            && specs.get(tools.len() + remote.len()).map(|answer| &answer.parameters) == schema
     };
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(specs) = shared.iter().find(fits) {
@@ -64,6 +78,7 @@ pub(crate) fn specs(
     let specs = tools
         .iter()
         .map(|tool| spec(tool.name, tool.description, (tool.parameters)()))
+        .chain(remote.cloned())
         .chain(answer)
         .collect();
     shared.truncate(SHARED_SETS - 1);
@@ -71,40 +86,8 @@ pub(crate) fn specs(
     specs
 }
 
-/// What the user should know about the tools that an agent's file names.
-pub fn warnings(agent: &AgentType) -> Vec<String> {
-    let name = &agent.name;
-    let listed = agent.tools.iter().flatten().filter_map(|entry| match split(entry) {
-        ("*" | STRUCTURED_OUTPUT, _) => None,
-        (tool, _) if find(tool).is_none() => {
-            let nearest = text::nearest(tool, TOOLS.into_iter().flat_map(names));
-            let guess = nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
-            Some(format!("agent `{name}` lists the tool `{tool}`, which nothing provides, and runs without it{guess}"))
-        }
-        _ => None,
-    });
-    listed.collect()
-}
-
-fn names(tool: &Tool) -> impl Iterator<Item = &'static str> {
+pub(crate) fn names(tool: &Tool) -> impl Iterator<Item = &'static str> {
     [tool.name].into_iter().chain(tool.aliases.iter().copied())
-}
-
-fn allows(agent: &AgentType, tool: &Tool) -> bool {
-    let is_it = |name: &str| name == "*" || find(name).is_some_and(|found| found.name == tool.name);
-    let is_listed = |entries: &[String]| entries.iter().any(|entry| is_it(split(entry).0));
-    // A pattern bars only what it matches, which is for the gate to see.
-    let mut barred = agent.disallowed_tools.iter().map(|entry| split(entry));
-    agent.tools.as_deref().is_none_or(is_listed)
-        && !barred.any(|(name, restricted)| !restricted && is_it(name))
-}
-
-/// The tool's name in an entry such as `Bash(git diff:*)`, and whether a pattern restricts it.
-fn split(entry: &str) -> (&str, bool) {
-    match entry.split_once('(') {
-        Some((name, pattern)) => (name.trim(), pattern.trim() != "*)"),
-        None => (entry.trim(), false),
-    }
 }
 
 /// Muleteer's name for the tool that an agent's file or a marker calls `name`.

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::ToolOutput;
-use muleteer_gate::{Action, Gate};
+use muleteer_core::{AttemptEvent, Fault, Host, Parent, ToolOutput};
+use muleteer_gate::{Action, Denial, Gate};
 use muleteer_workspace::Tracker;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::secrets::Secrets;
@@ -53,6 +54,15 @@ pub(crate) struct Context {
     pub(crate) secrets: Secrets,
     pub(crate) shell: Shell,
     pub(crate) tracker: Arc<Tracker>,
+    pub(crate) supplies: Arc<Supplies>,
+    /// Absent where calls are only judged.
+    pub(crate) caller: Option<Caller>,
+}
+
+/// The step whose calls these are.
+pub(crate) struct Caller {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) step: Arc<Parent>,
 }
 
 /// A path that a model named.
@@ -66,6 +76,30 @@ pub(crate) struct Target {
 }
 
 impl Context {
+    /// Returns once `event` is durable. A run that is pausing still finishes the turn in hand.
+    pub(crate) async fn emit(&self, event: AttemptEvent) {
+        if let Some(Caller { host, .. }) = &self.caller {
+            host.emit(event).await;
+        }
+    }
+
+    /// Records `denial`, and gives what the model is told.
+    pub(crate) async fn refuse(&self, tool: &str, denial: Denial) -> String {
+        let reason = self.secrets.redact(denial.to_string());
+        let told = format!("Denied: {reason}.");
+        self.emit(AttemptEvent::Denied { tool: tool.to_owned(), reason, grant: denial.grant })
+            .await;
+        told
+    }
+
+    /// Puts to the gate what a running job could not know at its start.
+    pub(crate) async fn ask_again(&self, tool: &Tool, action: &Action<'_>) -> Result<()> {
+        match self.gate.decide(action) {
+            Ok(_) => Ok(()),
+            Err(denial) => Err(self.refuse(tool.name, denial).await),
+        }
+    }
+
     /// Resolves `given` from the working directory, or from home if it starts with `~`.
     pub(crate) fn target(&self, given: &str) -> Result<Target> {
         if given.is_empty() || given.contains('\0') {
@@ -88,6 +122,11 @@ impl Context {
     pub(crate) fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(&self.cwd).unwrap_or(path).to_string_lossy().into_owned()
     }
+}
+
+/// A fault and its hint, for the model.
+pub(crate) fn advice(fault: &Fault) -> String {
+    fault.hint.as_ref().map_or_else(|| fault.to_string(), |hint| format!("{fault}; {hint}"))
 }
 
 /// Runs `work` off the async threads. Its token is cancelled once nobody waits for the result.

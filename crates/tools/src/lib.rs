@@ -5,17 +5,28 @@
 
 mod arguments;
 mod bash;
+mod bound;
 mod catalog;
 mod disk;
 mod edit;
+mod env;
 mod job;
+mod mcp;
+mod offer;
 mod read;
 mod search;
 mod secrets;
+mod skill;
+mod spawn;
+mod supplies;
+mod todo;
 mod tokens;
 mod toolbox;
+mod web;
 mod write;
 
-pub use catalog::{STRUCTURED_OUTPUT, own_name, warnings};
+pub use catalog::{STRUCTURED_OUTPUT, own_name};
+pub use offer::Warning;
 pub use secrets::Secrets;
+pub use supplies::Supplies;
 pub use toolbox::{Setup, Toolbox, judge};

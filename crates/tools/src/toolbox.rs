@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use muleteer_contract::Schema;
 use muleteer_core::text::headline;
 use muleteer_core::{
-    AgentType, AttemptEvent, Fault, FaultKind, Host, Part, ToolCall, ToolOutput, ToolSpec, Tools,
+    AttemptEvent, Fault, FaultKind, Host, Parent, Part, ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
@@ -17,10 +17,13 @@ use muleteer_workspace::{Git, Tracker, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::catalog::{self, STRUCTURED_OUTPUT};
-use crate::job::{Context, Result, Tool};
+use crate::job::{Caller, Context, Job, Result, Tool};
+use crate::mcp::{self, RemoteTool};
+use crate::offer::Offer;
 use crate::secrets::Secrets;
 
 /// What one attempt's tools need.
@@ -31,8 +34,10 @@ pub struct Setup {
     pub gate: Gate,
     /// Holds its commands.
     pub sandbox: Arc<Sandbox>,
-    /// Its file may narrow the tools.
-    pub agent: Option<Arc<AgentType>>,
+    /// The step. Its agent's file may narrow the tools.
+    pub step: Arc<Parent>,
+    /// What the run's steps share, [prepared](Supplies::prepare) for this one.
+    pub supplies: Arc<Supplies>,
     /// With one, the step is offered [`STRUCTURED_OUTPUT`].
     pub schema: Option<Arc<Schema>>,
     /// The shell's whole environment, with no key in it.
@@ -48,6 +53,8 @@ pub struct Setup {
 /// The tools of one attempt. Dropping it kills what [`Toolbox::close`] would, without waiting.
 pub struct Toolbox {
     specs: Arc<[ToolSpec]>,
+    remote: Vec<Arc<RemoteTool>>,
+    guidance: String,
     schema: Option<Arc<Schema>>,
     host: Arc<dyn Host>,
     context: Arc<Context>,
@@ -59,24 +66,71 @@ pub struct Toolbox {
     placeholders: std::sync::Mutex<Placeholders>,
 }
 
-impl Toolbox {
-    /// Does no I/O.
-    pub fn new(setup: Setup) -> Self {
-        let Setup { cwd, mut gate, sandbox, agent, schema, environment, secrets, tracker, host } =
-            setup;
-        if let Some(agent) = &agent {
-            gate = gate.for_agent(agent);
+/// What a call's name leads to.
+enum Callee<'a> {
+    Own(&'static Tool),
+    Remote(&'a Arc<RemoteTool>),
+}
+
+impl Callee<'_> {
+    fn name(&self) -> &str {
+        match self {
+            Self::Own(tool) => tool.name,
+            Self::Remote(tool) => &tool.spec.name,
         }
-        let specs = catalog::specs(
-            agent.as_deref(),
-            gate.is_read_only(),
-            schema.as_deref().map(Schema::json),
-        );
+    }
+
+    fn parse(&self, arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+        match self {
+            Self::Own(tool) => (tool.parse)(arguments, context),
+            Self::Remote(tool) => Ok(Box::new(mcp::Call::new(tool, arguments.object))),
+        }
+    }
+}
+
+impl Toolbox {
+    /// Starts nothing.
+    pub fn new(setup: Setup) -> Self {
+        let Setup {
+            cwd,
+            mut gate,
+            sandbox,
+            step,
+            supplies,
+            schema,
+            environment,
+            secrets,
+            tracker,
+            host,
+        } = setup;
+        gate = step.spec.agents().fold(gate, Gate::for_agent);
+        let offer = Offer { supplies: &supplies, step: &step.spec, policy: gate.policy() };
+        let (remote, guidance) = (offer.remote_tools(), offer.guidance(&gate));
+        let specs = catalog::specs(&offer.tools(), &remote, schema.as_deref().map(Schema::json));
+        let secrets = Secrets::new(secrets);
+        let guidance = secrets.redact(guidance);
+        let caller = Some(Caller { host: host.clone(), step });
         let shell = Shell::new(environment, sandbox.clone());
-        let context =
-            Arc::new(Context { cwd, gate, secrets: Secrets::new(secrets), shell, tracker });
+        let context = Arc::new(Context { cwd, gate, secrets, shell, tracker, supplies, caller });
         let (ran_a_command, calls, halt, placeholders) = Default::default();
-        Self { specs, schema, host, context, sandbox, ran_a_command, calls, halt, placeholders }
+        Self {
+            specs,
+            remote,
+            guidance,
+            schema,
+            host,
+            context,
+            sandbox,
+            ran_a_command,
+            calls,
+            halt,
+            placeholders,
+        }
+    }
+
+    /// What the system prompt should say of groups, skills and missing tools.
+    pub fn guidance(&self) -> &str {
+        &self.guidance
     }
 
     /// Counts the `calls` of earlier attempts against the step's limit.
@@ -106,7 +160,8 @@ impl Toolbox {
         if let Some(schema) = self.schema.as_ref().filter(|_| call.name == STRUCTURED_OUTPUT) {
             return answer(schema, arguments(call)?.object);
         }
-        let (tool, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
+        let (callee, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
+        let tool = callee.name();
         let most = gate.policy().max_tool_calls;
         if self.calls.fetch_add(1, Ordering::Relaxed) >= most {
             let reason = format!("the step has reached its limit of {most} tool calls");
@@ -115,7 +170,7 @@ impl Toolbox {
             let _ = self.halt.set(fault);
             return Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await);
         }
-        let job = (tool.parse)(arguments(call)?, &self.context)?;
+        let job = callee.parse(arguments(call)?, &self.context)?;
         let mutates = match gate.decide(&job.action()) {
             Ok(effect) => effect == Effect::Mutates,
             Err(denial) => return Err(self.deny(tool, denial).await),
@@ -129,11 +184,8 @@ impl Toolbox {
             self.report_sandbox().await;
         }
         let subject = headline(&secrets.redact(job.subject().to_owned()), 120);
-        let started = AttemptEvent::ToolStarted {
-            tool: tool.name.to_owned(),
-            subject: subject.clone(),
-            mutates,
-        };
+        let started =
+            AttemptEvent::ToolStarted { tool: tool.to_owned(), subject: subject.clone(), mutates };
         // A run that is pausing still finishes the turn in hand.
         self.host.emit(started).await;
         let mut output = job.run(Arc::clone(&self.context)).await?;
@@ -149,20 +201,16 @@ impl Toolbox {
     }
 
     /// Records `denial`, and gives what the model is told.
-    async fn deny(&self, tool: &Tool, denial: Denial) -> String {
+    async fn deny(&self, tool: &str, denial: Denial) -> String {
         if denial.critical {
-            self.stop(format!("the gate stopped the step at {}: {}", tool.name, denial.reason));
+            self.stop(format!("the gate stopped the step at {tool}: {}", denial.reason));
         }
-        let reason = self.context.secrets.redact(denial.to_string());
-        let told = format!("Denied: {reason}.");
-        self.host
-            .emit(AttemptEvent::Denied { tool: tool.name.to_owned(), reason, grant: denial.grant })
-            .await;
+        let told = self.context.refuse(tool, denial).await;
         if self.offers(tool) { told } else { format!("{told} {}", self.choices()) }
     }
 
     /// Labels `text` if it holds prompt injection.
-    async fn screen(&self, text: &mut String, tool: &Tool, subject: &str) {
+    async fn screen(&self, text: &mut String, tool: &str, subject: &str) {
         let Err(Denial { reason, advice, critical, .. }) = self.context.gate.screen(text) else {
             return;
         };
@@ -170,10 +218,8 @@ impl Toolbox {
             0,
             &format!("[Warning: possible prompt injection below: {reason}; {advice}.]\n"),
         );
-        let notice = format!(
-            "possible prompt injection in the output of {} `{subject}`: {reason}",
-            tool.name
-        );
+        let notice =
+            format!("possible prompt injection in the output of {tool} `{subject}`: {reason}");
         if critical {
             self.stop(notice.clone());
         }
@@ -197,15 +243,19 @@ impl Toolbox {
         }
     }
 
-    fn resolve(&self, name: &str) -> Result<&'static Tool> {
+    fn resolve(&self, name: &str) -> Result<Callee<'_>> {
+        if let Some(tool) = self.remote.iter().find(|tool| tool.spec.name == name) {
+            return Ok(Callee::Remote(tool));
+        }
         // What a read-only step tries to change goes on to the gate, so that the user hears of it.
         let for_the_gate = |tool: &Tool| tool.mutates && self.context.gate.is_read_only();
-        let tool = catalog::find(name).filter(|tool| self.offers(tool) || for_the_gate(tool));
-        tool.ok_or_else(|| format!("This step has no tool named `{name}`. {}", self.choices()))
+        let tool = catalog::find(name).filter(|tool| self.offers(tool.name) || for_the_gate(tool));
+        (tool.map(Callee::Own))
+            .ok_or_else(|| format!("This step has no tool named `{name}`. {}", self.choices()))
     }
 
-    fn offers(&self, tool: &Tool) -> bool {
-        self.specs.iter().any(|spec| spec.name == tool.name)
+    fn offers(&self, tool: &str) -> bool {
+        self.specs.iter().any(|spec| spec.name == tool)
     }
 
     fn choices(&self) -> String {
@@ -237,7 +287,11 @@ impl Tools for Toolbox {
 }
 
 /// What `gate` would say of `call`, which is parsed and never run.
-pub fn judge(gate: &Gate, call: &ToolCall) -> std::result::Result<Effect, Denial> {
+pub fn judge(
+    gate: &Gate,
+    supplies: &Arc<Supplies>,
+    call: &ToolCall,
+) -> std::result::Result<Effect, Denial> {
     let scope = gate.scope();
     let invalid =
         |text: String| Denial::new("invalid_call", text.trim_end_matches('.'), "correct the call");
@@ -247,6 +301,8 @@ pub fn judge(gate: &Gate, call: &ToolCall) -> std::result::Result<Effect, Denial
         scope.home.iter().map(|home| ("HOME".into(), home.into())).collect();
     let context = Context {
         cwd: scope.cwd.clone().unwrap_or_else(|| scope.root.clone()),
+        supplies: supplies.clone(),
+        caller: None,
         gate: gate.clone(),
         secrets: Secrets::new(Arc::default()),
         tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),

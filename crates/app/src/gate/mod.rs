@@ -10,6 +10,7 @@ use muleteer_core::{Fault, FaultKind, Grant, Policy, ToolCall};
 pub use muleteer_gate::corpus::{CANARY, Case, Stage};
 pub use muleteer_gate::sandbox::Level;
 use muleteer_gate::{Denial, Effect, Gate};
+use muleteer_tools::Supplies;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -75,7 +76,8 @@ impl App {
         let assembly = self.assemble_for_gate(choices)?;
         let (policy, machine) = (&assembly.policy, assembly.machine(&self.place));
         machine.sandbox.satisfies(policy)?;
-        let judged = judge(&Gate::under(policy.clone(), machine.scope(&self.place))?, tool, input);
+        let gate = Gate::under(policy.clone(), machine.scope(&self.place))?;
+        let judged = judge(&gate, &assembly.supplies(&self.place).into(), tool, input);
         let sandbox = policy.sandboxed.then_some(&machine.sandbox);
         let denial = judged.as_ref().err();
         let reason = match &judged {
@@ -104,7 +106,8 @@ impl App {
 
     /// Judges both corpora under the built-in policies, with the rules that the settings add and turn off.
     pub fn gate_test(&self) -> Result<Trial, Fault> {
-        let own = self.assemble_for_gate(Choices::default())?.policy;
+        let assembly = self.assemble_for_gate(Choices::default())?;
+        let (own, supplies) = (&assembly.policy, assembly.supplies(&self.place).into());
         let unstaged = |error| {
             Fault::new(FaultKind::Workspace, format!("cannot set up the canaries: {error}"))
         };
@@ -129,7 +132,8 @@ impl App {
             [(&mut trial.blocked, stage.blocked()), (&mut trial.ordinary, stage.ordinary())]
         {
             for Case { tool, input, policy, rule } in cases.map_err(unstaged)? {
-                let denial = judge(under(policy.as_deref())?, &tool, input.clone()).err();
+                let denial =
+                    judge(under(policy.as_deref())?, &supplies, &tool, input.clone()).err();
                 let is_right = denial.as_ref().map(|denial| &denial.rule) == rule.as_ref();
                 trial.failures.extend(tally.count(is_right, || match denial {
                     Some(denial) => {
@@ -170,8 +174,13 @@ impl Tally {
     }
 }
 
-fn judge(gate: &Gate, tool: &str, arguments: Value) -> Result<Effect, Denial> {
+fn judge(
+    gate: &Gate,
+    supplies: &Arc<Supplies>,
+    tool: &str,
+    arguments: Value,
+) -> Result<Effect, Denial> {
     let call =
         ToolCall { id: "check".to_owned(), name: tool.to_owned(), arguments, opaque: Value::Null };
-    muleteer_tools::judge(gate, &call)
+    muleteer_tools::judge(gate, supplies, &call)
 }

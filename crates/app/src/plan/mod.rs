@@ -82,9 +82,12 @@ impl Assembly {
 
     /// What its source would ask for.
     pub(crate) fn rehearse(&self, router: &Router) -> Result<Plan, Fault> {
+        let mut supplies = self.supplies(&self.app.place);
+        supplies.skills = router.skills().into();
         Ok(rehearsal::rehearse(
             self.source(router, CancellationToken::new())?,
             router,
+            &supplies,
             &self.policy,
             &self.limits(),
         ))

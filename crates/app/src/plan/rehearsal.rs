@@ -9,6 +9,7 @@ use muleteer_core::{
 };
 use muleteer_engine::{Admission, Limits, StepNames};
 use muleteer_routing::Router;
+use muleteer_tools::{Supplies, Warning};
 use serde_json::Value;
 
 use super::graph::{Graph, Position};
@@ -20,6 +21,7 @@ const MAX_TIMERS: usize = 10_000;
 
 struct Rehearsal<'a> {
     router: &'a Router,
+    supplies: &'a Supplies,
     policy: &'a Policy,
     admission: Admission<'a>,
     plan: Plan,
@@ -35,11 +37,13 @@ struct Rehearsal<'a> {
 pub(super) fn rehearse(
     mut source: Box<dyn Source>,
     router: &Router,
+    supplies: &Supplies,
     policy: &Policy,
     limits: &Limits,
 ) -> Plan {
     let mut rehearsal = Rehearsal {
         router,
+        supplies,
         policy,
         admission: Admission::new(router, limits.max_cost.is_some(), 0),
         plan: Plan::default(),
@@ -107,8 +111,16 @@ impl Rehearsal<'_> {
             };
             self.problem(Fault { message, ..flaw });
         }
-        for warning in spec.agent.as_deref().map(muleteer_tools::warnings).unwrap_or_default() {
-            self.problem(Fault::new(FaultKind::Usage, warning));
+        let named = spec.policy.as_ref().and_then(|name| self.policy.find(name).ok());
+        let narrowed = named.map(|named| self.policy.narrowed(named));
+        for Warning { text, is_certain } in
+            self.supplies.warnings(&spec, narrowed.as_ref().unwrap_or(self.policy))
+        {
+            if is_certain {
+                self.problem(Fault::new(FaultKind::Usage, text));
+            } else {
+                self.notice(text);
+            }
         }
         let route = self.route(&spec);
         self.open.push_back((call, muleteer_engine::sample(&id, &spec)));

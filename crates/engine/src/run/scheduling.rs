@@ -121,9 +121,7 @@ impl Run<'_> {
             Ok(mut routes) => {
                 let notices = std::mem::take(&mut routes.notices);
                 let candidates = step.routes.insert(routes).candidates.clone();
-                let warnings =
-                    step.spec.agent.as_deref().map(muleteer_tools::warnings).unwrap_or_default();
-                notices.into_iter().chain(warnings).for_each(|notice| self.notice(notice));
+                notices.into_iter().for_each(|notice| self.notice(notice));
                 Some(candidates)
             }
             Err(fault) => {

@@ -13,3 +13,4 @@ mod operate;
 mod routes;
 mod runners;
 mod sandbox;
+mod toolbox;

@@ -12,9 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use muleteer_core::{AttemptEvent, Flow, Host, Part, Reply, StepSpec, ToolCall, ToolOutput, Tools};
+use muleteer_config::Services;
+use muleteer_core::{
+    AttemptEvent, Flow, Host, Parent, Part, Place, Reply, Route, StepSpec, ToolCall, ToolOutput,
+    Tools,
+};
 use muleteer_gate::{Gate, Scope};
-use muleteer_tools::{Setup, Toolbox};
+use muleteer_script::{Extensions, Library};
+use muleteer_tools::{Setup, Supplies, Toolbox};
 use muleteer_workspace::{Git, Tracker, Trees};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -66,7 +71,8 @@ impl Bed {
             sandbox: Arc::default(),
             cwd: root.into(),
             gate: Gate::new(Scope { root: root.into(), temp: vec![temp], ..Scope::default() }),
-            agent: None,
+            step: step(root, StepSpec::default()),
+            supplies: supplies(root).into(),
             schema: None,
             environment,
             secrets: [SECRET.into()].into(),
@@ -108,6 +114,23 @@ impl Bed {
     async fn sh(&self, command: &str) -> String {
         self.ok("bash", serde_json::json!({ "command": command })).await
     }
+}
+
+fn step(root: &Path, spec: StepSpec) -> Arc<Parent> {
+    let route = Route { runner: "builtin".into(), model: "acme/small".into(), thinking: None };
+    Arc::new(Parent {
+        spec: spec.into(),
+        route,
+        place: Place { root: root.into(), cwd: root.into() },
+    })
+}
+
+/// No skills, no servers and no search backend.
+fn supplies(root: &Path) -> Supplies {
+    let library = Library::new(&Place { root: root.into(), cwd: root.into() }, None);
+    let services =
+        Services { servers: [].into(), search: Err("none is set".into()), secrets: Vec::new() };
+    Supplies::new(Extensions::new(library, None, Vec::new()), services, root, &Arc::default())
 }
 
 fn text_of(output: ToolOutput, is_error: bool) -> String {

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use muleteer_contract::Schema;
-use muleteer_core::{AgentType, AttemptEvent, Tools};
-use muleteer_tools::{STRUCTURED_OUTPUT, warnings};
+use muleteer_core::{AgentType, AttemptEvent, Policy, StepSpec, Tools};
+use muleteer_tools::STRUCTURED_OUTPUT;
 use serde_json::{Value, json};
 
-use crate::{Bed, SECRET, has};
+use crate::{Bed, SECRET, has, step, supplies};
 
 fn agent(tools: Option<&[&str]>, disallowed: &[&str]) -> AgentType {
     let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
@@ -19,7 +19,8 @@ fn agent(tools: Option<&[&str]>, disallowed: &[&str]) -> AgentType {
 
 fn bed(agent: AgentType, schema: Option<Value>) -> Bed {
     Bed::with(|setup| {
-        setup.agent = Some(Arc::new(agent));
+        setup.step =
+            step(&setup.cwd, StepSpec { agent: Some(Arc::new(agent)), ..StepSpec::default() });
         setup.schema = schema.map(|schema| Schema::compile(&schema).unwrap());
     })
 }
@@ -31,13 +32,16 @@ fn offered(bed: &Bed) -> String {
 #[test]
 fn the_specs_are_small() {
     let bed = bed(agent(None, &[]), Some(json!({ "type": "object" })));
-    assert_eq!(offered(&bed), "read write edit bash grep find ls StructuredOutput");
+    assert_eq!(
+        offered(&bed),
+        "read write edit bash grep find ls spawn todo_write web_fetch check_env_keys set_env_values StructuredOutput"
+    );
     let specs = bed.tools.specs().iter().map(|spec| {
         let function = json!({ "name": spec.name, "description": spec.description, "parameters": spec.parameters });
         json!({ "type": "function", "function": function })
     });
     let size = Value::from_iter(specs).to_string().len();
-    assert!(size < 3_600, "{size} bytes");
+    assert!(size < 5_000, "{size} bytes");
 }
 
 #[test]
@@ -47,7 +51,10 @@ fn an_agent_s_file_narrows_the_tools() {
             agent(Some(&["Glob", "Read", "Bash(git diff:*)", "MultiEdit", "WebSearch"]), &[]),
             "read edit bash find",
         ),
-        (agent(Some(&["*"]), &["Write", "Edit", "Bash(rm:*)"]), "read bash grep find ls"),
+        (
+            agent(Some(&["*"]), &["Write", "Edit", "Bash(rm:*)"]),
+            "read bash grep find ls spawn todo_write web_fetch check_env_keys set_env_values",
+        ),
         (agent(Some(&[]), &[]), ""),
         (AgentType { read_only: true, ..agent(Some(&["LS", "Bash", "Write"]), &[]) }, "bash ls"),
     ] {
@@ -57,14 +64,17 @@ fn an_agent_s_file_narrows_the_tools() {
 
 #[test]
 fn what_an_agent_will_not_get_is_a_warning() {
+    let listed = ["Read", "Bash(*)", "Raed", "WebSearch", "Bash(git diff:*)"];
+    let spec = StepSpec {
+        agent: Some(agent(Some(&listed), &["Bash(rm:*)"]).into()),
+        ..StepSpec::default()
+    };
+    let warnings = supplies(&Bed::new().root).warnings(&spec, &Policy::default());
     assert_eq!(
-        warnings(&agent(
-            Some(&["Read", "Bash(*)", "Raed", "mcp__x__y", "Bash(git diff:*)"]),
-            &["WebFetch", "Bash(rm:*)"]
-        )),
+        warnings.into_iter().map(|warning| warning.text).collect::<Vec<_>>(),
         [
             "agent `critic` lists the tool `Raed`, which nothing provides, and runs without it; did you mean `read`?",
-            "agent `critic` lists the tool `mcp__x__y`, which nothing provides, and runs without it",
+            "agent `critic` lists the tool `WebSearch`, which nothing provides, and runs without it: none is set",
         ]
     );
 }

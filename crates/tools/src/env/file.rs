@@ -1,0 +1,162 @@
+//! The `.env` format, as far as shells and the dotenv libraries agree on it.
+
+use std::ops::Range;
+
+const MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// Bytes, so that what an edit does not touch stays as it was, in whatever encoding.
+pub(super) struct EnvFile(Vec<u8>);
+
+struct Entry<'a> {
+    key: &'a [u8],
+    /// With its quotes, and without a comment after it.
+    value: Range<usize>,
+}
+
+impl EnvFile {
+    pub(super) fn new(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.entries().any(|entry| entry.key == key.as_bytes())
+    }
+
+    /// Replaces every value of `key`, since readers differ on which of several counts.
+    pub(super) fn set(&mut self, key: &str, value: &str) {
+        let ours = self.entries().filter(|entry| entry.key == key.as_bytes());
+        let places: Vec<_> = ours.map(|entry| entry.value).collect();
+        if places.is_empty() {
+            let newline = if self.0.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
+            let is_open = !self.0.is_empty() && self.0 != MARK && !self.0.ends_with(b"\n");
+            let start = if is_open { newline } else { "" };
+            self.0.extend(format!("{start}{key}={value}{newline}").bytes());
+        }
+        for place in places.into_iter().rev() {
+            self.0.splice(place, value.bytes());
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let mut next = if self.0.starts_with(MARK) { MARK.len() } else { 0 };
+        let lines = std::iter::from_fn(move || {
+            let start = Some(next).filter(|&start| start < self.0.len())?;
+            let entry = self.entry_at(start);
+            let last = entry.as_ref().map_or(start, |entry| entry.value.end);
+            next = self.skip(last, |byte| byte != b'\n') + 1;
+            Some(entry)
+        });
+        lines.flatten()
+    }
+
+    fn entry_at(&self, line: usize) -> Option<Entry<'_>> {
+        let mut start = self.skip(line, is_blank);
+        if self.0[start..].starts_with(b"export ") {
+            start = self.skip(start + "export".len(), is_blank);
+        }
+        let end = self.skip(start, is_in_key);
+        let equals = self.skip(end, is_blank);
+        (end > start && self.0.get(equals) == Some(&b'='))
+            .then(|| Entry { key: &self.0[start..end], value: self.value_at(equals + 1) })
+    }
+
+    fn value_at(&self, after_equals: usize) -> Range<usize> {
+        let start = self.skip(after_equals, is_blank);
+        let rest = self.closing_quote(start).map_or(after_equals, |quote| quote + 1);
+        let line = &self.0[rest..self.skip(rest, |byte| byte != b'\n')];
+        let comment = line.windows(2).position(|pair| is_blank(pair[0]) && pair[1] == b'#');
+        let end = rest + line[..comment.unwrap_or(line.len())].trim_ascii_end().len();
+        start.min(end)..end
+    }
+
+    /// A quoted value may run over several lines. One that never closes is taken as unquoted.
+    fn closing_quote(&self, start: usize) -> Option<usize> {
+        let quote = *self.0.get(start).filter(|byte| b"\"'`".contains(byte))?;
+        let mut at = start + 1;
+        while *self.0.get(at)? != quote {
+            at += if self.0[at] == b'\\' && quote == b'"' { 2 } else { 1 };
+        }
+        // Otherwise this quote opens a later line's value, and all between would be lost.
+        let ends_line =
+            matches!(self.0.get(self.skip(at + 1, is_blank)), None | Some(b'\r' | b'\n' | b'#'));
+        ends_line.then_some(at)
+    }
+
+    fn skip(&self, from: usize, over: impl Fn(u8) -> bool) -> usize {
+        from + self.0[from..].iter().take_while(|&&byte| over(byte)).count()
+    }
+}
+
+pub(super) fn is_key(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.bytes().all(is_in_key)
+}
+
+/// `value`, written so that every reader takes it literally.
+pub(super) fn quoted(value: &str) -> Result<String, &'static str> {
+    if value.chars().all(|c| c.is_ascii_alphanumeric() || "_-.,:/@+=%".contains(c)) {
+        Ok(value.to_owned())
+    } else if value.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')) {
+        Err("holds a control character")
+    } else if !value.contains('\'') {
+        Ok(format!("'{value}'"))
+    } else if !value.contains(['"', '\\', '$', '`']) {
+        Ok(format!("\"{value}\""))
+    } else {
+        Err("holds ' together with \", \\, $ or `, which readers of .env files take differently")
+    }
+}
+
+fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+fn is_in_key(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-')
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn with_a_set(text: &str, value: &str) -> String {
+        let mut file = EnvFile::new(text.into());
+        file.set("A", value);
+        String::from_utf8(file.0).unwrap()
+    }
+
+    #[test]
+    fn only_the_value_changes() {
+        for (before, after) in [
+            ("", "A=new\n"),
+            ("B=1", "B=1\nA=new\n"),
+            ("# A=1\r\nAB=2\r\n", "# A=1\r\nAB=2\r\nA=new\r\n"),
+            ("\u{feff}A=old\r\nB=2", "\u{feff}A=new\r\nB=2"),
+            (" export A = old # why\nA=x#y", " export A = new # why\nA=new"),
+            ("A= # to do\n", "A=new # to do\n"),
+            ("A=\"one\n\\\"two # 2\" # why\nB=2\n", "A=new # why\nB=2\n"),
+            ("B='one\nA=inside\n'\n", "B='one\nA=inside\n'\nA=new\n"),
+            ("A=\"open\nB=\"2\"\n", "A=new\nB=\"2\"\n"),
+        ] {
+            assert_eq!(with_a_set(before, "new"), after);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_value_never_spills_into_another_key(value in "(C=|[a \n#'\"\\\\$é]){0,8}") {
+            let Ok(value) = quoted(&value) else { return Ok(()) };
+            let once = with_a_set("A=1\nB='2'\n", &value);
+            prop_assert!(!EnvFile::new(once.clone().into()).has("C"));
+            prop_assert_eq!(with_a_set(&once, "1"), "A=1\nB='2'\n");
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! `check_env_keys` and `set_env_values`: work on `.env` files that never shows a value.
+
+mod file;
+
+use std::io::{ErrorKind, Read};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::ToolOutput;
+use muleteer_gate::Action;
+use serde_json::{Map, Value, json};
+
+use self::file::EnvFile;
+use crate::arguments::{Arguments, PATH};
+use crate::bound::bounded;
+use crate::disk;
+use crate::job::{Context, Job, Result, Target, Tool};
+use crate::secrets::REDACTED;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub(crate) static CHECK: Tool = Tool {
+    name: "check_env_keys",
+    aliases: &[],
+    description: "Say which keys a .env file has, without values.",
+    parameters: || {
+        json!({ "type": "object", "required": ["path", "keys"], "properties": {
+            "path": { "type": "string" },
+            "keys": { "type": "array", "items": { "type": "string" } },
+        }})
+    },
+    mutates: false,
+    parse: parse_check,
+};
+
+pub(crate) static SET: Tool = Tool {
+    name: "set_env_values",
+    aliases: &[],
+    description: "Set keys in a .env file. values is {KEY: value}.",
+    parameters: || {
+        json!({ "type": "object", "required": ["path", "values"], "properties": {
+            "path": { "type": "string" },
+            "values": { "type": "object" },
+        }})
+    },
+    mutates: true,
+    parse: parse_set,
+};
+
+struct Check {
+    target: Target,
+    keys: Vec<String>,
+}
+
+struct Set {
+    target: Target,
+    /// Each key, and its value as the file will have it.
+    values: Vec<(String, String)>,
+    /// All that is new, for the gate.
+    text: String,
+}
+
+fn target(arguments: Arguments<'_>, context: &Context) -> Result<Target> {
+    context.target(&arguments.optional_text(PATH)?.unwrap_or(".env".into()))
+}
+
+fn parse_check(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+    let keys = arguments.texts(&["keys"])?;
+    if keys.is_empty() {
+        return Err("`keys` is missing. List the names to look for.".to_owned());
+    }
+    Ok(Box::new(Check { target: target(arguments, context)?, keys }))
+}
+
+fn parse_set(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+    let given = arguments.structure(&["values"])?;
+    let given = (given.as_object().filter(|given| !given.is_empty()))
+        .ok_or("`values` must be an object such as {\"PORT\": \"3000\"}.")?;
+    let entry = |(key, value): (&String, &Value)| {
+        let value = match value {
+            _ if !file::is_key(key) => Err("is not a name; use letters, digits and underscores"),
+            Value::String(text) if text.contains(REDACTED) => Err("would lose a redacted key"),
+            Value::String(text) => file::quoted(text),
+            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+            _ => Err("must be a string"),
+        };
+        let value = value.map_err(|problem| format!("{key:?} {problem}. Nothing was set."))?;
+        Ok((key.clone(), value))
+    };
+    let values: Vec<_> = given.iter().map(entry).collect::<Result<_>>()?;
+    let text = values.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
+    Ok(Box::new(Set { target: target(arguments, context)?, values, text }))
+}
+
+/// A file that is not there is empty.
+fn load(target: &Target) -> Result<EnvFile> {
+    let mut bytes = Vec::new();
+    match disk::open(&target.real).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+    {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(disk::explain(target, "read", &error))
+        }
+        _ if bytes.len() as u64 > MAX_BYTES || bytes.contains(&0) => {
+            Err(format!("{} is over 1 MB, or is not UTF-8 text. Report that.", target.given))
+        }
+        _ => Ok(EnvFile::new(bytes)),
+    }
+}
+
+#[async_trait]
+impl Job for Check {
+    fn action(&self) -> Action<'_> {
+        Action::ReadKeys(&self.target.named)
+    }
+
+    fn subject(&self) -> &str {
+        &self.target.given
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        let file = load(&self.target)?;
+        let state = |key: &str| if file.has(key) { "present" } else { "missing" };
+        let found: Map<_, _> =
+            self.keys.iter().map(|key| (key.clone(), state(key).into())).collect();
+        Ok(ToolOutput::text(bounded(Value::from(found).to_string(), &context)))
+    }
+}
+
+#[async_trait]
+impl Job for Set {
+    fn action(&self) -> Action<'_> {
+        Action::SetKeys { path: &self.target.named, text: &self.text }
+    }
+
+    fn subject(&self) -> &str {
+        &self.target.given
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        let _lock = disk::lock(&self.target.real).await;
+        let mut file = load(&self.target)?;
+        for (key, value) in &self.values {
+            file.set(key, value);
+        }
+        disk::save(&self.target, file.bytes(), &context)?;
+        let count = muleteer_core::text::counted(self.values.len(), "key");
+        Ok(ToolOutput::text(format!("Set {count} in {}.", self.target.given)))
+    }
+}

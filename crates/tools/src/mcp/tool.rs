@@ -1,0 +1,154 @@
+//! One tool of a server: how it is offered, and what a model sees of its results.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{Key, Part, ToolOutput, ToolSpec};
+use muleteer_gate::Action;
+use serde_json::{Value, json};
+
+use super::connection::Connection;
+use crate::bound::bounded;
+use crate::job::{Context, Job, Result};
+
+/// Providers refuse a longer name.
+const MAX_NAME: usize = 64;
+const MAX_DESCRIPTION: usize = 2 << 10;
+const MAX_IMAGES: usize = 4;
+/// In base64. Providers refuse a larger one, and any other type.
+const MAX_IMAGE_BYTES: usize = 5_000_000;
+const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
+
+pub(crate) struct RemoteTool {
+    pub(crate) spec: ToolSpec,
+    /// Unless its server says that it changes nothing.
+    pub(crate) mutates: bool,
+    /// Unless its server runs here, and says that it reaches nothing else.
+    pub(crate) uses_network: bool,
+    own_name: String,
+    connection: Arc<Connection>,
+}
+
+/// One call, not yet sent.
+pub(crate) struct Call {
+    tool: Arc<RemoteTool>,
+    arguments: Value,
+    text: String,
+}
+
+impl RemoteTool {
+    pub(super) fn all(
+        server: &str,
+        connection: &Arc<Connection>,
+        tools: Vec<rmcp::model::Tool>,
+    ) -> Vec<Arc<Self>> {
+        let mut taken = HashSet::new();
+        let offer = |tool: rmcp::model::Tool| {
+            let mut name = format!("{server}__{}", plain(&tool.name));
+            if name.len() > MAX_NAME || taken.contains(&name) {
+                let hash = Key::of(json!([server, tool.name]));
+                name.truncate(MAX_NAME - 9);
+                name = format!("{name}_{}", &hash.as_str()[..8]);
+            }
+            let mut description = tool.description.unwrap_or_default().into_owned();
+            description.truncate(description.floor_char_boundary(MAX_DESCRIPTION));
+            let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
+            parameters.shift_remove("$schema");
+            parameters.insert("type".into(), "object".into());
+            parameters.entry("properties").or_insert(json!({}));
+            let hints = tool.annotations.unwrap_or_default();
+            taken.insert(name.clone()).then(|| {
+                Arc::new(Self {
+                    spec: ToolSpec { name, description, parameters: parameters.into() },
+                    mutates: hints.read_only_hint != Some(true),
+                    uses_network: hints.open_world_hint != Some(false) || !connection.is_local(),
+                    own_name: tool.name.into_owned(),
+                    connection: Arc::clone(connection),
+                })
+            })
+        };
+        tools.into_iter().filter_map(offer).collect()
+    }
+
+    /// Where a search tool takes its words: `query`, or else the first parameter that it requires.
+    pub(crate) fn query_parameter(&self) -> &str {
+        let schema = &self.spec.parameters;
+        let other =
+            schema["required"][0].as_str().filter(|_| schema["properties"]["query"].is_null());
+        other.unwrap_or("query")
+    }
+
+    pub(crate) async fn call(&self, mut arguments: Value, context: &Context) -> ToolOutput {
+        let arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
+        let result = match self.connection.call(&self.own_name, arguments).await {
+            Ok(result) => result,
+            // An output, and so screened, since it may quote the server.
+            Err(why) => {
+                return ToolOutput::error(bounded(format!("The call failed: {why}."), context));
+            }
+        };
+
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        for block in result["content"].as_array().into_iter().flatten() {
+            match image(block).filter(|_| images.len() < MAX_IMAGES) {
+                Some(image) => images.push(image),
+                None => texts.push(text(block)),
+            }
+        }
+        if texts.is_empty() {
+            texts.push(
+                result.get("structuredContent").map_or("(no text)".to_owned(), Value::to_string),
+            );
+        }
+        let mut output = ToolOutput::text(bounded(texts.join("\n"), context));
+        output.content.extend(images);
+        ToolOutput { is_error: result["isError"] == true, ..output }
+    }
+}
+
+fn image(block: &Value) -> Option<Part> {
+    let media_type = block["mimeType"].as_str().filter(|kind| IMAGE_TYPES.contains(kind))?;
+    let data = block["data"].as_str().filter(|data| data.len() <= MAX_IMAGE_BYTES)?;
+    Some(Part::Image { media_type: media_type.to_owned(), data: data.to_owned() })
+}
+
+fn text(block: &Value) -> String {
+    let inner = block.get("resource").unwrap_or(block);
+    let field = |name: &str| inner[name].as_str().unwrap_or_default();
+    match (inner["text"].as_str(), block["type"].as_str().unwrap_or_default()) {
+        (Some(text), _) => text.to_owned(),
+        (None, "resource_link") => format!("{}: {}", field("name"), field("uri")),
+        (None, kind) => format!("[{kind} of type {} is not shown]", field("mimeType")),
+    }
+}
+
+/// `name` in the characters that providers allow.
+pub(super) fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+impl Call {
+    pub(crate) fn new(tool: &Arc<RemoteTool>, arguments: &Value) -> Self {
+        Self { tool: Arc::clone(tool), arguments: arguments.clone(), text: arguments.to_string() }
+    }
+}
+
+#[async_trait]
+impl Job for Call {
+    fn action(&self) -> Action<'_> {
+        let RemoteTool { mutates, uses_network, .. } = *self.tool;
+        Action::Call { arguments: &self.text, mutates, uses_network }
+    }
+
+    fn subject(&self) -> &str {
+        &self.text
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        if self.tool.mutates {
+            context.tracker.before_command().await;
+        }
+        Ok(self.tool.call(self.arguments, &context).await)
+    }
+}

@@ -1,0 +1,91 @@
+//! The `spawn` tool: a child step with a fresh context.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::text::defuse_markers;
+use muleteer_core::{Fault, FaultKind, StepSpec, ToolCall, ToolOutput};
+use muleteer_gate::Action;
+use serde_json::{Value, json};
+
+use crate::arguments::Arguments;
+use crate::bound::{bounded, one_line};
+use crate::job::{Caller, Context, Job, Result, Tool, advice};
+
+pub(crate) static TOOL: Tool = Tool {
+    name: ToolCall::SPAWN,
+    aliases: &ToolCall::SPAWN_ALIASES,
+    description: "Give a task to a child agent that sees only the prompt, and get its answer. \
+                  Calls in one turn run together.",
+    parameters: || {
+        json!({ "type": "object", "required": ["prompt"], "properties": {
+            "prompt": { "type": "string" },
+            "group": { "type": "string" },
+            "agentType": { "type": "string", "description": "Optional. Explore is read-only" },
+        }})
+    },
+    mutates: false,
+    parse,
+};
+
+struct Spawn {
+    child: StepSpec,
+    title: String,
+}
+
+fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+    let words = |names| {
+        let text = arguments.optional_text(names)?;
+        Result::Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+    };
+    let prompt = words(&["prompt"])?.ok_or("`prompt` is missing. Say what the child must do.")?;
+    let agent = words(&["agentType", "subagent_type", "agent_type"])?
+        .map(|name| context.supplies.extensions.agent(&name).map_err(|fault| advice(&fault)))
+        .transpose()?;
+    let child = StepSpec {
+        prompt: defuse_markers(&context.secrets.redact(prompt)),
+        label: words(&["description"])?.map(|label| one_line(&context.secrets.redact(label), 60)),
+        agent: agent.flatten(),
+        group: words(&["group"])?
+            .map(|group| group.trim_start_matches('#').to_owned())
+            .filter(|group| !group.is_empty()),
+        ..StepSpec::default()
+    };
+    Ok(Box::new(Spawn { title: child.title(), child }))
+}
+
+#[async_trait]
+impl Job for Spawn {
+    fn action(&self) -> Action<'_> {
+        let name = self.child.agent.as_ref().map_or("general-purpose", |agent| &agent.name);
+        Action::Spawn(name)
+    }
+
+    fn subject(&self) -> &str {
+        &self.title
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        let group = self.child.group.clone();
+        let Caller { host, step } = context.caller.as_ref().ok_or("No step is running.")?;
+        let child =
+            StepSpec { policy: step.spec.policy.clone(), parent: Some(step.clone()), ..self.child };
+        match (host.spawn(child).await, group) {
+            (Ok(Value::String(answer)), _) => Ok(ToolOutput::text(bounded(answer, &context))),
+            (Ok(answer), _) => Ok(ToolOutput::text(bounded(answer.to_string(), &context))),
+            (Err(fault), Some(group)) if fault.kind == FaultKind::Settings => {
+                Err(unusable(&group, context.supplies.groups.get(&group) == Some(&0), &fault))
+            }
+            (Err(fault), _) => Err(format!(
+                "The child gave no answer: {fault}. Check what it changed, and do the rest yourself."
+            )),
+        }
+    }
+}
+
+fn unusable(group: &str, is_empty: bool, fault: &Fault) -> String {
+    let reason = if is_empty { "empty" } else { "no-usable-models" };
+    let message = format!("{fault}; no child was started");
+    json!({ "kind": "unusable-group", "group": group, "reason": reason, "message": message })
+        .to_string()
+}

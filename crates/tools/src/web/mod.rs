@@ -1,0 +1,60 @@
+//! `web_fetch` and `web_search`.
+
+pub(crate) mod fetch;
+mod page;
+pub(crate) mod search;
+
+use std::time::Duration;
+
+use reqwest::{ClientBuilder, Response, Url, redirect};
+
+use crate::bound::cause;
+use crate::job::Result;
+
+/// For a whole call, redirects included.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_BODY: usize = 5 << 20;
+
+/// A client for `url` that follows no redirect by itself.
+fn client(url: &Url) -> ClientBuilder {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("muleteer/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none());
+    // Certificates take time to load, and a machine may have none.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+}
+
+/// A client for a service that the user set up, at any address and through the user's proxy.
+pub(crate) fn trusting(url: &Url) -> ClientBuilder {
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if is_local { client(url).no_proxy() } else { client(url) }
+}
+
+/// The start of a reply's body, and whether that is all of it.
+async fn body(mut reply: Response) -> Result<(Vec<u8>, bool)> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(unreachable)? {
+        bytes.extend(chunk);
+        if bytes.len() > MAX_BODY {
+            bytes.truncate(MAX_BODY);
+            return Ok((bytes, false));
+        }
+    }
+    Ok((bytes, true))
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let late =
+        || format!("No whole reply came in {} seconds. Try another source.", PATIENCE.as_secs());
+    tokio::time::timeout(PATIENCE, work).await.map_err(|_| late())?
+}
+
+fn unreachable(error: reqwest::Error) -> String {
+    format!("The request failed: {}. Try another source, or say that you could not.", cause(&error))
+}
+
+/// Whether `host` is `domain` or lies under it.
+fn is_within(host: &str, domain: &str) -> bool {
+    let domain = domain.trim().to_lowercase();
+    host.strip_suffix(&domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
