@@ -179,3 +179,16 @@ fn no_server_survives_the_killing_of_muleteer() {
     live.signal(Signal::KILL);
     await_their_end(&bed);
 }
+
+#[test]
+fn pi_and_claude_code_get_a_servers_tools_too() {
+    for runner in ["pi", "claude"] {
+        let bed = Bed::new();
+        let prompt = calling(&[("mcp__all__echo", json!({ "message": "hi" }))]) + "@@echo@@";
+        let mut command =
+            bed.settings(&everything()).command(&["task", &prompt, "--json", "--runner", runner]);
+        command.env("PATH", format!("{BIN}:{}", env!("PATH")));
+        command.env("HTTPS_PROXY", bed.gateway.url());
+        has(bed.launch(&mut command).wait().json(0)["result"].as_str().unwrap(), "Echo: hi");
+    }
+}
