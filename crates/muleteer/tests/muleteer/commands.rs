@@ -343,7 +343,6 @@ fn a_swallowed_exception_is_logged_with_its_line() {
     run r1: w
     exception: .claude/workflows/w.js:3:1: TypeError: cannot read property 'x' of null
     run r1 partial: no step was started
-    hint: `muleteer resume r1` reruns only what was lost, and what follows from it
     [
       null
     ]
