@@ -2,14 +2,19 @@
 #![expect(clippy::print_stdout, reason = "the figures are its output")]
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use muleteer_gate::corpus::Stage;
 use muleteer_gate::{Action, Gate};
 
 const ROUNDS: usize = 20;
+const LONGEST_MEDIAN: Duration = Duration::from_millis(1);
 
 fn main() -> std::io::Result<()> {
+    // `cargo test --all-targets` starts benchmarks too, without this flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
     let folder = tempfile::tempdir()?;
     let stage = Stage::new(folder.path())?;
     let (gate, cases) = (Gate::new(stage.scope()), [stage.blocked()?, stage.ordinary()?].concat());
@@ -28,6 +33,12 @@ fn main() -> std::io::Result<()> {
     }
     times.sort();
     let (median, tail) = (times[times.len() / 2], times[times.len() * 99 / 100]);
-    println!("{} actions: median {median:.1?}, 99th percentile {tail:.1?}", cases.len());
+    println!(
+        "A gate decision, over {} actions: median {median:.1?}, 99th percentile {tail:.1?}.\n",
+        cases.len()
+    );
+    if median >= LONGEST_MEDIAN {
+        return Err(std::io::Error::other(format!("missed: a median under {LONGEST_MEDIAN:?}")));
+    }
     Ok(())
 }
