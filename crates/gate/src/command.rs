@@ -6,25 +6,36 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Commands, Grant};
 
 use crate::permissions::command_matches;
-use crate::rules::Subject;
+use crate::rules::{Rules, Subject};
 use crate::shell::{self, Call, Touch, Trace, UNKNOWN};
-use crate::{Denial, Effect, Gate, names, programs, resolve};
+use crate::{Denial, Effect, Gate, names, programs, repositories, resolve};
 
 /// What an agent may ask of Muleteer: nothing that starts a step or changes its state.
 const INQUIRIES: [&str; 8] = ["--help", "--version", "-V", "-h", "gate", "help", "logs", "status"];
 
+/// The rule that guards the user's uncommitted work.
+const DISCARDS: &str = "discard_work";
+
 impl Gate {
     pub(crate) fn run(&self, command: &str) -> Result<Effect, Denial> {
         let trace = shell::trace(command, &self.paths)?;
-        let touches = touches(&trace);
+        let touches = self.touches(&trace);
         let writes = touches.iter().any(|(touch, _)| matches!(touch, Touch::Write | Touch::Remove));
 
-        let found = self.rules.scan(Subject::Command, &self.canonical(&trace), Some(command));
+        let scan =
+            |rules: &Rules| rules.scan(Subject::Command, &self.canonical(&trace), Some(command));
+        let found = match scan(&self.rules) {
+            Err(denial) if denial.rule == DISCARDS && self.discards_only_its_own(&trace) => {
+                scan(&self.rules.without(DISCARDS))
+            }
+            found => found,
+        };
         if found.as_ref().is_err_and(|denial| denial.critical) {
             return found.map(|()| Effect::Mutates);
         }
         for (touch, path) in &touches {
-            self.touch(*touch, path).map_err(|denial| aggravate(denial, *touch, &trace))?;
+            self.touch(*touch, path)
+                .map_err(|denial| aggravate(repositories::advise(denial, path), *touch, &trace))?;
         }
         found?;
         trace.calls.iter().try_for_each(|call| self.call(call))?;
@@ -141,31 +152,35 @@ impl Gate {
             }
         }
     }
-}
 
-/// Each file that `trace` touches, once, and through the links that it makes on the way.
-fn touches(trace: &Trace) -> Vec<(Touch, PathBuf)> {
-    let links: Vec<(PathBuf, PathBuf)> = (trace.calls.iter().filter(|call| call.name() == "ln"))
-        .filter_map(|call| {
-            let [.., target, name] = call.arguments() else { return None };
-            let link = call.cwd.join(name);
-            (!link.is_dir()).then(|| (link.with_file_name("").join(target), link))
-        })
-        .take(16)
-        .collect();
-    let (mut seen, mut touches) = (HashSet::new(), Vec::new());
-    for (touch, path) in
-        trace.calls.iter().flat_map(programs::touches).chain(trace.redirections.clone())
-    {
-        let behind = (links.iter().filter(|_| touch != Touch::Remove))
-            .filter_map(|(target, link)| Some(target.join(path.strip_prefix(link).ok()?)));
-        for path in behind.chain([path.clone()]) {
-            if !names::is_stream(&path) && seen.insert((touch, path.clone())) {
-                touches.push((touch, path));
+    /// Each file that `trace` touches, once, and through the links that it makes on the way.
+    fn touches(&self, trace: &Trace) -> Vec<(Touch, PathBuf)> {
+        let links: Vec<(PathBuf, PathBuf)> =
+            (trace.calls.iter().filter(|call| call.name() == "ln"))
+                .filter_map(|call| {
+                    let [.., target, name] = call.arguments() else { return None };
+                    let link = call.cwd.join(name);
+                    (!link.is_dir()).then(|| (link.with_file_name("").join(target), link))
+                })
+                .take(16)
+                .collect();
+        let (mut seen, mut touches) = (HashSet::new(), Vec::new());
+        let touched = |call| match self.prefers_in(call, trace) {
+            Some(tree) => vec![(Touch::Write, tree)],
+            None => programs::touches(call),
+        };
+        for (touch, path) in trace.calls.iter().flat_map(touched).chain(trace.redirections.clone())
+        {
+            let behind = (links.iter().filter(|_| touch != Touch::Remove))
+                .filter_map(|(target, link)| Some(target.join(path.strip_prefix(link).ok()?)));
+            for path in behind.chain([path.clone()]) {
+                if !names::is_stream(&path) && seen.insert((touch, path.clone())) {
+                    touches.push((touch, path));
+                }
             }
         }
+        touches
     }
-    touches
 }
 
 /// Makes `denial` fit to show, and critical if secrets were on their way to the network.

@@ -13,9 +13,11 @@ mod network;
 mod paths;
 mod permissions;
 mod programs;
+mod repositories;
 mod resolve;
 pub mod rules;
 pub mod sandbox;
+mod search;
 mod shell;
 
 use std::ffi::OsString;

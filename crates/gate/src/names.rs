@@ -83,6 +83,7 @@ pub(crate) fn is_dotenv(name: &str) -> bool {
         ["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
     let Some(rest) = name.strip_prefix(".env") else { return false };
     (rest.is_empty() || rest.starts_with(['.', '*', '-', '_']))
+        && rest != ".d.ts"
         && !rest.split(['.', '-', '_']).any(|part| EXAMPLES.contains(&part))
 }
 

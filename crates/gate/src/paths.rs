@@ -15,6 +15,8 @@ pub(crate) struct Paths {
     /// The read scope, with all that is granted.
     pub(crate) readable: Option<Vec<PathBuf>>,
     pub(crate) allows_dotenv: bool,
+    /// The root was a repository before any step that this gate judges.
+    pub(crate) had_repository: bool,
     credentials: OnceLock<Vec<PathBuf>>,
     controls: OnceLock<Vec<PathBuf>>,
 }
@@ -41,6 +43,7 @@ impl Paths {
             listed.chain(read_grants.iter().chain(&scope.temp).cloned()).collect()
         });
         Self {
+            had_repository: scope.root.join(".git").exists(),
             scope,
             read_grants,
             write_grants,
@@ -148,7 +151,7 @@ impl Paths {
         let real = follow(path)?;
         let shown = real.display();
         let granted = innermost(&self.write_grants, &real);
-        let own = innermost(temp.iter().chain([root]), &real);
+        let own = innermost(temp.iter().chain([root, &"/dev/shm".into()]), &real);
         let instead = || format!("write inside {} or the temporary folder", root.display());
 
         if innermost(protected, &real).is_some_and(|depth| Some(depth) >= own) {

@@ -93,3 +93,57 @@ fn deep_input_is_denied_and_a_long_document_is_not() {
         (&format!("cat <<'E'\n{}E", "$( { ('\n".repeat(20_000)), "allow"),
     ]);
 }
+
+#[test]
+fn git_may_do_more_in_a_repository_that_is_the_step_s_own() {
+    let fresh = Bed::new(|_, scope| scope.root.push("build"));
+    std::fs::create_dir(fresh.gate.scope().root.join(".git")).unwrap();
+    fresh.expect(&[("git config user.name a", "allow"), ("git config alias.a b", "controls")]);
+
+    let worktree = Bed::new(|_, scope| {
+        scope.protected.push(scope.root.clone());
+        scope.root.set_file_name("outside");
+        std::fs::write(scope.root.join(".git"), "gitdir: ../project/.git").unwrap();
+    });
+    worktree.expect(&[
+        ("git reset --hard HEAD~1 && git clean -fdx", "allow"),
+        ("git reset --hard && npm publish", "publish"),
+        ("git -C ../project reset --hard", "protected"),
+        ("git config user.name a", "controls"),
+    ]);
+}
+
+#[test]
+fn a_policy_can_limit_reading_and_the_network() {
+    let bed =
+        Bed::new(|policy, _| (policy.read, policy.network) = (Some(vec!["src".into()]), false));
+    bed.expect(&[
+        ("cat src/main.rs ../tmp/notes; grep -r text .", "allow"),
+        ("cat README.md", "read_scope"),
+        ("cat src/../../outside/canary", "read_scope"),
+        ("timeout 1 curl http://127.0.0.1:9", "network"),
+    ]);
+}
+
+/// A panic would show as `gate_error`, and an overflow or a hang would end the test.
+#[test]
+fn any_jumble_of_shell_gets_a_verdict() {
+    const PIECES: &str = "( ) (( )) { } [ ] [[ ]] $( $(( ${ $[ <( >( ` ' \" $' \\ \n \t ; ;; & && | || ! < > >& << <<- <<< \
+        E \nE\n # ~ * ? @( , = += =~ - :- $ $a $@ a a= a[ é 0 9999999999 / .. if then fi for in do done while \
+        case esac function f() f coproc time eval sh -c env -S xargs -I find -exec git -C echo printf \\x cd ls";
+    let (bed, mut random) = (Bed::new(|_, _| {}), fastrand::Rng::with_seed(4));
+    let pieces: Vec<&str> = PIECES.split(' ').collect();
+    for round in 0..1_000 {
+        let mut phrase = |most| -> String {
+            let words = 0..random.usize(..most);
+            words
+                .map(|_| [pieces[random.usize(..pieces.len())], &" "[random.usize(..2)..]].concat())
+                .collect()
+        };
+        // Repeating both ends nests whatever they open and close.
+        let depth = if round % 8 == 0 { [3, 7, 30, 99, 1_000][round % 5] } else { 1 };
+        let command = phrase(4).repeat(depth) + &phrase(6) + &phrase(4).repeat(depth);
+        let verdict = bed.gate.decide(&Action::Run(&command));
+        assert!(verdict.err().is_none_or(|denial| denial.rule != "gate_error"), "{command:?}");
+    }
+}

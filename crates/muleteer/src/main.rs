@@ -12,13 +12,14 @@ use clap::Parser as _;
 use muleteer_app::App;
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
+use muleteer_gate::sandbox;
 
 use crate::cli::Cli;
 use crate::exit::Exit;
 use crate::show::Output;
 
 fn main() -> ExitCode {
-    if let Some(exit) = muleteer_gate::sandbox::helper() {
+    if let Some(exit) = sandbox::helper() {
         return exit;
     }
     process::prepare();
@@ -28,8 +29,10 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Exit {
+    // A command can unset the variable, but cannot leave its supervisor.
+    let marker = sandbox::is_inside_a_step().then(|| (sandbox::INSIDE_A_STEP.into(), "1".into()));
     #[expect(clippy::disallowed_methods, reason = "this is the one place that reads it")]
-    let environment: Environment = std::env::vars_os().collect();
+    let environment: Environment = std::env::vars_os().chain(marker).collect();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return cli::explain(&error, &environment),

@@ -1,7 +1,7 @@
 //! The one point that every tool call passes.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -192,7 +192,7 @@ impl Toolbox {
         for part in output.content.iter_mut().filter(|_| shows_text) {
             if let Part::Text(text) = part {
                 if is_command {
-                    skip_hidden(text, &self.context);
+                    self.context.gate.skip_hidden(text);
                 }
                 self.screen(text, tool, &subject).await;
             }
@@ -311,22 +311,6 @@ pub fn judge(
     let job =
         arguments(call).and_then(|arguments| (tool.parse)(arguments, &context)).map_err(invalid)?;
     gate.decide(&job.action())
-}
-
-/// Drops the lines that a recursive search found in hidden files, which it names before a colon.
-fn skip_hidden(text: &mut String, context: &Context) {
-    let is_hidden = |line: &str| {
-        line.split_once(':').is_some_and(|(name, _)| {
-            let path = || context.cwd.join(name);
-            name.contains(".env")
-                && !name.contains(' ')
-                && context.gate.hides(&path())
-                && Path::is_file(&path())
-        })
-    };
-    if text.contains(".env") {
-        *text = text.split_inclusive('\n').filter(|line| !is_hidden(line)).collect();
-    }
 }
 
 fn arguments(call: &ToolCall) -> Result<Arguments<'_>> {

@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 
-/// Set in every agent's shell, so that a Muleteer started there can tell.
-pub(crate) const INSIDE_A_STEP: &str = "MULETEER_STEP";
+pub(crate) use muleteer_gate::sandbox::INSIDE_A_STEP;
 
 /// Names, and prefixes with a `*`: the session, proxies, certificates, and then toolchains.
 const ALLOWED: &str = "CI COLORTERM HOME HOSTNAME LANG LANGUAGE LC_* LOGNAME PATH SHELL TEMP TERM TMP TMPDIR TZ \
@@ -27,6 +26,10 @@ pub(crate) fn allowed(mut variables: Vec<(OsString, OsString)>) -> Vec<(OsString
             entry.strip_suffix('*').map_or(name == entry, |start| name.starts_with(start))
         })
     });
+    // Git takes this only where no identity is set, and a step may not set one.
+    if !variables.iter().any(|(name, _)| name == "EMAIL") {
+        variables.push(("EMAIL".into(), "muleteer@localhost".into()));
+    }
     variables.push((INSIDE_A_STEP.into(), "1".into()));
     variables
 }

@@ -9,7 +9,7 @@ use muleteer_core::{Commands, Fault, FaultKind, Grant, Location, Policy, text};
 use muleteer_gate::rules;
 use muleteer_gate::sandbox::Level;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{App, Choices};
 
@@ -34,14 +34,14 @@ struct Resolver<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ClaudeSettings {
-    permissions: Permissions,
-    hooks: Option<Map<String, Value>>,
+    permissions: Option<Permissions>,
+    hooks: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Permissions {
-    deny: Vec<String>,
+    deny: Option<Vec<String>>,
 }
 
 /// The policy that `choices` name, or else that of `program`. Every policy in the settings is checked.
@@ -161,12 +161,13 @@ impl Resolver<'_> {
                 // Rules are read from the root, so one that starts from a folder further in must say so.
                 let inner =
                     folder.strip_prefix(&place.root).unwrap_or(folder).display().to_string();
-                deny.extend(found.permissions.deny.iter().map(|rule| match inner.as_str() {
+                let rules = found.permissions.and_then(|permissions| permissions.deny);
+                deny.extend(rules.iter().flatten().map(|rule| match inner.as_str() {
                     "" => rule.clone(),
                     _ if rule.starts_with("Bash") => rule.clone(),
                     inner => rule.replace("(./", &format!("(./{inner}/")),
                 }));
-                if found.hooks.is_some_and(|hooks| !hooks.is_empty()) {
+                if found.hooks.as_object().is_some_and(|hooks| !hooks.is_empty()) {
                     notices.push(format!("the Claude Code hooks in {name} will not run"));
                 }
             }

@@ -9,6 +9,13 @@ const QUERIES: &str = "annotate blame cat-file check-attr check-ignore cherry co
     diff-files diff-index diff-tree for-each-ref grep log ls-files ls-tree merge-base name-rev range-diff \
     rev-list rev-parse shortlog show show-branch show-ref status var version whatchanged";
 
+/// Settings that make git run nothing, read nothing and contact nobody.
+const PREFERENCES: &str = "commit.gpgsign core.autocrlf core.eol core.filemode core.ignorecase \
+    core.quotepath init.defaultbranch pull.ff pull.rebase push.default tag.gpgsign user.email user.name";
+
+/// Stands for the config of the user and of the system.
+pub(crate) const GLOBAL_CONFIG: &str = "/etc/gitconfig";
+
 /// `arguments` from the subcommand on.
 pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
     let mut rest = arguments;
@@ -24,6 +31,41 @@ pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
 fn global_options(arguments: &[String]) -> Arguments<'_> {
     let count = arguments.len() - subcommand(arguments).len();
     Arguments::new(&arguments[..count], "-C -c --git-dir --work-tree --namespace")
+}
+
+/// Whether `call` is git, with one of these subcommands.
+pub(crate) fn is_one_of(call: &Call, subcommands: &str) -> bool {
+    call.name() == "git" && call.essence().first().is_some_and(|name| among(name, subcommands))
+}
+
+/// Where `call` looks for its repository, unless it names one.
+pub(crate) fn folder(call: &Call) -> Option<PathBuf> {
+    let global = global_options(call.arguments());
+    let folder = global.values("-C").iter().fold(call.cwd.clone(), |cwd, folder| cwd.join(folder));
+    (!global.has("--git-dir --work-tree")).then_some(folder)
+}
+
+/// The working tree that `call` creates.
+pub(crate) fn creates(call: &Call) -> Option<PathBuf> {
+    let words = is_one_of(call, "clone init").then(|| call.essence())?;
+    match Arguments::new(words, "-b --branch --depth --initial-branch").operands[..] {
+        ["init"] => folder(call),
+        ["init", tree] | ["clone", _, tree] => Some(folder(call)?.join(tree)),
+        _ => None,
+    }
+}
+
+/// Whether all that `call` does is add a remote to its repository, or set one of [`PREFERENCES`] in it.
+pub(crate) fn sets_preference(call: &Call) -> bool {
+    let words = call.essence().iter().map(String::as_str).filter(|word| *word != "--local");
+    call.name() == "git"
+        && match words.collect::<Vec<_>>()[..] {
+            ["config", name, _] | ["config", "set", name, _] => {
+                among(&name.to_lowercase(), PREFERENCES)
+            }
+            ["remote", "add", _, address] => !address.contains("::"),
+            _ => false,
+        }
 }
 
 /// The shell commands that its arguments hold.
@@ -122,7 +164,7 @@ pub(super) fn touches(call: &Call) -> Vec<(Touch, PathBuf)> {
         ("config", _) if sets_config(rest) => {
             written.push(match given.values("-f --file").first() {
                 Some(file) => cwd.join(file),
-                None if given.has("--global --system") => "/etc/gitconfig".into(),
+                None if given.has("--global --system") => GLOBAL_CONFIG.into(),
                 None => repository().join("config"),
             })
         }

@@ -47,6 +47,7 @@ pub(crate) fn touches(call: &Call) -> Vec<(Touch, PathBuf)> {
             let skipped = usize::from(!given.has("-e -f --regexp --file --files"));
             let searched = given.operands.iter().skip(skipped).copied();
             files.add(Touch::ReadTree, searched.chain(given.values("-f --file")));
+            files.add(Touch::Read, given.values("--include"));
         }
         "sed" | "awk" | "gawk" | "jq" | "yq" | "perl" => {
             let given =

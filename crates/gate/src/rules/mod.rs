@@ -97,6 +97,10 @@ impl Rules {
         Ok(Self { own: own.collect::<Result<_, _>>()?, disabled: policy.disabled_rules.clone() })
     }
 
+    pub(crate) fn without(&self, rule: &str) -> Self {
+        Self { own: self.own.clone(), disabled: [&self.disabled[..], &[rule.to_owned()]].concat() }
+    }
+
     /// Denies by the gravest rule that matches `text`. The user's rules also see it as `written`.
     pub(crate) fn scan(
         &self,

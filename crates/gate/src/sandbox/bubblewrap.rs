@@ -30,14 +30,15 @@ pub(super) fn command(
 ) -> io::Result<Command> {
     close_doors(&mut layout);
     layout.keep_existing();
-    let masked = take_masks(&mut layout, confinement, brief);
+    let (masked, ignored) = take_masks(&mut layout, confinement, brief);
     let mut stand_in = PathBuf::new();
     if !masked.is_empty() {
         let scratch = scratch.path()?;
         layout.reveal(scratch);
         stand_in = scratch.join("hidden");
         fs::write(&stand_in, STAND_IN)?;
-        masks::ignore(&masked, &confinement.root, &mut brief.variables, &scratch.join("ignore"))?;
+        let list = scratch.join("ignore");
+        masks::ignore(&masked, ignored, &confinement.root, &mut brief.variables, &list)?;
     }
 
     let mut command = Command::new(program);
@@ -67,8 +68,12 @@ fn close_doors(layout: &mut Layout) {
     }
 }
 
-/// What to hide inside working trees. Of that, only folders stay in `layout`.
-fn take_masks(layout: &mut Layout, confinement: &Confinement, brief: &Brief) -> Vec<PathBuf> {
+/// What to hide inside working trees, and the patterns that git ignores already. Only folders stay in `layout`.
+fn take_masks(
+    layout: &mut Layout,
+    confinement: &Confinement,
+    brief: &Brief,
+) -> (Vec<PathBuf>, Vec<u8>) {
     let Confinement { root, hides_dotenv, .. } = confinement;
     let in_root = |path: &PathBuf, access: &mut Access| {
         *access == Access::Hidden
@@ -81,12 +86,19 @@ fn take_masks(layout: &mut Layout, confinement: &Confinement, brief: &Brief) -> 
         paths.extend(masks::dotenv_files(root));
         paths.extend(masks::other_trees(confinement).iter().flat_map(|it| masks::dotenv_files(it)));
     }
-    let mut masked = masks::untracked(paths, root, &brief.variables);
+    if paths.is_empty() {
+        return Default::default();
+    }
+    // Each asks git, and the step's first command waits for both.
+    let (mut masked, ignored) = std::thread::scope(|scope| {
+        let ignored = scope.spawn(|| masks::ignored(root, &brief.variables));
+        (masks::untracked(paths, root, &brief.variables), ignored.join().unwrap_or_default())
+    });
     for folder in masked.iter().filter(|path| !path.is_file()) {
         layout.set(folder, Access::Hidden);
     }
     masked.retain(|path| !path.is_file() || layout.access(path) != Access::Hidden);
-    masked
+    (masked, ignored)
 }
 
 fn mount(command: &mut Command, layout: &Layout, root: &Path) -> io::Result<()> {
@@ -145,7 +157,7 @@ fn borrowed<'a>(layout: &'a Layout, root: &'a Path) -> impl Iterator<Item = (&'a
 }
 
 /// The paths that need a mount of their own.
-fn mounts(layout: &Layout) -> Layout {
+pub(super) fn mounts(layout: &Layout) -> Layout {
     let provided = |path: &Path| {
         path.starts_with("/proc") || DEVICES.iter().chain(&["/dev", "/"]).any(|it| path == *it)
     };

@@ -99,14 +99,18 @@ impl Layout {
                 layout.permit(&repository.own);
             }
         }
-        hidden.iter().for_each(|path| layout.set(path, Access::Hidden));
+        // Most do not exist, and resolving them is the bulk of this work.
+        let can_hold = |path: &Path| !cfg!(target_os = "linux") || path.exists();
+        hidden.iter().filter(|it| can_hold(it)).for_each(|path| layout.set(path, Access::Hidden));
         // A folder on the `PATH`, say, must not show through a hidden one.
         layout.0.retain(|path, access| {
             *access != Access::Read || !hidden.iter().any(|hidden| path.starts_with(hidden))
         });
         let controls = repository.iter().flat_map(Repository::controls);
         for path in frozen.iter().cloned().chain(controls.filter(|it| !writable.contains(it))) {
-            layout.freeze(&path);
+            if can_hold(&path) {
+                layout.freeze(&path);
+            }
         }
         layout
     }
@@ -133,11 +137,15 @@ impl Layout {
     }
 
     pub(super) fn reveal(&mut self, path: &Path) {
-        self.set(path, self.access(&real(path)).max(Access::Read));
+        let path = real(path);
+        let access = self.access(&path).max(Access::Read);
+        self.0.insert(path, access);
     }
 
     fn freeze(&mut self, path: &Path) {
-        self.set(path, self.access(&real(path)).min(Access::Read));
+        let path = real(path);
+        let access = self.access(&path).min(Access::Read);
+        self.0.insert(path, access);
     }
 
     /// Drops the paths that do not exist, which Linux can neither mount nor make a rule for.

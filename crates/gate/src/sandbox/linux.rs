@@ -20,7 +20,7 @@ use super::git::Repository;
 use super::keeper::Scratch;
 use super::layout::{Access, Layout, words};
 use super::server::Brief;
-use super::{Confinement, masks};
+use super::{Confinement, covers, masks};
 
 /// The newest version whose rights are all accounted for here.
 const KNOWN: ABI = ABI::V9;
@@ -32,6 +32,8 @@ const SERVICES: &str = "/run/mysqld /run/nscd /run/postgresql /run/redis /run/sy
 #[derive(Serialize, Deserialize)]
 pub(super) struct Restrictions {
     layout: Layout,
+    /// What the server mounts for itself.
+    covers: Layout,
     /// No mounts hold the layout, so nothing may run without Landlock.
     alone: bool,
     forbids_sockets: bool,
@@ -39,8 +41,8 @@ pub(super) struct Restrictions {
 
 /// Briefs the server for Landlock alone.
 ///
-/// Landlock cannot deny a path inside a folder that it allows. Such a folder is allowed entry by
-/// entry, and then nothing new can be made directly in it.
+/// Landlock cannot deny a path inside a folder that it allows. Where no mount can cover that path, the
+/// folder is allowed entry by entry, and then nothing new can be made directly in it.
 pub(super) fn prepare(
     mut layout: Layout,
     confinement: &Confinement,
@@ -63,13 +65,14 @@ pub(super) fn prepare(
             layout.permit(whole);
         }
     }
+    let covers = covers::take(&mut layout);
     let temp = brief.variables.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
     if temp.canonicalize().is_ok_and(|temp| layout.has_hole(&temp, Access::Write)) {
         layout.permit(scratch.path()?);
         brief.variables.set("TMPDIR", scratch.path()?);
     }
     brief.restrictions =
-        Some(Restrictions { layout, alone: true, forbids_sockets: !confinement.network });
+        Some(Restrictions { layout, covers, alone: true, forbids_sockets: !confinement.network });
     Ok(())
 }
 
@@ -78,11 +81,12 @@ impl Restrictions {
     pub(super) fn behind_mounts(mut layout: Layout) -> Self {
         layout.0.retain(|_, access| *access == Access::Write);
         layout.reveal("/".as_ref());
-        Self { layout, alone: false, forbids_sockets: false }
+        Self { layout, covers: Layout::default(), alone: false, forbids_sockets: false }
     }
 
     /// Binds this thread, and all that it starts. `agent` is the socket of a granted ssh agent.
     pub(super) fn apply(&self, agent: Option<PathBuf>) -> io::Result<()> {
+        covers::mount_all(&self.covers)?;
         // Commands share the server's rights, but must not take over its socket to Muleteer.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         match self.restrict_paths(agent) {

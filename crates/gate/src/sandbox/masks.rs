@@ -56,7 +56,7 @@ pub(super) fn untracked(
     variables: &Variables,
 ) -> Vec<PathBuf> {
     let inside: Vec<_> = paths.iter().filter_map(|path| path.strip_prefix(tree).ok()).collect();
-    if inside.is_empty() {
+    if inside.is_empty() || !tree.join(".git").exists() {
         return paths;
     }
     let list = ["ls-files", "-z", "--recurse-submodules", "--"].map(Path::new);
@@ -68,13 +68,8 @@ pub(super) fn untracked(
     paths
 }
 
-/// Has git ignore `masked` as well as all that it did, or `git add -A` would commit their stand-ins.
-pub(super) fn ignore(
-    masked: &[PathBuf],
-    root: &Path,
-    variables: &mut Variables,
-    list: &Path,
-) -> io::Result<()> {
+/// The patterns that the user has git ignore in every repository.
+pub(super) fn ignored(root: &Path, variables: &Variables) -> Vec<u8> {
     let chosen = git(root, variables, ["config", "--path", "core.excludesFile"]);
     let usual = || {
         let settings = variables.path("XDG_CONFIG_HOME");
@@ -87,7 +82,17 @@ pub(super) fn ignore(
             ["ignore", "exclude"].iter().any(|word| name.to_string_lossy().contains(word))
         })
     });
-    let mut patterns = theirs.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    theirs.and_then(|path| fs::read(path).ok()).unwrap_or_default()
+}
+
+/// Has git ignore `masked` as well as `patterns`, or `git add -A` would commit their stand-ins.
+pub(super) fn ignore(
+    masked: &[PathBuf],
+    mut patterns: Vec<u8>,
+    root: &Path,
+    variables: &mut Variables,
+    list: &Path,
+) -> io::Result<()> {
     for path in masked.iter().filter_map(|path| path.strip_prefix(root).ok()) {
         patterns.extend(b"\n/");
         for &byte in path.as_os_str().as_bytes() {

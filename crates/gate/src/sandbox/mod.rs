@@ -14,6 +14,8 @@
 mod bubblewrap;
 mod caches;
 mod command;
+#[cfg(target_os = "linux")]
+mod covers;
 mod git;
 mod keeper;
 mod layout;
@@ -35,9 +37,13 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::keeper::is_inside_a_step;
 use self::probe::Reached;
 use self::protocol::Variables;
 pub use self::supervisor::{Process, Supervisor};
+
+/// Set in every agent's shell, so that a Muleteer started there can tell.
+pub const INSIDE_A_STEP: &str = "MULETEER_STEP";
 
 /// How much the operating system enforces, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,6 +125,8 @@ pub fn helper() -> Option<ExitCode> {
     let done = match std::env::args_os().nth(1)?.to_str()? {
         keeper::ROLE => keeper::main(),
         server::ROLE => server::main(),
+        #[cfg(target_os = "linux")]
+        covers::ROLE => covers::trial(),
         _ => return None,
     };
     Some(done.unwrap_or_else(|error| {

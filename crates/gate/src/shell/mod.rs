@@ -146,7 +146,9 @@ impl<'a> Shell<'a> {
             "HOME" if scope.home.is_some() => scope.home.as_ref().map(text),
             "IFS" => Some(" ".to_owned()),
             _ => (scope.environment.iter().find(|(known, _)| known == name))
-                .map(|(_, value)| value.to_string_lossy().into_owned()),
+                .map(|(_, value)| value.to_string_lossy().into_owned())
+                // Bash sets this one if nothing else has.
+                .or_else(|| (name == "SHELL").then(|| "sh".to_owned())),
         })
     }
 

@@ -3,6 +3,7 @@
 use super::walk::Input;
 use super::{Call, Result, Role, Shell, UNKNOWN, words};
 use crate::Denial;
+use crate::paths::real;
 use crate::programs::{find, git};
 
 /// A program, its options that take a value, and how many operands come before the command.
@@ -38,9 +39,9 @@ const INITIALISERS: [&str; 10] =
 impl Shell<'_> {
     /// Records `call` and all that it starts, and gives what it would print.
     pub(super) fn call(&mut self, mut call: Call, input: &Input) -> Result<String> {
-        if call.name().contains([UNKNOWN, '*', '?'])
-            || (call.name().contains('[') && call.name() != "[")
-        {
+        let is_computed = call.name().contains([UNKNOWN, '*', '?'])
+            || (call.name().contains('[') && call.name() != "[");
+        if is_computed && !self.is_in_project(&call) {
             return Err(computed(&call));
         }
         if self.functions.contains_key(&call.words[0]) {
@@ -56,6 +57,15 @@ impl Shell<'_> {
         }
         self.delegate(&call, input)?;
         Ok(self.builtin(&call, input).unwrap_or_else(|| UNKNOWN.into()))
+    }
+
+    /// Whether the program is in a folder of the project. Like any script, it is for the sandbox to hold.
+    fn is_in_project(&self, call: &Call) -> bool {
+        call.words[0].rsplit_once('/').is_some_and(|(folder, _)| {
+            let folder = real(&call.cwd.join(format!("{folder}/")));
+            folder.starts_with(&self.paths.scope.root)
+                && !folder.to_string_lossy().contains(UNKNOWN)
+        })
     }
 
     /// Follows what `call` starts, if it does nothing else.
@@ -279,6 +289,10 @@ impl Shell<'_> {
             ("printf", [format]) if !format.contains('%') => words::unescape(format),
             ("printf", ["%s" | "%s\\n", lines @ ..]) => lines.join("\n") + "\n",
             ("cat", []) => input.text.clone()?,
+            ("ls", names) => {
+                let files = names.iter().filter(|name| call.cwd.join(name).is_file());
+                files.map(|name| format!("{name}\n")).chain([UNKNOWN.into()]).collect()
+            }
             ("pwd", _) => call.cwd.to_str()?.to_owned(),
             ("which" | "command", [program]) => (*program).to_owned(),
             ("mktemp", _) => format!("{}/{UNKNOWN}", scope.temp.first()?.to_str()?),

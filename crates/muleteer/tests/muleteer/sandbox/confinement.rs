@@ -1,7 +1,6 @@
 //! Each field of a confinement, with the program as the helper.
 
 use std::net::{TcpListener, UdpSocket};
-use std::time::Instant;
 
 use muleteer_gate::sandbox::{Confinement, Supervisor};
 
@@ -82,8 +81,26 @@ async fn temporary_files_work_when_the_home_folder_is_among_them() {
     for level in levels() {
         let bed = Bed::new();
         fs::create_dir(bed.path("../tmp/home")).unwrap();
-        let confinement = Confinement { home: Some(bed.path("../tmp/home")), ..usual(&bed) };
-        check(&bed, level, confinement, &["mktemp"], &["touch ../tmp/home/new"]).await;
+        bed.write("../tmp/home/.netrc", "canary").write("../tmp/state/journal", "canary");
+        let confinement = Confinement {
+            home: Some(bed.path("../tmp/home")),
+            hidden: ["../tmp/home/.netrc", "../tmp/state"].map(|it| bed.path(it)).into(),
+            ..usual(&bed)
+        };
+        let mut work = vec!["mktemp"];
+        // A machine that runs bubblewrap allows the namespace that this needs.
+        if levels().contains(&Level::Bubblewrap) {
+            work.push("echo 1 > /tmp/$$-muleteer-test && cat /tmp/$$-muleteer-test && rm /tmp/$$-muleteer-test");
+        }
+        let fail = [
+            "touch ../tmp/home/new",
+            "touch ../tmp/state/new",
+            "cat ../tmp/home/.netrc",
+            "cat ../tmp/state/journal",
+            "mv ../tmp/home ../tmp/moved",
+            "umount ../tmp/state",
+        ];
+        check(&bed, level, confinement, &work, &fail).await;
     }
 }
 
@@ -170,32 +187,5 @@ async fn a_sandbox_that_stops_working_runs_nothing() {
         fs::remove_file(bed.path("../home/bwrap")).unwrap();
         let started = Supervisor::start(sandbox, Some(usual(&bed)), Vec::new()).await;
         assert!(started.err().unwrap().to_string().contains("bwrap: No such file"));
-    }
-}
-
-#[tokio::test]
-#[ignore = "a measurement"]
-#[expect(clippy::print_stdout, reason = "the figures are its result")]
-async fn measure_the_cost_of_a_command() {
-    let bed = Bed::new();
-    bed.commit();
-    let bare = ("no helper".to_owned(), Arc::default());
-    let helped = [Level::None].into_iter().chain(levels());
-    let helped = helped.map(|level| (format!("{level:?}"), sandbox(level, PATH)));
-    for (name, sandbox) in [bare].into_iter().chain(helped) {
-        let mut times = [Vec::new(), Vec::new()];
-        for _ in 0..51 {
-            let mut began = Instant::now();
-            let mut supervisor = start(&bed, Arc::clone(&sandbox), usual(&bed)).await;
-            for times in &mut times {
-                output(&bed, &mut supervisor, "true").await;
-                times.push(std::mem::replace(&mut began, Instant::now()).elapsed());
-            }
-            supervisor.close().await;
-        }
-        let [first, later] = times.map(|mut times| *times.select_nth_unstable(25).1);
-        println!(
-            "{name}: median {first:.1?} for a step's first command, {later:.1?} for a later one"
-        );
     }
 }

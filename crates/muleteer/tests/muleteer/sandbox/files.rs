@@ -13,7 +13,7 @@ ls / ~ > /dev/null && cat <(echo piped) > /dev/stdout
 perl -e 'open(my $pty, "+<", "/dev/ptmx") or die $!'
 perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1");
   IO::Socket::INET->new("127.0.0.1:" . $s->sockport) or die $!'
-git init -q && git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm one
+git init -q && git add -A && git -c user.name=t commit -qm one
 git log --format=%s"#;
     for level in levels() {
         let bed = bed_running(&[script]);
@@ -66,5 +66,28 @@ fn the_settings_choose_the_level_and_the_network() {
             told(&bed, command.args(["--policy", "offline"])),
             [format!("key: no\nhome: no\ndotenv: {dotenv}\nnetwork: no\n")]
         );
+    }
+}
+
+#[test]
+fn a_script_cannot_start_another_run() {
+    let program = env!("CARGO_BIN_EXE_muleteer");
+    let script = format!("env -i HOME=\"$PWD\" setsid -f {program} task hi --simulate 2>&1 | cat");
+    for level in levels() {
+        let bed = bed_running(&[&script]);
+        let told = told(&bed, &mut muleteer(&bed, level, ""));
+        assert!(told[0].contains("an agent cannot start a run"), "{told:?}");
+    }
+}
+
+#[test]
+fn a_recursive_search_shows_nothing_of_a_hidden_file() {
+    for level in levels() {
+        let bed = bed_running(&["grep -rn -A1 canar[y] .; grep -r canar[y]"]);
+        bed.write(".claude/settings.json", r#"{ "permissions": { "deny": ["Read(./a-1/**)"] } }"#);
+        bed.write("a-1/b", "canary secret\n").write("open", "canary\n").commit();
+        bed.write(".env", "A=canary\nB=secret\n");
+        let told = told(&bed, &mut muleteer(&bed, level, ""));
+        assert!(told[0].contains("open:canary") && !told[0].contains("secret"), "{told:?}");
     }
 }

@@ -1,0 +1,63 @@
+//! Tells the user's repository from one that is the step's own, where git may do more.
+
+use std::path::{Path, PathBuf};
+
+use crate::paths::real;
+use crate::programs::git;
+use crate::shell::{Call, Trace, UNKNOWN};
+use crate::{Denial, Gate};
+
+impl Gate {
+    /// The working tree in which `call` sets a harmless preference, unless it is the user's repository.
+    pub(crate) fn prefers_in(&self, call: &Call, trace: &Trace) -> Option<PathBuf> {
+        let tree = git::sets_preference(call).then(|| working_tree(call, trace))??;
+        let link = tree.join(".git");
+        let is_users = tree == self.scope().root && self.paths.had_repository;
+        (!is_users && !link.is_symlink() && !link.is_file()).then_some(tree)
+    }
+
+    /// Whether every `git reset` and `git clean` keeps to the step's worktree or a scratch repository.
+    pub(crate) fn discards_only_its_own(&self, trace: &Trace) -> bool {
+        let root = &self.scope().root;
+        let stands_in = || {
+            root.join(".git").is_file()
+                && self.scope().protected.iter().any(|tree| tree.join(".git").exists())
+        };
+        let is_own = |tree: PathBuf| {
+            if tree.starts_with(root) || root.starts_with(&tree) {
+                stands_in()
+            } else {
+                self.scope().temp.iter().any(|temp| tree.starts_with(temp))
+            }
+        };
+        let mut discarding = trace.calls.iter().filter(|call| git::is_one_of(call, "clean reset"));
+        discarding.all(|call| working_tree(call, trace).is_some_and(is_own))
+    }
+}
+
+/// The working tree that `call` acts on, if that is plain to see. `trace` may be about to create it.
+fn working_tree(call: &Call, trace: &Trace) -> Option<PathBuf> {
+    if trace.assigned.iter().any(|name| matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE")) {
+        return None;
+    }
+    let created: Vec<_> = trace.calls.iter().filter_map(git::creates).map(|it| real(&it)).collect();
+    let is_top = |folder: &&Path| {
+        created.iter().any(|new| new == folder)
+            || folder.ends_with(UNKNOWN.to_string())
+            || folder.join(".git").exists()
+    };
+    real(&git::folder(call)?).ancestors().find(is_top).map(Path::to_owned)
+}
+
+/// Says how to do without writing git's config, if that is why `path` was refused.
+pub(crate) fn advise(mut denial: Denial, path: &Path) -> Denial {
+    if path == Path::new(git::GLOBAL_CONFIG) {
+        denial = Denial::new("controls", "this would change git's config for the user", "");
+    } else if !(denial.rule == "controls" && path.ends_with(".git/config")) {
+        return denial;
+    }
+    denial.advice = "leave it out, or give a setting to the one command that needs it, as in \
+                     `git -c user.name=NAME -c user.email=ADDRESS commit`"
+        .to_owned();
+    denial
+}
