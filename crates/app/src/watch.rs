@@ -1,11 +1,12 @@
 //! `watch`: waiting for the next thing about a run that needs its user.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, Record, RunStatus, StepId, StepStatus};
+use muleteer_core::{AttemptEvent, Event, Fault, Record, RunStatus, StepId, StepStatus, ToolCall};
 use muleteer_journal::{Cursor, RunView, StepView};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,8 @@ struct Following {
     events: u64,
     /// Those of the last pass.
     landings: Vec<Landing>,
+    /// The steps that are waiting for a tool or a check, such as a long build.
+    busy: HashSet<StepId>,
 }
 
 struct Landing {
@@ -146,7 +149,23 @@ impl Following {
         self.view.apply(record);
         self.events += 1;
         match &record.event {
-            Event::PassStarted { .. } => self.landings.clear(),
+            Event::PassStarted { .. } => {
+                self.landings.clear();
+                self.busy.clear();
+            }
+            // A parent only waits for its child, which may well stall.
+            Event::Progress { step, event: AttemptEvent::ToolStarted { tool, .. } }
+                if tool != ToolCall::SPAWN =>
+            {
+                self.busy.insert(step.clone());
+            }
+            Event::Progress {
+                step,
+                event: AttemptEvent::Said { .. } | AttemptEvent::Inspected(_),
+            }
+            | Event::AttemptEnded { step, .. } => {
+                self.busy.remove(step);
+            }
             Event::StepAnswered { step, .. } | Event::StepLost { step, .. } => {
                 let failed = matches!(record.event, Event::StepLost { .. });
                 self.landings.push(Landing { event: self.events, step: step.clone(), failed });
@@ -155,8 +174,11 @@ impl Following {
         }
     }
 
-    /// A wait that a step has announced, such as for quota, is no stall.
+    /// A running tool is no stall, and nor is a wait that a step has announced, such as for quota.
     fn is_quiet(&self, since: Timestamp, limit: Duration) -> bool {
+        if !self.busy.is_empty() {
+            return false;
+        }
         let waits = self.view.steps.iter().filter_map(|step| step.waiting_until);
         let last = waits.fold(since.max(self.view.updated_at), Timestamp::max);
         Duration::try_from(last.duration_until(Timestamp::now())).is_ok_and(|quiet| quiet >= limit)

@@ -76,3 +76,11 @@ fn notify_hands_the_news_to_the_desktop_or_says_why_not() {
     assert_eq!(watch().exit, Some(0));
     assert!(bed.read("notified").ends_with("Muleteer run r1 ok\n"));
 }
+
+#[test]
+fn a_long_build_is_no_stall() {
+    let bed = Bed::new();
+    let _run = started(&bed, r#"await agent('@@tool bash {"command": "touch begun; sleep 4"}@@')"#);
+    eventually("the build", || bed.path("begun").exists().then_some(()));
+    assert_eq!(news(&bed, &["--stall", "3"], 0), json!(["ended", [], "ok"]));
+}
