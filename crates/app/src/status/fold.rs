@@ -26,6 +26,9 @@ pub(super) struct Details {
     pub(super) text_chars: usize,
     pub(super) thinking_chars: usize,
     pub(super) thoughts: usize,
+    pub(super) was_escalated: bool,
+    /// The run's notices about it.
+    pub(super) notices: Vec<String>,
 }
 
 /// A stretch of time, and what was used in it.
@@ -54,6 +57,13 @@ impl Fold {
         self.view.apply(record);
         if let Event::AttemptStarted { step, .. } = &record.event {
             self.details.entry(step.clone()).or_default();
+        }
+        if let Event::Notice(notice) = &record.event
+            && let Some((step, remark)) =
+                notice.strip_prefix("step ").and_then(|rest| rest.split_once(": "))
+            && let Some((_, details)) = self.details.iter_mut().find(|(id, _)| &*id.0 == step)
+        {
+            details.notices.push(remark.to_owned());
         }
         if let Some(details) = record.event.step().and_then(|step| self.details.get_mut(step)) {
             details.apply(record);
@@ -86,6 +96,7 @@ impl Details {
                 self.tools.iter_mut().for_each(|tool| tool.to = tool.to.or(Some(*at)));
                 self.last_event = "agent_end";
             }
+            Event::StepEscalated { .. } => self.was_escalated = true,
             _ => return,
         }
         self.attempts.last_mut().into_iter().for_each(|attempt| attempt.to = *at);

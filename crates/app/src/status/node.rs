@@ -18,6 +18,9 @@ const KILLS: [(&str, &str); 4] = [
     ("tool-thrash: ", "killedToolLoop"),
 ];
 
+/// What comes before the paths, in the notice of a write outside the owned ones.
+const BREACH: &str = "files that it does not own: ";
+
 /// The fields that every node has.
 pub(super) fn bare(id: &StepId, label: &str, phase: Option<&str>, status: &str) -> Value {
     json!({"id": id, "label": label, "phase": phase, "status": status})
@@ -32,10 +35,12 @@ pub(super) fn of_step(step: &StepView, details: Option<&Details>, now: Timestamp
     let mut node = bare(&step.id, &step.label, step.phase.as_deref(), status);
     let is_running = step.status == StepStatus::Running;
     if !is_running && status != "pending" {
-        extend(
-            &mut node,
-            findings(step, step.inspection.as_ref().unwrap_or(&Inspection::default())),
-        );
+        let notices = details.map_or(&[][..], |details| &details.notices);
+        let nothing = Inspection::default();
+        extend(&mut node, findings(step, step.inspection.as_ref().unwrap_or(&nothing), notices));
+        if let Some((_, paths)) = notices.iter().find_map(|notice| notice.split_once(BREACH)) {
+            node["ownsBreach"] = paths.split(", ").collect();
+        }
     }
     if let Some((details, started_at)) = details.zip(step.started_at) {
         extend(&mut node, effort(step, details, started_at));
@@ -99,7 +104,7 @@ fn ending(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
     let attempts = &step.attempts[step.attempts.len().saturating_sub(details.attempts.len())..];
     if attempts.len() > 1 {
         fields["attempts"] = attempts.iter().zip(&details.attempts).map(attempt).collect();
-        fields["escalated"] = attempts.iter().any(|it| it.decided_by == "escalate").into();
+        fields["escalated"] = details.was_escalated.into();
     }
     fields
 }
@@ -150,7 +155,9 @@ fn timeline(details: &Details, start: Timestamp) -> Value {
     })
 }
 
-fn findings(step: &StepView, found: &Inspection) -> Value {
+fn findings(step: &StepView, found: &Inspection, notices: &[String]) -> Value {
+    let warnings =
+        found.warnings.iter().chain(notices.iter().filter(|it| !found.warnings.contains(it)));
     let claim = found.claim.clone().unwrap_or_default();
     let fault = step.fault.as_ref().map(|fault| &fault.message);
     let artifacts: Vec<_> = (found.files.iter())
@@ -169,7 +176,7 @@ fn findings(step: &StepView, found: &Inspection) -> Value {
     });
     json!({
         "summary": fault.filter(|_| claim.summary.is_empty()).unwrap_or(&claim.summary),
-        "issues": claim.issues.iter().chain(&found.warnings).chain(fault).collect::<Vec<_>>(),
+        "issues": claim.issues.iter().chain(warnings).chain(fault).collect::<Vec<_>>(),
         "pipelineFindings": claim.findings,
         "artifacts": artifacts,
         "requiredArtifacts": artifacts,

@@ -96,3 +96,13 @@ fn its_heartbeat_goes_on_while_nothing_happens() {
         status["nodes"]["a"]["live"]["sinceEventMs"].as_u64().filter(|&quiet| quiet > 3_000)
     });
 }
+
+#[test]
+fn a_write_outside_the_owned_paths_is_told() {
+    let bed = Bed::new();
+    let body = r#"await agent('DRIVER-OWNS: src\n@@tool bash {"command": "touch x y"}@@', { label: 'a' })"#;
+    bed.run(body, &["--status", "s.json"]).json(0);
+    let node = &status_at(&bed, "s.json")["nodes"]["a"];
+    assert_eq!(node["ownsBreach"], json!(["x", "y"]));
+    assert_eq!(node["issues"], json!(["its commands changed files that it does not own: x, y"]));
+}
