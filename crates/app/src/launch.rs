@@ -139,11 +139,14 @@ impl Choices {
             tool_repeat_limit: new.tool_repeat_limit.or(old.tool_repeat_limit),
         };
         let grants = if newer.grants.is_empty() { self.grants } else { newer.grants };
-        let range = if newer.range == Range::default() {
+        let mut range = if newer.range == Range::default() {
             Range { resumed: true, ..self.range }
         } else {
             newer.range
         };
+        if self.operation.env_file.is_some() {
+            range.open_ends_named_all();
+        }
         let plugin_dirs = [newer.plugin_dirs, self.plugin_dirs].concat();
         Self {
             plugin_dirs,

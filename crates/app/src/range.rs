@@ -67,6 +67,13 @@ impl Assembly {
 }
 
 impl crate::Range {
+    /// To pi-runner, `all` is no selector but the lack of one.
+    pub(crate) fn open_ends_named_all(&mut self) {
+        for end in [&mut self.from, &mut self.until] {
+            end.take_if(|selector| selector.eq_ignore_ascii_case("all"));
+        }
+    }
+
     /// The stages of a plan that lie inside it. An end that the plan does not show is open.
     pub(crate) fn span(&self, steps: &[PlannedStep]) -> RangeInclusive<usize> {
         let [from, until] = [&self.from, &self.until]

@@ -54,9 +54,9 @@ impl App {
         let bound = |setting| file.text(setting).map(str::to_owned);
         let range = &mut choices.range;
         for (end, setting) in [(&mut range.from, "FROM"), (&mut range.until, "UNTIL")] {
-            *end =
-                end.take().or_else(|| bound(setting)).filter(|it| !it.eq_ignore_ascii_case("all"));
+            *end = end.take().or_else(|| bound(setting));
         }
+        range.open_ends_named_all();
         choices.operation.worktree |= file.is_on("WORKTREE")? && !simulate;
         choices.operation.env_file = Some(file.path);
         name_run(naming, args.get_or_insert_with(|| Map::new().into()));

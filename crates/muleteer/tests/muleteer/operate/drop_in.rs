@@ -181,3 +181,11 @@ fn no_link_leads_the_status_out_of_an_untrusted_project() {
     bed.cli(&["run", "--json"]).json(2);
     assert_eq!(std::fs::read_dir(bed.path("../beside")).unwrap().count(), 1);
 }
+
+#[test]
+fn all_is_no_bound_for_a_resume_either() {
+    let bed = bed_with("", TWO_STEPS);
+    bed.cli(&["run", "--until", "design", "--json"]).json(0);
+    let run = bed.cli(&["resume", "run", "--until", "all", "--json"]).json(0);
+    assert_eq!(of_steps(&run, "/status"), json!(["reused", "ok"]));
+}
