@@ -16,12 +16,18 @@ const TELLING_KEYS: [&str; 3] = ["status", "outputArtifacts", "node"];
 /// The account in `answer`: the answer itself if it is structured, or else the last block of its text.
 pub(crate) fn read(answer: &Value) -> Option<Claim> {
     let Value::String(text) = answer else { return Some(from_object(answer)) };
-    let is_account = |object: &Value| TELLING_KEYS.iter().any(|key| object.get(key).is_some());
     let fenced = fenced::blocks(text).map(|(_, block)| block).find(is_account);
-    let found = fenced
-        .or_else(|| fenced::objects(text).filter(is_account).last())
-        .or_else(|| fenced::last_object(text));
+    let found = fenced.or_else(|| unfenced(text)).or_else(|| fenced::last_object(text));
     found.as_ref().map(from_object)
+}
+
+/// The last account in `text`, even in the middle of a sentence.
+pub(crate) fn unfenced(text: &str) -> Option<Value> {
+    fenced::objects(text).filter(is_account).last()
+}
+
+fn is_account(object: &Value) -> bool {
+    TELLING_KEYS.iter().any(|key| object.get(key).is_some())
 }
 
 fn from_object(object: &Value) -> Claim {

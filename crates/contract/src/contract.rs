@@ -100,14 +100,9 @@ impl Contract {
 
     /// The files and folders that it may write, if it names any. Required files are always among them.
     pub fn owned(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
-        Some(
-            self.owns
-                .as_ref()?
-                .iter()
-                .chain(&self.artifacts)
-                .map(|path| bases.locate(tree(path)))
-                .collect(),
-        )
+        let owns = self.owns.as_ref()?;
+        let required = self.artifacts.iter().filter(|path| !owns.contains(path));
+        Some(owns.iter().chain(required).map(|path| bases.locate(tree(path))).collect())
     }
 
     /// Those of them that are files. One that is not required counts as a file if it has an extension.

@@ -4,7 +4,7 @@ use muleteer_core::text::headline;
 use muleteer_core::{Fault, FaultKind, Message, ToolCall, ToolResult, Turn};
 use serde_json::Value;
 
-use crate::{Schema, fenced};
+use crate::{Schema, claim, fenced};
 
 /// The tool through which an agent delivers an answer that has a schema.
 pub const DELIVERY_TOOL: &str = "StructuredOutput";
@@ -49,13 +49,15 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
             _ => Verdict::Open,
         };
     };
-    match fenced::last_object(&reply.text()).map(|answer| schema.accept(&answer)) {
+    let text = reply.text();
+    let fenced = fenced::last_object(&text).map(|answer| schema.accept(&answer));
+    match fenced.or_else(|| schema.accept(&claim::unfenced(&text)?).ok().map(Ok)) {
         Some(Ok(answer)) => Verdict::Met(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
         Some(Err(violations)) => Verdict::Missing(format!("{REJECTION}\n{violations}")),
         None if times_told(messages, REMINDER) == 0 => Verdict::Missing(REMINDER.to_owned()),
         None => {
-            let said = headline(&reply.text(), 120);
+            let said = headline(&text, 120);
             missed(format!("the agent delivered no answer, even when reminded; it said: {said}"))
         }
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Read as _};
 
 use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
-use muleteer_core::{Fault, FaultKind, text};
+use muleteer_core::{Fault, FaultKind, StepStatus, text};
 use serde_json::Value;
 
 use crate::cli::{PassFlags, StartFlags};
@@ -80,6 +80,13 @@ impl Starter<'_> {
 
         let printed = self.output.result(&report);
         self.output.tell(&show::run::verdict(&report, self.output.stderr));
+        let is_blocked = report.view.steps.iter().any(|step| step.status == StepStatus::Blocked);
+        if report.run.simulated && is_blocked {
+            self.output.note(
+                "the simulated model writes no files, so a step that must leave one is blocked; \
+                 `--keep-going` simulates the steps after it too",
+            );
+        }
         Ok(if printed { report.status.into() } else { Exit::Failed })
     }
 

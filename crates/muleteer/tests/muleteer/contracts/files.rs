@@ -250,3 +250,25 @@ fn a_step_is_reused_only_while_its_files_are_there_or_a_later_step_removed_them(
     std::fs::remove_file(bed.path("final")).unwrap();
     assert_eq!(resume(), json!(["reused", "reused", "ok"]));
 }
+
+#[test]
+fn a_simulation_says_why_a_required_file_is_missing() {
+    let ran = Bed::new().run("await agent('DRIVER-ARTIFACTS: a.md')", &["--simulate"]);
+    assert!(ran.stderr.contains("writes no files") && ran.stderr.contains("--keep-going"), "{ran}");
+}
+
+#[test]
+fn a_denial_names_each_owned_path_once() {
+    let lines =
+        ["DRIVER-OWNS: a.md", "DRIVER-ARTIFACTS: a.md", &write("b", "x"), &write("a.md", "x")];
+    let ran = Bed::new().run(&step(&lines, json!({})), &[]);
+    assert!(ran.stderr.contains("write only a.md, or"), "{ran}");
+}
+
+#[test]
+fn a_report_with_no_fence_is_the_answer_of_a_step_with_a_schema() {
+    let bed = Bed::with(|_| Reply::text(r#"So I end with {"status": "gap"}, alas."#));
+    let schema = json!({"schema": {"type": "object", "required": ["status"]}});
+    let run = bed.run(&step(&["DRIVER-OWNS: src"], schema), &[]).json(0);
+    assert_eq!((of_steps(&run, "/status"), bed.gateway.count()), (json!(["gap"]), 1));
+}
