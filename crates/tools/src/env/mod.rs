@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::ToolOutput;
-use muleteer_gate::Action;
+use muleteer_gate::{Action, Denial};
 use serde_json::{Map, Value, json};
 
 use self::file::EnvFile;
@@ -92,6 +92,17 @@ fn parse_set(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>
     Ok(Box::new(Set { target: target(arguments, context)?, values, text }))
 }
 
+/// The gate lets a step into other places too, such as the temporary folder.
+async fn keep_to_project(tool: &Tool, target: &Target, context: &Context) -> Result<()> {
+    let root = &context.gate.scope().root;
+    if target.real.starts_with(root) {
+        return Ok(());
+    }
+    let reason = format!("{} is outside the project", target.real.display());
+    let denial = Denial::new("outside", reason, format!("name a file inside {}", root.display()));
+    Err(context.refuse(tool.name, denial).await)
+}
+
 /// A file that is not there is empty.
 fn load(target: &Target) -> Result<EnvFile> {
     let mut bytes = Vec::new();
@@ -118,6 +129,7 @@ impl Job for Check {
     }
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        keep_to_project(&CHECK, &self.target, &context).await?;
         let file = load(&self.target)?;
         let state = |key: &str| if file.has(key) { "present" } else { "missing" };
         let found: Map<_, _> =
@@ -137,6 +149,7 @@ impl Job for Set {
     }
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        keep_to_project(&SET, &self.target, &context).await?;
         let _lock = disk::lock(&self.target.real).await;
         let mut file = load(&self.target)?;
         for (key, value) in &self.values {
