@@ -7,6 +7,9 @@ use serde_json::Value;
 /// The tool through which an agent delivers an answer that has a schema.
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 
+/// What Claude Code puts before the name of each tool that Muleteer serves it.
+const SERVED: &str = "mcp__m__";
+
 /// One request for a model's turn.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -85,14 +88,14 @@ impl Request {
         self.messages().filter(|message| message["role"] == "assistant").count()
     }
 
-    /// The tools on offer, in order.
+    /// The tools on offer, in order, and by the same names on every runner.
     pub fn tool_names(&self) -> Vec<&str> {
-        self.tools().filter_map(|tool| tool["name"].as_str()).collect()
+        self.tools().filter_map(name).collect()
     }
 
     /// The parameters of `StructuredOutput`, if it is on offer.
     pub fn schema(&self) -> Option<&Value> {
-        let tool = self.tools().find(|tool| tool["name"] == STRUCTURED_OUTPUT)?;
+        let tool = self.tools().find(|tool| name(tool) == Some(STRUCTURED_OUTPUT))?;
         tool.get("input_schema").or_else(|| tool.get("parameters"))
     }
 
@@ -137,6 +140,10 @@ impl Request {
 /// About how many tokens so many bytes make.
 pub(crate) fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64
+}
+
+fn name(tool: &Value) -> Option<&str> {
+    tool["name"].as_str().map(|name| name.strip_prefix(SERVED).unwrap_or(name))
 }
 
 fn items(array: &Value) -> impl Iterator<Item = &Value> {

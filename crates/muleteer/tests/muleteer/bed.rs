@@ -1,8 +1,10 @@
 //! A sealed place to run Muleteer: a cleared environment, a scratch home, and a gateway on loopback.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use muleteer_sim::{Gateway, Reply, Request};
@@ -12,6 +14,11 @@ use tempfile::{NamedTempFile, TempDir};
 
 pub(crate) const KEY: &str = "sk-test-0123456789abcdef";
 pub(crate) const META: &str = "export const meta = { name: 'w', description: 'a test' }\n";
+
+/// This machine's `PATH`, on which a developer's own `claude` and `pi` cannot be found.
+pub(crate) static PATH: LazyLock<OsString> = LazyLock::new(|| {
+    std::env::join_paths(std::env::split_paths(env!("PATH")).map(without_runners)).unwrap()
+});
 
 /// Long enough for a loaded machine. Only a failing test ever waits it out.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -119,12 +126,12 @@ impl Bed {
         ran.stdout
     }
 
-    /// `program`, in the project, with nothing of this machine's environment but its `PATH`.
+    /// `program`, in the project, with nothing of this machine's environment but its [`PATH`].
     pub(crate) fn sealed(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command
-            .env("PATH", env!("PATH"))
+            .env("PATH", &*PATH)
             .env("HOME", self.path("../home"))
             .env("TMPDIR", self.path("../tmp"));
         command.env("TZ", "UTC");
@@ -205,6 +212,24 @@ impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}[exit {}]", self.stderr, self.stdout, self.exit.unwrap_or(-1))
     }
+}
+
+/// `folder`, or else a folder of links to all its other programs.
+pub(crate) fn without_runners(folder: PathBuf) -> PathBuf {
+    const RUNNERS: [&str; 2] = ["claude", "pi"];
+    if !RUNNERS.iter().any(|runner| folder.join(runner).exists()) {
+        return folder;
+    }
+    let name = muleteer_core::Key::of(folder.to_string_lossy().into());
+    let links = Path::new(env!("CARGO_TARGET_TMPDIR")).join("path").join(name.as_str());
+    fs::create_dir_all(&links).unwrap();
+    for program in folder.read_dir().unwrap().flatten() {
+        if !RUNNERS.iter().any(|runner| program.file_name() == *runner) {
+            // An earlier run of the tests may have made it.
+            let _ = std::os::unix::fs::symlink(program.path(), links.join(program.file_name()));
+        }
+    }
+    links
 }
 
 /// One field of each step of a run document.

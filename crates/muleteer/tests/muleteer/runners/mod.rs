@@ -13,7 +13,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::bed::{Bed, Ran};
+use crate::bed::{Bed, PATH, Ran};
 
 /// Makes a test for each program out of each function that takes a runner's name.
 macro_rules! on_each_program {
@@ -39,9 +39,9 @@ fn real_programs() -> PathBuf {
 }
 
 /// Muleteer, which finds the stand-ins of [`stand_in`] first and then the real programs.
-fn command(bed: &Bed, arguments: &[&str]) -> Command {
+pub(crate) fn command(bed: &Bed, arguments: &[&str]) -> Command {
     let folders = [bed.path("../bin"), real_programs()];
-    let path = folders.into_iter().chain(std::env::split_paths(env!("PATH")));
+    let path = folders.into_iter().chain(std::env::split_paths(&*PATH));
     let mut command = bed.command(arguments);
     command.env("PATH", std::env::join_paths(path).unwrap());
     // Whatever a program might send to its maker goes to the gateway, which refuses it.
@@ -65,7 +65,7 @@ fn stand_in(bed: &Bed, program: &str, script: &str) {
 }
 
 /// As [`stand_in`], for a program that claims to be new enough.
-fn recent_stand_in(bed: &Bed, program: &str, script: &str) {
+pub(crate) fn recent_stand_in(bed: &Bed, program: &str, script: &str) {
     stand_in(bed, program, &format!("[ \"$1\" = --version ] && exec echo 99.0.0\n{script}"));
 }
 

@@ -12,6 +12,15 @@ fn task_without_programs(bed: &Bed, flags: &[&str]) -> Ran {
 }
 
 #[test]
+fn the_bed_hides_installed_programs_and_keeps_their_neighbours() {
+    let folder = crate::bed::without_runners(super::real_programs());
+    assert_eq!(
+        ["claude", "pi", "node"].map(|name| folder.join(name).exists()),
+        [false, false, true]
+    );
+}
+
+#[test]
 fn a_missing_or_old_program_is_refused_with_its_install_command() {
     let bed = Bed::new();
     insta::assert_snapshot!(task_without_programs(&bed, &["--runner", "pi"]), @r"
@@ -122,4 +131,24 @@ fn a_missing_sign_in_says_how_to_get_one() {
         assert_eq!(document["error"]["kind"], "authentication");
         assert!(document["error"]["hint"].as_str().unwrap().contains(advice), "{document}");
     }
+}
+
+#[test]
+fn one_runners_spent_subscription_leaves_the_others_usable() {
+    let bed = Bed::new();
+    let limit = json!({ "type": "result", "is_error": false, "result": "5-hour limit reached ∙ resets 3:17am (UTC)" });
+    super::recent_stand_in(&bed, "claude", &format!("echo '{limit}'"));
+    let provider = json!({ "baseUrl": bed.gateway.url(), "api": "anthropic-messages", "apiKey": "made-up", "models": [{ "id": "m1" }] });
+    bed.write(
+        "../home/.pi/agent/models.json",
+        json!({ "providers": { "own": provider } }).to_string(),
+    );
+    bed.settings(
+        "[groups.g]\nroutes = [{ runner = 'claude', model = 'login/sonnet' }, \
+         { runner = 'claude', model = 'login/opus' }, { runner = 'pi', model = 'login/own/m1' }]",
+    );
+    let document = run(&bed, "return await agent('Go')", &["--group", "g"]).json(0);
+    let attempts = document["steps"][0]["attempts"].as_array().unwrap();
+    let models: Vec<_> = attempts.iter().map(|attempt| &attempt["route"]["model"]).collect();
+    assert_eq!(models, ["login/sonnet", "login/own/m1"]);
 }

@@ -13,8 +13,10 @@ on_each_program!(
     a_pause_sends_no_further_request,
     odd_calls_are_answered_by_muleteer,
     a_simulation_reaches_neither_provider_nor_sign_in,
+    an_image_reaches_the_model_and_survives_a_restart,
 );
 
+const DOT: &[u8] = include_bytes!("dot.png");
 const SCHEMA: &str = "{ type: 'object', properties: { n: { type: 'number' } }, required: ['n'] }";
 
 fn tools_are_gated_and_the_answer_costs_no_further_turn(runner: &str) {
@@ -111,12 +113,28 @@ fn odd_calls_are_answered_by_muleteer(runner: &str) {
 
 fn a_simulation_reaches_neither_provider_nor_sign_in(runner: &str) {
     let bed = Bed::new();
-    bed.workflow("return await agent('@@say simulated@@')");
+    bed.workflow(&format!("return typeof (await agent('Go', {{ schema: {SCHEMA} }})).n"));
     let flags = ["run", "w", "--json", "--simulate", "--runner", runner, "--model", "login/sonnet"];
     let mut command = command(&bed, &flags);
     command.env("ANTHROPIC_BASE_URL", bed.gateway.url()).env("CLAUDE_CODE_OAUTH_TOKEN", "made-up");
-    assert_eq!(bed.launch(&mut command).wait().json(0)["result"], "simulated");
+    assert_eq!(bed.launch(&mut command).wait().json(0)["result"], "number");
     assert_eq!(bed.gateway.count(), 0);
+}
+
+/// The reminder that follows the second turn starts a new process.
+fn an_image_reaches_the_model_and_survives_a_restart(runner: &str) {
+    let bed = Bed::with(|request| match request.turn() {
+        0 => Reply::call("read", json!({ "path": "dot.png" })),
+        1 => Reply::text("A dot."),
+        _ => Reply::call("StructuredOutput", json!({ "n": 1 })),
+    });
+    bed.write("dot.png", DOT);
+    run(&bed, &format!("await agent('Look', {{ schema: {SCHEMA} }})"), &["--runner", runner])
+        .json(0);
+    let images = |request: &muleteer_sim::Request| {
+        request.body.to_string().matches(r#""data":"iVBORw0KGgo"#).count()
+    };
+    assert_eq!(bed.gateway.requests().iter().map(images).collect::<Vec<_>>(), [0, 1, 1]);
 }
 
 #[test]
