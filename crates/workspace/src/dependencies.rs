@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, Place};
 
-use crate::{Git, cannot};
+use crate::{Git, cannot, has_git};
 
 const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
 const MANIFESTS: [&str; 2] = [":(glob)**/package.json", ":(glob)**/pyproject.toml"];
@@ -18,8 +18,9 @@ pub(crate) async fn link(
     project: &Place,
     worktree: &Path,
 ) -> Result<Vec<PathBuf>, Fault> {
+    let listing = [&["ls-files", "-z", "--"], &MANIFESTS[..]].concat();
     let manifests =
-        git.paths(worktree, &[&["ls-files", "-z", "--"], &MANIFESTS[..]].concat()).await?;
+        if has_git(worktree) { git.paths(worktree, &listing).await? } else { Vec::new() };
     let packages: BTreeSet<&Path> = (manifests.iter().filter_map(|manifest| manifest.parent()))
         .chain([Path::new("")])
         .chain(project.cwd.strip_prefix(&project.root))
