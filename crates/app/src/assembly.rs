@@ -265,7 +265,7 @@ impl Assembly {
         }
     }
 
-    fn runners(&self) -> Registry {
+    pub(crate) fn runners(&self) -> Registry {
         Registry::new(
             self.catalog.clone(),
             &self.settings,

@@ -8,6 +8,7 @@ pub mod gate;
 mod launch;
 mod log;
 mod operation;
+pub mod parity;
 mod pass;
 mod pi_runner;
 mod plan;
@@ -49,6 +50,8 @@ pub struct App {
     place: Place,
     /// `--trust`: read the project's settings this once.
     trust_once: bool,
+    /// Where runs work instead, during a comparison of routes. They belong to it, and not to the project.
+    copy: Option<Place>,
 }
 
 impl App {
@@ -59,6 +62,7 @@ impl App {
             place: locate(cwd)?,
             environment,
             trust_once,
+            copy: None,
         })
     }
 

@@ -56,10 +56,14 @@ impl App {
         {
             *stored = workflow.path.to_string_lossy().into_owned();
         }
+        // A resume must never apply a copy's saved answers to the project.
+        if let Some(copy) = &self.copy {
+            launch.cwd.clone_from(&copy.cwd);
+        }
         let mut stored = serde_json::to_value(&launch).map_err(unstorable)?;
         assembly.secrets().scrub_json(&mut stored["job"]);
         let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
-            project: &assembly.app.place.root,
+            project: &self.copy.as_ref().unwrap_or(&assembly.app.place).root,
             name: naming.name.as_deref(),
             program: assembly.program(),
             simulated: launch.simulate,
@@ -173,9 +177,13 @@ impl Pass {
         let router = self.assembly.router(&self.run().name)?;
         // Key commands run here, so that the executor knows every key to keep from the tools.
         router.preflight()?;
-        let scratch =
-            if self.simulator.is_some() { Some(simulation::scratch(app).await?) } else { None };
-        let home = self.tree.as_ref().map_or(&app.place, RunTree::place);
+        let scratch = if self.simulator.is_some() && app.copy.is_none() {
+            Some(simulation::scratch(app).await?)
+        } else {
+            None
+        };
+        let home =
+            self.tree.as_ref().map_or(app.copy.as_ref().unwrap_or(&app.place), RunTree::place);
         let place = scratch.as_ref().map_or(home, |scratch| scratch.place());
         let own = self.status.as_ref().map(|status| status.path.clone());
         let overlook =
@@ -190,7 +198,7 @@ impl Pass {
                 secrets: self.assembly.secrets(),
             }),
             router: &router,
-            health: if scratch.is_some() {
+            health: if self.simulator.is_some() {
                 Health::default()
             } else {
                 Health::shared(&app.folders.data)

@@ -108,24 +108,9 @@ impl App {
     pub fn gate_test(&self) -> Result<Trial, Fault> {
         let assembly = self.assemble_for_gate(Choices::default())?;
         let (own, supplies) = (&assembly.policy, assembly.supplies(&self.place).into());
-        let unstaged = |error| {
-            Fault::new(FaultKind::Workspace, format!("cannot set up the canaries: {error}"))
-        };
         let folder = tempfile::tempdir_in(&self.folders.temp).map_err(unstaged)?;
         let stage = Stage::new(folder.path()).map_err(unstaged)?;
-        let mut gates = Vec::new();
-        for policy in Policy::BUILT_IN.into_iter().filter_map(Policy::built_in) {
-            let policy = Policy {
-                rules: own.rules.clone(),
-                disabled_rules: own.disabled_rules.clone(),
-                ..policy
-            };
-            gates.push(Gate::under(Arc::new(policy), stage.scope())?);
-        }
-        let under = |name: Option<&str>| {
-            let gate = gates.iter().find(|gate| gate.policy().name == name.unwrap_or("workspace"));
-            gate.ok_or_else(|| Fault::new(FaultKind::Internal, "a corpus names an unknown policy"))
-        };
+        let gates = built_in_gates(own, &stage)?;
 
         let mut trial = Trial { format: FORMAT, ..Trial::default() };
         for (tally, cases) in
@@ -133,7 +118,7 @@ impl App {
         {
             for Case { tool, input, policy, rule } in cases.map_err(unstaged)? {
                 let denial =
-                    judge(under(policy.as_deref())?, &supplies, &tool, input.clone()).err();
+                    judge(under(&gates, policy.as_deref())?, &supplies, &tool, input.clone()).err();
                 let is_right = denial.as_ref().map(|denial| &denial.rule) == rule.as_ref();
                 trial.failures.extend(tally.count(is_right, || match denial {
                     Some(denial) => {
@@ -143,7 +128,7 @@ impl App {
                 }));
             }
         }
-        let examples = under(None)?
+        let examples = under(&gates, None)?
             .examples()
             .map_err(|denial| Fault::new(FaultKind::Internal, denial.reason))?;
         for example in examples {
@@ -174,7 +159,26 @@ impl Tally {
     }
 }
 
-fn judge(
+/// A gate on `stage` for each built-in policy, with the rules that `own` adds and turns off.
+pub(crate) fn built_in_gates(own: &Policy, stage: &Stage) -> Result<Vec<Gate>, Fault> {
+    let gate = |policy| {
+        let (rules, disabled_rules) = (own.rules.clone(), own.disabled_rules.clone());
+        Gate::under(Arc::new(Policy { rules, disabled_rules, ..policy }), stage.scope())
+    };
+    Policy::BUILT_IN.into_iter().filter_map(Policy::built_in).map(gate).collect()
+}
+
+/// The one of `gates` for the policy that a case names.
+pub(crate) fn under<'a>(gates: &'a [Gate], name: Option<&str>) -> Result<&'a Gate, Fault> {
+    let gate = gates.iter().find(|gate| gate.policy().name == name.unwrap_or("workspace"));
+    gate.ok_or_else(|| Fault::new(FaultKind::Internal, "a corpus names an unknown policy"))
+}
+
+pub(crate) fn unstaged(error: std::io::Error) -> Fault {
+    Fault::new(FaultKind::Workspace, format!("cannot set up the canaries: {error}"))
+}
+
+pub(crate) fn judge(
     gate: &Gate,
     supplies: &Arc<Supplies>,
     tool: &str,

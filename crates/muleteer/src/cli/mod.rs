@@ -15,7 +15,7 @@ use self::course::CourseFlags;
 pub(crate) use self::operation::WatchFlags;
 use self::operation::{OperationFlags, WorktreeFlags};
 pub(crate) use self::script_args::ScriptArgs;
-use crate::commands::{gate, routes};
+use crate::commands::{gate, parity, routes};
 use crate::exit::Exit;
 use crate::show::Output;
 
@@ -119,6 +119,10 @@ pub(crate) enum Command {
     Routes(routes::Command),
     #[command(flatten)]
     Gate(gate::Command),
+    /// Compare routes on one job, each in a fresh copy of the project
+    ///
+    /// Also tries the blocked actions through each runner, for free, and exits 1 if one gets through.
+    Parity(parity::Flags),
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
     Adopt { run: String },

@@ -2,6 +2,7 @@
 
 pub(crate) mod gate;
 mod inspect;
+pub(crate) mod parity;
 mod plan;
 pub(crate) mod routes;
 mod run;
@@ -44,6 +45,7 @@ pub(crate) fn dispatch(
         }
         Command::Watch(flags) => watch::watch(app, flags, output),
         Command::Routes(command) => routes::dispatch(command, app, output),
+        Command::Parity(flags) => parity::dispatch(flags, app, output),
         Command::Gate(command) => gate::dispatch(command, app, output),
         Command::Stop { run } => inspect::stop(app, &run, output),
         Command::Status { run: None } => inspect::list(app, output),

@@ -7,6 +7,7 @@ pub(crate) mod io_map;
 pub(crate) mod log;
 mod output;
 pub(crate) mod paint;
+pub(crate) mod parity;
 pub(crate) mod plan;
 mod progress;
 pub(crate) mod run;

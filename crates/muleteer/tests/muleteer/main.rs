@@ -10,6 +10,7 @@ mod engine;
 mod examples;
 mod gate;
 mod operate;
+mod parity;
 mod routes;
 mod runners;
 mod sandbox;

@@ -5,6 +5,7 @@ mod handoff;
 mod isolation;
 mod routes;
 mod steps;
+mod tools;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,0 +1,118 @@
+//! Attempts that belong to no run: the executor, with nothing above it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use muleteer_core::{
+    Attempt, AttemptEvent, Block, Conventions, Executor as _, Fault, FaultKind, Flow, Host, Key,
+    Message, Outcome, Place, Policy, Reply, Route, StepId, StepSpec, Turn, Watchdogs,
+};
+use muleteer_executor::Local;
+use muleteer_tools::Supplies;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Check;
+use crate::assembly::Assembly;
+
+const NAME: &str = "parity";
+
+pub(super) struct Bench<'a> {
+    pub(super) executor: Local,
+    pub(super) route: &'a Route,
+    pub(super) place: &'a Place,
+    pub(super) watchdogs: Watchdogs,
+    pub(super) interrupt: &'a CancellationToken,
+}
+
+struct Recorder {
+    events: Mutex<Vec<AttemptEvent>>,
+    flow: Flow,
+    interrupt: CancellationToken,
+}
+
+/// Neither a check nor a blocked action needs one of the user's MCP servers.
+pub(super) fn supplies(assembly: &Assembly, place: &Place) -> Arc<Supplies> {
+    let mut supplies = assembly.supplies(place);
+    supplies.starts_servers = false;
+    supplies.into()
+}
+
+impl Bench<'_> {
+    /// Lets the route's model act on `prompt`.
+    pub(super) async fn converse(&self, prompt: String, policy: &Arc<Policy>) -> Outcome {
+        let spec = StepSpec { prompt, ..StepSpec::default() };
+        self.attempt(spec, policy, Vec::new(), Flow::Continue).await.0
+    }
+
+    /// Runs each command as a contract's check is run: behind the gate, and in the sandbox.
+    pub(super) async fn check(&self, commands: &[String], policy: &Arc<Policy>) -> Vec<Check> {
+        let mut checks = Vec::new();
+        for command in commands {
+            // A step that has its answer is examined at once, and one that may not spend asks no model.
+            let spec =
+                StepSpec { contract: Some(json!({"checks": [command]})), ..StepSpec::default() };
+            let blocks = vec![Block::Text("Done.".to_owned())];
+            let answer = Turn { model: self.route.model.clone(), blocks, truncated: false };
+            let history = vec![Message::User(String::new()), Message::Assistant(answer)];
+            let (outcome, events) = self.attempt(spec, policy, history, Flow::Pause).await;
+            let found = events.into_iter().find_map(|event| match event {
+                AttemptEvent::Inspected(found) => found.checks.into_iter().next()?.failure,
+                _ => None,
+            });
+            let failure = found.or(outcome.result.err().map(|fault| fault.message));
+            checks.push(Check { command: command.clone(), passed: failure.is_none(), failure });
+        }
+        checks
+    }
+
+    async fn attempt(
+        &self,
+        spec: StepSpec,
+        policy: &Arc<Policy>,
+        history: Vec<Message>,
+        flow: Flow,
+    ) -> (Outcome, Vec<AttemptEvent>) {
+        let attempt = Attempt {
+            run: NAME.to_owned(),
+            step: StepId(NAME.into()),
+            key: Key::of(NAME.into()),
+            spec: spec.into(),
+            route: self.route.clone(),
+            place: self.place.clone(),
+            policy: policy.clone(),
+            max_turns: u32::MAX,
+            watchdogs: self.watchdogs,
+            conventions: Conventions::default(),
+            history,
+            baseline: None,
+            takeover: None,
+        };
+        let recorder = Arc::new(Recorder {
+            events: Mutex::default(),
+            flow,
+            interrupt: self.interrupt.clone(),
+        });
+        let outcome = self.executor.attempt(attempt, recorder.clone()).await;
+        (
+            outcome,
+            std::mem::take(&mut recorder.events.lock().unwrap_or_else(PoisonError::into_inner)),
+        )
+    }
+}
+
+#[async_trait]
+impl Host for Recorder {
+    async fn emit(&self, event: AttemptEvent) -> Flow {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner).push(event);
+        self.flow
+    }
+
+    async fn spawn(&self, _child: StepSpec) -> Reply {
+        Err(Fault::new(FaultKind::Internal, "there is no run to hold a child"))
+    }
+
+    async fn cancelled(&self) {
+        self.interrupt.cancelled().await;
+    }
+}

@@ -1,0 +1,94 @@
+//! `parity`.
+
+use std::collections::HashSet;
+
+use clap::Args;
+use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
+use muleteer_app::parity::{Entry, Parity, Stride};
+use muleteer_app::{App, Job, Launch};
+use muleteer_core::Fault;
+
+use crate::cli::{ChoiceFlags, ScriptArgs};
+use crate::exit::Exit;
+use crate::process;
+use crate::show::paint::inline;
+use crate::show::{self, Output};
+
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// A script's path, or its name in .claude/workflows
+    #[arg(required_unless_present = "task")]
+    workflow: Option<String>,
+    /// Compare on one agent's task instead, or `-` to read it from stdin
+    #[arg(long, value_name = "PROMPT", conflicts_with_all = ["workflow", "args", "arg", "arg_file"])]
+    task: Option<String>,
+    /// A route to compare, or `default` for the one in the settings. May be repeated
+    #[arg(long = "route", value_name = "RUNNER:MODEL", conflicts_with_all = ["runner", "model", "group"])]
+    routes: Vec<Entry>,
+    /// A command that must pass after each run. No agent sees it. May be repeated
+    #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
+    check: Vec<String>,
+    /// Runs for each route. Limits apply to each run
+    #[arg(long, value_name = "N", default_value = "1", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
+    repeat: usize,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Use a simulated model. Needs no key
+    #[arg(long)]
+    simulate: bool,
+    #[command(flatten)]
+    script_args: ScriptArgs,
+    #[command(flatten)]
+    choices: ChoiceFlags,
+}
+
+pub(super) fn dispatch(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags {
+        workflow,
+        task,
+        mut routes,
+        check,
+        repeat,
+        markdown,
+        simulate,
+        script_args,
+        choices,
+    } = flags;
+    let job = match workflow {
+        Some(workflow) => Job::Workflow {
+            workflow,
+            args: script_args.into_value(|warning| output.note(warning))?,
+        },
+        None => Job::Task { prompt: super::run::prompt(task)?, program: None, checks: Vec::new() },
+    };
+    let launch = Launch {
+        job,
+        cwd: app.place().cwd.clone(),
+        choices: choices.into_choices(false),
+        simulate,
+    };
+    routes.extend(routes.is_empty().then(Entry::default));
+
+    let mut noted = HashSet::new();
+    let mut observe = |stride: Stride<'_>| match stride {
+        Stride::Run(route, run) => output.tell(&format!("{}: run {run}\n", inline(route))),
+        Stride::Corpus(route) => output.tell(&format!("{}: blocked corpus\n", inline(route))),
+        Stride::Notice(text) if noted.insert(text.to_owned()) => output.note(text),
+        Stride::Notice(_) => {}
+    };
+    let runtime = process::runtime()?;
+    let interrupt = process::interrupt_on_signal(&runtime)?;
+    let parity = Parity { launch, routes, checks: check, repeat };
+    let card = runtime.block_on(app.parity(parity, &interrupt, &mut observe))?;
+    runtime.shutdown_background();
+
+    output.report(&card, |paint| {
+        if markdown { show::parity::markdown(&card) } else { show::parity::text(&card, paint) }
+    });
+    Ok(match (card.interrupted, card.holds()) {
+        (true, _) => Exit::Interrupted,
+        (false, true) => Exit::Ok,
+        (false, false) => Exit::Failed,
+    })
+}
