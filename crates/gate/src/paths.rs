@@ -123,7 +123,8 @@ impl Paths {
         let is_dotenv =
             path.file_name().and_then(|name| name.to_str()).is_some_and(names::is_dotenv);
         if is_dotenv && !self.allows_dotenv && granted != Some(path.iter().count()) {
-            let advice = "use its example file, and say in your answer which variables are needed";
+            let advice =
+                "use check_env_keys and set_env_values if you have them, or else its example file";
             return Err(Denial::new("dotenv", format!("{shown} may hold secrets"), advice)
                 .unless(Grant::Dotenv));
         }

@@ -102,7 +102,7 @@ impl<'a> Offer<'a> {
         let listed = self.listed().filter_map(|tool| {
             let why = self.lack(tool)?;
             Some(format!(
-                "{} lists the tool `{tool}`, which nothing provides, and runs without it{why}",
+                "{} lists the tool `{tool}`, which nothing provides, and cannot use it{why}",
                 lister()
             ))
         });

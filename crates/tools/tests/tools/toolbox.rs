@@ -73,8 +73,8 @@ fn what_an_agent_will_not_get_is_a_warning() {
     assert_eq!(
         warnings.into_iter().map(|warning| warning.text).collect::<Vec<_>>(),
         [
-            "agent `critic` lists the tool `Raed`, which nothing provides, and runs without it; did you mean `read`?",
-            "agent `critic` lists the tool `WebSearch`, which nothing provides, and runs without it: none is set",
+            "agent `critic` lists the tool `Raed`, which nothing provides, and cannot use it; did you mean `read`?",
+            "agent `critic` lists the tool `WebSearch`, which nothing provides, and cannot use it: none is set",
         ]
     );
 }

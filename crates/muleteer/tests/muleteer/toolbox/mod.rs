@@ -71,7 +71,7 @@ fn a_tool_that_nothing_provides_is_named_in_the_plan_and_to_the_model() {
     for said in [&ran.stderr, &plan] {
         has(
             said,
-            "agent `r` lists the tool `WebSearch`, which nothing provides, and runs without it: no backend",
+            "agent `r` lists the tool `WebSearch`, which nothing provides, and cannot use it: no backend",
         );
         has(said, "`mcp__docs__find`, which nothing provides");
         has(said, "a prompt names the tool `WebSearch`, which nothing provides");
