@@ -139,11 +139,7 @@ impl Choices {
             tool_repeat_limit: new.tool_repeat_limit.or(old.tool_repeat_limit),
         };
         let grants = if newer.grants.is_empty() { self.grants } else { newer.grants };
-        let mut range = if newer.range == Range::default() {
-            Range { resumed: true, ..self.range }
-        } else {
-            newer.range
-        };
+        let mut range = if newer.range == Range::default() { self.range } else { newer.range };
         if self.operation.env_file.is_some() {
             range.open_ends_named_all();
         }

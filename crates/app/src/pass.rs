@@ -77,9 +77,7 @@ impl App {
     pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
         let (journal, run) = self.find(name)?;
         let mut launch = stored_launch(&journal, &run)?;
-        if run.tally.ended == Some(RunStatus::Ok) {
-            launch.choices.range.until = None;
-        }
+        launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
         self.start(launch, &Naming { name: Some(run.name), fresh: false })
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use muleteer_core::{Event, Fault, FaultKind, StepId, text};
+use muleteer_core::{Event, Fault, FaultKind, RunStatus, StepId, text};
 use muleteer_engine::{Range, Selector};
-use muleteer_journal::{Cursor, Journal};
+use muleteer_journal::{Cursor, Journal, RunEntry};
 use muleteer_routing::Router;
 
 use crate::assembly::Assembly;
@@ -67,6 +67,21 @@ impl Assembly {
 }
 
 impl crate::Range {
+    /// What is left of it for a resume, after the last pass of `run`.
+    pub(crate) fn remainder(self, journal: &Journal, run: &RunEntry) -> Result<Self, Fault> {
+        if run.tally.ended == Some(RunStatus::Ok) || self == Self::default() {
+            return Ok(Self::default());
+        }
+        // A pass that halted before its first attempt has run nothing afresh yet.
+        let mut has_begun = false;
+        journal.read(run, Cursor::default(), |record| match record.event {
+            Event::PassStarted { .. } => has_begun = false,
+            Event::AttemptStarted { .. } => has_begun = true,
+            _ => {}
+        })?;
+        Ok(Self { resumed: self.resumed || has_begun, ..self })
+    }
+
     /// To pi-runner, `all` is no selector but the lack of one.
     pub(crate) fn open_ends_named_all(&mut self) {
         for end in [&mut self.from, &mut self.until] {

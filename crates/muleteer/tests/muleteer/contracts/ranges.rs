@@ -122,3 +122,26 @@ fn a_step_that_only_real_answers_lead_to_is_found_in_the_journal() {
         json!(["reused", "ok"])
     );
 }
+
+#[test]
+fn a_range_that_ended_well_hides_no_later_edit() {
+    let bed = Bed::new();
+    let script = |word| {
+        format!(
+            "const a = await agent('@@say {word}@@', {{ label: 'a' }}); await agent('two'); return a"
+        )
+    };
+    bed.run(&script("old"), &[]).json(0);
+    bed.cli(&["resume", "r1", "--json", "--from", "two"]).json(0);
+    let run = bed.workflow(&script("new")).cli(&["resume", "r1", "--json"]).json(0);
+    assert_eq!(run["result"], "new");
+}
+
+#[test]
+fn a_range_that_halted_before_it_began_still_runs_afresh() {
+    let bed = bed();
+    statuses(&bed, &[]);
+    bed.write("design.md", "").cli(&["resume", "x", "--json", "--from", "Build"]).json(1);
+    let run = bed.write("design.md", "by hand").cli(&["resume", "x", "--json"]).json(0);
+    assert_eq!(of_steps(&run, "/status"), json!(["reused", "ok", "ok", "ok"]));
+}
