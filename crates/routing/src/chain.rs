@@ -5,6 +5,9 @@ use muleteer_core::{Fault, FaultKind, StepSpec};
 
 use crate::{Arm, Context, rollout};
 
+/// What decides an escalated attempt. It comes before every middleware.
+pub(crate) const ESCALATE: &str = "escalate";
+
 pub(crate) const RUNNER_VARIABLE: &str = "MULETEER_RUNNER";
 pub(crate) const MODEL_VARIABLE: &str = "MULETEER_MODEL";
 pub(crate) const SEQUENCE_VARIABLE: &str = "MULETEER_SEQUENCE";

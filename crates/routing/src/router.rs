@@ -10,9 +10,6 @@ use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
 use crate::names::{Author, Names, Target};
 use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
 
-/// What the journal says decided an escalated attempt.
-const ESCALATE: &str = "escalate";
-
 /// Chooses the routes of one run. The same step always gets the same decision.
 #[derive(Debug)]
 pub struct Router {
@@ -62,7 +59,7 @@ impl Router {
             .or_else(|| self.inherit(|program| program.escalate.as_deref()))?;
         Some(self.decide_on(
             step,
-            Some(Assertion { middleware: ESCALATE, voice: Voice::Override, value: model }),
+            Some(Assertion { middleware: chain::ESCALATE, voice: Voice::Override, value: model }),
         ))
     }
 
