@@ -13,7 +13,13 @@ use tokio::io::{AsyncBufReadExt, BufReader, Split};
 use tokio::process::{Child, ChildStdout, Command};
 
 /// Leads the process group. Its input closes however Muleteer ends, even by `kill -9`.
-const WATCHER: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0"#;
+const WATCHER: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
+
+/// Stands outside the group, and reads the watcher's output. So it removes the folder only once
+/// the group is killed: a live program would make the folder again. The second try is for a write
+/// that was already under way.
+const SWEEPER: &str =
+    r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
 
 const STDERR: &str = "stderr";
 const LAST_LINES: usize = 12;
@@ -23,6 +29,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// A process group and a private folder. Dropping it kills the one and removes the other.
 pub(super) struct Cell {
     watcher: Child,
+    sweeper: Child,
     group: Pid,
     folder: TempDir,
 }
@@ -39,13 +46,15 @@ impl Cell {
         fs::create_dir_all(parent)?;
         let private = fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(parent)?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", WATCHER, "muleteer-watcher"]).arg(folder.path());
-        command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0);
-        let watcher =
-            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let (sweeper_input, watcher_output) = io::pipe()?;
+        let watcher = shell(WATCHER, "muleteer-watcher")
+            .stdin(Stdio::piped())
+            .stdout(watcher_output)
+            .spawn()?;
+        let sweeper =
+            shell(SWEEPER, "muleteer-sweeper").arg(folder.path()).stdin(sweeper_input).spawn()?;
         let group = watcher.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok(Self { group: group.ok_or(io::ErrorKind::NotFound)?, watcher, folder })
+        Ok(Self { group: group.ok_or(io::ErrorKind::NotFound)?, watcher, sweeper, folder })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -68,6 +77,15 @@ impl Cell {
             let _ = kill_process_group(self.group, Signal::KILL);
         }
     }
+}
+
+/// A silent shell that leads a process group of its own.
+fn shell(script: &str, name: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script, name]);
+    command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0);
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    command
 }
 
 impl Drop for Cell {
@@ -103,5 +121,6 @@ impl Process {
         self.cell.kill();
         let _ = self.child.kill().await;
         let _ = self.cell.watcher.wait().await;
+        let _ = self.cell.sweeper.wait().await;
     }
 }
