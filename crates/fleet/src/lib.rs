@@ -1,0 +1,1 @@
+//! Attempts on Temporal workers.

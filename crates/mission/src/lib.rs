@@ -1,0 +1,1 @@
+//! Planning, evidence and verdicts.

@@ -1,0 +1,1 @@
+//! Whether a prompt deserves a mission.
