@@ -3,21 +3,27 @@
 //! Internal to Muleteer.
 
 mod assembly;
+pub mod care;
 mod document;
+pub mod drill;
 pub mod gate;
 mod launch;
 mod log;
+pub mod mission;
 mod operation;
 pub mod parity;
 mod pass;
 mod pi_runner;
 mod plan;
 mod range;
+pub mod report;
 pub mod routes;
 mod runs;
 mod simulation;
+pub mod stats;
 mod status;
 mod task;
+pub mod triage;
 mod watch;
 mod worktree;
 

@@ -1,1 +1,6 @@
 //! The terminal interface and the HTML report.
+//!
+//! Internal to Muleteer.
+
+pub mod report;
+pub mod ui;

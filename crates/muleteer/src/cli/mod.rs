@@ -15,7 +15,9 @@ use self::course::CourseFlags;
 pub(crate) use self::operation::WatchFlags;
 use self::operation::{OperationFlags, WorktreeFlags};
 pub(crate) use self::script_args::ScriptArgs;
-use crate::commands::{gate, parity, routes};
+use crate::commands::{
+    care, drill, fleet, gate, install, mcp, memory, mission, parity, report, routes, stats, ui,
+};
 use crate::exit::Exit;
 use crate::show::Output;
 
@@ -82,6 +84,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         start: StartFlags,
     },
+    #[command(flatten)]
+    Mission(mission::Command),
     /// Continue a run, paying only for what is unfinished or edited
     ///
     /// The run keeps the flags that it was started with, except for those that you give now.
@@ -116,13 +120,31 @@ pub(crate) enum Command {
         follow: bool,
     },
     #[command(flatten)]
+    Ui(ui::Command),
+    #[command(flatten)]
+    Report(report::Command),
+    #[command(flatten)]
+    Stats(stats::Command),
+    #[command(flatten)]
     Routes(routes::Command),
+    #[command(flatten)]
+    Memory(memory::Command),
     #[command(flatten)]
     Gate(gate::Command),
     /// Compare routes on one job, each in a fresh copy of the project
     ///
     /// Also tries the blocked actions through each runner, for free, and exits 1 if one gets through.
     Parity(parity::Flags),
+    #[command(flatten)]
+    Drill(drill::Command),
+    #[command(flatten)]
+    Care(care::Command),
+    #[command(flatten)]
+    Install(install::Command),
+    #[command(flatten)]
+    Mcp(mcp::Command),
+    #[command(flatten)]
+    Fleet(fleet::Command),
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
     Adopt { run: String },

@@ -1,11 +1,21 @@
 //! What each command does. An `Err` means that nothing ran.
 
+pub(crate) mod care;
+pub(crate) mod drill;
+pub(crate) mod fleet;
 pub(crate) mod gate;
 mod inspect;
+pub(crate) mod install;
+pub(crate) mod mcp;
+pub(crate) mod memory;
+pub(crate) mod mission;
 pub(crate) mod parity;
 mod plan;
+pub(crate) mod report;
 pub(crate) mod routes;
 mod run;
+pub(crate) mod stats;
+pub(crate) mod ui;
 mod watch;
 
 use muleteer_app::{App, Job, Naming, Wish};
@@ -47,6 +57,16 @@ pub(crate) fn dispatch(
         Command::Routes(command) => routes::dispatch(command, app, output),
         Command::Parity(flags) => parity::dispatch(flags, app, output),
         Command::Gate(command) => gate::dispatch(command, app, output),
+        Command::Mission(command) => mission::dispatch(command, app, output),
+        Command::Memory(command) => memory::dispatch(command, app, output),
+        Command::Ui(command) => ui::dispatch(command, app, output),
+        Command::Report(command) => report::dispatch(command, app, output),
+        Command::Stats(command) => stats::dispatch(command, app, output),
+        Command::Care(command) => care::dispatch(command, app, output),
+        Command::Mcp(command) => mcp::dispatch(command, app, output),
+        Command::Install(command) => install::dispatch(command, app, output),
+        Command::Fleet(command) => fleet::dispatch(command, app, output),
+        Command::Drill(command) => drill::dispatch(command, app, output),
         Command::Stop { run } => inspect::stop(app, &run, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),

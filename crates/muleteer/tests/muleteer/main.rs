@@ -3,15 +3,26 @@
 
 mod agent;
 mod bed;
+mod care;
 mod commands;
 mod contracts;
 mod dialect;
+mod drill;
 mod engine;
 mod examples;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod gate;
+mod mcp;
+mod mission;
 mod operate;
 mod parity;
+mod pi;
+mod report;
 mod routes;
 mod runners;
 mod sandbox;
+mod stats;
 mod toolbox;
+mod triage;
+mod ui;

@@ -1,0 +1,1 @@
+//! Backups, pruning and the doctor.

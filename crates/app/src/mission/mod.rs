@@ -1,0 +1,1 @@
+//! Missions: from a goal to verified, merged work.

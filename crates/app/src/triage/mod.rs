@@ -1,0 +1,1 @@
+//! Smart Routing: whether a prompt deserves a mission.

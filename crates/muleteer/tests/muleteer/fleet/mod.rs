@@ -1,0 +1,1 @@
+//! Steps on a fleet.

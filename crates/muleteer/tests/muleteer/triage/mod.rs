@@ -1,0 +1,1 @@
+//! Smart Routing and its memory.
