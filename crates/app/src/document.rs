@@ -190,7 +190,7 @@ impl<'a> From<&'a StepView> for StepDocument<'a> {
 }
 
 impl<'a> From<&'a AttemptView> for AttemptDocument<'a> {
-    fn from(AttemptView { route, decided_by, passed_over, fault }: &'a AttemptView) -> Self {
+    fn from(AttemptView { route, decided_by, passed_over, fault, .. }: &'a AttemptView) -> Self {
         Self { route, fault: fault.as_ref().map(Into::into), decided_by, passed_over }
     }
 }

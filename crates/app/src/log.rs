@@ -143,6 +143,8 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
         Event::StepWaiting { until, .. } => (EntryKind::Step, format!("waiting until {until:.0}")),
         Event::StepEscalated { .. } => (EntryKind::Step, "escalated".to_owned()),
         Event::StepAnswered { .. } => (EntryKind::Step, "ok".to_owned()),
+        Event::StepJudged { passed: true, .. } => (EntryKind::Step, "passed".to_owned()),
+        Event::StepJudged { passed: false, .. } => (EntryKind::Step, "rejected".to_owned()),
         Event::StepLost { fault, .. } => (EntryKind::Error, format!("lost: {fault}")),
         Event::StepAsked { .. }
         | Event::AnswerDiscarded { .. }

@@ -2,6 +2,7 @@
 //!
 //! These types are a stored format: add variants and defaulted fields, and never rename.
 
+use std::ops::Not;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,6 +43,15 @@ pub enum Event {
         parent: Option<StepId>,
         label: String,
         phase: Option<String>,
+        /// See [`StepSpec::role_name`](crate::StepSpec::role_name).
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        role: Option<String>,
+        /// Its contract declares files or checks.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        bound: bool,
+        /// It only looks for files, and calls no model.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        preflight: bool,
     },
     /// The journal answered a step.
     StepReused { step: StepId },
@@ -49,6 +59,8 @@ pub enum Event {
     AttemptStarted {
         step: StepId,
         route: Route,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        group: Option<String>,
         decided_by: String,
         passed_over: Vec<PassedOver>,
         continues: bool,
@@ -65,6 +77,8 @@ pub enum Event {
     StepAnswered { step: StepId, answer: Arc<Value>, spent: u64 },
     /// A step was lost. It is `blocked` if it ended without meeting its contract on disk.
     StepLost { step: StepId, fault: Fault, blocked: bool },
+    /// The source passed or rejected a step's work. A later verdict replaces an earlier one.
+    StepJudged { step: StepId, passed: bool },
     /// A timer fired, while `budget.spent()` gave `spent`.
     TimerFired { key: Key, spent: u64 },
     /// A timer that had fired in an earlier pass was replayed.
@@ -128,6 +142,7 @@ impl Event {
             | Self::StepEscalated { step, .. }
             | Self::AnswerDiscarded { step }
             | Self::StepAnswered { step, .. }
+            | Self::StepJudged { step, .. }
             | Self::StepLost { step, .. } => Some(step),
             Self::PassStarted { .. }
             | Self::Phase(_)

@@ -70,6 +70,14 @@ pub enum Request {
     },
     /// Forget a timer that has not fired.
     ClearTimer(CallId),
+    /// Pass or reject the work of a step that has been settled. A verdict that is repeated, as on
+    /// a resume, is recorded once.
+    Judge {
+        /// The step.
+        call: CallId,
+        /// Whether its work is good.
+        passed: bool,
+    },
     /// A phase began.
     Phase(String),
     /// A line for the user.

@@ -129,6 +129,12 @@ impl StepSpec {
         self.agent.iter().chain(inherited).map(Arc::as_ref)
     }
 
+    /// The most particular name of its role: the `role` option, its agent type or its phase.
+    pub fn role_name(&self) -> Option<&str> {
+        let agent = self.agent.as_ref().map(|agent| &agent.name);
+        self.role.as_ref().or(agent).or(self.phase.as_ref()).map(String::as_str)
+    }
+
     /// The label, or else the start of the prompt.
     pub fn title(&self) -> String {
         let label = self.label.as_deref().filter(|label| !label.trim().is_empty());

@@ -22,6 +22,8 @@ pub struct Admission<'a> {
 pub struct Admitted {
     /// Best first, and never empty.
     pub candidates: Vec<Candidate>,
+    /// Absent for a lone route.
+    pub group: Option<String>,
     /// The rest of its group.
     pub passed_over: Vec<PassedOver>,
     /// The highest middleware that decided any part of the route.
@@ -92,6 +94,7 @@ impl<'a> Admission<'a> {
             .collect();
         Ok(Admitted {
             candidates,
+            group: decision.group,
             passed_over,
             decided_by: decision.decided_by.highest().to_owned(),
             notices: decision.notices,

@@ -39,6 +39,8 @@ pub(crate) struct SavedAnswer {
     pub(crate) worktree: Option<PathBuf>,
     /// It was not given to this very call, so nothing that follows from it may be served as if it had been.
     pub(crate) is_stand_in: bool,
+    /// The source's verdict on it, if the journal has one.
+    pub(crate) passed: Option<bool>,
 }
 
 /// A step that was cut off, or lost to its provider.
@@ -179,6 +181,9 @@ impl Saved {
                     },
                 );
                 self.by_id.insert(step.clone(), saved);
+            }
+            Event::StepJudged { passed, .. } => {
+                self.answers.entry(key).and_modify(|saved| saved.passed = Some(*passed));
             }
             Event::AnswerDiscarded { .. } => drop(self.answers.remove(&key)),
             // The conversation itself is what failed, so continuing it would fail again at once.

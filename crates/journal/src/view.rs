@@ -49,8 +49,12 @@ pub struct StepView {
     pub label: String,
     /// The phase that it is shown under.
     pub phase: Option<String>,
+    /// Its `role` option, its agent type or its phase.
+    pub role: Option<String>,
     /// Where it stands.
     pub status: StepStatus,
+    /// Whether its work was passed or rejected, if it was judged.
+    pub passed: Option<bool>,
     /// Every try at it, in every pass.
     pub attempts: Vec<AttemptView>,
     /// Why it was lost.
@@ -77,6 +81,8 @@ pub struct StepView {
 pub struct AttemptView {
     /// Who tried.
     pub route: Route,
+    /// The group that the route came from.
+    pub group: Option<String>,
     /// The middleware that chose the route.
     pub decided_by: String,
     /// The routes of its group that came first, and why they were not taken.
@@ -103,10 +109,10 @@ impl RunView {
                     ..Self::default()
                 };
             }
-            Event::StepAsked { step, key, parent, label, phase } => {
-                let (todos, attempts, usage, changes, inspection) = self
-                    .earlier
-                    .remove(key)
+            Event::StepAsked { step, key, parent, label, phase, role, .. } => {
+                let earlier = self.earlier.remove(key);
+                let passed = earlier.as_ref().and_then(|step| step.passed);
+                let (todos, attempts, usage, changes, inspection) = earlier
                     .map(|step| {
                         (step.todos, step.attempts, step.usage, step.changes, step.inspection)
                     })
@@ -117,7 +123,9 @@ impl RunView {
                     parent: parent.clone(),
                     label: label.clone(),
                     phase: phase.clone(),
+                    role: role.clone(),
                     status: StepStatus::Pending,
+                    passed,
                     attempts,
                     fault: None,
                     usage,
@@ -174,12 +182,13 @@ impl StepView {
     fn apply(&mut self, at: Timestamp, event: &Event) {
         match event {
             Event::StepReused { .. } => self.status = StepStatus::Reused,
-            Event::AttemptStarted { route, decided_by, passed_over, .. } => {
-                (self.status, self.waiting_until, self.inspection) =
-                    (StepStatus::Running, None, None);
+            Event::AttemptStarted { route, group, decided_by, passed_over, .. } => {
+                (self.status, self.waiting_until, self.inspection, self.passed) =
+                    (StepStatus::Running, None, None, None);
                 self.started_at.get_or_insert(at);
                 self.attempts.push(AttemptView {
                     route: route.clone(),
+                    group: group.clone(),
                     decided_by: decided_by.clone(),
                     passed_over: passed_over.clone(),
                     fault: None,
@@ -211,6 +220,7 @@ impl StepView {
                     attempt.fault.clone_from(fault);
                 }
             }
+            Event::StepJudged { passed, .. } => self.passed = Some(*passed),
             Event::StepWaiting { until, .. } => self.waiting_until = Some(*until),
             Event::StepAnswered { .. } => {
                 let has_gap =

@@ -22,6 +22,7 @@ impl Source for Discreet {
                     spec.label
                         .iter_mut()
                         .chain(&mut spec.phase)
+                        .chain(&mut spec.role)
                         .for_each(|text| secrets.scrub(text));
                     // Without a label, the start of the prompt would name the step.
                     if spec.label.is_none() && secrets.are_in(&spec.prompt) {
@@ -31,7 +32,7 @@ impl Source for Discreet {
                         ));
                     }
                 }
-                Request::Timer { .. } | Request::ClearTimer(_) => {}
+                Request::Timer { .. } | Request::ClearTimer(_) | Request::Judge { .. } => {}
             }
         }
         match &mut advance.end {

@@ -83,7 +83,7 @@ impl Rehearsal<'_> {
                 Request::ClearTimer(cleared) => self.timers.retain(|&(_, call)| call != cleared),
                 Request::Notice(text) => self.notice(text),
                 Request::Swallowed(fault) => self.threw(fault),
-                Request::Phase(_) | Request::Log(_) => {}
+                Request::Phase(_) | Request::Log(_) | Request::Judge { .. } => {}
             }
         }
         let positions = self.graph.ask(steps.len()).to_vec();

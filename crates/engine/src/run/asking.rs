@@ -107,7 +107,7 @@ impl Run<'_> {
             (step.id.clone(), Key::of(json!([step.key, self.urgency.since, self.asked])));
         self.seats.leave(parent);
 
-        let id = self.announce(&spec, &key, Some(parent_id));
+        let id = self.announce(&spec, &key, None, Some(parent_id));
         let child =
             self.add_step(id, key, spec, Asker::Parent(parent, reply), Unfinished::default(), None);
         self.steps.entry(child).and_modify(|child| child.given_routes = Some(routes));
@@ -124,6 +124,7 @@ impl Run<'_> {
             },
             Request::Timer { call, delay } => self.set_timer(call, delay),
             Request::ClearTimer(call) => drop(self.armed.remove(&call)),
+            Request::Judge { call, passed } => self.judge(call, passed),
             Request::Phase(title) => self.record(Event::Phase(title)),
             Request::Log(line) => self.record(Event::Log(line)),
             Request::Notice(text) => self.notice(text),
@@ -137,9 +138,11 @@ impl Run<'_> {
     fn ask_step(&mut self, call: CallId, spec: StepSpec, zone: Zone) {
         self.idle_timers = 0;
         let key = self.keys.step(&spec);
-        let id = self.announce(&spec, &key, None);
         let contract = Contract::of(&spec).ok().flatten();
-        if let Some(saved) = self.answer_for(&id, &key, &spec, contract.as_ref(), zone) {
+        let id = self.announce(&spec, &key, contract.as_ref(), None);
+        let saved = self.answer_for(&id, &key, &spec, contract.as_ref(), zone);
+        self.judged.insert(call, (id.clone(), saved.as_ref().and_then(|saved| saved.passed)));
+        if let Some(saved) = saved {
             self.watch_files(contract.as_ref());
             self.replays.insert(saved.order, Replay { call, key, step: Some(id), saved });
             return;
@@ -162,7 +165,13 @@ impl Run<'_> {
         contract.doubts.iter().cloned().chain(first_race).for_each(|warning| self.notice(warning));
     }
 
-    fn announce(&mut self, spec: &StepSpec, key: &Key, parent: Option<StepId>) -> StepId {
+    fn announce(
+        &mut self,
+        spec: &StepSpec,
+        key: &Key,
+        contract: Option<&Contract>,
+        parent: Option<StepId>,
+    ) -> StepId {
         let label = spec.title();
         let step = self.names.next(&label);
         self.record(Event::StepAsked {
@@ -171,6 +180,9 @@ impl Run<'_> {
             parent,
             label,
             phase: spec.phase.clone(),
+            role: spec.role_name().map(str::to_owned),
+            bound: contract.is_some_and(Contract::is_binding),
+            preflight: contract.is_some_and(|contract| contract.preflight.is_some()),
         });
         step
     }

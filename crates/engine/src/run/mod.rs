@@ -82,6 +82,8 @@ pub(crate) struct Run<'a> {
     saved: Saved,
     ranger: Ranger,
     ledger: Ledger,
+    /// Each step that the source has asked for, and the verdict on it that the journal has.
+    judged: HashMap<CallId, (StepId, Option<bool>)>,
     /// Requests that cannot run, waiting to be thrown.
     refusals: VecDeque<(CallId, Fault)>,
     refused: usize,
@@ -184,6 +186,7 @@ impl<'a> Run<'a> {
             source: Some(source),
             keys: KeyChain::default(),
             names: StepNames::default(),
+            judged: HashMap::new(),
             refusals: VecDeque::new(),
             refused: 0,
             replays: BTreeMap::new(),

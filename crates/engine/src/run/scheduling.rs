@@ -184,6 +184,7 @@ impl Run<'_> {
         let event = Event::AttemptStarted {
             step: step.id.clone(),
             route: candidate.route.clone(),
+            group: routes.group.clone(),
             decided_by: routes.decided_by.clone(),
             passed_over,
             continues: !step.work.history.is_empty(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muleteer_contract::Contract;
-use muleteer_core::{Event, Fault, FaultKind, Reply};
+use muleteer_core::{CallId, Event, Fault, FaultKind, Reply};
 use serde_json::Value;
 
 use super::{Asker, Ending, Run, Step, StepNo};
@@ -71,6 +71,16 @@ impl Run<'_> {
             fault.message = format!("step {} did not meet its contract: {fault}", step.id);
         }
         self.end_with(Ending::Halted(fault));
+    }
+
+    /// Records the source's verdict on the step that it asked for as `call`, unless that is no news.
+    pub(super) fn judge(&mut self, call: CallId, passed: bool) {
+        if let Some((step, known)) = self.judged.get_mut(&call)
+            && known.replace(passed) != Some(passed)
+        {
+            let step = step.clone();
+            self.record(Event::StepJudged { step, passed });
+        }
     }
 
     fn retire(&mut self, number: StepNo, result: &Reply) -> Option<Step> {

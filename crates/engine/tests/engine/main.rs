@@ -4,6 +4,7 @@
 mod children;
 mod resume;
 mod sources;
+mod verdicts;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -117,6 +117,8 @@ impl Screen {
             }
             Event::StepEscalated { .. } => "escalated".to_owned(),
             Event::StepLost { blocked: true, .. } => "blocked".to_owned(),
+            Event::StepJudged { passed: true, .. } => "passed".to_owned(),
+            Event::StepJudged { passed: false, .. } => "rejected".to_owned(),
             Event::StepReused { .. } => "reused".to_owned(),
             Event::StepLost { .. } => "lost".to_owned(),
             _ => return None,
