@@ -28,7 +28,7 @@ pub struct PassedOver {
 }
 
 /// A run's part in a rollout, kept so that the two arms can be compared.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Arm {
     /// The rollout's name.
     pub rollout: String,

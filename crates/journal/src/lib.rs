@@ -2,12 +2,16 @@
 //!
 //! Internal to Muleteer.
 
+mod facts;
 mod lock;
+mod meter;
+mod responses;
 mod runs;
 mod store;
 mod view;
 mod writer;
 
+pub use facts::{Assignment, AttemptFacts, RunFacts};
 pub use lock::Lock;
 pub use runs::{NewRun, RunEntry, Tally};
 pub use store::{Cursor, Journal};

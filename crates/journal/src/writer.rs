@@ -3,6 +3,7 @@
 use muleteer_core::{Fault, Record};
 use rusqlite::{Transaction, TransactionBehavior};
 
+use crate::meter::Meter;
 use crate::{Cursor, Journal, Lock, RunEntry};
 
 /// The only writer of a run, for as long as it lives.
@@ -11,11 +12,12 @@ pub struct Writer {
     journal: Journal,
     run: RunEntry,
     lock: Lock,
+    meter: Meter,
 }
 
 impl Writer {
     pub(crate) fn new(journal: Journal, run: RunEntry, lock: Lock) -> Self {
-        Self { journal, run, lock }
+        Self { journal, run, lock, meter: Meter::default() }
     }
 
     /// The run that it writes to.
@@ -43,13 +45,14 @@ impl Writer {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let mut insert =
                 db.prepare_cached("INSERT INTO events (run, at, event) VALUES (?1, ?2, ?3)")?;
-            for Record { at, event } in records {
+            for record @ Record { at, event } in records {
                 insert.execute((
                     self.run.id,
                     at.as_millisecond(),
                     serde_json::to_string(event)?,
                 ))?;
                 tally.apply(event);
+                self.meter.take(db, &self.run, record)?;
             }
             if tally != self.run.tally {
                 let mut update = db.prepare_cached("UPDATE runs SET tally = ?2 WHERE id = ?1")?;

@@ -2,6 +2,7 @@
 
 mod file;
 mod layout;
+mod rollouts;
 mod sheet;
 
 use std::collections::BTreeMap;

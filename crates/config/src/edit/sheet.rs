@@ -18,7 +18,7 @@ const LONGEST_NAME: usize = 64;
 
 /// A settings file that is being edited.
 pub struct Sheet {
-    document: DocumentMut,
+    pub(super) document: DocumentMut,
 }
 
 /// A group on its way out of a file, with its comments.
@@ -312,7 +312,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
     )))
 }
 
-fn overwrite(old: &mut Value, mut new: Value) {
+pub(super) fn overwrite(old: &mut Value, mut new: Value) {
     *new.decor_mut() = old.decor().clone();
     *old = new;
 }
@@ -339,7 +339,7 @@ pub fn strategy_name(strategy: Strategy) -> &'static str {
 }
 
 /// The file had loaded, so this is a spelling that editing does not follow.
-fn uneditable() -> Fault {
+pub(super) fn uneditable() -> Fault {
     Fault::new(
         FaultKind::Settings,
         "the settings are written in a way that cannot be edited safely",

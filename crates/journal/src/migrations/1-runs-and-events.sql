@@ -25,3 +25,28 @@ CREATE TABLE events (
 ) STRICT;
 
 CREATE INDEX events_by_run ON events (run);
+
+-- A digest of the events of real runs, so that statistics need read no transcript.
+CREATE TABLE attempts (
+  run         INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+  step        TEXT NOT NULL,                    -- The step's key, which a resume keeps.
+  id          INTEGER NOT NULL,                 -- That of the event that started it.
+  assignment  TEXT NOT NULL,                    -- JSON: its program, role, route and so on.
+  at          INTEGER NOT NULL,                 -- When it last did anything, in Unix milliseconds.
+  millis      INTEGER NOT NULL,
+  input       INTEGER NOT NULL,
+  output      INTEGER NOT NULL,
+  cache_read  INTEGER NOT NULL,
+  cache_write INTEGER NOT NULL,
+  cost        REAL,
+  fault       TEXT,                             -- JSON: its kind.
+  answered    INTEGER,                          -- Null unless the step ended with this attempt.
+  passed      INTEGER,                          -- Null unless the step was then judged.
+  PRIMARY KEY (run, step, id)
+) STRICT, WITHOUT ROWID;
+
+-- What the user, or an analyst, made of recommendations.
+CREATE TABLE responses (
+  id       INTEGER PRIMARY KEY,
+  response TEXT NOT NULL                        -- JSON.
+) STRICT;

@@ -1,0 +1,143 @@
+//! Keeps the `attempts` table in step with a run's events, in the same transaction.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use muleteer_core::{Arm, Event, FaultKind, Key, Record, StepId, Usage};
+use rusqlite::Connection;
+
+use crate::store::Trouble;
+use crate::{Assignment, RunEntry};
+
+/// It needs nothing from earlier passes. A reused step has no attempt, and so is never counted again.
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    arm: Option<Arm>,
+    steps: HashMap<StepId, Step>,
+}
+
+#[derive(Debug)]
+struct Step {
+    key: Key,
+    role: Option<String>,
+    bound: bool,
+    /// Its latest, until the step ends.
+    attempt: Option<Box<Row>>,
+}
+
+#[derive(Debug)]
+struct Row {
+    id: i64,
+    assignment: String,
+    started_at: Timestamp,
+    at: Timestamp,
+    usage: Usage,
+    fault: Option<FaultKind>,
+    answered: Option<bool>,
+}
+
+impl Meter {
+    /// Takes in the event that has just been inserted into `db`.
+    pub(crate) fn take(
+        &mut self,
+        db: &Connection,
+        run: &RunEntry,
+        record: &Record,
+    ) -> Result<(), Trouble> {
+        match &record.event {
+            Event::PassStarted { rollout } => {
+                *self = Self { arm: rollout.clone(), ..Self::default() }
+            }
+            Event::StepAsked { step, key, role, bound, preflight: false, .. } if !run.simulated => {
+                let asked =
+                    Step { key: key.clone(), role: role.clone(), bound: *bound, attempt: None };
+                self.steps.insert(step.clone(), asked);
+            }
+            _ => {}
+        }
+        let Some(step) = record.event.step().and_then(|step| self.steps.get_mut(step)) else {
+            return Ok(());
+        };
+        match &record.event {
+            Event::AttemptStarted { route, group, decided_by, .. } => {
+                let assignment = serde_json::to_string(&Assignment {
+                    program: run.program.clone(),
+                    role: step.role.clone(),
+                    bound: step.bound,
+                    group: group.clone(),
+                    route: route.clone(),
+                    decided_by: decided_by.clone(),
+                    arm: self.arm.clone(),
+                })?;
+                step.attempt = Some(Row::new(db.last_insert_rowid(), assignment, record.at).into());
+            }
+            Event::StepJudged { passed, .. } => {
+                let mut update = db.prepare_cached(
+                    "UPDATE attempts SET passed = ?3 WHERE run = ?1 AND step = ?2 \
+                     AND id = (SELECT max(id) FROM attempts WHERE run = ?1 AND step = ?2)",
+                )?;
+                update.execute((run.id, step.key.as_str(), passed))?;
+            }
+            _ => {
+                if let Some(row) = &mut step.attempt
+                    && row.apply(record)
+                {
+                    row.save(db, run, &step.key)?;
+                    step.attempt.take_if(|row| row.answered.is_some());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Row {
+    fn new(id: i64, assignment: String, at: Timestamp) -> Self {
+        let usage = Usage::default();
+        Self { id, assignment, started_at: at, at, usage, fault: None, answered: None }
+    }
+
+    /// Says whether that changed it.
+    fn apply(&mut self, Record { at, event }: &Record) -> bool {
+        match event {
+            // Saved turn by turn, since an attempt that is killed has still been paid for.
+            Event::Progress { event, .. } if event.usage() != Usage::default() => {
+                self.usage += event.usage();
+                self.at = *at;
+            }
+            Event::AttemptEnded { fault, .. } => {
+                (self.at, self.fault) = (*at, fault.as_ref().map(|fault| fault.kind))
+            }
+            Event::StepAnswered { .. } => self.answered = Some(true),
+            Event::StepLost { .. } => self.answered = Some(false),
+            _ => return false,
+        }
+        true
+    }
+
+    fn save(&self, db: &Connection, run: &RunEntry, step: &Key) -> Result<(), Trouble> {
+        let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
+        let (tokens, at) = (self.usage.tokens, self.at.as_millisecond());
+        let mut replace = db.prepare_cached(
+            "REPLACE INTO attempts (run, step, id, assignment, at, millis, input, output, cache_read, \
+             cache_write, cost, fault, answered) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        replace.execute((
+            run.id,
+            step.as_str(),
+            self.id,
+            &self.assignment,
+            at,
+            // The clock may have been set back.
+            (at - self.started_at.as_millisecond()).max(0),
+            count(tokens.input),
+            count(tokens.output),
+            count(tokens.cache_read),
+            count(tokens.cache_write),
+            self.usage.cost,
+            self.fault.as_ref().map(serde_json::to_string).transpose()?,
+            self.answered,
+        ))?;
+        Ok(())
+    }
+}
