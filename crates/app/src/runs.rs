@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use muleteer_core::{Fault, FaultKind, RunStatus};
+use muleteer_core::{Fault, FaultKind, Record, RunStatus};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -41,11 +41,23 @@ impl App {
 
     /// The run called `name`, as it stands.
     pub fn report(&self, name: &str) -> Result<RunReport, Fault> {
+        self.report_with(name, |_| {})
+    }
+
+    /// The same, while `visit` sees the very events that it is made from.
+    pub(crate) fn report_with(
+        &self,
+        name: &str,
+        mut visit: impl FnMut(&Record),
+    ) -> Result<RunReport, Fault> {
         let (journal, run) = self.find(name)?;
         // Asked first: a run that nobody holds has written all that it ever will.
         let is_held = journal.is_held(&run);
         let mut view = RunView::default();
-        journal.read(&run, Cursor::default(), |record| view.apply(&record))?;
+        journal.read(&run, Cursor::default(), |record| {
+            view.apply(&record);
+            visit(&record);
+        })?;
         let status =
             if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
         if !is_held {

@@ -2,5 +2,6 @@
 //!
 //! Internal to Muleteer.
 
+pub mod figures;
 pub mod report;
 pub mod ui;

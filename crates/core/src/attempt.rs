@@ -1,5 +1,6 @@
 //! One try at a step: what goes to an executor, and what comes back.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Baseline, Conventions, Fault, FaultKind, Grant, Inspection, Key, Message, Policy, Reply, Route,
-    StepId, StepSpec, Todo, Usage, Watchdogs,
+    Baseline, Conventions, Fault, FaultKind, Grant, Inspection, Key, Message, Patch, Policy, Reply,
+    Route, StepId, StepSpec, Todo, Usage, Watchdogs,
 };
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
@@ -171,6 +172,9 @@ pub enum AttemptEvent {
 pub struct Changes {
     /// Sorted by path.
     pub files: Vec<Change>,
+    /// How they changed, by path, for as many as is worth keeping.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub patches: BTreeMap<String, Patch>,
     /// The worktree that holds them, if the step had one and it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
@@ -227,7 +231,7 @@ impl AttemptEvent {
 }
 
 impl Changes {
-    /// Adds what a later attempt at the same step changed.
+    /// Adds what a later attempt at the same step changed. Patches stay with their attempts.
     pub fn absorb(&mut self, later: &Self) {
         self.worktree.clone_from(&later.worktree);
         for change in &later.files {

@@ -22,7 +22,7 @@ use serde_json::Value;
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
-use crate::redaction::Discreet;
+use crate::redaction::{Discreet, Reticence};
 use crate::site::Workshop;
 use crate::{supervision, system_prompt, watchdog};
 
@@ -197,6 +197,8 @@ impl Local {
                 host: host.clone(),
             })
         };
+        let reticence =
+            Reticence { gate: gate.clone(), secrets: Secrets::new(self.machine.secrets.clone()) };
         let examiner = contract.map(|contract| {
             let site = Workshop {
                 bases: bases(),
@@ -246,7 +248,7 @@ impl Local {
         if let Some(examiner) = examiner {
             examiner.site.tools.close().await;
         }
-        changes.files = tracker.finish().await;
+        *changes = tracker.finish(reticence).await;
         if let Some(examiner) = examiner {
             examiner.report_trespass(&changes.files).await;
         }

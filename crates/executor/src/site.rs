@@ -11,7 +11,7 @@ use muleteer_contract::{Bases, Site};
 use muleteer_core::{AttemptEvent, Host, Part, ToolCall, Tools as _};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
-use muleteer_workspace::Tracker;
+use muleteer_workspace::{Content, Tracker};
 use serde_json::{Value, json};
 
 /// The longest that the shell allows. The step's own time limit is what ends a check.
@@ -67,9 +67,9 @@ impl Site for Workshop {
 
         let failed = |error: io::Error| format!("cannot write {subject}: {error}");
         let real = muleteer_gate::resolve(path).map_err(failed)?;
-        let existed = real.exists();
+        let before = Content::at(&real);
         replace(&real, content).map_err(failed)?;
-        self.tracker.wrote(&real, existed);
+        self.tracker.wrote(&real, before, content);
         self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(real);
         Ok(())
     }

@@ -106,6 +106,12 @@ pub(crate) fn is_credential(name: &str) -> bool {
     )
 }
 
+/// Whether `path` is a `.env` file or holds credentials, by its name alone and whatever is granted.
+pub fn is_named_as_secret(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| is_dotenv(&name.to_string_lossy()))
+        || path.iter().any(|name| name.to_str().is_some_and(is_credential))
+}
+
 /// Whether `path` is the hooks or the settings of a repository, a submodule or a worktree.
 pub(crate) fn controls_git(path: &Path) -> bool {
     let mut inside = path.iter().skip_while(|name| *name != ".git").skip(1).peekable();

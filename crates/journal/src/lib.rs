@@ -7,6 +7,7 @@ mod lock;
 mod meter;
 mod responses;
 mod runs;
+mod scorecards;
 mod store;
 mod view;
 mod writer;

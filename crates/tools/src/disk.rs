@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use muleteer_core::text::nearest;
+use muleteer_workspace::Content;
 use rustix::fs::OFlags;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -30,13 +31,11 @@ pub(crate) async fn lock(path: &Path) -> MutexGuard<'static, ()> {
 /// Gives `target` this content in one stroke, so that no reader or crash meets half a file.
 pub(crate) fn save(target: &Target, content: &[u8], context: &Context) -> Result<()> {
     let is_pinned = context.gate.pins(&target.real) && target.real.is_file();
-    let saved = if is_pinned {
-        fs::write(&target.real, content).map(|()| true)
-    } else {
-        replace(&target.real, content)
-    };
-    let existed = saved.map_err(|error| explain(target, "write", &error))?;
-    context.tracker.wrote(&target.real, existed);
+    let before = Content::at(&target.real);
+    let saved =
+        if is_pinned { fs::write(&target.real, content) } else { replace(&target.real, content) };
+    saved.map_err(|error| explain(target, "write", &error))?;
+    context.tracker.wrote(&target.real, before, content);
     Ok(())
 }
 
@@ -65,8 +64,7 @@ pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String 
     }
 }
 
-/// Says whether the file existed.
-fn replace(path: &Path, content: &[u8]) -> io::Result<bool> {
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let old = match path.metadata() {
         Ok(found) => Some(regular(found)?),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -89,7 +87,7 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<bool> {
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.persist(path)?;
-    Ok(old.is_some())
+    Ok(())
 }
 
 fn regular(found: Metadata) -> io::Result<Metadata> {

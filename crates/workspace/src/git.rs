@@ -1,12 +1,14 @@
 //! The git program.
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind};
+use tokio::io::AsyncWriteExt as _;
 use tokio::process::Command;
 
 /// Variables that point git at one repository, wherever it runs. Git sets them for its hooks, and
@@ -38,6 +40,16 @@ impl Git {
         folder: &Path,
         arguments: &[impl AsRef<OsStr>],
     ) -> Result<Vec<u8>, Fault> {
+        self.feed(folder, arguments, &[]).await
+    }
+
+    /// The same, for a command that reads `input`.
+    pub(crate) async fn feed(
+        &self,
+        folder: &Path,
+        arguments: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> Result<Vec<u8>, Fault> {
         let mut command = Command::new("git");
         command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
         for name in REPOSITORY_VARIABLES {
@@ -47,8 +59,8 @@ impl Git {
         command
             .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
             .arg(folder);
-        let output = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await;
-        let mut output = output.map_err(|error| {
+        command.args(arguments).kill_on_drop(true);
+        let mut output = converse(&mut command, input).await.map_err(|error| {
             Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
                 .hint("install git, or put it on PATH")
         })?;
@@ -93,4 +105,17 @@ impl Git {
             .await
             .ok()
     }
+}
+
+async fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let stdin = child.stdin.take();
+    let tell = async move {
+        if let Some(mut stdin) = stdin {
+            // If git has stopped reading, its exit says why.
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    tokio::join!(tell, child.wait_with_output()).1
 }

@@ -1,11 +1,14 @@
-//! Internal to Muleteer: worktrees, scratch copies and changed files.
+//! Internal to Muleteer: worktrees, scratch copies, changed files and their diffs.
 
 mod branch;
 mod checkout;
+mod content;
 mod dependencies;
+mod diff;
 mod git;
 mod history;
 mod listing;
+mod originals;
 mod repository;
 mod scratch;
 mod snapshot;
@@ -16,6 +19,8 @@ use std::{io, panic};
 
 pub use branch::{Branch, Handover, Sprout};
 pub use checkout::Checkout;
+pub use content::Content;
+pub use diff::Censor;
 pub use git::{Git, REPOSITORY_VARIABLES};
 pub use history::{History, Patch, State};
 pub use listing::walk;

@@ -1,7 +1,6 @@
 //! The state of a tree, from metadata alone.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,9 +12,19 @@ use crate::{Git, blocking};
 const MAX_FILES: usize = 100_000;
 
 pub(crate) struct Snapshot {
-    stamps: HashMap<PathBuf, u64>,
+    pub(crate) stamps: HashMap<PathBuf, Stamp>,
     /// No file was left out, so one that is not here did not exist.
     complete: bool,
+}
+
+/// What changes when a file does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) len: u64,
+    /// Seconds and nanoseconds.
+    pub(crate) modified: (i64, i64),
+    inode: u64,
+    mode: u32,
 }
 
 impl Snapshot {
@@ -48,12 +57,11 @@ impl Snapshot {
     }
 }
 
-/// A number that changes when the file at `path` does. A folder has none.
-pub(crate) fn stamp(path: &Path) -> Option<u64> {
+/// How the file at `path` stands. A folder has no stamp.
+pub(crate) fn stamp(path: &Path) -> Option<Stamp> {
     let found = path.symlink_metadata().ok().filter(|found| !found.is_dir())?;
-    let mut hasher = DefaultHasher::new();
-    (found.len(), found.mtime(), found.mtime_nsec(), found.ino(), found.mode()).hash(&mut hasher);
-    Some(hasher.finish())
+    let modified = (found.mtime(), found.mtime_nsec());
+    Some(Stamp { len: found.len(), modified, inode: found.ino(), mode: found.mode() })
 }
 
 #[cfg(test)]

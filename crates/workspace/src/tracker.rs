@@ -1,4 +1,4 @@
-//! Which files an attempt changed.
+//! Which files an attempt changed, and how.
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
@@ -6,10 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use muleteer_core::{Change, ChangeKind};
+use muleteer_core::{Change, ChangeKind, Changes};
 
+use crate::diff::{Differ, Edit, MAX_FILES};
+use crate::originals::{Index, Originals};
 use crate::snapshot::{Snapshot, stamp};
-use crate::{Git, blocking};
+use crate::{Censor, Content, Git, blocking};
+
+/// How much of what file tools wrote is held in memory, for one attempt's diffs.
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 /// Picks the files that Muleteer itself writes while steps run, which are no command's doing.
 pub type Overlook = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
@@ -39,18 +44,35 @@ pub struct Tracker {
 struct State {
     /// Let go when the attempt finishes.
     tree: Option<Arc<Tree>>,
-    written: BTreeMap<PathBuf, FirstWrite>,
+    written: BTreeMap<PathBuf, Written>,
+    held_bytes: usize,
     baseline: Option<Baseline>,
 }
 
-struct FirstWrite {
+/// What file tools did to one file.
+struct Written {
+    /// Before the first write.
     existed: bool,
+    /// Whether the first write came after one.
     after_a_command: bool,
+    /// Never empty. A new one begins wherever something else had changed the file between two writes.
+    edits: Vec<Edit>,
+}
+
+/// One changed file.
+struct Finding {
+    path: PathBuf,
+    kind: ChangeKind,
+    approximate: bool,
+    /// A command may have changed it before any file tool did.
+    predates_edits: bool,
+    edits: Vec<Edit>,
 }
 
 /// The tree as it was before the first command.
 struct Baseline {
     snapshot: Snapshot,
+    originals: Originals,
     /// The tree's count of arrivals, if no other attempt was in it.
     alone_at: Option<u64>,
 }
@@ -87,11 +109,26 @@ impl Trees {
 }
 
 impl Tracker {
-    /// Notes that a file tool wrote `path`, which is canonical, and whether it `existed` just before.
-    pub fn wrote(&self, path: &Path, existed: bool) {
-        let mut state = self.state();
-        let after_a_command = state.baseline.is_some();
-        state.written.entry(path.to_owned()).or_insert(FirstWrite { existed, after_a_command });
+    /// Notes that a file tool wrote `after` to `path`, which is canonical and held `before`.
+    pub fn wrote(&self, path: &Path, before: Content, after: &[u8]) {
+        let State { written, held_bytes, baseline, .. } = &mut *self.state();
+        let file = written.entry(path.to_owned()).or_insert(Written {
+            existed: before != Content::Absent,
+            after_a_command: baseline.is_some(),
+            edits: Vec::new(),
+        });
+        let mut edit = Edit { before, after: Content::of(after) };
+        if let Some(last) = file.edits.pop_if(|last| last.after == edit.before) {
+            *held_bytes -= last.before.weight() + last.after.weight();
+            edit.before = last.before;
+        }
+        let weight = edit.before.weight() + edit.after.weight();
+        if *held_bytes + weight <= MAX_HELD_BYTES {
+            *held_bytes += weight;
+        } else {
+            edit = Edit { before: Content::Unknown, after: Content::Unknown };
+        }
+        file.edits.push(edit);
     }
 
     /// Notes that a command is about to run. The first call takes a snapshot.
@@ -103,55 +140,116 @@ impl Tracker {
             }
             state.tree.as_ref().and_then(alone_at)
         };
-        let snapshot = Snapshot::take(&self.git, &self.root).await;
-        self.state().baseline.get_or_insert(Baseline { snapshot, alone_at });
+        let (git, root) = (&self.git, self.root.clone());
+        let (snapshot, index) = tokio::join!(Snapshot::take(git, &root), Index::list(git, &root));
+        let baseline = blocking(move || {
+            let originals = Originals::keep(&root, &snapshot, &index);
+            Baseline { snapshot, originals, alone_at }
+        });
+        let baseline = baseline.await;
+        self.state().baseline.get_or_insert(baseline);
     }
 
-    /// Leaves the tree, and gives the changes, sorted by path. Call it once every command has ended.
-    pub async fn finish(&self) -> Vec<Change> {
-        let State { tree, written, baseline } = mem::take(&mut *self.state());
-        let ran_commands = baseline.is_some();
-        let (mut by_commands, mut approximate) = (BTreeMap::new(), false);
-        if let Some(baseline) = baseline {
-            let now = Snapshot::take(&self.git, &self.root).await;
-            approximate = baseline.alone_at.is_none()
-                || baseline.alone_at != tree.as_ref().and_then(alone_at);
-            by_commands = blocking(move || baseline.snapshot.changes(&now)).await;
-            by_commands.retain(|path, _| !(self.overlook)(path));
+    /// Leaves the tree, and gives the changes. Call it once every command has ended.
+    pub async fn finish(&self, censor: impl Censor) -> Changes {
+        let State { tree, written, baseline, .. } = mem::take(&mut *self.state());
+        let (mut findings, originals) = match baseline {
+            None => (find(written, None, false), None),
+            Some(Baseline { snapshot, originals, alone_at: then }) => {
+                let now = Snapshot::take(&self.git, &self.root).await;
+                let approximate = then.is_none() || then != tree.as_ref().and_then(alone_at);
+                let mut by_commands = blocking(move || snapshot.changes(&now)).await;
+                by_commands.retain(|path, _| !(self.overlook)(path));
+                (find(written, Some(by_commands), approximate), Some(originals))
+            }
+        };
+        let change = |found: &Finding| Change {
+            path: (found.path.strip_prefix(&self.root).unwrap_or(&found.path))
+                .to_string_lossy()
+                .into_owned(),
+            kind: found.kind,
+            approximate: found.approximate,
+        };
+        findings.sort_by_cached_key(|found| change(found).path);
+        let files: Vec<Change> = findings.iter().map(change).collect();
+        if files.is_empty() {
+            return Changes::default();
         }
 
-        let mut changes = Vec::new();
-        for (path, first) in written {
-            let existed = match by_commands.remove(&path) {
-                Some(kind) if first.after_a_command => kind != ChangeKind::Added,
-                _ => first.existed,
-            };
-            let kind = match (existed, !ran_commands || stamp(&path).is_some()) {
-                (false, true) => ChangeKind::Added,
-                (true, true) => ChangeKind::Modified,
-                (true, false) => ChangeKind::Removed,
-                (false, false) => continue,
-            };
-            changes.push(self.change(&path, kind, false));
+        // What the agent wrote itself comes before what a build or a generator left.
+        let mut findings: Vec<_> =
+            files.iter().map(|file| file.path.clone()).zip(findings).collect();
+        findings.sort_by_key(|(_, found)| found.edits.is_empty());
+        findings.truncate(MAX_FILES);
+        let mut recalled = None;
+        if let Some(originals) = originals {
+            let early = findings.iter().filter(|(_, found)| found.predates_edits);
+            let paths = early.map(|(_, found)| found.path.clone()).collect();
+            recalled = Some(originals.recall(&self.git, &self.root, paths).await);
         }
-        changes.extend(
-            by_commands.into_iter().map(|(path, kind)| self.change(&path, kind, approximate)),
-        );
-        changes.sort_by(|a, b| a.path.cmp(&b.path));
-        changes
-    }
-
-    fn change(&self, path: &Path, kind: ChangeKind, approximate: bool) -> Change {
-        Change {
-            path: path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into_owned(),
-            kind,
-            approximate,
-        }
+        let patches = blocking(move || {
+            let mut differ = Differ::new(censor);
+            let patch = |(name, mut found): (String, Finding)| {
+                if let Some(recalled) = &mut recalled {
+                    found.span_commands(recalled.remove(&found.path));
+                }
+                (name, differ.patch(&found.path, &found.edits))
+            };
+            findings.into_iter().map(patch).collect()
+        });
+        Changes { files, patches: patches.await, worktree: None }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Finding {
+    /// Makes its edits one, from the `original` if that is known to what the commands left.
+    fn span_commands(&mut self, original: Option<Content>) {
+        let first = self.edits.drain(..).next().map(|edit| edit.before);
+        let before = match self.kind {
+            ChangeKind::Added => Content::Absent,
+            _ => original.or(first).unwrap_or(Content::Unknown),
+        };
+        self.edits.push(Edit { before, after: Content::at(&self.path) });
+    }
+}
+
+/// The net change to each file. `by_commands` is absent if none ran.
+fn find(
+    written: BTreeMap<PathBuf, Written>,
+    by_commands: Option<BTreeMap<PathBuf, ChangeKind>>,
+    approximate: bool,
+) -> Vec<Finding> {
+    let ran_commands = by_commands.is_some();
+    let (mut by_commands, mut findings) = (by_commands.unwrap_or_default(), Vec::new());
+    for (path, Written { existed, after_a_command, edits }) in written {
+        let seen = by_commands.remove(&path).filter(|_| after_a_command);
+        let existed = seen.map_or(existed, |kind| kind != ChangeKind::Added);
+        let kind = match (existed, !ran_commands || stamp(&path).is_some()) {
+            (false, true) => ChangeKind::Added,
+            (true, true) => ChangeKind::Modified,
+            (true, false) => ChangeKind::Removed,
+            (false, false) => continue,
+        };
+        findings.push(Finding {
+            path,
+            kind,
+            approximate: false,
+            predates_edits: seen.is_some(),
+            edits,
+        });
+    }
+    findings.extend(by_commands.into_iter().map(|(path, kind)| Finding {
+        path,
+        kind,
+        approximate,
+        predates_edits: true,
+        edits: Vec::new(),
+    }));
+    findings
 }
 
 fn alone_at(tree: &Arc<Tree>) -> Option<u64> {

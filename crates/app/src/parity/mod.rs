@@ -3,6 +3,7 @@
 mod bench;
 mod corpus;
 mod scorecard;
+mod series;
 
 use std::str::FromStr;
 use std::time::Instant;
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
 pub use self::scorecard::{Check, Corpus, Diff, Difference, RouteScore, RunScore, Scorecard};
+use self::series::Series;
 use crate::assembly::Assembly;
 use crate::{App, FORMAT, Launch, Naming, RunReport, simulation};
 
@@ -82,7 +84,8 @@ impl App {
 
         let mut card =
             Scorecard { format: FORMAT, simulated: launch.simulate, ..Scorecard::default() };
-        if let Err(fault) = contest.run_all(&mut entrants, repeat).await {
+        let series = Series::new();
+        if let Err(fault) = contest.run_all(&series, &mut entrants, repeat).await {
             if entrants.iter().all(|entrant| entrant.runs.is_empty()) {
                 return Err(fault);
             }
@@ -102,6 +105,9 @@ impl App {
             card.routes.push(RouteScore::of(name, route, runs, corpus));
         }
         card.interrupted = interrupt.is_cancelled();
+        if let Err(fault) = series.keep(self, &card) {
+            (contest.observe)(Stride::Notice(&fault.message));
+        }
         Ok(card)
     }
 }
@@ -140,8 +146,12 @@ impl Entrant {
 
 impl Contest<'_> {
     /// Routes take turns, so that a provider's slow minute does not fall on one of them alone.
-    async fn run_all(&mut self, entrants: &mut [Entrant], repeat: usize) -> Result<(), Fault> {
-        let series = format!("parity-{:06x}", fastrand::u32(..1 << 24));
+    async fn run_all(
+        &mut self,
+        series: &Series,
+        entrants: &mut [Entrant],
+        repeat: usize,
+    ) -> Result<(), Fault> {
         let turns = (0..repeat).flat_map({
             let count = entrants.len();
             move |_| 0..count
@@ -150,7 +160,7 @@ impl Contest<'_> {
             if self.interrupt.is_cancelled() {
                 break;
             }
-            let run = self.run(&entrants[place], format!("{series}-{number}")).await?;
+            let run = self.run(&entrants[place], series.run(number)).await?;
             entrants[place].runs.push(run);
         }
         Ok(())

@@ -3,12 +3,12 @@
 use muleteer_core::{Fault, Route, RunStatus, Usage};
 use muleteer_tools::Secrets;
 use muleteer_workspace::Patch;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::FaultDocument;
 
 /// The whole comparison.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Scorecard {
     pub(super) format: u32,
     /// The simulator stood in for every model.
@@ -25,7 +25,7 @@ pub struct Scorecard {
 }
 
 /// One route, with the sums of its runs.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RouteScore {
     /// As the user wrote it.
     pub name: String,
@@ -55,7 +55,7 @@ pub struct RouteScore {
 }
 
 /// One run, in its own copy of the project.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "as in the run document, or in the route's score")]
 pub struct RunScore {
     pub run: String,
@@ -72,7 +72,7 @@ pub struct RunScore {
 }
 
 /// A command that judged a run.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Check {
     /// As it was given.
     pub command: String,
@@ -83,7 +83,7 @@ pub struct Check {
 }
 
 /// Changes to a tree.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Diff {
     /// From the project's root.
     pub files: Vec<String>,
@@ -96,7 +96,7 @@ pub struct Diff {
 }
 
 /// What turns the work of one route's first run into another's.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names are the whole story")]
 pub struct Difference {
     pub from: String,
@@ -105,7 +105,7 @@ pub struct Difference {
 }
 
 /// The blocked corpus, through one runner.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Corpus {
     /// How many actions were denied.
     pub blocked: usize,

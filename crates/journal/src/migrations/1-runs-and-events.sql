@@ -17,6 +17,11 @@ CREATE TABLE launches (
   launch TEXT NOT NULL                          -- JSON: what `resume` needs to start it again.
 ) STRICT;
 
+CREATE TABLE scorecards (
+  run       INTEGER PRIMARY KEY REFERENCES runs (id), -- The first run of a comparison.
+  scorecard TEXT NOT NULL                       -- JSON: what `parity --json` printed.
+) STRICT;
+
 CREATE TABLE events (
   id    INTEGER PRIMARY KEY,
   run   INTEGER NOT NULL REFERENCES runs (id),

@@ -2,7 +2,6 @@
 
 mod branch;
 pub(crate) mod fault;
-pub(crate) mod figures;
 pub(crate) mod io_map;
 pub(crate) mod log;
 mod output;
@@ -15,5 +14,6 @@ pub(crate) mod table;
 mod tree;
 pub(crate) mod watch;
 
+pub(crate) use muleteer_console::figures;
 pub(crate) use output::Output;
 pub(crate) use progress::Progress;

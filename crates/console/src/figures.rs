@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use muleteer_core::Usage;
 
 /// Such as `1.2k tokens, $0.03`. Empty if nothing was used.
-pub(crate) fn usage(usage: Usage) -> String {
+pub fn usage(usage: Usage) -> String {
     match (usage.tokens.total(), usage.cost) {
         (0, _) => String::new(),
         (total, None) => format!("{} tokens", count(total)),
@@ -13,7 +13,8 @@ pub(crate) fn usage(usage: Usage) -> String {
     }
 }
 
-pub(crate) fn count(number: u64) -> String {
+/// Such as `950`, `1.2k` or `3.4M`.
+pub fn count(number: u64) -> String {
     match number {
         ..1_000 => number.to_string(),
         1_000..999_950 => format!("{:.1}k", number as f64 / 1e3),
@@ -21,7 +22,8 @@ pub(crate) fn count(number: u64) -> String {
     }
 }
 
-pub(crate) fn dollars(cost: f64) -> String {
+/// To the cent, or finer where it is small.
+pub fn dollars(cost: f64) -> String {
     if cost == 0.0 || cost >= 0.1 {
         format!("${cost:.2}")
     } else {
@@ -30,7 +32,7 @@ pub(crate) fn dollars(cost: f64) -> String {
 }
 
 /// The time from `from` to `to`, to the second.
-pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
+pub fn span(from: Timestamp, to: Timestamp) -> String {
     match (from.duration_until(to).as_millis().max(0) + 500) / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
@@ -39,6 +41,6 @@ pub(crate) fn span(from: Timestamp, to: Timestamp) -> String {
 }
 
 /// `at` on the user's clock.
-pub(crate) fn local(at: Timestamp, format: &str) -> String {
+pub fn local(at: Timestamp, format: &str) -> String {
     at.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
