@@ -63,6 +63,16 @@ impl Router {
         ))
     }
 
+    /// The routes that settle an unclear prompt, if the settings name any.
+    pub fn triage(&self) -> Result<Option<Decision>, Fault> {
+        let settings = &self.names.settings;
+        let Some(model) = settings.smart_routing.triage.as_deref() else { return Ok(None) };
+        validate::check_override(&self.names, model)
+            .map_err(|fault| settings.blame(&["smart_routing", "triage"], fault))?;
+        let fixed = Assertion { middleware: DEFAULT, voice: Voice::Override, value: model };
+        self.decide_on(&StepSpec::default(), Some(fixed)).map(Some)
+    }
+
     /// Whether another route may take a step over halfway.
     pub fn hands_off(&self) -> bool {
         self.inherit(|program| program.handoff).or(self.names.settings.handoff).unwrap_or(true)

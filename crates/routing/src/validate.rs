@@ -148,7 +148,7 @@ fn group_loops<'a>(
 }
 
 /// Settings may name a standard group ahead of its definition, but a command may not.
-fn check_override(names: &Names, model: &str) -> Result<(), Fault> {
+pub(crate) fn check_override(names: &Names, model: &str) -> Result<(), Fault> {
     match names.resolve(model, Author::User)? {
         Target::Undefined(group) => Err(names.unknown_group(group)),
         Target::Model(_) | Target::Group(..) | Target::Unserved(_) => Ok(()),

@@ -1,1 +1,18 @@
-//! Whether a prompt deserves a mission.
+//! Internal to Muleteer: whether a prompt deserves a mission.
+//!
+//! A [`Lexicon`] reads a prompt into a [`Signature`], which holds none of its text. [`judge`] decides
+//! from that and the [`Memory`]. What it leaves unclear, a model's [`Opinion`] may settle.
+
+mod language;
+mod lexicon;
+mod memory;
+mod opinion;
+mod phrase;
+mod signature;
+mod verdict;
+
+pub use lexicon::Lexicon;
+pub use memory::{Action, Choice, Memory, Rule, Source, Store};
+pub use opinion::Opinion;
+pub use signature::{Signal, Signature};
+pub use verdict::{Basis, Decision, Verdict, judge};

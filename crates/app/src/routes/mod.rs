@@ -23,11 +23,11 @@ pub use self::trust::TrustReport;
 use crate::App;
 
 impl App {
-    fn editor(&self) -> Result<Editor<'_>, Fault> {
+    pub(crate) fn editor(&self) -> Result<Editor<'_>, Fault> {
         Editor::new(&self.folders, &self.place.root, self.trust_once)
     }
 
-    fn catalog(&self, settings: &Settings) -> Result<Catalog, Fault> {
+    pub(crate) fn catalog(&self, settings: &Settings) -> Result<Catalog, Fault> {
         Catalog::new(settings, &self.environment, &self.folders)
     }
 

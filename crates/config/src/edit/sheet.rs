@@ -286,7 +286,7 @@ struct References<'a> {
 
 impl VisitMut for References<'_> {
     fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
-        let names_model = self.in_aliases || matches!(key.get(), "model" | "escalate");
+        let names_model = self.in_aliases || matches!(key.get(), "model" | "escalate" | "triage");
         let named = item.as_str().and_then(|text| text.trim().strip_prefix('#'));
         if names_model && named == Some(self.old) {
             item.as_value_mut()

@@ -6,6 +6,7 @@ mod policy;
 mod provider;
 mod routes;
 mod services;
+mod smart_routing;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ pub use self::limits::Limits;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
 pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
 pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
+pub use self::smart_routing::SmartRouting;
 use crate::{Folders, Trust};
 
 /// Well-formed settings. Whether their names lead anywhere is for routing to say.
@@ -40,6 +42,8 @@ pub struct Settings {
     pub groups: BTreeMap<String, Group>,
     /// By name. The one named `default` applies to all.
     pub programs: BTreeMap<String, Program>,
+    /// For `task --sequence auto` and `route classify`.
+    pub smart_routing: SmartRouting,
     /// At most one for each program.
     pub rollouts: Vec<Rollout>,
     /// By name. One with a built-in policy's name adjusts that.

@@ -1,15 +1,139 @@
 //! `memory`.
 
-use clap::Subcommand;
+use clap::{Subcommand, ValueEnum};
 use muleteer_app::App;
-use muleteer_core::Fault;
+use muleteer_app::triage::{Choice, Recorded, Rule};
+use muleteer_core::{Fault, text};
+use serde_json::json;
 
+use super::routes::{report, tabulate};
+use super::run;
 use crate::exit::Exit;
 use crate::show::Output;
+use crate::show::paint::{Paint, inline};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// List and edit what Smart Routing has learned from your choices
+    Memory {
+        #[command(subcommand)]
+        operation: Option<Operation>,
+    },
+}
 
-pub(crate) fn dispatch(command: Command, _: &App, _: Output) -> Result<Exit, Fault> {
-    match command {}
+#[derive(Debug, Subcommand)]
+pub(crate) enum Operation {
+    /// List the rules. This is the default
+    List,
+    /// Remember a choice for a prompt, as answering `task --sequence auto` does. Runs nothing
+    Record {
+        /// What was chosen
+        choice: Answer,
+        /// The prompt, or `-` to read it from stdin. Its text is not kept
+        prompt: String,
+    },
+    /// Give a disabled rule its say again
+    Enable {
+        /// The rule's id
+        id: u32,
+    },
+    /// Keep a rule, and give it no say
+    Disable {
+        /// The rule's id
+        id: u32,
+    },
+    /// Remove a rule
+    Forget {
+        /// The rule's id
+        #[arg(required_unless_present = "learned")]
+        id: Option<u32>,
+        /// Remove every rule that did not come from "always"
+        #[arg(long, conflicts_with = "id")]
+        learned: bool,
+    },
+    /// Remove every rule, and keep a copy of the old file
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Answer {
+    /// Run it as a mission
+    Mission,
+    /// Run it normally
+    Normal,
+    /// Run it, and similar tasks from now on, as a mission
+    Always,
+}
+
+pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Command::Memory { operation } = command;
+    let changed = |rule: Rule| report(output, &json!({ "rule": rule }), |_| standing(&rule));
+    Ok(match operation.unwrap_or(Operation::List) {
+        Operation::List => {
+            let rules = app.memory_rules()?;
+            report(output, &json!({ "rules": rules }), |paint| list(&rules, paint))
+        }
+        Operation::Record { choice, prompt } => {
+            let recorded = app.record_choice(&run::prompt(Some(prompt))?, choice.into())?;
+            report(output, &recorded, |_| outcome(&recorded))
+        }
+        Operation::Enable { id } => changed(app.enable_rule(id, true)?),
+        Operation::Disable { id } => changed(app.enable_rule(id, false)?),
+        Operation::Forget { id, .. } => {
+            let gone = match id {
+                Some(id) => vec![app.forget_rule(id)?],
+                None => app.forget_learned_rules()?,
+            };
+            let count = text::counted(gone.len(), "rule");
+            report(output, &json!({ "forgotten": gone }), |_| format!("forgot {count}\n"))
+        }
+        Operation::Reset => {
+            let kept = app.reset_memory()?.map(|path| path.display().to_string());
+            report(output, &json!({ "kept": kept }), |_| match &kept {
+                Some(path) => format!("routing memory is empty; the old one is {}\n", inline(path)),
+                None => "routing memory was already empty\n".to_owned(),
+            })
+        }
+    })
+}
+
+/// What became of a choice, as a line.
+pub(super) fn outcome(Recorded { rule, reason }: &Recorded) -> String {
+    match rule {
+        Some(rule) => standing(rule),
+        None => format!("nothing was remembered: {}\n", reason.unwrap_or_default()),
+    }
+}
+
+fn standing(rule: &Rule) -> String {
+    let Rule { id, action, signature, .. } = rule;
+    format!("rule {id} is {}: {action} for {signature}\n", rule.state())
+}
+
+fn list(rules: &[Rule], paint: Paint) -> String {
+    if rules.is_empty() {
+        return "no rules yet; they come from your answers to `muleteer task --sequence auto`\n"
+            .to_owned();
+    }
+    let row = |rule: &Rule| {
+        [
+            rule.id.to_string(),
+            rule.action.to_string(),
+            rule.state().to_owned(),
+            rule.source.to_string(),
+            rule.choices.to_string(),
+            rule.signature.to_string(),
+        ]
+    };
+    tabulate(["ID", "ACTION", "STATE", "SOURCE", "CHOSEN", "FOR"], rules.iter().map(row), paint)
+}
+
+impl From<Answer> for Choice {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Mission => Self::Mission,
+            Answer::Normal => Self::Normal,
+            Answer::Always => Self::Always,
+        }
+    }
 }

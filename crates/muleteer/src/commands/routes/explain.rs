@@ -1,6 +1,6 @@
 //! `route explain`.
 
-use clap::Subcommand;
+use clap::Args;
 use muleteer_app::App;
 use muleteer_app::routes::{Explanation, Question};
 use muleteer_config::{Sequence, strategy_name};
@@ -12,26 +12,23 @@ use crate::exit::Exit;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Show the route that a step would take now, and why each other lost. Changes nothing
-    Explain {
-        /// A workflow's name, `task`, or a program from the settings
-        #[arg(long, value_name = "NAME")]
-        program: Option<String>,
-        /// The step's role, agent type or phase
-        #[arg(long)]
-        role: Option<String>,
-        /// The run's name, which decides its arm of a rollout
-        #[arg(long, value_name = "ID")]
-        run: Option<String>,
-        #[command(flatten)]
-        route: RouteFlags,
-    },
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// A workflow's name, `task`, or a program from the settings
+    #[arg(long, value_name = "NAME")]
+    program: Option<String>,
+    /// The step's role, agent type or phase
+    #[arg(long)]
+    role: Option<String>,
+    /// The run's name, which decides its arm of a rollout
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    #[command(flatten)]
+    route: RouteFlags,
 }
 
-pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    let Command::Explain { program, role, run, route } = command;
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags { program, role, run, route } = flags;
     let explanation =
         app.explain_route(Question { program, role, run, overrides: route.into() })?;
     explanation.notices.iter().for_each(|notice| output.note(notice));

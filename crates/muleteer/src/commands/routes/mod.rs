@@ -1,5 +1,6 @@
 //! `route`, `groups`, `models`, `health` and `trust`.
 
+mod classify;
 mod explain;
 mod groups;
 mod health;
@@ -17,9 +18,9 @@ use crate::show::{Output, table};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// See which route a step would take, and why
+    /// See which route a step would take, or whether a prompt deserves a mission
     #[command(subcommand)]
-    Route(explain::Command),
+    Route(RouteCommand),
     /// List and edit groups of routes
     Groups(groups::Arguments),
     /// List the models that your providers offer
@@ -39,9 +40,21 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum RouteCommand {
+    /// Show the route that a step would take now, and why each other lost. Changes nothing
+    Explain(explain::Flags),
+    /// Say whether a prompt deserves a mission. Starts no run, and remembers nothing
+    Classify {
+        /// The prompt, or `-` to read it from stdin
+        prompt: String,
+    },
+}
+
 pub(super) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
     match command {
-        Command::Route(command) => explain::run(command, app, output),
+        Command::Route(RouteCommand::Explain(flags)) => explain::run(flags, app, output),
+        Command::Route(RouteCommand::Classify { prompt }) => classify::run(prompt, app, output),
         Command::Groups(arguments) => groups::run(arguments, app, output),
         Command::Models(command) => models::run(command, app, output),
         Command::Health { command } => health::run(command, app, output),
@@ -50,7 +63,11 @@ pub(super) fn dispatch(command: Command, app: &App, output: Output) -> Result<Ex
 }
 
 /// Prints `fields` as a document under `--json`, and otherwise `text`.
-fn report(output: Output, fields: &impl Serialize, text: impl FnOnce(Paint) -> String) -> Exit {
+pub(super) fn report(
+    output: Output,
+    fields: &impl Serialize,
+    text: impl FnOnce(Paint) -> String,
+) -> Exit {
     #[derive(Serialize)]
     struct Document<F, T> {
         format: F,
@@ -62,7 +79,7 @@ fn report(output: Output, fields: &impl Serialize, text: impl FnOnce(Paint) -> S
 }
 
 /// A table. A column with nothing in it loses its heading too.
-fn tabulate<const COLUMNS: usize>(
+pub(super) fn tabulate<const COLUMNS: usize>(
     headings: [&str; COLUMNS],
     rows: impl IntoIterator<Item = [String; COLUMNS]>,
     paint: Paint,

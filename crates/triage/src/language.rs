@@ -1,0 +1,86 @@
+//! The files that hold a language's phrases.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use muleteer_core::{Fault, FaultKind, Location, text};
+use serde::Deserialize;
+
+use crate::Signal;
+use crate::phrase::{Folds, Phrase};
+
+const VERSION: u32 = 1;
+const SHIPPED: [(&str, &str); 2] =
+    [("en.toml", include_str!("../data/en.toml")), ("fa.toml", include_str!("../data/fa.toml"))];
+
+/// A language, or more phrases for one.
+pub(crate) struct Language {
+    file: PathBuf,
+    source: String,
+    pub(crate) contents: Contents,
+}
+
+/// `data/en.toml` explains each field.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Contents {
+    version: Option<u32>,
+    pub(crate) fold: Folds,
+    pub(crate) common: Vec<String>,
+    pub(crate) joiners: Vec<String>,
+    pub(crate) fillers: Vec<String>,
+    pub(crate) negations_before: Vec<String>,
+    pub(crate) negations_after: Vec<String>,
+    pub(crate) signals: BTreeMap<Signal, Vec<String>>,
+}
+
+impl Language {
+    /// The shipped languages, and then each `.toml` file in `folder`, which need not exist.
+    pub(crate) fn all(folder: Option<&Path>) -> Result<Vec<Self>, Fault> {
+        let shipped = SHIPPED.map(|(name, source)| Self::parse(name.into(), source.to_owned()));
+        let entries = folder.into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
+        files.sort();
+        shipped.into_iter().chain(files.into_iter().map(Self::read)).collect()
+    }
+
+    /// `texts` from this file, ready to be looked for.
+    pub(crate) fn phrases(&self, texts: &[String], folds: &Folds) -> Result<Vec<Phrase>, Fault> {
+        let parse = |text: &String| {
+            Phrase::parse(text, folds).map_err(|problem| {
+                let offset = self.source.find(text.as_str()).unwrap_or_default();
+                flaw(format!("the phrase `{text}` {problem}")).at(Location::of_offset(
+                    &self.file,
+                    &self.source,
+                    offset,
+                ))
+            })
+        };
+        texts.iter().map(parse).collect()
+    }
+
+    fn read(file: PathBuf) -> Result<Self, Fault> {
+        let source = fs::read(&file)
+            .and_then(|bytes| text::decode(&bytes).map_err(|_| io::Error::other("it is not UTF-8")))
+            .map_err(|error| flaw(format!("cannot read {}: {error}", file.display())))?;
+        Self::parse(file, source)
+    }
+
+    fn parse(file: PathBuf, source: String) -> Result<Self, Fault> {
+        let contents: Contents = toml_edit::de::from_str(&source).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            flaw(error.message().replace('\n', "; "))
+                .at(Location::of_offset(&file, &source, offset))
+        })?;
+        if contents.version.is_some_and(|version| version != VERSION) {
+            return Err(flaw(format!("{}: `version` must be {VERSION}", file.display())));
+        }
+        Ok(Self { file, source, contents })
+    }
+}
+
+fn flaw(message: String) -> Fault {
+    Fault::new(FaultKind::Settings, message).hint("correct this language file, or remove it")
+}

@@ -1,0 +1,172 @@
+//! Reading a prompt, sentence by sentence and clause by clause, in every language at once.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use muleteer_core::Fault;
+use unicode_segmentation::UnicodeSegmentation as _;
+
+use crate::language::Language;
+use crate::phrase::{Folds, Phrase, normalise};
+use crate::{Signal, Signature};
+
+/// In characters. Reading only part of a prompt could miss what is destructive in it.
+const LONGEST_PROMPT: usize = 64_000;
+/// A prompt in a known language has a common word among about this many.
+const WORDS_TO_A_COMMON_ONE: usize = 15;
+const ITEMS_IN_A_LIST: usize = 3;
+const COMMAS: [char; 5] = [',', '،', ':', '(', ')'];
+const FULL_STOPS: [char; 7] = ['.', '!', ';', '؛', '?', '؟', '。'];
+const QUESTION_MARKS: [char; 2] = ['?', '؟'];
+
+/// The phrases of every language together, since prompts mix languages.
+#[derive(Debug, Default)]
+pub struct Lexicon {
+    folds: Folds,
+    common: Vec<Phrase>,
+    joiners: Vec<Phrase>,
+    fillers: Vec<Phrase>,
+    negations_before: Vec<Phrase>,
+    negations_after: Vec<Phrase>,
+    signals: Vec<(Signal, Phrase)>,
+}
+
+type Signals = BTreeSet<Signal>;
+
+impl Lexicon {
+    /// English and Persian, with the language files in `folder`.
+    pub fn load(folder: Option<&Path>) -> Result<Self, Fault> {
+        let languages = Language::all(folder)?;
+        let folds = languages.iter().flat_map(|language| language.contents.fold.clone()).collect();
+        let mut all = Self { folds, ..Self::default() };
+        for language in &languages {
+            let (contents, phrases) =
+                (&language.contents, |texts| language.phrases(texts, &all.folds));
+            all.common.extend(phrases(&contents.common)?);
+            all.joiners.extend(phrases(&contents.joiners)?);
+            all.fillers.extend(phrases(&contents.fillers)?);
+            all.negations_before.extend(phrases(&contents.negations_before)?);
+            all.negations_after.extend(phrases(&contents.negations_after)?);
+            for (&signal, texts) in &contents.signals {
+                all.signals.extend(phrases(texts)?.into_iter().map(|phrase| (signal, phrase)));
+            }
+        }
+        Ok(all)
+    }
+
+    /// What kind of work `prompt` asks for.
+    pub fn read(&self, prompt: &str) -> Signature {
+        if prompt.chars().nth(LONGEST_PROMPT).is_some() {
+            return Signature::new([Signal::Overlong].into(), 0);
+        }
+        let text = normalise(prompt, &self.folds);
+        let (mut prose, mut pasted) = (Vec::new(), Signals::new());
+        for (index, piece) in text.split("```").enumerate() {
+            let clauses = sentences(piece).flat_map(|sentence| self.sentence(sentence));
+            if index % 2 == 0 { prose.extend(clauses) } else { pasted.extend(clauses.flatten()) }
+        }
+
+        let parts = prose.iter().filter(|clause| clause.iter().any(|one| one.is_work())).count();
+        let mut signals: Signals = prose.into_iter().flatten().collect();
+        // A pasted log asks for nothing, but a pasted command may be what is to be run.
+        if parts > 0 || !signals.contains(&Signal::Question) {
+            signals.extend(pasted.take(&Signal::Destructive));
+        }
+        if parts == 0 && !signals.contains(&Signal::Question) && self.is_foreign(&text) {
+            signals.insert(Signal::UnknownLanguage);
+        }
+        Signature::new(signals, parts)
+    }
+
+    fn is_foreign(&self, text: &str) -> bool {
+        let words: Vec<_> = text.split("```").step_by(2).flat_map(words).collect();
+        let common = (0..words.len()).filter(|&at| end(&self.common, &words, at).is_some());
+        common.count() < words.len() / WORDS_TO_A_COMMON_ONE
+    }
+
+    /// The signals of each clause. Work that is only asked about is left out.
+    fn sentence(&self, sentence: &str) -> Vec<Signals> {
+        let (mut clauses, mut items) = (Vec::new(), 0);
+        for stretch in sentence.split(COMMAS) {
+            let words: Vec<_> = words(stretch).collect();
+            for words in self.clauses(&words) {
+                let mut clause = self.clause(words);
+                // Single words, as in "add name, age and email", are too small to be pieces of work.
+                items += usize::from(words.len() > 1 && !clause.iter().any(|one| one.is_work()));
+                clause.extend((items >= ITEMS_IN_A_LIST).then_some(Signal::List));
+                clauses.push(clause);
+            }
+        }
+        // "Explain how to build, test and deploy it" is a question up to the next "then". With no
+        // question mark to make that sure, what is destructive in it still counts.
+        let is_sure = sentence.trim_end().ends_with(QUESTION_MARKS);
+        let mut is_asking = false;
+        for clause in &mut clauses {
+            is_asking &= !clause.contains(&Signal::Sequence);
+            if clause.contains(&Signal::Question) {
+                (is_asking, *clause) = (true, [Signal::Question].into());
+            } else if is_asking {
+                clause.retain(|&signal| !is_sure && signal == Signal::Destructive);
+            }
+        }
+        clauses
+    }
+
+    /// A joiner starts the clause that follows it.
+    fn clauses<'a>(&self, words: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
+        let mut starts = vec![0];
+        starts.extend((1..words.len()).filter(|&at| end(&self.joiners, words, at).is_some()));
+        let ends: Vec<_> = starts.iter().copied().skip(1).chain([words.len()]).collect();
+        starts.into_iter().zip(ends).map(move |(start, end)| &words[start..end])
+    }
+
+    fn clause(&self, mut words: &[&str]) -> Signals {
+        let mut found = self.search(words);
+        // "And then please fix it" opens with "then" as much as with "fix".
+        while let Some(length) = end(&self.joiners, words, 0).max(end(&self.fillers, words, 0)) {
+            words = &words[length..];
+            found.extend(self.starting(words, 0));
+        }
+        found
+    }
+
+    fn search(&self, words: &[&str]) -> Signals {
+        let denied = |start| {
+            (0..start).rev().take(4).any(|at| end(&self.negations_before, words, at) == Some(start))
+        };
+        let starts = (0..words.len()).filter(|&start| !denied(start));
+        starts.flat_map(|start| self.starting(words, start)).collect()
+    }
+
+    fn starting(&self, words: &[&str], start: usize) -> impl Iterator<Item = Signal> {
+        self.signals.iter().filter_map(move |(signal, phrase)| {
+            let after = phrase.at(words, start)?;
+            end(&self.negations_after, words, after).is_none().then_some(*signal)
+        })
+    }
+}
+
+/// Where the longest of `phrases` that starts at that place ends.
+fn end(phrases: &[Phrase], words: &[&str], start: usize) -> Option<usize> {
+    phrases.iter().filter_map(|phrase| phrase.at(words, start)).max()
+}
+
+/// A stop ends a sentence only before a space, so that `main.rs` stays whole.
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| {
+        let mut previous = ' ';
+        line.split_inclusive(move |letter: char| {
+            let is_after_stop = FULL_STOPS.contains(&std::mem::replace(&mut previous, letter));
+            is_after_stop && letter.is_whitespace()
+        })
+    })
+}
+
+/// A path or an address names a thing, and says nothing of the work. Nor does a list's number.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_path = |piece: &str| piece.contains('/') && piece.trim_end_matches('.').contains('.');
+    let pieces = text.split_whitespace().filter(move |piece| !is_path(piece));
+    pieces
+        .flat_map(|piece| piece.unicode_words())
+        .skip_while(|word| word.chars().all(char::is_numeric))
+}

@@ -1,0 +1,74 @@
+//! The figures in `docs/smart-routing.md`. A model wrote and labelled these prompts.
+//!
+//! Change the signals for the misses of `tuning.jsonl` alone. Those of `held-out.jsonl` are never shown.
+
+use muleteer_triage::{Basis, Decision, Memory, judge};
+use serde::Deserialize;
+
+use crate::read;
+
+const PAGE: &str = include_str!("../../../../docs/smart-routing.md");
+
+#[derive(Debug, Deserialize)]
+struct Case {
+    language: String,
+    label: Label,
+    prompt: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Label {
+    Normal,
+    Mission,
+    Destructive,
+}
+
+impl Case {
+    fn is_right(&self) -> bool {
+        let verdict = judge(&read(&self.prompt), Memory::default);
+        self.label
+            == match (verdict.decision, verdict.decided_by) {
+                (_, Basis::Destructive) => Label::Destructive,
+                (Decision::Normal, _) => Label::Normal,
+                _ => Label::Mission,
+            }
+    }
+
+    fn is_unclear(&self) -> bool {
+        judge(&read(&self.prompt), Memory::default).decided_by == Basis::Unclear
+    }
+}
+
+fn cases(lines: &str) -> Vec<Case> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// A row of the page's table.
+fn row(name: &str, cases: &[Case]) -> String {
+    let score = |belongs: &dyn Fn(&Case) -> bool| {
+        let some = cases.iter().filter(|case| belongs(case));
+        format!("{}/{}", some.clone().filter(|case| case.is_right()).count(), some.count())
+    };
+    let mut cells = vec![name.to_owned(), score(&|_| true)];
+    cells.extend(["en", "fa"].map(|language| score(&|case| case.language == language)));
+    let labels = [Label::Normal, Label::Mission, Label::Destructive];
+    cells.extend(labels.map(|label| score(&|case| case.label == label)));
+    cells.push(cases.iter().filter(|case| case.is_unclear()).count().to_string());
+    format!("| {} |", cells.join(" | "))
+}
+
+#[test]
+fn the_page_gives_the_accuracy_on_tuning_prompts() {
+    let cases = cases(include_str!("data/tuning.jsonl"));
+    let misses = cases.iter().filter(|case| !case.is_right());
+    let misses: String = misses.map(|case| format!("{case:?}: {}\n", read(&case.prompt))).collect();
+    let row = row("Tuning", &cases);
+    assert!(PAGE.contains(&row), "{misses}{row}");
+}
+
+#[test]
+fn the_page_gives_the_accuracy_on_held_out_prompts() {
+    let row = row("Held out", &cases(include_str!("data/held-out.jsonl")));
+    assert!(PAGE.contains(&row), "{row}");
+}

@@ -1,0 +1,15 @@
+//! The signals against labelled prompts, and routing memory's rules.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod accuracy;
+mod memory;
+mod reading;
+
+use std::sync::LazyLock;
+
+use muleteer_triage::{Lexicon, Signature};
+
+fn read(prompt: &str) -> Signature {
+    static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| Lexicon::load(None).unwrap());
+    LEXICON.read(prompt)
+}

@@ -1,0 +1,65 @@
+use muleteer_triage::{Basis, Memory, Opinion, Signal, Verdict, judge};
+
+use crate::read;
+
+fn basis(prompt: &str) -> Basis {
+    judge(&read(prompt), Memory::default).decided_by
+}
+
+#[test]
+fn spelling_does_not_change_a_signature() {
+    let alike = [
+        ("Fix the bug, then add tests", "\u{feff}ＦＩＸ the  bug,\r\nthen\u{200b}add tests"),
+        ("کل پروژه را پیاده‌سازی کن", "كل پروژه را پياده سازي كُن"),
+        ("Fix the bug and add tests", "باگ را رفع کن و تست بنویس"),
+    ];
+    for (one, other) in alike {
+        assert!(read(one).parts > 0, "{one}");
+        assert_eq!(read(one), read(other), "{other}");
+    }
+}
+
+#[test]
+fn only_what_is_asked_for_is_destructive() {
+    let asked = [
+        "drop the users table",
+        "What is in there? Wipe the database.",
+        "Why is it full? Explain, then delete all the backups",
+        "Can you find out what is in it and then drop the table?",
+        "run this\n```\ngit reset --hard\n```",
+    ];
+    for prompt in asked {
+        assert_eq!(basis(prompt), Basis::Destructive, "{prompt}");
+    }
+    let mentioned = [
+        "Fix the query, but don't drop the table",
+        "How do I drop a table?",
+        "What does this do?\n```\nrm -rf build\n```",
+        "دیتابیس را پاک نکن",
+    ];
+    for prompt in mentioned {
+        assert_eq!(basis(prompt), Basis::Signals, "{prompt}");
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_unclear() {
+    let spanish = "Migra todo el backend a otro framework, conserva el comportamiento de cada ruta \
+                   y asegúrate de que pasen todas las pruebas";
+    for (prompt, signal) in
+        [(spanish, Signal::UnknownLanguage), (&"a ".repeat(32_001), Signal::Overlong)]
+    {
+        assert_eq!(read(prompt).signals, [signal].into());
+        assert_eq!(basis(prompt), Basis::Unclear);
+    }
+}
+
+#[test]
+fn an_opinion_is_found_inside_a_reply_and_must_be_confident() {
+    let basis = |reply| Opinion::parse(reply).ok().map(|one| Verdict::from(one).decided_by);
+    let fenced = "Sure {so}:\n```json\n{\"mode\": \"normal\", \"confidence\": 0.6}\n```";
+    assert_eq!(basis(fenced), Some(Basis::Triage));
+    assert_eq!(basis(r#"{"mode": "normal", "confidence": 0.59}"#), Some(Basis::Unclear));
+    assert_eq!(basis(r#"{"mode": "normal", "confidence": 60}"#), None);
+    assert_eq!(basis(r#"{"mode": "always", "confidence": 1}"#), None);
+}
