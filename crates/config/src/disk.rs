@@ -1,6 +1,6 @@
 //! Reading and replacing small text files.
 
-use std::fs;
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 /// The text of `file`, if there is such a file.
 pub(crate) fn read(file: &Path) -> Result<Option<String>, Fault> {
-    let bytes = match fs::read(file) {
+    let bytes = match File::open(file).and_then(text::bounded) {
         Ok(bytes) => bytes,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(None);

@@ -139,4 +139,21 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn fuzzed_markers_are_read_or_named_and_never_survive_defusing() {
+        let samples = [
+            "DRIVER-ARTIFACTS: a b\nDRIVER-OWNS: src/**\nDRIVER-RETURN: optional\nDRIVER-NO-ESCALATE",
+            "DRIVER-SEED: a <= {b.json:c.d}/é\nDRIVER-PROJECT: a => b @ c\nDRIVER-POLICY: eyJ3YXJuIjoiYmxvY2sifQ==",
+            r#"DRIVER-CHECKS: [{"kind": "regex-present", "path": "a", "param": "^x+$"}]"#,
+            r#"DRIVER-MERGE: {"ops": [{"concat": {"glob": "*.md", "to": "all.md"}}]}"#,
+        ];
+        muleteer_sim::fuzz(&samples, |bytes| {
+            let prompt = String::from_utf8_lossy(bytes);
+            if let Err(fault) = read(&prompt) {
+                assert!(fault.message.starts_with(PREFIX), "{fault}");
+            }
+            assert_eq!(read(&muleteer_core::text::defuse_markers(&prompt)), Ok(None));
+        });
+    }
 }

@@ -1,5 +1,10 @@
 //! Small jobs on text that several crates share.
 
+use std::io::{self, Read};
+
+/// The most text that a user may hand over in one piece, in MiB.
+const LARGEST_MIB: usize = 16;
+
 /// The known name that `given` is most likely a slip for.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();
@@ -38,6 +43,17 @@ pub fn defuse_markers(text: &str) -> String {
 /// `count` and `noun`, which takes an `s` unless there is one.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// All of `source`, unless it is larger than any text that someone wrote. It may be endless.
+pub fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take((LARGEST_MIB << 20) as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > LARGEST_MIB << 20 {
+        let problem = format!("it is larger than the limit of {LARGEST_MIB} MiB");
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    Ok(bytes)
 }
 
 /// A file's text, as editors save it: UTF-8 with or without a byte-order mark, or UTF-16 with one.

@@ -3,8 +3,10 @@
 //! It looks like YAML, but real files often are not: a description has colons, or runs over several
 //! lines with no indent. So each key is read on its own, and no line can spoil another.
 
-use std::fs;
+use std::fs::File;
 use std::path::Path;
+
+use muleteer_core::text;
 
 #[derive(Default)]
 pub(crate) struct FrontMatter {
@@ -15,10 +17,10 @@ pub(crate) struct FrontMatter {
 impl FrontMatter {
     /// The front matter of a file, and what follows it.
     pub(crate) fn read(path: &Path) -> Option<(Self, String)> {
-        let bytes = fs::read(path).ok()?;
+        let bytes = File::open(path).and_then(text::bounded).ok()?;
         // A prompt with one accent in a legacy encoding is still a usable prompt.
-        let text = muleteer_core::text::decode(&bytes)
-            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        let text =
+            text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
         Some(Self::split(&text))
     }
 
@@ -118,12 +120,39 @@ fn unquote(text: &str) -> &str {
 }
 
 fn without_comment(line: &str) -> &str {
-    let is_outside_quotes =
-        |before: &str| ['"', '\''].iter().all(|&it| before.matches(it).count().is_multiple_of(2));
-    let comments = line.match_indices('#').map(|(at, _)| &line[..at]);
-    comments
-        .filter(|before| before.ends_with([' ', '\t']))
-        .find(|it| is_outside_quotes(it))
-        .unwrap_or(line)
-        .trim()
+    let (mut in_double, mut in_single) = (false, false);
+    let comment = line.char_indices().find(|&(at, character)| {
+        in_double ^= character == '"';
+        in_single ^= character == '\'';
+        character == '#' && !in_double && !in_single && line[..at].ends_with([' ', '\t'])
+    });
+    comment.map_or(line, |(at, _)| &line[..at]).trim()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reading(text: &str) -> impl PartialEq + std::fmt::Debug + use<> {
+        let (front, body) = FrontMatter::split(text);
+        (front.text("name"), front.paragraph("description"), front.list("tools"), body)
+    }
+
+    #[test]
+    fn fuzzed_files_read_the_same_with_any_line_ending() {
+        let samples = [
+            "---\nname: 'é' # why\ndescription: >\n  one: two\n  three\ntools: [Read, Bash(git:*, x)]\n---\nBody",
+            "\n ---\n\t\"name\": a\n\ttools:\n\t  - Read\n\t  - \"Grep\"\n---\n",
+        ];
+        muleteer_sim::fuzz(&samples, |bytes| {
+            let text = String::from_utf8_lossy(bytes).replace('\r', "");
+            assert_eq!(reading(&text), reading(&text.replace('\n', "\r\n")));
+        });
+    }
+
+    #[test]
+    fn a_line_of_a_million_marks_is_read_in_one_pass() {
+        let line = format!("'{}", " #".repeat(1_000_000));
+        assert_eq!(without_comment(&line), line);
+    }
 }

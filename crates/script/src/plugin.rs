@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use muleteer_core::text;
 use serde_json::Value;
 
 use crate::library::{Library, entries, file_name};
@@ -105,7 +106,8 @@ pub(crate) fn roots_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Null for a file that is missing or is not JSON.
 fn read_json(path: &Path) -> Value {
-    let text = fs::read(path).ok().and_then(|bytes| muleteer_core::text::decode(&bytes).ok());
+    let bytes = fs::File::open(path).and_then(text::bounded).ok();
+    let text = bytes.and_then(|bytes| text::decode(&bytes).ok());
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 

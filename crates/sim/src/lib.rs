@@ -5,6 +5,7 @@
 //! [`demo`] are ready-made models. This crate is internal to Muleteer.
 
 mod claude_code;
+mod fuzz;
 mod gateway;
 mod latch;
 mod models;
@@ -14,6 +15,7 @@ mod request;
 mod sample;
 
 pub use claude_code::workflow_host;
+pub use fuzz::fuzz;
 pub use gateway::Gateway;
 pub use latch::Latch;
 pub use models::{demo, directed};

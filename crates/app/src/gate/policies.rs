@@ -217,7 +217,8 @@ fn claude_settings(file: &Path) -> Result<ClaudeSettings, Fault> {
 }
 
 fn read(file: &Path) -> io::Result<String> {
-    text::decode(&fs::read(file)?).map_err(|_| io::Error::other("it is not UTF-8 text"))
+    let bytes = text::bounded(fs::File::open(file)?)?;
+    text::decode(&bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
 
 fn unreadable(file: &Path, error: &io::Error) -> Fault {

@@ -1,6 +1,7 @@
 //! The syntax of a `.env` file. No fault quotes it, since it may hold a key.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -15,7 +16,7 @@ pub(super) struct Assignment {
 
 /// The variables of `file`. A file that is gone has none.
 pub(super) fn read(file: &Path) -> Result<BTreeMap<String, Assignment>, Fault> {
-    let bytes = match std::fs::read(file) {
+    let bytes = match File::open(file).and_then(text::bounded) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| {
             Fault::new(FaultKind::Settings, format!("cannot read {}: {error}", file.display()))
@@ -76,5 +77,13 @@ mod tests {
         ] {
             assert_eq!(assignment(line), value.map(|value| ("A", value)), "{line}");
         }
+    }
+
+    #[test]
+    fn fuzzed_lines_read_the_same_with_space_around_them() {
+        muleteer_sim::fuzz(&["export A = \"b # é\" # c", "A_1='b'", "A=b #c"], |bytes| {
+            let line = String::from_utf8_lossy(bytes);
+            assert_eq!(assignment(&line), assignment(&format!("\t{line} \r")));
+        });
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn lock(files: &[&Path]) -> Result<Vec<File>, Fault> {
 impl Original {
     pub(super) fn read(path: &Path) -> Result<Self, Fault> {
         let path = follow_links(path);
-        match fs::read(&path) {
+        match fs::File::open(&path).and_then(muleteer_core::text::bounded) {
             Ok(bytes) => Ok(Self { path, bytes: Some(bytes) }),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { path, bytes: None }),
             Err(error) => Err(unwritable(&path, &error)),

@@ -84,7 +84,8 @@ fn read_text(path: &str) -> Result<String, Fault> {
     let unreadable = |cause: String| {
         Fault::new(FaultKind::Usage, format!("`--arg-file` cannot read {path}: {cause}"))
     };
-    let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
+    let bytes = std::fs::File::open(path).and_then(text::bounded);
+    let bytes = bytes.map_err(|error| unreadable(error.to_string()))?;
     text::decode(&bytes)
         .map_err(|good| unreadable(format!("line {} is not UTF-8", good.matches('\n').count() + 1)))
 }

@@ -1,6 +1,6 @@
 //! `run`, `task` and `resume`.
 
-use std::io::{self, Read as _};
+use std::io;
 
 use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
 use muleteer_core::{Fault, FaultKind, StepStatus, text};
@@ -111,7 +111,6 @@ pub(super) fn prompt(argument: Option<String>) -> Result<String, Fault> {
     let unreadable = |cause: &str| {
         Fault::new(FaultKind::Usage, format!("cannot read the prompt from stdin: {cause}"))
     };
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map_err(|error| unreadable(&error.to_string()))?;
+    let bytes = text::bounded(io::stdin()).map_err(|error| unreadable(&error.to_string()))?;
     text::decode(&bytes).map_err(|_| unreadable("it is not UTF-8 text"))
 }

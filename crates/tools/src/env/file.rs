@@ -148,6 +148,18 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzzed_files_take_a_value_and_keep_their_other_keys() {
+        let samples = ["\u{feff}export A = \"x\\\"\ny\" # c\r\nB='2'\nC=`3`", "B=é #\nA=\n"];
+        muleteer_sim::fuzz(&samples, |bytes| {
+            let mut file = EnvFile::new(bytes.to_vec());
+            let others = ["B", "C"].map(|key| file.has(key));
+            file.set("A", "new");
+            assert!(file.has("A"));
+            assert_eq!(["B", "C"].map(|key| file.has(key)), others);
+        });
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -3,6 +3,8 @@
 #[path = "../../tests/wire/support.rs"]
 mod support;
 
+use std::collections::HashSet;
+
 use muleteer_core::{Fault, Model, Turn};
 use serde_json::json;
 use support::{fixtures, model, outcome};
@@ -50,6 +52,27 @@ async fn no_cut_gives_part_of_a_turn() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_fuzzed_stream_gives_a_usable_turn_or_a_fault() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    for api in [Api::Messages, Api::Completions] {
+        let ours = fixtures().into_iter().filter(|fixture| fixture.model.api == api);
+        let samples: Vec<_> = ours.map(|fixture| fixture.body).collect();
+        let model = model(api, "small", "");
+        muleteer_sim::fuzz(&samples, |bytes| {
+            let pieces = bytes.chunks(97).map(Bytes::copy_from_slice);
+            match runtime.block_on(turn(&model, pieces)) {
+                Ok(turn) => {
+                    let ids: HashSet<_> = turn.calls().map(|call| &call.id).collect();
+                    assert_eq!(ids.len(), turn.calls().count());
+                    assert!(turn.calls().all(|call| !call.id.is_empty()));
+                }
+                Err(fault) => assert!(fault.message.contains("acme"), "{fault}"),
+            }
+        });
     }
 }
 
