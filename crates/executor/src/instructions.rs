@@ -98,7 +98,7 @@ impl Reader<'_> {
             return Err("it is outside the project".to_owned());
         }
         let name = real.file_name().unwrap_or_default().to_string_lossy();
-        if name == ".env" || (name.starts_with(".env.") && !name.ends_with("example")) {
+        if muleteer_gate::is_dotenv(&name) {
             return Err("it may hold secrets".to_owned());
         }
         let size = real.metadata().map_err(|error| error.to_string())?.len();

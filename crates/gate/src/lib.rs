@@ -30,7 +30,7 @@ use muleteer_core::{AgentType, Fault, Grant, Policy};
 
 pub use crate::bounds::{Bounds, Placeholders};
 pub use crate::denial::Denial;
-pub use crate::names::is_named_as_secret;
+pub use crate::names::{is_dotenv, is_named_as_secret};
 use crate::paths::Paths;
 use crate::permissions::Permissions;
 pub use crate::resolve::resolve;

@@ -78,7 +78,7 @@ pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
     ["/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/sbin", "/usr"];
 
 /// Whether `name` is `.env` or one of its variants, and no example.
-pub(crate) fn is_dotenv(name: &str) -> bool {
+pub fn is_dotenv(name: &str) -> bool {
     const EXAMPLES: [&str; 7] =
         ["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
     let Some(rest) = name.strip_prefix(".env") else { return false };

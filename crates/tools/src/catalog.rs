@@ -3,15 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::ToolSpec;
 use serde_json::Value;
 
 use crate::job::Tool;
 use crate::mcp::RemoteTool;
 use crate::{bash, edit, env, read, search, skill, spawn, todo, web, write};
-
-/// The tool through which a step with a schema gives its answer.
-pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 
 /// Files and the shell.
 pub(crate) static LOCAL: [&Tool; 7] = [
@@ -57,7 +55,7 @@ pub(crate) fn specs(
     let remote = remote.iter().map(|tool| &tool.spec);
     let names = (tools.iter().map(|tool| tool.name))
         .chain(remote.clone().map(|spec| spec.name.as_str()))
-        .chain(schema.map(|_| STRUCTURED_OUTPUT));
+        .chain(schema.map(|_| DELIVERY_TOOL));
     let fits = |specs: &&Arc<[ToolSpec]>| {
         specs.iter().map(|spec| spec.name.as_str()).eq(names.clone())
             && specs[tools.len()..][..remote.len()].iter().eq(remote.clone())
@@ -74,7 +72,7 @@ pub(crate) fn specs(
         parameters,
     };
     let purpose = "Give your final answer. Call it once, when the work is done.";
-    let answer = schema.map(|schema| spec(STRUCTURED_OUTPUT, purpose, schema.clone()));
+    let answer = schema.map(|schema| spec(DELIVERY_TOOL, purpose, schema.clone()));
     let specs = tools
         .iter()
         .map(|tool| spec(tool.name, tool.description, (tool.parameters)()))

@@ -25,7 +25,7 @@ mod toolbox;
 mod web;
 mod write;
 
-pub use catalog::{STRUCTURED_OUTPUT, own_name};
+pub use catalog::own_name;
 pub use offer::Warning;
 pub use secrets::Secrets;
 pub use supplies::Supplies;

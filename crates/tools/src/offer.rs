@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muleteer_config::Search;
+use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{AgentType, Policy, StepSpec, text};
 use muleteer_gate::{Action, Gate};
 use muleteer_script::Skill;
 
-use crate::catalog::{self, LOCAL, OTHERS, STRUCTURED_OUTPUT};
+use crate::catalog::{self, LOCAL, OTHERS};
 use crate::job::Tool;
 use crate::mcp::{self, RemoteTool, Server};
 use crate::web::{fetch, search};
@@ -162,7 +163,7 @@ impl<'a> Offer<'a> {
     fn lack(self, name: &str) -> Option<String> {
         let why = match catalog::find(name) {
             Some(tool) => self.obstacle(tool)?,
-            None if matches!(name, "*" | "mcp__*" | STRUCTURED_OUTPUT) => return None,
+            None if matches!(name, "*" | "mcp__*" | DELIVERY_TOOL) => return None,
             None if name.starts_with(mcp::PREFIX) => self.supplies.servers.lack(name)?,
             None => {
                 let nearest = text::nearest(name, catalog::all().flat_map(catalog::names));

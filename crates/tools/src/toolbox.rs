@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use muleteer_contract::Schema;
+use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::text::headline;
 use muleteer_core::{
     AttemptEvent, Fault, FaultKind, Host, Parent, Part, ToolCall, ToolOutput, ToolSpec, Tools,
@@ -20,7 +20,7 @@ use serde_json::Value;
 use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
-use crate::catalog::{self, STRUCTURED_OUTPUT};
+use crate::catalog;
 use crate::job::{Caller, Context, Job, Result, Tool};
 use crate::mcp::{self, RemoteTool};
 use crate::offer::Offer;
@@ -38,7 +38,7 @@ pub struct Setup {
     pub step: Arc<Parent>,
     /// What the run's steps share, [prepared](Supplies::prepare) for this one.
     pub supplies: Arc<Supplies>,
-    /// With one, the step is offered [`STRUCTURED_OUTPUT`].
+    /// With one, the step is offered [`DELIVERY_TOOL`].
     pub schema: Option<Arc<Schema>>,
     /// The shell's whole environment, with no key in it.
     pub environment: Arc<[(OsString, OsString)]>,
@@ -157,7 +157,7 @@ impl Toolbox {
         if let Some(fault) = self.halt() {
             return Err(format!("Not run: {fault}."));
         }
-        if let Some(schema) = self.schema.as_ref().filter(|_| call.name == STRUCTURED_OUTPUT) {
+        if let Some(schema) = self.schema.as_ref().filter(|_| call.name == DELIVERY_TOOL) {
             return answer(schema, arguments(call)?.object);
         }
         let (callee, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
@@ -334,7 +334,7 @@ fn answer(schema: &Schema, value: &Value) -> Result<ToolOutput> {
             Ok(ToolOutput { ends_conversation: true, ..ToolOutput::text("Answer accepted.") })
         }
         Err(violations) => Err(format!(
-            "The answer does not match the schema:\n{violations}\nCorrect it and call {STRUCTURED_OUTPUT} again."
+            "The answer does not match the schema:\n{violations}\nCorrect it and call {DELIVERY_TOOL} again."
         )),
     }
 }

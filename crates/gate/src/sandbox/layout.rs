@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::git::Repository;
 use super::protocol::Variables;
 use super::{Confinement, caches};
-use crate::resolve;
+use crate::paths::real;
 
 /// Every program may use these.
 pub(super) const DEVICES: [&str; 9] = [
@@ -153,10 +153,6 @@ impl Layout {
     pub(super) fn keep_existing(&mut self) {
         self.0.retain(|path, _| path.exists());
     }
-}
-
-fn real(path: &Path) -> PathBuf {
-    resolve(path).unwrap_or_else(|_| path.to_owned())
 }
 
 /// Each word of `names`, as a path from `folder`.

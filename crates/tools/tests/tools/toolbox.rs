@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
+use muleteer_contract::DELIVERY_TOOL;
 use muleteer_contract::Schema;
 use muleteer_core::{AgentType, AttemptEvent, Policy, StepSpec, Tools};
-use muleteer_tools::STRUCTURED_OUTPUT;
 use serde_json::{Value, json};
 
 use crate::{Bed, SECRET, has, step, supplies};
@@ -84,7 +84,7 @@ async fn a_call_that_cannot_run_says_why_and_records_nothing() {
     let bed = bed(agent(Some(&["Read", "Write"]), &[]), None);
     for (name, arguments, said) in [
         ("bash", json!({ "command": "touch a" }), "no tool named `bash`. Use one of: read, write."),
-        (STRUCTURED_OUTPUT, json!({}), "no tool named"),
+        (DELIVERY_TOOL, json!({}), "no tool named"),
         ("write", json!(r#"{"path": "a", "content": "cut"#), "not a valid JSON object (EOF"),
         ("write", json!(r#"{"path": "a", "content": ""}"#), "Not run"),
         ("write", json!({ "path": "a", "content": null }), "`content` is missing"),
@@ -145,8 +145,8 @@ async fn only_a_valid_answer_ends_the_conversation() {
     let bed = bed(agent(Some(&[]), &[]), Some(schema.clone()));
     assert_eq!(bed.tools.specs()[0].parameters, schema);
     assert_ne!(bed.tools.specs(), other.tools.specs());
-    has(&bed.error(STRUCTURED_OUTPUT, json!({})).await, "total");
-    assert!(bed.call(STRUCTURED_OUTPUT, json!({ "total": 1 })).await.ends_conversation);
+    has(&bed.error(DELIVERY_TOOL, json!({})).await, "total");
+    assert!(bed.call(DELIVERY_TOOL, json!({ "total": 1 })).await.ends_conversation);
     assert_eq!(bed.events(), []);
 }
 
