@@ -81,6 +81,7 @@ impl Assembly {
         let Resolved { policy, level, mut notices } =
             policies::resolve(&app, &settings, &choices, job.program())?;
         notices.extend(remarks);
+        notices.extend(concurrency(&choices, &settings).1);
         let grantable = catalog.grantable(&policy.variables().collect());
         for name in policy.variables().filter(|name| app.environment.get(name).is_some()) {
             if !grantable.iter().any(|(granted, ..)| granted == name) {
@@ -125,7 +126,7 @@ impl Assembly {
     pub(crate) fn limits(&self) -> Limits {
         let (flags, settings) = (self.choices.limits, &self.settings.limits);
         Limits {
-            concurrency: flags.concurrency.unwrap_or(settings.concurrency),
+            concurrency: concurrency(&self.choices, &self.settings).0,
             retries: settings.retries,
             max_turns: settings.max_turns,
             max_steps: flags.max_steps.unwrap_or(settings.max_steps),
@@ -277,6 +278,11 @@ impl Assembly {
 
 fn shell_environment(catalog: &Catalog, app: &App) -> Vec<(OsString, OsString)> {
     environment::allowed(catalog.shell_environment(&app.environment))
+}
+
+/// How many steps may run at once, and a notice if that is fewer than were asked for.
+fn concurrency(choices: &Choices, settings: &Settings) -> (usize, Option<String>) {
+    crate::open_files::room_for(choices.limits.concurrency.unwrap_or(settings.limits.concurrency))
 }
 
 fn task_program(settings: &Settings, program: Option<&str>) -> Result<String, Fault> {

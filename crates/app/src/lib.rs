@@ -10,6 +10,7 @@ pub mod gate;
 mod launch;
 mod log;
 pub mod mission;
+mod open_files;
 mod operation;
 pub mod parity;
 mod pass;
