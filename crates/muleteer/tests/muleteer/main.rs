@@ -23,6 +23,7 @@ mod routes;
 mod runners;
 mod sandbox;
 mod stats;
+mod strain;
 mod toolbox;
 mod triage;
 mod ui;
