@@ -1,151 +1,111 @@
-//! One run of the workflow, in a sealed folder, against a gateway in this process.
+//! A workflow whose steps each write one file, and the model that does it.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use muleteer_sim::{Gateway, Latch, Reply, Request, workflow_host};
+use muleteer_sim::{Latch, Reply, Request};
 use serde_json::json;
 
 use crate::Result;
-use crate::process::{self, Usage};
+use crate::process::Usage;
+use crate::site::Site;
 
-const WORKFLOW: &str = "export const meta = { name: 'bench', description: 'Writes a file in each step' }
-const steps = Array.from({ length: STEPS }, (_, n) => () => agent(`Write file number <${n}>.`, { label: `file ${n}` }))
-return (await parallel(steps)).filter((answer) => answer === 'Written.').length
-";
-
-const MODEL: &str = "claude-sonnet-5-5";
-const CLAUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/claude");
-
-#[derive(Clone, Copy)]
-pub(crate) enum Contender {
-    Muleteer { concurrency: u32 },
-    ClaudeCode,
+const WORKFLOW: &str = "const lane = async (first) => {
+  let written = 0
+  for (let n = first; n < first + DEPTH; n++) {
+    if ((await agent(`Write file number <${n}>.`, { label: `file ${n}` })) === 'Written.') written++
+  }
+  return written
 }
+const lanes = Array.from({ length: LANES }, (_, n) => () => lane(n * DEPTH))
+return (await parallel(lanes)).reduce((sum, written) => sum + written)
+";
 
 /// When the model answers.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pace {
     AtOnce,
+    After(Duration),
     /// Each turn is held until every step has asked for it.
     AllHeld,
 }
 
-pub(crate) struct Measured {
-    pub(crate) usage: Usage,
-    /// The size in bytes of the first request that a step made.
-    pub(crate) first_request: usize,
+pub(crate) struct Trial {
+    pub(crate) site: Site,
+    writer: Arc<Writer>,
 }
 
-/// Runs so many steps, and checks that each one wrote its file and answered.
-pub(crate) fn run(contender: Contender, steps: u32, pace: Pace) -> Result<Measured> {
-    let scratch = tempfile::tempdir()?;
-    let root = scratch.path().canonicalize()?;
-    let (project, script) = (root.join("project"), root.join("project/bench.js"));
-    for folder in ["project/out", "home", "tmp"] {
-        fs::create_dir_all(root.join(folder))?;
+impl Trial {
+    /// So many lanes side by side, each of `depth` steps in a row.
+    pub(crate) fn new(lanes: u32, depth: u32, pace: Pace) -> Result<Self> {
+        let workflow =
+            WORKFLOW.replace("LANES", &lanes.to_string()).replace("DEPTH", &depth.to_string());
+        let writer = Arc::new(Writer { steps: lanes * depth, pace, turns: Default::default() });
+        let model = Arc::clone(&writer);
+        let site = Site::new(&workflow, move |request, out| model.answer(request, out))?;
+        Ok(Self { site, writer })
     }
-    fs::write(&script, WORKFLOW.replace("STEPS", &steps.to_string()))?;
-    sealed("git", &root).args(["init", "--quiet"]).output()?;
 
-    let writer = Arc::new(Writer::new(project.join("out"), steps, pace));
-    let model = Arc::clone(&writer);
-    let host = workflow_host(script.display().to_string(), move |request| model.answer(request));
-    let gateway = Gateway::start_unrecorded(host)?;
-
-    let mut command = contender.command(&root);
-    command.env("ANTHROPIC_BASE_URL", gateway.url()).env("ANTHROPIC_API_KEY", "sk-benchmark");
-    command.stdout(File::create(root.join("stdout"))?).stderr(File::create(root.join("stderr"))?);
-    let usage = process::measure(&mut command)?;
-
-    let printed = fs::read_to_string(root.join("stdout"))?;
-    let written = (0..steps)
-        .filter(|&n| fs::read_to_string(writer.file(n)).is_ok_and(|text| text == content(n)))
-        .count();
-    let requests = writer.turns.each_ref().map(|turn| turn.asked.load(Ordering::Relaxed));
-    let answered = printed.lines().last() == Some(&steps.to_string());
-    if !(usage.status.success() && answered && written == steps as usize && requests == [steps; 2])
-    {
-        eprintln!("{}{printed}", fs::read_to_string(root.join("stderr"))?);
-        let counts = format!("{written} of {steps} files, {requests:?} requests");
-        return Err(
-            format!("{}: {}, {counts}", command.get_program().display(), usage.status).into()
-        );
+    pub(crate) fn on_muleteer(&self, concurrency: u32) -> Result<Usage> {
+        let concurrency = concurrency.to_string();
+        self.run(self.site.muleteer(&["run", "bench.js", "--concurrency", &concurrency]))
     }
-    Ok(Measured { usage, first_request: writer.first_request.get().copied().unwrap_or_default() })
-}
 
-impl Contender {
-    fn command(self, root: &Path) -> Command {
-        match self {
-            Self::Muleteer { concurrency } => {
-                let mut command = sealed(env!("CARGO_BIN_EXE_muleteer"), root);
-                command.args(["run", "bench.js", "--model", &format!("anthropic/{MODEL}")]);
-                command.args(["--concurrency", &concurrency.to_string()]);
-                command
-            }
-            Self::ClaudeCode => {
-                let mut command = sealed(CLAUDE, root);
-                command.args(["-p", "Run the workflow.", "--model", MODEL]);
-                command.args(["--setting-sources", "", "--strict-mcp-config"]);
-                command.args(["--permission-mode", "dontAsk", "--allowedTools", "Workflow,Write"]);
-                command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-                command.env("DISABLE_AUTOUPDATER", "1").env("CLAUDE_CODE_MAX_RETRIES", "0");
-                command
-            }
+    /// Runs `command`, and checks that each step has written its file and has asked just twice.
+    pub(crate) fn run(&self, mut command: Command) -> Result<Usage> {
+        let steps = self.writer.steps;
+        let usage = self.site.measure(&mut command, steps)?;
+        let is_written = |&n: &u32| {
+            fs::read_to_string(file(&self.site.out(), n)).is_ok_and(|text| text == content(n))
+        };
+        let written = (0..steps).filter(is_written).count();
+        let requests = self.writer.turns.each_ref().map(|turn| turn.asked.load(Ordering::Relaxed));
+        if written != steps as usize || requests != [steps; 2] {
+            let program = command.get_program().display();
+            return Err(
+                format!("{program}: {written} of {steps} files, {requests:?} requests").into()
+            );
         }
+        Ok(usage)
     }
-}
 
-/// `program`, in the project, with nothing of this machine's environment but its `PATH`.
-fn sealed(program: &str, root: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(root.join("project")).stdin(Stdio::null()).env_clear();
-    command
-        .env("PATH", env!("PATH"))
-        .env("HOME", root.join("home"))
-        .env("TMPDIR", root.join("tmp"));
-    command
+    /// The bodies of the two requests that step 0 made.
+    pub(crate) fn requests(&self) -> [String; 2] {
+        self.writer.turns.each_ref().map(|turn| turn.sample.get().cloned().unwrap_or_default())
+    }
 }
 
 /// The model of every step: it writes the step's file, and then says so.
 struct Writer {
-    folder: PathBuf,
     steps: u32,
     pace: Pace,
     turns: [Turn; 2],
-    first_request: OnceLock<usize>,
 }
 
 #[derive(Default)]
 struct Turn {
     asked: AtomicU32,
     gathered: Latch,
+    sample: OnceLock<String>,
 }
 
 impl Writer {
-    fn new(folder: PathBuf, steps: u32, pace: Pace) -> Self {
-        Self { folder, steps, pace, turns: Default::default(), first_request: OnceLock::new() }
-    }
-
-    fn file(&self, number: u32) -> PathBuf {
-        self.folder.join(format!("{number}.txt"))
-    }
-
-    fn answer(&self, request: &Request) -> Reply {
+    fn answer(&self, request: &Request, out: &Path) -> Reply {
         let (Some(number), Some(turn)) = (number_in(request), self.turns.get(request.turn()))
         else {
             return Reply::bad_request();
         };
-        self.first_request.get_or_init(|| request.size);
-        if turn.asked.fetch_add(1, Ordering::Relaxed) + 1 == self.steps || self.pace == Pace::AtOnce
-        {
+        if number == 0 {
+            turn.sample.get_or_init(|| request.body.to_string());
+        }
+        if turn.asked.fetch_add(1, Ordering::Relaxed) + 1 == self.steps {
             turn.gathered.release();
         }
-        let (file, content) = (self.file(number), content(number));
+        let (file, content) = (file(out, number), content(number));
         let reply = match request.turn() {
             0 if request.tool_names().contains(&"Write") => {
                 Reply::call("Write", json!({ "file_path": file, "content": content }))
@@ -153,7 +113,11 @@ impl Writer {
             0 => Reply::call("write", json!({ "path": file, "content": content })),
             _ => Reply::text("Written."),
         };
-        reply.held(&turn.gathered)
+        match self.pace {
+            Pace::AtOnce => reply,
+            Pace::After(delay) => reply.after(delay),
+            Pace::AllHeld => reply.held(&turn.gathered),
+        }
     }
 }
 
@@ -161,6 +125,10 @@ fn number_in(request: &Request) -> Option<u32> {
     request.prompt().rsplit_once("file number <")?.1.split_once('>')?.0.parse().ok()
 }
 
-fn content(number: u32) -> String {
+pub(crate) fn file(out: &Path, number: u32) -> PathBuf {
+    out.join(format!("{number}.txt"))
+}
+
+pub(crate) fn content(number: u32) -> String {
     format!("This is file {number}.\n")
 }
