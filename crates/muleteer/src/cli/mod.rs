@@ -16,7 +16,8 @@ pub(crate) use self::operation::WatchFlags;
 use self::operation::{OperationFlags, WorktreeFlags};
 pub(crate) use self::script_args::ScriptArgs;
 use crate::commands::{
-    care, drill, fleet, gate, install, mcp, memory, mission, parity, report, routes, stats, ui,
+    care, drill, fleet, gate, install, manual, mcp, memory, mission, parity, report, routes, stats,
+    ui,
 };
 use crate::exit::Exit;
 use crate::show::Output;
@@ -145,6 +146,8 @@ pub(crate) enum Command {
     Mcp(mcp::Command),
     #[command(flatten)]
     Fleet(fleet::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
     Adopt { run: String },

@@ -6,6 +6,7 @@ pub(crate) mod fleet;
 pub(crate) mod gate;
 mod inspect;
 pub(crate) mod install;
+pub(crate) mod manual;
 pub(crate) mod mcp;
 pub(crate) mod memory;
 pub(crate) mod mission;
@@ -67,6 +68,7 @@ pub(crate) fn dispatch(
         Command::Install(command) => install::dispatch(command, app, output),
         Command::Fleet(command) => fleet::dispatch(command, app, output),
         Command::Drill(command) => drill::dispatch(command, app, output),
+        Command::Manual(command) => manual::dispatch(command, output),
         Command::Stop { run } => inspect::stop(app, &run, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),

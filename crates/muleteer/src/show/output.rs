@@ -70,7 +70,8 @@ impl Output {
         stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
     }
 
-    fn deliver(self, text: &str) -> bool {
+    /// Writes to stdout, and says whether that worked.
+    pub(crate) fn deliver(self, text: &str) -> bool {
         match self.print(text) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 self.tell(&format!("error: cannot write to stdout: {error}\n"));

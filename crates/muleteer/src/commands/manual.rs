@@ -1,0 +1,58 @@
+//! What the command line says about itself: completions and man pages.
+
+use std::path::PathBuf;
+
+use clap::{CommandFactory as _, Subcommand};
+use clap_complete::Shell;
+use muleteer_core::{Fault, FaultKind};
+
+use crate::cli::Cli;
+use crate::exit::Exit;
+use crate::show::Output;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Print a script that completes commands and flags
+    ///
+    /// For example, put `source <(muleteer completions bash)` in ~/.bashrc.
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+    /// Write the man pages for a package. Not for users
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
+}
+
+pub(crate) fn dispatch(command: Command, output: Output) -> Result<Exit, Fault> {
+    let written = match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut public(), "muleteer", &mut script);
+            output.deliver(&String::from_utf8_lossy(&script))
+        }
+        Command::ManPages { folder } => {
+            clap_mangen::generate_to(public(), &folder).map_err(|error| {
+                Fault::new(
+                    FaultKind::Usage,
+                    format!("cannot write to {}: {error}", folder.display()),
+                )
+            })?;
+            true
+        }
+    };
+    Ok(if written { Exit::Ok } else { Exit::Failed })
+}
+
+/// The command line without its hidden commands, which completion scripts would otherwise offer.
+pub(crate) fn public() -> clap::Command {
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    clap::Command::new("muleteer")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default())
+        .disable_help_subcommand(true)
+        .args(all.get_arguments().cloned())
+        .subcommands(shown)
+}
