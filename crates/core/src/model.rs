@@ -1,5 +1,6 @@
 //! A model, with all that it takes to call it.
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +43,7 @@ impl Model {
 }
 
 /// A wire protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Api {
     /// Anthropic Messages.
     #[serde(rename = "anthropic-messages")]
@@ -64,7 +65,7 @@ pub struct Credential {
 }
 
 /// The header that carries a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Auth {
     /// `Authorization: Bearer KEY`.
@@ -74,7 +75,7 @@ pub enum Auth {
 }
 
 /// Habits of a server that are unsafe to assume, so users opt in to each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quirks {
     /// Each chunk of a tool call repeats all of its arguments so far.

@@ -2,6 +2,7 @@
 
 use std::ops::AddAssign;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Token counts. The four never overlap: `input` leaves out what was read from or written to a cache.
@@ -33,14 +34,17 @@ impl AddAssign for Tokens {
     }
 }
 
-/// Dollars per million tokens. Cached tokens cost as much as `input` unless a price is given.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub struct Price {
+    /// For what is sent.
     pub input: f64,
+    /// For what the model writes.
     pub output: f64,
+    /// For input that the cache holds. The default is `input`.
     pub cache_read: Option<f64>,
+    /// For input that enters the cache. The default is `input`.
     pub cache_write: Option<f64>,
 }
 

@@ -4,6 +4,8 @@ mod cli;
 mod commands;
 mod exit;
 mod process;
+#[cfg(test)]
+mod reference;
 mod show;
 
 use std::process::ExitCode;

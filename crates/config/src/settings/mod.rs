@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Grant};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,39 +26,49 @@ pub use self::smart_routing::SmartRouting;
 use crate::{Folders, Trust};
 
 /// Well-formed settings. Whether their names lead anywhere is for routing to say.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Checked before the rest is read.
+    /// The version of this format, which is 1.
     #[serde(rename = "version")]
     _version: Option<u32>,
     /// False refuses routes that flags or the environment name.
     pub allow_overrides: Option<bool>,
     /// False pauses the run, instead of letting another route take a step over halfway.
     pub handoff: Option<bool>,
+    /// A server of models. With no `base_url`, it amends the detected provider of that name.
     pub(crate) providers: BTreeMap<String, Provider>,
-    /// Other names for models and groups.
+    /// Other names for models and groups, as in `haiku = "#cheap"`.
     pub aliases: BTreeMap<String, String>,
-    /// By name, without the `#`.
+    /// A list of routes, which `#NAME` names wherever a model is named.
     pub groups: BTreeMap<String, Group>,
-    /// By name. The one named `default` applies to all.
+    /// Settings for a workflow of that name, for `task`, for `mission` or for `task --program NAME`. All
+    /// inherit from `default`.
     pub programs: BTreeMap<String, Program>,
     /// For `task --sequence auto` and `route classify`.
     pub smart_routing: SmartRouting,
-    /// At most one for each program.
+    /// Another route for a share of a program's runs. A program has at most one.
     pub rollouts: Vec<Rollout>,
-    /// By name. One with a built-in policy's name adjusts that.
+    /// What a step may do. A built-in policy's name adjusts that policy.
     pub policies: policy::Policies,
-    // These apply to every policy.
+    /// What widens every policy, as with `--allow`.
+    #[schemars(with = "Vec<String>")]
     grants: Vec<Grant>,
+    /// Whether commands may use the network, under every policy.
     network: Option<bool>,
+    /// Files of YARA rules for every policy, from the folder of the settings file.
     rules: Vec<PathBuf>,
+    /// The names of rules to turn off, under every policy.
     disable_rules: Vec<String>,
+    /// `bubblewrap`, `landlock` or `none`. The default is the best that the machine gives.
     sandbox: Option<String>,
+    /// Refuses to start with less of a sandbox than was asked for.
     require_sandbox: Option<bool>,
-    /// Flags may replace some of these for one run.
+    /// How much a run may do. Flags replace some of these for one run.
     pub limits: Limits,
+    /// A server whose tools agents may call.
     pub(crate) mcp_servers: BTreeMap<String, ServerEntry>,
+    /// What answers the `web_search` tool.
     pub(crate) web_search: Option<SearchEntry>,
     #[serde(skip)]
     pub(crate) trusts_project: bool,

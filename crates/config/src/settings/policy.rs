@@ -4,34 +4,37 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use muleteer_core::Grant;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Settings, values};
 
 /// What the settings say of one policy, or of all.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyEntry {
-    /// The built-in policy that it starts from.
+    /// The built-in policy that it starts from. The default is `workspace`.
     pub extends: Option<String>,
-    /// The only commands that may run.
+    /// The only commands that may run. Each is how a command starts.
     pub commands: Option<Vec<String>>,
-    /// What widens it.
+    /// What widens it, as with `--allow`. Paths start at the project's root.
+    #[schemars(with = "Vec<String>")]
     pub grants: Vec<Grant>,
     /// Whether commands may use the network.
     pub network: Option<bool>,
-    /// All that may be read.
+    /// All that may be read, besides system and temporary folders.
     pub read: Option<Vec<PathBuf>>,
     /// Files of YARA rules, from the folder of the settings file.
     pub rules: Vec<PathBuf>,
-    /// The rules that are turned off.
+    /// The names of rules to turn off.
     pub disable_rules: Vec<String>,
     /// How many tools a step may call.
     #[serde(deserialize_with = "values::some_count")]
+    #[schemars(range(min = 1))]
     pub max_tool_calls: Option<usize>,
-    /// The level of sandbox to ask for.
+    /// `bubblewrap`, `landlock` or `none`. The default is the best that the machine gives.
     pub sandbox: Option<String>,
-    /// Refuse to run with less than that.
+    /// Refuses to start with less of a sandbox than was asked for.
     pub require_sandbox: Option<bool>,
 }
 

@@ -3,44 +3,68 @@
 use std::collections::BTreeMap;
 
 use muleteer_core::{Api, Auth, Price, Quirks, Thinking};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values;
 use crate::secret::Secret;
 
 /// What one source says of a provider.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Provider {
+    /// The protocol that it speaks.
+    #[schemars(with = "Option<Api>")]
     pub(crate) api: Option<Protocol>,
+    /// With or without `/v1`. No user name, query or fragment.
     pub(crate) base_url: Option<String>,
+    /// `env:NAME`. A literal key is refused. Leave it out if the server needs none.
     #[serde(deserialize_with = "values::key")]
+    #[schemars(with = "Option<String>", pattern("^env:"))]
     pub(crate) api_key: Option<Secret>,
+    /// The header that carries the key. The default is the protocol's own.
     pub(crate) auth: Option<Auth>,
-    /// By name in lower case.
+    /// Extra headers. Each value is text or `env:NAME`.
     #[serde(deserialize_with = "values::headers")]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub(crate) headers: BTreeMap<String, Secret>,
+    /// Allows plain HTTP beyond loopback.
     pub(crate) allow_http: bool,
+    /// The most steps that use this provider at once.
     #[serde(deserialize_with = "values::some_count")]
+    #[schemars(range(min = 1))]
     pub(crate) concurrency: Option<usize>,
+    /// Habits of the server that are unsafe to assume.
     pub(crate) quirks: Option<Quirks>,
+    /// More about one model. Any model id may be used without being listed.
     pub(crate) models: BTreeMap<String, ModelEntry>,
 }
 
 /// What one source says of a model.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ModelEntry {
+    /// Replaces the provider's.
+    #[schemars(with = "Option<Api>")]
     pub(crate) api: Option<Protocol>,
+    /// In tokens.
     #[serde(deserialize_with = "values::some_count")]
+    #[schemars(range(min = 1))]
     pub(crate) context_window: Option<u64>,
+    /// The longest reply, in tokens.
     #[serde(deserialize_with = "values::some_count")]
+    #[schemars(range(min = 1))]
     pub(crate) max_output_tokens: Option<u64>,
+    /// Allows thinking from `off` to `high`, or at the model's known levels.
     pub(crate) reasoning: Option<bool>,
+    /// The exact levels that it has.
     pub(crate) thinking_levels: Option<Vec<Thinking>>,
+    /// False if it cannot see images.
     pub(crate) images: Option<bool>,
+    /// Dollars per million tokens.
     #[serde(deserialize_with = "values::price")]
     pub(crate) price: Option<Price>,
+    /// Replace the provider's.
     pub(crate) quirks: Option<Quirks>,
     /// Only pi's file gives a model its own address and headers.
     #[serde(skip)]

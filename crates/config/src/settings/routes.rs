@@ -3,44 +3,46 @@
 use std::collections::BTreeMap;
 
 use muleteer_core::Thinking;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values;
 
 /// Some fields of a route. What it leaves out is inherited.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Binding {
-    /// A name in the registry of runners.
+    /// `builtin`, `pi` or `claude`.
     pub runner: Option<String>,
     /// An alias, `provider/model` or `#group`.
     pub model: Option<String>,
-    /// Before it is clamped to the model.
+    /// How hard the model thinks. It moves to the nearest level that the model has.
     pub thinking: Option<Thinking>,
 }
 
 /// A named list of routes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Group {
-    /// How to choose among them.
+    /// The order in which its routes are tried: as listed, drawn by weight, or each step one further down.
     pub strategy: Strategy,
-    /// In order of priority.
+    /// One route. What it leaves out is inherited.
     pub routes: Vec<GroupRoute>,
 }
 
 /// One route of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { model = \"provider/model\" }")]
 pub struct GroupRoute {
-    /// Inherited if absent.
+    /// `builtin`, `pi` or `claude`.
     pub runner: Option<String>,
-    /// An alias, `provider/model` or another `#group`.
+    /// An alias, `provider/model`, or a `#group` that stands for its routes.
     pub model: String,
-    /// Inherited if absent.
+    /// How hard the model thinks. It moves to the nearest level that the model has.
     pub thinking: Option<Thinking>,
     /// Its share of the steps under the random strategy.
     #[serde(default = "one", deserialize_with = "values::count")]
+    #[schemars(range(min = 1))]
     pub weight: u32,
     /// False keeps it in the list and out of use.
     #[serde(default = "yes")]
@@ -48,7 +50,7 @@ pub struct GroupRoute {
 }
 
 /// The order in which a group's routes are tried.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     /// As listed.
@@ -61,35 +63,35 @@ pub enum Strategy {
 }
 
 /// Settings for the runs of one workflow, or of tasks.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Program {
-    /// How its work is divided.
+    /// Whether a task is one step, or a mission.
     pub sequence: Option<Sequence>,
-    /// See [`Binding::runner`].
+    /// `builtin`, `pi` or `claude`.
     pub runner: Option<String>,
-    /// See [`Binding::model`].
+    /// An alias, `provider/model` or `#group`.
     pub model: Option<String>,
-    /// See [`Binding::thinking`].
+    /// How hard the model thinks. It moves to the nearest level that the model has.
     pub thinking: Option<Thinking>,
     /// The model that takes over when a contract is missed.
     pub escalate: Option<String>,
     /// Replaces the top-level setting of that name.
     pub handoff: Option<bool>,
-    /// What its steps may do.
+    /// The name of the policy for its steps.
     pub policy: Option<String>,
-    /// Its own instructions.
+    /// Comes before the prompt of `task --program`, which may then be left out.
     pub prompt: Option<String>,
-    /// The skills to have loaded.
+    /// The skills that its steps start with.
     pub skills: Option<Vec<String>>,
     /// Replaces the top-level setting of that name.
     pub allow_overrides: Option<bool>,
-    /// By a step's `role` option, its agent type or its phase.
+    /// The route of steps whose `role` option, agent type or phase has that name.
     pub roles: BTreeMap<String, Binding>,
 }
 
 /// How a program's work is divided.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sequence {
     /// As its source asks.
@@ -100,22 +102,23 @@ pub enum Sequence {
 }
 
 /// Another route for a share of a program's runs.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollout {
-    /// For telling its runs from those of an earlier rollout. The program's name if absent.
+    /// Tells its runs from those of an earlier rollout. The default is the program's name.
     pub name: Option<String>,
     /// `default` stands for every program that has no rollout of its own.
     #[serde(default = "every_program")]
     pub program: String,
     /// The share of runs that get this route.
     #[serde(deserialize_with = "values::percent")]
+    #[schemars(range(min = 0, max = 100))]
     pub percent: f64,
-    /// See [`Binding::runner`].
+    /// `builtin`, `pi` or `claude`.
     pub runner: Option<String>,
-    /// See [`Binding::model`].
+    /// An alias, `provider/model` or `#group`.
     pub model: Option<String>,
-    /// See [`Binding::thinking`].
+    /// How hard the model thinks. It moves to the nearest level that the model has.
     pub thinking: Option<Thinking>,
 }
 

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values;
 
 /// How it is decided whether a prompt deserves a mission.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SmartRouting {
     /// False runs every prompt normally.
     pub enabled: bool,
     /// The model or group that settles unclear prompts. With none, the user is asked.
     pub triage: Option<String>,
-    /// How long each of its routes has to answer.
-    #[serde(deserialize_with = "values::seconds")]
+    /// Seconds for each of its routes to answer.
+    #[serde(deserialize_with = "values::seconds", serialize_with = "values::in_seconds")]
+    #[schemars(with = "f64")]
     pub triage_timeout: Duration,
     /// False neither reads nor writes routing memory.
     pub memory: bool,

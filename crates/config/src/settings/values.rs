@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use muleteer_core::Price;
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serializer};
 
 use crate::secret::{Secret, is_variable_name};
 
@@ -38,6 +38,10 @@ pub(super) fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D
     let valid = |&seconds: &f64| seconds > 0.0 && seconds <= LONGEST_WAIT_SECONDS;
     checked(input, valid, "must be a number of seconds, above 0 and at most a year")
         .map(Duration::from_secs_f64)
+}
+
+pub(super) fn in_seconds<S: Serializer>(time: &Duration, output: S) -> Result<S::Ok, S::Error> {
+    output.serialize_u64(time.as_secs())
 }
 
 pub(super) fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
