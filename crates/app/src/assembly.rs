@@ -183,11 +183,15 @@ impl Assembly {
                         "say what to do: muleteer task \"PROMPT\", or `-` to read it from stdin",
                     ));
                 }
-                Ok(Box::new(Task(StepSpec {
+                let step = StepSpec {
                     prompt,
                     label: Some(program.clone()),
                     contract: (!checks.is_empty()).then(|| json!({"checks": checks})),
                     ..StepSpec::default()
+                };
+                Ok(Box::new(Task(match self.choices.child {
+                    Some(child) => child.adopt(step),
+                    None => step,
                 })))
             }
         }

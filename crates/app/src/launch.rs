@@ -7,7 +7,7 @@ use muleteer_routing::Overrides;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::Operation;
+use crate::{Child, Operation};
 
 const LONGEST_NAME: usize = 64;
 
@@ -72,6 +72,8 @@ pub struct Choices {
     pub plugin_dirs: Vec<PathBuf>,
     /// Sleep until spent quota returns, instead of pausing. A resume must ask for it again.
     pub wait: bool,
+    /// Present if another program's agent spawned this task.
+    pub child: Option<Child>,
 }
 
 /// `--from` and `--until`.
@@ -155,6 +157,7 @@ impl Choices {
             sandbox: self.sandbox || newer.sandbox,
             operation: self.operation.amended(newer.operation),
             wait: newer.wait,
+            child: self.child,
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod assembly;
 pub mod care;
+mod child;
 mod document;
 pub mod drill;
 pub mod gate;
@@ -26,6 +27,7 @@ mod status;
 mod task;
 pub mod triage;
 mod watch;
+mod workflows;
 mod worktree;
 
 use std::path::Path;
@@ -33,6 +35,7 @@ use std::path::Path;
 use muleteer_config::{Environment, Folders};
 use muleteer_core::{Fault, FaultKind, Place};
 
+pub use child::Child;
 pub use document::{FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals};
 pub use launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
 pub use log::{Entry, EntryKind};
@@ -76,6 +79,11 @@ impl App {
     /// The project, and the working directory inside it.
     pub fn place(&self) -> &Place {
         &self.place
+    }
+
+    /// The variables that the program was started with.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     /// Where the user's things are.

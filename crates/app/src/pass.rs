@@ -32,13 +32,7 @@ pub struct Pass {
 impl App {
     /// Checks all that can be checked for free, and only then claims the run.
     pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
-        if self.environment.get(INSIDE_A_STEP).is_some() {
-            return Err(Fault::new(
-                FaultKind::Usage,
-                "an agent cannot start a run, which would escape its own run's limits",
-            )
-            .hint("do the work in this step"));
-        }
+        self.refuse_an_agent()?;
         naming.check()?;
         self.settle_worktree(&mut launch, naming)?;
         let (assembly, simulator) = self.assemble(&launch)?;
@@ -71,6 +65,18 @@ impl App {
             launch: stored,
         })?;
         Pass::new(assembly, journal, simulator)
+    }
+
+    /// Fails if this process works for one of Muleteer's own agents.
+    pub fn refuse_an_agent(&self) -> Result<(), Fault> {
+        if self.environment.get(INSIDE_A_STEP).is_some() {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                "an agent cannot start a run, which would escape its own run's limits",
+            )
+            .hint("do the work in this step"));
+        }
+        Ok(())
     }
 
     /// Takes up the run called `name` as it was launched, but for the new `choices`.

@@ -1,7 +1,9 @@
 //! `watch`: waiting for the next thing about a run that needs its user.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -81,6 +83,18 @@ struct Landing {
 impl App {
     /// Waits for news of the run called `name`. A step or a stall is news only once.
     pub fn watch(&self, name: &str, watch: Watch) -> Result<Sighting, Fault> {
+        let endless = |_: &RunView| ControlFlow::<Infallible>::Continue(());
+        let ControlFlow::Continue(sighting) = self.watch_while(name, watch, endless)?;
+        Ok(sighting)
+    }
+
+    /// The same, but `meanwhile` sees the run each time that there is no news, and may give up.
+    pub fn watch_while<B>(
+        &self,
+        name: &str,
+        watch: Watch,
+        mut meanwhile: impl FnMut(&RunView) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B, Sighting>, Fault> {
         let (journal, run) = self.find(name)?;
         let file: PathBuf = self.folders.data.join("watched").join(operation::file_name(&run));
         let mut told = Told::load(&file);
@@ -119,6 +133,9 @@ impl App {
                     _ => {}
                 }
             }
+            if let ControlFlow::Break(reason) = meanwhile(&following.view) {
+                return Ok(ControlFlow::Break(reason));
+            }
             std::thread::sleep(POLL);
         };
 
@@ -140,7 +157,7 @@ impl App {
             view.close(status);
         }
         told.save(&file);
-        Ok(Sighting { news, steps, report: RunReport { run, status, view } })
+        Ok(ControlFlow::Continue(Sighting { news, steps, report: RunReport { run, status, view } }))
     }
 }
 

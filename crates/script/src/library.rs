@@ -1,5 +1,6 @@
 //! Where workflows are found.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -48,6 +49,21 @@ impl Library {
     /// There is no such script, or it is not a valid one. Other scripts may be broken.
     pub fn workflow(&self, path_or_name: &str) -> Result<Workflow, Fault> {
         self.find(path_or_name, None)
+    }
+
+    /// Every script that [`Self::workflow`] finds by name. A broken one goes by its file's name.
+    pub fn workflows(&self) -> BTreeMap<String, Result<Workflow, Fault>> {
+        let own = self.claude_dirs().map(|dir| (String::new(), dir));
+        let plugins = Plugin::all(self).into_iter().map(|it| (format!("{}:", it.name), it.root));
+        let mut found = BTreeMap::new();
+        for (prefix, folder) in own.chain(plugins) {
+            for path in scripts_in(&folder.join("workflows")) {
+                let loaded = self.load(&path);
+                let name = loaded.as_ref().map_or(file_stem(&path), |it| it.meta.name.clone());
+                found.entry(format!("{prefix}{name}")).or_insert(loaded);
+            }
+        }
+        found
     }
 
     /// As [`Self::workflow`], with the workflows of the caller's plugin to fall back on.

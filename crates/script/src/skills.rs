@@ -7,6 +7,8 @@ use crate::front_matter::FrontMatter;
 use crate::library::{Library, entries, file_name};
 use crate::plugin::Plugin;
 
+/// `muleteer install claude` writes this skill. It is about starting and judging runs, which no step may do.
+const OPERATORS: &str = "muleteer";
 const FILE: &str = "SKILL.md";
 /// Skills may be sorted into folders. The limit also ends a loop of links.
 const MAX_DEPTH: usize = 4;
@@ -39,7 +41,7 @@ pub(crate) fn discover(library: &Library, own: Option<&Plugin>, user: &[PathBuf]
         skills.extend(found.map(|skill| skill.of(plugin)));
     }
     let mut names = HashSet::new();
-    skills.retain(|skill| names.insert(skill.name.clone()));
+    skills.retain(|skill| skill.name != OPERATORS && names.insert(skill.name.clone()));
     skills
 }
 

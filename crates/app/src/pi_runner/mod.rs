@@ -9,7 +9,6 @@ mod settings;
 use std::path::Path;
 
 use muleteer_core::{Fault, FaultKind};
-use muleteer_script::Library;
 use serde_json::{Map, Value};
 
 use self::file::EnvFile;
@@ -71,10 +70,6 @@ impl App {
             let named = file.root().ok().and_then(|root| real(&root.join(named)));
             self.library().workflow(workflow).is_ok_and(|given| real(&given.path) == named)
         })
-    }
-
-    fn library(&self) -> Library {
-        Library::new(&self.place, self.folders.claude.clone())
     }
 }
 

@@ -122,7 +122,7 @@ fn grant(text: &str) -> Result<Grant, String> {
     text.parse().map_err(|problem| format!("it {problem}"))
 }
 
-fn thinking(text: &str) -> Result<Thinking, String> {
+pub(super) fn thinking(text: &str) -> Result<Thinking, String> {
     text.parse().map_err(|fault: Fault| fault.hint.unwrap_or(fault.message))
 }
 

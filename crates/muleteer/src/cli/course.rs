@@ -2,7 +2,10 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use muleteer_app::{Choices, Range};
+use muleteer_app::{Child, Choices, Range};
+use muleteer_core::Thinking;
+
+use super::choices::thinking;
 
 #[derive(Debug, Args)]
 pub(crate) struct CourseFlags {
@@ -24,13 +27,17 @@ pub(crate) struct CourseFlags {
     /// End an attempt that takes this long; 0 for no limit [default: 7200]
     #[arg(long, alias = "node-timeout", value_name = "SECONDS", help_heading = "Limits")]
     step_timeout: Option<u64>,
+    /// The task is a child of the agent that calls `mcp`, which thinks at this level
+    #[arg(long, hide = true, require_equals = true, value_name = "LEVEL", value_parser = thinking)]
+    child: Option<Option<Thinking>>,
 }
 
 impl CourseFlags {
     /// `choices`, with these added.
     pub(crate) fn apply(self, mut choices: Choices) -> Choices {
-        let Self { from, until, only, keep_going, sandbox, step_timeout } = self;
+        let Self { from, until, only, keep_going, sandbox, step_timeout, child } = self;
         choices.limits.step_timeout = step_timeout;
+        choices.child = child.map(|thinking| Child { thinking });
         let range = Range { from: from.or(only.clone()), until: until.or(only), resumed: false };
         Choices { range, keep_going, sandbox, ..choices }
     }

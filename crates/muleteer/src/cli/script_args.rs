@@ -9,7 +9,7 @@ use super::choices::pair;
 /// The journal stores `args` inside other JSON, and reads only so deep.
 const DEEPEST: usize = 100;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct ScriptArgs {
     /// The script's `args`: JSON if it is an object or an array, and otherwise text
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
@@ -29,6 +29,11 @@ pub(crate) struct ScriptArgs {
 }
 
 impl ScriptArgs {
+    /// As if only `--args` were given.
+    pub(crate) fn whole(args: Option<String>) -> Self {
+        Self { args, ..Self::default() }
+    }
+
     /// The value, which is absent if no flag was given. `warn` hears of JSON that was taken as text.
     pub(crate) fn into_value(mut self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
         self.arg.extend(self.style.map(|style| ("style".to_owned(), style)));

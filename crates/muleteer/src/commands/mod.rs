@@ -64,7 +64,7 @@ pub(crate) fn dispatch(
         Command::Report(command) => report::dispatch(command, app, output),
         Command::Stats(command) => stats::dispatch(command, app, output),
         Command::Care(command) => care::dispatch(command, app, output),
-        Command::Mcp(command) => mcp::dispatch(command, app, output),
+        Command::Mcp(command) => mcp::dispatch(command, app, trust),
         Command::Install(command) => install::dispatch(command, app, output),
         Command::Fleet(command) => fleet::dispatch(command, app, output),
         Command::Drill(command) => drill::dispatch(command, app, output),

@@ -1,0 +1,235 @@
+//! What tools answer: the fields of the command line's documents, cut to fit a model's context.
+
+use std::collections::BTreeMap;
+
+use muleteer_app::report::StepDetails;
+use muleteer_app::{App, FORMAT, News, Plan, RunReport, Sighting, StepView};
+use muleteer_core::{Fault, FaultKind, RunStatus, StepStatus};
+use serde_json::{Map, Value, json};
+
+/// Characters of a result, or of a step's answer that was asked for, in one answer.
+const PAGE: usize = 16_000;
+/// Characters of the answers that come with news, among them all.
+const GLIMPSES: usize = 4_000;
+/// Characters of a message.
+const MESSAGE: usize = 1_000;
+/// Characters of any other text.
+pub(super) const LINE: usize = 200;
+/// Entries of a list.
+pub(super) const ENTRIES: usize = 20;
+const PLANNED_STEPS: usize = 40;
+
+/// Why a tool did nothing, as the `error` of its answer.
+pub(super) struct Refusal(pub(super) Value);
+
+impl From<Fault> for Refusal {
+    fn from(cause: Fault) -> Self {
+        Self(fault(&cause))
+    }
+}
+
+impl Refusal {
+    pub(super) fn into_answer(self) -> Value {
+        json!({ "format": FORMAT, "error": self.0 })
+    }
+}
+
+/// A run as it stands, with its result from the character at `offset`.
+pub(super) fn run(report: &RunReport, offset: usize) -> Value {
+    let RunReport { run, status, view } = report;
+    let mut counts = BTreeMap::<_, usize>::new();
+    view.steps.iter().for_each(|step| *counts.entry(step.status.name()).or_default() += 1);
+    let mut answer = json!({
+        "format": FORMAT, "run": run.name, "status": status, "program": clip(&run.program, LINE),
+        "simulated": run.simulated,
+    });
+    // Until a resumed run has begun its pass, the view still shows how the last one ended.
+    if *status != RunStatus::Running {
+        page(&mut answer, "result", &view.result, offset, PAGE);
+        answer["error"] = view.error.as_ref().map(fault).into();
+        answer["resume_at"] = json!(view.resume_at);
+    }
+    answer["totals"] = json!({
+        "steps": view.steps.len(), "by_status": counts,
+        "tokens": view.usage.tokens, "cost": view.usage.cost,
+    });
+    list(&mut answer, "steps", most_telling(&view.steps).into_iter().map(step_line), ENTRIES);
+    list(&mut answer, "swallowed", view.swallowed.iter().map(brief_fault), 3);
+    for (name, remarks) in [
+        ("issues", report.remarks(|claim| &claim.issues)),
+        ("findings", report.remarks(|claim| &claim.findings)),
+    ] {
+        let remarks =
+            remarks.iter().map(|it| json!({ "step": it.step, "text": clip(it.text, LINE) }));
+        list(&mut answer, name, remarks, ENTRIES / 2);
+    }
+    answer["worktree"] = json!(view.branch);
+    answer["next"] = next(report).into();
+    without_nulls(answer)
+}
+
+/// A run, with the news of it and what the steps concerned came to.
+pub(super) fn sighting(app: &App, sighting: &Sighting) -> Result<Value, Fault> {
+    let mut answer = run(&sighting.report, 0);
+    answer["news"] = json!(sighting.news);
+    if sighting.news == News::Stalled {
+        answer["next"] = "nothing has happened for ten minutes: `wait` again, or `stop`".into();
+    }
+    if !sighting.steps.is_empty() {
+        let details = app.details(&sighting.report.run.name)?;
+        let steps = details.report.view.steps.iter().zip(&details.steps);
+        let about: Vec<_> = steps.filter(|(view, _)| sighting.steps.contains(&view.id)).collect();
+        let shown = about.len().clamp(1, ENTRIES / 2);
+        let glimpse = |&(view, details)| step(view, details, 0, GLIMPSES / shown, ENTRIES / shown);
+        list(&mut answer, "about", about.iter().map(glimpse), shown);
+    }
+    Ok(answer)
+}
+
+/// One step of a run, with its answer from the character at `offset`.
+pub(super) fn one_step(app: &App, run: &str, id: &str, offset: usize) -> Result<Value, Fault> {
+    let details = app.details(run)?;
+    let views = &details.report.view.steps;
+    let found = views.iter().zip(&details.steps).find(|(view, _)| *view.id.0 == *id);
+    let (view, details) = found.ok_or_else(|| {
+        Fault::new(FaultKind::Usage, format!("run {run} has no step `{id}`"))
+            .hint("`status` without `step` lists its steps")
+            .suggest(id, views.iter().map(|view| &*view.id.0))
+    })?;
+    let mut step = step(view, details, offset, PAGE, ENTRIES);
+    let attempts = details.attempts.iter().rev().map(|attempt| {
+        let fault = attempt.fault.as_ref().map(brief_fault);
+        json!({ "route": attempt.route, "fault": fault })
+    });
+    list(&mut step, "attempts", attempts, ENTRIES / 4);
+    Ok(json!({ "format": FORMAT, "run": run, "step": step }))
+}
+
+pub(super) fn plan(plan: &Plan) -> Value {
+    let stages = plan.steps.iter().map(|step| step.stage).max().unwrap_or(0);
+    let mut answer = json!({
+        "format": FORMAT, "program": clip(&plan.program, LINE),
+        "totals": { "steps": plan.steps.len(), "stages": stages },
+    });
+    let steps = plan.steps.iter().map(|step| {
+        without_nulls(json!({
+            "id": step.id, "stage": step.stage, "lane": step.lane, "route": step.route,
+            "prompt": clip(&step.prompt, LINE), "sample": step.sample.then_some(true),
+        }))
+    });
+    list(&mut answer, "steps", steps, PLANNED_STEPS);
+    list(&mut answer, "problems", plan.problems.iter().map(fault), ENTRIES / 4);
+    let warnings = plan.io_map().warnings;
+    let notices: Vec<_> = plan.notices.iter().chain(&warnings).collect();
+    list(&mut answer, "notices", notices.iter().map(|it| clip(it, 2 * LINE).into()), ENTRIES / 2);
+    answer
+}
+
+/// Sets the field `name` to the first `most` of `entries`, and `NAME_omitted` to the number of the rest.
+pub(super) fn list(
+    answer: &mut Value,
+    name: &str,
+    entries: impl ExactSizeIterator<Item = Value>,
+    most: usize,
+) {
+    let count = entries.len();
+    if count > 0 {
+        answer[name] = entries.take(most).collect();
+    }
+    if count > most {
+        answer[format!("{name}_omitted")] = (count - most).into();
+    }
+}
+
+pub(super) fn clip(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+pub(super) fn without_nulls(answer: Value) -> Value {
+    match answer {
+        Value::Object(fields) => {
+            Map::from_iter(fields.into_iter().filter(|(_, value)| !value.is_null())).into()
+        }
+        other => other,
+    }
+}
+
+/// Sets the field `name` to `value`, or if that is too long to a part of its text and `next_offset`.
+fn page(answer: &mut Value, name: &str, value: &Value, offset: usize, characters: usize) {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut rest = text.chars().skip(offset);
+    let part: String = rest.by_ref().take(characters).collect();
+    let has_more = rest.next().is_some();
+    answer[name] = if offset == 0 && !has_more { value.clone() } else { part.into() };
+    if has_more {
+        answer["next_offset"] = (offset + characters).into();
+    }
+}
+
+/// All of `steps`, those worth a place in a short list first and in their order.
+fn most_telling(steps: &[StepView]) -> Vec<&StepView> {
+    let mut ranked: Vec<_> = steps.iter().enumerate().rev().collect();
+    ranked.sort_by_key(|(_, step)| match step.status {
+        StepStatus::Error | StepStatus::Blocked => 0,
+        StepStatus::Running | StepStatus::Gap => 1,
+        StepStatus::Ok | StepStatus::Cancelled => 2,
+        StepStatus::Reused | StepStatus::Pending => 3,
+    });
+    ranked[..ENTRIES.min(steps.len())].sort_by_key(|&(place, _)| place);
+    ranked.into_iter().map(|(_, step)| step).collect()
+}
+
+fn step_line(view: &StepView) -> Value {
+    without_nulls(json!({
+        "id": view.id, "status": view.status, "route": view.route(),
+        "activity": view.activity.as_ref().map(|activity| clip(activity, LINE)),
+        "error": view.fault.as_ref().map(brief_fault),
+    }))
+}
+
+fn step(
+    view: &StepView,
+    details: &StepDetails,
+    offset: usize,
+    characters: usize,
+    entries: usize,
+) -> Value {
+    let mut step = step_line(view);
+    if let Some(answer) = &details.answer {
+        page(&mut step, "answer", answer, offset, characters);
+    }
+    step["error"] = view.fault.as_ref().map(fault).into();
+    step["worktree"] = json!(view.changes.worktree);
+    let changes = view.changes.files.iter();
+    let changes = changes.map(|change| json!({ "path": change.path, "kind": change.kind }));
+    list(&mut step, "changes", changes, entries);
+    let denials: Vec<_> = details.denials().collect();
+    let denials =
+        denials.iter().map(|it| json!({ "tool": it.tool, "reason": clip(&it.reason, LINE) }));
+    list(&mut step, "denials", denials, entries / 4);
+    without_nulls(step)
+}
+
+fn fault(Fault { kind, message, hint, .. }: &Fault) -> Value {
+    let hint = hint.as_ref().map(|hint| clip(hint, MESSAGE));
+    json!({ "kind": kind, "message": clip(message, MESSAGE), "hint": hint })
+}
+
+fn brief_fault(Fault { kind, message, .. }: &Fault) -> Value {
+    json!({ "kind": kind, "message": clip(message, LINE) })
+}
+
+fn next(RunReport { status, .. }: &RunReport) -> Option<&'static str> {
+    match status {
+        RunStatus::Ok => None,
+        RunStatus::Running => Some("it goes on in the background: call `wait`"),
+        RunStatus::Failed | RunStatus::Partial => {
+            Some("mend the cause, then `resume`: finished steps are reused")
+        }
+        RunStatus::Paused => Some("tell the user why it paused; `resume` goes on from here"),
+        RunStatus::Interrupted => Some("`resume` goes on from here"),
+    }
+}

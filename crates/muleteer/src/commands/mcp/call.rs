@@ -1,0 +1,95 @@
+//! One call of a tool, and waiting on behalf of the host that made it.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use muleteer_app::{App, RunView, Watch};
+use muleteer_core::StepStatus;
+use muleteer_core::text::{counted, headline};
+use rmcp::RoleServer;
+use rmcp::model::ProgressNotificationParam;
+use rmcp::service::RequestContext;
+use serde_json::Value;
+use tokio::runtime::Handle;
+
+use super::answer::{self, Refusal};
+use super::start::Program;
+use crate::show::figures;
+use crate::show::paint::inline;
+
+/// Hosts commonly give up on a call after a minute.
+const USUAL_WAIT: Duration = Duration::from_secs(50);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// As for `muleteer watch`.
+const STALL: Duration = Duration::from_secs(600);
+/// Progress is repeated this often, since some hosts take silence for a failure.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const STEPS_NAMED: usize = 3;
+
+pub(super) struct Call {
+    pub(super) app: App,
+    pub(super) program: Program,
+    context: RequestContext<RoleServer>,
+    runtime: Handle,
+}
+
+impl Call {
+    pub(super) fn new(app: App, program: Program, context: RequestContext<RoleServer>) -> Self {
+        Self { app, program, context, runtime: Handle::current() }
+    }
+
+    /// What the host, and not its model, attached to the call under `key`.
+    pub(super) fn meta(&self, key: &str) -> Option<&Value> {
+        self.context.meta.get(key)
+    }
+
+    /// Waits for news of `run`, until `seconds` have passed or the host cancels. The run goes on either way.
+    pub(super) fn wait(
+        &self,
+        run: &str,
+        seconds: Option<u64>,
+        next_step: bool,
+    ) -> Result<Value, Refusal> {
+        let deadline =
+            Instant::now() + seconds.map_or(USUAL_WAIT, Duration::from_secs).min(LONGEST_WAIT);
+        let (mut sent, mut last) = (0, (String::new(), Instant::now()));
+        let watch = Watch { next_step, stall: Some(STALL) };
+        let sighting = self.app.watch_while(run, watch, |view| {
+            let line = progress_line(run, view);
+            if line != last.0 || last.1.elapsed() >= HEARTBEAT {
+                sent += 1;
+                self.send_progress(sent, &line);
+                last = (line, Instant::now());
+            }
+            let is_over = self.context.ct.is_cancelled() || Instant::now() >= deadline;
+            if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(match sighting {
+            ControlFlow::Continue(sighting) => answer::sighting(&self.app, &sighting)?,
+            ControlFlow::Break(()) => answer::run(&self.app.report(run)?, 0),
+        })
+    }
+
+    /// The protocol wants a figure that rises every time, and a run's number of steps is not known ahead.
+    fn send_progress(&self, serial: u32, line: &str) {
+        if let Some(token) = self.context.meta.get_progress_token() {
+            let progress = ProgressNotificationParam::new(token, serial.into()).with_message(line);
+            let _ = self.runtime.block_on(self.context.peer.notify_progress(progress));
+        }
+    }
+}
+
+/// Such as `r1: 2 of 5 steps done, 12k tokens; build (bash cargo test), docs`.
+fn progress_line(run: &str, view: &RunView) -> String {
+    let done = view.steps.iter().filter(|step| step.status.is_answered()).count();
+    let mut line = format!("{run}: {done} of {} done", counted(view.steps.len(), "step"));
+    if view.usage.tokens.total() > 0 {
+        line += &format!(", {}", figures::usage(view.usage));
+    }
+    let running = view.steps.iter().filter(|step| step.status == StepStatus::Running);
+    for (place, step) in running.take(STEPS_NAMED).enumerate() {
+        line += &format!("{} {}", if place == 0 { ';' } else { ',' }, step.id);
+        line.extend(step.activity.as_ref().map(|it| format!(" ({})", headline(&inline(it), 60))));
+    }
+    line
+}

@@ -1,0 +1,111 @@
+//! Starting work, through the command line's own `--detach`.
+//!
+//! That command exits once the run is under way. So the run is no descendant of the host, which may
+//! end all of those when it leaves, and the server never holds a run that `stop` could signal.
+
+use std::io::{self, Seek as _, Write as _};
+use std::os::unix::process::CommandExt as _;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use muleteer_core::text::headline;
+use muleteer_core::{Fault, FaultKind};
+use serde::Deserialize;
+
+/// This program, as the server was started.
+#[derive(Clone)]
+pub(super) struct Program {
+    path: PathBuf,
+    trust: bool,
+}
+
+/// A command that starts steps. No value that it is given can be taken for a flag.
+pub(super) struct Start {
+    command: Command,
+}
+
+/// What the command prints.
+#[derive(Deserialize)]
+struct Document {
+    run: Option<String>,
+    error: Option<Error>,
+}
+
+#[derive(Deserialize)]
+struct Error {
+    kind: FaultKind,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Program {
+    /// The path is taken now, since it cannot be found once an upgrade has replaced the file.
+    pub(super) fn this(trust: bool) -> io::Result<Self> {
+        Ok(Self { path: std::env::current_exe()?, trust })
+    }
+
+    pub(super) fn command(&self, words: &[&str]) -> Start {
+        let mut command = Command::new(&self.path);
+        command.args(words).args(["--detach", "--json"]).args(self.trust.then_some("--trust"));
+        // A signal to the host's group must not leave a run half started.
+        command.process_group(0);
+        Start { command }
+    }
+}
+
+impl Start {
+    /// Adds `--NAME=VALUE` for each of `values`.
+    pub(super) fn option(mut self, name: &str, values: impl IntoIterator<Item: ToString>) -> Self {
+        self.command.args(values.into_iter().map(|it| format!("--{name}={}", it.to_string())));
+        self
+    }
+
+    pub(super) fn switch(mut self, name: &str, is_on: bool) -> Self {
+        self.command.args(is_on.then(|| format!("--{name}")));
+        self
+    }
+
+    /// Starts it on `operand`, and gives the run's name.
+    pub(super) fn on(self, operand: &str) -> Result<String, Fault> {
+        self.launch(operand, "")
+    }
+
+    /// The same for a `text` of any length, which it reads from stdin.
+    pub(super) fn reading(self, text: &str) -> Result<String, Fault> {
+        self.launch("-", text)
+    }
+
+    fn launch(mut self, operand: &str, input: &str) -> Result<String, Fault> {
+        let mut run = || {
+            // Through a pipe, the server's death would pass for the end of the text.
+            let mut stdin = tempfile::tempfile()?;
+            stdin.write_all(input.as_bytes())?;
+            stdin.rewind()?;
+            self.command.args(["--", operand]).stdin(stdin).output()
+        };
+        let Output { status, stdout, stderr } = run().map_err(unstarted)?;
+        match serde_json::from_slice(&stdout) {
+            Ok(Document { run: Some(run), .. }) => Ok(run),
+            Ok(Document { error: Some(Error { kind, message, hint }), .. }) => {
+                Err(Fault { hint, ..Fault::new(kind, message) })
+            }
+            _ => {
+                let said = headline(&String::from_utf8_lossy(&stderr), 300);
+                Err(Fault::new(FaultKind::Internal, format!("no run started ({status}): {said}")))
+            }
+        }
+    }
+}
+
+fn unstarted(error: io::Error) -> Fault {
+    match error.kind() {
+        io::ErrorKind::ArgumentListTooLong => {
+            Fault::new(FaultKind::Usage, "an argument is too long for a command line")
+                .hint("save the text in a file, and pass its path")
+        }
+        io::ErrorKind::InvalidInput => {
+            Fault::new(FaultKind::Usage, "an argument holds a NUL character").hint("leave it out")
+        }
+        _ => Fault::new(FaultKind::Workspace, format!("cannot start a run: {error}")),
+    }
+}

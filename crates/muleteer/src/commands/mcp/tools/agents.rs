@@ -1,0 +1,164 @@
+//! The tools that give one agent a task.
+
+use muleteer_app::routes::{Question, Readiness};
+use muleteer_app::{App, Overrides};
+use muleteer_core::Thinking;
+use muleteer_core::text::defuse_markers;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Call, Refusal, Tool};
+use crate::commands::mcp::start::Start;
+
+/// The key of a call's `_meta` under which a host gives its own [`Caller`].
+const CALLER: &str = "muleteer/caller";
+
+/// Give a task to one agent with a fresh context, and get its answer.
+/// If the status is still `running`, call `wait`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Spawn {
+    /// The whole task. The agent sees nothing of this conversation.
+    prompt: String,
+    /// The exact name of a group of models, only if the user asked for it or wrote #name.
+    group: Option<String>,
+    /// Seconds to wait: 50 by default, and 600 at most.
+    timeout: Option<u64>,
+    /// Models pass this from habit, and the group or the caller decides it.
+    #[serde(rename = "thinking")]
+    #[schemars(skip)]
+    _thinking: Option<IgnoredAny>,
+}
+
+/// Give a task to one agent of a role, on the models that the user keeps for that role, and get its answer.
+/// If the status is still `running`, call `wait`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Delegate {
+    /// Only `implementation` may change files.
+    role: Role,
+    /// The whole task. The agent sees nothing of this conversation.
+    task: String,
+    /// What must be true when it is done.
+    #[serde(default)]
+    criteria: Vec<String>,
+    /// Commands that must pass afterwards. Muleteer runs them itself.
+    #[serde(default)]
+    checks: Vec<String>,
+    /// Seconds to wait: 50 by default, and 600 at most.
+    timeout: Option<u64>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Role {
+    Investigation,
+    Implementation,
+    Verification,
+}
+
+/// The route of the agent that calls, which a child with no group inherits.
+#[derive(Default, Deserialize)]
+struct Caller {
+    runner: Option<String>,
+    model: Option<String>,
+    thinking: Option<Thinking>,
+    /// Its runner holds the model's key, which Muleteer does not read.
+    #[serde(default)]
+    signed_in: bool,
+}
+
+impl Tool for Spawn {
+    fn call(self, call: &Call) -> Result<Value, Refusal> {
+        let caller = Caller::of(call);
+        let asked = self.group.as_deref().map(|name| name.trim().trim_start_matches('#'));
+        let asked = asked.filter(|name| !name.is_empty());
+        let start = caller.child(call);
+        let (start, routing) = match asked {
+            Some(name) if is_known_and_usable(&call.app, name)? => {
+                (start.option("group", [name]), json!({ "status": "routed", "group": name }))
+            }
+            Some(name) => (
+                caller.lend_model(start, &call.app),
+                json!({ "status": "unknown-fallback", "requested_group": name }),
+            ),
+            None => (caller.lend_model(start, &call.app), json!({ "status": "inherited" })),
+        };
+        let run = start.reading(&defuse_markers(&self.prompt))?;
+        let mut answer = call.wait(&run, self.timeout, false)?;
+        answer["routing"] = routing;
+        Ok(answer)
+    }
+}
+
+impl Tool for Delegate {
+    fn call(self, call: &Call) -> Result<Value, Refusal> {
+        let role = match self.role {
+            Role::Investigation => "investigation",
+            Role::Implementation => "implementation",
+            Role::Verification => "verification",
+        };
+        let caller = Caller::of(call);
+        let mut start = caller.child(call).option("role", [role]).option("check", self.checks);
+        if !is_known_and_usable(&call.app, role)? {
+            start = caller.lend_model(start, &call.app);
+        }
+        let mut prompt = self.task;
+        if !self.criteria.is_empty() && !prompt.trim().is_empty() {
+            prompt += &format!("\n\nAcceptance criteria:\n- {}", self.criteria.join("\n- "));
+        }
+        call.wait(&start.reading(&defuse_markers(&prompt))?, self.timeout, false)
+    }
+}
+
+impl Caller {
+    fn of(call: &Call) -> Self {
+        call.meta(CALLER).and_then(|meta| Self::deserialize(meta).ok()).unwrap_or_default()
+    }
+
+    fn child(&self, call: &Call) -> Start {
+        (call.program.command(&["task"]))
+            .switch("child", self.thinking.is_none())
+            .option("child", self.thinking)
+    }
+
+    /// Puts a child on this model: directly if Muleteer has its key, and else through the caller's sign-in.
+    fn lend_model(&self, start: Start, app: &App) -> Start {
+        let Some(model) = &self.model else { return start };
+        // The caller's model takes this level, even if Muleteer does not know that it reasons.
+        let start = start.option("thinking", self.thinking.filter(|&level| level != Thinking::Off));
+        match &self.runner {
+            Some(runner) if self.signed_in || !can_reach(app, model) => {
+                start.option("runner", [runner]).option("model", [format!("login/{model}")])
+            }
+            _ => start.option("model", [model]),
+        }
+    }
+}
+
+fn can_reach(app: &App, model: &str) -> bool {
+    let overrides = Overrides { model: Some(model.to_owned()), ..Overrides::default() };
+    app.explain_route(Question { overrides, ..Question::default() }).is_ok()
+}
+
+/// Whether there is a group called `name`. One that no step could use is refused.
+fn is_known_and_usable(app: &App, name: &str) -> Result<bool, Refusal> {
+    let Some(group) = app.groups(None)?.into_iter().find(|group| group.name == name) else {
+        return Ok(false);
+    };
+    if group.status != Readiness::Unusable {
+        return Ok(true);
+    }
+    let (reason, why) = if group.routes.is_empty() {
+        ("empty", "is empty")
+    } else {
+        ("no-usable-models", "has no usable route")
+    };
+    Err(Refusal(json!({
+        "kind": "unusable-group", "group": name, "reason": reason,
+        "message": format!("group `{name}` {why}; no child was started"),
+        "hint": format!("the user can see why with `muleteer groups show {name}`"),
+    })))
+}
