@@ -15,7 +15,7 @@ mod settings;
 mod trust;
 
 pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family};
-pub use edit::{Editor, Scope, Sheet, strategy_name};
+pub use edit::{Editor, Scope, Sheet, TextFile, strategy_name};
 pub use environment::Environment;
 pub use folders::Folders;
 pub use import::{Gateway, Import};

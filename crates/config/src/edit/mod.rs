@@ -4,6 +4,7 @@ mod file;
 mod layout;
 mod rollouts;
 mod sheet;
+mod text_file;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use self::file::Original;
 pub(crate) use self::sheet::check_name;
 pub use self::sheet::{Sheet, strategy_name};
+pub use self::text_file::TextFile;
 use crate::{Folders, Group, Settings, Trust};
 
 /// One of the two settings files.

@@ -1,15 +1,141 @@
-//! `install`.
+//! `install`: Muleteer inside Claude Code and pi.
 
-use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_core::Fault;
+mod bundle;
+mod claude;
+mod json;
+mod pi;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Subcommand, ValueEnum};
+use muleteer_app::{App, FORMAT};
+use muleteer_core::{Fault, FaultKind};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::exit::Exit;
-use crate::show::Output;
+use crate::show::paint::{Paint, escape};
+use crate::show::{Output, table};
+
+/// What hosts call the server, the skill and the extension.
+const NAME: &str = "muleteer";
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Set Claude Code or pi up to use Muleteer
+    ///
+    /// Claude Code gets the MCP server and a skill, and pi gets an extension. Your other settings are kept.
+    Install {
+        /// The program to set up
+        host: Host,
+        /// Install for this project, instead of for all of yours
+        #[arg(long)]
+        project: bool,
+        /// Remove what was installed
+        #[arg(long, aliases = ["uninstall", "remove"])]
+        undo: bool,
+    },
+}
 
-pub(crate) fn dispatch(command: Command, _: &App, _: Output) -> Result<Exit, Fault> {
-    match command {}
+#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Host {
+    Claude,
+    Pi,
+}
+
+/// What became of one file.
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(serialize_with = "lossy")]
+    path: PathBuf,
+    action: Action,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Created,
+    Updated,
+    Unchanged,
+    Removed,
+    /// It holds something that the user wrote.
+    Kept,
+}
+
+pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Command::Install { host, project, undo } = command;
+    let program = if undo { None } else { Some(program(app, project, output)?) };
+    let files = match host {
+        Host::Claude => claude::sync(app, project, program.as_deref())?,
+        Host::Pi => pi::sync(app, project, program.as_deref())?,
+    };
+    let scope = if project { "project" } else { "global" };
+    let document = json!({ "format": FORMAT, "host": host, "scope": scope, "files": files });
+    output.report(&document, |paint| list(&files, paint) + &advice(host, project, undo, &files));
+    Ok(Exit::Ok)
+}
+
+/// How the host is to start this program.
+fn program(app: &App, project: bool, output: Output) -> Result<String, Fault> {
+    let lost = |why: String| {
+        Fault::new(FaultKind::Workspace, format!("cannot name this program to the host: {why}"))
+    };
+    let own = std::env::current_exe().and_then(|own| own.canonicalize());
+    let own = own.map_err(|error| lost(error.to_string()))?;
+    let on_path = app.environment().program(NAME);
+    let path = match on_path.filter(|found| found.canonicalize().is_ok_and(|found| found == own)) {
+        // A project's files are shared with people who keep it elsewhere.
+        Some(_) if project => NAME.into(),
+        // A package manager's link outlives an upgrade, and the file behind it does not.
+        Some(link) => link,
+        None if project => {
+            output.note(&format!(
+                "this program is not the `{NAME}` on the PATH, so the project's files name its \
+                 place on this machine; put it on the PATH and install again before you share them"
+            ));
+            own
+        }
+        None => own,
+    };
+    path.into_os_string().into_string().map_err(|_| lost("its path is not UTF-8".to_owned()))
+}
+
+fn list(files: &[Outcome], paint: Paint) -> String {
+    let row = |Outcome { path, action }: &Outcome| {
+        let (word, remark) = match action {
+            Action::Created => (paint.green("created"), ""),
+            Action::Updated => (paint.green("updated"), ""),
+            Action::Removed => (paint.green("removed"), ""),
+            Action::Unchanged => (paint.dim("unchanged"), ""),
+            Action::Kept => (paint.yellow("kept"), " (it holds your changes)"),
+        };
+        [word, format!("{}{remark}", escape(&path.to_string_lossy()))]
+    };
+    let rows: Vec<_> = files.iter().map(row).collect();
+    table::align(&rows).into_iter().map(|line| line + "\n").collect()
+}
+
+fn advice(host: Host, project: bool, undo: bool, files: &[Outcome]) -> String {
+    let (name, first_use) = match host {
+        Host::Claude => ("claude", "restart Claude Code, and ask it to run one of your workflows"),
+        Host::Pi => ("pi", "restart pi or type /reload, and try /orchestrator"),
+    };
+    let (this, other) = if project { (" --project", "without") } else { ("", "with") };
+    match (undo, files) {
+        (true, []) => {
+            format!("nothing is installed there; if it is elsewhere, try {other} --project\n")
+        }
+        (true, _) => String::new(),
+        (false, _) => format!("{first_use}\nto undo this: muleteer install {name}{this} --undo\n"),
+    }
+}
+
+fn homeless(variable: &str) -> Fault {
+    Fault::new(FaultKind::Settings, "there is no folder to install in: HOME is not set")
+        .hint(format!("set HOME or {variable}, or pass --project"))
+}
+
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
 }

@@ -14,7 +14,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::bed::{Bed, PATH, Ran};
+use crate::bed::{Bed, KEY, PATH, Ran};
 
 /// Makes a test for each program out of each function that takes a runner's name.
 macro_rules! on_each_program {
@@ -41,9 +41,19 @@ fn real_programs() -> PathBuf {
 
 /// Muleteer, which finds the stand-ins of [`stand_in`] first and then the real programs.
 pub(crate) fn command(bed: &Bed, arguments: &[&str]) -> Command {
+    among_programs(bed, bed.command(arguments))
+}
+
+/// The real `program`, with the key that a Muleteer which it starts will need.
+pub(crate) fn host(bed: &Bed, program: &str) -> Command {
+    let mut command = among_programs(bed, bed.sealed(real_programs().join(program)));
+    command.env("ACME_KEY", KEY);
+    command
+}
+
+fn among_programs(bed: &Bed, mut command: Command) -> Command {
     let folders = [bed.path("../bin"), real_programs()];
     let path = folders.into_iter().chain(std::env::split_paths(&*PATH));
-    let mut command = bed.command(arguments);
     command.env("PATH", std::env::join_paths(path).unwrap());
     // Whatever a program might send to its maker goes to the gateway, which refuses it.
     command.env("HTTPS_PROXY", bed.gateway.url());

@@ -1,0 +1,100 @@
+/** The tools `spawn` and `delegate_agent`. Each child is a run of its own. */
+
+import { StringEnum } from "@earendil-works/pi-ai";
+import type { AgentToolResult, ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { Text } from "@earendil-works/pi-tui";
+import { type TObject, Type } from "typebox";
+import { type Binary, Refusal } from "./binary.ts";
+import { awaitEnd, callTool, type Run } from "./mcp.ts";
+import { describe, inert, inline } from "./show.ts";
+
+const TASK = "The whole task. The agent sees nothing of this conversation.";
+const COLLAPSED_LINES = 8;
+
+type Result = AgentToolResult<Run | undefined>;
+
+export function registerAgents(pi: ExtensionAPI, binary: Binary): void {
+  const register = (name: string, description: string, parameters: TObject) =>
+    pi.registerTool<TObject, Run | undefined>({
+      name,
+      label: name,
+      description,
+      promptSnippet: description,
+      parameters,
+      renderResult,
+      async execute(_, given, signal, onUpdate, { cwd, model, modelRegistry }) {
+        const args = Object.fromEntries(Object.entries(given).filter(([key]) => key in parameters.properties));
+        const caller = model && {
+          runner: "pi",
+          model: `${model.provider}/${model.id}`,
+          thinking: pi.getThinkingLevel(),
+          signed_in: modelRegistry.getProviderAuthStatus(model.provider).source === "stored",
+        };
+        const onProgress = (line: string) => onUpdate?.(result(line));
+        let started: Run | undefined;
+        try {
+          // Neither waits nor can be aborted, so that there is always a name to stop the child by.
+          started = await callTool(binary, cwd, name, { ...args, timeout: 0 }, { caller });
+          return outcome({ ...started, ...(await awaitEnd(binary, cwd, started.run, { signal, onProgress })) });
+        } catch (error) {
+          if (error instanceof Refusal) return { ...result(JSON.stringify(error.fault)), isError: true };
+          if (!started || !signal?.aborted || binary.isClosed) throw error;
+          return outcome(await callTool(binary, cwd, "stop", { run: started.run }));
+        }
+      },
+    });
+
+  register(
+    "spawn",
+    "Give a task to a child agent with a fresh context, and get its answer. Calls in one turn run together.",
+    Type.Object({
+      prompt: Type.String({ description: TASK }),
+      group: Type.Optional(Type.String({ description: "A group's exact name. Without it, the child has your model." })),
+    }),
+  );
+  register(
+    "delegate_agent",
+    "Give a task to an agent of a role, on the models that the user keeps for that role, and get its answer.",
+    Type.Object({
+      role: StringEnum(["investigation", "implementation", "verification"], {
+        description: "Only implementation may change files.",
+      }),
+      task: Type.String({ description: TASK }),
+      criteria: Type.Optional(Type.Array(Type.String(), { description: "What must be true when it is done." })),
+      checks: Type.Optional(Type.Array(Type.String(), { description: "Commands that must pass afterwards." })),
+    }),
+  );
+}
+
+function outcome(run: Run): Result {
+  const answer = typeof run.result === "string" ? run.result : JSON.stringify(run.result);
+  if (run.status === "ok" && answer?.trim()) {
+    const cut = run.next_offset ? `\n\n[Cut short. \`muleteer status ${run.run}\` shows all of it.]` : "";
+    return result(answer + cut, run);
+  }
+  const fault = run.error ?? run.steps?.find((step) => step.error)?.error;
+  const why = fault ? new Refusal(fault).message : `it ended as ${run.status}`;
+  return { ...result(`The child, run ${run.run}, gave no answer: ${why}`, run), isError: true };
+}
+
+function result(text: string, details?: Run): Result {
+  return { content: [{ type: "text", text }], details };
+}
+
+/** The child's route is for the user's eyes, and not the model's. */
+const renderResult: NonNullable<ToolDefinition<TObject, Run | undefined>["renderResult"]> = (
+  { content, details },
+  { expanded },
+  theme,
+) => {
+  const lines = content.flatMap((block) => (block.type === "text" ? inert(block.text).split("\n") : []));
+  const shown = expanded ? lines : lines.slice(0, COLLAPSED_LINES);
+  if (shown.length < lines.length) shown.push(theme.fg("muted", `… ${lines.length - shown.length} more lines`));
+  const route = details?.steps?.[0]?.route;
+  if (route) {
+    const { group, requested_group } = details.routing ?? {};
+    const origin = requested_group ? `${requested_group}? fallback` : (group ?? "inherited");
+    shown.unshift(theme.fg("accent", `${details.run}: ${inline(origin)} → ${describe(route)}`));
+  }
+  return new Text(shown.join("\n"), 0, 0);
+};

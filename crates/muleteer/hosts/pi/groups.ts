@@ -1,0 +1,99 @@
+/** The groups in effect: their names in the system prompt, and `#name` in the editor. */
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { AutocompleteProvider } from "@earendil-works/pi-tui";
+import type { Binary } from "./binary.ts";
+import type { Route } from "./mcp.ts";
+import { describe, inline, messageOf, tell } from "./show.ts";
+
+const SECTION = "model_groups";
+const TOKEN = /(?:^|[ \t])(#[^\s#]*)$/;
+
+export interface GroupRoute extends Route {
+  enabled: boolean;
+  problem: string | null;
+}
+
+export interface Group {
+  name: string;
+  replaced: boolean;
+  routes: GroupRoute[];
+}
+
+export class Groups {
+  readonly #binary: Binary;
+  #groups: Group[] = [];
+  /** Counts refreshes, so that a slow one cannot undo a later one. */
+  #refreshes = 0;
+
+  constructor(pi: ExtensionAPI, binary: Binary) {
+    this.#binary = binary;
+    pi.on("session_start", async (_, ctx) => {
+      ctx.ui.addAutocompleteProvider((others) => this.#completion(others));
+      const warn = (error: unknown) => {
+        if (!binary.isClosed && ctx.hasUI)
+          tell(ctx, `Muleteer's groups are not loaded: ${messageOf(error)}`, "warning");
+      };
+      await binary.promptly(this.refresh(ctx).catch(warn));
+    });
+    pi.on("session_compact", async (_, ctx) => {
+      await binary.promptly(this.refresh(ctx));
+    });
+    pi.on("before_agent_start", async ({ systemPromptOptions }, ctx) => {
+      // The settings may have been edited outside pi.
+      await binary.promptly(this.refresh(ctx));
+      if (this.#groups.length > 0) systemPromptOptions.sections[SECTION] = this.#guidance();
+    });
+  }
+
+  /** Reads them again. If that fails, there are none. */
+  async refresh({ cwd }: ExtensionContext): Promise<Group[]> {
+    const turn = ++this.#refreshes;
+    let found: Group[] = [];
+    try {
+      if (cwd) {
+        const { groups } = await this.#binary.json<{ groups: Group[] }>(cwd, ["groups", "list"]);
+        found = groups.filter((group) => !group.replaced);
+      }
+      return found;
+    } finally {
+      if (turn === this.#refreshes) this.#groups = found;
+    }
+  }
+
+  #guidance(): string {
+    // A name is text from a file, and must not end the section or pass for two.
+    const shown = ({ name }: Group) =>
+      /^[\p{L}\p{N}._-]+$/u.test(name) ? name : inline(JSON.stringify(name)).replaceAll("<", "\\u003c");
+    return [
+      "## Model Groups for spawn",
+      `Groups: ${this.#groups.map(shown).join(", ")}`,
+      "Give `spawn` one of these exact names as `group` only when the user clearly asked for it or wrote #name.",
+      "When in doubt, leave `group` out. A name says nothing about the models behind it.",
+    ].join("\n");
+  }
+
+  #completion(others: AutocompleteProvider): AutocompleteProvider {
+    return {
+      triggerCharacters: [...(others.triggerCharacters ?? []), "#"],
+      getSuggestions: async (lines, row, column, options) => {
+        const prefix = TOKEN.exec(lines[row]?.slice(0, column) ?? "")?.[1];
+        const items = this.#groups
+          .map(({ name, routes }) => {
+            const token = `#${inline(name)}`;
+            return { value: token, label: token, description: routes.map(describeMember).join("; ") || "empty" };
+          })
+          .filter(({ value }) => prefix && value.toLowerCase().startsWith(prefix.toLowerCase()));
+        return prefix && items.length > 0 ? { prefix, items } : others.getSuggestions(lines, row, column, options);
+      },
+      // For a `#`, pi's own inserts the value and nothing else.
+      applyCompletion: (...args) => others.applyCompletion(...args),
+      shouldTriggerFileCompletion: (...args) => others.shouldTriggerFileCompletion?.(...args) ?? true,
+    };
+  }
+}
+
+export function describeMember(route: GroupRoute): string {
+  if (!route.enabled) return `${describe(route)} (disabled)`;
+  return route.problem ? `${describe(route)} (unavailable)` : describe(route);
+}
