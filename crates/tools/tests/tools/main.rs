@@ -20,7 +20,7 @@ use muleteer_core::{
 use muleteer_gate::{Gate, Scope};
 use muleteer_script::{Extensions, Library};
 use muleteer_tools::{Setup, Supplies, Toolbox};
-use muleteer_workspace::{Git, Tracker, Trees};
+use muleteer_workspace::{Censor, Git, Tracker, Trees};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::RwLock;
@@ -158,5 +158,18 @@ impl Host for Journal {
 
     async fn cancelled(&self) {
         std::future::pending().await
+    }
+}
+
+/// Keeps nothing out of a patch.
+struct Frank;
+
+impl Censor for Frank {
+    fn withholds(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn redact(&self, text: String) -> String {
+        text
     }
 }
