@@ -41,7 +41,7 @@ impl App {
 
     /// The run called `name`, as it stands.
     pub fn report(&self, name: &str) -> Result<RunReport, Fault> {
-        self.report_with(name, |_| {})
+        self.report_from(name, |journal, run| Ok(journal.view(run)?.0))
     }
 
     /// The same, while `visit` sees the very events that it is made from.
@@ -50,14 +50,25 @@ impl App {
         name: &str,
         mut visit: impl FnMut(&Record),
     ) -> Result<RunReport, Fault> {
+        self.report_from(name, |journal, run| {
+            let mut view = RunView::default();
+            journal.read(run, Cursor::default(), |record| {
+                view.apply(&record);
+                visit(&record);
+            })?;
+            Ok(view)
+        })
+    }
+
+    fn report_from(
+        &self,
+        name: &str,
+        fold: impl FnOnce(&Journal, &RunEntry) -> Result<RunView, Fault>,
+    ) -> Result<RunReport, Fault> {
         let (journal, run) = self.find(name)?;
         // Asked first: a run that nobody holds has written all that it ever will.
         let is_held = journal.is_held(&run);
-        let mut view = RunView::default();
-        journal.read(&run, Cursor::default(), |record| {
-            view.apply(&record);
-            visit(&record);
-        })?;
+        let mut view = fold(&journal, &run)?;
         let status =
             if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
         if !is_held {

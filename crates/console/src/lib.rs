@@ -4,4 +4,5 @@
 
 pub mod figures;
 pub mod report;
+pub mod stats;
 pub mod ui;

@@ -154,7 +154,7 @@ impl App {
     }
 
     /// A router that judges groups by themselves, even while a program names one that is missing.
-    fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
+    pub(crate) fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
         let build = |settings| self.router(settings, &Environment::default(), Context::default());
         settings.rollouts.clear();
         settings.programs.retain(|name, _| name == Program::DEFAULT);

@@ -1,0 +1,171 @@
+//! Rates and costs, with the intervals that say how far chance could have moved them.
+//!
+//! The steps of one run share a prompt, a project and a moment, so they are never counted as
+//! independent: every interval is worked out from the totals of whole runs.
+
+use std::collections::BTreeMap;
+
+use muleteer_core::Usage;
+use serde::Serialize;
+
+/// The normal quantile of a two-sided 99% interval.
+const Z_99: f64 = 2.576;
+/// How alike a run's steps are taken to be at least, since a few runs cannot show it.
+const LEAST_CORRELATION: f64 = 0.2;
+
+/// A value, and its interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names are the whole story")]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+/// How wide intervals are, as a normal quantile.
+#[derive(Clone, Copy)]
+pub(super) struct Confidence(f64);
+
+/// What one side of a comparison did, by run.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Trials(BTreeMap<i64, Totals>);
+
+/// The trials of one run, or of all.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    pub(super) trials: u64,
+    pub(super) good: u64,
+    /// Good trials that more than an agent's word speaks for.
+    pub(super) verified: u64,
+    pub(super) usage: Usage,
+}
+
+impl Estimate {
+    /// The difference, with an interval recovered from those of its two terms.
+    pub(super) fn minus(self, other: Self) -> Self {
+        let value = self.value - other.value;
+        Self {
+            value,
+            low: value - (self.value - self.low).hypot(other.high - other.value),
+            high: value + (self.high - self.value).hypot(other.value - other.low),
+        }
+    }
+
+    pub(super) fn times(self, factor: f64) -> Self {
+        Self { value: self.value * factor, low: self.low * factor, high: self.high * factor }
+    }
+}
+
+impl Confidence {
+    /// At least 99% for that many `comparisons` together: a bound on Bonferroni's correction.
+    pub(super) fn across(comparisons: usize) -> Self {
+        Self((Z_99.powi(2) + 2.0 * (comparisons.max(1) as f64).ln()).sqrt())
+    }
+
+    /// Student's quantile for a variance estimated from `runs`, closely approximated from five on.
+    fn student(self, runs: f64) -> f64 {
+        let freedom = runs - 1.0;
+        (freedom * (self.0.powi(2) * (freedom - 1.5) / (freedom - 1.0).powi(2)).exp_m1()).sqrt()
+    }
+}
+
+impl Totals {
+    fn add(&mut self, other: &Self) {
+        self.trials += other.trials;
+        self.good += other.good;
+        self.verified += other.verified;
+        self.usage += other.usage;
+    }
+}
+
+impl Trials {
+    pub(super) fn add(&mut self, run: i64, good: bool, verified: bool, usage: Usage) {
+        let trial = Totals { trials: 1, good: good.into(), verified: verified.into(), usage };
+        self.0.entry(run).or_default().add(&trial);
+    }
+
+    pub(super) fn runs(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        let mut all = Totals::default();
+        self.0.values().for_each(|run| all.add(run));
+        all
+    }
+
+    /// The share of good trials: Wilson's interval, for the independent trials that these are worth.
+    pub(super) fn success(&self, Confidence(z): Confidence) -> Estimate {
+        let all = self.totals();
+        let (trials, rate) = (all.trials as f64, all.good as f64 / all.trials as f64);
+        let usual_size = self.squares(|run| run.trials as f64) / trials;
+        let assumed = 1.0 + (usual_size - 1.0) * LEAST_CORRELATION;
+        let observed = self.variance(|run| run.good as f64 - rate * run.trials as f64)
+            / (trials * rate * (1.0 - rate));
+        // Where all trials went alike nothing is observed, and `max` passes over the NaN.
+        let worth = trials / assumed.max(observed);
+
+        let pull = z * z / worth;
+        let centre = (rate + pull / 2.0) / (1.0 + pull);
+        let reach = (pull * (rate * (1.0 - rate) + pull / 4.0)).sqrt() / (1.0 + pull);
+        let (low, high) = ((centre - reach).clamp(0.0, rate), (centre + reach).clamp(rate, 1.0));
+        Estimate { value: rate, low, high }
+    }
+
+    /// All the cost, divided by the good trials. Absent with none, or without a price.
+    pub(super) fn cost(&self, confidence: Confidence) -> Option<Estimate> {
+        let all = self.totals();
+        let cost = all.usage.cost.filter(|_| all.good > 0)?;
+        let value = cost / all.good as f64;
+        let error = self.variance(|run| run.usage.cost.unwrap_or(0.0) - value * run.good as f64);
+        // As a factor, since costs have a long tail upwards and none below zero.
+        let relative = if cost > 0.0 { error.sqrt() / cost } else { 0.0 };
+        let factor = (confidence.student(self.runs() as f64) * relative).exp();
+        Some(Estimate { value, low: value / factor, high: value * factor })
+    }
+
+    /// The variance of a sum over the runs, from each one's `residual`.
+    fn variance(&self, residual: impl Fn(&Totals) -> f64) -> f64 {
+        let runs = self.runs() as f64;
+        self.squares(residual) * runs / (runs - 1.0)
+    }
+
+    fn squares(&self, of: impl Fn(&Totals) -> f64) -> f64 {
+        self.0.values().map(|run| of(run).powi(2)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn runs(outcomes: impl IntoIterator<Item = (i64, bool)>) -> Trials {
+        let mut trials = Trials::default();
+        outcomes.into_iter().for_each(|(run, good)| trials.add(run, good, false, Usage::default()));
+        trials
+    }
+
+    #[test]
+    fn quantiles_match_the_tables() {
+        for (runs, tabled) in [(5.0, 4.604), (11.0, 3.169), (121.0, 2.617)] {
+            assert!((Confidence::across(1).student(runs) - tabled).abs() < 0.02, "{runs}");
+        }
+        assert!((3.09..3.25).contains(&Confidence::across(5).0));
+    }
+
+    #[test]
+    fn runs_of_one_step_get_wilsons_interval() {
+        let success = runs((0..10).map(|run| (run, true))).success(Confidence::across(1));
+        assert_eq!(format!("{:.3} {:.3}", success.low, success.high), "0.601 1.000");
+    }
+
+    #[test]
+    fn steps_that_fail_together_count_as_one() {
+        let width = |steps: i64| {
+            let trials = runs((0..10 * steps).map(|step| (step / steps, step / steps < 5)));
+            let Estimate { low, high, .. } = trials.success(Confidence::across(1));
+            format!("{:.6}", high - low)
+        };
+        assert_eq!(width(100), width(1));
+    }
+}

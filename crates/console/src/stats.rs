@@ -1,0 +1,165 @@
+//! Statistics and proposals in words, for every front end. Nothing here is escaped yet.
+
+use jiff::Timestamp;
+use muleteer_app::stats::{
+    Analysis, Estimate, Evidence, Figures, Ground, Opinion, Proposal, Sample, Unit,
+};
+use muleteer_core::text::counted;
+
+use crate::figures;
+
+const UNKNOWN: &str = "-";
+
+/// Those of [`cells`].
+pub const HEADINGS: [&str; 10] = [
+    "STEPS",
+    "SUCCESS",
+    "VERIFIED",
+    "FALLBACKS",
+    "REJECTED",
+    "MEDIAN",
+    "P95",
+    "TOKENS",
+    "COST",
+    "PER VERIFIED",
+];
+
+/// A part of a proposal's details.
+#[derive(Clone, Debug)]
+pub struct Section {
+    /// Its heading.
+    pub title: &'static str,
+    /// Each is a paragraph, and may need wrapping.
+    pub lines: Vec<String>,
+}
+
+/// One row of a table of statistics.
+pub fn cells(of: &Figures) -> [String; 10] {
+    let known = |cell: Option<String>| cell.unwrap_or_else(|| UNKNOWN.to_owned());
+    [
+        of.steps.to_string(),
+        known(of.success_rate.map(percent)),
+        known(of.verified_rate.map(percent)),
+        of.fallbacks.to_string(),
+        of.rejections.to_string(),
+        known(of.median_ms.map(duration)),
+        known(of.p95_ms.map(duration)),
+        figures::count(of.usage.tokens.total()),
+        known(of.usage.cost.map(figures::dollars)),
+        known(of.cost_per_verified.map(figures::dollars)),
+    ]
+}
+
+/// One of a row's keys.
+pub fn key(key: &Option<String>) -> &str {
+    key.as_deref().unwrap_or(UNKNOWN)
+}
+
+/// The evidence, in a line.
+pub fn gist(proposal: &Proposal) -> String {
+    let Evidence { current, proposed, unit, .. } = &proposal.evidence;
+    let rate =
+        |side: &Sample| format!("{} of {}", percent(side.success_rate.value), trials(side, *unit));
+    let saving = proposal.expected_saving.map(|Estimate { value, .. }| match value < 0.0 {
+        true => format!("; costs about {} more in 30 days", figures::dollars(-value)),
+        false => format!("; saves about {} in 30 days", figures::dollars(value)),
+    });
+    format!("success in {} against {}{}", rate(proposed), rate(current), saving.unwrap_or_default())
+}
+
+/// All there is to know of a proposal, besides its id and summary.
+pub fn details(proposal: &Proposal) -> Vec<Section> {
+    let Proposal { evidence, ground, expected_saving, limits, analysis, file, .. } = proposal;
+    let Evidence { unit, current, proposed, gain, saving } = evidence;
+    let side = |side: &Sample| {
+        let runs = (*unit == Unit::Step).then(|| format!(" in {}", counted(side.runs, "run")));
+        let cost = side.cost_per_success.map(|cost| format!(", {} each", ranged(cost, dollars)));
+        format!(
+            "{}: {} of {}{} succeeded, {}{}",
+            side.name,
+            side.succeeded,
+            trials(side, *unit),
+            runs.unwrap_or_default(),
+            ranged(side.success_rate, percent),
+            cost.unwrap_or_default(),
+        )
+    };
+    let why = match ground {
+        Ground::Success => format!("{} succeeds more often", proposed.name),
+        Ground::Cost => {
+            format!("a success costs less with {}, and is about as likely", proposed.name)
+        }
+    };
+    let points = |share: f64| format!("{:+.0}", 100.0 * share);
+    let effects = [
+        Some(format!("success rate, in points: {}", ranged(*gain, points))),
+        saving.map(|saving| format!("saving on each success: {}", ranged(saving, dollars))),
+        expected_saving.map(|saving| format!("saving in 30 days: {}", ranged(saving, dollars))),
+    ];
+    let sections = [
+        ("Why", vec![why]),
+        ("Evidence, with 99% intervals", vec![side(proposed), side(current)]),
+        ("Expected effect", effects.into_iter().flatten().collect()),
+        ("Limits", limits.clone()),
+        ("Analyst", analysis.as_ref().map(opinion).unwrap_or_default()),
+        ("Would change", vec![file.display().to_string()]),
+    ];
+    let filled = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    filled.map(|(title, lines)| Section { title, lines }).collect()
+}
+
+/// What an analyst thinks, and then why.
+pub fn opinion(analysis: &Analysis) -> Vec<String> {
+    let Analysis { opinion, explanation, route, usage, stale, .. } = analysis;
+    let view = match opinion {
+        Opinion::Support => "supports it",
+        Opinion::Oppose => "opposes it",
+        Opinion::InsufficientEvidence => "finds the evidence insufficient",
+    };
+    let used = Some(figures::usage(*usage)).filter(|used| !used.is_empty());
+    let used = used.map(|used| format!(" ({used})")).unwrap_or_default();
+    let stale = if *stale { ", but the evidence has changed since" } else { "" };
+    vec![format!("{route} {view}{used}{stale}"), format!("\"{}\"", explanation.trim())]
+}
+
+fn trials(side: &Sample, unit: Unit) -> String {
+    counted(side.trials as usize, if unit == Unit::Step { "step" } else { "run" })
+}
+
+fn ranged(Estimate { value, low, high }: Estimate, spell: impl Fn(f64) -> String) -> String {
+    format!("{} ({} to {})", spell(value), spell(low), spell(high))
+}
+
+/// Only all is 100%, and only none is 0%.
+fn percent(share: f64) -> String {
+    let is_partial = share > 0.0 && share < 1.0;
+    format!("{:.0}%", 100.0 * if is_partial { share.clamp(0.01, 0.99) } else { share })
+}
+
+fn dollars(amount: f64) -> String {
+    format!("{}{}", if amount < 0.0 { "-" } else { "" }, figures::dollars(amount.abs()))
+}
+
+fn duration(millis: u64) -> String {
+    let end =
+        i64::try_from(millis).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok());
+    match millis {
+        ..9_950 => format!("{:.1}s", millis as f64 / 1e3),
+        _ => figures::span(Timestamp::UNIX_EPOCH, end.unwrap_or(Timestamp::MAX)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_hides_no_failure() {
+        assert_eq!([0.0, 0.001, 0.999, 1.0].map(percent), ["0%", "1%", "99%", "100%"]);
+    }
+
+    #[test]
+    fn short_times_keep_their_tenths() {
+        assert_eq!([40, 9_949, 9_950, 61_000].map(duration), ["0.0s", "9.9s", "10s", "1m01s"]);
+    }
+}
