@@ -2,6 +2,7 @@
 //!
 //! Internal to Muleteer.
 
+mod checkpoint;
 mod facts;
 mod lock;
 mod meter;

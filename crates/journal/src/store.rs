@@ -28,7 +28,7 @@ pub struct Journal {
 
 /// How far a reader has come in a run's events.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor(i64);
+pub struct Cursor(pub(crate) i64);
 
 /// Whatever went wrong inside this crate, on its way to becoming a [`Fault`].
 pub(crate) type Trouble = Box<dyn std::error::Error>;

@@ -7,10 +7,11 @@ use muleteer_core::{
     Arm, AttemptEvent, Changes, Claimed, Event, Fault, Inspection, Key, Message, PassedOver,
     Record, Route, RunBranch, RunStatus, StepId, StepStatus, Todo, Usage,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The last pass of a run, with what earlier passes spent on the same steps.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunView {
     /// In the order in which they were asked for.
     pub steps: Vec<StepView>,
@@ -39,7 +40,7 @@ pub struct RunView {
 }
 
 /// One step.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepView {
     /// Its name within the run.
     pub id: StepId,
@@ -77,7 +78,7 @@ pub struct StepView {
 }
 
 /// One try at a step.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AttemptView {
     /// Who tried.
     pub route: Route,

@@ -3,6 +3,7 @@
 use muleteer_core::{Fault, Record};
 use rusqlite::{Transaction, TransactionBehavior};
 
+use crate::checkpoint::Pacer;
 use crate::meter::Meter;
 use crate::{Cursor, Journal, Lock, RunEntry};
 
@@ -13,11 +14,12 @@ pub struct Writer {
     run: RunEntry,
     lock: Lock,
     meter: Meter,
+    pacer: Pacer,
 }
 
 impl Writer {
     pub(crate) fn new(journal: Journal, run: RunEntry, lock: Lock) -> Self {
-        Self { journal, run, lock, meter: Meter::default() }
+        Self { journal, run, lock, meter: Meter::default(), pacer: Pacer::default() }
     }
 
     /// The run that it writes to.
@@ -40,17 +42,15 @@ impl Writer {
         if records.is_empty() {
             return Ok(());
         }
-        let mut tally = self.run.tally;
+        let (mut tally, mut bytes) = (self.run.tally, 0);
         self.journal.guard(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let mut insert =
                 db.prepare_cached("INSERT INTO events (run, at, event) VALUES (?1, ?2, ?3)")?;
             for record @ Record { at, event } in records {
-                insert.execute((
-                    self.run.id,
-                    at.as_millisecond(),
-                    serde_json::to_string(event)?,
-                ))?;
+                let json = serde_json::to_string(event)?;
+                insert.execute((self.run.id, at.as_millisecond(), &json))?;
+                bytes += json.len();
                 tally.apply(event);
                 self.meter.take(db, &self.run, record)?;
             }
@@ -61,6 +61,7 @@ impl Writer {
             Ok(transaction.commit()?)
         })?;
         self.run.tally = tally;
+        self.pacer.wrote(bytes, &self.journal, &self.run);
         Ok(())
     }
 }

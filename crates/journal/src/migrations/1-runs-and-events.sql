@@ -31,6 +31,14 @@ CREATE TABLE events (
 
 CREATE INDEX events_by_run ON events (run);
 
+-- A long run's events, folded up to a point. Deleting one loses nothing but time.
+CREATE TABLE checkpoints (
+  run     INTEGER PRIMARY KEY REFERENCES runs (id) ON DELETE CASCADE,
+  version TEXT NOT NULL,                        -- Of the Muleteer that folded them.
+  cursor  INTEGER NOT NULL,                     -- The id of the last event in it.
+  view    TEXT NOT NULL                         -- JSON.
+) STRICT;
+
 -- A digest of the events of real runs, so that statistics need read no transcript.
 CREATE TABLE attempts (
   run         INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
