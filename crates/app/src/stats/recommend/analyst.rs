@@ -13,7 +13,7 @@ use muleteer_core::{
 };
 use muleteer_routing::{Context, Overrides, Router};
 use muleteer_runners::Registry;
-use muleteer_tools::{STRUCTURED_OUTPUT, Secrets};
+use muleteer_tools::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ use super::responses::Response;
 use crate::App;
 use crate::gate::environment::INSIDE_A_STEP;
 
+const TOOL: &str = "StructuredOutput";
 const MAX_TURNS: u32 = 3;
 const LONGEST_EXPLANATION: usize = 2_000;
 
@@ -137,7 +138,7 @@ impl App {
             messages: Vec::new(),
             max_turns: MAX_TURNS,
         };
-        let reminder = format!("Give your opinion now, by calling {STRUCTURED_OUTPUT}.");
+        let reminder = format!("Give your opinion now, by calling {TOOL}.");
         for prompt in [text::defuse_markers(&format!("{dossier:#}")), reminder] {
             conversation.messages.push(Message::User(prompt));
             runner.converse(&mut conversation, desk, desk).await?;
@@ -168,7 +169,7 @@ impl Desk {
     fn new() -> Self {
         let opinions = [Opinion::Support, Opinion::Oppose, Opinion::InsufficientEvidence];
         let tool = ToolSpec {
-            name: STRUCTURED_OUTPUT.to_owned(),
+            name: TOOL.to_owned(),
             description: "Gives your opinion on the proposal.".to_owned(),
             parameters: json!({
                 "type": "object",
@@ -190,8 +191,8 @@ impl Tools for Desk {
     }
 
     async fn call(&self, call: &ToolCall) -> ToolOutput {
-        if call.name != STRUCTURED_OUTPUT {
-            return ToolOutput::error(format!("The only tool is {STRUCTURED_OUTPUT}."));
+        if call.name != TOOL {
+            return ToolOutput::error(format!("The only tool is {TOOL}."));
         }
         match Answer::deserialize(&call.arguments) {
             Ok(answer) => {

@@ -1,15 +1,122 @@
 //! `stats` and `recommend`.
 
-use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_core::Fault;
+mod csv;
+mod recommend;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use muleteer_app::App;
+use muleteer_app::stats::{By, Period, Stats};
+use muleteer_console::stats::{HEADINGS, cells, key};
+use muleteer_core::text::counted;
+use muleteer_core::{Fault, FaultKind};
+
+use super::routes::report;
 use crate::exit::Exit;
-use crate::show::Output;
+use crate::show::paint::{Paint, escape, inline};
+use crate::show::{Output, figures, table};
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Show how often steps succeed, how long they take and what they cost
+    ///
+    /// It covers every project, and leaves simulated runs out.
+    Stats(Flags),
+    /// Propose changes to groups and rollouts, where the difference is beyond chance
+    Recommend {
+        #[command(subcommand)]
+        command: Option<recommend::Command>,
+    },
+}
 
-pub(crate) fn dispatch(command: Command, _: &App, _: Output) -> Result<Exit, Fault> {
-    match command {}
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// An age such as 24h, 7d or 30d, a date, a time, or `all`
+    #[arg(long, value_name = "WHEN", default_value = "7d")]
+    since: String,
+    /// An age, a date (which counts in full) or a time [default: now]
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
+    /// What to divide the steps by. Separate several with commas
+    #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = by())]
+    by: Vec<By>,
+    /// Print CSV
+    #[arg(long)]
+    csv: bool,
+}
+
+pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    match command {
+        Command::Stats(flags) => stats(&flags, app, output),
+        Command::Recommend { command } => recommend::run(command, app, output),
+    }
+}
+
+fn by() -> impl TypedValueParser<Value = By> {
+    PossibleValuesParser::new(By::ALL.map(By::name)).try_map(|name| name.parse::<By>())
+}
+
+fn stats(flags: &Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    // Not left to clap, which misses a global flag that comes before the command.
+    if flags.csv && output.json {
+        let fault = Fault::new(FaultKind::Usage, "--csv and --json both choose the form");
+        return Err(fault.hint("pass only one"));
+    }
+    let stats = app.stats(Period::parse(&flags.since, flags.until.as_deref())?, &flags.by)?;
+    let csv = flags.csv.then(|| csv::write(&stats)).transpose()?;
+    Ok(report(output, &stats, |paint| match csv {
+        Some(csv) => escape(&csv).into_owned(),
+        None => show(&stats, paint),
+    }))
+}
+
+fn show(Stats { period, by, rows, total }: &Stats, paint: Paint) -> String {
+    let local = |at| figures::local(at, "%Y-%m-%d %H:%M");
+    let when = match period.since == Timestamp::UNIX_EPOCH {
+        true => format!("until {}", local(period.until)),
+        false => format!("from {} until {}", local(period.since), local(period.until)),
+    };
+    if rows.is_empty() {
+        return format!("no real run had a step {when}\n");
+    }
+    let headings =
+        (by.iter().map(|by| by.name().to_uppercase()).collect(), HEADINGS.map(Into::into));
+    let named = rows
+        .iter()
+        .map(|row| (row.keys.iter().map(|name| inline(key(name))).collect(), cells(&row.figures)));
+    let sum = (rows.len() > 1).then(|| (vec!["total".to_owned()], cells(total)));
+    let mut lines = tabulate([headings].into_iter().chain(named).chain(sum).collect());
+    lines[0] = paint.dim(&lines[0]);
+    if let Some(sum) = lines.get_mut(rows.len() + 1) {
+        *sum = paint.bold(sum);
+    }
+
+    let mut notes = vec![format!("{} {when}", counted(total.runs as usize, "run"))];
+    if total.unfinished > 0 {
+        let steps = counted(total.unfinished as usize, "unfinished step");
+        notes.push(format!("tokens and cost include {steps}"));
+    }
+    if total.usage.cost.is_none() && total.usage.tokens.total() > 0 {
+        notes.push("a cost is unknown where any of its models has no `price`".to_owned());
+    }
+    if total.verified == 0 && total.succeeded > 0 {
+        notes.push("a step is verified only by its files, its checks or a verdict".to_owned());
+    }
+    format!("{}\n\n{}\n", lines.join("\n"), paint.dim(&notes.join("\n")))
+}
+
+/// Keys to the left, and figures to the right.
+fn tabulate(rows: Vec<(Vec<String>, [String; HEADINGS.len()])>) -> Vec<String> {
+    let width =
+        |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
+    let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
+    let row = |(keys, cells): &(Vec<String>, [String; HEADINGS.len()])| {
+        let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}"));
+        let mut row: [String; By::ALL.len() + 1] = Default::default();
+        row[..keys.len()].clone_from_slice(keys);
+        row[By::ALL.len()] = padded.collect::<Vec<_>>().join("  ");
+        row
+    };
+    table::align(&rows.iter().map(row).collect::<Vec<_>>())
 }

@@ -1,0 +1,206 @@
+//! `recommend`.
+
+use insta::assert_snapshot;
+use muleteer_sim::{Reply, Request};
+use serde_json::{Value, json};
+
+use super::pick;
+use crate::bed::Bed;
+
+const GLOBAL: &str = "../home/.config/muleteer/config.toml";
+const PROJECT: &str = ".muleteer/config.toml";
+
+const GROUP: &str = r#"
+[groups.g]
+routes = [
+  { model = "acme/spare", enabled = false },
+  { model = "acme/small" }, # the old favourite
+  { model = "acme/chat" },
+]
+"#;
+
+const STEPS: &str = "await parallel([1, 2, 3, 4, 5, 6].map(n => () => agent(`private ${n}`)))";
+
+/// `small` refuses all but a sixth of the steps, and `chat` is also the analyst.
+fn model(request: &Request) -> Reply {
+    let reply = match (request.model.as_str(), request.schema(), request.turn()) {
+        ("small", ..) if !request.prompt().ends_with('1') => return Reply::bad_request(),
+        ("mute", ..) | (_, None, _) => Reply::text("a private answer"),
+        (_, _, 0) => Reply::call("bash", json!({"command": "touch reached"})),
+        _ => Reply::call(
+            "StructuredOutput",
+            json!({"opinion": "oppose", "explanation": "Too\u{1b}[2J few.", "gain": 9}),
+        ),
+    };
+    reply.usage(10, if request.model == "small" { 300 } else { 100 })
+}
+
+fn work(bed: &Bed, runs: usize) {
+    (0..runs).for_each(|_| drop(bed.run(STEPS, &["--group", "g"]).json(0)));
+}
+
+fn advice(bed: &Bed) -> Value {
+    bed.cli(&["recommend", "--json"]).json(0)
+}
+
+/// The only one, and its id.
+fn proposal(bed: &Bed) -> (Value, String) {
+    let advice = advice(bed);
+    let [proposal] = &advice["proposals"].as_array().unwrap()[..] else { panic!("{advice:#}") };
+    (proposal.clone(), proposal["id"].as_str().unwrap().to_owned())
+}
+
+fn reason(bed: &Bed) -> String {
+    let advice = advice(bed);
+    assert_eq!(advice["proposals"], json!([]));
+    advice["undecided"][0]["reason"].as_str().unwrap().to_owned()
+}
+
+fn assert_stale(bed: &Bed, id: &str, file: &str) {
+    let before = bed.read(file);
+    let error = bed.cli(&["recommend", "apply", id, "--json"]).json(2)["error"].take();
+    assert!(error["message"].as_str().unwrap().contains("stale"), "{error}");
+    assert_eq!(bed.read(file), before);
+}
+
+#[test]
+fn a_better_route_is_proposed_and_moved_only_when_asked() {
+    let bed = Bed::with(model);
+    work(bed.settings(GROUP), 4);
+    assert_eq!(reason(&bed), "acme/small has worked in 4 of the 5 runs that a comparison needs");
+    work(&bed, 1);
+    let ((_, id), settings) = (proposal(&bed), bed.read(GLOBAL));
+    let print = |words: &[&str]| {
+        bed.cli(&[&["recommend"], words].concat()).to_string().replace(&id, "THE-ID-8")
+    };
+    assert_snapshot!("list", print(&[]));
+    assert_snapshot!("details", print(&["show", &id]));
+
+    assert_eq!(bed.cli(&["recommend", "ignore", &id]).exit, Some(0));
+    assert_snapshot!("ignored", print(&[]));
+    assert_eq!(bed.read(GLOBAL), settings);
+
+    bed.write(GLOBAL, settings.replace("acme/spare", "acme/other"));
+    assert_stale(&bed, &id, GLOBAL);
+    assert_eq!(proposal(&bed).0["ignored"], false);
+
+    let applied = bed.write(GLOBAL, &settings).cli(&["recommend", "apply", &id, "--json"]).json(0);
+    assert_eq!(
+        applied["applied"]["change"],
+        json!({"kind": "reorder", "group": "g", "from": 3, "to": 2})
+    );
+    let (small, chat) =
+        ("  { model = \"acme/small\" }, # the old favourite\n", "  { model = \"acme/chat\" },\n");
+    assert_eq!(
+        bed.read(GLOBAL),
+        settings.replace(&format!("{small}{chat}"), &format!("{chat}{small}"))
+    );
+    assert_stale(&bed, &id, GLOBAL);
+    assert_eq!(reason(&bed), "no route does better than acme/chat beyond chance");
+}
+
+#[test]
+fn a_projects_group_is_judged_by_that_project_alone() {
+    let bed = Bed::with(model);
+    bed.settings(GROUP).write(PROJECT, GROUP).write("../other/.muleteer/config.toml", GROUP);
+    assert_eq!(bed.cli(&["trust"]).exit, Some(0));
+    work(&bed, 5);
+    let mut elsewhere = bed.command(&["recommend", "--trust", "--json"]);
+    let elsewhere = bed.launch(elsewhere.current_dir(bed.path("../other"))).wait().json(0);
+    assert_eq!(elsewhere["proposals"], json!([]));
+
+    let global = bed.read(GLOBAL);
+    let applied = bed.cli(&["recommend", "apply", &proposal(&bed).1, "--json"]).json(0);
+    assert_eq!(applied["applied"]["file"], "$BED/project/.muleteer/config.toml");
+    assert_eq!(bed.read(GLOBAL), global);
+    assert_ne!(bed.read(PROJECT), GROUP);
+}
+
+#[test]
+fn an_analyst_sees_metadata_and_changes_nothing() {
+    let bed = Bed::with(model);
+    bed.write("AGENTS.md", "private instructions")
+        .write("../home/.claude/CLAUDE.md", "private too");
+    work(bed.settings(GROUP), 5);
+    let ((before, id), asked) = (proposal(&bed), bed.gateway.count());
+    let (settings, total) =
+        (bed.read(GLOBAL), || bed.cli(&["stats", "--json"]).json(0)["total"].take());
+    let figures = total();
+
+    let analyse = |model| bed.cli(&["recommend", "analyse", &id, "--model", model]);
+    let (mute, shown) = (analyse("acme/mute"), analyse("acme/chat").to_string());
+    assert!(mute.exit == Some(2) && mute.stderr.contains("acme/mute gave no opinion"), "{mute}");
+    assert!(
+        shown.contains("builtin:acme/chat opposes it") && shown.contains(r"Too\x1B[2J few."),
+        "{shown}"
+    );
+    for request in &bed.gateway.requests()[asked..] {
+        let body = request.body.to_string().replace("a private answer", "");
+        assert_eq!(request.tool_names(), ["StructuredOutput"]);
+        assert!(body.contains("success_rate") && !body.contains("private"), "{body}");
+        assert!(!body.contains(bed.path("../").to_str().unwrap()), "{body}");
+    }
+    let mut after = proposal(&bed).0;
+    assert_eq!(
+        pick(&json!([after["analysis"].take()]), &["opinion", "stale"]),
+        json!([["oppose", false]])
+    );
+    assert_eq!((after, bed.read(GLOBAL), total()), (before, settings, figures));
+    assert!(!bed.path("reached").exists());
+
+    work(&bed, 1);
+    assert_eq!(proposal(&bed).0["analysis"]["stale"], true);
+}
+
+fn rollout(usual: &str, tried: &str, percent: u8) -> String {
+    format!(
+        "[programs.task]\nmodel = 'acme/{usual}'\n\
+         [[rollouts]]\nname = 'try'\nprogram = 'task'\npercent = {percent} # for now\nmodel = 'acme/{tried}'\n"
+    )
+}
+
+/// Runs tasks in one arm, which `small` fails.
+fn fill_arm(bed: &Bed, usual: &str, tried: &str, percent: u8, runs: usize) {
+    bed.settings(&rollout(usual, tried, percent));
+    (0..runs).for_each(|_| drop(bed.cli(&["task", "work"])));
+}
+
+#[test]
+fn a_rollout_that_fails_is_reverted() {
+    let bed = Bed::with(model);
+    fill_arm(&bed, "chat", "small", 0, 5);
+    fill_arm(&bed, "chat", "small", 100, 5);
+    let arms = bed.cli(&["stats", "--by", "arm", "--json"]).json(0);
+    assert_eq!(
+        pick(&arms["rows"], &["arm", "runs", "succeeded"]),
+        json!([["try/control", 5, 5], ["try/treated", 5, 0]])
+    );
+
+    // Those runs say nothing of another model.
+    bed.settings(&rollout("chat", "other", 30));
+    assert_eq!(reason(&bed), "the treated arm has 0 of the 5 runs that a comparison needs");
+
+    let (proposal, id) = proposal(bed.settings(&rollout("chat", "small", 30)));
+    assert_eq!(proposal["summary"], "revert rollout `try` from 30% to 0%");
+    bed.cli(&["recommend", "apply", &id, "--json"]).json(0);
+    assert!(bed.read(GLOBAL).contains("percent = 0 # for now"));
+    assert_eq!(reason(&bed), "it gets no runs");
+}
+
+#[test]
+fn a_rollout_is_ramped_a_step_at_a_time_and_while_the_evidence_holds() {
+    let bed = Bed::with(model);
+    fill_arm(&bed, "small", "chat", 0, 5);
+    fill_arm(&bed, "small", "chat", 100, 5);
+    let (first, id) = proposal(bed.settings(&rollout("small", "chat", 30)));
+    assert_eq!(first["summary"], "ramp rollout `try` from 30% to 60%");
+    bed.cli(&["recommend", "apply", &id, "--json"]).json(0);
+    assert!(bed.read(GLOBAL).contains("percent = 60 # for now"));
+    assert_eq!(reason(&bed), "the treated arm has 0 of the 5 new runs that a further ramp needs");
+
+    fill_arm(&bed, "small", "chat", 100, 5);
+    let (second, id) = proposal(bed.settings(&rollout("small", "chat", 60)));
+    assert_eq!(second["summary"], "ramp rollout `try` from 60% to 100%");
+    fill_arm(&bed, "chat", "chat", 0, 5);
+    assert_stale(bed.settings(&rollout("small", "chat", 60)), &id, GLOBAL);
+}
