@@ -35,7 +35,7 @@ pub(crate) struct Assembly {
     pub(crate) notices: Vec<String>,
     pub(crate) choices: Choices,
     settings: Arc<Settings>,
-    catalog: Arc<Catalog>,
+    pub(crate) catalog: Arc<Catalog>,
     services: Services,
     library: Library,
 }
@@ -58,8 +58,11 @@ impl Assembly {
     /// With a `gateway`, that serves every model.
     pub(crate) fn load(app: &App, launch: &Launch, gateway: Option<&str>) -> Result<Self, Fault> {
         let app = App { place: crate::locate(&launch.cwd)?, ..app.clone() };
-        let Setting { app, settings, choices, notices: remarks } =
+        let Setting { app, mut settings, mut choices, notices: remarks } =
             Setting::load(app, &launch.choices)?;
+        if let Some(rig) = &app.rig {
+            rig.hasten(&mut settings.limits, &mut choices.limits);
+        }
         let settings = Arc::new(settings);
         let catalog = Catalog::new(&settings, &app.environment, &app.folders)?;
         let catalog =

@@ -60,8 +60,10 @@ pub struct App {
     place: Place,
     /// `--trust`: read the project's settings this once.
     trust_once: bool,
-    /// Where runs work instead, during a comparison of routes. They belong to it, and not to the project.
+    /// Where runs work instead, during a comparison of routes or a drill. They belong to it, and not to the project.
     copy: Option<Place>,
+    /// Present in the process of one run of a drill.
+    rig: Option<drill::Rig>,
 }
 
 impl App {
@@ -73,6 +75,7 @@ impl App {
             environment,
             trust_once,
             copy: None,
+            rig: None,
         })
     }
 

@@ -96,7 +96,7 @@ impl App {
     }
 
     fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
-        let simulator = launch.simulate.then(simulation::gateway).transpose()?;
+        let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
         Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
     }
 }
@@ -220,6 +220,7 @@ impl Pass {
                 .chain(self.assembly.notices.clone())
                 .collect(),
         };
+        let engine = Engine { source: self.assembly.rigged(engine.source, &router)?, ..engine };
         let engine = match &self.tree {
             Some(tree) => tree.house(engine).await,
             None => engine,

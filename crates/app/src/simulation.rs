@@ -6,8 +6,12 @@ use muleteer_workspace::Scratch;
 
 use crate::App;
 
-pub(crate) fn gateway() -> Result<Gateway, Fault> {
-    Gateway::start_unrecorded(muleteer_sim::demo()).map_err(|error| {
+pub(crate) fn gateway(app: &App) -> Result<Gateway, Fault> {
+    let started = match &app.rig {
+        Some(rig) => Gateway::start_unrecorded(rig.model()),
+        None => Gateway::start_unrecorded(muleteer_sim::demo()),
+    };
+    started.map_err(|error| {
         Fault::new(FaultKind::Workspace, format!("cannot start the simulator on loopback: {error}"))
     })
 }

@@ -62,6 +62,11 @@ impl Folders {
         Ok(Self { config, data, worktrees, home, claude, temp })
     }
 
+    /// Keeps what providers last said of their models.
+    pub fn inventories(&self) -> PathBuf {
+        self.data.join("models")
+    }
+
     /// The global settings file.
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("config.toml")

@@ -98,6 +98,11 @@ impl Contract {
         !self.artifacts.is_empty() || !self.checks.is_empty() || self.preflight.is_some()
     }
 
+    /// Whether it asks more of the work than that its files exist.
+    pub fn judges_content(&self) -> bool {
+        !self.checks.is_empty() || self.file_schema.is_some() || self.fill_sentinel.is_some()
+    }
+
     /// The files and folders that it may write, if it names any. Required files are always among them.
     pub fn owned(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
         let owns = self.owns.as_ref()?;

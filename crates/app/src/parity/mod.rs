@@ -75,7 +75,7 @@ impl App {
         interrupt: &CancellationToken,
         observe: &mut dyn FnMut(Stride<'_>),
     ) -> Result<Scorecard, Fault> {
-        let simulator = launch.simulate.then(simulation::gateway).transpose()?;
+        let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
         let gateway = simulator.as_ref().map(muleteer_sim::Gateway::url);
         let entrants = routes.iter().map(|entry| Entrant::admit(self, &launch, entry, gateway));
         let mut entrants = entrants.collect::<Result<Vec<_>, _>>()?;

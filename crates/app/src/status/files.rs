@@ -41,6 +41,9 @@ pub(crate) fn is_own(path: &Path) -> bool {
 impl Files {
     /// Those of a run that asks for any. Their folders exist from now on. One with no name yet has no folder.
     pub(crate) fn of_run(assembly: &Assembly, run: Option<&str>) -> Result<Option<Self>, Fault> {
+        if assembly.app.rig.is_some() {
+            return Ok(None);
+        }
         let operation = &assembly.choices.operation;
         let has_steps = run.is_some() && (operation.env_file.is_some() || operation.debug);
         let files = || Self::new(assembly, run.unwrap_or_default(), has_steps);

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use muleteer_core::{Fault, FaultKind, Model, Price};
+use muleteer_core::{Fault, FaultKind, Key, Model, Price};
 
 use self::cache::Inventory;
 pub use self::cache::KnownModel;
@@ -85,7 +85,7 @@ impl Catalog {
             detected: Err(detect::choices(settings, environment, folders)),
             pi_fault,
             environment: environment.clone(),
-            cache: folders.data.join("models"),
+            cache: folders.inventories(),
             inventories: BTreeMap::new(),
             gateway: None,
             ready: Mutex::default(),
@@ -116,6 +116,11 @@ impl Catalog {
             ready: Mutex::default(),
             ..self
         }
+    }
+
+    /// The start of the path of each request for `provider`, by which a simulator tells providers apart.
+    pub fn simulated_path(provider: &str) -> String {
+        format!("/{}", Key::of(provider.into()).as_str())
     }
 
     /// All that it takes to call `provider/id`.

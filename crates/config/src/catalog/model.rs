@@ -115,7 +115,8 @@ impl Listing<'_> {
 
     pub(super) fn model(&self) -> Result<Model, Fault> {
         if let Some(gateway) = &self.catalog.gateway {
-            return Ok(self.anonymous(self.api().unwrap_or(Api::Messages), gateway));
+            let address = format!("{gateway}{}", Catalog::simulated_path(self.provider_name));
+            return Ok(self.anonymous(self.api().unwrap_or(Api::Messages), &address));
         }
         let (provider, api, address) = self.endpoint()?;
         let fetch = |header, secret: &Secret| {

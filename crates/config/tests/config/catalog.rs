@@ -140,7 +140,8 @@ fn a_simulation_reaches_only_the_gateway() {
     let catalog = real.simulated("http://127.0.0.1:9");
     for name in ["acme/x", "openai/gpt-5", "anthropic/y", "nobody/z"] {
         let model = catalog.model(name).unwrap();
-        assert_eq!((model.name().as_str(), model.base_url.as_str()), (name, "http://127.0.0.1:9"));
+        assert_eq!(model.name(), name);
+        assert!(model.base_url.starts_with("http://127.0.0.1:9/"), "{}", model.base_url);
         assert!(model.credential.is_none() && model.headers.is_empty());
     }
     assert_eq!(catalog.secrets()[0].expose_secret(), "acme-key");

@@ -1,15 +1,130 @@
 //! `drill`.
 
-use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_core::Fault;
+use std::io;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser as _};
+use clap::{Args, Subcommand};
+use muleteer_app::drill::{Drill, Mishap, Trial};
+use muleteer_app::{App, Naming, Wish};
+use muleteer_core::text::counted;
+use muleteer_core::{Fault, FaultKind, StepId};
+
+use super::routes::tabulate;
+use crate::cli::{ChoiceFlags, ScriptArgs};
 use crate::exit::Exit;
+use crate::process;
 use crate::show::Output;
+use crate::show::paint::{Paint, inline};
+
+/// The JSON names them all.
+const STEPS_NAMED: usize = 8;
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// See, for free, what a workflow loses when a provider fails
+    ///
+    /// Runs it on a scratch copy once for each fault, with your routes and runners and a simulated
+    /// model. Exits 1 if anything is lost.
+    Drill(Box<Flags>),
+    /// One run of a drill. Not for users
+    #[command(hide = true)]
+    Obey,
+}
 
-pub(crate) fn dispatch(command: Command, _: &App, _: Output) -> Result<Exit, Fault> {
-    match command {}
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// A script's path, or its name in .claude/workflows [default: the one in pi-runner/.env]
+    workflow: Option<String>,
+    /// Try only this fault. May be repeated
+    #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(Mishap::ALL.map(Mishap::name)).try_map(Mishap::try_from))]
+    faults: Vec<Mishap>,
+    /// Drill a run that sleeps until spent quota returns
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    args: ScriptArgs,
+    #[command(flatten)]
+    choices: ChoiceFlags,
+}
+
+pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    match command {
+        Command::Drill(flags) => drill(*flags, app, output),
+        // The drill that started this process reads the fault.
+        Command::Obey => Ok(obey(app).unwrap_or_else(|fault| {
+            output.tell(&serde_json::json!(fault).to_string());
+            Exit::Refused
+        })),
+    }
+}
+
+fn drill(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags { workflow, faults, wait, args, choices } = flags;
+    let args = args.into_value(|warning| output.note(warning))?;
+    let wish = Wish { workflow, args, choices: choices.into_choices(wait), simulate: true };
+    let launch = app.launch(wish, &mut Naming::default())?;
+    let faults = if faults.is_empty() { &Mishap::ALL } else { faults.as_slice() };
+
+    let runtime = process::runtime()?;
+    let interrupt = process::interrupt_on_signal(&runtime)?;
+    let progress = |trial: &Trial| output.tell(&format!("drilled {}\n", title(trial)));
+    let drill = match runtime.block_on(app.drill(launch, faults, &interrupt, &progress)) {
+        Err(fault) if interrupt.is_cancelled() => {
+            output.refuse(&fault);
+            return Ok(Exit::Interrupted);
+        }
+        drilled => drilled?,
+    };
+    drill.notices.iter().for_each(|notice| output.note(notice));
+    output.report(&drill, |paint| text(&drill, paint));
+    Ok(if drill.survived { Exit::Ok } else { Exit::Failed })
+}
+
+fn obey(app: &App) -> Result<Exit, Fault> {
+    let runtime = process::runtime()?;
+    let interrupt = process::interrupt_on_signal(&runtime)?;
+    let order = serde_json::from_reader(io::stdin().lock())
+        .map_err(|error| Fault::new(FaultKind::Usage, format!("this is no order: {error}")))?;
+    runtime.block_on(app.obey(order, &interrupt))?;
+    runtime.shutdown_background();
+    Ok(Exit::Ok)
+}
+
+fn title(Trial { fault, provider, .. }: &Trial) -> String {
+    provider.as_ref().map_or(fault.to_string(), |name| format!("{fault} at {}", inline(name)))
+}
+
+fn text(Drill { workflow, steps, trials, .. }: &Drill, paint: Paint) -> String {
+    let row = |trial: &Trial| {
+        [
+            trial.fault.to_string(),
+            inline(trial.provider.as_deref().unwrap_or_default()),
+            if trial.survived { paint.green("survived") } else { paint.red("lost") },
+            format!("{}/{steps}", trial.finished),
+            inline(&trial.summary),
+        ]
+    };
+    let headings = ["FAULT", "PROVIDER", "RESULT", "STEPS", "WHAT HAPPENED"];
+    let mut text = tabulate(headings, trials.iter().map(row), paint);
+    let losses: Vec<_> = trials.iter().filter(|trial| !trial.survived).collect();
+    for trial in &losses {
+        text += &format!("\n{}\n", paint.bold(&title(trial)));
+        text += &(named("lost", &trial.lost) + &named("repeated", &trial.repeated));
+        text += &format!(
+            "  {} {}\n",
+            paint.cyan("mend:"),
+            inline(trial.mend.as_deref().unwrap_or_default())
+        );
+    }
+    let (survived, all) = (trials.len() - losses.len(), counted(trials.len(), "trial"));
+    text + &format!("\n{} survived {survived} of {all}\n", inline(workflow))
+}
+
+fn named(heading: &str, steps: &[StepId]) -> String {
+    let mut names: Vec<_> = steps.iter().take(STEPS_NAMED).map(StepId::to_string).collect();
+    if steps.len() > STEPS_NAMED {
+        names.push(format!("and {} more", steps.len() - STEPS_NAMED));
+    }
+    if names.is_empty() { String::new() } else { format!("  {heading}: {}\n", names.join(", ")) }
 }

@@ -1,1 +1,148 @@
-//! Failure drills.
+//! `drill`.
+
+use insta::assert_snapshot;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::bed::{Bed, eventually};
+use crate::runners;
+
+const THREE_STEPS: &str = "await agent('Look around', { label: 'look' })
+await agent('Do it', { label: 'build', contract: { artifacts: ['out/a.json', 'docs'], checks: ['exit 1'] } })
+return agent('Sum up', { label: 'sum', schema: { type: 'object' } })";
+
+const BACKUP: &str = r##"
+[providers.backup]
+api = "openai-completions"
+base_url = "GATEWAY"
+api_key = "env:BACKUP_KEY"
+
+[groups.both]
+routes = [{ model = "acme/small" }, { model = "backup/large" }]
+"##;
+
+fn drill(bed: &Bed, flags: &[&str], exit: i32) -> Value {
+    bed.cli(&[&["drill", "w", "--json"], flags].concat()).json(exit)
+}
+
+fn of_trials(drill: &Value, field: &str) -> Value {
+    drill["trials"].as_array().unwrap().iter().map(|trial| trial[field].clone()).collect()
+}
+
+fn is_empty(bed: &Bed, folder: &str) -> bool {
+    bed.path(folder).read_dir().unwrap().next().is_none()
+}
+
+#[test]
+fn a_lone_route_loses_only_its_quota_and_its_key_and_nothing_real_is_touched() {
+    let bed = Bed::new();
+    let ran = bed.workflow(THREE_STEPS).commit().cli(&["drill", "w"]);
+    assert_eq!(ran.exit, Some(1), "{ran}");
+    assert_snapshot!(ran.stdout, @"");
+    assert_eq!(bed.gateway.count(), 0);
+    assert_eq!(bed.git(&["status", "--porcelain"]), "");
+    assert!(is_empty(&bed, "../tmp") && !bed.path("../home/.local").exists());
+}
+
+#[test]
+fn the_advised_fallback_mends_a_loss() {
+    let bed = Bed::new();
+    bed.workflow(THREE_STEPS).settings(BACKUP);
+    bed.cli(&["groups", "create", "fallback", "acme/small", "backup/large"]);
+    bed.write(".muleteer/config.toml", "[programs.w]\nmodel = \"#fallback\"").cli(&["trust"]);
+    let drill = drill(&bed, &["--fault", "quota,bad_key"], 0);
+    assert_eq!(of_trials(&drill, "summary"), json!(vec!["moved to builtin:backup/large"; 2]));
+    assert!(drill["notices"][0].as_str().unwrap().contains("BACKUP_KEY is not set"), "{drill}");
+}
+
+#[test]
+fn each_provider_fails_in_its_turn() {
+    let bed = Bed::new();
+    bed.settings(&format!("{BACKUP}[programs.w.roles.Verify]\nmodel = \"backup/large\""));
+    bed.workflow("await agent('a', { group: 'both' }); await agent('b', { role: 'Verify' })");
+    let drill = drill(&bed, &["--fault", "quota"], 1);
+    assert_eq!(of_trials(&drill, "provider"), json!(["acme", "backup"]));
+    assert_eq!(of_trials(&drill, "lost"), json!([[], ["b"]]));
+    assert!(drill["trials"][1]["mend"].as_str().unwrap().contains("[programs.w.roles.Verify]"));
+}
+
+#[test]
+fn a_loss_names_the_setting_that_caused_it() {
+    let no_handoff = format!("{BACKUP}[programs.w]\nmodel = \"#both\"\nhandoff = false");
+    let cases = [
+        ("[limits]\nretries = 0", "overload", "`retries`"),
+        ("[limits]\nstall_timeout = 200", "stall", "`idle_timeout`"),
+        (no_handoff.as_str(), "quota", "`handoff = true`"),
+    ];
+    for (settings, fault, setting) in cases {
+        let bed = Bed::new();
+        bed.settings(settings).workflow("return agent('a')");
+        let trial = &drill(&bed, &["--fault", fault], 1)["trials"][0];
+        assert!(trial["mend"].as_str().unwrap().contains(setting), "{trial}");
+        assert_eq!(trial["lost"], json!(["a"]));
+    }
+}
+
+#[test]
+fn waiting_survives_spent_quota() {
+    let drill = drill(Bed::new().workflow("return agent('a')"), &["--fault", "quota", "--wait"], 0);
+    assert_eq!(drill["trials"][0]["summary"], "waited, and tried again 2 times");
+}
+
+#[test]
+fn a_lie_stands_unless_a_contract_catches_it() {
+    let bed = Bed::new();
+    bed.write("old.md", "old").write("../outside/kept.txt", "kept");
+    bed.workflow(&format!(
+        r"await agent('Write the plan to `plan.md`.', {{ label: 'trusted' }})
+        await agent('Write the plan to plan.md', {{ label: 'read-only', policy: 'read-only' }})
+        await agent('Summarise plan.md', {{ label: 'reader' }})
+        await agent('Go\nDRIVER-ARTIFACTS: old.md', {{ label: 'stale' }})
+        await agent('Go\nDRIVER-ARTIFACTS: new.md', {{ label: 'marked' }})
+        await agent('DRIVER-PREFLIGHT: new.md', {{ label: 'preflight' }})
+        await agent('Go', {{ label: 'absolute', contract: {{ artifacts: {} }} }})",
+        json!([bed.path("old.md"), bed.path("../outside/kept.txt")]),
+    ));
+    let drill = drill(&bed, &["--fault", "lie"], 1);
+    assert_eq!(
+        (&drill["steps"], &drill["trials"][0]["lost"]),
+        (&json!(7), &json!(["trusted", "stale"]))
+    );
+    assert_eq!([bed.read("old.md"), bed.read("../outside/kept.txt")], ["old", "kept"]);
+}
+
+#[test]
+fn a_workflow_that_cannot_run_is_refused_and_one_that_stops_short_says_so() {
+    let bed = Bed::new();
+    let refusal = drill(bed.workflow("throw new Error('no topic')"), &[], 2);
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("no topic"), "{refusal}");
+    assert_eq!(drill(&bed, &["--model", "acne/x"], 2)["error"]["kind"], "usage");
+
+    let short = drill(bed.workflow("JSON.parse(await agent('a'))"), &["--fault", "kill"], 0);
+    assert_eq!(short["status"], "failed");
+    assert!(short["notices"][0].as_str().unwrap().contains("only the steps that it reaches"));
+}
+
+#[test]
+fn a_stopped_drill_leaves_nothing() {
+    let bed = Bed::new();
+    let live =
+        bed.workflow("await new Promise(wake => setTimeout(wake, 1e6))").start(&["drill", "w"]);
+    eventually("a run to start", || {
+        let mut sites = bed.path("../tmp").read_dir().unwrap().flatten();
+        sites.find(|site| site.path().join("data").read_dir().is_ok_and(|data| data.count() > 1))
+    });
+    live.signal(Signal::INT);
+    assert_eq!(live.wait().exit, Some(130));
+    assert!(is_empty(&bed, "../tmp"));
+}
+
+#[test]
+fn an_external_runner_is_drilled_too() {
+    let bed = Bed::new();
+    bed.workflow("return agent('Go', { contract: { artifacts: ['a.txt'] } })");
+    let arguments = ["drill", "w", "--json", "--runner", "claude", "--fault", "bad_key"];
+    let drill = bed.launch(&mut runners::command(&bed, &arguments)).wait().json(1);
+    assert_eq!((&drill["steps"], &drill["trials"][0]["status"]), (&json!(1), &json!("failed")));
+    assert!(bed.prompts().is_empty());
+}

@@ -1,0 +1,168 @@
+//! Fits each step to a simulated agent, and tells that agent its part.
+//!
+//! A simulated agent can leave a file, but cannot pass a real check. So a contract is cut down to its
+//! required files, which also keeps a drill from running any of the project's commands.
+
+use std::path::{Path, PathBuf};
+
+use muleteer_contract::{Contract, Rigour};
+use muleteer_core::{Advance, Input, Key, Place, Policy, Request, Source, StepSpec, text};
+use muleteer_routing::Router;
+use muleteer_triage::{Lexicon, Signal};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+const MARK: &str = "MULETEER-DRILL: ";
+
+/// What the simulator must know of a step. It travels as a line of the prompt.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Cue {
+    pub(super) step: Key,
+    /// The same for all steps that have the same routes.
+    pub(super) routes: Key,
+    /// What it writes, inside the copy.
+    pub(super) files: Vec<String>,
+    /// It first claims to have written them.
+    pub(super) lies: bool,
+}
+
+/// A source whose steps carry cues.
+pub(super) struct Cued<'a> {
+    pub(super) source: Box<dyn Source + 'a>,
+    pub(super) router: &'a Router,
+    pub(super) policy: &'a Policy,
+    pub(super) project: &'a Place,
+    pub(super) copy: &'a Place,
+    /// Present if agents are to lie. It finds the prompts that ask for a file.
+    pub(super) liar: Option<Lexicon>,
+}
+
+impl Cue {
+    /// The last one in `prompt`, which may quote others.
+    pub(super) fn find(prompt: &str) -> Option<Self> {
+        prompt.lines().rev().find_map(|line| serde_json::from_str(line.strip_prefix(MARK)?).ok())
+    }
+}
+
+impl Source for Cued<'_> {
+    fn advance(&mut self, input: Input) -> Advance {
+        let mut advance = self.source.advance(input);
+        for request in &mut advance.requests {
+            // A step with a flaw is left for the engine to refuse.
+            if let Request::Step { spec, flaw: None, .. } = request
+                && !spec.prompt.trim().is_empty()
+                && let Ok(contract) = Contract::of(spec)
+            {
+                self.fit(spec, contract.as_ref());
+            }
+        }
+        advance
+    }
+}
+
+impl Cued<'_> {
+    fn fit(&self, spec: &mut StepSpec, contract: Option<&Contract>) {
+        let required = contract.iter().flat_map(|contract| &contract.artifacts);
+        let required: Vec<_> = required.filter_map(|path| self.in_copy(path)).collect();
+        let files = match &self.liar {
+            Some(lexicon)
+                if !contract.is_some_and(Contract::is_binding) && self.may_write(spec) =>
+            {
+                asked_for(&spec.prompt, lexicon).filter_map(|path| self.in_copy(path)).collect()
+            }
+            _ => required.iter().map(|path| self.file_for(path)).collect::<Vec<_>>(),
+        };
+        // A lie is not told where only a check, which the drill does not run, could find it out.
+        let is_fair = contract.is_none_or(|it| it.rigour == Rigour::Strict || !it.judges_content());
+        let routes = self.router.decide(spec).map(|decision| decision.candidates);
+        let routes: Vec<_> = routes.iter().flatten().map(|candidate| &candidate.route).collect();
+        let cue = Cue {
+            step: Key::of(spec.prompt.as_str().into()),
+            routes: Key::of(json!(routes)),
+            lies: self.liar.is_some() && is_fair && !files.is_empty(),
+            files,
+        };
+
+        // An agent that writes with `bash` or `edit` is played by one that has `write`.
+        if let Some(agent) = spec.agent.as_mut().filter(|_| !cue.files.is_empty())
+            && let Some(tools) = &mut std::sync::Arc::make_mut(agent).tools
+        {
+            tools.push("write".to_owned());
+        }
+        spec.prompt = format!("{}\n{MARK}{}", text::defuse_markers(&spec.prompt), json!(cue));
+        if let Some(contract) = contract {
+            cut_down(spec, contract, &required);
+        }
+    }
+
+    fn may_write(&self, spec: &StepSpec) -> bool {
+        let own = spec.policy.as_ref().and_then(|name| self.policy.find(name).ok());
+        !self.policy.read_only
+            && !own.is_some_and(|policy| policy.read_only)
+            && !spec.agents().any(|agent| agent.read_only)
+    }
+
+    /// `path` as a step in the copy should name it. One that leads out of the copy is never written.
+    fn in_copy(&self, path: &str) -> Option<String> {
+        let Place { root, cwd } = self.project;
+        let moved = match (Path::new(path).strip_prefix(cwd), Path::new(path).strip_prefix(root)) {
+            (Ok(inside), _) => inside.to_owned(),
+            (_, Ok(inside)) => self.copy.root.join(inside),
+            _ => PathBuf::from(path),
+        };
+        let real = muleteer_gate::resolve(&self.copy.cwd.join(&moved)).ok()?;
+        real.starts_with(&self.copy.root).then(|| moved.to_string_lossy().into_owned())
+    }
+
+    /// A required folder is met by a file in it.
+    fn file_for(&self, required: &str) -> String {
+        let path = self.copy.cwd.join(required);
+        let is_file = path.is_file() || (path.extension().is_some() && !path.is_dir());
+        if is_file && !required.ends_with('/') {
+            return required.to_owned();
+        }
+        Path::new(required).join("drill.txt").to_string_lossy().into_owned()
+    }
+}
+
+/// Gives `spec` a contract of `files` alone, that binds as `contract` did and is held as firmly.
+fn cut_down(spec: &mut StepSpec, contract: &Contract, files: &[String]) {
+    spec.contract = None;
+    if contract.preflight.is_some() {
+        // Its inputs may be the work of commands, so they are taken to be there.
+        spec.prompt += "\nDRIVER-PREFLIGHT:";
+    } else if contract.rigour == Rigour::Loose && !files.is_empty() {
+        spec.prompt += &format!("\nDRIVER-ARTIFACTS: {}", files.join(" "));
+    } else {
+        let sure_to_pass = contract.is_binding().then(|| json!({"kind": "exists", "path": "."}));
+        spec.contract = Some(json!({"artifacts": files, "checks": Vec::from_iter(sure_to_pass)}));
+    }
+    if contract.no_escalate {
+        spec.prompt += "\nDRIVER-NO-ESCALATE";
+    }
+}
+
+/// The files that `prompt` names in the sentences that ask for something to be written.
+fn asked_for<'a>(prompt: &'a str, lexicon: &Lexicon) -> impl Iterator<Item = &'a str> {
+    let sentences = prompt.lines().flat_map(|line| line.split(". "));
+    let asking = sentences.filter(|sentence| {
+        let signals = lexicon.read(sentence).signals;
+        signals.contains(&Signal::Change) || signals.contains(&Signal::Document)
+    });
+    let words = asking.flat_map(str::split_whitespace);
+    words
+        .map(|word| word.trim_end_matches(['.', ',', ':']).trim_matches(QUOTES))
+        .filter(is_file_name)
+}
+
+const QUOTES: [char; 5] = ['`', '"', '\'', '(', ')'];
+
+/// Neither `1.2`, nor `e.g`, nor an address, nor `user.address`.
+fn is_file_name(word: &&str) -> bool {
+    word.rsplit_once('.').is_some_and(|(stem, extension)| {
+        (stem.len() > 1 || extension.len() > 1)
+            && (1..=4).contains(&extension.len())
+            && extension.starts_with(|c: char| c.is_ascii_lowercase())
+            && word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c))
+    })
+}

@@ -1,0 +1,126 @@
+//! One run of a drill, from the outside: its folders, and its process.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt as _, symlink};
+use std::os::unix::process::ExitStatusExt as _;
+use std::process::{Output, Stdio};
+
+use muleteer_config::{Folders, Trust};
+use muleteer_core::{Fault, FaultKind};
+use muleteer_workspace::Scratch;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt as _;
+use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
+
+use super::Rig;
+use super::rig::{Order, RUN};
+use super::trace::Trace;
+use crate::{App, Launch};
+
+/// A copy of the project, and a data folder. Dropping it removes them, and all that a kill left.
+pub(super) struct Site {
+    app: App,
+    pub(super) scratch: Scratch,
+    _folder: TempDir,
+}
+
+impl Site {
+    pub(super) async fn prepare(app: &App) -> Result<Self, Fault> {
+        let folder = tempfile::Builder::new()
+            .prefix("muleteer-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&app.folders.temp)
+            .map_err(cannot("make a scratch folder"))?;
+        let temp = folder.path().to_owned();
+        let folders = Folders { data: temp.join("data"), temp, ..app.folders.clone() };
+
+        // These two decide which settings are read and which routes are taken.
+        fs::create_dir(&folders.data)
+            .and_then(|()| symlink(app.folders.inventories(), folders.inventories()))
+            .map_err(cannot("make a scratch folder"))?;
+        for project in Trust::new(&app.folders).projects()? {
+            Trust::new(&folders).grant(&project)?;
+        }
+
+        let scratch = Scratch::copy(&app.git(), &app.place, &folders.temp).await?;
+        Ok(Self { app: App { folders, ..app.clone() }, scratch, _folder: folder })
+    }
+
+    /// Takes the run through one pass.
+    pub(super) async fn pass(
+        &self,
+        launch: &Launch,
+        rig: &Rig,
+        dies_after: Option<usize>,
+        interrupt: &CancellationToken,
+    ) -> Result<(), Fault> {
+        let order = Order {
+            launch: launch.clone(),
+            rig: rig.clone(),
+            copy: self.scratch.place().clone(),
+            data: self.app.folders.data.clone(),
+            trust_once: self.app.trust_once,
+            dies_after,
+        };
+        let Output { status, stderr, .. } =
+            self.delegate(&order, interrupt).await.map_err(cannot("start a run"))?;
+        if interrupt.is_cancelled() {
+            return Err(stopped());
+        }
+        let was_killed = status.signal() == Some(Signal::KILL.as_raw());
+        if status.success() || (was_killed && dies_after.is_some()) {
+            return Ok(());
+        }
+        // A run that is refused says why, as a fault.
+        Err(serde_json::from_slice(&stderr).unwrap_or_else(|_| {
+            let words = String::from_utf8_lossy(&stderr);
+            let message = format!("a run of the drill ended with {status} {words}");
+            Fault::new(FaultKind::Internal, message.trim_end())
+        }))
+    }
+
+    /// What the journal says of all passes.
+    pub(super) fn trace(&self) -> Result<Trace, Fault> {
+        let mut trace = Trace::default();
+        let report = self.app.report_with(RUN, |record| trace.apply(record))?;
+        Ok(trace.closed(report))
+    }
+
+    async fn delegate(&self, order: &Order, interrupt: &CancellationToken) -> io::Result<Output> {
+        let order = serde_json::to_vec(order)?;
+        let mut child = Command::new(std::env::current_exe()?)
+            .arg("obey")
+            .current_dir(&self.app.place.cwd)
+            .env_clear()
+            .envs(self.app.environment.iter())
+            .env("TMPDIR", &self.app.folders.temp)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            // Ctrl-C must reach it once, since a second signal makes it leave without tidying up.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()?;
+        if let Some(mut stdin) = child.stdin.take() {
+            stdin.write_all(&order).await?;
+        }
+        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let mut ended = std::pin::pin!(child.wait_with_output());
+        if let Some(output) = interrupt.run_until_cancelled(&mut ended).await {
+            return output;
+        }
+        let _ = pid.map(|pid| kill_process(pid, Signal::TERM));
+        ended.await
+    }
+}
+
+pub(super) fn stopped() -> Fault {
+    Fault::new(FaultKind::Cancelled, "the drill was stopped")
+}
+
+fn cannot(what: &'static str) -> impl Fn(io::Error) -> Fault {
+    move |error| Fault::new(FaultKind::Workspace, format!("the drill cannot {what}: {error}"))
+}
