@@ -91,6 +91,8 @@ pub enum Event {
     FilesRemoved(Vec<String>),
     /// Where the run's own branch stands: told before a pass starts, and again after it has ended.
     Branch(RunBranch),
+    /// A fact of a mission. Its state is a fold over these.
+    Mission(Value),
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
     PassEnded {
         status: RunStatus,
@@ -123,7 +125,7 @@ pub enum RunStatus {
     Partial,
     /// The script threw, or the run halted.
     Failed,
-    /// Out of budget or quota.
+    /// Out of budget or quota, or waiting for the user.
     Paused,
     /// Stopped or killed.
     Interrupted,
@@ -153,6 +155,7 @@ impl Event {
             | Self::TimerReplayed { .. }
             | Self::SavedDiscarded
             | Self::Branch(_)
+            | Self::Mission(_)
             | Self::FilesRemoved(_)
             | Self::PassEnded { .. } => None,
         }

@@ -53,7 +53,7 @@ pub enum FaultKind {
     ContextOverflow,
     /// The agent never delivered what its step asked for.
     Contract,
-    /// A step cannot be done, because a file that it needs is not there.
+    /// A step cannot be done, because a file that it needs is not there; or a mission waits for the user.
     MissingInput,
     /// The agent ran into a limit on its own behaviour, such as turns.
     Watchdog,

@@ -33,7 +33,7 @@ pub use policy::{Commands, Grant, Policy};
 pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::{Conversation, Installation, Profile, Runner, ToolOutput, ToolSpec, Tools};
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
-pub use step::{AgentType, Key, Parent, StepId, StepSpec, StepStatus};
+pub use step::{AgentType, Key, Parent, Posting, StepId, StepSpec, StepStatus};
 pub use terms::{Conventions, Watchdogs};
 pub use todo::{Todo, TodoStatus};
 pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};

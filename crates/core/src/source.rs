@@ -1,20 +1,23 @@
-//! Where steps come from: a script or a task.
+//! Where steps come from: a script, a task or a mission.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{Fault, StepSpec};
+use crate::{Fault, Route, StepId, StepSpec};
 
 /// A program that asks for steps and is told their answers, one at a time.
 ///
 /// It must be deterministic: the same inputs in the same order give the same requests. Resume
-/// rests on that.
+/// rests on that, unless the source [records](Request::Record) its own state.
 pub trait Source {
     /// Takes one input, and runs until it can do nothing more without another.
     ///
     /// Never called again after it has returned an [`Advance::end`].
     fn advance(&mut self, input: Input) -> Advance;
+
+    /// Hears that an attempt at `step` starts on `route`.
+    fn attempted(&mut self, _step: &StepId, _route: &Route) {}
 }
 
 /// A source's own name for one of its requests.
@@ -61,6 +64,24 @@ pub enum Request {
         /// Why it cannot run, such as an unknown agent type. A run throws this; a plan lists it.
         flaw: Option<Fault>,
     },
+    /// Show a step that an earlier pass answered as part of this pass. It is not settled again.
+    Recall {
+        /// To judge it by.
+        call: CallId,
+        /// Its [posting](StepSpec::posting), and what is displayed of it.
+        spec: Box<StepSpec>,
+    },
+    /// Have code do something that takes time, such as a merge. A resume does not remember it.
+    Chore {
+        /// To be settled with what came of it.
+        call: CallId,
+        /// In a form that only the source and its chores know.
+        chore: Value,
+    },
+    /// Journal a fact of a mission, before anything that is asked after it is done.
+    Record(Value),
+    /// End the pass as paused, since the source waits for the user.
+    Pause(Fault),
     /// Settle `call` after `delay`.
     Timer {
         /// To be settled with null.

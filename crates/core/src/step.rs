@@ -46,6 +46,24 @@ pub struct StepSpec {
     pub worktree: bool,
     /// The step that spawned it.
     pub parent: Option<Arc<Parent>>,
+    /// Present for a step of a mission.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posting: Option<Arc<Posting>>,
+}
+
+/// A step's place in a mission.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Posting {
+    /// Unique within the mission. It alone makes the step's key, since a mission is not replayed.
+    pub name: String,
+    /// The mission's name for the worktree that the step works in.
+    pub tree: String,
+    /// What that worktree holds when the step begins.
+    pub commit: String,
+    /// Routes to try last, and the last of them last of all.
+    pub avoid: Vec<Route>,
+    /// No flag moves it from its group, and near its limits it can do nothing but deliver.
+    pub is_review: bool,
 }
 
 /// A running step, as its children inherit from it.
@@ -133,6 +151,11 @@ impl StepSpec {
     pub fn role_name(&self) -> Option<&str> {
         let agent = self.agent.as_ref().map(|agent| &agent.name);
         self.role.as_ref().or(agent).or(self.phase.as_ref()).map(String::as_str)
+    }
+
+    /// Whether it reviews a mission's work.
+    pub fn is_review(&self) -> bool {
+        self.posting.as_ref().is_some_and(|posting| posting.is_review)
     }
 
     /// The label, or else the start of the prompt.

@@ -3,16 +3,19 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::FutureExt as _;
 use jiff::Timestamp;
 use muleteer_core::{
-    Attempt, Changes, Conventions, Executor, Fault, FaultKind, Outcome, Place, Policy, Record,
-    Source, Watchdogs,
+    Attempt, CallId, Changes, Conventions, Executor, Fault, FaultKind, Outcome, Place, Policy,
+    Record, Reply, Source, Watchdogs,
 };
 use muleteer_journal::Writer;
 use muleteer_routing::Router;
 use muleteer_routing::health::Health;
+use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::{Mail, Mailbox};
@@ -44,6 +47,13 @@ pub struct Limits {
     pub watchdogs: Watchdogs,
 }
 
+/// Does the work of a source that takes time and needs no model.
+#[async_trait]
+pub trait Chores: Send + Sync {
+    /// Does one chore. It must be safe to do again, and must return soon after `cancel` is cancelled.
+    async fn perform(&self, chore: Value, cancel: &CancellationToken) -> Reply;
+}
+
 /// Everything that one pass of a run needs.
 pub struct Engine<'a> {
     /// Asks for the steps.
@@ -54,7 +64,9 @@ pub struct Engine<'a> {
     pub health: Health,
     /// Carries them out.
     pub executor: Arc<dyn Executor>,
-    /// Where they are carried out.
+    /// Absent for a source that asks for none.
+    pub chores: Option<Arc<dyn Chores>>,
+    /// Where steps are carried out.
     pub place: Place,
     /// What they may do.
     pub policy: Arc<Policy>,
@@ -86,6 +98,8 @@ impl Engine<'_> {
         let (outbox, mut inbox) = mpsc::unbounded_channel();
         let mut crew = Crew {
             executor: self.executor.clone(),
+            chores: self.chores.clone(),
+            under_way: JoinSet::new(),
             outbox,
             cancel: CancellationToken::new(),
             busy: 0,
@@ -119,12 +133,18 @@ impl Engine<'_> {
             for (step, attempt) in effects.attempts {
                 crew.start(step, attempt);
             }
+            for (call, chore) in effects.chores {
+                crew.start_chore(call, chore);
+            }
 
             tokio::select! {
                 biased;
                 () = interrupt.cancelled(), if !interrupted => {
                     interrupted = true;
                     run.interrupt();
+                }
+                Some(Ok((call, reply))) = crew.under_way.join_next() => {
+                    run.chore_ended(call, reply, Timestamp::now());
                 }
                 _ = inbox.recv_many(&mut batch, MAIL_PER_COMMIT) => {}
                 () = sleep_until(effects.wake_at) => {}
@@ -138,9 +158,11 @@ impl Engine<'_> {
     }
 }
 
-/// The attempts that are running.
+/// The attempts and chores that are running.
 struct Crew {
     executor: Arc<dyn Executor>,
+    chores: Option<Arc<dyn Chores>>,
+    under_way: JoinSet<(CallId, Reply)>,
     outbox: mpsc::UnboundedSender<(StepNo, Mail)>,
     cancel: CancellationToken,
     busy: usize,
@@ -159,9 +181,19 @@ impl Crew {
         });
     }
 
-    /// Stops every attempt and waits for it, recording nothing.
+    fn start_chore(&mut self, call: CallId, chore: Value) {
+        let (chores, cancel) = (self.chores.clone(), self.cancel.clone());
+        self.under_way.spawn(async move {
+            let Some(chores) = chores else { return (call, Err(defect("chore"))) };
+            let reply = AssertUnwindSafe(chores.perform(chore, &cancel)).catch_unwind().await;
+            (call, reply.unwrap_or_else(|_| Err(defect("chore"))))
+        });
+    }
+
+    /// Stops every attempt and chore and waits for it, recording nothing.
     async fn dismiss(mut self, inbox: &mut mpsc::UnboundedReceiver<(StepNo, Mail)>) {
         self.cancel.cancel();
+        self.under_way.join_all().await;
         while self.busy > 0
             && let Some((_, mail)) = inbox.recv().await
         {
@@ -171,9 +203,12 @@ impl Crew {
 }
 
 fn panicked() -> Outcome {
-    let fault = Fault::new(FaultKind::Internal, "a defect in Muleteer ended this attempt")
-        .hint("please report it");
-    Outcome { result: Err(fault), history: Vec::new(), changes: Changes::default() }
+    Outcome { result: Err(defect("attempt")), history: Vec::new(), changes: Changes::default() }
+}
+
+fn defect(work: &str) -> Fault {
+    Fault::new(FaultKind::Internal, format!("a defect in Muleteer ended this {work}"))
+        .hint("please report it")
 }
 
 async fn sleep_until(time: Option<Timestamp>) {

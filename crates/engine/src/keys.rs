@@ -18,6 +18,9 @@ pub(crate) struct KeyChain {
 impl KeyChain {
     /// The key of a step: all that shapes its answer, and nothing of its label or route.
     pub(crate) fn step(&mut self, spec: &StepSpec) -> Key {
+        if let Some(posting) = &spec.posting {
+            return Key::of(json!({"posting": posting.name}));
+        }
         let agent = spec.agent.as_ref().map(|agent| {
             json!([
                 agent.name,

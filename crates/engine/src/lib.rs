@@ -15,7 +15,7 @@ mod run;
 mod saved;
 
 pub use admission::{Admission, Admitted, StepNames};
-pub use drive::{Engine, Limits};
+pub use drive::{Chores, Engine, Limits};
 pub use range::{Range, Selector};
 pub use run::sample;
 pub use saved::Saved;

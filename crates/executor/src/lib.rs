@@ -2,6 +2,7 @@
 //!
 //! Internal to Muleteer.
 
+mod command;
 mod examiner;
 mod gates;
 mod instructions;
@@ -13,4 +14,5 @@ mod system_prompt;
 mod takeover;
 mod watchdog;
 
+pub use command::Ran;
 pub use local::{Local, Machine};

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use muleteer_contract::{Bases, Contract, Schema};
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
-    Outcome, Parent, Place, Policy, StepSpec,
+    Outcome, Parent, Place, Policy, Route, StepSpec,
 };
 use muleteer_gate::sandbox::Sandbox;
 use muleteer_gate::{Gate, Scope};
@@ -19,6 +19,7 @@ use muleteer_workspace::{Checkout, Git, Overlook, Trees};
 use secrecy::SecretString;
 use serde_json::Value;
 
+use crate::command::{self, Ran, Unattended};
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
@@ -130,6 +131,39 @@ impl Local {
     pub fn overlooking(mut self, overlook: Overlook) -> Self {
         self.trees.overlook(overlook);
         self
+    }
+
+    /// Runs `command` in `place` for no step, for at most `seconds`, or until `cancel` returns.
+    ///
+    /// No process that it started is alive when it returns.
+    pub async fn check(
+        &self,
+        place: &Place,
+        policy: &Arc<Policy>,
+        command: &str,
+        seconds: Option<u64>,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Ran, Fault> {
+        let nobody = Route { runner: String::new(), model: String::new(), thinking: None };
+        let tools = Toolbox::new(Setup {
+            cwd: place.cwd.clone(),
+            environment: self.machine.environment_under(policy),
+            gate: Gate::under(policy.clone(), self.machine.scope(place))?,
+            sandbox: self.machine.sandbox.clone(),
+            step: Arc::new(Parent { spec: Arc::default(), route: nobody, place: place.clone() }),
+            supplies: self.supplies.clone(),
+            schema: None,
+            secrets: self.machine.secrets.clone(),
+            tracker: self.trees.track(&place.root),
+            host: Arc::new(Unattended),
+        });
+        let ran = tokio::select! {
+            biased;
+            () = cancel => Err(cancelled()),
+            ran = command::run(&tools, command, seconds) => Ok(ran),
+        };
+        tools.close().await;
+        ran
     }
 
     async fn work_in_worktree(

@@ -8,16 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use muleteer_contract::{Bases, Site};
-use muleteer_core::{AttemptEvent, Host, Part, ToolCall, Tools as _};
+use muleteer_core::{AttemptEvent, Host};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
 use muleteer_workspace::{Content, Tracker};
-use serde_json::{Value, json};
 
-/// The longest that the shell allows. The step's own time limit is what ends a check.
-const COMMAND_SECONDS: u64 = 7_200;
-/// Failures are explained at the end of an output.
-const EVIDENCE_BYTES: usize = 3_000;
+use crate::command::{self, Ran};
 
 /// It has a toolbox of its own, because a check such as `cargo test` writes more than its step owns.
 pub(crate) struct Workshop {
@@ -75,24 +71,8 @@ impl Site for Workshop {
     }
 
     async fn run(&self, command: &str) -> Result<(), String> {
-        let arguments = json!({"command": command, "timeout": COMMAND_SECONDS});
-        let output = self
-            .tools
-            .call(&ToolCall {
-                id: "check".to_owned(),
-                name: "bash".to_owned(),
-                arguments,
-                opaque: Value::Null,
-            })
-            .await;
-        match (output.is_error, output.content.first()) {
-            (false, _) => Ok(()),
-            (true, Some(Part::Text(text))) => Err(text
-                [text.ceil_char_boundary(text.len().saturating_sub(EVIDENCE_BYTES))..]
-                .trim()
-                .to_owned()),
-            (true, _) => Err("it gave no output".to_owned()),
-        }
+        let Ran { passed, output } = command::run(&self.tools, command, None).await;
+        if passed { Ok(()) } else { Err(output) }
     }
 }
 

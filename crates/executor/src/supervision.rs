@@ -26,6 +26,12 @@ pub(crate) const UNFINISHED: &str =
 const STUCK: &str =
     "You were stopped because you seem to be stuck. Try another way, or give your answer now.";
 
+const DELIVER_NOW: &str = "Not run: you are near your limit, so stop exploring. Call StructuredOutput now, \
+    with what you know, and say what you could not verify.";
+
+/// The turns and calls that a reviewer keeps for its delivery.
+const RESERVE: usize = 4;
+
 /// What is to be done, by whom and with what.
 pub(crate) struct Job<'a> {
     pub(crate) attempt: &'a Attempt,
@@ -105,7 +111,18 @@ impl Job<'_> {
     /// Lets the model work. The first time that a watchdog stops it, this gives what to tell it.
     async fn converse(&self, conversation: &mut Conversation) -> Result<Option<String>, Fault> {
         let recent = &conversation.messages[told(conversation, UNFINISHED).unwrap_or(0)..];
-        let tools = Patience { tools: self.tools, invalid: invalid_deliveries(recent).into() };
+        let tools = Patience {
+            tools: self.tools,
+            invalid: invalid_deliveries(recent).into(),
+            calls: (conversation.messages.iter())
+                .filter(|message| matches!(message, Message::Tool(_)))
+                .count()
+                .into(),
+            allowance: self.attempt.spec.is_review().then(|| {
+                let limit = self.attempt.policy.max_tool_calls.min(conversation.max_turns as usize);
+                limit.saturating_sub(RESERVE)
+            }),
+        };
         let watchdog = Watchdog::new(self.attempt.watchdogs, self.host, &tools);
         let ended = watchdog.watch(self.runner.converse(conversation, &watchdog, &watchdog)).await;
         match (self.tools.halt(), ended) {
@@ -152,10 +169,13 @@ fn unanswered(messages: &[Message]) -> Vec<ToolCall> {
     Vec::new()
 }
 
-/// Ends the conversation once the model has used up its deliveries.
+/// Ends the conversation once the model has used up its deliveries, and a reviewer's exploring in good time.
 struct Patience<'a> {
     tools: &'a dyn Tools,
     invalid: AtomicUsize,
+    calls: AtomicUsize,
+    /// After so many calls, only a delivery is taken.
+    allowance: Option<usize>,
 }
 
 #[async_trait]
@@ -165,6 +185,10 @@ impl Tools for Patience<'_> {
     }
 
     async fn call(&self, call: &ToolCall) -> ToolOutput {
+        let calls = self.calls.fetch_add(1, Ordering::Relaxed);
+        if call.name != DELIVERY_TOOL && self.allowance.is_some_and(|most| calls >= most) {
+            return ToolOutput::error(DELIVER_NOW);
+        }
         let mut output = self.tools.call(call).await;
         if output.is_error && call.name == DELIVERY_TOOL {
             output.ends_conversation =

@@ -29,6 +29,8 @@ pub struct RunView {
     pub rollout: Option<Arm>,
     /// Its own branch, if it works in a worktree.
     pub branch: Option<RunBranch>,
+    /// Its steps come from a mission.
+    pub is_mission: bool,
     /// All that the run has used, in every pass.
     pub usage: Usage,
     /// When the pass began.
@@ -95,14 +97,19 @@ pub struct AttemptView {
 impl RunView {
     /// Takes the next event into account.
     pub fn apply(&mut self, Record { at, event }: &Record) {
-        self.updated_at = *at;
+        // The user may amend a mission long after its pass has ended.
+        if self.ended.is_none() || !matches!(event, Event::Mission(_) | Event::Branch(_)) {
+            self.updated_at = *at;
+        }
         match event {
             Event::PassStarted { rollout } => {
-                let Self { steps, mut earlier, usage, branch, .. } = std::mem::take(self);
+                let Self { steps, mut earlier, usage, branch, is_mission, .. } =
+                    std::mem::take(self);
                 earlier.extend(steps.into_iter().map(|step| (step.key.clone(), step)));
                 *self = Self {
                     rollout: rollout.clone(),
                     branch,
+                    is_mission,
                     earlier,
                     usage,
                     started_at: *at,
@@ -141,6 +148,7 @@ impl RunView {
             }
             Event::Progress { event, .. } => self.usage += event.usage(),
             Event::Branch(branch) => self.branch = Some(branch.clone()),
+            Event::Mission(_) => self.is_mission = true,
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
             Event::PassEnded { status, result, error, resume_at } => {
                 self.close(*status);

@@ -76,7 +76,8 @@ pub(crate) const SPAWN: Middleware = Middleware {
 
 type SequenceMiddleware = (&'static str, fn(&Controls) -> Option<Sequence>);
 
-const SEQUENCE: [SequenceMiddleware; 3] = [
+const SEQUENCE: [SequenceMiddleware; 4] = [
+    ("cli", |controls| controls.sequence_flag),
     ("env", |controls| controls.sequence_variable),
     ("program", |controls| controls.program.sequence),
     (DEFAULT, |controls| controls.default.sequence),
@@ -87,6 +88,7 @@ const SEQUENCE: [SequenceMiddleware; 3] = [
 pub(crate) struct Controls {
     pub(crate) flags: Binding,
     pub(crate) variables: Binding,
+    pub(crate) sequence_flag: Option<Sequence>,
     pub(crate) sequence_variable: Option<Sequence>,
     pub(crate) arm: Option<Arm>,
     rollout: Binding,
@@ -115,6 +117,7 @@ impl Controls {
         Ok(Self {
             flags,
             variables,
+            sequence_flag: context.overrides.sequence,
             sequence_variable: variable(SEQUENCE_VARIABLE)
                 .as_deref()
                 .map(parse_sequence)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_config::Binding;
+use muleteer_config::{Binding, Sequence};
 use muleteer_core::{Fault, FaultKind, Profile, Thinking};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,8 @@ pub struct Overrides {
     pub thinking: Option<Thinking>,
     /// Replaces the program's `escalate`.
     pub escalate: Option<String>,
+    /// `--sequence`.
+    pub sequence: Option<Sequence>,
 }
 
 impl Overrides {

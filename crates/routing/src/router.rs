@@ -88,6 +88,10 @@ impl Router {
         let said = Assertions::gather(&self.controls, step);
         let (runners, models, thinking) =
             (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
+        // A flag that moved reviews too would have one model review its own work.
+        let keeps_group = step.is_review() && step.group.is_some();
+        let models =
+            models.into_iter().filter(|model| !keeps_group || model.voice != Voice::Override);
         let models: Vec<_> = fixed.into_iter().chain(models).collect();
         let runner = runners.first().copied();
         let (target, model_by) = self.choose(&models, &mut notices)?;
@@ -143,13 +147,6 @@ impl Router {
     ///
     /// This is the one call that is not pure, since it runs any key commands of those routes.
     pub fn preflight(&self) -> Result<(), Fault> {
-        if let (Sequence::Orchestrator, middleware) = self.sequence() {
-            let message = format!(
-                "this version cannot run the `orchestrator` sequence, which `{middleware}` chose"
-            );
-            return Err(Fault::new(FaultKind::Settings, message)
-                .hint(format!("set `sequence` or {} to \"linear\"", chain::SEQUENCE_VARIABLE)));
-        }
         let roles = self.controls.program.roles.keys().cloned().map(Some);
         for role in [None].into_iter().chain(roles) {
             let mut decision = self.decide(&StepSpec { role, ..StepSpec::default() })?;

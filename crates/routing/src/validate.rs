@@ -56,6 +56,7 @@ fn permission(names: &Names, controls: &Controls, context: &Context) -> Result<(
         ("--group", flags.group.is_some()),
         ("--alias", !flags.aliases.is_empty()),
         ("--thinking", flags.thinking.is_some()),
+        ("--sequence", controls.sequence_flag.is_some()),
         (RUNNER_VARIABLE, controls.variables.runner.is_some()),
         (MODEL_VARIABLE, controls.variables.model.is_some()),
         (SEQUENCE_VARIABLE, controls.sequence_variable.is_some()),

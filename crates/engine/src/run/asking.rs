@@ -57,6 +57,14 @@ impl Run<'_> {
         self.tell_source(Input::Settle { call, reply, spent: self.spent });
     }
 
+    pub(crate) fn chore_ended(&mut self, call: CallId, reply: Reply, now: Timestamp) {
+        (self.now, self.chores) = (now, self.chores - 1);
+        // One that was cut short as the pass ends is left for the next pass.
+        if reply.is_ok() || self.ending.is_none() {
+            self.settle(call, reply);
+        }
+    }
+
     pub(super) fn fire_timers(&mut self) {
         // Timers that are set meanwhile wait for the next round, so that they cannot starve steps.
         let due: Vec<_> =
@@ -122,6 +130,14 @@ impl Run<'_> {
                 Some(flaw) => self.refusals.push_back((call, flaw)),
                 None => self.ask_step(call, *spec, zone),
             },
+            Request::Recall { call, spec } => self.recall(call, &spec),
+            Request::Chore { .. } if self.ending.is_some() => {}
+            Request::Chore { call, chore } => {
+                self.chores += 1;
+                self.effects.chores.push((call, chore));
+            }
+            Request::Record(fact) => self.record(Event::Mission(fact)),
+            Request::Pause(reason) => self.end_with(Ending::Paused(reason, None)),
             Request::Timer { call, delay } => self.set_timer(call, delay),
             Request::ClearTimer(call) => drop(self.armed.remove(&call)),
             Request::Judge { call, passed } => self.judge(call, passed),
@@ -153,6 +169,15 @@ impl Run<'_> {
             .unwrap_or_default();
         let step = self.add_step(id, key, spec, Asker::Source(call), work, contract);
         self.queue.push_back(step);
+    }
+
+    fn recall(&mut self, call: CallId, spec: &StepSpec) {
+        let key = self.keys.step(spec);
+        let Some(saved) = self.saved.take_answer(&key) else { return };
+        let step = self.announce(spec, &key, None, None);
+        self.judged.insert(call, (step.clone(), saved.passed));
+        self.counted += 1;
+        self.record(Event::StepReused { step });
     }
 
     /// Says what is doubtful in the contract of a step that has not started yet.

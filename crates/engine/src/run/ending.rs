@@ -9,7 +9,7 @@ use crate::Selector;
 
 /// Why a pass is ending.
 pub(super) enum Ending {
-    /// A step needs more than the run may spend. Running steps finish first.
+    /// A step needs more than the run may spend, or the source waits for the user. Running steps finish first.
     Paused(Fault, Option<Timestamp>),
     /// The user stopped it.
     Interrupted,
@@ -103,7 +103,7 @@ impl Run<'_> {
     }
 
     pub(super) fn end_if_over(&mut self) {
-        if self.ending.is_none() && self.steps.is_empty() {
+        if self.ending.is_none() && self.steps.is_empty() && self.chores == 0 {
             if self.ranger.has_cut_off {
                 self.end_with(Ending::Returned(Value::Null));
             } else if self.armed.is_empty() {
@@ -116,7 +116,7 @@ impl Run<'_> {
         }
         // Whatever still runs is a parent, waiting for a child that will not be started.
         self.effects.cancel |= self.ending.is_some() && self.seats.busy() == 0;
-        let Some(ending) = self.ending.take_if(|_| self.running == 0) else { return };
+        let Some(ending) = self.ending.take_if(|_| self.running + self.chores == 0) else { return };
 
         let (status, result, error, resume_at) = match self.within_range(ending) {
             Ending::Returned(result) if self.lost_something => {

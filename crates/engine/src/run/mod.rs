@@ -22,6 +22,7 @@ use muleteer_core::{
     Record, Reply, Source, StepId, StepSpec,
 };
 use muleteer_routing::health::{Board, Health, Urgency};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use self::asking::Replay;
@@ -59,6 +60,7 @@ pub(crate) struct Effects {
     /// Children's answers, for their parents.
     pub(crate) replies: Vec<(oneshot::Sender<Reply>, Reply)>,
     pub(crate) attempts: Vec<(StepNo, Attempt)>,
+    pub(crate) chores: Vec<(CallId, Value)>,
     /// When to call [`Run::proceed`] even if nothing has happened.
     pub(crate) wake_at: Option<Timestamp>,
 }
@@ -110,6 +112,8 @@ pub(crate) struct Run<'a> {
     /// Steps that count towards `max_steps`: reused or started.
     counted: usize,
     running: usize,
+    /// How many chores are under way.
+    chores: usize,
     outlay: Outlay,
 
     lost_something: bool,
@@ -163,6 +167,7 @@ impl<'a> Run<'a> {
             router,
             health,
             executor: _,
+            chores: _,
             place,
             policy,
             limits,
@@ -205,6 +210,7 @@ impl<'a> Run<'a> {
             seats: Seats::default(),
             counted: 0,
             running: 0,
+            chores: 0,
             outlay: saved.outlay(),
             lost_something: false,
             ending: None,
@@ -260,6 +266,7 @@ impl Effects {
             flow: Flow::Continue,
             replies: Vec::new(),
             attempts: Vec::new(),
+            chores: Vec::new(),
             wake_at: None,
         }
     }

@@ -204,6 +204,9 @@ impl Run<'_> {
             history: std::mem::take(&mut step.work.history),
             baseline: step.work.baseline.clone(),
         };
+        if let Some(source) = &mut self.source {
+            source.attempted(&step.id, &candidate.route);
+        }
         (step.work.last, step.was_tried) = (Some((candidate.route.clone(), None)), true);
         self.seats.sit(number, Some(candidate.provider()));
         self.record(event);

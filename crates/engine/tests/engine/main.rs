@@ -106,6 +106,7 @@ impl Bed {
         let mut saved = Saved::default();
         journal.replay(|record| saved.apply(&record.event)).unwrap();
         let engine = Engine {
+            chores: None,
             conventions: Default::default(),
             range: Default::default(),
             source: Box::new(source),

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use muleteer_config::Sequence;
 use muleteer_core::{AgentType, StepSpec, Thinking};
 use muleteer_routing::{DecidedBy, Overrides};
 
@@ -151,10 +152,11 @@ fn a_rollout_is_stable_for_a_run_and_only_grows() {
 }
 
 #[test]
-fn the_orchestrator_is_resolved_but_cannot_run() {
+fn the_sequence_has_a_chain_of_its_own() {
     let run = Run::on_acme("[programs.review]\nmodel = 'acme/a'\nsequence = 'orchestrator'");
-    assert!(run.refusal().contains("`orchestrator` sequence, which `program` chose"));
-    run.clone().variable("MULETEER_SEQUENCE", "linear").router().unwrap().preflight().unwrap();
+    assert_eq!(run.router().unwrap().sequence(), (Sequence::Orchestrator, "program"));
+    let overruled = run.clone().variable("MULETEER_SEQUENCE", "linear");
+    assert_eq!(overruled.router().unwrap().sequence(), (Sequence::Linear, "env"));
     assert!(
         run.variable("MULETEER_SEQUENCE", "liner").refusal().ends_with("did you mean `linear`?")
     );

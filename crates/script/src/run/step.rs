@@ -100,6 +100,7 @@ impl Ask {
             policy: self.policy,
             worktree: isolation.as_deref() == Some("worktree"),
             parent: None,
+            posting: None,
         };
         Draft { spec, flaw: flaws.into_iter().next(), doubts: definition.doubts }
     }

@@ -1,0 +1,58 @@
+//! Runs a check as an agent's command is run: through the gate, and in the sandbox.
+
+use async_trait::async_trait;
+use muleteer_core::{
+    AttemptEvent, Fault, FaultKind, Flow, Host, Part, Reply, StepSpec, ToolCall, Tools as _,
+};
+use muleteer_tools::Toolbox;
+use serde_json::{Value, json};
+
+/// The longest that the shell allows.
+const LONGEST_SECONDS: u64 = 7_200;
+/// Failures are explained at the end of an output.
+const EVIDENCE_BYTES: usize = 3_000;
+
+/// What came of a command.
+#[derive(Clone, Debug)]
+pub struct Ran {
+    /// It was allowed, and exited with 0 in time.
+    pub passed: bool,
+    /// The end of what it printed, with no secret in it.
+    pub output: String,
+}
+
+pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) -> Ran {
+    let timeout = seconds.map_or(LONGEST_SECONDS, |seconds| seconds.min(LONGEST_SECONDS));
+    let call = ToolCall {
+        id: "check".to_owned(),
+        name: "bash".to_owned(),
+        arguments: json!({"command": command, "timeout": timeout}),
+        opaque: Value::Null,
+    };
+    let result = tools.call(&call).await;
+    let output = match result.content.first() {
+        Some(Part::Text(text)) => {
+            text[text.ceil_char_boundary(text.len().saturating_sub(EVIDENCE_BYTES))..].trim()
+        }
+        _ => "it gave no output",
+    };
+    Ran { passed: !result.is_error, output: output.to_owned() }
+}
+
+/// The host of a command that belongs to no step.
+pub(crate) struct Unattended;
+
+#[async_trait]
+impl Host for Unattended {
+    async fn emit(&self, _: AttemptEvent) -> Flow {
+        Flow::Continue
+    }
+
+    async fn spawn(&self, _: StepSpec) -> Reply {
+        Err(Fault::new(FaultKind::Internal, "a check cannot start a step"))
+    }
+
+    async fn cancelled(&self) {
+        std::future::pending().await
+    }
+}
