@@ -16,8 +16,6 @@ use crate::{Git, cannot, dependencies, has_git, relocate};
 
 /// The folder, in the repository's `.git`, that holds the [`Binding`] of each run.
 const BINDINGS: &str = "muleteer-runs";
-/// Who commits, where git has not been told who the user is.
-const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"];
 
 /// A run's branch, checked out. Dropping it leaves the worktree on disk, for the next pass.
 pub struct Branch {
@@ -128,9 +126,7 @@ impl Branch {
 
     /// Whether the project has changes to tracked files, which no branch from `HEAD` has.
     pub async fn misses_changes(&self) -> bool {
-        let Repository { git, root, .. } = &self.repository;
-        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
-        git.run(root, &status).await.is_ok_and(|changes| !changes.is_empty())
+        self.repository.has_changes().await
     }
 
     /// The files at or under `paths` that git ignores, in the worktree or the project at `root`.
@@ -159,9 +155,7 @@ impl Branch {
             git.run(folder, &with_paths(&unstage, &self.links)).await?;
         }
         if git.run(folder, &["diff", "--cached", "--quiet"]).await.is_err() {
-            let has_identity = git.run(folder, &["var", "GIT_COMMITTER_IDENT"]).await.is_ok()
-                && git.run(folder, &["var", "GIT_AUTHOR_IDENT"]).await.is_ok();
-            let identity = if has_identity { &[] } else { &STAND_IN[..] };
+            let identity = git.identity(folder).await;
             // Signing may ask for a passphrase, and upkeep would outlive the run.
             let commit =
                 ["-c", "maintenance.auto=false", "commit", "-q", "--no-gpg-sign", "-m", message];
@@ -214,7 +208,7 @@ async fn check_ownership(repository: &Repository, folder: &Path) -> Result<(), F
     })
 }
 
-fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec<&'a OsStr> {
+pub(crate) fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec<&'a OsStr> {
     let arguments = arguments.iter().map(|&argument| OsStr::new(argument));
     arguments.chain(paths.iter().map(|path| path.as_os_str())).collect()
 }

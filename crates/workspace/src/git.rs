@@ -22,6 +22,9 @@ pub const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_PREFIX",
 ];
 
+/// Who commits, where git has not been told who the user is.
+const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"];
+
 /// Runs git with a given environment and no other.
 #[derive(Clone)]
 pub struct Git {
@@ -50,15 +53,7 @@ impl Git {
         arguments: &[impl AsRef<OsStr>],
         input: &[u8],
     ) -> Result<Vec<u8>, Fault> {
-        let mut command = Command::new("git");
-        command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
-        for name in REPOSITORY_VARIABLES {
-            command.env_remove(name);
-        }
-        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
-        command
-            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
-            .arg(folder);
+        let mut command = self.command(folder);
         command.args(arguments).kill_on_drop(true);
         let mut output = converse(&mut command, input).await.map_err(|error| {
             Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
@@ -76,6 +71,19 @@ impl Git {
         }
         output.stdout.pop_if(|byte| *byte == b'\n');
         Ok(output.stdout)
+    }
+
+    fn command(&self, folder: &Path) -> Command {
+        let mut command = Command::new("git");
+        command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
+        command
+            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
+            .arg(folder);
+        command
     }
 
     pub(crate) async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
@@ -97,6 +105,21 @@ impl Git {
     pub(crate) async fn path(&self, folder: &Path, option: &str) -> Result<PathBuf, Fault> {
         let path = folder.join(OsString::from_vec(self.run(folder, &["rev-parse", option]).await?));
         path.canonicalize().map_err(crate::cannot("find", &path))
+    }
+
+    /// Whether git says that the repository at `root` has no commit. It blocks, briefly.
+    pub(crate) fn is_unborn(&self, root: &Path) -> bool {
+        let mut command = self.command(root);
+        let asked =
+            command.args(["rev-parse", "--verify", "--quiet", "HEAD"]).as_std_mut().output();
+        asked.is_ok_and(|output| output.status.code() == Some(1))
+    }
+
+    /// The options that a command needs in order to make a commit in `folder`.
+    pub(crate) async fn identity(&self, folder: &Path) -> &'static [&'static str] {
+        let is_known = self.run(folder, &["var", "GIT_COMMITTER_IDENT"]).await.is_ok()
+            && self.run(folder, &["var", "GIT_AUTHOR_IDENT"]).await.is_ok();
+        if is_known { &[] } else { &STAND_IN }
     }
 
     /// The commit that `name` stands for, if any.

@@ -52,6 +52,12 @@ impl Repository {
         })
     }
 
+    /// Whether tracked files have changes that are not committed.
+    pub(crate) async fn has_changes(&self) -> bool {
+        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
+        self.git.run(&self.root, &status).await.is_ok_and(|changes| !changes.is_empty())
+    }
+
     pub(crate) async fn tip(&self, branch: &str) -> Option<String> {
         self.git.commit(&self.root, &format!("refs/heads/{branch}")).await
     }
@@ -101,6 +107,11 @@ impl Locked<'_> {
     /// Makes a worktree with no files yet, on a branch that exists.
     pub(crate) async fn attach(&self, folder: &Path, branch: &str) -> Result<(), Fault> {
         self.add_with(folder, &[], branch).await
+    }
+
+    /// Makes a worktree with no files yet, on no branch.
+    pub(crate) async fn detach(&self, folder: &Path, commit: &str) -> Result<(), Fault> {
+        self.add_with(folder, &["--detach"], commit).await
     }
 
     async fn add_with(&self, folder: &Path, options: &[&str], start: &str) -> Result<(), Fault> {
