@@ -9,6 +9,7 @@ use muleteer_core::{Conventions, Fault, FaultKind, Place, Policy, Source, StepSp
 use muleteer_engine::Limits;
 use muleteer_executor::{Local, Machine};
 use muleteer_gate::sandbox::Sandbox;
+use muleteer_mission::{Director, Mission, Role, Staffing};
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
 use muleteer_script::{Extensions, Library, Script, Setup, Workflow};
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::environment;
 use crate::gate::policies::{self, Resolved};
+use crate::mission::{self, Commission};
 use crate::pi_runner::Setting;
 use crate::task::Task;
 use crate::{App, Choices, Job, Launch};
@@ -42,14 +44,15 @@ pub(crate) struct Assembly {
 
 pub(crate) enum LoadedJob {
     Workflow { workflow: Box<Workflow>, args: Option<Value> },
-    Task { prompt: String, program: String, checks: Vec<String> },
+    Task { prompt: String, program: String, checks: Vec<String>, role: Option<Role> },
+    Mission(Commission),
 }
 
 impl LoadedJob {
     fn program(&self) -> &str {
         match self {
             Self::Workflow { workflow, .. } => &workflow.meta.name,
-            Self::Task { program, .. } => program,
+            Self::Task { program, .. } | Self::Mission(Commission { program, .. }) => program,
         }
     }
 }
@@ -75,11 +78,16 @@ impl Assembly {
                 workflow: library.workflow(workflow)?.into(),
                 args: args.clone(),
             },
-            Job::Task { prompt, program, checks } => LoadedJob::Task {
+            Job::Task { prompt, program, checks, role } => LoadedJob::Task {
                 prompt: prompt.clone(),
-                program: task_program(&settings, program.as_deref())?,
+                program: program_or(TASK, &settings, program.as_deref())?,
                 checks: checks.clone(),
+                role: *role,
             },
+            Job::Mission(wanted) => {
+                let program = program_or(mission::PROGRAM, &settings, wanted.program.as_deref())?;
+                LoadedJob::Mission(Commission::load(wanted, program, &settings, &choices)?)
+            }
         };
         let Resolved { policy, level, mut notices } =
             policies::resolve(&app, &settings, &choices, job.program())?;
@@ -96,7 +104,7 @@ impl Assembly {
         let helper = std::env::current_exe().unwrap_or_default();
         let sandbox = Arc::new(Sandbox::new(level, helper, &shell_environment(&catalog, &app)));
         let policy = Arc::new(policy);
-        Ok(Self {
+        let mut assembly = Self {
             app,
             job,
             policy,
@@ -107,7 +115,13 @@ impl Assembly {
             catalog,
             services,
             library,
-        })
+        };
+        let secrets = assembly.secrets();
+        if let LoadedJob::Mission(Commission { brief, .. }) = &mut assembly.job {
+            // As the journal will hold it, so that a resume finds the same brief.
+            brief.checks.iter_mut().chain([&mut brief.goal]).for_each(|text| secrets.scrub(text));
+        }
+        Ok(assembly)
     }
 
     /// The name that the settings know this job by.
@@ -128,13 +142,14 @@ impl Assembly {
 
     pub(crate) fn limits(&self) -> Limits {
         let (flags, settings) = (self.choices.limits, &self.settings.limits);
+        let profile_cost = if let LoadedJob::Mission(it) = &self.job { it.max_cost } else { None };
         Limits {
             concurrency: concurrency(&self.choices, &self.settings).0,
             retries: settings.retries,
             max_turns: settings.max_turns,
             max_steps: flags.max_steps.unwrap_or(settings.max_steps),
             max_output_tokens: flags.max_output_tokens.or(settings.max_output_tokens),
-            max_cost: flags.max_cost.or(settings.max_cost),
+            max_cost: flags.max_cost.or(profile_cost).or(settings.max_cost),
             wait_for_quota: self.choices.wait,
             keep_going: self.choices.keep_going,
             watchdogs: Watchdogs {
@@ -151,7 +166,7 @@ impl Assembly {
             LoadedJob::Workflow { args: Some(args), .. } => {
                 args["projectDir"].as_str().map(Into::into)
             }
-            LoadedJob::Workflow { .. } | LoadedJob::Task { .. } => None,
+            LoadedJob::Workflow { .. } | LoadedJob::Task { .. } | LoadedJob::Mission(_) => None,
         };
         Conventions { project_dir, read_scope_binds: self.choices.sandbox }
     }
@@ -176,7 +191,7 @@ impl Assembly {
                 };
                 Ok(Box::new(Script::new(Workflow::clone(workflow), setup)?))
             }
-            LoadedJob::Task { prompt, program, checks } => {
+            LoadedJob::Task { prompt, program, checks, role } => {
                 let parts = [router.prompt().unwrap_or_default(), prompt]
                     .into_iter()
                     .filter(|part| !part.trim().is_empty());
@@ -190,13 +205,32 @@ impl Assembly {
                     prompt,
                     label: Some(program.clone()),
                     contract: (!checks.is_empty()).then(|| json!({"checks": checks})),
-                    ..StepSpec::default()
+                    ..role.map(|role| self.staffing(router).direct(role)).unwrap_or_default()
                 };
                 Ok(Box::new(Task(match self.choices.child {
                     Some(child) => child.adopt(step),
                     None => step,
                 })))
             }
+            LoadedJob::Mission(commission) => {
+                let mut mission = Mission::default();
+                commission.news_for(&mission).iter().for_each(|fact| mission.apply(fact));
+                Ok(self.director(router, mission, ""))
+            }
+        }
+    }
+
+    /// The source that takes `mission`, of the run called `run`, on from where it stands.
+    pub(crate) fn director(&self, router: &Router, mission: Mission, run: &str) -> Box<dyn Source> {
+        Box::new(Director::new(mission, run, self.staffing(router)))
+    }
+
+    fn staffing(&self, router: &Router) -> Staffing {
+        let groups = self.settings.groups.iter().filter(|(_, group)| !group.routes.is_empty());
+        Staffing {
+            groups: groups.map(|(name, _)| name.clone()).collect(),
+            max_turns: self.settings.limits.max_turns,
+            prompt: router.prompt().map(str::to_owned),
         }
     }
 
@@ -213,7 +247,7 @@ impl Assembly {
         let user_skills = pi.into_iter().chain(in_home(".agents")).map(|dir| dir.join("skills"));
         let script = match &self.job {
             LoadedJob::Workflow { workflow, .. } => Some(workflow.path.as_path()),
-            LoadedJob::Task { .. } => None,
+            LoadedJob::Task { .. } | LoadedJob::Mission(_) => None,
         };
         let mut supplies = Supplies::new(
             Extensions::new(self.library.clone(), script, user_skills.collect()),
@@ -292,9 +326,9 @@ fn concurrency(choices: &Choices, settings: &Settings) -> (usize, Option<String>
     crate::open_files::room_for(choices.limits.concurrency.unwrap_or(settings.limits.concurrency))
 }
 
-fn task_program(settings: &Settings, program: Option<&str>) -> Result<String, Fault> {
-    let program = program.unwrap_or(TASK);
-    if program != TASK && !settings.programs.contains_key(program) {
+fn program_or(usual: &str, settings: &Settings, program: Option<&str>) -> Result<String, Fault> {
+    let program = program.unwrap_or(usual);
+    if program != usual && !settings.programs.contains_key(program) {
         return Err(Fault::new(FaultKind::Usage, format!("no program is named `{program}`"))
             .hint(format!("define it under [programs.{program}] in the settings"))
             .suggest(program, settings.programs.keys().map(String::as_str)));

@@ -31,6 +31,8 @@ pub struct RunDocument<'a> {
     program: &'a str,
     project: std::borrow::Cow<'a, str>,
     rollout: Option<&'a Arm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<&'a str>,
     worktree: Option<&'a RunBranch>,
     swallowed: Vec<FaultDocument<'a>>,
     issues: Vec<Remark<'a>>,
@@ -126,7 +128,8 @@ impl RunReport {
             program: &run.program,
             project: Path::to_string_lossy(&run.project),
             rollout: view.rollout.as_ref(),
-            worktree: view.branch.as_ref(),
+            branch: view.branch.as_ref().map(|own| own.branch.as_str()),
+            worktree: view.branch.as_ref().filter(|_| !view.is_mission),
             swallowed: view.swallowed.iter().map(Into::into).collect(),
             issues: self.remarks(|claim| &claim.issues),
             findings: self.remarks(|claim| &claim.findings),

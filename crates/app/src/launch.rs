@@ -7,6 +7,7 @@ use muleteer_routing::Overrides;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::mission::{Role, Wanted};
 use crate::{Child, Operation};
 
 const LONGEST_NAME: usize = 64;
@@ -45,7 +46,12 @@ pub enum Job {
         /// Commands that must pass afterwards.
         #[serde(default)]
         checks: Vec<String>,
+        /// It is done as a mission's task of this role would be, but with no mission.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        role: Option<Role>,
     },
+    /// A goal, and a planner.
+    Mission(Wanted),
 }
 
 /// The flags that mean the same on every command that starts steps.
@@ -128,6 +134,7 @@ impl Choices {
             aliases: old.aliases.into_iter().chain(new.aliases).collect(),
             thinking: new.thinking.or(old.thinking),
             escalate: new.escalate.or(old.escalate),
+            sequence: old.sequence,
         };
         let (old, new) = (self.limits, newer.limits);
         let limits = LimitFlags {

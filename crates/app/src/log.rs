@@ -151,6 +151,7 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
         | Event::FilesRemoved(_)
         | Event::AttemptEnded { .. }
         | Event::Branch(_)
+        | Event::Mission(_)
         | Event::TimerFired { .. }
         | Event::TimerReplayed { .. } => {
             return Vec::new();

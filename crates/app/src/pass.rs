@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus, StepSpec};
+use muleteer_core::{Event, Fault, FaultKind, Place, Record, RunStatus, StepSpec};
 use muleteer_engine::{Admission, Engine, Saved};
 use muleteer_journal::{Journal, Lock, NewRun, RunEntry, RunView, Writer};
+use muleteer_mission::{Fact, Mission, Order};
 use muleteer_routing::health::Health;
 use muleteer_sim::Gateway;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::assembly::{Assembly, LoadedJob};
 use crate::gate::discreet::Discreet;
 use crate::gate::environment::INSIDE_A_STEP;
+use crate::mission::{self, Site};
 use crate::status::{self, Files, StatusFile};
 use crate::worktree::RunTree;
 use crate::{App, Choices, Job, Launch, Naming, RunReport, simulation};
@@ -27,6 +29,8 @@ pub struct Pass {
     view: RunView,
     status: Option<StatusFile>,
     tree: Option<RunTree>,
+    /// As its events stand, if the run is a mission.
+    mission: Option<Mission>,
 }
 
 impl App {
@@ -36,6 +40,7 @@ impl App {
         naming.check()?;
         self.settle_worktree(&mut launch, naming)?;
         let (assembly, simulator) = self.assemble(&launch)?;
+        assembly.check_mission(naming)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.source(&router, CancellationToken::new())?;
         assembly.check_range(&router, naming.name.as_deref().filter(|_| !naming.fresh))?;
@@ -95,7 +100,7 @@ impl App {
         Pass::new(assembly, journal.adopt(run, lock), simulator)
     }
 
-    fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
+    pub(crate) fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
         let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
         Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
     }
@@ -108,7 +113,41 @@ impl Pass {
             saved.apply(&record.event);
             view.apply(&record);
         })?;
-        Ok(Self { assembly, journal, simulator, saved, view, status: None, tree: None })
+        let (mut mission, mut news) = (None, Vec::new());
+        if let LoadedJob::Mission(commission) = &assembly.job {
+            news = commission.news_for(mission.insert(mission::replay(&journal)?));
+        }
+        let mut pass =
+            Self { assembly, journal, simulator, saved, view, status: None, tree: None, mission };
+        news.iter().try_for_each(|fact| pass.establish(fact))?;
+        Ok(pass)
+    }
+
+    /// Says how far its mission is to go.
+    pub(crate) fn order(&mut self, order: Order) -> Result<(), Fault> {
+        let Some(mission) = &self.mission else { return Ok(()) };
+        self.establish(&mission.admit_order(order)?)
+    }
+
+    /// Journals a fact of its mission, from outside the engine.
+    fn establish(&mut self, fact: &Fact) -> Result<(), Fault> {
+        let record = Record { at: Timestamp::now(), event: Event::Mission(fact.stored()) };
+        self.journal.append(std::slice::from_ref(&record))?;
+        self.view.apply(&record);
+        self.mission.iter_mut().for_each(|mission| mission.apply(fact));
+        Ok(())
+    }
+
+    /// Where its mission works, if it has one.
+    async fn open_site(&mut self, scratch: Option<&Place>) -> Result<Option<Site>, Fault> {
+        let (app, Some(mission)) = (&self.assembly.app, &self.mission) else { return Ok(None) };
+        let site = Site::open(app, scratch.unwrap_or(&app.place), self.run(), mission).await?;
+        let standing = site.standing(mission);
+        if let Some(fact) = site.branching(mission) {
+            self.establish(&fact)?;
+        }
+        self.record(Event::Branch(standing));
+        Ok(Some(site))
     }
 
     /// The run as earlier passes left it.
@@ -186,9 +225,12 @@ impl Pass {
         } else {
             None
         };
+        let site = self.open_site(scratch.as_ref().map(|scratch| scratch.place())).await?;
+        let app = &self.assembly.app;
         let home =
             self.tree.as_ref().map_or(app.copy.as_ref().unwrap_or(&app.place), RunTree::place);
         let place = scratch.as_ref().map_or(home, |scratch| scratch.place());
+        let place = site.as_ref().map_or(place, Site::place);
         let own = self.status.as_ref().map(|status| status.path.clone());
         let overlook =
             Arc::new(move |path: &Path| own.as_deref() == Some(path) || status::is_own(path));
@@ -198,7 +240,10 @@ impl Pass {
         let supplies = Arc::new(supplies);
         let engine = Engine {
             source: Box::new(Discreet {
-                source: self.assembly.source(&router, interrupt.clone())?,
+                source: match self.mission.clone() {
+                    Some(mission) => self.assembly.director(&router, mission, &self.run().name),
+                    None => self.assembly.source(&router, interrupt.clone())?,
+                },
                 secrets: self.assembly.secrets(),
             }),
             router: &router,
@@ -210,6 +255,7 @@ impl Pass {
             executor: Arc::new(
                 self.assembly.executor(place, supplies.clone()).overlooking(overlook),
             ),
+            chores: None,
             place: place.clone(),
             policy: self.assembly.policy.clone(),
             limits: self.assembly.limits(),
@@ -225,13 +271,28 @@ impl Pass {
             Some(tree) => tree.house(engine).await,
             None => engine,
         };
-        let show = |record| {
+        let engine = match site.as_ref().zip(self.mission.as_ref()) {
+            Some((site, mission)) => {
+                let local = self.assembly.executor(place, supplies.clone());
+                site.house(engine, &self.assembly, local, mission).await
+            }
+            None => engine,
+        };
+        let show = |record: Record| {
             self.view.apply(&record);
+            // This process wrote it, and so can read it.
+            self.mission.iter_mut().for_each(|mission| drop(mission.read(&record.event)));
             self.status.iter().for_each(|status| status.show(&record));
             observe(record);
         };
         let driven = engine.drive(&mut self.journal, interrupt, show).await;
         supplies.close().await;
+        if let Some((site, mission)) = site.zip(self.mission.take()) {
+            self.record(Event::Branch(site.standing(&mission)));
+            if let Err(fault) = site.close(&mission).await {
+                observe(self.record(Event::Notice(fault.message)));
+            }
+        }
         driven
     }
 }

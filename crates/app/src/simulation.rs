@@ -1,7 +1,8 @@
 //! `--simulate`: the real engine, a simulated model, and a scratch copy of the project.
 
+use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{Fault, FaultKind};
-use muleteer_sim::Gateway;
+use muleteer_sim::{Gateway, Reply, Request};
 use muleteer_workspace::Scratch;
 
 use crate::App;
@@ -9,7 +10,7 @@ use crate::App;
 pub(crate) fn gateway(app: &App) -> Result<Gateway, Fault> {
     let started = match &app.rig {
         Some(rig) => Gateway::start_unrecorded(rig.model()),
-        None => Gateway::start_unrecorded(muleteer_sim::demo()),
+        None => Gateway::start_unrecorded(model()),
     };
     started.map_err(|error| {
         Fault::new(FaultKind::Workspace, format!("cannot start the simulator on loopback: {error}"))
@@ -18,4 +19,12 @@ pub(crate) fn gateway(app: &App) -> Result<Gateway, Fault> {
 
 pub(crate) async fn scratch(app: &App) -> Result<Scratch, Fault> {
     Scratch::copy(&app.git(), &app.place, &app.folders.temp).await
+}
+
+fn model() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
+    let demo = muleteer_sim::demo();
+    move |request| match request.schema().and_then(muleteer_mission::rehearsed) {
+        Some(answer) => Reply::call(DELIVERY_TOOL, answer),
+        None => demo(request),
+    }
 }

@@ -21,7 +21,7 @@ pub use folders::Folders;
 pub use import::{Gateway, Import};
 pub use services::{McpServer, Search, Services, Transport};
 pub use settings::{
-    Binding, Group, GroupRoute, Limits, Program, Rollout, Sequence, Settings, SmartRouting,
-    Strategy,
+    Binding, Group, GroupRoute, Limits, MissionProfile, Program, Rollout, Sequence, Settings,
+    SmartRouting, Strategy,
 };
 pub use trust::Trust;

@@ -1,6 +1,6 @@
 //! Keeps the secrets that a script holds out of the journal.
 
-use muleteer_core::{Advance, Input, Request, Source};
+use muleteer_core::{Advance, Input, Request, Route, Source, StepId};
 use muleteer_tools::Secrets;
 
 /// A source whose labels, logs and result hold no secret. Its prompts are left as they are.
@@ -17,7 +17,10 @@ impl Source for Discreet {
                 Request::Phase(text) | Request::Log(text) | Request::Notice(text) => {
                     secrets.scrub(text)
                 }
-                Request::Swallowed(fault) => secrets.scrub(&mut fault.message),
+                Request::Swallowed(fault) | Request::Pause(fault) => {
+                    secrets.scrub(&mut fault.message)
+                }
+                Request::Record(fact) => secrets.scrub_json(fact),
                 Request::Step { spec, .. } => {
                     spec.label
                         .iter_mut()
@@ -32,7 +35,11 @@ impl Source for Discreet {
                         ));
                     }
                 }
-                Request::Timer { .. } | Request::ClearTimer(_) | Request::Judge { .. } => {}
+                Request::Timer { .. }
+                | Request::ClearTimer(_)
+                | Request::Judge { .. }
+                | Request::Recall { .. }
+                | Request::Chore { .. } => {}
             }
         }
         match &mut advance.end {
@@ -41,5 +48,9 @@ impl Source for Discreet {
             None => {}
         }
         advance
+    }
+
+    fn attempted(&mut self, step: &StepId, route: &Route) {
+        self.source.attempted(step, route);
     }
 }

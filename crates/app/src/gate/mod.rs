@@ -142,7 +142,8 @@ impl App {
     }
 
     fn assemble_for_gate(&self, choices: Choices) -> Result<Assembly, Fault> {
-        let job = Job::Task { checks: Vec::new(), prompt: String::new(), program: None };
+        let job =
+            Job::Task { checks: Vec::new(), prompt: String::new(), program: None, role: None };
         Assembly::load(
             self,
             &Launch { job, cwd: self.place.cwd.clone(), choices, simulate: false },

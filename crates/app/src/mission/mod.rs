@@ -1,1 +1,194 @@
-//! Missions: from a goal to verified, merged work.
+//! Missions: starting them, looking at them, and what the user does to them.
+
+mod chores;
+mod document;
+mod site;
+mod wanted;
+
+use jiff::Timestamp;
+use muleteer_core::{Event, Fault, FaultKind, Record, RunBranch, RunStatus};
+use muleteer_journal::{Cursor, Journal, NewRun, RunEntry, Writer};
+use muleteer_mission::Fact;
+pub use muleteer_mission::{
+    Acceptor, Amendment, CheckResult, Evidence, Mission, Order, Packet, Review, Role, Stage,
+    Standing, State, Task, TaskSpec, Verdict,
+};
+use muleteer_workspace::Grove;
+
+pub use self::document::{MissionDocument, MissionSummary};
+pub(crate) use self::site::Site;
+pub use self::wanted::Wanted;
+pub(crate) use self::wanted::{Commission, PROGRAM};
+use crate::{App, Choices, Pass, operation};
+
+/// A mission in full.
+#[derive(Clone, Debug)]
+pub struct MissionReport {
+    /// Its run.
+    pub run: RunEntry,
+    /// Where the run stands.
+    pub status: RunStatus,
+    /// Its tasks and its evidence.
+    pub mission: Mission,
+}
+
+/// A mission that this process holds, outside a pass.
+struct Held {
+    writer: Writer,
+    mission: Mission,
+}
+
+impl App {
+    /// Every project's missions, newest first.
+    pub fn missions(&self) -> Result<Vec<MissionReport>, Fault> {
+        let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(Vec::new()) };
+        let mut missions = Vec::new();
+        for run in journal.runs()? {
+            if is_mission(&journal, &run)? {
+                missions.push(report(&journal, run)?);
+            }
+        }
+        Ok(missions)
+    }
+
+    /// The mission whose run is called `name`.
+    pub fn mission(&self, name: &str) -> Result<MissionReport, Fault> {
+        let (journal, run) = self.find_mission(name)?;
+        report(&journal, run)
+    }
+
+    /// What the last worker of `task` was given, or else what its first would be now.
+    pub fn mission_packet(&self, name: &str, task: &str) -> Result<Packet, Fault> {
+        self.mission(name)?.mission.packet(task)
+    }
+
+    /// Changes a mission that is not running.
+    pub fn amend_mission(&self, name: &str, amendment: Amendment) -> Result<MissionReport, Fault> {
+        let mut held = self.hold_mission(name)?;
+        let fact = held.mission.admit(amendment)?;
+        held.record([Event::Mission(fact.stored())])?;
+        Ok(held.release())
+    }
+
+    /// Takes a mission up, to go as far as `order` says.
+    pub fn run_mission(&self, name: &str, order: Order, choices: Choices) -> Result<Pass, Fault> {
+        self.find_mission(name)?;
+        let mut pass = self.resume(name, choices)?;
+        pass.order(order)?;
+        Ok(pass)
+    }
+
+    /// Stops a mission for good, and removes its worktrees. Its branch stays.
+    pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
+        self.find_mission(name)?;
+        self.stop(name)?;
+        let mut held = self.hold_mission(name)?;
+        match held.mission.state() {
+            State::Completed => {
+                return Err(Fault::new(FaultKind::Usage, format!("mission {name} is complete"))
+                    .hint("if you do not want its work, delete its branch"));
+            }
+            State::Cancelled => {}
+            _ => {
+                let error = Some(Fault::new(FaultKind::Cancelled, "the mission was cancelled"));
+                let (status, result) = (RunStatus::Interrupted, ().into());
+                let ended = Event::PassEnded { status, result, error, resume_at: None };
+                held.record([Event::Mission(Fact::Cancelled.stored()), ended])?;
+            }
+        }
+        let grove = self.grove(held.writer.run()).await?;
+        grove.clear().await?;
+        grove.release().await?;
+        Ok(held.release())
+    }
+
+    /// Merges a complete mission into what its project has checked out, or else changes nothing.
+    pub async fn apply_mission(&self, name: &str) -> Result<MissionReport, Fault> {
+        let mut held = self.hold_mission(name)?;
+        let (state, branch) = (held.mission.state(), held.mission.branch.clone());
+        let Some(branch) = branch.clone().filter(|_| state == State::Completed) else {
+            let message = format!("mission {name} is not complete: it is {}", state.name());
+            let take = |branch| format!("`git merge {branch}` takes the tasks that were verified");
+            return Err(Fault { hint: branch.map(take), ..Fault::new(FaultKind::Usage, message) });
+        };
+        let grove = self.grove(held.writer.run()).await?;
+        grove.apply(&held.mission.tip, &format!("Merge branch '{branch}'")).await?;
+        let merged = RunBranch { branch, path: None, unmerged: false };
+        held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
+        Ok(held.release())
+    }
+
+    fn find_mission(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
+        let (journal, run) = self.find(name)?;
+        if !is_mission(&journal, &run)? {
+            return Err(Fault::new(FaultKind::Usage, format!("run {name} is not a mission"))
+                .hint("`muleteer mission list` lists the missions"));
+        }
+        Ok((journal, run))
+    }
+
+    fn hold_mission(&self, name: &str) -> Result<Held, Fault> {
+        let (journal, run) = self.find_mission(name)?;
+        if run.simulated {
+            return Err(wanted::simulated(name));
+        }
+        let launch = journal.launch(&run)?;
+        let writer = journal.claim(&NewRun {
+            project: &run.project,
+            name: Some(&run.name),
+            program: &run.program,
+            simulated: false,
+            fresh: false,
+            launch,
+        })?;
+        Ok(Held { mission: replay(&writer)?, writer })
+    }
+
+    async fn grove(&self, run: &RunEntry) -> Result<Grove, Fault> {
+        let (project, id) = (crate::locate(&run.project)?, operation::file_name(run));
+        Grove::open(&self.git(), &project, &self.folders.worktrees, &id).await
+    }
+}
+
+impl Held {
+    fn record(&mut self, events: impl IntoIterator<Item = Event>) -> Result<(), Fault> {
+        let records = events.into_iter().map(|event| Record { at: Timestamp::now(), event });
+        let records: Vec<Record> = records.collect();
+        self.writer.append(&records)?;
+        records.iter().try_for_each(|record| self.mission.read(&record.event))
+    }
+
+    fn release(self) -> MissionReport {
+        let run = self.writer.run().clone();
+        let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
+        MissionReport { run, status, mission: self.mission }
+    }
+}
+
+/// The mission of the run that `writer` holds.
+pub(crate) fn replay(writer: &Writer) -> Result<Mission, Fault> {
+    fold(|visit| writer.replay(visit))
+}
+
+fn report(journal: &Journal, run: RunEntry) -> Result<MissionReport, Fault> {
+    // Asked first: a run that nobody holds has written all that it ever will.
+    let is_held = journal.is_held(&run);
+    let run = journal.refresh(run)?;
+    let mission = fold(|visit| journal.read(&run, Cursor::default(), visit).map(drop))?;
+    let status = if is_held {
+        RunStatus::Running
+    } else {
+        run.tally.ended.unwrap_or(RunStatus::Interrupted)
+    };
+    Ok(MissionReport { run, status, mission })
+}
+
+fn fold(read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>) -> Result<Mission, Fault> {
+    let (mut mission, mut unreadable) = (Mission::default(), None);
+    read(&mut |record| unreadable = unreadable.take().or(mission.read(&record.event).err()))?;
+    unreadable.map_or(Ok(mission), Err)
+}
+
+fn is_mission(journal: &Journal, run: &RunEntry) -> Result<bool, Fault> {
+    Ok(journal.launch(run)?["job"].get("mission").is_some())
+}

@@ -70,7 +70,7 @@ impl Assembly {
     pub(crate) fn plan(&self, run: &str) -> Result<Plan, Fault> {
         let description = match &self.job {
             LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
-            LoadedJob::Task { .. } => String::new(),
+            LoadedJob::Task { .. } | LoadedJob::Mission(_) => String::new(),
         };
         let mut plan = self.rehearse(&self.router(run)?)?;
         plan.notices.extend(self.notices.clone());

@@ -84,6 +84,11 @@ impl Rehearsal<'_> {
                 Request::Notice(text) => self.notice(text),
                 Request::Swallowed(fault) => self.threw(fault),
                 Request::Phase(_) | Request::Log(_) | Request::Judge { .. } => {}
+                // Only a mission makes these, and none is rehearsed.
+                Request::Recall { .. }
+                | Request::Chore { .. }
+                | Request::Record(_)
+                | Request::Pause(_) => {}
             }
         }
         let positions = self.graph.ask(steps.len()).to_vec();

@@ -116,17 +116,11 @@ impl RunTree {
         if let Some(folder) = &mut engine.conventions.project_dir {
             *folder = self.reroot.text(&folder.to_string_lossy()).into();
         }
-        self.widen(Arc::make_mut(&mut engine.policy));
+        widen(Arc::make_mut(&mut engine.policy), &Vec::from_iter(self.branch.borrowed()));
         Engine {
             source: Box::new(Rerooted { source: engine.source, reroot: self.reroot.clone() }),
             ..engine
         }
-    }
-
-    /// Lets steps read through the links to the project's dependencies, under whichever policy they name.
-    fn widen(&self, policy: &mut Policy) {
-        policy.grants.extend(self.branch.borrowed().map(Grant::Read));
-        policy.named.values_mut().for_each(|named| self.widen(named));
     }
 
     /// Commits the work. The worktree goes only if the run ended well and nothing would go with it.
@@ -182,6 +176,12 @@ impl RunTree {
         }
         Ok(())
     }
+}
+
+/// Lets steps read through the links to the project's dependencies, under whichever policy they name.
+pub(crate) fn widen(policy: &mut Policy, borrowed: &[PathBuf]) {
+    policy.grants.extend(borrowed.iter().cloned().map(Grant::Read));
+    policy.named.values_mut().for_each(|named| widen(named, borrowed));
 }
 
 /// Agents and repositories make links, so none may lead the copy out of `root`.

@@ -2,6 +2,7 @@
 
 mod file;
 mod limits;
+mod mission;
 mod policy;
 mod provider;
 mod routes;
@@ -19,6 +20,7 @@ use serde_json::{Map, Value};
 
 use self::file::SettingsFile;
 pub use self::limits::Limits;
+pub use self::mission::MissionProfile;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
 pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
 pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
@@ -47,6 +49,8 @@ pub struct Settings {
     pub programs: BTreeMap<String, Program>,
     /// For `task --sequence auto` and `route classify`.
     pub smart_routing: SmartRouting,
+    /// A profile of a mission, chosen with `--profile`. The one named `default` applies to all.
+    missions: BTreeMap<String, MissionProfile>,
     /// Another route for a share of a program's runs. A program has at most one.
     pub rollouts: Vec<Rollout>,
     /// What a step may do. A built-in policy's name adjusts that policy.

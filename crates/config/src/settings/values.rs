@@ -53,6 +53,13 @@ pub(super) fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>
     .map(Some)
 }
 
+pub(super) fn commands<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    let valid = |commands: &Vec<String>| commands.iter().all(|command| !command.trim().is_empty());
+    checked(input, valid, "has an empty command; remove it").map(Some)
+}
+
 pub(super) fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     checked(input, |percent| (0.0..=100.0).contains(percent), "must be from 0 to 100")
 }

@@ -70,6 +70,7 @@ impl From<RouteFlags> for Overrides {
             aliases: alias.into_iter().collect(),
             thinking,
             escalate: None,
+            sequence: None,
         }
     }
 }

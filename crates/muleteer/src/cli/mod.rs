@@ -5,8 +5,10 @@ mod course;
 mod operation;
 mod script_args;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use muleteer_config::Environment;
+use muleteer_app::mission::Role;
+use muleteer_config::{Environment, Sequence};
 use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::choices::RouteFlags;
@@ -82,6 +84,12 @@ pub(crate) enum Command {
         /// A command that must pass afterwards. May be repeated
         #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         check: Vec<String>,
+        /// Draw on the group of this name. Only an implementation may change files
+        #[arg(long, value_parser = mission::role(), conflicts_with = "sequence")]
+        role: Option<Role>,
+        /// `linear` gives it to one agent, and `orchestrator` makes it a mission [default: linear]
+        #[arg(long, value_parser = sequence(), hide_possible_values = true)]
+        sequence: Option<Sequence>,
         #[command(flatten)]
         start: StartFlags,
     },
@@ -195,6 +203,11 @@ impl PassFlags {
         self.operation.apply(&mut choices.operation, warn);
         choices
     }
+}
+
+fn sequence() -> impl TypedValueParser<Value = Sequence> {
+    PossibleValuesParser::new(["linear", "orchestrator"])
+        .map(|name| if name == "linear" { Sequence::Linear } else { Sequence::Orchestrator })
 }
 
 /// Prints help, the version, or what is wrong with the command line.

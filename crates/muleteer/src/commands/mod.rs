@@ -38,8 +38,9 @@ pub(crate) fn dispatch(
             let args = args.into_value(|warning| output.note(warning))?;
             starter.run(workflow, args, dry_run, start)
         }
-        Command::Task { prompt, program, check, start } => {
-            starter.task(Job::Task { prompt: run::prompt(prompt)?, program, checks: check }, start)
+        Command::Task { prompt, program, check, role, sequence, start } => {
+            let job = Job::Task { prompt: run::prompt(prompt)?, program, checks: check, role };
+            starter.task(job, sequence, start)
         }
         Command::Resume { run, pass } => starter.resume(&run, pass),
         Command::Adopt { run } => starter.adopt(&run),
@@ -58,7 +59,7 @@ pub(crate) fn dispatch(
         Command::Routes(command) => routes::dispatch(command, app, output),
         Command::Parity(flags) => parity::dispatch(flags, app, output),
         Command::Gate(command) => gate::dispatch(command, app, output),
-        Command::Mission(command) => mission::dispatch(command, app, output),
+        Command::Mission(command) => mission::dispatch(command, &starter),
         Command::Memory(command) => memory::dispatch(command, app, output),
         Command::Ui(command) => ui::dispatch(command, app, output),
         Command::Report(command) => report::dispatch(command, app, output),

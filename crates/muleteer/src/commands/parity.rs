@@ -60,7 +60,12 @@ pub(super) fn dispatch(flags: Flags, app: &App, output: Output) -> Result<Exit, 
             workflow,
             args: script_args.into_value(|warning| output.note(warning))?,
         },
-        None => Job::Task { prompt: super::run::prompt(task)?, program: None, checks: Vec::new() },
+        None => Job::Task {
+            prompt: super::run::prompt(task)?,
+            program: None,
+            checks: Vec::new(),
+            role: None,
+        },
     };
     let launch = Launch {
         job,

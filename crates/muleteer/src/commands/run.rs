@@ -3,6 +3,7 @@
 use std::io;
 
 use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
+use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind, StepStatus, text};
 use serde_json::Value;
 
@@ -34,10 +35,22 @@ impl Starter<'_> {
         self.carry_out(detach, || self.app.start(launch, &naming))
     }
 
-    pub(super) fn task(&self, job: Job, flags: StartFlags) -> Result<Exit, Fault> {
-        let (simulate, detach) = (flags.simulate, flags.pass.detach);
-        let (choices, naming) = self.read(flags);
-        let launch = Launch { job, cwd: self.app.place().cwd.clone(), choices, simulate };
+    pub(super) fn task(
+        &self,
+        job: Job,
+        sequence: Option<Sequence>,
+        flags: StartFlags,
+    ) -> Result<Exit, Fault> {
+        let detach = flags.pass.detach;
+        let (mut launch, naming) = self.launch(job, flags);
+        launch.choices.overrides.sequence = sequence;
+        let launch = self.app.sequenced(launch)?;
+        self.carry_out(detach, || self.app.start(launch, &naming))
+    }
+
+    pub(super) fn job(&self, job: Job, flags: StartFlags) -> Result<Exit, Fault> {
+        let detach = flags.pass.detach;
+        let (launch, naming) = self.launch(job, flags);
         self.carry_out(detach, || self.app.start(launch, &naming))
     }
 
@@ -51,6 +64,12 @@ impl Starter<'_> {
         self.carry_out(false, || self.app.adopt(run, process::inherited_lock()?))
     }
 
+    fn launch(&self, job: Job, flags: StartFlags) -> (Launch, Naming) {
+        let simulate = flags.simulate;
+        let (choices, naming) = self.read(flags);
+        (Launch { job, cwd: self.app.place().cwd.clone(), choices, simulate }, naming)
+    }
+
     fn read(
         &self,
         StartFlags { name, fresh, worktree, pass, .. }: StartFlags,
@@ -60,7 +79,7 @@ impl Starter<'_> {
         (choices, Naming { name, fresh })
     }
 
-    fn carry_out(
+    pub(super) fn carry_out(
         &self,
         detach: bool,
         claim: impl FnOnce() -> Result<Pass, Fault>,

@@ -1,4 +1,4 @@
-//! Where a `--worktree` run left its work, and how to take it.
+//! Where a mission or a `--worktree` run left its work, and how to take it.
 
 use muleteer_app::RunReport;
 use muleteer_core::{RunBranch, RunStatus};
@@ -10,6 +10,9 @@ pub(super) fn text(report: &RunReport, paint: Paint) -> String {
     let Some(RunBranch { branch, path, unmerged }) = &report.view.branch else {
         return String::new();
     };
+    if report.view.is_mission {
+        return of_mission(report, branch, *unmerged, paint);
+    }
     let folder = path.as_ref().map(|path| path.to_string_lossy());
     let place = folder.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
     let fact = match (report.status, unmerged, &folder) {
@@ -25,6 +28,20 @@ pub(super) fn text(report: &RunReport, paint: Paint) -> String {
     let hints: String =
         merge.into_iter().chain(removal).map(|hint| fault::hint(&hint, paint)).collect();
     format!("{}\n{hints}", escape(&fact))
+}
+
+fn of_mission(report: &RunReport, branch: &str, unmerged: bool, paint: Paint) -> String {
+    match report.status {
+        _ if report.run.simulated || !unmerged => String::new(),
+        RunStatus::Ok | RunStatus::Partial => fault::hint(
+            &format!(
+                "merge {branch} into your checkout with `muleteer mission apply {}`",
+                report.run.name
+            ),
+            paint,
+        ),
+        _ => format!("the tasks that were verified are on branch {}\n", escape(branch)),
+    }
 }
 
 /// `word`, fit to be pasted into a shell.

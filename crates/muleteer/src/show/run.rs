@@ -157,6 +157,18 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
     let has_answers = view.steps.iter().any(|step| step.status.is_answered());
     match (status, view.resume_at) {
         (RunStatus::Ok | RunStatus::Running, _) => None,
+        // A mission that has come to an end, or waits for the user, has said what to do.
+        (RunStatus::Partial, _) if view.is_mission => None,
+        _ if view.is_mission
+            && view.error.as_ref().is_some_and(|error| {
+                matches!(
+                    error.kind,
+                    FaultKind::Contract | FaultKind::MissingInput | FaultKind::Cancelled
+                )
+            }) =>
+        {
+            None
+        }
         // Its own hint names the flag to raise.
         (RunStatus::Paused, _)
             if view.error.as_ref().is_some_and(|error| error.kind == FaultKind::Budget) =>

@@ -1,0 +1,131 @@
+//! Does a mission's chores: commits, checks and merges.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{Fault, FaultKind, Policy, Reply};
+use muleteer_engine::{Chores, Engine};
+use muleteer_executor::{Local, Ran};
+use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Work};
+use muleteer_tools::Secrets;
+use muleteer_workspace::{Grove, Landing, Tree};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+/// A reviewer reads the rest in the files.
+const DIFF_BYTES: usize = 60_000;
+
+pub(super) struct Handyman {
+    grove: Arc<Grove>,
+    local: Local,
+    policy: Arc<Policy>,
+    secrets: Secrets,
+    /// Seconds for one check.
+    timeout: Option<u64>,
+    /// No more checks run at once than steps may.
+    turns: Semaphore,
+}
+
+#[async_trait]
+impl Chores for Handyman {
+    async fn perform(&self, chore: Value, cancel: &CancellationToken) -> Reply {
+        let chore = serde_json::from_value(chore)
+            .map_err(|error| Fault::new(FaultKind::Internal, format!("unknown chore: {error}")))?;
+        let fact = match chore {
+            Chore::Publish { branch, commit } => {
+                return self.grove.advance(&branch, &commit).await.map(|()| Value::Null);
+            }
+            Chore::CheckBranch { commit, checks } => {
+                let tree = self.grove.tree(BRANCH_TREE, &commit).await?;
+                Fact::BranchChecked { commit, results: self.run(&tree, &checks, cancel).await? }
+            }
+            Chore::Commit { work: Work { task, tree, base, commit, message }, step } => {
+                let tree = self.grove.tree_of(&step, &tree, &commit).await?;
+                Fact::Committed { task, commit: tree.commit(&base, &commit, &message).await? }
+            }
+            Chore::Check { work, own, shared, passed_before, conflicts, since } => {
+                let tree = self.grove.tree(&work.tree, &work.commit).await?;
+                let unresolved = tree.unresolved(&conflicts);
+                let mut results = self.run(&tree, &[&own[..], &shared].concat(), cancel).await?;
+                let is_doubtful = |it: &CheckResult| !it.passed && !own.contains(&it.command);
+
+                let mut before = None;
+                if passed_before.is_none() && results.iter().any(is_doubtful) {
+                    let tree = self.grove.tree(&work.tree, &work.base).await?;
+                    before = Some(self.run(&tree, &shared, cancel).await?);
+                }
+                let found = before.iter().flatten().filter(|it| it.passed).map(|it| &it.command);
+                let passed_before: Vec<_> = passed_before.iter().flatten().chain(found).collect();
+                for result in results.iter_mut().filter(|it| is_doubtful(it)) {
+                    result.required = passed_before.contains(&&result.command);
+                }
+                let diff = self.diff(&since, &work.commit).await?;
+                Fact::Checked { task: work.task, results, before, unresolved, diff }
+            }
+            Chore::Land { work, tip } => {
+                let Landing { commit, conflicts } = self.land(&work, tip).await?;
+                if conflicts.is_empty() {
+                    self.grove.fell(&work.tree).await?;
+                }
+                Fact::Landed { task: work.task, commit, conflicts }
+            }
+        };
+        Ok(fact.stored())
+    }
+}
+
+impl Handyman {
+    pub(super) fn new(grove: Arc<Grove>, local: Local, secrets: Secrets, engine: &Engine) -> Self {
+        let Engine { policy, limits, .. } = engine;
+        Self {
+            grove,
+            local,
+            policy: policy.clone(),
+            secrets,
+            timeout: Some(limits.watchdogs.step_timeout).filter(|&seconds| seconds > 0),
+            turns: Semaphore::new(limits.concurrency.min(Semaphore::MAX_PERMITS)),
+        }
+    }
+
+    /// Runs each of `commands` once, in order.
+    async fn run(
+        &self,
+        tree: &Tree<'_>,
+        commands: &[String],
+        cancel: &CancellationToken,
+    ) -> Result<Vec<CheckResult>, Fault> {
+        let _turn = self.turns.acquire().await;
+        let mut results: Vec<CheckResult> = Vec::new();
+        for command in commands {
+            if results.iter().any(|earlier| earlier.command == *command) {
+                continue;
+            }
+            let Ran { passed, output } = (self.local)
+                .check(tree.place(), &self.policy, command, self.timeout, cancel.cancelled())
+                .await?;
+            results.push(CheckResult { command: command.clone(), passed, required: true, output });
+        }
+        Ok(results)
+    }
+
+    async fn diff(&self, from: &str, to: &str) -> Result<String, Fault> {
+        let mut diff = self.secrets.redact(self.grove.diff(from, to).await?);
+        if diff.len() > DIFF_BYTES {
+            diff.truncate(diff.floor_char_boundary(DIFF_BYTES));
+            diff += "\n[The diff is cut here. Read the other files yourself.]";
+        }
+        Ok(diff)
+    }
+
+    async fn land(&self, work: &Work, tip: String) -> Result<Landing, Fault> {
+        let clean = |commit| Ok(Landing { commit, conflicts: Vec::new() });
+        if work.commit == work.base {
+            clean(tip)
+        } else if work.base == tip {
+            clean(work.commit.clone())
+        } else {
+            self.grove.tree(&work.tree, &tip).await?.land(&work.commit, &tip, &work.message).await
+        }
+    }
+}

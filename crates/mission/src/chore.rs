@@ -1,0 +1,44 @@
+//! The work that a mission has code do.
+
+use serde::{Deserialize, Serialize};
+
+/// Work with git or a shell. Each may be done twice, and each but `Publish` gives a [`Fact`](crate::Fact).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Chore {
+    /// Bring the `branch` to `commit`. It follows the fact that moved the tip, so git is never ahead of the journal.
+    Publish { branch: String, commit: String },
+    /// Run the mission's `checks` on `commit`.
+    CheckBranch { commit: String, checks: Vec<String> },
+    /// Commit what `step` left in the worktree.
+    Commit { work: Work, step: String },
+    /// Run the task's `own` checks and the `shared` ones of the mission.
+    Check {
+        work: Work,
+        own: Vec<String>,
+        shared: Vec<String>,
+        /// Which of the shared ones passed at the work's base, if that is known.
+        passed_before: Option<Vec<String>>,
+        /// Files that had conflicts.
+        conflicts: Vec<String>,
+        /// Where the reviewer's diff begins.
+        since: String,
+    },
+    /// Lay the work on `tip`.
+    Land { work: Work, tip: String },
+}
+
+/// A task's work: one commit on top of a commit of the branch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// The task's id.
+    pub task: String,
+    /// The name of its worktree.
+    pub tree: String,
+    /// The commit of the branch.
+    pub base: String,
+    /// The same as `base` until something is changed.
+    pub commit: String,
+    /// For its commit.
+    pub message: String,
+}

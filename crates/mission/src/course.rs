@@ -1,0 +1,156 @@
+//! What a mission does next. This is all of its control flow, and no model has a say in it.
+
+use crate::mission::free_name;
+use crate::task::Round;
+use crate::{Acceptor, Chore, Fact, Mission, Order, Packet, Role, Stage, Standing, Task, TaskSpec};
+
+/// Plans in a row that may be refused.
+const MAX_REFUSALS: u32 = 3;
+
+/// One thing to do.
+pub(crate) enum Move {
+    Record(Fact),
+    /// Ask for the step of this name.
+    Ask(String),
+    Do(Chore),
+    /// Wait for the user.
+    Pause,
+}
+
+impl Mission {
+    /// The tasks that the order covers.
+    pub(crate) fn tasks_in_play(&self) -> Vec<&Task> {
+        match &self.order {
+            Order::All => self.tasks.iter().collect(),
+            Order::Run(id) => self.lineage(id),
+            Order::Verify(Some(id)) => self.task(id).into_iter().collect(),
+            Order::Draft | Order::Verify(None) => Vec::new(),
+        }
+    }
+
+    /// The next move of a `task` that has nothing under way.
+    pub(crate) fn next_for(&self, task: &Task) -> Option<Move> {
+        let id = task.spec.id.clone();
+        let only_verifies = matches!(self.order, Order::Verify(_));
+        let fact = match (task.stage, &task.asked) {
+            (Stage::Working | Stage::Rejected, _) if only_verifies => return None,
+            (_, Some(step)) => return Some(Move::Ask(step.clone())),
+            (Stage::Waiting, _) => {
+                let is_done = |id: &String| self.done().any(|task| task.spec.id == *id);
+                task.spec.depends_on.iter().all(is_done).then_some(Fact::Started { task: id })?
+            }
+            (Stage::Working, _) => {
+                let verb = match task.round {
+                    Round::First if task.is_investigation() => "investigate",
+                    Round::First => "implement",
+                    Round::Repair | Round::Conflict => "repair",
+                };
+                let (step, packet) = (self.step_name(verb, &id), Packet::of(self, task));
+                Fact::WorkerAsked { task: id, step, packet }
+            }
+            (Stage::Committing, _) => {
+                let step = task.workers.last()?.clone();
+                return Some(Move::Do(Chore::Commit { work: task.work(), step }));
+            }
+            (Stage::Checking, _) => return Some(Move::Do(self.checks_of(task))),
+            (Stage::Reviewing, _) if task.is_investigation() => match task.faults().as_slice() {
+                [] => Fact::Concluded { task: id },
+                faults => Fact::Blocked { task: id, reason: faults.join("; ") },
+            },
+            (Stage::Reviewing, _) => {
+                Fact::ReviewerAsked { step: self.step_name("review", &id), task: id }
+            }
+            (Stage::Rejected, _) => match self.brief.bounds.max_repairs {
+                most if task.repairs < most => Fact::RepairStarted { task: id },
+                most => Fact::Blocked { task: id, reason: format!("max_repairs is {most}") },
+            },
+            (Stage::Merging, _) => {
+                return Some(Move::Do(Chore::Land { work: task.work(), tip: self.tip.clone() }));
+            }
+            (Stage::Done, _) => {
+                let mut proposed = self.evidence.iter().filter(|it| it.state == Standing::Proposed);
+                let evidence =
+                    proposed.find(|it| task.workers.last() == Some(&it.step))?.id.clone();
+                let by =
+                    if task.is_investigation() { Acceptor::ReadOnly } else { Acceptor::Verified };
+                Fact::Accepted { evidence, by }
+            }
+            (Stage::Blocked, _) => return None,
+        };
+        Some(Move::Record(fact))
+    }
+
+    /// The next move once no task has one, and nothing is under way.
+    pub(crate) fn next(&self) -> Move {
+        let by_hand = matches!(self.order, Order::Run(_) | Order::Verify(_));
+        let is_stopped = |task: &&Task| matches!(task.stage, Stage::Blocked | Stage::Rejected);
+        match (&self.order, &self.planning.asked) {
+            (Order::Verify(None), _) => {}
+            _ if self.question().is_some() => return Move::Pause,
+            (_, Some(step)) => return Move::Ask(step.clone()),
+            (Order::Draft, _) if !self.tasks.is_empty() => return Move::Pause,
+            _ if by_hand && self.tasks_in_play().iter().any(is_stopped) => return self.fail(None),
+            _ if by_hand && !self.is_all_done() => return Move::Pause,
+            _ => {}
+        }
+        if !self.is_checked() {
+            let (commit, checks) = (self.tip.clone(), self.brief.checks.clone());
+            return Move::Do(Chore::CheckBranch { commit, checks });
+        }
+        let (passes, planning) = (self.results().iter().all(|it| it.passed), &self.planning);
+        if self.is_all_done() && passes {
+            Move::Record(Fact::Completed)
+        } else if by_hand {
+            if passes { Move::Pause } else { self.fail(None) }
+        } else if self.is_all_done() && planning.mendings < self.brief.bounds.max_repairs {
+            Move::Record(Fact::MendingAdded(self.mending()))
+        } else {
+            self.replan()
+        }
+    }
+
+    fn replan(&self) -> Move {
+        let (planning, most) = (&self.planning, self.brief.bounds.max_replans);
+        match &planning.refused {
+            Some((_, reasons)) if planning.refusals >= MAX_REFUSALS => self.fail(Some(format!(
+                "{MAX_REFUSALS} plans in a row were refused, the last because {}",
+                reasons.join(", and ")
+            ))),
+            _ if planning.gave_up => self.fail(Some("the planner sees no way on".to_owned())),
+            _ if !self.tasks.is_empty() && planning.replans >= most => {
+                self.fail(Some(format!("no new plan may be made, as max_replans is {most}")))
+            }
+            _ => Move::Record(Fact::PlannerAsked { step: self.step_name("plan", "") }),
+        }
+    }
+
+    fn fail(&self, last_straw: Option<String>) -> Move {
+        let mut reasons = self.obstacles();
+        reasons.extend(last_straw);
+        Move::Record(Fact::Failed(reasons.join("; ")))
+    }
+
+    fn checks_of(&self, task: &Task) -> Chore {
+        let before = self.baselines.get(&task.base);
+        Chore::Check {
+            work: task.work(),
+            own: task.spec.checks.clone(),
+            shared: if task.is_investigation() { Vec::new() } else { self.brief.checks.clone() },
+            passed_before: before.map(|results| {
+                results.iter().filter(|it| it.passed).map(|it| it.command.clone()).collect()
+            }),
+            conflicts: task.conflicts.clone(),
+            since: if task.reviews_branch { &self.base } else { &task.base }.clone(),
+        }
+    }
+
+    fn mending(&self) -> TaskSpec {
+        TaskSpec {
+            id: free_name("merged-work", |id| self.task(id).is_ok()),
+            role: Role::Implementation,
+            objective: "Make the merged work pass every check of the mission".to_owned(),
+            checks: self.brief.checks.clone(),
+            ..TaskSpec::default()
+        }
+    }
+}

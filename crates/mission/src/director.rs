@@ -1,0 +1,280 @@
+//! A mission as a source of steps: it makes the mission's moves, and turns replies into facts.
+
+use std::collections::{HashMap, HashSet};
+
+use muleteer_core::{
+    Advance, CallId, Fault, FaultKind, Input, Reply, Request, Route, Source, StepId, StepSpec,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::course::Move;
+use crate::evidence::Report;
+use crate::mission::End;
+use crate::plan::{self, Delivery};
+use crate::{
+    Chore, Fact, Mission, Order, Review, Role, Staffing, Stage, Task, Verdict, narration, verdict,
+};
+
+/// Takes a mission on from wherever it stands.
+pub struct Director {
+    mission: Mission,
+    run: String,
+    staffing: Staffing,
+    calls: u32,
+    under_way: HashMap<CallId, (Lane, Errand)>,
+    /// The call of each step of this pass, to judge it by.
+    steps: HashMap<String, CallId>,
+    /// Lanes that must wait for another pass, and why the first of them must.
+    stuck: HashSet<Lane>,
+    trouble: Option<Fault>,
+    /// The commit that git's branch was last sent to.
+    published: String,
+    advance: Advance,
+}
+
+/// Each does one thing at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Lane {
+    Mission,
+    Task(String),
+    /// Moves git's branch after the tip.
+    Branch,
+}
+
+enum Errand {
+    Step(String),
+    Chore,
+    /// One at a time, since each builds on the last.
+    Landing,
+}
+
+impl Source for Director {
+    fn advance(&mut self, input: Input) -> Advance {
+        match input {
+            Input::Start => self.recall(),
+            Input::Settle { call, reply, .. } => self.settle(call, reply),
+        }
+        while self.take_turn() {}
+        std::mem::take(&mut self.advance)
+    }
+
+    fn attempted(&mut self, step: &StepId, route: &Route) {
+        self.mission.attempted(step, route);
+    }
+}
+
+impl Director {
+    /// The director of `mission`, whose run is called `run`.
+    pub fn new(mission: Mission, run: &str, staffing: Staffing) -> Self {
+        Self {
+            mission,
+            run: run.to_owned(),
+            staffing,
+            calls: 0,
+            under_way: HashMap::new(),
+            steps: HashMap::new(),
+            stuck: HashSet::new(),
+            trouble: None,
+            published: String::new(),
+            advance: Advance::default(),
+        }
+    }
+
+    fn recall(&mut self) {
+        let Mission { steps, tasks, planning, .. } = &self.mission;
+        let open: Vec<_> = tasks.iter().flat_map(|it| &it.asked).chain(&planning.asked).collect();
+        let over = steps.iter().filter(|asked| !open.contains(&&asked.step));
+        for asked in Vec::from_iter(over.cloned()) {
+            let (call, spec) = (self.call(), self.staffing.outline(&asked.step, asked.duty).into());
+            self.steps.insert(asked.step, call);
+            self.advance.requests.push(Request::Recall { call, spec });
+        }
+    }
+
+    /// Makes one move, and says whether there may be another.
+    fn take_turn(&mut self) -> bool {
+        if let Some((lane, next)) = self.next_in_any_lane() {
+            return self.make(lane, next);
+        }
+        if !self.under_way.is_empty() {
+            return false;
+        }
+        let end = match (self.trouble.take(), &self.mission.end) {
+            (Some(fault), _) => Err(fault),
+            (None, Some(End::Completed)) => Ok(narration::account(&self.mission).into()),
+            (None, Some(End::Failed(reason))) => Err(narration::failure(&self.run, reason)),
+            (None, Some(End::Cancelled)) => self.mission.check_open().map(|()| Value::Null),
+            (None, None) => return self.make(Lane::Mission, self.mission.next()),
+        };
+        self.advance.end = Some(end);
+        false
+    }
+
+    fn next_in_any_lane(&self) -> Option<(Lane, Move)> {
+        let Mission { branch, tip, .. } = &self.mission;
+        let is_free = |lane: &Lane| {
+            !self.stuck.contains(lane) && !self.under_way.values().any(|(busy, _)| busy == lane)
+        };
+        if let Some(branch) = branch.clone()
+            && self.published != *tip
+            && is_free(&Lane::Branch)
+        {
+            return Some((Lane::Branch, Move::Do(Chore::Publish { branch, commit: tip.clone() })));
+        }
+        let is_landing = self.under_way.values().any(|(_, it)| matches!(it, Errand::Landing));
+        self.mission.tasks_in_play().into_iter().find_map(|task| {
+            let lane = Lane::Task(task.spec.id.clone());
+            let may_move = is_free(&lane) && !(is_landing && task.stage == Stage::Merging);
+            Some((lane, may_move.then(|| self.mission.next_for(task))??))
+        })
+    }
+
+    /// Says whether there may be another move.
+    fn make(&mut self, lane: Lane, next: Move) -> bool {
+        match next {
+            Move::Record(fact) => self.record(&fact),
+            Move::Ask(step) => {
+                let (call, spec) = (self.call(), self.spec(&lane, &step).into());
+                self.advance.requests.push(Request::Step { call, spec, flaw: None });
+                self.steps.insert(step.clone(), call);
+                self.under_way.insert(call, (lane, Errand::Step(step)));
+            }
+            Move::Do(chore) => {
+                if let Chore::Publish { commit, .. } = &chore {
+                    self.published.clone_from(commit);
+                }
+                let errand = if matches!(chore, Chore::Land { .. }) {
+                    Errand::Landing
+                } else {
+                    Errand::Chore
+                };
+                self.advance.requests.extend(narration::chore(&chore).map(Request::Log));
+                let (call, chore) = (self.call(), serde_json::to_value(chore).unwrap_or_default());
+                self.advance.requests.push(Request::Chore { call, chore });
+                self.under_way.insert(call, (lane, errand));
+            }
+            Move::Pause => {
+                let reason = narration::pause(&self.run, &self.mission);
+                // The order is carried out, unless it is a draft that waits for an answer.
+                if self.mission.order != Order::Draft || !self.mission.tasks.is_empty() {
+                    self.record(&Fact::Ordered(Order::All));
+                }
+                self.advance.requests.push(Request::Pause(reason));
+                return false;
+            }
+        }
+        true
+    }
+
+    fn call(&mut self) -> CallId {
+        self.calls += 1;
+        CallId(self.calls)
+    }
+
+    fn record(&mut self, fact: &Fact) {
+        self.mission.apply(fact);
+        self.advance.requests.push(Request::Record(fact.stored()));
+        if let Fact::Judged { task, verdict: verdict @ (Verdict::Pass | Verdict::Reject), .. } =
+            fact
+        {
+            self.judge(task, *verdict == Verdict::Pass);
+        } else if let Fact::Committed { task, .. } = fact
+            && self.mission.task(task).is_ok_and(|task| task.verdict == Some(Verdict::Reject))
+        {
+            self.judge(task, false);
+        }
+        self.advance.requests.extend(narration::fact(fact, &self.mission).map(Request::Log));
+    }
+
+    /// Lays the verdict on the step that did the work, for the statistics.
+    fn judge(&mut self, task: &str, passed: bool) {
+        let worker = self.mission.task(task).ok().and_then(|task| task.workers.last());
+        let call = worker.and_then(|step| self.steps.get(step));
+        self.advance.requests.extend(call.map(|&call| Request::Judge { call, passed }));
+    }
+
+    fn task(&self, lane: &Lane) -> Option<&Task> {
+        if let Lane::Task(id) = lane { self.mission.task(id).ok() } else { None }
+    }
+
+    fn spec(&self, lane: &Lane, step: &str) -> StepSpec {
+        let (mission, staffing) = (&self.mission, &self.staffing);
+        match self.task(lane) {
+            None => staffing.planner(mission, step),
+            Some(task) if task.stage == Stage::Working => staffing.worker(mission, task, step),
+            Some(task) => staffing.reviewer(mission, task, step),
+        }
+    }
+
+    fn settle(&mut self, call: CallId, reply: Reply) {
+        let Some((lane, errand)) = self.under_way.remove(&call) else { return };
+        let fact = match (errand, reply) {
+            // No agent has failed, so this uses up no repair: the next pass continues the step.
+            (Errand::Step(step), Ok(Value::Null)) => Err(narration::unreached(&step)),
+            (Errand::Step(_), reply) => Ok(match self.task(&lane) {
+                None => self.planned(parse(reply)),
+                Some(task) if task.stage == Stage::Working => Fact::Reported {
+                    task: task.spec.id.clone(),
+                    report: parse(reply).map(Report::bounded),
+                },
+                Some(task) => judged(task, parse(reply)),
+            }),
+            (_, Ok(Value::Null)) => return,
+            (_, reply) => reply.and_then(|fact| {
+                parse(Ok(fact)).map_err(|problem| Fault::new(FaultKind::Internal, problem))
+            }),
+        };
+        match fact {
+            Ok(fact) => self.record(&fact),
+            Err(fault) => {
+                self.stuck.insert(lane);
+                self.trouble.get_or_insert(fault);
+            }
+        }
+    }
+
+    fn planned(&self, delivery: Result<Delivery, String>) -> Fact {
+        let mission = &self.mission;
+        let mut tasks = match delivery {
+            Ok(delivery) => match delivery.question() {
+                Some(question) => return Fact::Questioned(question.to_owned()),
+                None => delivery.tasks,
+            },
+            Err(why) => {
+                let reasons = vec![format!("none was delivered ({why})")];
+                return Fact::PlanRefused { tasks: Vec::new(), reasons };
+            }
+        };
+        // Planners often repeat the tasks that are done, to give the whole picture.
+        tasks.retain(|new| {
+            !mission.done().any(|old| old.spec.id == new.id && old.spec.objective == new.objective)
+        });
+        if tasks.is_empty() && !mission.tasks.is_empty() {
+            return Fact::PlannerGaveUp;
+        }
+        let done: Vec<&str> = mission.done().map(|task| task.spec.id.as_str()).collect();
+        let mut reasons = plan::flaws(&tasks, &done, mission.brief.bounds.max_tasks);
+        let drops_work =
+            mission.tasks.iter().any(|task| task.stage != Stage::Done && !task.is_investigation());
+        if tasks.is_empty() {
+            reasons.push("it has no task, and a planner cannot declare the goal met".to_owned());
+        } else if drops_work && tasks.iter().all(|task| task.role == Role::Investigation) {
+            reasons.push("it only investigates, and so drops work that is not done".to_owned());
+        }
+        if reasons.is_empty() { Fact::Planned(tasks) } else { Fact::PlanRefused { tasks, reasons } }
+    }
+}
+
+fn judged(task: &Task, review: Result<Review, String>) -> Fact {
+    let (verdict, reasons) = verdict::decide(
+        &task.spec.criteria,
+        task.faults(),
+        review.as_ref().map_err(String::as_str),
+    );
+    Fact::Judged { task: task.spec.id.clone(), review: review.ok(), verdict, reasons }
+}
+
+fn parse<T: DeserializeOwned>(reply: Reply) -> Result<T, String> {
+    serde_json::from_value(reply.map_err(|fault| fault.message)?).map_err(|error| error.to_string())
+}

@@ -1,0 +1,248 @@
+//! A mission as it stands.
+
+mod fold;
+
+use std::collections::HashMap;
+
+use muleteer_core::{Fault, FaultKind, Route};
+use serde::{Deserialize, Serialize};
+
+use crate::{CheckResult, Evidence, Order, Stage, Task, TaskSpec};
+
+/// Characters. A packet has room for this and more.
+const LONGEST_GOAL: usize = 32_000;
+
+/// What a mission is for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Brief {
+    /// In the user's words.
+    pub goal: String,
+    /// Commands that the merged work must pass.
+    pub checks: Vec<String>,
+    /// How hard it may try.
+    pub bounds: Bounds,
+}
+
+/// How hard a mission may try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    /// Tasks in one plan.
+    pub max_tasks: usize,
+    /// Repairs of one task.
+    pub max_repairs: u32,
+    /// Plans after the first.
+    pub max_replans: u32,
+}
+
+/// The fold over a run's events.
+#[derive(Clone, Debug, Default)]
+pub struct Mission {
+    /// What it is for.
+    pub brief: Brief,
+    /// Absent until its first pass has begun.
+    pub branch: Option<String>,
+    /// Where the branch began.
+    pub base: String,
+    /// Where the branch is.
+    pub tip: String,
+    /// Those that are done, and then those of the last plan.
+    pub tasks: Vec<Task>,
+    /// All that workers have reported.
+    pub evidence: Vec<Evidence>,
+    /// The user's checkout has the tip.
+    pub applied: bool,
+
+    pub(crate) order: Order,
+    pub(crate) end: Option<End>,
+    pub(crate) planning: Planning,
+    /// Each question of the planner, and its answer.
+    pub(crate) questions: Vec<(String, Option<String>)>,
+    /// Every step that has been asked for, in order.
+    pub(crate) steps: Vec<Asked>,
+    pub(crate) routes: HashMap<String, Route>,
+    /// What the mission's checks gave on commits of the branch.
+    pub(crate) baselines: HashMap<String, Vec<CheckResult>>,
+    /// The commit on which they were last run in a worktree that no agent changes.
+    pub(crate) proven: Option<String>,
+    tasks_made: usize,
+}
+
+/// Where a mission stands. Whether it is running is for its run's status to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It needs a plan.
+    Planning,
+    /// It has one, and no task has begun.
+    Planned,
+    /// A task has begun.
+    Active,
+    /// The planner has asked a question.
+    AwaitingUser,
+    /// Every task is done, and the branch passes every check.
+    Completed,
+    /// It cannot go on within its bounds.
+    Failed,
+    /// The user gave it up.
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Completed,
+    Failed(String),
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Planning {
+    /// The step that the mission waits for.
+    pub(crate) asked: Option<String>,
+    /// How many plans in a row have been refused, and the last of them with its reasons.
+    pub(crate) refusals: u32,
+    pub(crate) refused: Option<(Vec<TaskSpec>, Vec<String>)>,
+    pub(crate) gave_up: bool,
+    pub(crate) replans: u32,
+    /// Tasks that code has added since the last plan, to mend the merged work.
+    pub(crate) mendings: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Asked {
+    pub(crate) step: String,
+    pub(crate) duty: Duty,
+}
+
+/// What a step is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Duty {
+    Plan,
+    Investigate,
+    Implement,
+    Review,
+}
+
+impl Brief {
+    /// Refuses a goal that no mission could work with.
+    pub fn check(&self) -> Result<(), Fault> {
+        if self.goal.trim().is_empty() {
+            return Err(Fault::new(FaultKind::Usage, "the goal is empty").hint(
+                "say what to achieve: muleteer mission start \"GOAL\", or `-` to read it from stdin",
+            ));
+        }
+        if self.goal.chars().count() > LONGEST_GOAL {
+            let message = format!("the goal has over {LONGEST_GOAL} characters");
+            return Err(Fault::new(FaultKind::Usage, message)
+                .hint("commit the details as a file, and name that in the goal"));
+        }
+        Ok(())
+    }
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self { max_tasks: 12, max_repairs: 2, max_replans: 2 }
+    }
+}
+
+impl Mission {
+    /// Where it stands.
+    pub fn state(&self) -> State {
+        match self.end {
+            Some(End::Completed) => State::Completed,
+            Some(End::Failed(_)) => State::Failed,
+            Some(End::Cancelled) => State::Cancelled,
+            None if self.question().is_some() => State::AwaitingUser,
+            None if self.tasks.is_empty() || self.planning.asked.is_some() => State::Planning,
+            None if self.tasks.iter().all(|task| task.stage == Stage::Waiting) => State::Planned,
+            None => State::Active,
+        }
+    }
+
+    /// What the planner is waiting to be told.
+    pub fn question(&self) -> Option<&str> {
+        let (question, answer) = self.questions.last()?;
+        answer.is_none().then_some(question)
+    }
+
+    /// Why it failed.
+    pub fn failure(&self) -> Option<&str> {
+        if let Some(End::Failed(reason)) = &self.end { Some(reason) } else { None }
+    }
+
+    /// What its checks give on the branch as it stands. Empty until they have been run there.
+    pub fn results(&self) -> &[CheckResult] {
+        self.baselines.get(&self.tip).filter(|_| self.is_checked()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The task called `id`.
+    pub fn task(&self, id: &str) -> Result<&Task, Fault> {
+        self.tasks.iter().find(|task| task.spec.id == id).ok_or_else(|| {
+            Fault::new(FaultKind::Usage, format!("the mission has no task `{id}`"))
+                .suggest(id, self.tasks.iter().map(|task| task.spec.id.as_str()))
+        })
+    }
+
+    pub(crate) fn is_checked(&self) -> bool {
+        self.brief.checks.is_empty() || self.proven.as_ref() == Some(&self.tip)
+    }
+
+    pub(crate) fn is_all_done(&self) -> bool {
+        !self.tasks.is_empty() && self.tasks.iter().all(|task| task.stage == Stage::Done)
+    }
+
+    /// The tasks that are done.
+    pub fn done(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.stage == Stage::Done)
+    }
+
+    /// The task called `id`, and all that it depends on, directly or not.
+    pub(crate) fn lineage(&self, id: &str) -> Vec<&Task> {
+        let (mut found, mut next) = (Vec::from_iter(self.task(id)), 0);
+        while let Some(&task) = found.get(next) {
+            for needed in task.spec.depends_on.iter().flat_map(|id| self.task(id)) {
+                if !found.iter().any(|known| known.number == needed.number) {
+                    found.push(needed);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    /// What stands between the mission and its goal.
+    pub(crate) fn obstacles(&self) -> Vec<String> {
+        let stopped = self.tasks.iter().filter_map(|task| {
+            let is_stopped = matches!(task.stage, Stage::Blocked | Stage::Rejected);
+            let (id, stage) = (&task.spec.id, task.stage.name());
+            is_stopped.then(|| format!("task {id} is {stage} ({})", task.reasons.join("; ")))
+        });
+        let failing = self.results().iter().filter(|result| !result.passed);
+        stopped.chain(failing.map(|it| format!("{} on the branch", it.complaint()))).collect()
+    }
+}
+
+impl State {
+    /// The name that the JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Planning => "planning",
+            Self::Planned => "planned",
+            Self::Active => "active",
+            Self::AwaitingUser => "awaiting_user",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// `stem`, numbered if need be until it is not `taken`.
+pub(crate) fn free_name(stem: &str, taken: impl Fn(&str) -> bool) -> String {
+    let (mut name, mut number) = (stem.to_owned(), 1);
+    while taken(&name) {
+        number += 1;
+        name = format!("{stem}-{number}");
+    }
+    name
+}

@@ -1,0 +1,142 @@
+//! The steps that a mission asks for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use muleteer_core::text::slug;
+use muleteer_core::{AgentType, Posting, StepSpec};
+
+use crate::evidence::Report;
+use crate::mission::{Duty, free_name};
+use crate::plan::Delivery;
+use crate::task::Round;
+use crate::{Mission, Review, Role, Task, prompts};
+
+/// The worktree that only ever holds a commit of the branch, and that no agent may change.
+pub const BRANCH_TREE: &str = "branch";
+
+const PLANNER_ROLE: &str = "boss";
+const MAX_REVIEW_TURNS: u32 = 60;
+/// So that a step's name, with its verb and its number, is short enough to be its id as well.
+const LONGEST_STEM: usize = 28;
+
+/// What the settings say of who does a role's steps.
+#[derive(Clone, Debug)]
+pub struct Staffing {
+    /// The groups that have a route.
+    pub groups: BTreeSet<String>,
+    /// How many turns an agent may take.
+    pub max_turns: u32,
+    /// The program's own instructions.
+    pub prompt: Option<String>,
+}
+
+impl Staffing {
+    /// A step in `role` that belongs to no mission.
+    pub fn direct(&self, role: Role) -> StepSpec {
+        self.cast(match role {
+            Role::Investigation => Duty::Investigate,
+            Role::Implementation => Duty::Implement,
+            Role::Verification => Duty::Review,
+        })
+    }
+
+    /// The step called `name`, as far as it is displayed and keyed.
+    pub(crate) fn outline(&self, name: &str, duty: Duty) -> StepSpec {
+        self.post(duty, Posting { name: name.to_owned(), ..Posting::default() })
+    }
+
+    pub(crate) fn planner(&self, mission: &Mission, name: &str) -> StepSpec {
+        let (name, tree, commit) = (name.into(), BRANCH_TREE.into(), mission.tip.clone());
+        StepSpec {
+            prompt: self.instructed(prompts::planner(mission)),
+            schema: Some(Delivery::schema()),
+            ..self.post(Duty::Plan, Posting { name, tree, commit, ..Posting::default() })
+        }
+    }
+
+    pub(crate) fn worker(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
+        let duty = if task.is_investigation() { Duty::Investigate } else { Duty::Implement };
+        let mut posting = posting(mission, task, name);
+        // A conflict is no fault of the route that did the work.
+        if task.round != Round::Repair {
+            posting.avoid.clear();
+        }
+        let packet = task.packet.as_ref().map(|packet| packet.text.clone());
+        StepSpec {
+            prompt: self.instructed(packet.unwrap_or_default()),
+            schema: Some(Report::schema()),
+            ..self.post(duty, posting)
+        }
+    }
+
+    pub(crate) fn reviewer(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
+        let posting = Posting { is_review: true, ..posting(mission, task, name) };
+        let mut spec = self.post(Duty::Review, posting);
+        if let Some(agent) = spec.agent.as_mut().map(Arc::make_mut) {
+            agent.max_turns = Some(self.max_turns.min(MAX_REVIEW_TURNS));
+        }
+        let prompt = self.instructed(prompts::reviewer(mission, task));
+        StepSpec { prompt, schema: Some(Review::schema()), ..spec }
+    }
+
+    fn instructed(&self, prompt: String) -> String {
+        self.prompt.as_ref().map(|own| format!("{own}\n\n")).unwrap_or_default() + &prompt
+    }
+
+    fn post(&self, duty: Duty, posting: Posting) -> StepSpec {
+        let phase = match duty {
+            Duty::Plan => "Plan",
+            Duty::Investigate | Duty::Implement => "Work",
+            Duty::Review => "Review",
+        };
+        StepSpec {
+            label: Some(posting.name.clone()),
+            phase: Some(phase.to_owned()),
+            posting: Some(Arc::new(posting)),
+            ..self.cast(duty)
+        }
+    }
+
+    fn cast(&self, duty: Duty) -> StepSpec {
+        let (role, persona) = match duty {
+            Duty::Plan => (PLANNER_ROLE, Some(prompts::PLANNER)),
+            Duty::Investigate => (Role::Investigation.name(), Some(prompts::INVESTIGATOR)),
+            Duty::Implement => (Role::Implementation.name(), None),
+            Duty::Review => (Role::Verification.name(), Some(prompts::REVIEWER)),
+        };
+        let reader = |prompt: &str| {
+            let (name, prompt) = (role.to_owned(), prompt.to_owned());
+            Arc::new(AgentType { name, prompt, read_only: true, ..AgentType::default() })
+        };
+        StepSpec {
+            agent: persona.map(reader),
+            group: self.groups.get(role).cloned(),
+            role: Some(role.to_owned()),
+            ..StepSpec::default()
+        }
+    }
+}
+
+impl Mission {
+    /// A name that no step has yet, such as `review-parser-2`.
+    pub(crate) fn step_name(&self, verb: &str, subject: &str) -> String {
+        let stem: String = slug(subject).chars().take(LONGEST_STEM).collect();
+        free_name(&slug(&format!("{verb} {stem}")), |name| {
+            self.steps.iter().any(|asked| asked.step == name)
+        })
+    }
+}
+
+fn posting(mission: &Mission, task: &Task, name: &str) -> Posting {
+    // A task about the whole branch has every implementer for its author.
+    let others = mission.done().filter(|it| task.reviews_branch && !it.is_investigation());
+    let authors = others.chain([task]).flat_map(|task| &task.workers).filter(|&step| step != name);
+    Posting {
+        name: name.to_owned(),
+        tree: task.tree(),
+        commit: task.commit.clone(),
+        avoid: authors.filter_map(|step| mission.routes.get(step)).cloned().collect(),
+        is_review: false,
+    }
+}

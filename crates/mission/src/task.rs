@@ -1,0 +1,194 @@
+//! One task, from its plan to the branch.
+
+use muleteer_core::text::headline;
+use serde::Serialize;
+
+use crate::evidence::{Outcome, Report};
+use crate::{CheckResult, Packet, Review, Role, TaskSpec, Verdict, Work};
+
+/// A task and how it stands.
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    /// What it is.
+    pub spec: TaskSpec,
+    /// What it needs next.
+    pub stage: Stage,
+    /// Its last worker says that the work is done. That is no verdict.
+    pub finished: bool,
+    /// Code's verdict on its last work.
+    pub verdict: Option<Verdict>,
+    /// Why it was rejected or is blocked.
+    pub reasons: Vec<String>,
+    /// How many rejections have been followed by a repair.
+    pub repairs: u32,
+    /// Its last checks.
+    pub results: Vec<CheckResult>,
+    /// Its last review.
+    pub review: Option<Review>,
+    /// The ids of its steps, in order.
+    pub steps: Vec<String>,
+    /// Its work. Empty until it starts.
+    pub commit: String,
+
+    /// Tells its worktree from that of an earlier task with its id.
+    pub(crate) number: usize,
+    pub(crate) base: String,
+    /// The step that it waits for.
+    pub(crate) asked: Option<String>,
+    /// The steps that have worked on it, and what the last was given and said.
+    pub(crate) workers: Vec<String>,
+    pub(crate) packet: Option<Packet>,
+    pub(crate) report: Option<Result<Report, String>>,
+    /// Why the next worker is needed.
+    pub(crate) round: Round,
+    /// The files that git could not merge, and those of them that still show it.
+    pub(crate) conflicts: Vec<String>,
+    pub(crate) unresolved: Vec<String>,
+    pub(crate) diff: String,
+    /// Its reviewer sees the whole branch, and not the task's own changes.
+    pub(crate) reviews_branch: bool,
+}
+
+/// What a task needs next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The tasks that it depends on, or its turn.
+    #[default]
+    Waiting,
+    /// A worker.
+    Working,
+    /// A commit of what the worker left.
+    #[serde(rename = "checking")]
+    Committing,
+    /// Its checks.
+    Checking,
+    /// A verdict.
+    Reviewing,
+    /// A repair.
+    Rejected,
+    /// Its place on the branch.
+    Merging,
+    /// Nothing.
+    Done,
+    /// The planner or the user.
+    Blocked,
+}
+
+/// Why a worker is needed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Round {
+    #[default]
+    First,
+    Repair,
+    Conflict,
+}
+
+impl Task {
+    pub(crate) fn new(spec: TaskSpec, number: usize) -> Self {
+        Self { reviews_branch: spec.role == Role::Verification, spec, number, ..Self::default() }
+    }
+
+    /// The commit that holds its changes, if it has made any.
+    pub fn own_commit(&self) -> Option<&str> {
+        (self.commit != self.base).then_some(&self.commit)
+    }
+
+    pub(crate) fn is_investigation(&self) -> bool {
+        self.spec.role == Role::Investigation
+    }
+
+    pub(crate) fn tree(&self) -> String {
+        format!("task-{}", self.number)
+    }
+
+    pub(crate) fn work(&self) -> Work {
+        let TaskSpec { id, objective, .. } = &self.spec;
+        let subject = headline(objective, 72);
+        let body = if subject == objective.trim() { "" } else { objective.trim() };
+        let paragraphs = [&subject, body, &format!("Task: {id}\n")];
+        Work {
+            task: id.clone(),
+            tree: self.tree(),
+            base: self.base.clone(),
+            commit: self.commit.clone(),
+            message: Vec::from_iter(paragraphs.into_iter().filter(|it| !it.is_empty()))
+                .join("\n\n")
+                .replace('\0', ""),
+        }
+    }
+
+    pub(crate) fn start(&mut self, tip: &str) {
+        (self.base, self.commit) = (tip.to_owned(), tip.to_owned());
+        let has_worker = self.spec.role != Role::Verification || self.round != Round::First;
+        self.stage = if has_worker { Stage::Working } else { Stage::Checking };
+    }
+
+    pub(crate) fn ask(&mut self, step: &str) {
+        self.asked = Some(step.to_owned());
+        self.steps.push(step.to_owned());
+    }
+
+    pub(crate) fn reported(&mut self, report: &Result<Report, String>) {
+        self.finished = report.as_ref().is_ok_and(|report| report.status == Outcome::Completed);
+        (self.report, self.asked, self.verdict) = (Some(report.clone()), None, None);
+        match report {
+            // What is on disk is checked, whatever the worker says or fails to say.
+            _ if !self.is_investigation() => self.stage = Stage::Committing,
+            Ok(_) if self.finished && self.spec.checks.is_empty() => self.stage = Stage::Reviewing,
+            Ok(_) if self.finished => self.stage = Stage::Checking,
+            Ok(report) => self.block(format!("its worker is blocked: {}", report.summary)),
+            Err(why) => self.block(format!("its worker gave no report: {why}")),
+        }
+    }
+
+    pub(crate) fn committed(&mut self, commit: &str) {
+        let is_same = std::mem::replace(&mut self.commit, commit.to_owned()) == commit;
+        match &self.report {
+            Some(Ok(Report { status: Outcome::Blocked, summary, .. })) => {
+                self.block(format!("its worker is blocked: {summary}"));
+            }
+            _ if is_same && self.round == Round::Repair => {
+                self.verdict = Some(Verdict::Reject);
+                self.block("a repair changed nothing".to_owned());
+            }
+            _ => self.stage = Stage::Checking,
+        }
+    }
+
+    pub(crate) fn block(&mut self, reason: String) {
+        self.stage = Stage::Blocked;
+        self.reasons.push(reason);
+    }
+
+    /// What code finds wrong with its work, before any reviewer has spoken.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let failed = self.results.iter().filter(|result| result.rejects());
+        let mut faults: Vec<String> = failed.map(CheckResult::complaint).collect();
+        faults.extend(self.unresolved.iter().map(|file| format!("{file} holds conflict markers")));
+        let is_idle = self.spec.role == Role::Implementation && self.diff.is_empty();
+        if let Some(failing) = self.results.iter().find(|result| !result.passed)
+            && is_idle
+            && self.spec.checks.is_empty()
+        {
+            faults.push(format!("no file was changed, and `{}` still fails", failing.command));
+        }
+        faults
+    }
+}
+
+impl Stage {
+    /// The name that the JSON uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Working => "working",
+            Self::Committing | Self::Checking => "checking",
+            Self::Reviewing => "reviewing",
+            Self::Rejected => "rejected",
+            Self::Merging => "merging",
+            Self::Done => "done",
+            Self::Blocked => "blocked",
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Drafts, and what the user does to a mission.
+
+use muleteer_sim::Latch;
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_draft_is_edited_and_run_task_by_task() {
+    let bed =
+        project(json!([investigation("look"), tested("add", "false", ""), task("spare", "", "")]));
+    bed.start_mission(&["--draft"]).json(4);
+    let refusal = |verb, rest: &[&str]| bed.mission(verb, rest).json(2)["error"]["message"].clone();
+
+    bed.mission("edit", &["spare", "--remove"]).json(0);
+    let objective = format!("Mend add\nFirst: {FIX_ADD}");
+    bed.mission("edit", &["add", "--objective", &objective, "--depends-on", "look"]).json(0);
+    bed.mission("add", &[&format!("Mend it too\nFirst: {FIX_MUL}")]).json(0);
+    assert_says(&refusal("edit", &["look", "--depends-on", "add"]), "a cycle");
+    assert_says(&refusal("edit", &["look", "--remove"]), "depends on unknown task `look`");
+    assert_says(&refusal("add", &["Again", "--id", "add"]), "duplicate");
+    assert_says(&refusal("run", &["ad"]), "no task `ad`");
+    assert_says(&refusal("verify", &["add"]), "no finished work");
+
+    bed.mission("run", &["look"]).json(4);
+    assert_eq!(bed.mission("packet", &["add"]).json(0)["evidence"], json!(["e1"]));
+    bed.mission("reject", &["e1"]).json(0);
+    bed.mission("run", &["add"]).json(4);
+    assert_eq!(bed.mission("packet", &["add"]).json(0)["evidence"], json!([]));
+    assert_says(&refusal("edit", &["add", "--check", "true"]), "is done");
+    insta::assert_snapshot!(bed.cli(&["mission", "show", "m"]));
+
+    bed.mission("run", &[]).json(0);
+    assert_eq!(bed.asked(&Agent::Planner).len(), 1);
+}
+
+#[test]
+fn proposed_evidence_is_the_users_to_accept_until_it_is_stale() {
+    let bed = project_with(honest_plan(), |agent, _, reply| match agent {
+        Agent::Worker(id) => {
+            deliver(json!({"status": "blocked", "summary": format!("{id} is odd")}))
+        }
+        _ => reply,
+    });
+    bed.start_mission(&["--draft"]).json(4);
+    bed.mission("run", &["add"]).json(1);
+    bed.mission("accept", &["e1"]).json(0);
+    bed.mission("run", &["mul"]).json(1);
+    assert!(bed.asked(&Agent::Worker("mul".into()))[0].prompt().contains("add is odd"));
+
+    bed.mission("edit", &["mul", "--criterion", ""]).json(0);
+    let standings = json!([["accepted", "user"], ["stale", null]]);
+    assert_eq!(bed.shown("evidence", &["state", "accepted_by"]), standings);
+    assert_says(&bed.mission("accept", &["e2"]).json(2)["error"]["message"], "is stale");
+}
+
+#[test]
+fn a_cancelled_mission_stops_for_good() {
+    let never = Latch::new();
+    let bed = project_with(honest_plan(), move |agent, _, reply| match agent {
+        Agent::Planner => reply,
+        _ => reply.held(&never),
+    });
+    let live = bed.start(&START);
+    bed.gateway.wait_for(3);
+    assert_says(&bed.mission("add", &["More"]).json(2)["error"]["message"], "already running");
+
+    assert_eq!(bed.mission("cancel", &[]).json(0)["state"], "cancelled");
+    live.wait().json(130);
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+    assert_says(&bed.cli(&["resume", "m", "--json"]).json(2)["error"]["message"], "cancelled");
+}
+
+#[test]
+fn a_run_that_is_a_mission_keeps_its_goal() {
+    let bed = project(honest_plan());
+    bed.start_mission(&["--draft"]).json(4);
+    for other in [&["mission", "start"][..], &["task"]] {
+        let ran = bed.cli(&[other, &["Something else", "--run", "m", "--json"]].concat());
+        assert_says(&ran.json(2)["error"]["message"], "a mission with another goal");
+    }
+    assert_eq!(bed.start_mission(&["--draft", "--fresh"]).json(4)["branch"], "muleteer/m-2");
+}

@@ -1,0 +1,147 @@
+//! From parallel work to the branch, and from there to the user's checkout.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use muleteer_sim::Latch;
+use serde_json::json;
+
+use super::*;
+use crate::bed::of_steps;
+
+#[test]
+fn two_implementers_work_at_once_and_the_checkout_waits_for_apply() {
+    // Neither is answered until both have asked.
+    let (both, arrived) = (Latch::new(), AtomicUsize::new(0));
+    let bed = project_with(honest_plan(), move |agent, _, reply| {
+        if !matches!(agent, Agent::Worker(_)) {
+            return reply;
+        }
+        if arrived.fetch_add(1, Ordering::SeqCst) == 1 {
+            both.release();
+        }
+        reply.held(&both)
+    });
+    bed.write(".gitignore", "*.local\nmine\n").write("add.sh", "unfinished\n");
+
+    let ran = bed.start_mission(&[]);
+    let run = ran.json(0);
+    assert_eq!((&run["branch"], &run["program"]), (&json!("muleteer/m"), &json!("mission")));
+    assert_says(&run["result"], "`sh test.sh` passes");
+    assert!(ran.stderr.contains("the project has uncommitted changes"), "{ran}");
+    assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/m"]), "add.sh\nmul.sh\n");
+    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n M add.sh\n");
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+    assert_eq!(bed.git(&["for-each-ref", "--format=%(refname:short)"]), "main\nmuleteer/m\n");
+    assert_eq!(
+        bed.shown("tasks", &["id", "state", "finished", "verdict"]),
+        json!([["add", "done", true, "pass"], ["mul", "done", true, "pass"]])
+    );
+
+    assert_says(&bed.mission("apply", &[]).json(2)["error"]["hint"], "nothing was changed");
+    assert_eq!([bed.read("add.sh"), bed.read("mul.sh")], ["unfinished\n", "mul() { echo 0; }\n"]);
+
+    bed.git(&["checkout", "add.sh"]);
+    bed.write("later.txt", "x").git(&["add", "later.txt"]);
+    bed.git(&["commit", "--quiet", "--message=later"]);
+    assert_eq!(bed.mission("apply", &[]).json(0)["applied"], true);
+    assert_eq!(bed.launch(bed.sealed("sh").arg("test.sh")).wait().exit, Some(0));
+    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n");
+
+    let requests = bed.gateway.count();
+    let again = bed.cli(&["resume", "m", "--json"]).json(0);
+    assert_eq!(of_steps(&again, "/status"), json!(vec!["reused"; 5]));
+    assert_eq!(bed.gateway.count(), requests);
+}
+
+#[test]
+fn a_merge_conflict_is_repaired_and_no_marker_gets_through() {
+    // The first repair leaves the markers, and only the second removes them.
+    let resolve =
+        "if [ -e tried ]; then rm tried; printf 'add\\nmul\\n' > NEWS; else touch tried; fi";
+    let plan = [("add", FIX_ADD), ("mul", FIX_MUL)]
+        .map(|(id, fix)| tested(id, &format!("{fix}; echo {id} > NEWS"), resolve));
+    let bed = project(json!(plan));
+
+    let ran = bed.start_mission(&[]);
+    ran.json(0);
+    for news in ["merge conflict in NEWS", "rejected: NEWS holds conflict markers"] {
+        assert!(ran.stderr.contains(news), "{ran}");
+    }
+    assert_eq!(bed.on_branch("NEWS"), "add\nmul\n");
+    assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/m"]), "NEWS\nadd.sh\nmul.sh\n");
+    assert_eq!(bed.git(&["rev-list", "--count", "main..muleteer/m"]), "2\n");
+
+    bed.write("NEWS", "mine\n").git(&["add", "NEWS"]);
+    bed.git(&["commit", "--quiet", "--message=news"]);
+    assert_says(&bed.mission("apply", &[]).json(2)["error"]["message"], "since it began, in NEWS");
+    assert_eq!(bed.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_task_gets_the_work_and_the_accepted_evidence_that_it_depends_on() {
+    let look = with(investigation("look"), "objective", json!("Look\nFirst: touch spy"));
+    let add = with(tested("add", FIX_ADD, ""), "depends_on", json!(["look"]));
+    let mul = tested("mul", &format!("sh test.sh add && {FIX_MUL}"), "");
+    let bed = project(json!([look, add, with(mul, "depends_on", json!(["add"]))]));
+    bed.start_mission(&[]).json(0);
+
+    let investigator = bed.gateway.requests().into_iter().find(|request| request.turn() == 1);
+    assert!(investigator.unwrap().tool_results()[0].is_error);
+    assert_eq!(
+        bed.shown("evidence", &["id", "step", "state", "accepted_by"]),
+        json!([
+            ["e1", "investigate-look", "accepted", "rule:read-only"],
+            ["e2", "implement-add", "accepted", "rule:verified"],
+            ["e3", "implement-mul", "accepted", "rule:verified"],
+        ])
+    );
+    assert_eq!(bed.shown("evidence", &["route"])[0][0]["model"], "acme/small");
+    let packet = bed.mission("packet", &["mul"]).json(0);
+    assert_eq!(packet["evidence"], json!(["e1", "e2"]));
+    assert_eq!(packet["text"], bed.asked(&Agent::Worker("mul".into()))[0].prompt());
+    assert_eq!(packet["digest"].as_str().unwrap().len(), 64);
+}
+
+#[test]
+fn a_commit_of_the_user_on_the_branch_is_never_dropped() {
+    let bed = project(honest_plan());
+    bed.start_mission(&["--draft"]).json(4);
+    bed.git(&["commit", "--quiet", "--allow-empty", "--message=mine"]);
+    bed.git(&["branch", "--force", "muleteer/m"]);
+    assert_says(&bed.mission("run", &[]).json(1)["error"]["hint"], "git branch -m muleteer/m NAME");
+
+    bed.git(&["branch", "-m", "muleteer/m", "mine"]);
+    let requests = bed.gateway.count();
+    bed.mission("run", &[]).json(0);
+    assert_eq!(bed.gateway.count(), requests);
+    assert_eq!(bed.git(&["rev-parse", "mine"]), bed.git(&["rev-parse", "main"]));
+}
+
+#[test]
+fn what_cannot_be_a_mission_is_refused_before_anything_is_spent() {
+    let bed = Bed::new();
+    let refusal = |flags: &[&str]| bed.start_mission(flags).json(2)["error"]["message"].clone();
+    assert_says(&refusal(&[]), "$BED/project is not a git repository");
+    bed.git(&["init", "--quiet"]);
+    assert_says(&refusal(&[]), "has no commit yet");
+    bed.commit().settings("[missions.quick]");
+    assert_says(&refusal(&["--profile", "quik"]), "no mission profile is named `quik`");
+    assert_says(&refusal(&["--from", "plan"]), "takes no --from");
+    assert_says(
+        &bed.cli(&["mission", "start", " ", "--json"]).json(2)["error"]["message"],
+        "empty",
+    );
+    bed.settings("[missions.quick]\nmax_tasks = 0");
+    assert_says(&refusal(&[]), "config.toml:");
+    assert_eq!(bed.gateway.count(), 0);
+}
+
+#[test]
+fn a_simulated_mission_leaves_nothing_in_the_project() {
+    let bed = project(honest_plan());
+    let run = bed.cli(&["mission", "start", "Go", "--simulate", "--run", "m", "--json"]).json(0);
+    let steps = json!(["plan", "investigate-survey", "implement-change", "review-change"]);
+    assert_eq!(of_steps(&run, "/id"), steps);
+    assert_eq!((bed.git(&["branch"]), bed.gateway.count()), ("* main\n".into(), 0));
+    assert_says(&bed.mission("apply", &[]).json(2)["error"]["message"], "was simulated");
+}

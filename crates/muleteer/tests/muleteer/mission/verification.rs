@@ -1,0 +1,160 @@
+//! Checks, reviews and repairs.
+
+use serde_json::json;
+
+use super::*;
+use crate::bed::of_steps;
+
+const NO_REPLAN: &str = "[missions.default]\nmax_replans = 0";
+
+fn both() -> String {
+    format!("{FIX_ADD}; {FIX_MUL}")
+}
+
+#[test]
+fn a_liar_is_rejected_though_the_reviewer_passes_it_and_a_repair_succeeds() {
+    // Its check passes where it worked, thanks to a file that git ignores.
+    let cheat = "echo 'add() { cat five.local; }' > add.sh; echo 5 > five.local";
+    let bed = project(json!([tested("add", cheat, FIX_ADD), tested("mul", FIX_MUL, "")]));
+    let ran = bed.start_mission(&[]);
+    ran.json(0);
+
+    for news in ["implement-add: rejected", "repair-add: passed", "implement-mul: passed"] {
+        assert!(ran.stderr.contains(news), "{ran}");
+    }
+    let reviewer = bed.asked(&Agent::Reviewer("add".into()))[0].prompt();
+    for seen in ["`sh test.sh add` FAILED", "+add() { cat five.local; }", "as it did before"] {
+        assert!(reviewer.contains(seen), "{reviewer}");
+    }
+    let repairer = bed.asked(&Agent::Repairer("add".into()))[0].prompt();
+    assert!(repairer.contains("add gives") && !repairer.contains("well with add"), "{repairer}");
+    assert_eq!(bed.on_branch("add.sh"), "add() { echo $(($1 + $2)); }\n");
+    let evidence = bed.shown("evidence", &["step", "state"]);
+    assert!(
+        evidence.as_array().unwrap().contains(&json!(["implement-add", "stale"])),
+        "{evidence}"
+    );
+    assert_eq!(bed.cli(&["health", "--json"]).stdout, Bed::new().cli(&["health", "--json"]).stdout);
+}
+
+#[test]
+fn a_goal_that_cannot_be_met_ends_within_its_bounds() {
+    let flail = "echo '# again' >> add.sh";
+    let bed = project(json!([tested("add", flail, flail), tested("mul", FIX_MUL, "")]));
+    bed.settings("[missions.short]\nmax_repairs = 1\nmax_replans = 1");
+    let run = bed.start_mission(&["--profile", "short"]).json(1);
+
+    assert_eq!(
+        run["error"]["message"],
+        "the goal is not met: task add is blocked (the check `sh test.sh add` fails; max_repairs is 1); \
+         the check `sh test.sh` fails on the branch; no new plan may be made, as max_replans is 1"
+    );
+    let asked = [Agent::Planner, Agent::Worker("add".into()), Agent::Repairer("add".into())];
+    assert_eq!(asked.map(|agent| bed.asked(&agent).len()), [2, 2, 2]);
+    assert!(bed.asked(&Agent::Planner)[1].prompt().contains("- add (implementation, blocked)"));
+    assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/m"]), "mul.sh\n");
+    assert_says(&bed.mission("apply", &[]).json(2)["error"]["message"], "is not complete");
+
+    let requests = bed.gateway.count();
+    assert_eq!(bed.cli(&["resume", "m", "--json"]).json(1)["error"], run["error"]);
+    assert_eq!(bed.gateway.count(), requests);
+}
+
+#[test]
+fn repairs_stop_when_one_changes_nothing() {
+    let bed = project(json!([task("add", "", "")]));
+    let run = bed.settings(NO_REPLAN).start_mission(&[]).json(1);
+    assert_says(&run["error"]["message"], "no file was changed, and `sh test.sh` still fails");
+    assert_says(&run["error"]["message"], "a repair changed nothing");
+    assert_eq!(of_steps(&run, "/id"), json!(["plan", "implement-add", "review-add", "repair-add"]));
+}
+
+#[test]
+fn a_task_must_not_break_a_check_that_passed_before_it() {
+    let mul = task("mul", &format!("{FIX_MUL}; echo 'add() {{ echo 1; }}' > add.sh"), &both());
+    let bed = project(json!([task("add", FIX_ADD, ""), with(mul, "depends_on", json!(["add"]))]));
+    let ran = bed.start_mission(&["--check", "sh test.sh add"]);
+    ran.json(0);
+    assert!(ran.stderr.contains("task mul: rejected: the check `sh test.sh add` fails\n"), "{ran}");
+    assert_eq!(bed.shown("tasks", &["repairs"]), json!([[0], [1]]));
+}
+
+#[test]
+fn merged_work_that_fails_a_check_is_repaired() {
+    let bed = project_with(json!([tested("add", FIX_ADD, "")]), |agent, request, reply| {
+        if agent == Agent::Repairer("merged-work".into()) && request.turn() == 0 {
+            assert!(request.prompt().contains("mul gives 0"));
+            return Reply::call("bash", json!({"command": FIX_MUL}));
+        }
+        reply
+    });
+    bed.start_mission(&[]).json(0);
+    assert_eq!(
+        bed.shown("tasks", &["id", "state"]),
+        json!([["add", "done"], ["merged-work", "done"]])
+    );
+    assert_eq!(bed.shown("results", &["command", "passed"]), json!([["sh test.sh", true]]));
+}
+
+#[test]
+fn checks_run_in_the_sandbox_and_cannot_reach_the_checkout() {
+    let bed = project(json!([]));
+    bed.settings(NO_REPLAN).start_mission(&[]).json(1);
+    bed.write("../tmp/leak.sh", format!("echo x > {}", bed.path("leak").display()));
+    bed.mission("add", &["Try", "--check", "sh $TMPDIR/leak.sh || exit 7"]).json(0);
+    bed.mission("run", &[]).json(1);
+    assert_says(&bed.shown("tasks", &["results"])[0][0][0]["output"], "[Exit code 7]");
+    assert!(!bed.path("leak").exists());
+}
+
+#[test]
+fn an_unverified_criterion_blocks_until_it_is_verified_again() {
+    let is_first = std::sync::atomic::AtomicBool::new(true);
+    let bed = project_with(json!([task("all", &both(), "")]), move |agent, _, reply| match agent {
+        Agent::Reviewer(id) if is_first.swap(false, std::sync::atomic::Ordering::SeqCst) => {
+            review("pass", &id, "not_verified")
+        }
+        _ => reply,
+    });
+    let run = bed.settings(NO_REPLAN).start_mission(&[]).json(1);
+    assert_says(&run["error"]["message"], "\"all is right\" was not verified");
+    assert_eq!(bed.shown("tasks", &["finished", "verdict"]), json!([[true, "blocked"]]));
+    assert_eq!(bed.shown("evidence", &["state"]), json!([["proposed"]]));
+
+    bed.mission("verify", &[]).json(1);
+    bed.mission("verify", &["all"]).json(0);
+    bed.mission("verify", &["all"]).json(0);
+    assert_eq!(bed.asked(&Agent::Worker("all".into())).len(), 1);
+    assert_eq!(bed.git(&["rev-list", "--count", "main..muleteer/m"]), "1\n");
+}
+
+#[test]
+fn a_verification_task_reviews_the_whole_branch_and_its_rejection_is_repaired() {
+    let audit = with(task("audit", "", "echo '# why' >> add.sh"), "role", json!("verification"));
+    let plan = json!([task("all", &both(), ""), with(audit, "depends_on", json!(["all"]))]);
+    let bed = project_with(plan, |agent, request, reply| match agent {
+        Agent::Reviewer(id) if id == "audit" && !request.prompt().contains("+# why") => {
+            review("reject", &id, "failed")
+        }
+        _ => reply,
+    });
+    bed.start_mission(&[]).json(0);
+    assert!(bed.asked(&Agent::Reviewer("audit".into()))[0].prompt().contains("+mul() {"));
+    assert!(bed.asked(&Agent::Repairer("audit".into()))[0].prompt().contains("Explain it in a"));
+    assert!(bed.on_branch("add.sh").ends_with("# why\n"));
+}
+
+#[test]
+fn a_reviewer_near_its_limit_is_made_to_deliver() {
+    let bed = project_with(json!([task("all", &both(), "")]), |agent, request, reply| {
+        let is_stopped = request.tool_results().iter().any(|it| it.text.contains("stop exploring"));
+        match agent {
+            Agent::Reviewer(_) if !is_stopped => {
+                Reply::call("grep", json!({"pattern": request.turn().to_string()}))
+            }
+            _ => reply,
+        }
+    });
+    bed.settings("[limits]\nmax_turns = 7").start_mission(&[]).json(0);
+    assert_eq!(bed.gateway.requests().pop().unwrap().turn(), 4);
+}
