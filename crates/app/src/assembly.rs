@@ -67,7 +67,8 @@ impl Assembly {
             rig.hasten(&mut settings.limits, &mut choices.limits);
         }
         let settings = Arc::new(settings);
-        let catalog = Catalog::new(&settings, &app.environment, &app.folders)?;
+        let catalog = Catalog::new(&settings, &app.environment, &app.folders)?
+            .keys_elsewhere(choices.operation.fleet.server().is_some());
         let catalog =
             Arc::new(if let Some(url) = gateway { catalog.simulated(url) } else { catalog });
         let services = Services::load(&settings, &app.environment, &app.place.root)?;
@@ -131,11 +132,16 @@ impl Assembly {
 
     /// The router of the run called `run`.
     pub(crate) fn router(&self, run: &str) -> Result<Router, Fault> {
+        let mut runners = self.runners().profiles();
+        if self.choices.operation.fleet.server().is_some() {
+            // It is the workers that need the programs.
+            runners.iter_mut().for_each(|runner| runner.installation = None);
+        }
         let context = Context {
             program: self.program().to_owned(),
             run: run.to_owned(),
             overrides: self.choices.overrides.clone(),
-            runners: self.runners().profiles(),
+            runners,
         };
         Router::new(self.settings.clone(), self.catalog.clone(), &self.app.environment, context)
     }
@@ -263,6 +269,12 @@ impl Assembly {
     /// What is kept out of the journal.
     pub(crate) fn secrets(&self) -> Secrets {
         Secrets::new(self.secret_values())
+    }
+
+    /// Runs the key command of `model`, so that its key is among them. A failure is its runner's to report.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn fetch_key(&self, model: &str) {
+        let _ = self.catalog.model(model);
     }
 
     fn secret_values(&self) -> Arc<[SecretString]> {

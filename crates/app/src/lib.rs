@@ -7,6 +7,7 @@ pub mod care;
 mod child;
 mod document;
 pub mod drill;
+pub mod fleet;
 pub mod gate;
 mod launch;
 mod log;

@@ -7,6 +7,8 @@ use muleteer_journal::RunEntry;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::fleet::FleetFlags;
+
 /// Part of a stored launch: only add defaulted fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +25,8 @@ pub struct Operation {
     pub provider: Option<String>,
     /// The `pi-runner/.env` that the run takes settings from.
     pub env_file: Option<PathBuf>,
+    /// Where its steps go, if not to this machine.
+    pub fleet: FleetFlags,
 }
 
 impl Operation {
@@ -33,6 +37,7 @@ impl Operation {
             status: newer.status.or(self.status),
             debug: self.debug || newer.debug,
             provider: newer.provider.or(self.provider),
+            fleet: self.fleet.amended(newer.fleet),
             ..self
         }
     }

@@ -13,6 +13,7 @@ use muleteer_sim::Gateway;
 use tokio_util::sync::CancellationToken;
 
 use crate::assembly::{Assembly, LoadedJob};
+use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
 use crate::gate::environment::INSIDE_A_STEP;
 use crate::mission::{self, Site};
@@ -39,13 +40,16 @@ impl App {
         self.refuse_an_agent()?;
         naming.check()?;
         self.settle_worktree(&mut launch, naming)?;
+        self.settle_fleet(&mut launch)?;
         let (assembly, simulator) = self.assemble(&launch)?;
         assembly.check_mission(naming)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.source(&router, CancellationToken::new())?;
         assembly.check_range(&router, naming.name.as_deref().filter(|_| !naming.fresh))?;
         router.preflight()?;
-        assembly.sandbox.satisfies(&assembly.policy)?;
+        if launch.choices.operation.fleet.server().is_none() {
+            assembly.sandbox.satisfies(&assembly.policy)?;
+        }
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
             .admit(&StepSpec::default())?;
         Files::of_run(&assembly, naming.name.as_deref())?;
@@ -238,6 +242,11 @@ impl Pass {
         (supplies.skills, supplies.starts_servers) =
             (router.skills().into(), self.simulator.is_none());
         let supplies = Arc::new(supplies);
+        let fleet = Link::open(&self.assembly, &self.journal, place, router.skills()).await?;
+        let here = || {
+            let local = self.assembly.executor(place, supplies.clone()).overlooking(overlook);
+            app.off_fleet(self.run(), Arc::new(local))
+        };
         let engine = Engine {
             source: Box::new(Discreet {
                 source: match self.mission.clone() {
@@ -252,9 +261,7 @@ impl Pass {
             } else {
                 Health::shared(&app.folders.data)
             },
-            executor: Arc::new(
-                self.assembly.executor(place, supplies.clone()).overlooking(overlook),
-            ),
+            executor: fleet.as_ref().map_or_else(here, Link::executor),
             chores: None,
             place: place.clone(),
             policy: self.assembly.policy.clone(),
@@ -287,6 +294,11 @@ impl Pass {
         };
         let driven = engine.drive(&mut self.journal, interrupt, show).await;
         supplies.close().await;
+        if let Some(fleet) = fleet
+            && let Err(fault) = fleet.close(self.view.ended == Some(RunStatus::Ok)).await
+        {
+            observe(self.record(Event::Notice(fault.message)));
+        }
         if let Some((site, mission)) = site.zip(self.mission.take()) {
             self.record(Event::Branch(site.standing(&mission)));
             if let Err(fault) = site.close(&mission).await {

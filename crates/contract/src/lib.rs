@@ -13,11 +13,13 @@ mod hooks;
 mod inspect;
 mod markers;
 mod option;
+mod reroot;
 mod review;
 mod schema;
 mod site;
 
 pub use contract::{Contract, Rigour};
+pub use reroot::Reroot;
 pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, invalid_deliveries, review};
 pub use schema::Schema;
 pub use site::{Bases, Site};

@@ -42,6 +42,11 @@ pub trait Host: Send + Sync {
     /// A group that has no usable route is a `Settings` fault, and then no child has existed.
     async fn spawn(&self, child: StepSpec) -> Reply;
 
+    /// Whether the conversation was set down at a `spawn`, so that none of its open calls has run.
+    fn awaited_children(&self) -> bool {
+        false
+    }
+
     /// Returns when the attempt must stop at once.
     async fn cancelled(&self);
 }

@@ -71,6 +71,8 @@ pub enum FaultKind {
     Script,
     /// Files, git or the operating system failed.
     Workspace,
+    /// The fleet's server, its git remote or its workers cannot be reached.
+    Fleet,
     /// The journal cannot be read or written.
     Journal,
     /// A defect in Muleteer.

@@ -86,6 +86,24 @@ pub enum Part {
     },
 }
 
+impl Message {
+    /// The calls of the last turn of `messages` that have no result.
+    pub fn open_calls(messages: &[Self]) -> Vec<ToolCall> {
+        let mut answered = Vec::new();
+        for message in messages.iter().rev() {
+            match message {
+                Self::Tool(result) => answered.push(&result.call),
+                Self::Assistant(turn) => {
+                    let open = turn.calls().filter(|call| !answered.contains(&&call.id));
+                    return open.cloned().collect();
+                }
+                Self::User(_) => break,
+            }
+        }
+        Vec::new()
+    }
+}
+
 impl Turn {
     /// Its text blocks, joined.
     pub fn text(&self) -> String {

@@ -44,7 +44,7 @@ impl Rung {
             Contract | MissingInput | Watchdog | Usage | Settings | Script | Workspace
             | Journal | Internal => Self::StepFailed,
             Violation => Self::Fatal,
-            Budget | Cancelled => Self::RunEnding,
+            Budget | Cancelled | Fleet => Self::RunEnding,
         }
     }
 }

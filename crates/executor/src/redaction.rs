@@ -77,6 +77,10 @@ impl Host for Discreet {
         self.host.spawn(child).await
     }
 
+    fn awaited_children(&self) -> bool {
+        self.host.awaited_children()
+    }
+
     async fn cancelled(&self) {
         self.host.cancelled().await;
     }

@@ -96,9 +96,9 @@ impl Job<'_> {
             return conversation.add(prompt(), None, self.host).await;
         }
         let mut flow = Flow::Continue;
-        for call in unanswered(&conversation.messages) {
+        for call in Message::open_calls(&conversation.messages) {
             // A delivery has no effect to repeat, and asking for it again would cost a turn.
-            let output = if call.name == DELIVERY_TOOL {
+            let output = if call.name == DELIVERY_TOOL || self.host.awaited_children() {
                 self.tools.call(&call).await
             } else {
                 ToolOutput::error(INTERRUPTED)
@@ -148,25 +148,6 @@ fn missed(misses: &[String]) -> Fault {
     Fault::new(FaultKind::Contract, misses.join("; ")).hint(
         "resume with a stronger `--model`, or set `escalate` for this program in the settings",
     )
-}
-
-/// The calls of the last turn that an earlier attempt left without a result.
-fn unanswered(messages: &[Message]) -> Vec<ToolCall> {
-    let mut answered = Vec::new();
-    for message in messages.iter().rev() {
-        match message {
-            Message::Tool(result) => answered.push(&result.call),
-            Message::Assistant(turn) => {
-                return turn
-                    .calls()
-                    .filter(|call| !answered.contains(&&call.id))
-                    .cloned()
-                    .collect();
-            }
-            Message::User(_) => break,
-        }
-    }
-    Vec::new()
 }
 
 /// Ends the conversation once the model has used up its deliveries, and a reviewer's exploring in good time.

@@ -1,1 +1,44 @@
-//! Attempts on Temporal workers.
+//! Attempts on Temporal workers that share no disk with their coordinator.
+//!
+//! An attempt is made of **legs**, usually one. A leg is a Temporal workflow with one activity, and
+//! one ref on a git remote. The coordinator begins the ref with an **order**: the attempt, and the
+//! files that it should see. The worker adds **reports**: events, and the files as they stand.
+//! Temporal queues the leg, notices a dead worker and **delivers** the leg again, but sees only names.
+//!
+//! A worker moves the ref only from where it last saw it. So however often a leg is delivered it has
+//! one line of reports and one ending, which the coordinator merges into the project once.
+//!
+//! Internal to Muleteer.
+
+mod coordinator;
+mod declared;
+mod depot;
+mod logbook;
+mod server;
+mod worker;
+mod workflow;
+
+use std::path::Path;
+
+pub use coordinator::{Coordinator, Posting};
+pub use depot::{Discretion, Remote};
+use muleteer_core::{Fault, FaultKind};
+pub use server::Server;
+pub use worker::{Equipment, Needs, Outfitter, Worker};
+
+fn cannot(verb: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Fault {
+    move |error| {
+        Fault::new(FaultKind::Workspace, format!("cannot {verb} {}: {error}", path.display()))
+            .hint("check the folder's permissions and the free space on its disk")
+    }
+}
+
+/// Runs `work` off the async threads, which must stay free to send heartbeats.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(payload)) => std::panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}

@@ -7,7 +7,8 @@ use muleteer_core::{Fault, Place};
 
 use crate::{Git, cannot, has_git};
 
-const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
+/// The names of the folders that are borrowed.
+pub const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
 const MANIFESTS: [&str; 2] = [":(glob)**/package.json", ":(glob)**/pyproject.toml"];
 
 /// Links those of the root, the working directory and each package into `worktree`.

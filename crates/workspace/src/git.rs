@@ -29,16 +29,26 @@ const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=mulet
 #[derive(Clone)]
 pub struct Git {
     environment: Arc<[(OsString, OsString)]>,
+    /// Those of the [`REPOSITORY_VARIABLES`] that Muleteer sets itself.
+    pointers: Vec<(&'static str, PathBuf)>,
 }
 
 impl Git {
     /// Git is looked for on the `PATH` of `environment`.
     pub fn new(environment: Arc<[(OsString, OsString)]>) -> Self {
-        Self { environment }
+        Self { environment, pointers: Vec::new() }
+    }
+
+    /// The same git, with one of the [`REPOSITORY_VARIABLES`] set to `path`.
+    #[must_use]
+    pub fn pointed(&self, variable: &'static str, path: &Path) -> Self {
+        let mut git = self.clone();
+        git.pointers.push((variable, path.to_owned()));
+        git
     }
 
     /// What git printed, without its last line break.
-    pub(crate) async fn run(
+    pub async fn run(
         &self,
         folder: &Path,
         arguments: &[impl AsRef<OsStr>],
@@ -47,7 +57,7 @@ impl Git {
     }
 
     /// The same, for a command that reads `input`.
-    pub(crate) async fn feed(
+    pub async fn feed(
         &self,
         folder: &Path,
         arguments: &[impl AsRef<OsStr>],
@@ -79,6 +89,7 @@ impl Git {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
+        command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
         // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
         command
             .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
@@ -86,12 +97,13 @@ impl Git {
         command
     }
 
-    pub(crate) async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
+    /// The same, as text.
+    pub async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&self.run(folder, arguments).await?).into_owned())
     }
 
     /// The paths that git printed under `-z`, as it gave them.
-    pub(crate) async fn paths(
+    pub async fn paths(
         &self,
         folder: &Path,
         arguments: &[impl AsRef<OsStr>],
@@ -102,7 +114,7 @@ impl Git {
     }
 
     /// The absolute path that `git rev-parse` gives for `option`.
-    pub(crate) async fn path(&self, folder: &Path, option: &str) -> Result<PathBuf, Fault> {
+    pub async fn path(&self, folder: &Path, option: &str) -> Result<PathBuf, Fault> {
         let path = folder.join(OsString::from_vec(self.run(folder, &["rev-parse", option]).await?));
         path.canonicalize().map_err(crate::cannot("find", &path))
     }
@@ -123,7 +135,7 @@ impl Git {
     }
 
     /// The commit that `name` stands for, if any.
-    pub(crate) async fn commit(&self, folder: &Path, name: &str) -> Option<String> {
+    pub async fn commit(&self, folder: &Path, name: &str) -> Option<String> {
         self.text(folder, &["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")])
             .await
             .ok()

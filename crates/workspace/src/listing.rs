@@ -27,10 +27,7 @@ pub fn walk(folder: &Path) -> WalkBuilder {
 /// The files of the project at `root` that are not ignored, found as they are asked for.
 ///
 /// Git is asked first, because it alone knows the files that are tracked in spite of an ignore rule.
-pub(crate) async fn project_files(
-    git: &Git,
-    root: &Path,
-) -> impl Iterator<Item = PathBuf> + Send + use<> {
+pub async fn project_files(git: &Git, root: &Path) -> impl Iterator<Item = PathBuf> + Send + use<> {
     let tops = known_to_git(git, root).await.unwrap_or_else(|| vec![root.to_owned()]);
     tops.into_iter().flat_map(|top| {
         // Git names a submodule, or a repository inside this one, by its folder alone.

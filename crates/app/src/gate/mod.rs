@@ -141,7 +141,7 @@ impl App {
         Ok(trial)
     }
 
-    fn assemble_for_gate(&self, choices: Choices) -> Result<Assembly, Fault> {
+    pub(crate) fn assemble_for_gate(&self, choices: Choices) -> Result<Assembly, Fault> {
         let job =
             Job::Task { checks: Vec::new(), prompt: String::new(), program: None, role: None };
         Assembly::load(

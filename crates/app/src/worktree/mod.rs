@@ -6,12 +6,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use muleteer_contract::Reroot;
 use muleteer_core::{Fault, FaultKind, Grant, Place, Policy, RunBranch, RunStatus};
 use muleteer_engine::Engine;
 use muleteer_journal::{Journal, RunEntry, RunView};
 use muleteer_workspace::{Branch, Git, Sprout};
 
-use self::reroot::{Reroot, Rerooted};
+use self::reroot::Rerooted;
 use crate::{App, Choices, Launch, Naming, operation, status};
 
 /// How the names start of the variables that Muleteer's own git commands get.

@@ -49,6 +49,8 @@ pub struct Catalog {
     inventories: BTreeMap<String, Inventory>,
     /// Where every request goes in a simulation.
     gateway: Option<String>,
+    /// Steps run on other machines, which have their own keys.
+    keys_elsewhere: bool,
     ready: Mutex<HashMap<String, Arc<Model>>>,
 }
 
@@ -88,6 +90,7 @@ impl Catalog {
             cache: folders.inventories(),
             inventories: BTreeMap::new(),
             gateway: None,
+            keys_elsewhere: false,
             ready: Mutex::default(),
         };
         for (name, provider) in pi.providers {
@@ -121,6 +124,12 @@ impl Catalog {
     /// The start of the path of each request for `provider`, by which a simulator tells providers apart.
     pub fn simulated_path(provider: &str) -> String {
         format!("/{}", Key::of(provider.into()).as_str())
+    }
+
+    /// If `keys_elsewhere`, a model can be used although this machine has no key for it.
+    #[must_use]
+    pub fn keys_elsewhere(self, keys_elsewhere: bool) -> Self {
+        Self { keys_elsewhere, ..self }
     }
 
     /// All that it takes to call `provider/id`.

@@ -106,6 +106,9 @@ impl Listing<'_> {
             return Ok(());
         }
         let (provider, ..) = self.endpoint()?;
+        if self.catalog.keys_elsewhere {
+            return Ok(());
+        }
         let headers = self.entry.headers.iter().map(|(name, value)| (Some(name.as_str()), value));
         for (header, secret) in provider.api_key.iter().map(|key| (None, key)).chain(headers) {
             secret.peek(&self.catalog.environment).map_err(|why| self.lacks(header, why))?;
@@ -119,6 +122,13 @@ impl Listing<'_> {
             return Ok(self.anonymous(self.api().unwrap_or(Api::Messages), &address));
         }
         let (provider, api, address) = self.endpoint()?;
+        match self.keyed(provider, api, address) {
+            Err(_) if self.catalog.keys_elsewhere => Ok(self.anonymous(api, address)),
+            keyed => keyed,
+        }
+    }
+
+    fn keyed(&self, provider: &Provider, api: Api, address: &str) -> Result<Model, Fault> {
         let fetch = |header, secret: &Secret| {
             secret.fetch(&self.catalog.environment).map_err(|why| self.lacks(header, why))
         };

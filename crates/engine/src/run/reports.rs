@@ -88,10 +88,12 @@ impl Run<'_> {
         if let (Some(fault), Some(routes)) = (fault, &step.routes) {
             step.climb.failed(attempt.place, &routes.candidates, fault.clone());
         }
+        // The changes of an attempt on another machine arrive only now.
+        let has_changed_files = attempt.has_changed_files || !changes.files.is_empty();
         let event = Event::AttemptEnded { step: step.id.clone(), fault: fault.cloned(), changes };
         self.record(event);
         self.tell_health(&candidate, fault, attempt.probe);
-        if attempt.has_changed_files {
+        if has_changed_files {
             self.note_removed_files();
         }
 
@@ -103,6 +105,9 @@ impl Run<'_> {
             _ if self.ending.is_some() => {}
             Rung::RunEnding => match self.overspent() {
                 Some(limit) => self.end_with(Ending::Paused(limit, None)),
+                None if fault.kind == FaultKind::Fleet => {
+                    self.end_with(Ending::Paused(fault, None))
+                }
                 None => self.halt(number, fault),
             },
             Rung::Transient | Rung::Account | Rung::Unfit | Rung::TooSmall => self.dispatch(number),

@@ -18,6 +18,8 @@ pub(crate) struct OperationFlags {
     /// Only to say that it is not loaded
     #[arg(long, short, hide = true, value_name = "PATH")]
     extension: Vec<String>,
+    #[command(flatten)]
+    fleet: crate::commands::fleet::Flags,
 }
 
 /// Those that only a run's start can give.
@@ -53,13 +55,13 @@ pub(crate) struct WatchFlags {
 impl OperationFlags {
     /// `warn` hears of each flag that has no effect.
     pub(crate) fn apply(self, operation: &mut Operation, warn: impl Fn(&str)) {
-        let Self { status, debug, extension } = self;
+        let Self { status, debug, extension, fleet } = self;
         for path in extension {
             warn(&format!(
                 "the extension {path} is not loaded: Muleteer runs every tool itself, and takes providers from pi's models.json"
             ));
         }
-        (operation.status, operation.debug) = (status, debug);
+        (operation.status, operation.debug, operation.fleet) = (status, debug, fleet.into());
     }
 }
 

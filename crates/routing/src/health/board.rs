@@ -289,7 +289,7 @@ fn scope_of(kind: FaultKind) -> Option<Scope> {
         Quota => Some(Scope::Provider),
         Authentication => Some(Scope::Key),
         Refused | ContextOverflow | Contract | Watchdog | MissingInput | Violation | Budget
-        | Cancelled | Usage | Settings | Script | Workspace | Journal | Internal => None,
+        | Cancelled | Usage | Settings | Script | Workspace | Fleet | Journal | Internal => None,
     }
 }
 

@@ -1,0 +1,105 @@
+//! `worker`: this machine's settings, keys and sandbox, at the service of other machines' runs.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{Attempt, Executor, Fault, FaultKind, Host, Outcome, Place, Policy};
+use muleteer_executor::Local;
+use muleteer_fleet::{Discretion, Equipment, Needs, Outfitter, Remote, Worker};
+use muleteer_gate::sandbox::Sandbox;
+use muleteer_tools::Supplies;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::Shift;
+use crate::gate::environment::INSIDE_A_STEP;
+use crate::{App, Choices};
+
+struct Outfit {
+    /// The worker's settings are its own: no project that it is sent is trusted.
+    app: App,
+    /// Its ceiling.
+    choices: Choices,
+    /// Shared, because finding its level starts processes.
+    sandbox: Arc<Sandbox>,
+}
+
+/// An executor whose MCP servers end with its one attempt.
+struct Once {
+    local: Local,
+    supplies: Arc<Supplies>,
+}
+
+/// A worker's executor has taken its keys out of all that it reports, so only files are left to judge.
+struct ByName;
+
+impl App {
+    /// Serves a fleet's steps until `drain` is cancelled, and then finishes those in hand.
+    pub async fn work(
+        &self,
+        shift: Shift,
+        drain: &CancellationToken,
+        log: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<(), Fault> {
+        if self.environment.get(INSIDE_A_STEP).is_some() {
+            let message = "an agent cannot start a worker, which would escape its run's limits";
+            return Err(Fault::new(FaultKind::Usage, message).hint("do the work in this step"));
+        }
+        let Shift { address, remote, queue, slots, policy, grants } = shift;
+        let choices = Choices { policy, grants, ..Choices::default() };
+        let app = Self { trust_once: false, ..self.clone() };
+        let assembly = app.assemble_for_gate(choices.clone())?;
+        assembly.sandbox.satisfies(&assembly.policy)?;
+        let git = self.transport();
+        let remote = match remote {
+            Some(name) => Some(Remote::find(&git, &self.place.cwd, &name).await?),
+            None => None,
+        };
+        let worker = Worker {
+            server: self.queue_at(&address, &queue),
+            remote,
+            slots,
+            folder: self.folders.worktrees.join("fleet"),
+            git,
+            discretion: Arc::new(ByName),
+            outfitter: Arc::new(Outfit { app, choices, sandbox: assembly.sandbox }),
+            log: Arc::new(log),
+        };
+        worker.serve(drain).await
+    }
+}
+
+impl Outfitter for Outfit {
+    fn equip(&self, Needs { place, route, skills, protected }: Needs) -> Result<Equipment, Fault> {
+        let app = App { place: Place { cwd: place.root.clone(), ..place }, ..self.app.clone() };
+        let mut assembly = app.assemble_for_gate(self.choices.clone())?;
+        assembly.sandbox = self.sandbox.clone();
+        assembly.fetch_key(&route.model);
+        let mut supplies = assembly.supplies(&app.place);
+        supplies.skills = skills;
+        let supplies = Arc::new(supplies);
+        let mut machine = assembly.machine(&app.place);
+        machine.protected.push(protected);
+        let local = Local::new(assembly.runners(), machine, supplies.clone());
+        let ceiling = Policy::clone(&assembly.policy);
+        Ok(Equipment { executor: Box::new(Once { local, supplies }), ceiling })
+    }
+}
+
+#[async_trait]
+impl Executor for Once {
+    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
+        let outcome = self.local.attempt(attempt, host).await;
+        self.supplies.close().await;
+        outcome
+    }
+}
+
+impl Discretion for ByName {
+    fn withholds(&self, path: &Path) -> bool {
+        muleteer_gate::is_named_as_secret(path)
+    }
+
+    fn scrub(&self, _: &mut Value) {}
+}

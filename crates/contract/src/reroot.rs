@@ -1,0 +1,89 @@
+//! Points absolute paths at another copy of the project, markers' paths included.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use muleteer_core::StepSpec;
+use serde_json::Value;
+
+/// Puts one root in place of another.
+#[derive(Clone, Debug)]
+pub struct Reroot {
+    /// The root to look for.
+    pub from: String,
+    /// The root to put there.
+    pub to: String,
+}
+
+impl Reroot {
+    /// Changes the prompt and the contract of `spec`.
+    pub fn step(&self, spec: &mut StepSpec) {
+        spec.prompt = spec.prompt.split_inclusive('\n').map(|line| self.line(line)).collect();
+        spec.contract.iter_mut().for_each(|contract| self.value(contract));
+    }
+
+    /// Only whole paths change: `/repo` is not in `/repo2`, `/repo.git` or `/old/repo`.
+    pub fn text(&self, text: &str) -> String {
+        let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        let (mut rerooted, mut copied) = (String::new(), 0);
+        for (start, _) in text.match_indices(&self.from) {
+            let end = start + self.from.len();
+            let is_whole = !text[..start].ends_with(|c| is_name(c) || c == '.')
+                && !text[end..].trim_start_matches('.').starts_with(is_name);
+            // The worktree is inside the project when that is the home folder.
+            if is_whole && !text[start..].starts_with(&self.to) {
+                rerooted.extend([&text[copied..start], &self.to]);
+                copied = end;
+            }
+        }
+        rerooted + &text[copied..]
+    }
+
+    fn line(&self, line: &str) -> String {
+        self.encoded_marker(line).unwrap_or_else(|| self.text(line))
+    }
+
+    /// Some markers hold their paths in base64.
+    fn encoded_marker(&self, line: &str) -> Option<String> {
+        let payload = line.trim().strip_prefix("DRIVER-")?.split_once(':')?.1.trim();
+        let standard = payload.trim_end_matches('=').replace('-', "+").replace('_', "/");
+        let original: Value =
+            serde_json::from_slice(&STANDARD_NO_PAD.decode(standard).ok()?).ok()?;
+        let mut value = original.clone();
+        self.value(&mut value);
+        (value != original).then(|| line.replacen(payload, &value.to_string(), 1))
+    }
+
+    /// Changes every text in `value`.
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.value(field)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_paths_change_and_only_once() {
+        let reroot = Reroot { from: "/repo".into(), to: "/repo/.trees/a".into() };
+        let once = reroot.text("In /repo. Not /repo2, /repo.git or /old/repo, but `/repo/src`");
+        assert_eq!(
+            once,
+            "In /repo/.trees/a. Not /repo2, /repo.git or /old/repo, but `/repo/.trees/a/src`"
+        );
+        assert_eq!(reroot.text(&once), once);
+    }
+
+    #[test]
+    fn paths_in_base64_change_too() {
+        let reroot = Reroot { from: "/repo".into(), to: "/tree".into() };
+        let line =
+            format!("DRIVER-CHECKS: {}\n", STANDARD_NO_PAD.encode(r#"[{"path":"/repo/a"}]"#));
+        assert_eq!(reroot.line(&line), "DRIVER-CHECKS: [{\"path\":\"/tree/a\"}]\n");
+    }
+}

@@ -1,0 +1,204 @@
+//! The executor that sends attempts to workers.
+
+mod errand;
+mod leg;
+mod vigil;
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Outcome, text};
+use muleteer_workspace::{Checkout, Git};
+use temporalio_client::{Client, WorkflowTerminateOptions};
+use tokio::time::timeout;
+
+use self::errand::Errand;
+use self::leg::Stub;
+use self::vigil::Vigil;
+use crate::depot::{Depot, Discretion, Heads, Remote, Tree};
+use crate::workflow::LegWorkflow;
+use crate::{Server, cannot};
+
+/// How many refs of ended legs are deleted at once. A remote lists them all to every client.
+const SWEEP: usize = 32;
+/// How long a pass that is ending waits for Temporal, and then for the remote.
+const PARTING: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(30)];
+
+/// What a coordinator needs to know of its run.
+pub struct Posting {
+    /// Where legs are queued.
+    pub server: Server,
+    /// Where their files pass.
+    pub remote: Remote,
+    /// How long to go without the server, the remote or any worker, before the run pauses.
+    pub patience: Duration,
+    /// The same for every pass of the run, and for no other run. It must be fit for a ref's name.
+    pub id: String,
+    /// Where to keep what the next pass needs.
+    pub folder: PathBuf,
+    /// Where in that each leg that is still out has a file, named by its step's key.
+    pub stubs: PathBuf,
+    /// Where steps' worktrees are made.
+    pub worktrees: PathBuf,
+    /// Git with the user's sign-in to the remote.
+    pub git: Git,
+    /// What must stay on this machine.
+    pub discretion: Arc<dyn Discretion>,
+    /// Files, from the root, that earlier passes declared or wrote. Git may ignore them.
+    pub produced: BTreeSet<PathBuf>,
+    /// The skills that the program has every step load.
+    pub skills: Vec<String>,
+    /// The run has a limit on cost or tokens.
+    pub is_metered: bool,
+}
+
+/// One pass's dealings with the fleet.
+pub struct Coordinator {
+    posting: Posting,
+    client: Client,
+    depot: Depot,
+    vigil: Vigil,
+    /// By their roots. A snapshot or a merge holds its tree's lock.
+    trees: Mutex<HashMap<PathBuf, SharedTree>>,
+    heads: tokio::sync::Mutex<Heads>,
+    /// The refs of legs that have been merged.
+    spent: Mutex<Vec<String>>,
+}
+
+type SharedTree = Arc<tokio::sync::Mutex<Travelling>>;
+
+/// A tree, and the last snapshot of it that was sent.
+struct Travelling {
+    tree: Tree,
+    /// Its files and its commit. The next one is its child, so that git sends only the difference.
+    sent: Option<(String, String)>,
+}
+
+#[async_trait]
+impl Executor for Coordinator {
+    async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
+        if let Some(parent) = &attempt.spec.parent {
+            attempt.place = parent.place.clone();
+        }
+        if attempt.spec.worktree {
+            return self.attempt_in_worktree(attempt, host.as_ref()).await;
+        }
+        Errand::new(self, attempt, host.as_ref()).run().await
+    }
+}
+
+impl Coordinator {
+    /// Connects to the server.
+    pub async fn open(posting: Posting) -> Result<Self, Fault> {
+        let client = posting.server.connect().await?;
+        fs::create_dir_all(&posting.stubs).map_err(cannot("create", &posting.stubs))?;
+        let folder = posting.folder.join("depot");
+        let depot = Depot::open(&posting.git, &folder, posting.remote.clone()).await?;
+        Ok(Self {
+            posting,
+            client,
+            depot,
+            vigil: Vigil::default(),
+            trees: Mutex::default(),
+            heads: tokio::sync::Mutex::default(),
+            spent: Mutex::default(),
+        })
+    }
+
+    /// Stops any leg that is still out, and clears up. Such legs are kept for a resume, unless the run `is_over`.
+    ///
+    /// # Errors
+    /// Refs are left on the remote.
+    pub async fn close(&self, is_over: bool) -> Result<(), Fault> {
+        let files = fs::read_dir(&self.posting.stubs).into_iter().flatten().flatten();
+        let out: Vec<Stub> = files.filter_map(|file| Stub::load(&file.path())).collect();
+        join_all(out.iter().map(|stub| self.terminate(stub))).await;
+
+        let kept = if is_over { &[] } else { out.as_slice() };
+        let sweep = async {
+            let mut names = self.depot.list(&self.prefix()).await?;
+            names.retain(|name| kept.iter().all(|stub| stub.name != *name));
+            self.depot.delete(&names).await
+        };
+        let swept = timeout(PARTING[1], sweep).await.unwrap_or_else(|_| {
+            Err(Fault::new(FaultKind::Fleet, "the git remote does not answer"))
+        });
+        if kept.is_empty() {
+            let _ = fs::remove_dir_all(&self.posting.folder);
+        }
+        swept.map_err(|fault| Fault {
+            message: format!("refs are left under {}/: {fault}", self.prefix()),
+            ..fault
+        })
+    }
+
+    /// The worktree is made here, as in a local run, and travels as the project would.
+    async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &dyn Host) -> Outcome {
+        let Posting { git, worktrees, .. } = &self.posting;
+        let folder = worktrees.join(&attempt.key.as_str()[..12]);
+        let branch = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
+        let checkout = match Checkout::open(git, &attempt.place, &folder, &branch).await {
+            Ok(checkout) => checkout,
+            Err(fault) => {
+                let changes = muleteer_core::Changes::default();
+                return Outcome { result: Err(fault), history: attempt.history, changes };
+            }
+        };
+        errand::move_to(&mut attempt, checkout.place());
+        let mut outcome = Errand::new(self, attempt, host).run().await;
+        self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&checkout.place().root);
+        // Git does not see a change to an ignored file.
+        let kept = if outcome.changes.files.is_empty() {
+            checkout.close().await
+        } else {
+            Ok(Some(checkout.keep().await))
+        };
+        match kept {
+            Ok(kept) => outcome.changes.worktree = kept,
+            Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
+        }
+        outcome
+    }
+
+    fn prefix(&self) -> String {
+        format!("refs/muleteer/{}", self.posting.id)
+    }
+
+    fn tree(&self, root: &Path) -> SharedTree {
+        let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
+        match trees.entry(root.to_owned()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => {
+                let mut tree = Tree::new(&self.depot, root, self.posting.discretion.clone());
+                tree.want(self.posting.produced.iter().cloned());
+                place.insert(Arc::new(Travelling { tree, sent: None }.into())).clone()
+            }
+        }
+    }
+
+    /// Its worker, if it has one, learns of this from its next heartbeat.
+    async fn terminate(&self, stub: &Stub) {
+        let handle = self.client.get_workflow_handle::<LegWorkflow>(stub.workflow_id());
+        // It has often ended already.
+        let _ = timeout(PARTING[0], handle.terminate(WorkflowTerminateOptions::default())).await;
+    }
+
+    /// Called when a new ref is on the remote, so that the history which the old ones hold stays there.
+    async fn sweep(&self) {
+        let names = {
+            let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+            if spent.len() < SWEEP {
+                return;
+            }
+            std::mem::take(&mut *spent)
+        };
+        // `close` takes whatever this leaves.
+        let _ = self.depot.delete(&names).await;
+    }
+}

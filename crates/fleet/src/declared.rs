@@ -1,0 +1,45 @@
+//! The files that a step's contract names. They travel even when git ignores them.
+
+use std::path::{Component, Path, PathBuf};
+
+use muleteer_contract::{Bases, Contract};
+use muleteer_core::{Attempt, Fault, FaultKind, Place};
+
+/// Every place where one of them may be, from the root.
+///
+/// # Errors
+/// One is outside the project, where no other machine can see it.
+pub(crate) fn paths(attempt: &Attempt) -> Result<Vec<PathBuf>, Fault> {
+    let Some(contract) = Contract::of(&attempt.spec)? else { return Ok(Vec::new()) };
+    let Bases { cwd, root, project } = Bases::of(&attempt.place, &attempt.conventions);
+    let mut paths = Vec::new();
+    for path in contract.inputs().chain(contract.outputs()) {
+        let places = [&cwd, &root].into_iter().chain(&project);
+        paths.extend(places.filter_map(|base| within(&root, &base.join(path))));
+    }
+    let is_outside = |path: &&str| inside(&attempt.place, Path::new(path)).is_none();
+    match contract.declared_files().filter(|path| *path != ".").find(is_outside) {
+        Some(path) => Err(Fault::new(
+            FaultKind::Usage,
+            format!("step {} declares {path}, and only what is in the project travels to a worker and back", attempt.step),
+        )
+        .hint("move the file into the project, or run without `--fleet`")),
+        None => Ok(paths),
+    }
+}
+
+/// `path`, which starts from the working directory, from the root instead.
+pub(crate) fn inside(place: &Place, path: &Path) -> Option<PathBuf> {
+    within(&place.root, &place.cwd.join(path))
+}
+
+fn within(root: &Path, path: &Path) -> Option<PathBuf> {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain.strip_prefix(root).ok().filter(|rest| !rest.as_os_str().is_empty()).map(Path::to_owned)
+}

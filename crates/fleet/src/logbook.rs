@@ -1,0 +1,157 @@
+//! What a leg's commits say: one order, and then reports.
+
+use std::collections::BTreeMap;
+
+use muleteer_core::{Attempt, AttemptEvent, Fault, FaultKind, Message, Patch, Reply, StepSpec};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::depot::{Depot, Head, Id};
+
+/// What a worker is to do. Its paths are the coordinator's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) attempt: Attempt,
+    /// The commit that the project is at.
+    pub(crate) head: Option<Head>,
+    /// The skills that the program has every step load.
+    pub(crate) skills: Vec<String>,
+    /// The run has a budget, so each request needs the coordinator's leave.
+    pub(crate) is_metered: bool,
+    /// The children that the last leg ended for, by their prompts, and what each gave.
+    pub(crate) replies: Vec<(String, Reply)>,
+}
+
+/// What has happened since the last report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) events: Vec<AttemptEvent>,
+    pub(crate) mark: Option<Mark>,
+}
+
+/// Says that a report's files and the conversation agree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mark {
+    /// No tool call is open, so any worker can go on from here.
+    Checkpoint,
+    /// With how each file changed.
+    End(Ending, BTreeMap<String, Patch>),
+}
+
+/// How a leg ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    /// The attempt is over.
+    Done(Reply),
+    /// The agent waits for these children. It holds no worker meanwhile, since they may need it.
+    Spawned(Vec<StepSpec>),
+    /// It was cancelled, or had no leave to spend.
+    Interrupted,
+}
+
+/// As much of a leg as has been read.
+pub(crate) struct Logbook {
+    pub(crate) order: Order,
+    /// The files that the order came with.
+    pub(crate) base: Id,
+    /// The last commit.
+    pub(crate) tip: Id,
+    pub(crate) events: Vec<AttemptEvent>,
+    /// How many events the last checkpoint covers, and its files.
+    pub(crate) checkpoint: (usize, Id),
+    /// The ending, and its files.
+    pub(crate) end: Option<(Ending, Id)>,
+    pub(crate) patches: BTreeMap<String, Patch>,
+}
+
+impl Logbook {
+    /// The logbook that begins with the commit `order`.
+    pub(crate) async fn open(depot: &Depot, order: &str) -> Result<Self, Fault> {
+        let entry = depot.log(&format!("{order}^!")).await?.pop();
+        let entry = entry.ok_or_else(|| garbled("it has no order"))?;
+        Ok(Self::new(parse(&entry.message)?, entry.commit, entry.tree))
+    }
+
+    pub(crate) fn new(order: Order, commit: Id, files: Id) -> Self {
+        let checkpoint = (0, files.clone());
+        Self {
+            order,
+            base: files,
+            tip: commit,
+            events: Vec::new(),
+            checkpoint,
+            end: None,
+            patches: BTreeMap::new(),
+        }
+    }
+
+    /// Reads the reports that the depot's ref `name` has gained.
+    pub(crate) async fn read_on(&mut self, depot: &Depot, name: &str) -> Result<(), Fault> {
+        for entry in depot.log(&format!("{}..{name}", self.tip)).await? {
+            let Report { events, mark } = parse(&entry.message)?;
+            self.events.extend(events);
+            self.tip = entry.commit;
+            match mark {
+                Some(Mark::Checkpoint) => self.checkpoint = (self.events.len(), entry.tree),
+                Some(Mark::End(ending, patches)) => {
+                    (self.end, self.patches) = (Some((ending, entry.tree)), patches);
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The attempt as it stood after the first `count` events.
+    pub(crate) fn attempt_after(&self, count: usize) -> Attempt {
+        let mut attempt = self.order.attempt.clone();
+        for event in self.events.iter().take(count) {
+            retell(&mut attempt.history, event);
+            match event {
+                AttemptEvent::Compacted(_) => attempt.takeover = None,
+                AttemptEvent::Baseline(files) => attempt.baseline = Some(files.clone()),
+                _ => {}
+            }
+        }
+        attempt
+    }
+
+    /// The event that takes the conversation back to the last checkpoint, if it has gone further.
+    pub(crate) fn rewind(&self) -> Option<AttemptEvent> {
+        let [then, now] =
+            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count).history);
+        (then != now).then_some(AttemptEvent::Compacted(then))
+    }
+
+    /// The children's replies, unless the agent had them by the last checkpoint.
+    pub(crate) fn replies_due(&self) -> Vec<(String, Reply)> {
+        if self.checkpoint.0 == 0 { self.order.replies.clone() } else { Vec::new() }
+    }
+}
+
+/// Brings `history` up to `event`, and says whether that was part of the conversation.
+pub(crate) fn retell(history: &mut Vec<Message>, event: &AttemptEvent) -> bool {
+    match event {
+        AttemptEvent::Said { message, .. } => history.push(message.clone()),
+        AttemptEvent::Compacted(messages) => history.clone_from(messages),
+        _ => return false,
+    }
+    true
+}
+
+pub(crate) fn to_json(entry: &impl Serialize) -> Result<serde_json::Value, Fault> {
+    serde_json::to_value(entry).map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("the step cannot travel: {error}"))
+    })
+}
+
+fn parse<T: DeserializeOwned>(message: &str) -> Result<T, Fault> {
+    serde_json::from_str(message).map_err(garbled)
+}
+
+fn garbled(why: impl std::fmt::Display) -> Fault {
+    Fault::new(FaultKind::Fleet, format!("a step's ref on the git remote cannot be read: {why}"))
+        .hint("let nothing but Muleteer write under refs/muleteer/")
+}

@@ -1,0 +1,253 @@
+//! The host of an attempt on a worker. It turns events into reports, and pushes them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use muleteer_contract::Bases;
+use muleteer_core::{AttemptEvent, Fault, Flow, Host, Message, Patch, Place, Reply, StepSpec};
+use temporalio_client::WorkflowQueryOptions;
+use temporalio_sdk::activities::ActivityContext;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::baseline;
+use super::translation::Translation;
+use crate::declared;
+use crate::depot::{Depot, Id, Tree};
+use crate::logbook::{Ending, Mark, Report, retell, to_json};
+use crate::workflow::LegWorkflow;
+
+/// The least time between two pushes, unless the agent is waiting for one.
+const PUSH_INTERVAL: Duration = Duration::from_secs(1);
+const PUSH_RETRIES: [u64; 3] = [1, 2, 4];
+/// How long a metered leg waits for a receipt, before it frees its slot for others.
+const RECEIPT_PATIENCE: Duration = Duration::from_secs(60);
+const RECEIPT_POLL: Duration = Duration::from_millis(100);
+/// How long the calls of one turn have to ask for their children, which then run together.
+const SIBLINGS: Duration = Duration::from_millis(100);
+
+pub(super) struct Relay {
+    pub(super) context: ActivityContext,
+    pub(super) depot: Arc<Depot>,
+    /// The leg's ref.
+    pub(super) name: String,
+    /// Where the ref is on the remote.
+    pub(super) tip: watch::Sender<Id>,
+    pub(super) translation: Translation,
+    pub(super) place: Place,
+    pub(super) bases: Bases,
+    pub(super) is_metered: bool,
+    /// The conversation was set down at a `spawn`.
+    pub(super) awaited_children: bool,
+    pub(super) tree: tokio::sync::Mutex<Tree>,
+    pub(super) state: Mutex<State>,
+    /// Asks for a push now.
+    pub(super) urgent: Notify,
+    /// Stops the attempt.
+    pub(super) stop: CancellationToken,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The conversation, as the coordinator will have it.
+    pub(super) history: Vec<Message>,
+    /// How many events the leg has had, in every delivery.
+    pub(super) events: usize,
+    /// The files at the last checkpoint.
+    pub(super) files: Id,
+    /// The children's prompts, and what each gave.
+    pub(super) replies: Vec<(String, Reply)>,
+    /// The children that it now asks for.
+    pub(super) children: Vec<StepSpec>,
+    pub(super) unsent: Vec<AttemptEvent>,
+    /// How many of those the last checkpoint covers, if it has not been sent either.
+    pub(super) unsent_checkpoint: Option<usize>,
+    /// Since the last checkpoint, tools may have changed files. They named these.
+    pub(super) touched: Option<Vec<PathBuf>>,
+    /// Something was paid for since the last receipt.
+    pub(super) has_spent: bool,
+    /// What made the leg's reports unsound.
+    pub(super) failure: Option<Fault>,
+}
+
+#[async_trait]
+impl Host for Relay {
+    async fn emit(&self, event: AttemptEvent) -> Flow {
+        self.record(event).await.unwrap_or_else(|fault| {
+            self.fail(fault);
+            Flow::Pause
+        })
+    }
+
+    async fn spawn(&self, child: StepSpec) -> Reply {
+        let child = self.translation.outward(&child)?;
+        {
+            let mut state = self.state();
+            match state.replies.iter().position(|(prompt, _)| *prompt == child.prompt) {
+                Some(place) => return self.translation.inward(&state.replies.remove(place).1)?,
+                None => state.children.push(child),
+            }
+        }
+        sleep(SIBLINGS).await;
+        self.stop.cancel();
+        std::future::pending().await
+    }
+
+    fn awaited_children(&self) -> bool {
+        self.awaited_children
+    }
+
+    async fn cancelled(&self) {
+        tokio::select! {
+            () = self.stop.cancelled() => {}
+            () = self.context.cancelled() => {}
+        }
+    }
+}
+
+impl Relay {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds an event whose paths are the coordinator's already, and says whether a checkpoint is due.
+    pub(super) fn add(&self, event: AttemptEvent) -> bool {
+        let mut state = self.state();
+        state.has_spent |= event.usage().tokens.total() > 0;
+        let is_said = retell(&mut state.history, &event);
+        state.events += 1;
+        state.unsent.push(event);
+        is_said && Message::open_calls(&state.history).is_empty()
+    }
+
+    /// Pushes what is new from time to time, until `done`.
+    pub(super) async fn keep_pushing(&self, done: &CancellationToken) {
+        loop {
+            tokio::select! {
+                biased;
+                () = done.cancelled() => return,
+                () = self.urgent.notified() => {}
+                () = sleep(PUSH_INTERVAL) => {}
+            }
+            if let Err(fault) = self.push(None).await {
+                return self.fail(fault);
+            }
+        }
+    }
+
+    /// Pushes the ending, and with it the files as they are, `written` among them.
+    pub(super) async fn end(
+        &self,
+        ending: Ending,
+        written: Vec<PathBuf>,
+        patches: BTreeMap<String, Patch>,
+    ) -> Result<(), Fault> {
+        let files = self.snapshot(written).await?;
+        self.push(Some((Mark::End(ending, patches), files))).await
+    }
+
+    /// Never to be cancelled or run twice at once, or the lease would no longer fit.
+    pub(super) async fn push(&self, end: Option<(Mark, Id)>) -> Result<(), Fault> {
+        let (mut events, checkpoint, files) = {
+            let mut state = self.state();
+            (std::mem::take(&mut state.unsent), state.unsent_checkpoint.take(), state.files.clone())
+        };
+        let mut reports = Vec::new();
+        if let Some(covered) = checkpoint {
+            let events = events.drain(..covered).collect();
+            reports.push((Report { events, mark: Some(Mark::Checkpoint) }, files.clone()));
+        }
+        match end {
+            Some((mark, files)) => reports.push((Report { events, mark: Some(mark) }, files)),
+            None if events.is_empty() => {}
+            None => reports.push((Report { events, mark: None }, files)),
+        }
+        let from = self.tip.borrow().clone();
+        let mut tip = from.clone();
+        for (report, files) in reports {
+            tip = self.depot.commit(&files, &[&tip], &to_json(&report)?).await?;
+        }
+        if tip == from {
+            return Ok(());
+        }
+        let mut waits = PUSH_RETRIES.into_iter().map(Duration::from_secs);
+        while let Err(fault) = self.depot.push(&self.name, &from, &tip).await {
+            sleep(waits.next().filter(|_| !self.context.is_cancelled()).ok_or(fault)?).await;
+        }
+        self.tip.send_replace(tip);
+        Ok(())
+    }
+
+    async fn record(&self, mut event: AttemptEvent) -> Result<Flow, Fault> {
+        match &mut event {
+            AttemptEvent::Baseline(files) => *files = baseline::portable(files, &self.bases),
+            AttemptEvent::ToolStarted { mutates: true, subject, .. } => {
+                let named = declared::inside(&self.place, Path::new(subject));
+                let file = named.filter(|path| !self.place.root.join(path).is_dir());
+                self.state().touched.get_or_insert_default().extend(file);
+            }
+            _ => {}
+        }
+        let precedes_request =
+            !matches!(event, AttemptEvent::Said { message: Message::Assistant(_), .. });
+        if !self.add(self.translation.outward(&event)?) {
+            return Ok(Flow::Continue);
+        }
+        self.checkpoint().await?;
+        if self.is_metered && precedes_request && self.state().has_spent {
+            return Ok(self.await_receipt().await);
+        }
+        Ok(Flow::Continue)
+    }
+
+    async fn checkpoint(&self) -> Result<(), Fault> {
+        let touched = self.state().touched.take();
+        let files = match touched {
+            Some(named) => Some(self.snapshot(named).await?),
+            None => None,
+        };
+        let mut state = self.state();
+        state.unsent_checkpoint = Some(state.unsent.len());
+        if let Some(files) = files {
+            state.files = files;
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self, written: Vec<PathBuf>) -> Result<Id, Fault> {
+        let mut tree = self.tree.lock().await;
+        tree.want(written);
+        tree.snapshot().await
+    }
+
+    async fn await_receipt(&self) -> Flow {
+        self.urgent.notify_one();
+        let Some(handle) = self.context.workflow_handle::<LegWorkflow>() else {
+            return Flow::Pause;
+        };
+        let (events, began) = (self.state().events, Instant::now());
+        while began.elapsed() < RECEIPT_PATIENCE {
+            sleep(RECEIPT_POLL + began.elapsed() / 10).await;
+            let query = handle.query(LegWorkflow::receipt, (), WorkflowQueryOptions::default());
+            match timeout(RECEIPT_PATIENCE / 10, query).await {
+                Ok(Ok(receipt)) if receipt.events < events => {}
+                Ok(Ok(receipt)) if receipt.may_spend => {
+                    self.state().has_spent = false;
+                    return Flow::Continue;
+                }
+                Ok(Ok(_)) => break,
+                Ok(Err(_)) | Err(_) => {}
+            }
+        }
+        Flow::Pause
+    }
+
+    fn fail(&self, fault: Fault) {
+        self.state().failure.get_or_insert(fault);
+        self.stop.cancel();
+    }
+}

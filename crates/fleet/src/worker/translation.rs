@@ -1,0 +1,63 @@
+//! Between the coordinator's paths and a workspace's. The journal holds only the coordinator's.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use muleteer_contract::Reroot;
+use muleteer_core::{Attempt, Fault, FaultKind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::logbook::to_json;
+
+pub(super) struct Translation {
+    inward: Reroot,
+    outward: Reroot,
+}
+
+impl Translation {
+    pub(super) fn new(project: &Path, workspace: &Path) -> Self {
+        let [from, to] = [project, workspace].map(|root| root.to_string_lossy().into_owned());
+        Self { outward: Reroot { from: to.clone(), to: from.clone() }, inward: Reroot { from, to } }
+    }
+
+    /// `attempt` as it would be, had it been made for the workspace.
+    pub(super) fn attempt(&self, mut attempt: Attempt) -> Result<Attempt, Fault> {
+        self.inward.step(Arc::make_mut(&mut attempt.spec));
+        self.inward(&attempt)
+    }
+
+    pub(super) fn inward<T: Serialize + DeserializeOwned>(&self, it: &T) -> Result<T, Fault> {
+        translated(it, &self.inward)
+    }
+
+    pub(super) fn outward<T: Serialize + DeserializeOwned>(&self, it: &T) -> Result<T, Fault> {
+        translated(it, &self.outward)
+    }
+}
+
+fn translated<T: Serialize + DeserializeOwned>(it: &T, reroot: &Reroot) -> Result<T, Fault> {
+    let mut value = to_json(it)?;
+    translate(&mut value, reroot);
+    serde_json::from_value(value).map_err(|error| {
+        Fault::new(FaultKind::Internal, format!("a step's paths cannot be translated: {error}"))
+    })
+}
+
+fn translate(value: &mut Value, reroot: &Reroot) {
+    match value {
+        Value::String(text) if text.contains(&reroot.from) => *text = reroot.text(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| translate(item, reroot)),
+        // A provider refuses thinking that no longer fits its signature.
+        Value::Object(block)
+            if block.get("thinking").is_some_and(|it| it.get("opaque").is_some()) => {}
+        Value::Object(fields) => {
+            for (name, mut field) in std::mem::take(fields) {
+                translate(&mut field, reroot);
+                fields.insert(reroot.text(&name), field);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,82 @@
+//! Budgets, a worker's ceiling, and a fleet that is not there.
+
+use muleteer_sim::Latch;
+use serde_json::json;
+
+use super::temporal::free_address;
+use super::{Fleet, server, shell};
+use crate::bed::{Bed, of_steps};
+
+#[test]
+fn a_budget_stops_a_step_at_the_same_turn_as_on_one_machine() {
+    let (server, bed) = (server(), Bed::with(shell(&Latch::new())));
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+    let body = "return agent('echo 1 >> a ;; echo 2 >> a ;; echo 3 >> a; cat a')";
+
+    let paused = fleet.run(body, &["--max-output-tokens", "40"]).json(4);
+    assert_eq!(paused["error"]["kind"], "budget");
+    assert_eq!((bed.gateway.count(), bed.read("a").as_str()), (2, "1\n2\n"));
+
+    assert_eq!(fleet.resume(&["--max-output-tokens", "1000"]).json(0)["result"], "1\n2\n3");
+    assert_eq!(bed.gateway.count(), 4);
+}
+
+#[test]
+fn a_step_gets_only_what_both_its_run_and_its_worker_allow() {
+    let (server, bed) = (server(), Bed::new());
+    let fleet = Fleet::new(&bed, &server);
+    let write = r#"@@tool write {"path": "made", "content": "x"}@@ @@echo@@"#;
+    for (run, ceiling) in [("open", "read-only"), ("read-only", "open")] {
+        let fleet = Fleet {
+            queue: format!("{}-{run}", fleet.queue),
+            address: fleet.address.clone(),
+            bed: &bed,
+        };
+        let _worker = fleet.worker(run, &["--policy", ceiling]);
+        let document = fleet.start(&["task", write, "--policy", run, "--run", run]).wait().json(0);
+        assert!(!bed.path("made").exists(), "{document}");
+    }
+    let log = bed.cli(&["logs", "open"]).stdout;
+    assert!(log.contains("a worker's policy `read-only` does not allow changing files"), "{log}");
+}
+
+#[test]
+fn a_fleet_with_no_worker_pauses_the_run_for_a_worker_or_for_this_machine() {
+    let (server, bed) = (server(), Bed::new());
+    let fleet = Fleet::new(&bed, &server);
+    let paused = fleet.run("return agent('@@say hello@@')", &["--fleet-wait", "0"]).json(4);
+    let message = format!("no worker serves the queue `{}` at {}", fleet.queue, fleet.address);
+    assert_eq!([&paused["error"]["kind"], &paused["error"]["message"]], ["fleet", &message]);
+    fleet.start(&["run", "w", "--fleet-wait", "0"]).wait().json(4);
+
+    let here = bed.cli(&["resume", "r2", "--fleet", "off", "--json"]).json(0);
+    let _worker = fleet.worker("one", &[]);
+    let there = fleet.resume(&["--fleet-wait", "100"]).json(0);
+    assert_eq!([&here["result"], &there["result"]], ["hello"; 2]);
+    assert_eq!((of_steps(&there, "/status"), bed.gateway.count()), (json!(["ok"]), 2));
+}
+
+#[test]
+fn nothing_runs_without_a_server_and_a_remote() {
+    let (server, bed, nowhere) = (server(), Bed::new(), free_address());
+    let refusal = |arguments: &[&str]| {
+        let ran = bed.cli(&[arguments, &["--json"]].concat());
+        ran.json(2)["error"]["message"].as_str().unwrap().to_owned()
+    };
+    let there = ["task", "a", "--fleet", &server.address];
+    for (arguments, start) in [
+        (&["task", "a", "--fleet", &nowhere][..], "cannot reach Temporal at 127.0.0.1:"),
+        (&["worker", "--fleet", &nowhere], "cannot reach Temporal at 127.0.0.1:"),
+        (&["task", "a", "--fleet-remote", "x"], "the fleet has no address"),
+        (&[&there[..], &["--simulate"]].concat(), "a simulated run cannot use a fleet"),
+        (&there, "the fleet has no git remote"),
+        (&[&there[..], &["--fleet-remote", "../none"]].concat(), "cannot use the git remote"),
+    ] {
+        let message = refusal(arguments);
+        assert!(message.starts_with(start), "{message}");
+    }
+    let ran = bed.launch(bed.command(&there).env("TEMPORAL_NAMESPACE", "elsewhere")).wait();
+    assert!(ran.exit == Some(2) && ran.stderr.contains("elsewhere is not found"), "{ran}");
+    assert_eq!(bed.gateway.count(), 0);
+}

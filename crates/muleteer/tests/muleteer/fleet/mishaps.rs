@@ -1,0 +1,124 @@
+//! Whatever dies or is stopped in mid-step, the run ends as a local one, and pays for no turn twice.
+
+use muleteer_sim::Latch;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{Fleet, Temporal, assert_as_local, server, shell};
+use crate::bed::{Bed, Live, of_steps};
+
+/// Appends, so that anything done twice shows. Its fourth request is held.
+fn project(bed: &Bed) {
+    bed.workflow(
+        "return [await agent('echo first >> log; cat log'),
+                 await agent('echo before >> log ;; HOLD echo after >> log; cat log')]",
+    );
+}
+const TURNS: usize = 5;
+
+/// Starts the run, and returns once the turns before the held one are in its journal.
+fn run_until_held(fleet: &Fleet<'_>) -> Live {
+    project(fleet.bed);
+    let live = fleet.start(&["run", "w"]);
+    fleet.bed.gateway.wait_for(4);
+    fleet.wait_for_tokens(60);
+    fleet.wait_for_report("\"mark\":\"checkpoint\"");
+    live
+}
+
+/// `repeated` says whether the held request, which was never answered, may have been sent again.
+#[track_caller]
+fn assert_whole(fleet: &Fleet<'_>, document: &Value, repeated: bool) {
+    assert_as_local(fleet.bed, document, project);
+    assert_eq!(document["totals"]["tokens"]["output"], 20 * TURNS);
+    let requests = fleet.bed.gateway.count();
+    assert!((TURNS..=TURNS + usize::from(repeated)).contains(&requests), "{requests}");
+    assert_eq!(fleet.remote(&["for-each-ref"]), "");
+}
+
+#[test]
+fn another_worker_goes_on_where_a_killed_one_was() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let doomed = fleet.worker("one", &[]);
+    let live = run_until_held(&fleet);
+
+    drop(doomed);
+    let _heir = fleet.worker("two", &[]);
+    bed.gateway.wait_for(5);
+    latch.release();
+
+    assert_whole(&fleet, &live.wait().json(0), true);
+    assert!(bed.cli(&["logs", "r1"]).stdout.contains("lost its worker"));
+}
+
+#[test]
+fn a_step_ends_while_the_server_is_down() {
+    let latch = Latch::new();
+    let (mut server, bed) = (Temporal::start(true), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+    let live = run_until_held(&fleet);
+
+    server.kill();
+    latch.release();
+    fleet.wait_for_report("before\\nafter\"}");
+    server.revive();
+
+    assert_whole(&fleet, &live.wait().json(0), false);
+    assert_eq!(fleet.start(&["task", "echo again"]).wait().json(0)["result"], "again");
+}
+
+#[test]
+fn a_resume_collects_what_was_done_after_the_coordinator_was_killed() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+
+    drop(run_until_held(&fleet));
+    latch.release();
+    bed.gateway.wait_for(TURNS);
+
+    let document = fleet.resume(&[]).json(0);
+    assert_eq!(of_steps(&document, "/status"), json!(["reused", "ok"]));
+    assert_whole(&fleet, &document, false);
+}
+
+#[test]
+fn stopping_a_run_frees_its_worker_and_brings_its_files_home() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &["--slots", "1"]);
+    let live = run_until_held(&fleet);
+
+    live.signal(Signal::INT);
+    assert_eq!(of_steps(&live.wait().json(130), "/status"), json!(["ok", "cancelled"]));
+    assert_eq!(bed.read("log"), "first\nbefore\n");
+
+    // The only slot is free, although the request that it was waiting on is still held.
+    let resumed = fleet.start(&["resume", "r1"]);
+    bed.gateway.wait_for(5);
+    latch.release();
+    assert_whole(&fleet, &resumed.wait().json(0), true);
+}
+
+#[test]
+fn a_worker_that_is_told_to_end_finishes_its_step() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let worker = fleet.worker("one", &[]);
+    let live = run_until_held(&fleet);
+
+    worker.signal(Signal::TERM);
+    latch.release();
+
+    assert_whole(&fleet, &live.wait().json(0), false);
+    let ran = worker.wait();
+    assert!(ran.exit == Some(0) && ran.stderr.contains("draining"), "{ran}");
+    let premises = bed.path("../one/.local/state/muleteer/worktrees/fleet");
+    assert_eq!(premises.read_dir().unwrap().count(), 0);
+}
