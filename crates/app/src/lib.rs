@@ -8,6 +8,7 @@ mod child;
 mod document;
 pub mod drill;
 pub mod fleet;
+mod follow;
 pub mod gate;
 mod launch;
 mod log;
@@ -38,6 +39,7 @@ use muleteer_core::{Fault, FaultKind, Place};
 
 pub use child::Child;
 pub use document::{FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals};
+pub use follow::{Follower, Pulse};
 pub use launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
 pub use log::{Entry, EntryKind};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};

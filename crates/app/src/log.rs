@@ -55,6 +55,13 @@ pub enum EntryKind {
     Result,
 }
 
+impl EntryKind {
+    /// Whether it is part of a step's conversation.
+    pub fn is_spoken(self) -> bool {
+        matches!(self, Self::Prompt | Self::Thinking | Self::Reply | Self::Call | Self::Result)
+    }
+}
+
 impl App {
     /// Shows `visit` the log of the run called `name`, or of its `step`, until it breaks.
     ///

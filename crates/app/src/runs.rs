@@ -23,6 +23,18 @@ pub struct RunReport {
     pub view: RunView,
 }
 
+impl RunReport {
+    /// A run that nobody holds, and that never said how it ended, was interrupted.
+    pub(crate) fn of(run: RunEntry, mut view: RunView, is_held: bool) -> Self {
+        let status =
+            if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
+        if !is_held {
+            view.close(status);
+        }
+        Self { run, status, view }
+    }
+}
+
 impl App {
     /// Every project's runs, newest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>, Fault> {
@@ -68,13 +80,8 @@ impl App {
         let (journal, run) = self.find(name)?;
         // Asked first: a run that nobody holds has written all that it ever will.
         let is_held = journal.is_held(&run);
-        let mut view = fold(&journal, &run)?;
-        let status =
-            if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
-        if !is_held {
-            view.close(status);
-        }
-        Ok(RunReport { run, status, view })
+        let view = fold(&journal, &run)?;
+        Ok(RunReport::of(run, view, is_held))
     }
 
     /// Stops the run called `name` and waits until it has. Says whether it was running.

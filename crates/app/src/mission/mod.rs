@@ -10,8 +10,8 @@ use muleteer_core::{Event, Fault, FaultKind, Record, RunBranch, RunStatus};
 use muleteer_journal::{Cursor, Journal, NewRun, RunEntry, Writer};
 use muleteer_mission::Fact;
 pub use muleteer_mission::{
-    Acceptor, Amendment, CheckResult, Evidence, Mission, Order, Packet, Review, Role, Stage,
-    Standing, State, Task, TaskSpec, Verdict,
+    Acceptor, Amendment, Bounds, CheckResult, Evidence, Mission, Order, Packet, Review, Role,
+    Stage, Standing, State, Status, Task, TaskSpec, Verdict,
 };
 use muleteer_workspace::Grove;
 

@@ -70,7 +70,7 @@ impl StepsFold {
         self.places.get(id).map(|&place| &self.steps[place].details)
     }
 
-    pub(super) fn finish(self, report: RunReport) -> Details {
+    pub(crate) fn finish(self, report: RunReport) -> Details {
         let Self { steps, passes, by_phase, by_route, .. } = self;
         let steps = steps.into_iter().map(|step| step.details).collect();
         Details { report, steps, passes, by_phase, by_route }

@@ -13,7 +13,7 @@ use crate::App;
 
 /// A change to one group. A `route` is a position from 1, or the model of exactly one route.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "each is the command of that name")]
+#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum GroupEdit {
     Create(Group),
     Rename { to: String },
@@ -22,6 +22,8 @@ pub enum GroupEdit {
     Remove { route: String },
     Reorder { route: String, position: usize },
     Enable { route: String, enabled: bool },
+    Replace { route: String, with: GroupRoute },
+    Strategy(Strategy),
 }
 
 /// What an edit did. It has been saved.
@@ -66,6 +68,18 @@ impl App {
         let mut edited = self.edited(&editor, scope, file, vec![name.to_owned()]);
         edited.notices.extend(notice);
         Ok(edited)
+    }
+
+    /// Changes one setting in the file that sets it now, or else in the global one. Gives that file.
+    ///
+    /// Empty text returns it to its default.
+    pub fn change_setting(&self, path: &[&str], text: &str) -> Result<PathBuf, Fault> {
+        let editor = self.editor()?;
+        let setter = editor.settings()?.file_of(path);
+        let is_own = setter.is_some() && setter == editor.path(Scope::Project).ok();
+        let scope = if is_own { Scope::Project } else { Scope::Global };
+        editor.edit(scope, |sheet, _| sheet.set(path, text))?;
+        editor.path(scope)
     }
 
     /// Moves a group into `to` from the other scope.
@@ -156,6 +170,15 @@ impl App {
             GroupEdit::Enable { route, enabled } => {
                 sheet.set_enabled(name, others(sheet, route)?.0, *enabled)
             }
+            GroupEdit::Replace { route, with } => {
+                let (index, mut order) = others(sheet, route)?;
+                sheet.add(name, with)?;
+                order.insert(index, order.len() + 1);
+                sheet.arrange(name, &order)?;
+                let added = std::slice::from_ref(with);
+                self.check_additions(settings, name, &sheet.group(name)?, added)
+            }
+            GroupEdit::Strategy(strategy) => sheet.set_strategy(name, *strategy),
         }
     }
 

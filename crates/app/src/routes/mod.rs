@@ -1,5 +1,6 @@
 //! Routes, groups, models, health and trust.
 
+mod choices;
 mod edit;
 mod explain;
 mod groups;
@@ -14,6 +15,7 @@ use muleteer_core::Fault;
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
 
+pub use self::choices::ModelChoice;
 pub use self::edit::{Edited, GroupEdit};
 pub use self::explain::{Explanation, Question};
 pub use self::groups::{GroupReport, Readiness, RouteReport};

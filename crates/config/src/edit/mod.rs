@@ -5,6 +5,7 @@ mod layout;
 mod rollouts;
 mod sheet;
 mod text_file;
+mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -198,6 +198,17 @@ impl Sheet {
         Ok(())
     }
 
+    /// Changes how a step chooses among a group's routes.
+    pub fn set_strategy(&mut self, name: &str, strategy: Strategy) -> Result<(), Fault> {
+        self.group(name)?;
+        let (group, new) = (self.table(&[GROUPS, name])?, strategy_name(strategy));
+        match group.get_mut("strategy").and_then(Item::as_value_mut) {
+            Some(old) => overwrite(old, new.into()),
+            None => drop(group.insert("strategy", value(new))),
+        }
+        Ok(())
+    }
+
     fn check_free(&self, name: &str) -> Result<(), Fault> {
         if !self.groups()?.contains_key(name) {
             return Ok(());

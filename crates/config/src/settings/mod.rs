@@ -50,7 +50,7 @@ pub struct Settings {
     /// For `task --sequence auto` and `route classify`.
     pub smart_routing: SmartRouting,
     /// A profile of a mission, chosen with `--profile`. The one named `default` applies to all.
-    missions: BTreeMap<String, MissionProfile>,
+    pub missions: BTreeMap<String, MissionProfile>,
     /// Another route for a share of a program's runs. A program has at most one.
     pub rollouts: Vec<Rollout>,
     /// What a step may do. A built-in policy's name adjusts that policy.
