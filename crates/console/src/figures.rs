@@ -1,7 +1,7 @@
 //! Numbers and times, as people like to read them.
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use muleteer_core::Usage;
 
 /// Such as `1.2k tokens, $0.03`. Empty if nothing was used.
@@ -33,7 +33,12 @@ pub fn dollars(cost: f64) -> String {
 
 /// The time from `from` to `to`, to the second.
 pub fn span(from: Timestamp, to: Timestamp) -> String {
-    match (from.duration_until(to).as_millis().max(0) + 500) / 1000 {
+    duration(from.duration_until(to))
+}
+
+/// To the second.
+pub fn duration(length: SignedDuration) -> String {
+    match (length.as_millis().max(0) + 500) / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),

@@ -3,6 +3,8 @@
 //! Internal to Muleteer.
 
 pub mod figures;
+pub mod outline;
 pub mod report;
 pub mod stats;
+pub mod text;
 pub mod ui;

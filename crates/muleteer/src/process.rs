@@ -78,14 +78,17 @@ pub(crate) fn detach(pass: &Pass, trust: bool) -> Result<(), Fault> {
         unsafe {
             command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?))
         };
-        let child = command
+        let mut child = command
             .args(["adopt", &pass.run().name])
+            .arg(&pass.run().project)
             .args(trust.then_some("--trust"))
             .stdin(pass.lock().share()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        pass.lock().assign(child.id())
+        pass.lock().assign(child.id())?;
+        // This process may outlive it, and would then collect zombies.
+        std::thread::Builder::new().spawn(move || child.wait()).map(drop)
     };
     spawn().map_err(cannot("detach"))
 }

@@ -1,1 +1,87 @@
-//! The terminal interface.
+//! The Control Center.
+//!
+//! A screen is a function from the app's operations to a [`page::Page`]: plain data that says what
+//! to show and what each key does. All else is here once, for every screen: reading off the
+//! drawing thread, noticing changes, selection, search, help, dialogs and escaping.
+
+mod action;
+mod console;
+mod draw;
+mod field;
+mod keys;
+mod list;
+mod page;
+mod screens;
+mod scroll;
+mod tab;
+mod terminal;
+mod typeset;
+mod workers;
+
+use std::io;
+use std::sync::mpsc;
+
+use muleteer_app::{App, Pass};
+use muleteer_core::{Fault, FaultKind};
+
+use self::console::Console;
+use self::terminal::Terminal;
+use self::workers::Workers;
+
+/// Hands a pass to a process that outlives this one.
+pub type Detach = dyn Fn(&Pass) -> Result<(), Fault> + Send + Sync;
+
+/// What screens work with.
+pub struct Context {
+    /// The operations.
+    pub app: App,
+    /// For those of them that are asynchronous.
+    pub runtime: tokio::runtime::Handle,
+    /// For a run that is resumed.
+    pub detach: Box<Detach>,
+}
+
+/// Why the Control Center closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The user left it.
+    Quit,
+    /// A signal came, or the terminal went away.
+    Interrupted,
+}
+
+/// The names of the sections.
+pub fn sections() -> impl Iterator<Item = &'static str> {
+    screens::SECTIONS.iter().map(|section| section.name)
+}
+
+/// Takes over the terminal, and shows `section` until the user leaves.
+pub fn run(context: Context, section: &str, colour: bool) -> Result<Ending, Fault> {
+    let section = sections().position(|name| name == section).unwrap_or_default();
+    serve(context, section, colour).map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot use the terminal: {error}"))
+    })
+}
+
+fn serve(context: Context, section: usize, colour: bool) -> io::Result<Ending> {
+    let (sender, inbox) = mpsc::channel();
+    let mut console = Console::new(Workers::new(context, sender.clone()), section);
+    console.advance();
+    let mut terminal = Terminal::open(sender)?;
+    loop {
+        console.advance();
+        if let Some(ending) = console.ending {
+            return Ok(ending);
+        }
+        if std::mem::take(&mut console.is_suspending) {
+            terminal.suspend()?;
+        }
+        if console.take_redraw() {
+            terminal.draw(|frame| draw::everything(frame, &mut console, colour))?;
+        }
+        let first = inbox.recv_timeout(console.patience()).ok();
+        for input in first.into_iter().chain(inbox.try_iter()) {
+            console.receive(input);
+        }
+    }
+}

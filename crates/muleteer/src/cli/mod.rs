@@ -158,7 +158,7 @@ pub(crate) enum Command {
     Manual(manual::Command),
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
-    Adopt { run: String },
+    Adopt { run: String, project: std::path::PathBuf },
 }
 
 /// The flags of commands that make a run.

@@ -43,7 +43,7 @@ pub(crate) fn dispatch(
             starter.task(job, sequence, start)
         }
         Command::Resume { run, pass } => starter.resume(&run, pass),
-        Command::Adopt { run } => starter.adopt(&run),
+        Command::Adopt { run, project } => starter.adopt(&run, &project),
         Command::Plan { workflow, mermaid, io_map, full, args, choices } => {
             let args = args.into_value(|warning| output.note(warning))?;
             let wish =
@@ -61,7 +61,7 @@ pub(crate) fn dispatch(
         Command::Gate(command) => gate::dispatch(command, app, output),
         Command::Mission(command) => mission::dispatch(command, &starter),
         Command::Memory(command) => memory::dispatch(command, app, output),
-        Command::Ui(command) => ui::dispatch(command, app, output),
+        Command::Ui(command) => ui::dispatch(command, app, output, trust),
         Command::Report(command) => report::dispatch(command, app, output),
         Command::Stats(command) => stats::dispatch(command, app, output),
         Command::Care(command) => care::dispatch(command, app, output),

@@ -1,6 +1,7 @@
 //! `run`, `task` and `resume`.
 
 use std::io;
+use std::path::Path;
 
 use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
 use muleteer_config::Sequence;
@@ -60,8 +61,8 @@ impl Starter<'_> {
         })
     }
 
-    pub(super) fn adopt(&self, run: &str) -> Result<Exit, Fault> {
-        self.carry_out(false, || self.app.adopt(run, process::inherited_lock()?))
+    pub(super) fn adopt(&self, run: &str, project: &Path) -> Result<Exit, Fault> {
+        self.carry_out(false, || self.app.within(project).adopt(run, process::inherited_lock()?))
     }
 
     fn launch(&self, job: Job, flags: StartFlags) -> (Launch, Naming) {

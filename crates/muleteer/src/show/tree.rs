@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_app::{RunView, StepView};
+use muleteer_console::outline::{Phase, phases};
 use muleteer_core::text::counted;
 use muleteer_core::{StepId, StepStatus, Todo};
 
@@ -18,15 +19,10 @@ pub(super) struct Tree<'a> {
     pub(super) detailed: bool,
 }
 
-struct Phase<'a> {
-    title: Option<&'a str>,
-    steps: Vec<&'a StepView>,
-}
-
 impl Tree<'_> {
     /// At most `height` lines. Steps that are running or lost are the last to be left out.
     pub(super) fn lines(&self, height: usize) -> Vec<String> {
-        let phases = self.phases();
+        let phases = phases(self.view);
         let shown = self.most_telling(height.saturating_sub(phases.len()));
         let is_shown =
             |step: &StepView| shown.as_ref().is_none_or(|shown| shown.contains(&&step.id));
@@ -43,30 +39,6 @@ impl Tree<'_> {
             lines.extend(rows.by_ref().take(count));
         }
         lines.split_off(lines.len().saturating_sub(height))
-    }
-
-    fn phases(&self) -> Vec<Phase<'_>> {
-        let mut phases: Vec<Phase<'_>> = Vec::new();
-        for step in &self.view.steps {
-            let title = step.phase.as_deref();
-            let Some(Phase { steps, .. }) = phases.iter_mut().rfind(|phase| phase.title == title)
-            else {
-                phases.push(Phase { title, steps: vec![step] });
-                continue;
-            };
-            let is_family = |other: &&StepView| {
-                step.parent.as_ref() == Some(&other.id) || step.parent == other.parent
-            };
-            steps.insert(
-                steps
-                    .iter()
-                    .rposition(is_family)
-                    .filter(|_| step.parent.is_some())
-                    .map_or(steps.len(), |last| last + 1),
-                step,
-            );
-        }
-        phases
     }
 
     /// The `room` steps that matter most, or nothing if there is room for all.

@@ -1,15 +1,49 @@
 //! `ui`.
 
+use std::io::{self, IsTerminal as _};
+
 use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_core::Fault;
+use clap::builder::PossibleValuesParser;
+use muleteer_app::{App, Pass};
+use muleteer_console::ui::{self, Context};
+use muleteer_core::{Fault, FaultKind};
 
 use crate::exit::Exit;
+use crate::process;
 use crate::show::Output;
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Open the Control Center: every run live, and your routes, statistics and backups
+    Ui {
+        /// The section to open
+        #[arg(default_value = "runs", value_parser = PossibleValuesParser::new(ui::sections()))]
+        section: String,
+    },
+}
 
-pub(crate) fn dispatch(command: Command, _: &App, _: Output) -> Result<Exit, Fault> {
-    match command {}
+pub(crate) fn dispatch(
+    Command::Ui { section }: Command,
+    app: &App,
+    output: Output,
+    trust: bool,
+) -> Result<Exit, Fault> {
+    if output.json || !output.stdout.terminal || !io::stdin().is_terminal() {
+        let why = if output.json { "prints no JSON" } else { "needs a terminal" };
+        return Err(Fault::new(FaultKind::Usage, format!("`ui` {why}; nothing was changed"))
+            .hint("in a script, use `muleteer status`, `groups`, `stats` and the others"));
+    }
+    let runtime = process::runtime()?;
+    let root = app.place().root.clone();
+    // `--trust` speaks for this project alone.
+    let detach = move |pass: &Pass| process::detach(pass, trust && pass.run().project == root);
+    let context =
+        Context { app: app.clone(), runtime: runtime.handle().clone(), detach: Box::new(detach) };
+    let ending = ui::run(context, &section, output.stdout.colour);
+    // A provider may still be taking its time over a list of models.
+    runtime.shutdown_background();
+    Ok(match ending? {
+        ui::Ending::Quit => Exit::Ok,
+        ui::Ending::Interrupted => Exit::Interrupted,
+    })
 }

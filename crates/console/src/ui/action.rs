@@ -1,0 +1,168 @@
+//! What keys do, and the screens that they lead to.
+
+use std::sync::Arc;
+
+use muleteer_core::Fault;
+
+use super::Context;
+use super::page::{Column, Page, Paragraph, Row};
+
+/// Enter, as a binding names it.
+pub(super) const ENTER: char = '\n';
+
+/// Something that a worker does.
+pub(super) type Job<T> = Arc<dyn Fn(&Context) -> Result<T, Fault> + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Binding {
+    pub(super) key: char,
+    pub(super) label: &'static str,
+    pub(super) action: Action,
+}
+
+#[derive(Clone)]
+pub(super) enum Action {
+    Open(Screen),
+    /// Goes to a section, and to a tab of it.
+    Visit(usize, usize),
+    Back,
+    /// Selects the row with this id, once it is there.
+    Select(String),
+    /// Says what was done, and reads the screen again.
+    Done(String),
+    /// Closes every dialog and does a job, which says what comes next.
+    ///
+    /// Keys wait for a job with no label, since they are meant for what it leaves behind.
+    Work {
+        label: Option<String>,
+        job: Job<Action>,
+    },
+    /// Looks something up, which says what comes next. Dialogs stay, so that Esc can return to them.
+    Read(Job<Action>),
+    Ask(Question),
+    Each(Vec<Action>),
+}
+
+/// A request for a line of text. It stays open if the job fails, so that a slip can be corrected.
+#[derive(Clone)]
+pub(super) struct Question {
+    pub(super) title: String,
+    pub(super) text: String,
+    pub(super) then: Arc<dyn Fn(String) -> Action + Send + Sync>,
+}
+
+#[derive(Clone)]
+pub(super) struct Screen {
+    pub(super) title: String,
+    /// Never empty.
+    pub(super) tabs: Vec<(&'static str, Job<Page>)>,
+    /// It is drawn over the screen that opened it.
+    pub(super) is_dialog: bool,
+}
+
+impl Binding {
+    pub(super) fn new(key: char, label: &'static str, action: Action) -> Self {
+        Self { key, label, action }
+    }
+
+    pub(super) fn key_name(&self) -> String {
+        match self.key {
+            ENTER => "enter".into(),
+            ' ' => "space".into(),
+            key => key.into(),
+        }
+    }
+}
+
+impl Action {
+    /// A job that takes a moment.
+    pub(super) fn work(
+        job: impl Fn(&Context) -> Result<Self, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Work { label: None, job: Arc::new(job) }
+    }
+
+    /// A job that may take long. The user carries on meanwhile, and sees `label`.
+    pub(super) fn background(
+        label: impl Into<String>,
+        job: impl Fn(&Context) -> Result<Self, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Work { label: Some(label.into()), job: Arc::new(job) }
+    }
+
+    /// Asks for a line of text, which starts as `text`, and gives it to `job`.
+    pub(super) fn ask(
+        title: impl Into<String>,
+        text: impl Into<String>,
+        job: impl Fn(&Context, &str) -> Result<Self, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        let job = Arc::new(job);
+        let then = move |answer: String| {
+            let job = job.clone();
+            Self::work(move |context| job(context, answer.trim()))
+        };
+        Self::Ask(Question { title: title.into(), text: text.into(), then: Arc::new(then) })
+    }
+
+    /// This, once the user has said yes to `question`. Enter is no answer, since it is pressed by habit.
+    pub(super) fn confirmed(self, question: impl Into<String>, effect: impl Into<String>) -> Self {
+        let page = Page::prose([Paragraph::new(effect.into())]);
+        Self::show(question, page.on('y', "yes", self).on('n', "no", Self::Back))
+    }
+
+    /// Opens a dialog.
+    pub(super) fn show(title: impl Into<String>, page: Page) -> Self {
+        Self::Open(Screen::dialog(title, move |_| Ok(page.clone())))
+    }
+
+    /// Offers some actions, each with a name and a remark.
+    pub(super) fn choose<N: Into<String>, R: Into<String>>(
+        title: impl Into<String>,
+        choices: impl IntoIterator<Item = (N, R, Self)>,
+    ) -> Self {
+        Self::show(title, choice(choices))
+    }
+
+    pub(super) fn then(self, next: Self) -> Self {
+        Self::Each(vec![self, next])
+    }
+}
+
+/// A list of actions, each with a name and a remark.
+pub(super) fn choice<N: Into<String>, R: Into<String>>(
+    choices: impl IntoIterator<Item = (N, R, Action)>,
+) -> Page {
+    let rows = choices.into_iter().map(|(name, remark, action)| {
+        let (name, remark): (String, String) = (name.into(), remark.into());
+        let remark = ratatui::style::Stylize::dim(remark);
+        Row::new(&name, vec![name.as_str().into(), remark.into()]).on(ENTER, "choose", action)
+    });
+    Page::rows([Column::text(""), Column::text("")], rows)
+}
+
+impl Screen {
+    /// A screen whose first tab is called `name`.
+    pub(super) fn new(
+        title: impl Into<String>,
+        name: &'static str,
+        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self { title: title.into(), tabs: Vec::new(), is_dialog: false }.tab(name, read)
+    }
+
+    pub(super) fn dialog(
+        title: impl Into<String>,
+        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        Self { is_dialog: true, ..Self::new(title, "", read) }
+    }
+
+    pub(super) fn tab(
+        mut self,
+        name: &'static str,
+        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+    ) -> Self {
+        self.tabs.push((name, Arc::new(read)));
+        self
+    }
+}

@@ -1,0 +1,81 @@
+//! Boxes over the screen, each just large enough for what it holds.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Margin, Position, Rect};
+use ratatui::style::{Style, Stylize as _};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Clear, Widget as _};
+use unicode_segmentation::UnicodeSegmentation as _;
+
+use super::{at_most, body, boxed, put, put_all, take_top};
+use crate::text::escape;
+use crate::ui::console::{Entry, Level};
+use crate::ui::field::Field;
+use crate::ui::page::{Body, Paragraph};
+use crate::ui::typeset::{width, wrap_all};
+
+const WIDEST: u16 = 74;
+
+pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
+    let rows = |text: &[Paragraph]| wrap_all(text, room(area)).len();
+    let tab = level.tab();
+    let height = match (&tab.page, &tab.fault) {
+        (Some((page, _)), _) => {
+            let header = rows(&page.header) + usize::from(!page.header.is_empty());
+            let body = match &page.body {
+                Body::Table(table) => table.len,
+                Body::Prose(prose) => rows(prose),
+            };
+            header + if body == 0 { 2 } else { body }
+        }
+        (None, Some(fault)) => rows(&Paragraph::error(fault)),
+        (None, None) => 1,
+    };
+    let inside = open(buffer, area, &level.title, height);
+    body::tab(buffer, inside, level.tab());
+}
+
+/// Gives the place of the cursor.
+pub(super) fn question(buffer: &mut Buffer, area: Rect, title: &str, entry: &Entry) -> Position {
+    let fault = entry.fault.as_ref().map(Paragraph::error).unwrap_or_default();
+    let fault = wrap_all(&fault, room(area));
+    let mut inside = open(buffer, area, title, 1 + fault.len());
+    let cursor = field(buffer, take_top(&mut inside, 1), "> ", &entry.field);
+    put_all(buffer, inside, &fault);
+    cursor
+}
+
+/// Shows as much before the cursor as fits, and gives the cursor's place.
+pub(super) fn field(
+    buffer: &mut Buffer,
+    area: Rect,
+    lead: &'static str,
+    field: &Field,
+) -> Position {
+    let (before, after) = field.text.split_at(field.cursor);
+    let before = escape(before);
+    let mut used = lead.len();
+    let fitting = before.grapheme_indices(true).rev().take_while(|(_, grapheme)| {
+        used += width(grapheme);
+        used + 1 < usize::from(area.width)
+    });
+    let before = fitting.last().map_or("", |(start, _)| &before[start..]);
+    put(buffer, area, &Line::from(vec![lead.cyan().bold(), Span::raw(before), Span::raw(after)]));
+    Position::new(area.x + at_most(lead.len() + width(before), area.width), area.y)
+}
+
+fn open(buffer: &mut Buffer, area: Rect, title: &str, rows: usize) -> Rect {
+    let height = Constraint::Length(at_most(rows + 2, area.height));
+    let place = area.centered(Constraint::Length(outer_width(area)), height);
+    // A wide character that began just to the left would cover the border.
+    Clear.render(place.outer(Margin::new(1, 0)), buffer);
+    boxed(buffer, place, title, Style::new().cyan())
+}
+
+fn outer_width(area: Rect) -> u16 {
+    WIDEST.min(area.width - 4)
+}
+
+fn room(area: Rect) -> usize {
+    usize::from(outer_width(area)) - 4
+}

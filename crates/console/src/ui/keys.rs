@@ -1,0 +1,161 @@
+//! The keys that work on every screen, and the help that lists them.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::style::Stylize as _;
+
+use super::Ending;
+use super::action::{Action, Binding, ENTER};
+use super::console::{Console, Entry};
+use super::field::Field;
+use super::page::{Page, Paragraph};
+use super::screens::SECTIONS;
+
+const EVERYWHERE: [(&str, &str); 11] = [
+    ("↓ ↑  j k", "down, up"),
+    ("^d ^u", "half a page down, up; ^f ^b or PgDn PgUp for a whole one"),
+    ("g G", "top, end; at its end, a live transcript is followed"),
+    ("→ ←  l h", "next tab, previous tab"),
+    ("1 to 8", "open a section"),
+    (":", "choose from every screen"),
+    ("/", "search; in text, n and N go to the next and previous match"),
+    ("^r", "read again"),
+    ("esc", "end the search, or go back"),
+    ("^z", "suspend"),
+    ("q  ^c", "quit; runs go on"),
+];
+
+pub(super) fn is_interrupt(key: KeyEvent) -> bool {
+    key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL)
+}
+
+/// Whether `event` means the same whatever the page turns out to hold.
+pub(super) fn needs_no_page(event: &Event) -> bool {
+    use KeyCode::{BackTab, Char, Esc, Left, Right, Tab};
+    event.as_key_event().is_some_and(|key| {
+        matches!(
+            key.code,
+            Esc | Left | Right | Tab | BackTab | Char('1'..='9' | 'h' | 'l' | 'q' | ':')
+        )
+    })
+}
+
+pub(super) fn obey(console: &mut Console, event: Event) {
+    match (event, console.entry.take()) {
+        (Event::Key(key), None) => press(console, key),
+        (event, Some(entry)) => type_into(console, entry, event),
+        (_, None) => {}
+    }
+}
+
+fn press(console: &mut Console, key: KeyEvent) {
+    console.notice.clear();
+    let was_leaving = std::mem::take(&mut console.is_leaving);
+    let level = console.front();
+    let (tabs, is_dialog) = (level.tabs.len(), level.is_dialog);
+    let tab = level.tab();
+    let page = isize::try_from(tab.height).unwrap_or_default().max(2);
+    if key.modifiers.contains(KeyModifiers::CONTROL) {
+        match key.code {
+            KeyCode::Char('d') => tab.step(page / 2),
+            KeyCode::Char('u') => tab.step(-page / 2),
+            KeyCode::Char('f') => tab.step(page),
+            KeyCode::Char('b') => tab.step(-page),
+            KeyCode::Char('r') => tab.outdate(),
+            KeyCode::Char('z') => console.is_suspending = true,
+            _ => {}
+        }
+        return;
+    }
+    let mut bindings = tab.bindings();
+    let letter = if key.code == KeyCode::Enter { Some(ENTER) } else { key.code.as_char() };
+    if let Some(at) = bindings.iter().position(|binding| Some(binding.key) == letter) {
+        return console.perform(bindings.swap_remove(at).action);
+    }
+    match key.code {
+        KeyCode::Down | KeyCode::Char('j') => tab.step(1),
+        KeyCode::Up | KeyCode::Char('k') => tab.step(-1),
+        KeyCode::PageDown => tab.step(page),
+        KeyCode::PageUp => tab.step(-page),
+        KeyCode::Home | KeyCode::Char('g') => tab.step(isize::MIN),
+        KeyCode::End | KeyCode::Char('G') => tab.step(isize::MAX),
+        KeyCode::Right | KeyCode::Tab | KeyCode::Char('l') => {
+            level.current = (level.current + 1) % tabs;
+        }
+        KeyCode::Left | KeyCode::BackTab | KeyCode::Char('h') => {
+            level.current = (level.current + tabs - 1) % tabs;
+        }
+        KeyCode::Char('/') => {
+            tab.search(String::new());
+            console.entry =
+                Some(Entry { field: Field::new(String::new()), question: None, fault: None });
+        }
+        KeyCode::Char(letter @ ('n' | 'N')) => find(console, letter == 'n'),
+        KeyCode::Esc if !tab.query.is_empty() => tab.search(String::new()),
+        KeyCode::Esc | KeyCode::Backspace => console.perform(Action::Back),
+        KeyCode::Char('q' | '?') if is_dialog => console.perform(Action::Back),
+        KeyCode::Char('q') if was_leaving => console.ending = Some(Ending::Quit),
+        KeyCode::Char('q') => console.is_leaving = true,
+        KeyCode::Char('?') => console.perform(help(&bindings)),
+        KeyCode::Char(':') => console.perform(every_screen()),
+        KeyCode::Char(digit) => {
+            let section = digit.to_digit(10).and_then(|number| (number as usize).checked_sub(1));
+            if let Some(section) = section.filter(|&section| section < SECTIONS.len()) {
+                console.perform(Action::Visit(section, 0));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn type_into(console: &mut Console, mut entry: Entry, event: Event) {
+    let is_search = entry.question.is_none();
+    match event {
+        Event::Paste(text) => entry.field.insert(&text),
+        Event::Key(key) => match (key.code, &entry.question) {
+            (KeyCode::Esc, Some(_)) => return,
+            (KeyCode::Esc, None) => return console.front().tab().search(String::new()),
+            (KeyCode::Enter, None) => return find(console, true),
+            (KeyCode::Enter, Some(question)) => {
+                console.perform((question.then)(entry.field.text.clone()));
+            }
+            (KeyCode::Down, None) => console.front().tab().step(1),
+            (KeyCode::Up, None) => console.front().tab().step(-1),
+            _ => entry.field.press(key),
+        },
+        _ => {}
+    }
+    let tab = console.front().tab();
+    if is_search && tab.query != entry.field.text {
+        tab.search(entry.field.text.clone());
+    }
+    console.entry = Some(entry);
+}
+
+fn find(console: &mut Console, forwards: bool) {
+    let tab = console.front().tab();
+    if !tab.find(forwards) {
+        console.notice = format!("Nothing matches `{}`.", tab.query);
+    }
+}
+
+fn help(bindings: &[Binding]) -> Action {
+    let line =
+        |key: &str, effect: &'static str| Paragraph::led(format!("{key:<10}").cyan(), effect);
+    let mut text = Vec::new();
+    if !bindings.is_empty() {
+        text.push(Paragraph::new("Here".bold()));
+        text.extend(bindings.iter().map(|binding| line(&binding.key_name(), binding.label)));
+    }
+    text.push(Paragraph::new("Everywhere".bold()));
+    text.extend(EVERYWHERE.map(|(key, effect)| line(key, effect)));
+    Action::show("Keys", Page::prose(text))
+}
+
+fn every_screen() -> Action {
+    let choices = SECTIONS.iter().enumerate().flat_map(|(number, section)| {
+        let screen = (section.screen)();
+        let tabs = screen.tabs.into_iter().enumerate();
+        tabs.map(move |(tab, (name, _))| (name, screen.title.clone(), Action::Visit(number, tab)))
+    });
+    Action::choose("Go to", choices)
+}

@@ -1,0 +1,287 @@
+//! The groups, and the editor of one. Every change is saved at once.
+
+use muleteer_app::App;
+use muleteer_app::routes::{Edited, GroupEdit, GroupReport, Readiness, RouteReport};
+use muleteer_config::{Group, GroupRoute, Scope, Strategy, strategy_name};
+use muleteer_core::text::counted;
+use muleteer_core::{Fault, FaultKind};
+use ratatui::style::Stylize as _;
+use ratatui::text::Span;
+
+use super::{marks, route_picker};
+use crate::ui::action::{Action, Binding, ENTER, Screen};
+use crate::ui::page::{Column, Page, Paragraph, Row, row};
+
+/// The groups that a mission's roles use, if they are there.
+const MISSION_GROUPS: [&str; 3] = ["investigation", "implementation", "verification"];
+
+const STRATEGIES: [(Strategy, &str); 3] = [
+    (Strategy::Priority, "the first healthy route"),
+    (Strategy::Random, "drawn by weight for each step"),
+    (Strategy::RoundRobin, "each step starts one further down"),
+];
+
+/// One definition of a group.
+#[derive(Clone)]
+struct GroupRef {
+    name: String,
+    scope: Scope,
+}
+
+pub(super) fn screen() -> Screen {
+    Screen::new("Groups", "Groups", |context| list(&context.app))
+}
+
+fn list(app: &App) -> Result<Page, Fault> {
+    let (groups, is_trusted) = (app.groups(None)?, app.has_project_scope()?);
+    let mut rows = vec![Row::heading("For missions".bold())];
+    for name in MISSION_GROUPS {
+        let defined: Vec<_> = groups.iter().filter(|group| group.name == name).collect();
+        rows.extend(defined.is_empty().then(|| undefined(name, is_trusted)));
+        rows.extend(defined.into_iter().map(|group| line(group, is_trusted)));
+    }
+    let mut others =
+        groups.iter().filter(|group| !MISSION_GROUPS.contains(&&*group.name)).peekable();
+    rows.extend(others.peek().map(|_| Row::heading("Others".bold())));
+    rows.extend(others.map(|group| line(group, is_trusted)));
+
+    let columns = [
+        Column::text("GROUP"),
+        Column::word("STATUS"),
+        Column::word("SCOPE"),
+        Column::word("STRATEGY").spare(),
+        Column::text("ROUTES"),
+    ];
+    let new = in_scope(is_trusted, |scope| {
+        Action::ask("The new group's name", "", move |context, name| {
+            GroupRef { name: bare(name), scope }.create(&context.app)
+        })
+    });
+    Ok(Page::rows(columns, rows).on('n', "new", new))
+}
+
+fn undefined(name: &'static str, is_trusted: bool) -> Row {
+    let create = in_scope(is_trusted, |scope| {
+        Action::work(move |context| GroupRef { name: name.into(), scope }.create(&context.app))
+    });
+    row![name; name, "not set".dim(), "", "", ""]
+        .detail([Paragraph::new("Until it is set, this role takes the mission's own route.".dim())])
+        .on(ENTER, "create", create)
+}
+
+fn line(group: &GroupReport, is_trusted: bool) -> Row {
+    let target = GroupRef { name: group.name.clone(), scope: group.scope };
+    let enabled = || group.routes.iter().filter(|route| route.enabled);
+    let models: Vec<_> = enabled().map(|route| route.model.as_str()).collect();
+    let problems = enabled().filter_map(|route| {
+        Some(marks::checked(false, format!("{}: {}", route.model, route.problem.as_ref()?)))
+    });
+    row![target.id();
+        group.name.clone().bold(),
+        status(group),
+        if is_trusted { group.scope.to_string() } else { String::new() },
+        strategy_name(group.strategy),
+        models.join(", "),
+    ]
+    .detail(overridden(group))
+    .detail(problems)
+    .on(ENTER, "edit", Action::Open(target.clone().editor()))
+    .on('r', "rename", target.clone().rename())
+    .bind(is_trusted.then(|| Binding::new('m', "move scope", target.clone().relocate())))
+    .on('d', "delete", target.delete(group.routes.len()))
+}
+
+fn status(group: &GroupReport) -> Span<'static> {
+    match group.status {
+        _ if group.replaced => "overridden".dim(),
+        Readiness::Ready => "ready".green(),
+        Readiness::Degraded => "degraded".yellow(),
+        Readiness::Unusable if group.routes.is_empty() => "empty".yellow(),
+        Readiness::Unusable => "unusable".red(),
+    }
+}
+
+fn overridden(group: &GroupReport) -> Option<Paragraph> {
+    let why = || format!("this project has its own `{}`, which is used instead", group.name);
+    group.replaced.then(|| Paragraph::note(why()))
+}
+
+/// Asks for the scope only where there is more than one.
+fn in_scope(is_trusted: bool, action: impl Fn(Scope) -> Action) -> Action {
+    if !is_trusted {
+        return action(Scope::Global);
+    }
+    let scopes = [(Scope::Global, "for every project"), (Scope::Project, "for this project only")];
+    Action::choose(
+        "Scope",
+        scopes.map(|(scope, remark)| (scope.to_string(), remark, action(scope))),
+    )
+}
+
+/// Takes `#name` for `name`, since that is how routes refer to a group.
+fn bare(name: &str) -> String {
+    name.strip_prefix('#').unwrap_or(name).to_owned()
+}
+
+/// Says where an edit was saved, and shows what the user must still put right.
+fn saved(app: &App, verb: &str, edited: Edited) -> Action {
+    let done = Action::Done(format!("{verb} in {}.", marks::path(app, &edited.file)));
+    if edited.notices.is_empty() {
+        return done;
+    }
+    done.then(Action::show(verb, Page::prose(edited.notices.into_iter().map(Paragraph::note))))
+}
+
+fn written(route: &RouteReport) -> GroupRoute {
+    let RouteReport { runner, model, thinking, weight, enabled, .. } = route.clone();
+    GroupRoute { runner, model, thinking, weight, enabled }
+}
+
+/// The selection follows a route as it moves.
+fn route_id(GroupRoute { runner, model, thinking, .. }: &GroupRoute) -> String {
+    format!("{runner:?} {model} {thinking:?}")
+}
+
+impl GroupRef {
+    fn id(&self) -> String {
+        format!("{} {}", self.scope, self.name)
+    }
+
+    fn edit(&self, app: &App, verb: &str, edit: GroupEdit) -> Result<Action, Fault> {
+        Ok(saved(app, verb, app.edit_group(&self.name, Some(self.scope), edit)?))
+    }
+
+    fn save(&self, edit: GroupEdit) -> Action {
+        let group = self.clone();
+        Action::work(move |context| group.edit(&context.app, "Saved", edit.clone()))
+    }
+
+    fn create(self, app: &App) -> Result<Action, Fault> {
+        let done = self.edit(app, "Created", GroupEdit::Create(Group::default()))?;
+        Ok(Action::Select(self.id()).then(Action::Open(self.editor())).then(done))
+    }
+
+    fn rename(self) -> Action {
+        Action::ask(
+            format!("Rename `{}` to", self.name),
+            self.name.clone(),
+            move |context, name| {
+                let renamed = Self { name: bare(name), ..self.clone() };
+                let edit = GroupEdit::Rename { to: renamed.name.clone() };
+                Ok(Action::Select(renamed.id()).then(self.edit(&context.app, "Renamed", edit)?))
+            },
+        )
+    }
+
+    fn relocate(self) -> Action {
+        let moved = Self { scope: self.scope.other(), ..self };
+        let question = format!("Move `{}` to the {} scope?", moved.name, moved.scope);
+        let effect = match moved.scope {
+            Scope::Project => "Other projects will no longer have it.",
+            Scope::Global => "Every project will have it.",
+        };
+        let work = Action::work(move |context| {
+            let edited = context.app.move_group(&moved.name, moved.scope)?;
+            Ok(Action::Select(moved.id()).then(saved(&context.app, "Placed", edited)))
+        });
+        work.confirmed(question, effect)
+    }
+
+    fn delete(self, routes: usize) -> Action {
+        let question = format!("Delete `{}`?", self.name);
+        let effect =
+            format!("It leaves the {} settings, with {}.", self.scope, counted(routes, "route"));
+        Action::work(move |context| self.edit(&context.app, "Deleted", GroupEdit::Delete))
+            .confirmed(question, effect)
+    }
+
+    fn editor(self) -> Screen {
+        Screen::new(self.name.clone(), "Routes", move |context| self.routes(&context.app))
+    }
+
+    fn routes(&self, app: &App) -> Result<Page, Fault> {
+        let group = app.group(&self.name, Some(self.scope))?;
+        let columns = [
+            Column::number("#"),
+            Column::text("MODEL"),
+            Column::word("RUNNER"),
+            Column::word("THINKING"),
+            Column::number("WEIGHT"),
+            Column::word("STATUS"),
+        ];
+        let scope = if app.has_project_scope()? { self.scope.to_string() } else { String::new() };
+        let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
+        let target = self.clone();
+        let add = route_picker::pick(move |route| {
+            let select = Action::Select(route_id(&route));
+            target.save(GroupEdit::Add(vec![route])).then(select)
+        });
+        let strategies = STRATEGIES.map(|(strategy, remark)| {
+            (strategy_name(strategy), remark, self.save(GroupEdit::Strategy(strategy)))
+        });
+        Ok(Page::rows(columns, (0..group.routes.len()).map(|index| self.route(&group, index)))
+            .header([Paragraph::led(vec![status(&group).bold(), "  ".into()], facts)])
+            .header(overridden(&group))
+            .empty("It has no routes yet. Press a to add one.")
+            .on('a', "add", add)
+            .on('s', "strategy", Action::choose("Strategy", strategies)))
+    }
+
+    fn route(&self, group: &GroupReport, index: usize) -> Row {
+        let (report, position) = (&group.routes[index], index + 1);
+        let (old, is_random) = (written(report), group.strategy == Strategy::Random);
+        // By name if that is enough, since the file may change while a dialog is open.
+        let is_alone = group.routes.iter().filter(|other| other.model == old.model).count() == 1;
+        let route = if is_alone { old.model.clone() } else { position.to_string() };
+        let (status, why) = match (&report.problem, &report.warning) {
+            (problem, _) if !report.enabled => ("disabled".dim(), problem.clone()),
+            (Some(problem), _) => ("unusable".red(), Some(problem.clone())),
+            (None, Some(warning)) => ("doubtful".yellow(), Some(warning.clone())),
+            (None, None) => ("ready".green(), None),
+        };
+        let inherited = |own: Option<String>| own.map_or_else(|| "inherit".dim(), Span::raw);
+        let shift = |key, label, position: usize| {
+            let edit = GroupEdit::Reorder { route: route.clone(), position };
+            let is_possible = (1..=group.routes.len()).contains(&position);
+            is_possible.then(|| Binding::new(key, label, self.save(edit)))
+        };
+        let switch = GroupEdit::Enable { route: route.clone(), enabled: !old.enabled };
+        let remove = self.save(GroupEdit::Remove { route: route.clone() }).confirmed(
+            format!("Remove {}?", old.model),
+            format!("It leaves `{}`. Space would only put it out of use.", self.name),
+        );
+        row![route_id(&old);
+            position.to_string(),
+            old.model.clone().bold(),
+            inherited(old.runner.clone()),
+            inherited(old.thinking.map(|level| level.to_string())),
+            if is_random { old.weight.to_string() } else { String::new() },
+            status,
+        ]
+        .detail(why.map(Paragraph::note))
+        .on('d', "remove", remove)
+        .on(' ', if old.enabled { "disable" } else { "enable" }, self.save(switch))
+        .bind(shift('J', "down", position + 1))
+        .bind(shift('K', "up", index))
+        .on('e', "change", self.clone().replace(route.clone(), &old))
+        .bind(is_random.then(|| Binding::new('w', "weight", self.clone().weigh(route, old))))
+    }
+
+    fn replace(self, route: String, &GroupRoute { weight, enabled, .. }: &GroupRoute) -> Action {
+        route_picker::pick(move |new| {
+            let with = GroupRoute { weight, enabled, ..new };
+            self.save(GroupEdit::Replace { route: route.clone(), with })
+        })
+    }
+
+    fn weigh(self, route: String, old: GroupRoute) -> Action {
+        let title = format!("The weight of {}", old.model);
+        Action::ask(title, old.weight.to_string(), move |context, text| {
+            let weight = text.parse().ok().filter(|&weight| weight > 0).ok_or_else(|| {
+                Fault::new(FaultKind::Usage, format!("`{text}` is not a whole number above zero"))
+            })?;
+            let with = GroupRoute { weight, ..old.clone() };
+            self.edit(&context.app, "Saved", GroupEdit::Replace { route: route.clone(), with })
+        })
+    }
+}

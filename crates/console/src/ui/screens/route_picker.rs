@@ -1,0 +1,81 @@
+//! Picking a route: a runner, then a model that it can serve, then a level if the model has any.
+
+use std::sync::Arc;
+
+use muleteer_app::App;
+use muleteer_app::routes::ModelChoice;
+use muleteer_config::GroupRoute;
+use muleteer_core::{Fault, Profile};
+
+use super::{marks, models};
+use crate::figures;
+use crate::ui::action::{Action, Screen, choice};
+
+const INHERIT: (&str, &str) = ("inherit", "whatever the step or its program says");
+
+/// What to do with the route.
+type Then = Arc<dyn Fn(GroupRoute) -> Action + Send + Sync>;
+
+pub(super) fn pick(then: impl Fn(GroupRoute) -> Action + Send + Sync + 'static) -> Action {
+    let then: Then = Arc::new(then);
+    Action::Open(Screen::dialog("Runner", move |context| {
+        let runners = context.app.runners()?.into_iter().map(|runner| {
+            let obstacle = runner.check().err().map(|fault| fault.message).unwrap_or_default();
+            (runner.name, obstacle, pick_model(Some(runner), then.clone()))
+        });
+        let inherit = (INHERIT.0, INHERIT.1.to_owned(), pick_model(None, then.clone()));
+        Ok(choice([inherit].into_iter().chain(runners)))
+    }))
+}
+
+fn pick_model(runner: Option<Profile>, then: Then) -> Action {
+    Action::Open(Screen::dialog("Model", move |context| {
+        let app = &context.app;
+        let found = context.runtime.block_on(app.model_choices(runner.as_ref()))?;
+        let route = {
+            let runner = runner.as_ref().map(|runner| runner.name.to_owned());
+            move |model: &str| GroupRoute {
+                runner: runner.clone(),
+                model: model.to_owned(),
+                thinking: None,
+                weight: 1,
+                enabled: true,
+            }
+        };
+        let mut choices = Vec::new();
+        for model in &found {
+            let (route, then) = (route(model.name()), then.clone());
+            let next =
+                Action::Read(Arc::new(move |context| pick_level(&context.app, &route, &then)));
+            choices.push((model.name(), remark(model), next));
+        }
+        let then = then.clone();
+        let typed = Action::ask("Model, as provider/model", "", move |context, model| {
+            pick_level(&context.app, &route(model), &then)
+        });
+        choices.push(("another…", "type its name".to_owned(), typed));
+        Ok(choice(choices))
+    }))
+}
+
+fn pick_level(app: &App, route: &GroupRoute, then: &Then) -> Result<Action, Fault> {
+    let levels = app.thinking_levels(&route.model)?;
+    if levels.is_empty() {
+        return Ok(then(route.clone()));
+    }
+    let at = |thinking| then(GroupRoute { thinking, ..route.clone() });
+    let levels = levels.into_iter().map(|level| (level.name(), "", at(Some(level))));
+    Ok(Action::choose("Thinking", [(INHERIT.0, INHERIT.1, at(None))].into_iter().chain(levels)))
+}
+
+fn remark(model: &ModelChoice) -> String {
+    match model {
+        ModelChoice::Model(known) => {
+            let window = known.context_window.map(figures::count);
+            marks::dotted(window.into_iter().chain(models::price(known)))
+        }
+        ModelChoice::Login(_) => "through the runner's own sign-in".into(),
+        ModelChoice::Alias { meaning, .. } => format!("an alias of {meaning}"),
+        ModelChoice::Group(_) => "a group".into(),
+    }
+}

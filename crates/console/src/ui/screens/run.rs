@@ -1,0 +1,208 @@
+//! One run: its steps by phase, its timeline, what it cost, its log and its result.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use jiff::{SignedDuration, Timestamp};
+use muleteer_app::report::{Details, Share, StepDetails};
+use muleteer_app::{Entry, RunReport, StepView};
+use muleteer_core::text::headline;
+use muleteer_core::{Fault, RunStatus, StepStatus, Usage};
+use ratatui::style::{Style, Stylize as _};
+use ratatui::text::{Line, Span};
+use serde_json::Value;
+
+use super::control::{RunRef, kept};
+use super::{marks, step, timeline};
+use crate::figures;
+use crate::outline::{Phase, phases};
+use crate::ui::Context;
+use crate::ui::action::{Action, ENTER, Screen};
+use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
+
+type View = fn(&RunRef, &Details, &[Entry]) -> Page;
+
+pub(super) fn screen(run: RunRef) -> Screen {
+    let (title, follower) = (run.name.clone(), Arc::new(Mutex::new(run.follower(None))));
+    let read = |view: View| {
+        let (run, follower) = (run.clone(), follower.clone());
+        move |context: &Context| -> Result<Page, Fault> {
+            let mut follower = kept(&follower);
+            let details = follower.details(&context.app)?;
+            let status = details.report.status;
+            Ok(view(&run, &details, follower.log())
+                .header(header(&details.report))
+                .bind(run.bindings(status))
+                .source(Source::Journal)
+                .live(status == RunStatus::Running))
+        }
+    };
+    Screen::new(title, "Steps", read(steps))
+        .tab("Timeline", read(timeline::page))
+        .tab("Cost", read(cost))
+        .tab("Log", read(log))
+        .tab("Result", read(result))
+}
+
+/// A row for each step under its phase, with the cells that `cells` gives after its name.
+pub(super) fn outline(
+    run: &RunRef,
+    details: &Details,
+    columns: &[Column],
+    cells: impl Fn(&StepView, &StepDetails) -> Row,
+) -> Page {
+    let view = &details.report.view;
+    let by_id: HashMap<_, _> = view.steps.iter().map(|step| &step.id).zip(&details.steps).collect();
+    let (phases, mut rows) = (phases(view), Vec::new());
+    for Phase { title, steps } in &phases {
+        if title.is_some() || phases.len() > 1 {
+            let done = steps.iter().filter(|step| step.status.is_answered()).count();
+            let title = title.unwrap_or("Steps").to_owned().bold();
+            rows.push(Row::heading(vec![title, format!(" {done}/{}", steps.len()).dim()]));
+        }
+        for (step, details) in steps.iter().filter_map(|step| Some((step, by_id.get(&step.id)?))) {
+            let mut row = cells(step, details);
+            let branch = if step.parent.is_some() { "└ " } else { "" };
+            row.cells.insert(0, format!("{branch}{}", step.label).into());
+            let open = step::screen(run.clone(), step.id.clone());
+            rows.push(row.on(ENTER, "open", Action::Open(open)));
+        }
+    }
+    Page::rows([&[Column::text("STEP")], columns].concat(), rows).empty("No step has started.")
+}
+
+/// How long its attempts took, with one that is running counted up to now.
+pub(super) fn time(step: &StepView, details: &StepDetails) -> Option<String> {
+    let running = (step.status == StepStatus::Running).then(Timestamp::now);
+    let lengths = details.attempts.iter().rev().enumerate().filter_map(|(age, attempt)| {
+        let end = attempt.ended_at.or(running.filter(|_| age == 0))?;
+        Some(attempt.started_at.duration_until(end))
+    });
+    lengths.reduce(SignedDuration::saturating_add).map(figures::duration)
+}
+
+/// A script's or a step's answer: text as it is, and anything else as JSON.
+pub(super) fn answer(value: &Value) -> Paragraph {
+    Paragraph::new(value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned))
+}
+
+fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
+    let is_running = *status == RunStatus::Running;
+    let done = view.steps.iter().filter(|step| step.status.is_answered()).count();
+    let until = if is_running { Timestamp::now() } else { view.updated_at };
+    let facts = [
+        run.program.clone(),
+        if run.simulated { "simulated".into() } else { String::new() },
+        format!("{done}/{} steps", view.steps.len()),
+        figures::usage(view.usage),
+        if view.steps.is_empty() { String::new() } else { figures::span(view.started_at, until) },
+    ];
+    let lead = vec![marks::run_status(*status).bold(), "  ".into()];
+    let mut header = vec![Paragraph::led(lead, marks::dotted(facts))];
+    if let Some(error) = view.error.as_ref().filter(|_| !is_running) {
+        let why = headline(&error.message, 150);
+        header.push(Paragraph::new(Span::styled(why, marks::run_status(*status).style)));
+    }
+    header
+}
+
+fn steps(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
+    let columns = [
+        Column::word("STATUS"),
+        Column::text("ROUTE").spare(),
+        Column::number("TIME"),
+        Column::number("COST"),
+        Column::text("NOTE").spare(),
+        Column::number("TOKENS").spare(),
+    ];
+    outline(run, details, &columns, |step, details| {
+        let route = step.route().map(ToString::to_string).unwrap_or_default();
+        let facts = marks::dotted([step.id.to_string(), route.clone(), figures::usage(step.usage)]);
+        row![&step.id;
+            marks::step_status(step),
+            route,
+            marks::known(time(step, details)),
+            marks::cost(step.usage),
+            marks::step_remark(step),
+            marks::tokens(step.usage),
+        ]
+        .detail([Paragraph::new(facts.dim()), Paragraph::new(marks::step_remark(step))])
+    })
+}
+
+fn cost(_: &RunRef, Details { report, by_phase, by_route, .. }: &Details, _: &[Entry]) -> Page {
+    let total = report.view.usage;
+    let line = |kind: &str, name: String, attempts: usize, usage: Usage| {
+        // By tokens, where a price is unknown.
+        let share = match usage.cost.zip(total.cost.filter(|&total| total > 0.0)) {
+            Some((part, total)) => part / total,
+            None => usage.tokens.total() as f64 / total.tokens.total().max(1) as f64,
+        };
+        row![format!("{kind} {name}");
+            name,
+            attempts.to_string(),
+            marks::tokens(usage),
+            marks::cost(usage),
+            marks::meter(share, 16),
+        ]
+    };
+    let mut rows = Vec::new();
+    if !by_route.is_empty() {
+        rows.push(Row::heading("By phase".bold()));
+        rows.extend(by_phase.iter().map(|Share { of, attempts, usage }| {
+            line("phase", of.as_deref().unwrap_or("(none)").to_owned(), *attempts, *usage)
+        }));
+        rows.push(Row::heading("By route".bold()));
+        rows.extend(
+            by_route.iter().map(|Share { of, attempts, usage }| {
+                line("route", of.to_string(), *attempts, *usage)
+            }),
+        );
+    }
+    let columns = [
+        Column::text(""),
+        Column::number("ATTEMPTS"),
+        Column::number("TOKENS"),
+        Column::number("COST"),
+        Column::word("SHARE").spare(),
+    ];
+    Page::rows(columns, rows).empty("Nothing has been spent.")
+}
+
+fn log(_: &RunRef, _: &Details, entries: &[Entry]) -> Page {
+    let line = |entry: &Entry| {
+        let about = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
+        step::entry(entry, format!("{about}{}", entry.text))
+    };
+    Page::prose(entries.iter().map(line)).empty("Nothing has happened yet.")
+}
+
+fn result(_: &RunRef, Details { report, .. }: &Details, _: &[Entry]) -> Page {
+    let view = &report.view;
+    if report.status == RunStatus::Running {
+        return Page::prose([]).empty("The run has not ended.");
+    }
+    let mut text = Vec::from_iter((!view.result.is_null()).then(|| answer(&view.result)));
+    text.extend(view.error.iter().flat_map(Paragraph::error));
+    text.extend(
+        view.resume_at.map(|at| Paragraph::note(format!("quota returns {}", marks::when(at)))),
+    );
+    let lost = view.steps.iter().filter_map(|step| Some((&step.id, step.fault.as_ref()?)));
+    for (step, fault) in lost {
+        text.extend(Paragraph::fault(&format!("lost {step}"), Style::new().red(), fault));
+    }
+    for fault in &view.swallowed {
+        text.extend(Paragraph::fault("exception", Style::new().yellow(), fault));
+    }
+    for (word, remarks) in [
+        ("issue", report.remarks(|claim| &claim.issues)),
+        ("finding", report.remarks(|claim| &claim.findings)),
+    ] {
+        text.extend(remarks.iter().map(|remark| {
+            let lead = Line::from(format!("{word} of {}: ", remark.step).yellow());
+            Paragraph::led(lead, remark.text.to_owned())
+        }));
+    }
+    text.extend(view.branch.as_ref().map(|own| Paragraph::field("branch", own.branch.clone())));
+    Page::prose(text).empty("The run returned nothing.")
+}

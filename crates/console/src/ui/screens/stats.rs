@@ -1,0 +1,140 @@
+//! Statistics, and what they recommend.
+
+use std::sync::{Arc, Mutex};
+
+use muleteer_app::App;
+use muleteer_app::stats::{self as app_stats, By, Figures, Period, Proposal};
+use muleteer_core::Fault;
+use muleteer_core::text::counted;
+use ratatui::style::Stylize as _;
+use ratatui::text::Span;
+
+use super::control::kept;
+use super::marks;
+use crate::stats::{HEADINGS, cells, details, gist, key};
+use crate::ui::action::{Action, Binding, ENTER, Screen};
+use crate::ui::page::{Cell, Column, Page, Paragraph, Row, Source, row};
+
+/// The order of the columns, as places in [`HEADINGS`]. The last go first on a narrow screen.
+const ORDER: [usize; 10] = [0, 1, 2, 8, 9, 5, 3, 4, 6, 7];
+const ESSENTIAL: usize = 5;
+
+/// What the table covers.
+#[derive(Clone)]
+struct Lens {
+    since: String,
+    until: Option<String>,
+    by: By,
+}
+
+pub(super) fn screen() -> Screen {
+    let lens = Arc::new(Mutex::new(Lens { since: "7d".into(), until: None, by: By::Route }));
+    Screen::new("Stats", "Statistics", move |context| statistics(&context.app, &lens))
+        .tab("Recommendations", |context| recommendations(&context.app))
+}
+
+fn statistics(app: &App, shared: &Arc<Mutex<Lens>>) -> Result<Page, Fault> {
+    let lens = kept(shared).clone();
+    let stats = app.stats(lens.period()?, &[lens.by])?;
+    let (every, shared) = (lens.clone(), shared.clone());
+    let turn = move |lens: Lens| {
+        let shared = shared.clone();
+        Action::work(move |_| {
+            *kept(&shared) = lens.clone();
+            Ok(Action::Done(String::new()))
+        })
+    };
+    let groupings = By::ALL.map(|by| (by.name(), "", turn(Lens { by, ..lens.clone() })));
+    let presets = Period::PRESETS
+        .into_iter()
+        .chain(["all"])
+        .map(|since| (since, "", turn(Lens { since: since.into(), until: None, ..lens.clone() })));
+    let presets: Vec<_> = presets.collect();
+    let custom = Action::ask("Such as 3d, or 2026-03-01 to 2026-03-31", "", move |_, text| {
+        let (since, until) = text.split_once(" to ").map_or((text, None), |(a, b)| (a, Some(b)));
+        let lens = Lens { since: since.into(), until: until.map(Into::into), ..every.clone() };
+        lens.period().map(|_| turn(lens))
+    });
+    let periods = presets.into_iter().chain([("another…", "an age, or dates", custom)]);
+
+    let figures = ORDER.iter().enumerate().map(|(at, &place)| match at < ESSENTIAL {
+        true => Column::number(HEADINGS[place]),
+        false => Column::number(HEADINGS[place]).spare(),
+    });
+    let columns: Vec<_> = [Column::text("")].into_iter().chain(figures).collect();
+    let rows = stats.rows.iter().map(|app_stats::Row { keys, figures }| {
+        line(keys.iter().map(key).collect::<String>().into(), figures)
+    });
+    let total = (stats.rows.len() > 1).then(|| line("in all".bold(), &stats.total));
+    let until = lens.until.as_ref().map(|until| format!(" to {until}")).unwrap_or_default();
+    let title = format!("By {}, {}{until}  ", lens.by.name(), lens.since);
+    let scope =
+        format!("{}, in every project, none simulated", counted(stats.total.runs as usize, "run"));
+    Ok(Page::rows(columns, rows.chain(total))
+        .header([Paragraph::led(title.bold(), scope.dim())])
+        .empty("No real step worked in this period.")
+        .on('p', "period", Action::choose("Period", periods))
+        .on('b', "by", Action::choose("By", groupings))
+        .source(Source::Journal))
+}
+
+impl Lens {
+    fn period(&self) -> Result<Period, Fault> {
+        Period::parse(&self.since, self.until.as_deref())
+    }
+}
+
+fn line(name: Span<'static>, figures: &Figures) -> Row {
+    let values = cells(figures);
+    let spare = ORDER[ESSENTIAL..].iter();
+    let rest = spare.map(|&place| format!("{} {}", HEADINGS[place].to_lowercase(), values[place]));
+    let all = [name.clone().into()].into_iter().chain(ORDER.map(|at| Cell::from(&*values[at])));
+    Row::new(&name, all.collect())
+        .detail([Paragraph::new(name.bold()), Paragraph::new(marks::dotted(rest))])
+}
+
+fn recommendations(app: &App) -> Result<Page, Fault> {
+    let advice = app.recommendations()?;
+    let reasons =
+        advice.undecided.iter().map(|open| format!("\n\n{}: {}", open.subject, open.reason));
+    let empty = format!(
+        "No difference is beyond chance, so nothing is proposed.{}",
+        reasons.collect::<String>()
+    );
+    let columns = [Column::text("PROPOSAL"), Column::word("STATE")];
+    Ok(Page::rows(columns, advice.proposals.iter().map(proposal))
+        .empty(empty)
+        .source(Source::Journal))
+}
+
+fn proposal(proposal: &Proposal) -> Row {
+    let (to_apply, to_ignore) = (proposal.id.clone(), proposal.id.clone());
+    let apply = Action::work(move |context| {
+        let applied = context.app.apply_recommendation(&to_apply)?;
+        Ok(Action::Done(format!("Applied in {}.", marks::path(&context.app, &applied.file))))
+    });
+    let apply = apply.confirmed("Change the settings?", proposal.summary.clone());
+    let ignore = Action::work(move |context| {
+        context.app.ignore_recommendation(&to_ignore)?;
+        Ok(Action::Done("Ignored.".into()))
+    });
+    let mut bindings = vec![Binding::new('a', "apply", apply)];
+    bindings.extend((!proposal.ignored).then(|| Binding::new('i', "ignore", ignore)));
+
+    let sections = details(proposal).into_iter().flat_map(|section| {
+        let lines = section.lines.into_iter().map(|line| Paragraph::led("  ", line));
+        [Paragraph::new(section.title.bold())].into_iter().chain(lines)
+    });
+    let analyst =
+        format!("for an analyst's view: muleteer recommend analyse {} --model MODEL", proposal.id);
+    let page = Page::prose(sections.chain([Paragraph::hint(analyst)]))
+        .header([Paragraph::new(proposal.summary.clone().bold())])
+        .bind(bindings.clone());
+    row![&proposal.id;
+        proposal.summary.as_str(),
+        if proposal.ignored { "ignored".dim() } else { "open".green() },
+    ]
+    .detail([Paragraph::new(proposal.summary.clone().bold()), Paragraph::new(gist(proposal))])
+    .on(ENTER, "details", Action::show("Proposal", page))
+    .bind(bindings)
+}

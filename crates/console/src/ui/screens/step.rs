@@ -1,0 +1,226 @@
+//! One step: its transcript, its attempts and their routes, its denials, its diff and its answer.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use muleteer_app::report::{self, AttemptDetails, FileDiff, LineKind, StepDetails};
+use muleteer_app::{Entry, EntryKind, StepView};
+use muleteer_core::text::counted;
+use muleteer_core::{ChangeKind, Fault, FaultKind, Patch, RunStatus, StepId, TodoStatus};
+use ratatui::style::{Style, Stylize as _};
+use ratatui::text::Span;
+
+use super::control::{RunRef, kept};
+use super::{marks, run};
+use crate::figures;
+use crate::ui::Context;
+use crate::ui::action::{Action, Screen};
+use crate::ui::page::{Page, Paragraph, Source};
+
+/// What is shown of a tool's call or result, until the user asks for all.
+const GLIMPSE: (usize, usize) = (6, 600);
+
+/// What a step's tabs are made from.
+struct Step<'a> {
+    view: &'a StepView,
+    details: &'a StepDetails,
+    log: &'a [Entry],
+    is_expanded: &'a Arc<AtomicBool>,
+}
+
+pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
+    let shared = Arc::new((Mutex::new(run.follower(Some(id.clone()))), Arc::default()));
+    let read = |tab: fn(&Step<'_>) -> Page| {
+        let (run, id, shared) = (run.clone(), id.clone(), shared.clone());
+        move |context: &Context| -> Result<Page, Fault> {
+            let (follower, is_expanded) = &*shared;
+            let mut follower = kept(follower);
+            let all = follower.details(&context.app)?;
+            let mut steps = all.report.view.steps.iter().zip(&all.steps);
+            let (view, details) = steps.find(|(step, _)| step.id == id).ok_or_else(|| {
+                Fault::new(FaultKind::Usage, format!("run {} has no step `{id}` now", run.name))
+                    .hint("a resumed run may yet come to it")
+            })?;
+            let step = Step { view, details, log: follower.log(), is_expanded };
+            Ok(tab(&step)
+                .header([header(&step)])
+                .bind(run.bindings(all.report.status))
+                .source(Source::Journal)
+                .live(all.report.status == RunStatus::Running))
+        }
+    };
+    Screen::new(id.to_string(), "Transcript", read(transcript))
+        .tab("Attempts", read(attempts))
+        .tab("Denials", read(denials))
+        .tab("Diff", read(diff))
+        .tab("Answer", read(answer))
+}
+
+/// `text`, after the time and the kind of `entry`.
+pub(super) fn entry(entry: &Entry, text: String) -> Paragraph {
+    let (plain, dim) = (Style::new(), Style::new().dim());
+    let (word, lead, body) = match entry.kind {
+        EntryKind::Run => ("run", plain.bold(), plain),
+        EntryKind::Phase => ("phase", plain.bold(), plain.bold()),
+        EntryKind::Log => ("log", plain, plain),
+        EntryKind::Notice => ("note", plain.yellow(), plain),
+        EntryKind::Step => ("step", plain.green(), plain),
+        EntryKind::Error => ("error", plain.red().bold(), plain.red()),
+        EntryKind::Prompt => ("prompt", plain.magenta().bold(), plain),
+        EntryKind::Thinking => ("thinks", dim, dim.italic()),
+        EntryKind::Reply => ("reply", plain.cyan().bold(), plain),
+        EntryKind::Call => ("call", plain.yellow(), plain),
+        EntryKind::Result => ("result", dim, dim),
+    };
+    let time = figures::local(entry.at, "%H:%M:%S ").dim();
+    Paragraph::led(vec![time, Span::styled(format!("{word:<7}"), lead)], Span::styled(text, body))
+}
+
+fn header(&Step { view, details, .. }: &Step<'_>) -> Paragraph {
+    let route = view.route().map(ToString::to_string);
+    let facts = [route, Some(figures::usage(view.usage)), run::time(view, details)];
+    let lead = vec![marks::step_status(view).bold(), "  ".into()];
+    Paragraph::led(lead, marks::dotted(facts.into_iter().flatten()))
+}
+
+fn transcript(step: &Step<'_>) -> Page {
+    let (switch, is_expanded) =
+        (step.is_expanded.clone(), step.is_expanded.load(Ordering::Relaxed));
+    let line = |said: &Entry| match said.kind {
+        EntryKind::Call | EntryKind::Result if !is_expanded => entry(said, glimpse(&said.text)),
+        _ => entry(said, said.text.clone()),
+    };
+    let toggle = Action::work(move |_| {
+        switch.store(!is_expanded, Ordering::Relaxed);
+        Ok(Action::Done(String::new()))
+    });
+    Page::prose(step.log.iter().map(line)).empty("The step has not begun.").on(
+        'e',
+        if is_expanded { "shorten tools" } else { "expand tools" },
+        toggle,
+    )
+}
+
+fn glimpse(text: &str) -> String {
+    let (text, (lines, bytes)) = (text.trim_end(), GLIMPSE);
+    let end = text.match_indices('\n').nth(lines - 1).map_or(text.len(), |(at, _)| at);
+    match text.split_at(text.floor_char_boundary(end.min(bytes))) {
+        (whole, "") => whole.to_owned(),
+        (head, rest) => format!("{head}\n… {}", counted(rest.trim().lines().count(), "more line")),
+    }
+}
+
+fn attempts(step: &Step<'_>) -> Page {
+    let describe = |(index, attempt): (usize, &AttemptDetails)| {
+        let group = step.view.attempts.get(index).and_then(|attempt| attempt.group.as_ref());
+        let source = group.map(|group| format!(", from the group #{group}")).unwrap_or_default();
+        let mut text = Vec::from_iter((index > 0).then(Paragraph::default));
+        let title = format!("{:<12}", format!("Attempt {}", index + 1));
+        text.push(Paragraph::led(title.bold(), attempt.route.to_string().bold()));
+        text.push(Paragraph::field("decided by", format!("{}{source}", attempt.decided_by)));
+        text.extend(attempt.passed_over.iter().map(|skipped| {
+            Paragraph::field("passed over", format!("{}: {}", skipped.route, skipped.reason))
+        }));
+        let used = [
+            figures::local(attempt.started_at, "from %H:%M:%S"),
+            attempt.ended_at.map(|end| figures::span(attempt.started_at, end)).unwrap_or_default(),
+            counted(attempt.tool_calls, "tool call"),
+            figures::usage(attempt.usage),
+        ];
+        text.push(Paragraph::field("ran", marks::dotted(used)));
+        text.push(match (&attempt.fault, attempt.ended_at) {
+            (Some(fault), _) => Paragraph::field("failed", fault.message.clone().red()),
+            (None, Some(_)) => Paragraph::field("ended", "well".green()),
+            (None, None) => Paragraph::field("ended", "not yet".dim()),
+        });
+        let hint = attempt.fault.as_ref().and_then(|fault| fault.hint.clone());
+        text.extend(hint.map(|hint| Paragraph::field("hint", hint)));
+        text
+    };
+    Page::prose(step.details.attempts.iter().enumerate().flat_map(describe))
+        .empty("No attempt has begun.")
+}
+
+fn denials(step: &Step<'_>) -> Page {
+    let text = step.details.denials().flat_map(|denial| {
+        let refusal = Paragraph::led(format!("✗ {} ", denial.tool).red(), denial.reason.clone());
+        let remedy = denial.grant.as_ref().map(|grant| format!("to allow it: --allow {grant}"));
+        [refusal].into_iter().chain(remedy.map(Paragraph::hint))
+    });
+    Page::prose(text).empty("The gate has refused nothing.")
+}
+
+fn diff(step: &Step<'_>) -> Page {
+    let file = |(index, FileDiff { change, patch }): (usize, &FileDiff)| {
+        let verb = match change.kind {
+            ChangeKind::Added => "added ",
+            ChangeKind::Modified => "modified ",
+            ChangeKind::Removed => "removed ",
+        };
+        let (size, hunks) = match patch {
+            Patch::Text { added, removed, hunks, .. } => {
+                (format!("  +{added} -{removed}"), &**hunks)
+            }
+            _ => (String::new(), ""),
+        };
+        let mut text = Vec::from_iter((index > 0).then(Paragraph::default));
+        text.push(Paragraph::led(verb.yellow(), format!("{}{size}", change.path).bold()));
+        if change.approximate {
+            text.push(Paragraph::note(
+                "another step shared the tree, and may have done this".into(),
+            ));
+        }
+        text.extend(report::lines(hunks).map(|(kind, line)| {
+            let style = match kind {
+                LineKind::Hunk => return Paragraph::new(line.to_owned().cyan()),
+                LineKind::Added => Style::new().green(),
+                LineKind::Removed => Style::new().red(),
+                LineKind::Context => Style::new(),
+            };
+            // With its sign as its lead, a wrapped line cannot pass for another.
+            let (sign, rest) = line.split_at(1);
+            Paragraph::led(
+                Span::styled(sign.to_owned(), style),
+                Span::styled(rest.to_owned(), style),
+            )
+        }));
+        text.extend(patch.remark().map(|remark| Paragraph::new(remark.dim())));
+        text
+    };
+    Page::prose(step.details.diff().enumerate().flat_map(file))
+        .empty("No file has changed. An attempt's diff is taken when it ends.")
+}
+
+fn answer(&Step { view, details, .. }: &Step<'_>) -> Page {
+    let mut text = Vec::from_iter(details.answer.as_deref().map(run::answer));
+    text.extend(view.fault.iter().flat_map(Paragraph::error));
+    let mut part = |title: &'static str, lines: Vec<Paragraph>| {
+        if !lines.is_empty() {
+            text.extend((!text.is_empty()).then(Paragraph::default));
+            text.push(Paragraph::new(title.bold()));
+            text.extend(lines);
+        }
+    };
+    if let Some(found) = &view.inspection {
+        let files = found.files.iter().map(|file| {
+            let is_sound = file.is_present() && file.violations.is_empty();
+            marks::checked(is_sound, file.path.clone())
+        });
+        let checks = found.checks.iter().map(|check| {
+            let why = check.failure.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            marks::checked(check.failure.is_none(), format!("{}{why}", check.subject))
+        });
+        let warnings = found.warnings.iter().cloned().map(Paragraph::note);
+        part("Contract", files.chain(checks).chain(warnings).collect());
+    }
+    let todos = view.todos.iter().map(|todo| {
+        let mark = match todo.status {
+            TodoStatus::Completed => "✓ ".green(),
+            TodoStatus::InProgress => "● ".cyan(),
+            TodoStatus::Pending => "· ".dim(),
+        };
+        Paragraph::led(mark, todo.content.clone())
+    });
+    part("Its own list", todos.collect());
+    Page::prose(text).empty("The step has not answered.")
+}
