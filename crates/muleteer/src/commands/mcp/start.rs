@@ -67,21 +67,26 @@ impl Start {
 
     /// Starts it on `operand`, and gives the run's name.
     pub(super) fn on(self, operand: &str) -> Result<String, Fault> {
-        self.launch(operand, "")
+        self.launch(&[operand], "")
     }
 
     /// The same for a `text` of any length, which it reads from stdin.
     pub(super) fn reading(self, text: &str) -> Result<String, Fault> {
-        self.launch("-", text)
+        self.launch(&["-"], text)
     }
 
-    fn launch(mut self, operand: &str, input: &str) -> Result<String, Fault> {
+    /// The same for both.
+    pub(super) fn on_reading(self, operand: &str, text: &str) -> Result<String, Fault> {
+        self.launch(&[operand, "-"], text)
+    }
+
+    fn launch(mut self, operands: &[&str], input: &str) -> Result<String, Fault> {
         let mut run = || {
             // Through a pipe, the server's death would pass for the end of the text.
             let mut stdin = tempfile::tempfile()?;
             stdin.write_all(input.as_bytes())?;
             stdin.rewind()?;
-            self.command.args(["--", operand]).stdin(stdin).output()
+            self.command.arg("--").args(operands).stdin(stdin).output()
         };
         let Output { status, stdout, stderr } = run().map_err(unstarted)?;
         match serde_json::from_slice(&stdout) {

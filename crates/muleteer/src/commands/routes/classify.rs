@@ -11,9 +11,13 @@ use crate::process;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
 
-pub(super) fn run(prompt: String, app: &App, output: Output) -> Result<Exit, Fault> {
+pub(super) fn run(prompt: String, local: bool, app: &App, output: Output) -> Result<Exit, Fault> {
     let prompt = run::prompt(Some(prompt))?;
-    let found = process::runtime()?.block_on(app.classify(&prompt))?;
+    let found = if local {
+        app.classify_locally(&prompt)?
+    } else {
+        process::runtime()?.block_on(app.classify(&prompt))?
+    };
     found.notices.iter().for_each(|notice| output.note(notice));
     Ok(report(output, &found, |paint| text(&found, paint)))
 }

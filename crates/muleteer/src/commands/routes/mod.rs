@@ -48,13 +48,18 @@ pub(crate) enum RouteCommand {
     Classify {
         /// The prompt, or `-` to read it from stdin
         prompt: String,
+        /// Never ask the triage route
+        #[arg(long)]
+        local: bool,
     },
 }
 
 pub(super) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
     match command {
         Command::Route(RouteCommand::Explain(flags)) => explain::run(flags, app, output),
-        Command::Route(RouteCommand::Classify { prompt }) => classify::run(prompt, app, output),
+        Command::Route(RouteCommand::Classify { prompt, local }) => {
+            classify::run(prompt, local, app, output)
+        }
         Command::Groups(arguments) => groups::run(arguments, app, output),
         Command::Models(command) => models::run(command, app, output),
         Command::Health { command } => health::run(command, app, output),

@@ -40,7 +40,7 @@ fn the_official_client_lists_the_tools_and_follows_a_run() {
     mission(goal, checks, profile, run, group, model, runner, max_cost)
     wait(run, timeout, next_step) reads
     status(run, step, offset) reads
-    resume(run, from, until, group, model, runner, max_cost)
+    resume(run, from, until, answer, group, model, runner, max_cost)
     stop(run)
     spawn(prompt, group, timeout)
     delegate_agent(role, task, criteria, checks, timeout)

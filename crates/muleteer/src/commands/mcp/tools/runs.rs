@@ -78,6 +78,8 @@ pub(super) struct Resume {
     from: Option<String>,
     /// Stop after the last such step.
     until: Option<String>,
+    /// The user's answer, for a mission that paused with its planner's question.
+    answer: Option<String>,
     #[serde(flatten)]
     route: Route,
     /// A new limit in dollars, for the whole run.
@@ -142,7 +144,8 @@ impl Tool for Mission {
 
 impl Tool for Resume {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let start = (self.route.apply(call.program.command(&["resume"])))
+        let words: &[_] = if self.answer.is_some() { &["mission", "answer"] } else { &["resume"] };
+        let start = (self.route.apply(call.program.command(words)))
             .option("from", self.from)
             .option("until", self.until)
             .option("max-cost", self.max_cost);
@@ -150,7 +153,7 @@ impl Tool for Resume {
             Some(answer) => start.on_reading(&self.run, answer),
             None => start.on(&self.run),
         };
-        Ok(started(call, &run?))
+        report(call, &run?)
     }
 }
 
