@@ -81,6 +81,11 @@ struct Landing {
 }
 
 impl App {
+    /// Where it is kept what has been told of `run`.
+    pub(crate) fn watched_file(&self, run: &crate::RunEntry) -> PathBuf {
+        self.folders.data.join("watched").join(operation::file_name(run))
+    }
+
     /// Waits for news of the run called `name`. A step or a stall is news only once.
     pub fn watch(&self, name: &str, watch: Watch) -> Result<Sighting, Fault> {
         let endless = |_: &RunView| ControlFlow::<Infallible>::Continue(());
@@ -96,7 +101,7 @@ impl App {
         mut meanwhile: impl FnMut(&RunView) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B, Sighting>, Fault> {
         let (journal, run) = self.find(name)?;
-        let file: PathBuf = self.folders.data.join("watched").join(operation::file_name(&run));
+        let file = self.watched_file(&run);
         let mut told = Told::load(&file);
         let (mut following, mut cursor, mut failed_at) =
             (Following::default(), Cursor::default(), None);

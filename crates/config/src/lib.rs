@@ -14,8 +14,8 @@ mod services;
 mod settings;
 mod trust;
 
-pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family};
-pub use edit::{Editor, Scope, Sheet, TextFile, strategy_name};
+pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family, looks_secret};
+pub use edit::{Editor, History, Revision, Scope, Sheet, TextFile, strategy_name};
 pub use environment::Environment;
 pub use folders::Folders;
 pub use import::{Gateway, Import};

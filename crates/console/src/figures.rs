@@ -22,6 +22,15 @@ pub fn count(number: u64) -> String {
     }
 }
 
+/// Such as `950 B`, `1.2 kB` or `3.4 MB`.
+pub fn bytes(size: u64) -> String {
+    match size {
+        ..1_000 => format!("{size} B"),
+        1_000..999_950 => format!("{:.1} kB", size as f64 / 1e3),
+        _ => format!("{:.1} MB", size as f64 / 1e6),
+    }
+}
+
 /// To the cent, or finer where it is small.
 pub fn dollars(cost: f64) -> String {
     if cost == 0.0 || cost >= 0.1 {

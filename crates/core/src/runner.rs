@@ -42,6 +42,9 @@ pub struct Profile {
 pub trait Installation: fmt::Debug + Send + Sync {
     /// Fails if it is missing or too old. The first call may start it, and block until it answers.
     fn check(&self) -> Result<(), Fault>;
+
+    /// Its version, if it is installed at all. This too may start it.
+    fn version(&self) -> Option<String>;
 }
 
 /// A runner of this name that needs no program, and calls any provider.

@@ -3,8 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use muleteer_core::{Key, StepSpec};
 use serde_json::{Value, json};
+
+/// What the attempts at `step` share, in the run that began at `started_at` and in no other.
+pub fn attempt_key(started_at: Timestamp, step: &Key) -> Key {
+    Key::of(json!([started_at, step]))
+}
 
 /// Gives each call of a pass its key. Journals hold these keys, so the recipe must never change.
 #[derive(Debug, Default)]

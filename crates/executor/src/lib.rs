@@ -15,4 +15,4 @@ mod takeover;
 mod watchdog;
 
 pub use command::Ran;
-pub use local::{Local, Machine};
+pub use local::{Local, Machine, worktree_of};

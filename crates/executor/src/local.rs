@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use muleteer_contract::{Bases, Contract, Schema};
 use muleteer_core::{
-    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
+    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Key, Message,
     Outcome, Parent, Place, Policy, Route, StepSpec,
 };
 use muleteer_gate::sandbox::Sandbox;
@@ -173,7 +173,7 @@ impl Local {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let folder = self.machine.worktrees.join(&attempt.key.as_str()[..12]);
+        let folder = worktree_of(&self.machine.worktrees, &attempt.key);
         let branch =
             format!("muleteer/{}/{}", muleteer_core::text::slug(&attempt.run), attempt.step);
         let checkout = Checkout::open(&self.git, &attempt.place, &folder, &branch).await?;
@@ -328,4 +328,9 @@ impl Local {
 
 fn cancelled() -> Fault {
     Fault::new(FaultKind::Cancelled, "the run ended before this step did")
+}
+
+/// The folder, among `worktrees`, of the step whose attempts have `key`.
+pub fn worktree_of(worktrees: &Path, key: &Key) -> PathBuf {
+    worktrees.join(&key.as_str()[..12])
 }

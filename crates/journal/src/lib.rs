@@ -3,19 +3,26 @@
 //! Internal to Muleteer.
 
 mod checkpoint;
+mod damage;
 mod facts;
+mod idle;
 mod lock;
 mod meter;
+mod pruning;
 mod responses;
 mod runs;
 mod scorecards;
+mod snapshot;
 mod store;
 mod view;
 mod writer;
 
+pub use damage::{Condition, damaged_journals};
 pub use facts::{Assignment, AttemptFacts, RunFacts};
+pub use idle::Idle;
 pub use lock::Lock;
 pub use runs::{NewRun, RunEntry, Tally};
+pub use snapshot::Snapshot;
 pub use store::{Cursor, Journal};
 pub use view::{AttemptView, RunView, StepView};
 pub use writer::Writer;

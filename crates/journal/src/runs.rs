@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::store::Trouble;
-use crate::{Journal, Lock, Writer, lock};
+use crate::{Journal, Lock, Writer, idle, lock};
 
 /// A run, as the journal lists it.
 #[derive(Clone, Debug, PartialEq)]
@@ -112,6 +112,7 @@ impl Journal {
     /// Starts `run` or takes it up again, as its only writer.
     pub fn claim(self, run: &NewRun<'_>) -> Result<Writer, Fault> {
         let (entry, lock) = self.guard(|db| {
+            let _turn = idle::take_turn(&self.folder)?;
             // The lock is taken before the commit, so nobody sees a new run that nobody holds.
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let (entry, lock) = self.find_or_insert(run)?;
@@ -169,7 +170,7 @@ impl Journal {
         })?)
     }
 
-    fn lock_path(&self, id: i64) -> PathBuf {
+    pub(crate) fn lock_path(&self, id: i64) -> PathBuf {
         self.folder.join(format!("locks/run-{id}"))
     }
 }
@@ -184,24 +185,32 @@ fn mixed(earlier: &RunEntry) -> Fault {
     .hint("choose another `--run`, or start it again with `--fresh`")
 }
 
-/// Unique across projects, so that it can be used from anywhere.
+/// Unique across projects, so that it can be used from anywhere. A pruned run's number is not reused.
 fn next_name(db: &Connection) -> Result<String, Trouble> {
-    let mut number: i64 =
-        db.query_one("SELECT coalesce(max(id), 0) + 1 FROM runs", (), |row| row.get(0))?;
+    let next = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'runs'";
+    let mut number: i64 = db.query_one(next, (), |row| row.get(0))?;
     while !select(db, "name = ?1", [format!("r{number}")])?.is_empty() {
         number += 1;
     }
     Ok(format!("r{number}"))
 }
 
-fn select(
+pub(crate) fn select(
     db: &Connection,
     condition: &'static str,
     parameters: impl Params,
 ) -> Result<Vec<RunEntry>, Trouble> {
+    select_any(db, &format!("NOT superseded AND {condition}"), parameters)
+}
+
+pub(crate) fn select_any(
+    db: &Connection,
+    condition: &str,
+    parameters: impl Params,
+) -> Result<Vec<RunEntry>, Trouble> {
     let mut statement = db.prepare(&format!(
         "SELECT id, project, name, program, simulated, started_at, tally FROM runs \
-         WHERE NOT superseded AND {condition} ORDER BY id DESC"
+         WHERE {condition} ORDER BY id DESC"
     ))?;
     let entries = statement.query_and_then(parameters, |row| {
         Ok(RunEntry {

@@ -1,19 +1,19 @@
 //! The SQLite file: opening it, migrating it, and reading events from it.
 
 use std::fmt::Display;
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind, Record};
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use crate::RunEntry;
+use crate::{RunEntry, damage, idle};
 
-const FILE_NAME: &str = "journal.sqlite";
+pub(crate) const FILE_NAME: &str = "journal.sqlite";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The format version is the number of these that have been applied. Append; never edit.
@@ -76,48 +76,72 @@ impl Journal {
 }
 
 fn connect(folder: &Path) -> Result<Connection, Trouble> {
-    // Transcripts hold the user's code, so the folder is theirs alone.
-    DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
     // SQLite does not wait its turn when two processes switch a new file to WAL.
-    let setup = File::create(folder.join("locks/setup"))?;
-    setup.lock()?;
-
-    // The folder may be older than Muleteer, and open to others. SQLite reports any failure.
-    let _ = File::options().write(true).create_new(true).mode(0o600).open(folder.join(FILE_NAME));
-    let mut db = Connection::open(folder.join(FILE_NAME))?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
-    let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version as usize > MIGRATIONS.len() {
-        return Err(too_new(folder, version).into());
-    }
+    let _turn = idle::take_turn(folder)?;
+    damage::check_not_emptied(folder)?;
+    create_private(&folder.join(FILE_NAME));
+    let mut db = open_as_it_is(&folder.join(FILE_NAME))?;
+    is_current(&db)?;
     // In WAL mode, NORMAL survives any crash of the process. A power cut may lose the last commits.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
-    if (version as usize) < MIGRATIONS.len() {
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
-    }
+    migrate(&mut db)?;
     Ok(db)
 }
 
-fn too_new(folder: &Path, version: u32) -> Fault {
-    let known = MIGRATIONS.len();
-    about(
-        folder,
-        format_args!("its format is version {version}, and this Muleteer knows only up to {known}"),
-    )
-    .hint("upgrade Muleteer; the journal has not been changed")
+/// The folder may be older than Muleteer, and open to others. SQLite reports any failure.
+pub(crate) fn create_private(file: &Path) {
+    let _ = File::options().write(true).create_new(true).mode(0o600).open(file);
 }
 
+pub(crate) fn open_as_it_is(file: &Path) -> Result<Connection, Trouble> {
+    let db =
+        Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(db)
+}
+
+pub(crate) fn migrate(db: &mut Connection) -> Result<(), Trouble> {
+    if !is_current(db)? {
+        Migrations::from_slice(MIGRATIONS).to_latest(db)?;
+    }
+    Ok(())
+}
+
+/// Fails if it is newer.
+fn is_current(db: &Connection) -> Result<bool, Trouble> {
+    let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version as usize > MIGRATIONS.len() {
+        return Err(TooNew(version).into());
+    }
+    Ok(version as usize == MIGRATIONS.len())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its format is version {0}, and this Muleteer knows only up to {known}", known = MIGRATIONS.len())]
+struct TooNew(u32);
+
 fn fault(folder: &Path, trouble: Trouble) -> Fault {
+    if damage::is_damage(&*trouble) {
+        damage::report(folder, &*trouble)
+    } else {
+        explain(folder, trouble)
+    }
+}
+
+/// Unlike [`Journal::guard`], this sets nothing aside.
+pub(crate) fn explain(folder: &Path, trouble: Trouble) -> Fault {
     match trouble.downcast::<Fault>() {
         Ok(fault) => *fault,
+        Err(cause) if cause.is::<TooNew>() => {
+            about(folder, cause).hint("upgrade Muleteer; the journal has not been changed")
+        }
         Err(cause) => about(folder, cause).hint(
-            "check that the disk has room and the folder is writable; \
-             if the file is damaged, move it aside and Muleteer will start a new one",
+            "check that the disk has room and the folder is writable, or run `muleteer doctor`",
         ),
     }
 }
 
-fn about(folder: &Path, cause: impl Display) -> Fault {
+pub(crate) fn about(folder: &Path, cause: impl Display) -> Fault {
     Fault::new(
         FaultKind::Journal,
         format!("cannot use the journal {}: {cause}", folder.join(FILE_NAME).display()),

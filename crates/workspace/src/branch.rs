@@ -15,7 +15,7 @@ use crate::repository::Repository;
 use crate::{Git, cannot, dependencies, has_git, relocate};
 
 /// The folder, in the repository's `.git`, that holds the [`Binding`] of each run.
-const BINDINGS: &str = "muleteer-runs";
+pub(crate) const BINDINGS: &str = "muleteer-runs";
 
 /// A run's branch, checked out. Dropping it leaves the worktree on disk, for the next pass.
 pub struct Branch {

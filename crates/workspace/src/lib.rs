@@ -10,6 +10,7 @@ mod grove;
 mod history;
 mod listing;
 mod originals;
+mod remains;
 mod repository;
 mod scratch;
 mod snapshot;
@@ -28,6 +29,7 @@ pub use grove::{Grove, Landing, Tree};
 pub use history::{History, Patch, State};
 pub use listing::{project_files, walk};
 use muleteer_core::{Fault, FaultKind, Place};
+pub use remains::Remains;
 pub use scratch::Scratch;
 pub use tracker::{Overlook, Tracker, Trees};
 

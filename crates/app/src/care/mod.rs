@@ -1,1 +1,56 @@
 //! Backups, pruning and the doctor.
+
+mod archive;
+mod backup;
+mod doctor;
+mod keyless;
+mod prune;
+mod restore;
+mod staging;
+
+use std::io;
+use std::path::Path;
+
+use muleteer_config::{Catalog, Services, Settings, looks_secret};
+use muleteer_core::{Fault, FaultKind};
+use secrecy::SecretString;
+
+pub use self::archive::Part;
+pub use self::backup::{Backup, BackupKind, Created};
+pub use self::doctor::{Check, Diagnosis, Severity};
+pub use self::prune::{Pruned, PrunedRun};
+pub use self::restore::{Restore, Restored};
+use crate::App;
+use crate::gate::environment::INSIDE_A_STEP;
+
+impl App {
+    /// Not every level of sandbox hides the settings and the journal from an agent's commands.
+    fn refuse_an_agent(&self, deed: &str) -> Result<(), Fault> {
+        match self.environment.get(INSIDE_A_STEP) {
+            Some(_) => Err(Fault::new(FaultKind::Usage, format!("an agent cannot {deed}"))
+                .hint("leave that to the user")),
+            None => Ok(()),
+        }
+    }
+
+    /// Every key that can be known, even while the settings are broken.
+    fn known_keys(&self) -> Vec<SecretString> {
+        let settings = Settings::load(&self.folders, &self.place.root, self.trust_once);
+        let settings = settings.unwrap_or_default();
+        let catalog = Catalog::new(&settings, &self.environment, &self.folders);
+        let services = Services::load(&settings, &self.environment, &self.place.root);
+        let variables = (self.environment.iter())
+            .filter(|(name, _)| looks_secret(&name.to_string_lossy()))
+            .map(|(_, value)| value.to_string_lossy().as_ref().into());
+        let keys = (catalog.iter().flat_map(Catalog::secrets))
+            .chain(services.into_iter().flat_map(|services| services.secrets));
+        keys.chain(variables).collect()
+    }
+}
+
+fn cannot(what: &'static str, path: &Path) -> impl Fn(io::Error) -> Fault {
+    move |error| {
+        Fault::new(FaultKind::Workspace, format!("cannot {what} {}: {error}", path.display()))
+            .hint("check the path, its permissions and the free space")
+    }
+}

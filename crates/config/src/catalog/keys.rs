@@ -103,7 +103,7 @@ impl Catalog {
 }
 
 /// Judges the name of a variable or a header.
-pub(crate) fn looks_secret(name: &str) -> bool {
+pub fn looks_secret(name: &str) -> bool {
     let is_secret = |word: &str| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
     };

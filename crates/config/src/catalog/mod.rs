@@ -20,7 +20,7 @@ use muleteer_core::{Fault, FaultKind, Key, Model, Price};
 use self::cache::Inventory;
 pub use self::cache::KnownModel;
 pub use self::detect::Detected;
-pub(crate) use self::keys::looks_secret;
+pub use self::keys::looks_secret;
 pub use self::model::Facts;
 pub use self::search::{FAMILIES, Reach, family};
 use self::vendor::{VENDORS, Vendor};

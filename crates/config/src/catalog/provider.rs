@@ -1,5 +1,7 @@
 //! Questions about one provider.
 
+use muleteer_core::Fault;
+
 use super::{Catalog, pi};
 use crate::Folders;
 use crate::secret::Secret;
@@ -10,6 +12,24 @@ impl Catalog {
         let in_pi = pi::read(&self.environment, folders).unwrap_or_default().listed;
         let is_its = |model: &String| model.split_once('/').is_some_and(|(of, _)| of == provider);
         in_pi.into_iter().chain(self.listed()).find(is_its)
+    }
+
+    /// Whether the settings speak of `provider`.
+    pub fn is_in_settings(&self, provider: &str) -> bool {
+        self.providers.get(provider).is_some_and(|entry| entry.in_settings)
+    }
+
+    /// Where `provider`'s key comes from, in words, or why it cannot be called. Runs no command.
+    pub fn key_source(&self, provider: &str) -> Result<String, Fault> {
+        let entry = self.providers.get(provider).ok_or_else(|| self.unknown_provider(provider))?;
+        let any_model = entry.provider.models.keys().next().map_or("any", String::as_str);
+        self.check(&format!("{provider}/{any_model}"))?;
+        Ok(match entry.provider.api_key.as_ref().map(|key| (key, key.variables().next())) {
+            None => "it is called with no key".to_owned(),
+            Some((_, Some(variable))) => format!("{variable} is set"),
+            Some((Secret::Text(_), None)) => "its key is in pi's models.json".to_owned(),
+            Some((Secret::Command { .. }, None)) => "a command of pi's prints its key".to_owned(),
+        })
     }
 
     /// Whether `provider` reads its key from `variable`.

@@ -14,7 +14,7 @@ const MOST_LINKS: usize = 40;
 pub(super) struct Original {
     /// Past any links, which must outlive the edit.
     path: PathBuf,
-    bytes: Option<Vec<u8>>,
+    pub(super) bytes: Option<Vec<u8>>,
 }
 
 /// New contents on disk beside the original. Dropping it leaves nothing behind.
@@ -70,7 +70,12 @@ impl Original {
             Some([0xEF, 0xBB, 0xBF, ..]) => marked.into_bytes(),
             _ => text.into_bytes(),
         };
-        let file = self.write_aside(&bytes).map_err(|error| unwritable(&self.path, &error))?;
+        self.draft_bytes(&bytes)
+    }
+
+    /// Writes `bytes` aside, with the original's permissions.
+    pub(super) fn draft_bytes(&self, bytes: &[u8]) -> Result<Draft<'_>, Fault> {
+        let file = self.write_aside(bytes).map_err(|error| unwritable(&self.path, &error))?;
         Ok(Draft { original: self, file })
     }
 
@@ -137,7 +142,7 @@ fn folder(file: &Path) -> &Path {
     file.parent().unwrap_or(file)
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Fault {
+pub(super) fn unwritable(path: &Path, error: &io::Error) -> Fault {
     Fault::new(FaultKind::Settings, format!("cannot write {}: {error}", path.display()))
         .hint("nothing was changed; check its permissions and the free space, then try again")
 }

@@ -1,6 +1,7 @@
 //! Edits to the settings files: locked, atomic, and keeping the user's comments.
 
 mod file;
+mod history;
 mod layout;
 mod rollouts;
 mod sheet;
@@ -15,6 +16,7 @@ use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;
 
 use self::file::Original;
+pub use self::history::{History, Revision};
 pub(crate) use self::sheet::check_name;
 pub use self::sheet::{Sheet, strategy_name};
 pub use self::text_file::TextFile;
@@ -106,6 +108,7 @@ impl<'a> Editor<'a> {
         let after = sheet.render()?;
         if after != before {
             original.draft(&after)?.commit()?;
+            self.remember(scope, &original);
         }
         Ok(outcome)
     }
@@ -129,7 +132,28 @@ impl<'a> Editor<'a> {
         without.commit().map_err(|first| match target.restore() {
             Ok(()) => first,
             Err(_) => first.hint(format!("`{name}` is now in both files; delete it from one")),
-        })
+        })?;
+        self.remember(to.other(), &source);
+        self.remember(to, &target);
+        Ok(())
+    }
+
+    /// Replaces the global file with `bytes`, once `first` has succeeded. What it held joins the history.
+    pub fn replace_global(
+        folders: &Folders,
+        bytes: &[u8],
+        first: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let path = folders.settings_file();
+        let _held = file::lock(&[&path])?;
+        let original = Original::read(&path)?;
+        let draft = original.draft_bytes(bytes)?;
+        if let Some(old) = original.bytes.as_ref().filter(|old| *old != bytes) {
+            let kept = History::new(folders).remember(old);
+            kept.map_err(|error| file::unwritable(&folders.data, &error))?;
+        }
+        first()?;
+        draft.commit()
     }
 
     /// Empties the file that does not load, which must be in `only` if that is given.
@@ -156,6 +180,13 @@ impl<'a> Editor<'a> {
         let draft = original.draft("version = 1\n")?;
         let backup = original.back_up()?;
         draft.commit().map(|()| (scope, backup))
+    }
+
+    /// A project's file has its repository for a history. The edit is made, so this cannot fail it.
+    fn remember(&self, scope: Scope, replaced: &Original) {
+        if let (Scope::Global, Some(bytes)) = (scope, &replaced.bytes) {
+            let _ = History::new(self.folders).remember(bytes);
+        }
     }
 
     /// The scope whose file `fault` points into.

@@ -1,10 +1,9 @@
 //! Gives steps their slots and routes, and starts their attempts.
 
 use jiff::Timestamp;
-use muleteer_core::{Attempt, Event, Fault, FaultKind, Key, PassedOver};
+use muleteer_core::{Attempt, Event, Fault, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
 use muleteer_routing::health::{Board, Trouble};
-use serde_json::json;
 
 use super::{Ending, Run, Running, Step, StepNo};
 use crate::ladder::{Climb, Next};
@@ -192,7 +191,7 @@ impl Run<'_> {
         let attempt = Attempt {
             run: self.identity.name.clone(),
             step: step.id.clone(),
-            key: Key::of(json!([self.identity.started_at, step.key])),
+            key: crate::attempt_key(self.identity.started_at, &step.key),
             spec: step.spec.clone(),
             route: candidate.route.clone(),
             place: self.place.clone(),

@@ -19,19 +19,18 @@ pub(super) struct Installed {
     package: &'static Package,
     machine: Arc<Machine>,
     verdict: OnceLock<Result<(), Fault>>,
+    version: OnceLock<Option<[u32; 3]>>,
 }
 
 impl Installed {
     pub(super) fn new(package: &'static Package, machine: Arc<Machine>) -> Self {
-        Self { package, machine, verdict: OnceLock::new() }
+        Self { package, machine, verdict: OnceLock::new(), version: OnceLock::new() }
     }
 
     fn examine(&self) -> Result<(), Fault> {
         let package = self.package;
         let path = package.locate(&self.machine)?;
-        let version = self.declared_version(&path).or_else(|| self.printed_version(&path));
-        let dotted = |[major, minor, patch]: [u32; 3]| format!("{major}.{minor}.{patch}");
-        match version {
+        match self.version_at(&path) {
             Some(version) if version >= package.oldest => Ok(()),
             Some(version) => Err(package.unusable(&format!(
                 "{} at {} is too old: Muleteer needs {} or later",
@@ -44,6 +43,12 @@ impl Installed {
                 path.display()
             ))),
         }
+    }
+
+    fn version_at(&self, path: &Path) -> Option<[u32; 3]> {
+        *self
+            .version
+            .get_or_init(|| self.declared_version(path).or_else(|| self.printed_version(path)))
     }
 
     /// The version in the manifest of the npm package that holds `path`. Asking pi takes a second.
@@ -76,6 +81,11 @@ impl Installation for Installed {
     fn check(&self) -> Result<(), Fault> {
         self.verdict.get_or_init(|| self.examine()).clone()
     }
+
+    fn version(&self) -> Option<String> {
+        let path = self.package.locate(&self.machine).ok()?;
+        Some(self.version_at(&path).map_or_else(|| "unknown".to_owned(), dotted))
+    }
 }
 
 impl fmt::Debug for Installed {
@@ -93,14 +103,17 @@ impl Package {
 
     /// The command that installs the version that the tests drive.
     pub(super) fn install_command(&self) -> String {
-        let [major, minor, patch] = self.oldest;
-        format!("npm install -g {}@{major}.{minor}.{patch}", self.npm_name)
+        format!("npm install -g {}@{}", self.npm_name, dotted(self.oldest))
     }
 
     fn unusable(&self, why: &str) -> Fault {
         Fault::new(FaultKind::Settings, format!("{} {why}", self.title))
             .hint(format!("run `{}`, or choose another runner", self.install_command()))
     }
+}
+
+fn dotted([major, minor, patch]: [u32; 3]) -> String {
+    format!("{major}.{minor}.{patch}")
 }
 
 /// The first three numbers that are joined by dots.

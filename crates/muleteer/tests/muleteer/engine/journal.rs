@@ -47,31 +47,21 @@ fn only_its_owner_can_read_the_journal() {
 }
 
 #[test]
-fn a_newer_or_damaged_journal_is_refused_and_left_alone() {
+fn a_newer_journal_is_refused_and_left_alone() {
     let bed = Bed::with(echo);
     bed.run("return agent('a')", &[]).json(0);
     let file = bed.path(&format!("{DATA}/journal.sqlite"));
-    let sound = fs::read(&file).unwrap();
-    let mut newer = sound.clone();
+    let mut newer = fs::read(&file).unwrap();
     // SQLite's header keeps `user_version` here.
     newer[60..64].copy_from_slice(&99_u32.to_be_bytes());
+    fs::write(&file, &newer).unwrap();
 
-    for (bytes, advice) in [
-        (newer, "upgrade Muleteer"),
-        (vec![b'x'; 8192], "move it aside"),
-        (sound[..6000].to_vec(), "move it aside"),
-    ] {
-        fs::write(&file, &bytes).unwrap();
-        for command in [&["run", "w"][..], &["resume", "r1"], &["status"]] {
-            let error = &bed.cli(&[command, &["--json"]].concat()).json(2)["error"];
-            assert_eq!(error["kind"], "journal");
-            assert!(error["hint"].as_str().unwrap().contains(advice), "{error}");
-        }
-        assert!(fs::read(&file).unwrap() == bytes);
+    for command in [&["run", "w"][..], &["resume", "r1"], &["status"], &["backup", "create"]] {
+        let error = &bed.cli(&[command, &["--json"]].concat()).json(2)["error"];
+        assert_eq!(error["kind"], "journal");
+        assert!(error["hint"].as_str().unwrap().contains("upgrade Muleteer"), "{error}");
     }
-    fs::rename(&file, file.with_extension("damaged")).unwrap();
-    bed.cli(&["run", "w", "--json"]).json(0);
-    assert_eq!(bed.gateway.count(), 2);
+    assert!(fs::read(&file).unwrap() == newer);
 }
 
 #[test]

@@ -1,0 +1,240 @@
+//! Making backups, and listing them.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use muleteer_config::{History, Revision};
+use muleteer_core::{Fault, FaultKind};
+use muleteer_journal::Snapshot;
+use muleteer_triage::Store;
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::archive::{Contents, Manifest, Part};
+use super::cannot;
+use super::keyless::{Found, Keyless};
+use super::staging::Staging;
+use crate::App;
+
+const EXTENSION: &str = ".tar.gz";
+/// A name has its time in UTC, so that it means the same anywhere.
+const TIME: &str = "%Y%m%d-%H%M%S";
+
+/// Something that can be restored.
+#[derive(Clone, Debug, Serialize)]
+pub struct Backup {
+    /// What `backup restore` takes.
+    pub name: String,
+    /// Its file.
+    pub path: PathBuf,
+    /// How it came about.
+    pub kind: BackupKind,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// Its size.
+    pub bytes: u64,
+    /// What it holds.
+    pub parts: Vec<Part>,
+    /// How many runs its journal lists.
+    pub runs: Option<usize>,
+    /// Why it cannot be restored, as far as its start shows.
+    pub problem: Option<String>,
+}
+
+/// How a backup came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackupKind {
+    /// It was asked for, or made before a restore.
+    Archive,
+    /// The global settings, as they were before an edit.
+    Revision,
+}
+
+/// A new backup.
+#[derive(Clone, Debug, Serialize)]
+pub struct Created {
+    /// Which.
+    pub backup: Backup,
+    /// Says where a key was left out.
+    pub notices: Vec<String>,
+}
+
+impl App {
+    /// Backs everything up, to `output` or else among the other backups. Runs go on meanwhile.
+    pub fn create_backup(&self, output: Option<&Path>) -> Result<Created, Fault> {
+        self.refuse_an_agent("make a backup")?;
+        let output = output.map(|file| self.place.cwd.join(file));
+        if let Some(taken) = output.as_ref().filter(|file| file.symlink_metadata().is_ok()) {
+            return Err(Fault::new(
+                FaultKind::Usage,
+                format!("{} already exists", taken.display()),
+            )
+            .hint("name a new file, such as muleteer.tar.gz"));
+        }
+        self.back_up(&Part::ALL, output.as_deref(), "")
+    }
+
+    /// The backups in the data folder and the earlier versions of the settings, newest first.
+    pub fn backups(&self) -> Result<Vec<Backup>, Fault> {
+        let folder = self.backups_folder();
+        let files = match fs::read_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            entries => entries.map_err(cannot("read", &folder))?.flatten().collect(),
+        };
+        let archives = (files.iter().map(fs::DirEntry::path))
+            .filter(|file| file.to_string_lossy().ends_with(EXTENSION))
+            .map(Backup::of_archive);
+        let revisions =
+            History::new(&self.folders).revisions().into_iter().map(Backup::of_revision);
+        let mut backups: Vec<_> = archives.chain(revisions).collect();
+        backups.sort_by_key(|backup| Reverse(backup.created_at));
+        Ok(backups)
+    }
+
+    pub(super) fn backups_folder(&self) -> PathBuf {
+        self.folders.data.join("backups")
+    }
+
+    /// Fails if any of `parts` could not be restored. With no `output`, the name starts with `prefix`.
+    pub(super) fn back_up(
+        &self,
+        parts: &[Part],
+        output: Option<&Path>,
+        prefix: &str,
+    ) -> Result<Created, Fault> {
+        let folder = self.backups_folder();
+        let staging = Staging::new(&folder)?;
+        let (mut contents, mut runs, mut notices) = (Contents::default(), None, Vec::new());
+        for part in parts {
+            match part {
+                Part::Settings => notices = self.gather_settings(&mut contents, &staging)?,
+                Part::Journal => {
+                    let copy = contents.journal.insert(staging.path().join("snapshot"));
+                    runs = Some(Snapshot::take(&self.folders.data, copy)?.runs);
+                }
+                Part::Memory => {
+                    let memory = Store::new(&self.folders.data).load()?;
+                    let json = serde_json::to_vec_pretty(&memory).map_err(io::Error::from);
+                    contents.memory = Some(json.map_err(cannot("write in", &folder))?);
+                }
+            }
+        }
+
+        let manifest = Manifest::new(&contents, runs, notices);
+        let write = || {
+            let beside = output.and_then(Path::parent).unwrap_or(staging.path());
+            // For a missing folder, the next error would name a draft that the user has never heard of.
+            beside.metadata()?;
+            let mut draft = NamedTempFile::new_in(beside)?;
+            contents.pack(&manifest, &mut draft)?;
+            draft.as_file().sync_all()?;
+            match output {
+                Some(file) => {
+                    draft.persist_noclobber(file).map(|_| file.to_owned()).map_err(Into::into)
+                }
+                None => {
+                    let name = format!("{prefix}{}", manifest.created_at.strftime(TIME));
+                    keep_under_a_free_name(draft, &folder, &name)
+                }
+            }
+        };
+        let file = write().map_err(cannot("write", output.unwrap_or(&folder)))?;
+        Ok(Created { backup: Backup::of_archive(file), notices: manifest.notices })
+    }
+
+    /// The global settings as they are on disk, and empty if there are none.
+    pub(super) fn sound_settings(&self, staging: &Staging) -> Result<Vec<u8>, Fault> {
+        let file = self.folders.settings_file();
+        let bytes = match fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(cannot("read", &file))?,
+        };
+        staging.check_settings(&bytes, &file.to_string_lossy()).map(|()| bytes)
+    }
+
+    /// Gives a notice for each key that it leaves out.
+    fn gather_settings(
+        &self,
+        contents: &mut Contents,
+        staging: &Staging,
+    ) -> Result<Vec<String>, Fault> {
+        let keys = self.known_keys();
+        // There is no telling where a file that does not load has its keys.
+        let keyless = |bytes: &[u8]| {
+            Keyless::of(bytes, &keys).filter(|it| staging.check_settings(&it.bytes, "").is_ok())
+        };
+        let Keyless { bytes, found } =
+            keyless(&self.sound_settings(staging)?).ok_or_else(|| {
+                Fault::new(FaultKind::Settings, "the settings hold a key that cannot be left out")
+                    .hint("take it out of the file; \"env:NAME\" reads one from a variable")
+            })?;
+        contents.settings = Some(bytes);
+        let revision = |Revision { path, replaced_at }| {
+            Some((replaced_at, keyless(&fs::read(path).ok()?)?.bytes))
+        };
+        let revisions = History::new(&self.folders).revisions();
+        contents.history = revisions.into_iter().filter_map(revision).collect();
+        let notice = |Found { place, replacement }| {
+            format!("{place} held a key, so the backup has \"{replacement}\" there")
+        };
+        Ok(found.into_iter().map(notice).collect())
+    }
+}
+
+impl Backup {
+    pub(super) fn of_archive(path: PathBuf) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name = name.strip_suffix(EXTENSION).unwrap_or(&name).to_owned();
+        let manifest = Manifest::peek(&path);
+        let file = Self::of_file(name, path, BackupKind::Archive);
+        match manifest {
+            Ok(Manifest { created_at, parts, runs, .. }) => {
+                Self { created_at, parts, runs, ..file }
+            }
+            Err(error) => Self { problem: Some(error.to_string()), ..file },
+        }
+    }
+
+    fn of_revision(Revision { path, replaced_at }: Revision) -> Self {
+        let name =
+            format!("settings-{}{}", replaced_at.strftime(TIME), replaced_at.strftime("%.3f"));
+        let file = Self::of_file(name, path, BackupKind::Revision);
+        Self { created_at: replaced_at, parts: vec![Part::Settings], ..file }
+    }
+
+    fn of_file(name: String, path: PathBuf, kind: BackupKind) -> Self {
+        let file = path.metadata().ok();
+        let modified = file.as_ref().and_then(|file| file.modified().ok()?.try_into().ok());
+        Self {
+            name,
+            path,
+            kind,
+            created_at: modified.unwrap_or_default(),
+            bytes: file.map_or(0, |file| file.len()),
+            parts: Vec::new(),
+            runs: None,
+            problem: None,
+        }
+    }
+}
+
+fn keep_under_a_free_name(
+    mut draft: NamedTempFile,
+    folder: &Path,
+    name: &str,
+) -> io::Result<PathBuf> {
+    let (mut file, mut number) = (folder.join(format!("{name}{EXTENSION}")), 1);
+    loop {
+        match draft.persist_noclobber(&file) {
+            Ok(_) => return Ok(file),
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => draft = taken.file,
+            Err(failed) => return Err(failed.error),
+        }
+        number += 1;
+        file = folder.join(format!("{name}-{number}{EXTENSION}"));
+    }
+}

@@ -1,0 +1,115 @@
+//! Removing old runs, but never the only record of work that is not merged.
+
+use std::fs;
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use muleteer_core::{Event, Fault};
+use muleteer_journal::{Cursor, Journal, RunEntry};
+use muleteer_workspace::Remains;
+use serde::Serialize;
+
+use crate::{App, operation};
+
+const RUNNING: &str = "it is running";
+
+/// What became of the runs that were old enough.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Pruned {
+    /// Gone, or in a dry run those that would be.
+    pub removed: Vec<PrunedRun>,
+    /// Each with its reason.
+    pub kept: Vec<PrunedRun>,
+}
+
+/// A run that was old enough.
+#[derive(Clone, Debug, Serialize)]
+pub struct PrunedRun {
+    /// Its name.
+    pub run: String,
+    /// The root of its project.
+    pub project: PathBuf,
+    /// When it last did anything.
+    pub last_active: Timestamp,
+    /// Why it is kept.
+    pub reason: Option<String>,
+}
+
+impl App {
+    /// Removes every project's runs that have done nothing for `older_than`, with their worktrees.
+    pub async fn prune(&self, older_than: SignedDuration, dry_run: bool) -> Result<Pruned, Fault> {
+        self.refuse_an_agent("prune runs")?;
+        let mut pruned = Pruned::default();
+        let Some(mut journal) = Journal::existing(&self.folders.data)? else { return Ok(pruned) };
+        let now = Timestamp::now();
+        for run in journal.every_run()? {
+            let last_active = journal.last_active(&run)?;
+            if last_active.duration_until(now) < older_than {
+                continue;
+            }
+            let reason = self.prune_one(&mut journal, &run, last_active, dry_run).await?;
+            let list = if reason.is_some() { &mut pruned.kept } else { &mut pruned.removed };
+            list.push(PrunedRun { run: run.name, project: run.project, last_active, reason });
+        }
+        if !dry_run && !pruned.removed.is_empty() {
+            journal.compact();
+        }
+        Ok(pruned)
+    }
+
+    /// Gives the reason to keep it, if there is one.
+    async fn prune_one(
+        &self,
+        journal: &mut Journal,
+        run: &RunEntry,
+        last_active: Timestamp,
+        dry_run: bool,
+    ) -> Result<Option<String>, Fault> {
+        if journal.is_held(run) {
+            return Ok(Some(RUNNING.to_owned()));
+        }
+        // Where git cannot tell, there may be work.
+        let or_why = |fault: Fault| Some(fault.message);
+        let (remains, git) = (self.remains(journal, run)?, self.git());
+        if dry_run {
+            return Ok(remains.unmerged(&git).await.unwrap_or_else(or_why));
+        }
+        let Some(held) = journal.hold(run)? else { return Ok(Some(RUNNING.to_owned())) };
+        if journal.last_active(run)? != last_active {
+            return Ok(Some("it has just been resumed".to_owned()));
+        }
+        let reason = remains.clear(&git).await.unwrap_or_else(or_why);
+        if reason.is_none() {
+            journal.remove(run, held)?;
+            let _ = fs::remove_file(self.watched_file(run));
+        }
+        Ok(reason)
+    }
+
+    fn remains(&self, journal: &Journal, run: &RunEntry) -> Result<Remains, Fault> {
+        let (id, worktrees) = (operation::file_name(run), &self.folders.worktrees);
+        // An attempt that was killed never said that it had a worktree.
+        let mut possible = vec![worktrees.join(&id)];
+        let mut remains = Remains { root: run.project.clone(), id, ..Remains::default() };
+        journal.read(run, Cursor::default(), |record| match record.event {
+            Event::StepAsked { key, .. } => {
+                let key = muleteer_engine::attempt_key(run.started_at, &key);
+                possible.push(muleteer_executor::worktree_of(worktrees, &key));
+            }
+            Event::AttemptEnded { changes, .. } => {
+                remains.written.extend(changes.files.into_iter().map(|file| file.path.into()));
+                if let Some(worktree) = changes.worktree {
+                    remains.folders.insert(worktree.path);
+                    remains.branches.insert(worktree.branch);
+                }
+            }
+            Event::Branch(branch) => {
+                remains.folders.extend(branch.path);
+                remains.branches.insert(branch.branch);
+            }
+            _ => {}
+        })?;
+        remains.folders.extend(possible.iter().filter_map(|folder| folder.canonicalize().ok()));
+        Ok(remains)
+    }
+}

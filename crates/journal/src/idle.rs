@@ -1,0 +1,55 @@
+//! Having the whole journal to oneself.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind, text};
+
+use crate::lock;
+use crate::store::about;
+
+/// Proof that no run is live. While it lasts, nobody can open the journal or claim a run, its holder included.
+#[derive(Debug)]
+pub struct Idle {
+    pub(crate) folder: PathBuf,
+    _turn: File,
+}
+
+impl Idle {
+    /// Fails if a run of the journal in `folder` is live.
+    pub fn seize(folder: &Path) -> Result<Self, Fault> {
+        let turn = take_turn(folder).map_err(|error| about(folder, error))?;
+        Self::check(folder)?;
+        Ok(Self { folder: folder.to_owned(), _turn: turn })
+    }
+
+    /// Says whether [`Self::seize`] would be refused now. Creates nothing.
+    pub fn check(folder: &Path) -> Result<(), Fault> {
+        let live = run_locks(folder).filter(|path| lock::is_held(path)).count();
+        if live == 0 {
+            return Ok(());
+        }
+        let message = format!("the journal is in use by {}", text::counted(live, "live run"));
+        Err(Fault::new(FaultKind::Usage, message)
+            .hint("wait, or find each with `muleteer status` and end it with `muleteer stop RUN`"))
+    }
+}
+
+/// Waits until nobody else is opening the journal, claiming a run or holding it idle.
+pub(crate) fn take_turn(folder: &Path) -> io::Result<File> {
+    // Transcripts hold the user's code, so the folder is theirs alone.
+    DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
+    let turn = File::create(folder.join("locks/setup"))?;
+    turn.lock()?;
+    Ok(turn)
+}
+
+/// The lock file of every run, held or not.
+pub(crate) fn run_locks(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(folder.join("locks")).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"run-"))
+        .map(|entry| entry.path())
+}
