@@ -5,6 +5,7 @@
 pub mod figures;
 pub mod outline;
 pub mod report;
+pub mod scorecard;
 pub mod stats;
 pub mod text;
 pub mod ui;

@@ -1,0 +1,45 @@
+//! Diffs.
+
+use maud::{Markup, html};
+use muleteer_app::report::{FileDiff, LineKind, lines};
+use muleteer_core::{ChangeKind, Patch};
+
+use super::parts::Text;
+
+pub(super) fn of_file(FileDiff { change, patch }: &FileDiff) -> Markup {
+    let kind = match change.kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Removed => "removed",
+    };
+    html! {
+        .file {
+            p {
+                code { bdi { (Text(&change.path)) } } " " span.muted { (kind) }
+                @if let Patch::Text { added, removed, .. } = patch {
+                    " " span.status.ok { "+" (added) } " " span.status.error { "−" (removed) }
+                }
+                @if change.approximate { span.muted { " · another step may have done this" } }
+            }
+            @if let Patch::Text { hunks, .. } = patch { (unified(hunks)) }
+            @if let Some(remark) = patch.remark() { p.muted { (remark) } }
+        }
+    }
+}
+
+pub(super) fn unified(diff: &str) -> Markup {
+    html! {
+        @if !diff.is_empty() {
+            pre.diff tabindex="0" {
+                @for (kind, line) in lines(diff) {
+                    @match kind {
+                        LineKind::Added => ins { (Text(line)) },
+                        LineKind::Removed => del { (Text(line)) },
+                        LineKind::Hunk => span.muted { (Text(line)) },
+                        LineKind::Context => span { (Text(line)) },
+                    }
+                }
+            }
+        }
+    }
+}
