@@ -8,6 +8,7 @@ use muleteer_core::Fault;
 
 use crate::branch::BINDINGS;
 use crate::checkout::{note, remove_tree};
+use crate::grove::keepsakes;
 use crate::repository::Repository;
 use crate::{Git, has_git};
 
@@ -21,6 +22,8 @@ pub struct Remains {
     pub root: PathBuf,
     /// The [`Sprout::id`](crate::Sprout::id) of the run.
     pub id: String,
+    /// Its folder is that of a [`Grove`](crate::Grove), which goes once it holds no work.
+    pub is_mission: bool,
     /// The folders of its worktrees.
     pub folders: BTreeSet<PathBuf>,
     /// Its branches.
@@ -33,6 +36,9 @@ impl Remains {
     /// Where there is work that the project's `HEAD` lacks, or may lack.
     pub async fn unmerged(&self, git: &Git) -> Result<Option<String>, Fault> {
         let repository = self.repository(git).await?;
+        if self.is_mission && self.has_a_grove(git).await? {
+            return Ok(Some("its mission is unfinished; `muleteer mission cancel` ends it".to_owned()));
+        }
         for folder in self.folders.iter().filter(|folder| folder.exists()) {
             let is_ours = match &repository {
                 Some(repository) => repository.record_of(folder).await.is_some(),
@@ -81,6 +87,13 @@ impl Remains {
             return Ok(None);
         }
         Repository::open(git, &self.root).await.map(Some)
+    }
+
+    async fn has_a_grove(&self, git: &Git) -> Result<bool, Fault> {
+        let has_trees = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut it| it.next().is_some());
+        let list = ["for-each-ref", &keepsakes(&self.id)];
+        Ok(self.folders.iter().any(has_trees)
+            || (has_git(&self.root) && !git.run(&self.root, &list).await?.is_empty()))
     }
 
     async fn holds_work(&self, git: &Git, folder: &Path) -> Result<bool, Fault> {

@@ -103,6 +103,7 @@ impl App {
                     remains.branches.insert(worktree.branch);
                 }
             }
+            Event::Mission(_) => remains.is_mission = true,
             Event::Branch(branch) => {
                 remains.folders.extend(branch.path);
                 remains.branches.insert(branch.branch);

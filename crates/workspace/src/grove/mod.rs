@@ -51,7 +51,7 @@ impl Grove {
             repository: Repository::open(git, &project.root).await?,
             project: project.clone(),
             folder: with_real_parent(&folder).map_err(cannot("create", &folder))?,
-            keepsakes: format!("refs/muleteer/{id}"),
+            keepsakes: keepsakes(id),
         })
     }
 
@@ -150,4 +150,9 @@ impl Grove {
         }
         Ok(())
     }
+}
+
+/// Where the references of the grove called `id` are.
+pub(crate) fn keepsakes(id: &str) -> String {
+    format!("refs/muleteer/{id}")
 }
