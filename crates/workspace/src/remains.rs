@@ -37,7 +37,9 @@ impl Remains {
     pub async fn unmerged(&self, git: &Git) -> Result<Option<String>, Fault> {
         let repository = self.repository(git).await?;
         if self.is_mission && self.has_a_grove(git).await? {
-            return Ok(Some("its mission is unfinished; `muleteer mission cancel` ends it".to_owned()));
+            return Ok(Some(
+                "its mission is unfinished; `muleteer mission cancel` ends it".to_owned(),
+            ));
         }
         for folder in self.folders.iter().filter(|folder| folder.exists()) {
             let is_ours = match &repository {
@@ -90,7 +92,8 @@ impl Remains {
     }
 
     async fn has_a_grove(&self, git: &Git) -> Result<bool, Fault> {
-        let has_trees = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut it| it.next().is_some());
+        let has_trees =
+            |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut it| it.next().is_some());
         let list = ["for-each-ref", &keepsakes(&self.id)];
         Ok(self.folders.iter().any(has_trees)
             || (has_git(&self.root) && !git.run(&self.root, &list).await?.is_empty()))

@@ -66,7 +66,7 @@ pub struct Created {
 impl App {
     /// Backs everything up, to `output` or else among the other backups. Runs go on meanwhile.
     pub fn create_backup(&self, output: Option<&Path>) -> Result<Created, Fault> {
-        self.refuse_an_agent("make a backup")?;
+        self.reserve_for_the_user("make a backup")?;
         let output = output.map(|file| self.place.cwd.join(file));
         if let Some(taken) = output.as_ref().filter(|file| file.symlink_metadata().is_ok()) {
             return Err(Fault::new(

@@ -46,7 +46,8 @@ impl Keyless {
 
         let before = document.to_string();
         let after: String = before.split_inclusive('\n').map(mask_comment).collect();
-        let after = Secrets::new(keys.iter().filter(is_unmistakable).cloned().collect()).redact(after);
+        let after =
+            Secrets::new(keys.iter().filter(is_unmistakable).cloned().collect()).redact(after);
         if after != before {
             let place = "a comment or a value".to_owned();
             found.push(Found { place, replacement: REDACTED.to_owned() });

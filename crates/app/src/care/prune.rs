@@ -38,7 +38,7 @@ pub struct PrunedRun {
 impl App {
     /// Removes every project's runs that have done nothing for `older_than`, with their worktrees.
     pub async fn prune(&self, older_than: SignedDuration, dry_run: bool) -> Result<Pruned, Fault> {
-        self.refuse_an_agent("prune runs")?;
+        self.reserve_for_the_user("prune runs")?;
         let mut pruned = Pruned::default();
         let Some(mut journal) = Journal::existing(&self.folders.data)? else { return Ok(pruned) };
         let now = Timestamp::now();

@@ -46,7 +46,7 @@ pub struct Restored {
 impl App {
     /// Checks the backup that has this name or path. With `only` empty, all of it will be restored.
     pub fn prepare_restore(&self, backup: &str, only: &[Part]) -> Result<Restore, Fault> {
-        self.refuse_an_agent("restore a backup")?;
+        self.reserve_for_the_user("restore a backup")?;
         let backup = self.find_backup(backup)?;
         let refuse = |why: &dyn Display| {
             Fault::new(FaultKind::Usage, format!("cannot restore {}: {why}", backup.path.display()))

@@ -29,7 +29,7 @@ pub fn page(details: &Details, scorecard: Option<&Scorecard>) -> String {
     let sections = [
         ("parity", "Parity", scorecard.map(|card| parity::draw(card, &run.name))),
         ("result", "Result", (!view.result.is_null()).then(|| value(&view.result))),
-        ("graph", "Graph", has_steps.then(|| graph::draw(details))),
+        ("graph", "Graph", (view.steps.len() > 1).then(|| graph::draw(details))),
         ("timeline", "Timeline", has_steps.then(|| timeline::draw(details, clock))),
         ("cost", "Cost", (!details.by_route.is_empty()).then(|| bars::costs(details))),
         ("steps", "Steps", Some(steps::draw(details, clock))),

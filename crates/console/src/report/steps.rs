@@ -90,7 +90,7 @@ fn attempt(attempt: &AttemptDetails, clock: Clock<'_>) -> Markup {
             @for denial in &attempt.denials {
                 li {
                     span.status.gap { "Denied" } " " code { (Text(&denial.tool)) } ": " (Text(&denial.reason))
-                    @if let Some(grant) = &denial.grant { " " code { "--allow " (Text(&grant.to_string())) } " would allow it." }
+                    @if let Some(grant) = &denial.grant { br; code { "--allow " (Text(&grant.to_string())) } " would allow it." }
                 }
             }
             @if let Some(why) = &attempt.fault { li { (Text(&why.message)) } }

@@ -87,8 +87,7 @@ impl App {
         }));
 
         let settings = fs::read(self.folders.settings_file()).unwrap_or_default();
-        let pasted =
-            Keyless::of(&settings, &self.known_keys()).into_iter().flat_map(|it| it.found);
+        let pasted = Keyless::of(&settings, &self.known_keys()).into_iter().flat_map(|it| it.found);
         findings.extend(pasted.map(|Found { place, .. }| {
             Finding::warning(
                 format!("{place} holds a key, in the global settings"),

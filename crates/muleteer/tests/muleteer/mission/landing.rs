@@ -148,21 +148,22 @@ fn a_simulated_mission_leaves_nothing_in_the_project() {
 
 #[test]
 fn a_mission_is_pruned_only_once_it_is_applied_or_cancelled() {
-    let prune = |bed: &crate::bed::Bed| {
-        bed.cli(&["prune", "--older-than", "0d", "--yes", "--json"]).json(0)["kept"][0]["reason"].clone()
+    let prune = |bed: &Bed| {
+        bed.cli(&["prune", "--older-than", "0d", "--yes", "--json"]).json(0)["kept"][0]["reason"]
+            .clone()
     };
-    let bed = super::project(super::honest_plan());
+    let bed = project(honest_plan());
     bed.start_mission(&[]).json(0);
     assert_eq!(prune(&bed), "branch muleteer/m is not merged");
     bed.mission("apply", &[]).json(0);
     assert!(prune(&bed).is_null());
     assert_eq!(bed.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main\n");
 
-    let bed = super::project_with(super::honest_plan(), |agent, _, reply| match agent {
-        super::Agent::Worker(_) => muleteer_sim::Reply::stall(),
+    let bed = project_with(honest_plan(), |agent, _, reply| match agent {
+        Agent::Worker(_) => Reply::stall(),
         _ => reply,
     });
-    let live = bed.start(&super::START);
+    let live = bed.start(&START);
     bed.gateway.wait_for(2);
     bed.cli(&["stop", "m", "--json"]).json(0);
     live.wait();

@@ -84,7 +84,7 @@ fn hostile_text_stays_text() {
         _ => Reply::text(format!("{HOSTILE}\u{202e}\u{1b}{}", "w".repeat(500))),
     });
     let script = format!(
-        "const text = {}; phase(text)
+        "const text = {}; phase(text); await agent('first')
          await parallel([() => {{ throw new Error(text) }}])
          return agent(text + ' {KEY}', {{ label: text }})",
         json!(HOSTILE)
@@ -96,8 +96,8 @@ fn hostile_text_stays_text() {
     let [page] = browser::open(&bed, [("page.html", "light")]);
     assert_is_sound(&page);
     assert_eq!(page["result"], format!("{HOSTILE}\\u202E\\x1B{}", "w".repeat(500)));
-    assert_eq!([&page["nodes"][0]["label"], &page["bars"][0][0]], [HOSTILE; 2]);
-    assert_eq!(page["steps"][0]["blocks"][0], format!("{HOSTILE} [redacted]"));
+    assert_eq!([&page["nodes"][1]["label"], &page["bars"][0][0]], [HOSTILE; 2]);
+    assert_eq!(page["steps"][1]["blocks"][0], format!("{HOSTILE} [redacted]"));
     assert_eq!(page["steps"][0]["diff"], json!([format!("+{HOSTILE}")]));
 }
 
