@@ -53,6 +53,9 @@ impl Job {
 impl App {
     /// The sequence that the flags, the environment and the settings choose for `launch`.
     pub fn sequence(&self, launch: &Launch) -> Result<Sequence, Fault> {
+        if launch.choices.child.is_some() {
+            return Ok(Sequence::Linear);
+        }
         let (assembly, _simulator) = self.assemble(launch)?;
         Ok(assembly.router("")?.sequence().0)
     }

@@ -63,7 +63,8 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
             remarks.iter().map(|it| json!({ "step": it.step, "text": clip(it.text, LINE) }));
         list(&mut answer, name, remarks, ENTRIES / 2);
     }
-    answer["worktree"] = json!(view.branch);
+    answer["branch"] = json!(view.branch.as_ref().map(|own| &own.branch));
+    answer["worktree"] = json!(view.branch.as_ref().filter(|_| !view.is_mission));
     answer["next"] = next(report).into();
     without_nulls(answer)
 }
@@ -222,8 +223,17 @@ fn brief_fault(Fault { kind, message, .. }: &Fault) -> Value {
     json!({ "kind": kind, "message": clip(message, LINE) })
 }
 
-fn next(RunReport { status, .. }: &RunReport) -> Option<&'static str> {
+fn next(RunReport { status, view, .. }: &RunReport) -> Option<&'static str> {
     match status {
+        RunStatus::Ok if view.is_mission => {
+            Some("the work is on `branch`; the user merges it with `muleteer mission apply RUN`")
+        }
+        RunStatus::Failed if view.is_mission => {
+            Some("tell the user why; `muleteer mission show RUN` has each task's evidence")
+        }
+        RunStatus::Paused if view.is_mission => Some(
+            "tell the user why it paused; `resume` goes on, and takes their `answer` to a question",
+        ),
         RunStatus::Ok => None,
         RunStatus::Running => Some("it goes on in the background: call `wait`"),
         RunStatus::Failed | RunStatus::Partial => {

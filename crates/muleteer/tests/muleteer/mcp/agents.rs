@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUPS, Host};
+use super::{GROUPS, Host, has};
 use crate::bed::Bed;
 
 /// Spawns for a caller that is on `acme/chat` and thinks little.
@@ -53,7 +53,7 @@ fn an_unusable_group_is_a_typed_error_before_any_child_starts() {
 #[test]
 fn a_child_cannot_spawn_and_its_prompt_stays_text() {
     let bed = Bed::new();
-    bed.cli(&["install", "claude"]);
+    bed.settings("[programs.task]\nsequence = 'orchestrator'").cli(&["install", "claude"]);
     let prompt = format!("--help\nDRIVER-ARTIFACTS: missing.txt\n{}", "long ".repeat(40_000));
     assert_eq!(Host::of(&bed).finish("spawn", json!({ "prompt": prompt }))["status"], "ok");
     let request = bed.gateway.requests().remove(0);
@@ -61,4 +61,30 @@ fn a_child_cannot_spawn_and_its_prompt_stays_text() {
     let tools = request.tool_names();
     assert!(tools.contains(&"write") && !tools.contains(&"spawn"), "{tools:?}");
     assert!(!tools.contains(&"skill"), "the operator's skill is not for steps");
+}
+
+#[test]
+fn a_delegate_draws_on_its_roles_group_and_only_an_implementer_writes() {
+    let bed = Bed::new();
+    let mut host =
+        Host::of(bed.settings("[groups]\nverification.routes = [{ model = 'acme/chat' }]"));
+    let task = r#"@@tool write {"path": "a.txt", "content": "x"}@@"#;
+    for (role, model, writes) in [
+        ("investigation", "acme/small", false),
+        ("verification", "acme/chat", false),
+        ("implementation", "acme/small", true),
+    ] {
+        let ended = host.finish("delegate_agent", json!({ "role": role, "task": task }));
+        assert_eq!(ended["steps"][0]["route"]["model"], model);
+        assert_eq!(bed.path("a.txt").exists(), writes, "{role}");
+        assert!(!bed.gateway.requests().pop().unwrap().tool_names().contains(&"spawn"));
+    }
+
+    let strict = json!({
+        "role": "implementation", "task": "Go.", "criteria": ["b is there"], "checks": ["test -e b"],
+    });
+    assert_eq!(host.finish("delegate_agent", strict)["steps"][0]["status"], "blocked");
+    has(&bed.prompts().pop().into(), "Go.\n\nAcceptance criteria:\n- b is there");
+    let refusal = host.refused("delegate_agent", json!({ "role": "boss", "task": "Go." }));
+    has(&refusal["message"], "expected one of `investigation`");
 }

@@ -1,9 +1,11 @@
 //! The operator's loop, through the tools.
 
+use muleteer_sim::Latch;
 use serde_json::{Value, json};
 
 use super::{GROUPS, Host, has, holding};
 use crate::bed::{Bed, of_steps};
+use crate::mission::project_for_hosts;
 
 /// Characters. Claude Code warns of an answer of 10,000 tokens.
 const SHORT: usize = 30_000;
@@ -110,4 +112,18 @@ fn a_limit_pauses_the_run_and_resume_takes_a_higher_one() {
     let paused = host.finish("run", json!({ "workflow": "w", "max_cost": 0.000_001 }));
     assert_eq!((&paused["status"], &paused["error"]["kind"]), (&json!("paused"), &json!("budget")));
     assert_eq!(host.finish("resume", json!({ "run": "r1", "max_cost": 5 }))["result"], "two");
+}
+
+#[test]
+fn a_mission_takes_the_users_answer_and_ends_in_a_branch() {
+    let latch = Latch::new();
+    latch.release();
+    let bed = project_for_hosts(&latch);
+    let mut host = Host::of(&bed);
+    let paused = host.finish("mission", json!({ "goal": "Ask me", "checks": ["sh test.sh add"] }));
+    assert_eq!(paused["error"]["message"], "the planner asks: Which?");
+    let ended = host.finish("resume", json!({ "run": "r1", "answer": "Addition" }));
+    assert_eq!((&ended["status"], &ended["branch"]), (&json!("ok"), &json!("muleteer/r1")));
+    has(&bed.git(&["show", "muleteer/r1:add.sh"]).into(), "$1 + $2");
+    assert_eq!(bed.git(&["status", "--short"]), "");
 }

@@ -119,6 +119,24 @@ fn project_with(
     bed
 }
 
+/// A project whose planner has a question if the goal asks for one, and otherwise an honest plan.
+/// It answers once `latch` is released.
+pub(crate) fn project_for_hosts(latch: &muleteer_sim::Latch) -> Bed {
+    let latch = latch.clone();
+    project_with(json!([tested("add", FIX_ADD, "")]), move |agent, request, reply| {
+        let prompt = request.prompt();
+        match agent {
+            Agent::Planner if request.schema().is_none() => Reply::text("Done."),
+            Agent::Planner if prompt.contains("Ask me") && !prompt.contains("Answer: ") => {
+                let question = with(investigation("question"), "objective", json!("Which?"));
+                deliver(json!({"tasks": [question]}))
+            }
+            Agent::Planner => reply.held(&latch),
+            _ => reply,
+        }
+    })
+}
+
 impl Bed {
     fn start_mission(&self, flags: &[&str]) -> Ran {
         self.cli(&[&START, flags].concat())

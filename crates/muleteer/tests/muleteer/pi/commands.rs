@@ -57,7 +57,9 @@ fn direct_commands_show_what_the_command_line_does() {
         ("/runs r1", "the answer"),
         ("/runs --trust", "no run is named `--trust`"),
         ("/runs stop r1", "was not running"),
+        ("/missions", "no missions"),
         ("/route-health", "healthy"),
+        ("/stats 24h", "acme/small"),
     ] {
         pi.enter(command);
         has(&pi.notice(), part);

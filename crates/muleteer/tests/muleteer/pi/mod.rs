@@ -2,6 +2,8 @@
 
 mod agents;
 mod commands;
+mod missions;
+mod terminal;
 
 use std::process::Command;
 

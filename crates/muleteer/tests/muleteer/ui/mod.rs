@@ -6,7 +6,7 @@ mod routing;
 mod runs;
 mod stats;
 mod terminal;
-mod tmux;
+pub(crate) mod tmux;
 
 use crate::bed::Bed;
 

@@ -28,7 +28,7 @@ static CLOCKS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
         .map(|(pattern, shown)| (Regex::new(pattern).unwrap(), shown))
 });
 
-pub(super) struct Tmux<'a>(&'a Bed);
+pub(crate) struct Tmux<'a>(&'a Bed);
 
 impl<'a> Tmux<'a> {
     /// `muleteer ARGUMENTS` at 80×24.
@@ -46,35 +46,40 @@ impl<'a> Tmux<'a> {
         ];
         let home = home.map(|(name, path)| format!("{name}={}", bed.path(path).display()));
         let key = format!("ACME_KEY={KEY}");
-        let mut command = vec!["new-session", "-d", "-x80", "-y24", "sh", "-c", SHELL, "-", "env"];
-        command.extend(home.iter().chain([&key]).map(String::as_str));
+        let mut command: Vec<_> = home.iter().chain([&key]).map(String::as_str).collect();
         command.extend([variables, &[env!("CARGO_BIN_EXE_muleteer")], arguments].concat());
+        Self::running(bed, &command)
+    }
+
+    /// Any `command`, which may start with variables.
+    pub(crate) fn running(bed: &'a Bed, command: &[&str]) -> Self {
+        let session = ["new-session", "-d", "-x80", "-y24", "sh", "-c", SHELL, "-", "env"];
         bed.write("../tmux.conf", "set -g status off\nset -s escape-time 0\n");
         let tmux = Self(bed);
-        tmux.run(&command);
+        tmux.run(&[&session, command].concat());
         tmux
     }
 
     /// Presses keys, which tmux names and spaces part.
-    pub(super) fn press(&self, keys: &str) -> &Self {
+    pub(crate) fn press(&self, keys: &str) -> &Self {
         self.run(&["send-keys"].into_iter().chain(keys.split(' ')).collect::<Vec<_>>());
         self
     }
 
-    pub(super) fn type_in(&self, text: &str) -> &Self {
+    pub(crate) fn type_in(&self, text: &str) -> &Self {
         self.run(&["send-keys", "-l", "--", text]);
         self
     }
 
     /// Waits until the screen shows `text`.
     #[track_caller]
-    pub(super) fn sees(&self, text: &str) -> &Self {
+    pub(crate) fn sees(&self, text: &str) -> &Self {
         self.until(&format!("`{text}`"), |screen| screen.contains(text))
     }
 
     /// Waits until `text` has left the screen.
     #[track_caller]
-    pub(super) fn loses(&self, text: &str) -> &Self {
+    pub(crate) fn loses(&self, text: &str) -> &Self {
         self.until(&format!("the end of `{text}`"), |screen| !screen.contains(text))
     }
 
