@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use muleteer_core::Fault;
+use ratatui::style::Stylize as _;
 
 use super::Context;
 use super::page::{Column, Page, Paragraph, Row};
@@ -123,6 +124,12 @@ impl Action {
         Self::show(title, choice(choices))
     }
 
+    /// This, and then any `notices` in a dialog.
+    pub(super) fn noting(self, title: &str, notices: impl IntoIterator<Item = String>) -> Self {
+        let notes: Vec<_> = notices.into_iter().map(Paragraph::note).collect();
+        if notes.is_empty() { self } else { self.then(Self::show(title, Page::prose(notes))) }
+    }
+
     pub(super) fn then(self, next: Self) -> Self {
         Self::Each(vec![self, next])
     }
@@ -134,7 +141,7 @@ pub(super) fn choice<N: Into<String>, R: Into<String>>(
 ) -> Page {
     let rows = choices.into_iter().map(|(name, remark, action)| {
         let (name, remark): (String, String) = (name.into(), remark.into());
-        let remark = ratatui::style::Stylize::dim(remark);
+        let remark = remark.dim();
         Row::new(&name, vec![name.as_str().into(), remark.into()]).on(ENTER, "choose", action)
     });
     Page::rows([Column::text(""), Column::text("")], rows)

@@ -126,10 +126,7 @@ fn bare(name: &str) -> String {
 /// Says where an edit was saved, and shows what the user must still put right.
 fn saved(app: &App, verb: &str, edited: Edited) -> Action {
     let done = Action::Done(format!("{verb} in {}.", marks::path(app, &edited.file)));
-    if edited.notices.is_empty() {
-        return done;
-    }
-    done.then(Action::show(verb, Page::prose(edited.notices.into_iter().map(Paragraph::note))))
+    done.noting(verb, edited.notices)
 }
 
 fn written(route: &RouteReport) -> GroupRoute {

@@ -15,6 +15,7 @@ mod settings;
 mod smart_routing;
 mod stats;
 mod step;
+mod system;
 mod task;
 mod timeline;
 
@@ -26,7 +27,7 @@ pub(super) struct Section {
     pub(super) screen: fn() -> Screen,
 }
 
-pub(super) const SECTIONS: [Section; 7] = [
+pub(super) const SECTIONS: [Section; 8] = [
     Section { name: "runs", screen: dashboard::screen },
     Section { name: "missions", screen: missions::screen },
     Section { name: "groups", screen: groups::screen },
@@ -34,4 +35,5 @@ pub(super) const SECTIONS: [Section; 7] = [
     Section { name: "routing", screen: routing::screen },
     Section { name: "health", screen: health::screen },
     Section { name: "stats", screen: stats::screen },
+    Section { name: "system", screen: system::screen },
 ];

@@ -5,6 +5,7 @@ mod missions;
 mod routing;
 mod runs;
 mod stats;
+mod system;
 mod terminal;
 pub(crate) mod tmux;
 
