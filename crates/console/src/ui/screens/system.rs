@@ -43,7 +43,8 @@ fn diagnostics(app: &App) -> Page {
             Severity::Problem => "✗ ".red(),
         };
         let finding = Paragraph::led(vec![mark, format!("{area:<12}").bold()], message.clone());
-        let hint = hint.clone().map(|hint| Paragraph::led(format!("{:>14}", "hint: ").cyan(), hint));
+        let hint =
+            hint.clone().map(|hint| Paragraph::led(format!("{:>14}", "hint: ").cyan(), hint));
         [finding].into_iter().chain(hint)
     });
     Page::prose(lines)
@@ -58,7 +59,8 @@ fn backups(app: &App) -> Result<Page, Fault> {
         let done = Action::Done(format!("Made {}.", created.backup.name));
         Ok(Action::Select(created.backup.name).then(done.noting("Backup", created.notices)))
     });
-    let prune = Action::ask("Remove the runs that have been idle for how many days?", "30", offer_pruning);
+    let prune =
+        Action::ask("Remove the runs that have been idle for how many days?", "30", offer_pruning);
     Ok(Page::rows(COLUMNS, app.backups()?.iter().map(|backup| line(app, backup)))
         .empty(
             "No backup yet. Press n to make one of the settings, the journal and routing memory. \
@@ -74,9 +76,13 @@ fn line(app: &App, backup: &Backup) -> Row {
     let each = backup.parts.iter().map(|&part| (format!("only the {part}"), "", restore(&[part])));
     let restore = match backup.parts.len() {
         ..2 => restore(&[]),
-        _ => Action::choose("Restore", [("all of it".into(), "", restore(&[]))].into_iter().chain(each)),
+        _ => Action::choose(
+            "Restore",
+            [("all of it".into(), "", restore(&[]))].into_iter().chain(each),
+        ),
     };
-    let facts = [Some(marks::path(app, &backup.path)), backup.runs.map(|runs| counted(runs, "run"))];
+    let facts =
+        [Some(marks::path(app, &backup.path)), backup.runs.map(|runs| counted(runs, "run"))];
     row![&backup.name;
         backup.name.as_str(),
         marks::when(backup.created_at),
@@ -122,5 +128,6 @@ fn offer_pruning(context: &Context, days: &str) -> Result<Action, Fault> {
         Ok(Action::Done(format!("Removed {}.", counted(pruned.removed.len(), "run"))))
     });
     let names: Vec<_> = preview.removed.iter().map(|run| run.run.as_str()).collect();
-    Ok(prune.confirmed(format!("Remove {} for good?", counted(names.len(), "run")), names.join(", ")))
+    Ok(prune
+        .confirmed(format!("Remove {} for good?", counted(names.len(), "run")), names.join(", ")))
 }

@@ -19,7 +19,12 @@ fn a_backup_brings_back_settings_and_pruned_runs() {
     bed.cli(&["task", "anything", "--json"]).json(0);
     let before = bed.read(SETTINGS_FILE);
     let ui = Tmux::open(&bed, &["ui", "system"]);
-    ui.press("l").sees("No backup yet").press("n").sees("Made ").press("g").shows("backups", "r restore");
+    ui.press("l")
+        .sees("No backup yet")
+        .press("n")
+        .sees("Made ")
+        .press("g")
+        .shows("backups", "r restore");
 
     bed.settings("[limits]\nretries = 9\n");
     ui.press("p C-u 0 Enter").sees("Remove 1 run for good?").press("y").sees("Removed 1 run.");

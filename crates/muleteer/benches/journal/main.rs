@@ -2,6 +2,8 @@
 
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "the figures are its output")]
 
+mod first_frame;
+
 use std::error::Error;
 use std::fs;
 use std::path::Path;
@@ -24,12 +26,13 @@ const LONG_STEP: usize = 20;
 const ROUNDS: usize = 11;
 
 /// Each command, and the milliseconds that it may take.
-const COMMANDS: [(&[&str], Option<u64>); 5] = [
+const COMMANDS: [(&[&str], Option<u64>); 6] = [
     (&["status"], Some(50)),
     (&["status", LAST_RUN], Some(50)),
     (&["stats", "--since", "30d"], Some(500)),
     (&["stats", "--since", "30d", "--by", "program,role,route,arm"], Some(500)),
     (&["recommend"], None),
+    (&["ui"], Some(100)),
 ];
 
 const SETTINGS: &str = r#"
@@ -88,6 +91,10 @@ fn medians(homes: [&Path; 2], arguments: &[&str]) -> Result<[Duration; 2]> {
     let mut series = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for (home, times) in homes.iter().zip(&mut series) {
+            if arguments == ["ui"] {
+                times.push(first_frame::time(muleteer(home, arguments), LAST_RUN)?);
+                continue;
+            }
             let started = Instant::now();
             let output = muleteer(home, arguments).output()?;
             times.push(started.elapsed());
