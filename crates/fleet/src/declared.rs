@@ -33,7 +33,8 @@ pub(crate) fn inside(place: &Place, path: &Path) -> Option<PathBuf> {
     within(&place.root, &place.cwd.join(path))
 }
 
-fn within(root: &Path, path: &Path) -> Option<PathBuf> {
+/// The absolute `path` from `root`, if it is inside it.
+pub(crate) fn within(root: &Path, path: &Path) -> Option<PathBuf> {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

@@ -20,7 +20,7 @@ mod workflow;
 
 use std::path::Path;
 
-pub use coordinator::{Coordinator, Posting};
+pub use coordinator::{Charter, Coordinator};
 pub use depot::{Discretion, Remote};
 use muleteer_core::{Fault, FaultKind};
 pub use server::Server;

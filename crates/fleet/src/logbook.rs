@@ -6,7 +6,7 @@ use muleteer_core::{Attempt, AttemptEvent, Fault, FaultKind, Message, Patch, Rep
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::depot::{Depot, Head, Id};
+use crate::depot::{Depot, Head, Id, check_id};
 
 /// What a worker is to do. Its paths are the coordinator's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +69,7 @@ pub(crate) struct Logbook {
 impl Logbook {
     /// The logbook that begins with the commit `order`.
     pub(crate) async fn open(depot: &Depot, order: &str) -> Result<Self, Fault> {
+        check_id(order)?;
         let entry = depot.log(&format!("{order}^!")).await?.pop();
         let entry = entry.ok_or_else(|| garbled("it has no order"))?;
         Ok(Self::new(parse(&entry.message)?, entry.commit, entry.tree))

@@ -20,6 +20,8 @@ const MAX_DELIVERIES: u32 = 5;
 /// Temporal asks for a limit. The step's own is the one that counts.
 const LONGEST_DELIVERY: Duration = Duration::from_hours(30 * 24);
 
+/// All that Muleteer writes on a remote is under this.
+pub(crate) const REFS: &str = "refs/muleteer/";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) type Handle = WorkflowHandle<Client, LegWorkflow>;

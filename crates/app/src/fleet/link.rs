@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_core::{AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy};
-use muleteer_fleet::{Coordinator, Discretion, Posting, Remote, Server};
+use muleteer_fleet::{Charter, Coordinator, Discretion, Remote, Server};
 use muleteer_gate::Gate;
 use muleteer_journal::Writer;
 use muleteer_tools::Secrets;
@@ -84,13 +84,14 @@ impl Link {
             return Ok(None);
         };
         let (run, limits) = (journal.run(), assembly.limits());
+        let catalog = assembly.catalog.clone();
         let keeper = Keeper {
             gate: Gate::under(policy.clone(), assembly.machine(&app.place).scope(&app.place))?,
             root: app.place.root.clone(),
             status: choices.operation.status.clone(),
             secrets: assembly.secrets(),
         };
-        let posting = Posting {
+        let charter = Charter {
             server,
             remote: Remote::new(remote)?,
             patience: Duration::from_secs(flags.wait.unwrap_or(WAIT_SECONDS)),
@@ -102,9 +103,10 @@ impl Link {
             discretion: Arc::new(keeper),
             produced: produced(journal, place)?,
             skills: skills.to_vec(),
+            price: Box::new(move |model| catalog.price(model)),
             is_metered: limits.max_cost.is_some() || limits.max_output_tokens.is_some(),
         };
-        Ok(Some(Self(Arc::new(Coordinator::open(posting).await?))))
+        Ok(Some(Self(Arc::new(Coordinator::open(charter).await?))))
     }
 
     pub(crate) fn executor(&self) -> Arc<dyn Executor> {

@@ -128,6 +128,10 @@ impl Executor for OffFleet {
                 (attempt.history, attempt.baseline, attempt.takeover) = (Vec::new(), None, None);
             }
             let _ = std::fs::remove_file(stub);
+            if let (Ok(()), Some(folder)) = (std::fs::remove_dir(&self.stubs), self.stubs.parent())
+            {
+                let _ = std::fs::remove_dir_all(folder);
+            }
         }
         self.local.attempt(attempt, host).await
     }

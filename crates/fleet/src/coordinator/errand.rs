@@ -62,7 +62,7 @@ impl<'a> Errand<'a> {
 
     /// Stores the attempt and the files that it should see, as the order of a new leg.
     async fn send(&self) -> Result<Leg<'a>, Fault> {
-        let Coordinator { depot, posting, heads, .. } = self.fleet;
+        let Coordinator { depot, charter, heads, .. } = self.fleet;
         let shared = self.fleet.tree(&self.attempt.place.root);
         let mut travelling = shared.lock().await;
         let Travelling { tree, sent } = &mut *travelling;
@@ -87,12 +87,12 @@ impl<'a> Errand<'a> {
         let order = Order {
             attempt: self.attempt.clone(),
             head,
-            skills: posting.skills.clone(),
-            is_metered: posting.is_metered,
+            skills: charter.skills.clone(),
+            is_metered: charter.is_metered,
             replies: self.replies.clone(),
         };
         let mut message = to_json(&order)?;
-        posting.discretion.scrub(&mut message);
+        charter.discretion.scrub(&mut message);
         // The head may have moved while the files stayed the same.
         let parents: Vec<&str> =
             [&*snapshot].into_iter().chain(order.head.as_ref().map(|it| &*it.commit)).collect();
@@ -109,8 +109,11 @@ impl<'a> Errand<'a> {
             return Ok(());
         }
         let suffix = side_suffix(&self.attempt.step);
-        let contested = files.filter_map(|path| path.to_str()?.strip_suffix(&suffix));
-        self.refuse_conflicts(&Vec::from_iter(contested.map(PathBuf::from)))
+        let sides = files.flat_map(|path| path.ancestors());
+        let contested = sides.filter_map(|side| side.to_str()?.strip_suffix(&suffix));
+        let mut contested = Vec::from_iter(contested.map(PathBuf::from));
+        contested.dedup();
+        self.refuse_conflicts(&contested)
     }
 
     /// Merges the leg's files, and only then forgets it. A crash in between merges them again, to no effect.

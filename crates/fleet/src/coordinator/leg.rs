@@ -1,15 +1,13 @@
 //! Follows one leg: queues it, and passes its reports to the engine until it ends.
 
 use std::fs;
-use std::io::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt as _;
 use muleteer_core::{Attempt, AttemptEvent, Fault, FaultKind, Flow, Host};
-use serde::{Deserialize, Serialize};
 use temporalio_client::errors::{
     WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError,
 };
@@ -20,11 +18,13 @@ use temporalio_client::{
 use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
 use tokio::time::{sleep, timeout};
 
-use super::Coordinator;
+use super::stub::Stub;
+use super::vigil::Reach;
+use super::{Charter, Coordinator};
+use crate::Server;
 use crate::logbook::{Logbook, retell};
 use crate::server::root_cause;
 use crate::workflow::{Handle, LegWorkflow, Pulse, Receipt, Ticket, VERSION};
-use crate::{Server, cannot};
 
 /// How often a leg is looked at. One that is metered waits on each look.
 const LOOK: Duration = Duration::from_secs(1);
@@ -33,16 +33,8 @@ const METERED_LOOK: Duration = Duration::from_millis(200);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long work in hand may take once the run is stopped, and a worker to send its files home.
 const GRACE: Duration = Duration::from_secs(5);
-
-/// What is kept on disk of a leg that is out, so that a resume can take it up.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Stub {
-    /// Its ref.
-    pub(super) name: String,
-    order: String,
-    /// At least this many of its events are in the journal.
-    heard: usize,
-}
+/// A workflow is started, and its first task is scheduled, started and completed.
+const EVENTS_BEFORE_DELIVERY: usize = 4;
 
 pub(super) struct Leg<'a> {
     fleet: &'a Coordinator,
@@ -75,25 +67,6 @@ enum Sight {
     Deserted(Duration),
     /// With the reason, if Temporal gave up on it.
     Over(Option<Fault>),
-}
-
-impl Stub {
-    pub(super) fn load(file: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(file).ok()?).ok()
-    }
-
-    pub(super) fn workflow_id(&self) -> &str {
-        self.name.trim_start_matches("refs/")
-    }
-
-    fn save(&self, file: &Path) -> Result<(), Fault> {
-        let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
-            draft.write_all(&serde_json::to_vec(self)?)?;
-            draft.persist(file).map(drop).map_err(|failure| failure.error)
-        };
-        write().map_err(cannot("write", file))
-    }
 }
 
 impl<'a> Leg<'a> {
@@ -135,7 +108,7 @@ impl<'a> Leg<'a> {
         let sent = &logbook.order;
         let terms_hold = sent.attempt.route == attempt.route
             && sent.attempt.policy == attempt.policy
-            && sent.is_metered == fleet.posting.is_metered;
+            && sent.is_metered == fleet.charter.is_metered;
         if !terms_hold {
             // What it has done so far comes home, and the next leg goes on under the new terms.
             fleet.terminate(&stub).await;
@@ -160,53 +133,49 @@ impl<'a> Leg<'a> {
         self.stub.heard
     }
 
-    /// Follows it until nothing more will come of it. Gives the reason if Temporal gave up on it.
+    /// Follows it until nothing more will come of it. Gives the reason if no worker would do it.
     ///
     /// # Errors
     /// The fleet could not be reached, so it may still be out.
     pub(super) async fn follow(&mut self) -> Result<Option<Fault>, Fault> {
-        let (host, posting) = (self.host, &self.fleet.posting);
-        let handle = self.handle.clone();
-        // Only a hint, which saves waiting for the next look. It is first polled once the leg is queued.
+        let Charter { server, patience, is_metered, .. } = &self.fleet.charter;
+        let (host, handle) = (self.host, self.handle.clone());
+        // Only a hint, which saves waiting for the next look.
         let mut result = pin!(handle.get_result(WorkflowGetResultOptions::default()).fuse());
-        let (mut trouble_since, mut reachable_since) = (None, Instant::now());
+        let mut reach = Reach::Since(Instant::now());
         loop {
-            let look = unless_cancelled(host, self.look()).await;
+            let Some(mut sight) = unless_cancelled(host, self.look()).await else { break };
             self.pass_on().await?;
-            let trouble = match look {
-                _ if self.logbook.end.is_some() => return Ok(None),
-                Some(Ok(Sight::Over(failure))) => return Ok(failure),
-                None => return self.recall().await.map(|()| None),
-                Some(Ok(Sight::Working)) => unless_cancelled(host, self.acknowledge())
-                    .await
-                    .and_then(Result::err)
-                    .map(|fault| (fault, trouble_since.get_or_insert_with(Instant::now).elapsed())),
-                Some(Ok(Sight::Deserted(absence))) => {
-                    trouble_since = None;
-                    Some((no_worker(&posting.server), absence.min(reachable_since.elapsed())))
+            if self.logbook.end.is_some() {
+                return Ok(None);
+            }
+            if let Some(Err(fault)) = unless_cancelled(host, self.acknowledge()).await {
+                sight = Err(fault);
+            }
+            let lasted = reach.note(sight.is_ok());
+            let trouble = match sight {
+                Ok(Sight::Working) => None,
+                Ok(Sight::Over(failure)) => return Ok(failure),
+                // Workers cannot be missed for longer than the server has been there.
+                Ok(Sight::Deserted(absence)) if absence.min(lasted) >= *patience => {
+                    return self.withdraw().await.map(|()| Some(no_worker(server)));
                 }
-                Some(Err(fault)) if fault.kind != FaultKind::Fleet => return Err(fault),
-                Some(Err(fault)) => {
-                    reachable_since = Instant::now();
-                    Some((fault, trouble_since.get_or_insert(reachable_since).elapsed()))
-                }
+                Ok(Sight::Deserted(_)) => Some(no_worker(server)),
+                Err(fault) if fault.kind == FaultKind::Fleet && lasted < *patience => Some(fault),
+                Err(fault) => return Err(fault),
             };
-            match trouble {
-                Some((fault, lasted)) if lasted >= posting.patience => return Err(fault),
-                Some((fault, _)) => {
-                    let seconds = posting.patience.as_secs();
-                    host.emit(AttemptEvent::Notice(format!("{fault}; waiting up to {seconds} s")))
-                        .await;
-                }
-                None => trouble_since = None,
+            if let Some(fault) = trouble {
+                let notice = format!("{fault}; waiting up to {} s", patience.as_secs());
+                host.emit(AttemptEvent::Notice(notice)).await;
             }
             tokio::select! {
                 biased;
-                () = host.cancelled() => return self.recall().await.map(|()| None),
+                () = host.cancelled() => break,
                 _ = &mut result, if matches!(self.stage, Stage::Queued) => {}
-                () = sleep(if posting.is_metered { METERED_LOOK } else { LOOK }) => {}
+                () = sleep(if *is_metered { METERED_LOOK } else { LOOK }) => {}
             }
         }
+        self.recall().await.map(|()| None)
     }
 
     /// Its files are home, so no resume may take it up.
@@ -250,7 +219,7 @@ impl<'a> Leg<'a> {
 
     /// Each stage can be done again, if it was cut off.
     async fn queue(&mut self) -> Result<(), Fault> {
-        let Coordinator { depot, client, posting, .. } = self.fleet;
+        let Coordinator { depot, client, charter, .. } = self.fleet;
         let is_there = match self.stage {
             Stage::Written => false,
             Stage::Inherited => self.fetch().await.is_ok(),
@@ -267,7 +236,7 @@ impl<'a> Leg<'a> {
             name: self.stub.name.clone(),
             order: self.stub.order.clone(),
         };
-        let options = WorkflowStartOptions::new(&posting.server.queue, self.stub.workflow_id())
+        let options = WorkflowStartOptions::new(&charter.server.queue, self.stub.workflow_id())
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
         match self.call(client.start_workflow(LegWorkflow::run, ticket, options)).await? {
@@ -286,8 +255,16 @@ impl<'a> Leg<'a> {
     /// Gives the engine the events that it has not had.
     async fn pass_on(&mut self) -> Result<(), Fault> {
         let file = stub_file(self.fleet, &self.logbook.order.attempt);
-        while let Some(event) = self.logbook.events.get(self.stub.heard) {
-            let flow = unless_cancelled(self.host, self.host.emit(event.clone())).await;
+        while let Some(mut event) = self.logbook.events.get(self.stub.heard).cloned() {
+            if let AttemptEvent::Said { usage: Some(usage), .. } | AttemptEvent::Spent(usage) =
+                &mut event
+                && let Some(price) =
+                    (self.fleet.charter.price)(&self.logbook.order.attempt.route.model)
+                && usage.tokens.total() > 0
+            {
+                usage.cost = Some(price.of(usage.tokens));
+            }
+            let flow = unless_cancelled(self.host, self.host.emit(event)).await;
             self.flow = flow.ok_or_else(cancelled)?;
             self.stub.heard += 1;
             self.stub.save(&file)?;
@@ -325,6 +302,11 @@ impl<'a> Leg<'a> {
             Some(())
         };
         let _ = timeout(GRACE, stop).await;
+        self.withdraw().await
+    }
+
+    /// Takes it off the queue, and reads whatever it has reported.
+    async fn withdraw(&mut self) -> Result<(), Fault> {
         self.fleet.terminate(&self.stub).await;
         let _ = timeout(GRACE, self.fetch()).await;
         self.pass_on().await
@@ -349,20 +331,17 @@ impl<'a> Leg<'a> {
     }
 
     async fn call<T>(&self, call: impl Future<Output = T>) -> Result<T, Fault> {
-        let silent = |_| self.fleet.posting.server.unreachable("it does not answer");
+        let silent = |_| self.fleet.charter.server.unreachable("it does not answer");
         timeout(CALL_TIMEOUT, call).await.map_err(silent)
     }
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Fault {
-        self.fleet.posting.server.unreachable(&root_cause(error))
+        self.fleet.charter.server.unreachable(&root_cause(error))
     }
 }
 
-/// A workflow is started, and its first task is scheduled, started and completed.
-const EVENTS_BEFORE_DELIVERY: usize = 4;
-
 fn stub_file(fleet: &Coordinator, attempt: &Attempt) -> PathBuf {
-    fleet.posting.stubs.join(attempt.key.as_str())
+    fleet.charter.stubs.join(attempt.key.as_str())
 }
 
 fn no_worker(Server { address, queue, .. }: &Server) -> Fault {

@@ -2,6 +2,7 @@
 
 mod errand;
 mod leg;
+mod stub;
 mod vigil;
 
 use std::collections::hash_map::Entry;
@@ -13,16 +14,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Outcome, text};
+use muleteer_core::{
+    Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Outcome, Price, text,
+};
 use muleteer_workspace::{Checkout, Git};
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
 use self::errand::Errand;
-use self::leg::Stub;
+use self::stub::Stub;
 use self::vigil::Vigil;
 use crate::depot::{Depot, Discretion, Heads, Remote, Tree};
-use crate::workflow::LegWorkflow;
+use crate::workflow::{LegWorkflow, REFS};
 use crate::{Server, cannot};
 
 /// How many refs of ended legs are deleted at once. A remote lists them all to every client.
@@ -30,8 +33,10 @@ const SWEEP: usize = 32;
 /// How long a pass that is ending waits for Temporal, and then for the remote.
 const PARTING: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(30)];
 
+type Pricing = dyn Fn(&str) -> Option<Price> + Send + Sync;
+
 /// What a coordinator needs to know of its run.
-pub struct Posting {
+pub struct Charter {
     /// Where legs are queued.
     pub server: Server,
     /// Where their files pass.
@@ -54,13 +59,15 @@ pub struct Posting {
     pub produced: BTreeSet<PathBuf>,
     /// The skills that the program has every step load.
     pub skills: Vec<String>,
+    /// What a model costs. A worker's own settings might say less, or nothing, and so break a budget.
+    pub price: Box<Pricing>,
     /// The run has a limit on cost or tokens.
     pub is_metered: bool,
 }
 
 /// One pass's dealings with the fleet.
 pub struct Coordinator {
-    posting: Posting,
+    charter: Charter,
     client: Client,
     depot: Depot,
     vigil: Vigil,
@@ -95,13 +102,13 @@ impl Executor for Coordinator {
 
 impl Coordinator {
     /// Connects to the server.
-    pub async fn open(posting: Posting) -> Result<Self, Fault> {
-        let client = posting.server.connect().await?;
-        fs::create_dir_all(&posting.stubs).map_err(cannot("create", &posting.stubs))?;
-        let folder = posting.folder.join("depot");
-        let depot = Depot::open(&posting.git, &folder, posting.remote.clone()).await?;
+    pub async fn open(charter: Charter) -> Result<Self, Fault> {
+        let client = charter.server.connect().await?;
+        fs::create_dir_all(&charter.stubs).map_err(cannot("create", &charter.stubs))?;
+        let folder = charter.folder.join("depot");
+        let depot = Depot::open(&charter.git, &folder, charter.remote.clone()).await?;
         Ok(Self {
-            posting,
+            charter,
             client,
             depot,
             vigil: Vigil::default(),
@@ -116,7 +123,7 @@ impl Coordinator {
     /// # Errors
     /// Refs are left on the remote.
     pub async fn close(&self, is_over: bool) -> Result<(), Fault> {
-        let files = fs::read_dir(&self.posting.stubs).into_iter().flatten().flatten();
+        let files = fs::read_dir(&self.charter.stubs).into_iter().flatten().flatten();
         let out: Vec<Stub> = files.filter_map(|file| Stub::load(&file.path())).collect();
         join_all(out.iter().map(|stub| self.terminate(stub))).await;
 
@@ -130,7 +137,7 @@ impl Coordinator {
             Err(Fault::new(FaultKind::Fleet, "the git remote does not answer"))
         });
         if kept.is_empty() {
-            let _ = fs::remove_dir_all(&self.posting.folder);
+            let _ = fs::remove_dir_all(&self.charter.folder);
         }
         swept.map_err(|fault| Fault {
             message: format!("refs are left under {}/: {fault}", self.prefix()),
@@ -140,7 +147,7 @@ impl Coordinator {
 
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &dyn Host) -> Outcome {
-        let Posting { git, worktrees, .. } = &self.posting;
+        let Charter { git, worktrees, .. } = &self.charter;
         let folder = worktrees.join(&attempt.key.as_str()[..12]);
         let branch = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
         let checkout = match Checkout::open(git, &attempt.place, &folder, &branch).await {
@@ -167,7 +174,7 @@ impl Coordinator {
     }
 
     fn prefix(&self) -> String {
-        format!("refs/muleteer/{}", self.posting.id)
+        format!("{REFS}{}", self.charter.id)
     }
 
     fn tree(&self, root: &Path) -> SharedTree {
@@ -175,8 +182,8 @@ impl Coordinator {
         match trees.entry(root.to_owned()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => {
-                let mut tree = Tree::new(&self.depot, root, self.posting.discretion.clone());
-                tree.want(self.posting.produced.iter().cloned());
+                let mut tree = Tree::new(&self.depot, root, self.charter.discretion.clone());
+                tree.want(self.charter.produced.iter().cloned());
                 place.insert(Arc::new(Travelling { tree, sent: None }.into())).clone()
             }
         }

@@ -56,3 +56,21 @@ impl Vigil {
         self.sighting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+/// Whether a leg can reach the server and the remote.
+pub(super) enum Reach {
+    Since(Instant),
+    LostAt(Instant),
+}
+
+impl Reach {
+    /// Notes whether they were just reached, and says for how long that has been so.
+    pub(super) fn note(&mut self, is_reached: bool) -> Duration {
+        match (&*self, is_reached) {
+            (Self::Since(then), true) | (Self::LostAt(then), false) => return then.elapsed(),
+            (_, true) => *self = Self::Since(Instant::now()),
+            (_, false) => *self = Self::LostAt(Instant::now()),
+        }
+        Duration::ZERO
+    }
+}

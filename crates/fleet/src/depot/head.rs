@@ -9,10 +9,8 @@ use std::path::{Path, PathBuf};
 use muleteer_core::Fault;
 use serde::{Deserialize, Serialize};
 
-use super::{Depot, Id, Tree, nul_separated, text};
+use super::{Depot, Id, Tree, check_id, nul_separated, text};
 use crate::{blocking, cannot};
-
-const SHA1_DIGITS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -81,6 +79,7 @@ impl Head {
         git.run(root, &[&init[..], &[branch.unwrap_or("main")]].concat()).await?;
         borrow(&root.join(".git"), &depot.folder.join("objects"))?;
         if let Some(Self { commit, .. }) = head {
+            check_id(commit)?;
             git.run(root, &["update-ref", "HEAD", commit]).await?;
             git.run(root, &["read-tree", commit]).await?;
         }
@@ -111,7 +110,7 @@ impl Repository {
         let objects = root.join(OsStr::from_bytes(lines.next()?));
         let mut words = lines.map(|line| text(line.to_vec()));
         let (is_shallow, commit, branch) = (words.next()? == "true", words.next()?, words.next()?);
-        (commit.len() == SHA1_DIGITS).then_some(Self { objects, is_shallow, commit, branch })
+        check_id(&commit).is_ok().then_some(Self { objects, is_shallow, commit, branch })
     }
 }
 

@@ -40,6 +40,7 @@ const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
 /// The name of a git object.
 pub(crate) type Id = String;
+const ID_DIGITS: usize = 40;
 
 pub(crate) struct Depot {
     folder: PathBuf,
@@ -171,6 +172,14 @@ impl Depot {
             None => run().await,
         }
     }
+}
+
+/// Fails unless `id`, which another machine gave, is one that git cannot take for an option.
+pub(crate) fn check_id(id: &str) -> Result<(), Fault> {
+    if id.len() == ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return Ok(());
+    }
+    Err(Fault::new(FaultKind::Fleet, format!("{id:?} does not name a commit")))
 }
 
 fn text(output: Vec<u8>) -> String {

@@ -18,7 +18,7 @@ use super::{Equipment, Needs, Worker, baseline, ceiling};
 use crate::depot::{Depot, Head, Id, Remote, Tree};
 use crate::logbook::{Ending, Logbook};
 use crate::server::identity;
-use crate::workflow::{Pulse, Ticket, VERSION};
+use crate::workflow::{Pulse, REFS, Ticket, VERSION};
 use crate::{blocking, cannot, declared};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -41,6 +41,9 @@ pub(super) async fn serve(
     if ticket.version != VERSION {
         let message = format!("Muleteer is {VERSION}, and the coordinator's is {}", ticket.version);
         return Err(Fault::new(FaultKind::Fleet, message));
+    }
+    if !ticket.name.starts_with(REFS) {
+        return Err(Fault::new(FaultKind::Fleet, format!("{} is not under {REFS}", ticket.name)));
     }
     let tip = watch::Sender::new(ticket.order.clone());
     let work = async {

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::premises::Premises;
 use crate::server::{identity, root_cause};
-use crate::workflow::{LegWorkflow, Ticket, VERSION};
+use crate::workflow::{LegWorkflow, REFS, Ticket, VERSION};
 use crate::{Discretion, Remote, Server};
 
 /// Heartbeats carry news of reports one way, and of cancellation the other.
@@ -92,7 +92,7 @@ impl Deliveries {
         context: ActivityContext,
         ticket: Ticket,
     ) -> Result<(), ActivityError> {
-        let leg = ticket.name.trim_start_matches("refs/muleteer/");
+        let leg = ticket.name.trim_start_matches(REFS);
         match delivery::serve(&self.worker, &self.premises, &context, &ticket).await {
             Ok(()) if context.is_cancelled() => Err(ActivityError::cancelled()),
             Ok(()) => Ok(()),

@@ -1,14 +1,15 @@
 //! Between the coordinator's paths and a workspace's. The journal holds only the coordinator's.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_contract::Reroot;
-use muleteer_core::{Attempt, Fault, FaultKind};
+use muleteer_core::{Attempt, Fault, FaultKind, Place};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::declared;
 use crate::logbook::to_json;
 
 pub(super) struct Translation {
@@ -25,7 +26,18 @@ impl Translation {
     /// `attempt` as it would be, had it been made for the workspace.
     pub(super) fn attempt(&self, mut attempt: Attempt) -> Result<Attempt, Fault> {
         self.inward.step(Arc::make_mut(&mut attempt.spec));
-        self.inward(&attempt)
+        let mut attempt = self.inward(&attempt)?;
+        // A gate is made for the place that an attempt names, so the ceiling holds only if that is ours.
+        let root = PathBuf::from(&self.inward.to);
+        let mut cwd = root.clone();
+        cwd.extend(declared::within(&root, &attempt.place.cwd));
+        attempt.place = Place { root, cwd };
+        let spec = Arc::make_mut(&mut attempt.spec);
+        spec.worktree = false;
+        if let Some(parent) = &mut spec.parent {
+            Arc::make_mut(parent).place = attempt.place.clone();
+        }
+        Ok(attempt)
     }
 
     pub(super) fn inward<T: Serialize + DeserializeOwned>(&self, it: &T) -> Result<T, Fault> {

@@ -1,24 +1,27 @@
 //! Budgets, a worker's ceiling, and a fleet that is not there.
 
 use muleteer_sim::Latch;
-use serde_json::json;
 
 use super::temporal::free_address;
 use super::{Fleet, server, shell};
-use crate::bed::{Bed, of_steps};
+use crate::bed::Bed;
 
 #[test]
 fn a_budget_stops_a_step_at_the_same_turn_as_on_one_machine() {
     let (server, bed) = (server(), Bed::with(shell(&Latch::new())));
     let fleet = Fleet::new(&bed, &server);
     let _worker = fleet.worker("one", &[]);
+    // The price that counts is the coordinator's.
+    let settings = "../one/.config/muleteer/config.toml";
+    let cheap = bed.read(settings).replace("output = 1000", "output = 0");
+    std::fs::rename(bed.write("../cheap", cheap).path("../cheap"), bed.path(settings)).unwrap();
     let body = "return agent('echo 1 >> a ;; echo 2 >> a ;; echo 3 >> a; cat a')";
 
-    let paused = fleet.run(body, &["--max-output-tokens", "40"]).json(4);
+    let paused = fleet.run(body, &["--max-cost", "0.035"]).json(4);
     assert_eq!(paused["error"]["kind"], "budget");
     assert_eq!((bed.gateway.count(), bed.read("a").as_str()), (2, "1\n2\n"));
 
-    assert_eq!(fleet.resume(&["--max-output-tokens", "1000"]).json(0)["result"], "1\n2\n3");
+    assert_eq!(fleet.resume(&["--max-cost", "1"]).json(0)["result"], "1\n2\n3");
     assert_eq!(bed.gateway.count(), 4);
 }
 
@@ -42,19 +45,16 @@ fn a_step_gets_only_what_both_its_run_and_its_worker_allow() {
 }
 
 #[test]
-fn a_fleet_with_no_worker_pauses_the_run_for_a_worker_or_for_this_machine() {
+fn a_fleet_with_no_worker_pauses_the_run() {
     let (server, bed) = (server(), Bed::new());
     let fleet = Fleet::new(&bed, &server);
     let paused = fleet.run("return agent('@@say hello@@')", &["--fleet-wait", "0"]).json(4);
     let message = format!("no worker serves the queue `{}` at {}", fleet.queue, fleet.address);
     assert_eq!([&paused["error"]["kind"], &paused["error"]["message"]], ["fleet", &message]);
-    fleet.start(&["run", "w", "--fleet-wait", "0"]).wait().json(4);
+    assert_eq!(fleet.remote(&["for-each-ref"]), "");
 
-    let here = bed.cli(&["resume", "r2", "--fleet", "off", "--json"]).json(0);
     let _worker = fleet.worker("one", &[]);
-    let there = fleet.resume(&["--fleet-wait", "100"]).json(0);
-    assert_eq!([&here["result"], &there["result"]], ["hello"; 2]);
-    assert_eq!((of_steps(&there, "/status"), bed.gateway.count()), (json!(["ok"]), 2));
+    assert_eq!(fleet.resume(&["--fleet-wait", "100"]).json(0)["result"], "hello");
 }
 
 #[test]

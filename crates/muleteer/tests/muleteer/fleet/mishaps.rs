@@ -87,6 +87,19 @@ fn a_resume_collects_what_was_done_after_the_coordinator_was_killed() {
 }
 
 #[test]
+fn a_step_whose_files_are_stranded_on_a_worker_starts_over_off_the_fleet() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    let fleet = Fleet::new(&bed, &server);
+    let worker = fleet.worker("one", &[]);
+
+    drop((run_until_held(&fleet), worker));
+    latch.release();
+
+    assert_as_local(&bed, &bed.cli(&["resume", "r1", "--fleet", "off", "--json"]).json(0), project);
+}
+
+#[test]
 fn stopping_a_run_frees_its_worker_and_brings_its_files_home() {
     let latch = Latch::new();
     let (server, bed) = (server(), Bed::with(shell(&latch)));

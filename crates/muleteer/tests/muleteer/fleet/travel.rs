@@ -170,3 +170,19 @@ fn an_old_file_does_not_pass_for_work_in_a_later_attempt() {
     let message = ran.json(1)["error"]["message"].to_string();
     assert!(message.contains("declares ../outside, and only what is in the project"), "{message}");
 }
+
+#[test]
+fn a_mission_is_planned_done_and_reviewed_on_a_worker() {
+    let latch = Latch::new();
+    latch.release();
+    let (server, bed) = (server(), crate::mission::project_for_hosts(&latch));
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+
+    let start = ["mission", "start", "Mend add", "--check", "sh test.sh add", "--run", "m"];
+    fleet.start(&start).wait().json(0);
+
+    assert_eq!(bed.git(&["show", "muleteer/m:add.sh"]), "add() { echo $(($1 + $2)); }\n");
+    assert_eq!(bed.read("add.sh"), "add() { echo 0; }\n");
+    assert!(bed.gateway.requests().iter().all(|request| request.key() == Some(WORKER_KEY)));
+}

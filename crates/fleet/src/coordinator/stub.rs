@@ -1,0 +1,39 @@
+//! What is kept on disk of a leg that is out, so that a resume can take it up.
+
+use std::fs;
+use std::io::Write as _;
+use std::path::Path;
+
+use muleteer_core::Fault;
+use serde::{Deserialize, Serialize};
+
+use crate::cannot;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stub {
+    /// Its ref.
+    pub(super) name: String,
+    /// The commit that holds its order.
+    pub(super) order: String,
+    /// At least this many of its events are in the journal.
+    pub(super) heard: usize,
+}
+
+impl Stub {
+    pub(super) fn load(file: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(file).ok()?).ok()
+    }
+
+    pub(super) fn workflow_id(&self) -> &str {
+        self.name.trim_start_matches("refs/")
+    }
+
+    pub(super) fn save(&self, file: &Path) -> Result<(), Fault> {
+        let write = || {
+            let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
+            draft.write_all(&serde_json::to_vec(self)?)?;
+            draft.persist(file).map(drop).map_err(|failure| failure.error)
+        };
+        write().map_err(cannot("write", file))
+    }
+}
