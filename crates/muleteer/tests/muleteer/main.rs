@@ -18,6 +18,7 @@ mod mission;
 mod operate;
 mod parity;
 mod pi;
+mod released;
 mod report;
 mod routes;
 mod runners;

@@ -104,6 +104,12 @@ fn review(verdict: &str, id: &str, status: &str) -> Reply {
     )
 }
 
+/// The model of a mission whose one task writes `add.sh`.
+pub(crate) fn honest_model() -> impl Fn(&Request) -> Reply {
+    let plan = json!([task("add", FIX_ADD, "")]);
+    move |request| usual(&plan, request)
+}
+
 fn project(plan: Value) -> Bed {
     project_with(plan, |_, _, reply| reply)
 }
