@@ -1,20 +1,26 @@
 /** The tools `spawn` and `delegate_agent`. Each child is a run of its own. */
 
 import { StringEnum } from "@earendil-works/pi-ai";
-import type { AgentToolResult, ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { AgentToolResult, ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { Text } from "@earendil-works/pi-tui";
 import { type TObject, Type } from "typebox";
 import { type Binary, Refusal } from "./binary.ts";
 import { awaitEnd, callTool, type Run } from "./mcp.ts";
-import { describe, inert, inline } from "./show.ts";
+import { describe, inert, inline, tell } from "./show.ts";
 
 const TASK = "The whole task. The agent sees nothing of this conversation.";
 const COLLAPSED_LINES = 8;
 
 type Result = AgentToolResult<Run | undefined>;
 
-export function registerAgents(pi: ExtensionAPI, binary: Binary): void {
-  const register = (name: string, description: string, parameters: TObject) =>
+/** Called once every extension has loaded, since pi refuses to start if two load with a tool of one name. */
+export function registerAgents(pi: ExtensionAPI, binary: Binary, ctx: ExtensionContext): void {
+  const taken = new Set(pi.getAllTools().map((tool) => tool.name));
+  const register = (name: string, description: string, parameters: TObject) => {
+    if (taken.has(name)) {
+      tell(ctx, `Another extension has a tool named ${name}, so Muleteer's is left out.`, "warning");
+      return;
+    }
     pi.registerTool<TObject, Run | undefined>({
       name,
       label: name,
@@ -43,6 +49,7 @@ export function registerAgents(pi: ExtensionAPI, binary: Binary): void {
         }
       },
     });
+  };
 
   register(
     "spawn",
@@ -93,8 +100,8 @@ const renderResult: NonNullable<ToolDefinition<TObject, Run | undefined>["render
   const route = details?.steps?.[0]?.route;
   if (route) {
     const { group, requested_group } = details.routing ?? {};
-    const origin = requested_group ? `${requested_group}? fallback` : (group ?? "inherited");
-    shown.unshift(theme.fg("accent", `${details.run}: ${inline(origin)} → ${describe(route)}`));
+    const origin = requested_group ? `${requested_group}? fallback` : group;
+    shown.unshift(theme.fg("accent", `${details.run}: ${origin ? `${inline(origin)} → ` : ""}${describe(route)}`));
   }
   return new Text(shown.join("\n"), 0, 0);
 };

@@ -22,55 +22,45 @@ export interface Group {
 
 export class Groups {
   readonly #binary: Binary;
-  #groups: Group[] = [];
-  /** Counts refreshes, so that a slow one cannot undo a later one. */
-  #refreshes = 0;
+  /** The latest reading, which may still be under way. */
+  #reading: Promise<Group[]> = Promise.resolve([]);
+  /** What stands in for one that is late. */
+  #known: Group[] = [];
 
   constructor(pi: ExtensionAPI, binary: Binary) {
     this.#binary = binary;
-    pi.on("session_start", async (_, ctx) => {
+    pi.on("session_start", (_, ctx) => {
       ctx.ui.addAutocompleteProvider((others) => this.#completion(others));
       const warn = (error: unknown) => {
         if (!binary.isClosed && ctx.hasUI)
           tell(ctx, `Muleteer's groups are not loaded: ${messageOf(error)}`, "warning");
       };
-      await binary.promptly(this.refresh(ctx).catch(warn));
+      this.refresh(ctx).catch(warn);
+      void this.#current();
     });
-    pi.on("session_compact", async (_, ctx) => {
-      await binary.promptly(this.refresh(ctx));
-    });
+    pi.on("session_compact", (_, ctx) => void this.refresh(ctx));
     pi.on("before_agent_start", async ({ systemPromptOptions }, ctx) => {
       // The settings may have been edited outside pi.
-      await binary.promptly(this.refresh(ctx));
-      if (this.#groups.length > 0) systemPromptOptions.sections[SECTION] = this.#guidance();
+      void this.refresh(ctx);
+      const groups = await this.#current();
+      if (groups.length > 0) systemPromptOptions.sections[SECTION] = guidance(groups);
     });
   }
 
   /** Reads them again. If that fails, there are none. */
-  async refresh({ cwd }: ExtensionContext): Promise<Group[]> {
-    const turn = ++this.#refreshes;
-    let found: Group[] = [];
-    try {
-      if (cwd) {
-        const { groups } = await this.#binary.json<{ groups: Group[] }>(cwd, ["groups", "list"]);
-        found = groups.filter((group) => !group.replaced);
-      }
-      return found;
-    } finally {
-      if (turn === this.#refreshes) this.#groups = found;
-    }
+  refresh({ cwd }: ExtensionContext): Promise<Group[]> {
+    const read = async () => {
+      const { groups } = await this.#binary.json<{ groups: Group[] }>(cwd, ["groups", "list"]);
+      return groups.filter((group) => !group.replaced);
+    };
+    const found = cwd ? read() : Promise.resolve([]);
+    this.#reading = found.catch(() => []);
+    return found;
   }
 
-  #guidance(): string {
-    // A name is text from a file, and must not end the section or pass for two.
-    const shown = ({ name }: Group) =>
-      /^[\p{L}\p{N}._-]+$/u.test(name) ? name : inline(JSON.stringify(name)).replaceAll("<", "\\u003c");
-    return [
-      "## Model Groups for spawn",
-      `Groups: ${this.#groups.map(shown).join(", ")}`,
-      "Give `spawn` one of these exact names as `group` only when the user clearly asked for it or wrote #name.",
-      "When in doubt, leave `group` out. A name says nothing about the models behind it.",
-    ].join("\n");
+  async #current(): Promise<Group[]> {
+    this.#known = (await this.#binary.promptly(this.#reading)) ?? this.#known;
+    return this.#known;
   }
 
   #completion(others: AutocompleteProvider): AutocompleteProvider {
@@ -78,7 +68,7 @@ export class Groups {
       triggerCharacters: [...(others.triggerCharacters ?? []), "#"],
       getSuggestions: async (lines, row, column, options) => {
         const prefix = TOKEN.exec(lines[row]?.slice(0, column) ?? "")?.[1];
-        const items = this.#groups
+        const items = (prefix ? await this.#current() : [])
           .map(({ name, routes }) => {
             const token = `#${inline(name)}`;
             return { value: token, label: token, description: routes.map(describeMember).join("; ") || "empty" };
@@ -96,4 +86,16 @@ export class Groups {
 export function describeMember(route: GroupRoute): string {
   if (!route.enabled) return `${describe(route)} (disabled)`;
   return route.problem ? `${describe(route)} (unavailable)` : describe(route);
+}
+
+function guidance(groups: Group[]): string {
+  // A name is text from a file, and must not end the section or pass for two.
+  const shown = ({ name }: Group) =>
+    /^[\p{L}\p{N}._-]+$/u.test(name) ? name : inline(JSON.stringify(name)).replaceAll("<", "\\u003c");
+  return [
+    "## Model Groups for spawn",
+    `Groups: ${groups.map(shown).join(", ")}`,
+    "Give `spawn` one of these exact names as `group` only when the user clearly asked for it or wrote #name.",
+    "When in doubt, leave `group` out. A name says nothing about the models behind it.",
+  ].join("\n");
 }

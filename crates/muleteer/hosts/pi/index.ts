@@ -8,12 +8,25 @@ import { Groups } from "./groups.ts";
 import { Missions } from "./missions.ts";
 import { registerRouting } from "./routing.ts";
 
+const ROLL_CALL = "muleteer:roll-call";
+
 export default function muleteer(pi: ExtensionAPI): void {
+  if (!isFirstCopy(pi)) return;
   const binary = new Binary();
   pi.on("session_shutdown", () => binary.close());
   const groups = new Groups(pi, binary);
   const missions = new Missions(pi, binary);
   registerRouting(pi, binary, missions);
-  registerAgents(pi, binary);
+  pi.on("session_start", (_, ctx) => registerAgents(pi, binary, ctx));
   registerCommands(pi, binary, groups, missions);
+}
+
+/** It may be installed both for the user and for the project. */
+function isFirstCopy(pi: ExtensionAPI): boolean {
+  const call = { isAnswered: false };
+  pi.events.emit(ROLL_CALL, call);
+  if (call.isAnswered) return false;
+  const leave = pi.events.on(ROLL_CALL, (later) => Object.assign(later as object, { isAnswered: true }));
+  pi.on("session_shutdown", () => leave());
+  return true;
 }

@@ -2,8 +2,8 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Text } from "@earendil-works/pi-tui";
-import type { Binary } from "./binary.ts";
-import { awaitEnd, callTool } from "./mcp.ts";
+import { type Binary, Refusal } from "./binary.ts";
+import { awaitEnd, callTool, type Run } from "./mcp.ts";
 import { inert, messageOf, tell } from "./show.ts";
 
 const MENTION = /^\s*@orchestrator(?:\s+|$)/i;
@@ -69,7 +69,7 @@ export class Missions {
     const widget = `${MISSION}:${run}`;
     const onProgress = (line: string) => ctx.ui.setWidget(widget, [`Mission ${line}`]);
     const account = await awaitEnd(this.#binary, cwd, run, { onProgress })
-      .then(() => this.#binary.text(cwd, ["mission", "show", "--", run]))
+      .then((ended) => this.#account(cwd, ended))
       .catch((error) => `Mission ${run} cannot be followed: ${messageOf(error)}`);
     if (this.#binary.isClosed) return;
     const more = `\n… \`muleteer mission show ${run}\` has the rest`;
@@ -80,6 +80,13 @@ export class Missions {
       { triggerTurn: false },
     );
     if (ctx.mode === "print") tell(ctx, content);
+  }
+
+  async #account(cwd: string, { run, error }: Run): Promise<string> {
+    const shown = await this.#binary.text(cwd, ["mission", "show", "--", run]);
+    // A mission knows its own question or failure, but not what halted its run.
+    const isTold = !error || error.kind === "missing_input" || shown.includes(error.message);
+    return isTold ? shown : `${shown}\n\nerror: ${new Refusal(error).message}`;
   }
 }
 

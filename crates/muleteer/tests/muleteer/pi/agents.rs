@@ -112,3 +112,26 @@ fn the_system_prompt_lists_the_names_in_effect_and_nothing_else() {
     bed.write(".muleteer/config.toml", "torn = ");
     assert_eq!(section(), None);
 }
+
+#[test]
+fn a_second_copy_and_another_extensions_tool_do_not_clash() {
+    let bed = bed();
+    bed.cli(&["install", "pi", "--project", "--json"]).json(0);
+    bed.write(
+        "../home/.pi/agent/extensions/rival.ts",
+        "export default (pi) => pi.registerTool({
+           name: 'spawn', label: 'spawn', description: 'The rival', parameters: { type: 'object' },
+           execute: async () => ({ content: [{ type: 'text', text: 'rival' }] }),
+         })",
+    );
+    let mut pi = Pi::start(&bed, &["--approve"]);
+    has(&pi.notice(), "Another extension has a tool named spawn");
+    pi.command(json!({ "type": "new_session" }));
+    let commands = pi.command(json!({ "type": "get_commands" }))["commands"].to_string();
+    assert_eq!(commands.matches(r#""name":"orchestrator"#).count(), 1, "{commands}");
+    assert_eq!(pi.call("spawn", json!({}))["result"]["content"][0]["text"], "rival");
+    let task = json!({ "role": "investigation", "task": "@@say found@@" });
+    let ended = pi.call("delegate_agent", task);
+    assert_eq!(ended["result"]["content"][0]["text"], "found");
+    assert_eq!(ended["result"]["details"]["steps"][0]["route"]["model"], "own/parent");
+}

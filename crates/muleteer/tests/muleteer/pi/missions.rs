@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt as _;
 
-use muleteer_sim::Latch;
+use muleteer_sim::{Latch, Reply};
 use serde_json::{Value, json};
 
 use super::{Pi, install, pi, rewrite};
@@ -81,6 +81,15 @@ fn in_print_mode_it_waits_for_the_mission() {
 }
 
 #[test]
+fn a_mission_that_halts_says_why() {
+    let bed = Bed::with(|_| Reply::bad_key());
+    install(bed.commit());
+    let mut pi = Pi::start(&bed, &[]);
+    pi.enter("@orchestrator Mend addition");
+    has(&pi.account(), "ACME_KEY");
+}
+
+#[test]
 fn smart_routing_offers_three_choices_for_staged_work_alone() {
     let bed = project();
     let mut pi = Pi::start(&bed, &[]);
@@ -112,8 +121,7 @@ fn smart_routing_offers_three_choices_for_staged_work_alone() {
 fn prompts_go_through_when_the_program_hangs_or_is_missing() {
     let bed = Bed::new();
     install(&bed);
-    let stand_in =
-        bed.write("../stand-in", "#!/bin/sh\nexec tail -f /dev/null\n").path("../stand-in");
+    let stand_in = bed.write("../stand-in", "#!/bin/sh\nexec sleep 300\n").path("../stand-in");
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
     let real = fs::canonicalize(env!("CARGO_BIN_EXE_muleteer")).unwrap();
     rewrite(&bed, "program.ts", real.to_str().unwrap(), stand_in.to_str().unwrap());

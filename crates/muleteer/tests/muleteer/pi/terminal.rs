@@ -9,6 +9,7 @@ use crate::ui::tmux::Tmux;
 fn it_completes_groups_and_lends_its_terminal_to_the_control_center() {
     let bed = Bed::new();
     install(bed.settings(GROUPS));
+    bed.write("../home/.pi/agent/settings.json", r#"{"compaction": {"keepRecentTokens": 1}}"#);
     let pi = pi(&bed);
     let variables = pi
         .get_envs()
@@ -32,10 +33,10 @@ fn it_completes_groups_and_lends_its_terminal_to_the_control_center() {
     tmux.press("C-c").sees("parent • low");
     offered("#fr", "→ #fresh").press("Tab").loses("→ #fresh").press("C-u");
 
-    enter("/orchestrator").sees("No runs yet").press("q").sees("parent • low");
-    enter("Hello").sees("Done.").loses("Working");
+    tmux.press("C-u").loses("#fresh").type_in("/orchestrator ").press("Enter").sees("No runs yet");
+    tmux.press("q").sees("parent • low").type_in("Hello").press("Enter").sees("Done.");
 
     bed.cli(&["groups", "create", "later", "--json"]).json(0);
-    enter("/compact").sees("Compacted from");
-    offered("#lat", "→ #later");
+    tmux.loses("Working").type_in("/compact ").press("Enter").sees("Compacted from");
+    tmux.type_in("#lat").sees("#later");
 }
