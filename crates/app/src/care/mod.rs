@@ -25,7 +25,7 @@ use crate::gate::environment::INSIDE_A_STEP;
 
 impl App {
     /// Not every level of sandbox hides the settings and the journal from an agent's commands.
-    fn reserve_for_the_user(&self, deed: &str) -> Result<(), Fault> {
+    pub(crate) fn reserve_for_the_user(&self, deed: &str) -> Result<(), Fault> {
         match self.environment.get(INSIDE_A_STEP) {
             Some(_) => Err(Fault::new(FaultKind::Usage, format!("an agent cannot {deed}"))
                 .hint("leave that to the user")),

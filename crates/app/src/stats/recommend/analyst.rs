@@ -20,7 +20,6 @@ use serde_json::{Value, json};
 use super::Proposal;
 use super::responses::Response;
 use crate::App;
-use crate::gate::environment::INSIDE_A_STEP;
 
 const TOOL: &str = "StructuredOutput";
 const MAX_TURNS: u32 = 3;
@@ -79,10 +78,7 @@ impl App {
         id: &str,
         overrides: Overrides,
     ) -> Result<Proposal, Fault> {
-        if self.environment.get(INSIDE_A_STEP).is_some() {
-            let message = "an agent cannot ask an analyst, which would escape its run's limits";
-            return Err(Fault::new(FaultKind::Usage, message).hint("leave that to the user"));
-        }
+        self.reserve_for_the_user("ask an analyst")?;
         let proposal = self.recommendation(id)?;
         let mut settings = self.editor()?.settings()?;
         settings.rollouts.clear();

@@ -129,6 +129,7 @@ impl App {
 
     /// Makes the change, if it is still proposed once the settings are locked.
     pub fn apply_recommendation(&self, id: &str) -> Result<Applied, Fault> {
+        self.reserve_for_the_user("apply a proposal")?;
         let editor = self.editor()?;
         let applied = editor.edit(self.recommendation(id)?.scope, |sheet, settings| {
             let Proposal { id, summary, change, file, .. } =
@@ -144,6 +145,7 @@ impl App {
 
     /// Sets a proposal aside. It can still be shown and applied.
     pub fn ignore_recommendation(&self, id: &str) -> Result<Proposal, Fault> {
+        self.reserve_for_the_user("ignore a proposal")?;
         let proposal = self.recommendation(id)?;
         if !proposal.ignored {
             self.respond(&Response::Ignored { id: proposal.id.clone() })?;

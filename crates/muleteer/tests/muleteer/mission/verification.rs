@@ -35,6 +35,10 @@ fn a_liar_is_rejected_though_the_reviewer_passes_it_and_a_repair_succeeds() {
         "{evidence}"
     );
     assert_eq!(bed.cli(&["health", "--json"]).stdout, Bed::new().cli(&["health", "--json"]).stdout);
+
+    let roles = bed.cli(&["stats", "--by", "role", "--json"]).json(0)["rows"].take();
+    let row = roles.as_array().unwrap().iter().find(|row| row["role"] == "implementation").unwrap();
+    assert_eq!(["succeeded", "verified", "rejections"].map(|field| &row[field]), [3, 2, 1]);
 }
 
 #[test]

@@ -84,8 +84,16 @@ fn a_step_counts_for_each_route_that_tried_it_and_once_in_all() {
 #[test]
 fn the_table_says_what_the_json_does() {
     let table = every_way().cli(&["stats", "--since", "24h"]).to_string();
-    let times = Regex::new(r"( +(\d+m)?[\d.]+s){2}|  MEDIAN +P95|from .*").unwrap();
-    assert_snapshot!(times.replace_all(&table, ""), @"");
+    let times = Regex::new(r"( +(\d+m)?[\d.]+s){2}|  MEDIAN +P95| from .*").unwrap();
+    assert_snapshot!(times.replace_all(&table, ""), @r"
+    ROUTE               STEPS  SUCCESS  VERIFIED  FALLBACKS  REJECTED  TOKENS   COST  PER VERIFIED
+    builtin:acme/chat       3      67%       33%          0         0    3.0k  $3.00         $3.00
+    builtin:acme/small      5      40%       20%          3         1    4.0k  $4.00         $4.00
+    total                   5      80%       40%          3         1    7.1k  $7.00         $3.50
+
+    1 run
+    [exit 0]
+    ");
 }
 
 #[test]

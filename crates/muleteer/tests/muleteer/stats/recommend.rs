@@ -21,7 +21,7 @@ routes = [
 
 const STEPS: &str = "await parallel([1, 2, 3, 4, 5, 6].map(n => () => agent(`private ${n}`)))";
 
-/// `small` refuses all but a sixth of the steps, and `chat` is also the analyst.
+/// `small` refuses all but a sixth of the steps, and any model but `mute` can be an analyst.
 fn model(request: &Request) -> Reply {
     let reply = match (request.model.as_str(), request.schema(), request.turn()) {
         ("small", ..) if !request.prompt().ends_with('1') => return Reply::bad_request(),
@@ -134,11 +134,17 @@ fn an_analyst_sees_metadata_and_changes_nothing() {
         shown.contains("builtin:acme/chat opposes it") && shown.contains(r"Too\x1B[2J few."),
         "{shown}"
     );
+    for runner in ["pi", "claude"] {
+        let words =
+            ["recommend", "analyse", &id, "--model", "acme/wise", "--runner", runner, "--json"];
+        let shown = bed.launch(&mut crate::runners::command(&bed, &words)).wait().json(0);
+        assert_eq!(shown["proposal"]["analysis"]["route"]["runner"], runner);
+    }
     for request in &bed.gateway.requests()[asked..] {
         let body = request.body.to_string().replace("a private answer", "");
         assert_eq!(request.tool_names(), ["StructuredOutput"]);
         assert!(body.contains("success_rate") && !body.contains("private"), "{body}");
-        assert!(!body.contains(bed.path("../").to_str().unwrap()), "{body}");
+        assert!(!body.contains(bed.path("").to_str().unwrap()), "{body}");
     }
     let mut after = proposal(&bed).0;
     assert_eq!(
