@@ -15,7 +15,7 @@ pub(crate) struct CourseFlags {
     /// Stop after the last step whose phase, label or id contains this
     #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), help_heading = "Range")]
     until: Option<String>,
-    /// Both of those
+    /// The same as --from and --until, both with this
     #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), conflicts_with_all = ["from", "until"], help_heading = "Range")]
     only: Option<String>,
     /// A step that misses its contract gives null, instead of halting the run

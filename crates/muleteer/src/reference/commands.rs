@@ -52,9 +52,8 @@ fn leaves(command: &Command) -> Vec<&Command> {
 }
 
 fn arguments(command: &Command) -> impl Iterator<Item = &Arg> {
-    command
-        .get_arguments()
-        .filter(|it| !it.is_hide_set() && !it.is_global_set() && it.get_id() != "help")
+    let is_own = |id: &str| !["help", "json", "trust"].contains(&id);
+    command.get_arguments().filter(move |it| !it.is_hide_set() && is_own(it.get_id().as_str()))
 }
 
 fn row(argument: &Arg) -> [String; 2] {
@@ -63,7 +62,7 @@ fn row(argument: &Arg) -> [String; 2] {
     if argument.get_action().takes_values() {
         let values = argument.get_possible_values();
         let values: Vec<_> = values.iter().map(|value| format!("`{}`", value.get_name())).collect();
-        if !values.is_empty() {
+        if values.iter().any(|value| !meaning.contains(value)) {
             meaning += &format!(" ({})", values.join(", "));
         }
         if let [default] = argument.get_default_values() {
