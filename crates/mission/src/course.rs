@@ -21,6 +21,7 @@ impl Mission {
     /// The tasks that the order covers.
     pub(crate) fn tasks_in_play(&self) -> Vec<&Task> {
         match &self.order {
+            _ if self.end.is_some() => Vec::new(),
             Order::All => self.tasks.iter().collect(),
             Order::Run(id) => self.lineage(id),
             Order::Verify(Some(id)) => self.task(id).into_iter().collect(),

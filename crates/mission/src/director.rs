@@ -52,7 +52,13 @@ enum Errand {
 impl Source for Director {
     fn advance(&mut self, input: Input) -> Advance {
         match input {
-            Input::Start => self.recall(),
+            Input::Start => {
+                self.recall();
+                // Whatever it failed for is weighed again.
+                if self.mission.failure().is_some() {
+                    self.record(&Fact::Ordered(self.mission.order.clone()));
+                }
+            }
             Input::Settle { call, reply, .. } => self.settle(call, reply),
         }
         while self.take_turn() {}

@@ -44,6 +44,7 @@ fn proposed_evidence_is_the_users_to_accept_until_it_is_stale() {
     });
     bed.start_mission(&["--draft"]).json(4);
     bed.mission("run", &["add"]).json(1);
+    assert_eq!(bed.shown("tasks", &["state"]), json!([["blocked"], ["waiting"]]));
     bed.mission("accept", &["e1"]).json(0);
     bed.mission("run", &["mul"]).json(1);
     assert!(bed.asked(&Agent::Worker("mul".into()))[0].prompt().contains("add is odd"));
