@@ -70,6 +70,8 @@ impl App {
     ) -> Result<Drill, Fault> {
         (launch.simulate, launch.choices.range) = (true, Range::default());
         let assembly = Assembly::load(self, &launch, None)?;
+        // The simulator would serve even a misspelt provider.
+        assembly.router("")?;
         let exercise = Exercise { assembly, launch, interrupt };
         let clean = exercise.run(&Rig::default(), None).await?;
         let steps = clean.finished().count();
@@ -87,7 +89,7 @@ impl App {
         let mut notices = clean.notices.clone();
         notices.extend(shortfall(&clean));
         let models: BTreeSet<_> = runs.iter().chain([&clean]).flat_map(Trace::models).collect();
-        notices.extend(exercise.unreachable(&models));
+        notices.extend(exercise.missing_keys(&models));
         Ok(Drill {
             format: FORMAT,
             workflow: exercise.assembly.program().to_owned(),
@@ -151,14 +153,11 @@ impl Exercise<'_> {
     }
 
     /// The simulator serves any model, so a fallback may save a drill and still fail on the night.
-    fn unreachable(&self, models: &BTreeSet<&str>) -> BTreeSet<String> {
+    fn missing_keys(&self, models: &BTreeSet<&str>) -> BTreeSet<String> {
         let keyed = models.iter().filter(|model| !Catalog::is_login(model));
         let faults = keyed.filter_map(|model| self.assembly.catalog.check(model).err());
-        let notice = |fault: Fault| match fault.kind {
-            FaultKind::Authentication => format!("a drill needs no key, but here {fault}"),
-            _ => format!("a real run could not take every route that the drill took: {fault}"),
-        };
-        faults.map(notice).collect()
+        let keyless = faults.filter(|fault| fault.kind == FaultKind::Authentication);
+        keyless.map(|fault| format!("a drill needs no key, but here {fault}")).collect()
     }
 }
 

@@ -12,6 +12,9 @@ use serde_json::json;
 use super::cue::Cue;
 use super::{Mishap, Rig};
 
+/// After these, the agent gives up on files that its policy keeps it from writing.
+const TURNS_TO_WRITE: usize = 2;
+
 /// What has become of the provider that is to fail.
 #[derive(Default)]
 struct Outage {
@@ -74,14 +77,15 @@ impl Outage {
 fn work(cue: &Cue, request: &Request) -> Option<Reply> {
     let content = format!("Written in a drill by {}.\n", cue.step.as_str());
     let write = |path| ("write", json!({"path": path, "content": content}));
-    match (request.turn(), cue.lies) {
-        (0, true) => Some(lie(cue, request)),
-        (0, false) | (1, true) if !cue.files.is_empty() => {
+    // A call that a kill cut off has written nothing, and is made again.
+    let written =
+        request.tool_results().iter().filter(|result| result.text.starts_with("Wrote ")).count();
+    match request.turn() {
+        0 if cue.lies => Some(lie(cue, request)),
+        ..TURNS_TO_WRITE if written < cue.files.len() => {
             Some(Reply::calls(cue.files.iter().map(write)))
         }
-        (0, false) if request.tool_names().contains(&"ls") => {
-            Some(Reply::call("ls", json!({"path": "."})))
-        }
+        0 if request.tool_names().contains(&"ls") => Some(Reply::call("ls", json!({"path": "."}))),
         _ => None,
     }
 }

@@ -54,7 +54,7 @@ impl Trial {
             finished: run.finished().count(),
             lost: lost.iter().map(|step| step.id.clone()).collect(),
             repeated: run.repeated.clone(),
-            summary: if survived { recovery(fault, run) } else { damage(run, lost.len()) },
+            summary: if survived { recovery(fault, run) } else { damage(run, &lost) },
             mend: (!survived).then(|| mend(fault, run, &lost, program)),
         }
     }
@@ -70,25 +70,26 @@ fn recovery(mishap: Mishap, run: &Trace) -> String {
             format!("resume reused {}, and repeated none", counted(reused, "step"))
         }
         _ => {
-            let pairs = steps.flat_map(|step| step.attempts.array_windows::<2>());
-            let mut moves = pairs.clone().filter(|[failed, next]| failed.route != next.route);
-            match (moves.next(), pairs.count()) {
-                (Some([_, next]), _) => format!("moved to {}", next.route),
-                (None, 0) => "no attempt failed".to_owned(),
-                (None, retries) => format!("waited, and tried again {}", counted(retries, "time")),
+            let retries = steps.flat_map(|step| step.attempts.array_windows::<2>());
+            match retries.max_by_key(|[failed, next]| failed.route != next.route) {
+                Some([failed, next]) if failed.route != next.route => {
+                    format!("moved to {}", next.route)
+                }
+                Some(_) => "waited, and tried again".to_owned(),
+                None => "no attempt failed".to_owned(),
             }
         }
     }
 }
 
-fn damage(run: &Trace, lost: usize) -> String {
-    let (believed, lost) = (run.believed().count(), counted(lost, "step"));
+fn damage(run: &Trace, lost: &[&StepView]) -> String {
+    let believed = run.believed().count();
+    let place = lost.first().map(|step| format!(" at step {}", step.id)).unwrap_or_default();
     match run.status() {
         _ if believed > 0 => format!("believed {} that wrote nothing", counted(believed, "step")),
         RunStatus::Ok => format!("repeated {}", counted(run.repeated.len(), "finished step")),
-        RunStatus::Partial => format!("went on without {lost}"),
-        RunStatus::Paused => format!("paused with {lost} unfinished"),
-        _ => format!("failed with {lost} unfinished"),
+        RunStatus::Partial => format!("went on without {}", counted(lost.len(), "step")),
+        status => format!("{}{place}", status.name()),
     }
 }
 

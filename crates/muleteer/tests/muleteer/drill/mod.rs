@@ -38,7 +38,28 @@ fn a_lone_route_loses_only_its_quota_and_its_key_and_nothing_real_is_touched() {
     let bed = Bed::new();
     let ran = bed.workflow(THREE_STEPS).commit().cli(&["drill", "w"]);
     assert_eq!(ran.exit, Some(1), "{ran}");
-    assert_snapshot!(ran.stdout, @"");
+    assert_snapshot!(ran.stdout, @r##"
+    FAULT         PROVIDER  RESULT    STEPS  WHAT HAPPENED
+    rate_limit    acme      survived  3/3    waited, and tried again
+    quota         acme      lost      0/3    paused at step look
+    bad_key       acme      lost      0/3    failed at step look
+    overload      acme      survived  3/3    waited, and tried again
+    cut_stream    acme      survived  3/3    waited, and tried again
+    error_in_200  acme      survived  3/3    waited, and tried again
+    stall         acme      survived  3/3    waited, and tried again
+    lie                     survived  3/3    contracts caught 1 lie
+    kill                    survived  3/3    resume reused 1 step, and repeated none
+
+    quota at acme
+      lost: look
+      mend: add another provider with `muleteer groups create fallback acme/small PROVIDER/MODEL`, and set `model = "#fallback"` under [programs.w]; or pass `--wait`
+
+    bad_key at acme
+      lost: look
+      mend: add another provider with `muleteer groups create fallback acme/small PROVIDER/MODEL`, and set `model = "#fallback"` under [programs.w]
+
+    w survived 7 of 9 trials
+    "##);
     assert_eq!(bed.gateway.count(), 0);
     assert_eq!(bed.git(&["status", "--porcelain"]), "");
     assert!(is_empty(&bed, "../tmp") && !bed.path("../home/.local").exists());
@@ -86,7 +107,7 @@ fn a_loss_names_the_setting_that_caused_it() {
 #[test]
 fn waiting_survives_spent_quota() {
     let drill = drill(Bed::new().workflow("return agent('a')"), &["--fault", "quota", "--wait"], 0);
-    assert_eq!(drill["trials"][0]["summary"], "waited, and tried again 2 times");
+    assert_eq!(drill["trials"][0]["summary"], "waited, and tried again");
 }
 
 #[test]
@@ -98,7 +119,7 @@ fn a_lie_stands_unless_a_contract_catches_it() {
         await agent('Write the plan to plan.md', {{ label: 'read-only', policy: 'read-only' }})
         await agent('Summarise plan.md', {{ label: 'reader' }})
         await agent('Go\nDRIVER-ARTIFACTS: old.md', {{ label: 'stale' }})
-        await agent('Go\nDRIVER-ARTIFACTS: new.md', {{ label: 'marked' }})
+        await agent('Go\nDRIVER-ARTIFACTS: new.md', {{ label: 'marked', schema: {{ type: 'object' }} }})
         await agent('DRIVER-PREFLIGHT: new.md', {{ label: 'preflight' }})
         await agent('Go', {{ label: 'absolute', contract: {{ artifacts: {} }} }})",
         json!([bed.path("old.md"), bed.path("../outside/kept.txt")]),
