@@ -5,10 +5,9 @@ mod course;
 mod operation;
 mod script_args;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use muleteer_app::mission::Role;
-use muleteer_config::{Environment, Sequence};
+use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::choices::RouteFlags;
@@ -87,9 +86,9 @@ pub(crate) enum Command {
         /// Draw on the group of this name. Only an implementation may change files
         #[arg(long, value_parser = mission::role(), conflicts_with = "sequence")]
         role: Option<Role>,
-        /// `linear` gives it to one agent, and `orchestrator` makes it a mission [default: linear]
-        #[arg(long, value_parser = sequence(), hide_possible_values = true)]
-        sequence: Option<Sequence>,
+        /// Whether it is one agent's job or a mission [default: linear]
+        #[arg(long)]
+        sequence: Option<SequenceFlag>,
         #[command(flatten)]
         start: StartFlags,
     },
@@ -205,9 +204,14 @@ impl PassFlags {
     }
 }
 
-fn sequence() -> impl TypedValueParser<Value = Sequence> {
-    PossibleValuesParser::new(["linear", "orchestrator"])
-        .map(|name| if name == "linear" { Sequence::Linear } else { Sequence::Orchestrator })
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum SequenceFlag {
+    /// Give it to one agent
+    Linear,
+    /// Make it a mission
+    Orchestrator,
+    /// Let Smart Routing decide, or ask you
+    Auto,
 }
 
 /// Prints help, the version, or what is wrong with the command line.

@@ -1,5 +1,6 @@
 //! What each command does. An `Err` means that nothing ran.
 
+mod auto;
 pub(crate) mod care;
 pub(crate) mod drill;
 pub(crate) mod fleet;

@@ -8,7 +8,7 @@ use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind, StepStatus, text};
 use serde_json::Value;
 
-use crate::cli::{PassFlags, StartFlags};
+use crate::cli::{PassFlags, SequenceFlag, StartFlags};
 use crate::exit::Exit;
 use crate::process;
 use crate::show::{self, Output, Progress};
@@ -39,12 +39,21 @@ impl Starter<'_> {
     pub(super) fn task(
         &self,
         job: Job,
-        sequence: Option<Sequence>,
+        sequence: Option<SequenceFlag>,
         flags: StartFlags,
     ) -> Result<Exit, Fault> {
         let detach = flags.pass.detach;
         let (mut launch, naming) = self.launch(job, flags);
-        launch.choices.overrides.sequence = sequence;
+        launch.choices.overrides.sequence = sequence.map(|flag| match flag {
+            SequenceFlag::Linear | SequenceFlag::Auto => Sequence::Linear,
+            SequenceFlag::Orchestrator => Sequence::Orchestrator,
+        });
+        if let Some(SequenceFlag::Auto) = sequence {
+            // Nobody should answer a question about a launch that is then refused.
+            self.app.sequence(&launch)?;
+            let chosen = super::auto::sequence(self.app, &launch, &naming, self.output)?;
+            launch.choices.overrides.sequence = Some(chosen);
+        }
         let launch = self.app.sequenced(launch)?;
         self.carry_out(detach, || self.app.start(launch, &naming))
     }

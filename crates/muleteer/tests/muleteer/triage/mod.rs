@@ -1,5 +1,6 @@
 //! Smart Routing.
 
+mod auto;
 mod classify;
 mod memory;
 
