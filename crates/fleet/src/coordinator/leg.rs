@@ -33,6 +33,8 @@ const METERED_LOOK: Duration = Duration::from_millis(200);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long work in hand may take once the run is stopped, and a worker to send its files home.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long those files may then take to arrive.
+const LAST_FETCH: Duration = Duration::from_secs(30);
 /// A workflow is started, and its first task is scheduled, started and completed.
 const EVENTS_BEFORE_DELIVERY: usize = 4;
 
@@ -308,7 +310,7 @@ impl<'a> Leg<'a> {
     /// Takes it off the queue, and reads whatever it has reported.
     async fn withdraw(&mut self) -> Result<(), Fault> {
         self.fleet.terminate(&self.stub).await;
-        let _ = timeout(GRACE, self.fetch()).await;
+        let _ = timeout(LAST_FETCH, self.fetch()).await;
         self.pass_on().await
     }
 

@@ -31,7 +31,8 @@ use crate::{Server, cannot};
 /// How many refs of ended legs are deleted at once. A remote lists them all to every client.
 const SWEEP: usize = 32;
 /// How long a pass that is ending waits for Temporal, and then for the remote.
-const PARTING: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(30)];
+const TERMINATE_TIMEOUT: Duration = Duration::from_secs(5);
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Pricing = dyn Fn(&str) -> Option<Price> + Send + Sync;
 
@@ -133,7 +134,7 @@ impl Coordinator {
             names.retain(|name| kept.iter().all(|stub| stub.name != *name));
             self.depot.delete(&names).await
         };
-        let swept = timeout(PARTING[1], sweep).await.unwrap_or_else(|_| {
+        let swept = timeout(SWEEP_TIMEOUT, sweep).await.unwrap_or_else(|_| {
             Err(Fault::new(FaultKind::Fleet, "the git remote does not answer"))
         });
         if kept.is_empty() {
@@ -193,7 +194,8 @@ impl Coordinator {
     async fn terminate(&self, stub: &Stub) {
         let handle = self.client.get_workflow_handle::<LegWorkflow>(stub.workflow_id());
         // It has often ended already.
-        let _ = timeout(PARTING[0], handle.terminate(WorkflowTerminateOptions::default())).await;
+        let _ =
+            timeout(TERMINATE_TIMEOUT, handle.terminate(WorkflowTerminateOptions::default())).await;
     }
 
     /// Called when a new ref is on the remote, so that the history which the old ones hold stays there.

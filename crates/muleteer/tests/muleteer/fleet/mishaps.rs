@@ -1,10 +1,12 @@
 //! Whatever dies or is stopped in mid-step, the run ends as a local one, and pays for no turn twice.
 
+use std::sync::LazyLock;
+
 use muleteer_sim::Latch;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Fleet, Temporal, assert_as_local, server, shell};
+use super::{Fleet, Temporal, Upshot, local_upshot, server, shell, upshot};
 use crate::bed::{Bed, Live, of_steps};
 
 /// Appends, so that anything done twice shows. Its fourth request is held.
@@ -15,6 +17,7 @@ fn project(bed: &Bed) {
     );
 }
 const TURNS: usize = 5;
+static LOCAL: LazyLock<Upshot> = LazyLock::new(|| local_upshot(project));
 
 /// Starts the run, and returns once the turns before the held one are in its journal.
 fn run_until_held(fleet: &Fleet<'_>) -> Live {
@@ -29,7 +32,7 @@ fn run_until_held(fleet: &Fleet<'_>) -> Live {
 /// `repeated` says whether the held request, which was never answered, may have been sent again.
 #[track_caller]
 fn assert_whole(fleet: &Fleet<'_>, document: &Value, repeated: bool) {
-    assert_as_local(fleet.bed, document, project);
+    assert_eq!(upshot(fleet.bed, document), *LOCAL);
     assert_eq!(document["totals"]["tokens"]["output"], 20 * TURNS);
     let requests = fleet.bed.gateway.count();
     assert!((TURNS..=TURNS + usize::from(repeated)).contains(&requests), "{requests}");
@@ -96,7 +99,8 @@ fn a_step_whose_files_are_stranded_on_a_worker_starts_over_off_the_fleet() {
     drop((run_until_held(&fleet), worker));
     latch.release();
 
-    assert_as_local(&bed, &bed.cli(&["resume", "r1", "--fleet", "off", "--json"]).json(0), project);
+    let document = bed.cli(&["resume", "r1", "--fleet", "off", "--json"]).json(0);
+    assert_eq!(upshot(&bed, &document), *LOCAL);
 }
 
 #[test]

@@ -151,13 +151,18 @@ fn files(bed: &Bed) -> BTreeMap<String, String> {
     files
 }
 
-/// Asserts that a run on one machine, in a project that `prepare` makes, ends as `document` and `bed` did.
-#[track_caller]
-fn assert_as_local(bed: &Bed, document: &Value, prepare: impl Fn(&Bed)) {
+/// What a run came to: its result, and the project's files.
+type Upshot = (Value, BTreeMap<String, String>);
+
+fn upshot(bed: &Bed, document: &Value) -> Upshot {
+    (document["result"].clone(), files(bed))
+}
+
+/// That of a run on one machine, in a project that `prepare` makes.
+fn local_upshot(prepare: impl Fn(&Bed)) -> Upshot {
     let latch = Latch::new();
     latch.release();
-    let local = Bed::with(shell(&latch));
-    prepare(&local);
-    assert_eq!(document["result"], local.cli(&["run", "w", "--json"]).json(0)["result"]);
-    assert_eq!(files(bed), files(&local));
+    let bed = Bed::with(shell(&latch));
+    prepare(&bed);
+    upshot(&bed, &bed.cli(&["run", "w", "--json"]).json(0))
 }

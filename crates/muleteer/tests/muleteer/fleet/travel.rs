@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use muleteer_sim::{Latch, Reply};
 use serde_json::json;
 
-use super::{Fleet, WORKER_KEY, assert_as_local, bash, server, shell};
+use super::{Fleet, WORKER_KEY, bash, local_upshot, server, shell, upshot};
 use crate::bed::{Bed, KEY, of_steps};
 
 const PIPELINE: &str = r#"
@@ -41,7 +41,7 @@ fn a_run_on_two_workers_ends_as_a_local_one_and_leaves_no_trace() {
 
     let document = fleet.start(&["run", "w"]).wait().json(0);
 
-    assert_as_local(&bed, &document, project);
+    assert_eq!(upshot(&bed, &document), local_upshot(project));
     assert!(document["result"][1].as_str().unwrap().ends_with("SEVEN\n$BED/project"));
     assert_eq!(document["totals"]["tokens"]["output"], 20 * bed.gateway.count());
     assert!(bed.gateway.requests().iter().all(|request| request.key() == Some(WORKER_KEY)));
