@@ -1,9 +1,10 @@
 //! Changes to single settings.
 
 use muleteer_core::{Fault, FaultKind};
-use toml_edit::{Item, Table, TableLike, Value};
+use toml_edit::{Item, Table, Value};
 
 use super::Sheet;
+use super::layout::{self, prefix};
 use super::sheet::{overwrite, uneditable};
 use crate::Settings;
 
@@ -12,17 +13,22 @@ impl Sheet {
     /// Empty text removes the key.
     pub fn set(&mut self, path: &[&str], text: &str) -> Result<(), Fault> {
         let (key, tables) = path.split_last().ok_or_else(uneditable)?;
-        let mut table: &mut dyn TableLike = self.document.as_table_mut();
+        let mut item = self.document.as_item_mut();
         for name in tables {
             let mut new = Table::new();
             new.set_implicit(true);
-            let inner = table.entry(name).or_insert(new.into());
-            table = inner.as_table_like_mut().ok_or_else(uneditable)?;
+            item =
+                item.as_table_like_mut().ok_or_else(uneditable)?.entry(name).or_insert(new.into());
         }
+        if text.is_empty() {
+            let (comments, position) = remove(item, key).ok_or_else(uneditable)?;
+            layout::keep(&mut self.document, &comments, position);
+            return Ok(());
+        }
+        let table = item.as_table_like_mut().ok_or_else(uneditable)?;
         let is_plain = |value: &Value| !value.is_datetime() && !value.is_inline_table();
         let new = text.parse().ok().filter(is_plain).unwrap_or_else(|| text.into());
         match table.get_mut(key).and_then(Item::as_value_mut) {
-            _ if text.is_empty() => drop(table.remove(key)),
             Some(old) => overwrite(old, new),
             None => drop(table.insert(key, new.into())),
         }
@@ -31,4 +37,23 @@ impl Sheet {
             Fault::new(FaultKind::Settings, why).hint("correct it, or empty it for the default")
         })
     }
+}
+
+/// Removes `key`, and any header that is left with nothing below it.
+/// Gives the comments that stood above it, and their place in the file.
+fn remove(parent: &mut Item, key: &str) -> Option<(String, Option<isize>)> {
+    let mut position = parent.as_table().and_then(Table::position);
+    let table = parent.as_table_like_mut()?;
+    let mut comments = table.key(key).map_or("", |key| prefix(key.leaf_decor())).to_owned();
+    if let Some(Item::Table(inner)) = table.remove(key) {
+        comments += prefix(inner.decor());
+        position = inner.position();
+    }
+    if let Item::Table(table) = parent
+        && table.is_empty()
+        && layout::comments(table).is_empty()
+    {
+        table.set_implicit(true);
+    }
+    Some((comments, position))
 }

@@ -1,7 +1,7 @@
 //! The state of the Control Center: which screens are open, and what is under way.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 use muleteer_core::Fault;
@@ -18,7 +18,7 @@ use super::{Ending, keys};
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A page that comes sooner than this replaces the old one with no flash of "Loading" between.
 const BLINK: Duration = Duration::from_millis(70);
-/// For how long keys wait for the page that they were meant for.
+/// Keys wait for the page that they were meant for. After this long, Esc gives them up.
 const TYPE_AHEAD: Duration = Duration::from_secs(2);
 
 pub(super) struct Console {
@@ -36,7 +36,7 @@ pub(super) struct Console {
     pub(super) is_suspending: bool,
     /// The user has quit, and jobs have yet to end.
     pub(super) is_leaving: bool,
-    typed: VecDeque<Event>,
+    typed: VecDeque<(Event, Instant)>,
     has_changed: bool,
     workers: Workers,
 }
@@ -103,10 +103,11 @@ impl Console {
             // A quick Esc and the key after it reach us as one key with Alt.
             Input::Terminal(Event::Key(mut key)) if key.modifiers.contains(KeyModifiers::ALT) => {
                 key.modifiers.remove(KeyModifiers::ALT);
-                self.typed.extend([KeyCode::Esc.into(), key].map(Event::Key));
+                self.queue(Event::Key(KeyCode::Esc.into()));
+                self.queue(Event::Key(key));
             }
             Input::Terminal(event @ (Event::Key(_) | Event::Paste(_))) => {
-                self.typed.push_back(event);
+                self.queue(event);
             }
             Input::Terminal(_) => {}
             Input::Hangup => self.ending = Some(Ending::Interrupted),
@@ -123,7 +124,7 @@ impl Console {
     /// Obeys the keys that need wait no longer, and reads what is out of date.
     pub(super) fn advance(&mut self) {
         while !self.must_wait()
-            && let Some(event) = self.typed.pop_front()
+            && let Some((event, _)) = self.typed.pop_front()
         {
             self.has_changed = true;
             keys::obey(self, event);
@@ -207,10 +208,18 @@ impl Console {
         self.opened.retain(|level| !level.is_dialog);
     }
 
+    fn queue(&mut self, event: Event) {
+        let is_stuck = self.typed.front().is_some_and(|(_, at)| at.elapsed() > TYPE_AHEAD);
+        if is_stuck && event == Event::Key(KeyCode::Esc.into()) {
+            self.typed.clear();
+        }
+        self.typed.push_back((event, Instant::now()));
+    }
+
     fn must_wait(&mut self) -> bool {
-        let is_loading = self.front().tab().awaited_for().is_some_and(|waited| waited < TYPE_AHEAD);
+        let can_pass = self.typed.front().is_some_and(|(event, _)| keys::needs_no_page(event));
         self.jobs.values().any(Option::is_none)
-            || (is_loading && !self.typed.front().is_some_and(keys::needs_no_page))
+            || (self.front().tab().awaited_for().is_some() && !can_pass)
     }
 
     fn is_blinking(&mut self) -> bool {

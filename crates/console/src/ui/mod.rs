@@ -73,6 +73,9 @@ fn serve(context: Context, section: usize, colour: bool) -> io::Result<Ending> {
         if let Some(ending) = console.ending {
             return Ok(ending);
         }
+        if terminal.is_gone() {
+            return Ok(Ending::Interrupted);
+        }
         if std::mem::take(&mut console.is_suspending) {
             terminal.suspend()?;
         }

@@ -19,6 +19,8 @@ pub(super) struct Page {
     pub(super) source: Source,
     /// It changes with the clock, or when a process dies.
     pub(super) live: bool,
+    /// It grows at its end, which is where it opens while it is live.
+    pub(super) is_log: bool,
 }
 
 #[derive(Clone)]
@@ -119,6 +121,10 @@ impl Page {
         Self::of(Body::Prose(paragraphs.into_iter().collect()))
     }
 
+    pub(super) fn log(entries: impl IntoIterator<Item = Paragraph>) -> Self {
+        Self { is_log: true, ..Self::prose(entries) }
+    }
+
     fn of(body: Body) -> Self {
         Self {
             header: Vec::new(),
@@ -127,6 +133,7 @@ impl Page {
             bindings: Vec::new(),
             source: Source::Settings,
             live: false,
+            is_log: false,
         }
     }
 

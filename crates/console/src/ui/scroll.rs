@@ -8,7 +8,6 @@ use super::typeset::wrap;
 /// A paragraph, and a row of it.
 type Spot = (usize, usize);
 
-#[derive(Default)]
 pub(super) struct Scroll {
     top: Spot,
     /// It stays at the end as the text grows.
@@ -17,6 +16,13 @@ pub(super) struct Scroll {
     found: Option<Spot>,
     width: usize,
     height: usize,
+}
+
+/// Keys may come before its first frame, which is what gives it its size.
+impl Default for Scroll {
+    fn default() -> Self {
+        Self { top: (0, 0), is_pinned: false, found: None, width: 76, height: 20 }
+    }
 }
 
 impl Scroll {

@@ -109,7 +109,7 @@ impl Tab {
         });
         match outcome {
             Ok(page) => {
-                self.scroll.is_pinned |= self.page.is_none() && page.live;
+                self.scroll.is_pinned |= self.page.is_none() && page.live && page.is_log;
                 (self.page, self.fault) = (Some((page, Timestamp::now())), None);
                 self.filter();
             }

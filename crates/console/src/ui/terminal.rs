@@ -1,6 +1,6 @@
 //! The terminal: taking it over, listening to it, and giving it back however the program ends.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, IsTerminal as _, Stdout};
 use std::mem::ManuallyDrop;
 use std::sync::mpsc::Sender;
 use std::thread;
@@ -56,6 +56,11 @@ impl Terminal {
 
     pub(super) fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
         self.0.draw(draw).map(drop)
+    }
+
+    /// Under `nohup` no signal says so, and reading keys would spin for ever.
+    pub(super) fn is_gone(&self) -> bool {
+        !io::stdin().is_terminal()
     }
 
     /// Returns to the shell, until that brings the program back.

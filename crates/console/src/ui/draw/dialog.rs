@@ -67,6 +67,7 @@ pub(super) fn field(
 fn open(buffer: &mut Buffer, area: Rect, title: &str, rows: usize) -> Rect {
     let height = Constraint::Length(at_most(rows + 2, area.height));
     let place = area.centered(Constraint::Length(outer_width(area)), height);
+    buffer.set_style(area, Style::reset().dim());
     // A wide character that began just to the left would cover the border.
     Clear.render(place.outer(Margin::new(1, 0)), buffer);
     boxed(buffer, place, title, Style::new().cyan())

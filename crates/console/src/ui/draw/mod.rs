@@ -93,7 +93,8 @@ fn tabs(level: &Level, room: usize) -> Line<'static> {
 
 /// What is under way, or what was just done, or else as many keys as fit.
 fn footer(console: &mut Console, room: usize) -> Line<'static> {
-    if let Some(label) = console.jobs.values().flatten().next() {
+    let has_dialog = console.front().is_dialog;
+    if let Some(label) = console.jobs.values().flatten().next().filter(|_| !has_dialog) {
         let leaving = if console.is_leaving { " Then quitting; q quits now." } else { "" };
         return Span::raw(format!("{label}…{leaving}")).yellow().into();
     }

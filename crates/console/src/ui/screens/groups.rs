@@ -209,7 +209,7 @@ impl GroupRef {
         let scope = if app.has_project_scope()? { self.scope.to_string() } else { String::new() };
         let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
         let target = self.clone();
-        let add = route_picker::pick(move |route| {
+        let add = route_picker::pick(&self.name, move |route| {
             let select = Action::Select(route_id(&route));
             target.save(GroupEdit::Add(vec![route])).then(select)
         });
@@ -265,7 +265,7 @@ impl GroupRef {
     }
 
     fn replace(self, route: String, &GroupRoute { weight, enabled, .. }: &GroupRoute) -> Action {
-        route_picker::pick(move |new| {
+        route_picker::pick(&self.name.clone(), move |new| {
             let with = GroupRoute { weight, enabled, ..new };
             self.save(GroupEdit::Replace { route: route.clone(), with })
         })

@@ -16,19 +16,24 @@ const INHERIT: (&str, &str) = ("inherit", "whatever the step or its program says
 /// What to do with the route.
 type Then = Arc<dyn Fn(GroupRoute) -> Action + Send + Sync>;
 
-pub(super) fn pick(then: impl Fn(GroupRoute) -> Action + Send + Sync + 'static) -> Action {
-    let then: Then = Arc::new(then);
+/// A route for `group`, which is not offered as a model of its own.
+pub(super) fn pick(
+    group: &str,
+    then: impl Fn(GroupRoute) -> Action + Send + Sync + 'static,
+) -> Action {
+    let (own, then): (Arc<str>, Then) = (format!("#{group}").into(), Arc::new(then));
     Action::Open(Screen::dialog("Runner", move |context| {
         let runners = context.app.runners()?.into_iter().map(|runner| {
             let obstacle = runner.check().err().map(|fault| fault.message).unwrap_or_default();
-            (runner.name, obstacle, pick_model(Some(runner), then.clone()))
+            (runner.name, obstacle, pick_model(Some(runner), own.clone(), then.clone()))
         });
-        let inherit = (INHERIT.0, INHERIT.1.to_owned(), pick_model(None, then.clone()));
+        let inherit =
+            (INHERIT.0, INHERIT.1.to_owned(), pick_model(None, own.clone(), then.clone()));
         Ok(choice([inherit].into_iter().chain(runners)))
     }))
 }
 
-fn pick_model(runner: Option<Profile>, then: Then) -> Action {
+fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
     Action::Open(Screen::dialog("Model", move |context| {
         let app = &context.app;
         let found = context.runtime.block_on(app.model_choices(runner.as_ref()))?;
@@ -43,7 +48,7 @@ fn pick_model(runner: Option<Profile>, then: Then) -> Action {
             }
         };
         let mut choices = Vec::new();
-        for model in &found {
+        for model in found.iter().filter(|model| model.name() != &*own) {
             let (route, then) = (route(model.name()), then.clone());
             let next =
                 Action::Read(Arc::new(move |context| pick_level(&context.app, &route, &then)));

@@ -109,10 +109,10 @@ fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
 fn steps(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
     let columns = [
         Column::word("STATUS"),
-        Column::text("ROUTE").spare(),
         Column::number("TIME"),
         Column::number("COST"),
         Column::text("NOTE").spare(),
+        Column::text("ROUTE").spare(),
         Column::number("TOKENS").spare(),
     ];
     outline(run, details, &columns, |step, details| {
@@ -120,13 +120,14 @@ fn steps(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
         let facts = marks::dotted([step.id.to_string(), route.clone(), figures::usage(step.usage)]);
         row![&step.id;
             marks::step_status(step),
-            route,
             marks::known(time(step, details)),
             marks::cost(step.usage),
             marks::step_remark(step),
+            route,
             marks::tokens(step.usage),
         ]
-        .detail([Paragraph::new(facts.dim()), Paragraph::new(marks::step_remark(step))])
+        .detail([Paragraph::new(facts.dim())])
+        .detail(Some(marks::step_remark(step)).filter(|it| it.width() > 0).map(Paragraph::new))
     })
 }
 
@@ -174,7 +175,7 @@ fn log(_: &RunRef, _: &Details, entries: &[Entry]) -> Page {
         let about = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
         step::entry(entry, format!("{about}{}", entry.text))
     };
-    Page::prose(entries.iter().map(line)).empty("Nothing has happened yet.")
+    Page::log(entries.iter().map(line)).empty("Nothing has happened yet.")
 }
 
 fn result(_: &RunRef, Details { report, .. }: &Details, _: &[Entry]) -> Page {

@@ -80,8 +80,7 @@ fn line(rule: &Rule) -> Row {
         context.app.forget_rule(id)?;
         Ok(Action::Done(format!("Forgot rule {id}.")))
     });
-    let facts =
-        [rule.signature.to_string(), format!("last chosen {}", marks::when(rule.updated_at))];
+    let last = format!("last chosen {}", marks::when(rule.updated_at));
     row![id;
         id.to_string(),
         rule.signature.to_string(),
@@ -90,7 +89,7 @@ fn line(rule: &Rule) -> Row {
         rule.source.to_string(),
         rule.choices.to_string(),
     ]
-    .detail([Paragraph::new(marks::dotted(facts).dim())])
+    .detail([Paragraph::new(rule.signature.to_string()), Paragraph::new(last.dim())])
     .on(' ', if enabled { "disable" } else { "enable" }, switch)
     .on(
         'd',

@@ -94,7 +94,7 @@ fn transcript(step: &Step<'_>) -> Page {
         switch.store(!is_expanded, Ordering::Relaxed);
         Ok(Action::Done(String::new()))
     });
-    Page::prose(step.log.iter().map(line)).empty("The step has not begun.").on(
+    Page::log(step.log.iter().map(line)).empty("The step has not begun.").on(
         'e',
         if is_expanded { "shorten tools" } else { "expand tools" },
         toggle,

@@ -32,7 +32,7 @@ fn a_group_is_made_filled_renamed_and_deleted() {
 
     ui.press("n").type_in("cheap").press("Enter").shows("group-name-taken", "already a group");
     ui.press("C-u").type_in("fast").press("Enter").shows("group-empty", "no routes yet");
-    ui.press("a").sees("builtin").press("j Enter").shows("pick-model", "another…");
+    ui.press("a").shows("pick-runner", "builtin").press("j Enter").shows("pick-model", "another…");
     ui.press("/").type_in("small").press("Enter Enter").shows("pick-thinking", "medium");
     ui.press("/").type_in("low").press("Enter Enter").sees("› 1  acme/small");
     // It cannot reason, so no level is asked for.
@@ -80,9 +80,11 @@ fn broken_settings_make_a_list_stale_or_an_error_until_they_are_mended() {
     let bed = Bed::new();
     let ui = Tmux::open(bed.settings(GROUPS), &["ui", "groups"]);
     ui.sees("degraded");
-    bed.only_settings("version = 1\n[groups\n");
+    // Whole or not at all, since an empty file would load.
+    bed.write("../broken", "version = 1\n[groups\n");
+    std::fs::rename(bed.path("../broken"), bed.path(SETTINGS_FILE)).unwrap();
     ui.sees("stale since 09:00:00: ").sees("degraded");
-    ui.press("1").sees("No runs yet").press(":").sees("Go to");
+    ui.press("1").sees("No runs yet").press(":").shows("go-to", "Backups");
     ui.press("/").type_in("groups").press("Enter Enter").sees("error: ").loses("degraded");
     bed.settings(GROUPS);
     ui.sees("degraded").loses("error: ");

@@ -31,14 +31,17 @@ fn a_draft_is_run_inspected_and_merged() {
     bed.commit().cli(&[&start[..], &["--draft", "--run", "m", "--json"]].concat()).json(4);
     let ui = Tmux::open(&bed, &["ui", "missions"]);
     ui.shows("missions", "planned").press("Enter").sees("waiting").press("r").sees("Resume m?");
-    ui.press("y").sees("completed");
+    ui.press("y").sees("Resumed m").sees("completed");
     assert_eq!(bed.cli(&["watch", "m"]).exit, Some(0));
     ui.press("g").shows("mission-tasks", "m merge");
     ui.press("l").shows("mission-evidence", "x reject").press("x").sees("rejected");
     ui.press("l").shows("mission-goal", "✓ test -f hello.txt");
     ui.press("l Enter").shows("task-verdict", "It reads well.");
     let packet = bed.cli(&["mission", "packet", "m", "greet", "--json"]).json(0);
-    ui.press("l").sees(packet["digest"].as_str().unwrap()).sees("Greet the reader");
+    let digest = packet["digest"].as_str().unwrap();
+    ui.press("l").sees("Greet the reader").resize(80, 11).shows("task-packet", "more ↓");
+    assert!(ui.run(&["capture-pane", "-p"]).contains(digest));
+    ui.resize(80, 24).until("a taller frame", |screen| screen.trim_end().lines().count() == 24);
     ui.press("l").shows("task-steps", "[Steps]").press("Enter h h").sees("+hello");
 
     assert!(!bed.path("hello.txt").exists());

@@ -1,5 +1,7 @@
 //! Models, routing and health.
 
+use std::net::TcpListener;
+
 use muleteer_sim::Reply;
 
 use super::SETTINGS_FILE;
@@ -28,6 +30,18 @@ fn a_model_is_found_and_added_to_a_group() {
     ui.sees("Added it to `cheap`.");
     let group = bed.cli(&["groups", "show", "cheap", "--json"]).json(0);
     assert_eq!(group["routes"][1]["model"], "acme/small");
+}
+
+#[test]
+fn a_silent_provider_holds_up_only_its_own_screen() {
+    let (bed, provider) = (Bed::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = provider.local_addr().unwrap();
+    bed.settings(&format!(
+        "[providers.silent]\napi = 'openai-completions'\nbase_url = 'http://{address}'\n"
+    ));
+    let ui = Tmux::open(&bed, &["ui", "models"]);
+    ui.shows("loading", "Loading…").press("6").sees("Every route is healthy");
+    ui.press("q").ends_with(0);
 }
 
 #[test]

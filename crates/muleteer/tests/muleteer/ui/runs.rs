@@ -3,7 +3,7 @@
 use muleteer_sim::{Latch, Reply, Request};
 use serde_json::json;
 
-use super::steady_clock;
+use super::steady_journal;
 use super::tmux::Tmux;
 use crate::bed::{Bed, eventually};
 
@@ -49,7 +49,7 @@ fn every_screen_of_a_run() {
 
     bed.cli(&["task", "Find the bug", "--json"]).json(0);
     bed.run(WORKFLOW, &["--run", "repair"]).json(3);
-    steady_clock(&bed);
+    steady_journal(&bed);
     ui.sees("partial").press("g").shows("dashboard", "› repair");
     ui.press("?").shows("help", "Everywhere").press("q").loses("Everywhere");
     ui.press("Enter").shows("run-steps", "changelog");

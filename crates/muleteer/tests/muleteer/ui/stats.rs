@@ -3,7 +3,7 @@
 use muleteer_sim::Reply;
 
 use super::tmux::Tmux;
-use super::{SETTINGS_FILE, steady_clock};
+use super::{SETTINGS_FILE, steady_journal};
 use crate::bed::Bed;
 
 const GROUP: &str = "[groups.g]\nroutes = [{ model = 'acme/small' }, { model = 'acme/chat' }]\n";
@@ -20,14 +20,14 @@ fn figures_are_shown_and_a_proposal_is_applied() {
     for _ in 0..5 {
         bed.run(STEPS, &["--group", "g"]).json(0);
     }
-    steady_clock(&bed);
+    steady_journal(&bed);
     ui.press("7").shows("statistics", "5 runs");
     ui.press("b /").type_in("group").press("Enter Enter").sees("By group, 7d");
     ui.press("p G Enter").type_in("soon").press("Enter").sees("is not an age");
     ui.press("C-u").type_in("2020-01-01 to 2020-01-31").press("Enter").sees("No real step");
 
     ui.press("l").shows("recommendations", "open");
-    ui.press("Enter").sees("99% intervals").press("i").sees("ignored");
+    ui.press("Enter").shows("proposal", "99% intervals").press("i").sees("ignored");
     let before = bed.read(SETTINGS_FILE);
     ui.press("a").sees("Change the settings?");
     assert_eq!(bed.read(SETTINGS_FILE), before);

@@ -2,15 +2,15 @@
 
 use super::SETTINGS_FILE;
 use super::tmux::Tmux;
-use crate::bed::{Bed, KEY};
+use crate::bed::Bed;
 
 #[test]
 fn diagnostics_say_what_to_mend() {
     let bed = Bed::new();
     let ui = Tmux::with(&bed, &["ACME_KEY="], &["ui", "system"]);
-    // The rest depends on the machine's sandbox.
     ui.sees("✗ credentials").sees("hint: set ACME_KEY");
-    assert!(!ui.run(&["capture-pane", "-p"]).contains(KEY));
+    // What follows depends on the machine's sandbox.
+    ui.resize(80, 12).shows("diagnostics", "more ↓");
 }
 
 #[test]

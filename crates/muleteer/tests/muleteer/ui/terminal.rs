@@ -33,15 +33,11 @@ fn the_terminal_is_restored_after_any_signal() {
 }
 
 #[test]
-fn it_ends_with_its_terminal() {
+fn it_ends_with_its_terminal_even_if_no_signal_comes() {
     let bed = Bed::new();
-    let ui = Tmux::open(&bed, &["ui"]);
-    let pid = ui.sees("No runs yet").pid().as_raw_pid().to_string();
-    drop(ui);
-    eventually("it to end", || {
-        let state = bed.launch(bed.sealed("ps").args(["-o", "stat=", "-p", &pid])).wait().stdout;
-        (state.trim().is_empty() || state.contains('Z')).then_some(())
-    });
+    Tmux::open(bed.write("../nohup", ""), &["ui"]).sees("No runs yet");
+    let code = || std::fs::read_to_string(bed.path("../code")).ok().filter(|code| !code.is_empty());
+    assert_eq!(eventually("it to end", code), "130\n");
 }
 
 #[test]
@@ -51,7 +47,7 @@ fn text_from_outside_stays_text_at_any_size_and_without_colour() {
     let bed = Bed::with(move |_| Reply::text(hostile).usage(10, 10));
     let label = "'修正する\\x1b[31m' + '長'.repeat(60)";
     bed.run(&format!("await agent('go', {{ label: {label} }})"), &[]).json(0);
-    super::steady_clock(&bed);
+    super::steady_journal(&bed);
     let ui = Tmux::with(&bed, &["NO_COLOR=1"], &["ui"]);
     ui.sees("✓ ok").press("Enter").shows("wide-label", "修正する\\x1B[31m");
     ui.press("Enter").sees("\\x1B]2;owned\\x07\\x1B[2J\\u202Eevil").sees("שלום עולם");
@@ -59,14 +55,9 @@ fn text_from_outside_stays_text_at_any_size_and_without_colour() {
     let colour = regex::Regex::new(r"\x1b\[(\d+;)*(3[0-8]|9[0-7])[;m]").unwrap();
     assert!(!colour.is_match(&ui.run(&["capture-pane", "-p", "-e"])));
 
-    let resize = |columns: usize, rows: usize| {
-        ui.run(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
-    };
-    resize(20, 5);
-    ui.sees("The window is too");
+    ui.resize(20, 5).sees("The window is too");
     for (columns, rows) in [(40, 10), (200, 50)] {
-        resize(columns, rows);
-        ui.until("a whole frame", |screen| {
+        ui.resize(columns, rows).until("a whole frame", |screen| {
             let foot = screen.lines().nth(rows - 2).unwrap_or_default();
             foot.ends_with('╯') && foot.chars().count() == columns
         });

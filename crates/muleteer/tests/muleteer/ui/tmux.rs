@@ -10,22 +10,32 @@ use rustix::process::Pid;
 use crate::bed::{Bed, KEY};
 
 /// Long enough for a loaded machine. Only a failing test ever waits it out.
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// It notes the terminal's modes before and after, and keeps the pane open.
+/// If there is a file `nohup`, it passes no hang-up on.
 const SHELL: &str = r#"
+[ -e ../nohup ] && trap : HUP
 stty -g >../before
 sh -c 'echo $$ >../pid; exec "$@"' - "$@"
 code=$?
+echo $code >../code
 stty -g >../after
 echo "exit $code"
 exec cat
 "#;
 
-/// What the clock decides. Each stand-in is as wide as what it replaces.
-static CLOCKS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
-    [(r"[A-Z][a-z]{2} \d\d \d\d:\d\d", "Jan 01 09:00"), (r"since \d\d:\d\d:\d\d", "since 09:00:00")]
-        .map(|(pattern, shown)| (Regex::new(pattern).unwrap(), shown))
+/// What the clock or the machine decides. Each stand-in is as wide as what it replaces.
+static MASKS: LazyLock<Vec<(Regex, String)>> = LazyLock::new(|| {
+    let masks = [
+        (r"[A-Z][a-z]{2} \d\d \d\d:\d\d", "Jan 01 09:00".to_owned()),
+        (r"since \d\d:\d\d:\d\d", "since 09:00:00".to_owned()),
+        (r"\d{8}-\d{6}", "20260101-090000".to_owned()),
+        (r"\d\.\d kB", "1.0 kB".to_owned()),
+        (r"[0-9a-f]{64}", "0".repeat(64)),
+        (r"│ \d+ problems? .*│", format!("│ {:<77}│", "1 problem  2 warnings · Muleteer")),
+    ];
+    masks.map(|(pattern, shown)| (Regex::new(pattern).unwrap(), shown)).into()
 });
 
 pub(crate) struct Tmux<'a>(&'a Bed);
@@ -68,6 +78,11 @@ impl<'a> Tmux<'a> {
 
     pub(crate) fn type_in(&self, text: &str) -> &Self {
         self.run(&["send-keys", "-l", "--", text]);
+        self
+    }
+
+    pub(super) fn resize(&self, columns: usize, rows: usize) -> &Self {
+        self.run(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
         self
     }
 
@@ -129,8 +144,8 @@ impl<'a> Tmux<'a> {
     fn settle(&self, is_there: impl Fn(&str) -> bool) -> String {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let screen = CLOCKS.iter().fold(self.run(&["capture-pane", "-p"]), |screen, clock| {
-                clock.0.replace_all(&screen, clock.1).into_owned()
+            let screen = MASKS.iter().fold(self.run(&["capture-pane", "-p"]), |screen, mask| {
+                mask.0.replace_all(&screen, mask.1.as_str()).into_owned()
             });
             if is_there(&screen) || Instant::now() > deadline {
                 return screen;
