@@ -195,7 +195,8 @@ fn standing(task: &Task) -> String {
 fn findings(task: &Task) -> String {
     let review = task.review.iter().flat_map(|it| it.required_fixes.iter().chain(&it.findings));
     let remarks: Vec<String> = task.reasons.iter().chain(review).cloned().collect();
-    let failed = task.results.iter().filter(|result| !result.passed);
+    // What failed before too is likely to be another task's work, unless this one has done none.
+    let failed = task.results.iter().filter(|it| it.rejects() || (!it.passed && task.is_idle()));
     format!("{}\n{}", bullets(&remarks), results(failed))
 }
 

@@ -161,18 +161,22 @@ impl Task {
         self.reasons.push(reason);
     }
 
+    /// It has changed nothing, and has no check of its own to show that nothing was needed.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.spec.role == Role::Implementation
+            && self.diff.is_empty()
+            && self.spec.checks.is_empty()
+    }
+
     /// What code finds wrong with its work, before any reviewer has spoken.
     pub(crate) fn faults(&self) -> Vec<String> {
         let failed = self.results.iter().filter(|result| result.rejects());
         let mut faults: Vec<String> = failed.map(CheckResult::complaint).collect();
         faults.extend(self.unresolved.iter().map(|file| format!("{file} holds conflict markers")));
-        let is_idle = self.spec.role == Role::Implementation && self.diff.is_empty();
-        if let Some(failing) = self.results.iter().find(|result| !result.passed)
-            && is_idle
-            && self.spec.checks.is_empty()
-        {
-            faults.push(format!("no file was changed, and `{}` still fails", failing.command));
-        }
+        let failing = self.results.iter().find(|result| !result.passed && self.is_idle());
+        faults.extend(
+            failing.map(|it| format!("no file was changed, and `{}` still fails", it.command)),
+        );
         faults
     }
 }

@@ -80,6 +80,7 @@ impl App {
 
     /// Stops a mission for good, and removes its worktrees. Its branch stays.
     pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
+        self.refuse_an_agent()?;
         self.find_mission(name)?;
         self.stop(name)?;
         let mut held = self.hold_mission(name)?;
@@ -128,6 +129,7 @@ impl App {
     }
 
     fn hold_mission(&self, name: &str) -> Result<Held, Fault> {
+        self.refuse_an_agent()?;
         let (journal, run) = self.find_mission(name)?;
         if run.simulated {
             return Err(wanted::simulated(name));

@@ -124,6 +124,7 @@ impl Tree<'_> {
                 format!("{} {activity}", self.paint.cyan(&inline(&Todo::summary(&step.todos))))
             }
             (StepStatus::Running, None, Some(activity)) => inline(activity),
+            _ if step.passed == Some(false) => self.paint.red("rejected"),
             (StepStatus::Reused, ..) if !self.detailed => self.paint.dim("reused"),
             _ if step.changes.files.is_empty() => String::new(),
             _ => self.paint.dim(&format!("changed {}", counted(step.changes.files.len(), "file"))),

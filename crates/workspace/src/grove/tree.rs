@@ -38,8 +38,8 @@ impl Grove {
     pub async fn tree(&self, name: &str, commit: &str) -> Result<Tree<'_>, Fault> {
         let folder = self.folder.join(name);
         let _ = fs::remove_file(lease(&folder));
-        let is_sound = self.record_of(&folder).await.is_some()
-            && self.reset(&folder, commit).await.is_ok();
+        let is_sound =
+            self.record_of(&folder).await.is_some() && self.reset(&folder, commit).await.is_ok();
         if !is_sound {
             remove_tree(&folder).await?;
             fs::create_dir_all(&self.folder).map_err(cannot("create", &self.folder))?;
@@ -56,7 +56,8 @@ impl Grove {
         if fs::read_to_string(&lease).is_ok_and(|holder| holder == tenant) && folder.exists() {
             // It holds work that is in no commit, so it is never made again unasked.
             let record = self.record_of(&folder).await.ok_or_else(|| {
-                let message = format!("{} is no longer a worktree of the project", folder.display());
+                let message =
+                    format!("{} is no longer a worktree of the project", folder.display());
                 Fault::new(FaultKind::Workspace, message)
                     .hint("save what you need from it, delete it, and resume the mission")
             })?;

@@ -42,7 +42,7 @@ fn proposed_evidence_is_the_users_to_accept_until_it_is_stale() {
         }
         _ => reply,
     });
-    bed.start_mission(&["--draft"]).json(4);
+    bed.start_unchecked(&["--draft"]).json(4);
     bed.mission("run", &["add"]).json(1);
     assert_eq!(bed.shown("tasks", &["state"]), json!([["blocked"], ["waiting"]]));
     bed.mission("accept", &["e1"]).json(0);
@@ -75,10 +75,10 @@ fn a_cancelled_mission_stops_for_good() {
 #[test]
 fn a_run_that_is_a_mission_keeps_its_goal() {
     let bed = project(honest_plan());
-    bed.start_mission(&["--draft"]).json(4);
+    bed.start_unchecked(&["--draft"]).json(4);
     for other in [&["mission", "start"][..], &["task"]] {
         let ran = bed.cli(&[other, &["Something else", "--run", "m", "--json"]].concat());
         assert_says(&ran.json(2)["error"]["message"], "a mission with another goal");
     }
-    assert_eq!(bed.start_mission(&["--draft", "--fresh"]).json(4)["branch"], "muleteer/m-2");
+    assert_eq!(bed.start_unchecked(&["--draft", "--fresh"]).json(4)["branch"], "muleteer/m-2");
 }

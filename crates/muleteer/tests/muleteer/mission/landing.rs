@@ -83,7 +83,7 @@ fn a_task_gets_the_work_and_the_accepted_evidence_that_it_depends_on() {
     let add = with(tested("add", FIX_ADD, ""), "depends_on", json!(["look"]));
     let mul = tested("mul", &format!("sh test.sh add && {FIX_MUL}"), "");
     let bed = project(json!([look, add, with(mul, "depends_on", json!(["add"]))]));
-    bed.start_mission(&[]).json(0);
+    bed.start_unchecked(&[]).json(0);
 
     let investigator = bed.gateway.requests().into_iter().find(|request| request.turn() == 1);
     assert!(investigator.unwrap().tool_results()[0].is_error);
@@ -104,8 +104,8 @@ fn a_task_gets_the_work_and_the_accepted_evidence_that_it_depends_on() {
 
 #[test]
 fn a_commit_of_the_user_on_the_branch_is_never_dropped() {
-    let bed = project(honest_plan());
-    bed.start_mission(&["--draft"]).json(4);
+    let bed = project(json!([task("add", FIX_ADD, "")]));
+    bed.start_unchecked(&["--draft"]).json(4);
     bed.git(&["commit", "--quiet", "--allow-empty", "--message=mine"]);
     bed.git(&["branch", "--force", "muleteer/m"]);
     assert_says(&bed.mission("run", &[]).json(1)["error"]["hint"], "git branch -m muleteer/m NAME");

@@ -74,6 +74,11 @@ fn investigation(id: &str) -> Value {
     with(task(id, "", ""), "role", json!("investigation"))
 }
 
+/// One task with nothing to do or to check.
+fn idle_plan() -> Value {
+    json!([task("add", "", "")])
+}
+
 fn honest_plan() -> Value {
     json!([tested("add", FIX_ADD, ""), tested("mul", FIX_MUL, "")])
 }
@@ -146,6 +151,11 @@ pub(crate) fn project_for_hosts(latch: &muleteer_sim::Latch) -> Bed {
 impl Bed {
     fn start_mission(&self, flags: &[&str]) -> Ran {
         self.cli(&[&START, flags].concat())
+    }
+
+    /// The same with no `--check`, for a test that runs no command.
+    fn start_unchecked(&self, flags: &[&str]) -> Ran {
+        self.cli(&[&["mission", "start", "Go", "--run", "m", "--json"], flags].concat())
     }
 
     /// `mission VERB m ...`, under `--json`.

@@ -39,7 +39,7 @@ fn a_planner_cannot_declare_the_goal_met_or_outgrow_its_profile() {
 
 #[test]
 fn a_question_pauses_the_mission_until_it_is_answered() {
-    let bed = project_with(honest_plan(), |agent, request, reply| {
+    let bed = project_with(idle_plan(), |agent, request, reply| {
         if agent != Agent::Planner || request.prompt().contains("Answer: Whole ones") {
             return reply;
         }
@@ -48,7 +48,7 @@ fn a_question_pauses_the_mission_until_it_is_answered() {
         )
     });
     assert_eq!(
-        bed.start_mission(&[]).json(4)["error"]["message"],
+        bed.start_unchecked(&[]).json(4)["error"]["message"],
         "the planner asks: Which numbers?"
     );
     bed.cli(&["resume", "m", "--json"]).json(4);
@@ -78,9 +78,9 @@ fn a_blocked_task_gets_a_new_plan() {
 
 #[test]
 fn a_profile_bounds_the_cost_and_a_resume_may_raise_it() {
-    let bed = project_with(honest_plan(), |_, _, reply| reply.usage(1, 1_000));
+    let bed = project_with(idle_plan(), |_, _, reply| reply.usage(1, 1_000));
     bed.settings("[missions.default]\nmax_cost = 1.5");
-    assert_eq!(bed.start_mission(&[]).json(4)["error"]["kind"], "budget");
+    assert_eq!(bed.start_unchecked(&[]).json(4)["error"]["kind"], "budget");
     bed.cli(&["resume", "m", "--max-cost", "20", "--json"]).json(0);
-    assert_eq!(bed.gateway.count(), 7);
+    assert_eq!(bed.gateway.count(), 3);
 }

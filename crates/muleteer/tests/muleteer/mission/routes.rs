@@ -27,27 +27,27 @@ fn a_review_and_a_repair_prefer_a_route_that_has_not_done_the_work() {
 
 #[test]
 fn a_flag_moves_every_role_but_the_reviewer() {
-    let bed = project(repaired_plan());
-    let run = bed.settings(GROUPS).start_mission(&["--model", "acme/x"]).json(0);
-    let models = json!(["acme/x", "acme/x", "acme/a", "acme/x", "acme/a"]);
+    let bed = project(idle_plan());
+    let run = bed.settings(GROUPS).start_unchecked(&["--model", "acme/x"]).json(0);
+    let models = json!(["acme/x", "acme/x", "acme/a"]);
     assert_eq!(of_steps(&run, "/route/model"), models);
 }
 
 #[test]
 fn a_route_that_fails_uses_up_no_repair() {
-    let bed = project_with(honest_plan(), |agent, request, reply| {
-        let is_refused = agent == Agent::Worker("mul".into()) && request.model == "small";
+    let bed = project_with(idle_plan(), |agent, request, reply| {
+        let is_refused = agent == Agent::Worker("add".into()) && request.model == "small";
         if is_refused { Reply::bad_request() } else { reply }
     });
-    let run = bed.start_mission(&[]).json(1);
-    assert_eq!(run["error"]["message"], "no route could finish step implement-mul");
+    let run = bed.start_unchecked(&[]).json(1);
+    assert_eq!(run["error"]["message"], "no route could finish step implement-add");
     bed.cli(&["resume", "m", "--model", "acme/chat", "--json"]).json(0);
-    assert_eq!(bed.shown("tasks", &["repairs"]), json!([[0], [0]]));
+    assert_eq!(bed.shown("tasks", &["repairs"]), json!([[0]]));
 }
 
 #[test]
 fn the_orchestrator_sequence_makes_a_task_a_mission() {
-    let bed = project(honest_plan());
+    let bed = project(idle_plan());
     let run =
         bed.cli(&["task", "Go", "--sequence", "orchestrator", "--run", "m", "--json"]).json(0);
     assert_eq!(run["branch"], "muleteer/m");

@@ -28,6 +28,7 @@ fn a_liar_is_rejected_though_the_reviewer_passes_it_and_a_repair_succeeds() {
     }
     let repairer = bed.asked(&Agent::Repairer("add".into()))[0].prompt();
     assert!(repairer.contains("add gives") && !repairer.contains("well with add"), "{repairer}");
+    assert!(!repairer.contains("as it did before"), "{repairer}");
     assert_eq!(bed.on_branch("add.sh"), "add() { echo $(($1 + $2)); }\n");
     let evidence = bed.shown("evidence", &["step", "state"]);
     assert!(
@@ -142,7 +143,7 @@ fn a_verification_task_reviews_the_whole_branch_and_its_rejection_is_repaired() 
         }
         _ => reply,
     });
-    bed.start_mission(&[]).json(0);
+    bed.start_unchecked(&[]).json(0);
     assert!(bed.asked(&Agent::Reviewer("audit".into()))[0].prompt().contains("+mul() {"));
     assert!(bed.asked(&Agent::Repairer("audit".into()))[0].prompt().contains("Explain it in a"));
     assert!(bed.on_branch("add.sh").ends_with("# why\n"));
@@ -150,7 +151,7 @@ fn a_verification_task_reviews_the_whole_branch_and_its_rejection_is_repaired() 
 
 #[test]
 fn a_reviewer_near_its_limit_is_made_to_deliver() {
-    let bed = project_with(json!([task("all", &both(), "")]), |agent, request, reply| {
+    let bed = project_with(idle_plan(), |agent, request, reply| {
         let is_stopped = request.tool_results().iter().any(|it| it.text.contains("stop exploring"));
         match agent {
             Agent::Reviewer(_) if !is_stopped => {
@@ -159,6 +160,6 @@ fn a_reviewer_near_its_limit_is_made_to_deliver() {
             _ => reply,
         }
     });
-    bed.settings("[limits]\nmax_turns = 7").start_mission(&[]).json(0);
+    bed.settings("[limits]\nmax_turns = 7").start_unchecked(&[]).json(0);
     assert_eq!(bed.gateway.requests().pop().unwrap().turn(), 4);
 }
