@@ -89,7 +89,7 @@ impl App {
         let mut notices = clean.notices.clone();
         notices.extend(shortfall(&clean));
         let models: BTreeSet<_> = runs.iter().chain([&clean]).flat_map(Trace::models).collect();
-        notices.extend(exercise.missing_keys(&models));
+        notices.extend(exercise.unready(&models));
         Ok(Drill {
             format: FORMAT,
             workflow: exercise.assembly.program().to_owned(),
@@ -153,11 +153,15 @@ impl Exercise<'_> {
     }
 
     /// The simulator serves any model, so a fallback may save a drill and still fail on the night.
-    fn missing_keys(&self, models: &BTreeSet<&str>) -> BTreeSet<String> {
+    fn unready(&self, models: &BTreeSet<&str>) -> BTreeSet<String> {
         let keyed = models.iter().filter(|model| !Catalog::is_login(model));
         let faults = keyed.filter_map(|model| self.assembly.catalog.check(model).err());
-        let keyless = faults.filter(|fault| fault.kind == FaultKind::Authentication);
-        keyless.map(|fault| format!("a drill needs no key, but here {fault}")).collect()
+        let notice = |fault: Fault| match fault.kind {
+            FaultKind::Authentication => format!("a drill needs no key, but here {fault}"),
+            _ => "a route of the drill is not set up here; `muleteer doctor` says what is missing"
+                .to_owned(),
+        };
+        faults.map(notice).collect()
     }
 }
 

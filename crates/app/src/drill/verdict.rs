@@ -63,7 +63,9 @@ impl Trial {
 fn recovery(mishap: Mishap, run: &Trace) -> String {
     let steps = run.view.steps.iter();
     match mishap {
-        Mishap::Lie if run.liars.is_empty() => "no step has a file to lie about".to_owned(),
+        Mishap::Lie if run.liars.is_empty() => {
+            "not tried: no step requires or names a file".to_owned()
+        }
         Mishap::Lie => format!("contracts caught {}", counted(run.liars.len(), "lie")),
         Mishap::Kill => {
             let reused = steps.filter(|step| step.status == StepStatus::Reused).count();
@@ -135,10 +137,14 @@ fn fallback(step: &StepView, attempt: &AttemptView, program: &str) -> String {
              `muleteer groups add {group} PROVIDER/MODEL`"
         );
     }
+    let program = toml_key(program);
     let choice = match (attempt.decided_by.as_str(), &step.role) {
         ("cli" | "env", _) => "pass `--group fallback`".to_owned(),
         ("role", Some(role)) => {
-            format!("set `model = \"#fallback\"` under [programs.{program}.roles.{role}]")
+            format!(
+                "set `model = \"#fallback\"` under [programs.{program}.roles.{}]",
+                toml_key(role)
+            )
         }
         ("step", _) => "give the step `group: 'fallback'`".to_owned(),
         _ => format!("set `model = \"#fallback\"` under [programs.{program}]"),
@@ -148,6 +154,11 @@ fn fallback(step: &StepView, attempt: &AttemptView, program: &str) -> String {
         "add another provider with `muleteer groups create fallback {model} PROVIDER/MODEL`, \
          and {choice}"
     )
+}
+
+fn toml_key(name: &str) -> String {
+    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
 }
 
 /// For a loss that the fault should not have caused.

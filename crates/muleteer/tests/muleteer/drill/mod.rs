@@ -79,12 +79,14 @@ fn the_advised_fallback_mends_a_loss() {
 #[test]
 fn each_provider_fails_in_its_turn() {
     let bed = Bed::new();
-    bed.settings(&format!("{BACKUP}[programs.w.roles.Verify]\nmodel = \"backup/large\""));
-    bed.workflow("await agent('a', { group: 'both' }); await agent('b', { role: 'Verify' })");
+    bed.settings(&format!("{BACKUP}[programs.w.roles.'Last look']\nmodel = \"backup/large\""));
+    bed.workflow("await agent('a', { group: 'both' }); await agent('b', { role: 'Last look' })");
     let drill = drill(&bed, &["--fault", "quota"], 1);
     assert_eq!(of_trials(&drill, "provider"), json!(["acme", "backup"]));
     assert_eq!(of_trials(&drill, "lost"), json!([[], ["b"]]));
-    assert!(drill["trials"][1]["mend"].as_str().unwrap().contains("[programs.w.roles.Verify]"));
+    assert!(
+        drill["trials"][1]["mend"].as_str().unwrap().contains(r#"[programs.w.roles."Last look"]"#)
+    );
 }
 
 #[test]
