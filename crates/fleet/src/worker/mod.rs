@@ -96,6 +96,10 @@ impl Deliveries {
         match delivery::serve(&self.worker, &self.premises, &context, &ticket).await {
             Ok(()) if context.is_cancelled() => Err(ActivityError::cancelled()),
             Ok(()) => Ok(()),
+            Err(_) if context.is_cancelled() => {
+                (self.worker.log)(&format!("{leg}: dropped, since it is no longer this worker's"));
+                Err(ActivityError::cancelled())
+            }
             Err(fault) => {
                 (self.worker.log)(&format!("{leg}: {fault}"));
                 let message = format!("on worker {}, {fault}", identity());

@@ -23,7 +23,8 @@ use crate::workflow::LegWorkflow;
 
 /// The least time between two pushes, unless the agent is waiting for one.
 const PUSH_INTERVAL: Duration = Duration::from_secs(1);
-const PUSH_RETRIES: [u64; 3] = [1, 2, 4];
+/// How long a push is tried for. To give up is to lose turns that are paid for.
+const PUSH_PATIENCE: Duration = Duration::from_mins(5);
 /// How long a metered leg waits for a receipt, before it frees its slot for others.
 const RECEIPT_PATIENCE: Duration = Duration::from_secs(60);
 const RECEIPT_POLL: Duration = Duration::from_millis(100);
@@ -174,9 +175,12 @@ impl Relay {
         if tip == from {
             return Ok(());
         }
-        let mut waits = PUSH_RETRIES.into_iter().map(Duration::from_secs);
+        let began = Instant::now();
         while let Err(fault) = self.depot.push(&self.name, &from, &tip).await {
-            sleep(waits.next().filter(|_| !self.context.is_cancelled()).ok_or(fault)?).await;
+            if began.elapsed() > PUSH_PATIENCE || self.context.is_cancelled() {
+                return Err(fault);
+            }
+            sleep(PUSH_INTERVAL + began.elapsed() / 10).await;
         }
         self.tip.send_replace(tip);
         Ok(())
