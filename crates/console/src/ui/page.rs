@@ -121,10 +121,6 @@ impl Page {
         Self::of(Body::Prose(paragraphs.into_iter().collect()))
     }
 
-    pub(super) fn log(entries: impl IntoIterator<Item = Paragraph>) -> Self {
-        Self { is_log: true, ..Self::prose(entries) }
-    }
-
     fn of(body: Body) -> Self {
         Self {
             header: Vec::new(),

@@ -47,8 +47,12 @@ pub(super) fn tab(buffer: &mut Buffer, mut area: Rect, tab: &mut Tab) {
         }
         Body::Table(rows) => {
             tab.height = table(buffer, area, rows, &mut tab.list);
-            let (selected, count) = (tab.list.selected + 1, tab.list.shown.len());
-            status.extend((count > tab.height).then(|| format!("{selected} of {count}")));
+            let List { selected, top, shown, .. } = &tab.list;
+            // Headings would spoil a count.
+            status.extend(match more(*top > 0, top + tab.height < shown.len()) {
+                Some(_) if !rows.row(0).is_heading => Some(format!("{} of {}", selected + 1, shown.len())),
+                remark => remark,
+            });
         }
         Body::Prose(prose) => {
             tab.height = area.height.into();
@@ -57,14 +61,9 @@ pub(super) fn tab(buffer: &mut Buffer, mut area: Rect, tab: &mut Tab) {
             for (row, line) in area.rows().zip(&lines) {
                 highlight(buffer, row, line, &tab.query);
             }
-            let remark = match tab.scroll.overflow(prose) {
-                _ if page.live && tab.scroll.is_pinned => Some("following"),
-                (true, true) => Some("more ↑↓"),
-                (true, false) => Some("more ↑"),
-                (false, true) => Some("more ↓"),
-                (false, false) => None,
-            };
-            status.extend(remark.map(str::to_owned));
+            let (above, below) = tab.scroll.overflow(prose);
+            let is_following = page.live && page.is_log && tab.scroll.is_pinned;
+            status.extend(if is_following { Some("following".into()) } else { more(above, below) });
         }
     }
     status.extend(tab.awaited_for().map(|_| "loading…".to_owned()));
@@ -73,6 +72,11 @@ pub(super) fn tab(buffer: &mut Buffer, mut area: Rect, tab: &mut Tab) {
         let width = at_most(line_width(&status), whole.width);
         put(buffer, Rect::new(whole.right() - width, whole.bottom(), width, 1), &status);
     }
+}
+
+fn more(above: bool, below: bool) -> Option<String> {
+    let arrows = format!("{}{}", if above { "↑" } else { "" }, if below { "↓" } else { "" });
+    (above || below).then(|| format!("more {arrows}"))
 }
 
 /// Gives the number of rows that there was room for.

@@ -26,7 +26,7 @@ pub(super) fn measure(row: &Row, widths: &mut [usize]) {
 pub(super) fn fit(columns: &[Column], measured: &[usize], room: usize) -> Vec<usize> {
     let wanted = |(column, &width): (&Column, &usize)| match width {
         0 => 0,
-        _ => width.max(column.heading.len()),
+        _ => width.max(column.heading.chars().count()),
     };
     let mut widths: Vec<usize> = columns.iter().zip(measured).map(wanted).collect();
     let cap = |widths: &[usize], most: usize| -> Vec<usize> {

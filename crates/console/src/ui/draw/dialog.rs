@@ -7,12 +7,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget as _};
 use unicode_segmentation::UnicodeSegmentation as _;
 
-use super::{at_most, body, boxed, put, put_all, take_top};
+use super::{at_most, body, boxed, hints, put, put_all, take_top};
 use crate::text::escape;
 use crate::ui::console::{Entry, Level};
 use crate::ui::field::Field;
 use crate::ui::page::{Body, Paragraph};
-use crate::ui::typeset::{width, wrap_all};
+use crate::ui::typeset::{line_width, width, wrap_all};
 
 const WIDEST: u16 = 74;
 
@@ -32,6 +32,17 @@ pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
         (None, None) => 1,
     };
     let inside = open(buffer, area, &level.title, height);
+    // An answer belongs beside its question.
+    let own = level.tab().page.iter().flat_map(|(page, _)| &page.bindings);
+    let mut keys = hints(own.map(|binding| (binding.key_name(), binding.label)));
+    if !keys.spans.is_empty() {
+        keys.spans.insert(0, " ".into());
+        keys.push_span(" ");
+        let border = Rect::new(inside.x - 1, inside.bottom(), inside.width, 1);
+        let width = at_most(line_width(&keys), border.width);
+        Clear.render(Rect { width, ..border }, buffer);
+        put(buffer, border, &keys);
+    }
     body::tab(buffer, inside, level.tab());
 }
 

@@ -15,6 +15,7 @@ use super::{marks, run};
 use crate::figures;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
+use crate::ui::typeset::width;
 
 const COLUMNS: [Column; 10] = [
     Column::text("RUN"),
@@ -94,8 +95,10 @@ fn line(app: &App, run: &RunSummary, view: Option<&RunView>) -> Row {
         format!("started {}", marks::when(run.started_at)),
         figures::usage(totals.usage),
     ];
+    let widest = at_work.iter().map(|step| width(&step.label)).max().unwrap_or_default();
     let activity = at_work.iter().take(20).map(|step| {
-        let lead = vec!["● ".cyan(), step.label.clone().bold(), "  ".into()];
+        let gap = " ".repeat(widest.min(30).saturating_sub(width(&step.label)) + 2);
+        let lead = vec!["● ".cyan(), step.label.clone().bold(), gap.into()];
         Paragraph::led(lead, marks::step_remark(step))
     });
     row![format!("{}\0{}", run.project, run.run);

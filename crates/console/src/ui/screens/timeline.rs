@@ -24,14 +24,14 @@ pub(super) fn page(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
     // An attempt that was killed lasted as long as its pass.
     let end_of_pass = |at| passes.iter().rfind(|(from, _)| *from <= at).map_or(at, |(_, to)| *to);
 
-    let columns = [Column::number("TIME"), Column::text("█ ended well  ▒ failed  ░ unfinished")];
+    let columns = [Column::number("TIME"), Column::text("▆ ended well  ▒ failed  ░ unfinished")];
     run::outline(run, details, &columns, |step, details| {
         let bars = details.attempts.iter().map(|attempt| Bar {
             from: elapsed(attempt.started_at) / whole,
             to: elapsed(attempt.ended_at.unwrap_or_else(|| end_of_pass(attempt.started_at)))
                 / whole,
             ink: match (attempt.ended_at, &attempt.fault) {
-                (Some(_), None) => "█".green(),
+                (Some(_), None) => "▆".green(),
                 (Some(_), Some(_)) => "▒".red(),
                 (None, _) if step.status == StepStatus::Running => "░".cyan(),
                 (None, _) => "░".yellow(),
