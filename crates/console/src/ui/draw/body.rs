@@ -50,7 +50,9 @@ pub(super) fn tab(buffer: &mut Buffer, mut area: Rect, tab: &mut Tab) {
             let List { selected, top, shown, .. } = &tab.list;
             // Headings would spoil a count.
             status.extend(match more(*top > 0, top + tab.height < shown.len()) {
-                Some(_) if !rows.row(0).is_heading => Some(format!("{} of {}", selected + 1, shown.len())),
+                Some(_) if !rows.row(0).is_heading => {
+                    Some(format!("{} of {}", selected + 1, shown.len()))
+                }
                 remark => remark,
             });
         }

@@ -175,7 +175,8 @@ fn log(_: &RunRef, _: &Details, entries: &[Entry]) -> Page {
         let about = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
         step::entry(entry, format!("{about}{}", entry.text))
     };
-    Page { is_log: true, ..Page::prose(entries.iter().map(line)) }.empty("Nothing has happened yet.")
+    Page { is_log: true, ..Page::prose(entries.iter().map(line)) }
+        .empty("Nothing has happened yet.")
 }
 
 fn result(_: &RunRef, Details { report, .. }: &Details, _: &[Entry]) -> Page {

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use muleteer_app::report::{self, AttemptDetails, FileDiff, LineKind, StepDetails};
 use muleteer_app::{Entry, EntryKind, StepView};
 use muleteer_core::text::counted;
-use muleteer_core::{ChangeKind, Fault, FaultKind, Patch, RunStatus, StepId, StepStatus, TodoStatus};
+use muleteer_core::{
+    ChangeKind, Fault, FaultKind, Patch, RunStatus, StepId, StepStatus, TodoStatus,
+};
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::Span;
 
@@ -95,11 +97,9 @@ fn transcript(step: &Step<'_>) -> Page {
         Ok(Action::Done(String::new()))
     });
     let is_growing = matches!(step.view.status, StepStatus::Running | StepStatus::Pending);
-    Page { is_log: is_growing, ..Page::prose(step.log.iter().map(line)) }.empty("The step has not begun.").on(
-        'e',
-        if is_expanded { "shorten tools" } else { "expand tools" },
-        toggle,
-    )
+    Page { is_log: is_growing, ..Page::prose(step.log.iter().map(line)) }
+        .empty("The step has not begun.")
+        .on('e', if is_expanded { "shorten tools" } else { "expand tools" }, toggle)
 }
 
 fn glimpse(text: &str) -> String {

@@ -49,7 +49,13 @@ fn a_group_is_made_filled_renamed_and_deleted() {
     ]
     "#);
 
-    ui.press("d").sees("Remove acme/small?").press("y").loses("acme/small");
+    ui.press("e Enter Enter")
+        .sees("medium")
+        .press("Enter")
+        .loses("acme/small")
+        .sees("› 2  acme/chat");
+    assert!(bed.read(SETTINGS_FILE).contains(r#"{ model = "acme/chat", weight = 3 }"#));
+    ui.press("d").sees("Remove acme/chat?").press("y").loses("acme/chat");
     ui.press("Escape").sees("› fast").press("r C-u").type_in("quick").press("Enter");
     ui.sees("› quick")
         .press("d")

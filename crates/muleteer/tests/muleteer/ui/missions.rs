@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::SETTINGS_FILE;
 use super::tmux::Tmux;
-use crate::bed::Bed;
+use crate::bed::{Bed, eventually};
 
 fn team(request: &Request) -> Reply {
     let schema = request.schema().map(|schema| schema.to_string()).unwrap_or_default();
@@ -30,8 +30,12 @@ fn a_draft_is_run_inspected_and_merged() {
     let start = ["mission", "start", "Greet the reader", "--check", "test -f hello.txt"];
     bed.commit().cli(&[&start[..], &["--draft", "--run", "m", "--json"]].concat()).json(4);
     let ui = Tmux::open(&bed, &["ui", "missions"]);
-    ui.shows("missions", "planned").press("Enter").sees("waiting").press("r").sees("Resume m?");
-    ui.press("y").sees("Resumed m").sees("completed");
+    ui.shows("missions", "planned")
+        .press("Enter")
+        .sees("waiting")
+        .press("t")
+        .sees("Run `greet` alone?");
+    ui.press("y").sees("m goes on").sees("completed");
     assert_eq!(bed.cli(&["watch", "m"]).exit, Some(0));
     ui.press("g").shows("mission-tasks", "m merge");
     ui.press("l").shows("mission-evidence", "x reject").press("x").sees("rejected");
@@ -63,4 +67,22 @@ fn a_profile_is_made_and_deleted() {
     ui.press("Escape").sees("PROFILE").sees("strict").press("G").shows("profiles", "d delete");
     ui.press("d y").loses("strict");
     assert_eq!(bed.read(SETTINGS_FILE).trim(), before.trim());
+}
+
+#[test]
+fn a_planner_is_answered_and_its_mission_cancelled() {
+    let bed = Bed::with(|request| match request.prompt().contains("in French") {
+        true => Reply::stall(),
+        false => Reply::call(
+            "StructuredOutput",
+            json!({"tasks": [{"id": "question", "role": "investigation",
+                "objective": "Which language?", "criteria": [], "depends_on": []}]}),
+        ),
+    });
+    bed.commit().cli(&["mission", "start", "Greet the reader", "--run", "m", "--json"]).json(4);
+    let ui = Tmux::open(&bed, &["ui", "missions"]);
+    ui.sees("question: Which language?").press("r").type_in("in French").press("Enter");
+    eventually("the answer to arrive", || (bed.prompts().len() == 2).then_some(()));
+    ui.sees("● planning").press("c").sees("Cancel m?").press("y").sees("– cancelled");
+    assert_eq!(bed.cli(&["mission", "show", "m", "--json"]).json(0)["state"], "cancelled");
 }
