@@ -73,17 +73,19 @@ pub fn details(proposal: &Proposal) -> Vec<Section> {
     let Evidence { unit, current, proposed, gain, saving } = evidence;
     let side = |side: &Sample| {
         let runs = (*unit == Unit::Step).then(|| format!(" in {}", counted(side.runs, "run")));
-        let cost = side.cost_per_success.map(|cost| format!(", {} each", ranged(cost, dollars)));
         format!(
-            "{}: {} of {}{} succeeded, {}{}",
+            "{}: {} of {}{} succeeded, {}",
             side.name,
             side.succeeded,
             trials(side, *unit),
             runs.unwrap_or_default(),
             ranged(side.success_rate, percent),
-            cost.unwrap_or_default(),
         )
     };
+    let cost = |side: &Sample| {
+        Some(format!("{}: a success cost {}", side.name, ranged(side.cost_per_success?, dollars)))
+    };
+    let samples = [Some(side(proposed)), Some(side(current)), cost(proposed), cost(current)];
     let why = match ground {
         Ground::Success => format!("{} succeeds more often", proposed.name),
         Ground::Cost => {
@@ -98,7 +100,7 @@ pub fn details(proposal: &Proposal) -> Vec<Section> {
     ];
     let sections = [
         ("Why", vec![why]),
-        ("Evidence, with 99% intervals", vec![side(proposed), side(current)]),
+        ("Evidence, with 99% intervals", samples.into_iter().flatten().collect()),
         ("Expected effect", effects.into_iter().flatten().collect()),
         ("Limits", limits.clone()),
         ("Analyst", analysis.as_ref().map(opinion).unwrap_or_default()),
