@@ -25,11 +25,13 @@ impl Source for Judge {
 #[test]
 fn a_verdict_is_recorded_once_across_resumes_unless_it_changes() {
     let bed = Bed::new(1);
+    let journal = Journal::open(bed.home.path()).unwrap();
     for passed in [false, false, true, true] {
-        let view = bed.pass(Judge(passed), Agent(|_, _| async { Ok(Value::Null) }));
+        bed.pass(Judge(passed), Agent(|_, _| async { Ok(Value::Null) }));
+        let (view, _) = journal.view(&journal.runs().unwrap()[0]).unwrap();
         assert_eq!(view.steps[0].passed, Some(passed));
     }
-    let (journal, mut verdicts) = (Journal::open(bed.home.path()).unwrap(), Vec::new());
+    let mut verdicts = Vec::new();
     let read = journal.read(&journal.runs().unwrap()[0], Cursor::default(), |record| {
         if let Event::StepJudged { passed, .. } = record.event {
             verdicts.push(passed);
