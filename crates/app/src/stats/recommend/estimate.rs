@@ -10,8 +10,6 @@ use serde::Serialize;
 
 /// The normal quantile of a two-sided 99% interval.
 const Z_99: f64 = 2.576;
-/// How alike a run's steps are taken to be at least, since a few runs cannot show it.
-const LEAST_CORRELATION: f64 = 0.2;
 
 /// A value, and its interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -98,14 +96,7 @@ impl Trials {
     pub(super) fn success(&self, Confidence(z): Confidence) -> Estimate {
         let all = self.totals();
         let (trials, rate) = (all.trials as f64, all.good as f64 / all.trials as f64);
-        let usual_size = self.squares(|run| run.trials as f64) / trials;
-        let assumed = 1.0 + (usual_size - 1.0) * LEAST_CORRELATION;
-        let observed = self.variance(|run| run.good as f64 - rate * run.trials as f64)
-            / (trials * rate * (1.0 - rate));
-        // Where all trials went alike nothing is observed, and `max` passes over the NaN.
-        let worth = trials / assumed.max(observed);
-
-        let pull = z * z / worth;
+        let pull = z * z * self.clustering() / trials;
         let centre = (rate + pull / 2.0) / (1.0 + pull);
         let reach = (pull * (rate * (1.0 - rate) + pull / 4.0)).sqrt() / (1.0 + pull);
         let (low, high) = ((centre - reach).clamp(0.0, rate), (centre + reach).clamp(rate, 1.0));
@@ -117,17 +108,27 @@ impl Trials {
         let all = self.totals();
         let cost = all.usage.cost.filter(|_| all.good > 0)?;
         let value = cost / all.good as f64;
-        let error = self.variance(|run| run.usage.cost.unwrap_or(0.0) - value * run.good as f64);
+        let runs = self.runs() as f64;
+        let residuals = self.squares(|run| run.usage.cost.unwrap_or(0.0) - value * run.good as f64);
+        let error = (residuals * runs / (runs - 1.0)).sqrt();
         // As a factor, since costs have a long tail upwards and none below zero.
-        let relative = if cost > 0.0 { error.sqrt() / cost } else { 0.0 };
-        let factor = (confidence.student(self.runs() as f64) * relative).exp();
+        let relative = if cost > 0.0 { error / cost } else { 0.0 };
+        let factor = (confidence.student(runs) * relative).exp();
         Some(Estimate { value, low: value / factor, high: value * factor })
     }
 
-    /// The variance of a sum over the runs, from each one's `residual`.
-    fn variance(&self, residual: impl Fn(&Totals) -> f64) -> f64 {
-        let runs = self.runs() as f64;
-        self.squares(residual) * runs / (runs - 1.0)
+    /// How many of these trials are worth one that is independent.
+    ///
+    /// A few runs that went alike cannot show that none ever goes otherwise from start to end. So
+    /// two runs of the usual size are imagined beside them: one all good, and one all bad.
+    fn clustering(&self) -> f64 {
+        let all = self.totals();
+        let size = self.squares(|run| run.trials as f64) / all.trials as f64;
+        let trials = all.trials as f64 + 2.0 * size;
+        let rate = (all.good as f64 + size) / trials;
+        let real = self.squares(|run| run.good as f64 - rate * run.trials as f64);
+        let imagined = (size * (1.0 - rate)).powi(2) + (size * rate).powi(2);
+        ((real + imagined) / (trials * rate * (1.0 - rate))).max(1.0)
     }
 
     fn squares(&self, of: impl Fn(&Totals) -> f64) -> f64 {

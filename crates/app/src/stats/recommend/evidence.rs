@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn a_real_difference_is_found() {
         assert!(proposals(World { success: 0.3, ..USUAL }, USUAL) > 450);
-        let sound = World { success: 1.0, ..USUAL };
+        let sound = World { runs: 80, success: 1.0, ..USUAL };
         assert!(proposals(sound, World { price: 0.2, ..sound }) > 450);
     }
 
