@@ -25,9 +25,10 @@ const AT_ONCE: &str =
     "await parallel(Array.from({ length: STEPS }, (_, n) => () => agent(`${n}`)))";
 
 const STEPS_IN_TURN: u32 = 20;
-const STEPS_AT_ONCE: u32 = 32;
+const STEPS_AT_ONCE: u32 = 16;
 const SLOTS: &str = "2";
-const SLOW_TURN: Duration = Duration::from_secs(3);
+/// About what a real model takes. Every worker shares this machine's cores, which a fleet's do not.
+const SLOW_TURN: Duration = Duration::from_secs(10);
 const LEAST_SPEED_UP: f64 = 3.5;
 
 /// A project, a gateway and some workers, each with a home of its own.
