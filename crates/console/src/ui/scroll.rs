@@ -50,7 +50,7 @@ impl Scroll {
         self.top = match by {
             isize::MIN => (0, 0),
             isize::MAX => end,
-            ..0 => self.rise(prose, self.top.min(end), by.unsigned_abs()),
+            _ if by < 0 => self.rise(prose, self.top.min(end), by.unsigned_abs()),
             _ => self.descend(prose, by.unsigned_abs()).min(end),
         };
         (self.is_pinned, self.found) = (by > 0 && self.top == end, None);
