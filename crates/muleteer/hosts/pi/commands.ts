@@ -54,7 +54,8 @@ export function registerCommands(pi: ExtensionAPI, binary: Binary, groups: Group
 /** Runs a full-screen command in pi's place. It blocks, so that pi cannot draw or read a key meanwhile. */
 async function lendTerminal(ctx: ExtensionContext, args: string[]): Promise<void> {
   const failure = await ctx.ui.custom<Error | undefined>((tui, _theme, _keys, done) => {
-    tui.stop();
+    // Otherwise a full-screen pi prints the whole conversation into the scrollback.
+    tui.stop({ preserveScreen: tui.mode === "fullscreen" });
     const { error, status, stderr } = spawnSync(PROGRAM, args, {
       cwd: ctx.cwd,
       stdio: ["inherit", "inherit", "pipe"],

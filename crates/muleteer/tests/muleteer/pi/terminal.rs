@@ -28,13 +28,16 @@ fn it_completes_groups_and_lends_its_terminal_to_the_control_center() {
     offered("use #L", "keyless/m • inherit (unavailable)").press("Tab").loses("keyless/m");
     tmux.type_in("!").sees("use #locked!\n").press("C-u");
 
+    // pi's footer must show only once pi is back, or the keys that follow would go to Muleteer.
     enter("/model-groups").sees("unusable");
     tmux.press("n").type_in("fresh").press("Enter").sees("no routes yet");
     tmux.press("C-c").sees("parent • low");
     offered("#fr", "→ #fresh").press("Tab").loses("→ #fresh").press("C-u");
 
-    tmux.press("C-u").loses("#fresh").type_in("/orchestrator ").press("Enter").sees("No runs yet");
-    tmux.press("q").sees("parent • low").type_in("Hello").press("Enter").sees("Done.");
+    enter("/orchestrator").sees("No runs yet");
+    assert!(!tmux.run(&["capture-pane", "-pa"]).contains("parent • low"), "it is left behind");
+    tmux.press("q").sees("parent • low");
+    enter("Hello").sees("Done.").loses("Working");
 
     bed.cli(&["groups", "create", "later", "--json"]).json(0);
     tmux.loses("Working").type_in("/compact ").press("Enter").sees("Compacted from");
