@@ -22,9 +22,8 @@ export interface Group {
 
 export class Groups {
   readonly #binary: Binary;
-  /** The latest reading, which may still be under way. */
-  #reading: Promise<Group[]> = Promise.resolve([]);
-  /** What stands in for one that is late. */
+  /** Settles once the latest reading is in, or late. */
+  #reading: Promise<unknown> = Promise.resolve();
   #known: Group[] = [];
 
   constructor(pi: ExtensionAPI, binary: Binary) {
@@ -36,12 +35,11 @@ export class Groups {
           tell(ctx, `Muleteer's groups are not loaded: ${messageOf(error)}`, "warning");
       };
       this.refresh(ctx).catch(warn);
-      void this.#current();
     });
     pi.on("session_compact", (_, ctx) => void this.refresh(ctx));
-    pi.on("before_agent_start", async ({ systemPromptOptions }, ctx) => {
-      // The settings may have been edited outside pi.
-      void this.refresh(ctx);
+    // The settings may have been edited outside pi. Read now, they add nothing to Smart Routing's wait.
+    pi.on("input", (_, ctx) => void this.refresh(ctx));
+    pi.on("before_agent_start", async ({ systemPromptOptions }) => {
       const groups = await this.#current();
       if (groups.length > 0) systemPromptOptions.sections[SECTION] = guidance(groups);
     });
@@ -54,12 +52,16 @@ export class Groups {
       return groups.filter((group) => !group.replaced);
     };
     const found = cwd ? read() : Promise.resolve([]);
-    this.#reading = found.catch(() => []);
+    const keep = (groups: Group[]) => {
+      if (this.#reading === reading) this.#known = groups;
+    };
+    const reading: Promise<unknown> = this.#binary.promptly(found.catch(() => []).then(keep));
+    this.#reading = reading;
     return found;
   }
 
   async #current(): Promise<Group[]> {
-    this.#known = (await this.#binary.promptly(this.#reading)) ?? this.#known;
+    await this.#reading;
     return this.#known;
   }
 

@@ -136,7 +136,8 @@ fn prompts_go_through_when_the_program_hangs_or_is_missing() {
     pi.converse(STAGED);
     assert_eq!(last_heard(&bed), STAGED);
     pi.enter("@orchestrator Mend it");
-    has(&pi.notice(), "run `muleteer install pi` again");
+    let refusal = pi.0.receive(|it| it["message"].to_string().contains("No mission was started"));
+    has(&refusal["message"], "run `muleteer install pi` again");
     assert_eq!(pi.shown("set_editor_text")["text"], "@orchestrator Mend it");
     assert!(pi.0.hang_up().success());
 }
