@@ -9,6 +9,8 @@ use muleteer_core::text::{counted, headline};
 use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
@@ -25,6 +27,20 @@ const STALL: Duration = Duration::from_secs(600);
 /// Progress is repeated this often, since some hosts take silence for a failure.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const STEPS_NAMED: usize = 3;
+
+/// How long to wait, from any number of seconds.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+pub(super) struct Timeout(Duration);
+
+impl TryFrom<f64> for Timeout {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        let bounded = Duration::try_from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64()));
+        bounded.map(Self).map_err(|_| "it cannot be negative")
+    }
+}
 
 pub(super) struct Call {
     pub(super) app: App,
@@ -43,15 +59,15 @@ impl Call {
         self.context.meta.get(key)
     }
 
-    /// Waits for news of `run`, until `seconds` have passed or the host cancels. The run goes on either way.
+    /// Waits for news of `run`, until `timeout` has passed or the host cancels. The run goes on either way.
     pub(super) fn wait(
         &self,
         run: &str,
-        seconds: Option<u64>,
+        timeout: Option<Timeout>,
         next_step: bool,
     ) -> Result<Value, Refusal> {
         let deadline =
-            Instant::now() + seconds.map_or(USUAL_WAIT, Duration::from_secs).min(LONGEST_WAIT);
+            Instant::now() + timeout.map_or(USUAL_WAIT, |Timeout(wait)| wait);
         let (mut sent, mut last) = (0, (String::new(), Instant::now()));
         let watch = Watch { next_step, stall: Some(STALL) };
         let sighting = self.app.watch_while(run, watch, |view| {

@@ -25,6 +25,7 @@ fn the_official_client_lists_the_tools_and_follows_a_run() {
 
     let hello = client.receive(|said| said["tools"].is_array());
     assert_eq!(hello["server"]["name"], "muleteer");
+    assert_eq!(hello["tools"][4]["inputSchema"]["properties"]["timeout"]["type"], "number");
     let signature = |tool: &Value| {
         let arguments = tool["inputSchema"]["properties"].as_object().unwrap().keys();
         let arguments = arguments.cloned().collect::<Vec<_>>().join(", ");

@@ -63,7 +63,7 @@ fn a_companion_sees_each_step_land_stops_the_run_and_reruns_from_an_edit() {
     assert_eq!(news["about"][0]["answer"], "drafted");
     assert_eq!(news["about"][0]["changes"][0]["path"], "a.txt");
     bed.gateway.wait_for(3);
-    let bounded = host.call("wait", json!({ "run": "a", "next_step": true, "timeout": 0 }));
+    let bounded = host.call("wait", json!({ "run": "a", "next_step": true, "timeout": 0.01 }));
     assert_eq!((&bounded["status"], &bounded["news"]), (&json!("running"), &Value::Null));
 
     let waiting = host.begin_waiting("a");

@@ -37,7 +37,9 @@ fn malformed_requests_leave_the_server_and_its_run_intact() {
     let long = "x".repeat(4 << 20);
     for (tool, arguments, complaint) in [
         ("stop", json!({}), "missing field `run`"),
-        ("wait", json!({ "run": "r1", "timeout": -1 }), "timeout: invalid value"),
+        ("wait", json!({ "run": "r1", "timeout": -1 }), "timeout: it cannot be negative"),
+        ("status", json!({ "step": "one" }), "`step` needs `run`"),
+        ("plan", json!({ "workflow": "/dev/stdin" }), "is not a file"),
         ("wait", json!({ "run": "r9" }), "no run is named `r9`"),
         ("resume", json!({ "run": "r1" }), "r1"),
         ("run", json!({ "workflow": "w", "group": "cheep" }), "cheep"),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Call, Refusal, Tool};
+use super::{Call, Refusal, Timeout, Tool};
 use crate::commands::mcp::start::Start;
 
 /// The key of a call's `_meta` under which a host gives its own [`Caller`].
@@ -25,7 +25,7 @@ pub(super) struct Spawn {
     /// The exact name of a group of models, only if the user asked for it or wrote #name.
     group: Option<String>,
     /// Seconds to wait: 50 by default, and 600 at most.
-    timeout: Option<u64>,
+    timeout: Option<Timeout>,
     /// Models pass this from habit, and the group or the caller decides it.
     #[serde(rename = "thinking")]
     #[schemars(skip)]
@@ -48,7 +48,7 @@ pub(super) struct Delegate {
     #[serde(default)]
     checks: Vec<String>,
     /// Seconds to wait: 50 by default, and 600 at most.
-    timeout: Option<u64>,
+    timeout: Option<Timeout>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use muleteer_app::FORMAT;
+use muleteer_core::{Fault, FaultKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Refusal, Tool};
+use super::{Call, Refusal, Timeout, Tool};
 use crate::commands::mcp::answer::{self, ENTRIES, LINE, clip};
 
 /// Name this project's workflows, the groups of models, and the latest runs.
@@ -22,7 +23,7 @@ pub(super) struct Wait {
     /// The run's name.
     run: String,
     /// Seconds to wait: 50 by default, and 600 at most.
-    timeout: Option<u64>,
+    timeout: Option<Timeout>,
     /// Also return when a step lands, with its answer and changed files. Each call gives the next one.
     #[serde(default)]
     next_step: bool,
@@ -74,7 +75,11 @@ impl Tool for Status {
         Ok(match (self.run, self.step) {
             (Some(run), Some(step)) => answer::one_step(&call.app, &run, &step, self.offset)?,
             (Some(run), None) => answer::run(&call.app.report(&run)?, self.offset),
-            (None, _) => add_runs(json!({ "format": FORMAT }), call)?,
+            (None, None) => add_runs(json!({ "format": FORMAT }), call)?,
+            (None, Some(_)) => {
+                let fault = Fault::new(FaultKind::Usage, "bad arguments: `step` needs `run`");
+                return Err(fault.hint("`status` with no arguments lists the runs").into());
+            }
         })
     }
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::answer::Refusal;
-use super::call::Call;
+use super::call::{Call, Timeout};
 
 pub(super) static ALL: [Entry; 10] = [
     Entry::of::<looking::List>("list", Effect::Reads),

@@ -1,7 +1,7 @@
 //! The tools that plan, start and stop runs.
 
 use muleteer_app::{Choices, FORMAT, Naming, Overrides, Wish};
-use muleteer_core::RunStatus;
+use muleteer_core::{Fault, FaultKind, RunStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -106,6 +106,12 @@ struct Route {
 
 impl Tool for Plan {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
+        // Reading `/dev/stdin` would swallow the host's requests.
+        let found = call.app.place().cwd.join(&self.workflow).metadata();
+        if found.is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            let fault = Fault::new(FaultKind::Usage, format!("{} is not a file", self.workflow));
+            return Err(fault.hint("give a name from `list`, or a script's path").into());
+        }
         let Route { group, model, runner } = self.route;
         let overrides = Overrides { group, model, runner, ..Overrides::default() };
         let wish = Wish {
