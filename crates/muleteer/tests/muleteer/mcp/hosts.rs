@@ -87,5 +87,7 @@ fn claude_code_loads_the_skill_and_runs_a_workflow_on_a_group() {
         .unwrap_or_else(|_| panic!("{ran}"));
     assert_eq!(answer["result"], "reviewed");
     assert_eq!(answer["steps"][0]["route"]["model"], "acme/chat");
-    has(&bed.gateway.requests().pop().unwrap().body.to_string().into(), "## Companion mode");
+    let heard = bed.gateway.requests().pop().unwrap().body.to_string().into();
+    has(&heard, "muleteer: Run a workflow, a mission or a single agent");
+    has(&heard, "## Companion mode");
 }
