@@ -66,8 +66,7 @@ impl Call {
         timeout: Option<Timeout>,
         next_step: bool,
     ) -> Result<Value, Refusal> {
-        let deadline =
-            Instant::now() + timeout.map_or(USUAL_WAIT, |Timeout(wait)| wait);
+        let deadline = Instant::now() + timeout.map_or(USUAL_WAIT, |Timeout(wait)| wait);
         let (mut sent, mut last) = (0, (String::new(), Instant::now()));
         let watch = Watch { next_step, stall: Some(STALL) };
         let sighting = self.app.watch_while(run, watch, |view| {

@@ -7,13 +7,25 @@ use crate::bed::Bed;
 use crate::mcp::has;
 
 #[test]
-fn over_rpc_the_control_center_is_status_and_the_mission_groups() {
+fn over_rpc_there_are_direct_commands_status_and_the_mission_groups() {
     let bed = Bed::new();
     install(&bed);
-    bed.cli(&["task", "Hi.", "--run", "earlier"]);
+    bed.cli(&["task", "@@say the answer@@", "--run", "earlier"]);
     let mut pi = Pi::start(&bed, &[]);
-    pi.enter("/model-groups");
-    has(&pi.notice(), "needs a terminal");
+    for (command, part) in [
+        ("/runs", "earlier"),
+        ("/runs earlier", "the answer"),
+        ("/runs --trust", "no run is named `--trust`"),
+        ("/runs stop earlier", "was not running"),
+        ("/missions", "no missions"),
+        ("/route-health", "healthy"),
+        ("/stats 24h", "acme/small"),
+        ("/model-groups", "needs a terminal"),
+    ] {
+        pi.enter(command);
+        has(&pi.notice(), part);
+    }
+    assert_eq!(bed.gateway.count(), 1);
 
     pi.enter("/orchestrator");
     let groups = ["investigation", "implementation", "verification"];
@@ -44,27 +56,6 @@ fn over_rpc_the_control_center_is_status_and_the_mission_groups() {
     );
     pi.converse("Hello.");
     has(&bed.gateway.requests().pop().unwrap().system().into(), "Groups: verification\n");
-}
-
-#[test]
-fn direct_commands_show_what_the_command_line_does() {
-    let bed = Bed::new();
-    install(&bed);
-    bed.cli(&["task", "@@say the answer@@"]);
-    let mut pi = Pi::start(&bed, &[]);
-    for (command, part) in [
-        ("/runs", "r1"),
-        ("/runs r1", "the answer"),
-        ("/runs --trust", "no run is named `--trust`"),
-        ("/runs stop r1", "was not running"),
-        ("/missions", "no missions"),
-        ("/route-health", "healthy"),
-        ("/stats 24h", "acme/small"),
-    ] {
-        pi.enter(command);
-        has(&pi.notice(), part);
-    }
-    assert_eq!(bed.gateway.count(), 1);
 }
 
 #[test]
