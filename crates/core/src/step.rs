@@ -64,6 +64,8 @@ pub struct Posting {
     pub avoid: Vec<Route>,
     /// No flag moves it from its group, and near its limits it can do nothing but deliver.
     pub is_review: bool,
+    /// A last message in plain text is an answer too, though the step has a schema.
+    pub takes_text: bool,
 }
 
 /// A running step, as its children inherit from it.
@@ -156,6 +158,11 @@ impl StepSpec {
     /// Whether it reviews a mission's work.
     pub fn is_review(&self) -> bool {
         self.posting.as_ref().is_some_and(|posting| posting.is_review)
+    }
+
+    /// Whether plain text will do where its schema is not met.
+    pub fn takes_text(&self) -> bool {
+        self.posting.as_ref().is_some_and(|posting| posting.takes_text)
     }
 
     /// The label, or else the start of the prompt.

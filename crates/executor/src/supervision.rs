@@ -60,10 +60,12 @@ impl Job<'_> {
         loop {
             // An answer from before the work was found wanting no longer counts.
             let since = told(conversation, UNFINISHED);
-            let words = match (
-                review(&conversation.messages[since.unwrap_or(0)..], self.schema),
-                self.examiner,
-            ) {
+            let recent = &conversation.messages[since.unwrap_or(0)..];
+            let verdict = match review(recent, self.schema) {
+                Verdict::Missing(_) if self.attempt.spec.takes_text() => review(recent, None),
+                verdict => verdict,
+            };
+            let words = match (verdict, self.examiner) {
                 (Verdict::Met(answer), None) => return Ok(answer),
                 (Verdict::Met(answer), Some(examiner)) => {
                     match Box::pin(examiner.examine(&answer, &baseline)).await?.as_slice() {

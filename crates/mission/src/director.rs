@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::course::Move;
-use crate::evidence::Report;
+use crate::evidence::{Outcome, Report};
 use crate::mission::End;
 use crate::plan::{self, Delivery};
 use crate::{
@@ -222,7 +222,7 @@ impl Director {
                 None => self.planned(parse(reply)),
                 Some(task) if task.stage == Stage::Working => Fact::Reported {
                     task: task.spec.id.clone(),
-                    report: parse(reply).map(Report::bounded),
+                    report: report(reply).map(Report::bounded),
                 },
                 Some(task) => judged(task, parse(reply)),
             }),
@@ -269,6 +269,16 @@ impl Director {
             reasons.push("it only investigates, and so drops work that is not done".to_owned());
         }
         if reasons.is_empty() { Fact::Planned(tasks) } else { Fact::PlanRefused { tasks, reasons } }
+    }
+}
+
+/// A report is only a claim, so its form is not worth another turn.
+fn report(reply: Reply) -> Result<Report, String> {
+    match reply {
+        Ok(Value::String(summary)) => {
+            Ok(Report { status: Outcome::Completed, summary, evidence: Vec::new() })
+        }
+        reply => parse(reply),
     }
 }
 

@@ -57,7 +57,7 @@ impl Staffing {
 
     pub(crate) fn worker(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
         let duty = if task.is_investigation() { Duty::Investigate } else { Duty::Implement };
-        let mut posting = posting(mission, task, name);
+        let mut posting = Posting { takes_text: true, ..posting(mission, task, name) };
         // A conflict is no fault of the route that did the work.
         if task.round != Round::Repair {
             posting.avoid.clear();
@@ -137,6 +137,6 @@ fn posting(mission: &Mission, task: &Task, name: &str) -> Posting {
         tree: task.tree(),
         commit: task.commit.clone(),
         avoid: authors.filter_map(|step| mission.routes.get(step)).cloned().collect(),
-        is_review: false,
+        ..Posting::default()
     }
 }

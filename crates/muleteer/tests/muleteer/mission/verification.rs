@@ -163,3 +163,19 @@ fn a_reviewer_near_its_limit_is_made_to_deliver() {
     bed.settings("[limits]\nmax_turns = 7").start_unchecked(&[]).json(0);
     assert_eq!(bed.gateway.requests().pop().unwrap().turn(), 4);
 }
+
+#[test]
+fn a_worker_may_report_in_plain_text() {
+    let all = with(task("all", &both(), ""), "depends_on", json!(["look"]));
+    let bed = project_with(json!([investigation("look"), all]), |agent, request, reply| match agent {
+        Agent::Worker(id) if id == "look" => Reply::text("Both give 0."),
+        Agent::Worker(_) if request.turn() > 0 => Reply::text("Mended."),
+        _ => reply,
+    });
+    bed.start_mission(&[]).json(0);
+    assert_eq!(
+        bed.shown("evidence", &["summary", "state"]),
+        json!([["Both give 0.", "accepted"], ["Mended.", "accepted"]])
+    );
+    assert_eq!(bed.gateway.count(), 5);
+}
