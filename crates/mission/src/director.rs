@@ -283,12 +283,17 @@ fn report(reply: Reply) -> Result<Report, String> {
 }
 
 fn judged(task: &Task, review: Result<Review, String>) -> Fact {
-    let (verdict, reasons) = verdict::decide(
-        &task.spec.criteria,
-        task.faults(),
-        review.as_ref().map_err(String::as_str),
-    );
-    Fact::Judged { task: task.spec.id.clone(), review: review.ok(), verdict, reasons }
+    let (id, criteria) = (task.spec.id.clone(), &task.spec.criteria);
+    let is_second = !task.overlooked.is_empty();
+    let review = review.map(|review| if is_second { review.in_order_of(criteria) } else { review });
+    let (verdict, reasons) =
+        verdict::decide(criteria, task.faults(), review.as_ref().map_err(String::as_str));
+    // A block drops the work, which is too much to pay for a reviewer's slip.
+    let overlooked = review.as_ref().map(|it| it.overlooked(criteria)).unwrap_or_default();
+    if verdict == Verdict::Blocked && !is_second && !overlooked.is_empty() {
+        return Fact::Overlooked { task: id, criteria: overlooked };
+    }
+    Fact::Judged { task: id, review: review.ok(), verdict, reasons }
 }
 
 fn parse<T: DeserializeOwned>(reply: Reply) -> Result<T, String> {

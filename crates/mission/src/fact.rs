@@ -60,6 +60,8 @@ pub enum Fact {
     },
     /// A reviewer is to be asked, as `step`.
     ReviewerAsked { task: String, step: String },
+    /// The review did not name these `criteria`, so one more is asked for.
+    Overlooked { task: String, criteria: Vec<String> },
     /// Code gave its `verdict`, from the checks and the `review`.
     Judged { task: String, review: Option<Review>, verdict: Verdict, reasons: Vec<String> },
     /// A repair of the rejected work began.

@@ -36,6 +36,9 @@ pub(crate) fn fact(fact: &Fact, mission: &Mission) -> Option<String> {
             return Some(format!("plan refused: {}", reasons.join("; ")));
         }
         Fact::MendingAdded(task) => (&task.id, "added, to make the checks pass".to_owned()),
+        Fact::Overlooked { task, criteria } => {
+            (task, format!("asking for another review, as this one omits: {}", criteria.join("; ")))
+        }
         Fact::Judged { task, verdict: Verdict::Pass, .. } => (task, "verified".to_owned()),
         Fact::Judged { task, verdict: Verdict::Reject, reasons, .. } => {
             (task, format!("rejected: {}", reasons.join("; ")))

@@ -40,8 +40,8 @@ const IMPLEMENTING: &str = "Do this task and no other: other agents have the res
 const INVESTIGATING: &str = "Your report is all that later agents will learn from you, so make it \
     complete in itself. Report `blocked` if the task cannot be done.";
 
-const REVIEWING: &str = "Give one entry for each criterion, with its text copied exactly and the \
-    evidence that you saw. Use `not_verified` if you cannot tell. Reject work that weakens tests, fakes \
+const REVIEWING: &str = "Give one entry for each criterion, in their order, with its text copied exactly \
+    and the evidence that you saw. Use `not_verified` if you cannot tell. Reject work that weakens tests, fakes \
     results or breaks something else, and say in `required_fixes` what must change. The working \
     directory holds the work.";
 
@@ -142,6 +142,7 @@ pub(crate) fn reviewer(mission: &Mission, task: &Task) -> String {
     let diff =
         if task.diff.is_empty() { "No file was changed.".into() } else { quoted(&task.diff) };
     text.section("How to review", REVIEWING)
+        .section("An earlier review left out or reworded these criteria", &bullets(&task.overlooked))
         .section("What the agent claims (unchecked)", &claim)
         .section("The checks, which Muleteer ran itself", &results(&task.results))
         .section("The diff", &diff);

@@ -45,6 +45,8 @@ pub struct Task {
     pub(crate) conflicts: Vec<String>,
     pub(crate) unresolved: Vec<String>,
     pub(crate) diff: String,
+    /// The criteria that the first review of this work did not name.
+    pub(crate) overlooked: Vec<String>,
     /// Its reviewer sees the whole branch, and not the task's own changes.
     pub(crate) reviews_branch: bool,
 }

@@ -110,12 +110,35 @@ impl Review {
         })
     }
 
+    /// The `criteria` that it does not name, if it has no doubt about anything that it does.
+    pub(crate) fn overlooked(&self, criteria: &[String]) -> Vec<String> {
+        let is_sure = self.verdict == Verdict::Pass
+            && self.criteria.iter().all(|it| it.status == Status::Satisfied);
+        criteria.iter().filter(|it| is_sure && self.about(it).next().is_none()).cloned().collect()
+    }
+
+    /// Reads reworded entries by their place, if there is one for each of the `criteria`.
+    pub(crate) fn in_order_of(mut self, criteria: &[String]) -> Self {
+        if self.criteria.len() == criteria.len() {
+            for (finding, criterion) in self.criteria.iter_mut().zip(criteria) {
+                if !criteria.iter().any(|known| gist(known) == gist(&finding.criterion)) {
+                    finding.criterion.clone_from(criterion);
+                }
+            }
+        }
+        self
+    }
+
     /// Whether it shows that `criterion` holds. Silence, doubt and a bare assertion do not.
     fn verifies(&self, criterion: &str) -> bool {
-        let mut found =
-            self.criteria.iter().filter(|it| gist(&it.criterion) == gist(criterion)).peekable();
+        let mut found = self.about(criterion).peekable();
         found.peek().is_some()
             && found.all(|it| it.status == Status::Satisfied && !it.evidence.trim().is_empty())
+    }
+
+    fn about(&self, criterion: &str) -> impl Iterator<Item = &Finding> {
+        let wanted = gist(criterion);
+        self.criteria.iter().filter(move |it| gist(&it.criterion) == wanted)
     }
 }
 
@@ -148,9 +171,13 @@ pub(crate) fn decide(
     }
 }
 
-/// `criterion` without what a model changes when it copies: case, spacing, a bullet, quotes, a full stop.
+/// `criterion` without what a model changes when it copies: case, spacing, a list's mark, quotes, a full stop.
 fn gist(criterion: &str) -> String {
-    let bare = criterion.trim().trim_start_matches("- ").trim_end_matches('.');
+    let bare = criterion.trim().trim_end_matches('.');
+    let is_mark = |word: &str| {
+        word == "-" || word.strip_suffix(['.', ')']).is_some_and(|it| it.parse::<u8>().is_ok())
+    };
+    let bare = bare.split_once(' ').filter(|(word, _)| is_mark(word)).map_or(bare, |(_, rest)| rest);
     bare.chars()
         .filter(|c| !c.is_whitespace() && !"`\"'".contains(*c))
         .collect::<String>()
@@ -166,9 +193,10 @@ mod tests {
     #[test]
     fn a_reviewer_can_only_make_the_verdict_worse() {
         let good = ("`x < 1` holds", Satisfied, "seen");
-        let cases: [(_, &[_], _, _); 10] = [
+        let cases: [(_, &[_], _, _); 11] = [
             (Pass, &[good], false, Pass),
             (Pass, &[("- X < 1  holds.", Satisfied, "seen")], false, Pass),
+            (Pass, &[("1. x < 1 holds", Satisfied, "seen")], false, Pass),
             (Pass, &[good], true, Reject),
             (Pass, &[good, ("its own idea", Failed, "seen")], false, Reject),
             (Pass, &[], false, Blocked),

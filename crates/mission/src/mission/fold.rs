@@ -125,12 +125,16 @@ impl Mission {
                 self.change(task, |task| {
                     (task.results, task.unresolved) = (results.clone(), unresolved.clone());
                     (task.diff, task.stage) = (diff.clone(), Stage::Reviewing);
+                    task.overlooked.clear();
                 });
             }
             Fact::ReviewerAsked { task, step } => {
                 self.steps.push(Asked { step: step.clone(), duty: Duty::Review });
                 self.change(task, |task| task.ask(step));
             }
+            Fact::Overlooked { task, criteria } => self.change(task, |task| {
+                (task.overlooked, task.asked) = (criteria.clone(), None);
+            }),
             Fact::Judged { task, review, verdict, reasons } => self.change(task, |task| {
                 (task.review, task.reasons) = (review.clone(), reasons.clone());
                 (task.verdict, task.asked) = (Some(*verdict), None);

@@ -179,3 +179,28 @@ fn a_worker_may_report_in_plain_text() {
     );
     assert_eq!(bed.gateway.count(), 5);
 }
+
+#[test]
+fn a_review_that_does_not_name_a_criterion_is_asked_for_once_more() {
+    let plan = json!([with(task("add", "", ""), "criteria", json!(["It adds", "It is short"]))]);
+    for (named, exit) in [
+        (&["Sums are right", "it is short."][..], 0),
+        (&["It is short", "It is tidy"], 1),
+        (&["It adds"], 1),
+    ] {
+        let bed = project_with(plan.clone(), move |agent, _, reply| {
+            let entry = |it| json!({"criterion": it, "status": "satisfied", "evidence": "Seen"});
+            let criteria = Value::from_iter(named.iter().map(entry));
+            match agent {
+                Agent::Reviewer(_) => deliver(
+                    json!({"verdict": "pass", "criteria": criteria, "findings": [], "required_fixes": [], "summary": ""}),
+                ),
+                _ => reply,
+            }
+        });
+        let run = bed.settings(NO_REPLAN).start_unchecked(&[]).json(exit);
+        let steps = json!(["plan", "implement-add", "review-add", "review-add-2"]);
+        assert_eq!(of_steps(&run, "/id"), steps);
+        assert!(bed.prompts().last().unwrap().contains("reworded these criteria\n- It "));
+    }
+}
