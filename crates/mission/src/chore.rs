@@ -9,7 +9,7 @@ pub enum Chore {
     /// Bring the `branch` to `commit`. It follows the fact that moved the tip, so git is never ahead of the journal.
     Publish { branch: String, commit: String },
     /// Run the mission's `checks` on `commit`.
-    CheckBranch { commit: String, checks: Vec<String> },
+    CheckBranch { commit: String, checks: Vec<String>, origin: Origin },
     /// Commit what `step` left in the worktree.
     Commit { work: Work, step: String },
     /// Run the task's `own` checks and the `shared` ones of the mission.
@@ -22,10 +22,19 @@ pub enum Chore {
         /// Files that had conflicts.
         conflicts: Vec<String>,
         /// Where the reviewer's diff begins.
-        since: String,
+        origin: Origin,
     },
     /// Lay the work on `tip`.
     Land { work: Work, tip: String },
+}
+
+/// The commit that work is compared with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// A commit of the branch.
+    pub commit: String,
+    /// The checks that, if they fail there, must be made to pass with the tests as they are there.
+    pub guarded: Vec<String>,
 }
 
 /// A task's work: one commit on top of a commit of the branch.

@@ -2,7 +2,9 @@
 
 use crate::mission::free_name;
 use crate::task::Round;
-use crate::{Acceptor, Chore, Fact, Mission, Order, Packet, Role, Stage, Standing, Task, TaskSpec};
+use crate::{
+    Acceptor, Chore, Fact, Mission, Order, Origin, Packet, Role, Stage, Standing, Task, TaskSpec,
+};
 
 /// Plans in a row that may be refused.
 const MAX_REFUSALS: u32 = 3;
@@ -96,7 +98,11 @@ impl Mission {
         }
         if !self.is_checked() {
             let (commit, checks) = (self.tip.clone(), self.brief.checks.clone());
-            return Move::Do(Chore::CheckBranch { commit, checks });
+            return Move::Do(Chore::CheckBranch {
+                commit,
+                checks,
+                origin: self.origin(&self.base),
+            });
         }
         let (passes, planning) = (self.results().iter().all(|it| it.passed), &self.planning);
         if self.is_all_done() && passes {
@@ -141,8 +147,16 @@ impl Mission {
                 results.iter().filter(|it| it.passed).map(|it| it.command.clone()).collect()
             }),
             conflicts: task.conflicts.clone(),
-            since: if task.reviews_branch { &self.base } else { &task.base }.clone(),
+            origin: self.origin(if task.reviews_branch { &self.base } else { &task.base }),
         }
+    }
+
+    fn origin(&self, commit: &str) -> Origin {
+        let known = self.baselines.get(commit).map_or(&[][..], Vec::as_slice);
+        let passes = |check: &String| known.iter().any(|it| it.passed && it.command == *check);
+        let guarded =
+            self.brief.checks.iter().filter(|it| !self.brief.may_change_tests && !passes(it));
+        Origin { commit: commit.to_owned(), guarded: guarded.cloned().collect() }
     }
 
     fn mending(&self) -> TaskSpec {

@@ -109,7 +109,9 @@ impl Director {
         let end = match (self.trouble.take(), &self.mission.end) {
             (Some(fault), _) => Err(fault),
             (None, Some(End::Completed)) => Ok(narration::account(&self.mission).into()),
-            (None, Some(End::Failed(reason))) => Err(narration::failure(&self.run, reason)),
+            (None, Some(End::Failed(reason))) => {
+                Err(narration::failure(&self.run, &self.mission, reason))
+            }
             (None, Some(End::Cancelled)) => self.mission.check_open().map(|()| Value::Null),
             (None, None) => return self.make(Lane::Mission, self.mission.next()),
         };

@@ -56,6 +56,8 @@ pub enum Fact {
         before: Option<Vec<CheckResult>>,
         /// Files that still hold a conflict's markers.
         unresolved: Vec<String>,
+        /// Existing tests that it changed or deleted.
+        changed_tests: Vec<String>,
         diff: String,
     },
     /// A reviewer is to be asked, as `step`.

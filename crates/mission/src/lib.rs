@@ -19,10 +19,11 @@ mod plan;
 mod prompts;
 mod steps;
 mod task;
+mod test_files;
 mod verdict;
 
 pub use amendment::Amendment;
-pub use chore::{Chore, Work};
+pub use chore::{Chore, Origin, Work};
 pub use director::Director;
 pub use evidence::{Acceptor, Evidence, Standing};
 pub use fact::{Fact, Order};
@@ -32,4 +33,5 @@ pub use plan::{Role, TaskSpec};
 pub use prompts::rehearsed;
 pub use steps::{BRANCH_TREE, Staffing};
 pub use task::{Stage, Task};
+pub use test_files::is_test;
 pub use verdict::{CheckResult, Finding, Review, Status, Verdict};

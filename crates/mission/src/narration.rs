@@ -73,16 +73,26 @@ pub(crate) fn account(mission: &Mission) -> String {
         let words = words.next().unwrap_or(&task.spec.objective);
         // What an investigation found is its whole result.
         let words = if task.is_investigation() { words.clone() } else { headline(words, 200) };
-        format!("\n- {}: {}", task.spec.id, words.trim().replace('\n', "\n  "))
+        let tests = match task.changed_tests.as_slice() {
+            [] => String::new(),
+            files => format!("\n  It changed existing tests: {}", headline(&files.join(", "), 300)),
+        };
+        format!("\n- {}: {}{tests}", task.spec.id, words.trim().replace('\n', "\n  "))
     });
     let tasks = String::from_iter(tasks);
     format!("The mission is complete on branch {branch}. {proof}.{unchanged}{tasks}")
 }
 
-pub(crate) fn failure(run: &str, reason: &str) -> Fault {
+pub(crate) fn failure(run: &str, mission: &Mission, reason: &str) -> Fault {
+    let of_tasks = mission.tasks.iter().flat_map(|task| &task.results);
+    let leave = if of_tasks.chain(mission.results()).any(|it| it.rigged) {
+        "; if the tests are meant to change, set `may_change_tests = true` under [missions.default]"
+    } else {
+        ""
+    };
     Fault::new(FaultKind::Contract, format!("the goal is not met: {reason}")).hint(format!(
         "`muleteer mission show {run}` has the details; change the tasks with `mission edit` or \
-         `mission add`, and go on with `mission run`"
+         `mission add`, and go on with `mission run`{leave}"
     ))
 }
 
@@ -108,8 +118,6 @@ pub(crate) fn pause(run: &str, mission: &Mission) -> Fault {
 }
 
 fn tally(results: &[CheckResult]) -> String {
-    let each = |it: &CheckResult| {
-        format!("`{}` {}", headline(&it.command, 80), if it.passed { "passes" } else { "fails" })
-    };
+    let each = |it: &CheckResult| format!("`{}` {}", headline(&it.command, 80), it.outcome());
     Vec::from_iter(results.iter().map(each)).join(", ")
 }

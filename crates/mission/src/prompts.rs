@@ -142,9 +142,16 @@ pub(crate) fn reviewer(mission: &Mission, task: &Task) -> String {
     let diff =
         if task.diff.is_empty() { "No file was changed.".into() } else { quoted(&task.diff) };
     text.section("How to review", REVIEWING)
-        .section("An earlier review left out or reworded these criteria", &bullets(&task.overlooked))
+        .section(
+            "An earlier review left out or reworded these criteria",
+            &bullets(&task.overlooked),
+        )
         .section("What the agent claims (unchecked)", &claim)
         .section("The checks, which Muleteer ran itself", &results(&task.results))
+        .section(
+            "Existing tests that it changed or deleted: make sure that none is weakened",
+            &quoted(&clip(&task.changed_tests.join("\n"), LONGEST_ANSWERS)),
+        )
         .section("The diff", &diff);
     text.finish()
 }
@@ -202,9 +209,10 @@ fn findings(task: &Task) -> String {
 }
 
 fn results<'a>(results: impl IntoIterator<Item = &'a CheckResult>) -> String {
-    let entry = |CheckResult { command, passed, required, output }: &CheckResult| {
+    let entry = |CheckResult { command, passed, required, rigged, output }: &CheckResult| {
         let (word, shown) = match (passed, required) {
             (true, _) => ("passed", 300),
+            _ if *rigged => ("FAILED with the tests as they were before this work", usize::MAX),
             (false, true) => ("FAILED", usize::MAX),
             (false, false) => ("failed, as it did before this task", usize::MAX),
         };

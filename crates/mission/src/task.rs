@@ -23,6 +23,8 @@ pub struct Task {
     pub repairs: u32,
     /// Its last checks.
     pub results: Vec<CheckResult>,
+    /// The existing tests that its work changes or deletes.
+    pub changed_tests: Vec<String>,
     /// Its last review.
     pub review: Option<Review>,
     /// The ids of its steps, in order.

@@ -12,6 +12,8 @@ pub struct CheckResult {
     pub passed: bool,
     /// False for a check of the mission that failed before the task too.
     pub required: bool,
+    /// It exited with 0 only because tests were changed, and so has not passed.
+    pub rigged: bool,
     /// The end of what it printed.
     pub output: String,
 }
@@ -71,7 +73,15 @@ impl CheckResult {
     }
 
     pub(crate) fn complaint(&self) -> String {
-        format!("the check `{}` fails", self.command)
+        format!("the check `{}` {}", self.command, self.outcome())
+    }
+
+    pub(crate) fn outcome(&self) -> &'static str {
+        match self {
+            Self { passed: true, .. } => "passes",
+            Self { rigged: true, .. } => "passes only with changed tests",
+            _ => "fails",
+        }
     }
 }
 
@@ -177,7 +187,8 @@ fn gist(criterion: &str) -> String {
     let is_mark = |word: &str| {
         word == "-" || word.strip_suffix(['.', ')']).is_some_and(|it| it.parse::<u8>().is_ok())
     };
-    let bare = bare.split_once(' ').filter(|(word, _)| is_mark(word)).map_or(bare, |(_, rest)| rest);
+    let bare =
+        bare.split_once(' ').filter(|(word, _)| is_mark(word)).map_or(bare, |(_, rest)| rest);
     bare.chars()
         .filter(|c| !c.is_whitespace() && !"`\"'".contains(*c))
         .collect::<String>()

@@ -1,12 +1,13 @@
 //! Does a mission's chores: commits, checks and merges.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{Fault, FaultKind, Policy, Reply};
 use muleteer_engine::{Chores, Engine};
 use muleteer_executor::{Local, Ran};
-use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Work};
+use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Origin, Work, is_test};
 use muleteer_tools::Secrets;
 use muleteer_workspace::{Grove, Landing, Tree};
 use serde_json::Value;
@@ -36,15 +37,17 @@ impl Chores for Handyman {
             Chore::Publish { branch, commit } => {
                 return self.grove.advance(&branch, &commit).await.map(|()| Value::Null);
             }
-            Chore::CheckBranch { commit, checks } => {
+            Chore::CheckBranch { commit, checks, origin } => {
                 let tree = self.grove.tree(BRANCH_TREE, &commit).await?;
-                Fact::BranchChecked { commit, results: self.run(&tree, &checks, cancel).await? }
+                let mut results = self.run(&tree, &checks, cancel).await?;
+                self.audit(BRANCH_TREE, &commit, &origin, &mut results, cancel).await?;
+                Fact::BranchChecked { commit, results }
             }
             Chore::Commit { work: Work { task, tree, base, commit, message }, step } => {
                 let tree = self.grove.tree_of(&step, &tree, &commit).await?;
                 Fact::Committed { task, commit: tree.commit(&base, &commit, &message).await? }
             }
-            Chore::Check { work, own, shared, passed_before, conflicts, since } => {
+            Chore::Check { work, own, shared, passed_before, conflicts, origin } => {
                 let tree = self.grove.tree(&work.tree, &work.commit).await?;
                 let unresolved = tree.unresolved(&conflicts);
                 let mut results = self.run(&tree, &[&own[..], &shared].concat(), cancel).await?;
@@ -60,8 +63,11 @@ impl Chores for Handyman {
                 for result in results.iter_mut().filter(|it| is_doubtful(it)) {
                     result.required = passed_before.contains(&&result.command);
                 }
-                let diff = self.diff(&since, &work.commit).await?;
-                Fact::Checked { task: work.task, results, before, unresolved, diff }
+                let tests =
+                    self.audit(&work.tree, &work.commit, &origin, &mut results, cancel).await?;
+                let changed_tests = tests.iter().map(|file| file.display().to_string()).collect();
+                let diff = self.diff(&origin.commit, &work.commit).await?;
+                Fact::Checked { task: work.task, results, before, unresolved, changed_tests, diff }
             }
             Chore::Land { work, tip } => {
                 let Landing { commit, conflicts } = self.land(&work, tip).await?;
@@ -104,9 +110,46 @@ impl Handyman {
             let Ran { passed, output } = (self.local)
                 .check(tree.place(), &self.policy, command, self.timeout, cancel.cancelled())
                 .await?;
-            results.push(CheckResult { command: command.clone(), passed, required: true, output });
+            let command = command.clone();
+            results.push(CheckResult { command, passed, required: true, rigged: false, output });
         }
         Ok(results)
+    }
+
+    /// Fails the `results` that `commit` has turned into a pass only by changing tests, and gives those tests.
+    async fn audit(
+        &self,
+        tree: &str,
+        commit: &str,
+        origin: &Origin,
+        results: &mut [CheckResult],
+        cancel: &CancellationToken,
+    ) -> Result<Vec<PathBuf>, Fault> {
+        let commands = Vec::from_iter(results.iter().map(|it| it.command.clone()));
+        let mut tests = self.grove.altered(&origin.commit, commit).await?;
+        tests.retain(|file| is_test(file, &commands));
+        let suspects =
+            results.iter().filter(|it| it.passed && origin.guarded.contains(&it.command));
+        let suspects = Vec::from_iter(suspects.map(|it| it.command.clone()));
+        if tests.is_empty() || suspects.is_empty() {
+            return Ok(tests);
+        }
+        let restored = self.grove.tree(tree, commit).await?;
+        restored.restore(&origin.commit, &tests).await?;
+        for strict in self.run(&restored, &suspects, cancel).await? {
+            if strict.passed {
+                continue;
+            }
+            // Tests that passed there may well have to follow a change of behaviour.
+            let start = self.grove.tree(tree, &origin.commit).await?;
+            let before = self.run(&start, std::slice::from_ref(&strict.command), cancel).await?;
+            if before.iter().all(|it| !it.passed)
+                && let Some(result) = results.iter_mut().find(|it| it.command == strict.command)
+            {
+                *result = CheckResult { rigged: true, ..strict };
+            }
+        }
+        Ok(tests)
     }
 
     async fn diff(&self, from: &str, to: &str) -> Result<String, Fault> {

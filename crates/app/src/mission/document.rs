@@ -45,6 +45,7 @@ struct TaskDocument<'a> {
     commit: Option<&'a str>,
     steps: &'a [String],
     results: &'a [CheckResult],
+    changed_tests: &'a [String],
     review: Option<&'a Review>,
 }
 
@@ -122,6 +123,7 @@ impl<'a> From<&'a Task> for TaskDocument<'a> {
             commit: known(&task.commit),
             steps: &task.steps,
             results: &task.results,
+            changed_tests: &task.changed_tests,
             review: task.review.as_ref(),
         }
     }

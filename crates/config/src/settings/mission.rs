@@ -25,6 +25,8 @@ pub struct MissionProfile {
     /// Commands that the merged work must pass, unless `--check` is given.
     #[serde(deserialize_with = "values::commands")]
     pub checks: Option<Vec<String>>,
+    /// Whether a failing check may be made to pass by changing existing tests. The default is false.
+    pub may_change_tests: Option<bool>,
 }
 
 impl Settings {
@@ -43,6 +45,7 @@ impl Settings {
             max_replans: own.max_replans.or(base.max_replans),
             max_cost: own.max_cost.or(base.max_cost),
             checks: own.checks.or(base.checks),
+            may_change_tests: own.may_change_tests.or(base.may_change_tests),
         })
     }
 }

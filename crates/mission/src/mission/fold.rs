@@ -35,7 +35,9 @@ impl Mission {
         }
         match fact {
             Fact::Briefed(brief) => {
-                if brief.checks != self.brief.checks {
+                if brief.checks != self.brief.checks
+                    || brief.may_change_tests != self.brief.may_change_tests
+                {
                     (self.baselines, self.proven) = Default::default();
                 }
                 self.brief = brief.clone();
@@ -118,14 +120,14 @@ impl Mission {
                 self.change(task, |task| task.reported(report));
             }
             Fact::Committed { task, commit } => self.change(task, |task| task.committed(commit)),
-            Fact::Checked { task, results, before, unresolved, diff } => {
+            Fact::Checked { task, results, before, unresolved, changed_tests, diff } => {
                 if let Some((before, base)) = before.clone().zip(self.task(task).ok()) {
                     self.baselines.entry(base.base.clone()).or_insert(before);
                 }
                 self.change(task, |task| {
                     (task.results, task.unresolved) = (results.clone(), unresolved.clone());
                     (task.diff, task.stage) = (diff.clone(), Stage::Reviewing);
-                    task.overlooked.clear();
+                    (task.changed_tests, task.overlooked) = (changed_tests.clone(), Vec::new());
                 });
             }
             Fact::ReviewerAsked { task, step } => {

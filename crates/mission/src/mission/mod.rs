@@ -19,6 +19,8 @@ pub struct Brief {
     pub goal: String,
     /// Commands that the merged work must pass.
     pub checks: Vec<String>,
+    /// A failing check may be made to pass by changing the tests.
+    pub may_change_tests: bool,
     /// How hard it may try.
     pub bounds: Bounds,
 }

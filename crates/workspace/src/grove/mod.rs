@@ -109,6 +109,13 @@ impl Grove {
         Ok(format!("{files}\n\n{patch}").trim_matches('\n').to_owned())
     }
 
+    /// The files of the commit `from` that `to` has changed, moved or deleted.
+    pub async fn altered(&self, from: &str, to: &str) -> Result<Vec<PathBuf>, Fault> {
+        let Repository { git, root, .. } = &self.repository;
+        let list = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", from, to];
+        git.paths(root, &list).await
+    }
+
     /// Merges `commit` into what the project has checked out. If it cannot, it changes nothing there.
     pub async fn apply(&self, commit: &str, message: &str) -> Result<(), Fault> {
         let head = self.head().await?;

@@ -149,6 +149,17 @@ impl Tree<'_> {
         Ok(Landing { commit: self.commit(tip, tip, message).await?, conflicts })
     }
 
+    /// Puts `files` back as `commit` has them.
+    pub async fn restore(&self, commit: &str, files: &[PathBuf]) -> Result<(), Fault> {
+        let restore = ["--literal-pathspecs", "restore", "--source", commit, "--"];
+        self.grove
+            .repository
+            .git
+            .run(&self.place.root, &with_paths(&restore, files))
+            .await
+            .map(drop)
+    }
+
     /// Those of `files` that still hold a conflict's markers.
     pub fn unresolved(&self, files: &[String]) -> Vec<String> {
         let is_marked = |file: &&String| {

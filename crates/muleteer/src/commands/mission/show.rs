@@ -93,6 +93,10 @@ fn tasks(tasks: &[Task], paint: Paint) -> String {
 fn details(task: &Task, paint: Paint) -> String {
     const MARGIN: &str = "    ";
     let mut text = indent(&task.spec.objective, MARGIN);
+    if !task.changed_tests.is_empty() {
+        let files = inline(&task.changed_tests.join(", "));
+        text += &format!("{MARGIN}{} {files}\n", paint.yellow("changed tests:"));
+    }
     if task.stage == Stage::Done {
         return text;
     }

@@ -167,11 +167,12 @@ fn a_reviewer_near_its_limit_is_made_to_deliver() {
 #[test]
 fn a_worker_may_report_in_plain_text() {
     let all = with(task("all", &both(), ""), "depends_on", json!(["look"]));
-    let bed = project_with(json!([investigation("look"), all]), |agent, request, reply| match agent {
-        Agent::Worker(id) if id == "look" => Reply::text("Both give 0."),
-        Agent::Worker(_) if request.turn() > 0 => Reply::text("Mended."),
-        _ => reply,
-    });
+    let bed =
+        project_with(json!([investigation("look"), all]), |agent, request, reply| match agent {
+            Agent::Worker(id) if id == "look" => Reply::text("Both give 0."),
+            Agent::Worker(_) if request.turn() > 0 => Reply::text("Mended."),
+            _ => reply,
+        });
     bed.start_mission(&[]).json(0);
     assert_eq!(
         bed.shown("evidence", &["summary", "state"]),
@@ -203,4 +204,42 @@ fn a_review_that_does_not_name_a_criterion_is_asked_for_once_more() {
         assert_eq!(of_steps(&run, "/id"), steps);
         assert!(bed.prompts().last().unwrap().contains("reworded these criteria\n- It "));
     }
+}
+
+#[test]
+fn a_worker_cannot_pass_a_check_by_weakening_its_tests() {
+    let honest = format!("{}; git show HEAD~:test.sh > test.sh; echo '# more' >> test.sh", both());
+    let bed = project(json!([task("all", "echo 'exit 0' > test.sh", &honest)]));
+    let ran = bed.start_mission(&[]);
+    assert_says(&ran.json(0)["result"], "It changed existing tests: test.sh");
+    let news = "rejected: the check `sh test.sh` passes only with changed tests";
+    assert!(ran.stderr.contains(news), "{ran}");
+    let reviewer = bed.asked(&Agent::Reviewer("all".into()))[0].prompt();
+    assert!(reviewer.contains("none is weakened\n> test.sh"), "{reviewer}");
+    assert_eq!(bed.on_branch("test.sh"), format!("{TESTS}# more\n"));
+    assert_eq!(bed.shown("tasks", &["repairs", "changed_tests"]), json!([[1, ["test.sh"]]]));
+}
+
+#[test]
+fn a_test_that_one_task_deletes_counts_on_the_branch_unless_the_profile_lets_it_go() {
+    // The check still fails after the deletion, and passes once the other task is merged.
+    let mul = with(task("mul", FIX_MUL, ""), "depends_on", json!(["add"]));
+    let bed = project(json!([task("add", "rm tests/add", ""), mul]));
+    bed.write("tests/add", "sh test.sh add\n").write("tests/mul", "sh test.sh mul\n").commit();
+    let check = ["--check", "for t in tests/*; do sh $t || exit; done"];
+    let run = bed.settings(NO_REPLAN).start_unchecked(&check).json(1);
+    assert_says(&run["error"]["message"], "passes only with changed tests on the branch");
+    assert_says(&run["error"]["hint"], "may_change_tests = true");
+
+    bed.settings(&format!("{NO_REPLAN}\nmay_change_tests = true"));
+    bed.mission("edit", &["merged-work", "--remove"]).json(0);
+    bed.mission("run", &[]).json(0);
+}
+
+#[test]
+fn tests_that_passed_may_follow_a_change_of_behaviour() {
+    let change = "echo 'add() { echo 7; }' > add.sh; echo '. ./add.sh; [ $(add) = 7 ]' > test.sh";
+    let bed = project(json!([task("add", change, "")]));
+    bed.write("test.sh", ". ./add.sh; [ $(add) = 0 ]").commit();
+    assert_says(&bed.start_mission(&[]).json(0)["result"], "It changed existing tests: test.sh");
 }
