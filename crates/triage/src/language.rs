@@ -1,14 +1,15 @@
 //! The files that hold a language's phrases.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use muleteer_core::{Fault, FaultKind, Location, text};
 use serde::Deserialize;
 
 use crate::Signal;
-use crate::phrase::{Folds, Phrase};
+use crate::phrase::{Folds, Problem};
 
 const VERSION: u32 = 1;
 const SHIPPED: [(&str, &str); 2] =
@@ -27,9 +28,11 @@ pub(crate) struct Language {
 pub(crate) struct Contents {
     version: Option<u32>,
     pub(crate) fold: Folds,
+    pub(crate) lists: BTreeMap<String, Vec<String>>,
     pub(crate) common: Vec<String>,
     pub(crate) joiners: Vec<String>,
     pub(crate) fillers: Vec<String>,
+    pub(crate) requests: Vec<String>,
     pub(crate) negations_before: Vec<String>,
     pub(crate) negations_after: Vec<String>,
     pub(crate) signals: BTreeMap<Signal, Vec<String>>,
@@ -42,14 +45,22 @@ impl Language {
         let entries = folder.into_iter().flat_map(fs::read_dir).flatten().flatten();
         let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
         files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
+        // Editors and macOS leave hidden files of their own beside the real one.
+        files.retain(|file| {
+            file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        });
         files.sort();
         shipped.into_iter().chain(files.into_iter().map(Self::read)).collect()
     }
 
-    /// `texts` from this file, ready to be looked for.
-    pub(crate) fn phrases(&self, texts: &[String], folds: &Folds) -> Result<Vec<Phrase>, Fault> {
+    /// `texts` from this file, as `parse` reads them. A problem is given its place in the file.
+    pub(crate) fn parsed<T>(
+        &self,
+        texts: &[String],
+        parse: impl Fn(&str) -> Result<T, Problem>,
+    ) -> Result<Vec<T>, Fault> {
         let parse = |text: &String| {
-            Phrase::parse(text, folds).map_err(|problem| {
+            parse(text).map_err(|problem| {
                 let offset = self.source.find(text.as_str()).unwrap_or_default();
                 flaw(format!("the phrase `{text}` {problem}")).at(Location::of_offset(
                     &self.file,
@@ -62,7 +73,8 @@ impl Language {
     }
 
     fn read(file: PathBuf) -> Result<Self, Fault> {
-        let source = fs::read(&file)
+        let source = File::open(&file)
+            .and_then(text::bounded)
             .and_then(|bytes| text::decode(&bytes).map_err(|_| io::Error::other("it is not UTF-8")))
             .map_err(|error| flaw(format!("cannot read {}: {error}", file.display())))?;
         Self::parse(file, source)

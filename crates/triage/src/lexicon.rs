@@ -7,7 +7,7 @@ use muleteer_core::Fault;
 use unicode_segmentation::UnicodeSegmentation as _;
 
 use crate::language::Language;
-use crate::phrase::{Folds, Phrase, normalise};
+use crate::phrase::{Phrase, Vocabulary};
 use crate::{Signal, Signature};
 
 /// In characters. Reading only part of a prompt could miss what is destructive in it.
@@ -22,13 +22,20 @@ const QUESTION_MARKS: [char; 2] = ['?', '؟'];
 /// The phrases of every language together, since prompts mix languages.
 #[derive(Debug, Default)]
 pub struct Lexicon {
-    folds: Folds,
+    vocabulary: Vocabulary,
     common: Vec<Phrase>,
     joiners: Vec<Phrase>,
     fillers: Vec<Phrase>,
+    requests: Vec<Phrase>,
     negations_before: Vec<Phrase>,
     negations_after: Vec<Phrase>,
     signals: Vec<(Signal, Phrase)>,
+}
+
+/// The lexicon, with only those signals' phrases that suit one prompt.
+struct Reader<'a> {
+    lexicon: &'a Lexicon,
+    signals: Vec<&'a (Signal, Phrase)>,
 }
 
 type Signals = BTreeSet<Signal>;
@@ -38,20 +45,29 @@ impl Lexicon {
     pub fn load(folder: Option<&Path>) -> Result<Self, Fault> {
         let languages = Language::all(folder)?;
         let folds = languages.iter().flat_map(|language| language.contents.fold.clone()).collect();
-        let mut all = Self { folds, ..Self::default() };
+        let mut vocabulary = Vocabulary { folds, ..Vocabulary::default() };
         for language in &languages {
-            let (contents, phrases) =
-                (&language.contents, |texts| language.phrases(texts, &all.folds));
+            for (name, texts) in &language.contents.lists {
+                let words = language.parsed(texts, |text| vocabulary.choices(text))?;
+                vocabulary.lists.entry(name.clone()).or_default().extend(words.concat());
+            }
+        }
+        let mut all = Self::default();
+        for language in &languages {
+            let (contents, phrases) = (&language.contents, |texts| {
+                language.parsed(texts, |text| vocabulary.phrase(text))
+            });
             all.common.extend(phrases(&contents.common)?);
             all.joiners.extend(phrases(&contents.joiners)?);
             all.fillers.extend(phrases(&contents.fillers)?);
+            all.requests.extend(phrases(&contents.requests)?);
             all.negations_before.extend(phrases(&contents.negations_before)?);
             all.negations_after.extend(phrases(&contents.negations_after)?);
             for (&signal, texts) in &contents.signals {
                 all.signals.extend(phrases(texts)?.into_iter().map(|phrase| (signal, phrase)));
             }
         }
-        Ok(all)
+        Ok(Self { vocabulary, ..all })
     }
 
     /// What kind of work `prompt` asks for.
@@ -59,10 +75,13 @@ impl Lexicon {
         if prompt.chars().nth(LONGEST_PROMPT).is_some() {
             return Signature::new([Signal::Overlong].into(), 0);
         }
-        let text = normalise(prompt, &self.folds);
+        let text = self.vocabulary.normalise(prompt);
+        let every_word: Vec<_> = words(&text).collect();
+        let suitable = self.signals.iter().filter(|(_, phrase)| phrase.suits(&every_word));
+        let reader = Reader { lexicon: self, signals: suitable.collect() };
         let (mut prose, mut pasted) = (Vec::new(), Signals::new());
         for (index, piece) in text.split("```").enumerate() {
-            let clauses = sentences(piece).flat_map(|sentence| self.sentence(sentence));
+            let clauses = sentences(piece).flat_map(|sentence| reader.sentence(sentence));
             if index % 2 == 0 { prose.extend(clauses) } else { pasted.extend(clauses.flatten()) }
         }
 
@@ -83,7 +102,9 @@ impl Lexicon {
         let common = (0..words.len()).filter(|&at| end(&self.common, &words, at).is_some());
         common.count() < words.len() / WORDS_TO_A_COMMON_ONE
     }
+}
 
+impl Reader<'_> {
     /// The signals of each clause. Work that is only asked about is left out.
     fn sentence(&self, sentence: &str) -> Vec<Signals> {
         let (mut clauses, mut items) = (Vec::new(), 0);
@@ -94,28 +115,31 @@ impl Lexicon {
                 // Single words, as in "add name, age and email", are too small to be pieces of work.
                 items += usize::from(words.len() > 1 && !clause.iter().any(|one| one.is_work()));
                 clause.extend((items >= ITEMS_IN_A_LIST).then_some(Signal::List));
-                clauses.push(clause);
+                let is_request =
+                    (0..words.len()).any(|at| end(&self.lexicon.requests, words, at).is_some());
+                clauses.push((is_request, clause));
             }
         }
-        // "Explain how to build, test and deploy it" is a question up to the next "then". With no
-        // question mark to make that sure, what is destructive in it still counts.
+        // "Explain how to build, test and deploy it" is a question up to the next "then" or
+        // "can you". With no question mark to make that sure, what is destructive in it still counts.
         let is_sure = sentence.trim_end().ends_with(QUESTION_MARKS);
         let mut is_asking = false;
-        for clause in &mut clauses {
-            is_asking &= !clause.contains(&Signal::Sequence);
+        for (is_request, clause) in &mut clauses {
+            is_asking &= !*is_request && !clause.contains(&Signal::Sequence);
             if clause.contains(&Signal::Question) {
                 (is_asking, *clause) = (true, [Signal::Question].into());
             } else if is_asking {
                 clause.retain(|&signal| !is_sure && signal == Signal::Destructive);
             }
         }
-        clauses
+        clauses.into_iter().map(|(_, clause)| clause).collect()
     }
 
     /// A joiner starts the clause that follows it.
     fn clauses<'a>(&self, words: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
         let mut starts = vec![0];
-        starts.extend((1..words.len()).filter(|&at| end(&self.joiners, words, at).is_some()));
+        starts
+            .extend((1..words.len()).filter(|&at| end(&self.lexicon.joiners, words, at).is_some()));
         let ends: Vec<_> = starts.iter().copied().skip(1).chain([words.len()]).collect();
         starts.into_iter().zip(ends).map(move |(start, end)| &words[start..end])
     }
@@ -123,7 +147,9 @@ impl Lexicon {
     fn clause(&self, mut words: &[&str]) -> Signals {
         let mut found = self.search(words);
         // "And then please fix it" opens with "then" as much as with "fix".
-        while let Some(length) = end(&self.joiners, words, 0).max(end(&self.fillers, words, 0)) {
+        while let Some(length) =
+            end(&self.lexicon.joiners, words, 0).max(end(&self.lexicon.fillers, words, 0))
+        {
             words = &words[length..];
             found.extend(self.starting(words, 0));
         }
@@ -132,7 +158,10 @@ impl Lexicon {
 
     fn search(&self, words: &[&str]) -> Signals {
         let denied = |start| {
-            (0..start).rev().take(4).any(|at| end(&self.negations_before, words, at) == Some(start))
+            (0..start)
+                .rev()
+                .take(4)
+                .any(|at| end(&self.lexicon.negations_before, words, at) == Some(start))
         };
         let starts = (0..words.len()).filter(|&start| !denied(start));
         starts.flat_map(|start| self.starting(words, start)).collect()
@@ -141,7 +170,7 @@ impl Lexicon {
     fn starting(&self, words: &[&str], start: usize) -> impl Iterator<Item = Signal> {
         self.signals.iter().filter_map(move |(signal, phrase)| {
             let after = phrase.at(words, start)?;
-            end(&self.negations_after, words, after).is_none().then_some(*signal)
+            end(&self.lexicon.negations_after, words, after).is_none().then_some(*signal)
         })
     }
 }

@@ -42,6 +42,15 @@ fn only_what_is_asked_for_is_destructive() {
     }
 }
 
+/// A model wrote these, and the signals were tuned on them.
+#[test]
+fn destruction_is_known_in_many_wordings_and_told_from_an_edit() {
+    let is_destructive = |prompt: &&str| basis(prompt) == Basis::Destructive;
+    let missed = include_str!("data/destructive.txt").lines().filter(|it| !is_destructive(it));
+    let mistaken = include_str!("data/harmless.txt").lines().filter(is_destructive);
+    assert_eq!(missed.chain(mistaken).collect::<Vec<_>>(), [""; 0]);
+}
+
 #[test]
 fn what_cannot_be_read_is_unclear() {
     let spanish = "Migra todo el backend a otro framework, conserva el comportamiento de cada ruta \

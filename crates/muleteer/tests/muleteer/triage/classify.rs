@@ -94,6 +94,10 @@ fn a_file_adds_a_language() {
     bed.write(FILE, "\u{feff}[signals]\r\ndestructive = [\"lösch* ... datenbank\"] # so\r\n");
     assert_eq!(decision(&bed, prompt), json!(["suggest_mission", "destructive"]));
 
+    bed.write(&FILE.replace("de.toml", "._de.toml"), b"\0\x05\x16\x07\xff");
+    bed.write(FILE, "[lists]\ndestroy = [\"lösche\"]\nstore = [\"Datenbank*\"]");
+    assert_eq!(decision(&bed, prompt), json!(["suggest_mission", "destructive"]));
+
     let ran =
         bed.write(FILE, "[signals]\nchange = [\"... ab\"]").cli(&["route", "classify", prompt]);
     assert_eq!(ran.exit, Some(2));
