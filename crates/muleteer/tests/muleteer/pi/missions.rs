@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use muleteer_sim::{Latch, Reply};
 use serde_json::{Value, json};
 
-use super::{Pi, install, pi, rewrite};
+use super::{Pi, install, install_own, pi, rewrite};
 use crate::bed::Bed;
 use crate::mcp::has;
 use crate::mission::project_for_hosts;
@@ -120,7 +120,7 @@ fn smart_routing_offers_three_choices_for_staged_work_alone() {
 #[test]
 fn prompts_go_through_when_the_program_hangs_or_is_missing() {
     let bed = Bed::new();
-    install(&bed);
+    install_own(&bed);
     let stand_in = bed.write("../stand-in", "#!/bin/sh\nexec sleep 300\n").path("../stand-in");
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
     let real = fs::canonicalize(env!("CARGO_BIN_EXE_muleteer")).unwrap();

@@ -5,8 +5,12 @@ mod commands;
 mod missions;
 mod terminal;
 
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
 
+use muleteer_core::Key;
 use serde_json::{Value, json};
 
 use crate::bed::Bed;
@@ -18,8 +22,31 @@ const EXTENSION: &str = "../home/.pi/agent/extensions/muleteer";
 /// pi, in RPC mode.
 struct Pi(Peer);
 
-/// Installs the extension, and gives pi the model `own/parent` on the bed's gateway.
+/// As [`install_own`], but beds then share one copy of those files, and pi's cache of them.
+///
+/// pi compiles an extension anew for each path, which is most of the cost of starting it.
 fn install(bed: &Bed) {
+    install_own(bed);
+    let own = bed.path(EXTENSION);
+    let store = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pi");
+    fs::create_dir_all(store.join("jiti")).unwrap();
+    let draft = tempfile::tempdir_in(&store).unwrap();
+    let mut texts = Vec::new();
+    for file in fs::read_dir(&own).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), draft.path().join(file.file_name())).unwrap();
+        texts.push(fs::read_to_string(file.path()).unwrap());
+    }
+    texts.sort();
+    let shared = store.join(Key::of(texts.into()).as_str());
+    // It fails if another test was first.
+    let _ = fs::rename(draft.path(), &shared);
+    fs::remove_dir_all(&own).unwrap();
+    symlink(shared, own).unwrap();
+    symlink(store.join("jiti"), bed.path("../tmp/jiti")).unwrap();
+}
+
+/// Installs the extension, and gives pi the model `own/parent` on the bed's gateway.
+fn install_own(bed: &Bed) {
     let provider = json!({
         "baseUrl": bed.gateway.url(), "api": "anthropic-messages", "apiKey": "$ACME_KEY",
         "models": [{ "id": "parent", "reasoning": true }, { "id": "other", "reasoning": true }],
