@@ -25,7 +25,8 @@ pub(super) fn read(file: &Path) -> Result<BTreeMap<String, Assignment>, Fault> {
     // A comment in an old encoding is no reason to refuse the file.
     let text =
         text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-    let assignments = (1..).zip(text.lines()).filter_map(|(line, text)| {
+    let text = text.replace("\r\n", "\n");
+    let assignments = (1..).zip(text.split(['\n', '\r'])).filter_map(|(line, text)| {
         let (name, value) = assignment(text)?;
         Some((name.to_owned(), Assignment { value: value.to_owned(), line }))
     });
@@ -38,7 +39,8 @@ pub(super) fn location(file: &Path, line: usize) -> Location {
 
 fn assignment(line: &str) -> Option<(&str, &str)> {
     let line = line.trim_start();
-    let (name, rest) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let exported = line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t']));
+    let (name, rest) = exported.unwrap_or(line).split_once('=')?;
     let name = name.trim();
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_name.then(|| (name, value(rest)))
@@ -68,6 +70,7 @@ mod tests {
             ("A=.      # where it runs", Some(".")),
             ("  export A = b c \r", Some("b c")),
             ("A=\"b # c\" # it's \"d\"", Some("b # c")),
+            ("export\tA=b", Some("b")),
             ("A='b=c'", Some("b=c")),
             ("A=#group", Some("#group")),
             ("A= # nothing", Some("")),
@@ -77,6 +80,15 @@ mod tests {
         ] {
             assert_eq!(assignment(line), value.map(|value| ("A", value)), "{line}");
         }
+    }
+
+    #[test]
+    fn any_line_ending_ends_a_value() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "A=1\rB=2\r\nC=3\n").unwrap();
+        let found = super::read(file.path()).unwrap();
+        let found: Vec<_> = found.values().map(|it| (it.value.as_str(), it.line)).collect();
+        assert_eq!(found, [("1", 1), ("2", 2), ("3", 3)]);
     }
 
     #[test]
