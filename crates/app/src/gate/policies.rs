@@ -212,8 +212,10 @@ fn claude_settings(file: &Path) -> Result<ClaudeSettings, Fault> {
             "this is not JSON with a list of texts as `permissions.deny`",
         )
         .at(place)
-        .hint("correct it, since its deny rules limit what agents may do; \
-             JSON has no comments, and no comma after a last item")
+        .hint(
+            "correct it, since its deny rules limit what agents may do; \
+             JSON has no comments, and no comma after a last item",
+        )
     })
 }
 

@@ -1,6 +1,6 @@
 //! The figures in `docs/smart-routing.md`. A model wrote and labelled these prompts.
 //!
-//! Change the signals for the misses of `tuning.jsonl` alone. Those of `held-out.jsonl` are never shown.
+//! Never change the signals for a miss in `held-out.jsonl` or `tricky.jsonl`. Those are not shown.
 
 use muleteer_triage::{Basis, Decision, Memory, judge};
 use serde::Deserialize;
@@ -69,6 +69,9 @@ fn the_page_gives_the_accuracy_on_tuning_prompts() {
 
 #[test]
 fn the_page_gives_the_accuracy_on_held_out_prompts() {
-    let row = row("Held out", &cases(include_str!("data/held-out.jsonl")));
-    assert!(PAGE.contains(&row), "{row}");
+    let rows = [
+        row("Held out", &cases(include_str!("data/held-out.jsonl"))),
+        row("Tricky, held out", &cases(include_str!("data/tricky.jsonl"))),
+    ];
+    assert!(rows.iter().all(|row| PAGE.contains(row)), "{rows:#?}");
 }
