@@ -76,7 +76,7 @@ impl Lexicon {
             return Signature::new([Signal::Overlong].into(), 0);
         }
         let text = self.vocabulary.normalise(prompt);
-        let every_word: Vec<_> = words(&text).collect();
+        let every_word: Vec<_> = text.split(COMMAS).flat_map(words).collect();
         let suitable = self.signals.iter().filter(|(_, phrase)| phrase.suits(&every_word));
         let reader = Reader { lexicon: self, signals: suitable.collect() };
         let (mut prose, mut pasted) = (Vec::new(), Signals::new());
