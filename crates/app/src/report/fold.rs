@@ -46,8 +46,8 @@ impl StepsFold {
                 self.places.insert(step.clone(), self.steps.len());
                 self.steps.push(Asked { key: key.clone(), phase: phase.clone(), details });
             }
-            // A run's branch is set up between passes.
-            Event::Branch(_) => return,
+            // These also come between passes: the user may amend a mission days later.
+            Event::Branch(_) | Event::Mission(_) => return,
             _ => {}
         }
         if let Some((_, end)) = self.passes.last_mut() {
@@ -140,5 +140,19 @@ impl StepDetails {
             (Event::AnswerDiscarded { .. }, _) => self.answer = None,
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amending_a_mission_does_not_lengthen_its_pass() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut fold = StepsFold::default();
+        fold.apply(&Record { at: at(1), event: Event::PassStarted { rollout: None } });
+        fold.apply(&Record { at: at(86_400), event: Event::Mission(serde_json::Value::Null) });
+        assert_eq!(fold.passes, [(at(1), at(1))]);
     }
 }
