@@ -39,16 +39,22 @@ impl App {
     /// Every project's runs, newest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>, Fault> {
         let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(Vec::new()) };
-        let summarise = |run: RunEntry| {
-            if journal.is_held(&run) {
-                return Ok(RunSummary::of(run, RunStatus::Running));
-            }
-            // It may have ended between the two looks.
-            let run = if run.tally.ended.is_none() { journal.refresh(run)? } else { run };
-            let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
-            Ok(RunSummary::of(run, status))
+        journal.runs()?.into_iter().map(|run| summarise(&journal, run)).collect()
+    }
+
+    /// The newest `most` runs and any older one that is running, and how many that leaves out.
+    pub fn latest_runs(&self, most: u16) -> Result<(Vec<RunSummary>, usize), Fault> {
+        let Some(journal) = Journal::existing(&self.folders.data)? else {
+            return Ok((Vec::new(), 0));
         };
-        journal.runs()?.into_iter().map(summarise).collect()
+        // Counted first, so that a run which starts meanwhile is not taken for an older one.
+        let count = journal.count_runs()?;
+        let runs = (journal.latest_runs(most)?.into_iter().enumerate())
+            .filter(|(place, run)| *place < usize::from(most) || journal.is_held(run))
+            .map(|(_, run)| summarise(&journal, run));
+        let runs = runs.collect::<Result<Vec<_>, _>>()?;
+        let older = count.saturating_sub(runs.len());
+        Ok((runs, older))
     }
 
     /// The run called `name`, as it stands.
@@ -139,4 +145,14 @@ impl App {
             }
         }
     }
+}
+
+fn summarise(journal: &Journal, run: RunEntry) -> Result<RunSummary, Fault> {
+    if journal.is_held(&run) {
+        return Ok(RunSummary::of(run, RunStatus::Running));
+    }
+    // It may have ended between the two looks.
+    let run = if run.tally.ended.is_none() { journal.refresh(run)? } else { run };
+    let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
+    Ok(RunSummary::of(run, status))
 }

@@ -78,6 +78,22 @@ impl Journal {
         self.guard(|db| select(db, "TRUE", ()))
     }
 
+    /// The newest `most` runs, and then the older ones that have not said how they ended.
+    pub fn latest_runs(&self, most: u16) -> Result<Vec<RunEntry>, Fault> {
+        let condition = "id IN (\
+             SELECT id FROM (SELECT id FROM runs WHERE NOT superseded ORDER BY id DESC LIMIT ?1) \
+             UNION ALL SELECT id FROM runs WHERE tally ->> 'ended' IS NULL)";
+        self.guard(|db| select(db, condition, [most]))
+    }
+
+    /// How many runs [`runs`](Self::runs) would give.
+    pub fn count_runs(&self) -> Result<usize, Fault> {
+        self.guard(|db| {
+            let select = "SELECT count(*) FROM runs WHERE NOT superseded";
+            Ok(usize::try_from(db.query_one(select, (), |row| row.get::<_, i64>(0))?)?)
+        })
+    }
+
     /// The runs called `name`, in any project, newest first.
     pub fn runs_named(&self, name: &str) -> Result<Vec<RunEntry>, Fault> {
         self.guard(|db| select(db, "name = ?1", [name]))
@@ -224,4 +240,36 @@ pub(crate) fn select_any(
         })
     })?;
     entries.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::Record;
+
+    use super::*;
+
+    #[test]
+    fn the_latest_runs_include_an_older_one_that_has_not_ended() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Journal::open(folder.path()).unwrap();
+        for name in ["old", "live", "recent", "twice", "twice"] {
+            let new = NewRun {
+                project: Path::new("/p"),
+                name: Some(name),
+                program: "w",
+                simulated: false,
+                fresh: true,
+                launch: Value::Null,
+            };
+            let mut writer = open().claim(&new).unwrap();
+            if name != "live" {
+                let (status, result) = (RunStatus::Ok, Value::Null);
+                let event = Event::PassEnded { status, result, error: None, resume_at: None };
+                writer.append(&[Record { at: Timestamp::UNIX_EPOCH, event }]).unwrap();
+            }
+        }
+        let names = Vec::from_iter(open().latest_runs(2).unwrap().into_iter().map(|run| run.name));
+        assert_eq!(names, ["twice", "recent", "live"]);
+        assert_eq!(open().count_runs().unwrap(), 4);
+    }
 }

@@ -10,6 +10,7 @@ CREATE TABLE runs (
 ) STRICT;
 
 CREATE UNIQUE INDEX runs_by_name ON runs (name, project) WHERE NOT superseded;
+CREATE INDEX runs_unended ON runs (id) WHERE tally ->> 'ended' IS NULL;
 
 -- Apart from `runs`, because it can be large and the tally is rewritten often.
 CREATE TABLE launches (

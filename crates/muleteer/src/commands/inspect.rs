@@ -9,10 +9,13 @@ use serde_json::json;
 use crate::exit::Exit;
 use crate::show::{self, Output};
 
+/// How many of the newest runs the table has. The JSON has them all.
+const LISTED: u16 = 100;
+
 pub(super) fn list(app: &App, output: Output) -> Result<Exit, Fault> {
-    let runs = app.runs()?;
+    let (runs, older) = if output.json { (app.runs()?, 0) } else { app.latest_runs(LISTED)? };
     output.report(&json!({"format": FORMAT, "runs": runs}), |paint| {
-        show::run::list(&runs, app.folders().home.as_deref(), paint)
+        show::run::list(&runs, older, app.folders().home.as_deref(), paint)
     });
     Ok(Exit::Ok)
 }

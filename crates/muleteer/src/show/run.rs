@@ -12,8 +12,8 @@ use super::paint::{Paint, escape, indent, inline};
 use super::tree::Tree;
 use super::{fault, figures, table};
 
-/// The list of runs.
-pub(crate) fn list(runs: &[RunSummary], home: Option<&Path>, paint: Paint) -> String {
+/// The list of runs, which leaves out some `older` ones.
+pub(crate) fn list(runs: &[RunSummary], older: usize, home: Option<&Path>, paint: Paint) -> String {
     if runs.is_empty() {
         return "no runs yet: start one with `muleteer run WORKFLOW` or `muleteer task PROMPT`\n"
             .to_owned();
@@ -37,7 +37,12 @@ pub(crate) fn list(runs: &[RunSummary], home: Option<&Path>, paint: Paint) -> St
         ]
     };
     let rows: Vec<_> = [heading].into_iter().chain(runs.iter().map(row)).collect();
-    table::align(&rows).join("\n") + "\n"
+    let mut lines = table::align(&rows);
+    lines.extend((older > 0).then(|| {
+        let older = counted(older, "older run");
+        paint.dim(&format!("and {older}: `muleteer ui` and `muleteer status --json` list them all"))
+    }));
+    lines.join("\n") + "\n"
 }
 
 /// One run in full.

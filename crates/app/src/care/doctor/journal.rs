@@ -23,7 +23,7 @@ impl App {
             match Condition::of(data)? {
                 Condition::Absent => Ok(Finding::ok("there is no journal yet")),
                 Condition::Sound { bytes } => {
-                    let runs = text::counted(Journal::open(data)?.runs()?.len(), "run");
+                    let runs = text::counted(Journal::open(data)?.count_runs()?, "run");
                     let megabytes = bytes as f64 / 1e6;
                     Ok(Finding::ok(format!("every page is sound: {runs}, {megabytes:.1} MB")))
                 }
