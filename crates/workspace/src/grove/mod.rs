@@ -112,7 +112,8 @@ impl Grove {
     /// The files of the commit `from` that `to` has changed, moved or deleted.
     pub async fn altered(&self, from: &str, to: &str) -> Result<Vec<PathBuf>, Fault> {
         let Repository { git, root, .. } = &self.repository;
-        let list = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", from, to];
+        let list =
+            ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", from, to];
         git.paths(root, &list).await
     }
 

@@ -3,6 +3,8 @@
 mod csv;
 mod recommend;
 
+use std::ops::Range;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
@@ -16,6 +18,12 @@ use super::routes::report;
 use crate::exit::Exit;
 use crate::show::paint::{Paint, escape, inline};
 use crate::show::{Output, figures, table};
+
+/// The first of the [`HEADINGS`] that tell of time and cost. A table that is too wide is parted there.
+const TIME_AND_COST: usize = 5;
+
+/// A row's keys and figures.
+type Line = (Vec<String>, [String; HEADINGS.len()]);
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -67,11 +75,15 @@ fn stats(flags: &Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let csv = flags.csv.then(|| csv::write(&stats)).transpose()?;
     Ok(report(output, &stats, |paint| match csv {
         Some(csv) => escape(&csv).into_owned(),
-        None => show(&stats, paint),
+        None => show(&stats, terminal_width(), paint),
     }))
 }
 
-fn show(Stats { period, by, rows, total }: &Stats, paint: Paint) -> String {
+fn terminal_width() -> usize {
+    console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into())
+}
+
+fn show(Stats { period, by, rows, total }: &Stats, width: usize, paint: Paint) -> String {
     let local = |at| figures::local(at, "%Y-%m-%d %H:%M");
     let when = match period.since == Timestamp::UNIX_EPOCH {
         true => format!("until {}", local(period.until)),
@@ -86,11 +98,15 @@ fn show(Stats { period, by, rows, total }: &Stats, paint: Paint) -> String {
         .iter()
         .map(|row| (row.keys.iter().map(|name| inline(key(name))).collect(), cells(&row.figures)));
     let sum = (rows.len() > 1).then(|| (vec!["total".to_owned()], cells(total)));
-    let mut lines = tabulate([headings].into_iter().chain(named).chain(sum).collect());
-    lines[0] = paint.dim(&lines[0]);
-    if let Some(sum) = lines.get_mut(rows.len() + 1) {
-        *sum = paint.bold(sum);
-    }
+    let all: Vec<Line> = [headings].into_iter().chain(named).chain(sum).collect();
+    let tables = fit(&all, width).into_iter().map(|mut lines| {
+        lines[0] = paint.dim(&lines[0]);
+        if let Some(sum) = lines.get_mut(rows.len() + 1) {
+            *sum = paint.bold(sum);
+        }
+        lines.join("\n") + "\n\n"
+    });
+    let tables: String = tables.collect();
 
     let mut notes = vec![format!("{} {when}", counted(total.runs as usize, "run"))];
     if total.unfinished > 0 {
@@ -103,20 +119,47 @@ fn show(Stats { period, by, rows, total }: &Stats, paint: Paint) -> String {
     if total.verified == 0 && total.succeeded > 0 {
         notes.push("a step is verified only by its files, its checks or a verdict".to_owned());
     }
-    format!("{}\n\n{}\n", lines.join("\n"), paint.dim(&notes.join("\n")))
+    format!("{tables}{}\n", paint.dim(&notes.join("\n")))
 }
 
-/// Keys to the left, and figures to the right.
-fn tabulate(rows: Vec<(Vec<String>, [String; HEADINGS.len()])>) -> Vec<String> {
+/// One table, or two if its lines would wrap.
+fn fit(rows: &[Line], width: usize) -> Vec<Vec<String>> {
+    let whole = tabulate(rows, 0..HEADINGS.len());
+    if whole.iter().all(|line| console::measure_text_width(line) <= width) {
+        return vec![whole];
+    }
+    vec![tabulate(rows, 0..TIME_AND_COST), tabulate(rows, TIME_AND_COST..HEADINGS.len())]
+}
+
+/// Keys to the left, and the figures in `columns` to the right.
+fn tabulate(rows: &[Line], columns: Range<usize>) -> Vec<String> {
     let width =
         |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
     let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
-    let row = |(keys, cells): &(Vec<String>, [String; HEADINGS.len()])| {
+    let row = |(keys, cells): &Line| {
         let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}"));
         let mut row: [String; By::ALL.len() + 1] = Default::default();
         row[..keys.len()].clone_from_slice(keys);
-        row[By::ALL.len()] = padded.collect::<Vec<_>>().join("  ");
+        row[By::ALL.len()] = padded.collect::<Vec<_>>()[columns.clone()].join("  ");
         row
     };
     table::align(&rows.iter().map(row).collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_parted_only_when_it_would_wrap() {
+        let rows = [(vec!["ROUTE".to_owned()], HEADINGS.map(String::from))];
+        assert_eq!(fit(&rows, 100).len(), 1);
+        assert_eq!(
+            fit(&rows, 80),
+            [
+                ["ROUTE  STEPS  SUCCESS  VERIFIED  FALLBACKS  REJECTED"],
+                ["ROUTE  MEDIAN  P95  TOKENS  COST  PER VERIFIED"],
+            ]
+        );
+    }
 }

@@ -77,7 +77,8 @@ fn a_better_route_is_proposed_and_moved_only_when_asked() {
     assert_snapshot!("details", print(&["show", &id]));
 
     for deed in ["apply", "ignore", "analyse"] {
-        let ran = bed.launch(bed.command(&["recommend", deed, &id]).env("MULETEER_STEP", "1")).wait();
+        let ran =
+            bed.launch(bed.command(&["recommend", deed, &id]).env("MULETEER_STEP", "1")).wait();
         assert!(ran.exit == Some(2) && ran.stderr.contains("an agent cannot"), "{ran}");
     }
     assert_eq!(proposal(&bed).0["ignored"], false);
