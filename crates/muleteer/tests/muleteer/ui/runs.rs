@@ -105,7 +105,7 @@ fn a_run_of_another_project_is_followed_stopped_and_resumed() {
 
 #[test]
 fn a_run_that_is_out_of_budget_is_resumed_with_more() {
-    let bed = Bed::with(|_| Reply::text("done").usage(0, 1000));
+    let bed = Bed::with(|_| Reply::text("done").usage(10, 1000));
     bed.run("await agent('a'); await agent('b')", &["--max-cost", "0.5"]).json(4);
     let ui = Tmux::open(&bed, &["ui"]);
     ui.sees("paused").press("r").shows("resume-with-more", "Raise the limit on cost");
