@@ -3,12 +3,17 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use muleteer_core::{Fault, Place, StepId};
 use muleteer_journal::{Cursor, RunEntry, RunView};
 
 use crate::report::{Details, StepsFold};
 use crate::{App, Entry, RunReport, log};
+
+/// A file's fingerprint changes once more after it has lain still for this long. SQLite publishes
+/// a commit only after writing it, and two writes in one tick of the clock have the same time.
+const SETTLING: Duration = Duration::from_secs(1);
 
 /// Fingerprints of Muleteer's files. While they stay the same, so does all that is read from them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,7 +67,9 @@ impl App {
                 continue;
             }
             let mut hasher = DefaultHasher::new();
-            (&path, file.len(), file.modified().ok()).hash(&mut hasher);
+            let written = file.modified().ok();
+            let is_settling = written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
+            (&path, file.len(), written, is_settling).hash(&mut hasher);
             let sum =
                 if name.starts_with("journal.") { &mut pulse.journal } else { &mut pulse.others };
             *sum = sum.wrapping_add(hasher.finish());
