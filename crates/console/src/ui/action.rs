@@ -27,7 +27,7 @@ pub(super) enum Action {
     /// Goes to a section, and to a tab of it.
     Visit(usize, usize),
     Back,
-    /// Selects the row with this id, once it is there.
+    /// Selects the row with this id in the next page that is read.
     Select(String),
     /// Says what was done, and reads the screen again.
     Done(String),

@@ -210,8 +210,11 @@ impl GroupRef {
         let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
         let target = self.clone();
         let add = route_picker::pick(&self.name, move |route| {
-            let select = Action::Select(route_id(&route));
-            target.save(GroupEdit::Add(vec![route])).then(select)
+            let target = target.clone();
+            Action::work(move |context| {
+                let done = target.edit(&context.app, "Saved", GroupEdit::Add(vec![route.clone()]))?;
+                Ok(Action::Select(route_id(&route)).then(done))
+            })
         });
         let strategies = STRATEGIES.map(|(strategy, remark)| {
             (strategy_name(strategy), remark, self.save(GroupEdit::Strategy(strategy)))
