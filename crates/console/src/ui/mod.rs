@@ -79,8 +79,10 @@ fn serve(context: Context, section: usize, colour: bool) -> io::Result<Ending> {
         if std::mem::take(&mut console.is_suspending) {
             terminal.suspend()?;
         }
-        if console.take_redraw() {
-            terminal.draw(|frame| draw::everything(frame, &mut console, colour))?;
+        if console.take_redraw()
+            && let Err(error) = terminal.draw(|frame| draw::everything(frame, &mut console, colour))
+        {
+            return if terminal.is_gone() { Ok(Ending::Interrupted) } else { Err(error) };
         }
         let first = inbox.recv_timeout(console.patience()).ok();
         for input in first.into_iter().chain(inbox.try_iter()) {
