@@ -100,8 +100,7 @@ impl Console {
             Input::Terminal(Event::Key(key)) if keys::is_interrupt(key) => {
                 self.ending = Some(Ending::Interrupted);
             }
-            // A quick Esc and the key after it reach us as one key with Alt.
-            Input::Terminal(Event::Key(mut key)) if key.modifiers.contains(KeyModifiers::ALT) => {
+            Input::Terminal(Event::Key(mut key)) if keys::follows_escape(key) => {
                 key.modifiers.remove(KeyModifiers::ALT);
                 self.queue(Event::Key(KeyCode::Esc.into()));
                 self.queue(Event::Key(key));

@@ -32,6 +32,9 @@ impl Field {
             (KeyCode::Right, _) => self.cursor = right,
             (KeyCode::Home | KeyCode::Char('a'), _) => self.cursor = 0,
             (KeyCode::End | KeyCode::Char('e'), _) => self.cursor = self.text.len(),
+            (KeyCode::Backspace, _) if key.modifiers.contains(KeyModifiers::ALT) => {
+                self.erase(word, self.cursor);
+            }
             (KeyCode::Backspace | KeyCode::Char('h'), _) => self.erase(left, self.cursor),
             (KeyCode::Delete, _) => self.erase(self.cursor, right),
             (KeyCode::Char('w'), _) => self.erase(word, self.cursor),

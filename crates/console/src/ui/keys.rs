@@ -28,6 +28,12 @@ pub(super) fn is_interrupt(key: KeyEvent) -> bool {
     key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL)
 }
 
+/// A quick Esc and the key after it arrive as one key with Alt. Those that edit a line are meant so.
+pub(super) fn follows_escape(key: KeyEvent) -> bool {
+    key.modifiers.contains(KeyModifiers::ALT)
+        && !matches!(key.code, KeyCode::Backspace | KeyCode::Left | KeyCode::Right)
+}
+
 /// Whether `event` means the same whatever the page turns out to hold.
 pub(super) fn needs_no_page(event: &Event) -> bool {
     use KeyCode::{BackTab, Char, Esc, Left, Right, Tab};

@@ -26,7 +26,8 @@ pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
                 Body::Table(table) => table.len,
                 Body::Prose(prose) => rows(prose),
             };
-            header + if body == 0 { 2 } else { body }
+            // A header gets half of a box at most.
+            (header + if body == 0 { 2 } else { body }).max(2 * rows(&page.header))
         }
         (None, Some(fault)) => rows(&Paragraph::error(fault)),
         (None, None) => 1,

@@ -106,8 +106,9 @@ fn footer(console: &mut Console, room: usize) -> Line<'static> {
     let mut keys: Vec<_> =
         level.tab().bindings().iter().map(|binding| (binding.key_name(), binding.label)).collect();
     keys.extend((level.tabs.len() > 1).then(|| ("←→".into(), "tabs")));
+    let is_long = level.tab().list.shown.len() > level.tab().height;
+    keys.extend((is_long || !level.is_dialog).then(|| ("/".into(), "search")));
     if !level.is_dialog {
-        keys.push(("/".into(), "search"));
         let is_root = console.levels().count() == 1;
         keys.push(if is_root { ("q".into(), "quit") } else { ("esc".into(), "back") });
     }

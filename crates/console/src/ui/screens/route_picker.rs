@@ -10,6 +10,7 @@ use muleteer_core::{Fault, Profile};
 use super::{marks, models};
 use crate::figures;
 use crate::ui::action::{Action, Screen, choice};
+use crate::ui::page::Paragraph;
 
 const INHERIT: (&str, &str) = ("inherit", "whatever the step or its program says");
 
@@ -36,7 +37,11 @@ pub(super) fn pick(
 fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
     Action::Open(Screen::dialog("Model", move |context| {
         let app = &context.app;
-        let found = context.runtime.block_on(app.model_choices(runner.as_ref()))?;
+        // A model can be named before any provider lists it.
+        let (found, obstacle) = match context.runtime.block_on(app.model_choices(runner.as_ref())) {
+            Ok(found) => (found, Vec::new()),
+            Err(fault) => (Vec::new(), Paragraph::error(&fault)),
+        };
         let route = {
             let runner = runner.as_ref().map(|runner| runner.name.to_owned());
             move |model: &str| GroupRoute {
@@ -59,7 +64,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
             pick_level(&context.app, &route(model), &then)
         });
         choices.push(("another…", "type its name".to_owned(), typed));
-        Ok(choice(choices))
+        Ok(choice(choices).header(obstacle))
     }))
 }
 

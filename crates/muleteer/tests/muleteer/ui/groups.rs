@@ -66,6 +66,16 @@ fn a_group_is_made_filled_renamed_and_deleted() {
 }
 
 #[test]
+fn a_model_is_named_before_any_provider_is_set_up() {
+    let bed = Bed::new();
+    let ui = Tmux::open(bed.only_settings(""), &["ui", "groups"]);
+    ui.sees("not set").press("Enter a Enter").sees("no model is set up").sees("--simulate");
+    ui.press("Enter").type_in("openai/mini slip").press("M-BSpace Enter").sees("medium");
+    ui.press("Enter").sees("Saved");
+    assert!(bed.read(SETTINGS_FILE).contains(r#"{ model = "openai/mini" }"#));
+}
+
+#[test]
 fn a_trusted_project_has_a_scope_of_its_own() {
     let bed = Bed::new();
     bed.settings(GROUPS)
