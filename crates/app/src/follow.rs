@@ -68,7 +68,8 @@ impl App {
             }
             let mut hasher = DefaultHasher::new();
             let written = file.modified().ok();
-            let is_settling = written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
+            let is_settling =
+                written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
             (&path, file.len(), written, is_settling).hash(&mut hasher);
             let sum =
                 if name.starts_with("journal.") { &mut pulse.journal } else { &mut pulse.others };

@@ -212,7 +212,8 @@ impl GroupRef {
         let add = route_picker::pick(&self.name, move |route| {
             let target = target.clone();
             Action::work(move |context| {
-                let done = target.edit(&context.app, "Saved", GroupEdit::Add(vec![route.clone()]))?;
+                let done =
+                    target.edit(&context.app, "Saved", GroupEdit::Add(vec![route.clone()]))?;
                 Ok(Action::Select(route_id(&route)).then(done))
             })
         });
