@@ -164,5 +164,6 @@ fn local_upshot(prepare: impl Fn(&Bed)) -> Upshot {
     latch.release();
     let bed = Bed::with(shell(&latch));
     prepare(&bed);
-    upshot(&bed, &bed.cli(&["run", "w", "--json"]).json(0))
+    // Steps that share a disk would overwrite each other's edits of one file.
+    upshot(&bed, &bed.cli(&["run", "w", "--json", "--concurrency", "1"]).json(0))
 }

@@ -86,10 +86,8 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     let show = ["workflow", "show", "--detailed", "--address", &fleet.address, "-w", leg.trim()];
     let history = bed.launch(server.command().args(show)).wait().stdout;
     assert!(history.contains("remote.git"), "{history}");
-    assert_eq!(
-        ["my-errand", "kept", "sk-"].map(|text| history.replace("task-", "").contains(text)),
-        [false; 3]
-    );
+    let private = ["my-errand", ".env.example", KEY, WORKER_KEY];
+    assert_eq!(private.map(|text| history.contains(text)), [false; 4]);
 }
 
 #[test]
