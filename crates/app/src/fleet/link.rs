@@ -98,6 +98,7 @@ impl Link {
             id: operation::file_name(run),
             folder: app.fleet_folder(run),
             stubs: app.stubs(run),
+            attic: app.folders.data.join("replaced"),
             worktrees: app.folders.worktrees.clone(),
             git: app.transport(),
             discretion: Arc::new(keeper),

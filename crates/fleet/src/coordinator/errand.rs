@@ -7,7 +7,7 @@ use futures::future::join_all;
 use muleteer_contract::Reroot;
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
-    StepSpec,
+    StepSpec, text,
 };
 
 use super::leg::{Leg, cancelled, unless_cancelled};
@@ -125,8 +125,19 @@ impl<'a> Errand<'a> {
         let end = logbook.end.take().filter(is_sound);
         let files = end.as_ref().map_or(&logbook.checkpoint.1, |(_, files)| files);
         let shared = self.fleet.tree(&self.attempt.place.root);
-        let Merged { changes, conflicts } =
-            shared.lock().await.tree.merge(&logbook.base, files, &self.attempt.step).await?;
+        let (step, charter) = (&self.attempt.step, &self.fleet.charter);
+        let attic = charter.attic.join(&charter.id).join(step.to_string());
+        let Merged { changes, conflicts, displaced } =
+            shared.lock().await.tree.merge(&logbook.base, files, step, &attic).await?;
+        if let Some(first) = displaced.first() {
+            let notice = format!(
+                "step {step} replaced {} that it was not sent, such as {}; what was there is kept in {}",
+                text::counted(displaced.len(), "ignored file"),
+                first.display(),
+                attic.display(),
+            );
+            unless_cancelled(self.host, self.host.emit(AttemptEvent::Notice(notice))).await;
+        }
 
         for change in &changes {
             let patch = logbook.patches.remove(&change.path).filter(|_| end.is_some());

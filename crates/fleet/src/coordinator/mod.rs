@@ -50,6 +50,8 @@ pub struct Charter {
     pub folder: PathBuf,
     /// Where in that each leg that is still out has a file, named by its step's key.
     pub stubs: PathBuf,
+    /// Where to keep the files that steps replace without having seen them.
+    pub attic: PathBuf,
     /// Where steps' worktrees are made.
     pub worktrees: PathBuf,
     /// Git with the user's sign-in to the remote.

@@ -20,6 +20,8 @@ pub(crate) struct Merged {
     pub(crate) changes: Vec<Change>,
     /// The files that were left as they were. The step's version, if it has one, is beside each.
     pub(crate) conflicts: Vec<PathBuf>,
+    /// The ignored files that the step replaced without having seen them.
+    pub(crate) displaced: Vec<PathBuf>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -38,11 +40,14 @@ pub(crate) fn side_suffix(step: &StepId) -> String {
 
 impl Tree {
     /// Applies the difference between `base` and `theirs`. A second time, that changes nothing.
+    ///
+    /// What it displaces is first copied to `attic`.
     pub(crate) async fn merge(
         &mut self,
         base: &str,
         theirs: &str,
         step: &StepId,
+        attic: &Path,
     ) -> Result<Merged, Fault> {
         let mut merged = Merged::default();
         if base == theirs {
@@ -50,6 +55,9 @@ impl Tree {
         }
         let mut incoming = self.diff(base, theirs).await?;
         incoming.retain(|path, _| is_plain(path) && !self.discretion.withholds(path));
+        // A pass that takes up an earlier one's leg does not know which ignored files went out.
+        let sent = incoming.iter().filter(|(_, (old, _))| old.is_some());
+        self.want(sent.map(|(path, _)| path.clone()));
         let now = self.snapshot().await?;
         let ours = if now == base { BTreeMap::new() } else { self.diff(base, &now).await? };
 
@@ -87,7 +95,7 @@ impl Tree {
             None => (path, blob),
         }));
         merged.conflicts.dedup();
-        self.write(&writes).await?;
+        merged.displaced = self.write(&writes, attic).await?;
         self.wanted.extend(writes.into_iter().map(|(path, _)| path));
         Ok(merged)
     }
@@ -160,9 +168,11 @@ impl Tree {
         Ok(())
     }
 
-    async fn write(&self, files: &[(PathBuf, Blob)]) -> Result<(), Fault> {
+    /// Gives those that took the place of a different file which no snapshot holds.
+    async fn write(&self, files: &[(PathBuf, Blob)], attic: &Path) -> Result<Vec<PathBuf>, Fault> {
+        let mut displaced = Vec::new();
         if files.is_empty() {
-            return Ok(());
+            return Ok(displaced);
         }
         let scratch = self.scratch()?;
         let git = self.git.pointed("GIT_INDEX_FILE", &scratch.path().join("index"));
@@ -170,10 +180,16 @@ impl Tree {
         fs::create_dir(&staged).map_err(cannot("create", &staged))?;
         check_out(&git.pointed("GIT_WORK_TREE", &staged), &staged, files).await?;
         for (path, _) in files {
-            let target = self.root.join(path);
-            replace(&staged.join(path), &target).map_err(cannot("write", &target))?;
+            let (source, target) = (staged.join(path), self.root.join(path));
+            let is_unseen = !self.indexed.contains(path) && target.symlink_metadata().is_ok();
+            if is_unseen && fs::read(&target).ok() != fs::read(&source).ok() {
+                let copy = attic.join(path);
+                replace(&target, &copy).map_err(cannot("write", &copy))?;
+                displaced.push(path.clone());
+            }
+            replace(&source, &target).map_err(cannot("write", &target))?;
         }
-        Ok(())
+        Ok(displaced)
     }
 
     fn scratch(&self) -> Result<tempfile::TempDir, Fault> {

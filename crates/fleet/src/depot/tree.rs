@@ -31,7 +31,7 @@ pub(crate) struct Tree {
     pub(super) git: Git,
     pub(super) index: PathBuf,
     /// All that the index may hold. It is kept, so that git need read only the files that changed.
-    indexed: Arc<BTreeSet<PathBuf>>,
+    pub(super) indexed: Arc<BTreeSet<PathBuf>>,
     /// Files and folders that travel even if git ignores them.
     pub(super) wanted: BTreeSet<PathBuf>,
 }

@@ -90,6 +90,32 @@ fn a_resume_collects_what_was_done_after_the_coordinator_was_killed() {
 }
 
 #[test]
+fn a_resume_collects_ignored_files_and_loses_none_of_the_users() {
+    let latch = Latch::new();
+    let (server, bed) = (server(), Bed::with(shell(&latch)));
+    bed.write(".gitignore", "report\n").commit().write(".git/info/exclude", "notes\n");
+    bed.write("report", "old\n").write("notes", "mine\n").workflow(
+        "await agent('HOLD echo new >> report; echo theirs > notes',
+                     { label: 's', contract: { artifacts: ['report'] } })",
+    );
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+    let live = fleet.start(&["run", "w"]);
+    bed.gateway.wait_for(1);
+    drop(live);
+    latch.release();
+
+    fleet.resume(&[]).json(0);
+
+    assert_eq!([bed.read("report"), bed.read("notes")], ["old\nnew\n", "theirs\n"]);
+    let log = bed.cli(&["logs", "r1"]).stdout;
+    assert!(log.contains("replaced 1 ignored file that it was not sent"), "{log}");
+    let attics = bed.path("../home/.local/share/muleteer/replaced");
+    let attic = attics.read_dir().unwrap().next().unwrap().unwrap().path();
+    assert_eq!(std::fs::read_to_string(attic.join("s/notes")).unwrap(), "mine\n");
+}
+
+#[test]
 fn a_step_whose_files_are_stranded_on_a_worker_starts_over_off_the_fleet() {
     let latch = Latch::new();
     let (server, bed) = (server(), Bed::with(shell(&latch)));
