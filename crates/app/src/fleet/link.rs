@@ -36,6 +36,16 @@ const TRANSPORT_VARIABLES: [&str; 13] = [
     "NO_PROXY",
 ];
 
+const SETTINGS_FILES: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".envrc",
+    ".mcp.json",
+    ".muleteer/config.toml",
+    ".npmrc",
+    ".yarnrc.yml",
+];
+
 pub(crate) struct Link(Arc<Coordinator>);
 
 /// Keeps back what an agent on this machine could not read, and secrets whatever is granted.
@@ -127,6 +137,9 @@ impl Discretion for Keeper {
             || status::is_own(path)
             || self.status.as_ref() == Some(&whole)
             || self.gate.hides(&whole)
+            || is_settings(path)
+                && std::fs::read(&whole)
+                    .is_ok_and(|bytes| self.secrets.are_in(&String::from_utf8_lossy(&bytes)))
     }
 
     fn scrub(&self, value: &mut Value) {
@@ -157,6 +170,12 @@ impl App {
         });
         Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
+}
+
+/// Whether `path` is of a kind that steps may need, and that people also write keys in.
+fn is_settings(path: &Path) -> bool {
+    SETTINGS_FILES.iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|extension| extension == "env")
 }
 
 /// The files, from the root, that the steps of earlier passes wrote or had to leave.

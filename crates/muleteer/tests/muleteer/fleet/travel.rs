@@ -58,6 +58,9 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     bed.write("sub/.env.local", "A=loose-canary").write("deploy/id_rsa", "key-canary");
     bed.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(./vault/**)"]}}"#);
     bed.write("vault/a", "denied-canary").write(".env.example", "A=");
+    bed.write(".envrc", format!("export A={KEY}")).write("live.env", format!("A={KEY}"));
+    bed.write("web/.npmrc", format!("_authToken=npm_{}", "canary".repeat(6)));
+    bed.write("test.env", "A=1");
     let fleet = Fleet::new(&bed, &server);
     let _worker = fleet.worker("one", &[]);
     let prompt =
@@ -76,7 +79,10 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     latch.release();
 
     let ran = live.wait();
-    assert_eq!(ran.stdout, "./.claude/settings.json\n./.env.example\n./kept\n", "{ran}");
+    assert_eq!(
+        ran.stdout, "./.claude/settings.json\n./.env.example\n./kept\n./test.env\n",
+        "{ran}"
+    );
     assert!(ran.stderr.contains("workers get no git history, because it holds .env"), "{ran}");
     assert_eq!(bed.read(".env"), "A=committed-canary");
     let objects = fleet.remote(&["cat-file", "--batch-all-objects", "--batch"]);
