@@ -40,6 +40,6 @@ fn it_completes_groups_and_lends_its_terminal_to_the_control_center() {
     enter("Hello").sees("Done.").loses("Working");
 
     bed.cli(&["groups", "create", "later", "--json"]).json(0);
-    tmux.loses("Working").type_in("/compact ").press("Enter").sees("Compacted from");
-    tmux.type_in("#lat").sees("#later");
+    enter("/compact").sees("Compacted from");
+    offered("#lat", "→ #later");
 }

@@ -159,7 +159,7 @@ impl Tool for Resume {
             Some(answer) => start.on_reading(&self.run, answer),
             None => start.on(&self.run),
         };
-        report(call, &run?)
+        Ok(started(call, &run?))
     }
 }
 
