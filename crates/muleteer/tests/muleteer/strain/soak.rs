@@ -23,7 +23,8 @@ fn kills_lose_nothing_and_leave_nothing() {
         let expected = Workload::new(seed, work, false).finish();
         let mut run = Workload::new(seed, work, true);
         with_worktrees(&run.bed);
-        loop {
+        // Bounded, since a slow machine may get nothing done between two kills.
+        for _ in 0..10 {
             let live = run.start(&[]);
             // The point is to strike blind: at the start, in a commit, or during the tidying up.
             std::thread::sleep(Duration::from_micros(random.u64(..400_000)));
