@@ -18,27 +18,8 @@ mod server;
 mod worker;
 mod workflow;
 
-use std::path::Path;
-
 pub use coordinator::{Charter, Coordinator};
 pub use depot::{Discretion, Remote};
-use muleteer_core::{Fault, FaultKind};
+use muleteer_workspace::{blocking, cannot};
 pub use server::Server;
 pub use worker::{Equipment, Needs, Outfitter, Worker};
-
-fn cannot(verb: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Fault {
-    move |error| {
-        Fault::new(FaultKind::Workspace, format!("cannot {verb} {}: {error}", path.display()))
-            .hint("check the folder's permissions and the free space on its disk")
-    }
-}
-
-/// Runs `work` off the async threads, which must stay free to send heartbeats.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(payload)) => std::panic::resume_unwind(payload),
-        // The runtime is shutting down, and is about to drop the caller.
-        Err(Err(_cancelled)) => std::future::pending().await,
-    }
-}

@@ -53,7 +53,8 @@ fn relocate(place: &Place, root: &Path) -> Result<Place, Fault> {
     Ok(Place { root: root.to_owned(), cwd })
 }
 
-fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
+/// The fault for an error in doing `verb` to `path`.
+pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
     move |error| {
         Fault::new(FaultKind::Workspace, format!("cannot {verb} {}: {error}", path.display()))
             .hint("check the folder's permissions and the free space on its disk")
@@ -61,7 +62,7 @@ fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
 }
 
 /// Runs `work` off the async threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(payload)) => panic::resume_unwind(payload),
