@@ -40,8 +40,17 @@ impl<'a> Admission<'a> {
 
     /// What is wrong with the request itself, given what its source already found.
     pub fn flaw(spec: &StepSpec, found: Option<Fault>) -> Option<Fault> {
-        let bad_schema = || spec.schema.as_ref().and_then(|schema| Schema::compile(schema).err());
-        found.or_else(bad_schema).or_else(|| Contract::of(spec).err())
+        Self::contract(spec, found).err()
+    }
+
+    /// The contract of a request that has no [`flaw`](Self::flaw).
+    pub(crate) fn contract(
+        spec: &StepSpec,
+        found: Option<Fault>,
+    ) -> Result<Option<Contract>, Fault> {
+        found.map_or(Ok(()), Err)?;
+        spec.schema.as_ref().map(Schema::compile).transpose()?;
+        Contract::of(spec)
     }
 
     /// The routes for a `child`: its group's, or else its `parent`'s, from the one at `place`.

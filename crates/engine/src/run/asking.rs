@@ -126,9 +126,9 @@ impl Run<'_> {
     fn take_request(&mut self, request: Request, zone: Zone) {
         match request {
             Request::Step { .. } if zone == Zone::Beyond => {}
-            Request::Step { call, spec, flaw } => match Admission::flaw(&spec, flaw) {
-                Some(flaw) => self.refusals.push_back((call, flaw)),
-                None => self.ask_step(call, *spec, zone),
+            Request::Step { call, spec, flaw } => match Admission::contract(&spec, flaw) {
+                Ok(contract) => self.ask_step(call, *spec, contract, zone),
+                Err(flaw) => self.refusals.push_back((call, flaw)),
             },
             Request::Recall { call, spec } => self.recall(call, &spec),
             Request::Chore { .. } if self.ending.is_some() => {}
@@ -151,10 +151,9 @@ impl Run<'_> {
         }
     }
 
-    fn ask_step(&mut self, call: CallId, spec: StepSpec, zone: Zone) {
+    fn ask_step(&mut self, call: CallId, spec: StepSpec, contract: Option<Contract>, zone: Zone) {
         self.idle_timers = 0;
         let key = self.keys.step(&spec);
-        let contract = Contract::of(&spec).ok().flatten();
         let id = self.announce(&spec, &key, contract.as_ref(), None);
         let saved = self.answer_for(&id, &key, &spec, contract.as_ref(), zone);
         self.judged.insert(call, (id.clone(), saved.as_ref().and_then(|saved| saved.passed)));

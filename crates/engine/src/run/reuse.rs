@@ -1,5 +1,6 @@
 //! Decides whether a step that has been asked for needs to be run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muleteer_contract::{Bases, Contract};
@@ -14,7 +15,7 @@ use crate::saved::SavedAnswer;
 #[derive(Default)]
 pub(super) struct Ledger {
     /// Those of finished steps that were there when last seen.
-    present: Vec<String>,
+    present: BTreeSet<String>,
     /// Those of steps before the range that are not there, each with its owner.
     missing: Vec<String>,
     /// Steps whose saved answers are void as soon as anything is run in their place.
