@@ -64,11 +64,13 @@ fn overrun() -> Result<f64> {
 
 /// The growth of the CPU with ten times the steps, and the seconds that resuming them takes.
 fn long_run() -> Result<[f64; 2]> {
-    let short = Trial::new(100, 10, Pace::AtOnce)?.on_muleteer(CONCURRENCY)?;
+    let short = |_| Ok(Trial::new(100, 10, Pace::AtOnce)?.on_muleteer(CONCURRENCY)?.cpu);
+    let five_short = || (0..5).map(short).sum::<Result<Duration>>();
     let trial = Trial::new(1_000, 10, Pace::AtOnce)?;
-    let long = trial.on_muleteer(CONCURRENCY)?;
+    // A shared machine's speed drifts, so both sizes get as much work, around the same moment.
+    let (before, long, after) = (five_short()?, trial.on_muleteer(CONCURRENCY)?, five_short()?);
     let resumed = trial.run(trial.site.muleteer(&["resume", "r1"]))?;
-    Ok([long.cpu.div_duration_f64(short.cpu), resumed.wall.as_secs_f64()])
+    Ok([long.cpu.div_duration_f64((before + after) / 10), resumed.wall.as_secs_f64()])
 }
 
 /// The bytes in the journal after one step of so many turns.
