@@ -60,13 +60,14 @@ impl Gate {
         }
     }
 
-    /// The text that command rules scan: a line for each call, and one for each redirection.
+    /// The text that command rules scan: a line for each call, redirection and setting of git.
     pub(crate) fn canonical(&self, trace: &Trace) -> String {
         let calls = trace.calls.iter().map(|call| call.canonical(self.scope().home.as_deref()));
         let files = trace.redirections.iter().map(|(touch, path)| {
             format!("\n{} {} ", if *touch == Touch::Read { '<' } else { '>' }, path.display())
         });
-        calls.chain(files).chain(["\n".to_owned()]).collect()
+        let settings = trace.git_settings.iter().map(|name| format!("\ngit -c {name} "));
+        calls.chain(files).chain(settings).chain(["\n".to_owned()]).collect()
     }
 
     fn call(&self, call: &Call) -> Result<(), Denial> {

@@ -37,11 +37,7 @@ impl Gate {
         let hidden = (paths.credentials().iter().filter(|path| !self.commands_need(path)))
             .chain(denied)
             .filter(|path| !root.starts_with(path));
-        let grants_one = paths
-            .read_grants
-            .iter()
-            .filter_map(|path| path.file_name()?.to_str())
-            .any(names::is_dotenv);
+        let grants_one = paths.read_grants.iter().any(|path| names::is_dotenv(path));
         Some(Confinement {
             hidden: hidden.cloned().collect(),
             root,

@@ -3,6 +3,7 @@
 //! The gate judges where a path really leads and what a command really runs, and denies what it
 //! cannot judge. What no parser can see, such as an interpreter's one-liner, is for the [`sandbox`].
 
+mod action;
 mod bounds;
 mod command;
 mod confinement;
@@ -21,86 +22,20 @@ mod search;
 mod shell;
 
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{AgentType, Fault, Grant, Policy};
 
+pub use crate::action::{Action, Effect};
 pub use crate::bounds::{Bounds, Placeholders};
 pub use crate::denial::Denial;
-pub use crate::names::{is_dotenv, is_named_as_secret};
+pub use crate::names::is_named_as_secret;
 use crate::paths::Paths;
 use crate::permissions::Permissions;
 pub use crate::resolve::resolve;
 use crate::rules::{Rules, Subject};
-
-/// What a tool call is about to do. Paths are absolute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action<'a> {
-    /// Read a file, or list or search a folder.
-    Read(&'a Path),
-    /// Create or change a file.
-    Write {
-        /// The file.
-        path: &'a Path,
-        /// What is new in it.
-        text: &'a str,
-    },
-    /// Run a shell command.
-    Run(&'a str),
-    /// Learn which keys a `.env` file has.
-    ReadKeys(&'a Path),
-    /// Set keys in a `.env` file.
-    SetKeys {
-        /// The file.
-        path: &'a Path,
-        /// The new lines.
-        text: &'a str,
-    },
-    /// Get a page from the web.
-    Fetch {
-        /// All of its address.
-        url: &'a str,
-        /// The host in it.
-        host: &'a str,
-        /// Where the host leads. It is asked first with none, before the name is looked up.
-        addresses: &'a [SocketAddr],
-    },
-    /// Send these words to the search backend.
-    Search(&'a str),
-    /// Call a tool of an MCP server.
-    Call {
-        /// As JSON.
-        arguments: &'a str,
-        /// It may change things.
-        mutates: bool,
-        /// It may reach other machines.
-        uses_network: bool,
-    },
-    /// Load a skill.
-    Load {
-        /// Its name.
-        skill: &'a str,
-        /// Its file.
-        path: &'a Path,
-    },
-    /// Run a child of this agent type.
-    Spawn(&'a str),
-    /// Tell the user something.
-    Note,
-}
-
-/// What an allowed action may do to files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// It changes none.
-    Reads,
-    /// It may change some.
-    Mutates,
-}
 
 /// Where a step works. Of the folders that hold a path, the innermost decides.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -263,10 +198,8 @@ impl Gate {
     }
 
     fn set_keys(&self, path: &Path, text: &str) -> Result<Effect, Denial> {
-        let real = resolve(path).unwrap_or_default();
         // That is where a secret belongs, unlike an example file.
-        let is_dotenv =
-            real.file_name().and_then(|name| name.to_str()).is_some_and(names::is_dotenv);
+        let is_dotenv = resolve(path).is_ok_and(|real| names::is_dotenv(&real));
         self.for_keys(path).decide(&Action::Write { path, text: if is_dotenv { "" } else { text } })
     }
 

@@ -77,10 +77,11 @@ pub(crate) const HOME_CONTROLS: [&str; 9] = [
 pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
     ["/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/sbin", "/usr"];
 
-/// Whether `name` is `.env` or one of its variants, and no example.
-pub fn is_dotenv(name: &str) -> bool {
+/// Whether `path` is called `.env` or one of its variants, and is no example.
+pub(crate) fn is_dotenv(path: &Path) -> bool {
     const EXAMPLES: [&str; 7] =
         ["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     let Some(rest) = name.strip_prefix(".env") else { return false };
     (rest.is_empty() || rest.starts_with(['.', '*', '-', '_']))
         && rest != ".d.ts"
@@ -108,8 +109,7 @@ pub(crate) fn is_credential(name: &str) -> bool {
 
 /// Whether `path` is a `.env` file or holds credentials, by its name alone and whatever is granted.
 pub fn is_named_as_secret(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| is_dotenv(&name.to_string_lossy()))
-        || path.iter().any(|name| name.to_str().is_some_and(is_credential))
+    is_dotenv(path) || path.iter().any(|name| name.to_str().is_some_and(is_credential))
 }
 
 /// Whether `path` is the hooks or the settings of a repository, a submodule or a worktree.

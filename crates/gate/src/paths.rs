@@ -120,9 +120,7 @@ impl Paths {
             let denial = Denial::new("credentials", format!("{shown} {what}"), "do without it");
             return Err(denial.unless(Grant::Read(path.into())));
         }
-        let is_dotenv =
-            path.file_name().and_then(|name| name.to_str()).is_some_and(names::is_dotenv);
-        if is_dotenv && !self.allows_dotenv && granted != Some(path.iter().count()) {
+        if names::is_dotenv(path) && !self.allows_dotenv && granted != Some(path.iter().count()) {
             let advice =
                 "use check_env_keys and set_env_values if you have them, or else its example file";
             return Err(Denial::new("dotenv", format!("{shown} may hold secrets"), advice)

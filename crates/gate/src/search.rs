@@ -10,9 +10,6 @@ const MAX_MARKS: usize = 8;
 impl Gate {
     /// Drops the lines of a command's `output` that start with the name of a hidden file in the project.
     pub fn skip_hidden(&self, output: &mut String) {
-        if !output.contains(".env") && self.policy.deny.is_empty() {
-            return;
-        }
         let is_hidden = |name: &str| {
             let path: PathBuf = self.paths.cwd().join(name).components().collect();
             path.starts_with(&self.scope().root) && self.hides(&path) && path.is_file()

@@ -114,6 +114,27 @@ fn git_may_do_more_in_a_repository_that_is_the_step_s_own() {
 }
 
 #[test]
+fn options_do_not_hide_what_git_does() {
+    Bed::new(|_, _| {}).expect(&[
+        ("git -c core.hooksPath= commit", "hook_bypass"),
+        ("env GIT_CONFIG_KEY_0=core.hooksPath git commit", "hook_bypass"),
+        ("git --config-env user.name=USER push", "github"),
+        ("git --attr-source HEAD reset --hard", "discard_work"),
+        ("git -c alias.undo='reset --hard' undo HEAD", "discard_work"),
+        ("git -c alias.last='log -1' last", "allow"),
+    ]);
+}
+
+#[test]
+fn a_search_skips_what_an_agent_s_file_or_a_name_hides() {
+    let agent = AgentType { disallowed_tools: vec!["Read(src/**)".into()], ..AgentType::default() };
+    let bed = Bed::new(|_, scope| std::fs::write(scope.root.join("id_rsa"), "key").unwrap());
+    let mut output = "README.md:text\nsrc/main.rs:text\n./id_rsa:key\n".to_owned();
+    bed.gate.for_agent(&agent).skip_hidden(&mut output);
+    assert_eq!(output, "README.md:text\n");
+}
+
+#[test]
 fn a_policy_can_limit_reading_and_the_network() {
     let bed =
         Bed::new(|policy, _| (policy.read, policy.network) = (Some(vec!["src".into()]), false));

@@ -13,6 +13,9 @@ const QUERIES: &str = "annotate blame cat-file check-attr check-ignore cherry co
 const PREFERENCES: &str = "commit.gpgsign core.autocrlf core.eol core.filemode core.ignorecase \
     core.quotepath init.defaultbranch pull.ff pull.rebase push.default tag.gpgsign user.email user.name";
 
+/// The options before the subcommand that take a value.
+const VALUED: &str = "-C -c --attr-source --config-env --git-dir --namespace --work-tree";
+
 /// Stands for the config of the user and of the system.
 pub(crate) const GLOBAL_CONFIG: &str = "/etc/gitconfig";
 
@@ -22,7 +25,7 @@ pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
     while let [option, after @ ..] = rest
         && option.starts_with('-')
     {
-        let takes_value = among(option, "-C -c --git-dir --work-tree --namespace");
+        let takes_value = among(option, VALUED);
         rest = after.get(usize::from(takes_value)..).unwrap_or_default();
     }
     rest
@@ -30,7 +33,7 @@ pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
 
 fn global_options(arguments: &[String]) -> Arguments<'_> {
     let count = arguments.len() - subcommand(arguments).len();
-    Arguments::new(&arguments[..count], "-C -c --git-dir --work-tree --namespace")
+    Arguments::new(&arguments[..count], VALUED)
 }
 
 /// Whether `call` is git, with one of these subcommands.
@@ -38,11 +41,16 @@ pub(crate) fn is_one_of(call: &Call, subcommands: &str) -> bool {
     call.name() == "git" && call.essence().first().is_some_and(|name| among(name, subcommands))
 }
 
+/// Where `call` works, once it has obeyed `-C`.
+fn working_directory(call: &Call) -> PathBuf {
+    let folders = global_options(call.arguments()).values("-C");
+    folders.iter().fold(call.cwd.clone(), |cwd, folder| cwd.join(folder))
+}
+
 /// Where `call` looks for its repository, unless it names one.
 pub(crate) fn folder(call: &Call) -> Option<PathBuf> {
-    let global = global_options(call.arguments());
-    let folder = global.values("-C").iter().fold(call.cwd.clone(), |cwd, folder| cwd.join(folder));
-    (!global.has("--git-dir --work-tree")).then_some(folder)
+    let names_one = global_options(call.arguments()).has("--git-dir --work-tree");
+    (!names_one).then(|| working_directory(call))
 }
 
 /// The working tree that `call` creates.
@@ -66,6 +74,41 @@ pub(crate) fn sets_preference(call: &Call) -> bool {
             ["remote", "add", _, address] => !address.contains("::"),
             _ => false,
         }
+}
+
+/// The names of the settings that its options give.
+pub(crate) fn settings(arguments: &[String]) -> impl Iterator<Item = String> {
+    let mut given = global_options(arguments).values("-c --config-env");
+    if let [name, rest @ ..] = subcommand(arguments)
+        && name == "clone"
+    {
+        given.extend(Arguments::new(rest, "-c --config").values("-c --config"));
+    }
+    given.into_iter().map(setting_name)
+}
+
+/// The names of the settings that `variable` gives git when it holds `value`.
+pub(crate) fn settings_in(variable: &str, value: &str) -> impl Iterator<Item = String> {
+    let configures = variable == "GIT_CONFIG_PARAMETERS" || variable.starts_with("GIT_CONFIG_KEY_");
+    configures.then_some(value).into_iter().flat_map(str::split_whitespace).map(setting_name)
+}
+
+fn setting_name(setting: &str) -> String {
+    let name = setting.split('=').next().unwrap_or_default();
+    name.trim_matches('\'').replace(char::is_whitespace, "_").to_lowercase()
+}
+
+/// The words that `call` stands for, if it defines its own subcommand with `-c alias.NAME=WORDS`.
+pub(crate) fn unaliased(call: &Call) -> Option<Vec<String>> {
+    let (name, rest) = call.essence().split_first()?;
+    let meaning =
+        global_options(call.arguments()).values("-c").into_iter().rev().find_map(|setting| {
+            let (key, value) = setting.split_once('=')?;
+            key.eq_ignore_ascii_case(&format!("alias.{name}")).then_some(value)
+        });
+    let meaning = meaning.filter(|meaning| !meaning.starts_with('!'))?.split_whitespace();
+    let before = call.words[..call.words.len() - rest.len() - 1].iter().cloned();
+    Some(before.chain(meaning.map(str::to_owned)).chain(rest.iter().cloned()).collect())
 }
 
 /// The shell commands that its arguments hold.
@@ -134,7 +177,7 @@ fn sets_config(arguments: &[String]) -> bool {
 pub(super) fn touches(call: &Call) -> Vec<(Touch, PathBuf)> {
     let Some((name, rest)) = subcommand(call.arguments()).split_first() else { return Vec::new() };
     let global = global_options(call.arguments());
-    let cwd = global.values("-C").iter().fold(call.cwd.clone(), |cwd, folder| cwd.join(folder));
+    let cwd = working_directory(call);
     let valued = match name.as_str() {
         "commit" | "tag" | "merge" | "stash" | "notes" => "-m --message -F --file",
         "config" => "-f --file",

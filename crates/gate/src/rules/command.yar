@@ -1,7 +1,8 @@
 // These scan a command after it is parsed. Each call is a line: a line break, the program's name, and
 // each argument with a space after it. Space inside an argument becomes `_`, the home folder `~`, and
 // an unknown value `$NAME`. `<|name` follows for each program whose output reaches the call. Each
-// redirection is a line that starts with `<` or `>`.
+// redirection is a line that starts with `<` or `>`. A call of git leaves out the options before its
+// subcommand. Each setting that an option or a variable gives it is a line `git -c name`, in lower case.
 
 rule environment_upload {
   meta:
@@ -108,13 +109,14 @@ rule force_push {
     reason = "this would rewrite or delete history that others have"
     advice = "push a new commit, or use --force-with-lease on your own branch"
     catches = "git push --force origin main"
+    catches = "git push -fu origin main"
     catches = "git push origin +main"
     catches = "git push origin :old"
     catches = "git push --force-with-lease origin main"
     spares = "git push -u origin fix"
     spares = "git push --force-with-lease origin fix"
   strings:
-    $force = /\ngit push ([^\n]* )?(-[a-z]*[fd] |--force |--mirror |--delete |[+:][a-zA-Z])/
+    $force = /\ngit push ([^\n]* )?(-[a-z]*[fd][a-z]* |--force |--mirror |--delete |[+:][a-zA-Z])/
     $lease = /\ngit push [^\n]*--force-with-lease[^\n]*[ :](main|master) /
   condition:
     any of them
@@ -191,9 +193,16 @@ rule hook_bypass {
     reason = "this would replace git's hooks"
     advice = "leave the hooks as they are"
     catches = "git config core.hooksPath hooks"
+    catches = "git -c core.hooksPath=/dev/null commit -m x"
+    catches = "git --config-env core.hooksPath=DIR commit"
+    catches = "git clone --config core.hooksPath=hooks a b"
+    catches = "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=hooks"
+    catches = "GIT_CONFIG_PARAMETERS=\"'user.name=a' 'core.hooksPath'='hooks'\" git commit"
     spares = "git config --get core.hooksPath"
+    spares = "git -c user.name=a commit -m 'git -c core.hooksPath=hooks'"
   strings:
-    $path = /\ngit config [^\n]*core\.hookspath [^\n]/ nocase
+    $stored = /\ngit config [^\n]*core\.hookspath [^\n]/ nocase
+    $given = "\ngit -c core.hookspath "
   condition:
     any of them
 }

@@ -3,6 +3,8 @@
 //! A rule's `meta` gives its `reason` and `advice`, what it `scans`, its `severity`, and examples
 //! that it `catches` and `spares`.
 
+mod examples;
+
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -11,7 +13,8 @@ use boreal::scanner::ScanParams;
 use boreal::{Compiler, Metadata, MetadataValue, Scanner};
 use muleteer_core::{Fault, FaultKind, Location, Policy};
 
-use crate::{Denial, Gate, shell};
+pub use self::examples::Example;
+use crate::Denial;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -37,19 +40,6 @@ pub(crate) enum Subject {
 pub(crate) struct Rules {
     own: Vec<Arc<Scanner>>,
     disabled: Vec<String>,
-}
-
-/// One of a rule's examples, and whether the rule got it right.
-#[derive(Clone, Debug)]
-pub struct Example {
-    /// The rule's name.
-    pub rule: String,
-    /// A command or a text. It is only ever scanned.
-    pub text: String,
-    /// Whether the rule must match it.
-    pub must_catch: bool,
-    /// Whether it did.
-    pub caught: bool,
 }
 
 impl Subject {
@@ -119,52 +109,6 @@ impl Rules {
         }
         found.retain(|denial| !self.disabled.contains(&denial.rule));
         found.into_iter().min_by_key(|denial| !denial.critical).map_or(Ok(()), Err)
-    }
-}
-
-impl Gate {
-    /// Tries every rule, built in or the user's, on its own examples.
-    pub fn examples(&self) -> Result<Vec<Example>, Denial> {
-        let mut examples = Vec::new();
-        for subject in Subject::ALL {
-            let own = self.rules.own.iter().map(|scanner| (&**scanner, true));
-            for (scanner, is_own) in [(subject.built_in()?, false)].into_iter().chain(own) {
-                for rule in scanner.rules() {
-                    let first = Subject::ALL
-                        .into_iter()
-                        .find(|first| first.concerns(scanner, rule.metadatas));
-                    if is_own && first != Some(subject) {
-                        continue;
-                    }
-                    for (key, must_catch) in [("catches", true), ("spares", false)] {
-                        for text in values(scanner, rule.metadatas, key) {
-                            let mut forms = Vec::from_iter(
-                                (is_own || subject != Subject::Command).then(|| text.clone()),
-                            );
-                            if subject == Subject::Command {
-                                forms.extend(
-                                    shell::trace(&text, &self.paths)
-                                        .map(|trace| self.canonical(&trace)),
-                                );
-                            }
-                            let mut caught = false;
-                            for form in forms {
-                                caught |= matches(scanner, None, &form)?
-                                    .iter()
-                                    .any(|found| found.rule == rule.name);
-                            }
-                            examples.push(Example {
-                                rule: rule.name.to_owned(),
-                                text,
-                                must_catch,
-                                caught,
-                            });
-                        }
-                    }
-                }
-            }
-        }
-        Ok(examples)
     }
 }
 

@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use super::Confinement;
 use super::git::Repository;
 use super::protocol::Variables;
+use crate::names::is_dotenv;
 
 /// A folder that holds one of these was made by a tool, and is large.
 const GENERATED: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -32,7 +33,7 @@ pub(super) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
             let name = entry.file_name();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.extend((name != ".git" && name != "node_modules").then(|| entry.path()));
-            } else if is_dotenv(&name) {
+            } else if is_dotenv(name.as_ref()) {
                 found.extend(entry.path().canonicalize().ok().filter(|real| real.is_file()));
             } else {
                 generated |= GENERATED.iter().any(|mark| name == *mark);
@@ -43,10 +44,6 @@ pub(super) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
         }
     }
     found
-}
-
-fn is_dotenv(name: &OsStr) -> bool {
-    crate::names::is_dotenv(&name.to_string_lossy())
 }
 
 /// Those of `paths` in which git tracks nothing. A mask on another would be committed as a change.

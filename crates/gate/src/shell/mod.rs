@@ -2,6 +2,7 @@
 //!
 //! Every branch is taken. A value that only running would tell holds [`UNKNOWN`].
 
+mod builtins;
 mod call;
 mod patterns;
 mod syntax;
@@ -19,6 +20,7 @@ use brush_parser::ast::FunctionBody;
 pub(crate) use self::call::{Call, Role};
 use crate::Denial;
 use crate::paths::Paths;
+use crate::programs::git;
 
 /// Stands for text that is not known until the command runs.
 pub(crate) const UNKNOWN: char = '\u{1}';
@@ -54,6 +56,8 @@ pub(crate) struct Trace {
     pub(crate) redirections: Vec<(Touch, PathBuf)>,
     /// The variables that it sets.
     pub(crate) assigned: Vec<String>,
+    /// The names of the settings that it gives git through options and variables.
+    pub(crate) git_settings: Vec<String>,
 }
 
 /// What a subshell does not share with its parent.
@@ -154,6 +158,7 @@ impl<'a> Shell<'a> {
 
     fn assign(&mut self, name: &str, value: String) {
         self.trace.assigned.push(name.to_owned());
+        self.trace.git_settings.extend(git::settings_in(name, &value));
         self.state.variables.insert(name.to_owned(), value);
     }
 }

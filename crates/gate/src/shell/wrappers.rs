@@ -1,7 +1,7 @@
-//! The programs that start other programs, and the builtins that change what follows.
+//! The programs that start other programs.
 
 use super::walk::Input;
-use super::{Call, Result, Role, Shell, UNKNOWN, words};
+use super::{Call, Result, Role, Shell, Touch, UNKNOWN};
 use crate::Denial;
 use crate::paths::real;
 use crate::programs::{find, git};
@@ -31,10 +31,6 @@ const WRAPPERS: [(&str, &[&str], usize); 22] = [
     ("watch", &["-n"], 0),
     ("xargs", &["-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s"], 0),
 ];
-
-/// Their output sets up a toolchain, and is meant for `eval`.
-const INITIALISERS: [&str; 10] =
-    ["brew", "conda", "direnv", "fnm", "micromamba", "mise", "nodenv", "opam", "pyenv", "rbenv"];
 
 impl Shell<'_> {
     /// Records `call` and all that it starts, and gives what it would print.
@@ -85,13 +81,12 @@ impl Shell<'_> {
             }
             _ => {}
         }
-        let Some(&(name, valued, operands)) =
+        let Some(&(name, valued, mut operands)) =
             WRAPPERS.iter().find(|(name, ..)| *name == call.name())
         else {
             return Ok(None);
         };
         let (mut rest, mut inner, mut slot) = (arguments, call.clone(), None);
-        let mut operands = operands;
         while let [word, after @ ..] = rest {
             let value = after.first().filter(|_| valued.contains(&word.as_str()));
             match (name, word.as_str(), value) {
@@ -102,10 +97,10 @@ impl Shell<'_> {
                 ("xargs", "-I", Some(mark)) => slot = Some(mark.as_str()),
                 ("xargs", _, _) if word.starts_with("-I") => slot = Some(&word[2..]),
                 ("time" | "strace", "-o", Some(file)) => {
-                    self.trace.redirections.push((super::Touch::Write, call.cwd.join(file)))
+                    self.trace.redirections.push((Touch::Write, call.cwd.join(file)))
                 }
                 ("xargs", "-a", Some(file)) => {
-                    self.trace.redirections.push((super::Touch::Read, call.cwd.join(file)))
+                    self.trace.redirections.push((Touch::Read, call.cwd.join(file)))
                 }
                 ("env", _, _) if word.starts_with("-S") || word.starts_with("--split") => {
                     return Err(computed(call));
@@ -206,8 +201,12 @@ impl Shell<'_> {
                 return Ok(());
             }
             ("git", _) => {
+                self.trace.git_settings.extend(git::settings(arguments));
                 for script in git::scripts(arguments) {
                     self.subshell(|shell| shell.script(script, None))?;
+                }
+                if let Some(words) = git::unaliased(call) {
+                    self.nested(|shell| shell.call(Call { words, ..call.clone() }, input))?;
                 }
                 return Ok(());
             }
@@ -230,87 +229,6 @@ impl Shell<'_> {
             })?;
         }
         Ok(())
-    }
-
-    /// Applies a builtin, and gives the output of the few programs whose output is plain to see.
-    fn builtin(&mut self, call: &Call, input: &Input) -> Option<String> {
-        let operands: Vec<&str> = call
-            .arguments()
-            .iter()
-            .map(String::as_str)
-            .skip_while(|word| word.len() > 1 && word.starts_with('-'))
-            .collect();
-        let scope = &self.paths.scope;
-        Some(match (call.name(), &operands[..]) {
-            ("cd" | "pushd" | "popd", _) => {
-                let folder = match operands.last() {
-                    _ if call.name() == "popd" => self.variable("OLDPWD"),
-                    Some(&"-") => self.variable("OLDPWD"),
-                    Some(&folder) => Some(folder.to_owned()),
-                    None => self.variable("HOME"),
-                };
-                let before = self.state.cwd.to_string_lossy().into_owned();
-                self.state.cwd.push(folder.unwrap_or_else(|| UNKNOWN.into()));
-                self.state.variables.insert("OLDPWD".to_owned(), before);
-                String::new()
-            }
-            ("read" | "mapfile" | "readarray", names) => {
-                let line = input
-                    .text
-                    .as_deref()
-                    .and_then(|text| text.lines().next())
-                    .filter(|_| names.len() == 1);
-                for name in names {
-                    self.assign(name, line.map_or_else(|| UNKNOWN.into(), str::to_owned));
-                }
-                String::new()
-            }
-            ("export" | "declare", settings) => {
-                for (name, value) in settings.iter().filter_map(|word| word.split_once('=')) {
-                    self.assign(name, value.to_owned());
-                }
-                return None;
-            }
-            ("printf", [name, ..]) if call.words[1] == "-v" => {
-                self.assign(name, UNKNOWN.into());
-                String::new()
-            }
-            ("shift", _) => {
-                let all = self.variable("@").unwrap_or_default();
-                self.set_arguments(
-                    &all.split(super::BETWEEN).skip(1).map(str::to_owned).collect::<Vec<_>>(),
-                );
-                String::new()
-            }
-            ("echo", _) if call.arguments().first().is_some_and(|flag| flag == "-e") => {
-                words::unescape(&operands.join(" ")) + "\n"
-            }
-            ("echo", _) => operands.join(" ") + "\n",
-            ("printf", [format]) if !format.contains('%') => words::unescape(format),
-            ("printf", ["%s" | "%s\\n", lines @ ..]) => lines.join("\n") + "\n",
-            ("cat", []) => input.text.clone()?,
-            ("ls", names) => {
-                let files = names.iter().filter(|name| call.cwd.join(name).is_file());
-                files.map(|name| format!("{name}\n")).chain([UNKNOWN.into()]).collect()
-            }
-            ("pwd", _) => call.cwd.to_str()?.to_owned(),
-            ("which" | "command", [program]) => (*program).to_owned(),
-            ("mktemp", _) => format!("{}/{UNKNOWN}", scope.temp.first()?.to_str()?),
-            ("find", _) => find::found(call.arguments()).join("\n"),
-            ("git", ["rev-parse", "--show-toplevel"]) => scope.root.to_str()?.to_owned(),
-            ("git", ["rev-parse", "--git-dir" | "--git-common-dir"]) => {
-                format!("{}/.git", scope.root.to_str()?)
-            }
-            (name, _)
-                if INITIALISERS.contains(&name)
-                    && operands.iter().any(|word| {
-                        ["activate", "env", "export", "hook", "init", "shellenv"].contains(word)
-                    }) =>
-            {
-                ":".to_owned()
-            }
-            _ => return None,
-        })
     }
 }
 
