@@ -6,8 +6,8 @@ use fancy_regex::Regex;
 use muleteer_core::text;
 use serde_json::Value;
 
-use crate::fenced;
-use crate::site::{Site, dig};
+use crate::json::{dig, items};
+use crate::{Site, fenced};
 
 const KINDS: [&str; 9] = [
     "command",
@@ -47,8 +47,7 @@ enum Test {
 impl Check {
     /// From a list of `{kind, path, param, severity}`. A bare string is a command.
     pub(crate) fn read_all(list: &Value) -> Result<Vec<Self>, String> {
-        let checks =
-            list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice).iter().enumerate();
+        let checks = items(list).iter().enumerate();
         checks
             .map(|(index, check)| {
                 Self::read(check).map_err(|problem| format!("check {} {problem}", index + 1))

@@ -4,6 +4,7 @@ use muleteer_core::{Claim, Claimed};
 use serde_json::Value;
 
 use crate::fenced;
+use crate::json::{items, unquoted};
 
 /// How to give that account.
 pub(crate) const INSTRUCTION: &str = "Unless you deliver through StructuredOutput, end your last message with one fenced json block: \
@@ -31,11 +32,9 @@ fn is_account(object: &Value) -> bool {
 }
 
 fn from_object(object: &Value) -> Claim {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let list = |key: &str| match &object[key] {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.iter().map(text).collect(),
-        lone => vec![text(lone)],
+        given => items(given).iter().map(unquoted).collect(),
     };
     let status = match object["status"].as_str().unwrap_or_default().trim().to_lowercase().as_str()
     {

@@ -84,13 +84,22 @@ impl Severities {
     }
 }
 
+/// From `required` or `optional`.
+pub(crate) fn needs_claim(word: &str) -> Result<bool, String> {
+    match word {
+        "required" => Ok(true),
+        "optional" => Ok(false),
+        _ => Err(format!("`{word}` is neither `required` nor `optional`")),
+    }
+}
+
 impl Contract {
     /// The contract of `spec`, if it has one beyond the schema of its answer.
     pub fn of(spec: &StepSpec) -> Result<Option<Self>, Fault> {
-        let marked = markers::read(&spec.prompt)?;
-        spec.contract.as_ref().map_or(Ok(marked.clone()), |given| {
-            option::read(given, marked.unwrap_or_default()).map(Some)
-        })
+        match &spec.contract {
+            Some(given) => option::read(given, &spec.prompt).map(Some),
+            None => markers::read(&spec.prompt),
+        }
     }
 
     /// Whether it declares files or checks. A step that does not meet those halts its run.

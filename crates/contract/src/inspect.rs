@@ -8,8 +8,7 @@ use muleteer_core::{Baseline, CheckFinding, Claimed, FileFinding, Inspection};
 use serde_json::{Value, json};
 
 use crate::contract::{Contract, FileSchema, Rigour};
-use crate::site::{Bases, Site};
-use crate::{claim, schema};
+use crate::{Bases, Site, claim, schema};
 
 impl Contract {
     /// How the required files stand now.

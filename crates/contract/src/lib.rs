@@ -5,12 +5,14 @@
 //!
 //! Internal to Muleteer.
 
+mod bases;
 mod checks;
 mod claim;
 mod contract;
 mod fenced;
 mod hooks;
 mod inspect;
+mod json;
 mod markers;
 mod option;
 mod reroot;
@@ -18,8 +20,9 @@ mod review;
 mod schema;
 mod site;
 
+pub use bases::Bases;
 pub use contract::{Contract, Rigour};
 pub use reroot::Reroot;
 pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, invalid_deliveries, review};
 pub use schema::Schema;
-pub use site::{Bases, Site};
+pub use site::Site;

@@ -8,7 +8,7 @@ use muleteer_core::Fault;
 use serde_json::Value;
 
 use crate::checks::Check;
-use crate::contract::{Contract, FileSchema, Severities, malformed};
+use crate::contract::{Contract, FileSchema, Severities, malformed, needs_claim};
 use crate::hooks::{Merge, Projection, Seed};
 
 const PREFIX: &str = "DRIVER-";
@@ -27,7 +27,7 @@ pub(crate) fn read(prompt: &str) -> Result<Option<Contract>, Fault> {
 }
 
 /// A marker's name and value. The value never reaches past its line.
-fn marker(line: &str) -> Option<(&str, &str)> {
+pub(crate) fn marker(line: &str) -> Option<(&str, &str)> {
     let rest = line.trim_start().strip_prefix(PREFIX)?;
     let (name, rest) = rest
         .split_at(rest.find(|c: char| !c.is_ascii_uppercase() && c != '-').unwrap_or(rest.len()));
@@ -67,10 +67,7 @@ fn apply(contract: &mut Contract, name: &str, value: &str) -> Result<(), String>
         "MERGE" => contract.merges = Merge::read_all(payload(value)?)?,
         "CHECKS" => contract.checks = Check::read_all(&payload(value)?)?,
         "POLICY" => contract.severities = Severities::read(&payload(value)?)?,
-        "RETURN" if ["required", "optional"].contains(&value) => {
-            contract.needs_claim = value == "required"
-        }
-        "RETURN" => return Err(format!("`{value}` is neither `required` nor `optional`")),
+        "RETURN" => contract.needs_claim = needs_claim(value)?,
         _ => contract.doubts.push(format!(
             "{PREFIX}{name} is not a marker that Muleteer knows, so it has no effect"
         )),
@@ -79,7 +76,7 @@ fn apply(contract: &mut Contract, name: &str, value: &str) -> Result<(), String>
 }
 
 /// JSON, written as it is or in base64.
-fn payload(value: &str) -> Result<Value, String> {
+pub(crate) fn payload(value: &str) -> Result<Value, String> {
     if value.starts_with(['{', '[']) {
         return serde_json::from_str(value)
             .map_err(|error| format!("it is not valid JSON ({error})"));

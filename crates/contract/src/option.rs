@@ -4,21 +4,24 @@ use muleteer_core::Fault;
 use serde_json::Value;
 
 use crate::checks::Check;
-use crate::contract::{Contract, FileSchema, Rigour, Severities, malformed};
-use crate::{markers, schema};
+use crate::contract::{Contract, FileSchema, Rigour, Severities, malformed, needs_claim};
+use crate::{json, markers, schema};
 
 const KEYS: [&str; 9] =
     ["artifacts", "owns", "readScope", "schema", "checks", "fillSentinel", "note", "on", "return"];
 
-/// Lays the option over what the prompt's markers gave, and makes the whole strict.
-pub(crate) fn read(option: &Value, marked: Contract) -> Result<Contract, Fault> {
-    let mut contract = match option {
-        // What a `contract()` helper returns.
-        Value::String(text) => markers::read(text)?
-            .ok_or_else(|| malformed("`contract`", "its text holds no marker"))?,
-        Value::Object(_) => marked,
+/// Lays the option over the markers of `prompt`, and makes the whole strict.
+pub(crate) fn read(option: &Value, prompt: &str) -> Result<Contract, Fault> {
+    let marked = match option {
+        Value::Object(_) => markers::read(prompt)?,
+        // What a `contract()` helper returns. It goes first, since the first of each marker counts.
+        Value::String(text) if text.lines().any(|line| markers::marker(line).is_some()) => {
+            markers::read(&format!("{text}\n{prompt}"))?
+        }
+        Value::String(_) => return Err(malformed("`contract`", "its text holds no marker")),
         _ => return Err(malformed("`contract`", "it must be an object")),
     };
+    let mut contract = marked.unwrap_or_default();
     for (key, value) in
         option.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
     {
@@ -52,14 +55,34 @@ fn apply(contract: &mut Contract, key: &str, value: &Value) -> Result<(), String
         "fillSentinel" => contract.fill_sentinel = Some(text()?).filter(|text| !text.is_empty()),
         "note" => contract.note = Some(text()?),
         "on" => contract.severities = Severities::read(value)?,
-        _ => contract.needs_claim = text()? == "required",
+        _ => contract.needs_claim = needs_claim(&text()?)?,
     }
     Ok(())
 }
 
 fn paths(value: &Value) -> Result<Vec<String>, &'static str> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let path =
         |item: &Value| item.as_str().filter(|path| !path.trim().is_empty()).map(str::to_owned);
-    items.iter().map(path).collect::<Option<_>>().ok_or("it must be a list of paths")
+    json::items(value).iter().map(path).collect::<Option<_>>().ok_or("it must be a list of paths")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn either_form_keeps_the_markers_of_the_prompt() {
+        for option in [json!({"artifacts": ["a"]}), json!("DRIVER-ARTIFACTS: a")] {
+            let contract = read(&option, "Do it.\nDRIVER-NO-ESCALATE").unwrap();
+            assert_eq!((contract.artifacts, contract.no_escalate), (vec!["a".to_owned()], true));
+        }
+    }
+
+    #[test]
+    fn a_misspelt_return_is_refused() {
+        let fault = read(&json!({"return": "requierd"}), "").unwrap_err();
+        assert!(fault.message.ends_with("neither `required` nor `optional`"), "{fault}");
+    }
 }

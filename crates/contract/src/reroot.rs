@@ -1,9 +1,9 @@
 //! Points absolute paths at another copy of the project, markers' paths included.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use muleteer_core::StepSpec;
 use serde_json::Value;
+
+use crate::markers;
 
 /// Puts one root in place of another.
 #[derive(Clone, Debug)]
@@ -42,12 +42,10 @@ impl Reroot {
         self.encoded_marker(line).unwrap_or_else(|| self.text(line))
     }
 
-    /// Some markers hold their paths in base64.
+    /// Some markers hold their paths in JSON, which may be in base64.
     fn encoded_marker(&self, line: &str) -> Option<String> {
-        let payload = line.trim().strip_prefix("DRIVER-")?.split_once(':')?.1.trim();
-        let standard = payload.trim_end_matches('=').replace('-', "+").replace('_', "/");
-        let original: Value =
-            serde_json::from_slice(&STANDARD_NO_PAD.decode(standard).ok()?).ok()?;
+        let (_, payload) = markers::marker(line)?;
+        let original = markers::payload(payload).ok()?;
         let mut value = original.clone();
         self.value(&mut value);
         (value != original).then(|| line.replacen(payload, &value.to_string(), 1))
@@ -66,6 +64,9 @@ impl Reroot {
 
 #[cfg(test)]
 mod tests {
+    use base64::Engine as _;
+    use base64::engine::general_purpose::STANDARD_NO_PAD;
+
     use super::*;
 
     #[test]

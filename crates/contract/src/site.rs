@@ -1,62 +1,16 @@
-//! Where a contract's paths lead, and the policy under which code works there.
+//! How a contract's own code reads, writes and runs commands.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use async_trait::async_trait;
-use muleteer_core::{Conventions, Place, text};
+use muleteer_core::text;
 use serde_json::Value;
+
+use crate::Bases;
 
 /// Larger than any file that a model writes, and small enough to hold in memory.
 const LARGEST_FILE: u64 = 64 << 20;
-
-/// The folders that relative paths start from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bases {
-    /// The working directory.
-    pub cwd: PathBuf,
-    /// The project's root.
-    pub root: PathBuf,
-    /// The script's `args.projectDir`.
-    pub project: Option<PathBuf>,
-}
-
-impl Bases {
-    /// The bases for a step that works in `place`.
-    pub fn of(place: &Place, conventions: &Conventions) -> Self {
-        let project = conventions.project_dir.as_ref().map(|folder| place.cwd.join(folder));
-        Self { cwd: place.cwd.clone(), root: place.root.clone(), project }
-    }
-
-    /// The first place where `path` exists: the working directory, the root, then `projectDir`.
-    ///
-    /// A file that is not there yet belongs where its folder is, and otherwise in the working directory.
-    pub fn locate(&self, path: &str) -> PathBuf {
-        let places =
-            || [&self.cwd, &self.root].into_iter().chain(&self.project).map(|base| base.join(path));
-        let found = places()
-            .find(|place| place.exists())
-            .or_else(|| places().find(|place| place.parent().is_some_and(Path::exists)));
-        found.unwrap_or_else(|| self.cwd.join(path)).components().collect()
-    }
-
-    /// The size of the file at `path`, or of all that the folder there lists.
-    pub fn size(&self, path: &str) -> Option<u64> {
-        let place = self.locate(path);
-        let found = fs::metadata(&place).ok()?;
-        Some(if found.is_dir() { fs::read_dir(place).ok()?.count() as u64 } else { found.len() })
-    }
-
-    /// Whether `path` exists and is not empty.
-    pub fn is_present(&self, path: &str) -> bool {
-        self.size(path).is_some_and(|size| size > 0)
-    }
-
-    /// The folder that the steps after the model work in.
-    pub(crate) fn workbench(&self) -> &Path {
-        self.project.as_ref().unwrap_or(&self.cwd)
-    }
-}
 
 /// A step's workspace. Code that works for a contract is held to the step's policy, as its agent is.
 #[async_trait]
@@ -105,14 +59,4 @@ impl dyn Site + '_ {
     pub(crate) fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(&self.bases().cwd).unwrap_or(path).display().to_string()
     }
-}
-
-/// The value at a dotted `path`, such as `levels.0.name` or `levels[0].name`. Null counts as absent.
-pub(crate) fn dig<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    let mut keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
-    let found = keys.try_fold(value, |value, key| match value {
-        Value::Array(items) => items.get(key.parse::<usize>().ok()?),
-        other => other.get(key),
-    });
-    found.filter(|found| !found.is_null())
 }

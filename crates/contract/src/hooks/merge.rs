@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::schema;
-use crate::site::{Site, dig};
+use crate::json::{dig, unquoted};
+use crate::{Site, schema};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -109,22 +109,18 @@ impl Merge {
                 let arguments = args
                     .iter()
                     .map(|argument| argument.as_str().map_or_else(|| argument.to_string(), expand));
-                let words: Vec<String> =
-                    [program].into_iter().chain(arguments).map(|word| quoted(&word)).collect();
+                let words: Vec<String> = [program].into_iter().chain(arguments).collect();
                 let folder = root.join(expand(cwd.as_deref().unwrap_or_default()));
-                site.run(&format!(
-                    "cd {} && {}",
-                    quoted(&folder.to_string_lossy()),
-                    words.join(" ")
-                ))
-                .await
+                let enter = line(["cd", &folder.to_string_lossy()])?;
+                site.run(&format!("{enter} && {}", line(words.iter().map(String::as_str))?)).await
             }
         }
     }
 }
 
-fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', "'\\''"))
+/// A command of which the shell reads each word as it stands.
+fn line<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String, String> {
+    shlex::try_join(words).map_err(|error| error.to_string())
 }
 
 async fn concat(site: &dyn Site, glob: &str, target: &Path, heading: &str) -> Result<(), String> {
@@ -174,9 +170,9 @@ impl Reconcile {
             .iter_mut()
             .filter_map(Value::as_object_mut)
         {
-            let id =
-                row.get(key).map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned));
-            let Some(update) = id.and_then(|id| by_id.get(id)) else { continue };
+            let Some(update) = row.get(key).and_then(|id| by_id.get(unquoted(id))) else {
+                continue;
+            };
             for field in &self.fields {
                 let applies = field["when"]["field"]
                     .as_str()

@@ -6,8 +6,9 @@ use muleteer_core::Fault;
 use serde_json::{Map, Value};
 
 use super::tokens;
+use crate::Site;
 use crate::contract::malformed;
-use crate::site::{Site, dig};
+use crate::json::{dig, items};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Projection {
@@ -117,11 +118,8 @@ fn merge(rule: &Value, source: &Value, mut target: Map<String, Value>) -> Map<St
         }
     }
     for (key, paths) in rule["literals"].as_object().into_iter().flatten() {
-        let paths = paths.as_array().map_or(std::slice::from_ref(paths), Vec::as_slice);
-        target.insert(
-            key.clone(),
-            paths.iter().find_map(|path| at(source, path)).cloned().unwrap_or_else(|| "".into()),
-        );
+        let found = items(paths).iter().find_map(|path| at(source, path));
+        target.insert(key.clone(), found.cloned().unwrap_or_else(|| "".into()));
     }
     target
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::site::{Site, dig};
+use crate::Site;
+use crate::json::dig;
 
 const PASSES: usize = 8;
 
