@@ -97,8 +97,7 @@ impl Reader<'_> {
         if author == Author::Project && !real.starts_with(self.root) {
             return Err("it is outside the project".to_owned());
         }
-        let name = real.file_name().unwrap_or_default().to_string_lossy();
-        if muleteer_gate::is_dotenv(&name) {
+        if muleteer_gate::is_named_as_secret(real.strip_prefix(self.root).unwrap_or(real)) {
             return Err("it may hold secrets".to_owned());
         }
         let size = real.metadata().map_err(|error| error.to_string())?.len();
@@ -191,9 +190,10 @@ mod tests {
 
     #[test]
     fn a_project_cannot_import_secrets() {
-        let found =
-            load(&[("p/CLAUDE.md", "@~/key @.env"), ("key", "private"), ("p/.env", "private")]);
-        assert_eq!((bodies(&found), found.notices.len()), (vec!["@~/key @.env"], 2));
+        let imports = "@~/key @.env @deploy/id_rsa";
+        let secrets = ["key", "p/.env", "p/deploy/id_rsa"].map(|path| (path, "private"));
+        let found = load(&[&[("p/CLAUDE.md", imports)], &secrets[..]].concat());
+        assert_eq!((bodies(&found), found.notices.len()), (vec![imports], 3));
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod examiner;
 mod gates;
 mod instructions;
 mod local;
+mod machine;
 mod redaction;
 mod site;
 mod supervision;
@@ -15,4 +16,5 @@ mod takeover;
 mod watchdog;
 
 pub use command::Ran;
-pub use local::{Local, Machine, worktree_of};
+pub use local::{Local, worktree_of};
+pub use machine::Machine;

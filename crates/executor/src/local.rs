@@ -1,7 +1,6 @@
 //! Sets an attempt up, lets it run, and clears up after it.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,12 +10,10 @@ use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Key, Message,
     Outcome, Parent, Place, Policy, Route, StepSpec,
 };
-use muleteer_gate::sandbox::Sandbox;
-use muleteer_gate::{Gate, Scope};
+use muleteer_gate::Gate;
 use muleteer_runners::Registry;
 use muleteer_tools::{Secrets, Setup, Supplies, Toolbox};
 use muleteer_workspace::{Checkout, Git, Overlook, Trees};
-use secrecy::SecretString;
 use serde_json::Value;
 
 use crate::command::{self, Ran, Unattended};
@@ -25,57 +22,7 @@ use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::{Discreet, Reticence};
 use crate::site::Workshop;
-use crate::{supervision, system_prompt, watchdog};
-
-/// What an executor needs to know about the machine that it is on.
-pub struct Machine {
-    /// The whole environment of every command, with no key in it.
-    pub environment: Arc<[(OsString, OsString)]>,
-    /// What commands get besides, where a policy grants it.
-    pub grantable: Vec<(OsString, OsString)>,
-    /// Values that no tool's output may show.
-    pub secrets: Arc<[SecretString]>,
-    /// Holds commands.
-    pub sandbox: Arc<Sandbox>,
-    /// Where agents may write besides their project.
-    pub temp: Vec<PathBuf>,
-    /// Muleteer's own state, which agents may not write.
-    pub protected: Vec<PathBuf>,
-    /// Its state and the runners' sign-ins, which agents may not read.
-    pub private: Vec<PathBuf>,
-    /// Where worktrees are made.
-    pub worktrees: PathBuf,
-    /// The user's home folder.
-    pub home: Option<PathBuf>,
-    /// The user's Claude Code folder.
-    pub claude: Option<PathBuf>,
-}
-
-impl Machine {
-    /// The scope of a step that works in `place`.
-    pub fn scope(&self, place: &Place) -> Scope {
-        Scope {
-            root: place.root.clone(),
-            cwd: Some(place.cwd.clone()),
-            home: self.home.clone(),
-            temp: self.temp.clone(),
-            protected: self.protected.clone(),
-            private: self.private.clone(),
-            environment: self.environment.clone(),
-        }
-    }
-
-    fn environment_under(&self, policy: &Policy) -> Arc<[(OsString, OsString)]> {
-        if self.grantable.is_empty() {
-            return self.environment.clone();
-        }
-        let granted = self
-            .grantable
-            .iter()
-            .filter(|(name, _)| policy.variables().any(|granted| name == granted));
-        self.environment.iter().chain(granted).cloned().collect()
-    }
-}
+use crate::{Machine, supervision, system_prompt, watchdog};
 
 /// The executor that works in this process.
 pub struct Local {
@@ -246,9 +193,7 @@ impl Local {
         });
         let toolbox =
             toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
-        toolbox.carry_over(
-            history.iter().filter(|message| matches!(message, Message::Tool(_))).count(),
-        );
+        toolbox.carry_over(supervision::calls_in(history));
         let mut conversation = Conversation {
             route: attempt.route.clone(),
             cwd: place.cwd.clone(),

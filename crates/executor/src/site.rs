@@ -1,8 +1,7 @@
 //! Where a contract's own code works: under the step's policy, and through the same tools.
 
 use std::collections::HashSet;
-use std::io::{self, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -64,7 +63,8 @@ impl Site for Workshop {
         let failed = |error: io::Error| format!("cannot write {subject}: {error}");
         let real = muleteer_gate::resolve(path).map_err(failed)?;
         let before = Content::at(&real);
-        replace(&real, content).map_err(failed)?;
+        // All or nothing: half a seed would pass for work in progress, and never be copied again.
+        muleteer_workspace::replace(&real, content).map_err(failed)?;
         self.tracker.wrote(&real, before, content);
         self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(real);
         Ok(())
@@ -74,16 +74,4 @@ impl Site for Workshop {
         let Ran { passed, output } = command::run(&self.tools, command, None).await;
         if passed { Ok(()) } else { Err(output) }
     }
-}
-
-/// All or nothing: half a seed would pass for work in progress, and never be copied again.
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let permissions = path
-        .metadata()
-        .map_or_else(|_| std::fs::Permissions::from_mode(0o666), |old| old.permissions());
-    let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    draft.write_all(content)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
 }

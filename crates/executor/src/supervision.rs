@@ -116,10 +116,7 @@ impl Job<'_> {
         let tools = Patience {
             tools: self.tools,
             invalid: invalid_deliveries(recent).into(),
-            calls: (conversation.messages.iter())
-                .filter(|message| matches!(message, Message::Tool(_)))
-                .count()
-                .into(),
+            calls: calls_in(&conversation.messages).into(),
             allowance: self.attempt.spec.is_review().then(|| {
                 let limit = self.attempt.policy.max_tool_calls.min(conversation.max_turns as usize);
                 limit.saturating_sub(RESERVE)
@@ -138,6 +135,11 @@ impl Job<'_> {
     }
 }
 
+/// How many tool calls have been answered.
+pub(crate) fn calls_in(messages: &[Message]) -> usize {
+    messages.iter().filter(|message| matches!(message, Message::Tool(_))).count()
+}
+
 /// Where the model was last told `words`.
 fn told(conversation: &Conversation, words: &str) -> Option<usize> {
     conversation
@@ -147,9 +149,15 @@ fn told(conversation: &Conversation, words: &str) -> Option<usize> {
 }
 
 fn missed(misses: &[String]) -> Fault {
-    Fault::new(FaultKind::Contract, misses.join("; ")).hint(
-        "resume with a stronger `--model`, or set `escalate` for this program in the settings",
-    )
+    // How a shell says that it found no such program, or could not start it.
+    let never_ran =
+        |miss: &String| ["[Exit code 126]", "[Exit code 127]"].iter().any(|end| miss.contains(end));
+    let hint = if misses.iter().any(never_ran) {
+        "correct the check, or install the program that it runs"
+    } else {
+        "resume with a stronger `--model`, or set `escalate` for this program in the settings"
+    };
+    Fault::new(FaultKind::Contract, misses.join("; ")).hint(hint)
 }
 
 /// Ends the conversation once the model has used up its deliveries, and a reviewer's exploring in good time.
@@ -174,9 +182,23 @@ impl Tools for Patience<'_> {
         }
         let mut output = self.tools.call(call).await;
         if output.is_error && call.name == DELIVERY_TOOL {
-            output.ends_conversation =
+            output.ends_conversation |=
                 self.invalid.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_INVALID_DELIVERIES;
         }
         output
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_stronger_model_is_advised_for_a_check_that_cannot_start() {
+        let blames_model = |code| {
+            let fault = missed(&[format!("the check `x` failed: [Exit code {code}]")]);
+            fault.hint.unwrap().contains("--model")
+        };
+        assert_eq!([1, 126, 127].map(blames_model), [true, false, false]);
     }
 }

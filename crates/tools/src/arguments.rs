@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 
+use muleteer_core::ToolCall;
 use muleteer_core::text::headline;
 use serde_json::Value;
 
@@ -19,6 +20,18 @@ pub(crate) struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
+    pub(crate) fn of(call: &'a ToolCall) -> Result<Self> {
+        let object = &call.arguments;
+        if object.is_object() || object.is_null() {
+            return Ok(Self { called_as: &call.name, object });
+        }
+        let error = object.as_str().and_then(|raw| serde_json::from_str::<Value>(raw).err());
+        let detail = error.map(|error| format!(" ({error})")).unwrap_or_default();
+        Err(format!(
+            "Not run: the arguments are not a valid JSON object{detail}. Send the call again."
+        ))
+    }
+
     pub(crate) fn get(self, names: &[&str]) -> Option<&'a Value> {
         names.iter().find_map(|name| self.object.get(name).filter(|value| !value.is_null()))
     }

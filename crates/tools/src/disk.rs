@@ -1,9 +1,9 @@
 //! Opening and replacing files, for every tool that does.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use muleteer_core::text::nearest;
@@ -28,7 +28,7 @@ pub(crate) async fn lock(path: &Path) -> MutexGuard<'static, ()> {
     LOCKS[hasher.finish() as usize % LOCKS.len()].lock().await
 }
 
-/// Gives `target` this content in one stroke, so that no reader or crash meets half a file.
+/// Gives `target` this content, and tells the tracker.
 pub(crate) fn save(target: &Target, content: &[u8], context: &Context) -> Result<()> {
     let is_pinned = context.gate.pins(&target.real) && target.real.is_file();
     let before = Content::at(&target.real);
@@ -64,30 +64,18 @@ pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String 
     }
 }
 
+/// Replaces a file in one stroke, unless it is one that a plain write would not change.
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let old = match path.metadata() {
-        Ok(found) => Some(regular(found)?),
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
+    let is_read_only = match path.metadata() {
+        Ok(found) => regular(found)?.permissions().readonly(),
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
         Err(error) => return Err(error),
     };
     // A rename would get past the file's own permissions.
-    if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+    if is_read_only {
         return Err(io::Error::other("it is marked read-only"));
     }
-    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let draft = || {
-        tempfile::Builder::new().prefix(".muleteer-").permissions(mode.clone()).tempfile_in(folder)
-    };
-    let mut draft = draft().or_else(|_| fs::create_dir_all(folder).and_then(|()| draft()))?;
-    draft.as_file_mut().write_all(content)?;
-    if let Some(old) = &old {
-        // Only root may give a file away, as it must in a container that mounts the user's project.
-        let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.persist(path)?;
-    Ok(())
+    muleteer_workspace::replace(path, content)
 }
 
 fn regular(found: Metadata) -> io::Result<Metadata> {

@@ -11,6 +11,7 @@ mod disk;
 mod edit;
 mod env;
 mod job;
+mod judge;
 mod mcp;
 mod offer;
 mod read;
@@ -26,7 +27,8 @@ mod web;
 mod write;
 
 pub use catalog::own_name;
+pub use judge::judge;
 pub use offer::Warning;
 pub use secrets::Secrets;
 pub use supplies::Supplies;
-pub use toolbox::{Setup, Toolbox, judge};
+pub use toolbox::{Setup, Toolbox};

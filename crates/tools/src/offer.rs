@@ -241,9 +241,7 @@ impl<'a> Offer<'a> {
 fn covers(entry: &str, name: &str) -> bool {
     match entry.strip_suffix('*') {
         Some(start) => name.starts_with(start),
-        None => {
-            name.strip_prefix(entry).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
-        }
+        None => mcp::is_under(name, entry),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use muleteer_contract::{DELIVERY_TOOL, Schema};
@@ -13,7 +13,7 @@ use muleteer_core::{
 };
 use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
-use muleteer_workspace::{Git, Tracker, Trees};
+use muleteer_workspace::Tracker;
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -56,14 +56,13 @@ pub struct Toolbox {
     remote: Vec<Arc<RemoteTool>>,
     guidance: String,
     schema: Option<Arc<Schema>>,
-    host: Arc<dyn Host>,
     context: Arc<Context>,
     sandbox: Arc<Sandbox>,
     /// Whether the level of the sandbox has been reported.
     ran_a_command: AtomicBool,
     calls: AtomicUsize,
     halt: OnceLock<Fault>,
-    placeholders: std::sync::Mutex<Placeholders>,
+    placeholders: Mutex<Placeholders>,
 }
 
 /// What a call's name leads to.
@@ -93,7 +92,7 @@ impl Toolbox {
     pub fn new(setup: Setup) -> Self {
         let Setup {
             cwd,
-            mut gate,
+            gate,
             sandbox,
             step,
             supplies,
@@ -103,13 +102,13 @@ impl Toolbox {
             tracker,
             host,
         } = setup;
-        gate = step.spec.agents().fold(gate, Gate::for_agent);
+        let gate = step.spec.agents().fold(gate, Gate::for_agent);
         let offer = Offer { supplies: &supplies, step: &step.spec, policy: gate.policy() };
         let (remote, guidance) = (offer.remote_tools(), offer.guidance(&gate));
         let specs = catalog::specs(&offer.tools(), &remote, schema.as_deref().map(Schema::json));
         let secrets = Secrets::new(secrets);
         let guidance = secrets.redact(guidance);
-        let caller = Some(Caller { host: host.clone(), step });
+        let caller = Some(Caller { host, step });
         let shell = Shell::new(environment, sandbox.clone());
         let context = Arc::new(Context { cwd, gate, secrets, shell, tracker, supplies, caller });
         let (ran_a_command, calls, halt, placeholders) = Default::default();
@@ -118,7 +117,6 @@ impl Toolbox {
             remote,
             guidance,
             schema,
-            host,
             context,
             sandbox,
             ran_a_command,
@@ -150,7 +148,7 @@ impl Toolbox {
     }
 
     fn hold(&self, placeholders: Placeholders) {
-        *self.placeholders.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = placeholders;
+        *self.placeholders.lock().unwrap_or_else(PoisonError::into_inner) = placeholders;
     }
 
     async fn dispatch(&self, call: &ToolCall) -> Result<ToolOutput> {
@@ -158,7 +156,7 @@ impl Toolbox {
             return Err(format!("Not run: {fault}."));
         }
         if let Some(schema) = self.schema.as_ref().filter(|_| call.name == DELIVERY_TOOL) {
-            return answer(schema, arguments(call)?.object);
+            return answer(schema, Arguments::of(call)?.object);
         }
         let (callee, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
         let tool = callee.name();
@@ -170,7 +168,7 @@ impl Toolbox {
             let _ = self.halt.set(fault);
             return Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await);
         }
-        let job = callee.parse(arguments(call)?, &self.context)?;
+        let job = callee.parse(Arguments::of(call)?, &self.context)?;
         let mutates = match gate.decide(&job.action()) {
             Ok(effect) => effect == Effect::Mutates,
             Err(denial) => return Err(self.deny(tool, denial).await),
@@ -186,13 +184,12 @@ impl Toolbox {
         let subject = headline(&secrets.redact(job.subject().to_owned()), 120);
         let started =
             AttemptEvent::ToolStarted { tool: tool.to_owned(), subject: subject.clone(), mutates };
-        // A run that is pausing still finishes the turn in hand.
-        self.host.emit(started).await;
+        self.context.emit(started).await;
         let mut output = job.run(Arc::clone(&self.context)).await?;
         for part in output.content.iter_mut().filter(|_| shows_text) {
             if let Part::Text(text) = part {
                 if is_command {
-                    self.context.gate.skip_hidden(text);
+                    gate.skip_hidden(text);
                 }
                 self.screen(text, tool, &subject).await;
             }
@@ -223,7 +220,7 @@ impl Toolbox {
         if critical {
             self.stop(notice.clone());
         }
-        self.host.emit(AttemptEvent::Notice(notice)).await;
+        self.context.emit(AttemptEvent::Notice(notice)).await;
     }
 
     fn stop(&self, message: String) {
@@ -235,11 +232,11 @@ impl Toolbox {
     async fn report_sandbox(&self) {
         let sandbox = self.context.gate.policy().sandboxed.then_some(&self.sandbox);
         let level = sandbox.map_or(Level::None, |sandbox| sandbox.level());
-        self.host
+        self.context
             .emit(AttemptEvent::Sandboxed { level: format!("{level:?}").to_lowercase() })
             .await;
         if let Some(shortfall) = sandbox.and_then(|sandbox| sandbox.shortfall()) {
-            self.host.emit(AttemptEvent::Notice(shortfall)).await;
+            self.context.emit(AttemptEvent::Notice(shortfall)).await;
         }
     }
 
@@ -278,53 +275,11 @@ impl Tools for Toolbox {
         let mut output = self.dispatch(call).await.unwrap_or_else(ToolOutput::error);
         for part in &mut output.content {
             if let Part::Text(text) = part {
-                *text = self.context.secrets.redact(std::mem::take(text));
+                self.context.secrets.scrub(text);
             }
         }
         output.ends_conversation |= self.halt().is_some();
         output
-    }
-}
-
-/// What `gate` would say of `call`, which is parsed and never run.
-pub fn judge(
-    gate: &Gate,
-    supplies: &Arc<Supplies>,
-    call: &ToolCall,
-) -> std::result::Result<Effect, Denial> {
-    let scope = gate.scope();
-    let invalid =
-        |text: String| Denial::new("invalid_call", text.trim_end_matches('.'), "correct the call");
-    let tool = catalog::find(&call.name)
-        .ok_or_else(|| invalid(format!("no tool is named `{}`", call.name)))?;
-    let environment: Arc<[_]> =
-        scope.home.iter().map(|home| ("HOME".into(), home.into())).collect();
-    let context = Context {
-        cwd: scope.cwd.clone().unwrap_or_else(|| scope.root.clone()),
-        supplies: supplies.clone(),
-        caller: None,
-        gate: gate.clone(),
-        secrets: Secrets::new(Arc::default()),
-        tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),
-        shell: Shell::new(environment, Arc::default()),
-    };
-    let job =
-        arguments(call).and_then(|arguments| (tool.parse)(arguments, &context)).map_err(invalid)?;
-    gate.decide(&job.action())
-}
-
-fn arguments(call: &ToolCall) -> Result<Arguments<'_>> {
-    match &call.arguments {
-        object @ (Value::Object(_) | Value::Null) => {
-            Ok(Arguments { called_as: &call.name, object })
-        }
-        other => {
-            let error = other.as_str().and_then(|raw| serde_json::from_str::<Value>(raw).err());
-            let detail = error.map(|error| format!(" ({error})")).unwrap_or_default();
-            Err(format!(
-                "Not run: the arguments are not a valid JSON object{detail}. Send the call again."
-            ))
-        }
     }
 }
 

@@ -85,7 +85,7 @@ impl Servers {
 
 impl Server {
     pub(crate) fn owns(&self, tool: &str) -> bool {
-        tool.strip_prefix(&self.name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
+        is_under(tool, &self.name)
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -110,4 +110,9 @@ impl Server {
         };
         self.tools.get_or_init(list).await;
     }
+}
+
+/// Whether `name` is `start`, or goes on from it with `__` as a tool's does from its server's.
+pub(crate) fn is_under(name: &str, start: &str) -> bool {
+    name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
 }

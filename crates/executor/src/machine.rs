@@ -1,0 +1,61 @@
+//! The machine that an executor is on.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use muleteer_core::{Place, Policy};
+use muleteer_gate::Scope;
+use muleteer_gate::sandbox::Sandbox;
+use secrecy::SecretString;
+
+/// What an executor needs to know about the machine that it is on.
+pub struct Machine {
+    /// The whole environment of every command, with no key in it.
+    pub environment: Arc<[(OsString, OsString)]>,
+    /// What commands get besides, where a policy grants it.
+    pub grantable: Vec<(OsString, OsString)>,
+    /// Values that no tool's output may show.
+    pub secrets: Arc<[SecretString]>,
+    /// Holds commands.
+    pub sandbox: Arc<Sandbox>,
+    /// Where agents may write besides their project.
+    pub temp: Vec<PathBuf>,
+    /// Muleteer's own state, which agents may not write.
+    pub protected: Vec<PathBuf>,
+    /// Its state and the runners' sign-ins, which agents may not read.
+    pub private: Vec<PathBuf>,
+    /// Where worktrees are made.
+    pub worktrees: PathBuf,
+    /// The user's home folder.
+    pub home: Option<PathBuf>,
+    /// The user's Claude Code folder.
+    pub claude: Option<PathBuf>,
+}
+
+impl Machine {
+    /// The scope of a step that works in `place`.
+    pub fn scope(&self, place: &Place) -> Scope {
+        Scope {
+            root: place.root.clone(),
+            cwd: Some(place.cwd.clone()),
+            home: self.home.clone(),
+            temp: self.temp.clone(),
+            protected: self.protected.clone(),
+            private: self.private.clone(),
+            environment: self.environment.clone(),
+        }
+    }
+
+    /// The environment of commands, with the variables that `policy` grants.
+    pub(crate) fn environment_under(&self, policy: &Policy) -> Arc<[(OsString, OsString)]> {
+        if self.grantable.is_empty() {
+            return self.environment.clone();
+        }
+        let granted = self
+            .grantable
+            .iter()
+            .filter(|(name, _)| policy.variables().any(|granted| name == granted));
+        self.environment.iter().chain(granted).cloned().collect()
+    }
+}

@@ -1,0 +1,39 @@
+//! Puts a call to the gate without a step, to explain or to test a policy.
+
+use std::sync::Arc;
+
+use muleteer_core::ToolCall;
+use muleteer_gate::{Denial, Effect, Gate};
+use muleteer_workspace::{Git, Trees};
+
+use crate::arguments::Arguments;
+use crate::bash::Shell;
+use crate::job::Context;
+use crate::{Secrets, Supplies, catalog};
+
+/// What `gate` would say of `call`, which is parsed and never run.
+pub fn judge(gate: &Gate, supplies: &Arc<Supplies>, call: &ToolCall) -> Result<Effect, Denial> {
+    let scope = gate.scope();
+    let invalid =
+        |text: String| Denial::new("invalid_call", text.trim_end_matches('.'), "correct the call");
+    let Some(tool) = catalog::find(&call.name) else {
+        let names: Vec<_> = catalog::all().map(|tool| tool.name).collect();
+        let advice = format!("use one of {}", names.join(", "));
+        return Err(Denial { advice, ..invalid(format!("no tool is named `{}`", call.name)) });
+    };
+    let environment: Arc<[_]> =
+        scope.home.iter().map(|home| ("HOME".into(), home.into())).collect();
+    let context = Context {
+        cwd: scope.cwd.clone().unwrap_or_else(|| scope.root.clone()),
+        supplies: supplies.clone(),
+        caller: None,
+        gate: gate.clone(),
+        secrets: Secrets::new(Arc::default()),
+        tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),
+        shell: Shell::new(environment, Arc::default()),
+    };
+    let job = Arguments::of(call)
+        .and_then(|arguments| (tool.parse)(arguments, &context))
+        .map_err(invalid)?;
+    gate.decide(&job.action())
+}
