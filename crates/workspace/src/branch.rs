@@ -3,14 +3,15 @@
 //! The branch outlives the worktree and is never reset: each pass goes on from the last one's
 //! commit. As for a step's worktree, a note beside the folder marks one that is half made.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Place};
 
-use crate::checkout::{note, remove_tree, with_real_parent};
+use crate::folder::{is_occupied, note, remove_tree, with_real_parent};
+use crate::git::with_paths;
 use crate::repository::Repository;
 use crate::{Git, cannot, dependencies, has_git, relocate};
 
@@ -85,8 +86,7 @@ impl Branch {
         };
 
         let note = note(&folder);
-        if note.exists() || !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some())
-        {
+        if note.exists() || !is_occupied(&folder) {
             with_real_parent(&folder)
                 .and_then(|_| fs::write(&note, ""))
                 .map_err(cannot("write", &note))?;
@@ -97,7 +97,7 @@ impl Branch {
             }
             // Writing the files is the slow part, and needs no lock.
             drop(locked);
-            git.run(&folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await?;
+            git.reset(&folder).await?;
             fs::remove_file(&note).map_err(cannot("remove", &note))?;
         } else {
             drop(locked);
@@ -148,12 +148,7 @@ impl Branch {
         let (Repository { git, root, .. }, folder) = (&self.repository, &self.place.root);
         check_ownership(&self.repository, folder).await?;
         git.run(folder, &["add", "--all"]).await?;
-        if !self.links.is_empty() {
-            // An ignore rule such as `node_modules/` matches a folder, and not a link to one.
-            let unstage =
-                ["--literal-pathspecs", "rm", "-qf", "--cached", "--ignore-unmatch", "--"];
-            git.run(folder, &with_paths(&unstage, &self.links)).await?;
-        }
+        dependencies::unstage(git, folder, &self.links).await?;
         if git.run(folder, &["diff", "--cached", "--quiet"]).await.is_err() {
             let identity = git.identity(folder).await;
             // Signing may ask for a passphrase, and upkeep would outlive the run.
@@ -162,10 +157,10 @@ impl Branch {
             git.run(folder, &[identity, &commit].concat()).await?;
         }
 
-        let branch = git.text(folder, &["branch", "--show-current"]).await?;
+        let branch = git.branch(folder).await?;
         let tip = git.text(folder, &["rev-parse", "HEAD"]).await?;
-        let is_ahead = git.run(root, &["merge-base", "--is-ancestor", &tip, "HEAD"]).await.is_err();
-        Ok(Handover { branch: Some(branch).filter(|name| !name.is_empty()), is_ahead })
+        let is_ahead = !git.contains(root, "HEAD", &tip).await;
+        Ok(Handover { branch, is_ahead })
     }
 
     /// Removes the worktree, with whatever in it is not committed. The branch stays.
@@ -206,11 +201,6 @@ async fn check_ownership(repository: &Repository, folder: &Path) -> Result<(), F
         Fault::new(FaultKind::Workspace, message)
             .hint("save what you need from it, delete it, and resume the run")
     })
-}
-
-pub(crate) fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec<&'a OsStr> {
-    let arguments = arguments.iter().map(|&argument| OsStr::new(argument));
-    arguments.chain(paths.iter().map(|path| path.as_os_str())).collect()
 }
 
 fn unfit(root: &Path, problem: &str) -> Fault {

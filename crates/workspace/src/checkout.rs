@@ -4,13 +4,13 @@
 //! with that note holds no work and is cleared away. A folder without it is never deleted unchecked.
 
 use std::fs;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use muleteer_core::{Fault, FaultKind, Place, Worktree};
 
+use crate::folder::{is_occupied, note, remove_tree, with_real_parent};
 use crate::repository::Repository;
-use crate::{Git, blocking, cannot, has_git, relocate};
+use crate::{Git, cannot, has_git, relocate};
 
 /// The file, in git's record of a worktree, that holds its [`Origin`].
 const ORIGIN_FILE: &str = "muleteer-origin";
@@ -44,7 +44,7 @@ impl Checkout {
         if note(&folder).exists() {
             discard(&repository, &folder).await?;
         }
-        let origin = if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        let origin = if is_occupied(&folder) {
             take_up(&repository, &folder).await?
         } else {
             create(&repository, &folder, branch, commit).await?
@@ -69,9 +69,8 @@ impl Checkout {
 
     /// Keeps it whatever git sees, as for a step that wrote only ignored files.
     pub async fn keep(self) -> Worktree {
-        let current =
-            self.repository.git.text(&self.place.root, &["branch", "--show-current"]).await;
-        let branch = current.ok().filter(|name| !name.is_empty()).unwrap_or(self.origin.branch);
+        let current = self.repository.git.branch(&self.place.root).await;
+        let branch = current.ok().flatten().unwrap_or(self.origin.branch);
         Worktree { path: self.place.root, branch }
     }
 
@@ -113,7 +112,7 @@ async fn create(
     locked.add(folder, &origin.branch, &origin.commit).await?;
     // Writing the files is the slow part, and needs no lock.
     drop(locked);
-    repository.git.run(folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await?;
+    repository.git.reset(folder).await?;
     origin.save(&repository.git.path(folder, "--git-dir").await?.join(ORIGIN_FILE))?;
     fs::remove_file(&note).map_err(cannot("remove", &note))?;
     Ok(origin)
@@ -139,24 +138,4 @@ async fn discard(repository: &Repository, folder: &Path) -> Result<(), Fault> {
         locked.drop_branch(&branch, &commit).await;
     }
     fs::remove_file(&note).map_err(cannot("remove", &note))
-}
-
-pub(crate) async fn remove_tree(folder: &Path) -> Result<(), Fault> {
-    let doomed = folder.to_owned();
-    match blocking(move || fs::remove_dir_all(doomed)).await {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(cannot("remove", folder)(error)),
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn note(folder: &Path) -> PathBuf {
-    folder.with_added_extension("unfinished")
-}
-
-/// `folder` as git records it. The folders above it are made if need be.
-pub(crate) fn with_real_parent(folder: &Path) -> io::Result<PathBuf> {
-    let (parent, name) =
-        folder.parent().zip(folder.file_name()).ok_or(ErrorKind::InvalidFilename)?;
-    fs::create_dir_all(parent)?;
-    Ok(parent.canonicalize()?.join(name))
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, Place};
 
+use crate::git::with_paths;
 use crate::{Git, cannot, has_git};
 
 /// The names of the folders that are borrowed.
@@ -39,4 +40,13 @@ pub(crate) async fn link(
         }
     }
     Ok(links)
+}
+
+/// Takes `links` out of the index. An ignore rule such as `node_modules/` matches a folder, and not a link to one.
+pub(crate) async fn unstage(git: &Git, worktree: &Path, links: &[PathBuf]) -> Result<(), Fault> {
+    if !links.is_empty() {
+        let unstage = ["--literal-pathspecs", "rm", "-qf", "--cached", "--ignore-unmatch", "--"];
+        git.run(worktree, &with_paths(&unstage, links)).await?;
+    }
+    Ok(())
 }

@@ -83,21 +83,7 @@ impl Git {
         Ok(output.stdout)
     }
 
-    fn command(&self, folder: &Path) -> Command {
-        let mut command = Command::new("git");
-        command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
-        for name in REPOSITORY_VARIABLES {
-            command.env_remove(name);
-        }
-        command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
-        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
-        command
-            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
-            .arg(folder);
-        command
-    }
-
-    /// The same, as text.
+    /// What git printed, as text.
     pub async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&self.run(folder, arguments).await?).into_owned())
     }
@@ -140,6 +126,42 @@ impl Git {
             .await
             .ok()
     }
+
+    /// Whether `commit` is in the history of `descendant`. False whenever git cannot tell.
+    pub(crate) async fn contains(&self, folder: &Path, descendant: &str, commit: &str) -> bool {
+        self.run(folder, &["merge-base", "--is-ancestor", commit, descendant]).await.is_ok()
+    }
+
+    /// The branch that the worktree at `folder` is on, if any.
+    pub(crate) async fn branch(&self, folder: &Path) -> Result<Option<String>, Fault> {
+        let name = self.text(folder, &["branch", "--show-current"]).await?;
+        Ok(Some(name).filter(|name| !name.is_empty()))
+    }
+
+    /// Makes the tracked files in `folder` those of its `HEAD`, whatever they held.
+    pub(crate) async fn reset(&self, folder: &Path) -> Result<(), Fault> {
+        self.run(folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await.map(drop)
+    }
+
+    fn command(&self, folder: &Path) -> Command {
+        let mut command = Command::new("git");
+        command.env_clear().envs(self.environment.iter().cloned()).env("GIT_TERMINAL_PROMPT", "0");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
+        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
+        command
+            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
+            .arg(folder);
+        command
+    }
+}
+
+/// `arguments`, and then `paths`.
+pub(crate) fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec<&'a OsStr> {
+    let arguments = arguments.iter().map(|&argument| OsStr::new(argument));
+    arguments.chain(paths.iter().map(|path| path.as_os_str())).collect()
 }
 
 async fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {

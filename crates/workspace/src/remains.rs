@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use muleteer_core::Fault;
 
 use crate::branch::BINDINGS;
-use crate::checkout::{note, remove_tree};
+use crate::folder::{is_occupied, note, remove_tree};
 use crate::grove::keepsakes;
 use crate::repository::Repository;
 use crate::{Git, has_git};
@@ -92,10 +92,8 @@ impl Remains {
     }
 
     async fn has_a_grove(&self, git: &Git) -> Result<bool, Fault> {
-        let has_trees =
-            |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut it| it.next().is_some());
         let list = ["for-each-ref", &keepsakes(&self.id)];
-        Ok(self.folders.iter().any(has_trees)
+        Ok(self.folders.iter().any(|folder| is_occupied(folder))
             || (has_git(&self.root) && !git.run(&self.root, &list).await?.is_empty()))
     }
 
@@ -120,6 +118,6 @@ impl Remains {
     }
 
     async fn is_merged(&self, git: &Git, commit: &str) -> bool {
-        git.run(&self.root, &["merge-base", "--is-ancestor", commit, "HEAD"]).await.is_ok()
+        git.contains(&self.root, "HEAD", commit).await
     }
 }

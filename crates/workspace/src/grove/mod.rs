@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, Place};
 
 pub use self::tree::{Landing, Tree};
-use crate::checkout::{remove_tree, with_real_parent};
+use crate::folder::{remove_tree, with_real_parent};
 use crate::repository::Repository;
 use crate::{Git, cannot, has_git};
 
@@ -95,7 +95,7 @@ impl Grove {
     /// Whether `commit` is in the history of `descendant`.
     pub async fn contains(&self, descendant: &str, commit: &str) -> bool {
         let Repository { git, root, .. } = &self.repository;
-        git.run(root, &["merge-base", "--is-ancestor", commit, descendant]).await.is_ok()
+        git.contains(root, descendant, commit).await
     }
 
     /// What changed between two commits: a table of files, and then the patch.

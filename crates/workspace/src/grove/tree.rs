@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, Place};
 
 use super::Grove;
-use crate::branch::with_paths;
-use crate::checkout::remove_tree;
+use crate::folder::remove_tree;
+use crate::git::with_paths;
 use crate::{cannot, dependencies, relocate};
 
 /// What running a project's tests leaves behind, even where the project forgets to ignore it.
@@ -90,7 +90,7 @@ impl Grove {
         let git = &self.repository.git;
         // An agent may have checked out a branch, which a reset would move.
         git.run(folder, &["update-ref", "--no-deref", "HEAD", commit]).await?;
-        git.run(folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await?;
+        git.reset(folder).await?;
         // Ignored files go too: no check may pass thanks to a file that the branch lacks.
         let keeps_build = folder.join("Cargo.toml").exists()
             && git.run(folder, &["check-ignore", "--quiet", BUILD_FOLDER]).await.is_ok();
@@ -122,12 +122,7 @@ impl Tree<'_> {
     pub async fn commit(&self, base: &str, previous: &str, message: &str) -> Result<String, Fault> {
         let (git, folder) = (&self.grove.repository.git, &self.place.root);
         git.run(folder, &[&["add", "--all", "--", "."], &LITTER[..]].concat()).await?;
-        if !self.links.is_empty() {
-            // An ignore rule such as `node_modules/` matches a folder, and not a link to one.
-            let unstage =
-                ["--literal-pathspecs", "rm", "-qf", "--cached", "--ignore-unmatch", "--"];
-            git.run(folder, &with_paths(&unstage, &self.links)).await?;
-        }
+        dependencies::unstage(git, folder, &self.links).await?;
         let files = git.text(folder, &["write-tree"]).await?;
         let trees = [base, previous].map(|commit| format!("{commit}^{{tree}}"));
         let known = git.text(folder, &["rev-parse", &trees[0], &trees[1]]).await?;
