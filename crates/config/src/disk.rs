@@ -50,7 +50,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, F
     })
 }
 
-/// Gives `name` in `folder` these bytes, or leaves it as it was.
+/// Gives `name` in `folder` these bytes, or leaves it as it was, even if the power fails. Only its owner can read it.
 pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(bytes)?;

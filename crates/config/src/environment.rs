@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 /// Environment variables. The binary reads them once and passes them in.
 #[derive(Clone, Default)]
@@ -23,6 +24,15 @@ impl Environment {
     /// Every variable, keys included.
     pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
+    }
+
+    /// The program called `name` on the `PATH`. Relative folders are passed over, since agents write there.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let folders = self.path("PATH").into_iter().flat_map(std::env::split_paths);
+        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|file| {
+            file.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        })
     }
 }
 

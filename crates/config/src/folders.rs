@@ -62,6 +62,15 @@ impl Folders {
         Ok(Self { config, data, worktrees, home, claude, temp })
     }
 
+    /// pi's own folder, found as pi finds it. A run's `environment` may be more than the process's.
+    pub fn pi(&self, environment: &Environment) -> Option<PathBuf> {
+        let chosen = environment.path("PI_CODING_AGENT_DIR").unwrap_or("~/.pi/agent".as_ref());
+        match chosen.strip_prefix("~") {
+            Ok(in_home) => Some(self.home.as_ref()?.join(in_home)),
+            Err(_) => Some(chosen.to_owned()),
+        }
+    }
+
     /// Keeps what providers last said of their models.
     pub fn inventories(&self) -> PathBuf {
         self.data.join("models")

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::catalog::endpoint;
+use crate::catalog::{LOGIN, endpoint};
 use crate::edit::check_name;
 use crate::secret::is_variable_name;
 use crate::{Environment, Folders, Group, GroupRoute, Scope, Strategy, disk};
@@ -32,7 +32,7 @@ pub struct Gateway {
     /// One that the settings accept.
     pub base_url: String,
     /// The variable that holds its key.
-    pub key_variable: Option<String>,
+    pub(crate) key_variable: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -107,12 +107,9 @@ impl Import {
         if scope == Scope::Project {
             return vec![root.join(".pi").join(MODEL_GROUPS)];
         }
-        let usual = folders.home.as_ref().map(|home| home.join(".pi/agent"));
-        let named = |variable| environment.path(variable).map(Path::to_owned);
-        let pools = named("PI_MULTI_ORCH_CONFIG_ROOT").or_else(|| {
-            Some(named("PI_CODING_AGENT_DIR").or(usual.clone())?.join("pi-multi-orchestrator"))
-        });
-        let groups = usual.map(|agent| agent.join(MODEL_GROUPS));
+        let pools = (environment.path("PI_MULTI_ORCH_CONFIG_ROOT").map(Path::to_owned))
+            .or_else(|| Some(folders.pi(environment)?.join("pi-multi-orchestrator")));
+        let groups = folders.home.as_ref().map(|home| home.join(".pi/agent").join(MODEL_GROUPS));
         groups.into_iter().chain(pools.map(|root| root.join("config.json"))).collect()
     }
 
@@ -179,7 +176,7 @@ impl Import {
             let is_variable =
                 |key: &CredentialRef| key.store == "env" && is_variable_name(&key.key);
             if check_name(&name).is_ok()
-                && name != "login"
+                && name != LOGIN
                 && endpoint::check(&name, &base_url, false).is_ok()
                 && credential_ref.as_ref().is_none_or(is_variable)
             {
@@ -219,13 +216,7 @@ fn route(provider: &str, id: &str) -> Result<GroupRoute, String> {
     if provider.is_empty() || id.is_empty() {
         return Err(format!("the model `{provider}/{id}` lacks its provider or its id"));
     }
-    Ok(GroupRoute {
-        runner: None,
-        model: format!("{provider}/{id}"),
-        thinking: None,
-        weight: 1,
-        enabled: true,
-    })
+    Ok(GroupRoute::of(format!("{provider}/{id}")))
 }
 
 /// The problem names the field and never its value, which could be a key.

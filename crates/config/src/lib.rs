@@ -15,13 +15,13 @@ mod settings;
 mod trust;
 
 pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family, looks_secret};
-pub use edit::{Editor, History, Revision, Scope, Sheet, TextFile, strategy_name};
+pub use edit::{Editor, History, Revision, Scope, Sheet, TextFile};
 pub use environment::Environment;
 pub use folders::Folders;
 pub use import::{Gateway, Import};
 pub use services::{McpServer, Search, Services, Transport};
 pub use settings::{
     Binding, Group, GroupRoute, Limits, MissionProfile, Program, Rollout, Sequence, Settings,
-    SmartRouting, Strategy,
+    SmartRouting, Strategy, strategy_name,
 };
 pub use trust::Trust;

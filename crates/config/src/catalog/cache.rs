@@ -1,14 +1,14 @@
 //! What providers last said of their models. It never expires, and a damaged file reads as empty.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind, Key, Model, Price};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Catalog, Entry};
+use super::Catalog;
+use super::offer::{self, Offer};
 use crate::disk;
 use crate::settings::ModelEntry;
 
@@ -20,14 +20,6 @@ const LISTING: &str = "models";
 pub(super) struct Inventory {
     fetched_at: Timestamp,
     models: BTreeMap<String, Offer>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Offer {
-    context_window: Option<u64>,
-    max_output_tokens: Option<u64>,
-    price: Option<Price>,
-    combo: bool,
 }
 
 /// A model that is known by name, with all that its sources say of it.
@@ -46,17 +38,6 @@ pub struct KnownModel {
 }
 
 impl Catalog {
-    /// The providers that the user has set up: well-known ones count only with their key.
-    pub fn providers_in_use(&self) -> impl Iterator<Item = &str> {
-        let in_use = |entry: &Entry| {
-            let key = entry.provider.api_key.as_ref();
-            entry.in_settings
-                || entry.vendor.is_none()
-                || key.is_some_and(|key| key.peek(&self.environment).is_ok())
-        };
-        self.providers.iter().filter(move |(_, entry)| in_use(entry)).map(|(name, _)| name.as_str())
-    }
-
     /// The address and key with which to ask `provider` for its models.
     pub fn lister(&self, provider: &str) -> Result<Model, Fault> {
         let entry = self.providers.get(provider).ok_or_else(|| self.unknown_provider(provider))?;
@@ -108,7 +89,7 @@ impl Catalog {
         now: Timestamp,
     ) -> Result<(), Fault> {
         let inventory =
-            Inventory { fetched_at: now, models: entries.iter().filter_map(offer).collect() };
+            Inventory { fetched_at: now, models: entries.iter().filter_map(offer::read).collect() };
         let json = serde_json::to_vec(&inventory);
         self.inventories.insert(provider.to_owned(), inventory);
         let saved = std::fs::create_dir_all(&self.cache)
@@ -124,7 +105,7 @@ impl Catalog {
 
     pub(super) fn read_inventories(&self) -> BTreeMap<String, Inventory> {
         let read = |provider: &String| {
-            let file: PathBuf = self.cache.join(self.cache_name(provider));
+            let file = self.cache.join(self.cache_name(provider));
             Some((provider.clone(), serde_json::from_slice(&std::fs::read(file).ok()?).ok()?))
         };
         self.providers.keys().filter_map(read).collect()
@@ -146,54 +127,4 @@ impl Catalog {
             Key::of([provider, address.unwrap_or_default()].as_slice().into()).as_str()
         )
     }
-}
-
-/// Every server has its own names for the same figures. What cannot hold a conversation is left out.
-fn offer(entry: &Value) -> Option<(String, Offer)> {
-    let id = entry.get("id").unwrap_or(entry).as_str().filter(|id| !id.trim().is_empty())?;
-    if entry["kind"].as_str().is_some_and(|kind| kind != "llm") {
-        return None;
-    }
-    let tokens = |pointers: &[&str]| {
-        let counts = pointers.iter().filter_map(|pointer| number(entry.pointer(pointer)?));
-        counts.map(|count| count as u64).find(|&count| count > 0)
-    };
-    let context_window = tokens(&[
-        "/context_length",
-        "/context_window",
-        "/max_input_tokens",
-        "/max_model_len",
-        "/capabilities/contextWindow",
-    ]);
-    let max_output_tokens = tokens(&[
-        "/max_completion_tokens",
-        "/max_output_tokens",
-        "/max_tokens",
-        "/top_provider/max_completion_tokens",
-        "/capabilities/maxOutput",
-    ]);
-    // A reply as long as the window would leave no room for the prompt.
-    let max_output_tokens =
-        max_output_tokens.filter(|&most| context_window.is_none_or(|window| most < window));
-    let combo = entry["owned_by"] == "combo";
-    Some((
-        id.to_owned(),
-        Offer { context_window, max_output_tokens, price: price(&entry["pricing"]), combo },
-    ))
-}
-
-/// OpenRouter's form: dollars per token, and -1 where that varies.
-fn price(pricing: &Value) -> Option<Price> {
-    let rate = |name| number(pricing.get(name)?).map(|per_token| (per_token * 1e12).round() / 1e6);
-    Some(Price {
-        input: rate("prompt")?,
-        output: rate("completion")?,
-        cache_read: rate("input_cache_read"),
-        cache_write: rate("input_cache_write"),
-    })
-}
-
-fn number(value: &Value) -> Option<f64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    (0.0..=f64::from(u32::MAX)).contains(&number).then_some(number)
 }

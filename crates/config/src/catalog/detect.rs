@@ -1,8 +1,5 @@
 //! The model to use when the settings name none.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-
 use muleteer_core::{Fault, FaultKind};
 
 use super::{Catalog, LOGIN, VENDORS, Vendor};
@@ -108,15 +105,4 @@ pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &
          models.json; to try Muleteer with no key, pass --simulate",
         file.display()
     ))
-}
-
-impl Environment {
-    /// The program called `name` on the `PATH`. Relative folders are passed over, since agents write there.
-    pub fn program(&self, name: &str) -> Option<PathBuf> {
-        let folders = self.path("PATH").into_iter().flat_map(std::env::split_paths);
-        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|file| {
-            file.metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        })
-    }
 }

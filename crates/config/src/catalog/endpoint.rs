@@ -8,8 +8,7 @@ pub(crate) fn check(provider: &str, address: &str, allow_http: bool) -> Result<(
     let fault = |problem: &str| {
         Fault::new(FaultKind::Settings, format!("the base URL of `{provider}` {problem}"))
     };
-    let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let Some(url) = url else {
+    let Some(url) = web_address(address) else {
         return Err(fault("is not an HTTP address")
             .hint("write it in full, such as https://api.acme.example/v1"));
     };
@@ -27,6 +26,10 @@ pub(crate) fn check(provider: &str, address: &str, allow_http: bool) -> Result<(
             .hint(format!("use https, or set `allow_http = true` under [providers.{provider}]")));
     }
     Ok(())
+}
+
+pub(crate) fn web_address(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn is_loopback(host: &Host<&str>) -> bool {

@@ -5,6 +5,7 @@ mod detect;
 pub(crate) mod endpoint;
 mod keys;
 mod model;
+mod offer;
 mod pi;
 mod provider;
 mod search;
@@ -28,7 +29,7 @@ use crate::settings::Provider;
 use crate::{Environment, Folders, Settings};
 
 /// The provider of models that a runner reaches through its own sign-in.
-const LOGIN: &str = "login";
+pub(crate) const LOGIN: &str = "login";
 /// The provider that stands in, during a simulation, where nothing is set up.
 const SIMULATED: &str = "simulated";
 

@@ -1,7 +1,6 @@
 //! The providers in pi's `models.json`, read as pi reads them. Fields that we have no use for are ignored.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use muleteer_core::{Api, Auth, Fault, Price, Quirks, Thinking};
 use serde::Deserialize;
@@ -78,7 +77,7 @@ struct Compat {
 }
 
 pub(super) fn read(environment: &Environment, folders: &Folders) -> Result<Models, Fault> {
-    let Some(folder) = folder(environment, folders) else { return Ok(Models::default()) };
+    let Some(folder) = folders.pi(environment) else { return Ok(Models::default()) };
     let path = folder.join("models.json");
     let Some(mut file) = disk::read_json::<File>(&path)? else { return Ok(Models::default()) };
     // The typed reading knows where its faults are, and this one knows the order.
@@ -98,14 +97,6 @@ pub(super) fn read(environment: &Environment, folders: &Folders) -> Result<Model
         models.listed.sort_by_key(|model| *model != preferred);
     }
     Ok(models)
-}
-
-fn folder(environment: &Environment, folders: &Folders) -> Option<PathBuf> {
-    let chosen = environment.path("PI_CODING_AGENT_DIR").unwrap_or("~/.pi/agent".as_ref());
-    match chosen.strip_prefix("~") {
-        Ok(in_home) => Some(folders.home.as_ref()?.join(in_home)),
-        Err(_) => Some(chosen.to_owned()),
-    }
 }
 
 impl PiProvider {

@@ -1,12 +1,23 @@
-//! Questions about one provider.
+//! Which providers are set up, and how.
 
 use muleteer_core::Fault;
 
-use super::{Catalog, pi};
+use super::{Catalog, Entry, pi};
 use crate::Folders;
 use crate::secret::Secret;
 
 impl Catalog {
+    /// The providers that the user has set up: well-known ones count only with their key.
+    pub fn providers_in_use(&self) -> impl Iterator<Item = &str> {
+        let in_use = |entry: &Entry| {
+            let key = entry.provider.api_key.as_ref();
+            entry.in_settings
+                || entry.vendor.is_none()
+                || key.is_some_and(|key| key.peek(&self.environment).is_ok())
+        };
+        self.providers.iter().filter(move |(_, entry)| in_use(entry)).map(|(name, _)| name.as_str())
+    }
+
     /// The model that pi would take of `provider`, or else the first that the settings list, as `provider/id`.
     pub fn first_model(&self, provider: &str, folders: &Folders) -> Option<String> {
         let in_pi = pi::read(&self.environment, folders).unwrap_or_default().listed;

@@ -32,7 +32,7 @@ impl Catalog {
     pub fn search(&self, id: &str, reach: Reach<'_>) -> Vec<String> {
         let id = id.trim_end_matches(LONG_WINDOW);
         let at = |provider: &str| {
-            let found = self.offer(self.providers.get(provider)?, id)?;
+            let found = self.served_id(self.providers.get(provider)?, id)?;
             Some(format!("{provider}/{found}"))
         };
         // A provider with no Claude models has stand-ins for the families, which only its own users want.
@@ -80,7 +80,7 @@ impl Catalog {
     }
 
     /// The id under which a provider serves `id`.
-    fn offer<'a>(&'a self, entry: &'a Entry, id: &'a str) -> Option<&'a str> {
+    fn served_id<'a>(&'a self, entry: &'a Entry, id: &'a str) -> Option<&'a str> {
         let stocked = entry.vendor.and_then(|vendor| {
             vendor.family_id(&self.environment, id).or_else(|| match vendor.stock {
                 Stock::Own(prefixes) => {

@@ -1,5 +1,6 @@
 //! Replacing a settings file whole, in the form in which its owner saved it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
@@ -34,8 +35,7 @@ pub(super) fn lock(files: &[&Path]) -> Result<Vec<File>, Fault> {
             .map_err(|error| unwritable(file, &error))
     };
     // One order for everyone, so that no two editors wait for each other.
-    let folders: std::collections::BTreeSet<_> =
-        files.iter().map(folder_of).collect::<Result<_, _>>()?;
+    let folders: BTreeSet<_> = files.iter().map(folder_of).collect::<Result<_, _>>()?;
     let hold = |folder: &PathBuf| {
         let held = File::open(folder).and_then(|held| held.lock().map(|()| held));
         held.map_err(|error| unwritable(folder, &error))
@@ -46,7 +46,7 @@ pub(super) fn lock(files: &[&Path]) -> Result<Vec<File>, Fault> {
 impl Original {
     pub(super) fn read(path: &Path) -> Result<Self, Fault> {
         let path = follow_links(path);
-        match fs::File::open(&path).and_then(muleteer_core::text::bounded) {
+        match File::open(&path).and_then(text::bounded) {
             Ok(bytes) => Ok(Self { path, bytes: Some(bytes) }),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { path, bytes: None }),
             Err(error) => Err(unwritable(&path, &error)),

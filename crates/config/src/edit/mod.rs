@@ -1,8 +1,10 @@
 //! Edits to the settings files: locked, atomic, and keeping the user's comments.
 
 mod file;
+mod groups;
 mod history;
 mod layout;
+mod providers;
 mod rollouts;
 mod sheet;
 mod text_file;
@@ -16,10 +18,11 @@ use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;
 
 use self::file::Original;
+pub(crate) use self::groups::check_name;
 pub use self::history::{History, Revision};
-pub(crate) use self::sheet::check_name;
-pub use self::sheet::{Sheet, strategy_name};
+pub use self::sheet::Sheet;
 pub use self::text_file::TextFile;
+use crate::settings::PROJECT_FILE;
 use crate::{Folders, Group, Settings, Trust};
 
 /// One of the two settings files.
@@ -76,14 +79,14 @@ impl<'a> Editor<'a> {
     pub fn groups(&self, scope: Scope) -> Result<BTreeMap<String, Group>, Fault> {
         self.settings()?;
         let Ok(path) = self.path(scope) else { return Ok(BTreeMap::new()) };
-        Sheet::parse(&crate::disk::read(&path)?.unwrap_or_default())?.groups()
+        Sheet::read(&path)?.groups()
     }
 
     /// Where a scope's file is, whether or not it exists.
     pub fn path(&self, scope: Scope) -> Result<PathBuf, Fault> {
         match scope {
             Scope::Global => Ok(self.folders.settings_file()),
-            Scope::Project if self.is_trusted => Ok(self.root.join(".muleteer/config.toml")),
+            Scope::Project if self.is_trusted => Ok(self.root.join(PROJECT_FILE)),
             Scope::Project => Err(Fault::new(
                 FaultKind::Usage,
                 format!("the project at {} is not trusted", self.root.display()),

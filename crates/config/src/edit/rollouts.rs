@@ -12,7 +12,7 @@ impl Editor<'_> {
     /// The scope whose rollouts are in force. A project's list replaces the global one whole.
     pub fn rollout_scope(&self) -> Result<Scope, Fault> {
         let Ok(path) = self.path(Scope::Project) else { return Ok(Scope::Global) };
-        let sheet = Sheet::parse(&crate::disk::read(&path)?.unwrap_or_default())?;
+        let sheet = Sheet::read(&path)?;
         Ok(if sheet.document.contains_key(ROLLOUTS) { Scope::Project } else { Scope::Global })
     }
 }

@@ -10,6 +10,7 @@ use muleteer_core::{Fault, FaultKind};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+use crate::catalog::endpoint::web_address;
 use crate::catalog::looks_secret;
 use crate::secret::{Secret, Unavailable};
 use crate::settings::{Backend, SearchEntry, ServerEntry};
@@ -164,10 +165,6 @@ impl Filler<'_> {
         self.secrets.extend(is_key.then(|| value.trim_start_matches("Bearer ").into()));
         is_key
     }
-}
-
-fn web_address(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn unset(variable: &str) -> String {

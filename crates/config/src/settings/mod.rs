@@ -13,7 +13,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, FaultKind, Grant};
+use muleteer_core::{Fault, FaultKind, Grant, Location};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -22,10 +22,15 @@ use self::file::SettingsFile;
 pub use self::limits::Limits;
 pub use self::mission::MissionProfile;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
-pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
+pub use self::routes::{
+    Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy, strategy_name,
+};
 pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
 pub use self::smart_routing::SmartRouting;
 use crate::{Folders, Trust};
+
+/// A project's settings, from its root.
+pub(crate) const PROJECT_FILE: &str = ".muleteer/config.toml";
 
 /// Well-formed settings. Whether their names lead anywhere is for routing to say.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -87,7 +92,7 @@ impl Settings {
         let mut files = Vec::from_iter(SettingsFile::read(&folders.settings_file())?);
         let trusts_project = trust_once || Trust::new(folders).covers(project_root)?;
         if trusts_project {
-            files.extend(SettingsFile::read(&project_root.join(".muleteer/config.toml"))?);
+            files.extend(SettingsFile::read(&project_root.join(PROJECT_FILE))?);
         }
 
         let mut merged = Map::new();
@@ -105,10 +110,19 @@ impl Settings {
     /// Makes `fault` a fault of the setting at `path`, in the file that set it.
     pub fn blame(&self, path: &[&str], fault: Fault) -> Fault {
         let fault = Fault { kind: FaultKind::Settings, ..fault };
-        match self.files.iter().rev().find_map(|file| file.locate(path)) {
+        match self.locate(path) {
             Some(location) => fault.at(location),
             None => fault,
         }
+    }
+
+    /// The file that sets the value at `path`.
+    pub fn file_of(&self, path: &[&str]) -> Option<PathBuf> {
+        self.locate(path).map(|location| location.file)
+    }
+
+    fn locate(&self, path: &[&str]) -> Option<Location> {
+        self.files.iter().rev().find_map(|file| file.locate(path))
     }
 
     fn check_rollouts(&self) -> Result<(), Fault> {

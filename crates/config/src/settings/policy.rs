@@ -54,9 +54,4 @@ impl Settings {
             ..PolicyEntry::default()
         }
     }
-
-    /// The file that sets the value at `path`.
-    pub fn file_of(&self, path: &[&str]) -> Option<PathBuf> {
-        self.files.iter().rev().find_map(|file| Some(file.locate(path)?.file))
-    }
 }

@@ -134,6 +134,13 @@ impl Binding {
     }
 }
 
+impl GroupRoute {
+    /// An enabled route to `model`, which inherits all else.
+    pub fn of(model: String) -> Self {
+        Self { runner: None, model, thinking: None, weight: 1, enabled: true }
+    }
+}
+
 impl Program {
     /// The name of the program that all others inherit from.
     pub const DEFAULT: &str = "default";
@@ -148,6 +155,15 @@ impl Rollout {
     /// What it says of the route.
     pub fn binding(&self) -> Binding {
         Binding { runner: self.runner.clone(), model: self.model.clone(), thinking: self.thinking }
+    }
+}
+
+/// The name of `strategy` as users write it.
+pub fn strategy_name(strategy: Strategy) -> &'static str {
+    match strategy {
+        Strategy::Priority => "priority",
+        Strategy::Random => "random",
+        Strategy::RoundRobin => "round-robin",
     }
 }
 

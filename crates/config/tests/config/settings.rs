@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use muleteer_config::{Folders, Limits, Strategy, Trust};
+use muleteer_config::{Folders, Import, Limits, Scope, Strategy, Trust};
 
 use crate::{ACME, GLOBAL, Home, PROJECT, environment};
 
@@ -167,4 +167,12 @@ fn folders_follow_the_environment() {
     assert_eq!([&one.config, &one.data], [Path::new("/h"); 2]);
     assert!(one.worktrees.starts_with("/t"));
     assert!(locate(&[("HOME", "")]).unwrap_err().hint.unwrap().contains("MULETEER_HOME"));
+}
+
+#[test]
+fn pools_are_looked_for_where_pi_keeps_its_files() {
+    let environment = environment(&[("HOME", "/h"), ("PI_CODING_AGENT_DIR", "~/pi")]);
+    let folders = Folders::locate(&environment).unwrap();
+    let files = Import::usual_files(Scope::Global, &environment, &folders, Path::new("/p"));
+    assert_eq!(files.last().unwrap(), Path::new("/h/pi/pi-multi-orchestrator/config.json"));
 }
