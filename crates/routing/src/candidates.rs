@@ -28,10 +28,7 @@ pub(crate) struct Completer<'a> {
 
 impl<'a> Completer<'a> {
     pub(crate) fn lone(&mut self, model: String) -> Candidate {
-        self.complete(
-            GroupRoute { runner: None, model, thinking: None, weight: 1, enabled: true },
-            Ok(()),
-        )
+        self.complete(GroupRoute::of(model), Ok(()))
     }
 
     /// A group's routes, with those of any group that it names in that one's place.

@@ -1,9 +1,9 @@
 //! The middleware, in order of precedence. A new control is one more entry.
 
 use muleteer_config::{Binding, Environment, Program, Sequence, Settings};
-use muleteer_core::{Fault, FaultKind, StepSpec};
+use muleteer_core::{Arm, Fault, FaultKind, StepSpec};
 
-use crate::{Arm, Context, rollout};
+use crate::{Context, rollout};
 
 /// What decides an escalated attempt. It comes before every middleware.
 pub(crate) const ESCALATE: &str = "escalate";

@@ -17,5 +17,4 @@ mod validate;
 pub use context::{Context, Overrides};
 pub use decision::{Candidate, DecidedBy, Decision, Field, Overruled};
 pub use muleteer_config::{Sequence, Strategy};
-pub use muleteer_core::Arm;
 pub use router::Router;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use muleteer_config::{Binding, Catalog, Environment, Group, Program, Sequence, Settings};
-use muleteer_core::{Fault, FaultKind, StepSpec};
+use muleteer_core::{Arm, Fault, FaultKind, StepSpec};
 
 use crate::candidates::{Assertion, Completer};
 use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
 use crate::names::{Author, Names, Target};
-use crate::{Arm, Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
+use crate::{Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
 
 /// Chooses the routes of one run. The same step always gets the same decision.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use crate::chain::BUILTIN;
 pub(crate) fn find<'a>(name: &str, runners: &'a [Profile]) -> Result<&'a Profile, Fault> {
     let found = runners.iter().find(|runner| runner.name == name || runner.aliases.contains(&name));
     found.ok_or_else(|| {
-        Fault::new(FaultKind::Settings, format!("this version has no runner named `{name}`"))
+        Fault::new(FaultKind::Settings, format!("no runner is named `{name}`"))
             .suggest(name, runners.iter().map(|runner| runner.name))
     })
 }

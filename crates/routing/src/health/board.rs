@@ -239,7 +239,7 @@ impl Board {
     }
 
     /// Drops what has lapsed, and the probes of processes that are gone.
-    pub fn tidy(&mut self, now: Timestamp, is_alive: impl Fn(u32) -> bool) {
+    pub(super) fn tidy(&mut self, now: Timestamp, is_alive: impl Fn(u32) -> bool) {
         self.throttles.retain(|throttle| now < throttle.until);
         self.troubles.retain_mut(|trouble| {
             trouble.probe = trouble.probe.filter(|probe| is_alive(probe.pid));

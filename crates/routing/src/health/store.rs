@@ -58,6 +58,7 @@ impl Health {
         self.board.tidy(now, is_alive);
     }
 
+    /// The lock is held, so one name serves every draft. Nothing here is worth waiting for the disk.
     fn save(&mut self) -> io::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         let draft = file.with_extension("json.new");

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use muleteer_config::Sequence;
-use muleteer_core::{AgentType, StepSpec, Thinking};
+use muleteer_core::{AgentType, Parent, Place, StepSpec, Thinking};
 use muleteer_routing::{DecidedBy, Overrides};
 
 use crate::{Run, any_step, asking};
@@ -149,6 +149,20 @@ fn a_rollout_is_stable_for_a_run_and_only_grows() {
     );
     assert!(quarter.iter().all(|run| half.contains(run)));
     assert!(treated(0).is_empty());
+}
+
+#[test]
+fn the_group_named_to_a_child_beats_a_flag_and_gets_the_credit() {
+    let run = Run::on_acme("groups.cheap.routes = [{ model = 'acme/small' }]").model("acme/flag");
+    let parent = Parent {
+        spec: Arc::new(any_step()),
+        route: run.decide(&any_step()).candidates.remove(0).route,
+        place: Place { root: "/p".into(), cwd: "/p".into() },
+    };
+    let child = StepSpec { group: Some("cheap".into()), parent: Some(parent.into()), ..any_step() };
+    let decision = run.decide(&child);
+    assert_eq!(decision.candidates[0].route.model, "acme/small");
+    assert_eq!(decision.decided_by.highest(), "spawn");
 }
 
 #[test]

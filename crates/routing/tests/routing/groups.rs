@@ -66,7 +66,7 @@ fn an_unusable_group_gives_every_reason() {
     assert_eq!(decision.obstacle().unwrap().kind, FaultKind::Authentication);
     assert_eq!(
         run.refusal(),
-        "no route of group `g` is usable (pi:acme/a: this version has no runner named `pi`; \
+        "no route of group `g` is usable (pi:acme/a: no runner is named `pi`; \
          builtin:acne/b: no provider is named `acne`; \
          builtin:openai/c: provider `openai` has no key: OPENAI_API_KEY is not set) \
          | set OPENAI_API_KEY, or choose another model"

@@ -55,7 +55,7 @@ fn a_name_that_leads_nowhere_is_refused_where_it_was_written() {
         ),
         (
             "programs.review.runner = 'bultin'",
-            "1:26: this version has no runner named `bultin` | did you mean `builtin`?",
+            "1:26: no runner is named `bultin` | did you mean `builtin`?",
         ),
         ("[aliases]\na = 'b'\nb = 'a'", "2:5: aliases form a loop: a -> b -> a"),
         ("[[rollouts]]\npercent = 1\nmodel = 'acme/'", "3:9: no model or alias is named `acme/`"),
