@@ -21,15 +21,13 @@ pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
     };
     let base = url.path().trim_end_matches('/');
     let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
-    let (operation, versioned) = match model.api {
+    let versioned = match model.api {
         // Anthropic's own clients always add `/v1`, so gateways expect it even after a path such as `/v1/acme`.
-        Api::Messages => ("/messages", base.rsplit('/').next().is_some_and(is_version)),
+        Api::Messages => base.rsplit('/').next().is_some_and(is_version),
         // Azure gives its version in the query.
-        Api::Completions => (
-            "/chat/completions",
-            base.split('/').any(|part| is_version(part) || part == "deployments"),
-        ),
+        Api::Completions => base.split('/').any(|part| is_version(part) || part == "deployments"),
     };
+    let operation = operation(model.api);
     let path = match base {
         whole if whole.ends_with(operation) => whole.to_owned(),
         base if versioned => format!("{base}{operation}"),
@@ -39,9 +37,28 @@ pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
     Ok(url)
 }
 
-/// The URL without its user or its query, which may hold keys.
+/// Where the provider of `model` lists its models.
+pub(crate) fn listing_url(model: &Model) -> Result<Url, Problem> {
+    let mut url = url(model)?;
+    url.set_path(&format!("{}/models", url.path().trim_end_matches(operation(model.api))));
+    Ok(url)
+}
+
+fn operation(api: Api) -> &'static str {
+    match api {
+        Api::Messages => "/messages",
+        Api::Completions => "/chat/completions",
+    }
+}
+
+/// The [`url`] of `model`, fit to show.
 pub(crate) fn shown(model: &Model) -> String {
-    url(model).map(|url| url.origin().ascii_serialization() + url.path()).unwrap_or_default()
+    url(model).as_ref().map(without_keys).unwrap_or_default()
+}
+
+/// `url` without its user or its query, which may hold keys.
+pub(crate) fn without_keys(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {

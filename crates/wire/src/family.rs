@@ -67,6 +67,11 @@ impl Family {
         matches!(self, Self::Claude { version, .. } if version >= first)
     }
 
+    /// Whether it takes a level of effort, and not a budget of tokens.
+    pub(crate) fn thinks_adaptively(self) -> bool {
+        self.is_claude_since((4, 6))
+    }
+
     /// The level nearest to `asked` that `model` accepts, if it can think at all.
     ///
     /// The settings have the first word, and what is known of the family narrows it. Where neither says

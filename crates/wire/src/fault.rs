@@ -1,7 +1,6 @@
 //! From what went wrong to a fault that a user can act on.
 
 mod classify;
-mod foreign;
 mod wait;
 
 use std::error::Error;
@@ -189,7 +188,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 /// A server's words on one short line. Servers echo keys, so those are taken out before anything is cut.
-fn quoted(words: &str, model: &Model) -> String {
+pub(crate) fn quoted(words: &str, model: &Model) -> String {
     let keys = model
         .credential
         .iter()

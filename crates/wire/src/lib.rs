@@ -15,6 +15,7 @@ mod endpoint;
 mod estimate;
 mod family;
 mod fault;
+mod foreign;
 mod history;
 mod listing;
 mod messages;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muleteer_core::{Api, Fault, FaultKind, Model};
+use muleteer_core::{Fault, FaultKind, Model};
 use reqwest::Response;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -35,13 +35,8 @@ impl Client {
     }
 
     async fn ask(&self, model: &Model, after: Option<&str>) -> Result<Response, Problem> {
-        let mut url = endpoint::url(model)?;
-        let operation = match model.api {
-            Api::Messages => "messages",
-            Api::Completions => "chat/completions",
-        };
-        url.set_path(&format!("{}models", url.path().trim_end_matches(operation)));
-        let shown = url.origin().ascii_serialization() + url.path();
+        let mut url = endpoint::listing_url(model)?;
+        let shown = endpoint::without_keys(&url);
         if let Some(id) = after {
             url.query_pairs_mut().append_pair("after_id", id);
         }

@@ -192,7 +192,7 @@ fn thinking_mode(level: Thinking, max_tokens: u64, history: &History<'_>) -> Opt
     let budget = match level {
         // Before version 5, Claude thinks only when it is asked to.
         Thinking::Off => return family.is_claude_since((5, 0)).then_some(ThinkingMode::Disabled),
-        _ if family.is_claude_since((4, 6)) => {
+        _ if family.thinks_adaptively() => {
             // From 4.7 thinking is hidden unless asked for, and a long thought would look like a stall.
             return Some(ThinkingMode::Adaptive {
                 display: family.is_claude_since((4, 7)).then_some("summarized"),

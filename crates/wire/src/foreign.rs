@@ -3,8 +3,8 @@
 use muleteer_core::{Fault, Model};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Problem, quoted};
 use crate::family::Family;
+use crate::fault::{Problem, quoted};
 use crate::{Client, endpoint};
 
 impl Client {
@@ -32,6 +32,6 @@ impl Client {
 
     /// Whether `model` is known to take a level of effort, and not a budget of tokens.
     pub fn thinks_adaptively(model: &Model) -> bool {
-        Family::of(&model.id).is_claude_since((4, 6))
+        Family::of(&model.id).thinks_adaptively()
     }
 }
