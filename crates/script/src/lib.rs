@@ -15,6 +15,6 @@ mod skills;
 
 pub use extensions::Extensions;
 pub use library::Library;
-pub use load::{Meta, Phase, Workflow};
+pub use load::{Meta, Workflow};
 pub use run::{Limits, STACK_BYTES, Script, Setup};
 pub use skills::Skill;

@@ -22,19 +22,6 @@ pub struct Meta {
     pub description: String,
     /// When to choose it.
     pub when_to_use: Option<String>,
-    /// The phases that it expects. It may begin others.
-    pub phases: Vec<Phase>,
-}
-
-/// One entry of `meta.phases`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Phase {
-    /// As `phase()` names it.
-    pub title: String,
-    /// What happens in it.
-    pub detail: Option<String>,
-    /// Only shown: it chooses no route.
-    pub model: Option<String>,
 }
 
 /// The parts that Muleteer uses, and the whole of it for the script's body.
@@ -60,7 +47,6 @@ pub(super) fn read(listing: &Listing, program: &Program) -> Result<(Meta, Value)
         name: required("name")?,
         description: required("description")?,
         when_to_use: text(&whole["whenToUse"]),
-        phases: whole["phases"].as_array().into_iter().flatten().filter_map(phase).collect(),
     };
     Ok((meta, whole))
 }
@@ -79,11 +65,6 @@ fn declared<'t, 'a>(program: &'t Program<'a>) -> Option<&'t Expression<'a>> {
     let Declaration::VariableDeclaration(variables) = &export.declaration else { return None };
     let [meta] = variables.declarations.as_slice() else { return None };
     meta.init.as_ref().filter(|_| variables.kind == VariableDeclarationKind::Const)
-}
-
-fn phase(entry: &Value) -> Option<Phase> {
-    let title = text(entry).or_else(|| text(&entry["title"]))?;
-    Some(Phase { title, detail: text(&entry["detail"]), model: text(&entry["model"]) })
 }
 
 fn text(value: &Value) -> Option<String> {

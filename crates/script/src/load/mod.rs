@@ -15,7 +15,7 @@ use std::thread;
 use muleteer_core::{Fault, FaultKind};
 
 pub(crate) use self::listing::Listing;
-pub use self::meta::{Meta, Phase};
+pub use self::meta::Meta;
 pub(crate) use self::outline::{MILESTONE, Outline, THROW};
 
 const MAX_BYTES: usize = 1 << 20;

@@ -46,13 +46,13 @@ impl Ask {
             &self.role,
             &self.policy,
         ];
-        let schema = self
+        let parsed = self
             .schema
             .iter()
             .chain(&self.contract)
             .flatten()
             .map(|json| json.len() * PARSED_JSON_FACTOR);
-        texts.into_iter().flatten().chain([&self.prompt]).map(String::len).chain(schema).sum()
+        texts.into_iter().flatten().chain([&self.prompt]).map(String::len).chain(parsed).sum()
     }
 
     /// `plugin` is the one that the calling script belongs to.

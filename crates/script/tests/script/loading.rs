@@ -1,7 +1,7 @@
 //! What a file may hold, and what is refused before anything runs.
 
 use muleteer_core::FaultKind;
-use muleteer_script::{Meta, Phase};
+use muleteer_script::Meta;
 use serde_json::json;
 
 use crate::bed::{Bed, META, refusal, run};
@@ -14,19 +14,10 @@ fn meta_is_read_without_running_and_the_body_sees_it() {
             whenToUse: 'now', phases: [{ title: 'One', detail: 'd', model: 'opus' }, 'Two', {}], other: [-1.5, null] }
         return meta.other",
     );
-    let phases = vec![
-        Phase { title: "One".into(), detail: Some("d".into()), model: Some("opus".into()) },
-        Phase { title: "Two".into(), detail: None, model: None },
-    ];
     let workflow = bed.load("t.js").unwrap();
     assert_eq!(
         workflow.meta,
-        Meta {
-            name: "ab".into(),
-            description: "v2".into(),
-            when_to_use: Some("now".into()),
-            phases
-        }
+        Meta { name: "ab".into(), description: "v2".into(), when_to_use: Some("now".into()) }
     );
     assert_eq!(workflow.path, bed.path("t.js"));
     assert_eq!(bed.run_file("t.js").result(), json!([-1.5, null]));
