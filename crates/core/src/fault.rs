@@ -1,5 +1,6 @@
 //! What went wrong, where, and what to do about it.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -108,7 +109,8 @@ impl Fault {
     /// Hints at the known name nearest to `given`, or else lists the known names.
     #[must_use]
     pub fn suggest<'a>(self, given: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let known: Vec<&str> = known.into_iter().collect();
+        let mut seen = HashSet::new();
+        let known: Vec<&str> = known.into_iter().filter(|&name| seen.insert(name)).collect();
         match crate::text::nearest(given, known.iter().copied()) {
             Some(name) => self.hint(format!("did you mean `{name}`?")),
             None if known.is_empty() => self,
@@ -169,6 +171,12 @@ impl fmt::Display for Location {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_choice_is_listed_once() {
+        let fault = Fault::new(FaultKind::Usage, "").suggest("x", ["opus", "haiku", "opus"]);
+        assert_eq!(fault.hint.unwrap(), "choose from: opus, haiku");
+    }
 
     #[test]
     fn columns_count_characters() {

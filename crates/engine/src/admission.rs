@@ -54,7 +54,7 @@ impl<'a> Admission<'a> {
     }
 
     /// The routes for a `child`: its group's, or else its `parent`'s, from the one at `place`.
-    pub fn admit_child(
+    pub(crate) fn admit_child(
         &mut self,
         child: &StepSpec,
         parent: &Admitted,
