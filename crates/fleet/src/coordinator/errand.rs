@@ -1,13 +1,13 @@
 //! One attempt, from leg to leg.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::join_all;
 use muleteer_contract::Reroot;
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
-    StepSpec, text,
+    StepId, StepSpec, text,
 };
 
 use super::leg::{Leg, cancelled, unless_cancelled};
@@ -127,18 +127,12 @@ impl<'a> Errand<'a> {
         let shared = self.fleet.tree(&self.attempt.place.root);
         let (step, charter) = (&self.attempt.step, &self.fleet.charter);
         let attic = charter.attic.join(&charter.id).join(step.to_string());
-        let Merged { changes, conflicts, displaced } =
-            shared.lock().await.tree.merge(&logbook.base, files, step, &attic).await?;
-        if let Some(first) = displaced.first() {
-            let notice = format!(
-                "step {step} replaced {} that it was not sent, such as {}; what was there is kept in {}",
-                text::counted(displaced.len(), "ignored file"),
-                first.display(),
-                attic.display(),
-            );
+        let merged = shared.lock().await.tree.merge(&logbook.base, files, step, &attic).await?;
+        for notice in notices(&merged, step, &attic) {
             unless_cancelled(self.host, self.host.emit(AttemptEvent::Notice(notice))).await;
         }
 
+        let Merged { changes, conflicts, .. } = merged;
         for change in &changes {
             let patch = logbook.patches.remove(&change.path).filter(|_| end.is_some());
             let slot = self.changes.patches.entry(change.path.clone());
@@ -185,6 +179,27 @@ impl<'a> Errand<'a> {
         Err(Fault::new(FaultKind::Workspace, message)
             .hint(format!("merge the two, delete *{suffix}, and run `muleteer resume {run}`")))
     }
+}
+
+/// What a merge did that the user would not expect.
+fn notices(merged: &Merged, step: &StepId, attic: &Path) -> Vec<String> {
+    let Merged { displaced, withheld, .. } = merged;
+    let replaced = displaced.first().map(|first| {
+        format!(
+            "step {step} replaced {} that it was not sent, such as {}; what was there is kept in {}",
+            text::counted(displaced.len(), "ignored file"),
+            first.display(),
+            attic.display(),
+        )
+    });
+    let dropped = withheld.first().map(|first| {
+        format!(
+            "step {step} changed {} that workers may not see, such as {}; those changes were dropped",
+            text::counted(withheld.len(), "file"),
+            first.display(),
+        )
+    });
+    replaced.into_iter().chain(dropped).collect()
 }
 
 /// Makes `attempt` one that works in `place`, which is its worktree.

@@ -17,6 +17,7 @@ use futures::future::join_all;
 use muleteer_core::{
     Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Outcome, Price, text,
 };
+use muleteer_executor::worktree_of;
 use muleteer_workspace::{Checkout, Git};
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
@@ -151,7 +152,7 @@ impl Coordinator {
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &dyn Host) -> Outcome {
         let Charter { git, worktrees, .. } = &self.charter;
-        let folder = worktrees.join(&attempt.key.as_str()[..12]);
+        let folder = worktree_of(worktrees, &attempt.key);
         let branch = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
         let checkout = match Checkout::open(git, &attempt.place, &folder, &branch).await {
             Ok(checkout) => checkout,

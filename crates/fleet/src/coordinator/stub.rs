@@ -1,7 +1,6 @@
 //! What is kept on disk of a leg that is out, so that a resume can take it up.
 
 use std::fs;
-use std::io::Write as _;
 use std::path::Path;
 
 use muleteer_core::Fault;
@@ -29,11 +28,7 @@ impl Stub {
     }
 
     pub(super) fn save(&self, file: &Path) -> Result<(), Fault> {
-        let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
-            draft.write_all(&serde_json::to_vec(self)?)?;
-            draft.persist(file).map(drop).map_err(|failure| failure.error)
-        };
+        let write = || muleteer_workspace::replace(file, &serde_json::to_vec(self)?);
         write().map_err(cannot("write", file))
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Merged {
     pub(crate) conflicts: Vec<PathBuf>,
     /// The ignored files that the step replaced without having seen them.
     pub(crate) displaced: Vec<PathBuf>,
+    /// The files whose changes were dropped, since this machine withholds them.
+    pub(crate) withheld: Vec<PathBuf>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -54,7 +56,9 @@ impl Tree {
             return Ok(merged);
         }
         let mut incoming = self.diff(base, theirs).await?;
-        incoming.retain(|path, _| is_plain(path) && !self.discretion.withholds(path));
+        incoming.retain(|path, _| is_plain(path));
+        let withheld = incoming.extract_if(.., |path, _| self.discretion.withholds(path));
+        merged.withheld = withheld.map(|(path, _)| path).collect();
         // A pass that takes up an earlier one's leg does not know which ignored files went out.
         let sent = incoming.iter().filter(|(_, (old, _))| old.is_some());
         self.want(sent.map(|(path, _)| path.clone()));

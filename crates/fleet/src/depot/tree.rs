@@ -73,11 +73,15 @@ impl Tree {
     /// Stores the files that travel, as they are now.
     pub(crate) async fn snapshot(&mut self) -> Result<Id, Fault> {
         let listed = project_files(&self.plain, &self.root).await;
+        // A file that has been let through is judged again only if it changed, since it may now hold a key.
+        let edited = self.git.paths(&self.root, &["diff-files", "--name-only", "-z"]).await?;
         let (root, wanted) = (self.root.clone(), self.wanted.clone());
         let (indexed, discretion) = (self.indexed.clone(), self.discretion.clone());
         let files = blocking(move || {
             let mut files = present(&root, listed, &wanted);
-            files.retain(|path| indexed.contains(path) || !discretion.withholds(path));
+            let edited = BTreeSet::from_iter(edited);
+            let is_cleared = |path: &PathBuf| indexed.contains(path) && !edited.contains(path);
+            files.retain(|path| is_cleared(path) || !discretion.withholds(path));
             files
         })
         .await;
@@ -132,4 +136,48 @@ fn present(
 fn is_borrowed(path: &Path) -> bool {
     DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
         && path.read_link().is_ok_and(|target| target.is_absolute())
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::StepId;
+
+    use super::*;
+    use crate::Remote;
+
+    /// Withholds the files in its folder that hold a key.
+    struct Keys(PathBuf);
+
+    impl Discretion for Keys {
+        fn withholds(&self, path: &Path) -> bool {
+            fs::read_to_string(self.0.join(path)).is_ok_and(|text| text.contains("sk-"))
+        }
+
+        fn scrub(&self, _: &mut Value) {}
+    }
+
+    #[tokio::test]
+    async fn a_file_that_comes_to_hold_a_key_neither_leaves_nor_is_overwritten() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [root, depot, attic] = ["project", "depot", "attic"]
+            .map(|name| scratch.path().canonicalize().unwrap().join(name));
+        let git = Git::new([("PATH".into(), env!("PATH").into())].into());
+        let depot = Depot::open(&git, &depot, Remote::new("unused").unwrap()).await.unwrap();
+        let mut tree = Tree::new(&depot, &root, Arc::new(Keys(root.clone())));
+        let file = root.join("live.env");
+        fs::create_dir(&root).unwrap();
+        let mut snapshot = async |text: &str| {
+            fs::write(&file, text).unwrap();
+            (tree.snapshot().await.unwrap(), tree.files().count())
+        };
+
+        let (base, sent) = snapshot("A=").await;
+        let (theirs, _) = snapshot("A=step").await;
+        let (_, sent_later) = snapshot("A=sk-canary").await;
+        let merged = tree.merge(&base, &theirs, &StepId("s".into()), &attic).await.unwrap();
+
+        assert_eq!((sent, sent_later), (1, 0));
+        assert_eq!(merged.withheld, [Path::new("live.env")]);
+        assert_eq!(fs::read_to_string(&file).unwrap(), "A=sk-canary");
+    }
 }
