@@ -46,7 +46,7 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
 }
 
 /// To the second.
-pub fn duration(length: SignedDuration) -> String {
+pub(crate) fn duration(length: SignedDuration) -> String {
     match (length.as_millis().max(0) + 500) / 1000 {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),

@@ -2,6 +2,7 @@
 //!
 //! Internal to Muleteer.
 
+mod clock;
 pub mod figures;
 pub mod outline;
 pub mod report;

@@ -1,6 +1,6 @@
 //! Statistics and proposals in words, for every front end. Nothing here is escaped yet.
 
-use jiff::Timestamp;
+use jiff::SignedDuration;
 use muleteer_app::stats::{
     Analysis, Estimate, Evidence, Figures, Ground, Opinion, Proposal, Sample, Unit,
 };
@@ -111,7 +111,7 @@ pub fn details(proposal: &Proposal) -> Vec<Section> {
 }
 
 /// What an analyst thinks, and then why.
-pub fn opinion(analysis: &Analysis) -> Vec<String> {
+fn opinion(analysis: &Analysis) -> Vec<String> {
     let Analysis { opinion, explanation, route, usage, stale, .. } = analysis;
     let view = match opinion {
         Opinion::Support => "supports it",
@@ -143,11 +143,9 @@ fn dollars(amount: f64) -> String {
 }
 
 fn duration(millis: u64) -> String {
-    let end =
-        i64::try_from(millis).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok());
     match millis {
         ..9_950 => format!("{:.1}s", millis as f64 / 1e3),
-        _ => figures::span(Timestamp::UNIX_EPOCH, end.unwrap_or(Timestamp::MAX)),
+        _ => figures::duration(SignedDuration::from_millis(millis.try_into().unwrap_or(i64::MAX))),
     }
 }
 

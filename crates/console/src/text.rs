@@ -1,4 +1,4 @@
-//! Keeping text from outside as text.
+//! Escaping text from outside, and joining text.
 
 use std::borrow::Cow;
 
@@ -17,6 +17,11 @@ pub fn escape(text: &str) -> Cow<'_, str> {
         code => format!("\\u{code:04X}"),
     };
     text.replace("\r\n", "\n").chars().map(spell).collect()
+}
+
+/// The parts that are not empty, with dots between.
+pub(crate) fn dotted(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use muleteer_app::report::Details;
 use muleteer_core::text::counted;
 
 use self::parts::{Text, badge, fault, value};
-use self::timeline::Clock;
+use crate::clock::Clock;
 use crate::figures;
 
 const STYLE: &str = include_str!("style.css");

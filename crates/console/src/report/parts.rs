@@ -53,12 +53,12 @@ pub(super) fn cost(usage: Usage) -> String {
     }
 }
 
-/// Finer than [`figures::span`], since attempts that take under a second are drawn too.
+/// Finer than [`figures::duration`], since attempts that take under a second are drawn too.
 pub(super) fn duration(length: SignedDuration) -> String {
     match length.as_millis().max(0) {
         millis @ ..1_000 => format!("{millis}ms"),
         millis @ 1_000..10_000 => format!("{:.1}s", millis as f64 / 1e3),
-        _ => figures::span(jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::UNIX_EPOCH + length),
+        _ => figures::duration(length),
     }
 }
 

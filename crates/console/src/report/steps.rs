@@ -8,8 +8,9 @@ use muleteer_core::{Inspection, StepStatus};
 
 use super::diff;
 use super::parts::{Text, anchor, badge, duration, fault, prose, value};
-use super::timeline::{Clock, outcome};
+use crate::clock::{Clock, outcome};
 use crate::figures;
+use crate::text::dotted;
 
 pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
     let steps = &details.report.view.steps;
@@ -39,7 +40,7 @@ fn summary(step: &StepView, more: &StepDetails, clock: Clock<'_>) -> Markup {
         b { bdi { (Text(&step.label)) } }
         @if let Some(phase) = &step.phase { bdi.muted { (Text(phase)) } }
         @if step.passed == Some(false) { span.badge.error { "rejected" } }
-        small.facts { (Text(&joined(facts))) }
+        small.facts { (Text(&dotted(facts.into_iter().flatten()))) }
     }
 }
 
@@ -59,7 +60,7 @@ fn inside(step: &StepView, more: &StepDetails, clock: Clock<'_>) -> Markup {
         ol {
             @for (index, tried) in more.attempts.iter().enumerate() {
                 li {
-                    (badge(outcome(tried, step.status, index + 1 == more.attempts.len())))
+                    (badge(outcome(tried, step.status, index + 1 == more.attempts.len()).name()))
                     " " (attempt(tried, clock))
                 }
             }
@@ -76,13 +77,13 @@ fn inside(step: &StepView, more: &StepDetails, clock: Clock<'_>) -> Markup {
 
 fn attempt(attempt: &AttemptDetails, clock: Clock<'_>) -> Markup {
     let facts = [
-        Some(format!("decided by {}", attempt.decided_by)),
-        Some(duration(clock.length_of(attempt))),
-        Some(counted(attempt.tool_calls, "tool call")),
-        Some(figures::usage(attempt.usage)),
+        format!("decided by {}", attempt.decided_by),
+        duration(clock.length_of(attempt)),
+        counted(attempt.tool_calls, "tool call"),
+        figures::usage(attempt.usage),
     ];
     html! {
-        code { (Text(&attempt.route.to_string())) } " " small.muted { (Text(&joined(facts))) }
+        code { (Text(&attempt.route.to_string())) } " " small.muted { (Text(&dotted(facts))) }
         ul {
             @for other in &attempt.passed_over {
                 li { "Passed over " code { (Text(&other.route.to_string())) } ": " (Text(&other.reason)) }
@@ -124,8 +125,4 @@ fn contract(Inspection { files, checks, warnings, .. }: &Inspection) -> Markup {
             }
         }
     }
-}
-
-fn joined(facts: impl IntoIterator<Item = Option<String>>) -> String {
-    facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(" · ")
 }

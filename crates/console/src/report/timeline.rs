@@ -1,11 +1,11 @@
 //! When each attempt ran.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use maud::{Markup, html};
-use muleteer_app::report::{AttemptDetails, Details};
-use muleteer_core::StepStatus;
+use muleteer_app::report::Details;
 
 use super::parts::{Text, anchor, duration, percent};
+use crate::clock::{Clock, outcome};
 
 const MOST_TICKS: u32 = 6;
 /// The lengths between ticks, in seconds. Beyond the last, it doubles.
@@ -13,36 +13,6 @@ const ROUND: [f64; 22] = [
     0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0,
     120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0,
 ];
-
-/// A run's own time, which stands still between passes.
-#[derive(Clone, Copy)]
-pub(super) struct Clock<'a> {
-    passes: &'a [(Timestamp, Timestamp)],
-}
-
-impl<'a> Clock<'a> {
-    pub(super) fn new(passes: &'a [(Timestamp, Timestamp)]) -> Self {
-        Self { passes }
-    }
-
-    pub(super) fn length(self) -> SignedDuration {
-        self.reading(Timestamp::MAX)
-    }
-
-    /// One that never ended lasted as long as its pass.
-    pub(super) fn length_of(self, attempt: &AttemptDetails) -> SignedDuration {
-        let pass = self.passes.iter().rfind(|(start, _)| *start <= attempt.started_at);
-        let end = attempt.ended_at.or(pass.map(|&(_, end)| end)).unwrap_or(attempt.started_at);
-        attempt.started_at.duration_until(end).max(SignedDuration::ZERO)
-    }
-
-    fn reading(self, at: Timestamp) -> SignedDuration {
-        let within = |&(start, end): &(Timestamp, Timestamp)| {
-            start.duration_until(at.min(end)).max(SignedDuration::ZERO)
-        };
-        self.passes.iter().map(within).sum()
-    }
-}
 
 pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
     let whole = clock.length().as_secs_f64();
@@ -63,7 +33,7 @@ pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
                         span.track {
                             @for (index, attempt) in more.attempts.iter().enumerate() {
                                 @let length = clock.length_of(attempt);
-                                @let outcome = outcome(attempt, step.status, index + 1 == more.attempts.len());
+                                @let outcome = outcome(attempt, step.status, index + 1 == more.attempts.len()).name();
                                 span.attempt.(outcome)
                                     title={ (outcome) ", " (duration(length)) ", " (Text(&attempt.route.to_string())) }
                                     style={ "left:" (share(clock.reading(attempt.started_at))) ";width:" (share(length)) } {}
@@ -78,20 +48,6 @@ pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
             @if details.passes.len() > 1 { " A dashed line is a resume; the wait before it is left out." }
         }
     }
-}
-
-/// How an attempt ended, in the words of a step's status.
-pub(super) fn outcome(attempt: &AttemptDetails, step: StepStatus, is_last: bool) -> &'static str {
-    let status = match (&attempt.fault, attempt.ended_at) {
-        (Some(fault), _) if fault.kind == muleteer_core::FaultKind::Cancelled => {
-            StepStatus::Cancelled
-        }
-        (Some(_), _) => StepStatus::Error,
-        (None, Some(_)) => StepStatus::Ok,
-        (None, None) if is_last && step == StepStatus::Running => StepStatus::Running,
-        (None, None) => StepStatus::Cancelled,
-    };
-    status.name()
 }
 
 /// Round times, none so near the end that its label would not fit.
@@ -109,11 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_wait_between_passes_is_left_out() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let passes = [(at(10), at(40)), (at(9000), at(9020))];
-        let clock = Clock::new(&passes);
-        assert_eq!((clock.reading(at(9005)).as_secs(), clock.length().as_secs()), (35, 50));
+    fn ticks_fall_on_round_times() {
         let labels: Vec<_> = ticks(50.0).map(duration).collect();
         assert_eq!(labels, ["0ms", "10s", "20s", "30s", "40s"]);
     }

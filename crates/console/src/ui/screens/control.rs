@@ -1,7 +1,6 @@
 //! Following one run, stopping it and resuming it.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use muleteer_app::{App, Choices, Follower, LimitFlags};
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId};
@@ -45,8 +44,8 @@ impl RunRef {
         Follower::new(self.project.clone(), self.name.clone(), step)
     }
 
-    /// Stop or resume, whichever applies to a run that stands at `status`.
-    pub(super) fn bindings(&self, status: RunStatus) -> Option<Binding> {
+    /// The key that applies to a run that stands at `status`.
+    pub(super) fn stop_or_resume(&self, status: RunStatus) -> Option<Binding> {
         let run = self.clone();
         match status {
             RunStatus::Ok => None,
@@ -98,9 +97,4 @@ impl RunRef {
         let page = choice(choices);
         Ok(Action::show(question, page.header([Paragraph::note(spent.message)])))
     }
-}
-
-/// What a screen keeps between reads. A read that panicked has left nothing half done in it.
-pub(super) fn kept<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

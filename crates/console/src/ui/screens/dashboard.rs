@@ -10,8 +10,8 @@ use muleteer_core::{Fault, RunStatus, StepStatus};
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
-use super::control::{RunRef, kept};
-use super::{marks, run};
+use super::control::RunRef;
+use super::{kept, marks, run};
 use crate::figures;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
@@ -116,5 +116,5 @@ fn line(app: &App, run: &RunSummary, view: Option<&RunView>) -> Row {
     .detail([Paragraph::new(marks::dotted(facts).dim())])
     .detail(activity)
     .on(ENTER, "open", Action::Open(run::screen(target.clone())))
-    .bind(target.bindings(run.status))
+    .bind(target.stop_or_resume(run.status))
 }

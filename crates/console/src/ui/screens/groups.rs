@@ -1,31 +1,25 @@
-//! The groups, and the editor of one. Every change is saved at once.
+//! The groups: listing, making, renaming, moving and deleting them.
 
 use muleteer_app::App;
-use muleteer_app::routes::{Edited, GroupEdit, GroupReport, Readiness, RouteReport};
-use muleteer_config::{Group, GroupRoute, Scope, Strategy, strategy_name};
+use muleteer_app::routes::{Edited, GroupEdit, GroupReport, Readiness};
+use muleteer_config::{Group, Scope, strategy_name};
+use muleteer_core::Fault;
 use muleteer_core::text::counted;
-use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;
 
-use super::{marks, route_picker};
+use super::marks;
 use crate::ui::action::{Action, Binding, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, row};
 
 /// The groups that a mission's roles use, if they are there.
 const MISSION_GROUPS: [&str; 3] = ["investigation", "implementation", "verification"];
 
-const STRATEGIES: [(Strategy, &str); 3] = [
-    (Strategy::Priority, "the first healthy route"),
-    (Strategy::Random, "drawn by weight for each step"),
-    (Strategy::RoundRobin, "each step starts one further down"),
-];
-
 /// One definition of a group.
 #[derive(Clone)]
-struct GroupRef {
-    name: String,
-    scope: Scope,
+pub(super) struct GroupRef {
+    pub(super) name: String,
+    pub(super) scope: Scope,
 }
 
 pub(super) fn screen() -> Screen {
@@ -91,7 +85,7 @@ fn line(group: &GroupReport, is_trusted: bool) -> Row {
     .on('d', "delete", target.delete(group.routes.len()))
 }
 
-fn status(group: &GroupReport) -> Span<'static> {
+pub(super) fn status(group: &GroupReport) -> Span<'static> {
     match group.status {
         _ if group.replaced => "overridden".dim(),
         Readiness::Ready => "ready".green(),
@@ -101,7 +95,7 @@ fn status(group: &GroupReport) -> Span<'static> {
     }
 }
 
-fn overridden(group: &GroupReport) -> Option<Paragraph> {
+pub(super) fn overridden(group: &GroupReport) -> Option<Paragraph> {
     let why = || format!("this project has its own `{}`, which is used instead", group.name);
     group.replaced.then(|| Paragraph::note(why()))
 }
@@ -129,28 +123,13 @@ fn saved(app: &App, verb: &str, edited: Edited) -> Action {
     done.noting(verb, edited.notices)
 }
 
-fn written(route: &RouteReport) -> GroupRoute {
-    let RouteReport { runner, model, thinking, weight, enabled, .. } = route.clone();
-    GroupRoute { runner, model, thinking, weight, enabled }
-}
-
-/// The selection follows a route as it moves.
-fn route_id(GroupRoute { runner, model, thinking, .. }: &GroupRoute) -> String {
-    format!("{runner:?} {model} {thinking:?}")
-}
-
 impl GroupRef {
     fn id(&self) -> String {
         format!("{} {}", self.scope, self.name)
     }
 
-    fn edit(&self, app: &App, verb: &str, edit: GroupEdit) -> Result<Action, Fault> {
+    pub(super) fn edit(&self, app: &App, verb: &str, edit: GroupEdit) -> Result<Action, Fault> {
         Ok(saved(app, verb, app.edit_group(&self.name, Some(self.scope), edit)?))
-    }
-
-    fn save(&self, edit: GroupEdit) -> Action {
-        let group = self.clone();
-        Action::work(move |context| group.edit(&context.app, "Saved", edit.clone()))
     }
 
     fn create(self, app: &App) -> Result<Action, Fault> {
@@ -190,99 +169,5 @@ impl GroupRef {
             format!("It leaves the {} settings, with {}.", self.scope, counted(routes, "route"));
         Action::work(move |context| self.edit(&context.app, "Deleted", GroupEdit::Delete))
             .confirmed(question, effect)
-    }
-
-    fn editor(self) -> Screen {
-        Screen::new(self.name.clone(), "Routes", move |context| self.routes(&context.app))
-    }
-
-    fn routes(&self, app: &App) -> Result<Page, Fault> {
-        let group = app.group(&self.name, Some(self.scope))?;
-        let columns = [
-            Column::number("#"),
-            Column::text("MODEL"),
-            Column::word("RUNNER"),
-            Column::word("THINKING"),
-            Column::number("WEIGHT"),
-            Column::word("STATUS"),
-        ];
-        let scope = if app.has_project_scope()? { self.scope.to_string() } else { String::new() };
-        let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
-        let target = self.clone();
-        let add = route_picker::pick(&self.name, move |route| {
-            let target = target.clone();
-            Action::work(move |context| {
-                let done =
-                    target.edit(&context.app, "Saved", GroupEdit::Add(vec![route.clone()]))?;
-                Ok(Action::Select(route_id(&route)).then(done))
-            })
-        });
-        let strategies = STRATEGIES.map(|(strategy, remark)| {
-            (strategy_name(strategy), remark, self.save(GroupEdit::Strategy(strategy)))
-        });
-        Ok(Page::rows(columns, (0..group.routes.len()).map(|index| self.route(&group, index)))
-            .header([Paragraph::led(vec![status(&group).bold(), "  ".into()], facts)])
-            .header(overridden(&group))
-            .empty("It has no routes yet. Press a to add one.")
-            .on('a', "add", add)
-            .on('s', "strategy", Action::choose("Strategy", strategies)))
-    }
-
-    fn route(&self, group: &GroupReport, index: usize) -> Row {
-        let (report, position) = (&group.routes[index], index + 1);
-        let (old, is_random) = (written(report), group.strategy == Strategy::Random);
-        // By name if that is enough, since the file may change while a dialog is open.
-        let is_alone = group.routes.iter().filter(|other| other.model == old.model).count() == 1;
-        let route = if is_alone { old.model.clone() } else { position.to_string() };
-        let (status, why) = match (&report.problem, &report.warning) {
-            (problem, _) if !report.enabled => ("disabled".dim(), problem.clone()),
-            (Some(problem), _) => ("unusable".red(), Some(problem.clone())),
-            (None, Some(warning)) => ("doubtful".yellow(), Some(warning.clone())),
-            (None, None) => ("ready".green(), None),
-        };
-        let inherited = |own: Option<String>| own.map_or_else(|| "inherit".dim(), Span::raw);
-        let shift = |key, label, position: usize| {
-            let edit = GroupEdit::Reorder { route: route.clone(), position };
-            let is_possible = (1..=group.routes.len()).contains(&position);
-            is_possible.then(|| Binding::new(key, label, self.save(edit)))
-        };
-        let switch = GroupEdit::Enable { route: route.clone(), enabled: !old.enabled };
-        let remove = self.save(GroupEdit::Remove { route: route.clone() }).confirmed(
-            format!("Remove {}?", old.model),
-            format!("It leaves `{}`. Space would only put it out of use.", self.name),
-        );
-        row![route_id(&old);
-            position.to_string(),
-            old.model.clone().bold(),
-            inherited(old.runner.clone()),
-            inherited(old.thinking.map(|level| level.to_string())),
-            if is_random { old.weight.to_string() } else { String::new() },
-            status,
-        ]
-        .detail(why.map(Paragraph::note))
-        .on('d', "remove", remove)
-        .on(' ', if old.enabled { "disable" } else { "enable" }, self.save(switch))
-        .bind(shift('J', "down", position + 1))
-        .bind(shift('K', "up", index))
-        .on('e', "change", self.clone().replace(route.clone(), &old))
-        .bind(is_random.then(|| Binding::new('w', "weight", self.clone().weigh(route, old))))
-    }
-
-    fn replace(self, route: String, &GroupRoute { weight, enabled, .. }: &GroupRoute) -> Action {
-        route_picker::pick(&self.name.clone(), move |new| {
-            let with = GroupRoute { weight, enabled, ..new };
-            self.save(GroupEdit::Replace { route: route.clone(), with })
-        })
-    }
-
-    fn weigh(self, route: String, old: GroupRoute) -> Action {
-        let title = format!("The weight of {}", old.model);
-        Action::ask(title, old.weight.to_string(), move |context, text| {
-            let weight = text.parse().ok().filter(|&weight| weight > 0).ok_or_else(|| {
-                Fault::new(FaultKind::Usage, format!("`{text}` is not a whole number above zero"))
-            })?;
-            let with = GroupRoute { weight, ..old.clone() };
-            self.edit(&context.app, "Saved", GroupEdit::Replace { route: route.clone(), with })
-        })
     }
 }

@@ -10,6 +10,7 @@ use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
 use crate::figures;
+pub(super) use crate::text::dotted;
 use crate::ui::page::Paragraph;
 
 pub(super) fn run_status(status: RunStatus) -> Span<'static> {
@@ -89,11 +90,6 @@ pub(super) fn path(app: &App, path: &Path) -> String {
         Some(rest) => format!("~/{}", rest.display()),
         None => path.display().to_string(),
     }
-}
-
-/// The parts that are not empty, with dots between.
-pub(super) fn dotted(parts: impl IntoIterator<Item = String>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 
 /// `text` after a tick or a cross.

@@ -125,7 +125,7 @@ fn bindings(
                 });
             bindings.push(Binding::new('r', "reply", answer));
         }
-        _ => bindings.extend(target.bindings(*status)),
+        _ => bindings.extend(target.stop_or_resume(*status)),
     }
     let cancel = Action::background(format!("Cancelling {name}"), move |context| {
         context.runtime.block_on(to_cancel.app(context).cancel_mission(&to_cancel.name))?;

@@ -2,6 +2,7 @@
 
 mod control;
 mod dashboard;
+mod group_editor;
 mod groups;
 mod health;
 mod marks;
@@ -18,6 +19,8 @@ mod step;
 mod system;
 mod task;
 mod timeline;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::action::Screen;
 
@@ -37,3 +40,8 @@ pub(super) const SECTIONS: [Section; 8] = [
     Section { name: "stats", screen: stats::screen },
     Section { name: "system", screen: system::screen },
 ];
+
+/// What a screen keeps between reads. A read that panicked has left nothing half done in it.
+fn kept<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -80,9 +80,7 @@ fn add_to_group(model: Arc<str>) -> Action {
         let choices = groups.map(|group| {
             let (name, model) = (group.name.clone(), model.to_string());
             let add = Action::work(move |context| {
-                let model = model.clone();
-                let route =
-                    GroupRoute { runner: None, model, thinking: None, weight: 1, enabled: true };
+                let route = GroupRoute::of(model.clone());
                 context.app.edit_group(&name, None, GroupEdit::Add(vec![route]))?;
                 Ok(Action::Done(format!("Added it to `{name}`.")))
             });

@@ -46,6 +46,7 @@ pub(super) fn budgets(app: &App) -> Result<Page, Fault> {
     let settings = app.settings()?;
     let (limits, profile) = (&settings.limits, settings.mission_profile(None)?);
     let repairs = profile.max_repairs.unwrap_or(Bounds::default().max_repairs);
+    let may_change_tests = profile.may_change_tests.unwrap_or_default();
     Ok(Form::new(app, &settings)
         .table(&["limits"])
         .heading("A run's budget")
@@ -62,6 +63,7 @@ pub(super) fn budgets(app: &App) -> Result<Page, Fault> {
         .heading("A mission's quality")
         .list("checks", profile.checks.as_deref(), "commands that its work must pass")
         .value("max_repairs", Some(repairs), "repairs of a rejected task")
+        .switch("may_change_tests", may_change_tests, "it may edit existing tests to pass a check")
         .page())
 }
 
@@ -100,6 +102,7 @@ fn editor(name: String) -> Screen {
             .value("max_repairs", own.max_repairs, "repairs of a rejected task")
             .value("max_replans", own.max_replans, "plans after the first")
             .value("max_cost", own.max_cost, "dollars for the whole mission")
+            .value("may_change_tests", own.may_change_tests, "true lets it edit existing tests")
             .list("checks", own.checks.as_deref(), "commands that its work must pass")
             .page()
             .header([Paragraph::new(advice.dim())]))

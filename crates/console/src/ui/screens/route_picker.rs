@@ -46,10 +46,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
             let runner = runner.as_ref().map(|runner| runner.name.to_owned());
             move |model: &str| GroupRoute {
                 runner: runner.clone(),
-                model: model.to_owned(),
-                thinking: None,
-                weight: 1,
-                enabled: true,
+                ..GroupRoute::of(model.to_owned())
             }
         };
         let mut choices = Vec::new();

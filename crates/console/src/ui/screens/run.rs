@@ -12,8 +12,8 @@ use ratatui::style::{Style, Stylize as _};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
-use super::control::{RunRef, kept};
-use super::{marks, step, timeline};
+use super::control::RunRef;
+use super::{kept, marks, step, timeline};
 use crate::figures;
 use crate::outline::{Phase, phases};
 use crate::ui::Context;
@@ -32,7 +32,7 @@ pub(super) fn screen(run: RunRef) -> Screen {
             let status = details.report.status;
             Ok(view(&run, &details, follower.log())
                 .header(header(&details.report))
-                .bind(run.bindings(status))
+                .bind(run.stop_or_resume(status))
                 .source(Source::Journal)
                 .live(status == RunStatus::Running))
         }

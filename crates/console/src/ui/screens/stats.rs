@@ -9,8 +9,7 @@ use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;
 
-use super::control::kept;
-use super::marks;
+use super::{kept, marks};
 use crate::stats::{HEADINGS, cells, details, gist, key};
 use crate::ui::action::{Action, Binding, ENTER, Screen};
 use crate::ui::page::{Cell, Column, Page, Paragraph, Row, Source, row};

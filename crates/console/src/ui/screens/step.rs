@@ -12,8 +12,8 @@ use muleteer_core::{
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::Span;
 
-use super::control::{RunRef, kept};
-use super::{marks, run};
+use super::control::RunRef;
+use super::{kept, marks, run};
 use crate::figures;
 use crate::ui::Context;
 use crate::ui::action::{Action, Screen};
@@ -46,7 +46,7 @@ pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
             let step = Step { view, details, log: follower.log(), is_expanded };
             Ok(tab(&step)
                 .header([header(&step)])
-                .bind(run.bindings(all.report.status))
+                .bind(run.stop_or_resume(all.report.status))
                 .source(Source::Journal)
                 .live(all.report.status == RunStatus::Running))
         }
