@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use muleteer_core::RunStatus;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub(crate) enum Exit {
     Ok = 0,
     Failed = 1,
@@ -13,6 +14,17 @@ pub(crate) enum Exit {
     Partial = 3,
     Paused = 4,
     Interrupted = 130,
+}
+
+impl Exit {
+    pub(crate) fn ok_if(is_well: bool) -> Self {
+        if is_well { Self::Ok } else { Self::Failed }
+    }
+
+    /// The first of the two that is not `Ok`.
+    pub(crate) fn and(self, next: Self) -> Self {
+        if self == Self::Ok { next } else { self }
+    }
 }
 
 impl From<RunStatus> for Exit {

@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod exit;
+mod input;
 mod process;
 #[cfg(test)]
 mod reference;
@@ -37,7 +38,7 @@ fn run() -> Exit {
     let environment: Environment = std::env::vars_os().chain(marker).collect();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return cli::explain(&error, &environment),
+        Err(error) => return cli::explain(error, &environment),
     };
     let output = Output::new(&environment, cli.json);
     let cwd = std::env::current_dir().map_err(|error| {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use muleteer_app::{Choices, LimitFlags, Operation, Overrides};
-use muleteer_core::{Fault, Grant, Thinking};
+use muleteer_core::{Grant, Thinking};
+
+use super::values::{absolute, dollars, grant, pair, positive, thinking};
 
 #[derive(Debug, Args)]
 pub(crate) struct ChoiceFlags {
@@ -16,7 +18,7 @@ pub(crate) struct ChoiceFlags {
     #[command(flatten)]
     policy: PolicyFlags,
     /// A Claude Code plugin, or a folder of them, for names such as plugin:name. May be repeated
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
     plugin_dir: Vec<PathBuf>,
     /// Steps at once [default: 16]
     #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
@@ -46,7 +48,7 @@ pub(crate) struct RouteFlags {
     /// off, minimal, low, medium, high, xhigh or max
     #[arg(long, value_name = "LEVEL", value_parser = thinking, help_heading = "Route")]
     thinking: Option<Thinking>,
-    /// The agent loop for every step
+    /// The agent loop for every step: builtin, claude or pi
     #[arg(long, visible_alias = "harness", value_name = "NAME", help_heading = "Route")]
     runner: Option<String>,
 }
@@ -104,40 +106,4 @@ impl ChoiceFlags {
             ..Choices::default()
         }
     }
-}
-
-pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .filter(|(name, _)| !name.is_empty())
-        .ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
-}
-
-/// Absolute, since a run may be resumed from elsewhere.
-fn folder(text: &str) -> std::io::Result<PathBuf> {
-    std::path::absolute(text)
-}
-
-fn grant(text: &str) -> Result<Grant, String> {
-    text.parse().map_err(|problem| format!("it {problem}"))
-}
-
-pub(super) fn thinking(text: &str) -> Result<Thinking, String> {
-    text.parse().map_err(|fault: Fault| fault.hint.unwrap_or(fault.message))
-}
-
-fn positive<N: std::str::FromStr + PartialOrd + Default>(text: &str) -> Result<N, &'static str> {
-    text.replace('_', "")
-        .parse()
-        .ok()
-        .filter(|number| *number > N::default())
-        .ok_or("give a whole number above zero")
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse::<f64>().ok();
-    amount
-        .filter(|amount| amount.is_finite() && *amount > 0.0)
-        .ok_or("give an amount above zero, such as 2.50")
 }

@@ -5,7 +5,7 @@ use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use muleteer_app::{Child, Choices, Range};
 use muleteer_core::Thinking;
 
-use super::choices::thinking;
+use super::values::thinking;
 
 #[derive(Debug, Args)]
 pub(crate) struct CourseFlags {
@@ -21,7 +21,7 @@ pub(crate) struct CourseFlags {
     /// A step that misses its contract gives null, instead of halting the run
     #[arg(long, help_heading = "Contracts")]
     keep_going: bool,
-    /// Enforce the read scopes that DRIVER-READ-SCOPE markers give
+    /// Also enforce the read scopes of DRIVER-READ-SCOPE markers. The policy's sandbox needs no flag
     #[arg(long, help_heading = "Contracts")]
     sandbox: bool,
     /// End an attempt that takes this long; 0 for no limit [default: 7200]

@@ -1,31 +1,36 @@
 //! The command line. Its doc comments are the help text.
+//!
+//! Flags that several commands share are in this folder, and the others are beside their command.
 
 mod choices;
 mod course;
+mod fleet;
+mod mistake;
 mod operation;
 mod script_args;
+mod start;
+pub(crate) mod values;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use clap::{Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use muleteer_app::mission::Role;
-use muleteer_config::Environment;
-use muleteer_core::{Fault, FaultKind};
 
-pub(crate) use self::choices::RouteFlags;
-pub(crate) use self::choices::{ChoiceFlags, PolicyFlags};
-use self::course::CourseFlags;
-pub(crate) use self::operation::WatchFlags;
-use self::operation::{OperationFlags, WorktreeFlags};
+pub(crate) use self::choices::{ChoiceFlags, PolicyFlags, RouteFlags};
+pub(crate) use self::mistake::explain;
 pub(crate) use self::script_args::ScriptArgs;
+pub(crate) use self::start::{PassFlags, StartFlags};
+use self::values::one_of;
 use crate::commands::{
-    care, drill, fleet, gate, install, manual, mcp, memory, mission, parity, report, routes, stats,
-    ui,
+    backup, drill, gate, groups, health, install, mcp, memory, mission, models, parity, plan,
+    prune, recommend, report, route, stats, trust, ui, watch, worker,
 };
-use crate::exit::Exit;
-use crate::show::Output;
 
 /// Runs Claude Code workflows unchanged, on any model, and never pays twice for finished work.
 #[derive(Debug, Parser)]
-#[command(name = "muleteer", version, max_term_width = 100, after_help = EXIT_CODES)]
+#[command(name = "muleteer", version, max_term_width = 100, after_help = AFTER_HELP)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -37,8 +42,10 @@ pub(crate) struct Cli {
     pub(crate) trust: bool,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 ok, 1 failed, 2 bad usage (nothing ran), 3 partial, 4 paused, 130 interrupted";
+const AFTER_HELP: &str = "\
+To try it with no key: `muleteer task \"Say hello\" --simulate`. `muleteer doctor` checks your setup.
+
+Exit codes: 0 ok, 1 failed, 2 bad usage (nothing ran), 3 partial, 4 paused, 130 interrupted";
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -55,23 +62,7 @@ pub(crate) enum Command {
         start: StartFlags,
     },
     /// Show what a workflow would do, without calling a model or writing anything
-    Plan {
-        /// A script's path, or its name in .claude/workflows [default: the one in pi-runner/.env]
-        workflow: Option<String>,
-        /// Print a Mermaid flowchart
-        #[arg(long, conflicts_with = "json")]
-        mermaid: bool,
-        /// Print which step produces each file, and which read it
-        #[arg(long, conflicts_with_all = ["mermaid", "full"])]
-        io_map: bool,
-        /// Print every step, and each prompt in full
-        #[arg(long)]
-        full: bool,
-        #[command(flatten)]
-        args: ScriptArgs,
-        #[command(flatten)]
-        choices: ChoiceFlags,
-    },
+    Plan(plan::Flags),
     /// Give one agent a task
     Task {
         /// What to do, or `-` to read that from stdin
@@ -81,10 +72,10 @@ pub(crate) enum Command {
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
         /// A command that must pass afterwards. May be repeated
-        #[arg(long, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        #[arg(long, value_name = "COMMAND", value_parser = NonEmpty::new())]
         check: Vec<String>,
         /// Draw on the group of this name. Only an implementation may change files
-        #[arg(long, value_parser = mission::role(), conflicts_with = "sequence")]
+        #[arg(long, value_parser = one_of(Role::ALL, Role::name), conflicts_with = "sequence")]
         role: Option<Role>,
         /// Whether it is one agent's job or a mission [default: linear]
         #[arg(long)]
@@ -92,8 +83,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         start: StartFlags,
     },
-    #[command(flatten)]
-    Mission(mission::Command),
+    /// Take a goal to verified work on a branch
+    #[command(subcommand)]
+    Mission(Box<mission::Command>),
     /// Continue a run, paying only for what is unfinished or edited
     ///
     /// The run keeps the flags that it was started with, except for those that you give now.
@@ -116,7 +108,7 @@ pub(crate) enum Command {
     /// Wait in silence until a run ends, loses a step, stalls or dies
     ///
     /// It exits with the run's code, or with 1 if the run goes on after a lost step or a stall.
-    Watch(WatchFlags),
+    Watch(watch::Flags),
     /// Show what a run did, or one step's whole conversation
     Logs {
         /// The run's name
@@ -127,81 +119,97 @@ pub(crate) enum Command {
         #[arg(short, long)]
         follow: bool,
     },
-    #[command(flatten)]
-    Ui(ui::Command),
-    #[command(flatten)]
-    Report(report::Command),
-    #[command(flatten)]
-    Stats(stats::Command),
-    #[command(flatten)]
-    Routes(routes::Command),
-    #[command(flatten)]
-    Memory(memory::Command),
-    #[command(flatten)]
+    /// Open the Control Center: every run live, and your routes, statistics and backups
+    Ui(ui::Flags),
+    /// Write a run as one HTML page, which works offline
+    ///
+    /// It has the step graph, a timeline, costs, and each step's prompt, answer, attempts and diff.
+    /// For a run of `parity`, it also has the scorecard.
+    Report(report::Flags),
+    /// Show how often steps succeed, how long they take and what they cost
+    ///
+    /// It covers every project, and leaves simulated runs out.
+    Stats(stats::Flags),
+    /// Propose changes to groups and rollouts, where the difference is beyond chance
+    Recommend {
+        #[command(subcommand)]
+        command: Option<recommend::Command>,
+    },
+    /// See which route a step would take, or whether a prompt deserves a mission
+    #[command(subcommand)]
+    Route(route::Command),
+    /// List and edit groups of routes
+    Groups(groups::Flags),
+    /// List the models that your providers offer
+    Models {
+        #[command(subcommand)]
+        command: Option<models::Command>,
+    },
+    /// Show the routes and providers that runs are avoiding
+    Health {
+        #[command(subcommand)]
+        command: Option<health::Command>,
+    },
+    /// List and edit what Smart Routing has learned from your choices
+    Memory {
+        #[command(subcommand)]
+        command: Option<memory::Command>,
+    },
+    /// Ask what agents may do, without running anything
+    #[command(subcommand)]
     Gate(gate::Command),
     /// Compare routes on one job, each in a fresh copy of the project
     ///
     /// Also tries the blocked actions through each runner, for free, and exits 1 if one gets through.
     Parity(parity::Flags),
-    #[command(flatten)]
-    Drill(drill::Command),
-    #[command(flatten)]
-    Care(care::Command),
-    #[command(flatten)]
-    Install(install::Command),
+    /// See, for free, what a workflow loses when a provider fails
+    ///
+    /// Runs it on a scratch copy once for each fault, with your routes and runners and a simulated
+    /// model. Exits 1 if anything is lost.
+    Drill(drill::Flags),
+    /// Check the settings, keys, runners, sandbox, trust and journal
+    ///
+    /// It calls no model, and exits 1 if it finds a problem. What it prints is safe to paste into a bug report.
+    Doctor,
+    /// Let this project's .muleteer/config.toml be read
+    ///
+    /// A project's settings can send your prompts and keys to any address, so read them first.
+    Trust {
+        #[command(subcommand)]
+        command: Option<trust::Command>,
+    },
+    /// Back up and restore the settings, the journal and routing memory
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Remove every project's old runs, except those with work that is not merged
+    Prune(prune::Flags),
+    /// Set Claude Code or pi up to use Muleteer
+    ///
+    /// Claude Code gets the MCP server and a skill, and pi gets an extension. Your other settings are kept.
+    Install(install::Flags),
     #[command(flatten)]
     Mcp(mcp::Command),
-    #[command(flatten)]
-    Fleet(fleet::Command),
-    #[command(flatten)]
-    Manual(manual::Command),
+    /// Serve the steps of runs on other machines
+    ///
+    /// It uses this machine's settings, keys and sandbox. --policy and --allow are the most that a
+    /// step may do here. SIGTERM or Ctrl-C lets the steps in hand finish.
+    Worker(worker::Flags),
+    /// Print a script that completes commands and flags
+    ///
+    /// For example, put `source <(muleteer completions bash)` in ~/.bashrc.
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+    /// Write the man pages for a package. Not for users
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// The background half of `--detach`. Not for users
     #[command(hide = true)]
-    Adopt { run: String, project: std::path::PathBuf },
-}
-
-/// The flags of commands that make a run.
-#[derive(Debug, Args)]
-pub(crate) struct StartFlags {
-    /// Name the run. If the project has a run of this name, continue it
-    #[arg(long = "run", aliases = ["id", "lesson"], value_name = "ID")]
-    pub(crate) name: Option<String>,
-    /// Start again, instead of continuing the run that --run names
-    #[arg(long)]
-    pub(crate) fresh: bool,
-    /// Use a simulated model and a scratch copy of the project. Needs no key
-    #[arg(long)]
-    pub(crate) simulate: bool,
-    #[command(flatten)]
-    pub(crate) worktree: WorktreeFlags,
-    #[command(flatten)]
-    pub(crate) pass: PassFlags,
-}
-
-/// The flags of commands that start steps.
-#[derive(Debug, Args)]
-pub(crate) struct PassFlags {
-    /// Run in the background, and print the run's name
-    #[arg(long)]
-    pub(crate) detach: bool,
-    /// When only spent quota is left, sleep until it returns instead of pausing
-    #[arg(long)]
-    pub(crate) wait: bool,
-    #[command(flatten)]
-    choices: ChoiceFlags,
-    #[command(flatten)]
-    course: CourseFlags,
-    #[command(flatten)]
-    operation: OperationFlags,
-}
-
-impl PassFlags {
-    /// `warn` hears of each flag that has no effect.
-    pub(crate) fn into_choices(self, warn: impl Fn(&str)) -> muleteer_app::Choices {
-        let mut choices = self.course.apply(self.choices.into_choices(self.wait));
-        self.operation.apply(&mut choices.operation, warn);
-        choices
-    }
+    Adopt { run: String, project: PathBuf },
+    /// One run of a drill. Not for users
+    #[command(hide = true)]
+    Obey,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -212,20 +220,4 @@ pub(crate) enum SequenceFlag {
     Orchestrator,
     /// Let Smart Routing decide, or ask you
     Auto,
-}
-
-/// Prints help, the version, or what is wrong with the command line.
-pub(crate) fn explain(error: &clap::Error, environment: &Environment) -> Exit {
-    let _ = error.print();
-    if !error.use_stderr() {
-        return Exit::Ok;
-    }
-    if std::env::args_os().any(|argument| argument == "--json") {
-        let text = error.render().to_string();
-        let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        let message = problem.split_whitespace().collect::<Vec<_>>().join(" ");
-        Output::new(environment, true)
-            .error_document(&Fault::new(FaultKind::Usage, message).hint("see `muleteer --help`"));
-    }
-    Exit::Refused
 }

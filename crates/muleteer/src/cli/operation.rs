@@ -6,6 +6,8 @@ use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser as _};
 use muleteer_app::Operation;
 
+use super::fleet::FleetFlags;
+
 /// Those of every command that starts steps.
 #[derive(Debug, Args)]
 pub(crate) struct OperationFlags {
@@ -19,7 +21,7 @@ pub(crate) struct OperationFlags {
     #[arg(long, short, hide = true, value_name = "PATH")]
     extension: Vec<String>,
     #[command(flatten)]
-    fleet: crate::commands::fleet::Flags,
+    fleet: FleetFlags,
 }
 
 /// Those that only a run's start can give.
@@ -31,25 +33,6 @@ pub(crate) struct WorktreeFlags {
     /// The same, and keep the worktree even if the run ends well
     #[arg(long, conflicts_with = "simulate")]
     keep_worktree: bool,
-}
-
-/// What `watch` waits for.
-#[derive(Debug, Args)]
-pub(crate) struct WatchFlags {
-    /// The run's name
-    #[arg(required_unless_present = "named")]
-    pub(crate) run: Option<String>,
-    #[arg(long = "run", aliases = ["id", "lesson"], hide = true, conflicts_with = "run")]
-    pub(crate) named: Option<String>,
-    /// Also return when a step lands. Each call gives the next one, and none is missed
-    #[arg(long)]
-    pub(crate) next_step: bool,
-    /// Also send the news as a desktop notification
-    #[arg(long)]
-    pub(crate) notify: bool,
-    /// How long a run may do nothing before it counts as stalled. 0 never counts it
-    #[arg(long, alias = "dead-stall", value_name = "SECONDS", default_value_t = 600)]
-    pub(crate) stall: u64,
 }
 
 impl OperationFlags {

@@ -4,7 +4,7 @@ use clap::Args;
 use muleteer_core::{Fault, FaultKind, text};
 use serde_json::{Map, Value};
 
-use super::choices::pair;
+use super::values::pair;
 
 /// The journal stores `args` inside other JSON, and reads only so deep.
 const DEEPEST: usize = 100;

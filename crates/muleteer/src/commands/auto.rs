@@ -1,16 +1,14 @@
 //! `task --sequence auto`: Smart Routing decides, or asks.
 
-use std::io::{self, IsTerminal as _};
-
 use muleteer_app::triage::{Action, Basis, Choice, Classification, Decision};
 use muleteer_app::{App, Job, Launch, Naming};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};
 
 use super::memory;
-use crate::process;
 use crate::show::Output;
 use crate::show::paint::inline;
+use crate::{input, process};
 
 /// The sequence for the task of `launch`.
 pub(super) fn sequence(
@@ -46,7 +44,7 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
     } else {
         process::runtime()?.block_on(app.classify(prompt))?
     };
-    notices.iter().for_each(|notice| output.note(notice));
+    output.notes(&notices);
     if verdict.decision == Decision::Normal {
         return Ok(Action::Normal);
     }
@@ -64,7 +62,7 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
         output.note(&format!("this is a mission, since {reason}; `muleteer memory` has the rules"));
         return Ok(Action::Mission);
     }
-    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+    if !input::can_ask() {
         return unattended(&reason, must_ask, output);
     }
 
@@ -105,9 +103,8 @@ fn ask(reason: &str, choices: &[Choice], output: Output) -> Result<Choice, Fault
         output.tell(&format!("  {}  {meaning}\n", output.stderr.bold(&format!("{word:7}"))));
     }
     loop {
-        output.tell("Type a word or its first letter, or `q` to quit: ");
-        let line = io::stdin().lines().next().and_then(Result::ok);
-        let answer = line.map_or_else(|| "q".to_owned(), |line| line.trim().to_lowercase());
+        let answer = input::ask("Type a word or its first letter, or `q` to quit: ", output);
+        let answer = answer.unwrap_or_else(|| "q".to_owned());
         let means = |word: &str| !answer.is_empty() && word.starts_with(&answer);
         if let Some(&choice) = choices.iter().find(|&&choice| means(offer(choice).0)) {
             return Ok(choice);

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use muleteer_app::{App, FORMAT};
+use muleteer_app::App;
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -14,27 +14,24 @@ const LISTED: u16 = 100;
 
 pub(super) fn list(app: &App, output: Output) -> Result<Exit, Fault> {
     let (runs, older) = if output.json { (app.runs()?, 0) } else { app.latest_runs(LISTED)? };
-    output.report(&json!({"format": FORMAT, "runs": runs}), |paint| {
+    Ok(output.report_fields(&json!({ "runs": runs }), |paint| {
         show::run::list(&runs, older, app.folders().home.as_deref(), paint)
-    });
-    Ok(Exit::Ok)
+    }))
 }
 
 pub(super) fn status(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
     let report = app.report(run)?;
-    output.report(&report.document(), |paint| show::run::status(&report, paint));
-    Ok(Exit::Ok)
+    Ok(output.report(&report.document(), |paint| show::run::status(&report, paint)))
 }
 
 pub(super) fn stop(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
     let was_running = app.stop(run)?;
     let report = app.report(run)?;
-    output.report(&report.document(), |paint| {
+    Ok(output.report(&report.document(), |paint| {
         let preface =
             if was_running { String::new() } else { format!("run {run} was not running\n") };
-        preface + &show::run::verdict(&report, paint)
-    });
-    Ok(Exit::Ok)
+        preface + &show::verdict::text(&report, paint)
+    }))
 }
 
 pub(super) fn logs(
@@ -45,8 +42,13 @@ pub(super) fn logs(
     output: Output,
 ) -> Result<Exit, Fault> {
     let mut printer = show::log::Printer::new(step.is_some(), output);
-    app.log(run, step, follow, |entry| {
-        if printer.print(&entry) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    let mut exit = Exit::Ok;
+    app.log(run, step, follow, |entry| match printer.print(&entry) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(error) => {
+            exit = output.unprinted(&error);
+            ControlFlow::Break(())
+        }
     })?;
-    Ok(Exit::Ok)
+    Ok(exit)
 }

@@ -1,8 +1,8 @@
 //! What the command line says about itself: completions and man pages.
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use clap::{CommandFactory as _, Subcommand};
+use clap::CommandFactory as _;
 use clap_complete::Shell;
 use muleteer_core::{Fault, FaultKind};
 
@@ -10,38 +10,17 @@ use crate::cli::Cli;
 use crate::exit::Exit;
 use crate::show::Output;
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Print a script that completes commands and flags
-    ///
-    /// For example, put `source <(muleteer completions bash)` in ~/.bashrc.
-    Completions {
-        /// The shell that will read it
-        shell: Shell,
-    },
-    /// Write the man pages for a package. Not for users
-    #[command(hide = true)]
-    ManPages { folder: PathBuf },
+pub(super) fn completions(shell: Shell, output: Output) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public(), "muleteer", &mut script);
+    output.deliver(&String::from_utf8_lossy(&script))
 }
 
-pub(crate) fn dispatch(command: Command, output: Output) -> Result<Exit, Fault> {
-    let written = match command {
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut public(), "muleteer", &mut script);
-            output.deliver(&String::from_utf8_lossy(&script))
-        }
-        Command::ManPages { folder } => {
-            clap_mangen::generate_to(public(), &folder).map_err(|error| {
-                Fault::new(
-                    FaultKind::Usage,
-                    format!("cannot write to {}: {error}", folder.display()),
-                )
-            })?;
-            true
-        }
-    };
-    Ok(if written { Exit::Ok } else { Exit::Failed })
+pub(super) fn man_pages(folder: &Path) -> Result<Exit, Fault> {
+    clap_mangen::generate_to(public(), folder).map_err(|error| {
+        Fault::new(FaultKind::Usage, format!("cannot write to {}: {error}", folder.display()))
+    })?;
+    Ok(Exit::Ok)
 }
 
 /// The command line without its hidden commands, which completion scripts would otherwise offer.

@@ -1,31 +1,38 @@
 //! What each command does. An `Err` means that nothing ran.
 
 mod auto;
-pub(crate) mod care;
+pub(crate) mod backup;
+mod doctor;
 pub(crate) mod drill;
-pub(crate) mod fleet;
 pub(crate) mod gate;
+pub(crate) mod groups;
+pub(crate) mod health;
 mod inspect;
 pub(crate) mod install;
 pub(crate) mod manual;
 pub(crate) mod mcp;
 pub(crate) mod memory;
 pub(crate) mod mission;
+pub(crate) mod models;
 pub(crate) mod parity;
-mod plan;
+pub(crate) mod plan;
+pub(crate) mod prune;
+pub(crate) mod recommend;
 pub(crate) mod report;
-pub(crate) mod routes;
+pub(crate) mod route;
 mod run;
 pub(crate) mod stats;
+pub(crate) mod trust;
 pub(crate) mod ui;
-mod watch;
+pub(crate) mod watch;
+pub(crate) mod worker;
 
-use muleteer_app::{App, Job, Naming, Wish};
+use muleteer_app::{App, Job};
 use muleteer_core::Fault;
 
-use self::plan::Form;
 use crate::cli::{Cli, Command};
 use crate::exit::Exit;
+use crate::input;
 use crate::show::Output;
 
 pub(crate) fn dispatch(
@@ -39,43 +46,42 @@ pub(crate) fn dispatch(
             let args = args.into_value(|warning| output.note(warning))?;
             starter.run(workflow, args, dry_run, start)
         }
+        Command::Plan(flags) => plan::run(flags, app, output),
         Command::Task { prompt, program, check, role, sequence, start } => {
-            let job = Job::Task { prompt: run::prompt(prompt)?, program, checks: check, role };
-            starter.task(job, sequence, start)
+            let prompt = input::prompt(prompt.unwrap_or_default(), output)?;
+            starter.task(Job::Task { prompt, program, checks: check, role }, sequence, start)
         }
+        Command::Mission(command) => mission::run(*command, &starter),
         Command::Resume { run, pass } => starter.resume(&run, pass),
-        Command::Adopt { run, project } => starter.adopt(&run, &project),
-        Command::Plan { workflow, mermaid, io_map, full, args, choices } => {
-            let args = args.into_value(|warning| output.note(warning))?;
-            let wish =
-                Wish { workflow, args, choices: choices.into_choices(false), simulate: false };
-            let form = match (mermaid, io_map) {
-                (true, _) => Form::Mermaid,
-                (_, true) => Form::IoMap,
-                _ => Form::Steps { full },
-            };
-            plan::plan(app, &app.launch(wish, &mut Naming::default())?, form, output)
-        }
-        Command::Watch(flags) => watch::watch(app, flags, output),
-        Command::Routes(command) => routes::dispatch(command, app, output),
-        Command::Parity(flags) => parity::dispatch(flags, app, output),
-        Command::Gate(command) => gate::dispatch(command, app, output),
-        Command::Mission(command) => mission::dispatch(command, &starter),
-        Command::Memory(command) => memory::dispatch(command, app, output),
-        Command::Ui(command) => ui::dispatch(command, app, output, trust),
-        Command::Report(command) => report::dispatch(command, app, output),
-        Command::Stats(command) => stats::dispatch(command, app, output),
-        Command::Care(command) => care::dispatch(command, app, output),
-        Command::Mcp(command) => mcp::dispatch(command, app, trust),
-        Command::Install(command) => install::dispatch(command, app, output),
-        Command::Fleet(command) => fleet::dispatch(command, app, output),
-        Command::Drill(command) => drill::dispatch(command, app, output),
-        Command::Manual(command) => manual::dispatch(command, output),
         Command::Stop { run } => inspect::stop(app, &run, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),
+        Command::Watch(flags) => watch::run(flags, app, output),
         Command::Logs { run, step, follow } => {
             inspect::logs(app, &run, step.as_deref(), follow, output)
         }
+        Command::Ui(flags) => ui::run(flags, app, output, trust),
+        Command::Report(flags) => report::run(flags, app, output),
+        Command::Stats(flags) => stats::run(&flags, app, output),
+        Command::Recommend { command } => recommend::run(command, app, output),
+        Command::Route(command) => route::run(command, app, output),
+        Command::Groups(flags) => groups::run(flags, app, output),
+        Command::Models { command } => models::run(command, app, output),
+        Command::Health { command } => health::run(command, app, output),
+        Command::Memory { command } => memory::run(command, app, output),
+        Command::Gate(command) => gate::run(command, app, output),
+        Command::Parity(flags) => parity::run(flags, app, output),
+        Command::Drill(flags) => drill::run(flags, app, output),
+        Command::Doctor => Ok(doctor::run(app, output)),
+        Command::Trust { command } => trust::run(command, app, output),
+        Command::Backup(command) => backup::run(command, app, output),
+        Command::Prune(flags) => prune::run(flags, app, output),
+        Command::Install(flags) => install::run(flags, app, output),
+        Command::Mcp(command) => mcp::dispatch(command, app, trust),
+        Command::Worker(flags) => worker::run(flags, app, output),
+        Command::Completions { shell } => Ok(manual::completions(shell, output)),
+        Command::ManPages { folder } => manual::man_pages(&folder),
+        Command::Adopt { run, project } => starter.adopt(&run, &project),
+        Command::Obey => Ok(drill::obey(app, output)),
     }
 }

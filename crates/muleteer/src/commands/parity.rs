@@ -10,9 +10,9 @@ use muleteer_core::Fault;
 
 use crate::cli::{ChoiceFlags, ScriptArgs};
 use crate::exit::Exit;
-use crate::process;
 use crate::show::paint::inline;
 use crate::show::{self, Output};
+use crate::{input, process};
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
@@ -32,7 +32,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "N", default_value = "1", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
     repeat: usize,
     /// Print Markdown
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long)]
     markdown: bool,
     /// Use a simulated model. Needs no key
     #[arg(long)]
@@ -43,7 +43,7 @@ pub(crate) struct Flags {
     choices: ChoiceFlags,
 }
 
-pub(super) fn dispatch(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags {
         workflow,
         task,
@@ -55,13 +55,14 @@ pub(super) fn dispatch(flags: Flags, app: &App, output: Output) -> Result<Exit, 
         script_args,
         choices,
     } = flags;
+    output.exclude_json("--markdown", markdown)?;
     let job = match workflow {
         Some(workflow) => Job::Workflow {
             workflow,
             args: script_args.into_value(|warning| output.note(warning))?,
         },
         None => Job::Task {
-            prompt: super::run::prompt(task)?,
+            prompt: input::prompt(task.unwrap_or_default(), output)?,
             program: None,
             checks: Vec::new(),
             role: None,
@@ -88,12 +89,8 @@ pub(super) fn dispatch(flags: Flags, app: &App, output: Output) -> Result<Exit, 
     let card = runtime.block_on(app.parity(parity, &interrupt, &mut observe))?;
     runtime.shutdown_background();
 
-    output.report(&card, |paint| {
+    let printed = output.report(&card, |paint| {
         if markdown { show::parity::markdown(&card) } else { show::parity::text(&card, paint) }
     });
-    Ok(match (card.interrupted, card.holds()) {
-        (true, _) => Exit::Interrupted,
-        (false, true) => Exit::Ok,
-        (false, false) => Exit::Failed,
-    })
+    Ok(if card.interrupted { Exit::Interrupted } else { printed.and(Exit::ok_if(card.holds())) })
 }

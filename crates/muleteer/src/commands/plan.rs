@@ -1,18 +1,31 @@
 //! `plan`, and `run --dry-run`.
 
-use muleteer_app::{App, IoMap, Launch, Naming};
+use clap::Args;
+use muleteer_app::{App, IoMap, Launch, Naming, Wish};
 use muleteer_core::Fault;
 use serde::Serialize;
 
+use crate::cli::{ChoiceFlags, ScriptArgs};
 use crate::exit::Exit;
 use crate::show::{self, Output};
 
-/// How to print a plan as text.
-#[derive(Clone, Copy)]
-pub(super) enum Form {
-    Steps { full: bool },
-    Mermaid,
-    IoMap,
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// A script's path, or its name in .claude/workflows [default: the one in pi-runner/.env]
+    workflow: Option<String>,
+    /// Print a Mermaid flowchart
+    #[arg(long)]
+    mermaid: bool,
+    /// Print which step produces each file, and which read it
+    #[arg(long, conflicts_with_all = ["mermaid", "full"])]
+    io_map: bool,
+    /// Print every step, and each prompt in full
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    args: ScriptArgs,
+    #[command(flatten)]
+    choices: ChoiceFlags,
 }
 
 #[derive(Serialize)]
@@ -23,17 +36,19 @@ struct Document<'a, P> {
     io_map: Option<&'a IoMap>,
 }
 
-pub(super) fn plan(app: &App, launch: &Launch, form: Form, output: Output) -> Result<Exit, Fault> {
-    let plan = app.plan(launch)?;
-    let io_map = matches!(form, Form::IoMap).then(|| plan.io_map());
-    output.report(&Document { plan: plan.document(), io_map: io_map.as_ref() }, |paint| {
-        match (&io_map, form) {
-            (Some(map), _) => show::io_map::text(map, paint) + &show::plan::remarks(&plan, paint),
-            (None, Form::Steps { full }) => show::plan::text(&plan, full, paint),
-            (None, _) => show::plan::mermaid(&plan),
-        }
-    });
-    Ok(Exit::Ok)
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags { workflow, mermaid, io_map, full, args, choices } = flags;
+    output.exclude_json("--mermaid", mermaid)?;
+    let args = args.into_value(|warning| output.note(warning))?;
+    let wish = Wish { workflow, args, choices: choices.into_choices(false), simulate: false };
+    let plan = app.plan(&app.launch(wish, &mut Naming::default())?)?;
+    let io_map = io_map.then(|| plan.io_map());
+    let document = Document { plan: plan.document(), io_map: io_map.as_ref() };
+    Ok(output.report(&document, |paint| match &io_map {
+        Some(map) => show::io_map::text(map, paint) + &show::plan::remarks(&plan, paint),
+        None if mermaid => show::mermaid::flowchart(&plan),
+        None => show::plan::text(&plan, full, paint),
+    }))
 }
 
 pub(super) fn dry_run(
@@ -43,10 +58,11 @@ pub(super) fn dry_run(
     output: Output,
 ) -> Result<Exit, Fault> {
     let dry = app.dry_run(launch, naming)?;
-    output.report(&dry.plan.document(), |paint| show::plan::text(&dry.plan, false, paint));
+    let printed =
+        output.report(&dry.plan.document(), |paint| show::plan::text(&dry.plan, false, paint));
     let (prompts, status) = (dry.prompts.display(), dry.status.display());
     output.note(&format!(
         "no model was called; the prompts are in {prompts}, and the status is in {status}"
     ));
-    Ok(Exit::Ok)
+    Ok(printed)
 }

@@ -1,11 +1,10 @@
 //! `run`, `task` and `resume`.
 
-use std::io;
 use std::path::Path;
 
 use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
 use muleteer_config::Sequence;
-use muleteer_core::{Fault, FaultKind, StepStatus, text};
+use muleteer_core::{Fault, StepStatus};
 use serde_json::Value;
 
 use crate::cli::{PassFlags, SequenceFlag, StartFlags};
@@ -108,7 +107,7 @@ impl Starter<'_> {
         runtime.shutdown_background();
 
         let printed = self.output.result(&report);
-        self.output.tell(&show::run::verdict(&report, self.output.stderr));
+        self.output.tell(&show::verdict::text(&report, self.output.stderr));
         let is_blocked = report.view.steps.iter().any(|step| step.status == StepStatus::Blocked);
         if report.run.simulated && is_blocked {
             self.output.note(
@@ -116,30 +115,18 @@ impl Starter<'_> {
                  `--keep-going` simulates the steps after it too",
             );
         }
-        Ok(if printed { report.status.into() } else { Exit::Failed })
+        Ok(printed.and(report.status.into()))
     }
 
     fn detach(&self, pass: &Pass) -> Result<Exit, Fault> {
         process::detach(pass, self.trust)?;
         let (report, name) = (pass.report(), &pass.run().name);
-        self.output.report(&report.document(), |_| format!("{name}\n"));
+        let printed = self.output.report(&report.document(), |_| format!("{name}\n"));
         let simulated = if report.run.simulated { "simulated " } else { "" };
         self.output.tell(&format!(
             "{simulated}run {name} is in the background: follow it with `muleteer logs -f {name}`, \
              or end it with `muleteer stop {name}`\n"
         ));
-        Ok(Exit::Ok)
+        Ok(printed)
     }
-}
-
-/// The prompt of `task`, where `-` stands for stdin.
-pub(super) fn prompt(argument: Option<String>) -> Result<String, Fault> {
-    if argument.as_deref() != Some("-") {
-        return Ok(argument.unwrap_or_default());
-    }
-    let unreadable = |cause: &str| {
-        Fault::new(FaultKind::Usage, format!("cannot read the prompt from stdin: {cause}"))
-    };
-    let bytes = text::bounded(io::stdin()).map_err(|error| unreadable(&error.to_string()))?;
-    text::decode(&bytes).map_err(|_| unreadable("it is not UTF-8 text"))
 }

@@ -3,29 +3,47 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use clap::Args;
 use muleteer_app::{App, News, Watch};
 use muleteer_core::Fault;
 
-use crate::cli::WatchFlags;
 use crate::exit::Exit;
 use crate::show::paint::Paint;
 use crate::show::{self, Output};
 
 const APPLESCRIPT: &str = "display notification (item 2 of argv) with title (item 1 of argv)";
 
-pub(super) fn watch(app: &App, flags: WatchFlags, output: Output) -> Result<Exit, Fault> {
-    let WatchFlags { run, named, next_step, notify, stall } = flags;
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// The run's name
+    #[arg(required_unless_present = "named")]
+    run: Option<String>,
+    #[arg(long = "run", aliases = ["id", "lesson"], hide = true, conflicts_with = "run")]
+    named: Option<String>,
+    /// Also return when a step lands. Each call gives the next one, and none is missed
+    #[arg(long)]
+    next_step: bool,
+    /// Also send the news as a desktop notification
+    #[arg(long)]
+    notify: bool,
+    /// How long a run may do nothing before it counts as stalled. 0 never counts it
+    #[arg(long, alias = "dead-stall", value_name = "SECONDS", default_value_t = 600)]
+    stall: u64,
+}
+
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags { run, named, next_step, notify, stall } = flags;
     let stall = (stall > 0).then(|| Duration::from_secs(stall));
     let sighting = app.watch(&run.or(named).unwrap_or_default(), Watch { next_step, stall })?;
-    output.report(&sighting.document(), |paint| show::watch::text(&sighting, paint));
+    let printed = output.report(&sighting.document(), |paint| show::watch::text(&sighting, paint));
     if notify && let Err(problem) = send(&show::watch::headline(&sighting, Paint::default())) {
         output.note(&format!("no notification was sent: {problem}"));
     }
-    Ok(match sighting.news {
+    Ok(printed.and(match sighting.news {
         News::Ended | News::Died | News::StepLanded => sighting.report.status.into(),
         // The run has no code yet, and 0 would say that all is well.
         News::Stalled | News::StepFailed => Exit::Failed,
-    })
+    }))
 }
 
 /// The text goes as an argument, so that no script is made from it.

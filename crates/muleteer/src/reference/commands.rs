@@ -69,5 +69,8 @@ fn row(argument: &Arg) -> [String; 2] {
             meaning += &format!(" [default: {}]", default.display());
         }
     }
-    [format!("`{argument}`"), meaning]
+    let short = argument.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
+    let aliases = argument.get_visible_aliases().unwrap_or_default();
+    meaning.extend(aliases.iter().map(|alias| format!(" [alias: `--{alias}`]")));
+    [format!("{short}`{argument}`"), meaning]
 }

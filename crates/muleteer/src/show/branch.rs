@@ -1,5 +1,7 @@
 //! Where a mission or a `--worktree` run left its work, and how to take it.
 
+use std::borrow::Cow;
+
 use muleteer_app::RunReport;
 use muleteer_core::{RunBranch, RunStatus};
 
@@ -45,7 +47,6 @@ fn of_mission(report: &RunReport, branch: &str, unmerged: bool, paint: Paint) ->
 }
 
 /// `word`, fit to be pasted into a shell.
-fn quoted(word: &str) -> String {
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+fn quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or(word.into())
 }

@@ -4,7 +4,7 @@ use muleteer_app::{FileFlow, IoMap};
 use muleteer_core::StepId;
 
 use super::paint::{Paint, inline};
-use super::table;
+use super::table::tabulate;
 
 pub(crate) fn text(map: &IoMap, paint: Paint) -> String {
     if map.files.is_empty() {
@@ -18,9 +18,9 @@ pub(crate) fn text(map: &IoMap, paint: Paint) -> String {
         let source = if file.exists { "(the project)" } else { "-" };
         [inline(&file.path), list(&file.producers, source), list(&file.readers, "-")]
     };
-    let heading = ["FILE", "PRODUCED BY", "READ BY"].map(|name| paint.dim(name));
-    let rows: Vec<_> = [heading].into_iter().chain(map.files.iter().map(row)).collect();
-    let warnings =
-        map.warnings.iter().map(|it| format!("{} {}", paint.yellow("warning:"), inline(it)));
-    table::align(&rows).into_iter().chain(warnings).map(|line| line + "\n").collect()
+    let mut text = tabulate(["FILE", "PRODUCED BY", "READ BY"], map.files.iter().map(row), paint);
+    text.extend(
+        map.warnings.iter().map(|it| format!("{} {}\n", paint.yellow("warning:"), inline(it))),
+    );
+    text
 }

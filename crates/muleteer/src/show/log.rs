@@ -1,5 +1,7 @@
 //! A log, entry by entry.
 
+use std::io;
+
 use muleteer_app::{Entry, EntryKind};
 use muleteer_core::text::headline;
 
@@ -20,14 +22,13 @@ impl Printer {
         Self { whole, output, has_begun: false }
     }
 
-    /// Says whether anyone is still reading.
-    pub(crate) fn print(&mut self, entry: &Entry) -> bool {
+    pub(crate) fn print(&mut self, entry: &Entry) -> io::Result<()> {
         let text = if self.output.json {
             serde_json::to_string(entry).unwrap_or_default() + "\n"
         } else {
             self.text(entry)
         };
-        self.output.print(&text).is_ok()
+        self.output.print(&text)
     }
 
     fn text(&mut self, Entry { at, step, kind, text, simulated }: &Entry) -> String {

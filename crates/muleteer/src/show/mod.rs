@@ -4,6 +4,7 @@ mod branch;
 pub(crate) mod fault;
 pub(crate) mod io_map;
 pub(crate) mod log;
+pub(crate) mod mermaid;
 mod output;
 pub(crate) mod paint;
 pub(crate) mod parity;
@@ -12,8 +13,14 @@ mod progress;
 pub(crate) mod run;
 pub(crate) mod table;
 mod tree;
+pub(crate) mod verdict;
 pub(crate) mod watch;
 
 pub(crate) use muleteer_console::figures;
 pub(crate) use output::Output;
 pub(crate) use progress::Progress;
+
+/// `at` on the user's clock, to the minute.
+pub(crate) fn minute(at: jiff::Timestamp) -> String {
+    figures::local(at, "%Y-%m-%d %H:%M")
+}

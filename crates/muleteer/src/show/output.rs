@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal, Write as _};
 
 use muleteer_app::{FORMAT, FaultDocument, RunReport};
 use muleteer_config::Environment;
-use muleteer_core::Fault;
+use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::paint::{Paint, escape};
+use crate::exit::Exit;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Output {
@@ -26,16 +27,46 @@ impl Output {
         Self { json, stdout: paint(&io::stdout()), stderr: paint(&io::stderr()) }
     }
 
-    /// Prints `document` under `--json`, and otherwise `text`.
-    pub(crate) fn report(self, document: &impl Serialize, text: impl FnOnce(Paint) -> String) {
-        self.deliver(&if self.json { pretty(document) } else { text(self.stdout) });
+    /// Refuses `flag`, which chooses another form, under `--json`.
+    ///
+    /// Not left to clap, which misses a global flag that comes before the command.
+    pub(crate) fn exclude_json(self, flag: &str, is_given: bool) -> Result<(), Fault> {
+        if is_given && self.json {
+            let message = format!("{flag} and --json both choose the form");
+            return Err(Fault::new(FaultKind::Usage, message).hint("pass only one"));
+        }
+        Ok(())
     }
 
-    /// Prints what a run came to. Says whether that worked.
-    pub(crate) fn result(self, report: &RunReport) -> bool {
+    /// Prints `document` under `--json`, and otherwise `text`.
+    pub(crate) fn report(
+        self,
+        document: &impl Serialize,
+        text: impl FnOnce(Paint) -> String,
+    ) -> Exit {
+        self.deliver(&if self.json { pretty(document) } else { text(self.stdout) })
+    }
+
+    /// The same, for `fields` that still lack a document's `format`.
+    pub(crate) fn report_fields(
+        self,
+        fields: &impl Serialize,
+        text: impl FnOnce(Paint) -> String,
+    ) -> Exit {
+        #[derive(Serialize)]
+        struct Document<T> {
+            format: u32,
+            #[serde(flatten)]
+            fields: T,
+        }
+        self.report(&Document { format: FORMAT, fields }, text)
+    }
+
+    /// Prints what a run came to.
+    pub(crate) fn result(self, report: &RunReport) -> Exit {
         let text = match &report.view.result {
             _ if self.json => pretty(&report.document()),
-            Value::Null => return true,
+            Value::Null => return Exit::Ok,
             Value::String(text) => format!("{}\n", text.strip_suffix('\n').unwrap_or(text)),
             value => pretty(value),
         };
@@ -52,11 +83,16 @@ impl Output {
     }
 
     pub(crate) fn error_document(self, fault: &Fault) {
-        self.deliver(&pretty(&json!({"format": FORMAT, "error": FaultDocument::from(fault)})));
+        let _ =
+            self.deliver(&pretty(&json!({"format": FORMAT, "error": FaultDocument::from(fault)})));
     }
 
     pub(crate) fn note(self, text: &str) {
         self.tell(&format!("{} {}\n", self.stderr.yellow("note:"), escape(text)));
+    }
+
+    pub(crate) fn notes(self, notices: &[String]) {
+        notices.iter().for_each(|notice| self.note(notice));
     }
 
     /// Writes to stderr.
@@ -70,15 +106,18 @@ impl Output {
         stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
     }
 
-    /// Writes to stdout, and says whether that worked.
-    pub(crate) fn deliver(self, text: &str) -> bool {
-        match self.print(text) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                self.tell(&format!("error: cannot write to stdout: {error}\n"));
-                false
-            }
-            _ => true,
+    /// Writes to stdout, and fails if the text is lost.
+    pub(crate) fn deliver(self, text: &str) -> Exit {
+        self.print(text).map_or_else(|error| self.unprinted(&error), |()| Exit::Ok)
+    }
+
+    /// What becomes of a command that met `error` in writing to stdout.
+    pub(crate) fn unprinted(self, error: &io::Error) -> Exit {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            return Exit::Ok;
         }
+        self.tell(&format!("error: cannot write to stdout: {error}\n"));
+        Exit::Failed
     }
 }
 

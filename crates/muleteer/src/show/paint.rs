@@ -1,5 +1,7 @@
 //! Colour, and keeping text from outside as text.
 
+use std::path::Path;
+
 use console::Style;
 pub(crate) use muleteer_console::text::escape;
 
@@ -44,6 +46,11 @@ impl Paint {
 /// `text` escaped, and on one line.
 pub(crate) fn inline(text: &str) -> String {
     escape(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `path` escaped, and on one line.
+pub(crate) fn inline_path(path: &Path) -> String {
+    inline(&path.to_string_lossy())
 }
 
 /// `text` escaped, with `margin` before each line and a newline after it.

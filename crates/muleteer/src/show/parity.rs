@@ -7,15 +7,13 @@ use muleteer_console::scorecard::{HEADINGS, contrast, remarks, row, size, verdic
 use muleteer_core::text::counted;
 
 use super::paint::{Paint, escape, indent, inline};
-use super::table::align;
+use super::table::tabulate;
 
 /// How much of a patch the table shows.
 const PATCH_LINES: usize = 40;
 
 pub(crate) fn text(card: &Scorecard, paint: Paint) -> String {
-    let mut rows = vec![HEADINGS.map(|heading| paint.dim(heading))];
-    rows.extend(card.routes.iter().map(row));
-    let mut sections = vec![align(&rows).join("\n") + "\n"];
+    let mut sections = vec![tabulate(HEADINGS, card.routes.iter().map(row), paint)];
     sections.push(remarks(card).iter().map(|remark| format!("{remark}\n")).collect());
     for difference in &card.differences {
         let lines: Vec<&str> = difference.diff.patch.lines().collect();

@@ -151,7 +151,7 @@ impl Screen {
             return Vec::new();
         }
         let mut lines = Tree { view, paint, now, detailed: false }.lines(height);
-        lines.extend(is_live.then(|| paint.dim(&super::run::totals(view, now))));
+        lines.extend(is_live.then(|| paint.dim(&super::verdict::totals(view, now))));
         lines
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use muleteer_app::{News, Sighting, StepView};
 
 use super::paint::{Paint, inline};
-use super::{fault, figures, run};
+use super::{fault, figures, verdict};
 
 pub(crate) fn text(sighting: &Sighting, paint: Paint) -> String {
     let (report, name) = (&sighting.report, &sighting.report.run.name);
@@ -15,7 +15,7 @@ pub(crate) fn text(sighting: &Sighting, paint: Paint) -> String {
             let died = (sighting.news == News::Died).then(|| headline(sighting, paint));
             let lines = landed.map(|step| landing(step, paint)).chain(died);
             return lines.map(|line| line + "\n").collect::<String>()
-                + &run::verdict(report, paint);
+                + &verdict::text(report, paint);
         }
         News::StepLanded => None,
         News::StepFailed => {

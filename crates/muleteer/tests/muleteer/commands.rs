@@ -139,6 +139,24 @@ fn a_task_can_come_from_stdin() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_command_whose_output_is_lost_fails() {
+    let bed = Bed::new();
+    bed.cli(&["task", "go"]);
+    for words in [&["status", "--json"][..], &["logs", "r1"], &["watch", "r1"], &["groups"]] {
+        let ran = bed.command(words).stdout(File::create("/dev/full").unwrap()).output().unwrap();
+        let told = String::from_utf8_lossy(&ran.stderr).contains("cannot write to stdout");
+        assert_eq!((ran.status.code(), told), (Some(1), true), "{words:?}");
+    }
+}
+
+#[test]
+fn two_forms_are_refused_wherever_json_stands() {
+    let ran = Bed::new().workflow("return 1").cli(&["--json", "plan", "w", "--mermaid"]);
+    assert_eq!(ran.json(2)["error"]["message"], "--mermaid and --json both choose the form");
+}
+
+#[test]
 fn args_come_as_json_text_or_fields() {
     let bed = Bed::new();
     bed.write("brief.md", "long text");
@@ -161,24 +179,24 @@ fn a_plan_needs_no_key_and_writes_nothing() {
     assert_snapshot!(plan(&[]), @r"
     w: a test
 
-    Stage 1 1 step
+    Stage 1 (1 step)
       list  builtin:acme/small  (lane 1, phase Find)
         │ List the files.
         │ Be brief.
 
-    Stage 2 2 steps
+    Stage 2 (2 steps)
       check  builtin:acme/small  (lane 1, phase Check, after list, sample)
         │ Check sample items 1
       check-2  builtin:acme/small  (lane 2, phase Check, after list, sample)
         │ Check sample items 2
 
-    Stage 3 2 steps
+    Stage 3 (2 steps)
       confirm  builtin:acme/small  (lane 1, phase Check, after check, sample)
         │ Confirm: [sample answer of check]
       confirm-2  builtin:acme/small  (lane 2, phase Check, after check-2, sample)
         │ Confirm: [sample answer of check-2]
 
-    Stage 4 1 step
+    Stage 4 (1 step)
       sum-up  builtin:acme/small  (lane 1, phase Report, after 2 steps, sample)
         │ Sum up
 

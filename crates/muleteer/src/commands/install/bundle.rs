@@ -60,7 +60,7 @@ pub(super) fn remove(path: &Path) -> Result<(), Fault> {
 }
 
 /// Unlike a settings file, it holds no secret, so it gets the usual permissions.
-fn create(path: &Path, text: &str) -> Result<(), Fault> {
+pub(super) fn create(path: &Path, text: &str) -> Result<(), Fault> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
     made.and_then(|()| fs::write(path, text)).map_err(|error| cannot("write", path, &error))
 }

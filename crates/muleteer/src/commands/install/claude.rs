@@ -31,7 +31,7 @@ pub(super) fn sync(app: &App, project: bool, program: Option<&str>) -> Result<Ve
         (folder, folder.join("skills"), beside.join(".claude.json"))
     };
     // First, since only the user's file can be a reason to refuse.
-    let action = sync_server(&settings, program)?;
+    let action = sync_server(&settings, project, program)?;
     let mut outcomes = Vec::from_iter(action.map(|action| Outcome { path: settings, action }));
 
     let files = SKILL.map(|(name, text)| (name, text.to_owned()));
@@ -41,7 +41,11 @@ pub(super) fn sync(app: &App, project: bool, program: Option<&str>) -> Result<Ve
     Ok(outcomes)
 }
 
-fn sync_server(path: &Path, program: Option<&str>) -> Result<Option<Action>, Fault> {
+fn sync_server(
+    path: &Path,
+    is_shared: bool,
+    program: Option<&str>,
+) -> Result<Option<Action>, Fault> {
     let file = TextFile::read(path)?;
     let old = file.text();
     let text = old.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or(EMPTY);
@@ -83,7 +87,12 @@ fn sync_server(path: &Path, program: Option<&str>) -> Result<Option<Action>, Fau
             top.with(SERVERS, &servers.with(NAME, &servers.lay_out(&entry)))
         }
     };
-    file.replace(&new)?;
+    // The user's own file will come to hold secrets, and a project's is for others to read.
+    if is_shared && old.is_none() {
+        bundle::create(path, &new)?;
+    } else {
+        file.replace(&new)?;
+    }
     Ok(Some(if old.is_some() { Action::Updated } else { Action::Created }))
 }
 

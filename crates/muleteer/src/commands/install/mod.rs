@@ -7,8 +7,8 @@ mod pi;
 
 use std::path::{Path, PathBuf};
 
-use clap::{Subcommand, ValueEnum};
-use muleteer_app::{App, FORMAT};
+use clap::{Args, ValueEnum};
+use muleteer_app::App;
 use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;
 use serde_json::json;
@@ -20,26 +20,21 @@ use crate::show::{Output, table};
 /// What hosts call the server, the skill and the extension.
 const NAME: &str = "muleteer";
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Set Claude Code or pi up to use Muleteer
-    ///
-    /// Claude Code gets the MCP server and a skill, and pi gets an extension. Your other settings are kept.
-    Install {
-        /// The program to set up
-        host: Host,
-        /// Install for this project, instead of for all of yours
-        #[arg(long)]
-        project: bool,
-        /// Remove what was installed
-        #[arg(long, aliases = ["uninstall", "remove"])]
-        undo: bool,
-    },
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// The program to set up
+    host: Host,
+    /// Install for this project, instead of for all of yours
+    #[arg(long)]
+    project: bool,
+    /// Remove what was installed
+    #[arg(long, aliases = ["uninstall", "remove"])]
+    undo: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Host {
+enum Host {
     Claude,
     Pi,
 }
@@ -63,17 +58,17 @@ enum Action {
     Kept,
 }
 
-pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    let Command::Install { host, project, undo } = command;
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    let Flags { host, project, undo } = flags;
     let program = if undo { None } else { Some(program(app, project, output)?) };
     let files = match host {
         Host::Claude => claude::sync(app, project, program.as_deref())?,
         Host::Pi => pi::sync(app, project, program.as_deref())?,
     };
     let scope = if project { "project" } else { "global" };
-    let document = json!({ "format": FORMAT, "host": host, "scope": scope, "files": files });
-    output.report(&document, |paint| list(&files, paint) + &advice(host, project, undo, &files));
-    Ok(Exit::Ok)
+    let fields = json!({ "host": host, "scope": scope, "files": files });
+    Ok(output
+        .report_fields(&fields, |paint| list(&files, paint) + &advice(host, project, undo, &files)))
 }
 
 /// How the host is to start this program.

@@ -1,22 +1,14 @@
 //! The command line of `mission`. Its doc comments are the help text.
 
-use clap::builder::{
-    NonEmptyStringValueParser as NonEmpty, PossibleValuesParser, TypedValueParser,
-};
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, Subcommand};
 use muleteer_app::mission::{Role, TaskSpec};
 
+use crate::cli::values::one_of;
 use crate::cli::{PassFlags, StartFlags};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Take a goal to verified work on a branch
-    #[command(subcommand)]
-    Mission(Box<Action>),
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Action {
     /// Plan a goal, do its tasks in parallel, verify each, and merge them on a new branch
     ///
     /// Your checkout is not touched until `mission apply`.
@@ -138,7 +130,7 @@ pub(crate) enum Action {
 #[derive(Debug, Args)]
 pub(crate) struct TaskFlags {
     /// The kind of work. A new task is an implementation unless this says otherwise
-    #[arg(long, value_parser = role())]
+    #[arg(long, value_parser = one_of(Role::ALL, Role::name))]
     role: Option<Role>,
     /// Something that the reviewer must find to be true. May be repeated
     #[arg(long, value_name = "TEXT")]
@@ -165,8 +157,4 @@ impl TaskFlags {
             ..spec
         }
     }
-}
-
-pub(crate) fn role() -> impl TypedValueParser<Value = Role> {
-    PossibleValuesParser::new(Role::ALL.map(Role::name)).try_map(|name| name.parse::<Role>())
 }

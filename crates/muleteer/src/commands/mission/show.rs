@@ -7,7 +7,7 @@ use muleteer_core::RunStatus;
 use muleteer_core::text::{counted, headline};
 
 use crate::show::paint::{Paint, indent, inline};
-use crate::show::{fault, figures, table};
+use crate::show::{fault, minute, table};
 
 /// Of a failed check's output.
 const LAST_LINES: usize = 8;
@@ -17,20 +17,18 @@ pub(super) fn list(missions: &[MissionSummary], paint: Paint) -> String {
         return "no missions yet: start one with `muleteer mission start GOAL --check COMMAND`\n"
             .to_owned();
     }
-    let heading =
-        ["MISSION", "STATE", "TASKS", "STARTED", "PROJECT", "GOAL"].map(|it| paint.dim(it));
+    let headings = ["MISSION", "STATE", "TASKS", "STARTED", "PROJECT", "GOAL"];
     let row = |it: &MissionSummary| {
         [
             it.mission.to_owned(),
             state(it.state, it.status, paint),
             format!("{}/{}", it.done, it.tasks),
-            figures::local(it.started_at, "%Y-%m-%d %H:%M"),
+            minute(it.started_at),
             inline(it.project.rsplit('/').next().unwrap_or_default()),
             inline(&headline(it.goal, 50)),
         ]
     };
-    let rows: Vec<_> = [heading].into_iter().chain(missions.iter().map(row)).collect();
-    table::align(&rows).join("\n") + "\n"
+    table::tabulate(headings, missions.iter().map(row), paint)
 }
 
 pub(super) fn mission(report: &MissionReport, paint: Paint) -> String {

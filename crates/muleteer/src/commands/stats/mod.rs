@@ -1,42 +1,27 @@
-//! `stats` and `recommend`.
+//! `stats`.
 
 mod csv;
-mod recommend;
 
 use std::ops::Range;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Subcommand};
+use clap::Args;
 use jiff::Timestamp;
 use muleteer_app::App;
 use muleteer_app::stats::{By, Period, Stats};
 use muleteer_console::stats::{HEADINGS, cells, key};
+use muleteer_core::Fault;
 use muleteer_core::text::counted;
-use muleteer_core::{Fault, FaultKind};
 
-use super::routes::report;
+use crate::cli::values::one_of;
 use crate::exit::Exit;
 use crate::show::paint::{Paint, escape, inline};
-use crate::show::{Output, figures, table};
+use crate::show::{Output, minute, table};
 
 /// The first of the [`HEADINGS`] that tell of time and cost. A table that is too wide is parted there.
 const TIME_AND_COST: usize = 5;
 
 /// A row's keys and figures.
 type Line = (Vec<String>, [String; HEADINGS.len()]);
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Show how often steps succeed, how long they take and what they cost
-    ///
-    /// It covers every project, and leaves simulated runs out.
-    Stats(Flags),
-    /// Propose changes to groups and rollouts, where the difference is beyond chance
-    Recommend {
-        #[command(subcommand)]
-        command: Option<recommend::Command>,
-    },
-}
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
@@ -47,33 +32,18 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
     /// What to divide the steps by. Separate several with commas
-    #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = by())]
+    #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = one_of(By::ALL, By::name))]
     by: Vec<By>,
     /// Print CSV
     #[arg(long)]
     csv: bool,
 }
 
-pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    match command {
-        Command::Stats(flags) => stats(&flags, app, output),
-        Command::Recommend { command } => recommend::run(command, app, output),
-    }
-}
-
-fn by() -> impl TypedValueParser<Value = By> {
-    PossibleValuesParser::new(By::ALL.map(By::name)).try_map(|name| name.parse::<By>())
-}
-
-fn stats(flags: &Flags, app: &App, output: Output) -> Result<Exit, Fault> {
-    // Not left to clap, which misses a global flag that comes before the command.
-    if flags.csv && output.json {
-        let fault = Fault::new(FaultKind::Usage, "--csv and --json both choose the form");
-        return Err(fault.hint("pass only one"));
-    }
+pub(super) fn run(flags: &Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+    output.exclude_json("--csv", flags.csv)?;
     let stats = app.stats(Period::parse(&flags.since, flags.until.as_deref())?, &flags.by)?;
     let csv = flags.csv.then(|| csv::write(&stats)).transpose()?;
-    Ok(report(output, &stats, |paint| match csv {
+    Ok(output.report_fields(&stats, |paint| match csv {
         Some(csv) => escape(&csv).into_owned(),
         None => show(&stats, terminal_width(), paint),
     }))
@@ -84,10 +54,9 @@ fn terminal_width() -> usize {
 }
 
 fn show(Stats { period, by, rows, total }: &Stats, width: usize, paint: Paint) -> String {
-    let local = |at| figures::local(at, "%Y-%m-%d %H:%M");
     let when = match period.since == Timestamp::UNIX_EPOCH {
-        true => format!("until {}", local(period.until)),
-        false => format!("from {} until {}", local(period.since), local(period.until)),
+        true => format!("until {}", minute(period.until)),
+        false => format!("from {} until {}", minute(period.since), minute(period.until)),
     };
     if rows.is_empty() {
         return format!("no real run had a step {when}\n");

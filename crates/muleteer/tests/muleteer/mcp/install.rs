@@ -1,6 +1,7 @@
 //! `install`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -120,6 +121,9 @@ fn it_follows_the_hosts_folders_and_names_a_shared_program_by_its_name() {
         [program("../claude/.claude.json"), program(".mcp.json")],
         [link.clone(), json!("muleteer")]
     );
+    let mode = |file| fs::metadata(bed.path(file)).unwrap().mode() & 0o777;
+    bed.write("plain", "");
+    assert_eq!([mode("../claude/.claude.json"), mode(".mcp.json")], [0o600, mode("plain")]);
     has(
         &bed.read("../home/pi/extensions/muleteer/program.ts").into(),
         &format!("PROGRAM = {link};"),

@@ -2,34 +2,22 @@
 
 use std::io;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser as _};
-use clap::{Args, Subcommand};
+use clap::Args;
 use muleteer_app::drill::{Drill, Mishap, Trial};
 use muleteer_app::{App, Naming, Wish};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, StepId};
 
-use super::routes::tabulate;
+use crate::cli::values::one_of;
 use crate::cli::{ChoiceFlags, ScriptArgs};
 use crate::exit::Exit;
 use crate::process;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
+use crate::show::table::tabulate;
 
 /// The JSON names them all.
 const STEPS_NAMED: usize = 8;
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// See, for free, what a workflow loses when a provider fails
-    ///
-    /// Runs it on a scratch copy once for each fault, with your routes and runners and a simulated
-    /// model. Exits 1 if anything is lost.
-    Drill(Box<Flags>),
-    /// One run of a drill. Not for users
-    #[command(hide = true)]
-    Obey,
-}
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
@@ -37,7 +25,7 @@ pub(crate) struct Flags {
     workflow: Option<String>,
     /// Try only this fault. May be repeated
     #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(Mishap::ALL.map(Mishap::name)).try_map(Mishap::try_from))]
+    #[arg(value_parser = one_of(Mishap::ALL, Mishap::name))]
     faults: Vec<Mishap>,
     /// Drill a run that sleeps until spent quota returns
     #[arg(long)]
@@ -48,18 +36,7 @@ pub(crate) struct Flags {
     choices: ChoiceFlags,
 }
 
-pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    match command {
-        Command::Drill(flags) => drill(*flags, app, output),
-        // The drill that started this process reads the fault.
-        Command::Obey => Ok(obey(app).unwrap_or_else(|fault| {
-            output.tell(&serde_json::json!(fault).to_string());
-            Exit::Refused
-        })),
-    }
-}
-
-fn drill(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
+pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { workflow, faults, wait, args, choices } = flags;
     let args = args.into_value(|warning| output.note(warning))?;
     let wish = Wish { workflow, args, choices: choices.into_choices(wait), simulate: true };
@@ -76,12 +53,19 @@ fn drill(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
         }
         drilled => drilled?,
     };
-    drill.notices.iter().for_each(|notice| output.note(notice));
-    output.report(&drill, |paint| text(&drill, paint));
-    Ok(if drill.survived { Exit::Ok } else { Exit::Failed })
+    output.notes(&drill.notices);
+    Ok(output.report(&drill, |paint| text(&drill, paint)).and(Exit::ok_if(drill.survived)))
 }
 
-fn obey(app: &App) -> Result<Exit, Fault> {
+/// One run of a drill. The drill that started this process reads the fault.
+pub(super) fn obey(app: &App, output: Output) -> Exit {
+    carry_out_order(app).unwrap_or_else(|fault| {
+        output.tell(&serde_json::json!(fault).to_string());
+        Exit::Refused
+    })
+}
+
+fn carry_out_order(app: &App) -> Result<Exit, Fault> {
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;
     let order = serde_json::from_reader(io::stdin().lock())

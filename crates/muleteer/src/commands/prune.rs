@@ -7,12 +7,12 @@ use muleteer_app::care::{Pruned, PrunedRun};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 
-use super::confirm;
-use crate::commands::routes::{report, tabulate};
 use crate::exit::Exit;
+use crate::input::confirm;
 use crate::process;
-use crate::show::paint::{Paint, inline};
-use crate::show::{Output, figures};
+use crate::show::paint::{Paint, inline, inline_path};
+use crate::show::table::tabulate;
+use crate::show::{Output, minute};
 
 const HOURS_IN: [(char, i64); 3] = [('h', 1), ('d', 24), ('w', 7 * 24)];
 
@@ -36,7 +36,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
         let asked_at = Timestamp::now();
         let preview = runtime.block_on(app.prune(older_than, true))?;
         if preview.removed.is_empty() {
-            return Ok(report(output, &preview, |paint| describe(&preview, "removed", paint)));
+            return Ok(output.report_fields(&preview, |paint| describe(&preview, "removed", paint)));
         }
         confirm(&describe(&preview, "would remove", output.stderr), "remove them", output)?;
         // No run that was not shown may come of age while the user thinks.
@@ -44,7 +44,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     }
     let pruned = runtime.block_on(app.prune(older_than, dry_run))?;
     let verb = if dry_run { "would remove" } else { "removed" };
-    Ok(report(output, &pruned, |paint| describe(&pruned, verb, paint)))
+    Ok(output.report_fields(&pruned, |paint| describe(&pruned, verb, paint)))
 }
 
 fn describe(Pruned { removed, kept }: &Pruned, verb: &str, paint: Paint) -> String {
@@ -54,8 +54,8 @@ fn describe(Pruned { removed, kept }: &Pruned, verb: &str, paint: Paint) -> Stri
     let row = |PrunedRun { run, project, last_active, reason }: &PrunedRun| {
         [
             inline(run),
-            figures::local(*last_active, "%Y-%m-%d %H:%M"),
-            inline(&project.to_string_lossy()),
+            minute(*last_active),
+            inline_path(project),
             paint.yellow(&inline(reason.as_deref().unwrap_or_default())),
         ]
     };

@@ -4,15 +4,15 @@ use muleteer_app::App;
 use muleteer_app::care::{Check, Diagnosis, Severity};
 use muleteer_core::text::counted;
 
-use crate::commands::routes::report;
 use crate::exit::Exit;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
 
 pub(super) fn run(app: &App, output: Output) -> Exit {
     let diagnosis = app.doctor();
-    report(output, &diagnosis, |paint| describe(&diagnosis, paint));
-    if diagnosis.is_well() { Exit::Ok } else { Exit::Failed }
+    output
+        .report_fields(&diagnosis, |paint| describe(&diagnosis, paint))
+        .and(Exit::ok_if(diagnosis.is_well()))
 }
 
 fn describe(Diagnosis { version, system, checks }: &Diagnosis, paint: Paint) -> String {

@@ -4,22 +4,20 @@ use muleteer_app::App;
 use muleteer_app::triage::{Classification, Verdict};
 use muleteer_core::Fault;
 
-use super::report;
-use crate::commands::run;
 use crate::exit::Exit;
-use crate::process;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
+use crate::{input, process};
 
 pub(super) fn run(prompt: String, local: bool, app: &App, output: Output) -> Result<Exit, Fault> {
-    let prompt = run::prompt(Some(prompt))?;
+    let prompt = input::prompt(prompt, output)?;
     let found = if local {
         app.classify_locally(&prompt)?
     } else {
         process::runtime()?.block_on(app.classify(&prompt))?
     };
-    found.notices.iter().for_each(|notice| output.note(notice));
-    Ok(report(output, &found, |paint| text(&found, paint)))
+    output.notes(&found.notices);
+    Ok(output.report_fields(&found, |paint| text(&found, paint)))
 }
 
 fn text(Classification { verdict, signature, .. }: &Classification, paint: Paint) -> String {

@@ -1,6 +1,6 @@
 //! `backup`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use muleteer_app::App;
@@ -9,11 +9,12 @@ use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use serde::Serialize;
 
-use super::confirm;
-use crate::commands::routes::{report, tabulate};
+use crate::cli::values::one_of;
 use crate::exit::Exit;
-use crate::show::paint::{Paint, inline};
-use crate::show::{Output, figures};
+use crate::input::confirm;
+use crate::show::paint::{Paint, inline, inline_path};
+use crate::show::table::tabulate;
+use crate::show::{Output, figures, minute};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -29,8 +30,8 @@ pub(crate) enum Command {
     Restore {
         /// Its name, as `backup list` shows it, or its file
         backup: String,
-        /// Restore only `settings`, `journal` or `memory`. May be repeated
-        #[arg(long, value_name = "PART", value_parser = part, value_delimiter = ',')]
+        /// Restore only this part. May be repeated
+        #[arg(long, value_name = "PART", value_parser = one_of(Part::ALL, Part::name), value_delimiter = ',')]
         only: Vec<Part>,
         /// Do not ask first
         #[arg(short, long)]
@@ -47,28 +48,31 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
     Ok(match command {
         Command::Create { output: file } => {
             let created = app.create_backup(file.as_deref())?;
-            created.notices.iter().for_each(|notice| output.note(notice));
+            output.notes(&created.notices);
             let backup = &created.backup;
-            report(output, &created, |_| {
-                format!("backed up {} to {}\n", contents(backup), shown(&backup.path))
+            output.report_fields(&created, |_| {
+                format!("backed up {} to {}\n", contents(backup), inline_path(&backup.path))
             })
         }
         Command::List => {
             let listing = Listing { backups: app.backups()? };
-            report(output, &listing, |paint| list(&listing.backups, paint))
+            output.report_fields(&listing, |paint| list(&listing.backups, paint))
         }
         Command::Restore { backup, only, yes } => {
             let restore = app.prepare_restore(&backup, &only)?;
             let effects = restore.effects.iter().map(|effect| format!("  {}\n", inline(effect)));
             let (name, effects) = (inline(&restore.backup.name), effects.collect::<String>());
-            let stakes = format!("{name}, made on {}, is sound:\n{effects}", made(&restore.backup));
+            let stakes = format!(
+                "{name}, made on {}, is sound:\n{effects}",
+                minute(restore.backup.created_at)
+            );
             if yes {
                 output.tell(&stakes);
             } else {
                 confirm(&stakes, "restore it", output)?;
             }
             let restored = restore.apply()?;
-            report(output, &restored, |_| outcome(&restored))
+            output.report_fields(&restored, |_| outcome(&restored))
         }
     })
 }
@@ -82,7 +86,7 @@ fn list(backups: &[Backup], paint: Paint) -> String {
             Some(problem) => paint.red(&inline(problem)),
             None => contents(backup),
         };
-        [inline(&backup.name), made(backup), figures::bytes(backup.bytes), holds]
+        [inline(&backup.name), minute(backup.created_at), figures::bytes(backup.bytes), holds]
     };
     tabulate(["BACKUP", "MADE", "SIZE", "HOLDS"], backups.iter().map(row), paint)
 }
@@ -91,7 +95,7 @@ fn outcome(Restored { backup, parts, undo, set_aside }: &Restored) -> String {
     let parts: Vec<_> = parts.iter().map(|part| part.name()).collect();
     let mut text = format!("restored {} from {}\n", parts.join(", "), inline(&backup.name));
     text.extend(
-        set_aside.iter().map(|file| format!("the damaged journal is now {}\n", shown(file))),
+        set_aside.iter().map(|file| format!("the damaged journal is now {}\n", inline_path(file))),
     );
     text.extend(undo.iter().map(|undo| format!("to undo it: muleteer backup restore {undo}\n")));
     text
@@ -103,17 +107,4 @@ fn contents(backup: &Backup) -> String {
         _ => part.to_string(),
     };
     backup.parts.iter().map(describe).collect::<Vec<_>>().join(", ")
-}
-
-fn made(backup: &Backup) -> String {
-    figures::local(backup.created_at, "%Y-%m-%d %H:%M")
-}
-
-fn shown(path: &Path) -> String {
-    inline(&path.to_string_lossy())
-}
-
-fn part(text: &str) -> Result<Part, String> {
-    let known = Part::ALL.into_iter().find(|part| part.name() == text);
-    known.ok_or_else(|| format!("choose from: {}", Part::ALL.map(Part::name).join(", ")))
 }

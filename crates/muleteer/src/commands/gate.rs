@@ -13,13 +13,6 @@ use crate::show::paint::{Paint, inline};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Ask what agents may do, without running anything
-    #[command(subcommand)]
-    Gate(Question),
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Question {
     /// Explain the verdict on one tool call. Exits 0 for allow and 1 for deny
     Check {
         /// The tool, by pi's name or Claude Code's: bash, read, Write, ...
@@ -35,29 +28,20 @@ pub(crate) enum Question {
     Test,
 }
 
-pub(super) fn dispatch(
-    Command::Gate(question): Command,
-    app: &App,
-    output: Output,
-) -> Result<Exit, Fault> {
-    let is_well = match question {
-        Question::Check { tool, input, policy: PolicyFlags { policy, allow } } => {
-            let verdict = app.gate_check(
-                &tool,
-                input,
-                Choices { policy, grants: allow, ..Choices::default() },
-            )?;
-            verdict.notices.iter().for_each(|notice| output.note(notice));
-            output.report(&verdict, |paint| explain(&verdict, paint));
-            verdict.allows()
+pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+    let (printed, is_well) = match command {
+        Command::Check { tool, input, policy: PolicyFlags { policy, allow } } => {
+            let choices = Choices { policy, grants: allow, ..Choices::default() };
+            let verdict = app.gate_check(&tool, input, choices)?;
+            output.notes(&verdict.notices);
+            (output.report(&verdict, |paint| explain(&verdict, paint)), verdict.allows())
         }
-        Question::Test => {
+        Command::Test => {
             let trial = app.gate_test()?;
-            output.report(&trial, |paint| summarise(&trial, paint));
-            trial.failures.is_empty()
+            (output.report(&trial, |paint| summarise(&trial, paint)), trial.failures.is_empty())
         }
     };
-    Ok(if is_well { Exit::Ok } else { Exit::Failed })
+    Ok(printed.and(Exit::ok_if(is_well)))
 }
 
 fn explain(verdict: &Verdict, paint: Paint) -> String {

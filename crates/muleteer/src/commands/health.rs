@@ -7,9 +7,9 @@ use muleteer_app::routes::{HealthReport, TroubleReport};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 
-use super::{report, tabulate};
 use crate::exit::Exit;
 use crate::show::paint::{Paint, inline};
+use crate::show::table::tabulate;
 use crate::show::{Output, figures};
 
 #[derive(Debug, Subcommand)]
@@ -21,11 +21,11 @@ pub(crate) enum Command {
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
     let Some(Command::Reset) = command else {
         let health = app.health();
-        return Ok(report(output, &health, |paint| show(&health, paint)));
+        return Ok(output.report_fields(&health, |paint| show(&health, paint)));
     };
     let HealthReport { troubles, throttles } = app.reset_health()?;
     let cleared = troubles.len() + throttles.len();
-    Ok(report(output, &json!({ "cleared": cleared }), |_| {
+    Ok(output.report_fields(&json!({ "cleared": cleared }), |_| {
         format!("cleared {}; every route is healthy\n", text::counted(cleared, "record"))
     }))
 }

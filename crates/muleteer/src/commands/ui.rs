@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal as _};
 
-use clap::Subcommand;
+use clap::Args;
 use clap::builder::PossibleValuesParser;
 use muleteer_app::{App, Pass};
 use muleteer_console::ui::{self, Context};
@@ -12,18 +12,15 @@ use crate::exit::Exit;
 use crate::process;
 use crate::show::Output;
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Open the Control Center: every run live, and your routes, statistics and backups
-    Ui {
-        /// The section to open
-        #[arg(default_value = "runs", value_parser = PossibleValuesParser::new(ui::sections()))]
-        section: String,
-    },
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// The section to open
+    #[arg(default_value = "runs", value_parser = PossibleValuesParser::new(ui::sections()))]
+    section: String,
 }
 
-pub(crate) fn dispatch(
-    Command::Ui { section }: Command,
+pub(super) fn run(
+    Flags { section }: Flags,
     app: &App,
     output: Output,
     trust: bool,

@@ -3,33 +3,26 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::Args;
 use muleteer_app::App;
 use muleteer_core::{Fault, FaultKind, text};
 use serde_json::json;
 
-use super::routes::report;
 use crate::exit::Exit;
 use crate::show::Output;
 use crate::show::paint::inline;
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Write a run as one HTML page, which works offline
-    ///
-    /// It has the step graph, a timeline, costs, and each step's prompt, answer, attempts and diff.
-    /// For a run of `parity`, it also has the scorecard.
-    Report {
-        /// The run's name
-        run: String,
-        /// The file to write [default: muleteer-RUN.html]
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-    },
+#[derive(Debug, Args)]
+pub(crate) struct Flags {
+    /// The run's name
+    run: String,
+    /// The file to write [default: muleteer-RUN.html]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
-pub(crate) fn dispatch(
-    Command::Report { run, output: file }: Command,
+pub(super) fn run(
+    Flags { run, output: file }: Flags,
     app: &App,
     output: Output,
 ) -> Result<Exit, Fault> {
@@ -44,5 +37,6 @@ pub(crate) fn dispatch(
         },
     )?;
     let file = file.to_string_lossy();
-    Ok(report(output, &json!({ "run": run, "output": file }), |_| format!("{}\n", inline(&file))))
+    Ok(output
+        .report_fields(&json!({ "run": run, "output": file }), |_| format!("{}\n", inline(&file))))
 }

@@ -1,6 +1,6 @@
 //! `trust`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Subcommand;
 use muleteer_app::App;
@@ -8,10 +8,9 @@ use muleteer_app::routes::TrustReport;
 use muleteer_core::Fault;
 use serde_json::json;
 
-use super::report;
 use crate::exit::Exit;
 use crate::show::Output;
-use crate::show::paint::inline;
+use crate::show::paint::inline_path;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -30,20 +29,19 @@ pub(crate) enum Command {
 }
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
-    let shown = |path: &Path| inline(&path.to_string_lossy());
     let standing = match command.unwrap_or(Command::Grant { folder: None }) {
         Command::Grant { folder } => app.grant_trust(folder.as_deref())?,
         Command::Revoke { folder } => app.revoke_trust(folder.as_deref())?,
         Command::Show => {
             let (TrustReport { project, trusted, .. }, projects) = app.trust()?;
             let document = json!({ "project": project.to_string_lossy(), "trusted": trusted, "projects": projects });
-            return Ok(report(output, &document, |_| {
+            return Ok(output.report_fields(&document, |_| {
                 let others = projects.iter().filter(|other| **other != project);
                 let others: String =
-                    others.map(|other| format!("{} is trusted\n", shown(other))).collect();
+                    others.map(|other| format!("{} is trusted\n", inline_path(other))).collect();
                 format!(
                     "{} (this project) is {}trusted\n{others}",
-                    shown(&project),
+                    inline_path(&project),
                     if trusted { "" } else { "not " }
                 )
             }));
@@ -55,5 +53,5 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
         (false, true) => "is no longer trusted",
         (false, false) => "was not trusted",
     };
-    Ok(report(output, &standing, |_| format!("{} {state}\n", shown(&standing.project))))
+    Ok(output.report_fields(&standing, |_| format!("{} {state}\n", inline_path(&standing.project))))
 }

@@ -6,11 +6,11 @@ use muleteer_app::routes::{Explanation, Question};
 use muleteer_config::{Sequence, strategy_name};
 use muleteer_core::{Fault, Thinking};
 
-use super::{report, tabulate};
 use crate::cli::RouteFlags;
 use crate::exit::Exit;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
+use crate::show::table::tabulate;
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
@@ -31,8 +31,8 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let Flags { program, role, run, route } = flags;
     let explanation =
         app.explain_route(Question { program, role, run, overrides: route.into() })?;
-    explanation.notices.iter().for_each(|notice| output.note(notice));
-    Ok(report(output, &explanation, |paint| text(&explanation, paint)))
+    output.notes(&explanation.notices);
+    Ok(output.report_fields(&explanation, |paint| text(&explanation, paint)))
 }
 
 fn text(explanation: &Explanation, paint: Paint) -> String {

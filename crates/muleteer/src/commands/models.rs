@@ -6,11 +6,11 @@ use muleteer_app::routes::ProviderReport;
 use muleteer_config::KnownModel;
 use muleteer_core::{Fault, text};
 
-use super::{report, tabulate};
 use crate::exit::Exit;
 use crate::process;
 use crate::show::paint::{Paint, inline};
-use crate::show::{Output, figures};
+use crate::show::table::tabulate;
+use crate::show::{Output, figures, minute};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -26,13 +26,14 @@ pub(crate) enum Command {
     },
 }
 
-pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
+pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
     let runtime = process::runtime()?;
-    match command {
+    match command.unwrap_or(Command::List { filter: None }) {
         Command::List { filter } => {
-            let found = runtime.block_on(app.models(&filter.unwrap_or_default()))?;
+            let filter = filter.unwrap_or_default();
+            let found = runtime.block_on(app.models(&filter))?;
             tell_failures(&found.providers, output);
-            Ok(report(output, &found, |paint| list(&found.models, paint)))
+            Ok(output.report_fields(&found, |paint| list(&found.models, &filter, paint)))
         }
         Command::Refresh { provider } => {
             let found = runtime.block_on(app.refresh_models(provider.as_deref()))?;
@@ -42,8 +43,8 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             let line = |one: &&ProviderReport| {
                 format!("{}: {}\n", inline(&one.name), text::counted(one.models, "model"))
             };
-            report(output, &found, |_| answered.iter().map(line).collect());
-            Ok(if failed.is_empty() { Exit::Ok } else { Exit::Failed })
+            let printed = output.report_fields(&found, |_| answered.iter().map(line).collect());
+            Ok(printed.and(Exit::ok_if(failed.is_empty())))
         }
     }
 }
@@ -53,16 +54,20 @@ fn tell_failures(providers: &[ProviderReport], output: Output) {
         let Some(fault) = error else { continue };
         output.note(&match fetched_at {
             Some(at) => {
-                format!("{fault}; keeping its list of {}", figures::local(*at, "%Y-%m-%d %H:%M"))
+                format!("{fault}; keeping its list of {}", minute(*at))
             }
             None => format!("{fault}; check [providers.{name}], or name its models there yourself"),
         });
     }
 }
 
-fn list(models: &[KnownModel], paint: Paint) -> String {
+fn list(models: &[KnownModel], filter: &str, paint: Paint) -> String {
     if models.is_empty() {
-        return "no model was found\n".to_owned();
+        let next = match filter {
+            "" => "`muleteer doctor` says which providers are set up",
+            _ => "`muleteer models` lists them all",
+        };
+        return format!("no model was found; {next}\n");
     }
     let unknown = || paint.dim("-");
     let row = |known: &KnownModel| {

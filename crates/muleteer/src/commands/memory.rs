@@ -6,23 +6,15 @@ use muleteer_app::triage::{Choice, Recorded, Rule};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 
-use super::routes::{report, tabulate};
-use super::run;
+use crate::cli::values::positive;
 use crate::exit::Exit;
+use crate::input;
 use crate::show::Output;
 use crate::show::paint::{Paint, inline};
+use crate::show::table::tabulate;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// List and edit what Smart Routing has learned from your choices
-    Memory {
-        #[command(subcommand)]
-        operation: Option<Operation>,
-    },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum Operation {
     /// List the rules. This is the default
     List,
     /// Remember a choice for a prompt, as answering `task --sequence auto` does. Runs nothing
@@ -35,17 +27,19 @@ pub(crate) enum Operation {
     /// Give a disabled rule its say again
     Enable {
         /// The rule's id
+        #[arg(value_parser = positive::<u32>)]
         id: u32,
     },
     /// Keep a rule, and give it no say
     Disable {
         /// The rule's id
+        #[arg(value_parser = positive::<u32>)]
         id: u32,
     },
     /// Remove a rule
     Forget {
         /// The rule's id
-        #[arg(required_unless_present = "learned")]
+        #[arg(required_unless_present = "learned", value_parser = positive::<u32>)]
         id: Option<u32>,
         /// Remove every rule that did not come from "always"
         #[arg(long, conflicts_with = "id")]
@@ -65,31 +59,30 @@ pub(crate) enum Answer {
     Always,
 }
 
-pub(crate) fn dispatch(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    let Command::Memory { operation } = command;
-    let changed = |rule: Rule| report(output, &json!({ "rule": rule }), |_| standing(&rule));
-    Ok(match operation.unwrap_or(Operation::List) {
-        Operation::List => {
+pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
+    let changed = |rule: Rule| output.report_fields(&json!({ "rule": rule }), |_| standing(&rule));
+    Ok(match command.unwrap_or(Command::List) {
+        Command::List => {
             let rules = app.memory_rules()?;
-            report(output, &json!({ "rules": rules }), |paint| list(&rules, paint))
+            output.report_fields(&json!({ "rules": rules }), |paint| list(&rules, paint))
         }
-        Operation::Record { choice, prompt } => {
-            let recorded = app.record_choice(&run::prompt(Some(prompt))?, choice.into())?;
-            report(output, &recorded, |_| outcome(&recorded))
+        Command::Record { choice, prompt } => {
+            let recorded = app.record_choice(&input::prompt(prompt, output)?, choice.into())?;
+            output.report_fields(&recorded, |_| outcome(&recorded))
         }
-        Operation::Enable { id } => changed(app.enable_rule(id, true)?),
-        Operation::Disable { id } => changed(app.enable_rule(id, false)?),
-        Operation::Forget { id, .. } => {
+        Command::Enable { id } => changed(app.enable_rule(id, true)?),
+        Command::Disable { id } => changed(app.enable_rule(id, false)?),
+        Command::Forget { id, .. } => {
             let gone = match id {
                 Some(id) => vec![app.forget_rule(id)?],
                 None => app.forget_learned_rules()?,
             };
             let count = text::counted(gone.len(), "rule");
-            report(output, &json!({ "forgotten": gone }), |_| format!("forgot {count}\n"))
+            output.report_fields(&json!({ "forgotten": gone }), |_| format!("forgot {count}\n"))
         }
-        Operation::Reset => {
+        Command::Reset => {
             let kept = app.reset_memory()?.map(|path| path.display().to_string());
-            report(output, &json!({ "kept": kept }), |_| match &kept {
+            output.report_fields(&json!({ "kept": kept }), |_| match &kept {
                 Some(path) => format!("routing memory is empty; the old one is {}\n", inline(path)),
                 None => "routing memory was already empty\n".to_owned(),
             })

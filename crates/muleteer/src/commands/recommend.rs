@@ -7,11 +7,10 @@ use muleteer_console::stats::{Section, details, gist};
 use muleteer_core::Fault;
 use serde_json::json;
 
-use super::report;
 use crate::cli::RouteFlags;
 use crate::exit::Exit;
 use crate::process;
-use crate::show::paint::{Paint, inline};
+use crate::show::paint::{Paint, inline, inline_path};
 use crate::show::{Output, fault};
 
 const WIDTH: usize = 100;
@@ -46,12 +45,12 @@ pub(crate) enum Command {
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
     let one = |proposal: Proposal, text: fn(&Proposal, Paint) -> String| {
-        report(output, &json!({ "proposal": proposal }), |paint| text(&proposal, paint))
+        output.report_fields(&json!({ "proposal": proposal }), |paint| text(&proposal, paint))
     };
     Ok(match command {
         None => {
             let advice = app.recommendations()?;
-            report(output, &advice, |paint| list(&advice, paint))
+            output.report_fields(&advice, |paint| list(&advice, paint))
         }
         Some(Command::Show { id }) => one(app.recommendation(&id)?, show),
         Some(Command::Ignore { id }) => one(app.ignore_recommendation(&id)?, |proposal, _| {
@@ -62,8 +61,8 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
         }
         Some(Command::Apply { id }) => {
             let applied = app.apply_recommendation(&id)?;
-            report(output, &json!({ "applied": applied }), |_| {
-                let file = inline(&applied.file.to_string_lossy());
+            output.report_fields(&json!({ "applied": applied }), |_| {
+                let file = inline_path(&applied.file);
                 format!("applied: {}\nsaved in {file}\n", inline(&applied.summary))
             })
         }

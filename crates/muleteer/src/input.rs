@@ -1,0 +1,47 @@
+//! Reading from stdin: a piped prompt, and the answers to questions.
+
+use std::io::{self, IsTerminal as _};
+
+use muleteer_core::{Fault, FaultKind, text};
+
+use crate::show::Output;
+
+/// `argument`, or all of stdin if it is `-`.
+pub(crate) fn prompt(argument: String, output: Output) -> Result<String, Fault> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    if can_ask() {
+        output.note("type the text, and then Ctrl-D on a line of its own");
+    }
+    let unreadable = |cause: &str| {
+        Fault::new(FaultKind::Usage, format!("cannot read the prompt from stdin: {cause}"))
+    };
+    let bytes = text::bounded(io::stdin()).map_err(|error| unreadable(&error.to_string()))?;
+    text::decode(&bytes).map_err(|_| unreadable("it is not UTF-8 text"))
+}
+
+/// Whether somebody is there to see a question and answer it.
+pub(crate) fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// The answer to `question` in lower case, or nothing if the input has ended.
+pub(crate) fn ask(question: &str, output: Output) -> Option<String> {
+    output.tell(question);
+    Some(io::stdin().lines().next()?.ok()?.trim().to_lowercase())
+}
+
+/// Shows what is at stake, and fails unless the user then agrees to `deed`.
+pub(crate) fn confirm(stakes: &str, deed: &str, output: Output) -> Result<(), Fault> {
+    output.tell(stakes);
+    let unconfirmed =
+        Fault::new(FaultKind::Usage, "nothing was changed, since it was not confirmed");
+    if !can_ask() {
+        return Err(unconfirmed.hint(format!("pass --yes to {deed}")));
+    }
+    match ask(&format!("Go on and {deed}? [y/N] "), output).as_deref() {
+        Some("y" | "yes") => Ok(()),
+        _ => Err(unconfirmed),
+    }
+}

@@ -1,0 +1,156 @@
+//! How a run ended, what was lost, and what to do next.
+
+use jiff::Timestamp;
+use muleteer_app::{RunReport, RunView};
+use muleteer_core::text::counted;
+use muleteer_core::{FaultKind, RunStatus, StepStatus};
+
+use super::paint::{Paint, escape, inline};
+use super::{fault, figures};
+
+pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
+    let RunReport { run, status, view } = report;
+    let mut text = String::new();
+    for (heading, remarks) in [
+        ("issue:", report.remarks(|claim| &claim.issues)),
+        ("finding:", report.remarks(|claim| &claim.findings)),
+    ] {
+        text.extend(remarks.iter().map(|remark| {
+            format!("{} {}: {}\n", paint.yellow(heading), remark.step, inline(remark.text))
+        }));
+    }
+    for step in &view.steps {
+        if let Some(kept) = &step.changes.worktree {
+            let (path, branch) = (kept.path.to_string_lossy(), &kept.branch);
+            text += &format!(
+                "{} left its work in {}, on branch {}\n",
+                step.id,
+                escape(&path),
+                escape(branch)
+            );
+        }
+    }
+    let mut hints = Vec::new();
+    for (step, lost) in view.steps.iter().filter_map(|step| Some((step, step.fault.as_ref()?))) {
+        // The error below says it all for the step that halted the run.
+        if !view.error.as_ref().is_some_and(|error| {
+            error.message.ends_with(&lost.message)
+                && (view.steps.len() == 1 || error.message.contains(&*step.id.0))
+        }) {
+            text += &format!("{} {}: {}\n", paint.red("lost:"), step.id, inline(&lost.message));
+        }
+        hints.extend(lost.hint.as_ref().filter(|hint| !hints.contains(hint)));
+    }
+    let error = view.error.as_ref().filter(|_| *status != RunStatus::Running);
+    let own_hint = error.and_then(|error| error.hint.as_ref());
+    text.extend(
+        hints
+            .into_iter()
+            .filter(|hint| Some(*hint) != own_hint)
+            .map(|hint| fault::hint(hint, paint)),
+    );
+    text.extend(error.map(|error| {
+        fault::render(if *status == RunStatus::Paused { "paused" } else { "error" }, error, paint)
+    }));
+
+    let until = if *status == RunStatus::Running { Timestamp::now() } else { view.updated_at };
+    text += &format!(
+        "run {} {}: {}\n",
+        run.name,
+        status_word(*status, run.simulated, paint),
+        totals(view, until)
+    );
+    text += &super::branch::text(report, paint);
+    text.extend(next_step(&run.name, *status, view).map(|advice| fault::hint(&advice, paint)));
+    text
+}
+
+/// Such as `5 steps (1 reused), 12.3k tokens, $0.04, 8s`.
+pub(super) fn totals(view: &RunView, until: Timestamp) -> String {
+    if view.steps.is_empty() {
+        return "no step was started".to_owned();
+    }
+    let notable = [
+        StepStatus::Running,
+        StepStatus::Pending,
+        StepStatus::Reused,
+        StepStatus::Gap,
+        StepStatus::Blocked,
+        StepStatus::Error,
+        StepStatus::Cancelled,
+    ];
+    let counts = notable.into_iter().filter_map(|status| {
+        let count = view.steps.iter().filter(|step| step.status == status).count();
+        (count > 0).then(|| {
+            format!("{count} {}", if status == StepStatus::Error { "lost" } else { status.name() })
+        })
+    });
+    let counts = counts.collect::<Vec<_>>().join(", ");
+    let steps = counted(view.steps.len(), "step")
+        + &if counts.is_empty() { counts } else { format!(" ({counts})") };
+    let swallowed = Some(view.swallowed.len())
+        .filter(|&count| count > 0)
+        .map(|count| counted(count, "exception"));
+    let parts = [
+        steps,
+        swallowed.unwrap_or_default(),
+        figures::usage(view.usage),
+        figures::span(view.started_at, until),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
+    let resume = format!("`muleteer resume {name}`");
+    let has_answers = view.steps.iter().any(|step| step.status.is_answered());
+    match (status, view.resume_at) {
+        (RunStatus::Ok | RunStatus::Running, _) => None,
+        // A mission that has come to an end, or waits for the user, has said what to do.
+        (RunStatus::Partial, _) if view.is_mission => None,
+        _ if view.is_mission
+            && view.error.as_ref().is_some_and(|error| {
+                matches!(
+                    error.kind,
+                    FaultKind::Contract | FaultKind::MissingInput | FaultKind::Cancelled
+                )
+            }) =>
+        {
+            None
+        }
+        // Its own hint names the flag to raise.
+        (RunStatus::Paused, _)
+            if view.error.as_ref().is_some_and(|error| error.kind == FaultKind::Budget) =>
+        {
+            None
+        }
+        (RunStatus::Paused, Some(at)) => Some(format!(
+            "quota returns at {}; {resume} then, or now with `--wait`",
+            figures::local(at, "%Y-%m-%d %H:%M:%S %Z")
+        )),
+        (RunStatus::Paused | RunStatus::Interrupted, _) => {
+            Some(format!("{resume} goes on from here"))
+        }
+        (RunStatus::Partial, _) if view.steps.is_empty() => None,
+        (RunStatus::Partial, _) if !has_answers => {
+            Some(format!("no step gave an answer; {resume} tries again"))
+        }
+        (RunStatus::Partial, _) => {
+            Some(format!("{resume} reruns only what was lost, and what follows from it"))
+        }
+        (RunStatus::Failed, _) => {
+            has_answers.then(|| format!("once that is mended, {resume} reuses the finished steps"))
+        }
+    }
+}
+
+pub(super) fn status_word(status: RunStatus, simulated: bool, paint: Paint) -> String {
+    let word = match status {
+        RunStatus::Ok => paint.green(status.name()),
+        RunStatus::Running => paint.cyan(status.name()),
+        RunStatus::Failed => paint.red(status.name()),
+        RunStatus::Partial | RunStatus::Paused | RunStatus::Interrupted => {
+            paint.yellow(status.name())
+        }
+    };
+    if simulated { word + " (simulated)" } else { word }
+}
