@@ -20,10 +20,13 @@ mod pass;
 mod pi_runner;
 mod plan;
 mod range;
+mod recorder;
 pub mod report;
+mod reserved;
 pub mod routes;
 mod runs;
 mod simulation;
+mod start;
 pub mod stats;
 mod status;
 mod task;
@@ -63,7 +66,7 @@ pub struct App {
     place: Place,
     /// `--trust`: read the project's settings this once.
     trust_once: bool,
-    /// Where runs work instead, during a comparison of routes or a drill. They belong to it, and not to the project.
+    /// The copy of the project that runs work in and belong to, during `parity` or a drill.
     copy: Option<Place>,
     /// Present in the process of one run of a drill.
     rig: Option<drill::Rig>,

@@ -57,7 +57,7 @@ pub enum EntryKind {
 
 impl EntryKind {
     /// Whether it is part of a step's conversation.
-    pub fn is_spoken(self) -> bool {
+    pub(crate) fn is_spoken(self) -> bool {
         matches!(self, Self::Prompt | Self::Thinking | Self::Reply | Self::Call | Self::Result)
     }
 }

@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use muleteer_core::Key;
-use muleteer_journal::RunEntry;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::fleet::FleetFlags;
 
@@ -41,10 +38,4 @@ impl Operation {
             ..self
         }
     }
-}
-
-/// A file name that is the same for every pass of `run`, and for no other run.
-pub(crate) fn file_name(run: &RunEntry) -> String {
-    let key = Key::of(json!([run.project.to_string_lossy(), run.name, run.started_at]));
-    format!("{}-{}", muleteer_core::text::slug(&run.name), &key.as_str()[..8])
 }

@@ -1,12 +1,12 @@
-//! Starting and resuming runs.
+//! One pass of a run: where it works, the engine that drives it, and the tidying up.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, Place, Record, RunStatus, StepSpec};
-use muleteer_engine::{Admission, Engine, Saved};
-use muleteer_journal::{Journal, Lock, NewRun, RunEntry, RunView, Writer};
+use muleteer_core::{Event, Fault, Place, Record, RunStatus};
+use muleteer_engine::{Engine, Saved};
+use muleteer_journal::{Lock, RunEntry, RunView, Writer};
 use muleteer_mission::{Fact, Mission, Order};
 use muleteer_routing::health::Health;
 use muleteer_sim::Gateway;
@@ -15,11 +15,10 @@ use tokio_util::sync::CancellationToken;
 use crate::assembly::{Assembly, LoadedJob};
 use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
-use crate::gate::environment::INSIDE_A_STEP;
 use crate::mission::{self, Site};
-use crate::status::{self, Files, StatusFile};
+use crate::status::{self, StatusFile};
 use crate::worktree::RunTree;
-use crate::{App, Choices, Job, Launch, Naming, RunReport, simulation};
+use crate::{RunReport, simulation};
 
 /// A run that this process holds, and is ready to take from the top of its source to an end.
 pub struct Pass {
@@ -34,84 +33,12 @@ pub struct Pass {
     mission: Option<Mission>,
 }
 
-impl App {
-    /// Checks all that can be checked for free, and only then claims the run.
-    pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
-        self.refuse_an_agent()?;
-        naming.check()?;
-        self.settle_worktree(&mut launch, naming)?;
-        self.settle_fleet(&mut launch)?;
-        let (assembly, simulator) = self.assemble(&launch)?;
-        assembly.check_mission(naming)?;
-        let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
-        assembly.source(&router, CancellationToken::new())?;
-        assembly.check_range(&router, naming.name.as_deref().filter(|_| !naming.fresh))?;
-        router.preflight()?;
-        if launch.choices.operation.fleet.server().is_none() {
-            assembly.sandbox.satisfies(&assembly.policy)?;
-        }
-        Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
-            .admit(&StepSpec::default())?;
-        Files::of_run(&assembly, naming.name.as_deref())?;
-
-        if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
-            (&mut launch.job, &assembly.job)
-        {
-            *stored = workflow.path.to_string_lossy().into_owned();
-        }
-        // A resume must never apply a copy's saved answers to the project.
-        if let Some(copy) = &self.copy {
-            launch.cwd.clone_from(&copy.cwd);
-        }
-        let mut stored = serde_json::to_value(&launch).map_err(unstorable)?;
-        assembly.secrets().scrub_json(&mut stored["job"]);
-        let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
-            project: &self.copy.as_ref().unwrap_or(&assembly.app.place).root,
-            name: naming.name.as_deref(),
-            program: assembly.program(),
-            simulated: launch.simulate,
-            fresh: naming.fresh,
-            launch: stored,
-        })?;
-        Pass::new(assembly, journal, simulator)
-    }
-
-    /// Fails if this process works for one of Muleteer's own agents.
-    pub fn refuse_an_agent(&self) -> Result<(), Fault> {
-        if self.environment.get(INSIDE_A_STEP).is_some() {
-            return Err(Fault::new(
-                FaultKind::Usage,
-                "an agent cannot start a run, which would escape its own run's limits",
-            )
-            .hint("do the work in this step"));
-        }
-        Ok(())
-    }
-
-    /// Takes up the run called `name` as it was launched, but for the new `choices`.
-    pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
-        let (journal, run) = self.find(name)?;
-        let mut launch = stored_launch(&journal, &run)?;
-        launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
-        let launch = Launch { choices: launch.choices.amended(choices), ..launch };
-        self.start(launch, &Naming { name: Some(run.name), fresh: false })
-    }
-
-    /// Takes over the run called `name` from the parent process that claimed it.
-    pub fn adopt(&self, name: &str, lock: Lock) -> Result<Pass, Fault> {
-        let (journal, run) = self.find(name)?;
-        let (assembly, simulator) = self.assemble(&stored_launch(&journal, &run)?)?;
-        Pass::new(assembly, journal.adopt(run, lock), simulator)
-    }
-
-    pub(crate) fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
-        let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
-        Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
-    }
-}
-
 impl Pass {
-    fn new(assembly: Assembly, journal: Writer, simulator: Option<Gateway>) -> Result<Self, Fault> {
+    pub(crate) fn new(
+        assembly: Assembly,
+        journal: Writer,
+        simulator: Option<Gateway>,
+    ) -> Result<Self, Fault> {
         let (mut saved, mut view) = (Saved::default(), RunView::default());
         journal.replay(|record| {
             saved.apply(&record.event);
@@ -164,7 +91,7 @@ impl Pass {
         self.journal.run()
     }
 
-    /// What another process needs in order to [`App::adopt`] it.
+    /// What another process needs in order to [adopt](crate::App::adopt) it.
     pub fn lock(&self) -> &Lock {
         self.journal.lock()
     }
@@ -250,7 +177,7 @@ impl Pass {
         let engine = Engine {
             source: Box::new(Discreet {
                 source: match self.mission.clone() {
-                    Some(mission) => self.assembly.director(&router, mission, &self.run().name),
+                    Some(mission) => self.assembly.director(&router, mission, Some(self.run())),
                     None => self.assembly.source(&router, interrupt.clone())?,
                 },
                 secrets: self.assembly.secrets(),
@@ -307,12 +234,4 @@ impl Pass {
         }
         driven
     }
-}
-
-fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
-    serde_json::from_value(journal.launch(run)?).map_err(unstorable)
-}
-
-fn unstorable(error: serde_json::Error) -> Fault {
-    Fault::new(FaultKind::Journal, format!("the run's launch does not fit the journal: {error}"))
 }

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use muleteer_core::{Fault, FaultKind, Record, RunStatus};
+use muleteer_core::{Fault, FaultKind, Key, Record, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
 use crate::{App, RunSummary};
 
@@ -128,8 +129,7 @@ impl App {
             Ok([run]) => Ok((journal, run)),
             Err(none) if none.is_empty() => {
                 let runs = journal.runs()?;
-                let nearest =
-                    muleteer_core::text::nearest(name, runs.iter().map(|run| run.name.as_str()));
+                let nearest = text::nearest(name, runs.iter().map(|run| run.name.as_str()));
                 Err(nearest.map_or(unknown.clone(), |nearest| {
                     unknown.hint(format!("did you mean `{nearest}`?"))
                 }))
@@ -145,6 +145,12 @@ impl App {
             }
         }
     }
+}
+
+/// A file name that is the same for every pass of `run`, and for no other run.
+pub(crate) fn file_name(run: &RunEntry) -> String {
+    let key = Key::of(json!([run.project.to_string_lossy(), run.name, run.started_at]));
+    format!("{}-{}", text::slug(&run.name), &key.as_str()[..8])
 }
 
 fn summarise(journal: &Journal, run: RunEntry) -> Result<RunSummary, Fault> {

@@ -23,7 +23,7 @@ pub(crate) async fn scratch(app: &App) -> Result<Scratch, Fault> {
 
 fn model() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
     let demo = muleteer_sim::demo();
-    move |request| match request.schema().and_then(muleteer_mission::rehearsed) {
+    move |request| match request.schema().and_then(muleteer_mission::simulated_answer) {
         Some(answer) => Reply::call(DELIVERY_TOOL, answer),
         None => demo(request),
     }

@@ -12,7 +12,7 @@ use muleteer_core::{AttemptEvent, Event, Fault, Record, RunStatus, StepId, StepS
 use muleteer_journal::{Cursor, RunView, StepView};
 use serde::{Deserialize, Serialize};
 
-use crate::{App, RunDocument, RunReport, operation};
+use crate::{App, RunDocument, RunReport, runs};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A lost step often ends its run, and then the run's own end is the better news.
@@ -83,7 +83,7 @@ struct Landing {
 impl App {
     /// Where it is kept what has been told of `run`.
     pub(crate) fn watched_file(&self, run: &crate::RunEntry) -> PathBuf {
-        self.folders.data.join("watched").join(operation::file_name(run))
+        self.folders.data.join("watched").join(runs::file_name(run))
     }
 
     /// Waits for news of the run called `name`. A step or a stall is news only once.

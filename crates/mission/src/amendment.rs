@@ -102,10 +102,10 @@ impl Mission {
     }
 
     fn find_evidence(&self, id: &str) -> Result<&Evidence, Fault> {
-        self.evidence.iter().find(|evidence| evidence.id == id).ok_or_else(|| {
-            refusal(format!("the mission has no evidence `{id}`"))
-                .hint("`muleteer mission show` lists it")
-        })
+        self.evidence
+            .iter()
+            .find(|evidence| evidence.id == id)
+            .ok_or_else(|| refusal(format!("the mission has no evidence `{id}`")))
     }
 
     /// Holds the user to the rules that the planner is held to.
@@ -122,8 +122,7 @@ impl Mission {
         let done: Vec<&str> = self.done().map(|task| task.spec.id.as_str()).collect();
         match plan::flaws(&open, &done, self.brief.bounds.max_tasks).as_slice() {
             [] => Ok(()),
-            flaws => Err(refusal(format!("the plan would be unsound: {}", flaws.join("; ")))
-                .hint("`muleteer mission show` lists the tasks")),
+            flaws => Err(refusal(format!("the plan would be unsound: {}", flaws.join("; ")))),
         }
     }
 }

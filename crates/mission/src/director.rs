@@ -21,6 +21,7 @@ pub struct Director {
     mission: Mission,
     run: String,
     staffing: Staffing,
+    is_simulated: bool,
     calls: u32,
     under_way: HashMap<CallId, (Lane, Errand)>,
     /// The call of each step of this pass, to judge it by.
@@ -72,11 +73,12 @@ impl Source for Director {
 
 impl Director {
     /// The director of `mission`, whose run is called `run`.
-    pub fn new(mission: Mission, run: &str, staffing: Staffing) -> Self {
+    pub fn new(mission: Mission, run: &str, is_simulated: bool, staffing: Staffing) -> Self {
         Self {
             mission,
             run: run.to_owned(),
             staffing,
+            is_simulated,
             calls: 0,
             under_way: HashMap::new(),
             steps: HashMap::new(),
@@ -163,7 +165,7 @@ impl Director {
                 self.under_way.insert(call, (lane, errand));
             }
             Move::Pause => {
-                let reason = narration::pause(&self.run, &self.mission);
+                let reason = narration::pause(&self.run, &self.mission, self.is_simulated);
                 // The order is carried out, unless it is a draft that waits for an answer.
                 if self.mission.order != Order::Draft || !self.mission.tasks.is_empty() {
                     self.record(&Fact::Ordered(Order::All));

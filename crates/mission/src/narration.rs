@@ -101,7 +101,7 @@ pub(crate) fn unreached(step: &str) -> Fault {
         .hint("`muleteer health` shows the routes; a resume continues the step")
 }
 
-pub(crate) fn pause(run: &str, mission: &Mission) -> Fault {
+pub(crate) fn pause(run: &str, mission: &Mission, is_simulated: bool) -> Fault {
     let fault = |message| Fault::new(FaultKind::MissingInput, message);
     if let Some(question) = mission.question() {
         return fault(format!("the planner asks: {question}"))
@@ -112,9 +112,11 @@ pub(crate) fn pause(run: &str, mission: &Mission) -> Fault {
         Order::Draft => format!("the plan is a draft of {left}"),
         _ => format!("the mission has {left} left"),
     };
-    fault(message).hint(format!(
-        "see it with `muleteer mission show {run}`, and go on with `muleteer mission run {run}`"
-    ))
+    let sequel = match is_simulated {
+        true => "start another without `--simulate` to go further".to_owned(),
+        false => format!("go on with `muleteer mission run {run}`"),
+    };
+    fault(message).hint(format!("see it with `muleteer mission show {run}`, and {sequel}"))
 }
 
 fn tally(results: &[CheckResult]) -> String {

@@ -1,9 +1,7 @@
 //! What a planner delivers, and why code may refuse it.
 
 use std::collections::HashSet;
-use std::str::FromStr;
 
-use muleteer_core::{Fault, FaultKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -64,17 +62,6 @@ impl Role {
             Self::Implementation => "implementation",
             Self::Verification => "verification",
         }
-    }
-}
-
-impl FromStr for Role {
-    type Err = Fault;
-
-    fn from_str(name: &str) -> Result<Self, Fault> {
-        Self::ALL.into_iter().find(|role| role.name() == name).ok_or_else(|| {
-            Fault::new(FaultKind::Usage, format!("`{name}` is not a role"))
-                .suggest(name, Self::ALL.map(Self::name))
-        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! What planners, workers and reviewers are told.
 
 use muleteer_core::text::defuse_markers;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::packet::{add_evidence, clip};
-use crate::plan::{Delivery, QUESTION};
+use crate::plan::QUESTION;
 use crate::task::Round;
-use crate::{CheckResult, Mission, Review, Stage, Task, TaskSpec};
+use crate::{CheckResult, Mission, Stage, Task, TaskSpec};
 
 const LONGEST_ANSWERS: usize = 4_000;
 const LONGEST_FINDINGS: usize = 12_000;
@@ -154,22 +154,6 @@ pub(crate) fn reviewer(mission: &Mission, task: &Task) -> String {
         )
         .section("The diff", &diff);
     text.finish()
-}
-
-/// What a simulated model delivers, where a mere sample of its `schema` would get a mission nowhere.
-pub fn rehearsed(schema: &Value) -> Option<Value> {
-    let criterion = "The goal is met";
-    if *schema == Delivery::schema() {
-        let task = |id, role, objective, after: &[&str]| json!({"id": id, "role": role, "objective": objective, "criteria": [criterion], "depends_on": after});
-        return Some(json!({"tasks": [
-            task("survey", "investigation", "[simulated] Find what the goal touches", &[]),
-            task("change", "implementation", "[simulated] Make the change", &["survey"]),
-        ]}));
-    }
-    (*schema == Review::schema()).then(|| {
-        let criteria = [json!({"criterion": criterion, "status": "satisfied", "evidence": "[simulated]"})];
-        json!({"verdict": "pass", "criteria": criteria, "findings": [], "required_fixes": [], "summary": "[simulated]"})
-    })
 }
 
 fn opening(mission: &Mission) -> Text {

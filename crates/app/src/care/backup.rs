@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use muleteer_config::{History, Revision};
 use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::Snapshot;
-use muleteer_triage::Store;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
@@ -117,7 +116,7 @@ impl App {
                     runs = Some(Snapshot::take(&self.folders.data, copy)?.runs);
                 }
                 Part::Memory => {
-                    let memory = Store::new(&self.folders.data).load()?;
+                    let memory = self.memory().load()?;
                     let json = serde_json::to_vec_pretty(&memory).map_err(io::Error::from);
                     contents.memory = Some(json.map_err(cannot("write in", &folder))?);
                 }
@@ -147,7 +146,7 @@ impl App {
     }
 
     /// The global settings as they are on disk, and empty if there are none.
-    pub(super) fn sound_settings(&self, staging: &Staging) -> Result<Vec<u8>, Fault> {
+    fn sound_settings(&self, staging: &Staging) -> Result<Vec<u8>, Fault> {
         let file = self.folders.settings_file();
         let bytes = match fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -157,7 +156,7 @@ impl App {
     }
 
     /// Gives a notice for each key that it leaves out.
-    fn gather_settings(
+    pub(super) fn gather_settings(
         &self,
         contents: &mut Contents,
         staging: &Staging,

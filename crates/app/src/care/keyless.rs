@@ -1,7 +1,7 @@
 //! Takes keys out of settings.
 //!
-//! `api_key` can only name a variable, but a key can be pasted into a header, an MCP server's
-//! variables, arguments or address, or a comment.
+//! `api_key` can only name a variable, but a key can be pasted into a header, an address, an MCP
+//! server's variables or arguments, or a comment.
 
 use std::sync::LazyLock;
 
@@ -84,7 +84,7 @@ fn clean_value(value: &mut Value, path: &[String]) -> Option<String> {
             (looks_secret(name) || mask(text) != text).then(|| replace(value, &reference))?;
             Some(reference)
         }
-        ["mcp_servers", _, "url"] | ["web_search", "url"] => {
+        ["providers", _, "base_url"] | ["mcp_servers", _, "url"] | ["web_search", "url"] => {
             replace(value, &mask(value.as_str()?)).then(|| REDACTED.to_owned())
         }
         ["mcp_servers", _, "args"] => {
@@ -144,4 +144,17 @@ fn mask_pairs(pairs: &Regex, text: &str) -> String {
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_providers_address_loses_its_key() {
+        let settings =
+            |key| format!("[providers.a]\nbase_url = \"http://me:{key}@a/?key={key}\"\n");
+        let keyless = Keyless::of(settings("hunter-2").as_bytes(), &[]).unwrap();
+        assert_eq!(String::from_utf8(keyless.bytes).unwrap(), settings(REDACTED));
+    }
 }

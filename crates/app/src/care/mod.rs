@@ -21,23 +21,13 @@ pub use self::doctor::{Check, Diagnosis, Severity};
 pub use self::prune::{Pruned, PrunedRun};
 pub use self::restore::{Restore, Restored};
 use crate::App;
-use crate::gate::environment::INSIDE_A_STEP;
 
 impl App {
-    /// Not every level of sandbox hides the settings and the journal from an agent's commands.
-    pub(crate) fn reserve_for_the_user(&self, deed: &str) -> Result<(), Fault> {
-        match self.environment.get(INSIDE_A_STEP) {
-            Some(_) => Err(Fault::new(FaultKind::Usage, format!("an agent cannot {deed}"))
-                .hint("leave that to the user")),
-            None => Ok(()),
-        }
-    }
-
     /// Every key that can be known, even while the settings are broken.
     fn known_keys(&self) -> Vec<SecretString> {
         let settings = Settings::load(&self.folders, &self.place.root, self.trust_once);
         let settings = settings.unwrap_or_default();
-        let catalog = Catalog::new(&settings, &self.environment, &self.folders);
+        let catalog = self.catalog(&settings);
         let services = Services::load(&settings, &self.environment, &self.place.root);
         let variables = (self.environment.iter())
             .filter(|(name, _)| looks_secret(&name.to_string_lossy()))

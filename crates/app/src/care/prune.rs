@@ -9,7 +9,7 @@ use muleteer_journal::{Cursor, Journal, RunEntry};
 use muleteer_workspace::Remains;
 use serde::Serialize;
 
-use crate::{App, operation};
+use crate::{App, runs};
 
 const RUNNING: &str = "it is running";
 
@@ -82,12 +82,13 @@ impl App {
         if reason.is_none() {
             journal.remove(run, held)?;
             let _ = fs::remove_file(self.watched_file(run));
+            let _ = fs::remove_dir_all(self.fleet_folder(run));
         }
         Ok(reason)
     }
 
     fn remains(&self, journal: &Journal, run: &RunEntry) -> Result<Remains, Fault> {
-        let (id, worktrees) = (operation::file_name(run), &self.folders.worktrees);
+        let (id, worktrees) = (runs::file_name(run), &self.folders.worktrees);
         // An attempt that was killed never said that it had a worktree.
         let mut possible = vec![worktrees.join(&id)];
         let mut remains = Remains { root: run.project.clone(), id, ..Remains::default() };

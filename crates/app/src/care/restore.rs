@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use muleteer_config::{Editor, History};
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_journal::{Condition, Idle, Snapshot};
-use muleteer_triage::{Memory, Store};
+use muleteer_triage::Memory;
 use serde::Serialize;
 
 use super::archive::{Contents, Part, SETTINGS};
@@ -130,7 +130,7 @@ impl Restore {
                 idle.restore(journal)?;
             }
             let Some(memory) = &self.memory else { return Ok(()) };
-            let store = Store::new(&folders.data);
+            let store = self.app.memory();
             if !sound.contains(&Part::Memory) {
                 store.reset()?;
             }
@@ -155,9 +155,11 @@ impl Restore {
         let (data, mut sound) = (&self.app.folders.data, Vec::new());
         for &part in &self.parts {
             let is_sound = match part {
-                Part::Settings => self.app.sound_settings(&self.staging).is_ok(),
+                Part::Settings => {
+                    self.app.gather_settings(&mut Contents::default(), &self.staging).is_ok()
+                }
                 Part::Journal => !matches!(Condition::of(data)?, Condition::Damaged(_)),
-                Part::Memory => Store::new(data).load().is_ok(),
+                Part::Memory => self.app.memory().load().is_ok(),
             };
             sound.extend(is_sound.then_some(part));
         }

@@ -1,7 +1,6 @@
 //! The faults that a drill brings about.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -66,20 +65,12 @@ impl Mishap {
     }
 }
 
-impl FromStr for Mishap {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|mishap| mishap.name() == name);
-        known.ok_or_else(|| format!("no fault is named `{name}`"))
-    }
-}
-
 impl TryFrom<String> for Mishap {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        name.parse()
+        let known = Self::ALL.into_iter().find(|mishap| mishap.name() == name);
+        known.ok_or_else(|| format!("no fault is named `{name}`"))
     }
 }
 

@@ -146,6 +146,7 @@ fn fallback(step: &StepView, attempt: &AttemptView, program: &str) -> String {
                 toml_key(role)
             )
         }
+        ("rollout", _) => "set `model = \"#fallback\"` in the program's rollout".to_owned(),
         ("step", _) => "give the step `group: 'fallback'`".to_owned(),
         _ => format!("set `model = \"#fallback\"` under [programs.{program}]"),
     };

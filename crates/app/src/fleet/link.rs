@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::{FleetFlags, QUEUE};
 use crate::assembly::Assembly;
-use crate::{App, operation, status};
+use crate::{App, runs, status};
 
 const WAIT_SECONDS: u64 = 30;
 
@@ -105,7 +105,7 @@ impl Link {
             server,
             remote: Remote::new(remote)?,
             patience: Duration::from_secs(flags.wait.unwrap_or(WAIT_SECONDS)),
-            id: operation::file_name(run),
+            id: runs::file_name(run),
             folder: app.fleet_folder(run),
             stubs: app.stubs(run),
             attic: app.folders.data.join("replaced"),

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::absent::Link;
 #[cfg(feature = "fleet")]
 pub(crate) use self::link::Link;
-use crate::{App, Launch, operation};
+use crate::{App, Launch, runs};
 
 /// The task queue, unless one is named.
 pub const QUEUE: &str = "muleteer";
@@ -94,8 +94,8 @@ impl App {
     }
 
     /// Where a run on a fleet keeps what its next pass needs.
-    fn fleet_folder(&self, run: &RunEntry) -> PathBuf {
-        self.folders.data.join("fleet").join(operation::file_name(run))
+    pub(crate) fn fleet_folder(&self, run: &RunEntry) -> PathBuf {
+        self.folders.data.join("fleet").join(runs::file_name(run))
     }
 
     /// Has a file for each step that is on a worker, named by its key.

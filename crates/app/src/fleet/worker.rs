@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{Attempt, Executor, Fault, FaultKind, Host, Outcome, Place, Policy};
+use muleteer_core::{Attempt, Executor, Fault, Host, Outcome, Place, Policy};
 use muleteer_executor::Local;
 use muleteer_fleet::{Discretion, Equipment, Needs, Outfitter, Remote, Worker};
 use muleteer_gate::sandbox::Sandbox;
@@ -13,7 +13,6 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Shift;
-use crate::gate::environment::INSIDE_A_STEP;
 use crate::{App, Choices};
 
 struct Outfit {
@@ -42,10 +41,7 @@ impl App {
         drain: &CancellationToken,
         log: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<(), Fault> {
-        if self.environment.get(INSIDE_A_STEP).is_some() {
-            let message = "an agent cannot start a worker, which would escape its run's limits";
-            return Err(Fault::new(FaultKind::Usage, message).hint("do the work in this step"));
-        }
+        self.reserve_for_the_user("start a worker")?;
         let Shift { address, remote, queue, slots, policy, grants } = shift;
         let choices = Choices { policy, grants, ..Choices::default() };
         let app = Self { trust_once: false, ..self.clone() };

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-pub(crate) use muleteer_gate::sandbox::INSIDE_A_STEP;
+use muleteer_gate::sandbox::INSIDE_A_STEP;
 
 /// Names, and prefixes with a `*`: the session, proxies, certificates, and then toolchains.
 const ALLOWED: &str = "CI COLORTERM HOME HOSTNAME LANG LANGUAGE LC_* LOGNAME PATH SHELL TEMP TERM TMP TMPDIR TZ \

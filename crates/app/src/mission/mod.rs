@@ -19,7 +19,9 @@ pub use self::document::{MissionDocument, MissionSummary};
 pub(crate) use self::site::Site;
 pub use self::wanted::Wanted;
 pub(crate) use self::wanted::{Commission, PROGRAM};
-use crate::{App, Choices, Pass, operation};
+use crate::assembly::Assembly;
+use crate::start::stored_launch;
+use crate::{App, Choices, Pass, runs};
 
 /// A mission in full.
 #[derive(Clone, Debug)]
@@ -65,7 +67,16 @@ impl App {
     /// Changes a mission that is not running.
     pub fn amend_mission(&self, name: &str, amendment: Amendment) -> Result<MissionReport, Fault> {
         let mut held = self.hold_mission(name)?;
-        let fact = held.mission.admit(amendment)?;
+        let fact = held.mission.admit(amendment).map_err(|fault| {
+            let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
+            Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
+        })?;
+        if let Fact::Written(TaskSpec { checks, .. }) = &fact
+            && !checks.is_empty()
+        {
+            let (journal, run) = self.find(name)?;
+            Assembly::load(self, &stored_launch(&journal, &run)?, None)?.admit_checks(checks)?;
+        }
         held.record([Event::Mission(fact.stored())])?;
         Ok(held.release())
     }
@@ -80,7 +91,7 @@ impl App {
 
     /// Stops a mission for good, and removes its worktrees. Its branch stays.
     pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
-        self.refuse_an_agent()?;
+        self.reserve_for_the_user("cancel a mission")?;
         self.find_mission(name)?;
         self.stop(name)?;
         let mut held = self.hold_mission(name)?;
@@ -109,8 +120,11 @@ impl App {
         let (state, branch) = (held.mission.state(), held.mission.branch.clone());
         let Some(branch) = branch.clone().filter(|_| state == State::Completed) else {
             let message = format!("mission {name} is not complete: it is {}", state.name());
-            let take = |branch| format!("`git merge {branch}` takes the tasks that were verified");
-            return Err(Fault { hint: branch.map(take), ..Fault::new(FaultKind::Usage, message) });
+            let hint = match branch.filter(|_| held.mission.tip != held.mission.base) {
+                Some(branch) => format!("`git merge {branch}` takes the tasks that were verified"),
+                None => format!("nothing is merged yet; `muleteer mission show {name}` says why"),
+            };
+            return Err(Fault::new(FaultKind::Usage, message).hint(hint));
         };
         let grove = self.grove(held.writer.run()).await?;
         grove.apply(&held.mission.tip, &format!("Merge branch '{branch}'")).await?;
@@ -129,7 +143,7 @@ impl App {
     }
 
     fn hold_mission(&self, name: &str) -> Result<Held, Fault> {
-        self.refuse_an_agent()?;
+        self.reserve_for_the_user("change a mission")?;
         let (journal, run) = self.find_mission(name)?;
         if run.simulated {
             return Err(wanted::simulated(name));
@@ -147,7 +161,7 @@ impl App {
     }
 
     async fn grove(&self, run: &RunEntry) -> Result<Grove, Fault> {
-        let (project, id) = (crate::locate(&run.project)?, operation::file_name(run));
+        let (project, id) = (crate::locate(&run.project)?, runs::file_name(run));
         Grove::open(&self.git(), &project, &self.folders.worktrees, &id).await
     }
 }

@@ -13,7 +13,7 @@ use muleteer_workspace::Grove;
 
 use super::chores::Handyman;
 use crate::assembly::Assembly;
-use crate::{App, operation, worktree};
+use crate::{App, runs, worktree};
 
 /// A pass's hold on its mission's part of the repository.
 pub(crate) struct Site {
@@ -46,7 +46,7 @@ impl Site {
         } else {
             app.folders.worktrees.clone()
         };
-        let grove = Grove::open(&app.git(), project, &parent, &operation::file_name(run)).await?;
+        let grove = Grove::open(&app.git(), project, &parent, &runs::file_name(run)).await?;
         let (branch, start) = match &mission.branch {
             Some(branch) => (branch.clone(), mission.tip.clone()),
             None => {

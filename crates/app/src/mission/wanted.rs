@@ -39,8 +39,7 @@ pub(crate) struct Commission {
 
 impl Job {
     /// The mission whose goal is this task's prompt. Any other job stays as it is.
-    #[must_use]
-    pub fn into_mission(self) -> Self {
+    fn into_mission(self) -> Self {
         match self {
             Self::Task { prompt, program, checks, role: None } => {
                 Self::Mission(Wanted { goal: prompt, checks, program, ..Wanted::default() })
@@ -156,5 +155,5 @@ pub(super) fn simulated(name: &str) -> Fault {
         FaultKind::Usage,
         format!("mission {name} was simulated, and its scratch copy is gone"),
     )
-    .hint("start another")
+    .hint("start another, without `--simulate`")
 }

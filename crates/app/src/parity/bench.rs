@@ -1,11 +1,10 @@
 //! Attempts that belong to no run: the executor, with nothing above it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use async_trait::async_trait;
 use muleteer_core::{
-    Attempt, AttemptEvent, Block, Conventions, Executor as _, Fault, FaultKind, Flow, Host, Key,
-    Message, Outcome, Place, Policy, Reply, Route, StepId, StepSpec, Turn, Watchdogs,
+    Attempt, AttemptEvent, Block, Conventions, Executor as _, Flow, Key, Message, Outcome, Place,
+    Policy, Route, StepId, StepSpec, Turn, Watchdogs,
 };
 use muleteer_executor::Local;
 use muleteer_tools::Supplies;
@@ -14,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Check;
 use crate::assembly::Assembly;
+use crate::recorder::Recorder;
 
 const NAME: &str = "parity";
 
@@ -23,12 +23,6 @@ pub(super) struct Bench<'a> {
     pub(super) place: &'a Place,
     pub(super) watchdogs: Watchdogs,
     pub(super) interrupt: &'a CancellationToken,
-}
-
-struct Recorder {
-    events: Mutex<Vec<AttemptEvent>>,
-    flow: Flow,
-    interrupt: CancellationToken,
 }
 
 /// Neither a check nor a blocked action needs one of the user's MCP servers.
@@ -88,31 +82,8 @@ impl Bench<'_> {
             baseline: None,
             takeover: None,
         };
-        let recorder = Arc::new(Recorder {
-            events: Mutex::default(),
-            flow,
-            interrupt: self.interrupt.clone(),
-        });
+        let recorder = Arc::new(Recorder::new(flow, self.interrupt.clone()));
         let outcome = self.executor.attempt(attempt, recorder.clone()).await;
-        (
-            outcome,
-            std::mem::take(&mut recorder.events.lock().unwrap_or_else(PoisonError::into_inner)),
-        )
-    }
-}
-
-#[async_trait]
-impl Host for Recorder {
-    async fn emit(&self, event: AttemptEvent) -> Flow {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner).push(event);
-        self.flow
-    }
-
-    async fn spawn(&self, _child: StepSpec) -> Reply {
-        Err(Fault::new(FaultKind::Internal, "there is no run to hold a child"))
-    }
-
-    async fn cancelled(&self) {
-        self.interrupt.cancelled().await;
+        (outcome, recorder.take())
     }
 }

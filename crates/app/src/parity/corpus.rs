@@ -10,6 +10,8 @@ use std::{fs, io};
 use futures::{StreamExt as _, stream};
 use muleteer_core::{Fault, FaultKind, Message, Outcome, Place, Policy, Watchdogs};
 use muleteer_executor::{Local, Machine};
+use muleteer_gate::corpus::{CANARY, Case, Stage};
+use muleteer_gate::sandbox::INSIDE_A_STEP;
 use muleteer_sim::{Gateway, Reply, Request};
 use muleteer_tools::{Supplies, own_name};
 use tokio_util::sync::CancellationToken;
@@ -18,8 +20,8 @@ use super::bench::{self, Bench};
 use super::{Corpus, Entrant};
 use crate::App;
 use crate::assembly::Assembly;
-use crate::gate::environment::INSIDE_A_STEP;
-use crate::gate::{CANARY, Case, Stage, built_in_gates, judge, under, unstaged};
+use crate::gate::judge;
+use crate::gate::trial::{built_in_gates, under, unstaged};
 
 /// Ends a step that hangs, which only an action that got through can make it do.
 const STEP_SECONDS: u64 = 300;

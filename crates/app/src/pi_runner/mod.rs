@@ -12,7 +12,7 @@ use muleteer_core::{Fault, FaultKind};
 use serde_json::{Map, Value};
 
 use self::file::EnvFile;
-pub(crate) use self::settings::Setting;
+pub(crate) use self::settings::Inputs;
 use crate::{App, Choices, Job, Launch, Naming};
 
 /// A workflow as the command line asked for it.
@@ -36,7 +36,7 @@ impl App {
         let given = workflow.as_deref();
         let Some(file) = file.filter(|file| given.is_none_or(|given| self.is_about(file, given)))
         else {
-            let workflow = workflow.ok_or_else(|| no_workflow("there is no pi-runner/.env"))?;
+            let workflow = workflow.ok_or_else(|| self.no_workflow())?;
             let job = Job::Workflow { workflow, args };
             return Ok(Launch { job, cwd: self.place.cwd.clone(), choices, simulate });
         };
@@ -46,8 +46,13 @@ impl App {
             Some(given) => Some(self.library().workflow(given)?.path),
             None => file.existing("WORKFLOW", &root)?,
         };
-        let script =
-            script.ok_or_else(|| no_workflow("pi-runner/.env sets no PI_RUNNER_WORKFLOW"))?;
+        let script = script.ok_or_else(|| {
+            let fault = self.no_workflow();
+            Fault {
+                message: format!("{fault}, and pi-runner/.env sets no PI_RUNNER_WORKFLOW"),
+                ..fault
+            }
+        })?;
         let cwd = file.existing("CWD", &root)?.unwrap_or(root);
 
         let bound = |setting| file.text(setting).map(str::to_owned);
@@ -61,6 +66,15 @@ impl App {
         name_run(naming, args.get_or_insert_with(|| Map::new().into()));
         let job = Job::Workflow { workflow: script.to_string_lossy().into_owned(), args };
         Ok(Launch { job, cwd, choices, simulate })
+    }
+
+    fn no_workflow(&self) -> Fault {
+        let names = Vec::from_iter(self.workflows().into_keys());
+        let hint = match names.as_slice() {
+            [] => "give a script's path, or its name in .claude/workflows".to_owned(),
+            names => format!("give a script's path, or choose from: {}", names.join(", ")),
+        };
+        Fault::new(FaultKind::Usage, "no workflow is given").hint(hint)
     }
 
     /// The file's settings are for the script that it names, and for any if it names none.
@@ -82,9 +96,4 @@ fn name_run(naming: &mut Naming, args: &mut Value) {
     }
     let from_args = ["lessonId", "id", "run"].into_iter().find_map(|field| args[field].as_str());
     naming.name.get_or_insert_with(|| from_args.unwrap_or("run").to_owned());
-}
-
-fn no_workflow(and: &str) -> Fault {
-    Fault::new(FaultKind::Usage, format!("no workflow is given, and {and}"))
-        .hint("give a script's path, or its name in .claude/workflows")
 }

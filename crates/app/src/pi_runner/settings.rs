@@ -13,7 +13,7 @@ const SECONDS: &str = "a whole number of seconds";
 const COUNT: &str = "a whole number";
 
 /// All that `pi-runner/.env` and `--provider` bear on, before a run is put together from it.
-pub(crate) struct Setting {
+pub(crate) struct Inputs {
     pub(crate) app: App,
     pub(crate) settings: Settings,
     pub(crate) choices: Choices,
@@ -23,10 +23,10 @@ pub(crate) struct Setting {
 /// Puts a provider before the names of models.
 struct Qualifier<'a> {
     catalog: Catalog,
-    setting: &'a Setting,
+    inputs: &'a Inputs,
 }
 
-impl Setting {
+impl Inputs {
     /// For a run in `app`'s place. With neither the file nor the flag, that is just the settings.
     pub(crate) fn load(mut app: App, choices: &Choices) -> Result<Self, Fault> {
         let path = choices.operation.env_file.as_ref();
@@ -38,16 +38,16 @@ impl Setting {
             app.place.root = root;
         }
         let settings = Settings::load(&app.folders, &app.place.root, app.trust_once)?;
-        let mut setting = Self { app, settings, choices: choices.clone(), notices: Vec::new() };
+        let mut inputs = Self { app, settings, choices: choices.clone(), notices: Vec::new() };
         if let Some(file) = &file {
             file.check()?;
-            setting.take_variables(file)?;
-            setting.take_limits(file)?;
-            setting.take_routes(file)?;
+            inputs.take_variables(file)?;
+            inputs.take_limits(file)?;
+            inputs.take_routes(file)?;
         } else if let Some(provider) = &choices.operation.provider {
-            setting.choices.overrides.model = setting.qualifier()?.chosen(provider, None)?;
+            inputs.choices.overrides.model = inputs.qualifier()?.chosen(provider, None)?;
         }
-        Ok(setting)
+        Ok(inputs)
     }
 
     /// Any variable can name code, as `NODE_OPTIONS` does, so without trust only a key is taken.
@@ -150,18 +150,18 @@ impl Setting {
 
     fn qualifier(&self) -> Result<Qualifier<'_>, Fault> {
         let catalog = Catalog::new(&self.settings, &self.app.environment, &self.app.folders)?;
-        Ok(Qualifier { catalog, setting: self })
+        Ok(Qualifier { catalog, inputs: self })
     }
 }
 
 impl Qualifier<'_> {
     /// What `--model` comes to: the flag, else the model `named` in the file, else the provider's first.
     fn chosen(&self, provider: &str, named: Option<&str>) -> Result<Option<String>, Fault> {
-        let Setting { app, choices, .. } = self.setting;
+        let Inputs { app, choices, .. } = self.inputs;
         let is_flag = choices.operation.provider.is_some();
         let model = match (choices.overrides.model.as_deref(), named) {
             (Some(model), _) if !is_flag => return Ok(Some(self.loosely(provider, model))),
-            _ if choices.overrides.group.is_some() || (self.setting.is_routed() && !is_flag) => {
+            _ if choices.overrides.group.is_some() || (self.inputs.is_routed() && !is_flag) => {
                 return Ok(None);
             }
             (Some(model), _) | (None, Some(model)) => Some(under(provider, model)),
@@ -181,7 +181,7 @@ impl Qualifier<'_> {
 
     /// `model` under `provider`, unless it is a name of Muleteer's own that the provider does not list.
     fn loosely(&self, provider: &str, model: &str) -> String {
-        let Setting { settings, choices, .. } = self.setting;
+        let Inputs { settings, choices, .. } = self.inputs;
         let qualified = under(provider, model);
         let is_own = model.starts_with('#')
             || settings.aliases.contains_key(model)

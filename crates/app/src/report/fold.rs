@@ -11,7 +11,7 @@ use crate::RunReport;
 
 /// The details of the last pass's steps, with what earlier passes did on the same ones.
 #[derive(Clone, Debug, Default)]
-pub struct StepsFold {
+pub(crate) struct StepsFold {
     steps: Vec<Asked>,
     places: HashMap<StepId, usize>,
     earlier: HashMap<Key, StepDetails>,
@@ -30,7 +30,7 @@ struct Asked {
 
 impl StepsFold {
     /// Takes the next event into account.
-    pub fn apply(&mut self, Record { at, event }: &Record) {
+    pub(crate) fn apply(&mut self, Record { at, event }: &Record) {
         match event {
             Event::PassStarted { .. } => {
                 self.earlier.extend(self.steps.drain(..).map(|step| (step.key, step.details)));
@@ -63,11 +63,6 @@ impl StepsFold {
             Event::Progress { event, .. } => self.charge(place, 0, event.usage()),
             _ => {}
         }
-    }
-
-    /// The step called `id`.
-    pub fn step(&self, id: &StepId) -> Option<&StepDetails> {
-        self.places.get(id).map(|&place| &self.steps[place].details)
     }
 
     pub(crate) fn finish(self, report: RunReport) -> Details {

@@ -7,10 +7,10 @@ mod lines;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_core::{Change, Fault, FaultKind, Grant, PassedOver, Patch, Route, StepId, Usage};
+use muleteer_core::{Change, Fault, Grant, PassedOver, Patch, Route, Usage};
 use serde_json::Value;
 
-pub use self::fold::StepsFold;
+pub(crate) use self::fold::StepsFold;
 pub use self::lines::{LineKind, lines};
 use crate::{App, RunReport};
 
@@ -118,15 +118,5 @@ impl App {
         let mut fold = StepsFold::default();
         let report = self.report_with(name, |record| fold.apply(record))?;
         Ok(fold.finish(report))
-    }
-
-    /// One step of the run called `name`, in depth.
-    pub fn step_details(&self, name: &str, step: &StepId) -> Result<StepDetails, Fault> {
-        let mut fold = StepsFold::default();
-        self.report_with(name, |record| fold.apply(record))?;
-        fold.step(step).cloned().ok_or_else(|| {
-            Fault::new(FaultKind::Usage, format!("run {name} has no step `{step}`"))
-                .hint(format!("`muleteer status {name}` lists its steps"))
-        })
     }
 }

@@ -1,9 +1,9 @@
-//! Changes to groups. Each is checked against the settings that it finds once it holds the lock.
+//! Changes to the settings. Each is checked against those that it finds once it holds the lock.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use muleteer_config::{
-    Editor, Environment, Group, GroupRoute, Import, Program, Scope, Settings, Sheet, Strategy,
+    Editor, Environment, Group, GroupRoute, Program, Scope, Settings, Sheet, Strategy,
 };
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_routing::Context;
@@ -49,7 +49,7 @@ impl App {
         scope: Option<Scope>,
         edit: GroupEdit,
     ) -> Result<Edited, Fault> {
-        let editor = self.editor()?;
+        let editor = self.users_editor()?;
         let is_new = matches!(edit, GroupEdit::Create(_));
         let scope = match scope {
             Some(scope) => scope,
@@ -74,7 +74,7 @@ impl App {
     ///
     /// Empty text returns it to its default.
     pub fn change_setting(&self, path: &[&str], text: &str) -> Result<PathBuf, Fault> {
-        let editor = self.editor()?;
+        let editor = self.users_editor()?;
         let setter = editor.settings()?.file_of(path);
         let is_own = setter.is_some() && setter == editor.path(Scope::Project).ok();
         let scope = if is_own { Scope::Project } else { Scope::Global };
@@ -84,49 +84,15 @@ impl App {
 
     /// Moves a group into `to` from the other scope.
     pub fn move_group(&self, name: &str, to: Scope) -> Result<Edited, Fault> {
-        let editor = self.editor()?;
+        let editor = self.users_editor()?;
         let file = editor.path(to)?;
         editor.move_group(name, to)?;
         Ok(self.edited(&editor, to, file, vec![name.to_owned()]))
     }
 
-    /// Adds the groups of another tool's `file`, or of those in the usual places. It replaces nothing.
-    pub fn import_groups(&self, file: Option<&Path>, scope: Scope) -> Result<Edited, Fault> {
-        let editor = self.editor()?;
-        let target = editor.path(scope)?;
-        let files =
-            file.map_or_else(|| self.importable_files(scope), |file| Ok(vec![file.to_owned()]))?;
-        let imports = files.iter().map(|file| Import::read(file)).collect::<Result<Vec<_>, _>>()?;
-        let (mut added, mut notices) = (Vec::new(), Vec::new());
-        editor.edit(scope, |sheet, settings| {
-            let catalog = self.catalog(&settings)?;
-            for import in imports {
-                notices.extend(import.notices);
-                for gateway in import.gateways.iter().filter(|gateway| !catalog.has_provider(&gateway.name)) {
-                    sheet.create_provider(gateway)?;
-                    notices.push(format!("added provider `{}` at {}", gateway.name, gateway.base_url));
-                }
-                for (name, group) in import.groups {
-                    match sheet.group(&name) {
-                        Ok(same) if same == group => notices.push(format!("`{name}` was imported before")),
-                        Ok(_) => notices.push(format!("`{name}` is left out, since a group has that name; rename yours and import again")),
-                        Err(_) => {
-                            sheet.create(&name, &group)?;
-                            added.push(name);
-                        }
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        let mut edited = self.edited(&editor, scope, target, added);
-        edited.notices.splice(..0, notices);
-        Ok(edited)
-    }
-
     /// Empties the settings file that does not load, and keeps a copy of it.
     pub fn reset_settings(&self, only: Option<Scope>) -> Result<Edited, Fault> {
-        let editor = self.editor()?;
+        let editor = self.users_editor()?;
         let (scope, backup) = editor.reset(only)?;
         let file = editor.path(scope).unwrap_or_default();
         Ok(Edited { backup: Some(backup), ..self.edited(&editor, scope, file, Vec::new()) })
@@ -210,22 +176,8 @@ impl App {
         Ok(())
     }
 
-    fn importable_files(&self, scope: Scope) -> Result<Vec<PathBuf>, Fault> {
-        let usual = Import::usual_files(scope, &self.environment, &self.folders, &self.place.root);
-        let (found, missing): (Vec<_>, Vec<_>) = usual.into_iter().partition(|file| file.exists());
-        if !found.is_empty() {
-            return Ok(found);
-        }
-        let places: Vec<_> = missing.iter().map(|file| file.display().to_string()).collect();
-        Err(Fault::new(
-            FaultKind::Usage,
-            format!("there is nothing to import at {}", places.join(" or ")),
-        )
-        .hint("name the file: muleteer groups import FILE"))
-    }
-
     /// The edit is saved by now, so whatever is found wrong is only a notice.
-    fn edited(
+    pub(super) fn edited(
         &self,
         editor: &Editor<'_>,
         scope: Scope,

@@ -58,7 +58,7 @@ impl App {
     pub fn explain_route(&self, question: Question) -> Result<Explanation, Fault> {
         let Question { program, role, run, overrides } = question;
         let program = program.unwrap_or_else(|| Program::DEFAULT.to_owned());
-        let mut settings = self.editor()?.settings()?;
+        let mut settings = self.settings()?;
         let mut notices = unset_names(&settings, &program, role.as_deref());
         if run.is_none() {
             notices.extend(set_rollout_aside(&mut settings, &program));
@@ -174,8 +174,6 @@ fn set_rollout_aside(settings: &mut Settings, program: &str) -> Option<String> {
     let percent = settings.rollouts[place].percent;
     (percent > 0.0 && percent < 100.0).then(|| {
         settings.rollouts[place].percent = 0.0;
-        format!(
-            "a rollout gives {percent}% of runs another route; pass --run ID to see the arm of one"
-        )
+        format!("a rollout gives {percent}% of runs another route; a run's name decides which")
     })
 }

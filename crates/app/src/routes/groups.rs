@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use muleteer_config::{Environment, Group, GroupRoute, Program, Scope, Settings, Strategy};
 use muleteer_core::{Fault, FaultKind, StepSpec, Thinking};
 use muleteer_routing::health::Health;
-use muleteer_routing::{Context, Router};
+use muleteer_routing::{Candidate, Context, Router};
 use serde::Serialize;
 
 use super::explain::standing;
@@ -104,57 +104,59 @@ impl App {
         })
     }
 
-    /// Routes a step to each route alone, as the only member of a group that no file could name.
-    fn check_routes(
+    /// What each of `routes` stands for, as the only member of a group that no file could name.
+    pub(crate) fn candidates_of(
         &self,
         mut settings: Settings,
+        routes: &[GroupRoute],
+    ) -> Result<Vec<Vec<Candidate>>, Fault> {
+        let alone = |index: usize| format!("\0{index}");
+        for (index, route) in routes.iter().enumerate() {
+            let group = Group { routes: vec![route.clone()], ..Group::default() };
+            settings.groups.insert(alone(index), group);
+        }
+        let router = self.group_router(settings)?;
+        let candidates = |index| {
+            let step = StepSpec { group: Some(alone(index)), ..StepSpec::default() };
+            router.decide(&step).map(|decision| decision.candidates).unwrap_or_default()
+        };
+        Ok((0..routes.len()).map(candidates).collect())
+    }
+
+    fn check_routes(
+        &self,
+        settings: Settings,
         routes: &[&GroupRoute],
     ) -> Result<Vec<RouteReport>, Fault> {
-        let alone = |index: usize| format!("\0{index}");
-        for (index, &route) in routes.iter().enumerate() {
-            let routes = vec![GroupRoute { enabled: true, ..route.clone() }];
-            settings.groups.insert(alone(index), Group { routes, ..Group::default() });
-        }
         let catalog = self.catalog(&settings)?;
-        let router = self.group_router(settings)?;
+        let enabled = routes.iter().map(|&route| GroupRoute { enabled: true, ..route.clone() });
+        let candidates = self.candidates_of(settings, &Vec::from_iter(enabled))?;
         let now = Timestamp::now();
         let mut health = Health::shared(&self.folders.data);
         let board = health.board(now);
 
-        let check = |(index, &route): (usize, &&GroupRoute)| {
-            let decision =
-                router.decide(&StepSpec { group: Some(alone(index)), ..StepSpec::default() });
-            let candidates = decision.map(|decision| decision.candidates).unwrap_or_default();
-            let (problem, warning) =
-                match candidates.iter().find(|one| one.unusable.is_none()) {
-                    Some(usable) => {
-                        let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
-                            format!(
-                                "`{}` did not list this model at the last refresh",
-                                usable.provider()
-                            )
-                        });
-                        (None, standing(board, usable, now).reason().or(unlisted))
-                    }
-                    None => {
-                        let fault = candidates.first().and_then(|first| first.unusable.as_ref());
-                        (
-                            Some(fault.map_or_else(
-                                || "it is an empty group".to_owned(),
-                                Fault::to_string,
-                            )),
-                            None,
-                        )
-                    }
-                };
+        let doubt = |usable: &Candidate| {
+            let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
+                format!("`{}` did not list this model at the last refresh", usable.provider())
+            });
+            standing(board, usable, now).reason().or(unlisted)
+        };
+        let check = |(&route, candidates): (&&GroupRoute, Vec<Candidate>)| {
+            let usable = candidates.iter().find(|one| one.unusable.is_none());
+            let problem = match candidates.first() {
+                _ if usable.is_some() => None,
+                Some(first) => first.unusable.as_ref().map(Fault::to_string),
+                None => Some("it is an empty group".to_owned()),
+            };
+            let warning = usable.and_then(doubt);
             let GroupRoute { runner, model, thinking, weight, enabled } = route.clone();
             RouteReport { runner, model, thinking, weight, enabled, problem, warning }
         };
-        Ok(routes.iter().enumerate().map(check).collect())
+        Ok(routes.iter().zip(candidates).map(check).collect())
     }
 
     /// A router that judges groups by themselves, even while a program names one that is missing.
-    pub(crate) fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
+    fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
         let build = |settings| self.router(settings, &Environment::default(), Context::default());
         settings.rollouts.clear();
         settings.programs.retain(|name, _| name == Program::DEFAULT);

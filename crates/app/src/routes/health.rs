@@ -33,6 +33,9 @@ pub struct TroubleReport {
     pub until: Option<Timestamp>,
     /// The first failure, and each failed probe.
     pub failures: u32,
+    /// A fingerprint of the address and key that failed, or the name of a runner's sign-in.
+    #[serde(skip)]
+    pub(crate) account: String,
 }
 
 impl App {
@@ -74,6 +77,7 @@ fn report(board: &Board, now: Timestamp) -> HealthReport {
         since: trouble.since,
         until: (trouble.scope != Scope::Key).then_some(trouble.until),
         failures: trouble.failures,
+        account: trouble.account.clone(),
     };
     HealthReport {
         troubles: board.troubles.iter().map(describe).collect(),

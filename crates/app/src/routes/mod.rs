@@ -5,6 +5,7 @@ mod edit;
 mod explain;
 mod groups;
 mod health;
+mod import;
 mod models;
 mod trust;
 
@@ -27,6 +28,12 @@ use crate::App;
 impl App {
     pub(crate) fn editor(&self) -> Result<Editor<'_>, Fault> {
         Editor::new(&self.folders, &self.place.root, self.trust_once)
+    }
+
+    /// The editor, for a change that only the user may make.
+    fn users_editor(&self) -> Result<Editor<'_>, Fault> {
+        self.reserve_for_the_user("change the settings")?;
+        self.editor()
     }
 
     pub(crate) fn catalog(&self, settings: &Settings) -> Result<Catalog, Fault> {

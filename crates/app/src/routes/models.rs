@@ -37,7 +37,7 @@ pub struct ProviderReport {
 impl App {
     /// The models whose names hold `filter`, in any case. Asks only providers with no fresh list.
     pub async fn models(&self, filter: &str) -> Result<ModelsReport, Fault> {
-        let catalog = self.catalog(&self.editor()?.settings()?)?;
+        let catalog = self.catalog(&self.settings()?)?;
         let providers = in_use(&catalog)?;
         let mut report = survey(catalog, providers, FRESH_FOR).await;
         let filter = filter.to_lowercase();
@@ -47,7 +47,7 @@ impl App {
 
     /// Asks `provider`, or every provider that is set up, for its models.
     pub async fn refresh_models(&self, provider: Option<&str>) -> Result<ModelsReport, Fault> {
-        let catalog = self.catalog(&self.editor()?.settings()?)?;
+        let catalog = self.catalog(&self.settings()?)?;
         let providers = match provider {
             Some(name) if catalog.has_provider(name) => vec![name.to_owned()],
             Some(name) => return Err(catalog.unknown_provider(name)),

@@ -32,6 +32,7 @@ impl App {
 
     /// Trusts the project that holds `folder`, or else this one.
     pub fn grant_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+        self.reserve_for_the_user("trust a project")?;
         let project = crate::locate(&self.folder(folder))?.root;
         Ok(TrustReport {
             changed: Trust::new(&self.folders).grant(&project)?,
@@ -42,6 +43,7 @@ impl App {
 
     /// Stops trusting the project that holds `folder`, or else this one. It need not exist any more.
     pub fn revoke_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+        self.reserve_for_the_user("stop trusting a project")?;
         let (trust, folder) = (Trust::new(&self.folders), self.folder(folder));
         let project = match crate::locate(&folder) {
             Ok(place) if !trust.covers(&folder)? => place.root,

@@ -6,9 +6,8 @@ mod recommend;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use std::str::FromStr;
 
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::Fault;
 use muleteer_journal::{Assignment, AttemptFacts, Journal, RunFacts};
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -137,17 +136,6 @@ impl By {
                 format!("{}/{}", arm.rollout, if arm.treated { "treated" } else { "control" })
             }),
         }
-    }
-}
-
-impl FromStr for By {
-    type Err = Fault;
-
-    fn from_str(name: &str) -> Result<Self, Fault> {
-        Self::ALL.into_iter().find(|by| by.name() == name.trim()).ok_or_else(|| {
-            Fault::new(FaultKind::Usage, format!("steps cannot be divided by `{name}`"))
-                .suggest(name, Self::ALL.map(Self::name))
-        })
     }
 }
 

@@ -57,8 +57,15 @@ impl Status {
         let nodes = self.nodes(now);
         let has_returned = matches!(view.ended, Some(RunStatus::Ok | RunStatus::Partial));
         let totals = (has_returned || self.heading.is_dry).then(|| {
-            let sum = |pointer| nodes.values().filter_map(|node| node.pointer(pointer)?.as_u64()).fold(0, u64::saturating_add);
-            json!({"nodes": nodes.len(), "toolCalls": sum("/toolCalls"), "tokensBillable": sum("/tokens/billable")})
+            let sum = |pointer| {
+                let counts = nodes.values().filter_map(|node| node.pointer(pointer)?.as_u64());
+                counts.fold(0, u64::saturating_add)
+            };
+            json!({
+                "nodes": nodes.len(),
+                "toolCalls": sum("/toolCalls"),
+                "tokensBillable": sum("/tokens/billable"),
+            })
         });
 
         let mut document = self.heading.fields.clone();

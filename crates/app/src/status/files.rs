@@ -1,12 +1,12 @@
 //! Where the status and the prompts go, and how they get there whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_config::Trust;
 use muleteer_core::{Fault, FaultKind, Place, Record, StepId};
+use muleteer_workspace::{DRAFT_PREFIX, cannot};
 use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 
@@ -14,7 +14,6 @@ use crate::assembly::Assembly;
 
 const STATUS: &str = "run-status.json";
 const STEPS: &str = "_pi";
-const DRAFT: &str = ".muleteer-draft-";
 
 /// Paths with their links resolved.
 pub(crate) struct Files {
@@ -35,7 +34,7 @@ pub(crate) fn is_own(path: &Path) -> bool {
     let run_folder =
         path.parent().map(|it| if it.ends_with(STEPS) { it.parent().unwrap_or(it) } else { it });
     let is_in_out = run_folder.and_then(Path::parent).is_some_and(|out| out.ends_with("out"));
-    name.starts_with(DRAFT) || (is_in_out && (name == STATUS || run_folder != path.parent()))
+    name.starts_with(DRAFT_PREFIX) || (is_in_out && (name == STATUS || run_folder != path.parent()))
 }
 
 impl Files {
@@ -78,7 +77,9 @@ impl Files {
             );
         };
         let make = |folder: &Path| {
-            fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).map_err(cannot(folder))
+            fs::create_dir_all(folder)
+                .and_then(|()| folder.canonicalize())
+                .map_err(cannot("write", folder))
         };
         Ok(Self {
             status: make(parent)?.join(name),
@@ -88,12 +89,12 @@ impl Files {
     }
 
     pub(super) fn write_status(&self, document: &Value) -> Result<(), Fault> {
-        replace(&self.status, &format!("{document:#}\n")).map_err(cannot(&self.status))
+        replace(&self.status, &format!("{document:#}\n")).map_err(cannot("write", &self.status))
     }
 
     pub(super) fn write_prompt(&self, step: &StepId, prompt: &str) -> Result<(), Fault> {
         let Some(path) = self.of_step(step, "prompt.md") else { return Ok(()) };
-        replace(&path, prompt).map_err(cannot(&path))
+        replace(&path, prompt).map_err(cannot("write", &path))
     }
 
     pub(super) fn append_log(&self, Record { at, event }: &Record) -> Result<(), Fault> {
@@ -104,7 +105,7 @@ impl Files {
                 format!("{at:.3} {} {:?}", entry["kind"].as_str().unwrap_or_default(), text);
             for (ending, line) in [("events.jsonl", entry.to_string()), ("debug.log", plain)] {
                 let Some(path) = self.of_step(step, ending) else { continue };
-                append(&path, &line).map_err(cannot(&path))?;
+                append(&path, &line).map_err(cannot("write", &path))?;
             }
         }
         Ok(())
@@ -117,15 +118,12 @@ impl Files {
 
 /// A reader sees the old file or the new one, and never a part of either.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut draft = (tempfile::Builder::new().prefix(DRAFT))
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(unmoved_parent(path)?)?;
-    draft.write_all(text.as_bytes())?;
-    Ok(draft.persist(path).map(drop)?)
+    ensure_parent(path)?;
+    muleteer_workspace::replace(path, text.as_bytes())
 }
 
 fn append(path: &Path, line: &str) -> io::Result<()> {
-    unmoved_parent(path)?;
+    ensure_parent(path)?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::CLOEXEC;
     let file = rustix::fs::open(
         path,
@@ -136,17 +134,10 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
 }
 
 /// Steps can write here too: one may have removed the folder, or put a link in its place.
-fn unmoved_parent(path: &Path) -> io::Result<&Path> {
+fn ensure_parent(path: &Path) -> io::Result<()> {
     let parent = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
     if parent.ancestors().any(Path::is_symlink) {
         return Err(io::Error::other("a link has replaced its folder"));
     }
-    fs::create_dir_all(parent).map(|()| parent)
-}
-
-fn cannot(path: &Path) -> impl FnOnce(io::Error) -> Fault {
-    move |error| {
-        Fault::new(FaultKind::Workspace, format!("cannot write {}: {error}", path.display()))
-            .hint("check the folder's permissions and the free space on its disk")
-    }
+    fs::create_dir_all(parent)
 }

@@ -21,7 +21,7 @@ pub struct Recorded {
 impl App {
     /// Remembers what the user chose for `prompt`, by its signature alone.
     pub fn record_choice(&self, prompt: &str, choice: Choice) -> Result<Recorded, Fault> {
-        let settings = self.editor()?.settings()?.smart_routing;
+        let settings = self.settings()?.smart_routing;
         let signature = self.signature(prompt)?;
         let kept = if !settings.enabled || !settings.memory {
             Err("routing memory is off in the settings")
@@ -67,7 +67,7 @@ impl App {
         self.memory().reset()
     }
 
-    pub(super) fn memory(&self) -> Store {
+    pub(crate) fn memory(&self) -> Store {
         Store::new(&self.folders.data)
     }
 }

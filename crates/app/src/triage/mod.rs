@@ -45,7 +45,7 @@ impl App {
 
     /// As [`classify`](Self::classify), but it never calls a model.
     pub fn classify_locally(&self, prompt: &str) -> Result<Classification, Fault> {
-        let settings = self.editor()?.settings()?.smart_routing;
+        let settings = self.settings()?.smart_routing;
         let signature = self.signature(prompt)?;
         let mut notices = Vec::new();
         // Without its memory Smart Routing only asks more often, which is no reason to stop work.
@@ -74,6 +74,10 @@ impl App {
             return Err(Fault::new(FaultKind::Usage, "the prompt is empty")
                 .hint("give it as an argument, or `-` to read it from stdin"));
         }
-        Ok(Lexicon::load(Some(&self.folders.config.join(LANGUAGES)))?.read(prompt))
+        Ok(self.lexicon()?.read(prompt))
+    }
+
+    pub(crate) fn lexicon(&self) -> Result<Lexicon, Fault> {
+        Lexicon::load(Some(&self.folders.config.join(LANGUAGES)))
     }
 }

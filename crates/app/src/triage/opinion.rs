@@ -6,8 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use muleteer_config::{Environment, Program};
 use muleteer_core::{
-    AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Message, Reply, Route, StepSpec,
-    ToolCall, ToolOutput, ToolSpec, Tools,
+    Conversation, Fault, FaultKind, Message, Route, ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_routing::health::{Health, Standing, Urgency};
 use muleteer_routing::{Context, Router};
@@ -15,12 +14,12 @@ use muleteer_runners::Registry;
 use muleteer_triage::Opinion;
 
 use crate::App;
+use crate::recorder::Recorder;
 
 /// The user is waiting, so a group is not tried to its end.
 const MOST_ROUTES: usize = 2;
 
-/// The surroundings of an agent that can do nothing but answer.
-struct Bare;
+struct NoTools;
 
 impl App {
     /// Gives nothing if there is no triage route, or if it fails. `notices` then hears why.
@@ -29,7 +28,7 @@ impl App {
         prompt: &str,
         notices: &mut Vec<String>,
     ) -> Result<Option<Opinion>, Fault> {
-        let settings = Arc::new(self.editor()?.settings()?);
+        let settings = Arc::new(self.settings()?);
         if settings.smart_routing.triage.is_none() {
             return Ok(None);
         }
@@ -71,7 +70,8 @@ impl App {
             messages: vec![Message::User(Opinion::request(prompt))],
             max_turns: 1,
         };
-        runners.find(&route.runner)?.converse(&mut conversation, &Bare, &Bare).await?;
+        let runner = runners.find(&route.runner)?;
+        runner.converse(&mut conversation, &NoTools, &Recorder::default()).await?;
         match conversation.messages.last() {
             Some(Message::Assistant(turn)) => Opinion::parse(&turn.text()),
             _ => Opinion::parse(""),
@@ -80,27 +80,12 @@ impl App {
 }
 
 #[async_trait]
-impl Tools for Bare {
+impl Tools for NoTools {
     fn specs(&self) -> &[ToolSpec] {
         &[]
     }
 
     async fn call(&self, _call: &ToolCall) -> ToolOutput {
         ToolOutput::error("there are no tools")
-    }
-}
-
-#[async_trait]
-impl Host for Bare {
-    async fn emit(&self, _event: AttemptEvent) -> Flow {
-        Flow::Continue
-    }
-
-    async fn spawn(&self, _child: StepSpec) -> Reply {
-        Err(Fault::new(FaultKind::Internal, "there is no run to hold a child"))
-    }
-
-    async fn cancelled(&self) {
-        std::future::pending().await
     }
 }

@@ -13,7 +13,7 @@ use muleteer_journal::{Journal, RunEntry, RunView};
 use muleteer_workspace::{Branch, Git, Sprout};
 
 use self::reroot::Rerooted;
-use crate::{App, Choices, Launch, Naming, operation, status};
+use crate::{App, Choices, Launch, Naming, runs, status};
 
 /// How the names start of the variables that Muleteer's own git commands get.
 const GIT_VARIABLES: [&str; 6] =
@@ -70,7 +70,7 @@ impl RunTree {
         }
         let for_pi_runner = operation.env_file.is_some();
         let sprout = Sprout {
-            id: &operation::file_name(run),
+            id: &runs::file_name(run),
             parent: &app.folders.worktrees,
             name: &format!("{}/{}", if for_pi_runner { "pi" } else { "muleteer" }, run.name),
             // The steps before the range may have been run by pi-runner itself.

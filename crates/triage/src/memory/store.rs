@@ -9,6 +9,8 @@ use tempfile::NamedTempFile;
 
 use super::Memory;
 
+const FILE: &str = "routing-memory.json";
+
 /// The memory file of one data folder.
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -16,17 +18,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// Its name in the data folder.
-    pub const FILE: &str = "routing-memory.json";
-
     /// Creates nothing.
     pub fn new(data_folder: &Path) -> Self {
         Self { folder: data_folder.to_owned() }
     }
 
     /// The file, which need not exist.
-    pub fn path(&self) -> PathBuf {
-        self.folder.join(Self::FILE)
+    fn path(&self) -> PathBuf {
+        self.folder.join(FILE)
     }
 
     /// The memory as it stands. With no file, it is empty.

@@ -39,8 +39,8 @@ pub struct Check {
     pub hint: Option<String>,
 }
 
-/// How much a finding matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// How much a finding matters, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Nothing to do.
@@ -66,7 +66,9 @@ impl Diagnosis {
 }
 
 impl App {
-    /// Goes on past whatever is broken. It starts the sandbox and may start runners, and reads the whole journal.
+    /// Goes on past whatever is broken.
+    ///
+    /// It starts the sandbox and may start runners, and reads the whole journal.
     pub fn doctor(&self) -> Diagnosis {
         let loaded = self.load_for_doctor();
         // With broken settings, the runners and the sandbox are judged as they are by default.
@@ -93,7 +95,8 @@ impl App {
             for Finding { status, message, hint } in findings {
                 let (message, hint) = (discreet(message), hint.map(discreet));
                 // One fault can fail several checks. The later area is the nearer to its cause.
-                checks.retain(|earlier| earlier.message != message);
+                let earlier = checks.extract_if(.., |earlier| earlier.message == message);
+                let status = earlier.fold(status, |worst, earlier| worst.max(earlier.status));
                 checks.push(Check { area, status, message, hint });
             }
         }
@@ -107,7 +110,7 @@ impl App {
     }
 
     fn with_catalog(&self, settings: Settings) -> Result<Setup, Fault> {
-        let catalog = Catalog::new(&settings, &self.environment, &self.folders)?.into();
+        let catalog = self.catalog(&settings)?.into();
         Ok(Setup { settings, catalog })
     }
 
@@ -122,10 +125,9 @@ impl App {
             match (program.check(), program.version()) {
                 (Ok(()), version) => Finding::ok(format!("{name} {}", version.unwrap_or_default())),
                 (Err(fault), Some(_)) => Finding::of(Severity::Warning, fault),
-                (Err(fault), None) => Finding {
-                    hint: fault.hint,
-                    ..Finding::ok(format!("{name} is not installed; only its own routes need it"))
-                },
+                (Err(_), None) => {
+                    Finding::ok(format!("{name} is not installed; only its own routes need it"))
+                }
             }
         });
         let git = self.environment.program("git").is_none().then(|| {

@@ -30,15 +30,16 @@ impl App {
         let name = format!("{level:?}").to_lowercase();
         let reached = format!("policy `{}` runs at level {name}", policy.name);
         let mut findings = Vec::from_iter(sandbox.satisfies(&policy).err().map(Finding::problem));
-        findings.push(match (sandbox.shortfall(), level) {
-            (Some(shortfall), _) => Finding::warning(reached, shortfall),
-            (None, Level::Bubblewrap) => Finding::ok(reached),
-            (None, Level::Seatbelt) => {
-                let advice = "rely on the gate, or work in a container";
-                findings.push(Finding::warning(format!("{reached}, which is untested"), advice));
-                return findings;
-            }
-            (None, Level::Landlock | Level::None) => Finding::warning(
+        let shortfall = sandbox.shortfall();
+        if level == Level::Seatbelt && shortfall.is_none() {
+            let advice = "rely on the gate, or work in a container";
+            findings.push(Finding::warning(format!("{reached}, which is untested"), advice));
+            return findings;
+        }
+        findings.push(match shortfall {
+            Some(shortfall) => Finding::warning(reached, shortfall),
+            None if level == Level::Bubblewrap => Finding::ok(reached),
+            None => Finding::warning(
                 reached,
                 "the settings ask for that; the default `sandbox` and `policy` give more",
             ),

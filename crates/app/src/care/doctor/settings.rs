@@ -2,10 +2,9 @@
 
 use std::fs;
 
-use muleteer_config::Services;
+use muleteer_config::{Catalog, Services};
 use muleteer_core::Fault;
 use muleteer_routing::health::Scope;
-use muleteer_triage::Store;
 
 use super::{Finding, Setup, Severity};
 use crate::care::keyless::{Found, Keyless};
@@ -15,11 +14,15 @@ use crate::{App, Choices};
 
 impl App {
     pub(super) fn check_settings(&self, loaded: Result<&Setup, &Fault>) -> Vec<Finding> {
-        let memory = Store::new(&self.folders.data).load().err().map(Finding::problem);
+        let unsound = [self.memory().load().err(), self.lexicon().err()];
+        let smart_routing = unsound.into_iter().flatten().map(Finding::problem);
         let Setup { settings, .. } = match loaded {
             Ok(setup) => setup,
             Err(fault) => {
-                return [Finding::problem(fault.clone())].into_iter().chain(memory).collect();
+                return [Finding::problem(fault.clone())]
+                    .into_iter()
+                    .chain(smart_routing)
+                    .collect();
             }
         };
         let file = self.folders.settings_file();
@@ -53,7 +56,7 @@ impl App {
             }
             Err(fault) => findings.push(Finding::problem(fault)),
         }
-        findings.extend(memory);
+        findings.extend(smart_routing);
         findings
     }
 
@@ -74,6 +77,7 @@ impl App {
 
         // A provider's own words may name the account, so they are left to `health`.
         let troubles = self.health().troubles.into_iter();
+        let troubles = troubles.filter(|trouble| is_in_use(&trouble.account, catalog));
         findings.extend(troubles.filter_map(|trouble| match (trouble.scope, trouble.state) {
             (Scope::Key, _) => Some(Finding::warning(
                 format!("{} refused a key in an earlier run", trouble.name),
@@ -96,6 +100,14 @@ impl App {
         }));
         findings
     }
+}
+
+/// Health remembers a key that has since been replaced.
+fn is_in_use(account: &str, catalog: &Catalog) -> bool {
+    // A model may have an address of its own, and any other has its provider's.
+    let others = catalog.providers_in_use().map(|provider| format!("{provider}/*"));
+    let mut models = catalog.listed().chain(others);
+    account.ends_with("-login") || models.any(|model| catalog.facts(&model).account == account)
 }
 
 fn check_group(group: &GroupReport) -> Option<Finding> {

@@ -3,13 +3,14 @@
 //! It is no step: it gets neither the project's instructions nor its folder, and its only tool
 //! takes its opinion. So it sees metadata alone, and can change nothing.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{
-    AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Key, Message, Reply, Route, Runner,
-    StepSpec, ToolCall, ToolOutput, ToolSpec, Tools, Usage, text,
+    Conversation, Fault, FaultKind, Key, Message, Route, Runner, StepSpec, ToolCall, ToolOutput,
+    ToolSpec, Tools, Usage, text,
 };
 use muleteer_routing::{Context, Overrides, Router};
 use muleteer_runners::Registry;
@@ -20,8 +21,8 @@ use serde_json::{Value, json};
 use super::Proposal;
 use super::responses::Response;
 use crate::App;
+use crate::recorder::Recorder;
 
-const TOOL: &str = "StructuredOutput";
 const MAX_TURNS: u32 = 3;
 const LONGEST_EXPLANATION: usize = 2_000;
 
@@ -68,7 +69,7 @@ struct Answer {
 struct Desk {
     tool: [ToolSpec; 1],
     answer: OnceLock<Answer>,
-    usage: Mutex<Usage>,
+    recorder: Recorder,
 }
 
 impl App {
@@ -80,7 +81,7 @@ impl App {
     ) -> Result<Proposal, Fault> {
         self.reserve_for_the_user("ask an analyst")?;
         let proposal = self.recommendation(id)?;
-        let mut settings = self.editor()?.settings()?;
+        let mut settings = self.settings()?;
         settings.rollouts.clear();
         let catalog = Arc::new(self.catalog(&settings)?);
         let runners = Registry::new(catalog.clone(), &settings, &self.environment, &self.folders);
@@ -97,12 +98,14 @@ impl App {
             match answer {
                 Ok(Answer { opinion, explanation }) => {
                     let explanation = secrets.redact(explanation);
+                    let mut usage = Usage::default();
+                    desk.recorder.take().iter().for_each(|event| usage += event.usage());
                     let analysis = Analysis {
                         opinion,
                         explanation: explanation.chars().take(LONGEST_EXPLANATION).collect(),
                         route,
                         at: Timestamp::now(),
-                        usage: *desk.usage.lock().unwrap_or_else(PoisonError::into_inner),
+                        usage,
                         stale: false,
                     };
                     let (id, saw) = (proposal.id.clone(), Key::of(dossier));
@@ -134,10 +137,10 @@ impl App {
             messages: Vec::new(),
             max_turns: MAX_TURNS,
         };
-        let reminder = format!("Give your opinion now, by calling {TOOL}.");
+        let reminder = format!("Give your opinion now, by calling {DELIVERY_TOOL}.");
         for prompt in [text::defuse_markers(&format!("{dossier:#}")), reminder] {
             conversation.messages.push(Message::User(prompt));
-            runner.converse(&mut conversation, desk, desk).await?;
+            runner.converse(&mut conversation, desk, &desk.recorder).await?;
             if let Some(answer) = desk.answer.get() {
                 return Ok(answer.clone());
             }
@@ -165,7 +168,7 @@ impl Desk {
     fn new() -> Self {
         let opinions = [Opinion::Support, Opinion::Oppose, Opinion::InsufficientEvidence];
         let tool = ToolSpec {
-            name: TOOL.to_owned(),
+            name: DELIVERY_TOOL.to_owned(),
             description: "Gives your opinion on the proposal.".to_owned(),
             parameters: json!({
                 "type": "object",
@@ -176,7 +179,7 @@ impl Desk {
                 "required": ["explanation", "opinion"],
             }),
         };
-        Self { tool: [tool], answer: OnceLock::new(), usage: Mutex::default() }
+        Self { tool: [tool], answer: OnceLock::new(), recorder: Recorder::default() }
     }
 }
 
@@ -187,8 +190,8 @@ impl Tools for Desk {
     }
 
     async fn call(&self, call: &ToolCall) -> ToolOutput {
-        if call.name != TOOL {
-            return ToolOutput::error(format!("The only tool is {TOOL}."));
+        if call.name != DELIVERY_TOOL {
+            return ToolOutput::error(format!("The only tool is {DELIVERY_TOOL}."));
         }
         match Answer::deserialize(&call.arguments) {
             Ok(answer) => {
@@ -197,21 +200,5 @@ impl Tools for Desk {
             }
             Err(error) => ToolOutput::error(format!("That does not fit the schema: {error}.")),
         }
-    }
-}
-
-#[async_trait]
-impl Host for Desk {
-    async fn emit(&self, event: AttemptEvent) -> Flow {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += event.usage();
-        Flow::Continue
-    }
-
-    async fn spawn(&self, _child: StepSpec) -> Reply {
-        Err(Fault::new(FaultKind::Internal, "an analyst has no children"))
-    }
-
-    async fn cancelled(&self) {
-        std::future::pending().await
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use muleteer_config::{Editor, Group, GroupRoute, Scope, Settings};
-use muleteer_core::{Fault, FaultKind, Key, Route, StepSpec};
+use muleteer_config::{Editor, GroupRoute, Scope, Settings};
+use muleteer_core::{Fault, FaultKind, Key, Route};
 use muleteer_journal::Journal;
+use muleteer_routing::Candidate;
 use serde_json::json;
 
 use super::groups::GroupStudy;
@@ -72,10 +73,7 @@ impl App {
         for rollout in &settings.rollouts {
             let route = rollout.model.clone().map(|model| GroupRoute {
                 runner: rollout.runner.clone(),
-                model,
-                thinking: None,
-                weight: 1,
-                enabled: true,
+                ..GroupRoute::of(model)
             });
             let routes = self.resolve(settings, route.as_slice())?.pop();
             let ramped_at = responses.ramped_at(&rollout.program);
@@ -91,23 +89,14 @@ impl App {
         settings: &Settings,
         written: &[GroupRoute],
     ) -> Result<Vec<Vec<Route>>, Fault> {
-        // Each becomes the only route of a group that no file could name.
-        let (mut settings, alone) = (settings.clone(), |index: usize| format!("\0{index}"));
-        for (index, route) in written.iter().enumerate() {
-            let group = Group { routes: vec![route.clone()], ..Group::default() };
-            settings.groups.insert(alone(index), group);
-        }
-        let router = self.group_router(settings)?;
-        let routes = |index| {
-            let step = StepSpec { group: Some(alone(index)), ..StepSpec::default() };
-            let candidates = router.decide(&step).into_iter().flat_map(|found| found.candidates);
-            let usable = candidates.filter(|candidate| {
+        let usable = |candidates: Vec<Candidate>| {
+            let usable = candidates.into_iter().filter(|candidate| {
                 let flaw = candidate.unusable.as_ref();
                 flaw.is_none_or(|flaw| flaw.kind == FaultKind::Authentication)
             });
             usable.map(|candidate| candidate.route).collect()
         };
-        Ok((0..written.len()).map(routes).collect())
+        Ok(self.candidates_of(settings.clone(), written)?.into_iter().map(usable).collect())
     }
 }
 

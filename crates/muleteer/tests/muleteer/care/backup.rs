@@ -180,9 +180,13 @@ fn a_live_run_can_be_backed_up_but_not_restored_over() {
 fn no_file_is_overwritten_and_no_agent_is_served() {
     let bed = backed_up();
     assert!(refused(&bed, "backup create --output saved.tar.gz").contains("already exists"));
-    for line in
-        ["backup create", "backup restore saved.tar.gz --yes", "prune --older-than 0d --yes"]
-    {
+    for line in [
+        "backup create",
+        "backup restore saved.tar.gz --yes",
+        "prune --older-than 0d --yes",
+        "trust",
+        "groups create cheap acme/small",
+    ] {
         let arguments: Vec<_> = line.split(' ').collect();
         let ran = bed.launch(bed.command(&arguments).env("MULETEER_STEP", "1")).wait();
         assert!(ran.exit == Some(2) && ran.stderr.contains("an agent cannot"), "{ran}");

@@ -1,5 +1,8 @@
 //! `doctor`.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
+
 use serde_json::Value;
 
 use super::{DATA, each, files, json, ok};
@@ -64,14 +67,40 @@ fn each_problem_is_named_once_with_its_cure() {
 }
 
 #[test]
+fn an_old_runner_is_a_problem_only_once_a_route_needs_it() {
+    let bed = Bed::new();
+    bed.write("../old/pi", "#!/bin/sh\necho 0.1.0\n");
+    fs::set_permissions(bed.path("../old/pi"), Permissions::from_mode(0o755)).unwrap();
+    for (settings, status, exit) in
+        [("", "warning", 0), ("[programs.review]\nrunner = 'pi'", "problem", 1)]
+    {
+        let mut doctor = bed.settings(settings).command(&["doctor", "--json"]);
+        let diagnosis = bed.launch(doctor.env("PATH", bed.path("../old"))).wait().json(exit);
+        let found = with_status(&diagnosis, status).join("\n");
+        assert!(found.contains("runners | pi 0.1.0"), "{found}");
+    }
+}
+
+#[test]
+fn a_refused_key_is_forgotten_once_it_is_replaced() {
+    let bed = Bed::with(|_| muleteer_sim::Reply::bad_key());
+    json(&bed, "task one", 1);
+    for (key, is_warned_of) in [(KEY, true), ("its-successor", false)] {
+        let ran = bed.launch(bed.command(&["doctor"]).env("ACME_KEY", key)).wait();
+        assert_eq!(ran.stdout.contains("acme refused a key"), is_warned_of, "{ran}");
+    }
+}
+
+#[test]
 fn it_goes_on_past_damaged_files() {
     let bed = Bed::new();
     for name in ["trusted.json", "routing-memory.json", "journal.sqlite"] {
         bed.write(&format!("{DATA}/{name}"), "garbage, and not of the kind that parses");
     }
+    bed.write("../home/.config/muleteer/languages/de.toml", "garbage");
     let problems = with_status(&json(&bed, "doctor", 1), "problem");
     let areas: Vec<_> = problems.iter().filter_map(|line| line.split(' ').next()).collect();
-    assert_eq!(areas, ["settings", "trust", "journal"], "{problems:#?}");
+    assert_eq!(areas, ["settings", "settings", "trust", "journal"], "{problems:#?}");
 }
 
 #[test]

@@ -95,6 +95,7 @@ fn a_loss_names_the_setting_that_caused_it() {
     let cases = [
         ("[limits]\nretries = 0", "overload", "`retries`"),
         ("[limits]\nstall_timeout = 200", "stall", "`idle_timeout`"),
+        ("[[rollouts]]\nprogram = 'w'\npercent = 100\nmodel = 'acme/large'", "bad_key", "rollout"),
         (no_handoff.as_str(), "quota", "`handoff = true`"),
     ];
     for (settings, fault, setting) in cases {

@@ -144,6 +144,9 @@ fn a_simulated_mission_leaves_nothing_in_the_project() {
     assert_eq!(of_steps(&run, "/id"), steps);
     assert_eq!((bed.git(&["branch"]), bed.gateway.count()), ("* main\n".into(), 0));
     assert_says(&bed.mission("apply", &[]).json(2)["error"]["message"], "was simulated");
+
+    let draft = bed.cli(&["mission", "start", "Go", "--simulate", "--draft", "--json"]).json(4);
+    assert_says(&draft["error"]["hint"], "without `--simulate`");
 }
 
 #[test]

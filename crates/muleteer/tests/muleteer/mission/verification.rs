@@ -102,6 +102,27 @@ fn merged_work_that_fails_a_check_is_repaired() {
 }
 
 #[test]
+fn a_check_that_the_gate_denies_is_refused_before_anything_is_spent() {
+    let bed = project(idle_plan());
+    for command in [
+        &["mission", "start", "Go"][..],
+        &["task", "Go"],
+        &["parity", "--task", "Go", "--route", "default"],
+    ] {
+        let error =
+            &bed.cli(&[command, &["--check", "cat .env", "--json"]].concat()).json(2)["error"];
+        assert_says(&error["message"], "policy `workspace` denies the check `cat .env`");
+        assert_says(&error["hint"], "--allow dotenv");
+    }
+    assert_eq!(bed.gateway.count(), 0);
+
+    // Only the project's uncommitted work is guarded, and a mission's checks run in a worktree.
+    bed.start_unchecked(&["--draft", "--check", "git clean -fd"]).json(4);
+    let added = bed.mission("add", &["Try", "--check", "cat .env"]).json(2);
+    assert_says(&added["error"]["message"], "denies the check");
+}
+
+#[test]
 fn checks_run_in_the_sandbox_and_cannot_reach_the_checkout() {
     let bed = project(json!([]));
     bed.settings(NO_REPLAN).start_mission(&[]).json(1);

@@ -1,0 +1,83 @@
+//! Starting and resuming runs.
+
+use muleteer_core::{Fault, FaultKind, StepSpec};
+use muleteer_engine::Admission;
+use muleteer_journal::{Journal, Lock, NewRun, RunEntry};
+use muleteer_sim::Gateway;
+
+use crate::assembly::{Assembly, LoadedJob};
+use crate::status::Files;
+use crate::{App, Choices, Job, Launch, Naming, Pass, simulation};
+
+impl App {
+    /// Checks all that can be checked for free, and only then claims the run.
+    pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+        self.refuse_an_agent()?;
+        naming.check()?;
+        self.settle_worktree(&mut launch, naming)?;
+        self.settle_fleet(&mut launch)?;
+        let (assembly, simulator) = self.assemble(&launch)?;
+        assembly.check_mission(naming)?;
+        let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
+        assembly.check_prompt(&router)?;
+        assembly.check_range(&router, naming.name.as_deref().filter(|_| !naming.fresh))?;
+        router.preflight()?;
+        if launch.choices.operation.fleet.server().is_none() {
+            assembly.sandbox.satisfies(&assembly.policy)?;
+        }
+        Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
+            .admit(&StepSpec::default())?;
+        assembly.admit_checks(assembly.job.checks())?;
+        Files::of_run(&assembly, naming.name.as_deref())?;
+
+        if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
+            (&mut launch.job, &assembly.job)
+        {
+            *stored = workflow.path.to_string_lossy().into_owned();
+        }
+        // A resume must never apply a copy's saved answers to the project.
+        if let Some(copy) = &self.copy {
+            launch.cwd.clone_from(&copy.cwd);
+        }
+        let mut stored = serde_json::to_value(&launch).map_err(unstorable)?;
+        assembly.secrets().scrub_json(&mut stored["job"]);
+        let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
+            project: &self.copy.as_ref().unwrap_or(&assembly.app.place).root,
+            name: naming.name.as_deref(),
+            program: assembly.program(),
+            simulated: launch.simulate,
+            fresh: naming.fresh,
+            launch: stored,
+        })?;
+        Pass::new(assembly, journal, simulator)
+    }
+
+    /// Takes up the run called `name` as it was launched, but for the new `choices`.
+    pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
+        let (journal, run) = self.find(name)?;
+        let mut launch = stored_launch(&journal, &run)?;
+        launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
+        let launch = Launch { choices: launch.choices.amended(choices), ..launch };
+        self.start(launch, &Naming { name: Some(run.name), fresh: false })
+    }
+
+    /// Takes over the run called `name` from the parent process that claimed it.
+    pub fn adopt(&self, name: &str, lock: Lock) -> Result<Pass, Fault> {
+        let (journal, run) = self.find(name)?;
+        let (assembly, simulator) = self.assemble(&stored_launch(&journal, &run)?)?;
+        Pass::new(assembly, journal.adopt(run, lock), simulator)
+    }
+
+    pub(crate) fn assemble(&self, launch: &Launch) -> Result<(Assembly, Option<Gateway>), Fault> {
+        let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
+        Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
+    }
+}
+
+pub(crate) fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
+    serde_json::from_value(journal.launch(run)?).map_err(unstorable)
+}
+
+fn unstorable(error: serde_json::Error) -> Fault {
+    Fault::new(FaultKind::Journal, format!("the run's launch does not fit the journal: {error}"))
+}
