@@ -14,7 +14,8 @@ mod supervision;
 mod system_prompt;
 mod takeover;
 mod watchdog;
+pub mod worktree;
 
 pub use command::Ran;
-pub use local::{Local, worktree_of};
+pub use local::Local;
 pub use machine::Machine;

@@ -1,19 +1,19 @@
 //! Sets an attempt up, lets it run, and clears up after it.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use muleteer_contract::{Bases, Contract, Schema};
 use muleteer_core::{
-    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Key, Message,
+    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
     Outcome, Parent, Place, Policy, Route, StepSpec,
 };
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
 use muleteer_tools::{Secrets, Setup, Supplies, Toolbox};
-use muleteer_workspace::{Checkout, Git, Overlook, Trees};
+use muleteer_workspace::{Git, Overlook, Trees};
 use serde_json::Value;
 
 use crate::command::{self, Ran, Unattended};
@@ -22,7 +22,7 @@ use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::{Discreet, Reticence};
 use crate::site::Workshop;
-use crate::{Machine, supervision, system_prompt, watchdog};
+use crate::{Machine, supervision, system_prompt, watchdog, worktree};
 
 /// The executor that works in this process.
 pub struct Local {
@@ -120,22 +120,9 @@ impl Local {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let folder = worktree_of(&self.machine.worktrees, &attempt.key);
-        let branch =
-            format!("muleteer/{}/{}", muleteer_core::text::slug(&attempt.run), attempt.step);
-        let checkout = Checkout::open(&self.git, &attempt.place, &folder, &branch).await?;
+        let checkout = worktree::enter(&self.git, &self.machine.worktrees, attempt).await?;
         let result = self.work(attempt, checkout.place(), history, changes, host).await;
-        // Git does not see a change to an ignored file.
-        let kept = if changes.files.is_empty() {
-            checkout.close().await
-        } else {
-            Ok(Some(checkout.keep().await))
-        };
-        match kept {
-            Ok(kept) => changes.worktree = kept,
-            // The answer is paid for, so a failure to tidy up must not lose it.
-            Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
-        }
+        worktree::leave(checkout, changes, host.as_ref()).await;
         result
     }
 
@@ -273,9 +260,4 @@ impl Local {
 
 fn cancelled() -> Fault {
     Fault::new(FaultKind::Cancelled, "the run ended before this step did")
-}
-
-/// The folder, among `worktrees`, of the step whose attempts have `key`.
-pub fn worktree_of(worktrees: &Path, key: &Key) -> PathBuf {
-    worktrees.join(&key.as_str()[..12])
 }

@@ -95,7 +95,7 @@ impl App {
         journal.read(run, Cursor::default(), |record| match record.event {
             Event::StepAsked { key, .. } => {
                 let key = muleteer_engine::attempt_key(run.started_at, &key);
-                possible.push(muleteer_executor::worktree_of(worktrees, &key));
+                possible.push(muleteer_executor::worktree::folder(worktrees, &key));
             }
             Event::AttemptEnded { changes, .. } => {
                 remains.written.extend(changes.files.into_iter().map(|file| file.path.into()));

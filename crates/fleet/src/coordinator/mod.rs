@@ -14,11 +14,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use muleteer_core::{
-    Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Outcome, Price, text,
-};
-use muleteer_executor::worktree_of;
-use muleteer_workspace::{Checkout, Git};
+use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
+use muleteer_executor::worktree;
+use muleteer_workspace::Git;
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
@@ -152,28 +150,17 @@ impl Coordinator {
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &dyn Host) -> Outcome {
         let Charter { git, worktrees, .. } = &self.charter;
-        let folder = worktree_of(worktrees, &attempt.key);
-        let branch = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
-        let checkout = match Checkout::open(git, &attempt.place, &folder, &branch).await {
+        let checkout = match worktree::enter(git, worktrees, &attempt).await {
             Ok(checkout) => checkout,
             Err(fault) => {
-                let changes = muleteer_core::Changes::default();
+                let changes = Changes::default();
                 return Outcome { result: Err(fault), history: attempt.history, changes };
             }
         };
         errand::move_to(&mut attempt, checkout.place());
         let mut outcome = Errand::new(self, attempt, host).run().await;
         self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&checkout.place().root);
-        // Git does not see a change to an ignored file.
-        let kept = if outcome.changes.files.is_empty() {
-            checkout.close().await
-        } else {
-            Ok(Some(checkout.keep().await))
-        };
-        match kept {
-            Ok(kept) => outcome.changes.worktree = kept,
-            Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
-        }
+        worktree::leave(checkout, &mut outcome.changes, host).await;
         outcome
     }
 
