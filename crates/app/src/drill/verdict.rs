@@ -16,6 +16,8 @@ pub struct Trial {
     pub fault: Mishap,
     /// Where, unless it is no provider's fault.
     pub provider: Option<String>,
+    /// The fault had something to strike. If not, surviving it shows nothing.
+    pub tried: bool,
     /// It ended as the clean run did, with nothing lost or repeated.
     pub survived: bool,
     /// How the run ended.
@@ -49,6 +51,7 @@ impl Trial {
         Self {
             fault,
             provider,
+            tried: !survived || was_struck(fault, run),
             survived,
             status: run.status(),
             finished: run.finished().count(),
@@ -60,12 +63,19 @@ impl Trial {
     }
 }
 
+fn was_struck(mishap: Mishap, run: &Trace) -> bool {
+    let mut attempts = run.view.steps.iter().flat_map(|step| &step.attempts);
+    match mishap {
+        Mishap::Lie => !run.liars.is_empty(),
+        Mishap::Kill => true,
+        _ => attempts.any(|attempt| attempt.fault.is_some()),
+    }
+}
+
 fn recovery(mishap: Mishap, run: &Trace) -> String {
     let steps = run.view.steps.iter();
     match mishap {
-        Mishap::Lie if run.liars.is_empty() => {
-            "not tried: no step requires or names a file".to_owned()
-        }
+        Mishap::Lie if run.liars.is_empty() => "no step requires or names a file".to_owned(),
         Mishap::Lie => format!("contracts caught {}", counted(run.liars.len(), "lie")),
         Mishap::Kill => {
             let reused = steps.filter(|step| step.status == StepStatus::Reused).count();

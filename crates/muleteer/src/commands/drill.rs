@@ -84,7 +84,11 @@ fn text(Drill { workflow, steps, trials, .. }: &Drill, paint: Paint) -> String {
         [
             trial.fault.to_string(),
             inline(trial.provider.as_deref().unwrap_or_default()),
-            if trial.survived { paint.green("survived") } else { paint.red("lost") },
+            match trial {
+                Trial { tried: false, .. } => paint.yellow("not tried"),
+                Trial { survived: true, .. } => paint.green("survived"),
+                Trial { survived: false, .. } => paint.red("lost"),
+            },
             format!("{}/{steps}", trial.finished),
             inline(&trial.summary),
         ]
@@ -101,7 +105,8 @@ fn text(Drill { workflow, steps, trials, .. }: &Drill, paint: Paint) -> String {
             inline(trial.mend.as_deref().unwrap_or_default())
         );
     }
-    let (survived, all) = (trials.len() - losses.len(), counted(trials.len(), "trial"));
+    let tried = trials.iter().filter(|trial| trial.tried).count();
+    let (survived, all) = (tried - losses.len(), counted(tried, "trial"));
     text + &format!("\n{} survived {survived} of {all}\n", inline(workflow))
 }
 

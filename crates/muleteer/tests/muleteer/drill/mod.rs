@@ -136,6 +136,13 @@ fn a_lie_stands_unless_a_contract_catches_it() {
 }
 
 #[test]
+fn a_fault_with_nothing_to_strike_is_not_called_survived() {
+    let ran = Bed::new().workflow("return agent('a')").cli(&["drill", "w", "--fault", "lie,kill"]);
+    assert!(ran.exit == Some(0) && ran.stdout.contains("not tried"), "{ran}");
+    assert!(ran.stdout.ends_with("w survived 1 of 1 trial\n"), "{ran}");
+}
+
+#[test]
 fn a_workflow_that_cannot_run_is_refused_and_one_that_stops_short_says_so() {
     let bed = Bed::new();
     let refusal = drill(bed.workflow("throw new Error('no topic')"), &[], 2);
