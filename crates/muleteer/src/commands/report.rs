@@ -16,7 +16,7 @@ use crate::show::paint::inline;
 pub(crate) struct Flags {
     /// The run's name
     run: String,
-    /// The file to write [default: muleteer-RUN.html]
+    /// The file to write, or `-` for stdout [default: muleteer-RUN.html]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -26,16 +26,20 @@ pub(super) fn run(
     app: &App,
     output: Output,
 ) -> Result<Exit, Fault> {
+    let to_stdout = file.as_deref() == Some("-".as_ref());
+    output.exclude_json("--output -", to_stdout)?;
     let details = app.details(&run)?;
     let scorecard = app.scorecard(&details.report.run)?;
+    let page = muleteer_console::report::page(&details, scorecard.as_ref());
+    if to_stdout {
+        return Ok(output.deliver(&page));
+    }
     let file = file.unwrap_or_else(|| format!("muleteer-{}.html", text::slug(&run)).into());
     let file = app.place().cwd.join(file);
-    fs::write(&file, muleteer_console::report::page(&details, scorecard.as_ref())).map_err(
-        |error| {
-            Fault::new(FaultKind::Workspace, format!("cannot write {}: {error}", file.display()))
-                .hint("give --output a file in a folder that exists and that you can write")
-        },
-    )?;
+    fs::write(&file, page).map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot write {}: {error}", file.display()))
+            .hint("give --output a file in a folder that exists and that you can write")
+    })?;
     let file = file.to_string_lossy();
     Ok(output
         .report_fields(&json!({ "run": run, "output": file }), |_| format!("{}\n", inline(&file))))

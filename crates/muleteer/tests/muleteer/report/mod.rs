@@ -161,6 +161,8 @@ fn it_has_a_default_file_and_says_what_is_wrong() {
     assert_eq!(bed.cli(&["report", "r1"]).stdout, "$BED/project/muleteer-r1.html\n");
     let page = bed.read("muleteer-r1.html");
     assert!(page.contains("This run started no step") && page.contains("The model was simulated"));
+    let printed = bed.cli(&["report", "r1", "--output", "-"]).stdout;
+    assert!(printed.ends_with("</html>") && !bed.path("-").exists(), "{printed}");
 
     for (arguments, complaint) in
         [(["r9", "new.html"], "no run is named"), (["r1", "no/new.html"], "cannot write")]
