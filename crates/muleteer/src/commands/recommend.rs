@@ -57,7 +57,13 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
             format!("ignored: {}\n", inline(&proposal.summary))
         }),
         Some(Command::Analyse { id, route }) => {
-            one(process::runtime()?.block_on(app.analyse_recommendation(&id, route.into()))?, show)
+            match process::runtime()?.block_on(app.analyse_recommendation(&id, route.into()))? {
+                Ok(proposal) => one(proposal, show),
+                Err(fault) => {
+                    output.refuse(&fault);
+                    Exit::Failed
+                }
+            }
         }
         Some(Command::Apply { id }) => {
             let applied = app.apply_recommendation(&id)?;

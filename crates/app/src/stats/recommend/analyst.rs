@@ -74,11 +74,13 @@ struct Desk {
 
 impl App {
     /// Asks the route that `overrides` choose, or else the default one, and keeps its opinion.
+    ///
+    /// The outer error says why no model was asked, and the inner one why none gave an opinion.
     pub async fn analyse_recommendation(
         &self,
         id: &str,
         overrides: Overrides,
-    ) -> Result<Proposal, Fault> {
+    ) -> Result<Result<Proposal, Fault>, Fault> {
         self.reserve_for_the_user("ask an analyst")?;
         let proposal = self.recommendation(id)?;
         let mut settings = self.settings()?;
@@ -88,9 +90,10 @@ impl App {
         let context = Context { overrides, runners: runners.profiles(), ..Context::default() };
         let router = Router::new(settings.into(), catalog.clone(), &self.environment, context)?;
         let decision = router.decide(&StepSpec::default())?;
+        decision.obstacle().map_or(Ok(()), Err)?;
 
         let (dossier, desk) = (proposal.dossier(), Desk::new());
-        let mut failure = decision.obstacle();
+        let mut failure = Fault::new(FaultKind::Internal, "no route was tried");
         for candidate in decision.order(0, fastrand::f64) {
             let route = candidate.route.clone();
             let answer = self.consult(runners.find(&route.runner)?, &route, &dossier, &desk).await;
@@ -110,17 +113,17 @@ impl App {
                     };
                     let (id, saw) = (proposal.id.clone(), Key::of(dossier));
                     self.respond(&Response::Analysed { id, saw, analysis: analysis.clone() })?;
-                    return Ok(Proposal { analysis: Some(analysis), ..proposal });
+                    return Ok(Ok(Proposal { analysis: Some(analysis), ..proposal }));
                 }
                 Err(fault) => {
                     let message = secrets.redact(format!("{route} gave no opinion: {fault}"));
                     let hint = Some("try again, or choose another route with --model".to_owned());
                     let hint = hint.filter(|_| fault.kind != FaultKind::Authentication);
-                    failure = Some(Fault { message, hint: hint.or(fault.hint.clone()), ..fault });
+                    failure = Fault { message, hint: hint.or(fault.hint.clone()), ..fault };
                 }
             }
         }
-        Err(failure.unwrap_or_else(|| Fault::new(FaultKind::Internal, "no route was tried")))
+        Ok(Err(failure))
     }
 
     async fn consult(

@@ -136,7 +136,8 @@ fn an_analyst_sees_metadata_and_changes_nothing() {
 
     let analyse = |model| bed.cli(&["recommend", "analyse", &id, "--model", model]);
     let (mute, shown) = (analyse("acme/mute"), analyse("acme/chat").to_string());
-    assert!(mute.exit == Some(2) && mute.stderr.contains("acme/mute gave no opinion"), "{mute}");
+    assert_eq!(analyse("nobody/chat").exit, Some(2));
+    assert!(mute.exit == Some(1) && mute.stderr.contains("acme/mute gave no opinion"), "{mute}");
     assert!(
         shown.contains("builtin:acme/chat opposes it") && shown.contains(r"Too\x1B[2J few."),
         "{shown}"
