@@ -26,8 +26,23 @@ impl EnvFile {
         self.entries().any(|entry| entry.key == key.as_bytes())
     }
 
+    /// Sets `key`, unless the file would then read differently in any other way.
+    pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), &'static str> {
+        let ours = (key.as_bytes(), value.as_bytes());
+        let mut wanted =
+            Vec::from_iter(self.pairs().map(|pair| if pair.0 == ours.0 { ours } else { pair }));
+        wanted.extend((!self.has(key)).then_some(ours));
+        let mut edited = Self(self.0.clone());
+        edited.write(key, value);
+        if !edited.pairs().eq(wanted) {
+            return Err("has a quote that never closes");
+        }
+        *self = edited;
+        Ok(())
+    }
+
     /// Replaces every value of `key`, since readers differ on which of several counts.
-    pub(super) fn set(&mut self, key: &str, value: &str) {
+    fn write(&mut self, key: &str, value: &str) {
         let ours = self.entries().filter(|entry| entry.key == key.as_bytes());
         let places: Vec<_> = ours.map(|entry| entry.value).collect();
         if places.is_empty() {
@@ -39,6 +54,10 @@ impl EnvFile {
         for place in places.into_iter().rev() {
             self.0.splice(place, value.bytes());
         }
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.entries().map(|entry| (entry.key, &self.0[entry.value]))
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -127,7 +146,7 @@ mod tests {
 
     fn with_a_set(text: &str, value: &str) -> String {
         let mut file = EnvFile::new(text.into());
-        file.set("A", value);
+        file.set("A", value).unwrap();
         String::from_utf8(file.0).unwrap()
     }
 
@@ -149,13 +168,25 @@ mod tests {
     }
 
     #[test]
+    fn an_open_quote_may_not_swallow_the_new_value() {
+        let before = "B=\"open\nA=\"1\"\nC=2\"\n";
+        let mut file = EnvFile::new(before.into());
+        assert_eq!(file.set("A", "new"), Err("has a quote that never closes"));
+        assert_eq!(file.bytes(), before.as_bytes());
+    }
+
+    #[test]
     fn fuzzed_files_take_a_value_and_keep_their_other_keys() {
         let samples = ["\u{feff}export A = \"x\\\"\ny\" # c\r\nB='2'\nC=`3`", "B=é #\nA=\n"];
         muleteer_sim::fuzz(&samples, |bytes| {
             let mut file = EnvFile::new(bytes.to_vec());
             let others = ["B", "C"].map(|key| file.has(key));
-            file.set("A", "new");
-            assert!(file.has("A"));
+            match file.set("A", "new") {
+                Ok(()) => assert!(file.has("A")),
+                Err(_) => {
+                    assert!(file.0 == bytes && bytes.iter().any(|byte| b"\"'`".contains(byte)))
+                }
+            }
             assert_eq!(["B", "C"].map(|key| file.has(key)), others);
         });
     }

@@ -153,7 +153,9 @@ impl Job for Set {
         let _lock = disk::lock(&self.target.real).await;
         let mut file = load(&self.target)?;
         for (key, value) in &self.values {
-            file.set(key, value);
+            file.set(key, value).map_err(|problem| {
+                format!("{} {problem}. Nothing was set. Report that.", self.target.given)
+            })?;
         }
         disk::save(&self.target, file.bytes(), &context)?;
         let count = muleteer_core::text::counted(self.values.len(), "key");
