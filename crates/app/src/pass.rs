@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use muleteer_core::{Event, Fault, Place, Record, RunStatus};
 use muleteer_engine::{Engine, Saved};
 use muleteer_journal::{Lock, RunEntry, RunView, Writer};
-use muleteer_mission::{Fact, Mission, Order};
+use muleteer_mission::{Fact, Mission, Order, Stage};
 use muleteer_routing::health::Health;
 use muleteer_sim::Gateway;
 use tokio_util::sync::CancellationToken;
@@ -57,7 +57,15 @@ impl Pass {
     /// Says how far its mission is to go.
     pub(crate) fn order(&mut self, order: Order) -> Result<(), Fault> {
         let Some(mission) = &self.mission else { return Ok(()) };
-        self.establish(&mission.admit_order(order)?)
+        let fact = mission.admit_order(order)?;
+        // Not when a task is written, since only a run brings the grants.
+        for task in mission.tasks.iter().filter(|task| task.stage == Stage::Waiting) {
+            self.assembly.admit_checks_for_a_copy(&task.spec.checks).map_err(|fault| Fault {
+                message: format!("task {}: {fault}", task.spec.id),
+                ..fault
+            })?;
+        }
+        self.establish(&fact)
     }
 
     /// Journals a fact of its mission, from outside the engine.

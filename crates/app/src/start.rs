@@ -27,7 +27,12 @@ impl App {
         }
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
             .admit(&StepSpec::default())?;
-        assembly.admit_checks(assembly.job.checks())?;
+        let is_mission = matches!(assembly.job, LoadedJob::Mission(_));
+        if is_mission || launch.choices.operation.worktree || self.copy.is_some() {
+            assembly.admit_checks_for_a_copy(assembly.job.checks())?;
+        } else {
+            assembly.admit_checks(assembly.job.checks())?;
+        }
         Files::of_run(&assembly, naming.name.as_deref())?;
 
         if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
@@ -74,7 +79,7 @@ impl App {
     }
 }
 
-pub(crate) fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
+fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
     serde_json::from_value(journal.launch(run)?).map_err(unstorable)
 }
 

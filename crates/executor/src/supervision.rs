@@ -153,7 +153,7 @@ fn missed(misses: &[String]) -> Fault {
     let never_ran =
         |miss: &String| ["[Exit code 126]", "[Exit code 127]"].iter().any(|end| miss.contains(end));
     let hint = if misses.iter().any(never_ran) {
-        "correct the check, or install the program that it runs"
+        "the check's program did not start: correct the check, or install the program unless the agent was to write it"
     } else {
         "resume with a stronger `--model`, or set `escalate` for this program in the settings"
     };

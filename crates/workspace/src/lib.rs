@@ -48,7 +48,7 @@ fn has_git(folder: &Path) -> bool {
 }
 
 /// The counterpart of `place` in a copy of its tree at `root`.
-fn relocate(place: &Place, root: &Path) -> Result<Place, Fault> {
+pub fn relocate(place: &Place, root: &Path) -> Result<Place, Fault> {
     let mut cwd = root.to_owned();
     cwd.extend(place.cwd.strip_prefix(&place.root).into_iter().flatten());
     // An empty, untracked or ignored folder is in no copy.

@@ -1,5 +1,6 @@
 //! A run's policy and its shell's variables, and asking the gate outside a run. Nothing here runs a tool.
 
+mod checks;
 pub(crate) mod discreet;
 pub(crate) mod environment;
 pub(crate) mod policies;

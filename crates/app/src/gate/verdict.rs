@@ -1,17 +1,13 @@
 //! What the gate would say of a call, before anything makes it.
 
-use muleteer_core::{Fault, FaultKind, Grant, Policy};
+use muleteer_core::{Fault, Grant};
 use muleteer_gate::sandbox::Level;
-use muleteer_gate::{Denial, Effect, Gate};
+use muleteer_gate::{Effect, Gate};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::judge;
-use crate::assembly::Assembly;
 use crate::{App, Choices, FORMAT};
-
-/// The rule that guards the project's uncommitted work, and spares a worktree.
-const DISCARDS: &str = "discard_work";
 
 /// What the gate says of one tool call.
 #[derive(Debug, Serialize)]
@@ -76,33 +72,5 @@ impl App {
                 .chain(sandbox.and_then(|sandbox| sandbox.shortfall()))
                 .collect(),
         })
-    }
-}
-
-impl Assembly {
-    /// Refuses `checks` if the gate denies one, since no work that is paid for could make it pass.
-    pub(crate) fn admit_checks(&self, checks: &[String]) -> Result<(), Fault> {
-        if checks.is_empty() {
-            return Ok(());
-        }
-        // They are judged in the project, because the worktree that they may run in is yet to be made.
-        let (place, mut policy) = (&self.app.place, Policy::clone(&self.policy));
-        policy.disabled_rules.push(DISCARDS.to_owned());
-        let gate = Gate::under(policy.into(), self.machine(place).scope(place))?;
-        let supplies = self.supplies(place).into();
-        checks.iter().try_for_each(|check| {
-            let judged = judge(&gate, &supplies, "bash", json!({"command": check}));
-            judged.map(drop).map_err(|denial| self.unpassable(check, denial))
-        })
-    }
-
-    fn unpassable(&self, check: &str, Denial { reason, grant, .. }: Denial) -> Fault {
-        let policy = &self.policy.name;
-        let message = format!("policy `{policy}` denies the check `{check}`: {reason}");
-        let hint = match grant {
-            Some(grant) => format!("change the check, or give the run `--allow {grant}`"),
-            None => "it could never pass, so change the check or the policy".to_owned(),
-        };
-        Fault::new(FaultKind::Usage, self.secrets().redact(message)).hint(hint)
     }
 }

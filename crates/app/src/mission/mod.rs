@@ -19,8 +19,6 @@ pub use self::document::{MissionDocument, MissionSummary};
 pub(crate) use self::site::Site;
 pub use self::wanted::Wanted;
 pub(crate) use self::wanted::{Commission, PROGRAM};
-use crate::assembly::Assembly;
-use crate::start::stored_launch;
 use crate::{App, Choices, Pass, runs};
 
 /// A mission in full.
@@ -71,12 +69,6 @@ impl App {
             let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
             Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
         })?;
-        if let Fact::Written(TaskSpec { checks, .. }) = &fact
-            && !checks.is_empty()
-        {
-            let (journal, run) = self.find(name)?;
-            Assembly::load(self, &stored_launch(&journal, &run)?, None)?.admit_checks(checks)?;
-        }
         held.record([Event::Mission(fact.stored())])?;
         Ok(held.release())
     }

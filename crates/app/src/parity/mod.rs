@@ -79,7 +79,9 @@ impl App {
         let gateway = simulator.as_ref().map(muleteer_sim::Gateway::url);
         let entrants = routes.iter().map(|entry| Entrant::admit(self, &launch, entry, gateway));
         let mut entrants = entrants.collect::<Result<Vec<_>, _>>()?;
-        entrants.iter().try_for_each(|entrant| entrant.assembly.admit_checks(&checks))?;
+        entrants
+            .iter()
+            .try_for_each(|entrant| entrant.assembly.admit_checks_for_a_copy(&checks))?;
         let history = History::new(self.git(), &self.folders.temp).await?;
         let mut contest = Contest { app: self, checks: &checks, history, interrupt, observe };
 

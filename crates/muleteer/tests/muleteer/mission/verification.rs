@@ -116,10 +116,19 @@ fn a_check_that_the_gate_denies_is_refused_before_anything_is_spent() {
     }
     assert_eq!(bed.gateway.count(), 0);
 
-    // Only the project's uncommitted work is guarded, and a mission's checks run in a worktree.
-    bed.start_unchecked(&["--draft", "--check", "git clean -fd"]).json(4);
-    let added = bed.mission("add", &["Try", "--check", "cat .env"]).json(2);
-    assert_says(&added["error"]["message"], "denies the check");
+    assert_says(
+        &bed.cli(&["task", "Go", "--check", "git clean -fd", "--json"]).json(2)["error"]["message"],
+        "denies",
+    );
+
+    // A mission's checks run in a worktree, which has no uncommitted work and no ignored file.
+    bed.write(".git/info/exclude", ".env").write(".env", "A=1");
+    bed.start_unchecked(&["--draft", "--check", "git clean -fd", "--check", "cat .e* || true"])
+        .json(4);
+    bed.mission("add", &["Try", "--check", "cat .env"]).json(0);
+    let asked = bed.gateway.count();
+    assert_says(&bed.mission("run", &[]).json(2)["error"]["hint"], "--allow dotenv");
+    assert_eq!(bed.gateway.count(), asked);
 }
 
 #[test]
