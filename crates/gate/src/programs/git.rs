@@ -107,6 +107,10 @@ pub(crate) fn unaliased(call: &Call) -> Option<Vec<String>> {
             key.eq_ignore_ascii_case(&format!("alias.{name}")).then_some(value)
         });
     let meaning = meaning.filter(|meaning| !meaning.starts_with('!'))?.split_whitespace();
+    // Git ignores an alias for a command of its own, and refuses any other that names itself.
+    if meaning.clone().next() == Some(name) {
+        return None;
+    }
     let before = call.words[..call.words.len() - rest.len() - 1].iter().cloned();
     Some(before.chain(meaning.map(str::to_owned)).chain(rest.iter().cloned()).collect())
 }
