@@ -14,6 +14,7 @@ impl App {
     pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
         self.refuse_an_agent()?;
         naming.check()?;
+        crate::open_files::check()?;
         self.settle_worktree(&mut launch, naming)?;
         self.settle_fleet(&mut launch)?;
         let (assembly, simulator) = self.assemble(&launch)?;

@@ -35,7 +35,11 @@ impl SettingsFile {
                 format!("this is not TOML: {}", error.message().replace('\n', "; ")),
             )
             .at(disk::unquoted(Location::of_offset(path, &text, offset)))
-            .hint("write `key = value` once for each key, with text in quotes")
+            .hint(if error.message().contains("recurs") {
+                "nest it less deeply"
+            } else {
+                "write `key = value` once for each key, with text in quotes"
+            })
         })?;
         let file = Self { path: path.to_owned(), document };
         file.check_version()?;

@@ -38,13 +38,7 @@ impl ScriptArgs {
     pub(crate) fn into_value(mut self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
         self.arg.extend(self.style.map(|style| ("style".to_owned(), style)));
         self.arg_file.extend(self.brief.map(|brief| ("brief".to_owned(), brief)));
-        let whole = self.args.map(|text| json_or_text(text, warn));
-        if whole.as_ref().is_some_and(|value| depth(value) > DEEPEST) {
-            return Err(Fault::new(
-                FaultKind::Usage,
-                format!("`--args` is nested more than {DEEPEST} deep"),
-            ));
-        }
+        let whole = self.args.map(|text| json_or_text(text, warn)).transpose()?;
         if self.arg.is_empty() && self.arg_file.is_empty() {
             return Ok(whole);
         }
@@ -63,17 +57,22 @@ impl ScriptArgs {
     }
 }
 
-fn json_or_text(text: String, warn: impl FnOnce(&str)) -> Value {
+fn json_or_text(text: String, warn: impl FnOnce(&str)) -> Result<Value, Fault> {
     let trimmed = text.trim_start_matches('\u{feff}').trim();
     if !trimmed.starts_with(['{', '[']) {
-        return text.into();
+        return Ok(text.into());
     }
     match serde_json::from_str(trimmed) {
-        Ok(value) => value,
-        Err(error) => {
+        Ok(value) if depth(&value) <= DEEPEST => Ok(value),
+        // The parser has a limit of its own, a little deeper, and tells of it only in words.
+        Err(error) if !error.to_string().starts_with("recursion limit") => {
             warn(&format!("`--args` is not JSON ({error}), so the script gets it as text"));
-            text.into()
+            Ok(text.into())
         }
+        _ => Err(Fault::new(
+            FaultKind::Usage,
+            format!("`--args` is nested more than {DEEPEST} deep"),
+        )),
     }
 }
 

@@ -39,9 +39,11 @@ fn deep_nesting_is_refused() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     let bed = Bed::new();
     bed.workflow("return 1");
-    assert_refused(&bed, &["run", "w", "--args", &nested(101)], "100 deep");
+    for depth in [101, 5_000] {
+        assert_refused(&bed, &["run", "w", "--args", &nested(depth)], "100 deep");
+    }
     bed.settings(&format!("[limits]\nretries = {}", nested(50_000)));
-    assert_refused(&bed, &["run", "w"], "config.toml:");
+    assert_refused(&bed, &["run", "w"], "nest it less deeply");
     bed.settings("").workflow(&format!("return {}", nested(50_000)));
     assert_refused(&bed, &["run", "w"], "nest");
 }
@@ -81,6 +83,18 @@ fn few_open_files_slow_a_run_down_and_lose_no_step() {
     let ran = bed.launch(command.stdin(Stdio::null())).wait();
     assert_eq!(ran.json(0)["result"], json!([]));
     assert!(ran.stderr.contains("ulimit -n"), "{ran}");
+}
+
+#[test]
+fn too_few_open_files_for_one_step_are_named_as_the_cause() {
+    let bed = Bed::new();
+    bed.workflow("return agent('a')");
+    for verb in ["run", "drill"] {
+        let mut command = bed.sealed("sh");
+        command.args(["-c", r#"ulimit -n 30; exec "$@""#, "sh", env!("CARGO_BIN_EXE_muleteer")]);
+        let ran = bed.launch(command.args([verb, "w"]).stdin(Stdio::null())).wait();
+        assert!(ran.exit == Some(2) && ran.stderr.contains("only 30 files"), "{ran}");
+    }
 }
 
 #[test]
