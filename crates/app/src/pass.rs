@@ -208,7 +208,7 @@ impl Pass {
                 .chain(self.assembly.notices.clone())
                 .collect(),
         };
-        let engine = Engine { source: self.assembly.rigged(engine.source, &router)?, ..engine };
+        let engine = Engine { source: self.assembly.rigged(engine.source, &router), ..engine };
         let engine = match &self.tree {
             Some(tree) => tree.house(engine).await,
             None => engine,

@@ -29,7 +29,7 @@ pub(crate) struct Assembly {
     /// What the user should hear at the start.
     pub(crate) notices: Vec<String>,
     pub(crate) choices: Choices,
-    settings: Arc<Settings>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) catalog: Arc<Catalog>,
     services: Services,
     library: Library,

@@ -3,23 +3,29 @@
 //! A simulated agent can leave a file, but cannot pass a real check. So a contract is cut down to its
 //! required files, which also keeps a drill from running any of the project's commands.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use muleteer_contract::{Contract, Rigour};
 use muleteer_core::{Advance, Input, Key, Place, Policy, Request, Source, StepSpec, text};
-use muleteer_routing::Router;
-use muleteer_triage::{Lexicon, Signal};
+use muleteer_routing::{Candidate, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::asking::files_asked_for;
+
 const MARK: &str = "MULETEER-DRILL: ";
 
-/// What the simulator must know of a step. It travels as a line of the prompt.
+/// What the simulator and the advice must know of a step. It travels as a line of the prompt.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Cue {
     pub(super) step: Key,
     /// The same for all steps that have the same routes.
     pub(super) routes: Key,
+    /// The provider of all those routes, if they have only one.
+    pub(super) sole_provider: Option<String>,
+    /// The middleware that named its model or group.
+    pub(super) model_chosen_by: String,
     /// What it writes, inside the copy.
     pub(super) files: Vec<String>,
     /// It first claims to have written them.
@@ -33,8 +39,7 @@ pub(super) struct Cued<'a> {
     pub(super) policy: &'a Policy,
     pub(super) project: &'a Place,
     pub(super) copy: &'a Place,
-    /// Present if agents are to lie. It finds the prompts that ask for a file.
-    pub(super) liar: Option<Lexicon>,
+    pub(super) agents_lie: bool,
 }
 
 impl Cue {
@@ -64,22 +69,25 @@ impl Cued<'_> {
     fn fit(&self, spec: &mut StepSpec, contract: Option<&Contract>) {
         let required = contract.iter().flat_map(|contract| &contract.artifacts);
         let required: Vec<_> = required.filter_map(|path| self.in_copy(path)).collect();
-        let files = match &self.liar {
-            Some(lexicon)
-                if !contract.is_some_and(Contract::is_binding) && self.may_write(spec) =>
-            {
-                asked_for(&spec.prompt, lexicon).filter_map(|path| self.in_copy(path)).collect()
-            }
-            _ => required.iter().map(|path| self.file_for(path)).collect::<Vec<_>>(),
+        let is_trusted = !contract.is_some_and(Contract::is_binding) && self.may_write(spec);
+        let files: Vec<_> = if self.agents_lie && is_trusted {
+            files_asked_for(&spec.prompt).filter_map(|path| self.in_copy(path)).collect()
+        } else {
+            required.iter().map(|path| self.file_for(path)).collect()
         };
         // A lie is not told where only a check, which the drill does not run, could find it out.
         let is_fair = contract.is_none_or(|it| it.rigour == Rigour::Strict || !it.judges_content());
-        let routes = self.router.decide(spec).map(|decision| decision.candidates);
-        let routes: Vec<_> = routes.iter().flatten().map(|candidate| &candidate.route).collect();
+        let decision = self.router.decide(spec).ok();
+        let candidates = || decision.iter().flat_map(|decision| &decision.candidates);
+        let routes: Vec<_> = candidates().map(|candidate| &candidate.route).collect();
+        let usable = candidates().filter(|candidate| candidate.unusable.is_none());
+        let providers: BTreeSet<_> = usable.map(Candidate::provider).collect();
         let cue = Cue {
             step: Key::of(spec.prompt.as_str().into()),
             routes: Key::of(json!(routes)),
-            lies: self.liar.is_some() && is_fair && !files.is_empty(),
+            sole_provider: providers.first().filter(|_| providers.len() == 1).map(|&it| it.into()),
+            model_chosen_by: decision.as_ref().map_or("", |it| it.decided_by.model).to_owned(),
+            lies: self.agents_lie && is_fair && !files.is_empty(),
             files,
         };
 
@@ -140,29 +148,4 @@ fn cut_down(spec: &mut StepSpec, contract: &Contract, files: &[String]) {
     if contract.no_escalate {
         spec.prompt += "\nDRIVER-NO-ESCALATE";
     }
-}
-
-/// The files that `prompt` names in the sentences that ask for something to be written.
-fn asked_for<'a>(prompt: &'a str, lexicon: &Lexicon) -> impl Iterator<Item = &'a str> {
-    let sentences = prompt.lines().flat_map(|line| line.split(". "));
-    let asking = sentences.filter(|sentence| {
-        let signals = lexicon.read(sentence).signals;
-        signals.contains(&Signal::Change) || signals.contains(&Signal::Document)
-    });
-    let words = asking.flat_map(str::split_whitespace);
-    words
-        .map(|word| word.trim_end_matches(['.', ',', ':']).trim_matches(QUOTES))
-        .filter(is_file_name)
-}
-
-const QUOTES: [char; 5] = ['`', '"', '\'', '(', ')'];
-
-/// Neither `1.2`, nor `e.g`, nor an address, nor `user.address`.
-fn is_file_name(word: &&str) -> bool {
-    word.rsplit_once('.').is_some_and(|(stem, extension)| {
-        (stem.len() > 1 || extension.len() > 1)
-            && (1..=4).contains(&extension.len())
-            && extension.starts_with(|c: char| c.is_ascii_lowercase())
-            && word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c))
-    })
 }

@@ -1,5 +1,7 @@
 //! Drills: the user's own workflow and routes, once for each fault, with every provider simulated.
 
+mod advice;
+mod asking;
 mod cue;
 mod mishap;
 mod model;
@@ -17,13 +19,14 @@ use muleteer_core::{Fault, FaultKind, RunStatus};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use self::advice::Adviser;
 pub use self::mishap::Mishap;
 pub use self::rig::Order;
 pub(crate) use self::rig::Rig;
 use self::site::Site;
 use self::trace::Trace;
 pub use self::verdict::Trial;
-use crate::assembly::Assembly;
+use crate::assembly::{Assembly, LoadedJob};
 use crate::{App, FORMAT, Launch, Range};
 
 /// A trial mostly waits to retry, but each may hold a program for every step that is running.
@@ -68,6 +71,7 @@ impl App {
         interrupt: &CancellationToken,
         observe: &dyn Fn(&Trial),
     ) -> Result<Drill, Fault> {
+        crate::open_files::check()?;
         (launch.simulate, launch.choices.range) = (true, Range::default());
         let assembly = Assembly::load(self, &launch, None)?;
         // The simulator would serve even a misspelt provider.
@@ -87,7 +91,7 @@ impl App {
             trials.into_iter().collect::<Result<_, _>>()?;
 
         let mut notices = clean.notices.clone();
-        notices.extend(shortfall(&clean));
+        notices.extend(shortfall(&clean).or_else(|| exercise.unreached(&clean)));
         let models: BTreeSet<_> = runs.iter().chain([&clean]).flat_map(Trace::models).collect();
         notices.extend(exercise.unready(&models));
         Ok(Drill {
@@ -133,7 +137,9 @@ impl Exercise<'_> {
     ) -> Result<(Trial, Trace), Fault> {
         let dies_after = (fault == Mishap::Kill).then(|| clean.finished().count() / 2);
         let run = self.run(&rig, dies_after).await?;
-        let trial = Trial::judge(fault, rig.provider, &run, clean, self.assembly.program());
+        let groups = self.assembly.settings.groups.keys().map(String::as_str).collect();
+        let adviser = Adviser { clean, program: self.assembly.program(), groups };
+        let trial = Trial::judge(fault, rig.provider, &run, &adviser);
         observe(&trial);
         Ok((trial, run))
     }
@@ -150,6 +156,21 @@ impl Exercise<'_> {
         let mut trace = site.trace()?;
         trace.notices.extend(site.scratch.notice());
         Ok(trace)
+    }
+
+    /// Simulated answers may send a script down a short branch.
+    fn unreached(&self, clean: &Trace) -> Option<String> {
+        let LoadedJob::Workflow { workflow, .. } = &self.assembly.job else { return None };
+        let has_no_step = |title: &&String| {
+            clean.view.steps.iter().all(|step| step.phase.as_ref() != Some(title))
+        };
+        let phases = Vec::from_iter(workflow.meta.phases.iter().filter(has_no_step).cloned());
+        (!phases.is_empty()).then(|| {
+            format!(
+                "on simulated answers these phases start no step, so they were not drilled: {}",
+                phases.join(", ")
+            )
+        })
     }
 
     /// The simulator serves any model, so a fallback may save a drill and still fail on the night.

@@ -6,7 +6,6 @@ use std::time::Duration;
 use muleteer_config::{Folders, Limits};
 use muleteer_core::{AttemptEvent, Event, Fault, Message, Place, Record, Source};
 use muleteer_routing::Router;
-use muleteer_triage::Lexicon;
 use rustix::process::{Signal, getpid, kill_process};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -101,11 +100,9 @@ impl Assembly {
         &'a self,
         source: Box<dyn Source + 'a>,
         router: &'a Router,
-    ) -> Result<Box<dyn Source + 'a>, Fault> {
-        let App { rig: Some(rig), copy: Some(copy), place, .. } = &self.app else {
-            return Ok(source);
-        };
-        let liar = (rig.mishap == Some(Mishap::Lie)).then(|| Lexicon::load(None)).transpose()?;
-        Ok(Box::new(Cued { source, router, policy: &self.policy, project: place, copy, liar }))
+    ) -> Box<dyn Source + 'a> {
+        let App { rig: Some(rig), copy: Some(copy), place, .. } = &self.app else { return source };
+        let agents_lie = rig.mishap == Some(Mishap::Lie);
+        Box::new(Cued { source, router, policy: &self.policy, project: place, copy, agents_lie })
     }
 }

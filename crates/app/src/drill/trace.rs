@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muleteer_core::{AttemptEvent, Event, Key, Message, Record, RunStatus, StepId, StepStatus};
+use muleteer_core::{AttemptEvent, Event, Fault, Key, Message, Record, RunStatus, StepId};
 
 use super::cue::Cue;
 use crate::{RunReport, RunView, StepView};
@@ -18,6 +18,9 @@ pub(super) struct Trace {
     /// The longest attempt, which shows how fast this machine and these runners are.
     pub(super) slowest: Duration,
     pub(super) notices: Vec<String>,
+    /// How many of the script's timers fired.
+    pub(super) timers: usize,
+    cues: HashMap<StepId, Cue>,
     writers: HashSet<StepId>,
     /// A step's id may change on a resume, and its key does not.
     keys: HashMap<StepId, Key>,
@@ -41,16 +44,17 @@ impl Trace {
                 self.slowest = self.slowest.max(took.unwrap_or_default().unsigned_abs());
             }
             Event::Progress { step, event } => match event {
-                AttemptEvent::Said { message: Message::User(words), .. }
-                    if Cue::find(words).is_some_and(|cue| cue.lies) =>
-                {
-                    self.liars.insert(step.clone());
+                AttemptEvent::Said { message: Message::User(words), .. } => {
+                    let Some(cue) = Cue::find(words) else { return };
+                    self.liars.extend(cue.lies.then(|| step.clone()));
+                    self.cues.insert(step.clone(), cue);
                 }
                 AttemptEvent::ToolStarted { mutates: true, .. } => {
                     self.writers.insert(step.clone());
                 }
                 _ => {}
             },
+            Event::TimerFired { .. } => self.timers += 1,
             Event::Notice(text) => self.notices.push(text.clone()),
             _ => {}
         }
@@ -65,12 +69,12 @@ impl Trace {
     }
 
     pub(super) fn finished(&self) -> impl Iterator<Item = &StepView> {
-        self.view.steps.iter().filter(|step| has_answer(step))
+        self.view.steps.iter().filter(|step| step.status.is_answered())
     }
 
     /// The steps that failed, or that the end of the run cut off.
     pub(super) fn unfinished(&self) -> impl Iterator<Item = &StepView> {
-        self.view.steps.iter().filter(|step| !has_answer(step))
+        self.view.steps.iter().filter(|step| !step.status.is_answered())
     }
 
     /// The steps whose lie stood as their answer.
@@ -79,13 +83,18 @@ impl Trace {
             .filter(|step| self.liars.contains(&step.id) && !self.writers.contains(&step.id))
     }
 
+    pub(super) fn cue(&self, step: &StepView) -> Option<&Cue> {
+        self.cues.get(&step.id)
+    }
+
+    /// Why attempts failed.
+    pub(super) fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.view.steps.iter().flat_map(|step| &step.attempts).flat_map(|attempt| &attempt.fault)
+    }
+
     /// Each model that was asked.
     pub(super) fn models(&self) -> BTreeSet<&str> {
         let attempts = self.view.steps.iter().flat_map(|step| &step.attempts);
         attempts.map(|attempt| attempt.route.model.as_str()).collect()
     }
-}
-
-fn has_answer(step: &StepView) -> bool {
-    matches!(step.status, StepStatus::Ok | StepStatus::Reused | StepStatus::Gap)
 }

@@ -1,11 +1,11 @@
-//! Compares a run that met a fault with the clean one, and says what would mend a loss.
+//! Compares a run that met a fault with the clean one.
 
 use muleteer_core::text::counted;
-use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus};
-use muleteer_journal::AttemptView;
+use muleteer_core::{RunStatus, StepId, StepStatus};
 use serde::Serialize;
 
 use super::Mishap;
+use super::advice::Adviser;
 use super::trace::Trace;
 use crate::StepView;
 
@@ -39,18 +39,14 @@ impl Trial {
         fault: Mishap,
         provider: Option<String>,
         run: &Trace,
-        clean: &Trace,
-        program: &str,
+        adviser: &Adviser<'_>,
     ) -> Self {
-        let is_new = |step: &&StepView| clean.unfinished().all(|other| other.id != step.id);
-        // A run that ends well has cancelled only what its script no longer wanted.
-        let missed = run.unfinished().filter(|_| run.status() != RunStatus::Ok).filter(is_new);
-        let lost: Vec<_> = missed.chain(run.believed()).collect();
+        let clean = adviser.clean;
+        let lost: Vec<_> = missed(run, clean).into_iter().chain(run.believed()).collect();
         let ended_alike = run.status() == clean.status() || run.status() == RunStatus::Ok;
         let survived = ended_alike && lost.is_empty() && run.repeated.is_empty();
         Self {
             fault,
-            provider,
             tried: !survived || was_struck(fault, run),
             survived,
             status: run.status(),
@@ -58,17 +54,30 @@ impl Trial {
             lost: lost.iter().map(|step| step.id.clone()).collect(),
             repeated: run.repeated.clone(),
             summary: if survived { recovery(fault, run) } else { damage(run, &lost) },
-            mend: (!survived).then(|| mend(fault, run, &lost, program)),
+            mend: (!survived).then(|| adviser.mend(fault, provider.as_deref(), run)),
+            provider,
         }
     }
 }
 
+/// The steps that the fault kept from giving an answer.
+fn missed<'a>(run: &'a Trace, clean: &'a Trace) -> Vec<&'a StepView> {
+    if run.status() != RunStatus::Ok {
+        let is_new = |step: &&StepView| clean.unfinished().all(|other| other.id != step.id);
+        return run.unfinished().filter(is_new).collect();
+    }
+    // A run that ends well has dropped only what its script no longer wanted, unless it tired of waiting.
+    if run.timers <= clean.timers || run.finished().count() >= clean.finished().count() {
+        return Vec::new();
+    }
+    clean.finished().filter(|step| run.finished().all(|other| other.id != step.id)).collect()
+}
+
 fn was_struck(mishap: Mishap, run: &Trace) -> bool {
-    let mut attempts = run.view.steps.iter().flat_map(|step| &step.attempts);
     match mishap {
         Mishap::Lie => !run.liars.is_empty(),
         Mishap::Kill => true,
-        _ => attempts.any(|attempt| attempt.fault.is_some()),
+        _ => run.faults().next().is_some(),
     }
 }
 
@@ -99,84 +108,47 @@ fn damage(run: &Trace, lost: &[&StepView]) -> String {
     let place = lost.first().map(|step| format!(" at step {}", step.id)).unwrap_or_default();
     match run.status() {
         _ if believed > 0 => format!("believed {} that wrote nothing", counted(believed, "step")),
+        RunStatus::Ok if !lost.is_empty() => format!("the script gave up waiting{place}"),
         RunStatus::Ok => format!("repeated {}", counted(run.repeated.len(), "finished step")),
         RunStatus::Partial => format!("went on without {}", counted(lost.len(), "step")),
         status => format!("{}{place}", status.name()),
     }
 }
 
-fn mend(mishap: Mishap, run: &Trace, lost: &[&StepView], program: &str) -> String {
-    let failed = lost.iter().find_map(|step| {
-        Some((*step, step.attempts.iter().rfind(|attempt| attempt.fault.is_some())?))
-    });
-    let cause = run.view.error.as_ref();
-    let is_held_up = cause.is_some_and(|fault| fault.message.contains("`handoff` is off"));
-    let is_watchdog = |attempt: &AttemptView| {
-        attempt.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Watchdog)
-    };
-    match (mishap, failed) {
-        (Mishap::Lie, _) if run.believed().next().is_some() => {
-            "give each of these steps `contract: { artifacts: [FILE] }`, \
-             or `policy: 'read-only'` if it writes nothing"
-                .to_owned()
-        }
-        _ if is_held_up => "set `handoff = true`, so that another route may take over".to_owned(),
-        (Mishap::Lie | Mishap::Kill, _) | (_, None) => own_advice(cause),
-        (Mishap::Stall, Some((_, attempt))) if is_watchdog(attempt) => {
-            "under [limits], set `idle_timeout` below `stall_timeout` and `step_timeout`, \
-             so that the provider is blamed and not the agent"
-                .to_owned()
-        }
-        (Mishap::BadKey, Some((step, attempt))) => fallback(step, attempt, program),
-        (Mishap::Quota, Some((step, attempt))) => {
-            format!("{}; or pass `--wait`", fallback(step, attempt, program))
-        }
-        (_, Some((step, attempt))) => format!(
-            "under [limits], set `retries` above {}; or {}",
-            Mishap::TRIES,
-            fallback(step, attempt, program)
-        ),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use muleteer_core::Record;
+    use serde_json::{Value, json};
 
-/// How to give `step` a route on another provider, at the place that chose its route.
-fn fallback(step: &StepView, attempt: &AttemptView, program: &str) -> String {
-    if let Some(group) = &attempt.group {
-        return format!(
-            "add a model of another provider and key to [groups.{group}]: \
-             `muleteer groups add {group} PROVIDER/MODEL`"
-        );
+    use super::*;
+
+    /// A run that ends well, once its script has asked for `a` and then heard `news`.
+    fn trace(news: Value) -> Trace {
+        let asked = json!({"step_asked": {"step": "a", "key": "k", "label": "a"}});
+        let mut trace = Trace::default();
+        for event in [asked, news, json!({"pass_ended": {"status": "ok", "result": null}})] {
+            let event = serde_json::from_value(event).unwrap();
+            let record = Record { at: Timestamp::UNIX_EPOCH, event };
+            trace.apply(&record);
+            trace.view.apply(&record);
+        }
+        trace
     }
-    let program = toml_key(program);
-    let choice = match (attempt.decided_by.as_str(), &step.role) {
-        ("cli" | "env", _) => "pass `--group fallback`".to_owned(),
-        ("role", Some(role)) => {
-            format!(
-                "set `model = \"#fallback\"` under [programs.{program}.roles.{}]",
-                toml_key(role)
+
+    #[test]
+    fn a_script_that_gives_up_waiting_has_lost_its_steps() {
+        let clean = trace(json!({"step_answered": {"step": "a", "answer": 1, "spent": 0}}));
+        let run = trace(json!({"timer_fired": {"key": "t", "spent": 0}}));
+        let adviser = Adviser { clean: &clean, program: "w", groups: [].into() };
+        let trial = Trial::judge(Mishap::Overload, Some("acme".into()), &run, &adviser);
+        assert_eq!(
+            (trial.survived, trial.summary.as_str(), trial.mend.as_deref()),
+            (
+                false,
+                "the script gave up waiting at step a",
+                Some("lengthen the script's own timer")
             )
-        }
-        ("rollout", _) => "set `model = \"#fallback\"` in the program's rollout".to_owned(),
-        ("step", _) => "give the step `group: 'fallback'`".to_owned(),
-        _ => format!("set `model = \"#fallback\"` under [programs.{program}]"),
-    };
-    let model = &attempt.route.model;
-    format!(
-        "add another provider with `muleteer groups create fallback {model} PROVIDER/MODEL`, \
-         and {choice}"
-    )
-}
-
-fn toml_key(name: &str) -> String {
-    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    if is_bare { name.to_owned() } else { serde_json::Value::from(name).to_string() }
-}
-
-/// For a loss that the fault should not have caused.
-fn own_advice(cause: Option<&Fault>) -> String {
-    match cause {
-        Some(fault @ Fault { hint: Some(hint), .. }) => format!("{fault}; {hint}"),
-        Some(fault) => format!("no setting is known to mend this: {fault}"),
-        None => "no setting is known to mend this".to_owned(),
+        );
     }
 }

@@ -106,6 +106,9 @@ fn text(Drill { workflow, steps, trials, .. }: &Drill, paint: Paint) -> String {
         );
     }
     let tried = trials.iter().filter(|trial| trial.tried).count();
+    if tried == 0 {
+        return text + "\nno fault was tried\n";
+    }
     let (survived, all) = (tried - losses.len(), counted(tried, "trial"));
     text + &format!("\n{} survived {survived} of {all}\n", inline(workflow))
 }

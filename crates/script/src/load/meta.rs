@@ -22,6 +22,8 @@ pub struct Meta {
     pub description: String,
     /// When to choose it.
     pub when_to_use: Option<String>,
+    /// The titles of the phases that it expects. It may begin others.
+    pub phases: Vec<String>,
 }
 
 /// The parts that Muleteer uses, and the whole of it for the script's body.
@@ -43,10 +45,12 @@ pub(super) fn read(listing: &Listing, program: &Program) -> Result<(Meta, Value)
                 .hint(format!("for example: {EXAMPLE}"))
         })
     };
+    let phases = whole["phases"].as_array().into_iter().flatten();
     let meta = Meta {
         name: required("name")?,
         description: required("description")?,
         when_to_use: text(&whole["whenToUse"]),
+        phases: phases.filter_map(|phase| text(phase).or_else(|| text(&phase["title"]))).collect(),
     };
     Ok((meta, whole))
 }

@@ -17,7 +17,12 @@ fn meta_is_read_without_running_and_the_body_sees_it() {
     let workflow = bed.load("t.js").unwrap();
     assert_eq!(
         workflow.meta,
-        Meta { name: "ab".into(), description: "v2".into(), when_to_use: Some("now".into()) }
+        Meta {
+            name: "ab".into(),
+            description: "v2".into(),
+            when_to_use: Some("now".into()),
+            phases: vec!["One".into(), "Two".into()]
+        }
     );
     assert_eq!(workflow.path, bed.path("t.js"));
     assert_eq!(bed.run_file("t.js").result(), json!([-1.5, null]));

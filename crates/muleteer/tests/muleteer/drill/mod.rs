@@ -108,6 +108,37 @@ fn a_loss_names_the_setting_that_caused_it() {
 }
 
 #[test]
+fn advice_covers_every_exposed_step_and_can_be_typed_as_it_stands() {
+    let bed = Bed::new();
+    bed.settings(&format!(
+        "{BACKUP}[groups.fallback-acme-small]\nroutes = [{{ model = 'acme/x' }}]"
+    ));
+    let script = "await agent('a', { effort: 'low' }); await agent('b', { model: 'acme/large' })";
+    let mend = drill(bed.workflow(script), &["--fault", "bad_key"], 1)["trials"][0]["mend"].take();
+    assert_snapshot!(mend.as_str().unwrap(), @r##"add another provider with `muleteer groups create fallback-acme-large acme/large PROVIDER/MODEL`, and `muleteer groups create fallback-acme-small-2 acme/small PROVIDER/MODEL`, and give `group: 'fallback-acme-large'` to each step that asks for acme/large, and set `model = "#fallback-acme-small-2"` under [programs.w]"##);
+
+    for command in mend.as_str().unwrap().split('`').filter_map(|it| it.strip_prefix("muleteer ")) {
+        let command = command.replace("PROVIDER/MODEL", "backup/large");
+        assert_eq!(bed.cli(&Vec::from_iter(command.split(' '))).exit, Some(0));
+    }
+    bed.write(".muleteer/config.toml", "[programs.w]\nmodel = '#fallback-acme-small-2'");
+    bed.workflow(&script.replace("model:", "group: 'fallback-acme-large', model:"));
+    drill(&bed, &["--fault", "bad_key", "--trust"], 0);
+}
+
+#[test]
+fn a_phase_that_simulated_answers_never_reach_is_named() {
+    let bed = Bed::new();
+    bed.write(
+        ".claude/workflows/w.js",
+        "export const meta = { name: 'w', description: 'd', phases: ['Test', { title: 'Fix' }] }
+        return agent('a', { phase: 'Test' })",
+    );
+    let drill = drill(&bed, &["--fault", "lie"], 0);
+    assert!(drill["notices"][0].as_str().unwrap().ends_with("not drilled: Fix"), "{drill}");
+}
+
+#[test]
 fn waiting_survives_spent_quota() {
     let drill = drill(Bed::new().workflow("return agent('a')"), &["--fault", "quota", "--wait"], 0);
     assert_eq!(drill["trials"][0]["summary"], "waited, and tried again");
