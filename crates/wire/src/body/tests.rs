@@ -77,6 +77,15 @@ fn a_fuzzed_stream_gives_a_usable_turn_or_a_fault() {
 }
 
 #[tokio::test]
+async fn a_deeply_nested_event_does_not_overflow_the_stack() {
+    for api in [Api::Messages, Api::Completions] {
+        let event = format!("data: {}\n\n", r#"{"message":"#.repeat(10_000));
+        let fault = turn(&model(api, "small", ""), [event.into()].into_iter()).await.unwrap_err();
+        assert_eq!(fault.kind, FaultKind::CutStream);
+    }
+}
+
+#[tokio::test]
 async fn an_endless_reply_is_stopped() {
     let model = model(Api::Completions, "small", "");
     let filler = "x".repeat(1 << 20);

@@ -16,13 +16,19 @@ struct Event<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     index: Option<u64>,
-    message: Option<Box<Event<'a>>>,
+    message: Option<Opening>,
     content: Option<Vec<Fields<'a>>>,
     content_block: Option<Fields<'a>>,
     delta: Option<Fields<'a>>,
     stop_reason: Option<String>,
     usage: Option<Value>,
     error: Option<Value>,
+}
+
+/// The message as it starts, when only its count of tokens is worth reading.
+#[derive(Deserialize)]
+struct Opening {
+    usage: Option<Value>,
 }
 
 /// A block, or an addition to one, or the end of the message.
