@@ -132,13 +132,7 @@ impl Locked<'_> {
             fs::read_dir(self.repository.common.join("worktrees")).into_iter().flatten().flatten()
         {
             let record = record.path();
-            let Ok(link) = fs::read_to_string(record.join("gitdir")) else { continue };
-            // The link is relative under `worktree.useRelativePaths`, and `folder` may be gone.
-            let link = record.join(link.trim_end_matches('\n'));
-            let parent = link.ancestors().nth(2).and_then(|parent| parent.canonicalize().ok());
-            if parent.as_deref() == folder.parent()
-                && link.parent().and_then(Path::file_name) == folder.file_name()
-            {
+            if is_record_of(&record, folder) {
                 fs::remove_dir_all(&record).map_err(cannot("remove", &record))?;
             }
         }
@@ -153,6 +147,22 @@ impl Locked<'_> {
             let _ = git.run(root, &["branch", "--quiet", "-D", branch]).await;
         }
     }
+}
+
+/// Whether git made `record` for the worktree at `folder`, however little is left of either.
+fn is_record_of(record: &Path, folder: &Path) -> bool {
+    let link = fs::read_to_string(record.join("gitdir")).unwrap_or_default();
+    if link.is_empty() {
+        // A kill cut its making or its removal short. Git names it after the folder, with a number if need be.
+        let [record, folder] =
+            [record, folder].map(|path| path.file_name().unwrap_or_default().as_encoded_bytes());
+        return record.strip_prefix(folder).is_some_and(|rest| rest.iter().all(u8::is_ascii_digit));
+    }
+    // The link is relative under `worktree.useRelativePaths`.
+    let link = record.join(link.trim_end_matches('\n'));
+    let parent = link.ancestors().nth(2).and_then(|parent| parent.canonicalize().ok());
+    parent.as_deref() == folder.parent()
+        && link.parent().and_then(Path::file_name) == folder.file_name()
 }
 
 /// `wanted` as a valid name that clashes with none of `branches`, which has one a line.

@@ -62,12 +62,15 @@ async fn a_half_made_worktree_is_made_again() {
         "git branch run/one",
         &format!("{add}; cd .git/worktrees/one; echo initializing > locked; : > commondir"),
         &format!("{add}; touch .git/worktrees/one/index.lock ../trees/one/b"),
+        &format!("{add}; rm -r ../trees/one .git/worktrees/one/gitdir"),
+        "mkdir -p .git/worktrees/one1; : > .git/worktrees/one1/gitdir",
     ] {
         let bed = Bed::new(&format!("{REPOSITORY}; {note}; {crash}"));
         let checkout = open(&bed, "").await.unwrap();
         assert_eq!(sh(&checkout.place().root, "cat b; git status -sb"), "b\n## run/one", "{crash}");
         assert_eq!(checkout.close().await, Ok(None));
         assert_eq!(sh(&bed.root, TRACES), "main\n1", "{crash}");
+        assert_eq!(sh(&bed.root, "find .git -path '*/worktrees/*'"), "", "{crash}");
     }
 }
 
