@@ -181,6 +181,7 @@ impl Local {
         let toolbox =
             toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
         toolbox.carry_over(supervision::calls_in(history));
+        Message::open_calls(history).iter().for_each(|call| toolbox.clear_up_after(call));
         let mut conversation = Conversation {
             route: attempt.route.clone(),
             cwd: place.cwd.clone(),

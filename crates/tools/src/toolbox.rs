@@ -136,6 +136,18 @@ impl Toolbox {
         self.calls.fetch_add(calls, Ordering::Relaxed);
     }
 
+    /// Removes what `call` may have left half made, if a kill cut it off.
+    pub fn clear_up_after(&self, call: &ToolCall) {
+        let parse = |callee: Callee<'_>| callee.parse(Arguments::of(call)?, &self.context);
+        if let Ok(job) = self.resolve(&call.name).and_then(parse)
+            && let Action::Write { path, .. } | Action::SetKeys { path, .. } = job.action()
+            && self.context.gate.decide(&job.action()).is_ok()
+            && let Ok(real) = muleteer_gate::resolve(path)
+        {
+            muleteer_workspace::discard_draft(&real);
+        }
+    }
+
     /// Why the step must stop, once it must. No tool runs after that.
     pub fn halt(&self) -> Option<&Fault> {
         self.halt.get()

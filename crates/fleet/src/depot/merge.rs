@@ -216,27 +216,24 @@ async fn check_out(
 
 /// All or nothing, so that a merge that is cut off can be done again. A private file stays private.
 fn replace(source: &Path, target: &Path) -> std::io::Result<()> {
-    use std::os::unix::fs::{PermissionsExt as _, symlink};
+    use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _, symlink};
 
-    let folder = target.parent().unwrap_or(target);
-    fs::create_dir_all(folder)?;
-    let draft = tempfile::Builder::new().make_in(folder, |draft| match source.read_link() {
-        Ok(destination) => symlink(destination, draft),
-        Err(_) => {
-            fs::copy(source, draft)?;
-            let Some(old) = target.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
-                return Ok(());
-            };
-            let (old, new) = (old.permissions().mode(), source.metadata()?.permissions().mode());
-            let mode = match (old & 0o100 != 0, new & 0o100 != 0) {
-                (false, true) => old | (old & 0o444) >> 2,
-                (true, false) => old & !0o111,
-                _ => old,
-            };
-            fs::set_permissions(draft, fs::Permissions::from_mode(mode))
+    muleteer_workspace::replace_with(target, |draft| {
+        if let Ok(destination) = source.read_link() {
+            return symlink(destination, draft);
         }
-    })?;
-    draft.persist(target).map_err(|failure| failure.error)
+        let mut draft = fs::File::options().write(true).create_new(true).mode(0o600).open(draft)?;
+        std::io::copy(&mut fs::File::open(source)?, &mut draft)?;
+        let new = source.metadata()?.permissions().mode();
+        let old = target.symlink_metadata().ok().filter(fs::Metadata::is_file);
+        let old = old.map_or(new, |old| old.permissions().mode());
+        let mode = match (old & 0o100 != 0, new & 0o100 != 0) {
+            (false, true) => old | (old & 0o444) >> 2,
+            (true, false) => old & !0o111,
+            _ => old,
+        };
+        draft.set_permissions(fs::Permissions::from_mode(mode))
+    })
 }
 
 /// `path`, with the step's suffix on the part of it that is `obstacle`.

@@ -1,7 +1,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muleteer_core::Part;
+use muleteer_core::{Part, ToolCall};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -170,4 +170,23 @@ async fn the_env_tools_keep_to_the_project_even_in_the_temporary_folder() {
     assert!(!bed.root.join("../tmp/new.env").exists());
     bed.ok("set_env_values", json!({ "path": ".env", "values": { "A": "2" } })).await;
     assert_eq!(bed.get(".env"), "A=2\n");
+}
+
+#[test]
+fn a_write_that_was_cut_off_leaves_no_draft() {
+    let bed = Bed::new();
+    let killed = |draft: &_| fs::write(draft, "half").map(|()| panic!("killed"));
+    let file = bed.root.join("a");
+    std::panic::catch_unwind(|| muleteer_workspace::replace_with(&file, killed)).unwrap_err();
+    let files = || fs::read_dir(&bed.root).unwrap().count();
+    assert_eq!(files(), 1);
+
+    let arguments = json!({ "path": "a", "content": "whole" });
+    bed.tools.clear_up_after(&ToolCall {
+        id: "1".into(),
+        name: "write".into(),
+        arguments,
+        opaque: json!(null),
+    });
+    assert_eq!(files(), 0);
 }
