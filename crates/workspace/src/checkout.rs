@@ -10,7 +10,7 @@ use muleteer_core::{Fault, FaultKind, Place, Worktree};
 
 use crate::folder::{is_occupied, note, remove_tree, with_real_parent};
 use crate::repository::Repository;
-use crate::{Git, cannot, has_git, relocate};
+use crate::{Git, cannot, has_git, relocate, replace};
 
 /// The file, in git's record of a worktree, that holds its [`Origin`].
 const ORIGIN_FILE: &str = "muleteer-origin";
@@ -94,8 +94,10 @@ impl Origin {
         Some(Self { commit: commit.to_owned(), branch: branch.to_owned() })
     }
 
+    /// In one stroke, since an empty note would no longer name the branch to clear away.
     fn save(&self, path: &Path) -> Result<(), Fault> {
-        fs::write(path, format!("{} {}\n", self.commit, self.branch)).map_err(cannot("write", path))
+        replace(path, format!("{} {}\n", self.commit, self.branch).as_bytes())
+            .map_err(cannot("write", path))
     }
 }
 

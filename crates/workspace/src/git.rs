@@ -1,6 +1,7 @@
 //! The git program.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -31,12 +32,14 @@ pub struct Git {
     environment: Arc<[(OsString, OsString)]>,
     /// Those of the [`REPOSITORY_VARIABLES`] that Muleteer sets itself.
     pointers: Vec<(&'static str, PathBuf)>,
+    /// A locked file, which each command keeps open as its input.
+    lock: Option<Arc<File>>,
 }
 
 impl Git {
     /// Git is looked for on the `PATH` of `environment`.
     pub fn new(environment: Arc<[(OsString, OsString)]>) -> Self {
-        Self { environment, pointers: Vec::new() }
+        Self { environment, pointers: Vec::new(), lock: None }
     }
 
     /// The same git, with one of the [`REPOSITORY_VARIABLES`] set to `path`.
@@ -45,6 +48,11 @@ impl Git {
         let mut git = self.clone();
         git.pointers.push((variable, path.to_owned()));
         git
+    }
+
+    /// The same git, whose commands hold `lock` until they end, even if this process is killed first.
+    pub(crate) fn holding(&self, lock: File) -> Self {
+        Self { lock: Some(lock.into()), ..self.clone() }
     }
 
     /// What git printed, without its last line break.
@@ -65,10 +73,11 @@ impl Git {
     ) -> Result<Vec<u8>, Fault> {
         let mut command = self.command(folder);
         command.args(arguments).kill_on_drop(true);
-        let mut output = converse(&mut command, input).await.map_err(|error| {
-            Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
-                .hint("install git, or put it on PATH")
-        })?;
+        let mut output =
+            converse(&mut command, input, self.lock.as_deref()).await.map_err(|error| {
+                Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
+                    .hint("install git, or put it on PATH")
+            })?;
         if !output.status.success() {
             let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
             let verb = words
@@ -164,8 +173,12 @@ pub(crate) fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec
     arguments.chain(paths.iter().map(|path| path.as_os_str())).collect()
 }
 
-async fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {
-    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+async fn converse(command: &mut Command, input: &[u8], lock: Option<&File>) -> io::Result<Output> {
+    let stdin = match (input, lock) {
+        ([], Some(lock)) => lock.try_clone()?.into(),
+        ([], None) => Stdio::null(),
+        _ => Stdio::piped(),
+    };
     let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let stdin = child.stdin.take();
     let tell = async move {
@@ -175,4 +188,18 @@ async fn converse(command: &mut Command, input: &[u8]) -> io::Result<Output> {
         }
     };
     tokio::join!(tell, child.wait_with_output()).1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_command_shares_the_lock() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "the lock").unwrap();
+        let git = Git::new([("PATH".into(), env!("PATH").into())].into());
+        let git = git.holding(file.reopen().unwrap());
+        assert_eq!(git.text(Path::new("/"), &["stripspace"]).await.unwrap(), "the lock");
+    }
 }

@@ -20,7 +20,8 @@ pub(crate) struct Repository {
 /// The right to add and remove worktrees. Git itself fails on meeting one that is half made.
 pub(crate) struct Locked<'a> {
     repository: &'a Repository,
-    _among_processes: File,
+    /// Holds the lock among processes.
+    git: Git,
     _among_steps: MutexGuard<'static, ()>,
 }
 
@@ -73,13 +74,14 @@ impl Repository {
         static QUEUE: Mutex<()> = Mutex::const_new(());
         let turn = QUEUE.lock().await;
         let path = self.common.join("muleteer.lock");
-        let file = File::create(&path).map_err(cannot("create", &path))?;
+        let file = File::options().read(true).append(true).create(true).open(&path);
+        let file = file.map_err(cannot("create", &path))?;
         loop {
             match file.try_lock() {
                 Ok(()) => {
                     return Ok(Locked {
                         repository: self,
-                        _among_processes: file,
+                        git: self.git.holding(file),
                         _among_steps: turn,
                     });
                 }
@@ -93,7 +95,7 @@ impl Repository {
 impl Locked<'_> {
     /// The name nearest to `wanted` that a new branch can have.
     pub(crate) async fn free_branch(&self, wanted: &str) -> Result<String, Fault> {
-        let Repository { git, root, .. } = self.repository;
+        let (git, root) = (&self.git, &self.repository.root);
         let branches =
             git.text(root, &["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]).await?;
         Ok(free_name(wanted, &branches))
@@ -121,7 +123,7 @@ impl Locked<'_> {
             ["worktree", "add", "--quiet", "--no-checkout"].map(OsStr::new).to_vec();
         arguments
             .extend(options.iter().map(OsStr::new).chain([folder.as_os_str(), start.as_ref()]));
-        self.repository.git.run(&self.repository.root, &arguments).await.map(drop)
+        self.git.run(&self.repository.root, &arguments).await.map(drop)
     }
 
     /// Removes git's record of the worktree at `folder`.
@@ -141,10 +143,9 @@ impl Locked<'_> {
 
     /// Deletes `branch` if it still points at `commit` and no worktree is on it.
     pub(crate) async fn drop_branch(&self, branch: &str, commit: &str) {
-        let Repository { git, root, .. } = self.repository;
         if self.repository.tip(branch).await.as_deref() == Some(commit) {
             // A branch that stays holds nothing, and only costs the next one a suffix.
-            let _ = git.run(root, &["branch", "--quiet", "-D", branch]).await;
+            let _ = self.git.run(&self.repository.root, &["branch", "--quiet", "-D", branch]).await;
         }
     }
 }
