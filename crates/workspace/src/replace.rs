@@ -1,19 +1,21 @@
 //! Replacing a file in one stroke.
 //!
-//! The new content is drafted beside the file. The draft's name follows from the file's, so one that
-//! a kill has left behind is found without a search. The price is that, of two processes that replace
-//! one file in the same instant, one may fail.
+//! The new content is drafted beside the file. Writers take turns at a folder and use one name, so a
+//! draft that a kill has left behind is known to be dead, and is found without a search.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write as _};
 use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _, fchown};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use muleteer_core::Key;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 /// How the name of a file starts until [`replace`] has put it in its place.
-pub const DRAFT_PREFIX: &str = ".muleteer-draft-";
+pub const DRAFT_PREFIX: &str = ".muleteer-draft";
+
+/// Any program may lock a folder, and for any time.
+const PATIENCE: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_micros(50);
 
 /// Gives `path` this content, so that no reader meets half a file, even if this process is killed.
 ///
@@ -36,32 +38,42 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 /// Puts what `make` creates in the place of `path`. `make` must fail if its draft exists already.
 pub fn replace_with(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    let (draft, _turn) = claim_draft(path);
-    let made = make(&draft).or_else(|error| {
-        match error.kind() {
-            ErrorKind::AlreadyExists => fs::remove_file(&draft)?,
-            ErrorKind::NotFound => fs::create_dir_all(folder)?,
-            _ => return Err(error),
-        }
-        make(&draft)
+    let turn = take_turn(folder).or_else(|error| match error.kind() {
+        ErrorKind::NotFound => fs::create_dir_all(folder).and_then(|()| take_turn(folder)),
+        _ => Err(error),
+    });
+    let draft = folder.join(if turn.is_ok() { DRAFT_PREFIX.to_owned() } else { unique_name() });
+    let made = make(&draft).or_else(|error| match error.kind() {
+        ErrorKind::AlreadyExists => fs::remove_file(&draft).and_then(|()| make(&draft)),
+        ErrorKind::NotFound => fs::create_dir_all(folder).and_then(|()| make(&draft)),
+        _ => Err(error),
     });
     made.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// Removes what a process may have left, if it was killed while it replaced `path`.
 pub fn discard_draft(path: &Path) {
-    let (draft, _turn) = claim_draft(path);
-    let _ = fs::remove_file(draft);
+    if let Some(Ok(_turn)) = path.parent().map(take_turn) {
+        let _ = fs::remove_file(path.with_file_name(DRAFT_PREFIX));
+    }
 }
 
-/// Where `path` is drafted, once no other thread is drafting there.
-fn claim_draft(path: &Path) -> (PathBuf, MutexGuard<'static, ()>) {
-    static TURNS: [Mutex<()>; 32] = [const { Mutex::new(()) }; 32];
-    let key = Key::of(path.file_name().unwrap_or_default().to_string_lossy().into());
-    let name = &key.as_str()[..12];
-    let turn = &TURNS[name.bytes().map(usize::from).sum::<usize>() % TURNS.len()];
-    let draft = path.with_file_name(format!("{DRAFT_PREFIX}{name}"));
-    (draft, turn.lock().unwrap_or_else(PoisonError::into_inner))
+/// Locks `folder`, which not every file system allows.
+fn take_turn(folder: &Path) -> io::Result<File> {
+    // With `.`, a pipe in the folder's place is an error and not an endless wait.
+    let (turn, since) = (File::open(folder.join("."))?, Instant::now());
+    loop {
+        match turn.try_lock() {
+            Err(TryLockError::WouldBlock) if since.elapsed() < PATIENCE => std::thread::sleep(POLL),
+            locked => return locked.map(|()| turn).map_err(Into::into),
+        }
+    }
+}
+
+/// For a draft that is made out of turn.
+fn unique_name() -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("{DRAFT_PREFIX}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 #[cfg(test)]
@@ -90,7 +102,7 @@ mod tests {
     fn a_draft_that_was_left_goes_with_the_next_writers() {
         let folder = tempfile::tempdir().unwrap();
         let [file, other] = ["file", "other"].map(|name| folder.path().join(name));
-        std::os::unix::fs::symlink(&other, claim_draft(&file).0).unwrap();
+        std::os::unix::fs::symlink(&other, folder.path().join(DRAFT_PREFIX)).unwrap();
         std::thread::scope(|threads| {
             for _ in 0..4 {
                 threads.spawn(|| (0..25).for_each(|_| replace(&file, b"whole").unwrap()));
@@ -98,5 +110,16 @@ mod tests {
         });
         assert_eq!(fs::read_to_string(&file).unwrap(), "whole");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_live_draft_is_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, draft] = ["file", DRAFT_PREFIX].map(|name| folder.path().join(name));
+        let _turn = take_turn(folder.path()).unwrap();
+        fs::write(&draft, "half").unwrap();
+        replace(&file, b"whole").unwrap();
+        discard_draft(&file);
+        assert_eq!([file, draft].map(|path| fs::read_to_string(path).unwrap()), ["whole", "half"]);
     }
 }
