@@ -6,12 +6,15 @@ const WRITING: &str = "add append change create edit fix generate implement modi
     put record refactor rewrite save store update write";
 const READING: &str = "check compare consult explain follow inspect read review run see study \
     summarise summarize use";
+/// A verb is one only where a clause may start, since "change" and "review" are nouns too.
+const OPENERS: &str = "also and finally first must now or please should then to";
 const NEGATIONS: &str = "don't never not";
 /// What follows these is a source, as in "write a summary of README.md".
 const ASIDES: &str = "about against describing for from like of on per using with";
 /// These lead back to the verb, as in "a summary of README.md to out.md".
 const TARGETS: &str = "into to";
 
+const PAUSES: [char; 3] = [',', ':', ';'];
 const QUOTES: [char; 5] = ['`', '"', '\'', '(', ')'];
 
 pub(super) fn files_asked_for(prompt: &str) -> impl Iterator<Item = &str> {
@@ -19,18 +22,23 @@ pub(super) fn files_asked_for(prompt: &str) -> impl Iterator<Item = &str> {
 }
 
 fn in_sentence(sentence: &str) -> Vec<&str> {
-    let (mut files, mut writes, mut is_aside, mut is_negated) = (Vec::new(), false, false, false);
-    for word in sentence.split_whitespace() {
-        let word = word.trim_end_matches(['.', ',', ':', ';']).trim_matches(QUOTES);
+    let (mut files, mut writes, mut is_aside) = (Vec::new(), false, false);
+    let (mut opens_clause, mut is_negated) = (true, false);
+    for written in sentence.split_whitespace() {
+        let word = written.trim_end_matches(PAUSES).trim_end_matches('.').trim_matches(QUOTES);
         let is_among = |list: &str| list.split(' ').any(|known| known.eq_ignore_ascii_case(word));
-        if is_among(WRITING) || is_among(READING) {
+        if opens_clause && (is_among(WRITING) || is_among(READING)) {
             (writes, is_aside) = (is_among(WRITING) && !is_negated, false);
         } else if is_among(ASIDES) || is_among(TARGETS) {
             is_aside = is_among(ASIDES);
         } else if writes && !is_aside && is_file_name(word) {
             files.push(word);
         }
-        is_negated |= is_among(NEGATIONS);
+        let is_bullet = opens_clause && !word.contains(char::is_alphabetic);
+        let pauses = written.ends_with(PAUSES);
+        opens_clause = pauses || is_bullet || is_among(OPENERS) || is_among(NEGATIONS);
+        // "Do not edit, change or move" runs on, and "If it does not exist, create" does not.
+        is_negated = is_among(NEGATIONS) || (is_negated && (!pauses || is_among(WRITING)));
     }
     files
 }
@@ -58,7 +66,10 @@ mod tests {
             ("Write a summary of README.md to out.md", "out.md"),
             ("Read README.md and write a summary of it as your answer", ""),
             ("Fix the bug. See notes.md, e.g. for 1.2", ""),
-            ("Do not edit or change Cargo.toml", ""),
+            ("Do not edit, fix or change Cargo.toml", ""),
+            ("Review the change in README.md", ""),
+            ("- Write the results of the run to review.md", "review.md"),
+            ("If it does not exist, create notes.md", "notes.md"),
         ] {
             assert_eq!(Vec::from_iter(files_asked_for(prompt)).join(" "), files, "{prompt}");
         }

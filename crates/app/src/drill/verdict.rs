@@ -1,5 +1,7 @@
 //! Compares a run that met a fault with the clean one.
 
+use std::collections::HashSet;
+
 use muleteer_core::text::counted;
 use muleteer_core::{RunStatus, StepId, StepStatus};
 use serde::Serialize;
@@ -67,10 +69,13 @@ fn missed<'a>(run: &'a Trace, clean: &'a Trace) -> Vec<&'a StepView> {
         return run.unfinished().filter(is_new).collect();
     }
     // A run that ends well has dropped only what its script no longer wanted, unless it tired of waiting.
-    if run.timers <= clean.timers || run.finished().count() >= clean.finished().count() {
+    let ids = |trace: &'a Trace| HashSet::<_>::from_iter(trace.finished().map(|step| &step.id));
+    let went_alike = ids(run) == ids(clean) && run.view.result == clean.view.result;
+    if run.timers <= clean.timers || went_alike {
         return Vec::new();
     }
-    clean.finished().filter(|step| run.finished().all(|other| other.id != step.id)).collect()
+    let was_prompt = |step: &StepView| step.status.is_answered() && step.attempts.len() == 1;
+    clean.finished().filter(|step| !run.view.step(&step.id).is_some_and(was_prompt)).collect()
 }
 
 fn was_struck(mishap: Mishap, run: &Trace) -> bool {
