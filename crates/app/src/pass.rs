@@ -54,18 +54,19 @@ impl Pass {
         Ok(pass)
     }
 
-    /// Says how far its mission is to go.
-    pub(crate) fn order(&mut self, order: Order) -> Result<(), Fault> {
-        let Some(mission) = &self.mission else { return Ok(()) };
-        let fact = mission.admit_order(order)?;
+    /// Says how far its mission is to go. Without an `order`, the last one stands.
+    pub(crate) fn order(&mut self, order: Option<Order>) -> Result<(), Fault> {
+        let Some(mut mission) = self.mission.clone() else { return Ok(()) };
+        let fact = order.map(|order| mission.admit_order(order)).transpose()?;
+        fact.iter().for_each(|fact| mission.apply(fact));
         // Not when a task is written, since only a run brings the grants.
-        for task in mission.tasks.iter().filter(|task| task.stage == Stage::Waiting) {
+        for task in mission.tasks_in_play().into_iter().filter(|it| it.stage == Stage::Waiting) {
             self.assembly.admit_checks_for_a_copy(&task.spec.checks).map_err(|fault| Fault {
                 message: format!("task {}: {fault}", task.spec.id),
                 ..fault
             })?;
         }
-        self.establish(&fact)
+        fact.iter().try_for_each(|fact| self.establish(fact))
     }
 
     /// Journals a fact of its mission, from outside the engine.

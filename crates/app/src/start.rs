@@ -3,6 +3,7 @@
 use muleteer_core::{Fault, FaultKind, StepSpec};
 use muleteer_engine::Admission;
 use muleteer_journal::{Journal, Lock, NewRun, RunEntry};
+use muleteer_mission::Order;
 use muleteer_sim::Gateway;
 
 use crate::assembly::{Assembly, LoadedJob};
@@ -29,7 +30,8 @@ impl App {
         Admission::new(&router, assembly.limits().max_cost.is_some(), 0)
             .admit(&StepSpec::default())?;
         let is_mission = matches!(assembly.job, LoadedJob::Mission(_));
-        if is_mission || launch.choices.operation.worktree || self.copy.is_some() {
+        let is_on_fleet = launch.choices.operation.fleet.server().is_some();
+        if is_mission || is_on_fleet || launch.choices.operation.worktree || self.copy.is_some() {
             assembly.admit_checks_for_a_copy(assembly.job.checks())?;
         } else {
             assembly.admit_checks(assembly.job.checks())?;
@@ -60,11 +62,23 @@ impl App {
 
     /// Takes up the run called `name` as it was launched, but for the new `choices`.
     pub fn resume(&self, name: &str, choices: Choices) -> Result<Pass, Fault> {
+        self.take_up(name, choices, None)
+    }
+
+    /// The same, with a new `order` if it is a mission.
+    pub(crate) fn take_up(
+        &self,
+        name: &str,
+        choices: Choices,
+        order: Option<Order>,
+    ) -> Result<Pass, Fault> {
         let (journal, run) = self.find(name)?;
         let mut launch = stored_launch(&journal, &run)?;
         launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
-        self.start(launch, &Naming { name: Some(run.name), fresh: false })
+        let mut pass = self.start(launch, &Naming { name: Some(run.name), fresh: false })?;
+        pass.order(order)?;
+        Ok(pass)
     }
 
     /// Takes over the run called `name` from the parent process that claimed it.

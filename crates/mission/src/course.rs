@@ -21,7 +21,7 @@ pub(crate) enum Move {
 
 impl Mission {
     /// The tasks that the order covers.
-    pub(crate) fn tasks_in_play(&self) -> Vec<&Task> {
+    pub fn tasks_in_play(&self) -> Vec<&Task> {
         match &self.order {
             _ if self.end.is_some() => Vec::new(),
             Order::All => self.tasks.iter().collect(),

@@ -76,9 +76,7 @@ impl App {
     /// Takes a mission up, to go as far as `order` says.
     pub fn run_mission(&self, name: &str, order: Order, choices: Choices) -> Result<Pass, Fault> {
         self.find_mission(name)?;
-        let mut pass = self.resume(name, choices)?;
-        pass.order(order)?;
-        Ok(pass)
+        self.take_up(name, choices, Some(order))
     }
 
     /// Stops a mission for good, and removes its worktrees. Its branch stays.

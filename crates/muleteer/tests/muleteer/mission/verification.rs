@@ -128,6 +128,7 @@ fn a_check_that_the_gate_denies_is_refused_before_anything_is_spent() {
     bed.mission("add", &["Try", "--check", "cat .env"]).json(0);
     let asked = bed.gateway.count();
     assert_says(&bed.mission("run", &[]).json(2)["error"]["hint"], "--allow dotenv");
+    assert_says(&bed.cli(&["resume", "m", "--json"]).json(2)["error"]["hint"], "--allow dotenv");
     assert_eq!(bed.gateway.count(), asked);
 }
 
