@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -27,6 +28,9 @@ pub const REPOSITORY_VARIABLES: [&str; 6] = [
 const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"];
 
 /// Runs git with a given environment and no other.
+///
+/// A command acts on the folder that it is given, which must be the root of a work tree unless
+/// `GIT_DIR` is [`pointed`](Self::pointed) somewhere. No setting and no folder above redirects it.
 #[derive(Clone)]
 pub struct Git {
     environment: Arc<[(OsString, OsString)]>,
@@ -158,12 +162,30 @@ impl Git {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
+        if self.pointers.iter().all(|(name, _)| *name != "GIT_DIR") {
+            pin(&mut command, folder);
+        }
         command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
         // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
         command
             .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
             .arg(folder);
         command
+    }
+}
+
+/// Confines `command` to the repository at `folder`.
+///
+/// With `-C` alone git obeys `core.worktree`, and searches upwards if `.git` is missing or damaged.
+fn pin(command: &mut Command, folder: &Path) {
+    let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
+    command.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(&folder));
+    let link = folder.join(".git");
+    let Ok(found) = link.metadata() else { return };
+    command.env("GIT_WORK_TREE", &folder);
+    // Git checks `safe.directory` only for a repository that it finds by itself.
+    if found.uid() == rustix::process::geteuid().as_raw() {
+        command.env("GIT_DIR", link);
     }
 }
 

@@ -64,9 +64,12 @@ impl Repository {
     }
 
     /// Git's record of the worktree at `folder`, if that is one of this repository's.
+    ///
+    /// Each must name the other, so that a `.git` which leads to the user's checkout never counts.
     pub(crate) async fn record_of(&self, folder: &Path) -> Option<PathBuf> {
-        let record = self.git.path(folder, "--git-dir").await.ok();
-        record.filter(|record| has_git(folder) && record.starts_with(&self.common))
+        let record = self.git.path(folder, "--git-dir").await.ok()?;
+        let is_linked = record.parent() == Some(&self.common.join("worktrees"));
+        (is_linked && !folder.is_symlink() && is_record_of(&record, folder)).then_some(record)
     }
 
     pub(crate) async fn lock(&self) -> Result<Locked<'_>, Fault> {
@@ -123,7 +126,15 @@ impl Locked<'_> {
             ["worktree", "add", "--quiet", "--no-checkout"].map(OsStr::new).to_vec();
         arguments
             .extend(options.iter().map(OsStr::new).chain([folder.as_os_str(), start.as_ref()]));
-        self.git.run(&self.repository.root, &arguments).await.map(drop)
+        self.git.run(&self.repository.root, &arguments).await?;
+        // Under `extensions.worktreeConfig` a shared `core.worktree` would lead agents' git astray.
+        if self.git.run(folder, &["config", "core.worktree"]).await.is_ok() {
+            let file = self.git.path(folder, "--git-dir").await?.join("config.worktree");
+            let [config, option, key] = ["config", "--file", "core.worktree"].map(OsStr::new);
+            let set = [config, option, file.as_os_str(), key, folder.as_os_str()];
+            self.git.run(folder, &set).await?;
+        }
+        Ok(())
     }
 
     /// Removes git's record of the worktree at `folder`.

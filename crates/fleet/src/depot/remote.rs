@@ -19,7 +19,8 @@ impl Remote {
     /// # Errors
     /// It holds a password, or cannot be reached.
     pub async fn find(git: &Git, cwd: &Path, name: &str) -> Result<Self, Fault> {
-        let own = git.text(cwd, &["config", "--get", &format!("remote.{name}.url")]).await;
+        let root = muleteer_workspace::locate(cwd).map_or_else(|_| cwd.into(), |place| place.root);
+        let own = git.text(&root, &["config", "--get", &format!("remote.{name}.url")]).await;
         let url = own.as_deref().unwrap_or(name);
         let path = cwd.join(url).canonicalize();
         let remote = Self::new(path.as_deref().ok().and_then(Path::to_str).unwrap_or(url))?;

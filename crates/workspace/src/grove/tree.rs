@@ -38,8 +38,8 @@ impl Grove {
     pub async fn tree(&self, name: &str, commit: &str) -> Result<Tree<'_>, Fault> {
         let folder = self.folder.join(name);
         let _ = fs::remove_file(lease(&folder));
-        let is_sound =
-            self.record_of(&folder).await.is_some() && self.reset(&folder, commit).await.is_ok();
+        let is_sound = self.repository.record_of(&folder).await.is_some()
+            && self.reset(&folder, commit).await.is_ok();
         if !is_sound {
             remove_tree(&folder).await?;
             fs::create_dir_all(&self.folder).map_err(cannot("create", &self.folder))?;
@@ -55,7 +55,7 @@ impl Grove {
         let lease = lease(&folder);
         if fs::read_to_string(&lease).is_ok_and(|holder| holder == tenant) && folder.exists() {
             // It holds work that is in no commit, so it is never made again unasked.
-            let record = self.record_of(&folder).await.ok_or_else(|| {
+            let record = self.repository.record_of(&folder).await.ok_or_else(|| {
                 let message =
                     format!("{} is no longer a worktree of the project", folder.display());
                 Fault::new(FaultKind::Workspace, message)
@@ -73,11 +73,6 @@ impl Grove {
     /// Removes the worktree called `name`, if there is one.
     pub async fn fell(&self, name: &str) -> Result<(), Fault> {
         self.remove(&self.folder.join(name)).await
-    }
-
-    /// Never the project's own `.git`, whose `HEAD` a reset would move.
-    async fn record_of(&self, folder: &Path) -> Option<PathBuf> {
-        self.repository.record_of(folder).await.filter(|record| *record != self.repository.common)
     }
 
     async fn remove(&self, folder: &Path) -> Result<(), Fault> {

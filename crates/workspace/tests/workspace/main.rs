@@ -3,6 +3,7 @@
 
 mod branch;
 mod checkout;
+mod pinning;
 mod scratch;
 mod tracker;
 
