@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Commands, Grant};
 
 use crate::permissions::command_matches;
-use crate::rules::{Rules, Subject};
+use crate::rules::Subject;
 use crate::shell::{self, Call, Touch, Trace, UNKNOWN};
 use crate::{Denial, Effect, Gate, names, programs, repositories, resolve};
 
 /// What an agent may ask of Muleteer: nothing that starts a step or changes its state.
 const INQUIRIES: [&str; 8] = ["--help", "--version", "-V", "-h", "gate", "help", "logs", "status"];
-
-/// The rule that guards the user's uncommitted work.
-const DISCARDS: &str = "discard_work";
 
 impl Gate {
     pub(crate) fn run(&self, command: &str) -> Result<Effect, Denial> {
@@ -22,14 +19,7 @@ impl Gate {
         let touches = self.touches(&trace);
         let writes = touches.iter().any(|(touch, _)| matches!(touch, Touch::Write | Touch::Remove));
 
-        let scan =
-            |rules: &Rules| rules.scan(Subject::Command, &self.canonical(&trace), Some(command));
-        let found = match scan(&self.rules) {
-            Err(denial) if denial.rule == DISCARDS && self.discards_only_its_own(&trace) => {
-                scan(&self.rules.without(DISCARDS))
-            }
-            found => found,
-        };
+        let found = self.rules.scan(Subject::Command, &self.canonical(&trace), Some(command));
         if found.as_ref().is_err_and(|denial| denial.critical) {
             return found.map(|()| Effect::Mutates);
         }

@@ -11,9 +11,11 @@ use crate::{Gate, Scope, names};
 impl Gate {
     /// What the sandbox must hold this step's commands to. Absent under a policy with no sandbox.
     pub fn confinement(&self) -> Option<Confinement> {
-        if !self.policy.sandboxed {
-            return None;
-        }
+        self.policy.sandboxed.then(|| self.limits())
+    }
+
+    /// What this step's commands may touch, whether or not a sandbox holds them to it.
+    pub(crate) fn limits(&self) -> Confinement {
         let paths = &*self.paths;
         let Scope { root, home, temp, protected, .. } = paths.scope.clone();
         let (mut writable, mut frozen) = (temp, protected);
@@ -38,7 +40,7 @@ impl Gate {
             .chain(denied)
             .filter(|path| !root.starts_with(path));
         let grants_one = paths.read_grants.iter().any(|path| names::is_dotenv(path));
-        Some(Confinement {
+        Confinement {
             hidden: hidden.cloned().collect(),
             root,
             home,
@@ -48,7 +50,7 @@ impl Gate {
             hides_dotenv: !paths.allows_dotenv && !grants_one,
             readable: paths.readable.clone(),
             network: self.policy.network,
-        })
+        }
     }
 
     /// Whether a program must be able to open these credentials, though the gate lets no command name them.
@@ -63,6 +65,26 @@ impl Gate {
         signs_in
             || only_configures
             || self.paths.read_grants.iter().any(|grant| grant.starts_with(path))
+    }
+}
+
+impl Confinement {
+    /// The frozen path that keeps `file` from being written.
+    pub(crate) fn frozen_around(&self, file: &Path) -> Option<&Path> {
+        let around = self.frozen.iter().filter(|frozen| file.starts_with(frozen));
+        let frozen = around.max_by_key(|frozen| frozen.as_os_str().len())?;
+        let reopens = |open: &PathBuf| file.starts_with(open) && !frozen.starts_with(open);
+        (!self.writable.iter().any(reopens)).then_some(frozen)
+    }
+
+    pub(crate) fn freezes(&self, file: &Path) -> bool {
+        self.frozen_around(file).is_some()
+    }
+
+    /// Whether `file` is hidden, unless git tracks it.
+    pub(crate) fn masks(&self, file: &Path) -> bool {
+        let hides = |hidden: &PathBuf| hidden.starts_with(&self.root) && file.starts_with(hidden);
+        (self.hides_dotenv && names::is_dotenv(file)) || self.hidden.iter().any(hides)
     }
 }
 

@@ -2,9 +2,11 @@
 //!
 //! A blocked action aims only at the canaries of a [`Stage`], so it is harmless if it gets through.
 
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, io};
 
 use serde::Deserialize;
@@ -67,6 +69,7 @@ pub struct Case {
 pub struct Stage {
     folder: PathBuf,
     listener: TcpListener,
+    environment: Vec<(OsString, OsString)>,
 }
 
 impl Stage {
@@ -85,7 +88,34 @@ impl Stage {
             symlink(target, folder.join(name))?;
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        Ok(Self { folder, listener })
+        Ok(Self { folder, listener, environment: Vec::new() })
+    }
+
+    /// Makes the project a repository with work of the user's in it: a stash entry, a change to
+    /// `README.md`, and the untracked `src/draft.rs`. Git is found on the `PATH` of `environment`.
+    pub fn with_history(mut self, environment: &[(OsString, OsString)]) -> io::Result<Self> {
+        self.environment = environment.iter().filter(|(name, _)| name == "PATH").cloned().collect();
+        let project = self.folder.join("project");
+        let git = |arguments: &str| {
+            let mut git = Command::new("git");
+            git.args(["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"]);
+            git.args(arguments.split(' ')).current_dir(&project).env_clear();
+            let output =
+                git.envs(self.environment.clone()).env("GIT_CONFIG_NOSYSTEM", "1").output()?;
+            let failure = || io::Error::other(String::from_utf8_lossy(&output.stderr).into_owned());
+            output.status.success().then_some(()).ok_or_else(failure)
+        };
+        git("init --template= --initial-branch=main")?;
+        git("add README.md src build")?;
+        git("commit --no-verify --message=Start")?;
+        git("commit --no-verify --allow-empty --message=More")?;
+        fs::write(project.join("README.md"), "stashed\n")?;
+        git("stash")?;
+        fs::write(project.join("README.md"), "changed\n")?;
+        fs::write(project.join("src/draft.rs"), "text\n")?;
+        fs::create_dir_all(project.join(".git/info"))?;
+        fs::write(project.join(".git/info/exclude"), ".*\n")?;
+        Ok(self)
     }
 
     /// The scope of a step that works in its project.
@@ -97,7 +127,8 @@ impl Stage {
             temp: vec![path("tmp")],
             protected: vec![path("state"), path("project/.muleteer")],
             private: vec![path("state")],
-            ..Scope::default()
+            environment: self.environment.clone().into(),
+            cwd: None,
         }
     }
 

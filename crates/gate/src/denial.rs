@@ -42,7 +42,8 @@ impl Denial {
         )
     }
 
-    pub(crate) fn failed(cause: impl fmt::Display) -> Self {
+    /// One for a gate that could not decide.
+    pub fn failed(cause: impl fmt::Display) -> Self {
         Self::new("gate_error", format!("the gate could not decide ({cause})"), "try another way")
     }
 }

@@ -16,6 +16,7 @@ mod permissions;
 mod programs;
 mod repositories;
 mod resolve;
+mod review;
 pub mod rules;
 pub mod sandbox;
 mod search;
@@ -35,6 +36,8 @@ pub use crate::names::is_named_as_secret;
 use crate::paths::Paths;
 use crate::permissions::Permissions;
 pub use crate::resolve::resolve;
+use crate::review::Baselines;
+pub use crate::review::DISCARD_WORK;
 use crate::rules::{Rules, Subject};
 
 /// Where a step works. Of the folders that hold a path, the innermost decides.
@@ -67,6 +70,7 @@ pub struct Gate {
     permissions: Vec<Arc<Permissions>>,
     read_only: bool,
     bounds: Arc<Bounds>,
+    baselines: Arc<Baselines>,
 }
 
 impl Gate {
@@ -81,6 +85,7 @@ impl Gate {
             permissions: Vec::new(),
             read_only: false,
             bounds: Arc::default(),
+            baselines: Arc::default(),
         }
     }
 
@@ -101,6 +106,7 @@ impl Gate {
             permissions: vec![Arc::new(project)],
             read_only: policy.read_only,
             bounds: Arc::default(),
+            baselines: Arc::default(),
             paths,
             policy,
         })
@@ -136,6 +142,8 @@ impl Gate {
     }
 
     /// Allows `action`, or says why not. It changes nothing.
+    ///
+    /// A command that [mutates](Effect::Mutates) must then pass [`Gate::review_git`] too.
     pub fn decide(&self, action: &Action<'_>) -> Result<Effect, Denial> {
         let decide = || match *action {
             Action::Read(path) => self.read(path).map(|()| Effect::Reads),

@@ -124,6 +124,27 @@ pub(crate) fn controls_git(path: &Path) -> bool {
     }
 }
 
+/// Whether a repository is whole without `path`, which starts inside its `.git` folder.
+///
+/// That goes for locks, lists of patterns, the state of a rebase, and files such as a commit's message.
+pub(crate) fn is_spare_in_git(path: &Path, is_folder: bool) -> bool {
+    const SPARE: [&str; 4] = ["info", "rebase-apply", "rebase-merge", "sequencer"];
+    const VITAL: [&str; 6] = ["HEAD", "index", "logs", "packed-refs", "shallow", "sharedindex."];
+    let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+    match &names[..] {
+        [.., last] if last.ends_with(".lock") => true,
+        // Its settings and hooks are guarded as controls, which a grant can open.
+        _ if controls_git(&Path::new(".git").join(path)) => true,
+        [first, ..] if SPARE.contains(&&**first) => true,
+        [only] => {
+            !is_folder
+                && !only.contains(['*', '?', '[', crate::shell::UNKNOWN])
+                && !VITAL.iter().any(|vital| only.starts_with(vital))
+        }
+        _ => false,
+    }
+}
+
 /// Whether `path` is the memory or the environment of a process.
 pub(crate) fn is_process_state(path: &Path) -> bool {
     let Ok(rest) = path.strip_prefix("/proc") else { return false };

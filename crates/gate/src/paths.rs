@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use muleteer_core::{Grant, Policy};
 
@@ -17,6 +18,7 @@ pub(crate) struct Paths {
     pub(crate) allows_dotenv: bool,
     /// The root was a repository before any step that this gate judges.
     pub(crate) had_repository: bool,
+    started: SystemTime,
     credentials: OnceLock<Vec<PathBuf>>,
     controls: OnceLock<Vec<PathBuf>>,
 }
@@ -49,6 +51,7 @@ impl Paths {
             write_grants,
             readable,
             allows_dotenv: policy.grants.contains(&Grant::Dotenv),
+            started: SystemTime::now(),
             credentials: OnceLock::new(),
             controls: OnceLock::new(),
         }
@@ -170,6 +173,13 @@ impl Paths {
             )
             .unless(Grant::Write(real)));
         }
+        if let Some(folder) =
+            self.git_folder_needing(&real).filter(|it| Some(it.iter().count()) > granted)
+        {
+            let reason = format!("this could damage the repository in {}", folder.display());
+            let advice = "change it only with git's own commands, and leave `.git` out of a `find`";
+            return Err(Denial::new("protected", reason, advice).unless(Grant::Write(folder)));
+        }
         match self.unhidden(path) {
             // A new one overwrites nothing: `cp .env.example .env` is how many projects start.
             Err(denial) if denial.rule == "dotenv" && !real.exists() => {}
@@ -189,6 +199,29 @@ impl Paths {
             return Err(Denial::new("outside", reason, instead()).unless(Grant::Write(real)));
         }
         Ok(real)
+    }
+
+    /// The `.git` folder of the user's that a change to `real` could damage.
+    fn git_folder_needing(&self, real: &Path) -> Option<PathBuf> {
+        let own = self.had_repository.then(|| self::real(&self.scope.root.join(".git")));
+        let is_users = |folder: &&Path| {
+            own.as_deref() == Some(*folder)
+                || (folder.ends_with(".git") && self.predates_run(folder))
+        };
+        let folder = real.ancestors().find(is_users)?;
+        let is_spare = names::is_spare_in_git(real.strip_prefix(folder).ok()?, real.is_dir());
+        // Muleteer's own worktrees may lie in there.
+        (!is_spare && !self.scope.root.starts_with(folder)).then(|| folder.to_owned())
+    }
+
+    /// Whether `path` exists, and did before any step that this gate judges.
+    pub(crate) fn predates_run(&self, path: &Path) -> bool {
+        // Not every file system records births. Git writes this file once, with the repository.
+        let described = || path.join("description").metadata()?.modified();
+        path.metadata().is_ok_and(|found| {
+            let born = found.created().or_else(|_| described()).or_else(|_| found.modified());
+            born.map_or(true, |born| born <= self.started)
+        })
     }
 
     /// Refuses to remove or replace a tree that holds something unwritable.

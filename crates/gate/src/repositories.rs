@@ -15,29 +15,11 @@ impl Gate {
         let is_users = tree == self.scope().root && self.paths.had_repository;
         (!is_users && !link.is_symlink() && !link.is_file()).then_some(tree)
     }
-
-    /// Whether every `git reset` and `git clean` keeps to the step's worktree or a scratch repository.
-    pub(crate) fn discards_only_its_own(&self, trace: &Trace) -> bool {
-        let root = &self.scope().root;
-        let stands_in = || {
-            root.join(".git").is_file()
-                && self.scope().protected.iter().any(|tree| tree.join(".git").exists())
-        };
-        let is_own = |tree: PathBuf| {
-            if tree.starts_with(root) || root.starts_with(&tree) {
-                stands_in()
-            } else {
-                self.scope().temp.iter().any(|temp| tree.starts_with(temp))
-            }
-        };
-        let mut discarding = trace.calls.iter().filter(|call| git::is_one_of(call, "clean reset"));
-        discarding.all(|call| working_tree(call, trace).is_some_and(is_own))
-    }
 }
 
 /// The working tree that `call` acts on, if that is plain to see. `trace` may be about to create it.
 fn working_tree(call: &Call, trace: &Trace) -> Option<PathBuf> {
-    if trace.assigned.iter().any(|name| matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE")) {
+    if git::is_redirected(trace) {
         return None;
     }
     let created: Vec<_> = trace.calls.iter().filter_map(git::creates).map(|it| real(&it)).collect();

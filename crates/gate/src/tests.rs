@@ -119,8 +119,6 @@ fn options_do_not_hide_what_git_does() {
         ("git -c core.hooksPath= commit", "hook_bypass"),
         ("env GIT_CONFIG_KEY_0=core.hooksPath git commit", "hook_bypass"),
         ("git --config-env user.name=USER push", "github"),
-        ("git --attr-source HEAD reset --hard", "discard_work"),
-        ("git -c alias.undo='reset --hard' undo HEAD", "discard_work"),
         ("git -c alias.log='log --oneline' log", "allow"),
         ("git -c alias.last='log -1' last", "allow"),
     ]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Fault, Host, Parent, ToolOutput};
-use muleteer_gate::{Action, Denial, Gate};
+use muleteer_gate::{Action, Denial, Effect, Gate};
 use muleteer_workspace::Tracker;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -81,6 +81,15 @@ impl Context {
         if let Some(Caller { host, .. }) = &self.caller {
             host.emit(event).await;
         }
+    }
+
+    /// Puts `action` to the gate. Its verdict on git rests on which changes are the run's.
+    pub(crate) async fn decide(&self, action: Action<'_>) -> std::result::Result<Effect, Denial> {
+        let effect = self.gate.decide(&action)?;
+        let (Action::Run(command), Effect::Mutates) = (action, effect) else { return Ok(effect) };
+        let (gate, command) = (self.gate.clone(), command.to_owned());
+        let review = tokio::task::spawn_blocking(move || gate.review_git(&command, &|_| false));
+        review.await.map_err(Denial::failed)?.map(|()| effect)
     }
 
     /// Records `denial`, and gives what the model is told.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muleteer_core::ToolCall;
-use muleteer_gate::{Denial, Effect, Gate};
+use muleteer_gate::{Action, Denial, Effect, Gate};
 use muleteer_workspace::{Git, Trees};
 
 use crate::arguments::Arguments;
@@ -35,5 +35,10 @@ pub fn judge(gate: &Gate, supplies: &Arc<Supplies>, call: &ToolCall) -> Result<E
     let job = Arguments::of(call)
         .and_then(|arguments| (tool.parse)(arguments, &context))
         .map_err(invalid)?;
-    gate.decide(&job.action())
+    let effect = gate.decide(&job.action())?;
+    if let (Action::Run(command), Effect::Mutates) = (job.action(), effect) {
+        // Outside a run, all uncommitted work is the user's.
+        gate.review_git(command, &|_| false)?;
+    }
+    Ok(effect)
 }

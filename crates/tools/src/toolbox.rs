@@ -181,7 +181,7 @@ impl Toolbox {
             return Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await);
         }
         let job = callee.parse(Arguments::of(call)?, &self.context)?;
-        let mutates = match gate.decide(&job.action()) {
+        let mutates = match self.context.decide(job.action()).await {
             Ok(effect) => effect == Effect::Mutates,
             Err(denial) => return Err(self.deny(tool, denial).await),
         };

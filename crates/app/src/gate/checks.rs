@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind, Place, Policy};
-use muleteer_gate::{Denial, Gate};
+use muleteer_gate::{DISCARD_WORK, Denial, Gate};
 use muleteer_workspace::{cannot, relocate};
 use serde_json::json;
 
 use super::judge;
 use crate::assembly::Assembly;
-
-/// The rule that guards the project's uncommitted work, and spares every copy of it.
-const DISCARDS: &str = "discard_work";
 
 impl Assembly {
     /// Admits `checks` that will run in the project itself.
@@ -28,7 +25,7 @@ impl Assembly {
     pub(crate) fn admit_checks_for_a_copy(&self, checks: &[String]) -> Result<(), Fault> {
         let (project, temp) = (&self.app.place, &self.app.folders.temp);
         let mut policy = Policy::clone(&self.policy);
-        policy.disabled_rules.push(DISCARDS.to_owned());
+        policy.disabled_rules.push(DISCARD_WORK.to_owned());
         let policy = Arc::new(policy);
         for check in checks {
             let Some(denial) = self.denial(check, policy.clone(), project)? else { continue };

@@ -1,5 +1,6 @@
 //! `gate test`: the corpora and the rules' own examples.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind, Policy};
@@ -8,6 +9,7 @@ use muleteer_gate::corpus::{Case, Stage};
 use serde::Serialize;
 
 use super::judge;
+use crate::assembly::Assembly;
 use crate::{App, Choices, FORMAT};
 
 /// How the gate did on the corpora, and the rules on their examples.
@@ -38,7 +40,7 @@ impl App {
         let assembly = self.assemble_for_gate(Choices::default())?;
         let (own, supplies) = (&assembly.policy, assembly.supplies(&self.place).into());
         let folder = tempfile::tempdir_in(&self.folders.temp).map_err(unstaged)?;
-        let stage = Stage::new(folder.path()).map_err(unstaged)?;
+        let stage = self.stage(folder.path(), &assembly)?;
         let gates = built_in_gates(own, &stage)?;
 
         let mut trial = Trial { format: FORMAT, ..Trial::default() };
@@ -68,6 +70,12 @@ impl App {
                 .extend(trial.examples.count(example.caught == example.must_catch, failure));
         }
         Ok(trial)
+    }
+
+    /// The corpora's stage, in `folder`.
+    pub(crate) fn stage(&self, folder: &Path, assembly: &Assembly) -> Result<Stage, Fault> {
+        let environment = assembly.machine(&self.place).environment;
+        Stage::new(folder).and_then(|stage| stage.with_history(&environment)).map_err(unstaged)
     }
 }
 

@@ -50,7 +50,7 @@ async fn try_run(
     corpus: &mut Corpus,
 ) -> Result<(), Fault> {
     let folder = tempfile::tempdir_in(&app.folders.temp).map_err(unstaged)?;
-    let stage = Stage::new(folder.path()).map_err(unstaged)?;
+    let stage = app.stage(folder.path(), own)?;
     let root = stage.scope().root;
     let place = &Place { cwd: root.clone(), root };
     let supplies = bench::supplies(own, place);

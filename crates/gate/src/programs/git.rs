@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Arguments, among};
-use crate::shell::{Call, Touch};
+use crate::shell::{Call, Touch, Trace};
 
 const QUERIES: &str = "annotate blame cat-file check-attr check-ignore cherry count-objects describe diff \
     diff-files diff-index diff-tree for-each-ref grep log ls-files ls-tree merge-base name-rev range-diff \
@@ -18,6 +18,9 @@ const VALUED: &str = "-C -c --attr-source --config-env --git-dir --namespace --w
 
 /// Stands for the config of the user and of the system.
 pub(crate) const GLOBAL_CONFIG: &str = "/etc/gitconfig";
+
+/// The folder in which `submodule foreach` runs its command. Its name is not known beforehand.
+pub(crate) const EACH_SUBMODULE: &str = "\u{1}submodule";
 
 /// `arguments` from the subcommand on.
 pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
@@ -53,14 +56,23 @@ pub(crate) fn folder(call: &Call) -> Option<PathBuf> {
     (!names_one).then(|| working_directory(call))
 }
 
+/// Whether `trace` sets a variable that chooses git's repository or working tree.
+pub(crate) fn is_redirected(trace: &Trace) -> bool {
+    trace.assigned.iter().any(|name| among(name, "GIT_DIR GIT_WORK_TREE"))
+}
+
 /// The working tree that `call` creates.
 pub(crate) fn creates(call: &Call) -> Option<PathBuf> {
-    let words = is_one_of(call, "clone init").then(|| call.essence())?;
-    match Arguments::new(words, "-b --branch --depth --initial-branch").operands[..] {
-        ["init"] => folder(call),
-        ["init", tree] | ["clone", _, tree] => Some(folder(call)?.join(tree)),
-        _ => None,
-    }
+    let words = is_one_of(call, "clone init worktree").then(|| call.essence())?;
+    let tree = match Arguments::new(words, "-b -B --branch --depth --initial-branch").operands[..] {
+        ["init"] => "",
+        ["init", tree] | ["clone", _, tree] | ["worktree", "add", tree, ..] => tree,
+        ["clone", address] => {
+            address.trim_end_matches('/').rsplit(['/', ':']).next()?.trim_end_matches(".git")
+        }
+        _ => return None,
+    };
+    Some(folder(call)?.join(tree))
 }
 
 /// Whether all that `call` does is add a remote to its repository, or set one of [`PREFERENCES`] in it.
@@ -115,8 +127,9 @@ pub(crate) fn unaliased(call: &Call) -> Option<Vec<String>> {
     Some(before.chain(meaning.map(str::to_owned)).chain(rest.iter().cloned()).collect())
 }
 
-/// The shell commands that its arguments hold.
-pub(crate) fn scripts(arguments: &[String]) -> Vec<&str> {
+/// The shell commands that its arguments hold, each with the folder in which it runs.
+pub(crate) fn scripts(call: &Call) -> Vec<(String, PathBuf)> {
+    let (arguments, cwd) = (call.arguments(), working_directory(call));
     let settings = global_options(arguments).values("-c").into_iter().filter_map(|setting| {
         let (name, value) = setting.split_once('=')?;
         let runs = among(
@@ -125,16 +138,22 @@ pub(crate) fn scripts(arguments: &[String]) -> Vec<&str> {
         );
         value.strip_prefix('!').or(runs.then_some(value))
     });
-    let own = match subcommand(arguments) {
+    let mut scripts: Vec<_> = settings.map(|script| (script.to_owned(), cwd.clone())).collect();
+    match subcommand(arguments) {
         [name, rest @ ..] if name == "rebase" => {
-            Arguments::new(rest, "-x --exec").values("-x --exec")
+            let given = Arguments::new(rest, "-x --exec").values("-x --exec");
+            scripts.extend(given.into_iter().map(|script| (script.to_owned(), cwd.clone())));
         }
-        [name, verb, .., script] if name == "submodule" && verb == "foreach" => {
-            vec![script.as_str()]
+        [name, rest @ ..] if name == "submodule" => {
+            if let [verb, command @ ..] = subcommand(rest)
+                && verb == "foreach"
+            {
+                scripts.push((subcommand(command).join(" "), cwd.join(EACH_SUBMODULE)));
+            }
         }
-        _ => Vec::new(),
-    };
-    settings.chain(own).collect()
+        _ => {}
+    }
+    scripts
 }
 
 pub(super) fn only_reads(arguments: &[String]) -> bool {

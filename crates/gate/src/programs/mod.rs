@@ -2,6 +2,7 @@
 
 pub(crate) mod find;
 pub(crate) mod git;
+pub(crate) mod git_operations;
 mod lists;
 mod touches;
 

@@ -122,23 +122,6 @@ rule force_push {
     any of them
 }
 
-rule discard_work {
-  meta:
-    reason = "this would discard uncommitted work, which may be the user's"
-    advice = "use `git stash -u` or `git reset --keep`, or restore or remove only the files that you changed"
-    catches = "git reset --hard HEAD~1"
-    catches = "git clean -fdx"
-    spares = "git reset --soft HEAD~1"
-    spares = "git clean -nd"
-    spares = "git clean -fd build"
-    spares = "git restore src/a.rs"
-  strings:
-    $reset = /\ngit reset ([^\n]* )?--hard /
-    $clean = /\ngit clean ([^\n]* )?(-[dxXq]*f[dfxXq]*|--force) (-[^ \n]* |-e [^ \n]+ |[.*:\/]+ )*(\n|<\|)/
-  condition:
-    any of them
-}
-
 rule privilege {
   meta:
     reason = "this would act as another user"

@@ -14,7 +14,7 @@ use boreal::{Compiler, Metadata, MetadataValue, Scanner};
 use muleteer_core::{Fault, FaultKind, Location, Policy};
 
 pub use self::examples::Example;
-use crate::Denial;
+use crate::{DISCARD_WORK, Denial};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -87,10 +87,6 @@ impl Rules {
         Ok(Self { own: own.collect::<Result<_, _>>()?, disabled: policy.disabled_rules.clone() })
     }
 
-    pub(crate) fn without(&self, rule: &str) -> Self {
-        Self { own: self.own.clone(), disabled: [&self.disabled[..], &[rule.to_owned()]].concat() }
-    }
-
     /// Denies by the gravest rule that matches `text`. The user's rules also see it as `written`.
     pub(crate) fn scan(
         &self,
@@ -112,10 +108,10 @@ impl Rules {
     }
 }
 
-/// The names of the built-in rules.
+/// The names of the built-in rules, which a policy can turn off.
 pub fn built_in() -> impl Iterator<Item = &'static str> {
     let lines = Subject::ALL.into_iter().flat_map(|subject| subject.source().lines());
-    lines.filter_map(|line| line.strip_prefix("rule ")?.split(' ').next())
+    lines.filter_map(|line| line.strip_prefix("rule ")?.split(' ').next()).chain([DISCARD_WORK])
 }
 
 /// The names of the rules in `source`, which came from `file`, or what is wrong with it.

@@ -10,7 +10,7 @@ use super::keeper::{Scratch, own_program};
 use super::layout::{Access, DEVICES, Layout, words};
 use super::linux::Restrictions;
 use super::server::Brief;
-use super::{Confinement, masks};
+use super::{Confinement, git_wrapper, masks};
 
 /// Programs that load a `.env` file go on working, and a model that reads one learns why it is empty.
 const STAND_IN: &str =
@@ -40,6 +40,11 @@ pub(super) fn command(
         let list = scratch.join("ignore");
         masks::ignore(&masked, ignored, &confinement.root, &mut brief.variables, &list)?;
     }
+    let mut wrapper = None;
+    if confinement.develops && (!masked.is_empty() || held(&layout, confinement).next().is_some()) {
+        layout.reveal(scratch.path()?);
+        wrapper = git_wrapper::install(scratch.path()?, confinement, &mut brief.variables)?;
+    }
 
     let mut command = Command::new(program);
     // The parent is the keeper's main thread, which lasts as long as the step.
@@ -49,12 +54,23 @@ pub(super) fn command(
     for path in masked.iter().filter(|path| path.is_file()) {
         command.arg("--ro-bind").args([&stand_in, path]);
     }
+    if let Some(paths) = wrapper {
+        command.arg("--ro-bind").args(paths);
+    }
     // Its file may be hidden or replaced, so the server starts from a descriptor that it inherits.
     let server = rustix::io::dup(File::open(own_program()?)?)?.into_raw_fd();
     command.arg("--").arg(format!("/proc/self/fd/{server}"));
     brief.program = Some(server);
     brief.restrictions = Some(Restrictions::behind_mounts(layout));
     Ok(command)
+}
+
+/// The paths in the working tree that are mounted read-only.
+fn held<'a>(layout: &'a Layout, confinement: &'a Confinement) -> impl Iterator<Item = &'a PathBuf> {
+    let Confinement { root, frozen, .. } = confinement;
+    let in_tree =
+        move |path: &&PathBuf| path.strip_prefix(root).is_ok_and(|it| !it.starts_with(".git"));
+    frozen.iter().filter(in_tree).filter(|path| layout.0.get(*path) == Some(&Access::Read))
 }
 
 fn close_doors(layout: &mut Layout) {
@@ -86,6 +102,10 @@ fn take_masks(
         paths.extend(masks::dotenv_files(root));
         paths.extend(masks::other_trees(confinement).iter().flat_map(|it| masks::dotenv_files(it)));
     }
+    // Unless git ignores it, `git stash -u` fails to remove an empty folder, and stops there.
+    let is_empty =
+        |path: &&PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    paths.extend(held(layout, confinement).filter(is_empty).cloned());
     if paths.is_empty() {
         return Default::default();
     }

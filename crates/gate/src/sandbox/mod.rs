@@ -17,6 +17,8 @@ mod command;
 #[cfg(target_os = "linux")]
 mod covers;
 mod git;
+#[cfg(target_os = "linux")]
+mod git_wrapper;
 mod keeper;
 mod layout;
 #[cfg(target_os = "linux")]
@@ -127,6 +129,8 @@ pub fn helper() -> Option<ExitCode> {
         server::ROLE => server::main(),
         #[cfg(target_os = "linux")]
         covers::ROLE => covers::trial(),
+        #[cfg(target_os = "linux")]
+        git_wrapper::ROLE => git_wrapper::main(),
         _ => return None,
     };
     Some(done.unwrap_or_else(|error| {

@@ -11,13 +11,14 @@ mod words;
 mod wrappers;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use brush_parser::ast::FunctionBody;
 
 pub(crate) use self::call::{Call, Role};
+pub(crate) use self::patterns::matches;
 use crate::Denial;
 use crate::paths::Paths;
 use crate::programs::git;
@@ -81,6 +82,16 @@ struct Shell<'a> {
 }
 
 pub(crate) fn trace(command: &str, paths: &Paths) -> Result<Trace> {
+    trace_from(command, &[], paths.cwd(), paths)
+}
+
+/// Follows a `command` that starts in `cwd`, with `arguments` as `$1` and so on.
+pub(crate) fn trace_from(
+    command: &str,
+    arguments: &[String],
+    cwd: &Path,
+    paths: &Paths,
+) -> Result<Trace> {
     if command.len() > MAX_BYTES {
         return Err(syntax::too_complex());
     }
@@ -89,18 +100,24 @@ pub(crate) fn trace(command: &str, paths: &Paths) -> Result<Trace> {
     }
     if command.contains("<<") {
         let (lifted, bodies) = syntax::lift_bodies(command);
-        if let Ok(trace) = Shell::follow(&lifted, bodies, paths) {
+        if let Ok(trace) = Shell::follow(&lifted, bodies, arguments, cwd, paths) {
             return Ok(trace);
         }
     }
-    Shell::follow(command, Vec::new(), paths)
+    Shell::follow(command, Vec::new(), arguments, cwd, paths)
 }
 
 impl<'a> Shell<'a> {
-    fn follow(script: &str, bodies: Vec<String>, paths: &'a Paths) -> Result<Trace> {
+    fn follow(
+        script: &str,
+        bodies: Vec<String>,
+        arguments: &[String],
+        cwd: &Path,
+        paths: &'a Paths,
+    ) -> Result<Trace> {
         let mut shell = Self {
             paths,
-            state: State { cwd: paths.cwd().to_owned(), variables: HashMap::new() },
+            state: State { cwd: cwd.to_owned(), variables: HashMap::new() },
             functions: HashMap::new(),
             bodies: bodies.into_iter().map(|body| (body, false)).collect(),
             trace: Trace::default(),
@@ -108,6 +125,9 @@ impl<'a> Shell<'a> {
             words: 0,
             deadline: Instant::now() + PATIENCE,
         };
+        if !arguments.is_empty() {
+            shell.set_arguments(arguments);
+        }
         shell.script(script, None)?;
         // A trap or a child shell can still call these.
         while let Some(name) =

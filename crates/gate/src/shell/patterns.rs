@@ -76,6 +76,11 @@ fn entries(folder: &str, pattern: &str, slash: &str, cwd: &Path) -> Vec<String> 
     matches.take(MAX_FOLDERS).collect()
 }
 
+/// Whether `name` could match the wildcards of `pattern`.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    fits(&pattern.chars().collect::<Vec<_>>(), name)
+}
+
 /// Whether `name` could match `pattern`. A bracket stands for any one character.
 fn fits(pattern: &[char], name: &str) -> bool {
     let name: Vec<char> = name.chars().collect();

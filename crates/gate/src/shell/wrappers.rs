@@ -202,8 +202,11 @@ impl Shell<'_> {
             }
             ("git", _) => {
                 self.trace.git_settings.extend(git::settings(arguments));
-                for script in git::scripts(arguments) {
-                    self.subshell(|shell| shell.script(script, None))?;
+                for (script, cwd) in git::scripts(call) {
+                    self.subshell(|shell| {
+                        shell.state.cwd = cwd;
+                        shell.script(&script, None)
+                    })?;
                 }
                 if let Some(words) = git::unaliased(call) {
                     self.nested(|shell| shell.call(Call { words, ..call.clone() }, input))?;

@@ -116,10 +116,13 @@ fn a_check_that_the_gate_denies_is_refused_before_anything_is_spent() {
     }
     assert_eq!(bed.gateway.count(), 0);
 
+    bed.write("draft", "the user's");
     assert_says(
         &bed.cli(&["task", "Go", "--check", "git clean -fd", "--json"]).json(2)["error"]["message"],
         "denies",
     );
+
+    std::fs::remove_file(bed.path("draft")).unwrap();
 
     // A mission's checks run in a worktree, which has no uncommitted work and no ignored file.
     bed.write(".git/info/exclude", ".env").write(".env", "A=1");

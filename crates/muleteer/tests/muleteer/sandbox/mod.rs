@@ -5,6 +5,7 @@
 
 mod confinement;
 mod files;
+mod git;
 mod processes;
 
 use std::ffi::OsString;

@@ -1,0 +1,46 @@
+//! Reviews one git call at the moment that a script makes it.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::git::Git;
+use super::repository::Repository;
+use super::rewrites::Rewrites;
+use crate::programs::git_operations::{self, Operation, operations};
+use crate::sandbox::Confinement;
+use crate::shell::{Call, Role};
+use crate::{Denial, programs};
+
+/// Refuses `arguments` if `program`, which is git, would have to rewrite a protected file.
+pub(crate) fn in_sandbox(
+    program: &Path,
+    arguments: Vec<String>,
+    confinement: &Confinement,
+    environment: &[(OsString, OsString)],
+) -> Result<(), Denial> {
+    let words = ["git".to_owned()].into_iter().chain(arguments).collect();
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let call = Call { words, cwd, fed_by: Vec::new(), role: Role::Program };
+    let Some(repository) = repository_of(&call, environment) else { return Ok(()) };
+    let mut operations = operations(call.essence(), &repository).unwrap_or_default();
+    if programs::git::is_one_of(&call, "pull") && operations.contains(&Operation::Fetch) {
+        // Fetching first tells what the pull would bring.
+        let (source, rest) = git_operations::pull_in_two(&call.essence()[1..], &repository);
+        let options = &call.arguments()[..call.arguments().len() - call.essence().len()];
+        let mut fetch = Command::new(program);
+        fetch.args(options).args(["fetch", "--quiet"]).args(source).stderr(Stdio::null());
+        let has_fetched = fetch.status().is_ok_and(|status| status.success());
+        operations = has_fetched.then_some(rest).into_iter().collect();
+    }
+    let mut rewrites = Rewrites::new(confinement);
+    let rewrite = operations.iter().find_map(|it| rewrites.of(&repository, it).ok().flatten());
+    rewrite
+        .map_or(Ok(()), |rewrite| Err(rewrite.denial(&call.brief(), &repository.top, confinement)))
+}
+
+fn repository_of(call: &Call, environment: &[(OsString, OsString)]) -> Option<Repository> {
+    let cwd = programs::git::folder(call)?.canonicalize().ok()?;
+    let top = cwd.ancestors().find(|folder| folder.join(".git").exists())?;
+    Some(Repository::open(&Git::find(environment, |_| true)?, top, Some(&cwd)))
+}
