@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Baseline, Conventions, Fault, FaultKind, Grant, Inspection, Key, Message, Patch, Policy, Reply,
-    Route, StepId, StepSpec, Todo, Usage, Watchdogs,
+    Baseline, Conventions, Fault, FaultKind, FileVersions, Grant, Inspection, Key, Message, Patch,
+    Policy, Reply, Route, StepId, StepSpec, Todo, Usage, Watchdogs,
 };
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
@@ -85,6 +85,9 @@ pub struct Attempt {
     pub conventions: Conventions,
     /// The conversation of earlier attempts, which this one continues.
     pub history: Vec<Message>,
+    /// The files that they saw, which a conversation that was shortened no longer tells.
+    #[serde(default)]
+    pub seen: FileVersions,
     /// How its required files stood before the first of them.
     pub baseline: Option<Baseline>,
     /// Present if it is to be told of that conversation, instead of continuing it.

@@ -36,5 +36,5 @@ pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, Parent, Posting, StepId, StepSpec, StepStatus};
 pub use terms::{Conventions, Watchdogs};
 pub use todo::{Todo, TodoStatus};
-pub use transcript::{Block, Message, Part, ToolCall, ToolResult, Turn};
+pub use transcript::{Block, FileVersions, Message, Part, ToolCall, ToolResult, Turn};
 pub use usage::{Price, Tokens, Usage};

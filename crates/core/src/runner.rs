@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Api, AttemptEvent, Fault, Flow, Host, Message, Part, Route, ToolCall, Usage};
+use crate::{
+    Api, AttemptEvent, Fault, FileVersions, Flow, Host, Message, Part, Route, ToolCall, Usage,
+};
 
 /// An agent loop. It owns the conversation with the model, and nothing else.
 #[async_trait]
@@ -115,12 +117,15 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// The model needs no further turn once this one's calls are answered.
     pub ends_conversation: bool,
+    /// The files that the call showed or wrote.
+    pub seen: FileVersions,
 }
 
 impl ToolOutput {
     /// A success.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { content: vec![Part::Text(text.into())], is_error: false, ends_conversation: false }
+        let (content, seen) = (vec![Part::Text(text.into())], FileVersions::new());
+        Self { content, is_error: false, ends_conversation: false, seen }
     }
 
     /// A failure. Say what to do instead.
@@ -134,6 +139,7 @@ impl ToolOutput {
             call: call.id.clone(),
             content: self.content,
             is_error: self.is_error,
+            seen: self.seen,
         })
     }
 }

@@ -1,7 +1,12 @@
 //! A conversation, in a form that belongs to no protocol or runner.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+/// For each file's path, a digest of the content that a step last saw in it.
+pub type FileVersions = BTreeMap<String, String>;
 
 /// One entry of a transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +74,9 @@ pub struct ToolResult {
     /// The call failed or was denied, and `content` says why.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// The files that the call showed or wrote. No model is sent this.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen: FileVersions,
 }
 
 /// A piece of a tool's result.
@@ -87,6 +95,11 @@ pub enum Part {
 }
 
 impl Message {
+    /// The files that a tool's result showed or wrote.
+    pub fn seen(&self) -> FileVersions {
+        if let Self::Tool(result) = self { result.seen.clone() } else { FileVersions::new() }
+    }
+
     /// The calls of the last turn of `messages` that have no result.
     pub fn open_calls(messages: &[Self]) -> Vec<ToolCall> {
         let mut answered = Vec::new();

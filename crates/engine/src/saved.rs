@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_core::{
-    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, Key, Message, Route, StepId,
-    Takeover, Usage,
+    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, FileVersions, Key, Message, Route,
+    StepId, Takeover, Usage,
 };
 use serde_json::Value;
 
@@ -47,6 +47,8 @@ pub(crate) struct SavedAnswer {
 #[derive(Debug, Default)]
 pub(crate) struct Unfinished {
     pub(crate) history: Vec<Message>,
+    /// The files that its attempts have read or written.
+    pub(crate) seen: FileVersions,
     /// Output tokens that `budget.spent()` has not yet counted.
     pub(crate) output_tokens: u64,
     /// How its required files stood before its first attempt.
@@ -147,13 +149,17 @@ impl Saved {
                 step.last = Some((route.clone(), None));
                 if !continues {
                     step.history.clear();
+                    step.seen.clear();
                 }
             }
             Event::Progress { event, .. } => {
                 let step = self.unfinished.entry(key).or_default();
                 step.output_tokens = step.output_tokens.saturating_add(event.usage().tokens.output);
                 match event {
-                    AttemptEvent::Said { message, .. } => step.history.push(message.clone()),
+                    AttemptEvent::Said { message, .. } => {
+                        step.seen.extend(message.seen());
+                        step.history.push(message.clone());
+                    }
                     AttemptEvent::Compacted(messages) => {
                         (step.history, step.needs_briefing) = (messages.clone(), false)
                     }

@@ -181,6 +181,9 @@ impl Local {
         let toolbox =
             toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
         toolbox.carry_over(supervision::calls_in(history));
+        toolbox.recall(&attempt.seen);
+        // A fleet delivers an attempt again with a longer history, unknown to the engine.
+        history.iter().for_each(|message| toolbox.recall(&message.seen()));
         Message::open_calls(history).iter().for_each(|call| toolbox.clear_up_after(call));
         let mut conversation = Conversation {
             route: attempt.route.clone(),

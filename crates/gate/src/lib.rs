@@ -239,3 +239,4 @@ impl Gate {
 
 #[cfg(test)]
 mod tests;
+mod viewed;

@@ -1,17 +1,82 @@
 //! Opening and replacing files, for every tool that does.
 
-use std::fs::{self, File, Metadata, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, ErrorKind, Read as _};
+use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
 use std::path::Path;
 
 use muleteer_core::text::nearest;
+use muleteer_gate::Action;
 use muleteer_workspace::Content;
 use rustix::fs::OFlags;
+use sha2::{Digest as _, Sha256};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::job::{Context, Result, Target};
+
+/// The largest file that a tool holds in memory.
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Tells one content of a file from another, on any machine.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Version(pub(crate) String);
+
+/// A file at one moment.
+pub(crate) struct Loaded {
+    pub(crate) version: Version,
+    /// Unless it is absent, unreadable or too large.
+    pub(crate) bytes: Option<Vec<u8>>,
+}
+
+impl Version {
+    const ABSENT: &str = "absent";
+    const UNREADABLE: &str = "unreadable";
+
+    pub(crate) fn at(path: &Path) -> Self {
+        Loaded::at(path).version
+    }
+
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.0 == Self::ABSENT
+    }
+
+    pub(crate) fn is_a_file_or_absent(&self) -> bool {
+        self.0 != Self::UNREADABLE
+    }
+}
+
+impl Loaded {
+    pub(crate) fn at(path: &Path) -> Self {
+        Self::read(path).unwrap_or_else(|_| Self::without_bytes(Version::UNREADABLE))
+    }
+
+    /// A file that is absent or too large is no error.
+    pub(crate) fn read(path: &Path) -> io::Result<Self> {
+        let file = match open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Self::without_bytes(Version::ABSENT));
+            }
+            file => file?,
+        };
+        let (found, mut bytes) = (file.metadata()?, Vec::new());
+        if found.len() > MAX_FILE_BYTES
+            || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
+        {
+            let (size, seconds, nanos) = (found.len(), found.mtime(), found.mtime_nsec());
+            return Ok(Self::without_bytes(&format!("{size}@{seconds}.{nanos}")));
+        }
+        Ok(Self { version: Version::of(&bytes), bytes: Some(bytes) })
+    }
+
+    fn without_bytes(version: &str) -> Self {
+        Self { version: Version(version.to_owned()), bytes: None }
+    }
+}
 
 /// Opens a regular file. Any other kind might block for ever, or never end.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
@@ -28,15 +93,26 @@ pub(crate) async fn lock(path: &Path) -> MutexGuard<'static, ()> {
     LOCKS[hasher.finish() as usize % LOCKS.len()].lock().await
 }
 
-/// Gives `target` this content, and tells the tracker.
-pub(crate) fn save(target: &Target, content: &[u8], context: &Context) -> Result<()> {
-    let is_pinned = context.gate.pins(&target.real) && target.real.is_file();
+/// Gives `target` this content if it is still at the version `base`, and tells the tracker.
+pub(crate) fn save(
+    target: &Target,
+    base: &Version,
+    content: &[u8],
+    context: &Context,
+) -> Result<()> {
     let before = Content::at(&target.real);
-    let saved =
-        if is_pinned { fs::write(&target.real, content) } else { replace(&target.real, content) };
-    saved.map_err(|error| explain(target, "write", &error))?;
+    overwrite(target, base, content, context)?;
     context.tracker.wrote(&target.real, before, content);
     Ok(())
+}
+
+/// What a model is told when its content would replace a change that it has not seen.
+pub(crate) fn changed_meanwhile(target: &Target) -> String {
+    format!(
+        "{} has changed since you read it, so nothing was written. A command, another agent or the \
+         user changed it. Read it again, all of it, and redo your change on what it holds now.",
+        target.given
+    )
 }
 
 /// Says why `target` could not be used, and what to try.
@@ -64,18 +140,49 @@ pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String 
     }
 }
 
-/// Replaces a file in one stroke, unless it is one that a plain write would not change.
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let is_read_only = match path.metadata() {
-        Ok(found) => regular(found)?.permissions().readonly(),
-        Err(error) if error.kind() == ErrorKind::NotFound => false,
-        Err(error) => return Err(error),
+fn overwrite(target: &Target, base: &Version, content: &[u8], context: &Context) -> Result<()> {
+    let path = &target.real;
+    // Another process may have written since: `lock` holds only this one's steps.
+    let is_unchanged = || match Version::at(path) == *base {
+        true => Ok(()),
+        false => Err(ErrorKind::StaleNetworkFileHandle.into()),
+    };
+    let in_place = context.gate.pins(path) && path.is_file();
+    check_writable(path, context)
+        .and_then(|()| muleteer_workspace::overwrite(path, content, in_place, is_unchanged))
+        .map_err(|error| match error.kind() {
+            ErrorKind::StaleNetworkFileHandle => changed_meanwhile(target),
+            _ => explain(target, "write", &error),
+        })?;
+    context.seen.changed(path, base, Version::of(content));
+    Ok(())
+}
+
+fn check_writable(path: &Path, context: &Context) -> io::Result<()> {
+    let found = match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        found => regular(found?)?,
     };
     // A rename would get past the file's own permissions.
-    if is_read_only {
+    if found.permissions().readonly() {
         return Err(io::Error::other("it is marked read-only"));
     }
-    muleteer_workspace::replace(path, content)
+    if found.nlink() > 1 && !may_write_every_link(&found, context) {
+        return Err(io::Error::other(
+            "it is hard-linked to a file that you may not change, or that is outside the project",
+        ));
+    }
+    Ok(())
+}
+
+/// A change shows under every name of a file, and one of them may be in a package manager's store.
+fn may_write_every_link(file: &Metadata, context: &Context) -> bool {
+    let is_it = |found: Metadata| (found.dev(), found.ino()) == (file.dev(), file.ino());
+    let tree = ignore::WalkBuilder::new(&context.gate.scope().root).standard_filters(false).build();
+    let mut allowed = (tree.flatten())
+        .filter(|entry| entry.ino() == Some(file.ino()) && entry.metadata().is_ok_and(is_it))
+        .filter(|link| context.gate.decide(&Action::Write { path: link.path(), text: "" }).is_ok());
+    allowed.nth(file.nlink() as usize - 1).is_some()
 }
 
 fn regular(found: Metadata) -> io::Result<Metadata> {

@@ -15,6 +15,7 @@ use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::secrets::Secrets;
+use crate::seen::Seen;
 
 /// An error is a text for the model: what went wrong, and what to do instead.
 pub(crate) type Result<T> = std::result::Result<T, String>;
@@ -52,6 +53,7 @@ pub(crate) struct Context {
     pub(crate) cwd: PathBuf,
     pub(crate) gate: Gate,
     pub(crate) secrets: Secrets,
+    pub(crate) seen: Seen,
     pub(crate) shell: Shell,
     pub(crate) tracker: Arc<Tracker>,
     pub(crate) supplies: Arc<Supplies>,
@@ -139,9 +141,9 @@ pub(crate) fn advice(fault: &Fault) -> String {
 }
 
 /// Runs `work` off the async threads. Its token is cancelled once nobody waits for the result.
-pub(crate) async fn blocking(
-    work: impl FnOnce(&CancellationToken) -> Result<ToolOutput> + Send + 'static,
-) -> Result<ToolOutput> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce(&CancellationToken) -> Result<T> + Send + 'static,
+) -> Result<T> {
     // Otherwise a thousand steps that read at once would start hundreds of threads.
     static THREADS: Semaphore = Semaphore::const_new(32);
     let _thread = THREADS.acquire().await;

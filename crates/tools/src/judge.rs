@@ -9,6 +9,7 @@ use muleteer_workspace::{Git, Trees};
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::job::Context;
+use crate::seen::Seen;
 use crate::{Secrets, Supplies, catalog};
 
 /// What `gate` would say of `call`, which is parsed and never run.
@@ -27,6 +28,7 @@ pub fn judge(gate: &Gate, supplies: &Arc<Supplies>, call: &ToolCall) -> Result<E
         cwd: scope.cwd.clone().unwrap_or_else(|| scope.root.clone()),
         supplies: supplies.clone(),
         caller: None,
+        seen: Seen::new(scope.root.clone()),
         gate: gate.clone(),
         secrets: Secrets::new(Arc::default()),
         tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::arguments::{Arguments, PATH};
-use crate::disk;
+use crate::disk::{self, Version};
 use crate::job::{Context, Job, MAX_OUTPUT, Result, Target, Tool, blocking};
 
 const DEFAULT_LINES: usize = 2_000;
@@ -69,21 +69,35 @@ impl Job for Read {
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         blocking(move |abandoned| {
-            self.show(&context, abandoned)
-                .map_err(|error| disk::explain(&self.target, "read", &error))
+            let (path, seen) = (&self.target.real, &context.seen);
+            // Taken first, so that a change during the read counts as unseen.
+            let version = Version::at(path);
+            match self.show(&context, abandoned) {
+                Ok((output, next)) => {
+                    seen.lines(path, version, self.offset, next);
+                    Ok(output)
+                }
+                Err(error) => {
+                    seen.part(path, version);
+                    Err(disk::explain(&self.target, "read", &error))
+                }
+            }
         })
         .await
     }
 }
 
+/// What a call shows, and the first line after that if the file goes on.
+type Page = (ToolOutput, Option<usize>);
+
 impl Read {
-    fn show(&self, context: &Context, abandoned: &CancellationToken) -> io::Result<ToolOutput> {
+    fn show(&self, context: &Context, abandoned: &CancellationToken) -> io::Result<Page> {
         let file = disk::open(&self.target.real)?;
         let size = file.metadata()?.len();
         let mut file = BufReader::new(file);
         let start = file.fill_buf()?;
         if let Some(media_type) = media_type(start) {
-            return self.image(media_type, file);
+            return Ok((self.image(media_type, file)?, None));
         }
         let mut binary = start.contains(&0);
         let mut decoded = None;
@@ -101,10 +115,13 @@ impl Read {
             None if !binary || context.shell.logged(&self.target.real) => {
                 self.lines(context.secrets.reader(file), abandoned)
             }
-            None => Ok(ToolOutput::error(format!(
-                "{} is a binary file of {size} bytes. Inspect or convert it with a command, such as file, xxd or pdftotext.",
-                self.target.given
-            ))),
+            None => Ok((
+                ToolOutput::error(format!(
+                    "{} is a binary file of {size} bytes. Inspect or convert it with a command, such as file, xxd or pdftotext.",
+                    self.target.given
+                )),
+                None,
+            )),
         }
     }
 
@@ -135,21 +152,18 @@ impl Read {
     }
 
     /// Holds no more than it shows, however long the file or its lines.
-    fn lines(
-        &self,
-        mut file: impl BufRead,
-        abandoned: &CancellationToken,
-    ) -> io::Result<ToolOutput> {
+    fn lines(&self, mut file: impl BufRead, abandoned: &CancellationToken) -> io::Result<Page> {
         let mut number = 1;
         while number < self.offset && !abandoned.is_cancelled() && file.skip_until(b'\n')? > 0 {
             number += 1;
         }
         if file.fill_buf()?.is_empty() {
             let (name, lines) = (&self.target.given, counted(number - 1, "line"));
-            return Ok(match number {
+            let output = match number {
                 1 => ToolOutput::text(format!("{name} is empty.")),
                 _ => ToolOutput::error(format!("{name} has only {lines}. Use a smaller offset.")),
-            });
+            };
+            return Ok((output, None));
         }
         let skipped = skip_within_line(&mut file, self.column - 1)?;
 
@@ -161,7 +175,7 @@ impl Read {
             let whole = line.ends_with(b"\n") || (room > 0 && file.fill_buf()?.is_empty());
             if number - self.offset == self.limit || (!whole && !shown.is_empty()) {
                 let _ = write!(shown, "[More follows. Read on with offset={number}.]");
-                break;
+                return Ok((ToolOutput::text(shown), Some(number)));
             }
             if !whole {
                 line.truncate(
@@ -179,16 +193,15 @@ impl Read {
                     shown,
                     "[This line goes on. Read on with offset={number} and column={column}.]"
                 );
-                break;
+                return Ok((ToolOutput::text(shown), Some(number)));
             }
             number += 1;
         }
         if shown.is_empty() {
-            return Ok(ToolOutput::error(format!(
-                "Line {number} has only {skipped} bytes. Use a smaller column."
-            )));
+            let advice = format!("Line {number} has only {skipped} bytes. Use a smaller column.");
+            return Ok((ToolOutput::error(advice), Some(number)));
         }
-        Ok(ToolOutput::text(shown))
+        Ok((ToolOutput::text(shown), None))
     }
 }
 

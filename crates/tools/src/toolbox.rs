@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::text::headline;
 use muleteer_core::{
-    AttemptEvent, Fault, FaultKind, Host, Parent, Part, ToolCall, ToolOutput, ToolSpec, Tools,
+    AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, ToolCall, ToolOutput,
+    ToolSpec, Tools,
 };
 use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
@@ -25,6 +26,7 @@ use crate::job::{Caller, Context, Job, Result, Tool};
 use crate::mcp::{self, RemoteTool};
 use crate::offer::Offer;
 use crate::secrets::Secrets;
+use crate::seen::Seen;
 
 /// What one attempt's tools need.
 pub struct Setup {
@@ -110,7 +112,9 @@ impl Toolbox {
         let guidance = secrets.redact(guidance);
         let caller = Some(Caller { host, step });
         let shell = Shell::new(environment, sandbox.clone());
-        let context = Arc::new(Context { cwd, gate, secrets, shell, tracker, supplies, caller });
+        let seen = Seen::new(cwd.clone());
+        let context =
+            Arc::new(Context { cwd, gate, secrets, seen, shell, tracker, supplies, caller });
         let (ran_a_command, calls, halt, placeholders) = Default::default();
         Self {
             specs,
@@ -134,6 +138,11 @@ impl Toolbox {
     /// Counts the `calls` of earlier attempts against the step's limit.
     pub fn carry_over(&self, calls: usize) {
         self.calls.fetch_add(calls, Ordering::Relaxed);
+    }
+
+    /// Holds `write` to the versions of files that earlier attempts saw.
+    pub fn recall(&self, seen: &FileVersions) {
+        self.context.seen.recall(seen);
     }
 
     /// Removes what `call` may have left half made, if a kill cut it off.
@@ -290,6 +299,7 @@ impl Tools for Toolbox {
                 self.context.secrets.scrub(text);
             }
         }
+        output.seen = self.context.seen.take_unreported();
         output.ends_conversation |= self.halt().is_some();
         output
     }

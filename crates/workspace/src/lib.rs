@@ -32,7 +32,7 @@ pub use history::{History, Patch, State};
 pub use listing::{project_files, walk};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use remains::Remains;
-pub use replace::{DRAFT_PREFIX, discard_draft, replace, replace_with};
+pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
 pub use scratch::Scratch;
 pub use tracker::{Overlook, Tracker, Trees};
 

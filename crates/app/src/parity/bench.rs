@@ -79,6 +79,7 @@ impl Bench<'_> {
             watchdogs: self.watchdogs,
             conventions: Conventions::default(),
             history,
+            seen: [].into(),
             baseline: None,
             takeover: None,
         };

@@ -30,6 +30,7 @@ impl Run<'_> {
         self.outlay.add(event.usage());
         match &event {
             AttemptEvent::Baseline(files) => step.work.baseline = Some(files.clone()),
+            AttemptEvent::Said { message, .. } => step.work.seen.extend(message.seen()),
             AttemptEvent::Inspected(found) => step.inspection = Some(found.clone()),
             AttemptEvent::Compacted(_) => step.work.needs_briefing = false,
             _ => {}

@@ -201,6 +201,7 @@ impl Run<'_> {
             conventions: self.conventions.clone(),
             takeover: step.work.takeover(&candidate.route),
             history: std::mem::take(&mut step.work.history),
+            seen: step.work.seen.clone(),
             baseline: step.work.baseline.clone(),
         };
         if let Some(source) = &mut self.source {

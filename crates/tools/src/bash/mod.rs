@@ -18,6 +18,7 @@ use serde_json::json;
 use self::capture::Capture;
 pub(crate) use self::shell::Shell;
 use crate::arguments::Arguments;
+use crate::disk::Version;
 use crate::job::{Context, Job, Result, Tool};
 
 const DEFAULT_SECONDS: f64 = 300.0;
@@ -93,6 +94,8 @@ impl Job for Bash {
 
 impl Bash {
     async fn complete(&self, context: &Context) -> io::Result<ToolOutput> {
+        let viewed = context.gate.files_viewed_by(&self.command).into_iter();
+        let viewed = Vec::from_iter(viewed.map(|path| (Version::at(&path), path)));
         let mut capture = Capture::new(context);
         let mut record = |chunk: &[u8]| capture.push(chunk);
         let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
@@ -108,6 +111,7 @@ impl Bash {
         };
 
         let output = capture.finish();
+        viewed.into_iter().for_each(|(before, path)| context.seen.printed(&path, before, &output));
         Ok(match ending {
             Some(ending) => {
                 let confined = context.shell.is_confined().await;

@@ -1,13 +1,12 @@
 //! The `edit` tool.
 
-mod encoding;
 mod indentation;
 mod locate;
 mod splice;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,15 +14,12 @@ use muleteer_core::ToolOutput;
 use muleteer_core::text::counted;
 use muleteer_gate::Action;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
-use self::encoding::Encoding;
 use self::splice::{Edit, Edited};
 use crate::arguments::{Arguments, PATH};
-use crate::disk;
+use crate::disk::{self, Loaded, MAX_FILE_BYTES, Version};
+use crate::encoding::Encoding;
 use crate::job::{Context, Job, Result, Target, Tool, blocking};
-
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 const OLD: &[&str] = &["oldText", "old_string", "old_text", "oldString"];
 const NEW: &[&str] = &["newText", "new_string", "new_text", "newString"];
@@ -97,20 +93,24 @@ impl Job for Revision {
     }
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        let lock = disk::lock(&self.target.real).await;
-        blocking(move |abandoned| {
-            let _lock = lock;
-            self.apply(&context, abandoned).map(ToolOutput::text)
-        })
-        .await
+        let revision: Arc<Self> = self.into();
+        let _lock = disk::lock(&revision.target.real).await;
+        let (base, bytes, report) = {
+            let (revision, context) = (revision.clone(), context.clone());
+            blocking(move |_| revision.apply(&context)).await?
+        };
+        disk::save(&revision.target, &base, &bytes, &context)?;
+        Ok(ToolOutput::text(report))
     }
 }
 
 impl Revision {
-    fn apply(&self, context: &Context, abandoned: &CancellationToken) -> Result<String> {
+    /// The version that was edited, its new bytes, and what to tell the model.
+    fn apply(&self, context: &Context) -> Result<(Version, Vec<u8>, String)> {
         let name = &self.target.given;
         let refuse = |reason: String| format!("{name} was not changed. {reason}");
-        let (encoding, before) = Encoding::decode(self.load()?).map_err(refuse)?;
+        let (base, bytes) = self.load()?;
+        let (encoding, before) = Encoding::decode(&bytes).map_err(refuse)?;
         self.edits.iter().try_for_each(|edit| encoding.admit(&edit.new)).map_err(refuse)?;
         let Edited { text, places, forgiven } =
             splice::apply(&before, &self.edits, self.in_turn, &context.secrets).map_err(refuse)?;
@@ -120,35 +120,28 @@ impl Revision {
                     .into(),
             ));
         }
-        if !abandoned.is_cancelled() {
-            disk::save(&self.target, &encoding.encode(&text), context)?;
-        }
         let note = if forgiven {
             " The old text differed in whitespace or quotes, and the file's were kept."
         } else {
             ""
         };
-        Ok(format!("Edited {name} in {}.{note}", counted(places, "place")))
+        let report = format!("Edited {name} in {}.{note}", counted(places, "place"));
+        Ok((base, encoding.encode(&text), report))
     }
 
-    fn load(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        match disk::open(&self.target.real)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        {
-            Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(bytes),
-            Ok(_) => Err(format!(
+    fn load(&self) -> Result<(Version, Vec<u8>)> {
+        let explain = |error| disk::explain(&self.target, "edit", &error);
+        let Loaded { version, bytes } = Loaded::read(&self.target.real).map_err(explain)?;
+        match bytes {
+            Some(bytes) => Ok((version, bytes)),
+            None if !version.is_absent() => Err(format!(
                 "{} is over {} MiB. Change it with a command.",
                 self.target.given,
                 MAX_FILE_BYTES >> 20
             )),
             // An empty old text is how Claude Code's tool creates a file.
-            Err(error)
-                if error.kind() == std::io::ErrorKind::NotFound && self.edits[0].old.is_empty() =>
-            {
-                Ok(bytes)
-            }
-            Err(error) => Err(disk::explain(&self.target, "edit", &error)),
+            None if self.edits[0].old.is_empty() => Ok((version, Vec::new())),
+            None => Err(explain(ErrorKind::NotFound.into())),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::locate::{Found, locate, nearest};
 use crate::job::Result;
+use crate::lines::{Origin, origins};
 use crate::secrets::{REDACTED, Secrets};
 
 /// One replacement, with `\n` for every line break.
@@ -80,15 +81,14 @@ impl Edit {
         actual.resize(old.len(), ("", ""));
 
         let mut replacement = String::new();
-        let mut next = 0;
-        for (index, (line, kept)) in new.iter().zip(kept_lines(&old, &new)).enumerate() {
-            let counterpart = kept.unwrap_or(next).min(old.len() - 1);
-            next = counterpart + 1;
-            let (body, ending) = actual[counterpart];
-            match kept {
-                Some(_) => replacement.push_str(body),
-                None => replacement.push_str(&found.indentation.apply(line)),
-            }
+        for (index, (line, origin)) in new.iter().zip(origins(&old, &new)).enumerate() {
+            let (body, ending) = actual[origin.index()];
+            let indented = found.indentation.apply(line);
+            replacement += &match origin {
+                Origin::Kept(_) => body.to_owned(),
+                Origin::Changed(quoted) => revised(body, old[quoted], line, &indented),
+                Origin::Added(_) => indented,
+            };
             if index + 1 < new.len() {
                 replacement.push_str(if ending.is_empty() { last_ending } else { ending });
             }
@@ -141,15 +141,27 @@ fn patched(text: &str, mut patches: Vec<Patch>) -> Result<String> {
     Ok(result + &text[done..])
 }
 
-/// For each line of `new`, the line of `old` that it merely repeats.
-fn kept_lines(old: &[&str], new: &[&str]) -> Vec<Option<usize>> {
-    let mut kept = vec![None; new.len()];
-    for step in similar::capture_diff_slices(similar::Algorithm::Myers, old, new) {
-        if let (similar::DiffTag::Equal, old, new) = step.as_tag_tuple() {
-            old.zip(new).for_each(|(old, new)| kept[new] = Some(old));
-        }
+/// The line `new`, with the whitespace and quotes of the `actual` line wherever it repeats the `quoted` one.
+fn revised(actual: &str, quoted: &str, new: &str, indented: &str) -> String {
+    let [actual, quoted, new, fallback] = [actual, quoted, new, indented].map(split_margins);
+    let [real, old, words] = [actual, quoted, new].map(|line| Vec::from_iter(line[1].chars()));
+    if actual == quoted || old.is_empty() || words.is_empty() || real.len() != old.len() {
+        return indented.to_owned();
     }
-    kept
+    let margin =
+        |side: usize| if new[side] == quoted[side] { actual[side] } else { fallback[side] };
+    let words = words.iter().zip(origins(&old, &words)).map(|(&given, origin)| match origin {
+        Origin::Kept(index) => real[index],
+        Origin::Changed(_) | Origin::Added(_) => given,
+    });
+    [margin(0), &String::from_iter(words), margin(2)].concat()
+}
+
+/// The whitespace that starts `line`, its words, and the whitespace that ends it.
+fn split_margins(line: &str) -> [&str; 3] {
+    let (indent, rest) = line.split_at(line.len() - line.trim_start().len());
+    let (words, end) = rest.split_at(rest.trim_end().len());
+    [indent, words, end]
 }
 
 fn split_ending(line: &str) -> (&str, &str) {

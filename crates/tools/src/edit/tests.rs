@@ -35,7 +35,8 @@ fn line_endings_stay_as_they_are() {
 #[test]
 fn slips_are_forgiven_and_other_lines_untouched() {
     for (text, old, new, expected) in [
-        ("a  \nb \nc \n", "a\nb\n", "a\nB\n", "a  \nB\nc \n"),
+        ("a  \nb \nc \n", "a\nb\n", "a\nB\n", "a  \nB \nc \n"),
+        ("it’s a\u{a0}“cat”\n", "it's a \"cat\"", "it's a \"dog\"", "it’s a\u{a0}“dog”\n"),
         ("a\nb\n", "a \nb", "a \nc", "a\nc\n"),
         ("say “hi”\nx = ‘y’;\n", "say \"hi\"\nx = 'y'", "say \"hi\"\nx = 1", "say “hi”\nx = 1;\n"),
         (

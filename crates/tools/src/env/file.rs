@@ -28,6 +28,9 @@ impl EnvFile {
 
     /// Sets `key`, unless the file would then read differently in any other way.
     pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), &'static str> {
+        if !value.is_ascii() && str::from_utf8(&self.0).is_err() {
+            return Err("is not UTF-8, so only ASCII can be put in it");
+        }
         let ours = (key.as_bytes(), value.as_bytes());
         let mut wanted =
             Vec::from_iter(self.pairs().map(|pair| if pair.0 == ours.0 { ours } else { pair }));
@@ -46,13 +49,21 @@ impl EnvFile {
         let ours = self.entries().filter(|entry| entry.key == key.as_bytes());
         let places: Vec<_> = ours.map(|entry| entry.value).collect();
         if places.is_empty() {
-            let newline = if self.0.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
-            let is_open = !self.0.is_empty() && self.0 != MARK && !self.0.ends_with(b"\n");
+            let newline = self.last_line_end();
+            let is_open = self.0 != MARK && self.0.last().is_some_and(|&byte| is_in_line(byte));
             let start = if is_open { newline } else { "" };
             self.0.extend(format!("{start}{key}={value}{newline}").bytes());
         }
         for place in places.into_iter().rev() {
             self.0.splice(place, value.bytes());
+        }
+    }
+
+    fn last_line_end(&self) -> &'static str {
+        match self.0.iter().rposition(|&byte| !is_in_line(byte)).map(|end| &self.0[..=end]) {
+            Some([.., b'\r', b'\n']) => "\r\n",
+            Some([.., b'\r']) => "\r",
+            _ => "\n",
         }
     }
 
@@ -66,7 +77,7 @@ impl EnvFile {
             let start = Some(next).filter(|&start| start < self.0.len())?;
             let entry = self.entry_at(start);
             let last = entry.as_ref().map_or(start, |entry| entry.value.end);
-            next = self.skip(last, |byte| byte != b'\n') + 1;
+            next = self.skip(last, is_in_line) + 1;
             Some(entry)
         });
         lines.flatten()
@@ -86,7 +97,7 @@ impl EnvFile {
     fn value_at(&self, after_equals: usize) -> Range<usize> {
         let start = self.skip(after_equals, is_blank);
         let rest = self.closing_quote(start).map_or(after_equals, |quote| quote + 1);
-        let line = &self.0[rest..self.skip(rest, |byte| byte != b'\n')];
+        let line = &self.0[rest..self.skip(rest, is_in_line)];
         let comment = line.windows(2).position(|pair| is_blank(pair[0]) && pair[1] == b'#');
         let end = rest + line[..comment.unwrap_or(line.len())].trim_ascii_end().len();
         start.min(end)..end
@@ -129,6 +140,10 @@ pub(super) fn quoted(value: &str) -> Result<String, &'static str> {
     }
 }
 
+fn is_in_line(byte: u8) -> bool {
+    !matches!(byte, b'\r' | b'\n')
+}
+
 fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }
@@ -158,6 +173,8 @@ mod tests {
             ("# A=1\r\nAB=2\r\n", "# A=1\r\nAB=2\r\nA=new\r\n"),
             ("\u{feff}A=old\r\nB=2", "\u{feff}A=new\r\nB=2"),
             (" export A = old # why\nA=x#y", " export A = new # why\nA=new"),
+            ("A=old\rB=2\r", "A=new\rB=2\r"),
+            ("B=1\r\nC=2\n", "B=1\r\nC=2\nA=new\n"),
             ("A= # to do\n", "A=new # to do\n"),
             ("A=\"one\n\\\"two # 2\" # why\nB=2\n", "A=new # why\nB=2\n"),
             ("B='one\nA=inside\n'\n", "B='one\nA=inside\n'\nA=new\n"),
@@ -165,6 +182,14 @@ mod tests {
         ] {
             assert_eq!(with_a_set(before, "new"), after);
         }
+    }
+
+    #[test]
+    fn a_file_in_a_legacy_encoding_takes_only_ascii() {
+        let mut file = EnvFile::new(b"# caf\xE9\nA=1\n".into());
+        assert!(file.set("A", "'é'").unwrap_err().contains("not UTF-8"));
+        file.set("A", "2").unwrap();
+        assert_eq!(file.bytes(), b"# caf\xE9\nA=2\n");
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 mod file;
 
-use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,11 +12,11 @@ use serde_json::{Map, Value, json};
 use self::file::EnvFile;
 use crate::arguments::{Arguments, PATH};
 use crate::bound::bounded;
-use crate::disk;
+use crate::disk::{self, Loaded, Version};
 use crate::job::{Context, Job, Result, Target, Tool};
 use crate::secrets::REDACTED;
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 pub(crate) static CHECK: Tool = Tool {
     name: "check_env_keys",
@@ -104,17 +103,14 @@ async fn keep_to_project(tool: &Tool, target: &Target, context: &Context) -> Res
 }
 
 /// A file that is not there is empty.
-fn load(target: &Target) -> Result<EnvFile> {
-    let mut bytes = Vec::new();
-    match disk::open(&target.real).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-    {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(disk::explain(target, "read", &error))
+fn load(target: &Target) -> Result<(Version, EnvFile)> {
+    let Loaded { version, bytes } =
+        Loaded::read(&target.real).map_err(|error| disk::explain(target, "read", &error))?;
+    match bytes.or_else(|| version.is_absent().then(Vec::new)) {
+        Some(bytes) if bytes.len() <= MAX_BYTES && !bytes.contains(&0) => {
+            Ok((version, EnvFile::new(bytes)))
         }
-        _ if bytes.len() as u64 > MAX_BYTES || bytes.contains(&0) => {
-            Err(format!("{} is over 1 MB, or is not UTF-8 text. Report that.", target.given))
-        }
-        _ => Ok(EnvFile::new(bytes)),
+        _ => Err(format!("{} is over 1 MB, or is not UTF-8 text. Report that.", target.given)),
     }
 }
 
@@ -130,7 +126,7 @@ impl Job for Check {
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         keep_to_project(&CHECK, &self.target, &context).await?;
-        let file = load(&self.target)?;
+        let (_, file) = load(&self.target)?;
         let state = |key: &str| if file.has(key) { "present" } else { "missing" };
         let found: Map<_, _> =
             self.keys.iter().map(|key| (key.clone(), state(key).into())).collect();
@@ -151,13 +147,13 @@ impl Job for Set {
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         keep_to_project(&SET, &self.target, &context).await?;
         let _lock = disk::lock(&self.target.real).await;
-        let mut file = load(&self.target)?;
+        let (base, mut file) = load(&self.target)?;
         for (key, value) in &self.values {
             file.set(key, value).map_err(|problem| {
                 format!("{} {problem}. Nothing was set. Report that.", self.target.given)
             })?;
         }
-        disk::save(&self.target, file.bytes(), &context)?;
+        disk::save(&self.target, &base, file.bytes(), &context)?;
         let count = muleteer_core::text::counted(self.values.len(), "key");
         Ok(ToolOutput::text(format!("Set {count} in {}.", self.target.given)))
     }

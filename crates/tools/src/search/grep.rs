@@ -154,6 +154,7 @@ impl Query {
         abandoned: &CancellationToken,
     ) -> Result<ToolOutput> {
         let (matcher, mut searcher) = (self.matcher()?, self.searcher.build());
+        context.seen.part(&self.base.real, disk::Version::at(&self.base.real));
         let mut unread = None;
         page.fill(
             walk(&self.base)?.types(self.types.clone()),

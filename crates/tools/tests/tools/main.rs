@@ -5,6 +5,7 @@ mod bash;
 mod files;
 mod search;
 mod toolbox;
+mod write;
 
 use std::ffi::OsString;
 use std::fs;

@@ -47,7 +47,7 @@ fn user(text: &str) -> Message {
 }
 
 fn result(call: &str, content: Vec<Part>, is_error: bool) -> Message {
-    Message::Tool(ToolResult { call: call.into(), content, is_error })
+    Message::Tool(ToolResult { call: call.into(), content, is_error, seen: [].into() })
 }
 
 /// A prompt, `turn`, and a result for each of its calls.

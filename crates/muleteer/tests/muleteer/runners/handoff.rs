@@ -1,5 +1,7 @@
 //! One runner runs out of quota halfway through a step, and another takes over.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use muleteer_sim::Reply;
 use serde_json::json;
 
@@ -38,6 +40,27 @@ fn hands_over(first: &str, second: &str) {
     // One runner continues its own conversation, and another gets a digest.
     assert_eq!(told.contains("Files changed: log"), first != second);
     assert_eq!(taken_over.turn(), usize::from(first == second));
+}
+
+#[test]
+fn what_one_runner_read_binds_the_write_of_the_next() {
+    let has_failed = AtomicBool::new(false);
+    let bed = Bed::with(move |request| match (request.model.as_str(), request.turn()) {
+        ("small", 0) => Reply::call("read", json!({ "path": "list" }))
+            .and_call("bash", json!({ "command": "echo unseen >> list" })),
+        ("small", _) => Reply::quota(),
+        // The attempt after this one starts from the digest alone.
+        _ if !has_failed.swap(true, Ordering::Relaxed) => Reply::server_error(),
+        (_, 0) => Reply::call("write", json!({ "path": "list", "content": "start\nmine\n" })),
+        _ => Reply::text(request.tool_results().remove(0).text),
+    });
+    bed.write("list", "start\n").settings(
+        "[providers.spare]\napi = 'anthropic-messages'\nbase_url = 'GATEWAY'\n[groups.pair]\n\
+         routes = [{ runner = 'pi', model = 'acme/small' }, { runner = 'claude', model = 'spare/large' }]",
+    );
+    let document = run(&bed, "return await agent('Add a line')", &["--group", "pair"]).json(0);
+    assert!(document["result"].as_str().unwrap().contains("has changed since"), "{document}");
+    assert_eq!(bed.read("list"), "start\nunseen\n");
 }
 
 macro_rules! pairs {

@@ -5,6 +5,7 @@ mod mcp;
 mod skills;
 mod spawn;
 mod web;
+mod write;
 
 use muleteer_sim::Request;
 use serde_json::{Value, json};

@@ -1,0 +1,108 @@
+//! The `write` tool.
+
+mod format;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::ToolOutput;
+use muleteer_core::text::counted;
+use muleteer_gate::Action;
+use serde_json::json;
+
+use crate::arguments::{Arguments, PATH};
+use crate::disk::{self, Loaded};
+use crate::encoding::Encoding;
+use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::secrets::REDACTED;
+
+pub(crate) static TOOL: Tool = Tool {
+    name: "write",
+    aliases: &[],
+    description: "Create a file and its folders, or replace all of its content.",
+    parameters: || {
+        json!({ "type": "object", "required": ["path", "content"], "properties": {
+            "path": { "type": "string" },
+            "content": { "type": "string" },
+        }})
+    },
+    mutates: true,
+    parse,
+};
+
+struct Write {
+    target: Target,
+    content: String,
+}
+
+fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+    let path = arguments.text(PATH)?;
+    if path.ends_with('/') {
+        return Err(format!(
+            "{path} names a folder. Name a file in it: its folders are made for you."
+        ));
+    }
+    let content = match arguments.get(&["content"]) {
+        // Asked for a JSON file, some models send the value and not its text.
+        Some(value) if value.is_object() || value.is_array() => format!("{value:#}\n"),
+        _ => arguments.text(&["content"])?.into_owned(),
+    };
+    Ok(Box::new(Write { target: context.target(&path)?, content }))
+}
+
+impl Write {
+    /// The bytes that are to take the place of `old`.
+    fn replacing(&self, old: &[u8], context: &Context) -> Result<Vec<u8>> {
+        let name = &self.target.given;
+        let text = || {
+            Encoding::decode(old).map_or_else(|_| String::from_utf8_lossy(old).into(), |it| it.1)
+        };
+        if self.content.contains(REDACTED) && context.secrets.are_in(&text()) {
+            return Err(format!(
+                "{name} holds a key that you see as {REDACTED}, and would lose it. Use edit around it."
+            ));
+        }
+        // The format of a file that the step made is the step's to change.
+        if context.seen.created(&self.target.real) {
+            return Ok(self.content.clone().into());
+        }
+        format::like(old, &self.content)
+            .map_err(|reason| format!("{name} was not changed. {reason}"))
+    }
+}
+
+#[async_trait]
+impl Job for Write {
+    fn action(&self) -> Action<'_> {
+        Action::Write { path: &self.target.named, text: &self.content }
+    }
+
+    fn subject(&self) -> &str {
+        &self.target.given
+    }
+
+    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+        let write: Arc<Self> = self.into();
+        let Self { target, content } = &*write;
+        let _lock = disk::lock(&target.real).await;
+        let Loaded { version, bytes } = Loaded::at(&target.real);
+        if context.seen.is_outdated(&target.real, &version) {
+            return Err(disk::changed_meanwhile(target));
+        }
+        let bytes = match bytes {
+            Some(old) => {
+                let (write, context) = (write.clone(), context.clone());
+                blocking(move |_| write.replacing(&old, &context)).await?
+            }
+            None => content.clone().into(),
+        };
+        disk::save(target, &version, &bytes, &context)?;
+        let note = if bytes == content.as_bytes() {
+            ""
+        } else {
+            " It keeps its encoding, line ends and final newline. Change those with a command."
+        };
+        let size = counted(bytes.len(), "byte");
+        Ok(ToolOutput::text(format!("Wrote {size} to {}.{note}", target.given)))
+    }
+}
