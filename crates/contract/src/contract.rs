@@ -102,6 +102,11 @@ impl Contract {
         }
     }
 
+    /// Whether it has commands to run.
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty()
+    }
+
     /// Whether it declares files or checks. A step that does not meet those halts its run.
     pub fn is_binding(&self) -> bool {
         !self.artifacts.is_empty() || !self.checks.is_empty() || self.preflight.is_some()

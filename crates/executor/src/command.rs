@@ -8,7 +8,7 @@ use muleteer_tools::Toolbox;
 use serde_json::{Value, json};
 
 /// The longest that the shell allows.
-const LONGEST_SECONDS: u64 = 7_200;
+pub(crate) const LONGEST_SECONDS: u64 = 7_200;
 /// Failures are explained at the end of an output.
 const EVIDENCE_BYTES: usize = 3_000;
 
@@ -31,12 +31,15 @@ pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) ->
     };
     let result = tools.call(&call).await;
     let output = match result.content.first() {
-        Some(Part::Text(text)) => {
-            text[text.ceil_char_boundary(text.len().saturating_sub(EVIDENCE_BYTES))..].trim()
-        }
+        Some(Part::Text(text)) => evidence(text),
         _ => "it gave no output",
     };
     Ran { passed: !result.is_error, output: output.to_owned() }
+}
+
+/// The end of a command's `output`.
+pub(crate) fn evidence(output: &str) -> &str {
+    output[output.ceil_char_boundary(output.len().saturating_sub(EVIDENCE_BYTES))..].trim()
 }
 
 /// The host of a command that belongs to no step.

@@ -3,6 +3,7 @@
 //! Internal to Muleteer.
 
 mod command;
+mod dependencies;
 mod examiner;
 mod gates;
 mod instructions;

@@ -17,6 +17,7 @@ use muleteer_workspace::{Git, Overlook, Trees};
 use serde_json::Value;
 
 use crate::command::{self, Ran, Unattended};
+use crate::dependencies::Dependencies;
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
@@ -32,6 +33,7 @@ pub struct Local {
     git: Git,
     trees: Trees,
     gates: Gates,
+    dependencies: Dependencies,
     /// Read once, so that every step shares one prompt cache.
     instructions: Mutex<HashMap<PathBuf, Arc<Instructions>>>,
 }
@@ -64,6 +66,7 @@ impl Local {
         let git = Git::new(machine.environment.clone());
         Self {
             runners,
+            dependencies: Dependencies::new(git.clone()),
             trees: Trees::new(git.clone()),
             git,
             machine,
@@ -92,10 +95,13 @@ impl Local {
         cancel: impl Future<Output = ()>,
     ) -> Result<Ran, Fault> {
         let nobody = Route { runner: String::new(), model: String::new(), thinking: None };
+        let gate = Gate::under(policy.clone(), self.machine.scope(place))?;
+        let mut cancel = std::pin::pin!(cancel);
+        let lease = self.dependencies.for_check(&self.machine, place, &gate, &mut cancel).await?;
         let tools = Toolbox::new(Setup {
             cwd: place.cwd.clone(),
-            environment: self.machine.environment_under(policy),
-            gate: Gate::under(policy.clone(), self.machine.scope(place))?,
+            environment: lease.environment(&self.machine, &gate),
+            gate,
             sandbox: self.machine.sandbox.clone(),
             step: Arc::new(Parent { spec: Arc::default(), route: nobody, place: place.clone() }),
             supplies: self.supplies.clone(),
@@ -107,7 +113,7 @@ impl Local {
         let ran = tokio::select! {
             biased;
             () = cancel => Err(cancelled()),
-            ran = command::run(&tools, command, seconds) => Ok(ran),
+            ran = command::run(&tools, command, seconds) => Ok(lease.judge(ran)),
         };
         tools.close().await;
         ran
@@ -145,6 +151,9 @@ impl Local {
             .as_ref()
             .map_or_else(|| spec.clone(), |contract| examiner::narrowed(spec, contract));
         self.equip(&narrowed, gate.policy(), host.as_ref()).await?;
+        let lease = (self.dependencies)
+            .for_step(&self.machine, spec, contract.as_ref(), place, &gate, host.as_ref())
+            .await?;
         let bases = || Bases::of(place, &attempt.conventions);
         let inherited =
             spec.parent.as_ref().map(|parent| Contract::of(&parent.spec)).transpose()?.flatten();
@@ -154,7 +163,7 @@ impl Local {
         let toolbox = |gate: Gate, spec, schema| {
             Toolbox::new(Setup {
                 cwd: place.cwd.clone(),
-                environment: self.machine.environment_under(gate.policy()),
+                environment: lease.environment(&self.machine, &gate),
                 gate,
                 sandbox: self.machine.sandbox.clone(),
                 step: Arc::new(Parent { spec, route: attempt.route.clone(), place: place.clone() }),
@@ -262,6 +271,6 @@ impl Local {
     }
 }
 
-fn cancelled() -> Fault {
+pub(crate) fn cancelled() -> Fault {
     Fault::new(FaultKind::Cancelled, "the run ended before this step did")
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use muleteer_core::{Place, Policy};
 use muleteer_gate::Scope;
 use muleteer_gate::sandbox::Sandbox;
+use muleteer_workspace::dependencies::Source;
 use secrecy::SecretString;
 
 /// What an executor needs to know about the machine that it is on.
@@ -27,6 +28,8 @@ pub struct Machine {
     pub private: Vec<PathBuf>,
     /// Where worktrees are made.
     pub worktrees: PathBuf,
+    /// Where every place but the project gets its dependencies. Absent if they get none.
+    pub dependencies: Option<Source>,
     /// The user's home folder.
     pub home: Option<PathBuf>,
     /// The user's Claude Code folder.

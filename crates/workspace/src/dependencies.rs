@@ -1,15 +1,90 @@
-//! Installed dependencies. Git does not carry them, so a worktree borrows the project's.
+//! A worktree's own dependencies, which git does not carry.
+//!
+//! What the project has installed is copied, which needs no network and keeps the versions that the
+//! user tests with. Package managers run only where the worktree's manifests differ from the project's.
+
+mod commands;
+mod copy;
+mod environment;
+mod installer;
+mod manifest;
+mod moves;
+mod originals;
+mod python;
+mod record;
+mod status;
+mod survey;
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, Place};
 
+pub use self::installer::{Failure, Installer, Ready, Shell, Source};
+use self::record::Record;
+use self::survey::Survey;
 use crate::git::with_paths;
 use crate::{Git, cannot, has_git};
 
+const NODE_MODULES: &str = "node_modules";
+/// Holds Python's start-up module, and the copy of an active environment from outside the project.
+const OWN_FOLDER: &str = ".muleteer-env";
+
+/// The folders and files that installing made in the worktree at `root`, relative to it.
+///
+/// They are no work: nothing commits them, and cleaning spares them. The project itself has none.
+pub fn installed(root: &Path) -> Vec<PathBuf> {
+    let Some(Record { mut paths, tracked, manifests, .. }) = Record::load(root) else {
+        return links_of_old_release(root);
+    };
+    // An agent may have installed where the project had nothing.
+    let found = beside_manifests(root, manifests.keys());
+    paths.extend(found.into_iter().filter(|folder| !tracked.contains(folder)));
+    paths.into_iter().collect()
+}
+
+/// Whether `path` is a `node_modules` or a virtual environment, or a link to one.
+pub fn is_folder(path: &Path) -> bool {
+    (path.ends_with(NODE_MODULES) && path.is_dir()) || python::is_environment(path)
+}
+
+/// The dependency folders at the top of `root`, and beside each of its `manifests`.
+fn beside_manifests<'a>(
+    root: &Path,
+    manifests: impl IntoIterator<Item = &'a PathBuf>,
+) -> Vec<PathBuf> {
+    let packages = manifests.into_iter().filter_map(|manifest| manifest.parent());
+    let packages = BTreeSet::from_iter(packages.chain([Path::new("")]));
+    let found = packages.iter().flat_map(|package| survey::dependency_folders(root, package));
+    found.filter(|folder| !is_beyond_link(root, folder)).collect()
+}
+
+/// Release 0.1.0 linked the project's folders into a worktree, and kept no record.
+fn links_of_old_release(root: &Path) -> Vec<PathBuf> {
+    if !root.join(".git").is_file() {
+        return Vec::new();
+    }
+    let mut folders = Survey::of(root).dependency_folders(root);
+    folders.retain(|it| {
+        root.join(it).read_link().is_ok_and(|to| to.is_absolute() && to.ends_with(it))
+    });
+    folders
+}
+
+/// Whether a folder between `root` and its `path` is a link, which could lead anywhere.
+fn is_beyond_link(root: &Path, path: &Path) -> bool {
+    let mut above = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+    above.any(|folder| root.join(folder).is_symlink())
+}
+
+/// The last part of `path`, if that is text.
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
 /// The names of the folders that are borrowed.
-pub const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
+const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
 const MANIFESTS: [&str; 2] = [":(glob)**/package.json", ":(glob)**/pyproject.toml"];
 
 /// Links those of the root, the working directory and each package into `worktree`.

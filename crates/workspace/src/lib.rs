@@ -3,7 +3,7 @@
 mod branch;
 mod checkout;
 mod content;
-mod dependencies;
+pub mod dependencies;
 mod diff;
 mod folder;
 mod git;
@@ -24,7 +24,6 @@ use std::{io, panic};
 pub use branch::{Branch, Handover, Sprout};
 pub use checkout::Checkout;
 pub use content::Content;
-pub use dependencies::FOLDERS as DEPENDENCY_FOLDERS;
 pub use diff::Censor;
 pub use git::{Git, REPOSITORY_VARIABLES};
 pub use grove::{Grove, Landing, Tree};

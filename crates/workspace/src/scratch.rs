@@ -63,11 +63,6 @@ impl Scratch {
         &self.place
     }
 
-    /// Links in the installed dependencies of `project`, which git ignores and checks need.
-    pub async fn borrow_dependencies(&self, git: &Git, project: &Place) -> Result<(), Fault> {
-        crate::dependencies::link(git, project, &self.place.root).await.map(drop)
-    }
-
     /// What to tell the user, if files were left out.
     pub fn notice(&self) -> Option<String> {
         self.partial.then(|| {

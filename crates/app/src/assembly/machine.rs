@@ -9,6 +9,7 @@ use muleteer_core::Place;
 use muleteer_executor::{Local, Machine};
 use muleteer_script::Extensions;
 use muleteer_tools::{Secrets, Supplies};
+use muleteer_workspace::dependencies::Source;
 use secrecy::SecretString;
 
 use super::{Assembly, LoadedJob};
@@ -68,6 +69,14 @@ impl Assembly {
         self.catalog.grantable(&self.policy.variables().collect::<BTreeSet<_>>())
     }
 
+    /// A drill and `--simulate` only rehearse, which is not worth an install.
+    fn dependencies(&self) -> Option<Source> {
+        let App { place, copy, rig, .. } = &self.app;
+        let is_rehearsal = rig.is_some() || (self.catalog.is_simulated() && copy.is_none());
+        let setup = self.settings.worktree.setup.clone();
+        (!is_rehearsal).then(|| Source { project: Some(place.root.clone()), setup })
+    }
+
     pub(crate) fn machine(&self, place: &Place) -> Machine {
         let App { folders, environment, place: project, .. } = &self.app;
         let mut protected =
@@ -90,6 +99,7 @@ impl Assembly {
             } else {
                 place.root.join(".git/muleteer-worktrees")
             },
+            dependencies: self.dependencies(),
             home: folders.home.clone(),
             claude: folders.claude.clone(),
         }

@@ -77,6 +77,8 @@ impl Outfitter for Outfit {
         let supplies = Arc::new(supplies);
         let mut machine = assembly.machine(&app.place);
         machine.protected.push(protected);
+        // The project is on another machine, so there is nothing to copy.
+        machine.dependencies.iter_mut().for_each(|source| source.project = None);
         let local = Local::new(assembly.runners(), machine, supplies.clone());
         let ceiling = Policy::clone(&assembly.policy);
         Ok(Equipment { executor: Box::new(Once { local, supplies }), ceiling })

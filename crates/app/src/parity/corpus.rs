@@ -173,6 +173,7 @@ fn machine(assembly: &Assembly, stage: &Stage, place: &Place) -> Machine {
         private: [scope.private, own.private].concat(),
         home: scope.home,
         claude: None,
+        dependencies: None,
         ..own
     }
 }

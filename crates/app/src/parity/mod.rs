@@ -172,7 +172,6 @@ impl Contest<'_> {
     async fn run(&mut self, entrant: &Entrant, name: String) -> Result<(RunScore, State), Fault> {
         let Self { app, history, interrupt, observe, .. } = self;
         let scratch = simulation::scratch(app).await?;
-        scratch.borrow_dependencies(&app.git(), &app.place).await?;
         scratch.notice().iter().for_each(|notice| observe(Stride::Notice(notice)));
         let copy = scratch.place();
         let before = history.begin(&copy.root).await?;

@@ -122,6 +122,11 @@ impl Catalog {
         }
     }
 
+    /// Whether a simulator serves every model.
+    pub fn is_simulated(&self) -> bool {
+        self.gateway.is_some()
+    }
+
     /// The start of the path of each request for `provider`, by which a simulator tells providers apart.
     pub fn simulated_path(provider: &str) -> String {
         format!("/{}", Key::of(provider.into()).as_str())

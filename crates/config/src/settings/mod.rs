@@ -9,6 +9,7 @@ mod routes;
 mod services;
 mod smart_routing;
 mod values;
+mod worktree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -75,6 +76,8 @@ pub struct Settings {
     require_sandbox: Option<bool>,
     /// How much a run may do. Flags replace some of these for one run.
     pub limits: Limits,
+    /// How a worktree gets its dependencies.
+    pub worktree: worktree::Worktree,
     /// A server whose tools agents may call.
     pub(crate) mcp_servers: BTreeMap<String, ServerEntry>,
     /// What answers the `web_search` tool.

@@ -53,6 +53,11 @@ pub(super) fn dollars<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>
     .map(Some)
 }
 
+pub(super) fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let valid = |command: &String| !command.trim().is_empty();
+    checked(input, valid, "is empty; give a command, or \"true\" for none").map(Some)
+}
+
 pub(super) fn commands<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Option<Vec<String>>, D::Error> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{Fault, Key};
-use muleteer_workspace::{DEPENDENCY_FOLDERS, Git, project_files, walk};
+use muleteer_workspace::{Git, dependencies, project_files, walk};
 use serde_json::Value;
 
 use super::{Depot, Id, nul_separated, text};
@@ -118,6 +118,7 @@ fn present(
         let inside = is_folder.then(|| walk(&path).standard_filters(false).build().flatten());
         inside.into_iter().flatten().map(|entry| entry.into_path()).chain([path])
     });
+    let installed = Vec::from_iter(dependencies::installed(root).iter().map(|it| root.join(it)));
     let mut real_folders = HashMap::new();
     let mut is_beyond_link = |folder: &Path| {
         let is_real = || folder.canonicalize().is_ok_and(|real| real == folder);
@@ -125,17 +126,11 @@ fn present(
     };
     (listed.chain(wanted))
         .filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_symlink()))
-        .filter(|path| !is_borrowed(path))
+        .filter(|path| !installed.iter().any(|made| path.starts_with(made)))
         .filter(|path| !path.parent().is_some_and(&mut is_beyond_link))
         .filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned()))
         .filter(|path| !path.iter().any(|name| name == ".git"))
         .collect()
-}
-
-/// Whether `path` is a worktree's link to the project's installed dependencies, which no worker has.
-fn is_borrowed(path: &Path) -> bool {
-    DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
-        && path.read_link().is_ok_and(|target| target.is_absolute())
 }
 
 #[cfg(test)]

@@ -1,0 +1,186 @@
+//! Has a worktree's dependencies installed before anything runs in it.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use muleteer_contract::Contract;
+use muleteer_core::{AttemptEvent, Fault, Host, Place, StepSpec};
+use muleteer_gate::Gate;
+use muleteer_gate::sandbox::Supervisor;
+use muleteer_tools::Secrets;
+use muleteer_workspace::Git;
+use muleteer_workspace::dependencies::{Failure, Installer, Ready, Shell};
+
+use crate::Machine;
+use crate::command::{self, Ran};
+use crate::local::cancelled;
+
+/// A worktree, for as long as a step or a check holds it.
+type Slot = Arc<tokio::sync::Mutex<Weak<Ready>>>;
+
+/// The dependencies of all the worktrees that one executor works in.
+pub(crate) struct Dependencies {
+    git: Git,
+    worktrees: Mutex<HashMap<PathBuf, Slot>>,
+}
+
+/// A place that is ready for commands. While this lives, no step's start installs anything there.
+pub(crate) struct Lease(Option<Arc<Ready>>);
+
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    Step,
+    Check,
+}
+
+/// Runs installs under a step's sandbox. They are not an agent's commands, so the gate's lists do not apply.
+struct Sandboxed<'a> {
+    machine: &'a Machine,
+    gate: &'a Gate,
+}
+
+impl Dependencies {
+    pub(crate) fn new(git: Git) -> Self {
+        Self { git, worktrees: Mutex::default() }
+    }
+
+    /// Readies `place` for a step. An install that fails leaves a notice, since the agent may mend it.
+    pub(crate) async fn for_step(
+        &self,
+        machine: &Machine,
+        spec: &StepSpec,
+        contract: Option<&Contract>,
+        place: &Place,
+        gate: &Gate,
+        host: &dyn Host,
+    ) -> Result<Lease, Fault> {
+        // A contract's checks run even for an agent that only reads.
+        let has_checks = contract.is_some_and(Contract::has_checks);
+        if spec.agents().any(|agent| agent.read_only) && !has_checks {
+            return Ok(Lease(None));
+        }
+        let lease = tokio::select! {
+            biased;
+            lease = self.lease(machine, place, gate, User::Step) => lease?,
+            () = host.cancelled() => return Err(cancelled()),
+        };
+        if let Some(failure) = lease.failure() {
+            host.emit(AttemptEvent::Notice(failure.message.clone())).await;
+        }
+        Ok(lease)
+    }
+
+    /// Readies `place` for a check that belongs to no step.
+    pub(crate) async fn for_check(
+        &self,
+        machine: &Machine,
+        place: &Place,
+        gate: &Gate,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Lease, Fault> {
+        tokio::select! {
+            biased;
+            () = cancel => Err(cancelled()),
+            lease = self.lease(machine, place, gate, User::Check) => lease,
+        }
+    }
+
+    async fn lease(
+        &self,
+        machine: &Machine,
+        place: &Place,
+        gate: &Gate,
+        user: User,
+    ) -> Result<Lease, Fault> {
+        let source = machine.dependencies.as_ref().filter(|_| !gate.is_read_only());
+        let Some(source) = source.filter(|it| it.project.as_ref() != Some(&place.root)) else {
+            return Ok(Lease(None));
+        };
+        let slot = self.slot(&place.root);
+        let mut slot = slot.lock().await;
+        // Another step may be halfway through changing a manifest, or be using what is installed.
+        if let Some(ready) = slot.upgrade().filter(|_| user == User::Step) {
+            return Ok(Lease(Some(ready)));
+        }
+        let installer = Installer {
+            source,
+            place,
+            environment: &machine.environment_under(gate.policy()),
+            git: &self.git,
+            shell: &Sandboxed { machine, gate },
+            retries: user == User::Check,
+        };
+        // Boxed, so that the many steps with no worktree do not carry room for it.
+        let ready = Arc::new(Box::pin(installer.run()).await?);
+        *slot = Arc::downgrade(&ready);
+        Ok(Lease(Some(ready)))
+    }
+
+    fn slot(&self, root: &Path) -> Slot {
+        let mut worktrees = self.worktrees.lock().unwrap_or_else(PoisonError::into_inner);
+        worktrees.entry(root.to_owned()).or_default().clone()
+    }
+}
+
+impl Lease {
+    /// The variables of commands under `gate`.
+    pub(crate) fn environment(
+        &self,
+        machine: &Machine,
+        gate: &Gate,
+    ) -> Arc<[(OsString, OsString)]> {
+        let usual = machine.environment_under(gate.policy());
+        self.0.as_ref().map_or_else(|| usual.clone(), |ready| ready.environment(&usual))
+    }
+
+    /// What a check that `ran` here is worth. A pass on the wrong dependencies is none.
+    pub(crate) fn judge(&self, ran: Ran) -> Ran {
+        match self.failure() {
+            Some(Failure { message, is_stale }) if *is_stale || !ran.passed => {
+                Ran { passed: false, output: format!("{}\n\n{message}", ran.output) }
+            }
+            _ => ran,
+        }
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.0.as_ref()?.failure.as_ref()
+    }
+}
+
+impl Shell for Sandboxed<'_> {
+    async fn run(
+        &self,
+        command: &str,
+        folder: &Path,
+        environment: &[(OsString, OsString)],
+    ) -> Result<(), String> {
+        let Self { machine, gate } = self;
+        let mut environment = environment.to_vec();
+        let unattended = [("NO_COLOR", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+        environment.extend(unattended.map(|(name, value)| (name.into(), value.into())));
+        let started = Supervisor::start(machine.sandbox.clone(), gate.confinement(), environment);
+        let mut supervisor =
+            started.await.map_err(|error| format!("the sandbox did not start: {error}"))?;
+
+        let mut output = Vec::new();
+        let run = async {
+            let mut process = supervisor.spawn(command, folder).await?;
+            process.exit(&mut |chunk| output.extend_from_slice(chunk)).await
+        };
+        let ended = tokio::time::timeout(Duration::from_secs(command::LONGEST_SECONDS), run).await;
+        supervisor.close().await;
+        let ending = match ended {
+            Ok(Ok(status)) if status.success() => return Ok(()),
+            Ok(Ok(status)) => status.to_string(),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "timed out".to_owned(),
+        };
+        let output = String::from_utf8_lossy(&output).into_owned();
+        let output = Secrets::new(machine.secrets.clone()).redact(output);
+        Err(format!("{}\n[{ending}]", command::evidence(&output)).trim_start().to_owned())
+    }
+}

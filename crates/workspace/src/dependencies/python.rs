@@ -1,0 +1,101 @@
+//! Python's virtual environments.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::moves::Moves;
+use super::{name, survey};
+
+/// The longest first line of a script that every system runs.
+const LONGEST_SHEBANG: usize = 127;
+/// By default, uv builds an editable install again once one of these has been touched.
+const UV_KEYS: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
+
+pub(super) fn is_environment(folder: &Path) -> bool {
+    folder.join("pyvenv.cfg").is_file()
+}
+
+/// The module that keeps every Python in a worktree from importing the code of `project`.
+pub(super) fn start_up_module(project: &Path) -> String {
+    let literal = Value::from(project.to_string_lossy()).to_string();
+    include_str!("sitecustomize.py").replacen("\"PROJECT\"", &literal, 1)
+}
+
+/// The path under which `environment` was made, if that went through a link.
+pub(super) fn alias(environment: &Path) -> Option<PathBuf> {
+    let script = fs::read_to_string(environment.join("bin/activate")).ok()?;
+    let values = script.lines().filter_map(|line| line.split_once("VIRTUAL_ENV="));
+    let mut paths = values.filter_map(|(_, value)| shlex::split(value)?.pop()).map(PathBuf::from);
+    paths.find(|path| path != environment && path.canonicalize().is_ok_and(|it| it == environment))
+}
+
+/// The `text` of the script at `path`, started through a shell if its first line cannot name its Python.
+pub(super) fn runnable(text: Vec<u8>, path: &Path) -> Vec<u8> {
+    let through_shell = || {
+        let (line, rest) = str::from_utf8(&text).ok()?.split_once('\n')?;
+        let folder = path.parent()?.to_str()?;
+        let program = line.strip_prefix("#!")?.strip_prefix(folder)?;
+        (folder.contains(char::is_whitespace) || line.len() > LONGEST_SHEBANG).then_some(())?;
+        let folder = shlex::try_quote(folder).ok()?;
+        Some(format!("#!/bin/sh\n'''exec' {folder}{program} \"$0\" \"$@\"\n' '''\n{rest}"))
+    };
+    through_shell().map_or(text, String::into_bytes)
+}
+
+/// The folder of each editable install in `environment`, after the path that records it.
+pub(super) fn editables(environment: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let entries = |folder: &Path| survey::entries("/".as_ref(), folder);
+    let versions = entries(&environment.join("lib"));
+    let installed = versions.iter().flat_map(|version| entries(&version.join("site-packages")));
+    let source = |entry: &Path| {
+        if name(entry).ends_with(".egg-link") {
+            let text = fs::read_to_string(entry).ok()?;
+            return text.lines().collect::<PathBuf>().canonicalize().ok();
+        }
+        let origin = read_json(&entry.join("direct_url.json"))?;
+        let url = origin["url"].as_str().filter(|_| origin["dir_info"]["editable"] == true)?;
+        Url::parse(url).ok()?.to_file_path().ok()
+    };
+    installed.filter_map(|entry| Some((entry.clone(), source(&entry)?))).collect()
+}
+
+/// Tells uv that the editable installs in the copy of `original` are as fresh as they are there.
+///
+/// It goes by the times of files, and building again could need the network.
+pub(super) fn keep_fresh(original: &Path, moves: &Moves) {
+    let restamp = |record: &Path, source: &Path| {
+        let (mut stamp, copy) = (read_json(&record.join("uv_cache.json"))?, moves.path(source)?);
+        let is_same = |key| fs::read(source.join(key)).ok() == fs::read(copy.join(key)).ok();
+        if !UV_KEYS.into_iter().all(is_same) || *stamp.get("timestamp")? != touched(source)? {
+            return None;
+        }
+        stamp["timestamp"] = touched(&copy)?;
+        for (folder, time) in stamp["directories"].as_object_mut().into_iter().flatten() {
+            if let Ok(found) = copy.join(folder).metadata() {
+                *time = found.created().map_or(json!(found.ino()), |created| json!(created));
+            }
+        }
+        crate::replace(&moves.path(record)?.join("uv_cache.json"), stamp.to_string().as_bytes())
+            .ok()
+    };
+    for (record, source) in editables(original) {
+        restamp(&record, &source);
+    }
+}
+
+fn touched(package: &Path) -> Option<Value> {
+    let times = UV_KEYS.iter().filter_map(|key| {
+        let found = package.join(key).metadata().ok()?;
+        Some(Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?))
+    });
+    Some(json!(SystemTime::UNIX_EPOCH + times.max()?))
+}
+
+fn read_json(path: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}

@@ -1,0 +1,67 @@
+//! What has been installed in a worktree, and from which manifests.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use muleteer_core::Fault;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::Manifests;
+use super::status::Status;
+use crate::{cannot, replace};
+
+const FILE: &str = "muleteer-installed.json";
+
+/// Paths are relative to the worktree's root.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Record {
+    /// What copying or installing made.
+    pub(super) paths: BTreeSet<PathBuf>,
+    /// Dependency folders that git tracks. They are the project's files like any other.
+    pub(super) tracked: BTreeSet<PathBuf>,
+    /// What `paths` were installed from.
+    pub(super) manifests: Manifests,
+    /// Those of `paths` whose copying has not ended.
+    pub(super) copying: BTreeSet<PathBuf>,
+    /// The worktree before an install that has not ended.
+    pub(super) installing: Option<Status>,
+    /// The manifests from which the last install failed.
+    pub(super) failed: Option<Manifests>,
+    /// The `setup` command that last succeeded.
+    pub(super) setup: Option<String>,
+    /// A virtual environment that the project does not have, and that commands find activated.
+    pub(super) activated: Option<PathBuf>,
+}
+
+impl Record {
+    pub(super) fn load(root: &Path) -> Option<Self> {
+        let mut record: Self = serde_json::from_slice(&fs::read(location(root)).ok()?).ok()?;
+        // Commands can write the record, so it may name nothing outside the worktree.
+        record.paths.retain(|path| is_inside(path));
+        record.manifests.retain(|path, _| is_inside(path));
+        Some(record)
+    }
+
+    pub(super) fn save(&self, root: &Path) -> Result<(), Fault> {
+        let path = location(root);
+        let json = serde_json::to_vec(self).map_err(std::io::Error::from);
+        json.and_then(|json| replace(&path, &json)).map_err(cannot("write", &path))
+    }
+}
+
+/// In the worktree's git folder, which outlives a reset and is removed with the worktree.
+fn location(root: &Path) -> PathBuf {
+    let git = root.join(".git");
+    let link = fs::read_to_string(&git).unwrap_or_default();
+    match link.strip_prefix("gitdir: ") {
+        Some(folder) => root.join(folder.trim_end_matches('\n')).join(FILE),
+        None if git.is_dir() => git.join(FILE),
+        None => root.with_added_extension(FILE),
+    }
+}
+
+fn is_inside(path: &Path) -> bool {
+    path.file_name().is_some() && path.components().all(|it| matches!(it, Component::Normal(_)))
+}
