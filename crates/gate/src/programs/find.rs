@@ -22,7 +22,7 @@ pub(crate) fn found(arguments: &[String]) -> Vec<String> {
         .filter(|(at, _)| tests.get(at + 2).is_none_or(|next| next != "-prune"))
         .map(|(_, pair)| format!("/{UNKNOWN}/{}", pair[1]))
         .collect();
-    let enters_git = enters_git(tests, &names);
+    let enters_git = enters_git(tests);
     if names.is_empty() {
         let takes_all = tests.iter().all(|word| word == "-delete");
         names.push(if takes_all { String::new() } else { format!("/{UNKNOWN}") });
@@ -37,29 +37,32 @@ pub(crate) fn found(arguments: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// Whether `tests`, which ask for `names`, would find git's own files in a `.git` folder.
-fn enters_git(tests: &[String], names: &[String]) -> bool {
-    let is_left_out = |at: usize| {
-        (at > 0 && among(&tests[at - 1], "! -not"))
-            || tests[at..].iter().take_while(|word| *word != "-print").any(|word| word == "-prune")
-    };
-    let keeps_out = tests.windows(2).enumerate().any(|(at, pair)| {
-        let names_git = pair[1].contains(".git") || among(&pair[1], r".* */.* */\.* ./.* .?*");
-        match pair[0].as_str() {
-            "-maxdepth" => among(&pair[1], "0 1"),
-            "-type" | "-xtype" => !pair[1].contains(['d', 'f']),
-            "-name" => names_git && tests[at..].iter().any(|word| word == "-prune"),
+/// Whether `tests` would find git's own files in a `.git` folder.
+fn enters_git(tests: &[String]) -> bool {
+    let is_negated = |at: usize| at > 0 && among(&tests[at - 1], "! -not");
+    // Without the `-o`, what is pruned is still found.
+    let is_pruned = |at: usize| tests[at..].windows(2).any(|pair| pair == ["-prune", "-o"]);
+    let mut names = Vec::new();
+    for (at, pair) in tests.windows(2).enumerate() {
+        let (test, value) = (pair[0].as_str(), pair[1].as_str());
+        let names_git = value.contains(".git") || among(value, r".* .?* */.* */\.* ./.* */.*/*");
+        let keeps_out = match test {
+            "-maxdepth" => among(value, "0 1"),
+            "-type" | "-xtype" => !value.contains(['d', 'f']),
+            "-name" | "-iname" => {
+                names.extend((!is_negated(at) && !is_pruned(at)).then_some(value));
+                names_git && is_pruned(at)
+            }
             "-path" | "-ipath" | "-wholename" | "-regex" | "-iregex" => {
-                names_git == is_left_out(at)
+                names_git == (is_negated(at) || is_pruned(at))
             }
             _ => false,
+        };
+        if keeps_out {
+            return false;
         }
-    });
-    let is_in_git = |name: &String| {
-        let pattern = name.rsplit('/').next().unwrap_or_default();
-        IN_GIT.split(' ').any(|name| matches(pattern, name))
-    };
-    !keeps_out && (names.is_empty() || names.iter().any(is_in_git))
+    }
+    names.is_empty() || names.iter().any(|name| IN_GIT.split(' ').any(|own| matches(name, own)))
 }
 
 /// The commands that it would run.

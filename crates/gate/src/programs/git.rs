@@ -22,6 +22,9 @@ pub(crate) const GLOBAL_CONFIG: &str = "/etc/gitconfig";
 /// The folder in which `submodule foreach` runs its command. Its name is not known beforehand.
 pub(crate) const EACH_SUBMODULE: &str = "\u{1}submodule";
 
+/// Stands for a branch or a commit whose name git will print.
+pub(crate) const SOME_COMMIT: &str = "\u{1}commit";
+
 /// `arguments` from the subcommand on.
 pub(crate) fn subcommand(arguments: &[String]) -> &[String] {
     let mut rest = arguments;

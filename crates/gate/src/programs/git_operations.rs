@@ -20,7 +20,7 @@ pub(crate) enum Operation {
         others: Others,
     },
     Unstage(Vec<String>),
-    /// Deletes tracked files that have no changes.
+    /// Deletes or moves tracked files, and loses no change to them.
     Remove(Vec<String>),
     Clean(Clean),
     /// Checks out a revision, and keeps local changes.
@@ -89,6 +89,7 @@ pub(crate) struct Clean {
 pub(crate) trait Context {
     /// Whether `word` names a revision rather than a file.
     fn is_revision(&self, word: &str) -> bool;
+    fn is_folder(&self, path: &str) -> bool;
     /// Whether a boolean setting is on.
     fn is_on(&self, setting: &str) -> bool;
 }
@@ -111,7 +112,7 @@ pub(crate) fn operations(words: &[String], context: &impl Context) -> Option<Vec
             given.combine(name, context)
         }
         "add" | "stage" | "clean" | "rm" | "mv" | "checkout-index" | "read-tree" => {
-            given.on_files(name)
+            given.on_files(name, context)
         }
         "submodule" | "worktree" | "bisect" | "remote" => given.with_verb(name),
         "fetch" => vec![Operation::Fetch],
@@ -343,7 +344,7 @@ impl<'a> Given<'a> {
         Operation::Merge { revision, autostash }
     }
 
-    fn on_files(&self, name: &str) -> Vec<Operation> {
+    fn on_files(&self, name: &str, context: &impl Context) -> Vec<Operation> {
         let (paths, forces) = (self.paths(0), self.has("-f --force"));
         match name {
             "add" | "stage" => {
@@ -362,9 +363,16 @@ impl<'a> Given<'a> {
                 Operation::Remove(paths),
             ],
             "rm" => vec![Operation::Remove(paths)],
-            "mv" if forces && paths.len() == 2 => {
-                let paths = self.paths(1);
-                vec![Operation::Overwrite { source: Some(head()), paths }]
+            "mv" => {
+                let Some((target, sources)) = paths.split_last() else { return Vec::new() };
+                let replaced = |source: &String| match context.is_folder(target) {
+                    true => format!("{target}/{}", source.rsplit('/').next().unwrap_or_default()),
+                    false => target.clone(),
+                };
+                let paths = sources.iter().map(replaced).collect();
+                let overwrite =
+                    forces.then(|| Operation::Overwrite { source: Some(head()), paths });
+                overwrite.into_iter().chain([Operation::Remove(sources.to_vec())]).collect()
             }
             "checkout-index" if forces && !self.has("--prefix --temp") => {
                 vec![Operation::Overwrite { source: None, paths }]

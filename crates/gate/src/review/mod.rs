@@ -242,6 +242,10 @@ impl Context for Unread {
         false
     }
 
+    fn is_folder(&self, _: &str) -> bool {
+        false
+    }
+
     fn is_on(&self, _: &str) -> bool {
         false
     }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields};
+use crate::programs::git::SOME_COMMIT;
 use crate::programs::git_operations::{Clean, Context, EVERYTHING, Others};
 use crate::shell::UNKNOWN;
 
@@ -191,7 +192,11 @@ impl Repository {
 
 impl Context for Repository {
     fn is_revision(&self, word: &str) -> bool {
-        self.resolve(word).is_some()
+        word.starts_with(SOME_COMMIT) || self.resolve(word).is_some()
+    }
+
+    fn is_folder(&self, path: &str) -> bool {
+        self.cwd().join(path).is_dir()
     }
 
     fn is_on(&self, setting: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::walk::Input;
 use super::{BETWEEN, Call, Shell, UNKNOWN, words};
-use crate::programs::find;
+use crate::programs::{find, git};
 
 /// Their output sets up a toolchain, and is meant for `eval`.
 const INITIALISERS: [&str; 10] =
@@ -78,6 +78,11 @@ impl Shell<'_> {
             ("git", ["rev-parse", "--git-dir" | "--git-common-dir"]) => {
                 format!("{}/.git", scope.root.to_str()?)
             }
+            (
+                "git",
+                ["branch", "--show-current"] | ["describe" | "merge-base" | "rev-list", ..],
+            )
+            | ("git", ["rev-parse" | "symbolic-ref", .., "HEAD"]) => git::SOME_COMMIT.to_owned(),
             (name, _)
                 if INITIALISERS.contains(&name)
                     && operands.iter().any(|word| {

@@ -1,5 +1,7 @@
 //! Policies, as a user and a model meet them.
 
+mod git;
+
 use serde_json::json;
 
 use crate::bed::{Bed, KEY, Ran};

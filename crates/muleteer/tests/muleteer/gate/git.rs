@@ -1,0 +1,68 @@
+//! An agent's git commands in a checkout that holds the user's uncommitted work.
+
+use muleteer_sim::{Reply, Request};
+use serde_json::json;
+
+use crate::bed::Bed;
+
+/// A dirty checkout, and a model that runs each of `commands` in a call of its own.
+fn bed_running(commands: &'static [&'static str]) -> Bed {
+    let bed = Bed::with(|request: &Request| match commands.get(request.tool_results().len()) {
+        Some(command) => Reply::call("bash", json!({ "command": command })),
+        None => Reply::text("done"),
+    });
+    bed.write("src/theirs", "1\n").write("src/own", "1\n").write(".gitignore", "*.log\n").commit();
+    bed.write("src/theirs", "stashed\n").git(&["stash"]);
+    bed.write("src/theirs", "edited\n").write("src/draft", "draft\n").write("kept.log", "log\n");
+    bed
+}
+
+/// Runs a task, and gives what each command told the model. The user's work must be as it was.
+#[track_caller]
+fn told(bed: &Bed, flags: &[&str]) -> Vec<String> {
+    bed.cli(&[&["task", "Go", "--json"], flags].concat()).json(0);
+    let files = ["src/theirs", "src/draft", "kept.log"].map(|file| bed.read(file));
+    assert_eq!(files, ["edited\n", "draft\n", "log\n"]);
+    assert_eq!(bed.git(&["show", "stash:src/theirs"]), "stashed\n");
+    let results = bed.gateway.requests().last().unwrap().tool_results();
+    results.into_iter().map(|result| result.text).collect()
+}
+
+#[test]
+fn a_slip_that_would_discard_the_user_s_work_is_refused() {
+    let bed = bed_running(&[
+        "git checkout -- .",
+        "git clean -fd src",
+        "git clean -fX",
+        "git stash -u && git stash drop",
+        "git stash -qu",
+        "git stash drop",
+        "git stash pop -q",
+        "git checkout -f",
+        "git stash drop",
+        "rm -rf .git/objects",
+    ]);
+    let expected = [
+        "did not make, in src/theirs;",
+        "did not make, in src/draft;",
+        "did not make, in kept.log;",
+        "did not make, in src/draft, src/theirs;",
+        "[No output]",
+        "did not make, in src/draft, src/theirs;",
+        "[No output]",
+        "did not make, in src/theirs;",
+        "may be the user's",
+        "could damage the repository",
+    ];
+    let told = told(&bed, &[]);
+    assert_eq!(told.len(), expected.len());
+    for (told, expected) in told.iter().zip(expected) {
+        assert!(told.contains(expected), "{told}");
+    }
+}
+
+#[test]
+fn a_run_in_a_worktree_can_discard_anything_there() {
+    let bed = bed_running(&["echo 2 > src/theirs; git reset -q --hard && git clean -qfdx"]);
+    assert_eq!(told(&bed, &["--worktree"]), ["[No output]"]);
+}
