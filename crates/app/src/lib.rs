@@ -4,6 +4,7 @@
 
 mod assembly;
 pub mod care;
+pub mod changes;
 mod child;
 mod document;
 pub mod drill;

@@ -147,6 +147,9 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
                 changes.files.iter().map(|change| change.path.as_str()).collect();
             (EntryKind::Step, format!("changed {}", paths.join(", ")))
         }
+        Event::Undone(_) => (EntryKind::Run, "changes were undone".to_owned()),
+        Event::Redone(_) => (EntryKind::Run, "changes were made again".to_owned()),
+        Event::Applied(_) => (EntryKind::Run, "work was applied to the project".to_owned()),
         Event::StepWaiting { until, .. } => (EntryKind::Step, format!("waiting until {until:.0}")),
         Event::StepEscalated { .. } => (EntryKind::Step, "escalated".to_owned()),
         Event::StepAnswered { .. } => (EntryKind::Step, "ok".to_owned()),
@@ -156,6 +159,8 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
         Event::StepAsked { .. }
         | Event::AnswerDiscarded { .. }
         | Event::FilesRemoved(_)
+        | Event::Recovered { .. }
+        | Event::Changed(_)
         | Event::AttemptEnded { .. }
         | Event::Branch(_)
         | Event::Mission(_)
@@ -202,6 +207,8 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
             found.misses.iter().map(|miss| (EntryKind::Error, miss.clone())).collect()
         }
         AttemptEvent::Baseline(_)
+        | AttemptEvent::Project(_)
+        | AttemptEvent::Tree(_)
         | AttemptEvent::Spent(_)
         | AttemptEvent::Todos(_)
         | AttemptEvent::ToolStarted { .. } => Vec::new(),

@@ -1,6 +1,5 @@
 //! One pass of a run: where it works, the engine that drives it, and the tidying up.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,15 +9,17 @@ use muleteer_journal::{Lock, RunEntry, RunView, Writer};
 use muleteer_mission::{Fact, Mission, Order, Stage};
 use muleteer_routing::health::Health;
 use muleteer_sim::Gateway;
+use muleteer_workspace::snapshots::Trees;
 use tokio_util::sync::CancellationToken;
 
 use crate::assembly::{Assembly, LoadedJob};
+use crate::changes::{ProjectSnapshotFirst, RunEdits};
 use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
 use crate::mission::{self, Site};
-use crate::status::{self, StatusFile};
+use crate::status::StatusFile;
 use crate::worktree::RunTree;
-use crate::{RunReport, simulation};
+use crate::{RunReport, runs, simulation};
 
 /// A run that this process holds, and is ready to take from the top of its source to an end.
 pub struct Pass {
@@ -27,6 +28,7 @@ pub struct Pass {
     simulator: Option<Gateway>,
     saved: Saved,
     view: RunView,
+    edits: RunEdits,
     status: Option<StatusFile>,
     tree: Option<RunTree>,
     /// As its events stand, if the run is a mission.
@@ -40,7 +42,9 @@ impl Pass {
         simulator: Option<Gateway>,
     ) -> Result<Self, Fault> {
         let (mut saved, mut view) = (Saved::default(), RunView::default());
+        let mut edits = RunEdits::new(journal.run().clone(), assembly.snapshots()?);
         journal.replay(|record| {
+            edits.apply(&record);
             saved.apply(&record.event);
             view.apply(&record);
         })?;
@@ -48,8 +52,17 @@ impl Pass {
         if let LoadedJob::Mission(commission) = &assembly.job {
             news = commission.news_for(mission.insert(mission::replay(&journal)?));
         }
-        let mut pass =
-            Self { assembly, journal, simulator, saved, view, status: None, tree: None, mission };
+        let mut pass = Self {
+            assembly,
+            journal,
+            simulator,
+            saved,
+            view,
+            edits,
+            status: None,
+            tree: None,
+            mission,
+        };
         news.iter().try_for_each(|fact| pass.establish(fact))?;
         Ok(pass)
     }
@@ -74,6 +87,7 @@ impl Pass {
         let record = Record { at: Timestamp::now(), event: Event::Mission(fact.stored()) };
         self.journal.append(std::slice::from_ref(&record))?;
         self.view.apply(&record);
+        self.edits.apply(&record);
         self.mission.iter_mut().for_each(|mission| mission.apply(fact));
         Ok(())
     }
@@ -126,6 +140,12 @@ impl Pass {
                 Err(fault) => observe(self.record(Event::Notice(fault.message))),
             }
         }
+        if !self.is_in_a_copy() {
+            match self.edits.summary().await {
+                Ok(changes) => drop(self.record(Event::Changed(changes))),
+                Err(fault) => observe(self.record(Event::Notice(fault.message))),
+            }
+        }
         if let Some(Err(fault)) = self.status.take().map(StatusFile::finish) {
             observe(self.record(Event::Notice(fault.message)));
         }
@@ -136,10 +156,16 @@ impl Pass {
         }
     }
 
+    /// Whether its steps work in a copy of the project, which is thrown away.
+    fn is_in_a_copy(&self) -> bool {
+        self.simulator.is_some() || self.assembly.app.copy.is_some()
+    }
+
     /// Takes in an event from outside the engine.
     fn record(&mut self, event: Event) -> Record {
         let record = Record { at: Timestamp::now(), event };
         self.view.apply(&record);
+        self.edits.apply(&record);
         self.status.iter().for_each(|status| status.show(&record));
         // The journal may be what failed. The run then shows as interrupted, and can be resumed.
         let _ = self.journal.append(std::slice::from_ref(&record));
@@ -152,6 +178,11 @@ impl Pass {
         mut observe: impl FnMut(Record),
     ) -> Result<(), Fault> {
         self.status = StatusFile::start(&self.assembly, self.run(), &self.view)?;
+        if !self.is_in_a_copy() {
+            for recovered in self.edits.recover().await? {
+                self.record(recovered);
+            }
+        }
         self.tree = RunTree::open(&self.assembly.app, &self.assembly.choices, self.run()).await?;
         if let Some(branch) = self.tree.as_ref().map(RunTree::standing) {
             self.record(Event::Branch(branch));
@@ -171,18 +202,29 @@ impl Pass {
             self.tree.as_ref().map_or(app.copy.as_ref().unwrap_or(&app.place), RunTree::place);
         let place = scratch.as_ref().map_or(home, |scratch| scratch.place());
         let place = site.as_ref().map_or(place, Site::place);
-        let own = self.status.as_ref().map(|status| status.path.clone());
-        let overlook =
-            Arc::new(move |path: &Path| own.as_deref() == Some(path) || status::is_own(path));
+        // Made again, now that the key commands have run.
+        self.edits.snapshots = match scratch.as_ref().map(|it| it.place()).or(app.copy.as_ref()) {
+            Some(copy) => {
+                self.assembly.snapshots_in(copy.root.with_added_extension("snapshots"))?
+            }
+            None => self.assembly.snapshots()?,
+        };
+        let snapshots = self.edits.snapshots.clone();
+        let trees = Trees::new(snapshots.clone(), runs::file_name(self.run()), &self.edits.history);
         let mut supplies = self.assembly.supplies(place);
         (supplies.skills, supplies.starts_servers) =
             (router.skills().into(), self.simulator.is_none());
         let supplies = Arc::new(supplies);
-        let fleet = Link::open(&self.assembly, &self.journal, place, router.skills()).await?;
+        let fleet =
+            Link::open(&self.assembly, &self.journal, place, router.skills(), &trees).await?;
         let here = || {
-            let local = self.assembly.executor(place, supplies.clone()).overlooking(overlook);
+            let local = self.assembly.executor(place, supplies.clone()).tracking(trees.clone());
             app.off_fleet(self.run(), Arc::new(local))
         };
+        let mut executor = fleet.as_ref().map_or_else(here, Link::executor);
+        if !self.is_in_a_copy() {
+            executor = Arc::new(ProjectSnapshotFirst::new(executor, snapshots));
+        }
         let engine = Engine {
             source: Box::new(Discreet {
                 source: match self.mission.clone() {
@@ -197,7 +239,7 @@ impl Pass {
             } else {
                 Health::shared(&app.folders.data)
             },
-            executor: fleet.as_ref().map_or_else(here, Link::executor),
+            executor,
             chores: None,
             place: place.clone(),
             policy: self.assembly.policy.clone(),
@@ -223,6 +265,7 @@ impl Pass {
         };
         let show = |record: Record| {
             self.view.apply(&record);
+            self.edits.apply(&record);
             // This process wrote it, and so can read it.
             self.mission.iter_mut().for_each(|mission| drop(mission.read(&record.event)));
             self.status.iter().for_each(|status| status.show(&record));

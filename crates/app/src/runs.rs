@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::{App, RunSummary};
 
+const LAST: &str = "last";
 const POLL: Duration = Duration::from_millis(20);
 /// How long a run gets to end its steps before it is killed.
 const GRACE: Duration = Duration::from_secs(15);
@@ -116,7 +117,16 @@ impl App {
         Ok(was_running)
     }
 
-    /// The run called `name`: this project's, or else the only one.
+    /// The run that was started last in this project.
+    pub(crate) fn latest(&self) -> Result<(Journal, RunEntry), Fault> {
+        let none = Fault::new(FaultKind::Usage, "this project has no run yet")
+            .hint("`muleteer status` lists the runs of every project");
+        let Some(journal) = Journal::existing(&self.folders.data)? else { return Err(none) };
+        let run = journal.latest_in(&self.place.root)?.ok_or(none)?;
+        Ok((journal, run))
+    }
+
+    /// The run called `name`: this project's, or else the only one. Without such a run, `last` is the latest.
     pub(crate) fn find(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
         let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
             .hint("`muleteer status` lists the runs");
@@ -127,6 +137,7 @@ impl App {
         }
         match <[RunEntry; 1]>::try_from(named) {
             Ok([run]) => Ok((journal, run)),
+            Err(none) if none.is_empty() && name == LAST => self.latest(),
             Err(none) if none.is_empty() => {
                 let runs = journal.runs()?;
                 let nearest = text::nearest(name, runs.iter().map(|run| run.name.as_str()));

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Baseline, Conventions, Fault, FaultKind, FileVersions, Grant, Inspection, Key, Message, Patch,
-    Policy, Reply, Route, StepId, StepSpec, Todo, Usage, Watchdogs,
+    Baseline, Conventions, Fault, FaultKind, FileVersions, Grant, Inspection, Key, Message,
+    ObjectId, Patch, Policy, Reply, Route, StepId, StepSpec, Todo, TreeReport, Usage, Watchdogs,
 };
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
@@ -167,6 +167,10 @@ pub enum AttemptEvent {
     },
     /// The required files stand like this, before the agent has done anything.
     Baseline(Baseline),
+    /// The project stood like this when the pass first attempted a step. No content is kept.
+    Project(ObjectId),
+    /// The attempt looked at its tree.
+    Tree(Box<TreeReport>),
     /// Code checked the work against the contract.
     Inspected(Box<Inspection>),
     /// The agent replaced its to-do list.
@@ -195,7 +199,7 @@ pub struct Change {
     pub path: String,
     /// What happened to it.
     pub kind: ChangeKind,
-    /// It changed while a command ran and another step shared the tree, so either may have done it.
+    /// It was only seen around a command, so the user or another step may have done it.
     pub approximate: bool,
 }
 

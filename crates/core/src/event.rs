@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Arm, AttemptEvent, Changes, Fault, Key, PassedOver, Route, StepId};
+use crate::{
+    Arm, AttemptEvent, Changes, Edit, Fault, Key, PassedOver, Reversal, Route, RunChanges, StepId,
+};
 
 /// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +91,16 @@ pub enum Event {
     AnswerDiscarded { step: StepId },
     /// A step removed these files, which earlier steps had declared.
     FilesRemoved(Vec<String>),
+    /// The calls that a kill cut off had made these edits to the tree at `root`.
+    Recovered { root: PathBuf, edits: Vec<Edit> },
+    /// The user took edits back.
+    Undone(Reversal),
+    /// The user made edits again that had been taken back.
+    Redone(Reversal),
+    /// The user brought work from a worktree into the project, with these edits.
+    Applied(Vec<Edit>),
+    /// All that the run has changed so far: told after a pass, an `undo` or an `apply`.
+    Changed(RunChanges),
     /// Where the run's own branch stands: told before a pass starts, and again after it has ended.
     Branch(RunBranch),
     /// A fact of a mission. Its state is a fold over these.
@@ -157,6 +169,11 @@ impl Event {
             | Self::Branch(_)
             | Self::Mission(_)
             | Self::FilesRemoved(_)
+            | Self::Recovered { .. }
+            | Self::Undone(_)
+            | Self::Redone(_)
+            | Self::Applied(_)
+            | Self::Changed(_)
             | Self::PassEnded { .. } => None,
         }
     }

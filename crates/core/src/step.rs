@@ -1,6 +1,6 @@
 //! One agent's job.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -129,11 +129,7 @@ impl Key {
     pub fn of(mut value: Value) -> Self {
         value.sort_all_objects();
         let digest = Sha256::digest(value.to_string());
-        let mut hex = String::with_capacity(32);
-        for byte in &digest[..16] {
-            let _ = write!(hex, "{byte:02x}");
-        }
-        Self(hex.into())
+        Self(hex::encode(&digest[..16]).into())
     }
 
     /// 32 hexadecimal digits.

@@ -31,13 +31,16 @@ impl Mailbox {
 #[async_trait]
 impl Host for Mailbox {
     async fn emit(&self, event: AttemptEvent) -> Flow {
-        let is_notice = matches!(event, AttemptEvent::Notice(_));
+        let precedes_nothing = match &event {
+            AttemptEvent::Tree(report) => report.open.is_empty(),
+            event => matches!(event, AttemptEvent::Notice(_) | AttemptEvent::Project(_)),
+        };
         let (receipt, recorded) = oneshot::channel();
         self.send(Mail::Event(event, receipt));
         match recorded.await {
             Ok(flow) => flow,
-            // Nothing acts on a notice, and an attempt may give one while it clears up.
-            Err(_) if is_notice => Flow::Pause,
+            // Nothing acts on it, and an attempt may give it while it clears up.
+            Err(_) if precedes_nothing => Flow::Pause,
             // It is not durable, so nothing may act on it. The attempt is being cancelled.
             Err(_) => std::future::pending().await,
         }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_core::{
-    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, FileVersions, Key, Message, Route,
-    StepId, Takeover, Usage,
+    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, FileVersions, Key, Message, Reversal,
+    Route, StepId, Takeover, Usage,
 };
 use serde_json::Value;
 
@@ -15,6 +15,8 @@ use serde_json::Value;
 pub struct Saved {
     answers: HashMap<Key, SavedAnswer>,
     unfinished: HashMap<Key, Unfinished>,
+    /// The answers of steps whose changes the user took back, which `undo --redo` brings back.
+    undone: HashMap<Key, SavedAnswer>,
     /// The steps of the pass being read.
     keys: HashMap<StepId, Key>,
     /// What that pass has taken up or produced, and so what a discard spares.
@@ -131,6 +133,15 @@ impl Saved {
                 self.removed.extend(paths.iter().map(|path| (path.clone(), self.finished)))
             }
             Event::TimerReplayed { key } => drop(self.current.insert(key.clone())),
+            Event::Undone(Reversal { keys, .. }) => {
+                for key in keys {
+                    self.unfinished.remove(key);
+                    self.undone.extend(self.answers.remove_entry(key));
+                }
+            }
+            Event::Redone(Reversal { keys, .. }) => {
+                self.answers.extend(keys.iter().filter_map(|key| self.undone.remove_entry(key)));
+            }
             Event::SavedDiscarded => {
                 self.answers.retain(|key, _| self.current.contains(key));
                 self.unfinished.retain(|key, _| self.current.contains(key));

@@ -42,6 +42,16 @@ pub(crate) fn bounds(contract: &Contract, bases: &Bases, attempt: &Attempt, gate
     }
 }
 
+/// Where the files are that `contract` requires, or may come to be.
+pub(crate) fn declared(contract: &Contract, bases: &Bases) -> Vec<PathBuf> {
+    let paths = contract.artifacts.iter().map(|path| bases.locate(path));
+    let paths = paths.chain(contract.owned_files(bases));
+    paths
+        .filter_map(|path| muleteer_gate::resolve(&path).ok())
+        .filter(|it| *it != bases.root)
+        .collect()
+}
+
 /// `spec`, with its agent's tools narrowed to those of its `contract`.
 pub(crate) fn narrowed(spec: &Arc<StepSpec>, contract: &Contract) -> Arc<StepSpec> {
     let Contract { tools, excluded_tools, .. } = contract;

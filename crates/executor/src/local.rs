@@ -13,7 +13,8 @@ use muleteer_core::{
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
 use muleteer_tools::{Secrets, Setup, Supplies, Toolbox};
-use muleteer_workspace::{Git, Overlook, Trees};
+use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::{Tracker, Trees};
 use serde_json::Value;
 
 use crate::command::{self, Ran, Unattended};
@@ -21,7 +22,7 @@ use crate::dependencies::Dependencies;
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
-use crate::redaction::{Discreet, Reticence};
+use crate::redaction::Discreet;
 use crate::site::Workshop;
 use crate::{Machine, supervision, system_prompt, watchdog, worktree};
 
@@ -31,7 +32,8 @@ pub struct Local {
     machine: Machine,
     supplies: Arc<Supplies>,
     git: Git,
-    trees: Trees,
+    /// Absent where changes are of no interest.
+    trees: Option<Arc<Trees>>,
     gates: Gates,
     dependencies: Dependencies,
     /// Read once, so that every step shares one prompt cache.
@@ -67,7 +69,7 @@ impl Local {
         Self {
             runners,
             dependencies: Dependencies::new(git.clone()),
-            trees: Trees::new(git.clone()),
+            trees: None,
             git,
             machine,
             supplies,
@@ -76,11 +78,10 @@ impl Local {
         }
     }
 
-    /// The same executor, for which the files that `overlook` picks are no command's changes.
+    /// The same executor, which takes snapshots around what its attempts change.
     #[must_use]
-    pub fn overlooking(mut self, overlook: Overlook) -> Self {
-        self.trees.overlook(overlook);
-        self
+    pub fn tracking(self, trees: Arc<Trees>) -> Self {
+        Self { trees: Some(trees), ..self }
     }
 
     /// Runs `command` in `place` for no step, for at most `seconds`, or until `cancel` returns.
@@ -107,7 +108,7 @@ impl Local {
             supplies: self.supplies.clone(),
             schema: None,
             secrets: self.machine.secrets.clone(),
-            tracker: self.trees.track(&place.root),
+            tracker: Arc::default(),
             host: Arc::new(Unattended),
         });
         let ran = tokio::select! {
@@ -159,7 +160,10 @@ impl Local {
             spec.parent.as_ref().map(|parent| Contract::of(&parent.spec)).transpose()?.flatten();
         let bounds = (contract.as_ref().or(inherited.as_ref()))
             .map(|contract| examiner::bounds(contract, &bases(), attempt, &gate));
-        let tracker = self.trees.track(&place.root);
+        let tracker = Arc::new(self.trees.as_ref().map_or_else(Tracker::default, |trees| {
+            let declared = contract.iter().flat_map(|it| examiner::declared(it, &bases()));
+            trees.track(&place.root, &attempt.step, declared.collect(), host.clone())
+        }));
         let toolbox = |gate: Gate, spec, schema| {
             Toolbox::new(Setup {
                 cwd: place.cwd.clone(),
@@ -174,8 +178,6 @@ impl Local {
                 host: host.clone(),
             })
         };
-        let reticence =
-            Reticence { gate: gate.clone(), secrets: Secrets::new(self.machine.secrets.clone()) };
         let examiner = contract.map(|contract| {
             let site = Workshop {
                 bases: bases(),
@@ -227,7 +229,11 @@ impl Local {
         if let Some(examiner) = examiner {
             examiner.site.tools.close().await;
         }
-        *changes = tracker.finish(reticence).await;
+        match tracker.finish().await {
+            Ok(found) => *changes = found,
+            // The answer is paid for, and each call's changes are in the journal already.
+            Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
+        }
         if let Some(examiner) = examiner {
             examiner.report_trespass(&changes.files).await;
         }

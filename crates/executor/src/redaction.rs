@@ -3,37 +3,17 @@
 //! The live conversation keeps a secret that its prompt or its model wrote. One that is resumed
 //! comes from the journal, and has the placeholder instead.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Block, Flow, Host, Inspection, Message, Part, Reply, StepSpec};
-use muleteer_gate::Gate;
 use muleteer_tools::Secrets;
-use muleteer_workspace::Censor;
 use serde_json::Value;
 
 /// A host that never hears a secret.
 pub(crate) struct Discreet {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) secrets: Secrets,
-}
-
-/// Keeps secrets out of an attempt's diff.
-pub(crate) struct Reticence {
-    pub(crate) gate: Gate,
-    pub(crate) secrets: Secrets,
-}
-
-impl Censor for Reticence {
-    fn withholds(&self, path: &Path) -> bool {
-        // A grant lets an agent read a secret. A diff is passed on to others.
-        muleteer_gate::is_named_as_secret(path) || self.gate.hides(path)
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.secrets.redact(text)
-    }
 }
 
 #[async_trait]
@@ -66,6 +46,8 @@ impl Host for Discreet {
                 }
             }
             AttemptEvent::Baseline(_)
+            | AttemptEvent::Project(_)
+            | AttemptEvent::Tree(_)
             | AttemptEvent::Spent(_)
             | AttemptEvent::Todos(_)
             | AttemptEvent::Sandboxed { .. } => {}

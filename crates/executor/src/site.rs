@@ -10,7 +10,7 @@ use muleteer_contract::{Bases, Site};
 use muleteer_core::{AttemptEvent, Host};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
-use muleteer_workspace::{Content, Tracker};
+use muleteer_workspace::snapshots::Tracker;
 
 use crate::command::{self, Ran};
 
@@ -62,10 +62,11 @@ impl Site for Workshop {
 
         let failed = |error: io::Error| format!("cannot write {subject}: {error}");
         let real = muleteer_gate::resolve(path).map_err(failed)?;
-        let before = Content::at(&real);
+        let call = self.tracker.begin_writing(std::slice::from_ref(&real)).await;
+        let call = call.map_err(|fault| fault.message)?;
         // All or nothing: half a seed would pass for work in progress, and never be copied again.
         muleteer_workspace::replace(&real, content).map_err(failed)?;
-        self.tracker.wrote(&real, before, content);
+        self.tracker.end(call).await.map_err(|fault| fault.message)?;
         self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(real);
         Ok(())
     }

@@ -78,6 +78,12 @@ impl Gate {
         self.singled_out().any(|own| own == path)
     }
 
+    /// The files that [`reserve`](Self::reserve) would create.
+    pub fn missing_files(&self) -> Vec<PathBuf> {
+        let files = self.bounds.files.iter().filter(|file| self.pins(file) && !file.exists());
+        files.cloned().collect()
+    }
+
     /// Creates the owned paths that are missing, since the sandbox can grant only what exists.
     pub fn reserve(&self) -> Placeholders {
         let mut made = Vec::new();

@@ -190,8 +190,12 @@ impl Gate {
 
     /// Whether a search must skip `path`, which is absolute and has no link in it. It does no I/O.
     pub fn hides(&self, path: &Path) -> bool {
+        self.keeps_secret(path) || self.paths.read_scope(path).is_err()
+    }
+
+    /// Whether `path` is hidden as a secret, and not only for lying outside a read scope.
+    pub fn keeps_secret(&self, path: &Path) -> bool {
         self.paths.secrecy(path).is_err()
-            || self.paths.read_scope(path).is_err()
             || self.permissions.iter().any(|permissions| permissions.read(path).is_err())
     }
 

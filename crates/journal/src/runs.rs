@@ -143,6 +143,22 @@ impl Journal {
         Ok(Writer::new(self, entry, lock))
     }
 
+    /// Becomes the only writer of `run`, and leaves its launch as it is.
+    pub fn reclaim(self, run: RunEntry) -> Result<Writer, Fault> {
+        let lock = self.guard(|_| {
+            let _turn = idle::take_turn(&self.folder)?;
+            self.lock(&run)
+        })?;
+        let run = self.refresh(run)?;
+        Ok(Writer::new(self, run, lock))
+    }
+
+    /// The run that was started last in the project at `root`.
+    pub fn latest_in(&self, root: &Path) -> Result<Option<RunEntry>, Fault> {
+        let last = "id = (SELECT max(id) FROM runs WHERE project = ?1)";
+        self.guard(|db| Ok(select(db, last, [root.to_string_lossy()])?.pop()))
+    }
+
     /// Becomes the writer of `run`, with the lock that a parent process claimed for it.
     pub fn adopt(self, run: RunEntry, lock: Lock) -> Writer {
         Writer::new(self, run, lock)

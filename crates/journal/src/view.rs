@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use muleteer_core::{
     Arm, AttemptEvent, Changes, Claimed, Event, Fault, Inspection, Key, Message, PassedOver,
-    Record, Route, RunBranch, RunStatus, StepId, StepStatus, Todo, Usage,
+    Record, Route, RunBranch, RunChanges, RunStatus, StepId, StepStatus, Todo, Usage,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +29,9 @@ pub struct RunView {
     pub rollout: Option<Arm>,
     /// Its own branch, if it works in a worktree.
     pub branch: Option<RunBranch>,
+    /// All that it has changed, once its pass has ended and said so.
+    #[serde(default)]
+    pub changes: Option<RunChanges>,
     /// Its steps come from a mission.
     pub is_mission: bool,
     /// All that the run has used, in every pass.
@@ -97,8 +100,8 @@ pub struct AttemptView {
 impl RunView {
     /// Takes the next event into account.
     pub fn apply(&mut self, Record { at, event }: &Record) {
-        // The user may amend a mission long after its pass has ended.
-        if self.ended.is_none() || !matches!(event, Event::Mission(_) | Event::Branch(_)) {
+        // The user may amend a mission, or undo a run, long after its pass has ended.
+        if self.ended.is_none() || matches!(event, Event::PassEnded { .. }) {
             self.updated_at = *at;
         }
         match event {
@@ -148,6 +151,7 @@ impl RunView {
             }
             Event::Progress { event, .. } => self.usage += event.usage(),
             Event::Branch(branch) => self.branch = Some(branch.clone()),
+            Event::Changed(changes) => self.changes = Some(changes.clone()),
             Event::Mission(_) => self.is_mission = true,
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
             Event::PassEnded { status, result, error, resume_at } => {

@@ -1,17 +1,14 @@
 //! Opening and replacing files, for every tool that does.
 
 use std::fs::{File, Metadata, OpenOptions};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read as _};
 use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
 use std::path::Path;
 
 use muleteer_core::text::nearest;
 use muleteer_gate::Action;
-use muleteer_workspace::Content;
 use rustix::fs::OFlags;
 use sha2::{Digest as _, Sha256};
-use tokio::sync::{Mutex, MutexGuard};
 
 use crate::job::{Context, Result, Target};
 
@@ -85,27 +82,6 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)
 }
 
-/// The sole right, among this process's steps, to change the file at `path`.
-pub(crate) async fn lock(path: &Path) -> MutexGuard<'static, ()> {
-    static LOCKS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
-    let mut hasher = DefaultHasher::new();
-    path.hash(&mut hasher);
-    LOCKS[hasher.finish() as usize % LOCKS.len()].lock().await
-}
-
-/// Gives `target` this content if it is still at the version `base`, and tells the tracker.
-pub(crate) fn save(
-    target: &Target,
-    base: &Version,
-    content: &[u8],
-    context: &Context,
-) -> Result<()> {
-    let before = Content::at(&target.real);
-    overwrite(target, base, content, context)?;
-    context.tracker.wrote(&target.real, before, content);
-    Ok(())
-}
-
 /// What a model is told when its content would replace a change that it has not seen.
 pub(crate) fn changed_meanwhile(target: &Target) -> String {
     format!(
@@ -140,9 +116,15 @@ pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String 
     }
 }
 
-fn overwrite(target: &Target, base: &Version, content: &[u8], context: &Context) -> Result<()> {
+/// Gives `target` this content, if it is still at the version `base`.
+pub(crate) fn save(
+    target: &Target,
+    base: &Version,
+    content: &[u8],
+    context: &Context,
+) -> Result<()> {
     let path = &target.real;
-    // Another process may have written since: `lock` holds only this one's steps.
+    // Another process may have written since: only this one's steps take turns.
     let is_unchanged = || match Version::at(path) == *base {
         true => Ok(()),
         false => Err(ErrorKind::StaleNetworkFileHandle.into()),

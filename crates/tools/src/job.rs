@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Fault, Host, Parent, ToolOutput};
 use muleteer_gate::{Action, Denial, Effect, Gate};
-use muleteer_workspace::Tracker;
+use muleteer_workspace::snapshots::Tracker;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;

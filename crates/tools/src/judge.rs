@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use muleteer_core::ToolCall;
 use muleteer_gate::{Action, Denial, Effect, Gate};
-use muleteer_workspace::{Git, Trees};
 
 use crate::arguments::Arguments;
 use crate::bash::Shell;
@@ -31,7 +30,7 @@ pub fn judge(gate: &Gate, supplies: &Arc<Supplies>, call: &ToolCall) -> Result<E
         seen: Seen::new(scope.root.clone()),
         gate: gate.clone(),
         secrets: Secrets::new(Arc::default()),
-        tracker: Trees::new(Git::new(environment.clone())).track(&scope.root),
+        tracker: Arc::default(),
         shell: Shell::new(environment, Arc::default()),
     };
     let job = Arguments::of(call)

@@ -3,6 +3,7 @@
 //! Redact before cutting a text short: half a key is no longer recognised.
 
 use std::io::{self, BufRead, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -42,6 +43,28 @@ impl Secrets {
     /// Whether `text` holds one.
     pub fn are_in(&self, text: &str) -> bool {
         self.values().any(|secret| text.contains(secret)) || tokens::find(text).is_some()
+    }
+
+    /// Where `content` holds them: in order, and with no overlap.
+    pub fn find(&self, content: &[u8]) -> Vec<Range<usize>> {
+        let (mut found, mut start) = (Vec::new(), 0);
+        for chunk in content.utf8_chunks() {
+            let (text, mut at) = (chunk.valid(), 0);
+            let keys = self.values().flat_map(|key| text.match_indices(key));
+            found.extend(keys.map(|(at, key)| start + at..start + at + key.len()));
+            while let Some(token) = tokens::find(&text[at..]) {
+                found.push(start + at + token.start..start + at + token.end);
+                at += token.end;
+            }
+            start += text.len() + chunk.invalid().len();
+        }
+        found.sort_by_key(|secret| secret.start);
+        found.dedup_by(|later, earlier| {
+            let overlaps = later.start < earlier.end;
+            earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+            overlaps
+        });
+        found
     }
 
     /// `text` with a placeholder for each.
@@ -89,7 +112,8 @@ impl Secrets {
         Redacted { source, redactor: self.stream(), ready: io::Cursor::default() }
     }
 
-    fn values(&self) -> impl Iterator<Item = &str> {
+    /// The known keys.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
             .map(|secret| secret.expose_secret().trim())

@@ -14,7 +14,7 @@ use muleteer_core::{
 };
 use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
-use muleteer_workspace::Tracker;
+use muleteer_workspace::snapshots::{Call, Tracker};
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ pub struct Setup {
     pub environment: Arc<[(OsString, OsString)]>,
     /// Redacted from every output and event.
     pub secrets: Arc<[SecretString]>,
-    /// Is told of each write and each command.
+    /// Is told of each call that may change files.
     pub tracker: Arc<Tracker>,
     /// Records each call before it runs.
     pub host: Arc<dyn Host>,
@@ -64,7 +64,10 @@ pub struct Toolbox {
     ran_a_command: AtomicBool,
     calls: AtomicUsize,
     halt: OnceLock<Fault>,
-    placeholders: Mutex<Placeholders>,
+    /// With the call that makes their files the step's own.
+    placeholders: Mutex<(Placeholders, Call)>,
+    /// The last command, while it or an earlier one has a process left.
+    background: Mutex<Option<Call>>,
 }
 
 /// What a call's name leads to.
@@ -115,7 +118,7 @@ impl Toolbox {
         let seen = Seen::new(cwd.clone());
         let context =
             Arc::new(Context { cwd, gate, secrets, seen, shell, tracker, supplies, caller });
-        let (ran_a_command, calls, halt, placeholders) = Default::default();
+        let (ran_a_command, calls, halt, placeholders, background) = Default::default();
         Self {
             specs,
             remote,
@@ -127,6 +130,7 @@ impl Toolbox {
             calls,
             halt,
             placeholders,
+            background,
         }
     }
 
@@ -165,10 +169,10 @@ impl Toolbox {
     /// Ends every process that the step started, and removes the files that hold their output.
     pub async fn close(&self) {
         self.context.shell.close().await;
-        self.hold(Placeholders::default());
+        self.hold(Default::default());
     }
 
-    fn hold(&self, placeholders: Placeholders) {
+    fn hold(&self, placeholders: (Placeholders, Call)) {
         *self.placeholders.lock().unwrap_or_else(PoisonError::into_inner) = placeholders;
     }
 
@@ -199,14 +203,19 @@ impl Toolbox {
             action => (false, !matches!(action, Action::Write { .. })),
         };
         if is_command && !self.ran_a_command.swap(true, Ordering::Relaxed) {
-            self.hold(gate.reserve());
+            let claim = self.tracked(self.context.tracker.claim(&gate.missing_files()).await)?;
+            self.hold((gate.reserve(), claim));
             self.report_sandbox().await;
         }
         let subject = headline(&secrets.redact(job.subject().to_owned()), 120);
         let started =
             AttemptEvent::ToolStarted { tool: tool.to_owned(), subject: subject.clone(), mutates };
         self.context.emit(started).await;
-        let mut output = job.run(Arc::clone(&self.context)).await?;
+        let mut output = if mutates {
+            self.run_tracked(job).await?
+        } else {
+            job.run(self.context.clone()).await?
+        };
         for part in output.content.iter_mut().filter(|_| shows_text) {
             if let Part::Text(text) = part {
                 if is_command {
@@ -216,6 +225,35 @@ impl Toolbox {
             }
         }
         Ok(output)
+    }
+
+    /// Runs a job that may change files, between two looks at them.
+    async fn run_tracked(&self, job: Box<dyn Job>) -> Result<ToolOutput> {
+        let Context { tracker, shell, .. } = &*self.context;
+        let written = match job.action() {
+            Action::Write { path, .. } | Action::SetKeys { path, .. } => {
+                muleteer_gate::resolve(path).ok()
+            }
+            _ => None,
+        };
+        let call = self.tracked(match &written {
+            Some(path) => tracker.begin_writing(std::slice::from_ref(path)).await,
+            None => tracker.begin_command(job.subject()).await,
+        })?;
+        let output = job.run(self.context.clone()).await;
+        let ended = if written.is_some() {
+            tracker.end(call).await
+        } else {
+            *self.background.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some(call).filter(|_| shell.is_busy());
+            tracker.catch_up().await
+        };
+        self.tracked(ended).and(output)
+    }
+
+    /// Stops the step if a snapshot has failed, since what it did next could not be undone.
+    fn tracked<T>(&self, result: std::result::Result<T, Fault>) -> Result<T> {
+        result.map_err(|fault| format!("Stopped: {}.", self.halt.get_or_init(|| fault)))
     }
 
     /// Records `denial`, and gives what the model is told.

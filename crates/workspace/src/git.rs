@@ -75,9 +75,21 @@ impl Git {
         arguments: &[impl AsRef<OsStr>],
         input: &[u8],
     ) -> Result<Vec<u8>, Fault> {
+        let mut output = self.output(folder, arguments, input).await?;
+        output.pop_if(|byte| *byte == b'\n');
+        Ok(output)
+    }
+
+    /// Every byte that git printed, for a command that reads `input`.
+    pub(crate) async fn output(
+        &self,
+        folder: &Path,
+        arguments: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> Result<Vec<u8>, Fault> {
         let mut command = self.command(folder);
         command.args(arguments).kill_on_drop(true);
-        let mut output =
+        let output =
             converse(&mut command, input, self.lock.as_deref()).await.map_err(|error| {
                 Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
                     .hint("install git, or put it on PATH")
@@ -92,7 +104,6 @@ impl Git {
             return Err(Fault::new(FaultKind::Workspace, message)
                 .hint("run `git status` there, and mend what it reports"));
         }
-        output.stdout.pop_if(|byte| *byte == b'\n');
         Ok(output.stdout)
     }
 

@@ -2,38 +2,29 @@
 
 mod branch;
 mod checkout;
-mod content;
 pub mod dependencies;
-mod diff;
 mod folder;
 mod git;
 mod grove;
-mod history;
 mod listing;
-mod originals;
 mod remains;
 mod replace;
 mod repository;
 mod scratch;
-mod snapshot;
-mod tracker;
+pub mod snapshots;
 
 use std::path::Path;
 use std::{io, panic};
 
 pub use branch::{Branch, Handover, Sprout};
 pub use checkout::Checkout;
-pub use content::Content;
-pub use diff::Censor;
 pub use git::{Git, REPOSITORY_VARIABLES};
 pub use grove::{Grove, Landing, Tree};
-pub use history::{History, Patch, State};
 pub use listing::{project_files, walk};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use remains::Remains;
 pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
 pub use scratch::Scratch;
-pub use tracker::{Overlook, Tracker, Trees};
 
 /// The project that `cwd` is in: the nearest folder with a `.git`, or else `cwd` itself.
 pub fn locate(cwd: &Path) -> io::Result<Place> {

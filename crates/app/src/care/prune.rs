@@ -1,15 +1,17 @@
 //! Removing old runs, but never the only record of work that is not merged.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use muleteer_core::{Event, Fault};
 use muleteer_journal::{Cursor, Journal, RunEntry};
 use muleteer_workspace::Remains;
+use muleteer_workspace::snapshots::History;
 use serde::Serialize;
 
-use crate::{App, runs};
+use crate::{App, changes, runs};
 
 const RUNNING: &str = "it is running";
 
@@ -52,9 +54,27 @@ impl App {
             list.push(PrunedRun { run: run.name, project: run.project, last_active, reason });
         }
         if !dry_run && !pruned.removed.is_empty() {
+            let projects = BTreeSet::from_iter(pruned.removed.iter().map(|run| &run.project));
+            for project in projects {
+                self.free_snapshots(&journal, project)?;
+            }
             journal.compact();
         }
         Ok(pruned)
+    }
+
+    /// Deletes those of the project's snapshots that none of its runs refers to.
+    fn free_snapshots(&self, journal: &Journal, project: &Path) -> Result<(), Fault> {
+        let store = changes::store(&self.folders, project);
+        store.sweep(|| {
+            let mut needed = HashSet::new();
+            for run in journal.every_run()?.iter().filter(|run| run.project == project) {
+                let mut history = History::new(project);
+                journal.read(run, Cursor::default(), |record| history.apply(&record))?;
+                history.reach(&store, &mut needed);
+            }
+            Ok(needed)
+        })
     }
 
     /// Gives the reason to keep it, if there is one.

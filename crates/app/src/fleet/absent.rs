@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muleteer_core::{Executor, Fault, FaultKind, Place};
 use muleteer_journal::Writer;
+use muleteer_workspace::snapshots::Trees;
 use tokio_util::sync::CancellationToken;
 
 use super::{FleetFlags, Shift};
@@ -23,6 +24,7 @@ impl Link {
         _: &Writer,
         _: &Place,
         _: &[String],
+        _: &Arc<Trees>,
     ) -> Result<Option<Self>, Fault> {
         Ok(None)
     }

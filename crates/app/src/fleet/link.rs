@@ -11,6 +11,7 @@ use muleteer_gate::Gate;
 use muleteer_journal::Writer;
 use muleteer_tools::Secrets;
 use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::Trees;
 use serde_json::Value;
 
 use super::{FleetFlags, QUEUE};
@@ -87,6 +88,7 @@ impl Link {
         journal: &Writer,
         place: &Place,
         skills: &[String],
+        trees: &Arc<Trees>,
     ) -> Result<Option<Self>, Fault> {
         let Assembly { app, choices, policy, .. } = assembly;
         let flags = &choices.operation.fleet;
@@ -111,6 +113,7 @@ impl Link {
             attic: app.folders.data.join("replaced"),
             worktrees: app.folders.worktrees.clone(),
             git: app.transport(),
+            trees: trees.clone(),
             discretion: Arc::new(keeper),
             produced: produced(journal, place)?,
             skills: skills.to_vec(),

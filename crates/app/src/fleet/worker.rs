@@ -9,7 +9,10 @@ use muleteer_executor::Local;
 use muleteer_fleet::{Discretion, Equipment, Needs, Outfitter, Remote, Worker};
 use muleteer_gate::sandbox::Sandbox;
 use muleteer_tools::Supplies;
+use muleteer_workspace::cannot;
+use muleteer_workspace::snapshots::{History, Trees};
 use serde_json::Value;
+use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::Shift;
@@ -28,6 +31,8 @@ struct Outfit {
 struct Once {
     local: Local,
     supplies: Arc<Supplies>,
+    /// Holds the snapshots from which the attempt's changes are told.
+    _store: TempDir,
 }
 
 /// A worker's executor has taken its keys out of all that it reports, so only files are left to judge.
@@ -76,12 +81,15 @@ impl Outfitter for Outfit {
         supplies.skills = skills;
         let supplies = Arc::new(supplies);
         let mut machine = assembly.machine(&app.place);
+        let store = tempfile::tempdir_in(&protected).map_err(cannot("write in", &protected))?;
+        let snapshots = assembly.snapshots_in(store.path().join("snapshots"))?;
+        let trees = Trees::new(snapshots, "leg".to_owned(), &History::new(&app.place.root));
         machine.protected.push(protected);
         // The project is on another machine, so there is nothing to copy.
         machine.dependencies.iter_mut().for_each(|source| source.project = None);
-        let local = Local::new(assembly.runners(), machine, supplies.clone());
+        let local = Local::new(assembly.runners(), machine, supplies.clone()).tracking(trees);
         let ceiling = Policy::clone(&assembly.policy);
-        Ok(Equipment { executor: Box::new(Once { local, supplies }), ceiling })
+        Ok(Equipment { executor: Box::new(Once { local, supplies, _store: store }), ceiling })
     }
 }
 

@@ -7,7 +7,7 @@ mod wanted;
 
 use jiff::Timestamp;
 use muleteer_core::{Event, Fault, FaultKind, Record, RunBranch, RunStatus};
-use muleteer_journal::{Cursor, Journal, NewRun, RunEntry, Writer};
+use muleteer_journal::{Cursor, Journal, RunEntry, Writer};
 use muleteer_mission::Fact;
 pub use muleteer_mission::{
     Acceptor, Amendment, Bounds, CheckResult, Evidence, Mission, Order, Packet, Review, Role,
@@ -107,14 +107,9 @@ impl App {
     /// Merges a complete mission into what its project has checked out, or else changes nothing.
     pub async fn apply_mission(&self, name: &str) -> Result<MissionReport, Fault> {
         let mut held = self.hold_mission(name)?;
-        let (state, branch) = (held.mission.state(), held.mission.branch.clone());
-        let Some(branch) = branch.clone().filter(|_| state == State::Completed) else {
-            let message = format!("mission {name} is not complete: it is {}", state.name());
-            let hint = match branch.filter(|_| held.mission.tip != held.mission.base) {
-                Some(branch) => format!("`git merge {branch}` takes the tasks that were verified"),
-                None => format!("nothing is merged yet; `muleteer mission show {name}` says why"),
-            };
-            return Err(Fault::new(FaultKind::Usage, message).hint(hint));
+        let is_complete = held.mission.state() == State::Completed;
+        let Some(branch) = held.mission.branch.clone().filter(|_| is_complete) else {
+            return Err(incomplete(name, &held.mission));
         };
         let grove = self.grove(held.writer.run()).await?;
         grove.apply(&held.mission.tip, &format!("Merge branch '{branch}'")).await?;
@@ -138,15 +133,7 @@ impl App {
         if run.simulated {
             return Err(wanted::simulated(name));
         }
-        let launch = journal.launch(&run)?;
-        let writer = journal.claim(&NewRun {
-            project: &run.project,
-            name: Some(&run.name),
-            program: &run.program,
-            simulated: false,
-            fresh: false,
-            launch,
-        })?;
+        let writer = journal.reclaim(run)?;
         Ok(Held { mission: replay(&writer)?, writer })
     }
 
@@ -169,6 +156,16 @@ impl Held {
         let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
         MissionReport { run, status, mission: self.mission }
     }
+}
+
+/// Why the work of `mission`, whose run is called `name`, cannot be applied yet.
+pub(crate) fn incomplete(name: &str, mission: &Mission) -> Fault {
+    let message = format!("mission {name} is not complete: it is {}", mission.state().name());
+    let hint = match mission.branch.as_ref().filter(|_| mission.tip != mission.base) {
+        Some(branch) => format!("`git merge {branch}` takes the tasks that were verified"),
+        None => format!("nothing is merged yet; `muleteer mission show {name}` says why"),
+    };
+    Fault::new(FaultKind::Usage, message).hint(hint)
 }
 
 /// The mission of the run that `writer` holds.

@@ -9,10 +9,11 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use muleteer_core::{
-    AttemptEvent, Event, Fault, FaultKind, Message, Record, Route, RunStatus, StepSpec,
+    AttemptEvent, Event, Fault, FaultKind, Message, ObjectId, Record, Route, RunStatus, StepSpec,
 };
 use muleteer_engine::Admission;
-use muleteer_workspace::{History, State};
+use muleteer_workspace::cannot;
+use muleteer_workspace::snapshots::{Purpose, Snapshots, Tree};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
@@ -53,13 +54,14 @@ struct Entrant {
     launch: Launch,
     route: Route,
     assembly: Assembly,
-    runs: Vec<(RunScore, State)>,
+    runs: Vec<(RunScore, ObjectId)>,
 }
 
 struct Contest<'a> {
     app: &'a App,
     checks: &'a [String],
-    history: History,
+    /// Outlive the copies, so that any two runs can be compared.
+    snapshots: Snapshots,
     interrupt: &'a CancellationToken,
     observe: &'a mut dyn FnMut(Stride<'_>),
 }
@@ -82,8 +84,12 @@ impl App {
         entrants
             .iter()
             .try_for_each(|entrant| entrant.assembly.admit_checks_for_a_copy(&checks))?;
-        let history = History::new(self.git(), &self.folders.temp).await?;
-        let mut contest = Contest { app: self, checks: &checks, history, interrupt, observe };
+        let temp = &self.folders.temp;
+        let store = tempfile::tempdir_in(temp).map_err(cannot("make a folder in", temp))?;
+        let snapshots = self
+            .assemble_for_gate(Default::default())?
+            .snapshots_in(store.path().join("snapshots"))?;
+        let mut contest = Contest { app: self, checks: &checks, snapshots, interrupt, observe };
 
         let mut card =
             Scorecard { format: FORMAT, simulated: launch.simulate, ..Scorecard::default() };
@@ -169,12 +175,18 @@ impl Contest<'_> {
         Ok(())
     }
 
-    async fn run(&mut self, entrant: &Entrant, name: String) -> Result<(RunScore, State), Fault> {
-        let Self { app, history, interrupt, observe, .. } = self;
+    async fn run(
+        &mut self,
+        entrant: &Entrant,
+        name: String,
+    ) -> Result<(RunScore, ObjectId), Fault> {
+        let Self { app, snapshots, interrupt, observe, .. } = self;
         let scratch = simulation::scratch(app).await?;
         scratch.notice().iter().for_each(|notice| observe(Stride::Notice(notice)));
         let copy = scratch.place();
-        let before = history.begin(&copy.root).await?;
+        let mut tree = Tree::new(snapshots, &copy.root, Purpose::Restore);
+        tree.scan().await?;
+        let before = tree.snapshot().await?;
 
         let in_copy = App { copy: Some(copy.clone()), ..App::clone(app) };
         let pass = in_copy
@@ -194,8 +206,9 @@ impl Contest<'_> {
         let seconds = start.elapsed().as_secs_f64();
 
         // Before the checks, which leave files of their own.
-        let after = history.end(&copy.root).await?;
-        let diff = Diff::of(history.patch(&before, &after).await?, &entrant.assembly.secrets());
+        tree.scan().await?;
+        let after = tree.snapshot().await?;
+        let diff = Diff::between(snapshots, before, after, &entrant.assembly.secrets()).await?;
         let bench = Bench {
             executor: entrant.assembly.executor(copy, bench::supplies(&entrant.assembly, copy)),
             route: &entrant.route,
@@ -225,7 +238,8 @@ impl Contest<'_> {
         let mut differences = Vec::new();
         if let Some((base, from)) = firsts.next() {
             for (other, to) in firsts {
-                let diff = Diff::of(self.history.patch(from, to).await?, &base.assembly.secrets());
+                let diff =
+                    Diff::between(&self.snapshots, *from, *to, &base.assembly.secrets()).await?;
                 differences.push(Difference {
                     from: base.name.clone(),
                     to: other.name.clone(),

@@ -1,8 +1,9 @@
 //! What a comparison found. Programs rely on its JSON: add fields, and never change one.
 
+use muleteer_core::ObjectId;
 use muleteer_core::{Fault, Route, RunStatus, Usage};
 use muleteer_tools::Secrets;
-use muleteer_workspace::Patch;
+use muleteer_workspace::snapshots::Snapshots;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::FaultDocument;
@@ -159,8 +160,21 @@ impl RouteScore {
 }
 
 impl Diff {
-    pub(super) fn of(Patch { files, added, removed, text }: Patch, secrets: &Secrets) -> Self {
-        Self { files, added, removed, patch: secrets.redact(text) }
+    pub(super) async fn between(
+        snapshots: &Snapshots,
+        from: ObjectId,
+        to: ObjectId,
+        secrets: &Secrets,
+    ) -> Result<Self, Fault> {
+        let edits = snapshots.between(from, to).await?;
+        let diff = snapshots.diff(&edits).await?;
+        let lines = || diff.lines.values().flatten();
+        Ok(Self {
+            files: edits.iter().map(|edit| edit.change().path).collect(),
+            added: lines().map(|it| it.added).sum(),
+            removed: lines().map(|it| it.removed).sum(),
+            patch: secrets.redact(String::from_utf8_lossy(&diff.patch).into_owned()),
+        })
     }
 }
 

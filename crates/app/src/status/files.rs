@@ -17,7 +17,7 @@ const STEPS: &str = "_pi";
 
 /// Paths with their links resolved.
 pub(crate) struct Files {
-    pub(super) status: PathBuf,
+    pub(crate) status: PathBuf,
     /// Holds each step's prompt, and under `debug` its log.
     pub(super) steps: Option<PathBuf>,
     pub(super) debug: bool,

@@ -29,7 +29,6 @@ const DEBUG_HEARTBEAT: Duration = Duration::from_secs(4);
 pub(crate) struct StatusFile {
     records: mpsc::Sender<Record>,
     scribe: JoinHandle<Result<(), Fault>>,
-    pub(crate) path: PathBuf,
 }
 
 /// All that the file is made from.
@@ -104,12 +103,12 @@ impl StatusFile {
         let status = Status::new(assembly, &run.name, false, earlier.clone())?;
         let status = Status { is_simulated: run.simulated, ..status };
         files.write_status(&status.document(Timestamp::now()))?;
-        let ((records, inbox), path) = (mpsc::channel(), files.status.clone());
+        let (records, inbox) = mpsc::channel();
         let scribe = std::thread::Builder::new().spawn(move || keep(status, &files, &inbox));
         let scribe = scribe.map_err(|error| {
             Fault::new(FaultKind::Workspace, format!("cannot start a thread: {error}"))
         })?;
-        Ok(Some(Self { records, scribe, path }))
+        Ok(Some(Self { records, scribe }))
     }
 
     pub(crate) fn show(&self, record: &Record) {

@@ -9,6 +9,7 @@ use muleteer_core::{
     Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
     StepId, StepSpec, text,
 };
+use muleteer_workspace::snapshots::Tracker;
 
 use super::leg::{Leg, cancelled, unless_cancelled};
 use super::{Coordinator, Travelling};
@@ -24,15 +25,23 @@ pub(super) struct Errand<'a> {
     /// For the next leg too: the children's prompts, and what each gave.
     replies: Vec<(String, Reply)>,
     changes: Changes,
+    /// Follows what its legs bring home.
+    tracker: Tracker,
 }
 
 impl<'a> Errand<'a> {
-    pub(super) fn new(fleet: &'a Coordinator, attempt: Attempt, host: &'a dyn Host) -> Self {
-        Self { fleet, host, attempt, replies: Vec::new(), changes: Changes::default() }
+    pub(super) fn new(fleet: &'a Coordinator, attempt: Attempt, host: &'a Arc<dyn Host>) -> Self {
+        let trees = &fleet.charter.trees;
+        let tracker = trees.track(&attempt.place.root, &attempt.step, Vec::new(), host.clone());
+        let (replies, changes) = Default::default();
+        Self { fleet, host: host.as_ref(), attempt, replies, changes, tracker }
     }
 
     pub(super) async fn run(mut self) -> Outcome {
         let result = self.see_through().await;
+        if let Err(fault) = self.tracker.finish().await {
+            self.host.emit(AttemptEvent::Notice(fault.message)).await;
+        }
         Outcome { result, history: self.attempt.history, changes: self.changes }
     }
 
@@ -101,10 +110,7 @@ impl<'a> Errand<'a> {
     }
 
     /// A step whose work met a conflict already has its answer, and would pass without that work.
-    fn refuse_if_unsettled<'f>(
-        &self,
-        files: impl Iterator<Item = &'f PathBuf>,
-    ) -> Result<(), Fault> {
+    fn refuse_if_unsettled<'f>(&self, files: impl Iterator<Item = &'f Path>) -> Result<(), Fault> {
         if self.attempt.history.is_empty() {
             return Ok(());
         }
@@ -127,7 +133,13 @@ impl<'a> Errand<'a> {
         let shared = self.fleet.tree(&self.attempt.place.root);
         let (step, charter) = (&self.attempt.step, &self.fleet.charter);
         let attic = charter.attic.join(&charter.id).join(step.to_string());
-        let merged = shared.lock().await.tree.merge(&logbook.base, files, step, &attic).await?;
+        let merged = {
+            let tree = &mut shared.lock().await.tree;
+            let call =
+                self.tracker.begin_writing(&tree.affected(&logbook.base, files).await?).await?;
+            let merged = tree.merge(&logbook.base, files, step, &attic).await;
+            self.tracker.end(call).await.and(merged)?
+        };
         for notice in notices(&merged, step, &attic) {
             unless_cancelled(self.host, self.host.emit(AttemptEvent::Notice(notice))).await;
         }

@@ -17,6 +17,7 @@ use futures::future::join_all;
 use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
 use muleteer_executor::worktree;
 use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::Trees;
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
@@ -55,6 +56,8 @@ pub struct Charter {
     pub worktrees: PathBuf,
     /// Git with the user's sign-in to the remote.
     pub git: Git,
+    /// Takes snapshots around what comes home.
+    pub trees: Arc<Trees>,
     /// What must stay on this machine.
     pub discretion: Arc<dyn Discretion>,
     /// Files, from the root, that earlier passes declared or wrote. Git may ignore them.
@@ -96,9 +99,9 @@ impl Executor for Coordinator {
             attempt.place = parent.place.clone();
         }
         if attempt.spec.worktree {
-            return self.attempt_in_worktree(attempt, host.as_ref()).await;
+            return self.attempt_in_worktree(attempt, &host).await;
         }
-        Errand::new(self, attempt, host.as_ref()).run().await
+        Errand::new(self, attempt, &host).run().await
     }
 }
 
@@ -148,7 +151,7 @@ impl Coordinator {
     }
 
     /// The worktree is made here, as in a local run, and travels as the project would.
-    async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &dyn Host) -> Outcome {
+    async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &Arc<dyn Host>) -> Outcome {
         let Charter { git, worktrees, .. } = &self.charter;
         let checkout = match worktree::enter(git, worktrees, &attempt).await {
             Ok(checkout) => checkout,
@@ -160,7 +163,7 @@ impl Coordinator {
         errand::move_to(&mut attempt, checkout.place());
         let mut outcome = Errand::new(self, attempt, host).run().await;
         self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&checkout.place().root);
-        worktree::leave(checkout, &mut outcome.changes, host).await;
+        worktree::leave(checkout, &mut outcome.changes, host.as_ref()).await;
         outcome
     }
 

@@ -100,8 +100,19 @@ impl Tree {
         }));
         merged.conflicts.dedup();
         merged.displaced = self.write(&writes, attic).await?;
-        self.wanted.extend(writes.into_iter().map(|(path, _)| path));
+        self.want(writes.into_iter().map(|(path, _)| path));
         Ok(merged)
+    }
+
+    /// The files in this tree that a merge of the same two may write.
+    pub(crate) async fn affected(&self, base: &str, theirs: &str) -> Result<Vec<PathBuf>, Fault> {
+        let incoming =
+            if base == theirs { BTreeMap::new() } else { self.diff(base, theirs).await? };
+        Ok(incoming
+            .into_keys()
+            .filter(|path| is_plain(path))
+            .map(|path| self.root.join(path))
+            .collect())
     }
 
     async fn diff(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, Edit>, Fault> {
@@ -185,7 +196,7 @@ impl Tree {
         check_out(&git.pointed("GIT_WORK_TREE", &staged), &staged, files).await?;
         for (path, _) in files {
             let (source, target) = (staged.join(path), self.root.join(path));
-            let is_unseen = !self.indexed.contains(path) && target.symlink_metadata().is_ok();
+            let is_unseen = self.files.version(path).is_none() && target.symlink_metadata().is_ok();
             if is_unseen && fs::read(&target).ok() != fs::read(&source).ok() {
                 let copy = attic.join(path);
                 replace(&target, &copy).map_err(cannot("write", &copy))?;

@@ -1,16 +1,16 @@
 //! A folder of files, and its snapshots in the depot.
 
-use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{Fault, Key};
-use muleteer_workspace::{Git, dependencies, project_files, walk};
+use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::{self, Censor, Purpose, Snapshots, Store};
 use serde_json::Value;
 
-use super::{Depot, Id, nul_separated, text};
-use crate::blocking;
+use super::{Depot, Id};
 
 /// What may not leave a machine.
 pub trait Discretion: Send + Sync {
@@ -25,79 +25,57 @@ pub trait Discretion: Send + Sync {
 pub(crate) struct Tree {
     pub(super) root: PathBuf,
     pub(super) discretion: Arc<dyn Discretion>,
-    /// Git as the user has it.
-    plain: Git,
     /// Git at work on these files, with an index in the depot.
     pub(super) git: Git,
     pub(super) index: PathBuf,
-    /// All that the index may hold. It is kept, so that git need read only the files that changed.
-    pub(super) indexed: Arc<BTreeSet<PathBuf>>,
-    /// Files and folders that travel even if git ignores them.
-    pub(super) wanted: BTreeSet<PathBuf>,
+    pub(super) files: snapshots::Tree,
 }
+
+/// A file travels whole, or not at all.
+struct WholeFiles(Arc<dyn Discretion>);
 
 impl Tree {
     pub(crate) fn new(depot: &Depot, root: &Path, discretion: Arc<dyn Discretion>) -> Self {
         let name = format!("index-{}", Key::of(root.to_string_lossy().into()).as_str());
         let index = depot.folder.join(name);
         let _ = fs::remove_file(&index);
+        let snapshots = Snapshots {
+            store: Store::new(depot.folder.clone()),
+            project: root.to_owned(),
+            git: depot.plain.clone(),
+            censor: Arc::new(WholeFiles(discretion.clone())),
+            overlook: Arc::new(|_| false),
+        };
         Self {
             root: root.to_owned(),
             discretion,
-            plain: depot.plain.clone(),
             git: depot.git.pointed("GIT_WORK_TREE", root).pointed("GIT_INDEX_FILE", &index),
             index,
-            indexed: Arc::default(),
-            wanted: BTreeSet::new(),
+            files: snapshots::Tree::new(&snapshots, root, Purpose::Send),
         }
     }
 
     /// From now on these travel, even if git ignores them.
     pub(crate) fn want(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
-        self.wanted.extend(paths);
+        self.files.include(paths);
     }
 
     /// The files of the last snapshot.
-    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.indexed.iter()
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.paths()
     }
 
     /// Fills an empty folder with `files`.
     pub(crate) async fn lay_out(&mut self, files: &str) -> Result<(), Fault> {
         self.git.run(&self.root, &["read-tree", "--reset", "-u", files]).await?;
-        self.wanted.extend(self.git.paths(&self.root, &["ls-files", "-z"]).await?);
-        self.indexed = Arc::new(self.wanted.clone());
+        self.want(self.git.paths(&self.root, &["ls-files", "-z"]).await?);
         Ok(())
     }
 
     /// Stores the files that travel, as they are now.
     pub(crate) async fn snapshot(&mut self) -> Result<Id, Fault> {
-        let listed = project_files(&self.plain, &self.root).await;
-        // A file that has been let through is judged again only if it changed, since it may now hold a key.
-        let edited = self.git.paths(&self.root, &["diff-files", "--name-only", "-z"]).await?;
-        let (root, wanted) = (self.root.clone(), self.wanted.clone());
-        let (indexed, discretion) = (self.indexed.clone(), self.discretion.clone());
-        let files = blocking(move || {
-            let mut files = present(&root, listed, &wanted);
-            let edited = BTreeSet::from_iter(edited);
-            let is_cleared = |path: &PathBuf| indexed.contains(path) && !edited.contains(path);
-            files.retain(|path| is_cleared(path) || !discretion.withholds(path));
-            files
-        })
-        .await;
-
-        // A snapshot that was cancelled may have left its lock, and any part of its work.
-        let _ = fs::remove_file(self.index.with_added_extension("lock"));
-        let gone = nul_separated(self.indexed.difference(&files));
-        Arc::make_mut(&mut self.indexed).extend(files.iter().cloned());
-        if !gone.is_empty() {
-            let remove = ["update-index", "--force-remove", "-z", "--stdin"];
-            self.git.feed(&self.root, &remove, &gone).await?;
-        }
-        let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
-        self.git.feed(&self.root, &add, &nul_separated(&files)).await?;
-        self.indexed = Arc::new(files);
-        self.git.run(&self.root, &["write-tree"]).await.map(text)
+        self.files.scan().await?;
+        Ok(self.files.snapshot().await?.to_string())
     }
 }
 
@@ -107,30 +85,18 @@ impl Drop for Tree {
     }
 }
 
-/// The files and links among `listed` and in `wanted`, from `root`.
-fn present(
-    root: &Path,
-    listed: impl Iterator<Item = PathBuf>,
-    wanted: &BTreeSet<PathBuf>,
-) -> BTreeSet<PathBuf> {
-    let wanted = wanted.iter().map(|path| root.join(path)).flat_map(|path| {
-        let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        let inside = is_folder.then(|| walk(&path).standard_filters(false).build().flatten());
-        inside.into_iter().flatten().map(|entry| entry.into_path()).chain([path])
-    });
-    let installed = Vec::from_iter(dependencies::installed(root).iter().map(|it| root.join(it)));
-    let mut real_folders = HashMap::new();
-    let mut is_beyond_link = |folder: &Path| {
-        let is_real = || folder.canonicalize().is_ok_and(|real| real == folder);
-        !*real_folders.entry(folder.to_owned()).or_insert_with(is_real)
-    };
-    (listed.chain(wanted))
-        .filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_symlink()))
-        .filter(|path| !installed.iter().any(|made| path.starts_with(made)))
-        .filter(|path| !path.parent().is_some_and(&mut is_beyond_link))
-        .filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned()))
-        .filter(|path| !path.iter().any(|name| name == ".git"))
-        .collect()
+impl Censor for WholeFiles {
+    fn withholds(&self, path: &Path) -> bool {
+        self.0.withholds(path)
+    }
+
+    fn find(&self, _: &[u8]) -> Vec<Range<usize>> {
+        Vec::new()
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        Vec::new()
+    }
 }
 
 #[cfg(test)]

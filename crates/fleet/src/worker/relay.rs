@@ -188,6 +188,8 @@ impl Relay {
 
     async fn record(&self, mut event: AttemptEvent) -> Result<Flow, Fault> {
         match &mut event {
+            // They name a store that only this worker has. The coordinator takes its own.
+            AttemptEvent::Tree(_) => return Ok(Flow::Continue),
             AttemptEvent::Baseline(files) => *files = baseline::portable(files, &self.bases),
             AttemptEvent::ToolStarted { mutates: true, subject, .. } => {
                 let named = declared::inside(&self.place, Path::new(subject));

@@ -24,8 +24,8 @@ pub(crate) use self::script_args::ScriptArgs;
 pub(crate) use self::start::{PassFlags, StartFlags};
 use self::values::one_of;
 use crate::commands::{
-    backup, drill, gate, groups, health, install, mcp, memory, mission, models, parity, plan,
-    prune, recommend, report, route, stats, trust, ui, watch, worker,
+    backup, changes, drill, gate, groups, health, install, mcp, memory, mission, models, parity,
+    plan, prune, recommend, report, route, stats, trust, ui, watch, worker,
 };
 
 /// Runs Claude Code workflows unchanged, on any model, and never pays twice for finished work.
@@ -100,6 +100,22 @@ pub(crate) enum Command {
         /// The run's name
         run: String,
     },
+    /// Show what a run or a step changed, as a patch that `git apply` takes
+    Diff(changes::DiffFlags),
+    /// Take back what a run or a step changed, and keep what others have changed since
+    ///
+    /// On a conflict it changes nothing, names the files and exits 1. `resume` runs an undone step again.
+    Undo {
+        #[command(flatten)]
+        target: changes::Target,
+        /// Make the changes again
+        #[arg(long)]
+        redo: bool,
+    },
+    /// Bring the work of a mission, a --worktree run or a step's worktree into your files
+    ///
+    /// It makes no commit. On a conflict it changes nothing, names the files and exits 1.
+    Apply(changes::Target),
     /// List every project's runs, or show one
     Status {
         /// The run's name

@@ -2,6 +2,7 @@
 
 mod auto;
 pub(crate) mod backup;
+pub(crate) mod changes;
 mod doctor;
 pub(crate) mod drill;
 pub(crate) mod gate;
@@ -54,6 +55,9 @@ pub(crate) fn dispatch(
         Command::Mission(command) => mission::run(*command, &starter),
         Command::Resume { run, pass } => starter.resume(&run, pass),
         Command::Stop { run } => inspect::stop(app, &run, output),
+        Command::Diff(flags) => changes::diff(&flags, app, output),
+        Command::Undo { target, redo } => changes::undo(&target, redo, app, output),
+        Command::Apply(target) => changes::apply(&target, app, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),
         Command::Watch(flags) => watch::run(flags, app, output),

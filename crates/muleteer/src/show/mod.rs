@@ -1,11 +1,13 @@
 //! Everything that users read. Results go to stdout, and progress to stderr.
 
 mod branch;
+pub(crate) mod changes;
 pub(crate) mod fault;
 pub(crate) mod io_map;
 pub(crate) mod log;
 pub(crate) mod mermaid;
 mod output;
+pub(crate) mod pager;
 pub(crate) mod paint;
 pub(crate) mod parity;
 pub(crate) mod plan;

@@ -101,13 +101,13 @@ impl Output {
     }
 
     /// Writes to stdout.
-    pub(crate) fn print(self, text: &str) -> io::Result<()> {
+    pub(crate) fn print(self, text: impl AsRef<[u8]>) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+        stdout.write_all(text.as_ref()).and_then(|()| stdout.flush())
     }
 
     /// Writes to stdout, and fails if the text is lost.
-    pub(crate) fn deliver(self, text: &str) -> Exit {
+    pub(crate) fn deliver(self, text: &(impl AsRef<[u8]> + ?Sized)) -> Exit {
         self.print(text).map_or_else(|error| self.unprinted(&error), |()| Exit::Ok)
     }
 

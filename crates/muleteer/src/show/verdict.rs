@@ -60,6 +60,7 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
         status_word(*status, run.simulated, paint),
         totals(view, until)
     );
+    text += &super::changes::summary(report, paint);
     text += &super::branch::text(report, paint);
     text.extend(next_step(&run.name, *status, view).map(|advice| fault::hint(&advice, paint)));
     text

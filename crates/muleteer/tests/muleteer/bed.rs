@@ -180,6 +180,10 @@ impl Live {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// In its output, `$BED` and `$GATEWAY` stand for the scratch folder and the gateway's address.
     pub(crate) fn wait(mut self) -> Ran {
         let status = eventually("the command to end", || self.child.try_wait().unwrap());

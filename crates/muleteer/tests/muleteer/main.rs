@@ -4,6 +4,7 @@
 mod agent;
 mod bed;
 mod care;
+mod changes;
 mod commands;
 mod contracts;
 mod dialect;

@@ -23,6 +23,7 @@ use crate::job::{Context, Job, Result, Tool};
 
 const DEFAULT_SECONDS: f64 = 300.0;
 const MAX_SECONDS: f64 = 7_200.0;
+const LINGER: Duration = Duration::from_millis(100);
 
 pub(crate) static TOOL: Tool = Tool {
     name: "bash",
@@ -71,7 +72,6 @@ impl Job for Bash {
     }
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        context.tracker.before_command().await;
         let ran = if self.background {
             self.start(&context).await
         } else {
@@ -110,6 +110,9 @@ impl Bash {
             }
         };
 
+        // It is gone at once, unless it left something running.
+        let _ = tokio::time::timeout(LINGER, context.shell.follow(process.linger(|_| {}))).await;
+
         let output = capture.finish();
         viewed.into_iter().for_each(|(before, path)| context.seen.printed(&path, before, &output));
         Ok(match ending {
@@ -133,12 +136,12 @@ impl Bash {
         let told = format!(
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
         );
-        tokio::spawn(async move {
+        context.shell.follow(async move {
             let mut record = |chunk: &[u8]| log.append(&redactor.pass(chunk, false));
             let status = process.exit(&mut record).await;
             let ending = failure(status).unwrap_or_else(|| "[Exit code 0]".to_owned());
             record(format!("\n{ending}\n").as_bytes());
-            process.linger(&mut record).await;
+            process.linger(record).await;
         });
         Ok(ToolOutput::text(told))
     }

@@ -11,7 +11,7 @@ use muleteer_gate::Gate;
 use muleteer_gate::sandbox::{Level, Process, Sandbox, Supervisor};
 use muleteer_workspace::REPOSITORY_VARIABLES;
 use tempfile::TempDir;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::capture::Log;
 
@@ -37,11 +37,19 @@ pub(crate) struct Shell {
     sandbox: Arc<Sandbox>,
     supervisor: tokio::sync::Mutex<Option<Supervisor>>,
     logs: Mutex<Option<TempDir>>,
+    /// Each command that still has a process holds a reference.
+    running: Arc<()>,
 }
 
 impl Shell {
     pub(crate) fn new(environment: Arc<[(OsString, OsString)]>, sandbox: Arc<Sandbox>) -> Self {
-        Self { environment, sandbox, supervisor: None.into(), logs: Mutex::default() }
+        Self {
+            environment,
+            sandbox,
+            supervisor: None.into(),
+            logs: Mutex::default(),
+            running: Arc::default(),
+        }
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
@@ -54,6 +62,23 @@ impl Shell {
     /// Whether `path` is one of its logs.
     pub(crate) fn logged(&self, path: &Path) -> bool {
         self.logs().as_ref().is_some_and(|logs| path.starts_with(logs))
+    }
+
+    /// Whether a command has left something running.
+    pub(crate) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.running) > 1
+    }
+
+    /// Is busy until `command` returns.
+    pub(super) fn follow(
+        &self,
+        command: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<()> {
+        let running = self.running.clone();
+        tokio::spawn(async move {
+            command.await;
+            drop(running);
+        })
     }
 
     /// Ends every process, and removes the logs.

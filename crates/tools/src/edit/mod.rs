@@ -94,7 +94,6 @@ impl Job for Revision {
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         let revision: Arc<Self> = self.into();
-        let _lock = disk::lock(&revision.target.real).await;
         let (base, bytes, report) = {
             let (revision, context) = (revision.clone(), context.clone());
             blocking(move |_| revision.apply(&context)).await?

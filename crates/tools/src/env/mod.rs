@@ -146,7 +146,6 @@ impl Job for Set {
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         keep_to_project(&SET, &self.target, &context).await?;
-        let _lock = disk::lock(&self.target.real).await;
         let (base, mut file) = load(&self.target)?;
         for (key, value) in &self.values {
             file.set(key, value).map_err(|problem| {

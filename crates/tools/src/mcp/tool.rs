@@ -146,9 +146,6 @@ impl Job for Call {
     }
 
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        if self.tool.mutates {
-            context.tracker.before_command().await;
-        }
         Ok(self.tool.call(self.arguments, &context).await)
     }
 }

@@ -84,7 +84,6 @@ impl Job for Write {
     async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
         let write: Arc<Self> = self.into();
         let Self { target, content } = &*write;
-        let _lock = disk::lock(&target.real).await;
         let Loaded { version, bytes } = Loaded::at(&target.real);
         if context.seen.is_outdated(&target.real, &version) {
             return Err(disk::changed_meanwhile(target));

@@ -74,7 +74,7 @@ async fn output_and_exit_are_reported() {
     assert_eq!(bed.error("bash", json!({ "command": "kill -9 $$" })).await, "[Ended by signal 9]");
     has(&bed.error("bash", json!({ "command": "x".repeat(3_000_000) })).await, "too long");
     has(&bed.error("bash", json!({ "command": "echo \0" })).await, "NUL");
-    assert_eq!(bed.tracker.finish(crate::Frank).await.files[0].path, "made");
+    assert_eq!(bed.tracker.finish().await.unwrap().files[0].path, "made");
 }
 
 #[tokio::test]

@@ -21,7 +21,8 @@ use muleteer_core::{
 use muleteer_gate::{Gate, Scope};
 use muleteer_script::{Extensions, Library};
 use muleteer_tools::{Setup, Supplies, Toolbox};
-use muleteer_workspace::{Censor, Git, Tracker, Trees};
+use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::{Censor, History, Snapshots, Store, Tracker, Trees};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::RwLock;
@@ -66,8 +67,17 @@ impl Bed {
             ("PAGER".into(), "less".into()),
         ]
         .into();
-        let (journal, tracker) =
-            (Arc::new(Journal::default()), Trees::new(Git::new(environment.clone())).track(root));
+        let snapshots = Snapshots {
+            store: Store::new(root.with_file_name("snapshots")),
+            project: root.into(),
+            git: Git::new(environment.clone()),
+            censor: Arc::new(Frank),
+            overlook: Arc::new(|_| false),
+        };
+        let (journal, step_id) =
+            (Arc::new(Journal::default()), muleteer_core::StepId("step".into()));
+        let trees = Trees::new(snapshots, "run".into(), &History::new(root));
+        let tracker = Arc::new(trees.track(root, &step_id, Vec::new(), journal.clone()));
         let mut setup = Setup {
             sandbox: Arc::default(),
             cwd: root.into(),
@@ -95,7 +105,9 @@ impl Bed {
     }
 
     fn events(&self) -> Vec<AttemptEvent> {
-        self.journal.events.lock().unwrap().clone()
+        let mut events = self.journal.events.lock().unwrap().clone();
+        events.retain(|event| !matches!(event, AttemptEvent::Tree(_)));
+        events
     }
 
     async fn call(&self, name: &str, arguments: Value) -> ToolOutput {
@@ -170,7 +182,11 @@ impl Censor for Frank {
         false
     }
 
-    fn redact(&self, text: String) -> String {
-        text
+    fn find(&self, _: &[u8]) -> Vec<std::ops::Range<usize>> {
+        Vec::new()
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        Vec::new()
     }
 }

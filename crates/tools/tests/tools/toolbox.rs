@@ -110,7 +110,7 @@ async fn a_tool_runs_only_once_its_event_is_durable() {
         bed.events(),
         [AttemptEvent::ToolStarted { tool: "write".into(), subject: "a".into(), mutates: true }]
     );
-    assert_eq!(bed.tracker.finish(crate::Frank).await.files[0].path, "a");
+    assert_eq!(bed.tracker.finish().await.unwrap().files[0].path, "a");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ mod branch;
 mod checkout;
 mod pinning;
 mod scratch;
-mod tracker;
+mod snapshots;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,114 @@
+//! `undo`, and `undo --redo`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
+use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
+
+use super::{EarlierCopy, Restoration, RunEdits, operands};
+use crate::App;
+
+impl App {
+    /// Takes back what the run called `name`, or one `step` of it, changed. With `redo`, makes those changes again.
+    pub async fn undo(
+        &self,
+        name: &str,
+        step: Option<&str>,
+        redo: bool,
+    ) -> Result<Restoration, Fault> {
+        let mut held = self.hold_edits(name, "undo a run").await?;
+        let all = &held.edits;
+        let (run, selected) = (all.run.name.clone(), all.step(step)?);
+        let chosen =
+            all.to_reverse(selected.as_ref(), if redo { Standing::Undone } else { Standing::Made });
+
+        let mut by_root: BTreeMap<&Path, Vec<&Edit>> = BTreeMap::new();
+        for (_, entry) in chosen.iter().filter(|(_, entry)| entry.root.is_dir()) {
+            by_root.entry(&entry.root).or_default().push(&entry.edit);
+        }
+        let (mut plans, mut reversal) = (Vec::new(), reversal(&chosen));
+        let (store, mut copies) = (&all.snapshots.store, Vec::new());
+        for (root, edits) in by_root {
+            let (net, superseded) = store.net_and_superseded(edits);
+            let edits = net.iter().cloned().map(|edit| if redo { edit } else { edit.reversed() });
+            let plan = Restore::plan(&all.snapshots, root, &Vec::from_iter(edits), &[]).await?;
+            let blocked =
+                net.into_iter().filter(|edit| plan.outcome.conflicts.contains(&edit.path));
+            for edit in blocked.chain(superseded).filter(|_| !redo) {
+                copies.extend(store.export_before(&edit)?.map(|copy| EarlierCopy {
+                    path: edit.change().path,
+                    copy: copy.to_string_lossy().into_owned(),
+                }));
+            }
+            if root == all.snapshots.project {
+                reversal.written.clone_from(&plan.outcome.edits);
+            }
+            plans.push(plan);
+        }
+
+        let (mut restoration, operands) =
+            (Restoration { copies, ..Restoration::of(&run, &plans) }, operands(&run, step));
+        let contested = chosen.iter().filter(|(_, entry)| !entry.is_only_of(selected.as_ref()));
+        let contested: Vec<_> = contested.map(|(_, entry)| entry.edit.path.clone()).collect();
+        if !contested.is_empty() {
+            restoration.files.conflicts.extend(contested);
+            let message = "another step's command may have made some of these changes, so nothing was changed";
+            let hint = format!("`muleteer undo {run}` takes back the changes of every step");
+            return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
+        }
+        if !restoration.files.conflicts.is_empty() {
+            let reverse = if redo { "" } else { " --reverse" };
+            let message = "somebody has changed the same lines since, so nothing was changed";
+            let hint = format!(
+                "`muleteer diff {operands} | git apply{reverse} --reject`, at the project's root, does what it can and leaves the rest in .rej files"
+            );
+            return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
+        }
+        if let Err(fault) = Restore::carry_out(&plans, &self.place.cwd) {
+            return Ok(restoration.refused(fault));
+        }
+
+        if let Some(branch) =
+            all.branch.as_ref().filter(|_| restoration.files.edits.is_empty() && !redo)
+        {
+            let branch = &branch.branch;
+            restoration.notices.push(format!(
+                "its work is on branch {branch}, and was not applied to the project"
+            ));
+        }
+        if !chosen.is_empty() {
+            held.conclude(if redo { Event::Redone(reversal) } else { Event::Undone(reversal) })
+                .await?;
+        }
+        Ok(restoration)
+    }
+}
+
+impl RunEdits {
+    /// The edits of the `selected` steps that have this `standing`, each with its place in the history.
+    fn to_reverse(&self, selected: Selection<'_>, standing: Standing) -> Vec<(usize, &Entry)> {
+        let entries =
+            self.history.entries().iter().enumerate().filter(|(_, it)| it.is_of(selected));
+        // Work that was applied is taken out of the project alone, and a mission's stays on its branch.
+        let spares_worktrees =
+            self.mission.is_some() || entries.clone().any(|(_, it)| it.is_applied);
+        let is_wanted =
+            |it: &Entry| it.standing == standing && (!spares_worktrees || self.is_in_project(it));
+        entries.filter(|(_, entry)| is_wanted(entry)).collect()
+    }
+}
+
+fn reversal(chosen: &[(usize, &Entry)]) -> Reversal {
+    let mut reversal = Reversal::default();
+    for (place, entry) in chosen {
+        reversal.edits.push(*place);
+        // A step whose work was only applied still has that work in its worktree.
+        for maker in entry.makers.iter().filter(|_| !entry.is_applied) {
+            if !reversal.keys.contains(&maker.key) {
+                reversal.keys.push(maker.key.clone());
+            }
+        }
+    }
+    reversal
+}

@@ -1,0 +1,172 @@
+//! Changed files: a run's summary, a diff, and what `undo` or `apply` wrote.
+
+use std::path::PathBuf;
+
+use muleteer_app::RunReport;
+use muleteer_app::changes::{ChangedFile, EarlierCopy, Restoration};
+use muleteer_core::text::counted;
+use muleteer_core::{Change, ChangeKind, RunChanges, RunStatus};
+
+use super::fault;
+use super::paint::{Paint, escape, inline};
+
+/// How many changed files a summary names. It names every file that held the user's work.
+const LISTED: usize = 12;
+
+/// Which files a run changed, and how to see that, take it back or bring it in.
+pub(super) fn summary(RunReport { run, status, view }: &RunReport, paint: Paint) -> String {
+    if run.simulated || view.steps.is_empty() || *status == RunStatus::Running {
+        return String::new();
+    }
+    let name = &run.name;
+    let Some(RunChanges { files, unapplied, overwritten, unrecoverable }) = &view.changes else {
+        return fault::hint(&format!("`muleteer diff {name}` shows what it changed"), paint);
+    };
+    let mut text = list(files, "") + &list(unapplied, " outside your checkout");
+    for (paths, what) in [
+        (overwritten, "commands changed or removed uncommitted work, which `undo` restores, in"),
+        (unrecoverable, "no snapshot holds what was in"),
+    ] {
+        if !paths.is_empty() {
+            text += &format!("{} {what} {}\n", paint.yellow("warning:"), inline(&paths.join(", ")));
+        }
+    }
+    let next = match (files.is_empty(), unapplied.is_empty()) {
+        (true, true) => return "no file changed\n".to_owned(),
+        (false, true) => format!("take them back with `muleteer undo {name}`"),
+        (true, false)
+            if view.is_mission && !matches!(status, RunStatus::Ok | RunStatus::Partial) =>
+        {
+            return text
+                + &fault::hint(&format!("see the changes with `muleteer diff {name}`"), paint);
+        }
+        (true, false) => format!("bring them in with `muleteer apply {name}`"),
+        (false, false) => format!("then `muleteer undo {name}` or `muleteer apply {name}`"),
+    };
+    text + &fault::hint(&format!("see the changes with `muleteer diff {name}`, and {next}"), paint)
+}
+
+fn list(files: &[Change], place: &str) -> String {
+    if files.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("{} changed{place}:\n", counted(files.len(), "file"));
+    text.extend(
+        files
+            .iter()
+            .take(LISTED)
+            .map(|it| format!("  {}\n", line(it.kind, &it.path, it.approximate))),
+    );
+    if files.len() > LISTED {
+        text += &format!("  and {} more\n", files.len() - LISTED);
+    }
+    text
+}
+
+fn line(kind: ChangeKind, path: &str, approximate: bool) -> String {
+    let verb = match kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Removed => "removed",
+    };
+    format!("{verb:8} {}{}", inline(path), if approximate { " (approximate)" } else { "" })
+}
+
+/// The files of a diff, each with its counts of lines.
+pub(crate) fn stat(files: &[ChangedFile], paint: Paint) -> String {
+    let counts = |added: u64, removed: u64| {
+        format!("{} {}", paint.green(&format!("+{added}")), paint.red(&format!("-{removed}")))
+    };
+    let mut text = String::new();
+    for ChangedFile { path, kind, approximate, lines, .. } in files {
+        let counts =
+            lines.map(|it| format!("  {}", counts(it.added, it.removed))).unwrap_or_default();
+        text += &format!("{}{counts}\n", line(*kind, path, *approximate));
+    }
+    let lines = || files.iter().filter_map(|file| file.lines);
+    let total = counts(lines().map(|it| it.added).sum(), lines().map(|it| it.removed).sum());
+    format!("{text}{} changed, {total}\n", counted(files.len(), "file"))
+}
+
+/// Names the files of a patch that somebody else may have changed.
+pub(crate) fn approximate(files: &[ChangedFile]) -> Option<String> {
+    let paths: Vec<&str> =
+        files.iter().filter(|it| it.approximate).map(|it| it.path.as_str()).collect();
+    (!paths.is_empty()).then(|| {
+        format!(
+            "approximate, since they were only seen to change while a command ran: {}",
+            paths.join(", ")
+        )
+    })
+}
+
+/// `patch` for a terminal, which must not obey anything in it.
+pub(crate) fn patch(patch: &[u8], paint: Paint) -> String {
+    let (mut text, mut is_in_hunk) = (String::new(), false);
+    for line in String::from_utf8_lossy(patch).lines() {
+        is_in_hunk = line.starts_with("@@") || (is_in_hunk && !line.starts_with("diff --git "));
+        let shown = escape(line);
+        text += &match line.as_bytes().first() {
+            _ if !is_in_hunk => paint.bold(&shown),
+            Some(b'@') => paint.cyan(&shown),
+            Some(b'+') => paint.green(&shown),
+            Some(b'-') => paint.red(&shown),
+            _ => shown.into_owned(),
+        };
+        text.push('\n');
+    }
+    text
+}
+
+/// The files that `undo` or `apply` changed, or that kept it from doing so.
+pub(crate) fn written(Restoration { files, error, .. }: &Restoration, paint: Paint) -> String {
+    if error.is_some() {
+        let conflict = |path: &PathBuf| {
+            format!("{} {}\n", paint.red("conflict"), inline(&path.to_string_lossy()))
+        };
+        return files.conflicts.iter().map(conflict).collect();
+    }
+    let changes = files.edits.iter().map(|edit| edit.change());
+    let lines: String = changes.map(|it| line(it.kind, &it.path, it.approximate) + "\n").collect();
+    match files.edits.len() {
+        0 => "no file changed\n".to_owned(),
+        count => format!("{lines}{} changed\n", counted(count, "file")),
+    }
+}
+
+/// What it could not do, and the command that reverses what it did.
+pub(crate) fn aftermath(restoration: &Restoration, reversal: &str, paint: Paint) -> String {
+    let Restoration { files, error, copies, .. } = restoration;
+    let copies = copies.iter().map(|EarlierCopy { path, copy }| {
+        format!(
+            "{} what the run found in {} is saved as {}\n",
+            paint.yellow("note:"),
+            inline(path),
+            escape(copy)
+        )
+    });
+    let mut text: String = copies.collect();
+    if let Some(error) = error {
+        return text + &fault::render("error", error, paint);
+    }
+    for (paths, what) in [
+        (
+            &files.left_out,
+            "left as they are, since snapshots hold no secret file and no very large one",
+        ),
+        (
+            &files.redacted,
+            "these now say [redacted] where they held a key, which snapshots never keep",
+        ),
+    ] {
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        if !paths.is_empty() {
+            text +=
+                &format!("{} {what}: {}\n", paint.yellow("warning:"), inline(&paths.join(", ")));
+        }
+    }
+    if !files.edits.is_empty() {
+        text += &fault::hint(&format!("`{reversal}` reverses this"), paint);
+    }
+    text
+}

@@ -1,0 +1,108 @@
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{agent, bash, dirty, files, fingerprint, write};
+use crate::bed::{Bed, eventually, of_steps};
+
+#[test]
+fn the_user_s_work_comes_back_after_a_slip() {
+    for slip in
+        ["cd build; rm -rf *", "rm -rf ./\"$OUT\"/*", "echo x > dirty.txt; : > notes/untracked.txt"]
+    {
+        let bed = dirty();
+        // In a script, where the gate cannot see it.
+        bed.write("../tmp/slip.sh", slip);
+        let before = fingerprint(&bed);
+        let ran = bed.cli(&["task", &bash("sh ../tmp/slip.sh")]);
+        assert!(ran.stderr.contains("`undo` restores, in dirty.txt, notes/untracked.txt"), "{ran}");
+        let after = fingerprint(&bed);
+
+        bed.cli(&["undo", "r1", "--json"]).json(0);
+        assert_eq!(fingerprint(&bed), before);
+        assert_eq!(files(&bed.cli(&["undo", "r1", "--json"]).json(0)), [""; 0]);
+        bed.cli(&["undo", "r1", "--redo", "--json"]).json(0);
+        assert_eq!(fingerprint(&bed), after);
+    }
+}
+
+#[test]
+fn undo_keeps_later_edits_and_changes_nothing_on_a_conflict() {
+    let bed = dirty();
+    bed.cli(&[
+        "task",
+        &(write("dirty.txt", "mine\n2\n3\n4\n5\nsix\n") + &write("new.txt", "new\n")),
+    ]);
+    bed.write("dirty.txt", "mine\n2\n3\n4\n5\nSIX\n");
+    let before = fingerprint(&bed);
+    let refused = bed.cli(&["undo", "r1", "--json"]).json(1);
+    assert_eq!((&refused["conflicts"], &refused["files"]), (&json!(["dirty.txt"]), &json!([])));
+    assert_eq!(fingerprint(&bed), before);
+    let copy = refused["copies"][0]["copy"].as_str().unwrap().replace("$BED", "..");
+    assert_eq!(bed.read(&copy), "mine\n2\n3\n4\n5\n6\n");
+
+    bed.write("dirty.txt", "later\n2\n3\n4\n5\nsix\n");
+    insta::assert_snapshot!(bed.cli(&["undo", "r1"]), @r"
+    hint: `muleteer undo r1 --redo` reverses this
+    modified dirty.txt
+    removed  new.txt
+    2 files changed
+    [exit 0]
+    ");
+    assert_eq!(bed.read("dirty.txt"), "later\n2\n3\n4\n5\n6\n");
+}
+
+#[test]
+fn resume_runs_an_undone_step_again_and_not_its_siblings() {
+    let bed = Bed::new();
+    let [a, b] =
+        ["a", "b"].map(|name| agent(name, &bash(&format!("echo {name} > {name}.txt")), ""));
+    bed.run(&format!("await parallel([() => {a}, () => {b}])"), &[]).json(0);
+    let statuses = || of_steps(&bed.cli(&["resume", "r1", "--json"]).json(0), "/status");
+
+    bed.cli(&["undo", "r1", "a", "--json"]).json(0);
+    bed.cli(&["undo", "r1", "a", "--redo", "--json"]).json(0);
+    assert_eq!(statuses(), json!(["reused", "reused"]));
+
+    assert_eq!(files(&bed.cli(&["undo", "r1", "a", "--json"]).json(0)), ["removed a.txt"]);
+    assert_eq!(statuses(), json!(["ok", "reused"]));
+    assert_eq!(bed.read("a.txt") + &bed.read("b.txt"), "a\nb\n");
+}
+
+#[test]
+fn what_a_killed_command_changed_comes_back() {
+    let bed = dirty();
+    let before = fingerprint(&bed);
+    let live = bed
+        .start(&["task", &bash("rm dirty.txt; echo x > staged.txt; touch ../tmp/done; sleep 600")]);
+    eventually("the command", || bed.path("../tmp/done").exists().then_some(()));
+    live.signal(Signal::KILL);
+    live.wait();
+    assert_eq!(
+        files(&bed.cli(&["diff", "--json"]).json(0)),
+        ["removed dirty.txt", "modified staged.txt"]
+    );
+    bed.cli(&["undo", "r1", "--json"]).json(0);
+    assert_eq!(fingerprint(&bed), before);
+}
+
+#[test]
+fn what_a_background_command_changes_is_undone_too() {
+    let bed = Bed::new();
+    let later = "(until test -e go; do sleep 0.01; done; touch late) > /dev/null 2>&1 &";
+    let wait = "until test -e late; do sleep 0.01; done";
+    bed.cli(&["task", &(bash(later) + &write("go", "go") + &bash(wait))]);
+    assert_eq!(files(&bed.cli(&["undo", "r1", "--json"]).json(0)), ["removed go", "removed late"]);
+}
+
+#[test]
+fn prune_frees_the_snapshots_that_no_run_needs() {
+    let bed = dirty();
+    bed.cli(&["task", &write("dirty.txt", "new")]);
+    let folders = || {
+        let stores = bed.path("../home/.local/share/muleteer/snapshots").read_dir().unwrap();
+        stores.flatten().filter(|store| store.path().is_dir()).count()
+    };
+    assert_eq!(folders(), 1);
+    bed.cli(&["prune", "--older-than=0h", "--yes", "--json"]).json(0);
+    assert_eq!(folders(), 0);
+}

@@ -1,0 +1,70 @@
+//! Keeps secrets out of snapshots.
+//!
+//! A file with a key in it is still the user's work, so it is kept with a placeholder for the key.
+//! The placeholder names the key by a hash, so that `undo` can put it back if it finds it elsewhere.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::Path;
+
+use super::blob_id;
+
+const OPENING: &[u8] = b"[redacted:";
+const PLACEHOLDER_BYTES: usize = OPENING.len() + 16 + "]".len();
+
+/// Knows what is secret.
+pub trait Censor: Send + Sync + 'static {
+    /// Whether nothing of the file at `path`, from its tree's root, may be kept.
+    fn withholds(&self, path: &Path) -> bool;
+
+    /// Where `content` holds secrets: in order, and with no overlap.
+    fn find(&self, content: &[u8]) -> Vec<Range<usize>>;
+
+    /// The keys that this process knows.
+    fn keys(&self) -> Vec<&str>;
+}
+
+/// Secrets, by their placeholders.
+#[derive(Default)]
+pub(super) struct Known(HashMap<Vec<u8>, Vec<u8>>);
+
+/// `content` with a placeholder for each secret, if it holds any.
+pub(super) fn redact(censor: &dyn Censor, content: &[u8]) -> Option<Vec<u8>> {
+    let (mut redacted, mut taken) = (Vec::new(), 0);
+    for secret in censor.find(content) {
+        redacted.extend_from_slice(&content[taken..secret.start]);
+        taken = secret.end;
+        redacted.extend(placeholder(&content[secret]));
+    }
+    (taken > 0).then(|| [&redacted, &content[taken..]].concat())
+}
+
+impl Known {
+    /// The censor's keys, and the secrets in `contents`.
+    pub(super) fn of<'a>(censor: &dyn Censor, contents: impl Iterator<Item = &'a [u8]>) -> Self {
+        let found = contents.flat_map(|content| {
+            censor.find(content).into_iter().map(move |secret| content[secret].to_vec())
+        });
+        let secrets = censor.keys().into_iter().map(|key| key.as_bytes().to_vec()).chain(found);
+        Self(secrets.map(|secret| (placeholder(&secret), secret)).collect())
+    }
+
+    /// Puts the secrets back into `redacted`, and says whether it knew them all. Any other becomes `[redacted]`.
+    pub(super) fn reveal(&self, mut redacted: &[u8]) -> (Vec<u8>, bool) {
+        let is_placeholder = |part: &[u8]| part.starts_with(OPENING) && part.ends_with(b"]");
+        let (mut content, mut is_whole) = (Vec::new(), true);
+        while let Some(start) = redacted.windows(PLACEHOLDER_BYTES).position(is_placeholder) {
+            let secret = self.0.get(&redacted[start..start + PLACEHOLDER_BYTES]);
+            is_whole &= secret.is_some();
+            content.extend_from_slice(&redacted[..start]);
+            content.extend_from_slice(secret.map_or(b"[redacted]", Vec::as_slice));
+            redacted = &redacted[start + PLACEHOLDER_BYTES..];
+        }
+        content.extend_from_slice(redacted);
+        (content, is_whole)
+    }
+}
+
+fn placeholder(secret: &[u8]) -> Vec<u8> {
+    [OPENING, &blob_id(secret).to_string().as_bytes()[..16], b"]"].concat()
+}

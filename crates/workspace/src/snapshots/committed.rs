@@ -1,0 +1,142 @@
+//! What snapshots take from the project's repository.
+//!
+//! A large tree is not copied whole. A file that is as `HEAD` has it is copied once it has changed,
+//! so `undo` does not depend on what git collects later.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::PathBuf;
+
+use muleteer_core::{Edit, Fault, ObjectId, Version};
+
+use super::{Snapshots, blob_id};
+use crate::{blocking, has_git};
+
+/// How many files are read from git at once.
+const BATCH: usize = 500;
+
+impl Snapshots {
+    /// Those of `edits` whose `before` is a file that `HEAD` does not have in that form.
+    pub async fn uncommitted<'a>(&self, edits: impl Iterator<Item = &'a Edit>) -> Vec<&'a Edit> {
+        let edits: Vec<&Edit> = edits.filter(|edit| edit.before.is_some()).collect();
+        let committed = if edits.is_empty() { HashMap::new() } else { self.committed().await };
+        let mut uncommitted = Vec::new();
+        for edit in edits {
+            let is_committed = match committed.get(&edit.path) {
+                Some(&id) => {
+                    edit.before.is_some_and(|it| it.id == id)
+                        || self.checks_out_as("HEAD", edit).await
+                }
+                None => false,
+            };
+            uncommitted.extend((!is_committed).then_some(edit));
+        }
+        uncommitted
+    }
+
+    /// Whether `revision` would be checked out as the `before` of `edit`, through git's filters.
+    pub(super) async fn checks_out_as(&self, revision: &str, edit: &Edit) -> bool {
+        let name = [revision.as_bytes(), b":", edit.path.as_os_str().as_bytes()].concat();
+        let content = self.checked_out(OsStr::from_bytes(&name)).await;
+        content.is_some_and(|content| Some(blob_id(&content)) == edit.before.map(|it| it.id))
+    }
+
+    /// How the commit `to` differs from `from`, as their files would be checked out.
+    ///
+    /// # Errors
+    /// The project's repository lacks one of them.
+    pub async fn between_commits(&self, from: &str, to: &str) -> Result<Vec<Edit>, Fault> {
+        let list = ["diff-tree", "-r", "-z", "--no-renames", from, to];
+        let listing = self.git.run(&self.project, &list).await?;
+        let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
+        let mut edits = Vec::new();
+        // Each entry is `:MODE MODE ID ID STATUS`, and then a path.
+        for [entry, path] in fields.as_chunks().0 {
+            let entry = String::from_utf8_lossy(entry);
+            let mut modes = entry.trim_start_matches(':').split(' ');
+            let mut edit = Edit::new(OsStr::from_bytes(path).into(), None, None);
+            for (commit, side) in [(from, &mut edit.before), (to, &mut edit.after)] {
+                let mode = modes.next().and_then(|mode| u32::from_str_radix(mode, 8).ok());
+                let Some(mode) = mode.filter(|&mode| mode != 0) else { continue };
+                let name = [commit.as_bytes(), b":", path].concat();
+                // A submodule has no content, and so stays out of patches and is named as left out.
+                let content = self.checked_out(OsStr::from_bytes(&name)).await;
+                let id = blob_id(content.as_deref().unwrap_or(&name));
+                if let Some(content) = content.filter(|_| !self.censor.withholds(&edit.path)) {
+                    self.store
+                        .keep(id, &content, self.censor.as_ref())
+                        .map_err(self.cannot_store())?;
+                }
+                *side = Some(Version { id, mode });
+            }
+            edits.push(edit);
+        }
+        Ok(edits)
+    }
+
+    /// The files of the project's `HEAD`.
+    pub(super) async fn committed(&self) -> HashMap<PathBuf, ObjectId> {
+        let listing = self.ask(&["ls-tree", "-r", "-z", "HEAD"], &[]).await;
+        // Each entry is `MODE TYPE ID`, a tab and a path.
+        let files = listing.split(|&byte| byte == 0).filter_map(|entry| {
+            let (mut fields, mut id) = (entry.splitn(4, u8::is_ascii_whitespace), [0; 20]);
+            hex::decode_to_slice(fields.nth(2)?, &mut id).ok()?;
+            Some((OsStr::from_bytes(fields.next()?).into(), ObjectId(id)))
+        });
+        files.collect()
+    }
+
+    /// Copies into the store what `edits` need, and so far only the project's repository has.
+    pub(super) async fn fetch_committed(&self, edits: &[Edit]) -> Result<(), Fault> {
+        let sides = edits.iter().flat_map(|edit| {
+            [edit.before, edit.after].into_iter().flatten().map(|side| (edit.path.clone(), side.id))
+        });
+        let (mut lacking, snapshots): (Vec<(PathBuf, ObjectId)>, _) =
+            (sides.collect(), self.clone());
+        lacking.retain(|(path, id)| !snapshots.store.has(*id) && !snapshots.censor.withholds(path));
+        for batch in lacking.chunks(BATCH) {
+            let names: Vec<Vec<u8>> = batch.iter().map(|(_, id)| id.to_string().into()).collect();
+            let (contents, Self { store, censor, .. }) = (self.blobs(&names).await, self.clone());
+            let keep = move || {
+                let mut contents = contents.into_iter().flatten();
+                contents.try_for_each(|it| store.keep(blob_id(&it), &it, censor.as_ref()))
+            };
+            blocking(keep).await.map_err(self.cannot_store())?;
+        }
+        Ok(())
+    }
+
+    /// The content of each of `names` that the repository has. A name holds no line break.
+    pub(super) async fn blobs(&self, names: &[Vec<u8>]) -> Vec<Option<Vec<u8>>> {
+        let lines = names.iter().flat_map(|name| name.iter().copied().chain([b'\n']));
+        let answers = self.ask(&["cat-file", "--batch"], &Vec::from_iter(lines)).await;
+        let mut rest = &answers[..];
+        // An answer is `ID TYPE SIZE` and the content on the next lines, or else `NAME missing`.
+        let mut next = || {
+            let heading = rest.split_off(..=rest.iter().position(|&byte| byte == b'\n')?)?;
+            let (kind, size) = str::from_utf8(heading).ok()?.trim_end().rsplit_once(' ')?;
+            let content = rest.split_off(..size.parse().ok()?)?;
+            rest.split_off_first();
+            kind.ends_with("blob").then(|| content.to_vec())
+        };
+        names.iter().map(|_| next()).collect()
+    }
+
+    async fn checked_out(&self, name: &OsStr) -> Option<Vec<u8>> {
+        let show = ["cat-file".as_ref(), "--filters".as_ref(), name];
+        if has_git(&self.project) {
+            self.git.output(&self.project, &show, &[]).await.ok()
+        } else {
+            None
+        }
+    }
+
+    /// Git's answer, which is empty if there is no repository or it cannot be read.
+    async fn ask(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
+        if !has_git(&self.project) {
+            return Vec::new();
+        }
+        self.git.output(&self.project, arguments, input).await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,279 @@
+//! Every edit that a run has made: a fold over its events.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use muleteer_core::{
+    AttemptEvent, Edit, Event, Fault, Key, ObjectId, OpenCalls, Record, Reversal, StepId,
+    TreeReport,
+};
+
+use super::stamp::{Stamp, Stamper};
+use super::{Files, Purpose, Snapshots, Store, Tree};
+use crate::cannot;
+
+/// The edits of a run, in every pass and every tree.
+#[derive(Debug)]
+pub struct History {
+    project: Arc<Path>,
+    entries: Vec<Entry>,
+    /// The steps of every pass, each as the latest pass to have it knew it.
+    steps: HashMap<StepId, Lineage>,
+    /// The keys of the steps that the last pass asked for.
+    current: HashSet<Key>,
+    trees: HashMap<Arc<Path>, Latest>,
+    /// The project when the last pass to attempt a step began, and all that the run wrote in it since.
+    expected: Option<(ObjectId, Vec<Edit>)>,
+    snapshots: HashSet<ObjectId>,
+}
+
+/// One edit, and what has become of it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The tree in which it was made.
+    pub root: Arc<Path>,
+    /// What changed.
+    pub edit: Edit,
+    /// Whether it is still there.
+    pub standing: Standing,
+    /// `apply` made it, from work that was done in a worktree.
+    pub is_applied: bool,
+    /// The steps that made it, or may have, each with the steps that spawned it.
+    pub makers: Vec<Lineage>,
+}
+
+/// Whether an edit is still in its tree, as far as Muleteer is concerned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has not been taken back.
+    Made,
+    /// `undo` took it back.
+    Undone,
+    /// It was undone, and its step has run again since.
+    Replaced,
+}
+
+/// A step and its ancestors.
+#[derive(Clone, Debug)]
+pub struct Lineage {
+    /// The step itself comes last.
+    pub steps: Arc<[StepId]>,
+    /// Of the first, whose saved answer holds the work of them all.
+    pub key: Key,
+}
+
+/// Which of a run's steps are meant: one with its children, or else all.
+pub type Selection<'a> = Option<&'a StepId>;
+
+/// The last that was heard of a tree.
+#[derive(Debug, Default)]
+struct Latest {
+    snapshot: Option<(ObjectId, SystemTime)>,
+    /// What was reported after that snapshot.
+    edits: Vec<Edit>,
+    open: BTreeMap<Arc<str>, OpenCalls>,
+}
+
+impl History {
+    /// Of a run in the project at `root`, before its first event.
+    pub fn new(root: &Path) -> Self {
+        let (entries, steps, current, trees, expected, snapshots) = Default::default();
+        Self { project: root.into(), entries, steps, current, trees, expected, snapshots }
+    }
+
+    /// Takes the next event into account.
+    pub fn apply(&mut self, Record { at, event }: &Record) {
+        match event {
+            Event::PassStarted { .. } => self.current.clear(),
+            Event::StepAsked { step, key, parent, .. } => {
+                let parent = parent.as_ref().and_then(|parent| self.steps.get(parent));
+                let ancestors = parent.iter().flat_map(|parent| parent.steps.iter());
+                let steps = ancestors.chain([step]).cloned().collect();
+                let key = parent.map_or(key, |parent| &parent.key).clone();
+                self.current.insert(key.clone());
+                self.steps.insert(step.clone(), Lineage { steps, key });
+            }
+            Event::Progress { event: AttemptEvent::Project(id), .. } => {
+                self.snapshots.insert(*id);
+                self.expected = Some((*id, Vec::new()));
+                let undone = self.entries.iter_mut().filter(|it| it.standing == Standing::Undone);
+                undone.filter(|it| !it.is_applied).for_each(|it| it.standing = Standing::Replaced);
+            }
+            Event::Progress { step, event: AttemptEvent::Tree(report) } => {
+                self.take_report(step, report, (*at).try_into().unwrap_or(SystemTime::UNIX_EPOCH));
+            }
+            Event::Recovered { root, edits } => {
+                self.trees.remove(root.as_path());
+                self.add(&root.as_path().into(), edits, false);
+            }
+            Event::Applied(edits) => self.add(&self.project.clone(), edits, true),
+            Event::Undone(reversal) => self.reverse(reversal, Standing::Undone),
+            Event::Redone(reversal) => self.reverse(reversal, Standing::Made),
+            _ => {}
+        }
+    }
+
+    /// In the order in which they were made.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Every step that the run has had.
+    pub fn steps(&self) -> impl Iterator<Item = &StepId> {
+        self.steps.keys()
+    }
+
+    /// Whether a step of the last pass made `entry`.
+    pub fn is_current(&self, entry: &Entry) -> bool {
+        entry.makers.iter().any(|maker| self.current.contains(&maker.key))
+    }
+
+    /// Whether any step has had a snapshot. None has in a run that an earlier version stored.
+    pub fn has_snapshots(&self) -> bool {
+        !self.snapshots.is_empty()
+    }
+
+    /// Adds to `needed` every object of `store` that the run refers to.
+    pub fn reach(&self, store: &Store, needed: &mut HashSet<ObjectId>) {
+        self.snapshots.iter().for_each(|&id| store.reach(id, needed));
+        let writes = self.trees.values().flat_map(|it| it.open.values()).flat_map(|it| &it.writes);
+        let edits = self.entries.iter().map(|entry| &entry.edit).chain(writes);
+        needed.extend(edits.flat_map(|edit| [edit.before, edit.after]).flatten().map(|it| it.id));
+    }
+
+    /// The events that account for the calls which a kill cut off. `run` names the run's files.
+    ///
+    /// Call it only while no process is at work on the run.
+    pub async fn recover(&self, snapshots: &Snapshots, run: &str) -> Result<Vec<Event>, Fault> {
+        let died = snapshots.store.exit_mark(run).metadata().ok().map(|it| Stamp::of(&it).changed);
+        let mut events = Vec::new();
+        for (root, latest) in self.trees.iter().filter(|(_, latest)| !latest.open.is_empty()) {
+            let mut edits =
+                if root.exists() { latest.unreported(snapshots, root).await? } else { Vec::new() };
+            let mut stamper = Stamper::new(root);
+            edits.retain(|edit| {
+                stamper
+                    .stamp(&edit.path)
+                    .zip(died)
+                    .is_none_or(|(stamp, died)| stamp.changed <= died)
+            });
+            events.push(Event::Recovered { root: root.to_path_buf(), edits });
+        }
+        Ok(events)
+    }
+
+    /// What somebody else has changed in the project since the run last worked on it.
+    ///
+    /// Absent if the run has no snapshot to tell by.
+    pub async fn changed_by_others(
+        &self,
+        snapshots: &Snapshots,
+    ) -> Result<Option<Vec<Edit>>, Fault> {
+        let Some((id, written)) = &self.expected else { return Ok(None) };
+        let Ok(files) = snapshots.store.files(*id) else { return Ok(None) };
+        let expected = edited(files, written.iter());
+        let tree = Tree::new(snapshots, &snapshots.project, Purpose::Compare);
+        tree.starting_from(expected, None).scan().await.map(Some)
+    }
+
+    fn take_report(&mut self, step: &StepId, report: &TreeReport, at: SystemTime) {
+        let TreeReport { root, snapshot, edits, open } = report;
+        let known = self.trees.get_key_value(root.as_path()).map(|(root, _)| root.clone());
+        let root = known.unwrap_or_else(|| root.as_path().into());
+        self.add(&root, edits, false);
+        self.snapshots.extend(snapshot);
+        let latest = self.trees.entry(root).or_default();
+        match snapshot {
+            Some(id) => (latest.snapshot, latest.edits) = (Some((*id, at)), Vec::new()),
+            None => latest.edits.extend(edits.iter().cloned()),
+        }
+        if open.is_empty() {
+            latest.open.remove(&step.0);
+        } else {
+            latest.open.insert(step.0.clone(), open.clone());
+        }
+    }
+
+    fn add(&mut self, root: &Arc<Path>, edits: &[Edit], is_applied: bool) {
+        for edit in edits {
+            let makers =
+                edit.steps.iter().filter_map(|step| self.steps.get(step)).cloned().collect();
+            let (root, edit) = (root.clone(), edit.clone());
+            if let Some((_, written)) = self.expected.as_mut().filter(|_| root == self.project) {
+                written.push(edit.clone());
+            }
+            self.entries.push(Entry { root, edit, standing: Standing::Made, is_applied, makers });
+        }
+    }
+
+    fn reverse(&mut self, Reversal { edits, written, .. }: &Reversal, standing: Standing) {
+        for &place in edits {
+            self.entries.get_mut(place).into_iter().for_each(|entry| entry.standing = standing);
+        }
+        if let Some((_, known)) = &mut self.expected {
+            known.extend(written.iter().cloned());
+        }
+    }
+}
+
+impl Entry {
+    /// Whether one of the `selected` steps made it, or may have.
+    pub fn is_of(&self, selected: Selection<'_>) -> bool {
+        selected.is_none_or(|step| self.makers.iter().any(|maker| maker.steps.contains(step)))
+    }
+
+    /// Whether only they can have made it.
+    pub fn is_only_of(&self, selected: Selection<'_>) -> bool {
+        selected.is_none_or(|step| self.makers.iter().all(|maker| maker.steps.contains(step)))
+    }
+}
+
+impl Latest {
+    /// What has changed in the tree at `root` that its open calls could have changed.
+    async fn unreported(&self, snapshots: &Snapshots, root: &Path) -> Result<Vec<Edit>, Fault> {
+        let Some((id, taken)) = self.snapshot else { return Ok(Vec::new()) };
+        let files = snapshots
+            .store
+            .files(id)
+            .map_err(cannot("read a snapshot in", snapshots.store.folder()))?;
+        let step = |name: &Arc<str>| StepId(name.clone());
+        let writes = self
+            .open
+            .iter()
+            .flat_map(|(name, open)| open.writes.iter().map(move |it| (it, step(name))));
+        let writers: HashMap<&Path, StepId> =
+            writes.clone().map(|(it, step)| (&*it.path, step)).collect();
+        let commands: Vec<StepId> =
+            self.open.iter().filter(|it| it.1.command).map(|it| step(it.0)).collect();
+
+        let as_found: Vec<Edit> = writes.map(|(write, _)| write.clone().reversed()).collect();
+        let expected = edited(files, as_found.iter().chain(&self.edits));
+        let mut tree =
+            Tree::new(snapshots, root, Purpose::Restore).starting_from(expected, Some(taken));
+        let paths: Vec<PathBuf> = writers.keys().map(PathBuf::from).collect();
+        let mut edits = tree.scan_files(&paths).await?;
+        if !commands.is_empty() {
+            edits.extend(tree.scan().await?);
+        }
+        for edit in &mut edits {
+            let writer = writers.get(&*edit.path);
+            edit.steps = writer.map_or_else(|| commands.clone(), |step| vec![step.clone()]);
+            edit.approximate =
+                writer.is_none() && (root == snapshots.project || commands.len() > 1);
+        }
+        Ok(edits)
+    }
+}
+
+/// `files`, once `edits` have been made to them.
+fn edited<'a>(mut files: Files, edits: impl Iterator<Item = &'a Edit>) -> Files {
+    for Edit { path, after, .. } in edits {
+        match after {
+            Some(version) => files.insert(path.into(), *version),
+            None => files.remove(path.as_os_str()),
+        };
+    }
+    files
+}

@@ -1,0 +1,113 @@
+//! Edits as a patch that `git apply` takes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::PathBuf;
+
+use muleteer_core::{Edit, Fault, ObjectId, Version};
+
+use super::store::Kept;
+use super::tree::is_in_tree;
+use super::{Files, Snapshots, Store};
+use crate::blocking;
+
+/// A patch, and what it comes to.
+#[derive(Clone, Debug, Default)]
+pub struct Diff {
+    /// With `[redacted]` for each secret. It is UTF-8 only if the files are.
+    pub patch: Vec<u8>,
+    /// For each file in the patch. A binary file has none.
+    pub lines: BTreeMap<PathBuf, Option<LineCounts>>,
+}
+
+/// How many lines of a file change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are the whole story")]
+pub struct LineCounts {
+    pub added: u64,
+    pub removed: u64,
+}
+
+impl Snapshots {
+    /// The diff of those `edits` whose content the store holds.
+    pub async fn diff(&self, edits: &[Edit]) -> Result<Diff, Fault> {
+        let counts = self.diff_tree(edits, &["diff-tree", "--numstat", "-z"]).await?;
+        let lines = counts.split(|&byte| byte == 0).filter_map(|entry| {
+            let mut fields = entry.splitn(3, |&byte| byte == b'\t');
+            let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
+            let counts =
+                number().zip(number()).map(|(added, removed)| LineCounts { added, removed });
+            Some((OsStr::from_bytes(fields.next()?).into(), counts))
+        });
+        Ok(Diff { lines: lines.collect(), patch: self.diff_tree(edits, &PATCH).await? })
+    }
+
+    /// The same patch as text. A file in another encoding than UTF-8 takes git's binary form.
+    pub async fn text_patch(&self, edits: &[Edit]) -> Result<String, Fault> {
+        let is_text = |edit: &Edit| {
+            let sides = [edit.before, edit.after].into_iter().flatten();
+            sides
+                .filter_map(|side| self.store.content(side.id))
+                .all(|it| str::from_utf8(&it.bytes).is_ok())
+        };
+        let (text, other): (Vec<Edit>, Vec<Edit>) = edits.iter().cloned().partition(is_text);
+        let as_binary = [&["-c", "core.bigFileThreshold=0"], &PATCH[..]].concat();
+        let patch =
+            [self.diff_tree(&text, &PATCH).await?, self.diff_tree(&other, &as_binary).await?];
+        Ok(String::from_utf8_lossy(&patch.concat()).into_owned())
+    }
+
+    /// How the snapshot `to` differs from `from`.
+    pub async fn between(&self, from: ObjectId, to: ObjectId) -> Result<Vec<Edit>, Fault> {
+        let files = |id| {
+            self.store.files(id).map_err(crate::cannot("read a snapshot in", self.store.folder()))
+        };
+        let (before, after) = (files(from)?, files(to)?);
+        let paths = before.keys().chain(after.keys().filter(|path| !before.contains_key(*path)));
+        let edits = paths.map(|path| {
+            Edit::new(path.into(), before.get(path).copied(), after.get(path).copied())
+        });
+        let mut edits: Vec<Edit> = edits.filter(|edit| edit.before != edit.after).collect();
+        edits.sort_by(|a, b| a.path.cmp(&b.path));
+        self.fetch_committed(&edits).await?;
+        Ok(edits)
+    }
+
+    async fn diff_tree(&self, edits: &[Edit], command: &[&str]) -> Result<Vec<u8>, Fault> {
+        if edits.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (store, edits) = (self.store.clone(), edits.to_vec());
+        let trees = blocking(move || store.put_sides(&edits)).await.map_err(self.cannot_store())?;
+        let [before, after] = trees.map(|tree| tree.to_string());
+        let arguments = [command, &["-r", "--no-renames", &before, &after]].concat();
+        let folder = self.store.folder();
+        self.git.pointed("GIT_DIR", folder).output(folder, &arguments, &[]).await
+    }
+}
+
+const PATCH: [&str; 5] = ["-c", "core.quotePath=true", "diff-tree", "--patch", "--binary"];
+
+impl Store {
+    /// Two trees that hold the files of `edits` alone: before, and after.
+    fn put_sides(&self, edits: &[Edit]) -> io::Result<[ObjectId; 2]> {
+        let mut sides = [Files::new(), Files::new()];
+        for edit in edits.iter().filter(|edit| is_in_tree(&edit.path)) {
+            let versions = [edit.before, edit.after];
+            if !versions.iter().flatten().all(|version| self.has(version.id)) {
+                continue;
+            }
+            for (files, version) in sides.iter_mut().zip(versions) {
+                let Some(Version { id, mode }) = version else { continue };
+                let bytes = self.content(id).ok_or(io::ErrorKind::InvalidData)?.shown();
+                let id = self.keep_derived(&Kept { bytes, has_placeholders: false })?;
+                files.insert(edit.path.clone().into(), Version { id, mode });
+            }
+        }
+        let [before, after] =
+            sides.map(|files| self.put_files(files.iter().map(|(path, it)| (path, *it))));
+        Ok([before?, after?])
+    }
+}

@@ -1,0 +1,162 @@
+//! One look at a tree's files. It blocks, and changes nothing but the store.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use muleteer_core::{Edit, ObjectId, Version};
+
+use super::stamp::{Stamp, Stamper};
+use super::{Snapshots, blob_id};
+
+/// The most files that a snapshot covers.
+pub const MAX_FILES: usize = 200_000;
+/// The largest file whose content a snapshot holds.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+/// How much one scan reads.
+const MAX_BYTES: u64 = 2 << 30;
+/// A scan that finds no more than this reads and keeps it all, with no thought of saving work.
+const FEW_FILES: usize = 2_000;
+const FEW_BYTES: u64 = 32 << 20;
+
+/// What a tree's snapshots are for, which decides how much they hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Telling later whether files have changed. No content is kept, and little is read.
+    Compare,
+    /// Diff and undo.
+    Restore,
+    /// Another machine. Every file is kept whole, whatever its size, or else is not listed at all.
+    Send,
+}
+
+/// A file as the last scan found it.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    pub(super) version: Version,
+    /// Absent if it was never stamped, as when it comes from a stored snapshot.
+    pub(super) stamp: Option<Stamp>,
+    /// While its stamp stays the same, so does its content.
+    pub(super) is_settled: bool,
+}
+
+pub(super) struct Scan {
+    pub(super) snapshots: Snapshots,
+    pub(super) root: PathBuf,
+    pub(super) purpose: Purpose,
+    pub(super) known: Arc<BTreeMap<OsString, Seen>>,
+    pub(super) began: SystemTime,
+    /// A file that is older than this was there all along, and has only ceased to be ignored.
+    pub(super) watched_since: Option<SystemTime>,
+}
+
+/// The files whose stamps have changed, smallest first. One with no stamp is gone.
+pub(super) type Stale = Vec<(OsString, Option<Stamp>)>;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) updates: Vec<(OsString, Option<Seen>)>,
+    pub(super) edits: Vec<Edit>,
+    /// The files that are past a limit on size.
+    pub(super) too_large: Vec<PathBuf>,
+}
+
+impl Scan {
+    pub(super) fn stale_among(&self, paths: BTreeSet<OsString>) -> Stale {
+        let mut stamper = Stamper::new(&self.root);
+        let stamped = paths.into_iter().map(|path| (stamper.stamp(path.as_ref()), path));
+        let stale = stamped.filter(|(stamp, path)| match self.known.get(path) {
+            Some(seen) => !seen.is_settled || seen.stamp != *stamp,
+            None => stamp.is_some(),
+        });
+        let mut stale: Stale = stale.map(|(stamp, path)| (path, stamp)).collect();
+        stale.sort_by_key(|(_, stamp)| stamp.map(|stamp| stamp.len));
+        stale
+    }
+
+    /// Whether `stale` is so much that it pays to leave committed files in the project's repository.
+    pub(super) fn may_borrow(&self, stale: &Stale) -> bool {
+        let bytes: u64 = stale.iter().flat_map(|(_, stamp)| stamp).map(|stamp| stamp.len).sum();
+        self.purpose == Purpose::Restore && (stale.len() > FEW_FILES || bytes > FEW_BYTES)
+    }
+
+    /// Reads the `stale` files, and keeps those whose content is not among the `committed`.
+    pub(super) fn read(&self, stale: Stale, committed: &HashSet<ObjectId>) -> io::Result<Findings> {
+        let (mut findings, mut inodes) = (Findings::default(), None);
+        let (mut count, mut bytes) = (0, 0);
+        for (name, stamp) in stale {
+            let (path, before) = (Path::new(&name), self.known.get(&name).map(|it| it.version));
+            let mut seen = None;
+            if let Some(stamp) = stamp {
+                let is_unread = before == Some(stamp.version());
+                (count, bytes) = (count + 1, bytes + if is_unread { 0 } else { stamp.len });
+                let fits = match self.purpose {
+                    Purpose::Send => true,
+                    Purpose::Compare if before.is_none() => {
+                        count <= FEW_FILES && bytes <= FEW_BYTES
+                    }
+                    _ => stamp.len <= MAX_FILE_BYTES && bytes <= MAX_BYTES,
+                };
+                findings.too_large.extend((!fits).then(|| path.to_owned()));
+                let read =
+                    if fits && !is_unread { self.keep(path, stamp, committed)? } else { None };
+                let version = read.or((self.purpose != Purpose::Send).then(|| stamp.version()));
+                let is_settled = read.is_none() || stamp.is_settled_by(self.began);
+                seen = version.map(|version| Seen { version, stamp: Some(stamp), is_settled });
+            }
+            let was_ignored = stamp.filter(|_| before.is_none()).is_some_and(|stamp| {
+                // A file that was moved or linked is old too, but was known under another name.
+                self.watched_since.is_some_and(|since| stamp.predates(since))
+                    && !inodes.get_or_insert_with(|| self.inodes()).contains(&stamp.inode)
+            });
+            let after = seen.map(|seen| seen.version);
+            if before != after && !was_ignored {
+                findings.edits.push(Edit::new(path.to_owned(), before, after));
+            }
+            findings.updates.push((name, seen));
+        }
+        findings.edits.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(findings)
+    }
+
+    /// The version of the file at `path`, unless it cannot be read, or may not be sent.
+    fn keep(
+        &self,
+        path: &Path,
+        stamp: Stamp,
+        committed: &HashSet<ObjectId>,
+    ) -> io::Result<Option<Version>> {
+        let Snapshots { store, censor, .. } = &self.snapshots;
+        let content = match stamp.read(&self.root.join(path)) {
+            Ok(content) => content,
+            Err(error) if is_about_the_file(&error) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let id = blob_id(&content);
+        if self.purpose != Purpose::Compare && !committed.contains(&id) {
+            if !censor.withholds(path) {
+                store.keep(id, &content, censor.as_ref())?;
+            } else if self.purpose == Purpose::Send {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Version { id, mode: stamp.mode }))
+    }
+
+    fn inodes(&self) -> HashSet<u64> {
+        self.known.values().filter_map(|seen| Some(seen.stamp?.inode)).collect()
+    }
+}
+
+/// Whether a file is private, or has been replaced since it was stamped. Any other error is the machine's.
+fn is_about_the_file(error: &io::Error) -> bool {
+    use ErrorKind::{
+        InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied, WouldBlock,
+    };
+    [InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied, WouldBlock]
+        .contains(&error.kind())
+        || rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::LOOP)
+}

@@ -1,0 +1,108 @@
+//! What `stat` says of a file, which tells whether it must be read again.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read as _};
+use std::os::unix::ffi::OsStringExt as _;
+use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use muleteer_core::Version;
+use rustix::fs::OFlags;
+
+use super::store::id_of;
+
+/// It changes whenever its file does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub(super) len: u64,
+    pub(super) inode: u64,
+    pub(super) mode: u32,
+    /// When its content or its metadata last changed. No program can set this.
+    pub(super) changed: SystemTime,
+    modified: (i64, i64),
+    /// As `changed`, on a file system that does not say.
+    born: SystemTime,
+}
+
+/// Stamps the files of one tree, and never follows a link on the way to one.
+pub(super) struct Stamper<'a> {
+    root: &'a Path,
+    /// Whether each folder, from the root, is a folder and lies in folders alone.
+    folders: HashMap<PathBuf, bool>,
+}
+
+impl<'a> Stamper<'a> {
+    pub(super) fn new(root: &'a Path) -> Self {
+        Self { root, folders: HashMap::new() }
+    }
+
+    /// Absent unless there is a file or a link at `path`, which is from the root.
+    pub(super) fn stamp(&mut self, path: &Path) -> Option<Stamp> {
+        let found = self.is_folder(path.parent()?).then(|| self.root.join(path).symlink_metadata());
+        found?.ok().filter(|found| found.is_file() || found.is_symlink()).map(|it| Stamp::of(&it))
+    }
+
+    fn is_folder(&mut self, path: &Path) -> bool {
+        let Some(parent) = path.parent() else { return true };
+        if let Some(&known) = self.folders.get(path) {
+            return known;
+        }
+        let is_folder = self.is_folder(parent)
+            && self.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
+        self.folders.insert(path.to_owned(), is_folder);
+        is_folder
+    }
+}
+
+impl Stamp {
+    pub(super) fn of(found: &Metadata) -> Self {
+        let since_epoch = Duration::from_secs(found.ctime().unsigned_abs())
+            + Duration::from_nanos(found.ctime_nsec().unsigned_abs());
+        let changed = SystemTime::UNIX_EPOCH + since_epoch;
+        Self {
+            len: found.len(),
+            inode: found.ino(),
+            mode: found.mode(),
+            changed,
+            modified: (found.mtime(), found.mtime_nsec()),
+            born: found.created().unwrap_or(changed),
+        }
+    }
+
+    /// The version of a file that is not read. It differs from every other, but names no content.
+    pub(super) fn version(self) -> Version {
+        let Self { len, inode, modified, mode, .. } = self;
+        Version { id: id_of("stamp", format!("{len} {inode} {modified:?}").as_bytes()), mode }
+    }
+
+    /// Whether a change after `moment` is sure to give the file another stamp.
+    pub(super) fn is_settled_by(self, moment: SystemTime) -> bool {
+        self.changed + self.tick() < moment
+    }
+
+    /// Whether the file surely existed at `moment`, under whatever name.
+    pub(super) fn predates(self, moment: SystemTime) -> bool {
+        self.born + self.tick() < moment
+    }
+
+    /// What the file at `path` holds, or for a link where it leads.
+    pub(super) fn read(self, path: &Path) -> io::Result<Vec<u8>> {
+        if self.mode & 0o170_000 == Version::LINK {
+            return Ok(fs::read_link(path)?.into_os_string().into_vec());
+        }
+        // A command may have put a link or a pipe there since.
+        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+        let file = File::options().read(true).custom_flags(flags).open(path)?;
+        let mut content = Vec::with_capacity(self.len as usize);
+        file.take(self.len).read_to_end(&mut content)?;
+        Ok(content)
+    }
+
+    /// How far a file's times may lag the clock. Some file systems count in whole seconds.
+    fn tick(self) -> Duration {
+        let fraction = self.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Duration::from_millis(if fraction.subsec_nanos() == 0 { 2_000 } else { 10 })
+    }
+}

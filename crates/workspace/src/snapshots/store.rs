@@ -1,0 +1,227 @@
+//! A bare git repository of Muleteer's own, which holds the files of snapshots.
+//!
+//! Objects are written here and not by git, since a process for each would cost more than the step.
+//! A tree may name a file that the store lacks: a secret, one that is too large, or one that the
+//! project's repository has.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, ErrorKind, Read as _, Write as _};
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use muleteer_core::{Edit, Fault, ObjectId};
+use sha1::{Digest as _, Sha1};
+use tempfile::NamedTempFile;
+
+use super::censor::{self, Censor, Known};
+use crate::cannot;
+
+const OBJECTS: &str = "objects";
+/// Laid out as [`OBJECTS`] is. Each is filed under the name of the content that it stands in for.
+const REDACTED: &str = "redacted";
+/// Holds plain copies of the files that `undo` could not put back.
+const EXPORTS: &str = "earlier";
+/// Holds a file for each run, whose time is when the run's process died.
+const EXITS: &str = "exits";
+
+/// It is made when something is first put in it.
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+    /// A shared lock, which keeps `prune` away from objects that the journal does not name yet.
+    in_use: Arc<OnceLock<File>>,
+}
+
+/// A file's content, as a store holds it.
+pub(super) struct Kept {
+    pub(super) bytes: Vec<u8>,
+    pub(super) has_placeholders: bool,
+}
+
+/// Git's name for a file with this content.
+pub fn blob_id(content: &[u8]) -> ObjectId {
+    id_of("blob", content)
+}
+
+impl Store {
+    /// Does no I/O.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, in_use: Arc::default() }
+    }
+
+    /// The repository, for git to read.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Whether it holds the content called `id`, if only with its secrets left out.
+    pub fn has(&self, id: ObjectId) -> bool {
+        [OBJECTS, REDACTED].iter().any(|kind| self.path(kind, id).exists())
+    }
+
+    /// Deletes every object that `needed` does not give, unless a process is using the store.
+    ///
+    /// `needed` is called once no process can add to the store. If it gives none, the store goes.
+    pub fn sweep(
+        &self,
+        needed: impl FnOnce() -> Result<HashSet<ObjectId>, Fault>,
+    ) -> Result<(), Fault> {
+        let failed = || cannot("free the snapshots in", &self.folder);
+        if !self.folder.exists() {
+            return Ok(());
+        }
+        let lock = self.lock_file().map_err(failed())?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(()),
+            locked => locked.map_err(|error| failed()(error.into()))?,
+        }
+        let needed = needed()?;
+        if needed.is_empty() {
+            return fs::remove_dir_all(&self.folder).map_err(failed());
+        }
+        let needed: HashSet<PathBuf> = needed
+            .iter()
+            .flat_map(|&id| [OBJECTS, REDACTED].map(|kind| self.path(kind, id)))
+            .collect();
+        let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = [OBJECTS, REDACTED].into_iter().flat_map(|kind| list(self.folder.join(kind)));
+        let objects = folders.flat_map(|folder| list(folder.path())).map(|object| object.path());
+        objects
+            .filter(|object| !needed.contains(object))
+            .try_for_each(fs::remove_file)
+            .map_err(failed())
+    }
+
+    /// The file whose time says when the process of the run called `id` died.
+    pub fn exit_mark(&self, id: &str) -> PathBuf {
+        self.folder.join(EXITS).join(id)
+    }
+
+    /// Writes out what `edit` found in its file, for the user to open. Absent if that is nothing, or was not kept.
+    pub fn export_before(&self, edit: &Edit) -> Result<Option<PathBuf>, Fault> {
+        let Some((id, kept)) = edit.before.and_then(|it| Some((it.id, self.content(it.id)?)))
+        else {
+            return Ok(None);
+        };
+        let name = edit.path.file_name().unwrap_or_default();
+        let copy = self.folder.join(EXPORTS).join(&id.to_string()[..12]).join(name);
+        crate::replace(&copy, &kept.shown()).map_err(cannot("write", &copy))?;
+        Ok(Some(copy))
+    }
+
+    /// Keeps `content`, whose name is `id`, without its secrets.
+    pub(super) fn keep(&self, id: ObjectId, content: &[u8], censor: &dyn Censor) -> io::Result<()> {
+        self.open()?;
+        if self.has(id) {
+            return Ok(());
+        }
+        match censor::redact(censor, content) {
+            Some(redacted) => self.write(REDACTED, id, "blob", &redacted),
+            None => self.write(OBJECTS, id, "blob", content),
+        }
+    }
+
+    /// Keeps content that was made of what the store holds, and gives its name.
+    pub(super) fn keep_derived(&self, kept: &Kept) -> io::Result<ObjectId> {
+        let (id, kind) =
+            (blob_id(&kept.bytes), if kept.has_placeholders { REDACTED } else { OBJECTS });
+        self.write(kind, id, "blob", &kept.bytes).map(|()| id)
+    }
+
+    pub(super) fn content(&self, id: ObjectId) -> Option<Kept> {
+        let read = |kind| {
+            Some(Kept { bytes: self.read(kind, id).ok()?, has_placeholders: kind == REDACTED })
+        };
+        read(OBJECTS).or_else(|| read(REDACTED))
+    }
+
+    pub(super) fn put_tree(&self, body: &[u8]) -> io::Result<ObjectId> {
+        let id = id_of("tree", body);
+        self.write(OBJECTS, id, "tree", body).map(|()| id)
+    }
+
+    pub(super) fn tree(&self, id: ObjectId) -> io::Result<Vec<u8>> {
+        self.read(OBJECTS, id)
+    }
+
+    /// Makes the repository if need be, and holds it until this process ends.
+    pub(super) fn open(&self) -> io::Result<()> {
+        if self.in_use.get().is_some() {
+            return Ok(());
+        }
+        let lock = self.lock_file()?;
+        lock.lock_shared()?;
+        for folder in [OBJECTS, "refs", EXITS] {
+            private_folders().create(self.folder.join(folder))?;
+        }
+        let head = self.folder.join("HEAD");
+        if !head.exists() {
+            crate::replace(&head, b"ref: refs/heads/main\n")?;
+        }
+        self.in_use.get_or_init(|| lock);
+        Ok(())
+    }
+
+    /// Beside the folder, so that it outlives a sweep that removes the store.
+    fn lock_file(&self) -> io::Result<File> {
+        private_folders().create(self.folder.parent().unwrap_or(&self.folder))?;
+        File::options().append(true).create(true).open(self.folder.with_added_extension("lock"))
+    }
+
+    fn write(&self, kind: &str, id: ObjectId, object_type: &str, body: &[u8]) -> io::Result<()> {
+        self.open()?;
+        let path = self.path(kind, id);
+        if path.exists() {
+            return Ok(());
+        }
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        let mut object = ZlibEncoder::new(Vec::new(), Compression::fast());
+        object.write_all(header(object_type, body).as_bytes())?;
+        object.write_all(body)?;
+        let mut draft = NamedTempFile::with_prefix_in("tmp_obj_", folder)?;
+        draft.write_all(&object.finish()?)?;
+        draft.persist(path).map(drop).map_err(Into::into)
+    }
+
+    fn read(&self, kind: &str, id: ObjectId) -> io::Result<Vec<u8>> {
+        let mut object = Vec::new();
+        ZlibDecoder::new(File::open(self.path(kind, id))?).read_to_end(&mut object)?;
+        let end = object.iter().position(|&byte| byte == 0).ok_or(ErrorKind::InvalidData)?;
+        object.drain(..=end);
+        Ok(object)
+    }
+
+    fn path(&self, kind: &str, id: ObjectId) -> PathBuf {
+        let name = id.to_string();
+        self.folder.join(format!("{kind}/{}/{}", &name[..2], &name[2..]))
+    }
+}
+
+impl Kept {
+    /// With `[redacted]` for each secret.
+    pub(super) fn shown(self) -> Vec<u8> {
+        if self.has_placeholders { Known::default().reveal(&self.bytes).0 } else { self.bytes }
+    }
+}
+
+pub(super) fn id_of(object_type: &str, body: &[u8]) -> ObjectId {
+    ObjectId(
+        Sha1::new().chain_update(header(object_type, body)).chain_update(body).finalize().into(),
+    )
+}
+
+fn header(object_type: &str, body: &[u8]) -> String {
+    format!("{object_type} {}\0", body.len())
+}
+
+fn private_folders() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.recursive(true).mode(0o700);
+    builder
+}

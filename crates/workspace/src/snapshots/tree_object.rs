@@ -1,0 +1,95 @@
+//! A list of files as git's tree objects, and back.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write as _};
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
+
+use muleteer_core::{ObjectId, Version};
+
+use super::{Files, Store};
+
+const FOLDER: u32 = 0o040_000;
+
+impl Store {
+    /// The files of the snapshot called `id`.
+    pub fn files(&self, id: ObjectId) -> io::Result<Files> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![(Vec::new(), id)]);
+        while let Some((folder, id)) = folders.pop() {
+            for (name, Version { id, mode }) in self.entries(id)? {
+                if mode == FOLDER {
+                    folders.push(([&folder, &name, &b"/"[..]].concat(), id));
+                } else {
+                    files.insert(
+                        OsString::from_vec([&folder[..], &name].concat()),
+                        Version { id, mode },
+                    );
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    /// Adds to `reached` the snapshot called `id`, and all that the store has of it.
+    pub fn reach(&self, id: ObjectId, reached: &mut HashSet<ObjectId>) {
+        let mut folders = vec![id];
+        while let Some(id) = folders.pop() {
+            let entries = reached.insert(id).then(|| self.entries(id).ok()).flatten();
+            for (_, Version { id, mode }) in entries.into_iter().flatten() {
+                if mode == FOLDER {
+                    folders.push(id);
+                } else {
+                    reached.insert(id);
+                }
+            }
+        }
+    }
+
+    /// Stores `files` as a tree. They come in the order of their paths' bytes, which is git's order.
+    pub(super) fn put_files<'a>(
+        &self,
+        files: impl Iterator<Item = (&'a OsString, Version)>,
+    ) -> io::Result<ObjectId> {
+        let files: Vec<_> = files.map(|(path, version)| (path.as_bytes(), version)).collect();
+        self.put_folder(&files, 0)
+    }
+
+    /// The paths of `files` share their first `depth` bytes, which name the folder.
+    fn put_folder(&self, mut files: &[(&[u8], Version)], depth: usize) -> io::Result<ObjectId> {
+        let mut body = Vec::new();
+        while let Some(&(path, version)) = files.first() {
+            let (name, mode, id, count) = match path[depth..].iter().position(|&byte| byte == b'/')
+            {
+                None => (&path[depth..], version.git_mode(), version.id, 1),
+                Some(length) => {
+                    let folder = &path[..=depth + length];
+                    let count = files.partition_point(|(path, _)| path.starts_with(folder));
+                    let id = self.put_folder(&files[..count], folder.len())?;
+                    (&path[depth..depth + length], FOLDER, id, count)
+                }
+            };
+            write!(body, "{mode:o} ")?;
+            body.extend([name, &[0], &id.0].into_iter().flatten());
+            files = &files[count..];
+        }
+        self.put_tree(&body)
+    }
+
+    /// Each entry of a tree object is `MODE NAME\0` and the 20 bytes of an id.
+    fn entries(&self, id: ObjectId) -> io::Result<Vec<(Vec<u8>, Version)>> {
+        let body = self.tree(id)?;
+        let (mut rest, mut entries) = (&body[..], Vec::new());
+        let mut next = |rest: &mut &[u8]| {
+            let mode = rest.split_off(..rest.iter().position(|&byte| byte == b' ')?)?;
+            let name = rest.split_off(..=rest.iter().position(|&byte| byte == 0)?)?;
+            let id = ObjectId(rest.split_off(..20)?.try_into().ok()?);
+            let mode = u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok()?;
+            entries.push((name[1..name.len() - 1].to_vec(), Version { id, mode }));
+            Some(())
+        };
+        while !rest.is_empty() {
+            next(&mut rest).ok_or(ErrorKind::InvalidData)?;
+        }
+        Ok(entries)
+    }
+}
