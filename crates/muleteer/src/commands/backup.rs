@@ -18,7 +18,7 @@ use crate::show::{Output, figures, minute};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Make a backup. It never holds keys, trust or health
+    /// Make a backup. It never holds keys, trust, health or snapshots
     Create {
         /// Write it to this new file [default: among the others, in the data folder]
         #[arg(short, long, value_name = "FILE")]
@@ -39,6 +39,15 @@ pub(crate) enum Command {
     },
 }
 
+const NO_SNAPSHOTS: &str = "it holds no snapshots, so `diff` and `undo` work only on this machine";
+
+#[derive(Serialize)]
+struct Contents<T> {
+    #[serde(flatten)]
+    created: T,
+    snapshots: bool,
+}
+
 #[derive(Serialize)]
 struct Listing {
     backups: Vec<Backup>,
@@ -50,8 +59,12 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             let created = app.create_backup(file.as_deref())?;
             output.notes(&created.notices);
             let backup = &created.backup;
-            output.report_fields(&created, |_| {
-                format!("backed up {} to {}\n", contents(backup), inline_path(&backup.path))
+            output.report_fields(&Contents { created: &created, snapshots: false }, |_| {
+                format!(
+                    "backed up {} to {}\n{NO_SNAPSHOTS}\n",
+                    contents(backup),
+                    inline_path(&backup.path)
+                )
             })
         }
         Command::List => {

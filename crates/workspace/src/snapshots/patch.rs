@@ -53,7 +53,10 @@ impl Snapshots {
                 .all(|it| str::from_utf8(&it.bytes).is_ok())
         };
         let (text, other): (Vec<Edit>, Vec<Edit>) = edits.iter().cloned().partition(is_text);
-        let as_binary = [&["-c", "core.bigFileThreshold=0"], &PATCH[..]].concat();
+        let attributes = self.store.folder().join("binary-attributes");
+        crate::replace(&attributes, b"* -diff\n").map_err(self.cannot_store())?;
+        let setting = format!("core.attributesFile={}", attributes.display());
+        let as_binary = [&["-c", &setting], &PATCH[..]].concat();
         let patch =
             [self.diff_tree(&text, &PATCH).await?, self.diff_tree(&other, &as_binary).await?];
         Ok(String::from_utf8_lossy(&patch.concat()).into_owned())
