@@ -56,6 +56,7 @@ fn a_run_shows_progress_and_prints_its_result() {
     sum-up: started on builtin:acme/small
     sum-up: ok (…, $0.0200)
     run r1 ok: 6 steps, …, $0.12, …
+    no file changed
     Done.
     [exit 0]
     ");
@@ -73,6 +74,7 @@ fn a_run_shows_progress_and_prints_its_result() {
     Result
       Done.
     run r1 ok: 6 steps, …, $0.12, …
+    no file changed
     [exit 0]
     ");
     assert_snapshot!(steady(&bed.cli(&["logs", "r1", "list"])), @r#"

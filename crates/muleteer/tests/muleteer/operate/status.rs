@@ -73,7 +73,7 @@ fn its_writes_are_no_change_of_a_step() {
     let run = bed.run(body, &["--status", "s.json", "--debug"]).json(0);
     assert_eq!(
         of_steps(&run, "/changes"),
-        json!([[{"path": "mine", "kind": "added", "approximate": false}]])
+        json!([[{"path": "mine", "kind": "added", "approximate": true}]])
     );
 }
 
@@ -104,5 +104,5 @@ fn a_write_outside_the_owned_paths_is_told() {
     bed.run(body, &["--status", "s.json"]).json(0);
     let node = &status_at(&bed, "s.json")["nodes"]["a"];
     assert_eq!(node["ownsBreach"], json!(["x", "y"]));
-    assert_eq!(node["issues"], json!(["its commands changed files that it does not own: x, y"]));
+    assert_eq!(node["issues"], json!(["its commands may have changed files that it does not own: x, y"]));
 }
