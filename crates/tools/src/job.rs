@@ -8,6 +8,7 @@ use muleteer_core::{AttemptEvent, Fault, Host, Parent, ToolOutput};
 use muleteer_gate::{Action, Denial, Effect, Gate};
 use muleteer_workspace::snapshots::Tracker;
 use serde_json::Value;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -89,8 +90,12 @@ impl Context {
     pub(crate) async fn decide(&self, action: Action<'_>) -> std::result::Result<Effect, Denial> {
         let effect = self.gate.decide(&action)?;
         let (Action::Run(command), Effect::Mutates) = (action, effect) else { return Ok(effect) };
-        let (gate, command) = (self.gate.clone(), command.to_owned());
-        let review = tokio::task::spawn_blocking(move || gate.review_git(&command, &|_| false));
+        let (gate, tracker, command) =
+            (self.gate.clone(), self.tracker.clone(), command.to_owned());
+        let runtime = Handle::current();
+        let review = tokio::task::spawn_blocking(move || {
+            gate.review_git(&command, &|path| runtime.block_on(tracker.is_own_work(path)))
+        });
         review.await.map_err(Denial::failed)?.map(|()| effect)
     }
 

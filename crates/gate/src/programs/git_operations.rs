@@ -119,6 +119,9 @@ pub(crate) fn operations(words: &[String], context: &impl Context) -> Option<Vec
         "gc" | "prune" | "reflog" | "repack" | "filter-repo" => {
             given.erases_history(name).then_some(Operation::EraseHistory).into_iter().collect()
         }
+        "commit" if given.has("-a --all") || given.operand(0).is_some() => {
+            vec![Operation::Stage { paths: given.paths(0), others: Others::None }]
+        }
         "apply" | "clone" | "commit" | "config" | "init" | "push" | "tag" => Vec::new(),
         _ => return None,
     };
@@ -166,6 +169,7 @@ impl<'a> Given<'a> {
             "checkout" => "-b -B --orphan --conflict --pathspec-from-file",
             "switch" => "-c -C --create --force-create --orphan --conflict",
             "restore" => "-s --source --conflict --pathspec-from-file",
+            "commit" => "-c -C -F -m --author --date --file --fixup --message --trailer",
             "clean" => "-e --exclude",
             "stash" | "update-ref" => "-m --message --pathspec-from-file",
             "merge" | "pull" => "-m -F -s -X --message --file --strategy --strategy-option",

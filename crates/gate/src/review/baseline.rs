@@ -1,9 +1,9 @@
 //! What a repository held before the run's first git command that could change it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::repository::Repository;
 use super::stash;
@@ -15,6 +15,23 @@ pub(super) struct Baseline {
     pub(super) stash: Vec<String>,
     /// The id of each staged file's content.
     pub(super) staged: HashMap<PathBuf, String>,
+    /// The files with changes of the user's that the run has staged since. The index and `HEAD` then
+    /// hold those changes, and no longer tell them from what was committed before.
+    staged_by_run: Mutex<HashSet<PathBuf>>,
+}
+
+impl Baseline {
+    pub(super) fn note_staged(&self, file: &Path) {
+        self.staged_by_run().insert(file.to_owned());
+    }
+
+    pub(super) fn was_staged_by_run(&self, file: &Path) -> bool {
+        self.staged_by_run().contains(file)
+    }
+
+    fn staged_by_run(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.staged_by_run.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The baseline of each working tree.
@@ -31,7 +48,8 @@ impl Baselines {
         tips.extend(repository.resolve("HEAD"));
         let staged = repository.changes(&[])?.into_iter().filter(|change| change.staged);
         let staged = staged.map(|change| (change.path, change.in_index)).collect();
-        let baseline = Arc::new(Baseline { tips, stash: stash::entries(repository)?, staged });
+        let (stash, staged_by_run) = (stash::entries(repository)?, Mutex::default());
+        let baseline = Arc::new(Baseline { tips, stash, staged, staged_by_run });
         known.insert(repository.top.clone(), Arc::clone(&baseline));
         Ok(baseline)
     }

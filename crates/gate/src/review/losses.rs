@@ -62,8 +62,12 @@ impl<'a> Losses<'a> {
                 lost.map(|change| change.path).chain(self.foreign(added)).collect()
             }
             Operation::Stage { paths, others } => {
-                self.staged.extend(repository.changed(paths)?);
-                self.staged.extend(repository.others(*others, paths)?);
+                let files =
+                    [repository.changed(paths)?, repository.others(*others, paths)?].concat();
+                for file in files.iter().filter(|file| self.is_foreign(file)) {
+                    self.baseline.note_staged(file);
+                }
+                self.staged.extend(files);
                 Vec::new()
             }
             Operation::Unstage(paths) => self.unstage(repository, paths)?,
@@ -267,7 +271,14 @@ impl<'a> Losses<'a> {
             *staged == change.in_head || (keeps_index && *staged == change.in_index)
         };
         !self.baseline.staged.get(&change.path).is_none_or(is_kept)
+            || (!keeps_index && self.baseline.was_staged_by_run(&change.path))
             || !(self.is_own_work)(&change.path)
+    }
+
+    fn is_foreign(&self, file: &Path) -> bool {
+        self.baseline.staged.contains_key(file)
+            || self.baseline.was_staged_by_run(file)
+            || !(self.is_own_work)(file)
     }
 
     /// Enough of the `files` that are not the run's alone to name in a refusal.
@@ -281,9 +292,7 @@ impl<'a> Losses<'a> {
         is_lost: impl Fn(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let files = BTreeSet::from_iter(files).into_iter();
-        let foreign = files
-            .filter(|file| self.baseline.staged.contains_key(file) || !(self.is_own_work)(file));
-        foreign.filter(|file| is_lost(file)).take(MAX_NAMED + 1).collect()
+        files.filter(|file| self.is_foreign(file) && is_lost(file)).take(MAX_NAMED + 1).collect()
     }
 }
 

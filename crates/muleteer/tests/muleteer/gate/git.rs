@@ -62,6 +62,38 @@ fn a_slip_that_would_discard_the_user_s_work_is_refused() {
 }
 
 #[test]
+fn an_agent_can_take_back_its_own_work() {
+    let bed = bed_running(&[
+        "echo 2 > src/own; mkdir made; touch made/file",
+        "git restore src/own && git clean -qfd made",
+        "echo 3 > src/own",
+        "git stash push -q src/own",
+        "git stash drop -q",
+        "echo 4 > src/own && git add src/own",
+        "git checkout -q HEAD src/own",
+        "git switch -qc topic && git switch -q main",
+    ]);
+    assert_eq!(told(&bed, &[]), ["[No output]"; 8]);
+    assert_eq!(bed.git(&["status", "--short"]), " M src/theirs\n?? src/draft\n");
+}
+
+#[test]
+fn work_that_an_agent_stages_or_commits_is_still_the_user_s() {
+    let bed = bed_running(&[
+        "git add src",
+        "echo more >> src/theirs; echo more >> src/draft",
+        "git reset --hard",
+        "git commit -qm all",
+        "git reset --hard HEAD~1",
+        "git restore src",
+    ]);
+    let told = told(&bed, &[]);
+    for refusal in [&told[2], &told[4]] {
+        assert!(refusal.contains("did not make, in src/draft, src/theirs;"), "{told:?}");
+    }
+}
+
+#[test]
 fn a_run_in_a_worktree_can_discard_anything_there() {
     let bed = bed_running(&["echo 2 > src/theirs; git reset -q --hard && git clean -qfdx"]);
     assert_eq!(told(&bed, &["--worktree"]), ["[No output]"]);
