@@ -7,6 +7,7 @@ mod care;
 mod changes;
 mod commands;
 mod contracts;
+mod dependencies;
 mod dialect;
 mod drill;
 mod engine;

@@ -8,7 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{OnceLock, Weak};
 
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{WalkBuilder, WalkState};
 use muleteer_core::Fault;
 
 use super::moves::Moves;
@@ -27,8 +27,11 @@ pub(super) struct Copier {
 }
 
 impl Copier {
-    /// Copies the file or folder `from`, whose path is real, to the free place `to`.
+    /// Copies the file, link or folder `from` to the free place `to`.
     pub(super) fn copy(&self, from: &Path, to: &Path) -> Result<(), Fault> {
+        if !from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return self.copy_entry(from, to).map_err(cannot("copy", from));
+        }
         let failure = OnceLock::new();
         let mut walk = WalkBuilder::new(from);
         walk.standard_filters(false).filter_entry(|entry| !is_cache(entry.path()));
@@ -37,7 +40,7 @@ impl Copier {
                 let Ok(entry) = entry else { return WalkState::Continue };
                 let inside = entry.path().strip_prefix(from).into_iter().flatten();
                 let copy: PathBuf = to.iter().chain(inside).collect();
-                match self.copy_entry(&entry, &copy) {
+                match self.copy_entry(entry.path(), &copy) {
                     Ok(()) => WalkState::Continue,
                     // The user's tools may be at work in the original.
                     Err(error) if error.kind() == ErrorKind::NotFound => WalkState::Skip,
@@ -51,11 +54,11 @@ impl Copier {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    fn copy_entry(&self, entry: &DirEntry, copy: &Path) -> io::Result<()> {
+    fn copy_entry(&self, path: &Path, copy: &Path) -> io::Result<()> {
         if self.wanted.strong_count() == 0 {
             return Err(ErrorKind::Interrupted.into());
         }
-        let (path, found) = (entry.path(), entry.path().symlink_metadata()?);
+        let found = path.symlink_metadata()?;
         if found.is_dir() {
             return fs::create_dir(copy);
         } else if found.is_symlink() {

@@ -245,7 +245,7 @@ impl<S: Shell> Installer<'_, S> {
         // Git may track part of a folder, such as a `.gitkeep`.
         present.retain(|copy| !record.paths.contains(copy));
         let rest = present.iter().flat_map(|folder| survey::entries(project, folder));
-        originals.add(project, rest.filter(is_due));
+        originals.0.extend(rest.filter(is_due).map(|path| (path.clone(), project.join(path))));
         if is_new || !originals.0.is_empty() {
             record.manifests = manifests;
         }

@@ -37,9 +37,10 @@ impl Moves {
 
         let (mut moved, mut rest) = (Vec::with_capacity(text.len()), text);
         while let Some((&byte, after)) = rest.split_first() {
-            // `/app` is no part of `/srv/app` or of `/app-old`.
+            // `/app` is no part of `/srv/app`, `/app-old` or `/app/../other`.
             let is_whole = |(from, _): &&(Vec<u8>, Vec<u8>)| {
-                rest.strip_prefix(&from[..]).is_some_and(|after| !is_in_name(after.first()))
+                let after = rest.strip_prefix(&from[..]);
+                after.is_some_and(|after| !is_in_name(after.first()) && !after.starts_with(b"/../"))
             };
             match pairs.iter().find(is_whole).filter(|_| !is_in_name(moved.last())) {
                 Some((from, to)) => {

@@ -14,7 +14,7 @@ use super::moves::Moves;
 use super::{OWN_FOLDER, is_beyond_link, python};
 use crate::cannot;
 
-/// The real path of each original, by the path of its copy from the worktree's root.
+/// The path of each original, by the path of its copy from the worktree's root.
 #[derive(Debug, Default)]
 pub(super) struct Originals(pub(super) BTreeMap<PathBuf, PathBuf>);
 
@@ -47,7 +47,7 @@ impl Originals {
             if *original != project.join(copy) {
                 moves.add(original, &root.join(copy));
             }
-            if let Some(alias) = python::alias(original) {
+            for alias in python::aliases(original) {
                 moves.add(&alias, &root.join(copy));
             }
         }
@@ -69,7 +69,7 @@ impl Originals {
             let copy = root.join(name);
             make_room(&copy).map_err(cannot("replace", &copy))?;
             copier.copy(original, &copy)?;
-            if copy.is_dir() {
+            if copy.is_dir() && !copy.is_symlink() {
                 ignore_all(&copy).map_err(cannot("write in", &copy))?;
             }
             python::keep_fresh(original, &copier.moves);

@@ -1,6 +1,8 @@
 //! Python's virtual environments.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufRead as _, BufReader, Read as _};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -26,12 +28,26 @@ pub(super) fn start_up_module(project: &Path) -> String {
     include_str!("sitecustomize.py").replacen("\"PROJECT\"", &literal, 1)
 }
 
-/// The path under which `environment` was made, if that went through a link.
-pub(super) fn alias(environment: &Path) -> Option<PathBuf> {
-    let script = fs::read_to_string(environment.join("bin/activate")).ok()?;
-    let values = script.lines().filter_map(|line| line.split_once("VIRTUAL_ENV="));
-    let mut paths = values.filter_map(|(_, value)| shlex::split(value)?.pop()).map(PathBuf::from);
-    paths.find(|path| path != environment && path.canonicalize().is_ok_and(|it| it == environment))
+/// The other paths by which the scripts of `environment` name it, through a link or a `..`.
+pub(super) fn aliases(environment: &Path) -> BTreeSet<PathBuf> {
+    let activate = fs::read_to_string(environment.join("bin/activate")).unwrap_or_default();
+    let values = activate.lines().filter_map(|line| line.split_once("VIRTUAL_ENV="));
+    let activated = values.filter_map(|(_, value)| shlex::split(value)?.pop()).map(PathBuf::from);
+    let of_interpreter = |script: PathBuf| {
+        let start = File::open(Some(script).filter(|it| it.is_file())?).ok()?.take(1024);
+        let mut lines = BufReader::new(start).lines().map_while(Result::ok).take(2);
+        let python = lines.find_map(|line| match line.strip_prefix("'''exec' ") {
+            Some(command) => shlex::split(command)?.into_iter().next(),
+            None => Some(line.strip_prefix("#!").filter(|it| it.contains("python"))?.to_owned()),
+        })?;
+        Path::new(&python).ancestors().nth(2).map(Path::to_owned)
+    };
+    let scripts = survey::entries("/".as_ref(), &environment.join("bin"));
+    let mut paths = BTreeSet::from_iter(scripts.into_iter().filter_map(of_interpreter));
+    paths.extend(activated);
+    paths.retain(|path| path.is_absolute() && path != environment);
+    paths.retain(|path| path.canonicalize().is_ok_and(|real| real == environment));
+    paths
 }
 
 /// The `text` of the script at `path`, started through a shell if its first line cannot name its Python.

@@ -43,8 +43,7 @@ impl Survey {
         let is_python = self.has_python();
         let is_product = |path: &PathBuf| {
             let name = name(path);
-            let is_generated = name.ends_with(".egg-info")
-                || name.ends_with(".so")
+            let is_generated = [".egg-info", ".mo", ".so"].iter().any(|end| name.ends_with(end))
                 || matches!(name, "_version.py" | "__version__.py" | "version.py");
             manifest::is_lock_file(path) || (is_python && is_generated)
         };

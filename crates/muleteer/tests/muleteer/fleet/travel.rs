@@ -190,3 +190,16 @@ fn a_mission_is_planned_done_and_reviewed_on_a_worker() {
     assert_eq!(bed.read("add.sh"), "add() { echo 0; }\n");
     assert!(bed.gateway.requests().iter().all(|request| request.key() == Some(WORKER_KEY)));
 }
+
+#[test]
+fn a_worker_installs_dependencies_and_sends_none_home() {
+    let (server, bed) = (server(), Bed::with(shell(&Latch::new())));
+    bed.write("package.json", r#"{"workspaces": ["calc"]}"#).write(".npmrc", "offline=true\n");
+    bed.write("calc/package.json", r#"{"name": "calc"}"#).write("calc/index.js", "exports.sum = 5");
+    bed.commit();
+    let fleet = Fleet::new(&bed, &server);
+    let _worker = fleet.worker("one", &[]);
+    let run = fleet.run(r#"return await agent(`node -p 'require("calc").sum'`)"#, &[]).json(0);
+    assert_eq!(run["result"], "5");
+    assert_eq!(bed.git(&["status", "--porcelain", "--ignored"]), "?? .claude/\n");
+}

@@ -55,7 +55,7 @@ fn deliver(answer: Value) -> Reply {
 }
 
 /// An implementation whose worker runs `first`, and whose repairer runs `repair`.
-fn task(id: &str, first: &str, repair: &str) -> Value {
+pub(crate) fn task(id: &str, first: &str, repair: &str) -> Value {
     let objective = format!("Mend {id}\nFirst: {first}\nRepair: {repair}");
     json!({"id": id, "role": "implementation", "objective": objective, "criteria": [format!("{id} is right")], "depends_on": []})
 }
@@ -84,7 +84,7 @@ fn honest_plan() -> Value {
 }
 
 /// A planner that delivers `plan`, workers that always claim success, and a reviewer who passes everything.
-fn usual(plan: &Value, request: &Request) -> Reply {
+pub(crate) fn usual(plan: &Value, request: &Request) -> Reply {
     let prompt = request.prompt();
     let (id, command) = match Agent::of(request) {
         Agent::Planner => return deliver(json!({"tasks": plan})),
