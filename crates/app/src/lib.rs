@@ -26,6 +26,7 @@ pub mod report;
 mod reserved;
 pub mod routes;
 mod runs;
+mod sealing;
 mod simulation;
 mod start;
 pub mod stats;

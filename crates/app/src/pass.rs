@@ -16,7 +16,7 @@ use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::{ProjectSnapshotFirst, RunEdits};
 use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
-use crate::mission::{self, Site};
+use crate::mission::Site;
 use crate::status::StatusFile;
 use crate::worktree::RunTree;
 use crate::{RunReport, runs, simulation};
@@ -50,7 +50,8 @@ impl Pass {
         })?;
         let (mut mission, mut news) = (None, Vec::new());
         if let LoadedJob::Mission(commission) = &assembly.job {
-            news = commission.news_for(mission.insert(mission::replay(&journal)?));
+            news = commission
+                .news_for(mission.insert(assembly.app.sealer().replay_mission(&journal)?));
         }
         let mut pass = Self {
             assembly,
@@ -84,7 +85,8 @@ impl Pass {
 
     /// Journals a fact of its mission, from outside the engine.
     fn establish(&mut self, fact: &Fact) -> Result<(), Fault> {
-        let record = Record { at: Timestamp::now(), event: Event::Mission(fact.stored()) };
+        let stored = self.assembly.app.sealer().seal_fact(fact.stored(), &self.assembly.secrets());
+        let record = Record { at: Timestamp::now(), event: Event::Mission(stored) };
         self.journal.append(std::slice::from_ref(&record))?;
         self.view.apply(&record);
         self.edits.apply(&record);
@@ -232,6 +234,7 @@ impl Pass {
                     None => self.assembly.source(&router, interrupt.clone())?,
                 },
                 secrets: self.assembly.secrets(),
+                sealer: app.sealer(),
             }),
             router: &router,
             health: if self.simulator.is_some() {

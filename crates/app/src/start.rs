@@ -10,6 +10,9 @@ use crate::assembly::{Assembly, LoadedJob};
 use crate::status::Files;
 use crate::{App, Choices, Job, Launch, Naming, Pass, simulation};
 
+/// The field of a stored launch that has its job in full, if `job` is redacted.
+const SEALED_JOB: &str = "sealed_job";
+
 impl App {
     /// Checks all that can be checked for free, and only then claims the run.
     pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
@@ -48,8 +51,11 @@ impl App {
             launch.cwd.clone_from(&copy.cwd);
         }
         let mut stored = serde_json::to_value(&launch).map_err(unstorable)?;
-        assembly.secrets().scrub_json(&mut stored["job"]);
-        let journal = Journal::open(&self.folders.data)?.claim(&NewRun {
+        let journal = Journal::open(&self.folders.data)?;
+        if let Some(sealed) = self.sealer().seal(&mut stored["job"], &assembly.secrets()) {
+            stored[SEALED_JOB] = sealed.into();
+        }
+        let journal = journal.claim(&NewRun {
             project: &self.copy.as_ref().unwrap_or(&assembly.app.place).root,
             name: naming.name.as_deref(),
             program: assembly.program(),
@@ -73,7 +79,7 @@ impl App {
         order: Option<Order>,
     ) -> Result<Pass, Fault> {
         let (journal, run) = self.find(name)?;
-        let mut launch = stored_launch(&journal, &run)?;
+        let mut launch = self.stored_launch(&journal, &run)?;
         launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
         let mut pass = self.start(launch, &Naming { name: Some(run.name), fresh: false })?;
@@ -84,7 +90,7 @@ impl App {
     /// Takes over the run called `name` from the parent process that claimed it.
     pub fn adopt(&self, name: &str, lock: Lock) -> Result<Pass, Fault> {
         let (journal, run) = self.find(name)?;
-        let (assembly, simulator) = self.assemble(&stored_launch(&journal, &run)?)?;
+        let (assembly, simulator) = self.assemble(&self.stored_launch(&journal, &run)?)?;
         Pass::new(assembly, journal.adopt(run, lock), simulator)
     }
 
@@ -92,10 +98,20 @@ impl App {
         let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
         Ok((Assembly::load(self, launch, simulator.as_ref().map(Gateway::url))?, simulator))
     }
-}
 
-fn stored_launch(journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
-    serde_json::from_value(journal.launch(run)?).map_err(unstorable)
+    fn stored_launch(&self, journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
+        let mut stored = journal.launch(run)?;
+        if let Some(sealed) = stored[SEALED_JOB].as_str() {
+            stored["job"] = self.sealer().unseal(sealed).ok_or_else(|| {
+                let name = &run.name;
+                let message =
+                    format!("run {name} was given a secret, which this data folder cannot decrypt");
+                Fault::new(FaultKind::Usage, message)
+                    .hint(format!("give the command that started it again, with `--run {name}`"))
+            })?;
+        }
+        serde_json::from_value(stored).map_err(unstorable)
+    }
 }
 
 fn unstorable(error: serde_json::Error) -> Fault {

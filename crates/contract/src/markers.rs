@@ -5,13 +5,12 @@ use std::collections::HashSet;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use muleteer_core::Fault;
+use muleteer_core::text::{MARKER_PREFIX as PREFIX, restore_markers};
 use serde_json::Value;
 
 use crate::checks::Check;
 use crate::contract::{Contract, FileSchema, Severities, malformed, needs_claim};
 use crate::hooks::{Merge, Projection, Seed};
-
-const PREFIX: &str = "DRIVER-";
 
 /// The contract that the markers of `prompt` give, if it has any.
 pub(crate) fn read(prompt: &str) -> Result<Option<Contract>, Fault> {
@@ -19,7 +18,8 @@ pub(crate) fn read(prompt: &str) -> Result<Option<Contract>, Fault> {
     let mut seen = HashSet::new();
     for (name, value) in prompt.lines().filter_map(marker) {
         if seen.insert(name) || name == "SEED" {
-            apply(contract.get_or_insert_default(), name, value)
+            // The value may quote an answer.
+            apply(contract.get_or_insert_default(), name, &restore_markers(value))
                 .map_err(|problem| malformed(&format!("{PREFIX}{name}"), problem))?;
         }
     }

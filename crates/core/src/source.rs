@@ -107,4 +107,11 @@ pub enum Request {
     Notice(String),
     /// `parallel` or `pipeline` turned this exception into null.
     Swallowed(Fault),
+    /// The source is about to return, and has forgotten to wait for these steps.
+    Unawaited {
+        /// In the order in which they were asked for.
+        calls: Vec<CallId>,
+        /// Says where, and what to do. It does not name them.
+        fault: Fault,
+    },
 }

@@ -20,7 +20,7 @@ pub struct Key(Arc<str>);
 /// A step as its source asked for it, before it has a route.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepSpec {
-    /// What the agent is asked.
+    /// What the agent is asked, with the markers that it only quotes [defused](crate::text::defuse_markers).
     pub prompt: String,
     /// For display. Without one, the start of the prompt is shown.
     pub label: Option<String>,
@@ -161,10 +161,15 @@ impl StepSpec {
         self.posting.as_ref().is_some_and(|posting| posting.takes_text)
     }
 
+    /// The prompt as the model gets it.
+    pub fn prompt_text(&self) -> String {
+        crate::text::restore_markers(&self.prompt)
+    }
+
     /// The label, or else the start of the prompt.
     pub fn title(&self) -> String {
         let label = self.label.as_deref().filter(|label| !label.trim().is_empty());
-        label.map_or_else(|| crate::text::headline(&self.prompt, 40), str::to_owned)
+        label.map_or_else(|| crate::text::headline(&self.prompt_text(), 40), str::to_owned)
     }
 }
 

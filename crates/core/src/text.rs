@@ -5,6 +5,10 @@ use std::io::{self, Read};
 /// The most text that a user may hand over in one piece, in MiB.
 const LARGEST_MIB: usize = 16;
 
+/// How a marker of a contract starts.
+pub const MARKER_PREFIX: &str = "DRIVER-";
+const DEFUSED_PREFIX: &str = "DRIVER\u{2060}-";
+
 /// The known name that `given` is most likely a slip for.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();
@@ -35,9 +39,16 @@ pub fn slug(text: &str) -> String {
     words.map(str::to_lowercase).collect::<Vec<_>>().join("-")
 }
 
-/// `text` with an invisible word joiner in each `DRIVER-` marker, so that it stays text in any prompt.
+/// `text` for a step's prompt, with an invisible word joiner in each marker so that it is no contract.
+///
+/// The joiner is part of the step's key. It is [taken out](restore_markers) before anyone sees the text.
 pub fn defuse_markers(text: &str) -> String {
-    text.replace("DRIVER-", "DRIVER\u{2060}-")
+    text.replace(MARKER_PREFIX, DEFUSED_PREFIX)
+}
+
+/// `text` as it was before its markers were defused.
+pub fn restore_markers(text: &str) -> String {
+    text.replace(DEFUSED_PREFIX, MARKER_PREFIX)
 }
 
 /// `count` and `noun`, which takes an `s` unless there is one.

@@ -1,7 +1,7 @@
 //! The one point at which secrets leave what an attempt reports.
 //!
 //! The live conversation keeps a secret that its prompt or its model wrote. One that is resumed
-//! comes from the journal, and has the placeholder instead.
+//! comes from the journal, and has the placeholder in what the model wrote.
 
 use std::sync::Arc;
 

@@ -10,7 +10,7 @@ use muleteer_core::{
     Attempt, AttemptEvent, Baseline, Conversation, Fault, FaultKind, Flow, Host, Message, Runner,
     ToolCall, ToolOutput, ToolSpec, Tools,
 };
-use muleteer_tools::Toolbox;
+use muleteer_tools::{REDACTED, Toolbox};
 use serde_json::Value;
 
 use crate::examiner::Examiner;
@@ -88,7 +88,7 @@ impl Job<'_> {
 
     /// Makes the conversation one that a model can answer.
     async fn open(&self, conversation: &mut Conversation) -> Flow {
-        let prompt = || Message::User(self.attempt.spec.prompt.clone());
+        let prompt = || Message::User(self.attempt.spec.prompt_text());
         if let Some(takeover) = &self.attempt.takeover {
             let work = conversation.messages.get(1..).unwrap_or_default();
             conversation.messages = vec![prompt(), Message::User(briefing(takeover, work))];
@@ -96,6 +96,10 @@ impl Job<'_> {
         }
         if conversation.messages.is_empty() {
             return conversation.add(prompt(), None, self.host).await;
+        }
+        // The journal has the prompt without its secrets.
+        if matches!(&conversation.messages[0], Message::User(text) if text.contains(REDACTED)) {
+            conversation.messages[0] = prompt();
         }
         let mut flow = Flow::Continue;
         for call in Message::open_calls(&conversation.messages) {

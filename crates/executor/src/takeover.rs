@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muleteer_core::text::{defuse_markers, headline};
+use muleteer_core::text::headline;
 use muleteer_core::{Fault, FaultKind, Message, Takeover};
 
 use crate::supervision::UNFINISHED;
@@ -45,7 +45,7 @@ pub(crate) fn briefing(
         "What it did:\n<work>\n{}</work>\nIts changes are still on disk. Carry on from there, and look before you repeat anything.",
         muleteer_runners::digest(work, DIGEST_BYTES)
     );
-    defuse_markers(&text)
+    text
 }
 
 /// A watchdog names itself at the start of its message.

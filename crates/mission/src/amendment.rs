@@ -6,6 +6,9 @@ use muleteer_core::{Fault, FaultKind};
 use crate::mission::free_name;
 use crate::{Acceptor, Evidence, Fact, Mission, Order, Stage, Standing, State, TaskSpec, plan};
 
+/// Characters. Every later prompt holds all of an answer.
+const LONGEST_ANSWER: usize = 32_000;
+
 /// A change by the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Amendment {
@@ -46,6 +49,10 @@ impl Mission {
             }
             Amendment::Answer(text) if text.trim().is_empty() => {
                 Err(refusal("the answer is empty"))
+            }
+            Amendment::Answer(text) if text.chars().count() > LONGEST_ANSWER => {
+                Err(refusal(format!("the answer has over {LONGEST_ANSWER} characters"))
+                    .hint("shorten it: every agent of the mission is given all of it"))
             }
             Amendment::Answer(text) => Ok(Fact::Answered(text)),
             Amendment::Add(mut spec) => {

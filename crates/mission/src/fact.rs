@@ -34,6 +34,8 @@ pub enum Fact {
     Questioned(String),
     /// The user answered it.
     Answered(String),
+    /// A fact that held a secret. Only a pass, which must work with the `original`, decrypts that.
+    Sealed { redacted: Box<Fact>, original: String },
     /// The user added this task, or changed the one of its id.
     Written(TaskSpec),
     /// The user removed a task.

@@ -1,14 +1,13 @@
 //! All that a worker is told of its mission.
 
 use muleteer_core::Fault;
-use muleteer_core::text::defuse_markers;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::prompts::{self, Text};
 use crate::{Acceptor, Evidence, Mission, Standing, Task};
 
-/// Characters. The goal, the task and its repair are bounded so that they always fit.
+/// Characters, besides the user's answers. Only evidence is left out to keep to it.
 const LONGEST_PACKET: usize = 64_000;
 /// For the heading of the evidence, and the count of what is left out.
 const HEADING_ROOM: usize = 300;
@@ -55,10 +54,11 @@ pub(crate) fn add_evidence(
     let mut accepted: Vec<&Evidence> =
         mission.evidence.iter().filter(|it| it.state == Standing::Accepted).collect();
     accepted.sort_by_key(|evidence| !is_needed(evidence));
-    let mut room = LONGEST_PACKET.saturating_sub(text.len() + HEADING_ROOM);
+    let limit = LONGEST_PACKET + prompts::answers(mission).chars().count();
+    let mut room = limit.saturating_sub(text.len() + HEADING_ROOM);
     let (mut ids, mut entries) = (Vec::new(), String::new());
     for evidence in &accepted {
-        let entry = defuse_markers(&entry(evidence));
+        let entry = entry(evidence);
         if let Some(left) = room.checked_sub(entry.chars().count()) {
             room = left;
             entries += &entry;

@@ -1,6 +1,5 @@
 //! What planners, workers and reviewers are told.
 
-use muleteer_core::text::defuse_markers;
 use serde_json::json;
 
 use crate::packet::{add_evidence, clip};
@@ -8,7 +7,7 @@ use crate::plan::QUESTION;
 use crate::task::Round;
 use crate::{CheckResult, Mission, Stage, Task, TaskSpec};
 
-const LONGEST_ANSWERS: usize = 4_000;
+const LONGEST_LIST: usize = 4_000;
 const LONGEST_FINDINGS: usize = 12_000;
 const LONGEST_STANDING: usize = 24_000;
 
@@ -53,7 +52,7 @@ impl Text {
     /// Adds a section, unless `body` is empty.
     pub(crate) fn section(&mut self, heading: &str, body: &str) -> &mut Self {
         if !body.trim().is_empty() {
-            self.0 += &defuse_markers(&format!("# {heading}\n{}\n\n", body.trim_end()));
+            self.0 += &format!("# {heading}\n{}\n\n", body.trim_end());
         }
         self
     }
@@ -89,7 +88,7 @@ pub(crate) fn planner(mission: &Mission) -> String {
     }
     if let Some((tasks, reasons)) = &mission.planning.refused {
         let refused = clip(&json!({"tasks": tasks}).to_string(), LONGEST_FINDINGS);
-        let reasons = clip(&bullets(reasons), LONGEST_ANSWERS);
+        let reasons = clip(&bullets(reasons), LONGEST_LIST);
         text.section("Your last plan was refused", &format!("{reasons}\n\n{}", quoted(&refused)));
     }
     add_evidence(&mut text, mission, |_| true);
@@ -105,7 +104,7 @@ pub(crate) fn worker(mission: &Mission, task: &Task) -> Text {
         text.section("How to work", INVESTIGATING);
         return text;
     }
-    let shared = clip(&bullets(&mission.brief.checks), LONGEST_ANSWERS / 2);
+    let shared = bullets(&mission.brief.checks);
     text.section("Checks of the whole goal, which it must not break", &shared);
     text.section("How to work", IMPLEMENTING);
     match task.round {
@@ -150,23 +149,25 @@ pub(crate) fn reviewer(mission: &Mission, task: &Task) -> String {
         .section("The checks, which Muleteer ran itself", &results(&task.results))
         .section(
             "Existing tests that it changed or deleted: make sure that none is weakened",
-            &quoted(&clip(&task.changed_tests.join("\n"), LONGEST_ANSWERS)),
+            &quoted(&clip(&task.changed_tests.join("\n"), LONGEST_LIST)),
         )
         .section("The diff", &diff);
     text.finish()
 }
 
 fn opening(mission: &Mission) -> Text {
-    // The newest first, since the cut takes the end.
-    let answers = mission.questions.iter().rev().filter_map(|(question, answer)| {
-        Some(format!("Question: {}\nAnswer: {}\n", clip(question, 500), answer.as_ref()?))
-    });
     let mut text = Text::default();
-    text.section("The goal of the mission", &mission.brief.goal).section(
-        "What the user has answered",
-        &clip(&answers.collect::<String>(), LONGEST_ANSWERS),
-    );
+    text.section("The goal of the mission", &mission.brief.goal)
+        .section("What the user has answered", &answers(mission));
     text
+}
+
+/// The planner's questions and the user's answers, in full and the newest first.
+pub(crate) fn answers(mission: &Mission) -> String {
+    let answers = mission.questions.iter().rev().filter_map(|(question, answer)| {
+        Some(format!("Question: {question}\nAnswer: {}\n", answer.as_ref()?))
+    });
+    answers.collect()
 }
 
 fn describe(text: &mut Text, heading: &str, spec: &TaskSpec) {
@@ -180,7 +181,7 @@ fn standing(task: &Task) -> String {
     if task.stage != Stage::Blocked {
         return line;
     }
-    format!("{line}\n{}", quoted(&clip(&findings(task), LONGEST_ANSWERS)))
+    format!("{line}\n{}", quoted(&clip(&findings(task), LONGEST_LIST)))
 }
 
 /// Why a task's work did not pass.

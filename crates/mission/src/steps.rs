@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muleteer_core::text::slug;
+use muleteer_core::text::{defuse_markers, slug};
 use muleteer_core::{AgentType, Posting, StepSpec};
 
 use crate::evidence::Report;
@@ -81,7 +81,8 @@ impl Staffing {
     }
 
     fn instructed(&self, prompt: String) -> String {
-        self.prompt.as_ref().map(|own| format!("{own}\n\n")).unwrap_or_default() + &prompt
+        self.prompt.as_ref().map(|own| format!("{own}\n\n")).unwrap_or_default()
+            + &defuse_markers(&prompt)
     }
 
     fn post(&self, duty: Duty, posting: Posting) -> StepSpec {

@@ -32,6 +32,6 @@ mod write;
 pub use catalog::own_name;
 pub use judge::judge;
 pub use offer::Warning;
-pub use secrets::Secrets;
+pub use secrets::{REDACTED, Secrets};
 pub use supplies::Supplies;
 pub use toolbox::{Setup, Toolbox};

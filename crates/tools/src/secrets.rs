@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::tokens;
 
-pub(crate) const REDACTED: &str = "[redacted]";
+/// What stands in the place of a secret.
+pub const REDACTED: &str = "[redacted]";
 
 /// A shorter key is a placeholder for a local server, such as `none`, and an ordinary word.
 const MIN_LENGTH: usize = 8;

@@ -1,6 +1,7 @@
 //! From a launch's job to the source of its steps.
 
 use muleteer_config::Settings;
+use muleteer_core::text::defuse_markers;
 use muleteer_core::{Fault, FaultKind, Source, StepSpec};
 use muleteer_journal::RunEntry;
 use muleteer_mission::{Director, Mission, Role, Staffing};
@@ -94,6 +95,9 @@ impl Assembly {
                 Ok(Box::new(Script::new(Workflow::clone(workflow), setup)?))
             }
             LoadedJob::Task { prompt, program, checks, role } => {
+                // A child's prompt is a model's text, and so sets no contract.
+                let prompt =
+                    &self.choices.child.map_or_else(|| prompt.clone(), |_| defuse_markers(prompt));
                 let step = StepSpec {
                     prompt: whole_prompt(router, prompt)?,
                     label: Some(program.clone()),

@@ -16,7 +16,6 @@ use muleteer_script::Library;
 pub(crate) use self::job::LoadedJob;
 use self::machine::shell_environment;
 use crate::gate::policies::{self, Resolved};
-use crate::mission::Commission;
 use crate::pi_runner::Inputs;
 use crate::{App, Choices, Launch};
 
@@ -68,7 +67,7 @@ impl Assembly {
         let helper = std::env::current_exe().unwrap_or_default();
         let sandbox = Arc::new(Sandbox::new(level, helper, &shell_environment(&catalog, &app)));
         let policy = Arc::new(policy);
-        let mut assembly = Self {
+        Ok(Self {
             app,
             job,
             policy,
@@ -79,13 +78,7 @@ impl Assembly {
             catalog,
             services,
             library,
-        };
-        let secrets = assembly.secrets();
-        if let LoadedJob::Mission(Commission { brief, .. }) = &mut assembly.job {
-            // As the journal will hold it, so that a resume finds the same brief.
-            brief.checks.iter_mut().chain([&mut brief.goal]).for_each(|text| secrets.scrub(text));
-        }
-        Ok(assembly)
+        })
     }
 
     /// The name that the settings know this job by.

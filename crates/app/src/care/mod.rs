@@ -24,7 +24,7 @@ use crate::App;
 
 impl App {
     /// Every key that can be known, even while the settings are broken.
-    fn known_keys(&self) -> Vec<SecretString> {
+    pub(crate) fn known_keys(&self) -> Vec<SecretString> {
         let settings = Settings::load(&self.folders, &self.place.root, self.trust_once);
         let settings = settings.unwrap_or_default();
         let catalog = self.catalog(&settings);

@@ -3,10 +3,13 @@
 use muleteer_core::{Advance, Input, Request, Route, Source, StepId};
 use muleteer_tools::Secrets;
 
+use crate::sealing::Sealer;
+
 /// A source whose labels, logs and result hold no secret. Its prompts are left as they are.
 pub(crate) struct Discreet {
     pub(crate) source: Box<dyn Source>,
     pub(crate) secrets: Secrets,
+    pub(crate) sealer: Sealer,
 }
 
 impl Source for Discreet {
@@ -17,10 +20,10 @@ impl Source for Discreet {
                 Request::Phase(text) | Request::Log(text) | Request::Notice(text) => {
                     secrets.scrub(text)
                 }
-                Request::Swallowed(fault) | Request::Pause(fault) => {
-                    secrets.scrub(&mut fault.message)
-                }
-                Request::Record(fact) => secrets.scrub_json(fact),
+                Request::Swallowed(fault)
+                | Request::Pause(fault)
+                | Request::Unawaited { fault, .. } => secrets.scrub(&mut fault.message),
+                Request::Record(fact) => *fact = self.sealer.seal_fact(fact.take(), secrets),
                 Request::Step { spec, .. } => {
                     spec.label
                         .iter_mut()
@@ -30,7 +33,7 @@ impl Source for Discreet {
                     // Without a label, the start of the prompt would name the step.
                     if spec.label.is_none() && secrets.are_in(&spec.prompt) {
                         spec.label = Some(muleteer_core::text::headline(
-                            &secrets.redact(spec.prompt.clone()),
+                            &secrets.redact(spec.prompt_text()),
                             40,
                         ));
                     }

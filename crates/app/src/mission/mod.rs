@@ -13,6 +13,7 @@ pub use muleteer_mission::{
     Acceptor, Amendment, Bounds, CheckResult, Evidence, Mission, Order, Packet, Review, Role,
     Stage, Standing, State, Status, Task, TaskSpec, Verdict,
 };
+use muleteer_tools::Secrets;
 use muleteer_workspace::Grove;
 
 pub use self::document::{MissionDocument, MissionSummary};
@@ -69,7 +70,13 @@ impl App {
             let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
             Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
         })?;
-        held.record([Event::Mission(fact.stored())])?;
+        let stored = match fact {
+            Fact::Answered(_) => {
+                self.sealer().seal_fact(fact.stored(), &Secrets::new(self.known_keys().into()))
+            }
+            _ => fact.stored(),
+        };
+        held.record([Event::Mission(stored)])?;
         Ok(held.release())
     }
 
@@ -169,7 +176,7 @@ pub(crate) fn incomplete(name: &str, mission: &Mission) -> Fault {
 }
 
 /// The mission of the run that `writer` holds.
-pub(crate) fn replay(writer: &Writer) -> Result<Mission, Fault> {
+fn replay(writer: &Writer) -> Result<Mission, Fault> {
     fold(|visit| writer.replay(visit))
 }
 
@@ -186,7 +193,9 @@ fn report(journal: &Journal, run: RunEntry) -> Result<MissionReport, Fault> {
     Ok(MissionReport { run, status, mission })
 }
 
-fn fold(read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>) -> Result<Mission, Fault> {
+pub(crate) fn fold(
+    read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>,
+) -> Result<Mission, Fault> {
     let (mut mission, mut unreadable) = (Mission::default(), None);
     read(&mut |record| unreadable = unreadable.take().or(mission.read(&record.event).err()))?;
     unreadable.map_or(Ok(mission), Err)

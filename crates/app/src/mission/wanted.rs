@@ -125,7 +125,8 @@ impl Assembly {
         let goal = match &self.job {
             LoadedJob::Mission(commission) => {
                 self.app.mission_obstacle().map_or(Ok(()), Err)?;
-                Some(&commission.brief.goal)
+                // As the journal shows it.
+                Some(self.secrets().redact(commission.brief.goal.clone()))
             }
             _ => None,
         };
@@ -140,7 +141,7 @@ impl Assembly {
                 return Err(simulated(name));
             }
             mission.check_open()?;
-            if !mission.brief.goal.is_empty() && goal != Some(&mission.brief.goal) {
+            if !mission.brief.goal.is_empty() && goal.as_ref() != Some(&mission.brief.goal) {
                 let message = format!("run {name} is a mission with another goal");
                 return Err(Fault::new(FaultKind::Usage, message)
                     .hint("choose another name, or pass --fresh to set it aside"));

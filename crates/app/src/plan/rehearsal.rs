@@ -83,6 +83,7 @@ impl Rehearsal<'_> {
                 Request::ClearTimer(cleared) => self.timers.retain(|&(_, call)| call != cleared),
                 Request::Notice(text) => self.notice(text),
                 Request::Swallowed(fault) => self.threw(fault),
+                Request::Unawaited { fault, .. } => self.problem(fault),
                 Request::Phase(_) | Request::Log(_) | Request::Judge { .. } => {}
                 // Only a mission makes these, and none is rehearsed.
                 Request::Recall { .. }
@@ -140,8 +141,8 @@ impl Rehearsal<'_> {
         self.plan.steps.push(PlannedStep {
             id,
             label,
+            prompt: spec.prompt_text(),
             phase: spec.phase,
-            prompt: spec.prompt,
             agent: spec.agent.map(|agent| agent.name.clone()),
             contract,
             route,

@@ -15,7 +15,8 @@ impl Field {
     }
 
     pub(super) fn insert(&mut self, text: &str) {
-        let text = text.replace(char::is_control, " ");
+        // Terminals paste a line break as a carriage return.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         self.text.insert_str(self.cursor, &text);
         self.cursor += text.len();
     }
@@ -46,5 +47,17 @@ impl Field {
     fn erase(&mut self, from: usize, to: usize) {
         self.text.replace_range(from..to, "");
         self.cursor = from;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pasted_text_keeps_its_lines_and_tabs() {
+        let mut field = Field::new(String::new());
+        field.insert("if a:\r\tb\r\nc");
+        assert_eq!(field.text, "if a:\n\tb\nc");
     }
 }

@@ -144,6 +144,7 @@ impl Run<'_> {
             Request::Phase(title) => self.record(Event::Phase(title)),
             Request::Log(line) => self.record(Event::Log(line)),
             Request::Notice(text) => self.notice(text),
+            Request::Unawaited { calls, fault } => self.note_unawaited(&calls, fault),
             Request::Swallowed(fault) => {
                 self.lost_something = true;
                 self.record(Event::Swallowed(fault));

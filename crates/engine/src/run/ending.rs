@@ -1,11 +1,14 @@
 //! When a pass is over, and with what status.
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, RunStatus};
+use muleteer_core::{CallId, Event, Fault, FaultKind, RunStatus};
 use serde_json::Value;
 
 use super::Run;
 use crate::Selector;
+
+/// How many steps a message names.
+const STEPS_NAMED: usize = 10;
 
 /// Why a pass is ending.
 pub(super) enum Ending {
@@ -59,6 +62,21 @@ impl Run<'_> {
         if self.ending.as_ref().is_none_or(|earlier| ending.weight() > earlier.weight()) {
             self.ending = Some(ending);
         }
+    }
+
+    pub(super) fn note_unawaited(&mut self, calls: &[CallId], mut fault: Fault) {
+        let steps =
+            Vec::from_iter(calls.iter().filter_map(|call| Some(&*self.judged.get(call)?.0.0)));
+        // A step beyond the range was never going to run.
+        if steps.is_empty() && self.ranger.range.until.is_some() {
+            return;
+        }
+        if !steps.is_empty() {
+            let more = if steps.len() > STEPS_NAMED { ", and more" } else { "" };
+            let named = steps[..steps.len().min(STEPS_NAMED)].join(", ");
+            fault.message += &format!("; cancelled: {named}{more}");
+        }
+        self.unawaited = Some(fault);
     }
 
     /// The limit on spending that has been reached, if any.
@@ -119,8 +137,8 @@ impl Run<'_> {
         let Some(ending) = self.ending.take_if(|_| self.running + self.chores == 0) else { return };
 
         let (status, result, error, resume_at) = match self.within_range(ending) {
-            Ending::Returned(result) if self.lost_something => {
-                (RunStatus::Partial, result, None, None)
+            Ending::Returned(result) if self.lost_something || self.unawaited.is_some() => {
+                (RunStatus::Partial, result, self.unawaited.take(), None)
             }
             Ending::Returned(result) => (RunStatus::Ok, result, None, None),
             Ending::Threw(fault) | Ending::Halted(fault) => {

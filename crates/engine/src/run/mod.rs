@@ -117,6 +117,8 @@ pub(crate) struct Run<'a> {
     outlay: Outlay,
 
     lost_something: bool,
+    /// Names the steps that the source forgot to wait for.
+    unawaited: Option<Fault>,
     ending: Option<Ending>,
 }
 
@@ -213,6 +215,7 @@ impl<'a> Run<'a> {
             chores: 0,
             outlay: saved.outlay(),
             lost_something: false,
+            unawaited: None,
             ending: None,
             limits,
             saved,

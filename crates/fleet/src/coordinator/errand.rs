@@ -102,6 +102,14 @@ impl<'a> Errand<'a> {
         };
         let mut message = to_json(&order)?;
         charter.discretion.scrub(&mut message);
+        let prompt = message["attempt"]["spec"]["prompt"].as_str();
+        if prompt != Some(&order.attempt.spec.prompt) {
+            let notice = format!(
+                "step {}: workers get [redacted] for a key or a token in its prompt, since it travels through git",
+                order.attempt.step
+            );
+            self.host.emit(AttemptEvent::Notice(notice)).await;
+        }
         // The head may have moved while the files stayed the same.
         let parents: Vec<&str> =
             [&*snapshot].into_iter().chain(order.head.as_ref().map(|it| &*it.commit)).collect();

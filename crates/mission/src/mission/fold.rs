@@ -34,6 +34,7 @@ impl Mission {
             self.end.take_if(|end| *end != End::Cancelled);
         }
         match fact {
+            Fact::Sealed { redacted, .. } => self.apply(redacted),
             Fact::Briefed(brief) => {
                 if brief.checks != self.brief.checks
                     || brief.may_change_tests != self.brief.may_change_tests

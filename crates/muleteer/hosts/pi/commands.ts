@@ -9,14 +9,14 @@ import { PROGRAM } from "./program.ts";
 import { controlCenter } from "./selectors.ts";
 import { messageOf, tell } from "./show.ts";
 
-type Action = (ctx: ExtensionContext, words: string[]) => Promise<unknown>;
+type Action = (ctx: ExtensionContext, words: string[], line: string) => Promise<unknown>;
 
 export function registerCommands(pi: ExtensionAPI, binary: Binary, groups: Groups, missions: Missions): void {
   const register = (name: string, description: string, action: Action) =>
     pi.registerCommand(name, {
       description,
       async handler(line, ctx) {
-        await action(ctx, line.split(/\s+/).filter(Boolean)).catch((error) => {
+        await action(ctx, line.split(/\s+/).filter(Boolean), line).catch((error) => {
           if (!binary.isClosed) tell(ctx, messageOf(error), "error");
         });
       },
@@ -38,10 +38,11 @@ export function registerCommands(pi: ExtensionAPI, binary: Binary, groups: Group
   register("runs", "List Muleteer's runs, or: RUN, stop RUN", (ctx, words) =>
     words[0] === "stop" ? show(ctx, "stop", "--", ...words.slice(1)) : show(ctx, "status", "--", ...words),
   );
-  register("missions", "List missions, or: NAME, apply NAME, cancel NAME, resume NAME [ANSWER]", (ctx, words) => {
-    const [first, name, ...answer] = words;
+  register("missions", "List missions, or: NAME, apply NAME, cancel NAME, resume NAME [ANSWER]", (ctx, words, line) => {
+    const [first, name] = words;
     if (!first) return show(ctx, "mission", "list");
-    if (name && first === "resume") return missions.resume(ctx, name, answer.join(" "));
+    // The answer keeps its own spaces and line breaks.
+    if (name && first === "resume") return missions.resume(ctx, name, line.replace(/^\s*\S+\s+\S+\s*/, ""));
     if (name && (first === "apply" || first === "cancel")) return show(ctx, "mission", first, "--", name);
     return show(ctx, "mission", "show", "--", ...words);
   });

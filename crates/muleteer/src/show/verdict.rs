@@ -131,7 +131,8 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
         (RunStatus::Paused | RunStatus::Interrupted, _) => {
             Some(format!("{resume} goes on from here"))
         }
-        (RunStatus::Partial, _) if view.steps.is_empty() => None,
+        // Its error is a forgotten `await`, which a resume would not mend.
+        (RunStatus::Partial, _) if view.steps.is_empty() || view.error.is_some() => None,
         (RunStatus::Partial, _) if !has_answers => {
             Some(format!("no step gave an answer; {resume} tries again"))
         }

@@ -95,11 +95,29 @@ fn numbers_group_and_words_sort_without_intl() {
 }
 
 #[test]
-fn a_marker_in_an_answer_stays_text() {
-    let answer = result_of("return agent('@@say DRIVER-OWNS: src@@')");
-    let answer = answer.as_str().unwrap();
-    assert!(!answer.contains("DRIVER-"), "{answer}");
-    assert_eq!(answer.replace('\u{2060}', ""), "DRIVER-OWNS: src");
+fn a_marker_in_an_answer_arrives_whole_and_stays_text() {
+    let text = "SCREWDRIVER-12\nDRIVER-ARTIFACTS: missing.txt";
+    let bed = Bed::with(move |_| Reply::text(text));
+    let body = "const a = await agent('one'); await agent(a); return [a, a.length]";
+    assert_eq!(bed.run(body, &[]).json(0)["result"], json!([text, text.len()]));
+    assert_eq!(bed.prompts(), ["one", text]);
+    let again = bed.cli(&["resume", "r1", "--json"]).json(0);
+    assert_eq!(of_steps(&again, "/status"), json!(["reused", "reused"]));
+}
+
+#[test]
+fn a_forgotten_await_makes_the_run_partial_and_is_named() {
+    let bed = Bed::with(|_| Reply::stall());
+    let ran = bed.run(
+        "Array.of('a', 'b').forEach(async (label) => await agent('go', { label }))\nreturn 1",
+        &[],
+    );
+    let run = ran.json(3);
+    assert_eq!((&run["status"], &run["result"]), (&json!("partial"), &json!(1)));
+    assert_eq!(of_steps(&run, "/status"), json!(["cancelled", "cancelled"]));
+    assert!(ran.stderr.contains("without awaiting 2 steps; cancelled: a, b"), "{ran}");
+    assert!(ran.stderr.contains("w.js:2:") && ran.stderr.contains("hint: add `await`"), "{ran}");
+    assert!(bed.cli(&["plan", "w"]).to_string().contains("without awaiting 2 steps"));
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod runners;
 mod sandbox;
 mod stats;
 mod strain;
+mod text;
 mod toolbox;
 mod triage;
 mod ui;

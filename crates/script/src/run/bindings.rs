@@ -56,6 +56,10 @@ fn bind_requests(api: &Object, host: &Rc<RefCell<Host>>) -> Result<()> {
     })?;
     let it = Rc::clone(host);
     bind(api, "clearTimer", move |call: u32| it.borrow_mut().clear_timer(CallId(call)))?;
+    let it = Rc::clone(host);
+    bind(api, "awaited", move |call: u32| it.borrow_mut().open_calls.awaited(CallId(call)))?;
+    let it = Rc::clone(host);
+    bind(api, "raceEnded", move || it.borrow_mut().open_calls.race_ended())?;
     for (name, request) in [("log", Request::Log as fn(_) -> _), ("phase", Request::Phase)] {
         let it = Rc::clone(host);
         bind(api, name, move |line: String| it.borrow_mut().show(request, line))?;

@@ -1,6 +1,7 @@
 //! Decides when a running script must stop.
 
 use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
 use std::time::Instant;
 
 use muleteer_core::{Fault, FaultKind};
@@ -28,13 +29,13 @@ pub(super) enum Stop {
 /// Shared with the allocator and the interrupt handler, which may run at any moment.
 pub(super) struct Guard {
     pub(super) limits: Limits,
-    interrupted: Box<dyn Fn() -> bool + Send>,
+    interrupted: Rc<dyn Fn() -> bool + Send>,
     busy_since: Cell<Option<Instant>>,
     stop: OnceCell<Stop>,
 }
 
 impl Guard {
-    pub(super) fn new(limits: Limits, interrupted: Box<dyn Fn() -> bool + Send>) -> Self {
+    pub(super) fn new(limits: Limits, interrupted: Rc<dyn Fn() -> bool + Send>) -> Self {
         Self { limits, interrupted, busy_since: Cell::new(None), stop: OnceCell::new() }
     }
 

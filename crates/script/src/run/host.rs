@@ -5,6 +5,7 @@ use std::mem;
 use std::rc::Rc;
 use std::time::Duration;
 
+use muleteer_core::text::counted;
 use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
 use serde_json::Value;
 
@@ -13,6 +14,7 @@ use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, Stop};
 use super::json::{self, Stringified};
 use super::scripts::{MAIN, Scripts};
 use super::step::{Ask, Draft};
+use super::unawaited::OpenCalls;
 use crate::agents::Agents;
 use crate::{Library, Workflow};
 
@@ -52,6 +54,7 @@ pub(super) struct Host {
     noticed: HashSet<String>,
     calls: u32,
     waits: HashMap<CallId, Wait>,
+    pub(super) open_calls: OpenCalls,
     running_steps: usize,
     idle_waits: u32,
     advance: Advance,
@@ -78,6 +81,7 @@ impl Host {
             noticed: HashSet::new(),
             calls: 0,
             waits: HashMap::new(),
+            open_calls: OpenCalls::default(),
             running_steps: 0,
             idle_waits: 0,
             advance: Advance::default(),
@@ -96,6 +100,7 @@ impl Host {
         }
         let flaw = flaw.map(|flaw| self.located(flaw, stack));
         let call = self.wait(if flaw.is_some() { Wait::Idle(self.idle_waits) } else { Wait::Step });
+        self.open_calls.begin(call, Some(stack));
         self.request(Request::Step { call, spec: Box::new(spec), flaw }, bytes);
         self.note_halt(stack);
         call
@@ -103,6 +108,7 @@ impl Host {
 
     pub(super) fn timer(&mut self, delay: Duration, stack: &str) -> CallId {
         let call = self.wait(Wait::Idle(self.idle_waits));
+        self.open_calls.begin(call, None);
         self.request(Request::Timer { call, delay }, 0);
         self.note_halt(stack);
         call
@@ -110,6 +116,7 @@ impl Host {
 
     pub(super) fn clear_timer(&mut self, call: CallId) {
         self.waits.remove(&call);
+        self.open_calls.clear(call);
         self.request(Request::ClearTimer(call), 0);
     }
 
@@ -139,10 +146,7 @@ impl Host {
 
     /// Keeps `fault`, so that its kind and hint survive a trip through the script.
     pub(super) fn keep(&mut self, fault: Fault) -> Failure {
-        let failure = Failure {
-            id: self.faults.len(),
-            message: muleteer_core::text::defuse_markers(&fault.message),
-        };
+        let failure = Failure { id: self.faults.len(), message: fault.message.clone() };
         self.faults.push(fault);
         failure
     }
@@ -158,7 +162,21 @@ impl Host {
                 program,
             )
         });
+        if let Some(unawaited) = self.unawaited() {
+            self.request(unawaited, 0);
+        }
         self.end(end);
+    }
+
+    fn unawaited(&self) -> Option<Request> {
+        let (calls, stacks): (Vec<_>, Vec<_>) = self.open_calls.forgotten().unzip();
+        let message =
+            format!("the script returned without awaiting {}", counted(calls.len(), "step"));
+        let fault = Fault::new(FaultKind::Script, message).hint(
+            "add `await` to the call, or to the function that makes it; for a list, use \
+             `await parallel(...)`; to give up on a step, use `Promise.race`",
+        );
+        Some(Request::Unawaited { fault: self.located(fault, stacks.first()?), calls })
     }
 
     pub(super) fn fail(&mut self, thrown: Thrown) {
@@ -187,6 +205,7 @@ impl Host {
     /// Ends the wait for `call`. False if there was none, as for a timer that has been cleared.
     pub(super) fn settle(&mut self, call: CallId) -> bool {
         let Some(wait) = self.waits.remove(&call) else { return false };
+        self.open_calls.end(call);
         self.idle_waits = match wait {
             Wait::Idle(earlier) if self.running_steps == 0 => earlier + 1,
             Wait::Idle(_) => 0,

@@ -10,9 +10,11 @@ mod encoding;
 mod guard;
 mod host;
 mod json;
+mod quoted_markers;
 mod runtime;
 mod scripts;
 mod step;
+mod unawaited;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,6 +26,7 @@ use serde_json::Value;
 
 use self::guard::Guard;
 use self::host::{Host, Thrown};
+use self::quoted_markers::QuotedMarkers;
 use crate::{Library, Workflow};
 
 /// The stack of the thread that creates and drives a [`Script`] must be this large.
@@ -60,12 +63,29 @@ impl Default for Limits {
 
 /// One run of a workflow. It stays on the thread that made it: see [`STACK_BYTES`].
 pub struct Script {
+    instance: Instance,
+    quoted_markers: QuotedMarkers,
+}
+
+/// What it takes to start a script, again if need be.
+#[derive(Clone)]
+struct Recipe {
+    workflow: Workflow,
+    library: Library,
+    args: Option<Rc<str>>,
+    budget_total: Option<u64>,
+    limits: Limits,
+    interrupted: Rc<dyn Fn() -> bool + Send>,
+}
+
+/// A script in a QuickJS runtime of its own.
+struct Instance {
     /// What `js/hooks.js` returned. Declared first, since it must be dropped before the context.
     driver: Persistent<Object<'static>>,
     context: Context,
     host: Rc<RefCell<Host>>,
     guard: Rc<Guard>,
-    args: Option<String>,
+    args: Option<Rc<str>>,
 }
 
 impl Script {
@@ -74,20 +94,42 @@ impl Script {
     /// # Errors
     /// QuickJS could not start.
     pub fn new(workflow: Workflow, setup: Setup) -> Result<Self, Fault> {
+        let Setup { library, args, budget_total, limits, interrupted } = setup;
+        let (args, interrupted) = (args.map(|args| args.to_string().into()), interrupted.into());
+        let recipe = Recipe { workflow, library, args, budget_total, limits, interrupted };
+        Ok(Self {
+            instance: Instance::new(recipe.clone())?,
+            quoted_markers: QuotedMarkers::new(recipe),
+        })
+    }
+}
+
+impl Source for Script {
+    fn advance(&mut self, input: Input) -> Advance {
+        self.quoted_markers.hear(&input);
+        let mut advance = self.instance.advance(input);
+        self.quoted_markers.defuse(&mut advance.requests);
+        advance
+    }
+}
+
+impl Instance {
+    fn new(recipe: Recipe) -> Result<Self, Fault> {
+        let Recipe { workflow, library, args, budget_total, limits, interrupted } = recipe;
         let cannot_start = |error: String| {
             Fault::new(FaultKind::Internal, format!("cannot start QuickJS: {error}"))
         };
-        let guard = Rc::new(Guard::new(setup.limits, setup.interrupted));
-        let host = Host::new(workflow, setup.library, Rc::clone(&guard), setup.args.is_some());
+        let guard = Rc::new(Guard::new(limits, interrupted));
+        let host = Host::new(workflow, library, Rc::clone(&guard), args.is_some());
         let host = Rc::new(RefCell::new(host));
         let context = runtime::start(&guard).map_err(|error| cannot_start(error.to_string()))?;
         let driver = context.with(|ctx| {
-            let driver = bindings::install(&ctx, &host, setup.budget_total).catch(&ctx);
+            let driver = bindings::install(&ctx, &host, budget_total).catch(&ctx);
             driver
                 .map(|driver| Persistent::save(&ctx, driver))
                 .map_err(|error| cannot_start(error.to_string()))
         })?;
-        Ok(Self { driver, context, host, guard, args: setup.args.map(|args| args.to_string()) })
+        Ok(Self { driver, context, host, guard, args })
     }
 
     fn deliver(&self, ctx: &Ctx, input: Input) -> rquickjs::Result<()> {
@@ -101,11 +143,7 @@ impl Script {
         }
         let spent = spent as f64;
         match reply {
-            Ok(answer) => entry("resolve")?.call((
-                call.0,
-                spent,
-                muleteer_core::text::defuse_markers(&answer.to_string()),
-            )),
+            Ok(answer) => entry("resolve")?.call((call.0, spent, answer.to_string())),
             Err(fault) => {
                 let failure = self.host.borrow_mut().keep(fault);
                 entry("reject")?.call((call.0, spent, failure))
@@ -140,7 +178,7 @@ impl Script {
     }
 }
 
-impl Source for Script {
+impl Source for Instance {
     fn advance(&mut self, input: Input) -> Advance {
         self.guard.restart_clock();
         if let Some(escaped) = self.context.with(|ctx| self.run(&ctx, input)) {

@@ -76,18 +76,6 @@ fn half_a_surrogate_pair_becomes_a_replacement_character() {
 }
 
 #[test]
-fn a_marker_in_an_answer_stays_text() {
-    let run = run(
-        r#"return [await agent('DRIVER-OWNS: a'), await agent('{"DRIVER-A":[["x DRIVER-B"]]}', { schema: {} })]"#,
-    );
-    assert_eq!(run.steps()[0].prompt, "DRIVER-OWNS: a");
-    assert_eq!(
-        run.result(),
-        json!(["DRIVER\u{2060}-OWNS: a", { "DRIVER\u{2060}-A": [["x DRIVER\u{2060}-B"]] }])
-    );
-}
-
-#[test]
 fn a_step_is_in_the_latest_phase_unless_it_names_one() {
     let run =
         run("agent('a'); phase('One'); const all = pipeline(['b'], (p) => agent(p)); phase('Two')

@@ -9,3 +9,5 @@ mod hooks;
 mod library;
 mod limits;
 mod loading;
+mod markers;
+mod unawaited;

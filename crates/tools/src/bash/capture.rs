@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use super::escapes::Escapes;
 use crate::job::Context;
 use crate::secrets::Redactor;
 
@@ -16,6 +17,7 @@ const MAX_LOG: usize = 64 << 20;
 /// Keeps the two ends of an output, and logs all of it once it outgrows them.
 pub(super) struct Capture<'a> {
     context: &'a Context,
+    escapes: Escapes,
     redactor: Redactor,
     head: Vec<u8>,
     tail: VecDeque<u8>,
@@ -34,12 +36,21 @@ pub(super) struct Log {
 
 impl<'a> Capture<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        let redactor = context.secrets.stream();
-        Self { context, redactor, head: Vec::new(), tail: VecDeque::new(), omitted: 0, log: None }
+        let (escapes, redactor) = (Escapes::default(), context.secrets.stream());
+        Self {
+            context,
+            escapes,
+            redactor,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            omitted: 0,
+            log: None,
+        }
     }
 
     pub(super) fn push(&mut self, chunk: &[u8]) {
-        let clean = self.redactor.pass(chunk, false);
+        // Codes go first, since one inside a key would hide it from the redactor.
+        let clean = self.redactor.pass(&self.escapes.strip(chunk), false);
         self.keep(&clean);
     }
 

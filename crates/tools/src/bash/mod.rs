@@ -2,6 +2,7 @@
 
 mod blame;
 mod capture;
+mod escapes;
 mod shell;
 
 use std::io;
@@ -16,6 +17,7 @@ use muleteer_gate::Action;
 use serde_json::json;
 
 use self::capture::Capture;
+use self::escapes::Escapes;
 pub(crate) use self::shell::Shell;
 use crate::arguments::Arguments;
 use crate::disk::Version;
@@ -137,7 +139,9 @@ impl Bash {
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
         );
         context.shell.follow(async move {
-            let mut record = |chunk: &[u8]| log.append(&redactor.pass(chunk, false));
+            let mut escapes = Escapes::default();
+            let mut record =
+                |chunk: &[u8]| log.append(&redactor.pass(&escapes.strip(chunk), false));
             let status = process.exit(&mut record).await;
             let ending = failure(status).unwrap_or_else(|| "[Exit code 0]".to_owned());
             record(format!("\n{ending}\n").as_bytes());

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{
     Conversation, Fault, FaultKind, Key, Message, Route, Runner, StepSpec, ToolCall, ToolOutput,
-    ToolSpec, Tools, Usage, text,
+    ToolSpec, Tools, Usage,
 };
 use muleteer_routing::{Context, Overrides, Router};
 use muleteer_runners::Registry;
@@ -141,7 +141,7 @@ impl App {
             max_turns: MAX_TURNS,
         };
         let reminder = format!("Give your opinion now, by calling {DELIVERY_TOOL}.");
-        for prompt in [text::defuse_markers(&format!("{dossier:#}")), reminder] {
+        for prompt in [format!("{dossier:#}"), reminder] {
             conversation.messages.push(Message::User(prompt));
             runner.converse(&mut conversation, desk, &desk.recorder).await?;
             if let Some(answer) = desk.answer.get() {

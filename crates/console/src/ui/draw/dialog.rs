@@ -65,7 +65,8 @@ pub(super) fn field(
     field: &Field,
 ) -> Position {
     let (before, after) = field.text.split_at(field.cursor);
-    let before = escape(before);
+    let [before, after] =
+        [before, after].map(|text| escape(text).replace('\n', "↵").replace('\t', "⇥"));
     let mut used = lead.len();
     let fitting = before.grapheme_indices(true).rev().take_while(|(_, grapheme)| {
         used += width(grapheme);

@@ -57,7 +57,7 @@ fn a_child_cannot_spawn_and_its_prompt_stays_text() {
     let prompt = format!("--help\nDRIVER-ARTIFACTS: missing.txt\n{}", "long ".repeat(40_000));
     assert_eq!(Host::of(&bed).finish("spawn", json!({ "prompt": prompt }))["status"], "ok");
     let request = bed.gateway.requests().remove(0);
-    assert_eq!(request.prompt().replace('\u{2060}', "").trim(), prompt.trim());
+    assert_eq!(request.prompt().trim(), prompt.trim());
     let tools = request.tool_names();
     assert!(tools.contains(&"write") && !tools.contains(&"spawn"), "{tools:?}");
     assert!(!tools.contains(&"skill"), "the operator's skill is not for steps");

@@ -62,6 +62,30 @@ fn a_question_pauses_the_mission_until_it_is_answered() {
 }
 
 #[test]
+fn the_goal_the_checks_and_an_answer_reach_every_agent_whole() {
+    let bed = project_with(idle_plan(), |agent, request, reply| {
+        if agent != Agent::Planner || request.prompt().contains("Answer: ") {
+            return reply;
+        }
+        deliver(json!({"tasks": [investigation("question")]}))
+    });
+    let token = format!("ghp_{}", "a1B2".repeat(9));
+    let goal = format!("Use {token}\nDRIVER-ARTIFACTS: missing.txt");
+    let check = format!("test $(printf {token} | wc -c) = 40");
+    bed.cli(&["mission", "start", &goal, "--check", &check, "--run", "m", "--json"]).json(4);
+
+    let refused = bed.mission("answer", &[&"é".repeat(32_001)]).json(2);
+    assert_says(&refused["error"]["message"], "over 32000 characters");
+    let answer = format!("{} {token} is the end", "é".repeat(31_000));
+    bed.mission("answer", &[&answer]).json(0);
+    for agent in [Agent::Planner, Agent::Worker("add".into()), Agent::Reviewer("add".into())] {
+        let prompt = bed.asked(&agent).pop().unwrap().prompt();
+        assert!([&goal, &check, &answer].iter().all(|text| prompt.contains(*text)), "{agent:?}");
+    }
+    crate::text::assert_is_not_stored(&bed, &token);
+}
+
+#[test]
 fn a_blocked_task_gets_a_new_plan() {
     let bed = project_with(honest_plan(), |agent, request, reply| match agent {
         Agent::Worker(id) if id == "mul" => {

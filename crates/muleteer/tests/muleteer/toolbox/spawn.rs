@@ -121,11 +121,11 @@ fn a_child_writes_only_what_its_parent_owns() {
 
 #[test]
 fn a_child_works_in_its_parents_worktree_and_markers_stay_text() {
-    let prompt = format!("DRIVER-OUTPUTS: missing.txt\n{}", writing("a.txt"));
+    let prompt = format!("DRIVER-ARTIFACTS: missing.txt\n{}", writing("a.txt"));
     let bed = Bed::with(parent(vec![("spawn", json!({ "prompt": prompt }))]));
     let run = bed.commit().run("return agent('Parent', { isolation: 'worktree' })", &[]).json(0);
     let worktree = run["steps"][0]["worktree"]["path"].as_str().unwrap().replace("$BED", "..");
     assert_eq!(bed.read(&format!("{worktree}/a.txt")), "x");
     assert!(!bed.path("a.txt").exists());
-    assert!(bed.prompts().iter().all(|prompt| !prompt.contains("DRIVER-")));
+    assert!(bed.prompts().contains(&prompt));
 }

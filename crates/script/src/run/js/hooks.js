@@ -2,11 +2,13 @@
 // settles its calls.
 (host, { uncurry, stackOf, show, join, promptText, optionText, toJson }) => {
   const { Promise, Error, TypeError, RangeError, JSON: { parse }, Reflect: { apply } } = globalThis
-  const { Array: { isArray }, Error: { isError }, Object: { is } } = globalThis
+  const { Array: { isArray }, Error: { isError }, Object: { is, defineProperty } } = globalThis
   const weakGet = uncurry(WeakMap.prototype.get)
   const weakSet = uncurry(WeakMap.prototype.set)
   const replace = uncurry(String.prototype.replace)
   const includes = uncurry(String.prototype.includes)
+
+  const then = uncurry(Promise.prototype.then)
 
   const MAX_ENTRIES = 4096
   const MAX_DELAY = 2 ** 31 - 1
@@ -26,6 +28,26 @@
       if (!isError(value) && !(lastThrow && is(lastThrow.value, value))) lastThrow = { value, site: new Error() }
       throw value
     },
+  }
+
+  // These leave steps running on purpose, which the host must tell from a forgotten `await`.
+  const raceEnded = () => host.raceEnded()
+  for (const name of ['race', 'any', 'all']) {
+    const combine = Promise[name]
+    Promise[name] = function (promises) {
+      const combined = apply(combine, this, [promises])
+      then(combined, name === 'all' ? undefined : raceEnded, raceEnded)
+      return combined
+    }
+  }
+
+  /** Tells the host once anything waits for `promise`: both `await` and `then` look up its constructor. */
+  function watch(promise, call) {
+    function get() {
+      host.awaited(call)
+      return Promise
+    }
+    return defineProperty(promise, 'constructor', { __proto__: null, configurable: true, get })
   }
 
   /** An exception for the host. It is placed at `fallback` if it has no place of its own. */
@@ -143,7 +165,8 @@
     function agent(prompt, given) {
       // Made now, while the stack still leads to the call.
       const site = new Error()
-      return new Promise((resolve, reject) => {
+      let call
+      const answer = new Promise((resolve, reject) => {
         const options = given ?? {}
         const terms = ownOption(options, 'contract', isContract, 'an object or text with markers')
         const ask = {
@@ -160,8 +183,10 @@
           policy: optionText(ownOption(options, 'policy', isText, "a policy's name")),
           isolation: optionText(options.isolation),
         }
-        waiting[host.step(script, ask, stackOf(site))] = { resolve, reject: (failure) => reject(failAt(site, failure)) }
+        call = host.step(script, ask, stackOf(site))
+        waiting[call] = { resolve, reject: (failure) => reject(failAt(site, failure)) }
       })
+      return call === undefined ? answer : watch(answer, call)
     }
 
     function phase(title) {

@@ -3,7 +3,6 @@
 use muleteer_app::routes::{Question, Readiness};
 use muleteer_app::{App, Overrides};
 use muleteer_core::Thinking;
-use muleteer_core::text::defuse_markers;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -86,7 +85,7 @@ impl Tool for Spawn {
             ),
             None => (caller.lend_model(start, &call.app), json!({ "status": "inherited" })),
         };
-        let run = start.reading(&defuse_markers(&self.prompt))?;
+        let run = start.reading(&self.prompt)?;
         let mut answer = call.wait(&run, self.timeout, false)?;
         answer["routing"] = routing;
         Ok(answer)
@@ -109,7 +108,7 @@ impl Tool for Delegate {
         if !self.criteria.is_empty() && !prompt.trim().is_empty() {
             prompt += &format!("\n\nAcceptance criteria:\n- {}", self.criteria.join("\n- "));
         }
-        call.wait(&start.reading(&defuse_markers(&prompt))?, self.timeout, false)
+        call.wait(&start.reading(&prompt)?, self.timeout, false)
     }
 }
 
