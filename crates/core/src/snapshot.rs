@@ -43,7 +43,8 @@ pub struct Edit {
 pub struct TreeReport {
     /// The project, or a worktree of it.
     pub root: PathBuf,
-    /// The whole tree, unless only single files were looked at. An attempt's first and last report have one.
+    /// The whole tree, unless only single files were looked at. Then the tree is its last snapshot
+    /// with the edits since.
     pub snapshot: Option<ObjectId>,
     /// What any step has changed since the tree's last report.
     pub edits: Vec<Edit>,

@@ -13,14 +13,16 @@ mod merge;
 mod patch;
 mod restore;
 mod scan;
+mod shared_tree;
 mod stamp;
 mod store;
 mod tracker;
 mod tree;
 mod tree_object;
+mod trees;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::censor::Censor;
 pub use self::history::{Entry, History, Lineage, Selection, Standing};
@@ -28,8 +30,9 @@ pub use self::patch::{Diff, LineCounts};
 pub use self::restore::{Restore, Restored};
 pub use self::scan::{MAX_FILE_BYTES, MAX_FILES, Purpose};
 pub use self::store::{Store, blob_id};
-pub use self::tracker::{Call, Tracker, Trees};
+pub use self::tracker::{Call, Tracker};
 pub use self::tree::{Files, Tree};
+pub use self::trees::Trees;
 use crate::Git;
 
 /// Picks, by their absolute paths, the files that Muleteer itself writes while steps run.
@@ -48,4 +51,8 @@ pub struct Snapshots {
     pub censor: Arc<dyn Censor>,
     /// What they need not see.
     pub overlook: Overlook,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

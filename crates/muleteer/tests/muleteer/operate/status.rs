@@ -104,5 +104,8 @@ fn a_write_outside_the_owned_paths_is_told() {
     bed.run(body, &["--status", "s.json"]).json(0);
     let node = &status_at(&bed, "s.json")["nodes"]["a"];
     assert_eq!(node["ownsBreach"], json!(["x", "y"]));
-    assert_eq!(node["issues"], json!(["its commands may have changed files that it does not own: x, y"]));
+    assert_eq!(
+        node["issues"],
+        json!(["its commands may have changed files that it does not own: x, y"])
+    );
 }

@@ -1,0 +1,186 @@
+//! One tree, and what the steps in it are doing.
+//!
+//! A change belongs to the calls that were under way when it was made. If there were none, it is
+//! the user's.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Weak;
+use std::time::{Duration, Instant};
+
+use muleteer_core::{Edit, Fault, OpenCalls, StepId};
+
+use super::{Purpose, Snapshots, Tree};
+
+/// For how long a scan serves steps that run no command, in multiples of the time that it took.
+///
+/// Their own writes are seen exactly without one, and so a thousand quick steps cost few scans.
+const SCAN_REUSE: u32 = 30;
+const LONGEST_REUSE: Duration = Duration::from_secs(2);
+
+pub(super) struct SharedTree {
+    pub(super) tree: Tree,
+    /// It is the user's own checkout, in which they may save a file at any time.
+    is_project: bool,
+    /// When the last whole scan began.
+    scanned: Option<Instant>,
+    /// Until then, the last snapshot and the edits since stand for a new one.
+    fresh_until: Instant,
+    calls: Vec<OpenCall>,
+    pub(super) unreported: Vec<Edit>,
+    /// What each step has done, from its first call that may change files until it leaves.
+    made: HashMap<StepId, Vec<Made>>,
+}
+
+/// What a call may change.
+pub(super) enum Reach {
+    /// These files, each with its `before`.
+    Files(Vec<Edit>),
+    /// Any file. The command's text may name some.
+    Command(String),
+}
+
+pub(super) struct Made {
+    pub(super) edit: Edit,
+    pub(super) by_file_tool: bool,
+}
+
+struct OpenCall {
+    step: StepId,
+    reach: Reach,
+    /// Dead once the call has ended. It stays open until its changes have been seen.
+    running: Weak<()>,
+}
+
+impl SharedTree {
+    pub(super) fn new(snapshots: &Snapshots, root: &Path) -> Self {
+        Self {
+            tree: Tree::new(snapshots, root, Purpose::Restore),
+            is_project: root == snapshots.project,
+            scanned: None,
+            fresh_until: Instant::now(),
+            calls: Vec::new(),
+            unreported: Vec::new(),
+            made: HashMap::new(),
+        }
+    }
+
+    /// Whether `step` has made a call that may change files.
+    pub(super) fn has(&self, step: &StepId) -> bool {
+        self.made.contains_key(step)
+    }
+
+    pub(super) fn is_fresh_at(&self, moment: Instant) -> bool {
+        moment < self.fresh_until
+    }
+
+    /// Covers `paths` even if git ignores them.
+    pub(super) fn include(&mut self, paths: Vec<PathBuf>) {
+        if !paths.is_empty() {
+            self.tree.include(paths);
+            self.scanned = None;
+        }
+    }
+
+    pub(super) fn open(&mut self, step: &StepId, reach: Reach, running: Weak<()>) {
+        self.calls.push(OpenCall { step: step.clone(), reach, running });
+        self.made.entry(step.clone()).or_default();
+    }
+
+    pub(super) fn open_calls(&self, step: &StepId) -> OpenCalls {
+        let mut open = OpenCalls::default();
+        for call in self.calls.iter().filter(|call| call.step == *step) {
+            match &call.reach {
+                Reach::Files(writes) => open.writes.extend_from_slice(writes),
+                Reach::Command(_) => open.command = true,
+            }
+        }
+        open
+    }
+
+    /// Forgets `step`, and gives what it has done.
+    pub(super) fn leave(&mut self, step: &StepId) -> Vec<Made> {
+        self.calls.retain(|call| call.step != *step);
+        self.made.remove(step).unwrap_or_default()
+    }
+
+    /// Looks at the whole tree, unless a scan has begun since this one was `asked` for.
+    pub(super) async fn scan(&mut self, asked: Instant) -> Result<(), Fault> {
+        if self.scanned > Some(asked) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let ended = self.ended(|reach| matches!(reach, Reach::Command(_)));
+        let edits = self.tree.scan().await?;
+        self.scanned = Some(began);
+        self.fresh_until = Instant::now() + LONGEST_REUSE.min(began.elapsed() * SCAN_REUSE);
+        self.settle(edits, &ended);
+        Ok(())
+    }
+
+    /// Looks at these files alone.
+    pub(super) async fn scan_files(&mut self, paths: &[PathBuf]) -> Result<(), Fault> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let ended = self.ended(|reach| {
+            matches!(reach, Reach::Files(writes) if writes.iter().all(|it| paths.contains(&it.path)))
+        });
+        let edits = self.tree.scan_files(paths).await?;
+        self.settle(edits, &ended);
+        Ok(())
+    }
+
+    /// Which calls a scan will close. Asked before it, since a call that ends meanwhile may write behind it.
+    fn ended(&self, is_covered: impl Fn(&Reach) -> bool) -> Vec<bool> {
+        self.calls
+            .iter()
+            .map(|it| it.running.strong_count() == 0 && is_covered(&it.reach))
+            .collect()
+    }
+
+    fn settle(&mut self, edits: Vec<Edit>, ended: &[bool]) {
+        edits.into_iter().for_each(|edit| self.attribute(edit));
+        let mut ended = ended.iter();
+        self.calls.retain(|_| ended.next() != Some(&true));
+    }
+
+    /// Gives `edit` to the file tool that was writing that file, or else to the commands that were running.
+    fn attribute(&mut self, mut edit: Edit) {
+        let writer = self.calls.iter().rfind(|call| call.writes(&edit.path));
+        let mut makers: Vec<&OpenCall> = match writer {
+            Some(writer) => vec![writer],
+            None => self.calls.iter().filter(|it| matches!(it.reach, Reach::Command(_))).collect(),
+        };
+        let Some(first) = makers.first() else { return };
+        let is_contested = makers.iter().any(|call| call.step != first.step);
+        edit.approximate = writer.is_none() && (self.is_project || is_contested);
+        // Of several commands, those that name the file are the likelier.
+        if is_contested && makers.iter().any(|call| call.names(&edit.path)) {
+            makers.retain(|call| call.names(&edit.path));
+        }
+        for call in makers {
+            if !edit.steps.contains(&call.step) {
+                edit.steps.push(call.step.clone());
+            }
+        }
+        for step in &edit.steps {
+            let made = Made { edit: edit.clone(), by_file_tool: writer.is_some() };
+            self.made.entry(step.clone()).or_default().push(made);
+        }
+        self.unreported.push(edit);
+    }
+}
+
+impl OpenCall {
+    fn writes(&self, path: &Path) -> bool {
+        matches!(&self.reach, Reach::Files(writes) if writes.iter().any(|it| it.path == path))
+    }
+
+    fn names(&self, path: &Path) -> bool {
+        let (Reach::Command(text), Some(name)) = (&self.reach, path.file_name()) else {
+            return false;
+        };
+        text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).any(|word| name == word)
+    }
+}
