@@ -117,6 +117,13 @@ impl App {
         Ok(was_running)
     }
 
+    /// The name of the run that the user calls `name`, which differs only for `last`.
+    ///
+    /// A command asks once, so that it stays with one run when a newer one starts.
+    pub fn run_name(&self, name: String) -> Result<String, Fault> {
+        if name == LAST { Ok(self.find(&name)?.1.name) } else { Ok(name) }
+    }
+
     /// The run that was started last in this project.
     pub(crate) fn latest(&self) -> Result<(Journal, RunEntry), Fault> {
         let none = Fault::new(FaultKind::Usage, "this project has no run yet")
@@ -130,7 +137,9 @@ impl App {
     pub(crate) fn find(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
         let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
             .hint("`muleteer status` lists the runs");
-        let Some(journal) = Journal::existing(&self.folders.data)? else { return Err(unknown) };
+        let Some(journal) = Journal::existing(&self.folders.data)? else {
+            return if name == LAST { self.latest() } else { Err(unknown) };
+        };
         let mut named = journal.runs_named(name)?;
         if named.iter().any(|run| run.project == self.place.root) {
             named.retain(|run| run.project == self.place.root);

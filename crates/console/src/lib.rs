@@ -2,6 +2,7 @@
 //!
 //! Internal to Muleteer.
 
+pub mod changes;
 mod clock;
 pub mod figures;
 pub mod outline;

@@ -59,7 +59,7 @@ impl App {
         naming.check()?;
         let name = naming.name.as_deref().unwrap_or("run");
         let assembly = Assembly::load(self, launch, None)?;
-        let is_it = |run: &RunEntry| run.project == assembly.app.place.root;
+        let is_it = |run: &RunEntry| run.name == name && run.project == assembly.app.place.root;
         if self.find(name).is_ok_and(|(journal, run)| is_it(&run) && journal.is_held(&run)) {
             let message = format!("run {name} is running, and a dry run would replace its status");
             return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));

@@ -2,24 +2,20 @@
 
 use maud::{Markup, html};
 use muleteer_app::report::{FileDiff, LineKind, lines};
-use muleteer_core::{ChangeKind, Patch};
+use muleteer_core::Patch;
 
 use super::parts::Text;
+use crate::changes::{APPROXIMATE, verb};
 
 pub(super) fn of_file(FileDiff { change, patch }: &FileDiff) -> Markup {
-    let kind = match change.kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Modified => "modified",
-        ChangeKind::Removed => "removed",
-    };
     html! {
         .file {
             p {
-                code { bdi { (Text(&change.path)) } } " " span.muted { (kind) }
+                code { bdi { (Text(&change.path)) } } " " span.muted { (verb(change.kind)) }
                 @if let Patch::Text { added, removed, .. } = patch {
                     " " span.status.ok { "+" (added) } " " span.status.error { "−" (removed) }
                 }
-                @if change.approximate { span.muted { " · another step may have done this" } }
+                @if change.approximate { span.muted { " · approximate: " (APPROXIMATE) } }
             }
             @if let Patch::Text { hunks, .. } = patch { (unified(hunks)) }
             @if let Some(remark) = patch.remark() { p.muted { (remark) } }

@@ -105,10 +105,14 @@ impl Action {
         Self::Ask(Question { title: title.into(), text: text.into(), then: Arc::new(then) })
     }
 
-    /// This, once the user has said yes to `question`. Enter is no answer, since it is pressed by habit.
+    /// This, once the user has said yes to `question`.
     pub(super) fn confirmed(self, question: impl Into<String>, effect: impl Into<String>) -> Self {
-        let page = Page::prose([Paragraph::new(effect.into())]);
-        Self::show(question, page.on('y', "yes", self).on('n', "no", Self::Back))
+        Self::show(question, self.if_agreed(Page::prose([Paragraph::new(effect.into())])))
+    }
+
+    /// `page`, with the keys that agree to this or decline. Enter is no answer, since it is pressed by habit.
+    pub(super) fn if_agreed(self, page: Page) -> Page {
+        page.on('y', "yes", self).on('n', "no", Self::Back)
     }
 
     /// Opens a dialog.

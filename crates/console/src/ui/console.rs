@@ -193,7 +193,11 @@ impl Console {
         // No key is obeyed during a job with no label, so an open question is the one that began it.
         let was_quick = self.jobs.remove(&ticket) == Some(None);
         match (outcome, self.entry.take_if(|_| was_quick)) {
-            (Ok(next), _) => self.perform(next),
+            (Ok(next), _) => {
+                self.perform(next);
+                // What a job has to say in a dialog, such as a conflict, must be seen.
+                self.is_leaving &= !self.front().is_dialog;
+            }
             (Err(fault), Some(entry)) => self.entry = Some(Entry { fault: Some(fault), ..entry }),
             (Err(fault), None) => {
                 self.is_leaving = false;

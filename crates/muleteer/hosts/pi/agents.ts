@@ -77,11 +77,20 @@ function outcome(run: Run): Result {
   const answer = typeof run.result === "string" ? run.result : JSON.stringify(run.result);
   if (run.status === "ok" && answer?.trim()) {
     const cut = run.next_offset ? `\n\n[Cut short. \`muleteer status ${run.run}\` shows all of it.]` : "";
-    return result(answer + cut, run);
+    return result(answer + cut + changesOf(run), run);
   }
   const fault = run.error ?? run.steps?.find((step) => step.error)?.error;
   const why = fault ? new Refusal(fault).message : `it ended as ${run.status}`;
-  return { ...result(`The child, run ${run.run}, gave no answer: ${why}`, run), isError: true };
+  return { ...result(`The child, run ${run.run}, gave no answer: ${why}${changesOf(run)}`, run), isError: true };
+}
+
+/** Which of the user's files the child changed, and how the user can see and undo that. */
+function changesOf({ run, changes: { files, files_omitted, overwritten } = {} }: Run): string {
+  if (!files) return "";
+  const names = files.map(({ path, approximate }) => inline(path) + (approximate ? " (approximate)" : ""));
+  if (files_omitted) names.push(`${files_omitted} more`);
+  const loss = overwritten ? ` It replaced uncommitted work in ${overwritten.map(inline).join(", ")}.` : "";
+  return `\n\n[Changed: ${names.join(", ")}.${loss} The user can see that with /diff ${run}, and take it back with /undo ${run}.]`;
 }
 
 function result(text: string, details?: Run): Result {

@@ -18,6 +18,13 @@ export interface Fault {
   hint?: string | null;
 }
 
+/** What a command printed, and how it ended. */
+interface Outcome {
+  stdout: string;
+  stderr: string;
+  code: unknown;
+}
+
 export class Refusal extends Error {
   readonly fault: Fault;
 
@@ -42,30 +49,23 @@ export class Binary {
     this.#session.abort();
   }
 
-  async start(cwd: string, args: string[], signal?: AbortSignal): Promise<ChildProcessWithoutNullStreams> {
-    const ends = AbortSignal.any([this.#session.signal, ...(signal ? [signal] : [])]);
-    const child = spawn(PROGRAM, args, { cwd, signal: ends });
-    // Either shows as the end of its output.
-    child.on("error", () => {});
-    child.stdin.on("error", () => {});
-    await once(child, "spawn").catch((error: Error) => {
-      throw unstartable(cwd, error);
-    });
-    return child;
+  start(cwd: string, args: string[], signal?: AbortSignal): Promise<ChildProcessWithoutNullStreams> {
+    return launch(cwd, args, AbortSignal.any([this.#session.signal, ...(signal ? [signal] : [])]));
+  }
+
+  async outcome(cwd: string, args: string[], input = ""): Promise<Outcome> {
+    return collect(await this.start(cwd, args, AbortSignal.timeout(TIMEOUT_MS)), input);
+  }
+
+  /** For a command that writes the user's files, and so must not be ended halfway. */
+  async outcomeUninterrupted(cwd: string, args: string[]): Promise<Outcome> {
+    return collect(await launch(cwd, args), "");
   }
 
   /** What a command prints for people. */
   async text(cwd: string, args: string[], input = ""): Promise<string> {
-    const child = await this.start(cwd, args, AbortSignal.timeout(TIMEOUT_MS));
-    child.stdin.end(input);
-    const [stdout, stderr, code] = await Promise.all([
-      text(child.stdout),
-      text(child.stderr),
-      new Promise((resolve) => child.on("close", resolve)),
-    ]);
-    if (code !== 0) {
-      throw new Error(stderr.trim().replace(/^error: /, "") || `muleteer ${args[0]} gave no answer`);
-    }
+    const { stdout, stderr, code } = await this.outcome(cwd, args, input);
+    if (code !== 0) throw new Error(stderr.replace(/^error: /, "") || `muleteer ${args[0]} gave no answer`);
     return stdout.trimEnd();
   }
 
@@ -91,6 +91,27 @@ export class Binary {
       });
     });
   }
+}
+
+async function launch(cwd: string, args: string[], signal?: AbortSignal): Promise<ChildProcessWithoutNullStreams> {
+  const child = spawn(PROGRAM, args, { cwd, signal });
+  // Either shows as the end of its output.
+  child.on("error", () => {});
+  child.stdin.on("error", () => {});
+  await once(child, "spawn").catch((error: Error) => {
+    throw unstartable(cwd, error);
+  });
+  return child;
+}
+
+async function collect(child: ChildProcessWithoutNullStreams, input: string): Promise<Outcome> {
+  child.stdin.end(input);
+  const [stdout, stderr, code] = await Promise.all([
+    text(child.stdout),
+    text(child.stderr),
+    new Promise((resolve) => child.on("close", resolve)),
+  ]);
+  return { stdout: stdout.replace(/\n$/, ""), stderr: stderr.trim(), code };
 }
 
 export function unstartable(cwd: string, error: Error): Error {

@@ -3,6 +3,7 @@
 import { spawnSync } from "node:child_process";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Binary, unstartable } from "./binary.ts";
+import { changeFiles, command, diff } from "./changes.ts";
 import type { Groups } from "./groups.ts";
 import type { Missions } from "./missions.ts";
 import { PROGRAM } from "./program.ts";
@@ -46,6 +47,15 @@ export function registerCommands(pi: ExtensionAPI, binary: Binary, groups: Group
     if (name && (first === "apply" || first === "cancel")) return show(ctx, "mission", first, "--", name);
     return show(ctx, "mission", "show", "--", ...words);
   });
+  register("diff", "Show what Muleteer's latest run changed, or: RUN [STEP] [--stat]", (ctx, words) =>
+    diff(binary, ctx, words),
+  );
+  register("undo", "Take back what a Muleteer run changed: RUN [STEP] [--redo]", (ctx, words) =>
+    changeFiles(binary, ctx, command("undo", words, "--redo")),
+  );
+  register("apply", "Bring a Muleteer run's work into your files: RUN [STEP]", (ctx, words) =>
+    changeFiles(binary, ctx, command("apply", words)),
+  );
   register("route-health", "Show which routes are cooling down or blocked", (ctx) => show(ctx, "health"));
   register("stats", "Show success and cost by route: 24h, 7d or 30d", (ctx, words) =>
     show(ctx, "stats", ...words.map((period) => `--since=${period}`)),

@@ -20,6 +20,7 @@ export interface Run {
   next_offset?: number;
   error?: Fault;
   steps?: { route?: Route; error?: Fault }[];
+  changes?: { files?: { path: string; approximate?: boolean }[]; files_omitted?: number; overwritten?: string[] };
   routing?: { status: string; group?: string; requested_group?: string };
 }
 

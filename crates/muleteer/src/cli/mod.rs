@@ -90,14 +90,14 @@ pub(crate) enum Command {
     ///
     /// The run keeps the flags that it was started with, except for those that you give now.
     Resume {
-        /// The run's name
+        /// The run's name, or `last`
         run: String,
         #[command(flatten)]
         pass: PassFlags,
     },
     /// Stop a run, so that it can be resumed
     Stop {
-        /// The run's name
+        /// The run's name, or `last`
         run: String,
     },
     /// Show what a run or a step changed, as a patch that `git apply` takes
@@ -118,7 +118,7 @@ pub(crate) enum Command {
     Apply(changes::Target),
     /// List every project's runs, or show one
     Status {
-        /// The run's name
+        /// The run's name, or `last`
         run: Option<String>,
     },
     /// Wait in silence until a run ends, loses a step, stalls or dies
@@ -127,7 +127,7 @@ pub(crate) enum Command {
     Watch(watch::Flags),
     /// Show what a run did, or one step's whole conversation
     Logs {
-        /// The run's name
+        /// The run's name, or `last`
         run: String,
         /// A step's id, as `status RUN` shows it
         step: Option<String>,

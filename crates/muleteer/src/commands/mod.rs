@@ -53,8 +53,8 @@ pub(crate) fn dispatch(
             starter.task(Job::Task { prompt, program, checks: check, role }, sequence, start)
         }
         Command::Mission(command) => mission::run(*command, &starter),
-        Command::Resume { run, pass } => starter.resume(&run, pass),
-        Command::Stop { run } => inspect::stop(app, &run, output),
+        Command::Resume { run, pass } => starter.resume(&app.run_name(run)?, pass),
+        Command::Stop { run } => inspect::stop(app, &app.run_name(run)?, output),
         Command::Diff(flags) => changes::diff(&flags, app, output),
         Command::Undo { target, redo } => changes::undo(&target, redo, app, output),
         Command::Apply(target) => changes::apply(&target, app, output),
@@ -62,7 +62,7 @@ pub(crate) fn dispatch(
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),
         Command::Watch(flags) => watch::run(flags, app, output),
         Command::Logs { run, step, follow } => {
-            inspect::logs(app, &run, step.as_deref(), follow, output)
+            inspect::logs(app, &app.run_name(run)?, step.as_deref(), follow, output)
         }
         Command::Ui(flags) => ui::run(flags, app, output, trust),
         Command::Report(flags) => report::run(flags, app, output),

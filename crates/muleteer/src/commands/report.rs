@@ -14,7 +14,7 @@ use crate::show::paint::inline;
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
-    /// The run's name
+    /// The run's name, or `last`
     run: String,
     /// The file to write, or `-` for stdout [default: muleteer-RUN.html]
     #[arg(short, long, value_name = "FILE")]
@@ -28,6 +28,7 @@ pub(super) fn run(
 ) -> Result<Exit, Fault> {
     let to_stdout = file.as_deref() == Some("-".as_ref());
     output.exclude_json("--output -", to_stdout)?;
+    let run = app.run_name(run)?;
     let details = app.details(&run)?;
     let scorecard = app.scorecard(&details.report.run)?;
     let page = muleteer_console::report::page(&details, scorecard.as_ref());

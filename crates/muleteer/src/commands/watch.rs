@@ -15,7 +15,7 @@ const APPLESCRIPT: &str = "display notification (item 2 of argv) with title (ite
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
-    /// The run's name
+    /// The run's name, or `last`
     #[arg(required_unless_present = "named")]
     run: Option<String>,
     #[arg(long = "run", aliases = ["id", "lesson"], hide = true, conflicts_with = "run")]

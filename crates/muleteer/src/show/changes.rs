@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use muleteer_app::RunReport;
-use muleteer_app::changes::{ChangedFile, EarlierCopy, Restoration};
+use muleteer_app::changes::{ChangedFile, Restoration};
+use muleteer_console::changes::{restoration_warnings, run_warnings, saved_copy, verb};
 use muleteer_core::text::counted;
 use muleteer_core::{Change, ChangeKind, RunChanges, RunStatus};
 
@@ -19,18 +20,11 @@ pub(super) fn summary(RunReport { run, status, view }: &RunReport, paint: Paint)
         return String::new();
     }
     let name = &run.name;
-    let Some(RunChanges { files, unapplied, overwritten, unrecoverable }) = &view.changes else {
+    let Some(changes @ RunChanges { files, unapplied, .. }) = &view.changes else {
         return fault::hint(&format!("`muleteer diff {name}` shows what it changed"), paint);
     };
     let mut text = list(files, "") + &list(unapplied, " outside your checkout");
-    for (paths, what) in [
-        (overwritten, "commands changed or removed uncommitted work, which `undo` restores, in"),
-        (unrecoverable, "no snapshot holds what was in"),
-    ] {
-        if !paths.is_empty() {
-            text += &format!("{} {what} {}\n", paint.yellow("warning:"), inline(&paths.join(", ")));
-        }
-    }
+    text += &warnings(&run_warnings(changes), paint);
     let next = match (files.is_empty(), unapplied.is_empty()) {
         (true, true) => return "no file changed\n".to_owned(),
         (false, true) => format!("take them back with `muleteer undo {name}`"),
@@ -44,6 +38,10 @@ pub(super) fn summary(RunReport { run, status, view }: &RunReport, paint: Paint)
         (false, false) => format!("then `muleteer undo {name}` or `muleteer apply {name}`"),
     };
     text + &fault::hint(&format!("see the changes with `muleteer diff {name}`, and {next}"), paint)
+}
+
+fn warnings(warnings: &[String], paint: Paint) -> String {
+    warnings.iter().map(|it| format!("{} {}\n", paint.yellow("warning:"), inline(it))).collect()
 }
 
 fn list(files: &[Change], place: &str) -> String {
@@ -64,11 +62,7 @@ fn list(files: &[Change], place: &str) -> String {
 }
 
 fn line(kind: ChangeKind, path: &str, approximate: bool) -> String {
-    let verb = match kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Modified => "modified",
-        ChangeKind::Removed => "removed",
-    };
+    let verb = verb(kind);
     format!("{verb:8} {}{}", inline(path), if approximate { " (approximate)" } else { "" })
 }
 
@@ -137,34 +131,13 @@ pub(crate) fn written(Restoration { files, error, .. }: &Restoration, paint: Pai
 /// What it could not do, and the command that reverses what it did.
 pub(crate) fn aftermath(restoration: &Restoration, reversal: &str, paint: Paint) -> String {
     let Restoration { files, error, copies, .. } = restoration;
-    let copies = copies.iter().map(|EarlierCopy { path, copy }| {
-        format!(
-            "{} what the run found in {} is saved as {}\n",
-            paint.yellow("note:"),
-            inline(path),
-            escape(copy)
-        )
-    });
+    let copies =
+        copies.iter().map(|it| format!("{} {}\n", paint.yellow("note:"), inline(&saved_copy(it))));
     let mut text: String = copies.collect();
     if let Some(error) = error {
         return text + &fault::render("error", error, paint);
     }
-    for (paths, what) in [
-        (
-            &files.left_out,
-            "left as they are, since snapshots hold no secret file and no very large one",
-        ),
-        (
-            &files.redacted,
-            "these now say [redacted] where they held a key, which snapshots never keep",
-        ),
-    ] {
-        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        if !paths.is_empty() {
-            text +=
-                &format!("{} {what}: {}\n", paint.yellow("warning:"), inline(&paths.join(", ")));
-        }
-    }
+    text += &warnings(&restoration_warnings(restoration), paint);
     if !files.edits.is_empty() {
         text += &fault::hint(&format!("`{reversal}` reverses this"), paint);
     }

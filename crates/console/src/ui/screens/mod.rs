@@ -1,7 +1,9 @@
 //! The screens. Each calls the app's operations, and decides nothing itself.
 
+mod changes;
 mod control;
 mod dashboard;
+mod diff;
 mod group_editor;
 mod groups;
 mod health;

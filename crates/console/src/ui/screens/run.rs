@@ -1,4 +1,4 @@
-//! One run: its steps by phase, its timeline, what it cost, its log and its result.
+//! One run: its steps by phase, its timeline, what it cost, its log, its result and its changes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex};
 use jiff::{SignedDuration, Timestamp};
 use muleteer_app::report::{Details, Share, StepDetails};
 use muleteer_app::{Entry, RunReport, StepView};
-use muleteer_core::text::headline;
+use muleteer_core::text::{counted, headline};
 use muleteer_core::{Fault, RunStatus, StepStatus, Usage};
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
+use super::changes::Target;
 use super::control::RunRef;
-use super::{kept, marks, step, timeline};
+use super::{diff, kept, marks, step, timeline};
+use crate::changes::run_warnings;
 use crate::figures;
 use crate::outline::{Phase, phases};
 use crate::ui::Context;
@@ -29,19 +31,35 @@ pub(super) fn screen(run: RunRef) -> Screen {
         move |context: &Context| -> Result<Page, Fault> {
             let mut follower = kept(&follower);
             let details = follower.details(&context.app)?;
-            let status = details.report.status;
-            Ok(view(&run, &details, follower.log())
-                .header(header(&details.report))
-                .bind(run.stop_or_resume(status))
-                .source(Source::Journal)
-                .live(status == RunStatus::Running))
+            Ok(framed(view(&run, &details, follower.log()), &run, &details.report))
         }
+    };
+    let (target, shared) = (Target { run: run.clone(), step: None }, follower.clone());
+    let read_diff = move |context: &Context| {
+        // The other tabs need the follower while a large diff is made.
+        let report = kept(&shared).report(&context.app)?;
+        let page = match target.diff(context) {
+            Ok(found) => diff::of_snapshots(&found),
+            Err(fault) => Page::prose(Paragraph::error(&fault)),
+        };
+        Ok(framed(page, &target.run, &report))
     };
     Screen::new(title, "Steps", read(steps))
         .tab("Timeline", read(timeline::page))
         .tab("Cost", read(cost))
         .tab("Log", read(log))
         .tab("Result", read(result))
+        .tab("Files", read(|_, details, _| diff::files(&details.report)))
+        .tab("Diff", read_diff)
+}
+
+/// `page`, with the header and the keys that every tab has.
+fn framed(page: Page, run: &RunRef, report: &RunReport) -> Page {
+    page.header(header(report))
+        .bind(run.stop_or_resume(report.status))
+        .bind(Target { run: run.clone(), step: None }.bindings(report))
+        .source(Source::Journal)
+        .live(report.status == RunStatus::Running)
 }
 
 /// A row for each step under its phase, with the cells that `cells` gives after its name.
@@ -102,6 +120,20 @@ fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
     if let Some(error) = view.error.as_ref().filter(|_| !is_running) {
         let why = headline(&error.message, 150);
         header.push(Paragraph::new(Span::styled(why, marks::run_status(*status).style)));
+    }
+    if let Some(changes) = &view.changes {
+        let counts =
+            [(&changes.files, "changed"), (&changes.unapplied, "to apply")].map(|(files, what)| {
+                let approximate = files.iter().filter(|file| file.approximate).count();
+                match (counted(files.len(), "file"), approximate) {
+                    _ if files.is_empty() => String::new(),
+                    (count, 0) => format!("{count} {what}"),
+                    (count, _) => format!("{count} {what} ({approximate} approximate)"),
+                }
+            });
+        header.extend(Some(marks::dotted(counts)).filter(|it| !it.is_empty()).map(Paragraph::new));
+        let warnings = run_warnings(changes).into_iter();
+        header.extend(warnings.map(|it| Paragraph::led("warning: ".yellow(), headline(&it, 130))));
     }
     header
 }

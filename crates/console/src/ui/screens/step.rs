@@ -3,17 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use muleteer_app::report::{self, AttemptDetails, FileDiff, LineKind, StepDetails};
+use muleteer_app::report::{AttemptDetails, StepDetails};
 use muleteer_app::{Entry, EntryKind, StepView};
 use muleteer_core::text::counted;
-use muleteer_core::{
-    ChangeKind, Fault, FaultKind, Patch, RunStatus, StepId, StepStatus, TodoStatus,
-};
+use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus, TodoStatus};
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::Span;
 
+use super::changes::Target;
 use super::control::RunRef;
-use super::{kept, marks, run};
+use super::{diff, kept, marks, run};
 use crate::figures;
 use crate::ui::Context;
 use crate::ui::action::{Action, Screen};
@@ -24,6 +23,8 @@ const GLIMPSE: (usize, usize) = (6, 600);
 
 /// What a step's tabs are made from.
 struct Step<'a> {
+    context: &'a Context,
+    target: &'a Target,
     view: &'a StepView,
     details: &'a StepDetails,
     log: &'a [Entry],
@@ -43,10 +44,13 @@ pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
                 Fault::new(FaultKind::Usage, format!("run {} has no step `{id}` now", run.name))
                     .hint("a resumed run may yet come to it")
             })?;
-            let step = Step { view, details, log: follower.log(), is_expanded };
+            let target = Target { run: run.clone(), step: Some(id.clone()) };
+            let step =
+                Step { context, target: &target, view, details, log: follower.log(), is_expanded };
             Ok(tab(&step)
                 .header([header(&step)])
                 .bind(run.stop_or_resume(all.report.status))
+                .bind(target.bindings(&all.report))
                 .source(Source::Journal)
                 .live(all.report.status == RunStatus::Running))
         }
@@ -54,7 +58,7 @@ pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
     Screen::new(id.to_string(), "Transcript", read(transcript))
         .tab("Attempts", read(attempts))
         .tab("Denials", read(denials))
-        .tab("Diff", read(diff))
+        .tab("Diff", read(changes))
         .tab("Answer", read(answer))
 }
 
@@ -151,45 +155,13 @@ fn denials(step: &Step<'_>) -> Page {
     Page::prose(text).empty("The gate has refused nothing.")
 }
 
-fn diff(step: &Step<'_>) -> Page {
-    let file = |(index, FileDiff { change, patch }): (usize, &FileDiff)| {
-        let verb = match change.kind {
-            ChangeKind::Added => "added ",
-            ChangeKind::Modified => "modified ",
-            ChangeKind::Removed => "removed ",
-        };
-        let (size, hunks) = match patch {
-            Patch::Text { added, removed, hunks, .. } => {
-                (format!("  +{added} -{removed}"), &**hunks)
-            }
-            _ => (String::new(), ""),
-        };
-        let mut text = Vec::from_iter((index > 0).then(Paragraph::default));
-        text.push(Paragraph::led(verb.yellow(), format!("{}{size}", change.path).bold()));
-        if change.approximate {
-            text.push(Paragraph::note(
-                "another step shared the tree, and may have done this".into(),
-            ));
-        }
-        text.extend(report::lines(hunks).map(|(kind, line)| {
-            let style = match kind {
-                LineKind::Hunk => return Paragraph::new(line.to_owned().cyan()),
-                LineKind::Added => Style::new().green(),
-                LineKind::Removed => Style::new().red(),
-                LineKind::Context => Style::new(),
-            };
-            // With its sign as its lead, a wrapped line cannot pass for another.
-            let (sign, rest) = line.split_at(1);
-            Paragraph::led(
-                Span::styled(sign.to_owned(), style),
-                Span::styled(rest.to_owned(), style),
-            )
-        }));
-        text.extend(patch.remark().map(|remark| Paragraph::new(remark.dim())));
-        text
-    };
-    Page::prose(step.details.diff().enumerate().flat_map(file))
-        .empty("No file has changed. An attempt's diff is taken when it ends.")
+fn changes(step: &Step<'_>) -> Page {
+    match step.target.diff(step.context) {
+        Ok(found) => diff::of_snapshots(&found),
+        // A simulated or a restored run has no snapshots, but the journal has each attempt's patch.
+        Err(fault) if fault.kind == FaultKind::Usage => diff::of_attempts(step.details.diff()),
+        Err(fault) => Page::prose(Paragraph::error(&fault)),
+    }
 }
 
 fn answer(&Step { view, details, .. }: &Step<'_>) -> Page {

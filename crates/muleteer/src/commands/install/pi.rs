@@ -19,6 +19,7 @@ macro_rules! embedded {
 const EXTENSION: &[(&str, &str)] = embedded![
     "agents.ts",
     "binary.ts",
+    "changes.ts",
     "commands.ts",
     "groups.ts",
     "index.ts",

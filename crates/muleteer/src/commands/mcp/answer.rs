@@ -4,33 +4,33 @@ use std::collections::BTreeMap;
 
 use muleteer_app::report::StepDetails;
 use muleteer_app::{App, FORMAT, News, Plan, RunReport, Sighting, StepView};
-use muleteer_core::{Fault, FaultKind, RunStatus, StepStatus};
+use muleteer_core::{Change, Fault, FaultKind, RunChanges, RunStatus, StepStatus};
 use serde_json::{Map, Value, json};
 
-/// Characters of a result, or of a step's answer that was asked for, in one answer.
-const PAGE: usize = 16_000;
+/// Characters of a result, a patch or a step's answer that was asked for, in one answer.
+pub(super) const PAGE: usize = 16_000;
 /// Characters of the answers that come with news, among them all.
 const GLIMPSES: usize = 4_000;
 /// Characters of a message.
-const MESSAGE: usize = 1_000;
+pub(super) const MESSAGE: usize = 1_000;
 /// Characters of any other text.
 pub(super) const LINE: usize = 200;
 /// Entries of a list.
 pub(super) const ENTRIES: usize = 20;
 const PLANNED_STEPS: usize = 40;
 
-/// Why a tool did nothing, as the `error` of its answer.
+/// The answer of a tool that did nothing. Its `error` says why.
 pub(super) struct Refusal(pub(super) Value);
 
 impl From<Fault> for Refusal {
     fn from(cause: Fault) -> Self {
-        Self(fault(&cause))
+        Self::of(fault(&cause))
     }
 }
 
 impl Refusal {
-    pub(super) fn into_answer(self) -> Value {
-        json!({ "format": FORMAT, "error": self.0 })
+    pub(super) fn of(error: Value) -> Self {
+        Self(json!({ "format": FORMAT, "error": error }))
     }
 }
 
@@ -48,6 +48,7 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
         page(&mut answer, "result", &view.result, offset, PAGE);
         answer["error"] = view.error.as_ref().map(fault).into();
         answer["resume_at"] = json!(view.resume_at);
+        answer["changes"] = view.changes.as_ref().and_then(run_changes).into();
     }
     answer["totals"] = json!({
         "steps": view.steps.len(), "by_status": counts,
@@ -65,7 +66,8 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
     }
     answer["branch"] = json!(view.branch.as_ref().map(|own| &own.branch));
     answer["worktree"] = json!(view.branch.as_ref().filter(|_| !view.is_mission));
-    answer["next"] = next(report).into();
+    let advice: Vec<_> = next(report).into_iter().chain(next_for_changes(report)).collect();
+    answer["next"] = (!advice.is_empty()).then(|| advice.join(". ")).into();
     without_nulls(answer)
 }
 
@@ -159,7 +161,13 @@ pub(super) fn without_nulls(answer: Value) -> Value {
 }
 
 /// Sets the field `name` to `value`, or if that is too long to a part of its text and `next_offset`.
-fn page(answer: &mut Value, name: &str, value: &Value, offset: usize, characters: usize) {
+pub(super) fn page(
+    answer: &mut Value,
+    name: &str,
+    value: &Value,
+    offset: usize,
+    characters: usize,
+) {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let mut rest = text.chars().skip(offset);
     let part: String = rest.by_ref().take(characters).collect();
@@ -204,14 +212,30 @@ fn step(
     }
     step["error"] = view.fault.as_ref().map(fault).into();
     step["worktree"] = json!(view.changes.worktree);
-    let changes = view.changes.files.iter();
-    let changes = changes.map(|change| json!({ "path": change.path, "kind": change.kind }));
-    list(&mut step, "changes", changes, entries);
+    list(&mut step, "changes", view.changes.files.iter().map(change), entries);
     let denials: Vec<_> = details.denials().collect();
     let denials =
         denials.iter().map(|it| json!({ "tool": it.tool, "reason": clip(&it.reason, LINE) }));
     list(&mut step, "denials", denials, entries / 4);
     without_nulls(step)
+}
+
+/// Absent if the run has changed nothing.
+fn run_changes(changes: &RunChanges) -> Option<Value> {
+    let mut lists = Value::Null;
+    for (name, files) in [("files", &changes.files), ("unapplied", &changes.unapplied)] {
+        list(&mut lists, name, files.iter().map(change), ENTRIES);
+    }
+    for (name, paths) in
+        [("overwritten", &changes.overwritten), ("unrecoverable", &changes.unrecoverable)]
+    {
+        list(&mut lists, name, paths.iter().map(|path| path.as_str().into()), ENTRIES);
+    }
+    (!lists.is_null()).then_some(lists)
+}
+
+fn change(Change { path, kind, approximate }: &Change) -> Value {
+    without_nulls(json!({ "path": path, "kind": kind, "approximate": approximate.then_some(true) }))
 }
 
 fn fault(Fault { kind, message, hint, .. }: &Fault) -> Value {
@@ -221,6 +245,34 @@ fn fault(Fault { kind, message, hint, .. }: &Fault) -> Value {
 
 fn brief_fault(Fault { kind, message, .. }: &Fault) -> Value {
     json!({ "kind": kind, "message": clip(message, LINE) })
+}
+
+/// How to see what a run that has ended changed, and how to take that back or bring it in.
+fn next_for_changes(RunReport { run, status, view }: &RunReport) -> Vec<&'static str> {
+    if run.simulated || view.steps.is_empty() || *status == RunStatus::Running {
+        return Vec::new();
+    }
+    let Some(RunChanges { files, unapplied, overwritten, unrecoverable }) = &view.changes else {
+        return vec!["`diff` shows what it changed"];
+    };
+    let can_apply = !view.is_mission || matches!(status, RunStatus::Ok | RunStatus::Partial);
+    let advice = [
+        (
+            !overwritten.is_empty(),
+            "tell the user that commands replaced uncommitted work in `changes.overwritten`",
+        ),
+        (
+            !unrecoverable.is_empty(),
+            "tell the user that no snapshot holds what was in `changes.unrecoverable`",
+        ),
+        (!files.is_empty() || !unapplied.is_empty(), "`diff` shows the changes"),
+        (!files.is_empty(), "`undo` takes back `changes.files`, if the user wants"),
+        (
+            !unapplied.is_empty() && can_apply,
+            "`apply` brings in `changes.unapplied`, if the user wants",
+        ),
+    ];
+    advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
 }
 
 fn next(RunReport { status, view, .. }: &RunReport) -> Option<&'static str> {

@@ -59,6 +59,10 @@ impl Call {
         self.context.meta.get(key)
     }
 
+    pub(super) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
     /// Waits for news of `run`, until `timeout` has passed or the host cancels. The run goes on either way.
     pub(super) fn wait(
         &self,
@@ -89,7 +93,7 @@ impl Call {
     fn send_progress(&self, serial: u32, line: &str) {
         if let Some(token) = self.context.meta.get_progress_token() {
             let progress = ProgressNotificationParam::new(token, serial.into()).with_message(line);
-            let _ = self.runtime.block_on(self.context.peer.notify_progress(progress));
+            let _ = self.block_on(self.context.peer.notify_progress(progress));
         }
     }
 }

@@ -8,6 +8,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
+use super::answer::Refusal;
 use super::call::Call;
 use super::start::Program;
 use super::tools;
@@ -16,7 +17,8 @@ const INSTRUCTIONS: &str = "Muleteer runs workflows, missions and single agents 
     models. `list` names the workflows and the groups of models. `run` and `mission` return at once \
     and work in the background: call `wait` until the status is no longer `running`. Finished steps \
     are saved, so after a failure or an edit use `resume`, and not a new run. Name a group only if \
-    the user did.";
+    the user did. `diff` shows what a run changed. `undo` and `apply` change the user's files, so \
+    call them only if the user wants that.";
 
 pub(super) struct Server {
     app: App,
@@ -57,7 +59,7 @@ impl ServerHandler for Server {
         let result = match tokio::task::spawn_blocking(move || tool.call(arguments, &call)).await {
             Ok(Ok(answer)) => CallToolResult::structured(answer),
             // As a result, since hosts do not show a protocol's errors to their model.
-            Ok(Err(refusal)) => CallToolResult::structured_error(refusal.into_answer()),
+            Ok(Err(Refusal(answer))) => CallToolResult::structured_error(answer),
             Err(defect) => return Err(ErrorData::internal_error(defect.to_string(), None)),
         };
         Ok(result.into())

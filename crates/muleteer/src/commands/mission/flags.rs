@@ -32,19 +32,19 @@ pub(crate) enum Command {
     List,
     /// Show a mission's tasks, checks and evidence
     Show {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
     },
     /// Show all that a task's worker is told
     Packet {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// The task's id
         task: String,
     },
     /// Go on with a mission, or with one task and what it depends on
     Run {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// The task's id. A task that is blocked begins afresh
         task: Option<String>,
@@ -53,7 +53,7 @@ pub(crate) enum Command {
     },
     /// Run the checks on the branch again, or check and review one task again
     Verify {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// The task's id. Its work is merged if it passes, and is not repaired if it fails
         task: Option<String>,
@@ -62,7 +62,7 @@ pub(crate) enum Command {
     },
     /// Answer the planner's question, and go on
     Answer {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// Your answer, or `-` to read it from stdin
         answer: String,
@@ -71,7 +71,7 @@ pub(crate) enum Command {
     },
     /// Add a task
     Add {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// What is to be done
         objective: String,
@@ -87,7 +87,7 @@ pub(crate) enum Command {
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
         .args(["objective", "remove", "role", "criterion", "depends_on", "check"]))]
     Edit {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// The task's id
         #[arg(value_name = "TASK")]
@@ -103,28 +103,48 @@ pub(crate) enum Command {
     },
     /// Accept evidence, so that later steps are told it
     Accept {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// Its id, such as e1
         evidence: String,
     },
     /// Reject evidence, so that no later step is told it
     Reject {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
         /// Its id, such as e1
         evidence: String,
     },
     /// Merge a complete mission into your checkout
     Apply {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
     },
     /// Stop a mission for good, and remove its worktrees. Its branch stays
     Cancel {
-        /// The name of its run
+        /// The name of its run, or `last`
         mission: String,
     },
+}
+
+impl Command {
+    /// The name of the mission that it is about.
+    pub(super) fn mission_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Start { .. } | Self::List => None,
+            Self::Run { mission, .. }
+            | Self::Verify { mission, .. }
+            | Self::Answer { mission, .. }
+            | Self::Packet { mission, .. }
+            | Self::Accept { mission, .. }
+            | Self::Reject { mission, .. }
+            | Self::Add { mission, .. }
+            | Self::Edit { mission, .. }
+            | Self::Show { mission }
+            | Self::Cancel { mission }
+            | Self::Apply { mission } => Some(mission),
+        }
+    }
 }
 
 #[derive(Debug, Args)]

@@ -15,8 +15,11 @@ use crate::exit::Exit;
 use crate::show::paint::{escape, inline};
 use crate::{input, process};
 
-pub(super) fn run(command: Command, starter: &Starter) -> Result<Exit, Fault> {
+pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault> {
     let &Starter { app, output, .. } = starter;
+    if let Some(name) = command.mission_mut() {
+        *name = app.run_name(std::mem::take(name))?;
+    }
     let done = |report: MissionReport, news: &str| {
         output.report(&report.document(), |_| format!("{}\n", escape(news)))
     };

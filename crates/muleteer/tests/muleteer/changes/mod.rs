@@ -2,6 +2,7 @@
 
 mod apply;
 mod diff;
+mod last;
 mod property;
 mod undo;
 
@@ -25,7 +26,7 @@ pub(crate) fn agent(label: &str, prompt: &str, options: &str) -> String {
 }
 
 /// A repository in which the user has an edit, a staged file and an untracked one.
-fn dirty() -> Bed {
+pub(crate) fn dirty() -> Bed {
     let bed = Bed::new();
     bed.write("clean.txt", "clean\n").write("dirty.txt", "1\n2\n3\n4\n5\n6\n");
     bed.write(".gitignore", "out/\n").commit();
@@ -43,7 +44,7 @@ pub(crate) fn files(document: &Value) -> Vec<String> {
 }
 
 /// Every file of the project outside `.git`, with a sum of its content.
-fn fingerprint(bed: &Bed) -> String {
+pub(crate) fn fingerprint(bed: &Bed) -> String {
     let list = "find . -name .git -prune -o -type f -exec cksum {} + | sort";
     bed.launch(bed.sealed("sh").args(["-c", list])).wait().stdout
 }

@@ -29,9 +29,13 @@ fn the_official_client_lists_the_tools_and_follows_a_run() {
     let signature = |tool: &Value| {
         let arguments = tool["inputSchema"]["properties"].as_object().unwrap().keys();
         let arguments = arguments.cloned().collect::<Vec<_>>().join(", ");
-        let reads = if tool["annotations"]["readOnlyHint"] == true { " reads" } else { "" };
+        let effect = match &tool["annotations"] {
+            hints if hints["readOnlyHint"] == true => " reads",
+            hints if hints["destructiveHint"] == true => " destroys",
+            _ => "",
+        };
         has(&tool["description"], ".");
-        format!("{}({arguments}){reads}\n", tool["name"].as_str().unwrap())
+        format!("{}({arguments}){effect}\n", tool["name"].as_str().unwrap())
     };
     let tools: String = hello["tools"].as_array().unwrap().iter().map(signature).collect();
     insta::assert_snapshot!(tools, @r"
@@ -45,6 +49,9 @@ fn the_official_client_lists_the_tools_and_follows_a_run() {
     stop(run)
     spawn(prompt, group, timeout)
     delegate_agent(role, task, criteria, checks, timeout)
+    diff(run, step, stat, offset) reads
+    undo(run, step, redo) destroys
+    apply(run, step) destroys
     ");
 
     client.receive(|said| {

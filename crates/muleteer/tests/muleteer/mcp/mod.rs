@@ -1,6 +1,7 @@
 //! `mcp` and `install`.
 
 mod agents;
+mod changes;
 mod hosts;
 mod install;
 pub(crate) mod peer;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Pi, install, pi};
 use crate::bed::Bed;
+use crate::changes::{agent, dirty, write};
 use crate::mcp::has;
 
 #[test]
@@ -75,4 +76,32 @@ fn in_print_and_json_modes_the_screens_change_nothing() {
         );
     }
     assert_eq!((settings(), bed.gateway.count()), (before, 0));
+}
+
+#[test]
+fn a_run_s_changes_are_shown_applied_undone_and_redone() {
+    let bed = dirty();
+    install(&bed);
+    let step = agent("a", &write("a.txt", "\u{1b}[2Jnew\n"), "isolation: 'worktree'");
+    bed.run(&format!("await {step}"), &[]).json(0);
+    let mut pi = Pi::start(&bed, &[]);
+    for (command, part, is_there) in [
+        ("/diff", "+\\u001b[2Jnew", false),
+        ("/diff last a --stat", "1 file changed, +1 -0", false),
+        ("/apply", "<RUN>", false),
+        ("/apply --trust", "no run is named `--trust`", false),
+        ("/apply last", "added    a.txt", true),
+        ("/undo last", "`muleteer undo r1 --redo` reverses this", false),
+        ("/undo r1 --redo", "added    a.txt", true),
+    ] {
+        pi.enter(command);
+        has(&pi.notice(), part);
+        assert_eq!(bed.path("a.txt").exists(), is_there, "after {command}");
+    }
+    bed.write("a.txt", "mine\n");
+    pi.enter("/undo r1");
+    let refusal = pi.shown("notify");
+    assert_eq!(refusal["notifyType"], "error");
+    has(&refusal["message"], "conflict a.txt");
+    assert_eq!(bed.read("a.txt"), "mine\n");
 }

@@ -2,6 +2,7 @@
 
 use super::{install, pi};
 use crate::bed::Bed;
+use crate::changes::write;
 use crate::mcp::GROUPS;
 use crate::ui::tmux::Tmux;
 
@@ -37,6 +38,8 @@ fn it_completes_groups_and_lends_its_terminal_to_the_control_center() {
     enter("/orchestrator").sees("No runs yet");
     assert!(!tmux.run(&["capture-pane", "-pa"]).contains("parent • low"), "it is left behind");
     tmux.press("q").sees("parent • low");
+    bed.cli(&["task", &write("a.txt", "a new line\n"), "--json"]).json(0);
+    enter("/diff").sees("+a new line");
     enter("Hello").sees("Done.").loses("Working");
 
     bed.cli(&["groups", "create", "later", "--json"]).json(0);

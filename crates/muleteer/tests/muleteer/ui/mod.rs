@@ -1,5 +1,6 @@
 //! The Control Center, driven through tmux.
 
+mod changes;
 mod groups;
 mod missions;
 mod routing;

@@ -57,6 +57,8 @@ fn every_screen_of_a_run() {
     ui.press("Right").shows("run-cost", "By route");
     ui.press("Tab").shows("run-log", "one bug to fix");
     ui.press("l").shows("run-result", "\"fixed\": 1");
+    ui.press("l").shows("run-files", "checkout");
+    ui.press("l").shows("run-diff", "+    return a + b");
     ui.press("l j Enter").shows("step-transcript", "Fix the bug");
     ui.sees("more lines").press("e").sees("shorten tools").loses("more lines");
     ui.press("/").type_in("ADDS NOW").press("Enter").sees("It adds now.");

@@ -155,7 +155,7 @@ fn is_known_and_usable(app: &App, name: &str) -> Result<bool, Refusal> {
     } else {
         ("no-usable-models", "has no usable route")
     };
-    Err(Refusal(json!({
+    Err(Refusal::of(json!({
         "kind": "unusable-group", "group": name, "reason": reason,
         "message": format!("group `{name}` {why}; no child was started"),
         "hint": format!("the user can see why with `muleteer groups show {name}`"),

@@ -20,7 +20,7 @@ pub(super) struct List {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wait {
-    /// The run's name.
+    /// The run's name, or `last`.
     run: String,
     /// Seconds to wait: 50 by default, and 600 at most.
     timeout: Option<Timeout>,
@@ -33,7 +33,7 @@ pub(super) struct Wait {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Status {
-    /// The run's name. Without it, the latest runs are listed.
+    /// The run's name, or `last`. Without it, the latest runs are listed.
     run: Option<String>,
     /// A step's id.
     step: Option<String>,
@@ -66,13 +66,14 @@ impl Tool for List {
 
 impl Tool for Wait {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        call.wait(&self.run, self.timeout, self.next_step)
+        call.wait(&call.app.run_name(self.run)?, self.timeout, self.next_step)
     }
 }
 
 impl Tool for Status {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        Ok(match (self.run, self.step) {
+        let run = self.run.map(|run| call.app.run_name(run)).transpose()?;
+        Ok(match (run, self.step) {
             (Some(run), Some(step)) => answer::one_step(&call.app, &run, &step, self.offset)?,
             (Some(run), None) => answer::run(&call.app.report(&run)?, self.offset),
             (None, None) => add_runs(json!({ "format": FORMAT }), call)?,

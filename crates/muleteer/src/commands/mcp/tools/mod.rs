@@ -3,6 +3,7 @@
 //! None takes a policy, a grant or trust, and an argument that is not listed is refused.
 
 mod agents;
+mod changes;
 mod looking;
 mod runs;
 
@@ -17,7 +18,7 @@ use serde_json::Value;
 use super::answer::Refusal;
 use super::call::{Call, Timeout};
 
-pub(super) static ALL: [Entry; 10] = [
+pub(super) static ALL: [Entry; 13] = [
     Entry::of::<looking::List>("list", Effect::Reads),
     Entry::of::<runs::Plan>("plan", Effect::Reads),
     Entry::of::<runs::Run>("run", Effect::Acts),
@@ -28,6 +29,9 @@ pub(super) static ALL: [Entry; 10] = [
     Entry::of::<runs::Stop>("stop", Effect::Acts),
     Entry::of::<agents::Spawn>("spawn", Effect::Acts),
     Entry::of::<agents::Delegate>("delegate_agent", Effect::Acts),
+    Entry::of::<changes::Diff>("diff", Effect::Reads),
+    Entry::of::<changes::Undo>("undo", Effect::ChangesFiles),
+    Entry::of::<changes::Apply>("apply", Effect::ChangesFiles),
 ];
 
 trait Tool: DeserializeOwned + JsonSchema {
@@ -47,6 +51,18 @@ enum Effect {
     Reads,
     /// Starts or stops work.
     Acts,
+    /// Rewrites the user's files. The operation itself refuses an agent.
+    ChangesFiles,
+}
+
+impl Effect {
+    fn annotations(self) -> ToolAnnotations {
+        let hints = ToolAnnotations::new().read_only(self == Self::Reads);
+        match self {
+            Self::Reads | Self::Acts => hints,
+            Self::ChangesFiles => hints.destructive(true).open_world(false),
+        }
+    }
 }
 
 impl Entry {
@@ -61,7 +77,7 @@ impl Entry {
         schema.entry("properties").or_insert_with(|| JsonObject::new().into());
         let description = schema.shift_remove("description").unwrap_or_default();
         rmcp::model::Tool::new(self.name, description.as_str().unwrap_or("").to_owned(), schema)
-            .annotate(ToolAnnotations::new().read_only(self.effect == Effect::Reads))
+            .annotate(self.effect.annotations())
     }
 
     pub(super) fn call(&self, arguments: JsonObject, call: &Call) -> Result<Value, Refusal> {

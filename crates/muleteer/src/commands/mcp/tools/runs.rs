@@ -72,7 +72,7 @@ pub(super) struct Mission {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Resume {
-    /// The run's name.
+    /// The run's name, or `last`.
     run: String,
     /// Run afresh from the first step whose phase, label or id contains this.
     from: Option<String>,
@@ -90,7 +90,7 @@ pub(super) struct Resume {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Stop {
-    /// The run's name.
+    /// The run's name, or `last`.
     run: String,
 }
 
@@ -165,8 +165,9 @@ impl Tool for Resume {
 
 impl Tool for Stop {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        call.app.stop(&self.run)?;
-        Ok(answer::run(&call.app.report(&self.run)?, 0))
+        let run = call.app.run_name(self.run)?;
+        call.app.stop(&run)?;
+        Ok(answer::run(&call.app.report(&run)?, 0))
     }
 }
 
