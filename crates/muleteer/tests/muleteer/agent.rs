@@ -39,7 +39,7 @@ fn it_finds_reads_edits_and_checks_a_file() {
         bed.write("src/a.txt", "this is wrong \r\nend\r\n");
         let run = bed.cli(&["task", "mend it", "--model", model, "--json"]).json(0);
 
-        assert_eq!(bed.read("src/a.txt"), "this is right\r\nend\r\n");
+        assert_eq!(bed.read("src/a.txt"), "this is right \r\nend\r\n");
         let results = results(&bed);
         assert!(
             results[0].contains("src/a.txt") && results[1].contains("this is wrong"),
