@@ -150,7 +150,15 @@ impl RunView {
                 });
             }
             Event::Progress { event, .. } => self.usage += event.usage(),
-            Event::Branch(branch) => self.branch = Some(branch.clone()),
+            Event::Branch(branch) => {
+                // A mission that has been merged has nothing left to apply.
+                if let Some(changes) =
+                    self.changes.as_mut().filter(|_| self.is_mission && !branch.unmerged)
+                {
+                    changes.unapplied.clear();
+                }
+                self.branch = Some(branch.clone());
+            }
             Event::Changed(changes) => self.changes = Some(changes.clone()),
             Event::Mission(_) => self.is_mission = true,
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),

@@ -100,7 +100,9 @@ impl RunEdits {
         let standing = self.history.entries().iter().filter(|it| it.standing == Standing::Made);
         let in_project = store.net(standing.filter(|it| *it.root == **project).map(|it| &it.edit));
         let mut unapplied = self.in_worktrees(None, &[Standing::Made]).await?.edits;
-        unapplied.retain(|edit| !in_project.iter().any(|known| known.path == edit.path));
+        let is_merged = self.mission.as_ref().is_some_and(|mission| mission.applied);
+        unapplied
+            .retain(|edit| !is_merged && !in_project.iter().any(|known| known.path == edit.path));
 
         let name = |edit: &Edit| edit.change().path;
         let is_kept = |edit: &&Edit| edit.before.is_none_or(|before| store.has(before.id));

@@ -277,7 +277,7 @@ fn next_for_changes(RunReport { run, status, view }: &RunReport) -> Vec<&'static
 
 fn next(RunReport { status, view, .. }: &RunReport) -> Option<&'static str> {
     match status {
-        RunStatus::Ok if view.is_mission => {
+        RunStatus::Ok if view.is_mission && view.branch.as_ref().is_some_and(|it| it.unmerged) => {
             Some("the work is on `branch`; the user merges it with `muleteer mission apply RUN`")
         }
         RunStatus::Failed if view.is_mission => {

@@ -126,4 +126,9 @@ fn a_mission_takes_the_users_answer_and_ends_in_a_branch() {
     assert_eq!((&ended["status"], &ended["branch"]), (&json!("ok"), &json!("muleteer/r1")));
     has(&bed.git(&["show", "muleteer/r1:add.sh"]).into(), "$1 + $2");
     assert_eq!(bed.git(&["status", "--short"]), "");
+
+    assert_eq!(ended["changes"]["unapplied"][0]["path"], "add.sh");
+    bed.cli(&["mission", "apply", "r1", "--json"]).json(0);
+    let merged = host.call("status", json!({ "run": "r1" }));
+    assert_eq!((&merged["changes"], &merged["next"]), (&Value::Null, &Value::Null));
 }
