@@ -96,8 +96,9 @@ impl Pass {
 
     /// Where its mission works, if it has one.
     async fn open_site(&mut self, scratch: Option<&Place>) -> Result<Option<Site>, Fault> {
-        let (app, Some(mission)) = (&self.assembly.app, &self.mission) else { return Ok(None) };
-        let site = Site::open(app, scratch.unwrap_or(&app.place), self.run(), mission).await?;
+        let Some(mission) = &self.mission else { return Ok(None) };
+        let project = scratch.unwrap_or(&self.assembly.app.place);
+        let site = Site::open(&self.assembly, project, self.run(), mission).await?;
         let standing = site.standing(mission);
         if let Some(fact) = site.branching(mission) {
             self.establish(&fact)?;
@@ -137,10 +138,7 @@ impl Pass {
             self.record(event);
         }
         if let Some(tree) = self.tree.take() {
-            match tree.close(self.journal.run(), &self.view).await {
-                Ok(branch) => drop(self.record(Event::Branch(branch))),
-                Err(fault) => observe(self.record(Event::Notice(fault.message))),
-            }
+            self.close_tree(tree, &mut observe).await;
         }
         if !self.is_in_a_copy() {
             match self.edits.summary().await {
@@ -161,6 +159,26 @@ impl Pass {
     /// Whether its steps work in a copy of the project, which is thrown away.
     fn is_in_a_copy(&self) -> bool {
         self.simulator.is_some() || self.assembly.app.copy.is_some()
+    }
+
+    /// A run whose work cannot be committed has not succeeded, whatever its steps did.
+    async fn close_tree(&mut self, tree: RunTree, mut observe: impl FnMut(Record)) {
+        match tree.close(self.journal.run(), &self.view).await {
+            Ok((branch, notices)) => {
+                notices.into_iter().for_each(|it| observe(self.record(Event::Notice(it))));
+                self.record(Event::Branch(branch));
+            }
+            Err(fault) if matches!(self.view.ended, Some(RunStatus::Ok | RunStatus::Partial)) => {
+                let (status, result) = (RunStatus::Failed, self.view.result.clone());
+                self.record(Event::PassEnded {
+                    status,
+                    result,
+                    error: Some(fault),
+                    resume_at: None,
+                });
+            }
+            Err(fault) => observe(self.record(Event::Notice(fault.message))),
+        }
     }
 
     /// Takes in an event from outside the engine.
@@ -185,7 +203,7 @@ impl Pass {
                 self.record(recovered);
             }
         }
-        self.tree = RunTree::open(&self.assembly.app, &self.assembly.choices, self.run()).await?;
+        self.tree = RunTree::open(&self.assembly, self.run()).await?;
         if let Some(branch) = self.tree.as_ref().map(RunTree::standing) {
             self.record(Event::Branch(branch));
         }
@@ -256,13 +274,13 @@ impl Pass {
         };
         let engine = Engine { source: self.assembly.rigged(engine.source, &router), ..engine };
         let engine = match &self.tree {
-            Some(tree) => tree.house(engine).await,
+            Some(tree) => tree.house(engine),
             None => engine,
         };
         let engine = match site.as_ref().zip(self.mission.as_ref()) {
             Some((site, mission)) => {
                 let local = self.assembly.executor(place, supplies.clone());
-                site.house(engine, &self.assembly, local, mission).await
+                site.house(engine, &self.assembly, local, mission)
             }
             None => engine,
         };
@@ -283,8 +301,8 @@ impl Pass {
         }
         if let Some((site, mission)) = site.zip(self.mission.take()) {
             self.record(Event::Branch(site.standing(&mission)));
-            if let Err(fault) = site.close(&mission).await {
-                observe(self.record(Event::Notice(fault.message)));
+            for notice in site.close(&mission).await.unwrap_or_else(|fault| vec![fault.message]) {
+                observe(self.record(Event::Notice(notice)));
             }
         }
         driven

@@ -216,9 +216,9 @@ pub enum ChangeKind {
 /// A git worktree that holds a step's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
-    /// Its folder.
-    pub path: PathBuf,
-    /// The branch that it has checked out.
+    /// Its folder, unless that was removed because the branch has all the work.
+    pub path: Option<PathBuf>,
+    /// Its branch.
     pub branch: String,
 }
 

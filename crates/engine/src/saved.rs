@@ -187,7 +187,7 @@ impl Saved {
             }
             Event::StepAnswered { step, answer, spent } => {
                 let worktree =
-                    self.unfinished.remove(&key).and_then(|work| Some(work.changes.worktree?.path));
+                    self.unfinished.remove(&key).and_then(|work| work.changes.worktree?.path);
                 let saved = self.save(
                     key,
                     SavedAnswer {

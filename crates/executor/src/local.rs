@@ -24,7 +24,8 @@ use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::Discreet;
 use crate::site::Workshop;
-use crate::{Machine, supervision, system_prompt, watchdog, worktree};
+use crate::worktree::StepTree;
+use crate::{Machine, supervision, system_prompt, watchdog};
 
 /// The executor that works in this process.
 pub struct Local {
@@ -127,9 +128,9 @@ impl Local {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let checkout = worktree::enter(&self.git, &self.machine.worktrees, attempt).await?;
-        let result = self.work(attempt, checkout.place(), history, changes, host).await;
-        worktree::leave(checkout, changes, host.as_ref()).await;
+        let tree = StepTree::enter(&self.git, &self.machine.worktrees, attempt, &**host).await?;
+        let mut result = self.work(attempt, tree.place(), history, changes, host).await;
+        tree.leave(attempt, &mut result, changes, &**host).await;
         result
     }
 

@@ -1,12 +1,13 @@
 //! The work that a mission has code do.
 
+use muleteer_core::Route;
 use serde::{Deserialize, Serialize};
 
-/// Work with git or a shell. Each may be done twice, and each but `Publish` gives a [`Fact`](crate::Fact).
+/// Work with git or a shell. Each may be done twice, and each but `Publish` must give a [`Fact`](crate::Fact).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Chore {
-    /// Bring the `branch` to `commit`. It follows the fact that moved the tip, so git is never ahead of the journal.
+    /// Give the `branch` the work up to `commit`. It follows the fact that moved the tip, so git is never ahead of the journal.
     Publish { branch: String, commit: String },
     /// Run the mission's `checks` on `commit`.
     CheckBranch { commit: String, checks: Vec<String>, origin: Origin },
@@ -50,4 +51,6 @@ pub struct Work {
     pub commit: String,
     /// For its commit.
     pub message: String,
+    /// The steps that did it, each with its route.
+    pub steps: Vec<(String, Option<Route>)>,
 }

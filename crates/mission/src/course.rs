@@ -53,7 +53,7 @@ impl Mission {
             }
             (Stage::Committing, _) => {
                 let step = task.workers.last()?.clone();
-                return Some(Move::Do(Chore::Commit { work: task.work(), step }));
+                return Some(Move::Do(Chore::Commit { work: self.work(task), step }));
             }
             (Stage::Checking, _) => return Some(Move::Do(self.checks_of(task))),
             (Stage::Reviewing, _) if task.is_investigation() => match task.faults().as_slice() {
@@ -68,7 +68,10 @@ impl Mission {
                 most => Fact::Blocked { task: id, reason: format!("max_repairs is {most}") },
             },
             (Stage::Merging, _) => {
-                return Some(Move::Do(Chore::Land { work: task.work(), tip: self.tip.clone() }));
+                return Some(Move::Do(Chore::Land {
+                    work: self.work(task),
+                    tip: self.tip.clone(),
+                }));
             }
             (Stage::Done, _) => {
                 let mut proposed = self.evidence.iter().filter(|it| it.state == Standing::Proposed);
@@ -140,7 +143,7 @@ impl Mission {
     fn checks_of(&self, task: &Task) -> Chore {
         let before = self.baselines.get(&task.base);
         Chore::Check {
-            work: task.work(),
+            work: self.work(task),
             own: task.spec.checks.clone(),
             shared: if task.is_investigation() { Vec::new() } else { self.brief.checks.clone() },
             passed_before: before.map(|results| {

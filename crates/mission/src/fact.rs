@@ -15,8 +15,15 @@ use crate::{Acceptor, Brief, CheckResult, Packet, Review, TaskSpec, Verdict};
 pub enum Fact {
     /// What the mission is for, and its bounds. A resume may change the checks and the bounds.
     Briefed(Brief),
-    /// Its branch begins at `base`.
-    Branched { branch: String, base: String },
+    /// Its work begins at `base`. If that holds the user's uncommitted work, its branch begins at `head`.
+    Branched {
+        branch: String,
+        base: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        head: Option<String>,
+    },
+    /// Its branch, which began at a `head` of its own, is at this commit.
+    Published(String),
     /// How far it is to go before it waits for the user.
     Ordered(Order),
     /// Its own checks were run on `commit`, in a worktree that no agent changes.

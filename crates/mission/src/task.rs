@@ -115,6 +115,7 @@ impl Task {
             task: id.clone(),
             tree: self.tree(),
             base: self.base.clone(),
+            steps: Vec::new(),
             commit: self.commit.clone(),
             message: Vec::from_iter(paragraphs.into_iter().filter(|it| !it.is_empty()))
                 .join("\n\n")

@@ -19,13 +19,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, Place};
-
 pub use self::installer::{Failure, Installer, Ready, Shell, Source};
 use self::record::Record;
 use self::survey::Survey;
-use crate::git::with_paths;
-use crate::{Git, cannot, has_git};
+use crate::folder::is_beyond_link;
 
 const NODE_MODULES: &str = "node_modules";
 /// Holds Python's start-up module, and the copy of an active environment from outside the project.
@@ -72,56 +69,7 @@ fn links_of_old_release(root: &Path) -> Vec<PathBuf> {
     folders
 }
 
-/// Whether a folder between `root` and its `path` is a link, which could lead anywhere.
-fn is_beyond_link(root: &Path, path: &Path) -> bool {
-    let mut above = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
-    above.any(|folder| root.join(folder).is_symlink())
-}
-
 /// The last part of `path`, if that is text.
 fn name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
-}
-
-/// The names of the folders that are borrowed.
-const FOLDERS: [&str; 2] = ["node_modules", ".venv"];
-const MANIFESTS: [&str; 2] = [":(glob)**/package.json", ":(glob)**/pyproject.toml"];
-
-/// Links those of the root, the working directory and each package into `worktree`.
-///
-/// Gives every such link, relative to the root, whether or not it was there already.
-pub(crate) async fn link(
-    git: &Git,
-    project: &Place,
-    worktree: &Path,
-) -> Result<Vec<PathBuf>, Fault> {
-    let listing = [&["ls-files", "-z", "--"], &MANIFESTS[..]].concat();
-    let manifests =
-        if has_git(worktree) { git.paths(worktree, &listing).await? } else { Vec::new() };
-    let packages: BTreeSet<&Path> = (manifests.iter().filter_map(|manifest| manifest.parent()))
-        .chain([Path::new("")])
-        .chain(project.cwd.strip_prefix(&project.root))
-        .collect();
-
-    let mut links = Vec::new();
-    for folder in packages.into_iter().flat_map(|package| FOLDERS.map(|name| package.join(name))) {
-        let (target, link) = (project.root.join(&folder), worktree.join(&folder));
-        let is_free = link.symlink_metadata().is_err() && link.parent().is_some_and(Path::is_dir);
-        if is_free && target.is_dir() {
-            std::os::unix::fs::symlink(&target, &link).map_err(cannot("link", &link))?;
-        }
-        if link.read_link().is_ok_and(|found| found == target) {
-            links.push(folder);
-        }
-    }
-    Ok(links)
-}
-
-/// Takes `links` out of the index. An ignore rule such as `node_modules/` matches a folder, and not a link to one.
-pub(crate) async fn unstage(git: &Git, worktree: &Path, links: &[PathBuf]) -> Result<(), Fault> {
-    if !links.is_empty() {
-        let unstage = ["--literal-pathspecs", "rm", "-qf", "--cached", "--ignore-unmatch", "--"];
-        git.run(worktree, &with_paths(&unstage, links)).await?;
-    }
-    Ok(())
 }

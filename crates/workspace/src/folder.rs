@@ -1,12 +1,14 @@
 //! The folder of a worktree, apart from git.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::fs::{self, DirEntry, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
 
-use crate::{blocking, cannot};
+use crate::{blocking, cannot, replace};
 
 pub(crate) fn is_occupied(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
@@ -31,4 +33,64 @@ pub(crate) fn with_real_parent(folder: &Path) -> io::Result<PathBuf> {
         folder.parent().zip(folder.file_name()).ok_or(ErrorKind::InvalidFilename)?;
     fs::create_dir_all(parent)?;
     Ok(parent.canonicalize()?.join(name))
+}
+
+/// The git folder that the `.git` file in `folder` names.
+pub(crate) fn git_link(folder: &Path) -> Option<PathBuf> {
+    let link = folder.join(".git");
+    let text = link.symlink_metadata().ok()?.is_file().then(|| fs::read(link).ok())??;
+    let target = text.strip_prefix(b"gitdir: ")?.trim_ascii_end();
+    folder.join(OsStr::from_bytes(target)).canonicalize().ok()
+}
+
+pub(crate) fn set_git_link(folder: &Path, target: &Path) -> Result<(), Fault> {
+    write(&folder.join(".git"), [b"gitdir: ", target.as_os_str().as_bytes(), b"\n"].concat())
+}
+
+/// Writes `path` in one stroke.
+pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Fault> {
+    replace(path, content.as_ref()).map_err(cannot("write", path))
+}
+
+pub(crate) fn write_paths(file: &Path, paths: &[PathBuf]) -> Result<(), Fault> {
+    write(file, Vec::from_iter(paths.iter().map(|it| it.as_os_str().as_bytes())).join(&0))
+}
+
+/// What [`write_paths`] wrote, if anything.
+pub(crate) fn read_paths(file: &Path) -> Vec<PathBuf> {
+    let bytes = fs::read(file).unwrap_or_default();
+    let names = bytes.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Removes a file, a link or a folder, if there is one.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Copies a file or a folder, without links. Files keep their times, by which git judges an index.
+pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let Ok(found) = from.symlink_metadata() else { return Ok(()) };
+    if found.is_dir() {
+        entries(from).try_for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())))?;
+    } else if found.is_file() {
+        to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::copy(from, to)?;
+        File::open(to)?.set_modified(found.modified()?)?;
+    }
+    Ok(())
+}
+
+/// Whether a link lies between `root` and its `path`, so that the path may lead anywhere.
+pub(crate) fn is_beyond_link(root: &Path, path: &Path) -> bool {
+    let mut above = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+    above.any(|folder| root.join(folder).is_symlink())
 }

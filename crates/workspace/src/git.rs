@@ -54,6 +54,16 @@ impl Git {
         git
     }
 
+    /// The same git, at work on the git folder `folder` and the work tree `root`.
+    pub(crate) fn pinned(&self, folder: &Path, root: &Path) -> Self {
+        self.pointed("GIT_DIR", folder).pointed("GIT_WORK_TREE", root)
+    }
+
+    /// The same git, with `file` in place of the index.
+    pub(crate) fn with_index(&self, file: &Path) -> Self {
+        self.pointed("GIT_INDEX_FILE", file)
+    }
+
     /// The same git, whose commands hold `lock` until they end, even if this process is killed first.
     pub(crate) fn holding(&self, lock: File) -> Self {
         Self { lock: Some(lock.into()), ..self.clone() }
@@ -151,6 +161,28 @@ impl Git {
             .ok()
     }
 
+    pub(crate) async fn tree_of(&self, folder: &Path, commit: &str) -> Result<String, Fault> {
+        self.text(folder, &["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).await
+    }
+
+    /// A commit of `tree` on `parent`, or `parent` itself if it has that tree.
+    pub(crate) async fn commit_tree(
+        &self,
+        folder: &Path,
+        tree: &str,
+        parent: &str,
+        message: &str,
+    ) -> Result<String, Fault> {
+        if self.tree_of(folder, parent).await? == tree {
+            return Ok(parent.to_owned());
+        }
+        // Signing may ask for a passphrase.
+        let make = ["commit-tree", "--no-gpg-sign", "-p", parent, tree];
+        let make = [self.identity(folder).await, &make].concat();
+        let commit = self.feed(folder, &make, message.as_bytes()).await?;
+        Ok(String::from_utf8_lossy(&commit).into_owned())
+    }
+
     /// Whether `commit` is in the history of `descendant`. False whenever git cannot tell.
     pub(crate) async fn contains(&self, folder: &Path, descendant: &str, commit: &str) -> bool {
         self.run(folder, &["merge-base", "--is-ancestor", commit, descendant]).await.is_ok()
@@ -178,9 +210,12 @@ impl Git {
         }
         command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
         // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
-        command
-            .args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-C"])
-            .arg(folder);
+        command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+        if self.pointers.iter().any(|(name, _)| *name == "GIT_INDEX_FILE") {
+            // The shared half of a split index would be written beside the user's.
+            command.args(["-c", "core.splitIndex=false"]);
+        }
+        command.arg("-C").arg(folder);
         command
     }
 }

@@ -1,30 +1,37 @@
 //! Internal to Muleteer: worktrees, scratch copies, changed files and their diffs.
 
-mod branch;
-mod checkout;
+mod byproducts;
 pub mod dependencies;
 mod folder;
 mod git;
-mod grove;
+mod included;
+mod index;
 mod listing;
+mod mission;
+mod operation;
 mod remains;
 mod replace;
 mod repository;
 mod scratch;
 pub mod snapshots;
+mod uncommitted;
+mod worktree;
 
 use std::path::Path;
 use std::{io, panic};
 
-pub use branch::{Branch, Handover, Sprout};
-pub use checkout::Checkout;
 pub use git::{Git, REPOSITORY_VARIABLES};
-pub use grove::{Grove, Landing, Tree};
+pub use included::included_files;
 pub use listing::{project_files, walk};
+pub use mission::{Landing, MissionRepo, Tree};
 use muleteer_core::{Fault, FaultKind, Place};
+pub use operation::operation_in_progress;
 pub use remains::Remains;
 pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
+pub use repository::{Repository, SecretFilter};
 pub use scratch::Scratch;
+pub use uncommitted::{Base, holds_uncommitted, some_of};
+pub use worktree::{BranchSpec, Handover, Start, Worktree};
 
 /// The project that `cwd` is in: the nearest folder with a `.git`, or else `cwd` itself.
 pub fn locate(cwd: &Path) -> io::Result<Place> {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
 
-use crate::branch::BINDINGS;
-use crate::folder::{is_occupied, note, remove_tree};
-use crate::grove::keepsakes;
-use crate::repository::Repository;
-use crate::{Git, has_git};
+use crate::folder::{entries, is_occupied, note, remove_tree};
+use crate::listing::files_of;
+use crate::mission::{leftovers, work_pins};
+use crate::repository::{Repository, pins};
+use crate::worktree::{Binding, is_same};
+use crate::{Git, Worktree, has_git, walk};
 
 /// Any other branch was named by an agent or adopted from pi-runner, and is the user's to delete.
 const OWN_BRANCHES: &str = "muleteer/";
@@ -20,9 +21,9 @@ const OWN_BRANCHES: &str = "muleteer/";
 pub struct Remains {
     /// The root of the run's project.
     pub root: PathBuf,
-    /// The [`Sprout::id`](crate::Sprout::id) of the run.
-    pub id: String,
-    /// Its folder is that of a [`Grove`](crate::Grove), which goes once it holds no work.
+    /// The folder of its own worktree, or of its mission's, which goes once it holds no work.
+    pub home: PathBuf,
+    /// It is a mission.
     pub is_mission: bool,
     /// The folders of its worktrees.
     pub folders: BTreeSet<PathBuf>,
@@ -36,27 +37,24 @@ impl Remains {
     /// Where there is work that the project's `HEAD` lacks, or may lack.
     pub async fn unmerged(&self, git: &Git) -> Result<Option<String>, Fault> {
         let repository = self.repository(git).await?;
-        if self.is_mission && self.has_a_grove(git).await? {
+        if self.is_mission && self.is_unfinished(repository.as_ref()).await? {
             return Ok(Some(
                 "its mission is unfinished; `muleteer mission cancel` ends it".to_owned(),
             ));
         }
-        for folder in self.folders.iter().filter(|folder| folder.exists()) {
-            let is_ours = match &repository {
-                Some(repository) => repository.record_of(folder).await.is_some(),
-                None => false,
-            };
-            if !is_ours || !folder.join(".git").is_file() {
-                return Ok(Some(format!("{} is no longer a worktree of it", folder.display())));
-            }
-            if !note(folder).exists() && self.holds_work(git, folder).await? {
-                return Ok(Some(format!("{} holds work that is not merged", folder.display())));
+        if self.has_leftovers() {
+            let folder = leftovers(&self.home);
+            return Ok(Some(format!("{} holds files that its workers left", folder.display())));
+        }
+        for folder in self.folders.iter().filter(|it| !self.is_mission && !note(it).exists()) {
+            if let Some(problem) = self.obstacle(repository.as_ref(), folder).await? {
+                return Ok(Some(format!("{} {problem}", folder.display())));
             }
         }
         let Some(repository) = repository else { return Ok(None) };
-        for branch in &self.branches {
-            if let Some(tip) = repository.tip(branch).await
-                && !self.is_merged(git, &tip).await
+        for branch in self.branches(&repository) {
+            if let Some(tip) = repository.tip(&branch).await
+                && !repository.contains("HEAD", &tip).await
             {
                 return Ok(Some(format!("branch {branch} is not merged")));
             }
@@ -69,55 +67,78 @@ impl Remains {
         if let Some(work) = self.unmerged(git).await? {
             return Ok(Some(work));
         }
+        remove_tree(&leftovers(&self.home)).await?;
         let Some(repository) = self.repository(git).await? else { return Ok(None) };
-        for folder in &self.folders {
-            remove_tree(folder).await?;
-            repository.lock().await?.forget(folder)?;
-            let _ = fs::remove_file(note(folder));
+        let branches = self.branches(&repository);
+        for folder in self.folders.iter().chain([&self.home]) {
+            match Worktree::find(&repository, folder).filter(|_| !note(folder).exists()) {
+                Some(worktree) => worktree.remove().await?,
+                None => Worktree::clear(&repository, folder).await?,
+            }
+            let _ = fs::remove_dir(folder);
+            let _ = fs::remove_file(Binding::file(&repository, folder));
         }
-        for branch in self.branches.iter().filter(|name| name.starts_with(OWN_BRANCHES)) {
+        for branch in branches.iter().filter(|name| name.starts_with(OWN_BRANCHES)) {
             // Git refuses one that is gone, checked out or no longer merged, and is right to.
             let _ = git.run(&self.root, &["branch", "--quiet", "--delete", branch]).await;
         }
-        let _ = fs::remove_file(repository.common.join(BINDINGS).join(&self.id));
+        repository.delete_refs(&pins(&self.id())).await?;
         Ok(None)
+    }
+
+    fn id(&self) -> String {
+        self.home.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// Absent if there is nothing to ask git about, or no repository any more.
     async fn repository(&self, git: &Git) -> Result<Option<Repository>, Fault> {
-        if (self.folders.is_empty() && self.branches.is_empty()) || !has_git(&self.root) {
+        let has_none = self.folders.is_empty() && self.branches.is_empty() && !self.is_mission;
+        if has_none || !has_git(&self.root) {
             return Ok(None);
         }
         Repository::open(git, &self.root).await.map(Some)
     }
 
-    async fn has_a_grove(&self, git: &Git) -> Result<bool, Fault> {
-        let list = ["for-each-ref", &keepsakes(&self.id)];
-        Ok(self.folders.iter().any(|folder| is_occupied(folder))
-            || (has_git(&self.root) && !git.run(&self.root, &list).await?.is_empty()))
+    /// With those that an attempt never named, because it was killed.
+    fn branches(&self, repository: &Repository) -> BTreeSet<String> {
+        let bound = self.folders.iter().filter_map(|folder| Binding::load(repository, folder));
+        bound.map(|binding| binding.branch).chain(self.branches.clone()).collect()
     }
 
-    async fn holds_work(&self, git: &Git, folder: &Path) -> Result<bool, Fault> {
-        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
-        let untracked = ["ls-files", "-z", "--others", "--exclude-standard"];
-        let head = git.text(folder, &["rev-parse", "HEAD"]).await?;
-        let is_borrowed = |path: &PathBuf| {
-            folder.join(path).read_link().is_ok_and(|to| to == self.root.join(path))
+    async fn is_unfinished(&self, repository: Option<&Repository>) -> Result<bool, Fault> {
+        Ok(match repository {
+            _ if entries(&self.home).any(|entry| is_occupied(&entry.path())) => true,
+            Some(repository) => repository.has_refs(&work_pins(&self.id())).await?,
+            None => false,
+        })
+    }
+
+    /// Whether a worker of its mission left a file that the project does not have.
+    fn has_leftovers(&self) -> bool {
+        entries(&leftovers(&self.home)).map(|entry| entry.path()).any(|top| {
+            files_of(walk(&top).standard_filters(false).filter_entry(|_| true)).any(|file| {
+                !file.strip_prefix(&top).is_ok_and(|path| is_same(&file, &self.root.join(path)))
+            })
+        })
+    }
+
+    /// Why the worktree at `folder` must stay, if it must.
+    async fn obstacle(
+        &self,
+        repository: Option<&Repository>,
+        folder: &Path,
+    ) -> Result<Option<&'static str>, Fault> {
+        let Some(worktree) = repository.and_then(|it| Worktree::find_remains(it, folder)) else {
+            return Ok(is_occupied(folder).then_some("is no longer a worktree of it"));
         };
-        if !git.run(folder, &status).await?.is_empty()
-            || !git.paths(folder, &untracked).await?.iter().all(is_borrowed)
-            || !self.is_merged(git, &head).await
-        {
-            return Ok(true);
+        if worktree.is_locked() {
+            return Ok(Some("is locked"));
         }
-        let tracked = BTreeSet::from_iter(git.paths(folder, &["ls-files", "-z"]).await?);
-        Ok(self.written.difference(&tracked).any(|path| {
-            let [ours, theirs] = [folder, &self.root].map(|root| fs::read(root.join(path)).ok());
-            ours.is_some() && ours != theirs
-        }))
-    }
-
-    async fn is_merged(&self, git: &Git, commit: &str) -> bool {
-        git.contains(&self.root, "HEAD", commit).await
+        let mut holds_work = worktree.has_unmerged_commits().await?;
+        if !holds_work && is_occupied(folder) {
+            worktree.add_outputs(self.written.iter().cloned())?;
+            holds_work = !worktree.only_copies().await?.is_empty();
+        }
+        Ok(holds_work.then_some("holds work that is not merged"))
     }
 }

@@ -1,20 +1,37 @@
-//! A repository's list of worktrees and branches, which only one process at a time may change.
+//! A project's repository: its worktrees and branches, which only one process at a time may change.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::Fault;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::{Git, cannot, has_git};
+use crate::folder::{entries, git_link};
+use crate::index::Index;
+use crate::worktree::{PRIVATE, PrivateGit};
+use crate::{Git, byproducts, cannot, has_git};
 
-pub(crate) struct Repository {
+/// Says whether the file at a path holds secrets, and is told whether git has never had that file.
+pub type SecretFilter = Arc<dyn Fn(&Path, bool) -> bool + Send + Sync>;
+
+/// The repository of a project, which may itself be a worktree that agents have.
+#[derive(Clone)]
+pub struct Repository {
+    /// Git on the user's side, even in such a worktree.
     pub(crate) git: Git,
+    /// Git as whoever works in the project has it.
+    pub(crate) plain: Git,
     pub(crate) root: PathBuf,
-    /// The `.git` folder that all its worktrees share.
+    /// The project's git folder, on the user's side.
+    pub(crate) own: PathBuf,
+    /// The git folder that all the user's worktrees share.
     pub(crate) common: PathBuf,
+    /// The project's git folder, if agents have it.
+    private: Option<PrivateGit>,
+    pub(crate) secrets: Option<SecretFilter>,
 }
 
 /// The right to add and remove worktrees. Git itself fails on meeting one that is half made.
@@ -26,50 +43,115 @@ pub(crate) struct Locked<'a> {
 }
 
 impl Repository {
-    pub(crate) async fn open(git: &Git, root: &Path) -> Result<Self, Fault> {
-        if !has_git(root) {
-            let message = format!(
-                "the step asks for a worktree, but {} is not a git repository",
-                root.display()
-            );
-            let hint = "run `git init` and make a commit, or remove `isolation: 'worktree'`";
-            return Err(Fault::new(FaultKind::Workspace, message).hint(hint));
+    /// The repository of the project at `root`.
+    pub async fn open(git: &Git, root: &Path) -> Result<Self, Fault> {
+        let found = git.path(root, "--git-dir").await?;
+        let (users, own, private) = match PrivateGit::lender(&found) {
+            Some(own) => (git.pinned(&own, root), own, Some(PrivateGit::new(git, &found, root))),
+            None => (git.clone(), found, None),
+        };
+        let common = users.path(root, "--git-common-dir").await?;
+        let (plain, root) = (git.clone(), root.to_owned());
+        Ok(Self { git: users, plain, root, own, common, private, secrets: None })
+    }
+
+    /// Why the project at `root` can have no worktree, if it cannot. It blocks, briefly.
+    pub fn obstacle(git: &Git, root: &Path) -> Option<&'static str> {
+        if has_git(root) {
+            git.is_unborn(root).then_some("has no commit yet")
+        } else {
+            Some("is not a git repository")
         }
-        Ok(Self {
-            git: git.clone(),
-            root: root.to_owned(),
-            common: git.path(root, "--git-common-dir").await?,
-        })
     }
 
+    /// The same repository, whose untracked `secrets` are copied into worktrees and never committed.
+    #[must_use]
+    pub fn with_secrets(self, secrets: SecretFilter) -> Self {
+        Self { secrets: Some(secrets), ..self }
+    }
+
+    pub(crate) fn is_secret(&self, path: &Path, is_new: bool) -> bool {
+        self.secrets.as_ref().is_some_and(|is_secret| is_secret(&self.root.join(path), is_new))
+    }
+
+    /// The commit that the project has checked out.
     pub(crate) async fn head(&self) -> Result<String, Fault> {
-        self.git.commit(&self.root, "HEAD").await.ok_or_else(|| {
-            let message = format!(
-                "the step asks for a worktree, but {} has no commit yet",
-                self.root.display()
-            );
-            Fault::new(FaultKind::Workspace, message)
-                .hint("make a first commit, or remove `isolation: 'worktree'`")
-        })
+        self.plain.text(&self.root, &["rev-parse", "--verify", "HEAD^{commit}"]).await
     }
 
-    /// Whether tracked files have changes that are not committed.
-    pub(crate) async fn has_changes(&self) -> bool {
-        let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
-        self.git.run(&self.root, &status).await.is_ok_and(|changes| !changes.is_empty())
+    /// The files in which the project differs from its `HEAD`, as far as git can tell.
+    pub async fn changed_files(&self) -> Vec<PathBuf> {
+        let changed = Index { git: &self.plain, root: &self.root }.differences("no").await;
+        let changed = changed.unwrap_or_default().into_iter();
+        let changed =
+            changed.filter(|it| !it.is_new || byproducts::holding(&self.root, &it.path).is_none());
+        changed.map(|it| it.path).collect()
     }
 
-    pub(crate) async fn tip(&self, branch: &str) -> Option<String> {
+    /// The commit that `branch` is at, if there is such a branch.
+    pub async fn tip(&self, branch: &str) -> Option<String> {
         self.git.commit(&self.root, &format!("refs/heads/{branch}")).await
+    }
+
+    /// Whether `commit` is in the history of `descendant`. False whenever git cannot tell.
+    pub(crate) async fn contains(&self, descendant: &str, commit: &str) -> bool {
+        self.git.contains(&self.root, descendant, commit).await
+    }
+
+    /// Whether `commit` is in the history of any reference.
+    pub(crate) async fn reaches(&self, commit: &str) -> bool {
+        let beyond = ["rev-list", "--max-count=1", commit, "--not", "--glob=refs/*", "--"];
+        self.git.run(&self.root, &beyond).await.is_ok_and(|found| found.is_empty())
+    }
+
+    /// Points one of Muleteer's references at `commit`, or deletes it.
+    pub(crate) async fn set_ref(&self, name: &str, commit: Option<&str>) -> Result<(), Fault> {
+        // Only the holder of a run writes its references, so a lock is that of a git that was killed.
+        let _ = fs::remove_file(self.common.join(format!("{name}.lock")));
+        let update = commit.map_or(["update-ref", "-d", name], |it| ["update-ref", name, it]);
+        self.git.run(&self.root, &update).await.map(drop)
+    }
+
+    /// Keeps `commit` for good. A commit of the repository around this submodule refers to it.
+    pub(crate) async fn pin_commit(&self, commit: &str) -> Result<(), Fault> {
+        self.set_ref(&format!("refs/muleteer/commits/{commit}"), Some(commit)).await
+    }
+
+    pub(crate) async fn has_refs(&self, prefix: &str) -> Result<bool, Fault> {
+        Ok(!self.git.run(&self.root, &["for-each-ref", prefix]).await?.is_empty())
+    }
+
+    /// Deletes the references under `prefix`.
+    pub(crate) async fn delete_refs(&self, prefix: &str) -> Result<(), Fault> {
+        let list = ["for-each-ref", "--format=delete %(refname)", prefix];
+        let mut orders = self.git.run(&self.root, &list).await?;
+        if !orders.is_empty() {
+            orders.push(b'\n');
+            self.git.feed(&self.root, &["update-ref", "--stdin"], &orders).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes in what agents have committed in the project, so that a worktree can start from it.
+    pub(crate) fn receive_objects(&self) -> Result<(), Fault> {
+        self.private.as_ref().map_or(Ok(()), |private| private.send_objects(self))
     }
 
     /// Git's record of the worktree at `folder`, if that is one of this repository's.
     ///
     /// Each must name the other, so that a `.git` which leads to the user's checkout never counts.
-    pub(crate) async fn record_of(&self, folder: &Path) -> Option<PathBuf> {
-        let record = self.git.path(folder, "--git-dir").await.ok()?;
-        let is_linked = record.parent() == Some(&self.common.join("worktrees"));
-        (is_linked && !folder.is_symlink() && is_record_of(&record, folder)).then_some(record)
+    pub(crate) fn record_of(&self, folder: &Path) -> Option<PathBuf> {
+        let (link, records) = (git_link(folder)?, self.common.join("worktrees"));
+        let is_private = link.ends_with(PRIVATE) && link.parent() != Some(&records);
+        let record = if is_private { link.parent()? } else { &link };
+        (record.parent() == Some(&records) && !folder.is_symlink() && is_record_of(record, folder))
+            .then(|| record.to_owned())
+    }
+
+    /// The records that name `folder`, whatever is left of it.
+    pub(crate) fn records_for(&self, folder: &Path) -> Vec<PathBuf> {
+        let records = entries(&self.common.join("worktrees")).map(|entry| entry.path());
+        records.filter(|record| is_record_of(record, folder)).collect()
     }
 
     pub(crate) async fn lock(&self) -> Result<Locked<'_>, Fault> {
@@ -104,22 +186,13 @@ impl Locked<'_> {
         Ok(free_name(wanted, &branches))
     }
 
-    /// Makes a worktree with no files yet, on a new branch.
-    pub(crate) async fn add(&self, folder: &Path, branch: &str, commit: &str) -> Result<(), Fault> {
-        self.add_with(folder, &["-b", branch], commit).await
-    }
-
-    /// Makes a worktree with no files yet, on a branch that exists.
-    pub(crate) async fn attach(&self, folder: &Path, branch: &str) -> Result<(), Fault> {
-        self.add_with(folder, &[], branch).await
-    }
-
-    /// Makes a worktree with no files yet, on no branch.
-    pub(crate) async fn detach(&self, folder: &Path, commit: &str) -> Result<(), Fault> {
-        self.add_with(folder, &["--detach"], commit).await
-    }
-
-    async fn add_with(&self, folder: &Path, options: &[&str], start: &str) -> Result<(), Fault> {
+    /// Makes a worktree with no files yet. `options` are those of `git worktree add`.
+    pub(crate) async fn add(
+        &self,
+        folder: &Path,
+        options: &[&str],
+        start: &str,
+    ) -> Result<(), Fault> {
         // The user may have deleted an earlier worktree here, without telling git.
         self.forget(folder)?;
         let mut arguments =
@@ -127,27 +200,62 @@ impl Locked<'_> {
         arguments
             .extend(options.iter().map(OsStr::new).chain([folder.as_os_str(), start.as_ref()]));
         self.git.run(&self.repository.root, &arguments).await?;
-        // Under `extensions.worktreeConfig` a shared `core.worktree` would lead agents' git astray.
-        if self.git.run(folder, &["config", "core.worktree"]).await.is_ok() {
-            let file = self.git.path(folder, "--git-dir").await?.join("config.worktree");
-            let [config, option, key] = ["config", "--file", "core.worktree"].map(OsStr::new);
-            let set = [config, option, file.as_os_str(), key, folder.as_os_str()];
-            self.git.run(folder, &set).await?;
+        // Under `extensions.worktreeConfig` the shared settings would lead git in it astray.
+        let git = &self.repository.plain;
+        let shared = ["config", "--get-regexp", r"^core\.(worktree|bare)$", "!^false$"];
+        if let Some(record) = git_link(folder)
+            && git.run(folder, &shared).await.is_ok()
+        {
+            let file = record.join("config.worktree");
+            for (key, value) in [("core.bare", "false".as_ref()), ("core.worktree", folder)] {
+                let [config, option, key] = ["config", "--file", key].map(OsStr::new);
+                git.run(folder, &[config, option, file.as_os_str(), key, value.as_ref()]).await?;
+            }
         }
         Ok(())
+    }
+
+    /// Makes a branch at `commit`, with the free name nearest to `wanted`, and gives that name.
+    pub(crate) async fn create_branch(&self, wanted: &str, commit: &str) -> Result<String, Fault> {
+        if self.repository.tip(wanted).await.as_deref() == Some(commit) {
+            return Ok(wanted.to_owned());
+        }
+        let branch = self.free_branch(wanted).await?;
+        self.move_branch(&branch, commit, "").await?;
+        Ok(branch)
+    }
+
+    /// Points `branch` at `commit`, if it is at `old`. An empty `old` stands for no such branch.
+    pub(crate) async fn move_branch(
+        &self,
+        branch: &str,
+        commit: &str,
+        old: &str,
+    ) -> Result<(), Fault> {
+        self.update_ref(&format!("refs/heads/{branch}"), commit, old).await
+    }
+
+    /// The same for any reference. Agents that have the project see it too.
+    pub(crate) async fn update_ref(
+        &self,
+        name: &str,
+        commit: &str,
+        old: &str,
+    ) -> Result<(), Fault> {
+        let Repository { root, private, .. } = self.repository;
+        self.git.run(root, &["update-ref", "-m", "muleteer", name, commit, old]).await?;
+        match private {
+            Some(private) => private.adopt_ref(name, commit).await,
+            None => Ok(()),
+        }
     }
 
     /// Removes git's record of the worktree at `folder`.
     ///
     /// `git worktree remove` refuses one that is half made, and `prune` would take the user's too.
     pub(crate) fn forget(&self, folder: &Path) -> Result<(), Fault> {
-        for record in
-            fs::read_dir(self.repository.common.join("worktrees")).into_iter().flatten().flatten()
-        {
-            let record = record.path();
-            if is_record_of(&record, folder) {
-                fs::remove_dir_all(&record).map_err(cannot("remove", &record))?;
-            }
+        for record in self.repository.records_for(folder) {
+            fs::remove_dir_all(&record).map_err(cannot("remove", &record))?;
         }
         Ok(())
     }
@@ -159,6 +267,11 @@ impl Locked<'_> {
             let _ = self.git.run(&self.repository.root, &["branch", "--quiet", "-D", branch]).await;
         }
     }
+}
+
+/// Under this name are the references that the run or the step called `id` keeps until `prune`.
+pub(crate) fn pins(id: &str) -> String {
+    format!("refs/muleteer/runs/{id}")
 }
 
 /// Whether git made `record` for the worktree at `folder`, however little is left of either.

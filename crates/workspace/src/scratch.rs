@@ -11,7 +11,7 @@ use muleteer_core::{Fault, Place};
 use tempfile::TempDir;
 
 use crate::listing::{files_of, project_files};
-use crate::{Git, blocking, cannot, has_git, relocate, walk};
+use crate::{Git, blocking, cannot, has_git, included_files, relocate, walk};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
@@ -27,7 +27,8 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Copies the project into a new folder in `temp`: what is not ignored, and `.claude/`.
+    /// Copies the project into a new folder in `temp`: what is not ignored or is listed in
+    /// `.worktreeinclude`, and `.claude/`.
     pub async fn copy(git: &Git, place: &Place, temp: &Path) -> Result<Self, Fault> {
         let folder = temp.canonicalize().and_then(|temp| {
             tempfile::Builder::new()
@@ -43,7 +44,9 @@ impl Scratch {
         }
 
         let files = always_copied(place, &NEEDED).chain(project_files(git, &place.root).await);
-        let files = files.chain(always_copied(place, &[".claude"]));
+        let included = included_files(git, &place.root).await;
+        let included = Vec::from_iter(included.iter().map(|file| place.root.join(file)));
+        let files = files.chain(included).chain(always_copied(place, &[".claude"]));
         let copier = Copier {
             from: place.root.clone(),
             to: root,

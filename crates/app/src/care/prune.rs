@@ -108,10 +108,12 @@ impl App {
     }
 
     fn remains(&self, journal: &Journal, run: &RunEntry) -> Result<Remains, Fault> {
-        let (id, worktrees) = (runs::file_name(run), &self.folders.worktrees);
+        let worktrees = &self.folders.worktrees;
+        let worktrees = &worktrees.canonicalize().unwrap_or_else(|_| worktrees.clone());
+        let home = worktrees.join(runs::file_name(run));
         // An attempt that was killed never said that it had a worktree.
-        let mut possible = vec![worktrees.join(&id)];
-        let mut remains = Remains { root: run.project.clone(), id, ..Remains::default() };
+        let mut possible = vec![home.clone()];
+        let mut remains = Remains { root: run.project.clone(), home, ..Remains::default() };
         journal.read(run, Cursor::default(), |record| match record.event {
             Event::StepAsked { key, .. } => {
                 let key = muleteer_engine::attempt_key(run.started_at, &key);
@@ -120,7 +122,7 @@ impl App {
             Event::AttemptEnded { changes, .. } => {
                 remains.written.extend(changes.files.into_iter().map(|file| file.path.into()));
                 if let Some(worktree) = changes.worktree {
-                    remains.folders.insert(worktree.path);
+                    remains.folders.extend(worktree.path);
                     remains.branches.insert(worktree.branch);
                 }
             }
@@ -131,7 +133,9 @@ impl App {
             }
             _ => {}
         })?;
-        remains.folders.extend(possible.iter().filter_map(|folder| folder.canonicalize().ok()));
+        // A step's folder may be gone, and still be bound to a branch.
+        let has_branches = !remains.branches.is_empty();
+        remains.folders.extend(possible.into_iter().filter(|it| has_branches || it.exists()));
         Ok(remains)
     }
 }

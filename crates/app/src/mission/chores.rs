@@ -9,16 +9,20 @@ use muleteer_engine::{Chores, Engine};
 use muleteer_executor::{Local, Ran};
 use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Origin, Work, is_test};
 use muleteer_tools::Secrets;
-use muleteer_workspace::{Grove, Landing, Tree};
+use muleteer_workspace::{Base, Landing, MissionRepo, Tree};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+
+use crate::worktree::trailers;
 
 /// A reviewer reads the rest in the files.
 const DIFF_BYTES: usize = 60_000;
 
 pub(super) struct Handyman {
-    grove: Arc<Grove>,
+    repo: Arc<MissionRepo>,
+    run: String,
+    base: Base,
     local: Local,
     policy: Arc<Policy>,
     secrets: Secrets,
@@ -35,27 +39,34 @@ impl Chores for Handyman {
             .map_err(|error| Fault::new(FaultKind::Internal, format!("unknown chore: {error}")))?;
         let fact = match chore {
             Chore::Publish { branch, commit } => {
-                return self.grove.advance(&branch, &commit).await.map(|()| Value::Null);
+                let published = self.repo.publish(&branch, &self.base, &commit).await?;
+                if self.base.head == self.base.commit {
+                    return Ok(Value::Null);
+                }
+                Fact::Published(published)
             }
             Chore::CheckBranch { commit, checks, origin } => {
-                let tree = self.grove.tree(BRANCH_TREE, &commit).await?;
+                let tree = self.repo.tree(BRANCH_TREE, &commit).await?;
                 let mut results = self.run(&tree, &checks, cancel).await?;
                 self.audit(BRANCH_TREE, &commit, &origin, &mut results, cancel).await?;
                 Fact::BranchChecked { commit, results }
             }
-            Chore::Commit { work: Work { task, tree, base, commit, message }, step } => {
-                let tree = self.grove.tree_of(&step, &tree, &commit).await?;
-                Fact::Committed { task, commit: tree.commit(&base, &commit, &message).await? }
+            Chore::Commit { work, step } => {
+                let tree = self.repo.tree_of(&step, &work.tree, &work.commit).await?;
+                let commit =
+                    tree.commit(&work.base, &work.commit, &message(&self.run, &work)).await?;
+                tree.set_aside_leftovers().await?;
+                Fact::Committed { task: work.task, commit }
             }
             Chore::Check { work, own, shared, passed_before, conflicts, origin } => {
-                let tree = self.grove.tree(&work.tree, &work.commit).await?;
+                let tree = self.repo.tree(&work.tree, &work.commit).await?;
                 let unresolved = tree.unresolved(&conflicts);
                 let mut results = self.run(&tree, &[&own[..], &shared].concat(), cancel).await?;
                 let is_doubtful = |it: &CheckResult| !it.passed && !own.contains(&it.command);
 
                 let mut before = None;
                 if passed_before.is_none() && results.iter().any(is_doubtful) {
-                    let tree = self.grove.tree(&work.tree, &work.base).await?;
+                    let tree = self.repo.tree(&work.tree, &work.base).await?;
                     before = Some(self.run(&tree, &shared, cancel).await?);
                 }
                 let found = before.iter().flatten().filter(|it| it.passed).map(|it| &it.command);
@@ -72,7 +83,7 @@ impl Chores for Handyman {
             Chore::Land { work, tip } => {
                 let Landing { commit, conflicts } = self.land(&work, tip).await?;
                 if conflicts.is_empty() {
-                    self.grove.fell(&work.tree).await?;
+                    self.repo.remove_tree(&work.tree).await?;
                 }
                 Fact::Landed { task: work.task, commit, conflicts }
             }
@@ -82,10 +93,19 @@ impl Chores for Handyman {
 }
 
 impl Handyman {
-    pub(super) fn new(grove: Arc<Grove>, local: Local, secrets: Secrets, engine: &Engine) -> Self {
+    pub(super) fn new(
+        repo: Arc<MissionRepo>,
+        run: &str,
+        base: &Base,
+        local: Local,
+        secrets: Secrets,
+        engine: &Engine,
+    ) -> Self {
         let Engine { policy, limits, .. } = engine;
         Self {
-            grove,
+            repo,
+            run: run.to_owned(),
+            base: base.clone(),
             local,
             policy: policy.clone(),
             secrets,
@@ -126,7 +146,7 @@ impl Handyman {
         cancel: &CancellationToken,
     ) -> Result<Vec<PathBuf>, Fault> {
         let commands = Vec::from_iter(results.iter().map(|it| it.command.clone()));
-        let mut tests = self.grove.altered(&origin.commit, commit).await?;
+        let mut tests = self.repo.altered(&origin.commit, commit).await?;
         tests.retain(|file| is_test(file, &commands));
         let suspects =
             results.iter().filter(|it| it.passed && origin.guarded.contains(&it.command));
@@ -134,14 +154,14 @@ impl Handyman {
         if tests.is_empty() || suspects.is_empty() {
             return Ok(tests);
         }
-        let restored = self.grove.tree(tree, commit).await?;
+        let restored = self.repo.tree(tree, commit).await?;
         restored.restore(&origin.commit, &tests).await?;
         for strict in self.run(&restored, &suspects, cancel).await? {
             if strict.passed {
                 continue;
             }
             // Tests that passed there may well have to follow a change of behaviour.
-            let start = self.grove.tree(tree, &origin.commit).await?;
+            let start = self.repo.tree(tree, &origin.commit).await?;
             let before = self.run(&start, std::slice::from_ref(&strict.command), cancel).await?;
             if before.iter().all(|it| !it.passed)
                 && let Some(result) = results.iter_mut().find(|it| it.command == strict.command)
@@ -153,7 +173,7 @@ impl Handyman {
     }
 
     async fn diff(&self, from: &str, to: &str) -> Result<String, Fault> {
-        let mut diff = self.secrets.redact(self.grove.diff(from, to).await?);
+        let mut diff = self.secrets.redact(self.repo.diff(from, to).await?);
         if diff.len() > DIFF_BYTES {
             diff.truncate(diff.floor_char_boundary(DIFF_BYTES));
             diff += "\n[The diff is cut here. Read the other files yourself.]";
@@ -168,7 +188,14 @@ impl Handyman {
         } else if work.base == tip {
             clean(work.commit.clone())
         } else {
-            self.grove.tree(&work.tree, &tip).await?.land(&work.commit, &tip, &work.message).await
+            let tree = self.repo.tree(&work.tree, &tip).await?;
+            tree.land(&work.commit, &tip, &message(&self.run, work)).await
         }
     }
+}
+
+/// The message of the commit of `work`, in the mission called `run`.
+pub(super) fn message(run: &str, work: &Work) -> String {
+    let steps = work.steps.iter().map(|(step, route)| (step.as_str(), route.as_ref()));
+    format!("{}{}", work.message, trailers(run, steps))
 }

@@ -14,7 +14,7 @@ pub use muleteer_mission::{
     Stage, Standing, State, Status, Task, TaskSpec, Verdict,
 };
 use muleteer_tools::Secrets;
-use muleteer_workspace::Grove;
+use muleteer_workspace::{MissionRepo, Repository};
 
 pub use self::document::{MissionDocument, MissionSummary};
 pub(crate) use self::site::Site;
@@ -86,7 +86,7 @@ impl App {
         self.take_up(name, choices, Some(order))
     }
 
-    /// Stops a mission for good, and removes its worktrees. Its branch stays.
+    /// Stops a mission for good, and removes its worktrees. Its branch stays, and unfinished work gets one.
     pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
         self.reserve_for_the_user("cancel a mission")?;
         self.find_mission(name)?;
@@ -105,9 +105,10 @@ impl App {
                 held.record([Event::Mission(Fact::Cancelled.stored()), ended])?;
             }
         }
-        let grove = self.grove(held.writer.run()).await?;
-        grove.clear().await?;
-        grove.release().await?;
+        let repo = self.repo(held.writer.run()).await?;
+        site::keep_unfinished(&repo, name, &held.mission).await?;
+        repo.clear().await?;
+        repo.release().await?;
         Ok(held.release())
     }
 
@@ -118,8 +119,8 @@ impl App {
         let Some(branch) = held.mission.branch.clone().filter(|_| is_complete) else {
             return Err(incomplete(name, &held.mission));
         };
-        let grove = self.grove(held.writer.run()).await?;
-        grove.apply(&held.mission.tip, &format!("Merge branch '{branch}'")).await?;
+        let repo = self.repo(held.writer.run()).await?;
+        repo.apply(held.mission.branch_tip(), &format!("Merge branch '{branch}'")).await?;
         let merged = RunBranch { branch, path: None, unmerged: false };
         held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
         Ok(held.release())
@@ -144,9 +145,11 @@ impl App {
         Ok(Held { mission: replay(&writer)?, writer })
     }
 
-    async fn grove(&self, run: &RunEntry) -> Result<Grove, Fault> {
+    async fn repo(&self, run: &RunEntry) -> Result<MissionRepo, Fault> {
         let (project, id) = (crate::locate(&run.project)?, runs::file_name(run));
-        Grove::open(&self.git(), &project, &self.folders.worktrees, &id).await
+        MissionRepo::check(&self.git(), &project.root)?;
+        let repository = Repository::open(&self.git(), &project.root).await?;
+        MissionRepo::new(repository, &project, &self.folders.worktrees, &id)
     }
 }
 

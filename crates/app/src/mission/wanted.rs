@@ -4,7 +4,7 @@ use muleteer_config::{Sequence, Settings};
 use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::Journal;
 use muleteer_mission::{Bounds, Brief, Fact, Mission, Order};
-use muleteer_workspace::Grove;
+use muleteer_workspace::MissionRepo;
 use serde::{Deserialize, Serialize};
 
 use crate::assembly::{Assembly, LoadedJob};
@@ -69,7 +69,7 @@ impl App {
 
     /// Why no mission can start here, if none can.
     pub fn mission_obstacle(&self) -> Option<Fault> {
-        Grove::check(&self.git(), &self.place.root).err()
+        MissionRepo::check(&self.git(), &self.place.root).err()
     }
 }
 

@@ -1,27 +1,34 @@
 //! `--worktree`: a whole run on a branch of its own.
 
 mod reroot;
+mod trailers;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_contract::Reroot;
-use muleteer_core::{Fault, FaultKind, Grant, Place, Policy, RunBranch, RunStatus};
+use muleteer_core::{Fault, FaultKind, Place, Route, RunBranch, RunStatus, StepId, StepStatus};
 use muleteer_engine::Engine;
 use muleteer_journal::{Journal, RunEntry, RunView};
-use muleteer_workspace::{Branch, Git, Sprout};
+use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
 
 use self::reroot::Rerooted;
+pub(crate) use self::trailers::trailers;
+use crate::assembly::Assembly;
 use crate::{App, Choices, Launch, Naming, runs, status};
 
 /// How the names start of the variables that Muleteer's own git commands get.
 const GIT_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG"];
 
+/// How much of an untracked file is searched for keys.
+const SEARCHED_BYTES: u64 = 1 << 20;
+
 /// A pass's hold on its run's branch.
 pub(crate) struct RunTree {
-    branch: Branch,
+    worktree: Worktree,
     project: Place,
     /// The run's own folder of results, from the root. What git ignores in it is copied to and fro.
     results: PathBuf,
@@ -44,7 +51,14 @@ impl App {
         {
             operation.worktree |= journal.launch(run)?["choices"]["operation"]["worktree"] == true;
         }
-        if operation.worktree { Branch::check(&root) } else { Ok(()) }
+        if operation.worktree { self.check_repository(&root) } else { Ok(()) }
+    }
+
+    fn check_repository(&self, root: &Path) -> Result<(), Fault> {
+        let Some(problem) = Repository::obstacle(&self.git(), root) else { return Ok(()) };
+        let message = format!("the run asks for a worktree, but {} {problem}", root.display());
+        Err(Fault::new(FaultKind::Workspace, message)
+            .hint("make it a repository with a commit, or run without `--worktree`"))
     }
 
     /// Git with the user's own settings and identity, and no key.
@@ -57,28 +71,49 @@ impl App {
     }
 }
 
+impl Assembly {
+    /// The repository at `root`, of which no secret is to get into a commit.
+    pub(crate) async fn repository(&self, root: &Path) -> Result<Repository, Fault> {
+        let secrets = self.secrets();
+        let holds_key = move |file: &Path| {
+            let mut start = Vec::new();
+            file.symlink_metadata().is_ok_and(|found| found.is_file())
+                && File::open(file)
+                    .and_then(|it| it.take(SEARCHED_BYTES).read_to_end(&mut start))
+                    .is_ok()
+                && secrets.are_in(&String::from_utf8_lossy(&start))
+        };
+        let top = root.to_owned();
+        let is_secret = move |file: &Path, is_new: bool| {
+            let path = file.strip_prefix(&top).unwrap_or(file);
+            // A status file is no secret, but is no more the user's work.
+            muleteer_gate::is_named_as_secret(path)
+                || (is_new && (status::is_own(path) || holds_key(file)))
+        };
+        Ok(Repository::open(&self.app.git(), root).await?.with_secrets(Arc::new(is_secret)))
+    }
+}
+
 impl RunTree {
     /// The run's worktree, if it asks for one.
-    pub(crate) async fn open(
-        app: &App,
-        choices: &Choices,
-        run: &RunEntry,
-    ) -> Result<Option<Self>, Fault> {
-        let Choices { operation, range, .. } = choices;
+    pub(crate) async fn open(assembly: &Assembly, run: &RunEntry) -> Result<Option<Self>, Fault> {
+        let Assembly { app, choices: Choices { operation, range, .. }, .. } = assembly;
         if !operation.worktree {
             return Ok(None);
         }
         let for_pi_runner = operation.env_file.is_some();
-        let sprout = Sprout {
-            id: &runs::file_name(run),
-            parent: &app.folders.worktrees,
+        let branch = BranchSpec {
             name: &format!("{}/{}", if for_pi_runner { "pi" } else { "muleteer" }, run.name),
             // The steps before the range may have been run by pi-runner itself.
             adopt: for_pi_runner && range.from.is_some(),
         };
-        let branch = Branch::open(&app.git(), &app.place, sprout).await?;
+        app.check_repository(&app.place.root)?;
+        let repository = assembly.repository(&app.place.root).await?;
+        let folder = app.folders.worktrees.join(runs::file_name(run));
+        let worktree =
+            Worktree::open(&repository, &app.place, &folder, Start::Files, Some(branch)).await?;
         let [from, to] =
-            [&app.place, branch.place()].map(|it| it.root.to_string_lossy().into_owned());
+            [&app.place, worktree.place()].map(|it| it.root.to_string_lossy().into_owned());
         let results = status::folder(&app.place, &run.name);
         let tree = Self {
             results: results.strip_prefix(&app.place.root).unwrap_or(&results).to_owned(),
@@ -86,38 +121,33 @@ impl RunTree {
             // A run that stops early is not finished with what it has built.
             keep: operation.keep_worktree || range.until.is_some(),
             reroot: Reroot { from, to },
-            branch,
+            worktree,
         };
         tree.copy_results(&tree.project.root, &tree.place().root, false).await?;
         Ok(Some(tree))
     }
 
     pub(crate) fn place(&self) -> &Place {
-        self.branch.place()
+        self.worktree.place()
     }
 
     /// How it stands while the run is at work.
     pub(crate) fn standing(&self) -> RunBranch {
         RunBranch {
-            branch: self.branch.name().to_owned(),
+            branch: self.worktree.branch().unwrap_or_default(),
             path: Some(self.place().root.clone()),
             unmerged: false,
         }
     }
 
     /// Points the paths of `engine`'s script at the worktree, and tells the user where that is.
-    pub(crate) async fn house<'a>(&self, mut engine: Engine<'a>) -> Engine<'a> {
-        let (branch, folder) = (self.branch.name(), self.place().root.display());
+    pub(crate) fn house<'a>(&self, mut engine: Engine<'a>) -> Engine<'a> {
+        let (branch, folder) = (self.standing().branch, self.place().root.display());
         engine.notices.push(format!("working on branch {branch}, in {folder}"));
-        if self.branch.misses_changes().await {
-            engine.notices.push(
-                "the project has uncommitted changes, which that branch does not have".into(),
-            );
-        }
+        engine.notices.extend(self.worktree.notices.iter().cloned());
         if let Some(folder) = &mut engine.conventions.project_dir {
             *folder = self.reroot.text(&folder.to_string_lossy()).into();
         }
-        widen(Arc::make_mut(&mut engine.policy), &Vec::from_iter(self.branch.borrowed()));
         Engine {
             source: Box::new(Rerooted { source: engine.source, reroot: self.reroot.clone() }),
             ..engine
@@ -125,42 +155,64 @@ impl RunTree {
     }
 
     /// Commits the work. The worktree goes only if the run ended well and nothing would go with it.
-    pub(crate) async fn close(self, run: &RunEntry, view: &RunView) -> Result<RunBranch, Fault> {
+    ///
+    /// Gives how the branch then stands, and what the user should know.
+    pub(crate) async fn close(
+        self,
+        run: &RunEntry,
+        view: &RunView,
+    ) -> Result<(RunBranch, Vec<String>), Fault> {
         let status = view.ended.unwrap_or(RunStatus::Failed);
-        let message = format!("{}: run {} ({})", run.program, run.name, status.name());
-        let handover = self.branch.commit(&message).await?;
+        let subject = format!("{}: run {} ({})", run.program, run.name, status.name());
+        let message = format!("{subject}\n\n{}", trailers(&run.name, authors(view)));
+        // The agents' own commits are published even if this one fails.
+        let committed = self.worktree.commit(&message).await;
+        let handover = committed.and(self.worktree.hand_back().await).map_err(|fault| {
+            let (folder, why) = (self.place().root.display(), fault.message);
+            Fault::new(fault.kind, format!("the work in {folder} could not be committed: {why}"))
+                .hint(format!(
+                    "it is still there; mend that, and run `muleteer resume {}`",
+                    run.name
+                ))
+        })?;
+        self.worktree.add_outputs(self.outputs(view))?;
         self.copy_results(&self.place().root, &self.project.root, true).await?;
 
-        let mut left = RunBranch { unmerged: handover.is_ahead, ..self.standing() };
-        let Some(branch) = handover.branch else {
-            return Ok(RunBranch { unmerged: false, ..left });
-        };
-        left.branch = branch;
-        if status == RunStatus::Ok && !self.keep && !self.holds_ignored_work(view).await? {
-            self.branch.remove().await?;
-            left.path = None;
+        let (branch, unmerged, mut notices) =
+            (handover.branch, handover.is_ahead, handover.notices);
+        let mut left = RunBranch { branch, unmerged, ..self.standing() };
+        if status == RunStatus::Ok && !self.keep && !self.worktree.is_locked() {
+            match self.remove().await {
+                Ok(()) => left.path = None,
+                Err(why) => notices.push(format!("the worktree is kept: {why}")),
+            }
         }
-        Ok(left)
+        Ok((left, notices))
     }
 
-    /// Whether a step wrote, or had to leave, a file that is neither in the commit nor among the results.
-    async fn holds_ignored_work(&self, view: &RunView) -> Result<bool, Fault> {
+    async fn remove(self) -> Result<(), String> {
+        let files = self.worktree.only_copies().await.map_err(|fault| fault.message)?;
+        if !files.is_empty() {
+            return Err(format!("no commit has {}", some_of(&files)));
+        }
+        self.worktree.remove().await.map_err(|fault| fault.message)
+    }
+
+    /// The files that steps wrote, or had to leave, from the root.
+    fn outputs(&self, view: &RunView) -> Vec<PathBuf> {
         let Place { root, cwd } = self.place();
         let work = view.steps.iter().flat_map(|step| {
             let required = step.inspection.iter().flat_map(|found| &found.files);
             let required = required.flat_map(|file| [cwd, root].map(|base| base.join(&file.path)));
             step.changes.files.iter().map(|change| root.join(&change.path)).chain(required)
         });
-        let inside = work
-            .filter_map(|path| Some(path.canonicalize().ok()?.strip_prefix(root).ok()?.to_owned()));
-        let paths: Vec<PathBuf> = inside.filter(|path| path.file_name().is_some()).collect();
-        let ignored = self.branch.ignored(root, &paths).await?;
-        Ok(ignored.iter().any(|path| !path.starts_with(&self.results)))
+        work.filter_map(|path| Some(path.canonicalize().ok()?.strip_prefix(root).ok()?.to_owned()))
+            .collect()
     }
 
     /// Files that git does not ignore are on the branch, and a copy would stand in the way of its merge.
     async fn copy_results(&self, from: &Path, to: &Path, replace: bool) -> Result<(), Fault> {
-        for path in self.branch.ignored(from, std::slice::from_ref(&self.results)).await? {
+        for path in self.worktree.ignored(from, &self.results).await? {
             let (source, target) = (from.join(&path), to.join(&path));
             let is_wanted = source.is_file()
                 && !source.is_symlink()
@@ -179,10 +231,11 @@ impl RunTree {
     }
 }
 
-/// Lets steps read through the links to the project's dependencies, under whichever policy they name.
-pub(crate) fn widen(policy: &mut Policy, borrowed: &[PathBuf]) {
-    policy.grants.extend(borrowed.iter().cloned().map(Grant::Read));
-    policy.named.values_mut().for_each(|named| widen(named, borrowed));
+/// The steps of this pass that changed files, each with its last route.
+fn authors(view: &RunView) -> impl Iterator<Item = (&StepId, Option<&Route>)> {
+    let steps = view.steps.iter();
+    let steps = steps.filter(|it| it.status != StepStatus::Reused && !it.changes.files.is_empty());
+    steps.map(|step| (&step.id, step.attempts.last().map(|attempt| &attempt.route)))
 }
 
 /// Agents and repositories make links, so none may lead the copy out of `root`.

@@ -9,6 +9,7 @@ use muleteer_core::{
     Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
     StepId, StepSpec, text,
 };
+use muleteer_workspace::included_files;
 use muleteer_workspace::snapshots::Tracker;
 
 use super::leg::{Leg, cancelled, unless_cancelled};
@@ -76,6 +77,7 @@ impl<'a> Errand<'a> {
         let mut travelling = shared.lock().await;
         let Travelling { tree, sent } = &mut *travelling;
         tree.want(declared::paths(&self.attempt)?);
+        tree.want(included_files(&charter.git, &self.attempt.place.root).await);
         let files = tree.snapshot().await?;
         self.refuse_if_unsettled(tree.files())?;
         let (head, notice) = heads.lock().await.of(depot, tree).await?;

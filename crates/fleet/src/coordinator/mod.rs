@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::join_all;
 use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
-use muleteer_executor::worktree;
+use muleteer_executor::worktree::StepTree;
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
 use temporalio_client::{Client, WorkflowTerminateOptions};
@@ -153,17 +153,20 @@ impl Coordinator {
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &Arc<dyn Host>) -> Outcome {
         let Charter { git, worktrees, .. } = &self.charter;
-        let checkout = match worktree::enter(git, worktrees, &attempt).await {
-            Ok(checkout) => checkout,
+        let tree = match StepTree::enter(git, worktrees, &attempt, host.as_ref()).await {
+            Ok(tree) => tree,
             Err(fault) => {
                 let changes = Changes::default();
                 return Outcome { result: Err(fault), history: attempt.history, changes };
             }
         };
-        errand::move_to(&mut attempt, checkout.place());
+        errand::move_to(&mut attempt, tree.place());
+        let history = std::mem::take(&mut attempt.history);
+        let asked = attempt.clone();
+        attempt.history = history;
         let mut outcome = Errand::new(self, attempt, host).run().await;
-        self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&checkout.place().root);
-        worktree::leave(checkout, &mut outcome.changes, host.as_ref()).await;
+        self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&tree.place().root);
+        tree.leave(&asked, &mut outcome.result, &mut outcome.changes, host.as_ref()).await;
         outcome
     }
 

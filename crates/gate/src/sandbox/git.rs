@@ -6,15 +6,21 @@ use std::path::{Path, PathBuf};
 use super::layout::words;
 
 /// Whoever writes one of these can make git run a program later, outside the sandbox.
-const CONTROLS: &str = "hooks config config.worktree commondir gitdir";
+const CONTROLS: &str = "hooks config config.worktree commondir gitdir muleteer-lender";
+/// In git's record of a worktree of Muleteer's: the git folder that agents use in place of the user's.
+const PRIVATE: &str = "muleteer";
+/// In the same record, the list of the folders that tools such as Git LFS keep in the repository.
+const TOOLS: &str = "muleteer-tools";
 
 pub(super) struct Repository {
     /// The working tree's `.git`: a folder, or a file that names one.
     link: PathBuf,
     /// Holds this working tree's index and `HEAD`.
-    pub(super) own: PathBuf,
+    own: PathBuf,
     /// Holds objects and branches. It differs from `own` in a linked worktree.
     pub(super) shared: PathBuf,
+    /// Git's record of the worktree, if `own` is a private folder that only borrows from `shared`.
+    record: Option<PathBuf>,
 }
 
 impl Repository {
@@ -22,7 +28,7 @@ impl Repository {
     pub(super) fn of(root: &Path) -> Option<Self> {
         let link = root.join(".git");
         if link.symlink_metadata().ok()?.is_dir() {
-            return Some(Self { own: link.clone(), shared: link.clone(), link });
+            return Some(Self { own: link.clone(), shared: link.clone(), link, record: None });
         }
         let named = |file: &Path, prefix: &str| {
             let text = fs::read_to_string(file).ok()?;
@@ -30,14 +36,27 @@ impl Repository {
             file.parent()?.join(path).canonicalize().ok()
         };
         let own = named(&link, "gitdir: ")?;
-        let shared = if named(&own.join("gitdir"), "").is_some_and(|back| back == link) {
-            own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned()
+        let points_back =
+            |record: &&Path| named(&record.join("gitdir"), "").as_ref() == Some(&link);
+        let record = own.parent().filter(|_| own.ends_with(PRIVATE)).filter(points_back);
+        let shared = if let Some(record) = record.or(Some(&*own).filter(points_back)) {
+            record.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned()
         } else {
             // A submodule.
             named(&own.join("config"), "worktree = ").filter(|back| back == root)?;
             own.clone()
         };
-        shared.join("objects").is_dir().then_some(Self { link, own, shared })
+        let record = record.map(Path::to_owned);
+        shared.join("objects").is_dir().then_some(Self { link, own, shared, record })
+    }
+
+    /// The folders in which git must be able to make files.
+    pub(super) fn writable(&self) -> Vec<PathBuf> {
+        let Some(record) = &self.record else { return vec![self.shared.clone(), self.own.clone()] };
+        let tools = fs::read_to_string(record.join(TOOLS)).unwrap_or_default();
+        let tools = tools.split('\0').map(PathBuf::from);
+        let tools = tools.filter(|folder| folder.parent() == Some(&self.shared));
+        tools.chain([self.own.clone(), record.join("modules")]).collect()
     }
 
     /// What commands may not change. A missing folder of hooks is created, so that it can be held.
@@ -45,6 +64,11 @@ impl Repository {
         let _ = fs::create_dir(self.shared.join("hooks"));
         let mut controls = words(CONTROLS, &self.own);
         controls.extend(self.link.is_file().then(|| self.link.clone()));
+        if let Some(record) = &self.record {
+            controls.push(self.shared.clone());
+            submodules(&record.join("modules"), &mut controls);
+            return controls;
+        }
         if self.own != self.shared {
             controls.extend(words(CONTROLS, &self.shared));
             // The state of the other working trees.

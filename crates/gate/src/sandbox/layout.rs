@@ -94,10 +94,7 @@ impl Layout {
             for cache in home.iter().flat_map(|home| caches::prepare(home, variables, barred)) {
                 layout.permit(&cache);
             }
-            if let Some(repository) = &repository {
-                layout.permit(&repository.shared);
-                layout.permit(&repository.own);
-            }
+            repository.iter().flat_map(Repository::writable).for_each(|it| layout.permit(&it));
         }
         // Most do not exist, and resolving them is the bulk of this work.
         let can_hold = |path: &Path| !cfg!(target_os = "linux") || path.exists();

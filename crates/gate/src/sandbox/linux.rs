@@ -58,8 +58,8 @@ pub(super) fn prepare(
     layout.0.entry("/dev".into()).or_insert(Access::Hidden);
     layout.keep_existing();
     // No work is possible without new files in these, so what is protected in them is left to the gate.
-    let shared = Repository::of(&confinement.root).map(|repository| repository.shared);
-    for whole in [&confinement.root].into_iter().chain(&shared) {
+    let git = Repository::of(&confinement.root).map(|repository| repository.writable());
+    for whole in [&confinement.root].into_iter().chain(git.iter().flatten()) {
         if layout.access(whole) == Access::Write {
             layout.0.retain(|path, _| !path.starts_with(whole));
             layout.permit(whole);

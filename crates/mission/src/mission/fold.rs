@@ -28,8 +28,10 @@ impl Mission {
 
     /// Takes the next fact into account.
     pub fn apply(&mut self, fact: &Fact) {
-        let is_aside =
-            matches!(fact, Fact::Accepted { .. } | Fact::Rejected { .. } | Fact::Applied);
+        let is_aside = matches!(
+            fact,
+            Fact::Accepted { .. } | Fact::Rejected { .. } | Fact::Applied | Fact::Published(_)
+        );
         if !is_aside {
             self.end.take_if(|end| *end != End::Cancelled);
         }
@@ -43,10 +45,12 @@ impl Mission {
                 }
                 self.brief = brief.clone();
             }
-            Fact::Branched { branch, base } => {
+            Fact::Branched { branch, base, head } => {
+                (self.head, self.published) = (head.clone(), head.clone());
                 (self.branch, self.base, self.tip) =
                     (Some(branch.clone()), base.clone(), base.clone());
             }
+            Fact::Published(commit) => self.published = Some(commit.clone()),
             Fact::Ordered(order) => self.ordered(order),
             Fact::BranchChecked { commit, results } => {
                 self.baselines.insert(commit.clone(), results.clone());

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use muleteer_core::{Fault, FaultKind, Route};
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckResult, Evidence, Order, Stage, Task, TaskSpec};
+use crate::{CheckResult, Evidence, Order, Stage, Task, TaskSpec, Work};
 
 /// Characters. A packet has room for this and more.
 const LONGEST_GOAL: usize = 32_000;
@@ -43,10 +43,14 @@ pub struct Mission {
     pub brief: Brief,
     /// Absent until its first pass has begun.
     pub branch: Option<String>,
-    /// Where the branch began.
+    /// The commit that the agents started from, with the user's uncommitted work in it.
     pub base: String,
-    /// Where the branch is.
+    /// That, with the agents' verified work.
     pub tip: String,
+    /// Where the branch began, unless that is `base`.
+    pub(crate) head: Option<String>,
+    /// Where the branch is, if it did not begin at `base`.
+    pub(crate) published: Option<String>,
     /// Those that are done, and then those of the last plan.
     pub tasks: Vec<Task>,
     /// All that workers have reported.
@@ -175,6 +179,22 @@ impl Mission {
     /// What its checks give on the branch as it stands. Empty until they have been run there.
     pub fn results(&self) -> &[CheckResult] {
         self.baselines.get(&self.tip).filter(|_| self.is_checked()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The commit that its branch began at.
+    pub fn branch_base(&self) -> &str {
+        self.head.as_ref().unwrap_or(&self.base)
+    }
+
+    /// The commit that its branch is at: the agents' work alone, wherever that applies without the user's.
+    pub fn branch_tip(&self) -> &str {
+        self.published.as_ref().unwrap_or(&self.tip)
+    }
+
+    /// The work of `task`, as it stands.
+    pub fn work(&self, task: &Task) -> Work {
+        let routed = |step: &String| (step.clone(), self.routes.get(step).cloned());
+        Work { steps: task.workers.iter().map(routed).collect(), ..task.work() }
     }
 
     /// The task called `id`.

@@ -27,7 +27,7 @@ pub(crate) struct OperationFlags {
 /// Those that only a run's start can give.
 #[derive(Debug, Args)]
 pub(crate) struct WorktreeFlags {
-    /// Work on a new branch from HEAD, in a git worktree, and leave the project as it is
+    /// Work on a new branch, in a git worktree with your files, and leave the project as it is
     #[arg(long, conflicts_with = "simulate")]
     worktree: bool,
     /// The same, and keep the worktree even if the run ends well

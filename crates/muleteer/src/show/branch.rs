@@ -24,8 +24,9 @@ pub(super) fn text(report: &RunReport, paint: Paint) -> String {
         (_, false, None) => format!("there is nothing to merge from branch {branch}"),
     };
     let merge = unmerged.then(|| format!("merge it with `git merge {}`", quoted(branch)));
-    let removal = (folder.filter(|_| report.status == RunStatus::Ok)).map(|folder| {
-        format!("remove the worktree with `git worktree remove --force {}`", quoted(&folder))
+    // `git worktree remove` would take ignored files with it.
+    let removal = (folder.is_some() && report.status == RunStatus::Ok).then(|| {
+        "`muleteer prune` removes the worktree once your checkout has all its work".to_owned()
     });
     let hints: String =
         merge.into_iter().chain(removal).map(|hint| fault::hint(&hint, paint)).collect();

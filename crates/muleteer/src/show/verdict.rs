@@ -21,13 +21,10 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
     }
     for step in &view.steps {
         if let Some(kept) = &step.changes.worktree {
-            let (path, branch) = (kept.path.to_string_lossy(), &kept.branch);
-            text += &format!(
-                "{} left its work in {}, on branch {}\n",
-                step.id,
-                escape(&path),
-                escape(branch)
-            );
+            let folder =
+                kept.path.iter().map(|it| format!("in {}, ", escape(&it.to_string_lossy())));
+            let (folder, branch) = (String::from_iter(folder), escape(&kept.branch));
+            text += &format!("{} left its work {folder}on branch {branch}\n", step.id);
         }
     }
     let mut hints = Vec::new();

@@ -45,6 +45,7 @@ impl Record {
     }
 
     pub(super) fn save(&self, root: &Path) -> Result<(), Fault> {
+        crate::worktree::exclude_in(root, &self.paths)?;
         let path = location(root);
         let json = serde_json::to_vec(self).map_err(std::io::Error::from);
         json.and_then(|json| replace(&path, &json)).map_err(cannot("write", &path))

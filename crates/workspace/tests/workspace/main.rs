@@ -1,22 +1,24 @@
 //! Worktrees, scratch copies and changed files, against real git.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-mod branch;
-mod checkout;
-mod pinning;
+mod handover;
 mod scratch;
+mod setups;
 mod snapshots;
+mod uncommitted;
+mod worktree;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
-use muleteer_core::Place;
-use muleteer_workspace::{Git, locate};
+use muleteer_core::{Fault, Place};
+use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, locate};
 use tempfile::TempDir;
 
 const ENVIRONMENT: [(&str, &str); 6] = [
-    ("PATH", env!("PATH")),
+    ("PATH", concat!(env!("PATH"), ":", env!("CARGO_MANIFEST_DIR"), "/../../.tools/git-filters")),
     ("GIT_CONFIG_NOSYSTEM", "1"),
     ("GIT_AUTHOR_NAME", "Test"),
     ("GIT_AUTHOR_EMAIL", "test@example.com"),
@@ -27,6 +29,10 @@ const ENVIRONMENT: [(&str, &str); 6] = [
 const REPOSITORY: &str =
     "git init -qb main; mkdir src; echo a > src/a; echo b > b; echo 'out/' > .gitignore
                           git add .; git commit -qm first";
+
+/// Fails unless the repository is whole, and stays so when all that nothing refers to is collected.
+const SOUND: &str =
+    "{ git fsck --no-dangling; git gc -q --prune=now; git log --all; git fsck; } >/dev/null";
 
 /// A project that `script` has set up, with room beside it.
 struct Bed {
@@ -49,6 +55,26 @@ impl Bed {
     fn place(&self, cwd: &str) -> Place {
         locate(&self.root.join(cwd)).unwrap()
     }
+}
+
+impl Bed {
+    /// The worktree `trees/one`, on the branch `run/one`.
+    async fn worktree(&self, start: Start<'_>) -> Worktree {
+        open(&self.place(""), &self.base.join("trees/one"), start).await.unwrap()
+    }
+}
+
+/// A worktree whose branch is named after its folder. Only `.env` is a secret.
+async fn open(project: &Place, folder: &Path, start: Start<'_>) -> Result<Worktree, Fault> {
+    let repository = Repository::open(&git(), &project.root).await?;
+    let repository = repository.with_secrets(Arc::new(|file, _| file.ends_with(".env")));
+    let name = format!("run/{}", folder.file_name().unwrap().display());
+    let branch = BranchSpec { name: &name, adopt: false };
+    Worktree::open(&repository, project, folder, start, Some(branch)).await
+}
+
+fn within(worktree: &Worktree, script: &str) -> String {
+    sh(&worktree.place().root, script)
 }
 
 fn git() -> Git {

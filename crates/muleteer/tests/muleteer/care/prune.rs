@@ -72,3 +72,15 @@ fn a_steps_worktree_is_kept_for_a_file_that_git_ignores() {
     assert_eq!(each(&ok(&bed, ALL)["removed"], "run"), ["r1"]);
     assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
 }
+
+#[test]
+fn a_locked_worktree_is_kept() {
+    let bed = Bed::new();
+    bed.workflow("await agent('nothing')").commit();
+    let run = ok(&bed, "run w --keep-worktree");
+    let folder = run["worktree"]["path"].as_str().unwrap().replace("$BED", "..");
+    bed.git(&["worktree", "lock", &folder]);
+    assert!(each(&ok(&bed, ALL)["kept"], "reason")[0].ends_with("is locked"));
+    bed.git(&["worktree", "unlock", &folder]);
+    assert_eq!(each(&ok(&bed, ALL)["removed"], "run"), ["r1"]);
+}

@@ -21,22 +21,37 @@ fn two_implementers_work_at_once_and_the_checkout_waits_for_apply() {
         }
         reply.held(&both)
     });
-    bed.write(".gitignore", "*.local\nmine\n").write("add.sh", "unfinished\n");
+    bed.write(".gitignore", "*.local\nmine\n").write("notes", "mine\n");
 
     let ran = bed.start_mission(&[]);
     let run = ran.json(0);
     assert_eq!((&run["branch"], &run["program"]), (&json!("muleteer/m"), &json!("mission")));
     assert_says(&run["result"], "`sh test.sh` passes");
-    assert!(ran.stderr.contains("the project has uncommitted changes"), "{ran}");
+    assert!(ran.stderr.contains("uncommitted changes included"), "{ran}");
     assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/m"]), "add.sh\nmul.sh\n");
-    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n M add.sh\n");
+    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n?? notes\n");
     assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
-    assert_eq!(bed.git(&["for-each-ref", "--format=%(refname:short)"]), "main\nmuleteer/m\n");
+    assert_eq!(bed.git(&["branch", "--format=%(refname:short)"]), "main\nmuleteer/m\n");
+    let shown = bed.mission("show", &[]).json(0);
+    let ends = ["base", "commit"].map(|field| format!("{}\n", shown[field].as_str().unwrap()));
+    assert_eq!(bed.git(&["rev-parse", "main", "muleteer/m"]), ends.concat());
+    let trailers = bed.git(&["log", "--format=%(trailers:only)", "muleteer/m", "--", "add.sh"]);
+    assert!(
+        trailers.contains("Muleteer-Run: m\nMuleteer-Step: implement-add\nMuleteer-Route: "),
+        "{trailers}"
+    );
     assert_eq!(
         bed.shown("tasks", &["id", "state", "finished", "verdict"]),
         json!([["add", "done", true, "pass"], ["mul", "done", true, "pass"]])
     );
 
+    bed.git(&["bisect", "start"]);
+    assert_says(
+        &bed.mission("apply", &[]).json(2)["error"]["message"],
+        "`git bisect` is in progress",
+    );
+    bed.git(&["bisect", "reset"]);
+    bed.write("add.sh", "unfinished\n");
     assert_says(&bed.mission("apply", &[]).json(2)["error"]["hint"], "nothing was changed");
     assert_eq!([bed.read("add.sh"), bed.read("mul.sh")], ["unfinished\n", "mul() { echo 0; }\n"]);
 
@@ -45,7 +60,7 @@ fn two_implementers_work_at_once_and_the_checkout_waits_for_apply() {
     bed.git(&["commit", "--quiet", "--message=later"]);
     assert_eq!(bed.mission("apply", &[]).json(0)["applied"], true);
     assert_eq!(bed.launch(bed.sealed("sh").arg("test.sh")).wait().exit, Some(0));
-    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n");
+    assert_eq!(bed.git(&["status", "--porcelain"]), " M .gitignore\n?? notes\n");
 
     let requests = bed.gateway.count();
     let again = bed.cli(&["resume", "m", "--json"]).json(0);
@@ -173,5 +188,49 @@ fn a_mission_is_pruned_only_once_it_is_applied_or_cancelled() {
     assert!(prune(&bed).as_str().unwrap().starts_with("its mission is unfinished"));
     bed.mission("cancel", &[]).json(0);
     assert!(prune(&bed).is_null());
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+fn checks_see_the_users_uncommitted_files_and_no_commit_gets_their_secrets() {
+    let bed = project(honest_plan());
+    let key = format!("ghp_{}", "a1B2".repeat(9));
+    bed.write("test.sh", format!("test -f helper -a -f deploy.conf || exit 1\n{TESTS}"));
+    bed.write("helper", "x").write("deploy.conf", &key).write(".env", "A=1");
+    bed.write("add.sh", "unfinished\n");
+    let ran = bed.start_mission(&[]);
+    ran.json(0);
+    assert!(ran.stderr.contains("has a commit with your uncommitted changes too"), "{ran}");
+    assert_eq!(bed.git(&["log", "--all", "--format=%s", "--", ".env", "deploy.conf"]), "");
+    assert_eq!(bed.read("add.sh"), "unfinished\n");
+}
+
+#[test]
+fn what_a_worker_leaves_outside_its_commit_is_set_aside() {
+    let work = format!("{FIX_ADD}; echo kept > report.local; git init -q lib; echo x > lib/x");
+    let bed = project(json!([tested("add", &work, ""), tested("mul", FIX_MUL, "")]));
+    let ran = bed.start_mission(&[]);
+    ran.json(0);
+    assert_eq!(bed.git(&["show", "muleteer/m:lib/x"]), "x\n");
+    let shelf = ran.stderr.lines().find_map(|line| line.split_once("is kept in ")).unwrap().1;
+    let shelf = shelf.replace("$BED", "..");
+    assert_eq!(bed.read(&format!("{shelf}/task-1/report.local")), "kept\n");
+    bed.mission("apply", &[]).json(0);
+    let pruned = bed.cli(&["prune", "--older-than", "0d", "--yes", "--json"]).json(0);
+    assert_says(&pruned["kept"][0]["reason"], "holds files that its workers left");
+}
+
+#[test]
+fn cancelling_gives_unfinished_work_a_branch() {
+    let plan = json!([task("add", "echo draft > draft", "")]);
+    let bed = project_with(plan, |agent, request, reply| match agent {
+        Agent::Worker(_) if request.turn() > 0 => Reply::stall(),
+        _ => reply,
+    });
+    let live = bed.start(&START);
+    bed.gateway.wait_for(3);
+    bed.mission("cancel", &[]).json(0);
+    live.wait();
+    assert_eq!(bed.git(&["show", "muleteer/m-add:draft"]), "draft\n");
     assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
 }

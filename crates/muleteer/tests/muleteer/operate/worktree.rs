@@ -1,5 +1,6 @@
 //! `--worktree`.
 
+use muleteer_sim::Reply;
 use serde_json::json;
 
 use super::WRITES;
@@ -108,4 +109,70 @@ fn a_step_can_commit_there_and_have_a_worktree_of_its_own() {
     let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(0);
     assert_eq!(run["result"].as_str().map(str::trim), Some("a"));
     assert_eq!(bed.git(&["log", "--format=%s", "muleteer/r1"]), "mine\nstart\n");
+}
+
+fn bash(command: &str) -> String {
+    json!(format!("@@tool bash {}@@ @@echo@@", json!({ "command": command }))).to_string()
+}
+
+#[test]
+fn it_starts_from_the_users_files_and_commits_only_the_agents_work() {
+    let bed = bed_with(&format!("await agent({}, {{ label: 'copy' }})", bash("cp mine theirs")));
+    bed.write("mine", "uncommitted");
+    let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(0);
+    assert!(run["worktree"]["path"].is_null(), "{run}");
+    assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/r1"]), "theirs\n");
+    assert_eq!(bed.git(&["show", "muleteer/r1:theirs"]), "uncommitted");
+    let trailers = bed.git(&["log", "-1", "--format=%(trailers)", "muleteer/r1"]);
+    assert!(
+        trailers.starts_with("Muleteer-Run: r1\nMuleteer-Step: copy\nMuleteer-Route: "),
+        "{trailers}"
+    );
+}
+
+#[test]
+fn a_steps_committed_work_is_merged_from_its_branch_and_its_worktree_goes() {
+    let build = bash("echo part > part && git add -A && git commit -qm part");
+    let bed = bed_with(&format!(
+        "await agent({build}, {{ label: 'build', isolation: 'worktree' }}); await agent({})",
+        bash("git merge -q muleteer-r1-build")
+    ));
+    bed.write("mine", "uncommitted");
+    let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(0);
+    assert_eq!(run["steps"][0]["worktree"], json!({"path": null, "branch": "muleteer-r1-build"}));
+    assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/r1"]), "part\n");
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+fn a_steps_worktree_says_what_it_lacks_and_keeps_ignored_output_through_a_retry() {
+    let has_failed = std::sync::atomic::AtomicBool::new(false);
+    let bed = Bed::with(move |request| match request.turn() {
+        0 => Reply::call("bash", json!({"command": "mkdir out; echo made > out/report"})),
+        _ if !has_failed.swap(true, std::sync::atomic::Ordering::Relaxed) => {
+            Reply::error(503, "busy").retry_after(0)
+        }
+        _ => Reply::text("done"),
+    });
+    bed.write(".gitignore", "out/\n");
+    bed.workflow("await agent('make', { isolation: 'worktree' })").commit().write("mine", "x");
+    let ran = bed.cli(&["run", "w"]);
+    assert!(ran.stderr.contains("without the uncommitted changes to mine"), "{ran}");
+    let run = bed.cli(&["status", "r1", "--json"]).json(0);
+    let folder = run["steps"][0]["worktree"]["path"].as_str().unwrap().replace("$BED", "..");
+    assert_eq!(bed.read(&format!("{folder}/out/report")), "made\n");
+}
+
+#[test]
+fn a_run_whose_work_cannot_be_committed_fails_until_it_can() {
+    let bed = bed_with("await agent(writes('a.txt'))");
+    bed.write(".git/info/attributes", "a.txt filter=broken\n");
+    bed.git(&["config", "filter.broken.required", "true"]);
+    let run = bed.cli(&["run", "w", "--worktree", "--json"]).json(1);
+    assert!(run["error"]["message"].as_str().unwrap().contains("could not be committed"), "{run}");
+    assert_eq!(bed.cli(&["status", "r1", "--json"]).json(0)["status"], "failed");
+
+    bed.write(".git/info/attributes", "");
+    bed.cli(&["resume", "r1", "--json"]).json(0);
+    assert_eq!(bed.git(&["show", "muleteer/r1:a.txt"]), "x");
 }

@@ -26,13 +26,16 @@ git log --format=%s"#;
 fn a_worktree_can_commit_but_not_touch_the_checkout() {
     let script = r#"
 echo new > new && git add -A && git commit -qm work && git branch spare && git branch -qD spare 2>/dev/null
-can checkout 'echo 1 > "$(git rev-parse --git-common-dir)/../kept"'
+users=$(git rev-parse --absolute-git-dir)/../../..
+can checkout 'echo 1 > "$users/../kept"'
+can branch 'git --git-dir="$users" update-ref refs/heads/new main'
+can objects 'touch "$users/objects/new"'
 git log -1 --format=%s"#;
     for level in levels() {
         let bed = bed_running(&[script]);
         bed.write("kept", "kept").commit();
         let told = told(&bed, &mut muleteer(&bed, level, "isolation: 'worktree'"));
-        assert_eq!(told, ["checkout: no\nwork\n"], "{level:?}");
+        assert_eq!(told, ["checkout: no\nbranch: no\nobjects: no\nwork\n"], "{level:?}");
     }
 }
 

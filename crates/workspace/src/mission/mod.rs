@@ -1,0 +1,197 @@
+//! A mission's branch, and the worktrees in which its tasks are done.
+//!
+//! Commits are the only state. A worktree is on no branch and can always be made again, so each
+//! operation here may be repeated after a crash.
+
+mod tree;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use muleteer_core::{Fault, FaultKind, Place};
+
+pub use self::tree::{Landing, Tree};
+use crate::folder::{entries, with_real_parent};
+use crate::repository::{Repository, pins};
+use crate::{Base, Git, cannot, operation_in_progress};
+
+/// The worktree in which a merge into the project is tried first.
+const TRIAL: &str = "apply";
+
+/// One mission's part of a repository.
+pub struct MissionRepo {
+    repository: Repository,
+    project: Place,
+    /// Holds its worktrees.
+    folder: PathBuf,
+    /// Under this name are the references that keep unmerged work from git's garbage collector.
+    work_pins: String,
+    /// Under this one are its tip, and what its branch was last given.
+    pins: String,
+}
+
+impl MissionRepo {
+    /// Says why the project at `root` can have no mission.
+    pub fn check(git: &Git, root: &Path) -> Result<(), Fault> {
+        let Some(problem) = Repository::obstacle(git, root) else { return Ok(()) };
+        let init = if crate::has_git(root) { "" } else { "run `git init` and " };
+        let message = format!("a mission works on a git branch, and {} {problem}", root.display());
+        Err(Fault::new(FaultKind::Usage, message).hint(format!(
+            "{init}make a first commit, or give the work to one agent with `muleteer task`"
+        )))
+    }
+
+    /// That of the mission called `id`, whose worktrees go in `parent`. `id` must be fit for a file's name.
+    pub fn new(
+        repository: Repository,
+        project: &Place,
+        parent: &Path,
+        id: &str,
+    ) -> Result<Self, Fault> {
+        let folder = parent.join(id);
+        Ok(Self {
+            repository,
+            project: project.clone(),
+            folder: with_real_parent(&folder).map_err(cannot("create", &folder))?,
+            work_pins: work_pins(id),
+            pins: pins(id),
+        })
+    }
+
+    /// Where a new mission starts: the project's files as the user sees them.
+    pub async fn begin(&self, notices: &mut Vec<String>) -> Result<Base, Fault> {
+        let base = self.repository.record_files(notices).await?;
+        self.pin("tip", &base.commit).await?;
+        Ok(base)
+    }
+
+    /// The name nearest to `wanted` that a new branch can have.
+    pub async fn free_branch(&self, wanted: &str) -> Result<String, Fault> {
+        self.repository.lock().await?.free_branch(wanted).await
+    }
+
+    /// Gives `branch` the work from `base` to `tip`, and gives the commit that it is then at.
+    ///
+    /// That is `tip` itself only if the user had no uncommitted work, or the agents' work needs it.
+    /// It never drops a commit that somebody else put there.
+    pub async fn publish(&self, branch: &str, base: &Base, tip: &str) -> Result<String, Fault> {
+        let (repository, Repository { git, root, .. }) = (&self.repository, &self.repository);
+        self.pin("tip", tip).await?;
+        let alone = repository.without_uncommitted(base, tip).await?;
+        let commit = alone.unwrap_or_else(|| tip.to_owned());
+        match repository.tip(branch).await {
+            Some(old) if old == commit => {}
+            Some(old)
+                if !repository.contains(&commit, &old).await
+                    && !repository.contains(&format!("{}/published", self.pins), &old).await =>
+            {
+                let message = format!("branch {branch} has commits that the mission did not make");
+                return Err(Fault::new(FaultKind::Workspace, message).hint(format!(
+                    "keep them under another name with `git branch -m {branch} NAME`, and resume"
+                )));
+            }
+            _ => {
+                // Git reads every worktree, to refuse a branch that is checked out.
+                let _locked = repository.lock().await?;
+                git.run(root, &["branch", "--force", branch, &commit]).await.map_err(|fault| {
+                    fault.hint(format!("if {branch} is checked out, switch to another, and resume"))
+                })?;
+            }
+        }
+        if commit != tip {
+            self.pin("published", &commit).await?;
+        }
+        Ok(commit)
+    }
+
+    /// Gives work that will never be verified a branch, called `wanted` or nearly so.
+    pub async fn keep_unfinished(
+        &self,
+        wanted: &str,
+        base: &Base,
+        work: &str,
+    ) -> Result<(), Fault> {
+        let alone = self.repository.without_uncommitted(base, work).await?;
+        let commit = alone.as_deref().unwrap_or(work);
+        self.repository.lock().await?.create_branch(wanted, commit).await.map(drop)
+    }
+
+    /// The folder for what workers leave and git does not take, such as ignored files.
+    pub fn leftovers(&self) -> PathBuf {
+        leftovers(&self.folder)
+    }
+
+    async fn pin(&self, name: &str, commit: &str) -> Result<(), Fault> {
+        self.repository.set_ref(&format!("{}/{name}", self.pins), Some(commit)).await
+    }
+
+    /// What changed between two commits: a table of files, and then the patch.
+    pub async fn diff(&self, from: &str, to: &str) -> Result<String, Fault> {
+        let Repository { git, root, .. } = &self.repository;
+        let plain = ["diff", "--no-color", "--no-ext-diff", "--no-textconv"];
+        let files = git.text(root, &[&plain[..], &["--stat=120", from, to]].concat()).await?;
+        // The gate keeps these files from agents, so a diff must not show them.
+        let shown = [from, to, "--", ":(exclude,glob)**/.env", ":(exclude,glob)**/.env.*"];
+        let patch = git.text(root, &[&plain[..], &shown].concat()).await?;
+        Ok(format!("{files}\n\n{patch}").trim_matches('\n').to_owned())
+    }
+
+    /// The files of the commit `from` that `to` has changed, moved or deleted.
+    pub async fn altered(&self, from: &str, to: &str) -> Result<Vec<PathBuf>, Fault> {
+        let Repository { git, root, .. } = &self.repository;
+        let list =
+            ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", from, to];
+        git.paths(root, &list).await
+    }
+
+    /// Merges `commit` into what the project has checked out. If it cannot, it changes nothing there.
+    pub async fn apply(&self, commit: &str, message: &str) -> Result<(), Fault> {
+        let (repository, Repository { git, root, .. }) = (&self.repository, &self.repository);
+        if let Some(command) = operation_in_progress(git, root).await {
+            let message = format!("a `git {command}` is in progress in {}", root.display());
+            return Err(Fault::new(FaultKind::Workspace, message)
+                .hint("nothing was changed; finish or abort it, and apply the mission again"));
+        }
+        let head = repository.head().await?;
+        let merged = if repository.contains(commit, &head).await {
+            commit.to_owned()
+        } else {
+            let merged = self.tree(TRIAL, &head).await?.merge(commit, message).await;
+            // Removing the worktree brings its commit into the repository.
+            self.clear().await?;
+            self.release().await?;
+            merged?
+        };
+        let careful = ["--ff-only", "--no-autostash", "--no-overwrite-ignore"];
+        let merge = [&["-c", "maintenance.auto=false", "merge", "-q"], &careful[..], &[&merged]];
+        git.run(root, &merge.concat()).await.map(drop).map_err(|fault| {
+            fault.hint("nothing was changed; commit or stash your own changes, and apply it again")
+        })
+    }
+
+    /// Removes every worktree that is not locked. Work that was committed stays in the repository.
+    pub async fn clear(&self) -> Result<(), Fault> {
+        for entry in entries(&self.folder) {
+            // A note or a lease may be all that is left of one.
+            let name = entry.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            self.remove_tree(&name).await?;
+        }
+        let _ = fs::remove_dir(&self.folder);
+        Ok(())
+    }
+
+    /// Lets git collect the work that was not merged.
+    pub async fn release(&self) -> Result<(), Fault> {
+        self.repository.delete_refs(&self.work_pins).await
+    }
+}
+
+/// Where the references to the unmerged work of the mission called `id` are.
+pub(crate) fn work_pins(id: &str) -> String {
+    format!("refs/muleteer/{id}")
+}
+
+/// Where the leftovers are of the mission whose worktrees are in `folder`.
+pub(crate) fn leftovers(folder: &Path) -> PathBuf {
+    folder.with_added_extension("left")
+}

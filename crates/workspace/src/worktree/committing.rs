@@ -1,0 +1,89 @@
+//! Committing what agents left in a worktree.
+
+use std::path::{Path, PathBuf};
+
+use muleteer_core::Fault;
+
+use super::files::COPIED;
+use super::{PrivateGit, Worktree, submodules};
+use crate::folder::read_paths;
+use crate::index::{Difference, Index};
+use crate::{byproducts, dependencies, has_git};
+
+impl Worktree {
+    /// Commits all that has changed on top of the agents' own commits, without hooks or a signature.
+    pub async fn commit(&self, message: &str) -> Result<(), Fault> {
+        self.stage(message).await?;
+        commit_staged(&self.private, message).await
+    }
+
+    /// Its files as a tree in the user's repository. Changes in a submodule get a commit with `message`.
+    pub(crate) async fn write_tree(&self, message: &str) -> Result<String, Fault> {
+        self.stage(message).await?;
+        let tree = Index { git: &self.private.git, root: &self.place.root }.write_tree().await?;
+        self.private.send_objects(&self.repository)?;
+        self.save_submodules().await?;
+        Ok(tree)
+    }
+
+    async fn stage(&self, message: &str) -> Result<(), Fault> {
+        let root = &self.place.root;
+        let copied = read_paths(&self.record.join(COPIED));
+        let barred = [copied, dependencies::installed(root)].concat();
+        let barred = Vec::from_iter(barred.iter().map(|path| root.join(path)));
+        stage(&self.private, &self.modules(), &barred, message).await
+    }
+}
+
+/// Stages all the work in `tree`. No new file at or under `barred` is work.
+async fn stage(
+    tree: &PrivateGit,
+    modules: &Path,
+    barred: &[PathBuf],
+    message: &str,
+) -> Result<(), Fault> {
+    tree.unlock();
+    let (git, root) = (&tree.git, &tree.root);
+    let index = Index { git, root };
+    let entries = index.entries().await?;
+    let ours = submodules::checked_out(git, root, &entries.gitlinks, modules);
+    for inner in ours.iter().map(|submodule| &submodule.private) {
+        Box::pin(stage(inner, &inner.folder.join("modules"), barred, message)).await?;
+        commit_staged(inner, message).await?;
+    }
+
+    // An agent's `git add` makes a gitlink of any repository, whose files no clone could then get.
+    let mut nested = Vec::from_iter(entries.gitlinks.into_iter().map(|(path, _)| path));
+    nested.retain(|path| has_git(&root.join(path)) && ours.iter().all(|it| it.path != *path));
+    if !nested.is_empty() {
+        let list = ["config", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"];
+        let declared = git.text(root, &list).await.unwrap_or_default();
+        nested.retain(|path| {
+            !declared.lines().any(|line| line.ends_with(&format!(".path {}", path.display())))
+        });
+        index.remove(&nested).await?;
+    }
+
+    let is_tracked =
+        |folder: &Path| entries.files.iter().any(|file| file.starts_with(folder) && file != folder);
+    let is_work = |Difference { path, is_new, is_untracked, .. }: &Difference| {
+        let is_barred = || barred.iter().any(|barred| root.join(path).starts_with(barred));
+        let is_byproduct =
+            || byproducts::holding(root, path).is_some_and(|it| !*is_untracked || !is_tracked(it));
+        !*is_new || !(is_barred() || is_byproduct())
+    };
+    index.stage(is_work).await
+}
+
+async fn commit_staged(
+    PrivateGit { git, root, .. }: &PrivateGit,
+    message: &str,
+) -> Result<(), Fault> {
+    let differs = ["diff-index", "--cached", "--quiet", "--ignore-submodules=none", "HEAD", "--"];
+    if git.run(root, &differs).await.is_err() {
+        let commit = "commit -q --no-gpg-sign --allow-empty --cleanup=whitespace --file=-";
+        let commit = git.identity(root).await.iter().copied().chain(commit.split(' '));
+        git.feed(root, &Vec::from_iter(commit), message.as_bytes()).await?;
+    }
+    Ok(())
+}
