@@ -50,7 +50,7 @@ pub(super) fn command(
     // The parent is the keeper's main thread, which lasts as long as the step.
     command.args(["--die-with-parent", "--unshare-pid", "--unshare-ipc"]);
     command.args((!confinement.network).then_some("--unshare-net"));
-    mount(&mut command, &layout, &confinement.root)?;
+    mount(&mut command, &layout)?;
     for path in masked.iter().filter(|path| path.is_file()) {
         command.arg("--ro-bind").args([&stand_in, path]);
     }
@@ -121,7 +121,7 @@ fn take_masks(
     (masked, ignored)
 }
 
-fn mount(command: &mut Command, layout: &Layout, root: &Path) -> io::Result<()> {
+fn mount(command: &mut Command, layout: &Layout) -> io::Result<()> {
     let top = Path::new("/");
     let mut emptied = Vec::new();
     match layout.access(top) {
@@ -154,26 +154,11 @@ fn mount(command: &mut Command, layout: &Layout, root: &Path) -> io::Result<()> 
             Access::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    for (target, link) in borrowed(layout, root) {
-        command.arg("--symlink").args([target, &link]);
-    }
     // Last, since mounts further in need their mount points made first.
     for folder in emptied {
         command.arg("--remount-ro").arg(folder);
     }
     Ok(())
-}
-
-/// A worktree links to its project's dependencies by their own names. Hiding `root` would hide those links too.
-fn borrowed<'a>(layout: &'a Layout, root: &'a Path) -> impl Iterator<Item = (&'a Path, PathBuf)> {
-    let readable = layout.0.iter().filter(|(_, access)| **access == Access::Read);
-    readable.filter_map(move |(target, _)| {
-        let mut links = target
-            .ancestors()
-            .filter_map(|above| Some(root.join(target.strip_prefix(above).ok()?)));
-        let link = links.find(|link| link.read_link().is_ok_and(|found| found == *target))?;
-        (layout.access(&link) == Access::Hidden).then_some((target.as_path(), link))
-    })
 }
 
 /// The paths that need a mount of their own.

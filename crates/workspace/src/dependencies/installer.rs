@@ -1,5 +1,6 @@
 //! Gives one worktree its dependencies: copies of the project's, and then whatever has changed.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use super::originals::{Originals, ignore_all, make_room};
 use super::record::Record;
 use super::status::Status;
 use super::survey::{self, Survey};
-use super::{OWN_FOLDER, is_beyond_link, is_folder, python};
+use super::{OWN_FOLDER, is_beyond_link, is_folder, name, python};
 use crate::git::with_paths;
 use crate::{Git, blocking, cannot, replace};
 
@@ -86,66 +87,74 @@ impl<S: Shell> Installer<'_, S> {
     /// have failed through an agent's edit, which an agent must be able to mend.
     pub async fn run(&self) -> Result<Ready, Fault> {
         let root = &self.place.root;
-        let (survey, manifests) = self.survey().await;
-        let (mut record, is_new) = match Record::load(root) {
-            Some(record) => (record, false),
-            None => (self.first_record(&survey).await, true),
-        };
+        let stored = Record::load(root);
+        let mut record = stored.clone().unwrap_or_default();
         if let Some(killed) = record.installing.take() {
             record.paths.extend(killed.restore(self.git, root).await?);
-            record.save(root)?;
-            return Box::pin(self.run()).await;
         }
-        let found = record.clone();
+        let (survey, manifests) = self.survey().await;
+        if stored.is_none() {
+            record.tracked = self.tracked(&survey).await;
+        }
+
+        let mut overrides = self.fill(&survey, stored.is_none(), &mut record).await?;
+        let mut failure = None;
+        if self.retries || record.failed.as_ref() != Some(&manifests) {
+            failure = self.install(&mut overrides, manifests, &mut record).await?;
+        }
+        let fatal = failure.take_if(|_| self.source.setup.is_some() && !record.has_succeeded);
+        record.failed.take_if(|_| fatal.is_some());
+        if stored.as_ref() != Some(&record) {
+            record.save(root)?;
+        }
+        match fatal {
+            Some(Failure { message, .. }) => Err(Fault::new(FaultKind::Workspace, message)
+                .hint("correct `setup` under [worktree] in the settings, and resume the run")),
+            None => Ok(Ready { overrides, failure }),
+        }
+    }
+
+    /// Does all that needs no command, and takes what has gone out of `record`.
+    async fn fill(
+        &self,
+        survey: &Arc<Survey>,
+        is_new: bool,
+        record: &mut Record,
+    ) -> Result<Overrides, Fault> {
+        let root = &self.place.root;
         let is_incomplete =
             is_new || !record.copying.is_empty() || !record.paths.iter().all(|it| self.has(it));
         record.paths.retain(|path| self.has(path));
         record.activated.take_if(|path| !self.has(path));
+        if is_incomplete {
+            (record.setup, record.failed) = (None, None);
+        }
 
-        let mut overrides = Overrides {
-            uses_pnpm: survey.manifests.iter().any(|it| super::name(it).starts_with("pnpm-")),
-            ..Overrides::default()
-        };
+        let mut overrides = Overrides::default();
         if survey.has_python() {
             overrides.start_up = Some(self.write_start_up_module()?);
             record.paths.insert(OWN_FOLDER.into());
         }
-        if let Some(project) = &self.source.project {
-            let copies = self.source.setup.is_none();
-            let mut originals = Originals::default();
-            if copies && survey.has_python() {
-                originals = Originals::active(project, &self.variables());
+        match self.source {
+            Source { project: Some(project), setup: None } => {
+                let active = || Originals::active(project, &self.variables());
+                let originals = survey.has_python().then(active).unwrap_or_default();
+                overrides.moves = originals.moves(project, root);
+                if is_incomplete || !originals.0.keys().all(|copy| self.has(copy)) {
+                    self.copy(project, originals, survey, is_new, record).await?;
+                }
             }
-            overrides.moves = originals.moves(project, root);
-            if !copies {
-                self.remove_links(&survey)?;
-            } else if is_incomplete || !originals.0.keys().all(|copy| self.has(copy)) {
-                self.copy(project, originals, &survey, is_new, &mut record).await?;
+            Source { project: Some(project), setup: Some(_) } => {
+                overrides.moves.add(project, root);
+                self.remove_links(survey)?;
             }
-            overrides.uses_pnpm |=
-                record.paths.iter().any(|it| root.join(it).join(".modules.yaml").exists());
-        } else if is_incomplete {
-            record.manifests.clear();
+            Source { project: None, .. } if is_incomplete => record.manifests.clear(),
+            Source { project: None, .. } => {}
         }
         overrides.activated = record.activated.as_ref().map(|path| root.join(path));
-
-        if is_incomplete {
-            (record.setup, record.failed) = (None, None);
-        }
-        let mut ready = Ready { overrides, failure: None };
-        if self.retries || record.failed.as_ref() != Some(&manifests) {
-            ready.failure = self.install(&ready.overrides, manifests, &mut record).await?;
-            ready.overrides.activated = record.activated.as_ref().map(|path| root.join(path));
-        }
-        match ready.failure.take_if(|_| self.source.setup.is_some() && found.setup.is_none()) {
-            Some(Failure { message, .. }) => {
-                Record { failed: None, ..record }.save(root)?;
-                Err(Fault::new(FaultKind::Workspace, message)
-                    .hint("correct `setup` under [worktree] in the settings, and resume the run"))
-            }
-            None if is_new || record != found => record.save(root).map(|()| ready),
-            None => Ok(ready),
-        }
+        overrides.uses_pnpm = survey.manifests.iter().any(|it| name(it).starts_with("pnpm-"))
+            || record.paths.iter().any(|it| root.join(it).join(".modules.yaml").exists());
+        Ok(overrides)
     }
 
     async fn survey(&self) -> (Arc<Survey>, Manifests) {
@@ -158,17 +167,18 @@ impl<S: Shell> Installer<'_, S> {
         .await
     }
 
-    async fn first_record(&self, survey: &Arc<Survey>) -> Record {
+    /// The dependency folders of which git tracks any part.
+    async fn tracked(&self, survey: &Arc<Survey>) -> BTreeSet<PathBuf> {
         let (root, survey) = (self.place.root.clone(), survey.clone());
-        let mut record = Record::default();
+        let mut tracked = BTreeSet::new();
         for folder in blocking(move || survey.dependency_folders(&root)).await {
             let list = ["--literal-pathspecs", "ls-files", "-z", "--"];
             let list = with_paths(&list, std::slice::from_ref(&folder));
             if self.git.run(&self.place.root, &list).await.is_ok_and(|files| !files.is_empty()) {
-                record.tracked.insert(folder);
+                tracked.insert(folder);
             }
         }
-        record
+        tracked
     }
 
     fn variables(&self) -> Environment {
@@ -272,7 +282,7 @@ impl<S: Shell> Installer<'_, S> {
     /// Installs what `manifests` ask for, beyond those of `record`.
     async fn install(
         &self,
-        overrides: &Overrides,
+        overrides: &mut Overrides,
         manifests: Manifests,
         record: &mut Record,
     ) -> Result<Option<Failure>, Fault> {
@@ -297,6 +307,7 @@ impl<S: Shell> Installer<'_, S> {
             record.paths.extend(status.restore(self.git, root).await?);
             record.installing = None;
             record.save(root)?;
+            overrides.activated = record.activated.as_ref().map(|path| root.join(path));
             if let Err(output) = ran
                 && failure.as_ref().is_none_or(|first| !first.is_stale)
             {
@@ -315,7 +326,7 @@ impl<S: Shell> Installer<'_, S> {
         if failure.is_some() {
             record.failed = Some(manifests);
         } else {
-            (record.manifests, record.failed) = (manifests, None);
+            (record.manifests, record.failed, record.has_succeeded) = (manifests, None, true);
             record.setup.clone_from(&self.source.setup);
         }
         Ok(failure)

@@ -29,8 +29,10 @@ pub(super) struct Record {
     pub(super) installing: Option<Status>,
     /// The manifests from which the last install failed.
     pub(super) failed: Option<Manifests>,
-    /// The `setup` command that last succeeded.
+    /// The `setup` command that made `paths`, while they are all there.
     pub(super) setup: Option<String>,
+    /// Installing has succeeded here before, so a failure is likely due to an agent's edit.
+    pub(super) has_succeeded: bool,
     /// A virtual environment that the project does not have, and that commands find activated.
     pub(super) activated: Option<PathBuf>,
 }

@@ -38,13 +38,19 @@ def _redirect():
 
 
 def _share_environment():
-    """A program of the system's, such as its pytest, sees what was added to the worktree."""
+    """Where the worktree's environment extends the system's, the system's pytest sees it too."""
     environment = os.environ.get("VIRTUAL_ENV", "")
     packages = os.path.join(environment, "lib", "python%d.%d" % sys.version_info[:2], "site-packages")
-    if sys.prefix == sys.base_prefix and _is_inside(environment, _WORKTREE):
-        import site
+    if sys.prefix != sys.base_prefix or not _is_inside(packages, _WORKTREE) or not os.path.isdir(packages):
+        return
+    with open(os.path.join(environment, "pyvenv.cfg"), "rb") as settings:
+        if b"include-system-site-packages = true" not in settings.read():
+            return
+    import site
 
-        site.addsitedir(packages)
+    system = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    site.addsitedir(packages)
+    sys.path.sort(key=system.__contains__)
 
 
 def _run_shadowed():

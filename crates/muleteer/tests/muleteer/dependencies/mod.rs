@@ -106,6 +106,31 @@ impl Project {
         ran
     }
 
+    /// From a dirty tree on which `check` fails, has `mend` done in each way, and brought home.
+    ///
+    /// In the mission, `others` run beside it, and `final_check` needs their work too.
+    fn mend_every_way(&self, mend: &str, check: &str, others: &[Value], final_check: &str) {
+        let status = || self.sh("git status --porcelain");
+        let dirty = status();
+        assert_ok(&self.muleteer(&["task", &runs(mend), "--check", check, "--run", "t"]));
+        assert_ne!(status(), dirty);
+        assert_ok(&self.muleteer(&["undo", "t"]));
+        assert_eq!(status(), dirty);
+
+        let task = ["task", &runs(mend), "--check", check, "--worktree", "--run", "w"];
+        assert_ok(&self.sparing("", || self.muleteer(&task)));
+        let tasks = [&[job("mend", mend, &[])], others].concat();
+        assert_ok(&self.sparing("", || self.mission("m", final_check, &tasks)));
+
+        for run in ["w", "m"] {
+            assert_ok(&self.muleteer(&["apply", run]));
+            self.sh(check);
+            assert_eq!(self.read(DRAFT), "the user's\n");
+            assert_ok(&self.muleteer(&["undo", run]));
+            assert_eq!(status(), dirty);
+        }
+    }
+
     /// The files that the branch of `run` changes.
     fn changed_by(&self, run: &str) -> String {
         self.sh(&format!("git diff --name-only main muleteer/{run} | xargs"))

@@ -54,11 +54,11 @@ fn a_mission_that_breaks_a_test_fails() {
 }
 
 #[test]
-fn a_parallel_mission_mends_a_test_and_adds_a_package() {
+fn a_task_a_worktree_and_a_mission_that_adds_a_package_each_mend_a_test() {
     let project = with_vitest(0);
-    let tasks = [job("mend", MEND, &[]), job("add", "npm install -s ./extra.tgz", &[])];
+    let others = [job("add", "npm install -s ./extra.tgz", &[])];
     let check = "npm test && node --input-type=module -e 'import \"extra\"'";
-    assert_ok(&project.sparing("", || project.mission("m", check, &tasks)));
+    project.mend_every_way(MEND, "npm test", &others, check);
     assert_eq!(project.changed_by("m"), "package-lock.json package.json packages/calc/index.js");
 }
 

@@ -115,13 +115,13 @@ fn a_mission_that_breaks_a_test_fails() {
 }
 
 #[test]
-fn a_parallel_mission_mends_a_test_and_adds_a_package() {
+fn a_task_a_worktree_and_a_mission_that_adds_a_package_each_mend_a_test() {
     let project = calc(".venv", "0");
     let add = r#".venv/bin/pip install -q extra && sed -i.old "s/^dependencies.*/dependencies = ['extra']/" pyproject.toml && rm *.old"#;
     let rely = ".venv/bin/python -c 'import extra' && echo 'import extra' > src/calc/more.py";
-    let tasks = [job("mend", MEND, &[]), job("add", add, &[]), job("rely", rely, &["add"])];
+    let others = [job("add", add, &[]), job("rely", rely, &["add"])];
     let check = ".venv/bin/pytest -q && .venv/bin/python -c 'import calc.more'";
-    assert_ok(&project.sparing("", || project.mission("m", check, &tasks)));
+    project.mend_every_way(MEND, ".venv/bin/pytest -q", &others, check);
     assert_eq!(project.changed_by("m"), "pyproject.toml src/calc/__init__.py src/calc/more.py");
 }
 
@@ -136,11 +136,30 @@ fn a_requirement_that_cannot_be_installed_fails_a_check_that_would_pass() {
 }
 
 #[test]
+fn a_package_that_no_manifest_names_does_not_pass_the_final_check() {
+    let project = calc(".venv", "5");
+    let tasks = [job(
+        "a",
+        ".venv/bin/pip install -q extra && echo 'import extra' >> src/calc/__init__.py",
+        &[],
+    )];
+    let ran = project.mission("m", ".venv/bin/pytest -q", &tasks);
+    assert_eq!(ran.exit, Some(1), "{ran}");
+    let shown = project.muleteer(&["mission", "show", "m", "--json"]).stdout;
+    assert!(shown.contains("No module named 'extra'"), "{shown}");
+}
+
+#[test]
 fn a_mission_may_bring_the_first_requirement_of_a_project() {
     let project = Project::new();
     project.commit_and_draft();
     project.publish_extra();
     let tasks = [job("a", "echo extra > requirements.txt", &[])];
-    assert_ok(&project.mission("m", "python3 -c 'import extra'", &tasks));
+    // A program of the system's does not start the new environment's Python.
+    let check = format!(
+        "python -c 'import extra' && {} -c 'import extra'",
+        installed("bin/python3").display()
+    );
+    assert_ok(&project.mission("m", &check, &tasks));
     assert_eq!(project.changed_by("m"), "requirements.txt");
 }

@@ -32,6 +32,7 @@ fn it_runs_once_for_all_steps_and_again_for_a_new_manifest_and_is_no_work() {
         ["one", "one two"].map(|it| format!("{it} locked Gemfile Gemfile.lock gems.log"));
     assert_eq!(run["result"], json!([once, once, once, twice]));
     assert!(!run["steps"].to_string().contains("Gemfile.lock\""), "{run:#}");
+    assert_eq!(project.changed_by("w"), "Gemfile");
 }
 
 #[test]
@@ -71,4 +72,5 @@ fn one_that_is_killed_halfway_runs_again_and_leaves_no_work() {
 
     let ran = project.muleteer(&["resume", "w"]);
     assert_eq!((ran.exit, ran.stdout.trim()), (Some(0), "whole"), "{ran}");
+    assert_eq!(project.changed_by("w"), "work");
 }
