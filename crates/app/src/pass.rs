@@ -163,7 +163,7 @@ impl Pass {
 
     /// A run whose work cannot be committed has not succeeded, whatever its steps did.
     async fn close_tree(&mut self, tree: RunTree, mut observe: impl FnMut(Record)) {
-        match tree.close(self.journal.run(), &self.view).await {
+        match tree.close(self.journal.run(), &self.view, None).await {
             Ok((branch, notices)) => {
                 notices.into_iter().for_each(|it| observe(self.record(Event::Notice(it))));
                 self.record(Event::Branch(branch));

@@ -141,7 +141,7 @@ impl App {
             return if name == LAST { self.latest() } else { Err(unknown) };
         };
         let mut named = journal.runs_named(name)?;
-        if named.iter().any(|run| run.project == self.place.root) {
+        if name == LAST || named.iter().any(|run| run.project == self.place.root) {
             named.retain(|run| run.project == self.place.root);
         }
         match <[RunEntry; 1]>::try_from(named) {

@@ -64,7 +64,7 @@ impl Gate {
         let first = call.essence().first().map(String::as_str);
         let inquires = first.is_none_or(|word| INQUIRIES.contains(&word));
         if call.name() == "muleteer" && !inquires {
-            let reason = "a run that an agent starts would escape this run's limits";
+            let reason = "Muleteer's commands are the user's, and a run that an agent starts would escape this run's limits";
             return Err(Denial::new("nested_run", reason, "do the work in this step"));
         }
         let publishes =

@@ -53,6 +53,12 @@ impl Seen {
         self.state().created.contains(path)
     }
 
+    /// The files that this attempt made, and that nobody else has changed.
+    pub(crate) fn own_files(&self) -> Vec<PathBuf> {
+        let created = self.state().created.clone();
+        created.into_iter().filter(|path| !self.is_outdated(path, &Version::at(path))).collect()
+    }
+
     /// The step was shown all of the file.
     pub(crate) fn whole(&self, path: &Path, version: Version) {
         let mut state = self.state();
@@ -106,7 +112,8 @@ impl Seen {
 
     /// The step changed the file from `before` to `after`. An edit shows it nothing that it had missed.
     pub(crate) fn changed(&self, path: &Path, before: &Version, after: Version) {
-        if before.is_absent() {
+        // An empty file may be the sandbox's placeholder.
+        if before.is_absent() || *before == Version::of(b"") {
             self.state().created.insert(path.to_owned());
         }
         if !self.is_outdated(path, before) {

@@ -22,6 +22,7 @@ use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::catalog;
+use crate::disk::Version;
 use crate::job::{Caller, Context, Job, Result, Tool};
 use crate::mcp::{self, RemoteTool};
 use crate::offer::Offer;
@@ -229,7 +230,7 @@ impl Toolbox {
 
     /// Runs a job that may change files, between two looks at them.
     async fn run_tracked(&self, job: Box<dyn Job>) -> Result<ToolOutput> {
-        let Context { tracker, shell, .. } = &*self.context;
+        let Context { tracker, shell, seen, .. } = &*self.context;
         let written = match job.action() {
             Action::Write { path, .. } | Action::SetKeys { path, .. } => {
                 muleteer_gate::resolve(path).ok()
@@ -240,7 +241,10 @@ impl Toolbox {
             Some(path) => tracker.begin_writing(std::slice::from_ref(path)).await,
             None => tracker.begin_command(job.subject()).await,
         })?;
+        let own_files = if written.is_none() { seen.own_files() } else { Vec::new() };
         let output = job.run(self.context.clone()).await;
+        // What its own command does to a file that it made is nobody else's work to keep.
+        own_files.iter().for_each(|path| seen.whole(path, Version::at(path)));
         let ended = if written.is_some() {
             tracker.end(call).await
         } else {

@@ -1,30 +1,99 @@
-//! `apply`.
+//! `apply` and `mission apply`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use muleteer_core::{Event, Fault, FaultKind};
-use muleteer_mission::State;
-use muleteer_workspace::snapshots::{Restore, Standing};
+use muleteer_core::{Event, Fault, FaultKind, RunBranch};
+use muleteer_mission::{Fact, State};
+use muleteer_workspace::operation_in_progress;
+use muleteer_workspace::snapshots::{Restore, Selection, Standing};
 
 use super::edits::Work;
-use super::{Restoration, operands};
+use super::{HeldRun, Restoration, RunEdits, operands};
 use crate::App;
+use crate::mission::{self, MissionReport};
+
+/// How a mission's work has reached the project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// Git has merged its branch.
+    Committed,
+    /// It is in the files, beside the user's uncommitted changes.
+    Uncommitted,
+}
 
 impl App {
     /// Brings into the project's files what the run called `name`, or one `step` of it, did in worktrees.
     pub async fn apply_work(&self, name: &str, step: Option<&str>) -> Result<Restoration, Fault> {
         let mut held = self.hold_edits(name, "apply a run").await?;
-        let all = &held.edits;
+        held.apply(step, &self.place.cwd).await
+    }
+
+    /// Merges a complete mission into what its project has checked out, or else changes nothing.
+    ///
+    /// Git cannot merge into files with uncommitted changes. If the mission began with those, its
+    /// work is brought in as by [`apply_work`](Self::apply_work), and the result says so.
+    pub async fn apply_mission(&self, name: &str) -> Result<(MissionReport, Merge), Fault> {
+        self.mission(name)?;
+        let mut held = self.hold_edits(name, "change a mission").await?;
+        let (run, mission) =
+            (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
+        let Some(branch) = mission.branch.clone().filter(|_| mission.state() == State::Completed)
+        else {
+            return Err(mission::incomplete(&run.name, &mission));
+        };
+        // Planned first, so that `undo` can take out what git brings in.
+        let (plan, _) = held.edits.plan_apply(None).await?;
+        let message = format!("Merge branch '{branch}'");
+        let merge = match self.mission_repo(&run).await?.apply(mission.branch_tip(), &message).await
+        {
+            Ok(()) => {
+                held.conclude(Event::Applied(plan.outcome.edits)).await?;
+                Merge::Committed
+            }
+            Err(fault) => {
+                let began_clean = mission.branch_base() == mission.base;
+                if began_clean || held.apply(None, &self.place.cwd).await?.error.is_some() {
+                    return Err(fault);
+                }
+                Merge::Uncommitted
+            }
+        };
+        let merged = RunBranch { branch, path: None, unmerged: false };
+        held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
+        drop(held);
+        Ok((self.mission(name)?, merge))
+    }
+}
+
+impl RunEdits {
+    /// How to bring in the work of the `selected` steps, and the files in which their worktrees clash.
+    async fn plan_apply(&self, selected: Selection<'_>) -> Result<(Restore, Vec<PathBuf>), Fault> {
+        let Work { edits, conflicts, roots } =
+            self.in_worktrees(selected, &[Standing::Made]).await?;
+        let sources: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
+        let plan =
+            Restore::plan(&self.snapshots, &self.snapshots.project, &edits, &sources).await?;
+        Ok((plan, conflicts))
+    }
+}
+
+impl HeldRun {
+    /// It spares the folder `cwd`, even if that is left empty.
+    async fn apply(&mut self, step: Option<&str>, cwd: &Path) -> Result<Restoration, Fault> {
+        let all = &self.edits;
         let (run, selected) = (all.run.name.clone(), all.step(step)?);
         if let Some(mission) =
             all.mission.as_ref().filter(|it| step.is_none() && it.state() != State::Completed)
         {
-            return Err(crate::mission::incomplete(&run, mission));
+            return Err(mission::incomplete(&run, mission));
         }
-        let Work { edits, conflicts, roots } =
-            all.in_worktrees(selected.as_ref(), &[Standing::Made]).await?;
-        let sources: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
-        let plan = [Restore::plan(&all.snapshots, &all.snapshots.project, &edits, &sources).await?];
+        if let Some(command) = operation_in_progress(&all.snapshots.git, &all.run.project).await {
+            let message = format!("a `git {command}` is in progress, so nothing was changed");
+            let fault = Fault::new(FaultKind::Workspace, message).hint("finish or abort it first");
+            return Ok(Restoration::of(&run, &[]).refused(fault));
+        }
+        let (plan, conflicts) = all.plan_apply(selected.as_ref()).await?;
+        let plan = [plan];
 
         let mut restoration = Restoration::of(&run, &plan);
         if !conflicts.is_empty() {
@@ -41,13 +110,15 @@ impl App {
             );
             return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
         }
-        if let Err(fault) = Restore::carry_out(&plan, &self.place.cwd) {
+        if let Err(fault) = Restore::carry_out(&plan, cwd) {
             return Ok(restoration.refused(fault));
         }
-        if edits.is_empty() {
-            restoration.notices.push("it has no work in a worktree or on a branch".to_owned());
-        } else if !restoration.files.edits.is_empty() {
-            held.conclude(Event::Applied(restoration.files.edits.clone())).await?;
+        if restoration.files.edits.is_empty() {
+            restoration
+                .notices
+                .push("no worktree or branch of it has work that your files lack".to_owned());
+        } else {
+            self.conclude(Event::Applied(restoration.files.edits.clone())).await?;
         }
         Ok(restoration)
     }

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry as Slot;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_core::{Edit, Event, Fault, FaultKind, Record, RunBranch, RunChanges, StepId};
+use muleteer_core::{Edit, Event, Fault, FaultKind, Record, RunChanges, StepId};
 use muleteer_journal::RunEntry;
 use muleteer_mission::Mission;
 use muleteer_workspace::snapshots::{Entry, History, Selection, Snapshots, Standing};
@@ -19,7 +19,6 @@ pub(crate) struct RunEdits {
     pub(crate) history: History,
     /// Present if the run is a mission, whose work is what its branch has gained.
     pub(super) mission: Option<Mission>,
-    pub(super) branch: Option<RunBranch>,
     /// The folder of a `--worktree` run, which all of its passes share.
     pub(super) run_tree: Option<PathBuf>,
     has_changed_files: bool,
@@ -68,8 +67,8 @@ impl App {
 impl RunEdits {
     pub(crate) fn new(run: RunEntry, snapshots: Snapshots) -> Self {
         let history = History::new(&snapshots.project);
-        let (mission, branch, run_tree, has_changed_files) = Default::default();
-        Self { run, snapshots, history, mission, branch, run_tree, has_changed_files }
+        let (mission, run_tree, has_changed_files) = Default::default();
+        Self { run, snapshots, history, mission, run_tree, has_changed_files }
     }
 
     /// Takes the next event into account.
@@ -80,7 +79,6 @@ impl RunEdits {
             event @ Event::Mission(_) => drop(self.mission.get_or_insert_default().read(event)),
             Event::Branch(branch) => {
                 self.run_tree = branch.path.clone().or(self.run_tree.take());
-                self.branch = Some(branch.clone());
             }
             Event::AttemptEnded { changes, .. } => {
                 self.has_changed_files |= !changes.files.is_empty()

@@ -14,6 +14,7 @@ use muleteer_journal::Writer;
 use muleteer_workspace::snapshots::{Restore, Restored};
 use serde::Serialize;
 
+pub use self::apply::Merge;
 pub use self::diff::{ChangedFile, DiffDocument, RunDiff};
 pub(crate) use self::edits::RunEdits;
 pub(crate) use self::snapshots::{ProjectSnapshotFirst, store};

@@ -6,8 +6,9 @@ use std::path::Path;
 use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
 use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
 
-use super::{EarlierCopy, Restoration, RunEdits, operands};
-use crate::App;
+use super::{EarlierCopy, HeldRun, Restoration, RunEdits, operands};
+use crate::worktree::RunTree;
+use crate::{App, Choices, Operation, RunView};
 
 impl App {
     /// Takes back what the run called `name`, or one `step` of it, changed. With `redo`, makes those changes again.
@@ -18,10 +19,50 @@ impl App {
         redo: bool,
     ) -> Result<Restoration, Fault> {
         let mut held = self.hold_edits(name, "undo a run").await?;
-        let all = &held.edits;
+        let standing = if redo { Standing::Undone } else { Standing::Made };
+        let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
+        if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
+            return held.undo(step, standing, &self.place.cwd).await;
+        }
+
+        // The work of a `--worktree` run is on its branch, so its reversal must be committed there.
+        let (run, mut view) = (held.edits.run.clone(), RunView::default());
+        held.writer.replay(|record| view.apply(&record))?;
+        let keep_worktree = view.branch.as_ref().is_some_and(|branch| branch.path.is_some());
+        let operation = Operation { worktree: true, keep_worktree, ..Operation::default() };
+        let assembly = self
+            .within(&run.project)
+            .assemble_for_gate(Choices { operation, ..Choices::default() })?;
+        let tree = RunTree::open(&assembly, &run).await?;
+        let mut restoration = held.undo(step, standing, &self.place.cwd).await;
+        if let Some(tree) = tree {
+            let subject =
+                format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
+            let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
+            if let Ok(restoration) = restoration.as_mut() {
+                restoration.notices.extend(notices);
+                restoration.notices.push(format!(
+                    "these files are on branch {}, not in your checkout",
+                    branch.branch
+                ));
+            }
+            held.record([Event::Branch(branch)])?;
+        }
+        restoration
+    }
+}
+
+impl HeldRun {
+    /// Reverses the edits of `step` that have this `standing`. It spares the folder `cwd`, even if that is left empty.
+    async fn undo(
+        &mut self,
+        step: Option<&str>,
+        standing: Standing,
+        cwd: &Path,
+    ) -> Result<Restoration, Fault> {
+        let (all, redo) = (&self.edits, standing == Standing::Undone);
         let (run, selected) = (all.run.name.clone(), all.step(step)?);
-        let chosen =
-            all.to_reverse(selected.as_ref(), if redo { Standing::Undone } else { Standing::Made });
+        let chosen = all.to_reverse(selected.as_ref(), standing);
 
         let mut by_root: BTreeMap<&Path, Vec<&Edit>> = BTreeMap::new();
         for (_, entry) in chosen.iter().filter(|(_, entry)| entry.root.is_dir()) {
@@ -65,20 +106,19 @@ impl App {
             );
             return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
         }
-        if let Err(fault) = Restore::carry_out(&plans, &self.place.cwd) {
+        if let Err(fault) = Restore::carry_out(&plans, cwd) {
             return Ok(restoration.refused(fault));
         }
 
-        if let Some(branch) =
-            all.branch.as_ref().filter(|_| restoration.files.edits.is_empty() && !redo)
-        {
-            let branch = &branch.branch;
-            restoration.notices.push(format!(
-                "its work is on branch {branch}, and was not applied to the project"
-            ));
+        let is_on_a_branch =
+            all.mission.is_some() || chosen.iter().any(|(_, it)| !it.root.is_dir());
+        if is_on_a_branch && restoration.files.edits.is_empty() && !redo {
+            restoration
+                .notices
+                .push("its work is not in your files, and stays on its branch".to_owned());
         }
         if !chosen.is_empty() {
-            held.conclude(if redo { Event::Redone(reversal) } else { Event::Undone(reversal) })
+            self.conclude(if redo { Event::Redone(reversal) } else { Event::Undone(reversal) })
                 .await?;
         }
         Ok(restoration)

@@ -6,7 +6,7 @@ mod site;
 mod wanted;
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, Record, RunBranch, RunStatus};
+use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus};
 use muleteer_journal::{Cursor, Journal, RunEntry, Writer};
 use muleteer_mission::Fact;
 pub use muleteer_mission::{
@@ -105,24 +105,10 @@ impl App {
                 held.record([Event::Mission(Fact::Cancelled.stored()), ended])?;
             }
         }
-        let repo = self.repo(held.writer.run()).await?;
+        let repo = self.mission_repo(held.writer.run()).await?;
         site::keep_unfinished(&repo, name, &held.mission).await?;
         repo.clear().await?;
         repo.release().await?;
-        Ok(held.release())
-    }
-
-    /// Merges a complete mission into what its project has checked out, or else changes nothing.
-    pub async fn apply_mission(&self, name: &str) -> Result<MissionReport, Fault> {
-        let mut held = self.hold_mission(name)?;
-        let is_complete = held.mission.state() == State::Completed;
-        let Some(branch) = held.mission.branch.clone().filter(|_| is_complete) else {
-            return Err(incomplete(name, &held.mission));
-        };
-        let repo = self.repo(held.writer.run()).await?;
-        repo.apply(held.mission.branch_tip(), &format!("Merge branch '{branch}'")).await?;
-        let merged = RunBranch { branch, path: None, unmerged: false };
-        held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
         Ok(held.release())
     }
 
@@ -145,7 +131,7 @@ impl App {
         Ok(Held { mission: replay(&writer)?, writer })
     }
 
-    async fn repo(&self, run: &RunEntry) -> Result<MissionRepo, Fault> {
+    pub(crate) async fn mission_repo(&self, run: &RunEntry) -> Result<MissionRepo, Fault> {
         let (project, id) = (crate::locate(&run.project)?, runs::file_name(run));
         MissionRepo::check(&self.git(), &project.root)?;
         let repository = Repository::open(&self.git(), &project.root).await?;

@@ -156,15 +156,17 @@ impl RunTree {
 
     /// Commits the work. The worktree goes only if the run ended well and nothing would go with it.
     ///
-    /// Gives how the branch then stands, and what the user should know.
+    /// A `subject` is for a commit that is no step's work. Gives how the branch then stands, and what the user should know.
     pub(crate) async fn close(
         self,
         run: &RunEntry,
         view: &RunView,
+        subject: Option<&str>,
     ) -> Result<(RunBranch, Vec<String>), Fault> {
         let status = view.ended.unwrap_or(RunStatus::Failed);
-        let subject = format!("{}: run {} ({})", run.program, run.name, status.name());
-        let message = format!("{subject}\n\n{}", trailers(&run.name, authors(view)));
+        let of_pass = format!("{}: run {} ({})", run.program, run.name, status.name());
+        let trailers = trailers(&run.name, authors(view).filter(|_| subject.is_none()));
+        let message = format!("{}\n\n{trailers}", subject.unwrap_or(&of_pass));
         // The agents' own commits are published even if this one fails.
         let committed = self.worktree.commit(&message).await;
         let handover = committed.and(self.worktree.hand_back().await).map_err(|fault| {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use muleteer_core::{Edit, Fault, ObjectId, Version};
 
@@ -15,6 +15,8 @@ use crate::{blocking, has_git};
 
 /// How many files are read from git at once.
 const BATCH: usize = 500;
+/// Git's mode for one.
+const SUBMODULE: &str = "160000";
 
 impl Snapshots {
     /// Those of `edits` whose `before` is a file that `HEAD` does not have in that form.
@@ -54,13 +56,20 @@ impl Snapshots {
         // Each entry is `:MODE MODE ID ID STATUS`, and then a path.
         for [entry, path] in fields.as_chunks().0 {
             let entry = String::from_utf8_lossy(entry);
-            let mut modes = entry.trim_start_matches(':').split(' ');
+            let facts: Vec<&str> = entry.trim_start_matches(':').split(' ').collect();
             let mut edit = Edit::new(OsStr::from_bytes(path).into(), None, None);
+            if let [SUBMODULE, SUBMODULE, from, to, _] = facts[..]
+                && let Some(inside) = Box::pin(self.in_submodule(&edit.path, from, to)).await
+            {
+                edits.extend(inside);
+                continue;
+            }
+            let mut modes = facts.into_iter();
             for (commit, side) in [(from, &mut edit.before), (to, &mut edit.after)] {
                 let mode = modes.next().and_then(|mode| u32::from_str_radix(mode, 8).ok());
                 let Some(mode) = mode.filter(|&mode| mode != 0) else { continue };
                 let name = [commit.as_bytes(), b":", path].concat();
-                // A submodule has no content, and so stays out of patches and is named as left out.
+                // A submodule that comes or goes has no content, and so is named as left out.
                 let content = self.checked_out(OsStr::from_bytes(&name)).await;
                 let id = blob_id(content.as_deref().unwrap_or(&name));
                 if let Some(content) = content.filter(|_| !self.censor.withholds(&edit.path)) {
@@ -73,6 +82,13 @@ impl Snapshots {
             edits.push(edit);
         }
         Ok(edits)
+    }
+
+    /// The same for two commits of the submodule at `path`, if the user's copy of it has them.
+    async fn in_submodule(&self, path: &Path, from: &str, to: &str) -> Option<Vec<Edit>> {
+        let submodule = Self { project: self.project.join(path), ..self.clone() };
+        let edits = submodule.between_commits(from, to).await.ok()?;
+        Some(edits.into_iter().map(|edit| Edit { path: path.join(&edit.path), ..edit }).collect())
     }
 
     /// The files of the project's `HEAD`.

@@ -4,6 +4,7 @@ mod flags;
 mod show;
 
 use muleteer_app::Job;
+use muleteer_app::changes::Merge;
 use muleteer_app::mission::{Amendment, MissionReport, Order, TaskSpec, Wanted};
 use muleteer_core::Fault;
 use serde_json::json;
@@ -94,12 +95,15 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
             done(report, &format!("cancelled mission {mission}{}", kept.unwrap_or_default()))
         }
         Command::Apply { mission } => {
-            let report = process::runtime()?.block_on(app.apply_mission(&mission))?;
-            let news = format!(
-                "merged branch {} into {}",
-                report.mission.branch.as_deref().unwrap_or_default(),
-                report.run.project.display()
-            );
+            let (report, merge) = process::runtime()?.block_on(app.apply_mission(&mission))?;
+            let branch = report.mission.branch.as_deref().unwrap_or_default();
+            let project = report.run.project.display();
+            let news = match merge {
+                Merge::Committed => format!("merged branch {branch} into {project}"),
+                Merge::Uncommitted => format!(
+                    "the work of {branch} is in {project}, uncommitted like your own changes to the same files"
+                ),
+            };
             done(report, &news)
         }
     })

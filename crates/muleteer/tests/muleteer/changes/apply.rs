@@ -43,3 +43,34 @@ fn a_conflict_with_the_user_or_between_steps_changes_nothing() {
     assert_eq!(bed.cli(&["apply", "r1", "c", "--json"]).json(1)["conflicts"], json!(["dirty.txt"]));
     assert_eq!(fingerprint(&bed), before);
 }
+
+#[test]
+fn a_worktree_run_is_applied_to_a_dirty_tree_but_not_during_a_merge_or_bisect() {
+    let bed = dirty();
+    bed.cli(&["task", &write("dirty.txt", "mine!\n2\n3\n4\n5\n6\n"), "--worktree", "--json"])
+        .json(0);
+    bed.git(&["bisect", "start"]);
+    let refused = bed.cli(&["apply", "r1", "--json"]).json(1);
+    assert!(refused["error"]["message"].as_str().unwrap().contains("git bisect"), "{refused}");
+    bed.git(&["bisect", "reset"]);
+
+    assert_eq!(files(&bed.cli(&["apply", "r1", "--json"]).json(0)), ["modified dirty.txt"]);
+    assert_eq!(bed.read("dirty.txt"), "mine!\n2\n3\n4\n5\n6\n");
+}
+
+#[test]
+fn undoing_a_step_of_a_worktree_run_takes_it_off_the_branch() {
+    let bed = dirty();
+    let [a, b] = ["a", "b"].map(|name| agent(name, &write(&format!("{name}.txt"), name), ""));
+    bed.run(&format!("await parallel([() => {a}, () => {b}])"), &["--worktree"]).json(0);
+    let on_branch = || bed.git(&["diff", "--name-only", "HEAD", "muleteer/r1"]);
+
+    assert_eq!(files(&bed.cli(&["undo", "r1", "a", "--json"]).json(0)), ["removed a.txt"]);
+    assert_eq!(
+        (on_branch().as_str(), bed.git(&["worktree", "list"]).lines().count()),
+        ("b.txt\n", 1)
+    );
+    let resumed = bed.cli(&["resume", "r1", "--json"]).json(0);
+    assert_eq!(crate::bed::of_steps(&resumed, "/status"), json!(["ok", "reused"]));
+    assert_eq!(on_branch(), "a.txt\nb.txt\n");
+}

@@ -234,3 +234,24 @@ fn cancelling_gives_unfinished_work_a_branch() {
     assert_eq!(bed.git(&["show", "muleteer/m-add:draft"]), "draft\n");
     assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
 }
+
+#[test]
+fn work_on_uncommitted_changes_is_applied_to_them_and_can_be_undone() {
+    for command in [&["apply", "m", "--json"][..], &["mission", "apply", "m", "--json"]] {
+        let bed = project(honest_plan());
+        bed.write("add.sh", "add() { echo mine; }\n").write("notes", "mine\n");
+        bed.start_mission(&[]).json(0);
+        let diff = bed.cli(&["diff", "m", "--json"]).json(0);
+        assert_eq!(crate::changes::files(&diff), ["modified add.sh", "modified mul.sh"]);
+        assert_eq!(diff["files"][0]["steps"], json!(["implement-add"]));
+
+        bed.cli(command).json(0);
+        assert_eq!(bed.launch(bed.sealed("sh").arg("test.sh")).wait().exit, Some(0));
+        assert_eq!(bed.git(&["status", "--porcelain"]), " M add.sh\n M mul.sh\n?? notes\n");
+        bed.cli(&["undo", "m", "--json"]).json(0);
+        assert_eq!(
+            bed.read("add.sh") + &bed.read("mul.sh"),
+            "add() { echo mine; }\nmul() { echo 0; }\n"
+        );
+    }
+}
