@@ -34,6 +34,8 @@ pub struct RunDocument<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     branch: Option<&'a str>,
     worktree: Option<&'a RunBranch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started_afresh: Option<&'a str>,
     swallowed: Vec<FaultDocument<'a>>,
     issues: Vec<Remark<'a>>,
     findings: Vec<Remark<'a>>,
@@ -130,6 +132,7 @@ impl RunReport {
             rollout: view.rollout.as_ref(),
             branch: view.branch.as_ref().map(|own| own.branch.as_str()),
             worktree: view.branch.as_ref().filter(|_| !view.is_mission),
+            started_afresh: view.started_afresh.as_deref(),
             swallowed: view.swallowed.iter().map(Into::into).collect(),
             issues: self.remarks(|claim| &claim.issues),
             findings: self.remarks(|claim| &claim.findings),

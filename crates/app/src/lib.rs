@@ -2,6 +2,7 @@
 //!
 //! Internal to Muleteer.
 
+mod afresh;
 mod assembly;
 pub mod care;
 pub mod changes;

@@ -124,7 +124,7 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
         }
         Event::Phase(title) => (EntryKind::Phase, title.clone()),
         Event::Log(line) => (EntryKind::Log, line.clone()),
-        Event::Notice(text) => (EntryKind::Notice, text.clone()),
+        Event::Notice(text) | Event::StartedAfresh(text) => (EntryKind::Notice, text.clone()),
         Event::Swallowed(fault) => (EntryKind::Error, format!("an exception became null: {fault}")),
         Event::SavedDiscarded => (
             EntryKind::Notice,

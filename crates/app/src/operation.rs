@@ -1,5 +1,6 @@
 //! The choices about where a run works and what it writes for onlookers.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub struct Operation {
     pub provider: Option<String>,
     /// The `pi-runner/.env` that the run takes settings from.
     pub env_file: Option<PathBuf>,
+    /// The files that the stdout and stderr of its passes were sent to. Absolute.
+    pub output: BTreeSet<PathBuf>,
     /// Where its steps go, if not to this machine.
     pub fleet: FleetFlags,
 }
@@ -32,6 +35,7 @@ impl Operation {
         Self {
             keep_worktree: self.keep_worktree || newer.keep_worktree,
             status: newer.status.or(self.status),
+            output: newer.output,
             debug: self.debug || newer.debug,
             provider: newer.provider.or(self.provider),
             fleet: self.fleet.amended(newer.fleet),

@@ -182,7 +182,7 @@ impl Pass {
     }
 
     /// Takes in an event from outside the engine.
-    fn record(&mut self, event: Event) -> Record {
+    pub(crate) fn record(&mut self, event: Event) -> Record {
         let record = Record { at: Timestamp::now(), event };
         self.view.apply(&record);
         self.edits.apply(&record);

@@ -1,11 +1,12 @@
 //! Starting and resuming runs.
 
-use muleteer_core::{Fault, FaultKind, StepSpec};
+use muleteer_core::{Event, Fault, FaultKind, StepSpec};
 use muleteer_engine::Admission;
 use muleteer_journal::{Journal, Lock, NewRun, RunEntry};
 use muleteer_mission::Order;
 use muleteer_sim::Gateway;
 
+use crate::afresh::EarlierRun;
 use crate::assembly::{Assembly, LoadedJob};
 use crate::status::Files;
 use crate::{App, Choices, Job, Launch, Naming, Pass, simulation};
@@ -13,15 +14,33 @@ use crate::{App, Choices, Job, Launch, Naming, Pass, simulation};
 /// The field of a stored launch that has its job in full, if `job` is redacted.
 const SEALED_JOB: &str = "sealed_job";
 
+/// What becomes of a finished run whose project others have changed.
+#[derive(Clone, Copy, PartialEq)]
+enum Outdated {
+    SetAside,
+    Continued,
+}
+
 impl App {
     /// Checks all that can be checked for free, and only then claims the run.
-    pub fn start(&self, mut launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+    ///
+    /// A finished run of that name is set aside if others have changed the project since.
+    pub fn start(&self, launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+        self.claim(launch, naming, Outdated::SetAside)
+    }
+
+    fn claim(
+        &self,
+        mut launch: Launch,
+        naming: &Naming,
+        outdated: Outdated,
+    ) -> Result<Pass, Fault> {
         self.refuse_an_agent()?;
         naming.check()?;
         crate::open_files::check()?;
         self.settle_worktree(&mut launch, naming)?;
         self.settle_fleet(&mut launch)?;
-        let (assembly, simulator) = self.assemble(&launch)?;
+        let (mut assembly, simulator) = self.assemble(&launch)?;
         assembly.check_mission(naming)?;
         let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
         assembly.check_prompt(&router)?;
@@ -40,6 +59,16 @@ impl App {
             assembly.admit_checks(assembly.job.checks())?;
         }
         Files::of_run(&assembly, naming.name.as_deref())?;
+
+        let earlier = EarlierRun::find(&assembly, naming)?;
+        let afresh = match earlier.as_ref().filter(|_| outdated == Outdated::SetAside) {
+            Some(earlier) => earlier.why_outdated(&assembly, launch.simulate)?,
+            None => None,
+        };
+        let output = &mut launch.choices.operation.output;
+        output.extend(earlier.iter().filter(|_| afresh.is_none()).flat_map(EarlierRun::output));
+        output.retain(|file| file.starts_with(&assembly.app.place.root));
+        assembly.choices.operation.output.clone_from(output);
 
         if let (Job::Workflow { workflow: stored, .. }, LoadedJob::Workflow { workflow, .. }) =
             (&mut launch.job, &assembly.job)
@@ -60,10 +89,14 @@ impl App {
             name: naming.name.as_deref(),
             program: assembly.program(),
             simulated: launch.simulate,
-            fresh: naming.fresh,
+            fresh: naming.fresh || afresh.is_some(),
             launch: stored,
         })?;
-        Pass::new(assembly, journal, simulator)
+        let mut pass = Pass::new(assembly, journal, simulator)?;
+        if let Some(why) = afresh {
+            pass.record(Event::StartedAfresh(why));
+        }
+        Ok(pass)
     }
 
     /// Takes up the run called `name` as it was launched, but for the new `choices`.
@@ -82,7 +115,8 @@ impl App {
         let mut launch = self.stored_launch(&journal, &run)?;
         launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
-        let mut pass = self.start(launch, &Naming { name: Some(run.name), fresh: false })?;
+        let naming = Naming { name: Some(run.name), fresh: false };
+        let mut pass = self.claim(launch, &naming, Outdated::Continued)?;
         pass.order(order)?;
         Ok(pass)
     }

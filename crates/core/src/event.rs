@@ -30,6 +30,8 @@ pub struct Record {
 pub enum Event {
     /// The source starts from its top: once for a new run, and again for each resume.
     PassStarted { rollout: Option<Arm> },
+    /// Why the run has taken the place of a finished one of its name. Told before its first pass.
+    StartedAfresh(String),
     /// The source began a phase.
     Phase(String),
     /// The source logged a line.
@@ -159,6 +161,7 @@ impl Event {
             | Self::StepJudged { step, .. }
             | Self::StepLost { step, .. } => Some(step),
             Self::PassStarted { .. }
+            | Self::StartedAfresh(_)
             | Self::Phase(_)
             | Self::Log(_)
             | Self::Notice(_)

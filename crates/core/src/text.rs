@@ -56,6 +56,16 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few of `names` for a message, and how many others there are.
+pub fn some_of(names: impl IntoIterator<Item: ToString>) -> String {
+    let mut names = names.into_iter();
+    let named = Vec::from_iter(names.by_ref().take(10).map(|name| name.to_string())).join(", ");
+    match names.count() {
+        0 => named,
+        others => format!("{named} and {}", counted(others, "other")),
+    }
+}
+
 /// All of `source`, unless it is larger than any text that someone wrote. It may be endless.
 pub fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -32,6 +32,9 @@ pub struct RunView {
     /// All that it has changed, once its pass has ended and said so.
     #[serde(default)]
     pub changes: Option<RunChanges>,
+    /// Why it took the place of a finished run of its name, if it did so unasked.
+    #[serde(default)]
+    pub started_afresh: Option<String>,
     /// Its steps come from a mission.
     pub is_mission: bool,
     /// All that the run has used, in every pass.
@@ -106,12 +109,13 @@ impl RunView {
         }
         match event {
             Event::PassStarted { rollout } => {
-                let Self { steps, mut earlier, usage, branch, is_mission, .. } =
+                let Self { steps, mut earlier, usage, branch, started_afresh, is_mission, .. } =
                     std::mem::take(self);
                 earlier.extend(steps.into_iter().map(|step| (step.key.clone(), step)));
                 *self = Self {
                     rollout: rollout.clone(),
                     branch,
+                    started_afresh,
                     is_mission,
                     earlier,
                     usage,
@@ -160,6 +164,7 @@ impl RunView {
                 self.branch = Some(branch.clone());
             }
             Event::Changed(changes) => self.changes = Some(changes.clone()),
+            Event::StartedAfresh(why) => self.started_afresh = Some(why.clone()),
             Event::Mission(_) => self.is_mission = true,
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
             Event::PassEnded { status, result, error, resume_at } => {

@@ -1,9 +1,11 @@
 //! This process's dealings with the operating system: limits, signals and detaching.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write as _};
-use std::os::fd::AsFd as _;
+use std::os::fd::{AsFd as _, BorrowedFd};
 use std::os::unix::process::CommandExt as _;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use muleteer_app::{Lock, Pass};
@@ -67,6 +69,24 @@ pub(crate) fn interrupt_on_signal(
         std::process::exit(Exit::Interrupted as i32);
     });
     Ok(interrupt)
+}
+
+/// The files that stdout and stderr are redirected into.
+pub(crate) fn output_files() -> BTreeSet<PathBuf> {
+    let paths = [io::stdout().as_fd(), io::stderr().as_fd()].map(path_of);
+    // A launch is stored as JSON.
+    paths.into_iter().flatten().filter(|path| path.is_file() && path.to_str().is_some()).collect()
+}
+
+#[cfg(target_os = "macos")]
+fn path_of(file: BorrowedFd<'_>) -> Option<PathBuf> {
+    Some(rustix::fs::getpath(file).ok()?.into_string().ok()?.into())
+}
+
+#[cfg(not(target_os = "macos"))]
+fn path_of(file: BorrowedFd<'_>) -> Option<PathBuf> {
+    use std::os::fd::AsRawFd as _;
+    std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
 }
 
 /// Hands `pass` to a new process that outlives this one. The run's lock travels as its stdin.

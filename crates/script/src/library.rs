@@ -66,6 +66,15 @@ impl Library {
         found
     }
 
+    /// Whether the file at `path`, which is absolute and may be gone, defines a workflow or an agent.
+    pub fn is_definition(&self, path: &Path) -> bool {
+        let plugins = Plugin::all(self).into_iter().map(|plugin| plugin.root);
+        let mut folders = (self.claude_dirs().chain(plugins))
+            .flat_map(|folder| ["workflows", "agents"].map(|name| folder.join(name)));
+        folders.any(|folder| path.starts_with(folder.canonicalize().unwrap_or(folder)))
+            || (is_script(path) && load::apparent_name(path).is_some() && self.load(path).is_ok())
+    }
+
     /// As [`Self::workflow`], with the workflows of the caller's plugin to fall back on.
     pub(crate) fn find(&self, wanted: &str, plugin: Option<&Plugin>) -> Result<Workflow, Fault> {
         let path = self.place.cwd.join(wanted);

@@ -31,7 +31,7 @@ pub(crate) struct Assembly {
     pub(crate) settings: Arc<Settings>,
     pub(crate) catalog: Arc<Catalog>,
     services: Services,
-    library: Library,
+    pub(crate) library: Library,
 }
 
 impl Assembly {

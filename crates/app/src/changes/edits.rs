@@ -1,7 +1,7 @@
 //! A run's edits, sorted into those in the project and those that wait in worktrees.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -90,6 +90,27 @@ impl RunEdits {
     /// The events that account for what a kill cut off. Nothing may be at work on the run.
     pub(crate) async fn recover(&self) -> Result<Vec<Event>, Fault> {
         self.history.recover(&self.snapshots, &runs::file_name(&self.run)).await
+    }
+
+    /// What somebody else has changed in the project since the run worked on it, if a snapshot can tell.
+    ///
+    /// The files of the run's `output` do not count, nor does its own work that the user has merged.
+    pub(crate) async fn changed_by_others(
+        &self,
+        output: &BTreeSet<PathBuf>,
+    ) -> Result<Option<Vec<Edit>>, Fault> {
+        let entries = self.history.entries().iter();
+        let in_worktrees =
+            entries.filter(|it| !self.is_in_project(it) && it.standing == Standing::Made);
+        let left: BTreeMap<_, _> = in_worktrees.map(|it| (&it.edit.path, it.edit.after)).collect();
+        let mut changed = self.history.changed_by_others(&self.snapshots).await?;
+        if let Some(changed) = &mut changed {
+            changed.retain(|Edit { path, after, .. }| {
+                left.get(path) != Some(after)
+                    && !output.contains(&self.snapshots.project.join(path))
+            });
+        }
+        Ok(changed)
     }
 
     /// All that the run has changed and that still stands.

@@ -39,13 +39,14 @@ impl Assembly {
     pub(crate) fn snapshots(&self) -> Result<Snapshots, Fault> {
         let (app, place) = (&self.app, &self.app.place);
         let gate = Gate::under(self.policy.clone(), self.machine(place).scope(place))?;
-        let status = status::Files::of_run(self, None)?.map(|files| files.status);
+        let mut own = self.choices.operation.output.clone();
+        own.extend(status::Files::of_run(self, None)?.map(|files| files.status));
         Ok(Snapshots {
             store: store(&app.folders, &place.root),
             project: place.root.clone(),
             git: app.git(),
             censor: Arc::new(SecretFilter { gate, secrets: self.secrets() }),
-            overlook: Arc::new(move |path| status.as_deref() == Some(path) || status::is_own(path)),
+            overlook: Arc::new(move |path| own.contains(path) || status::is_own(path)),
         })
     }
 

@@ -47,6 +47,7 @@ impl PassFlags {
     pub(crate) fn into_choices(self, warn: impl Fn(&str)) -> Choices {
         let mut choices = self.course.apply(self.choices.into_choices(self.wait));
         self.operation.apply(&mut choices.operation, warn);
+        choices.operation.output = crate::process::output_files();
         choices
     }
 }

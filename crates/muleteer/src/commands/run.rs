@@ -32,7 +32,7 @@ impl Starter<'_> {
         if dry_run {
             return super::plan::dry_run(self.app, &launch, &naming, self.output);
         }
-        self.carry_out(detach, || self.app.start(launch, &naming))
+        self.carry_out(detach, || self.start(launch, &naming))
     }
 
     pub(super) fn task(
@@ -54,13 +54,13 @@ impl Starter<'_> {
             launch.choices.overrides.sequence = Some(chosen);
         }
         let launch = self.app.sequenced(launch)?;
-        self.carry_out(detach, || self.app.start(launch, &naming))
+        self.carry_out(detach, || self.start(launch, &naming))
     }
 
     pub(super) fn job(&self, job: Job, flags: StartFlags) -> Result<Exit, Fault> {
         let detach = flags.pass.detach;
         let (launch, naming) = self.launch(job, flags);
-        self.carry_out(detach, || self.app.start(launch, &naming))
+        self.carry_out(detach, || self.start(launch, &naming))
     }
 
     pub(super) fn resume(&self, run: &str, pass: PassFlags) -> Result<Exit, Fault> {
@@ -71,6 +71,15 @@ impl Starter<'_> {
 
     pub(super) fn adopt(&self, run: &str, project: &Path) -> Result<Exit, Fault> {
         self.carry_out(false, || self.app.within(project).adopt(run, process::inherited_lock()?))
+    }
+
+    fn start(&self, launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+        let pass = self.app.start(launch, naming)?;
+        let view = pass.report().view;
+        if let Some(why) = view.started_afresh.filter(|_| view.steps.is_empty()) {
+            self.output.note(&why);
+        }
+        Ok(pass)
     }
 
     fn launch(&self, job: Job, flags: StartFlags) -> (Launch, Naming) {

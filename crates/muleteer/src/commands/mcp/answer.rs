@@ -64,6 +64,7 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
             remarks.iter().map(|it| json!({ "step": it.step, "text": clip(it.text, LINE) }));
         list(&mut answer, name, remarks, ENTRIES / 2);
     }
+    answer["started_afresh"] = json!(view.started_afresh.as_ref().map(|why| clip(why, MESSAGE)));
     answer["branch"] = json!(view.branch.as_ref().map(|own| &own.branch));
     answer["worktree"] = json!(view.branch.as_ref().filter(|_| !view.is_mission));
     let advice: Vec<_> = next(report).into_iter().chain(next_for_changes(report)).collect();

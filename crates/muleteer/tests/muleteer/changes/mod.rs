@@ -1,5 +1,6 @@
 //! `diff`, `undo` and `apply`, and the summary that leads to them.
 
+mod afresh;
 mod apply;
 mod diff;
 mod last;

@@ -31,7 +31,7 @@ pub(super) struct Run {
     workflow: String,
     /// The script's `args`: an object, an array or text.
     args: Option<Value>,
-    /// A name for the run. One that is taken continues that run.
+    /// A name for the run. One that is taken continues that run, unless it ended well and files have changed since.
     run: Option<String>,
     #[serde(flatten)]
     route: Route,
