@@ -6,6 +6,7 @@ mod afresh;
 mod assembly;
 pub mod care;
 pub mod changes;
+mod checks;
 mod child;
 mod document;
 pub mod drill;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, Place, Record, RunStatus};
+use muleteer_core::{Event, Fault, FaultKind, Place, Record, RunStatus};
 use muleteer_engine::{Engine, Saved};
 use muleteer_journal::{Lock, RunEntry, RunView, Writer};
 use muleteer_mission::{Fact, Mission, Order, Stage};
@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::{ProjectSnapshotFirst, RunEdits};
+use crate::checks::{Checker, OutsideChanges};
 use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
 use crate::mission::Site;
@@ -129,13 +130,11 @@ impl Pass {
         mut observe: impl FnMut(Record),
     ) -> RunReport {
         if let Err(fault) = self.try_drive(interrupt, &mut observe).await {
-            let event = Event::PassEnded {
-                status: RunStatus::Failed,
-                result: ().into(),
-                error: Some(fault),
-                resume_at: None,
+            let (status, error) = match fault.kind {
+                FaultKind::Cancelled => (RunStatus::Interrupted, None),
+                _ => (RunStatus::Failed, Some(fault)),
             };
-            self.record(event);
+            self.record(Event::PassEnded { status, result: ().into(), error, resume_at: None });
         }
         if let Some(tree) = self.tree.take() {
             self.close_tree(tree, &mut observe).await;
@@ -207,6 +206,12 @@ impl Pass {
         if let Some(branch) = self.tree.as_ref().map(RunTree::standing) {
             self.record(Event::Branch(branch));
         }
+        let mut outside = OutsideChanges::default();
+        if !self.is_in_a_copy() {
+            let worktree = self.tree.as_ref().map(RunTree::place);
+            outside = OutsideChanges::find(&self.assembly, &self.edits, worktree).await?;
+        }
+        outside.notices.into_iter().for_each(|it| observe(self.record(Event::Notice(it))));
         let Assembly { app, .. } = &self.assembly;
         let router = self.assembly.router(&self.run().name)?;
         // Key commands run here, so that the executor knows every key to keep from the tools.
@@ -277,13 +282,20 @@ impl Pass {
             Some(tree) => tree.house(engine),
             None => engine,
         };
-        let engine = match site.as_ref().zip(self.mission.as_ref()) {
+        let mut engine = match site.as_ref().zip(self.mission.as_ref()) {
             Some((site, mission)) => {
                 let local = self.assembly.executor(place, supplies.clone());
                 site.house(engine, &self.assembly, local, mission)
             }
             None => engine,
         };
+        let RunEdits { history, snapshots, .. } = &self.edits;
+        if outside.may_break_checks {
+            let source = self.assembly.source(&router, interrupt.clone())?;
+            let source = self.tree.iter().fold(source, |source, tree| tree.rerooted(source));
+            let checker = Checker::new(&self.assembly, &engine, &supplies, snapshots);
+            checker.recheck(&mut engine, source, history, interrupt).await?;
+        }
         let show = |record: Record| {
             self.view.apply(&record);
             self.edits.apply(&record);

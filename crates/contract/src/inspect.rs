@@ -7,7 +7,8 @@ use jsonschema::Validator;
 use muleteer_core::{Baseline, CheckFinding, Claimed, FileFinding, Inspection};
 use serde_json::{Value, json};
 
-use crate::contract::{Contract, FileSchema, Rigour};
+use crate::checks::Check;
+use crate::contract::{Contract, FileSchema, Rigour, Severities};
 use crate::{Bases, Site, claim, schema};
 
 impl Contract {
@@ -46,6 +47,31 @@ impl Contract {
             missing => format!("missing input: {}", missing.join(", ")),
         };
         json!({"ok": missing.is_empty(), "missing": missing, "summary": summary})
+    }
+
+    /// What must stay true for its step's answer to stand, each as a contract that asks nothing else.
+    pub fn conditions(&self) -> Vec<Self> {
+        let Self { file_schema, fill_sentinel, severities, .. } = self;
+        let judged =
+            self.artifacts.iter().filter(|_| file_schema.is_some() || fill_sentinel.is_some());
+        let files = judged.map(|path| Self {
+            artifacts: vec![path.clone()],
+            file_schema: file_schema.clone(),
+            fill_sentinel: fill_sentinel.clone(),
+            ..Self::default()
+        });
+        let checks = self.checks.iter().filter(|check| self.is_blocked_by(check)).map(|check| {
+            Self { checks: vec![check.clone()], severities: *severities, ..Self::default() }
+        });
+        files.chain(checks).collect()
+    }
+
+    /// Why one of those conditions does not hold now, if it does not. A missing file is the engine's to notice.
+    pub async fn breach(&self, site: &dyn Site) -> Option<String> {
+        if !self.artifacts.iter().all(|path| site.bases().is_present(path)) {
+            return None;
+        }
+        self.inspect(site, &Value::Null, &Baseline::new()).await.misses.into_iter().next()
     }
 
     /// Judges the disk, after the agent has given `answer`.
@@ -135,15 +161,15 @@ impl Contract {
         found.files.push(file);
     }
 
+    fn is_blocked_by(&self, check: &Check) -> bool {
+        let Severities { fail_blocks, warn_blocks } = self.severities;
+        (if check.is_minor { warn_blocks } else { fail_blocks }) && check.insist_on_known().is_ok()
+    }
+
     async fn run_checks(&self, site: &dyn Site, found: &mut Inspection) {
         for check in &self.checks {
             let failure = check.run(site).await.err();
-            let by_severity = if check.is_minor {
-                self.severities.warn_blocks
-            } else {
-                self.severities.fail_blocks
-            };
-            let blocks = by_severity && check.insist_on_known().is_ok();
+            let blocks = self.is_blocked_by(check);
             let remarks = if blocks { &mut found.misses } else { &mut found.warnings };
             remarks.extend(failure.iter().map(|why| format!("the check {check} failed: {why}")));
             found.checks.push(CheckFinding {

@@ -18,5 +18,5 @@ pub use admission::{Admission, Admitted, StepNames};
 pub use drive::{Chores, Engine, Limits};
 pub use keys::attempt_key;
 pub use range::{Range, Selector};
-pub use run::sample;
+pub use run::{CheckedStep, sample};
 pub use saved::Saved;

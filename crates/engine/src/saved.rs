@@ -17,6 +17,8 @@ pub struct Saved {
     unfinished: HashMap<Key, Unfinished>,
     /// The answers of steps whose changes the user took back, which `undo --redo` brings back.
     undone: HashMap<Key, SavedAnswer>,
+    /// The answers whose checks no longer pass, each with how one fails.
+    broken: HashMap<Key, String>,
     /// The steps of the pass being read.
     keys: HashMap<StepId, Key>,
     /// What that pass has taken up or produced, and so what a discard spares.
@@ -227,6 +229,26 @@ impl Saved {
         self.current.insert(key.clone());
         self.answers.insert(key, saved.clone());
         saved
+    }
+
+    /// Has the step with `key` run again, since its work no longer passes: `breach` says how.
+    pub fn reject(&mut self, key: Key, breach: String) {
+        self.broken.insert(key, breach);
+    }
+
+    pub(crate) fn take_breach(&mut self, key: &Key) -> Option<String> {
+        self.broken.remove(key)
+    }
+
+    /// A copy that serves the same answers, and has no conversation to continue.
+    pub(crate) fn answers_only(&self) -> Self {
+        Self {
+            answers: self.answers.clone(),
+            by_id: self.by_id.clone(),
+            removed: self.removed.clone(),
+            finished: self.finished,
+            ..Self::default()
+        }
     }
 
     /// What a step of this id last answered, or null. It is served after every real answer.

@@ -29,7 +29,7 @@ pub use operation::operation_in_progress;
 pub use remains::Remains;
 pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
 pub use repository::{Repository, SecretFilter};
-pub use scratch::Scratch;
+pub use scratch::{Extent, Scratch};
 pub use uncommitted::{Base, holds_uncommitted, some_of};
 pub use worktree::{BranchSpec, Handover, Start, Worktree};
 

@@ -16,6 +16,9 @@ use crate::{Git, blocking, cannot, has_git, included_files, relocate, walk};
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
 
+/// A copy for checks is worth little unless it is whole.
+const MAX_BYTES_FOR_CHECKS: u64 = 2 << 30;
+
 /// What a run loads. These are copied even if ignored, and first, so that the bound spares them.
 const NEEDED: [&str; 3] = [".claude/workflows", ".claude/agents", ".claude/rules"];
 
@@ -26,10 +29,26 @@ pub struct Scratch {
     _folder: TempDir,
 }
 
+/// How much of a project a copy holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// As much of what is not ignored as is quick to copy.
+    Quick,
+    /// All that is not ignored.
+    Sources,
+    /// Ignored files too, but for installed dependencies.
+    Everything,
+}
+
 impl Scratch {
     /// Copies the project into a new folder in `temp`: what is not ignored or is listed in
     /// `.worktreeinclude`, and `.claude/`.
     pub async fn copy(git: &Git, place: &Place, temp: &Path) -> Result<Self, Fault> {
+        Self::of(git, place, temp, Extent::Quick).await
+    }
+
+    /// The same, to the given `extent`.
+    pub async fn of(git: &Git, place: &Place, temp: &Path, extent: Extent) -> Result<Self, Fault> {
         let folder = temp.canonicalize().and_then(|temp| {
             tempfile::Builder::new()
                 .prefix("muleteer-")
@@ -47,12 +66,13 @@ impl Scratch {
         let included = included_files(git, &place.root).await;
         let included = Vec::from_iter(included.iter().map(|file| place.root.join(file)));
         let files = files.chain(included).chain(always_copied(place, &[".claude"]));
-        let copier = Copier {
-            from: place.root.clone(),
-            to: root,
-            files_left: MAX_FILES,
-            bytes_left: MAX_BYTES,
+        let ignored = (extent == Extent::Everything).then(|| all_but_dependencies(&place.root));
+        let files = files.chain(ignored.into_iter().flatten());
+        let (files_left, bytes_left) = match extent {
+            Extent::Quick => (MAX_FILES, MAX_BYTES),
+            _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_CHECKS),
         };
+        let copier = Copier { from: place.root.clone(), to: root, files_left, bytes_left };
         // The folder goes along, so that it outlives the copying even if this future is dropped.
         blocking(move || {
             let partial = copier.copy_all(files.filter(|file| !file.starts_with(folder.path())))?;
@@ -88,6 +108,15 @@ fn always_copied(place: &Place, names: &[&str]) -> impl Iterator<Item = PathBuf>
         };
         files_of(walk(&top).standard_filters(false).follow_links(true).filter_entry(wanted))
     })
+}
+
+/// Dependencies lead back to the original, so a copy gets its own as a worktree does.
+fn all_but_dependencies(root: &Path) -> impl Iterator<Item = PathBuf> + Send + use<> {
+    let wanted = |entry: &ignore::DirEntry| {
+        ![".git", "node_modules", "__pycache__"].iter().any(|name| entry.file_name() == *name)
+            && !entry.path().join("pyvenv.cfg").exists()
+    };
+    files_of(walk(root).standard_filters(false).filter_entry(wanted))
 }
 
 /// Gives `copy` the history and branches of `original`. It borrows the objects, and has no remote.

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_contract::Reroot;
-use muleteer_core::{Fault, FaultKind, Place, Route, RunBranch, RunStatus, StepId, StepStatus};
+use muleteer_core::{
+    Fault, FaultKind, Place, Route, RunBranch, RunStatus, Source, StepId, StepStatus,
+};
 use muleteer_engine::Engine;
 use muleteer_journal::{Journal, RunEntry, RunView};
 use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
@@ -148,10 +150,12 @@ impl RunTree {
         if let Some(folder) = &mut engine.conventions.project_dir {
             *folder = self.reroot.text(&folder.to_string_lossy()).into();
         }
-        Engine {
-            source: Box::new(Rerooted { source: engine.source, reroot: self.reroot.clone() }),
-            ..engine
-        }
+        Engine { source: self.rerooted(engine.source), ..engine }
+    }
+
+    /// `source`, with its paths pointed at the worktree.
+    pub(crate) fn rerooted<'a>(&self, source: Box<dyn Source + 'a>) -> Box<dyn Source + 'a> {
+        Box::new(Rerooted { source, reroot: self.reroot.clone() })
     }
 
     /// Commits the work. The worktree goes only if the run ended well and nothing would go with it.

@@ -28,7 +28,7 @@ use tokio::sync::oneshot;
 use self::asking::Replay;
 use self::ending::Ending;
 use self::reuse::Ledger;
-pub use self::reuse::sample;
+pub use self::reuse::{CheckedStep, sample};
 use self::seats::Seats;
 use crate::admission::{Admission, Admitted, StepNames};
 use crate::keys::KeyChain;

@@ -1,13 +1,16 @@
 //! Decides whether a step that has been asked for needs to be run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use muleteer_contract::{Bases, Contract};
-use muleteer_core::{Event, Fault, FaultKind, Key, StepId, StepSpec};
+use muleteer_core::{Event, Fault, FaultKind, Key, Source, StepId, StepSpec};
+use muleteer_routing::health::Health;
 use serde_json::Value;
 
-use super::{Ending, Run};
+use super::{Ending, Identity, Run};
+use crate::Engine;
 use crate::range::Zone;
 use crate::saved::SavedAnswer;
 
@@ -18,8 +21,44 @@ pub(super) struct Ledger {
     present: BTreeSet<String>,
     /// Those of steps before the range that are not there, each with its owner.
     missing: Vec<String>,
+    /// The reused steps whose work was judged on disk, by the order in which they finished.
+    checked: BTreeMap<u64, CheckedStep>,
     /// Steps whose saved answers are void as soon as anything is run in their place.
     superseded: Vec<StepId>,
+}
+
+/// A step that a pass would answer from the journal, and whose contract judges its work on disk.
+#[derive(Debug)]
+pub struct CheckedStep {
+    /// Of its saved answer.
+    pub key: Key,
+    /// As the source asks for it now.
+    pub spec: StepSpec,
+}
+
+impl Engine<'_> {
+    /// Those steps, in the order in which they finished. `source` is a second copy of its own.
+    ///
+    /// Nothing is run or journaled.
+    pub fn checked_steps<'a>(&'a self, source: Box<dyn Source + 'a>) -> Vec<CheckedStep> {
+        let preview = Engine {
+            source,
+            router: self.router,
+            health: Health::default(),
+            executor: self.executor.clone(),
+            chores: None,
+            place: self.place.clone(),
+            policy: self.policy.clone(),
+            limits: self.limits.clone(),
+            conventions: self.conventions.clone(),
+            range: self.range.clone(),
+            saved: self.saved.answers_only(),
+            notices: Vec::new(),
+        };
+        let now = Timestamp::now();
+        let run = Run::start(preview, Identity { name: String::new(), started_at: now }, 0, now);
+        run.ledger.checked.into_values().collect()
+    }
 }
 
 impl Run<'_> {
@@ -32,8 +71,15 @@ impl Run<'_> {
         contract: Option<&Contract>,
         zone: Zone,
     ) -> Option<SavedAnswer> {
-        let saved = self.saved.take_answer(key);
+        let (saved, breach) = (self.saved.take_answer(key), self.saved.take_breach(key));
         if zone == Zone::Before {
+            saved.iter().for_each(|saved| self.note_checked(key, spec, contract, saved));
+            if let Some(breach) = breach {
+                self.notice(format!(
+                    "step {step} is before the range, and a pass that includes it will run it again, because now {breach}"
+                ));
+                self.record(Event::AnswerDiscarded { step: step.clone() });
+            }
             let answer = saved.unwrap_or_else(|| self.stand_in(step, spec));
             let missing = self.missing_files(contract, &answer);
             self.ledger
@@ -42,9 +88,12 @@ impl Run<'_> {
             return Some(answer);
         }
         let saved = saved?;
-        if !self.ranger.range.afresh {
+        if let Some(breach) = breach {
+            self.notice(format!("step {step} runs again, because now {breach}"));
+        } else if !self.ranger.range.afresh {
             let missing = self.missing_files(contract, &saved);
             if missing.is_empty() {
+                self.note_checked(key, spec, contract, &saved);
                 return Some(saved);
             }
             self.notice(format!(
@@ -54,6 +103,19 @@ impl Run<'_> {
         }
         self.ledger.superseded.push(step.clone());
         None
+    }
+
+    fn note_checked(
+        &mut self,
+        key: &Key,
+        spec: &StepSpec,
+        contract: Option<&Contract>,
+        saved: &SavedAnswer,
+    ) {
+        if contract.is_some_and(Contract::judges_content) {
+            let step = CheckedStep { key: key.clone(), spec: spec.clone() };
+            self.ledger.checked.insert(saved.order, step);
+        }
     }
 
     /// For a step before the range: whatever it last answered, and otherwise a sample.

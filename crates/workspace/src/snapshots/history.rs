@@ -12,7 +12,7 @@ use muleteer_core::{
 
 use super::stamp::{Stamp, Stamper};
 use super::{Files, Purpose, Snapshots, Store, Tree};
-use crate::cannot;
+use crate::{cannot, walk};
 
 /// The edits of a run, in every pass and every tree.
 #[derive(Debug)]
@@ -27,6 +27,10 @@ pub struct History {
     /// The project when the last pass to attempt a step began, and all that the run wrote in it since.
     expected: Option<(ObjectId, Vec<Edit>)>,
     snapshots: HashSet<ObjectId>,
+    /// How many entries there were when each step that the source asked for last answered.
+    answered: HashMap<Key, usize>,
+    /// When an attempt was last heard from.
+    last_active: Option<SystemTime>,
 }
 
 /// One edit, and what has become of it.
@@ -80,11 +84,15 @@ impl History {
     /// Of a run in the project at `root`, before its first event.
     pub fn new(root: &Path) -> Self {
         let (entries, steps, current, trees, expected, snapshots) = Default::default();
-        Self { project: root.into(), entries, steps, current, trees, expected, snapshots }
+        let (project, answered, last_active) = (root.into(), HashMap::new(), None);
+        Self { project, entries, steps, current, trees, expected, snapshots, answered, last_active }
     }
 
     /// Takes the next event into account.
     pub fn apply(&mut self, Record { at, event }: &Record) {
+        if matches!(event, Event::Progress { .. } | Event::AttemptEnded { .. }) {
+            self.last_active = (*at).try_into().ok();
+        }
         match event {
             Event::PassStarted { .. } => self.current.clear(),
             Event::StepAsked { step, key, parent, .. } => {
@@ -104,8 +112,12 @@ impl History {
             Event::Progress { step, event: AttemptEvent::Tree(report) } => {
                 self.take_report(step, report, (*at).try_into().unwrap_or(SystemTime::UNIX_EPOCH));
             }
+            Event::StepAnswered { step, .. } => {
+                let asked = self.steps.get(step).filter(|lineage| lineage.steps.len() == 1);
+                self.answered.extend(asked.map(|it| (it.key.clone(), self.entries.len())));
+            }
             Event::Recovered { root, edits } => {
-                self.trees.remove(root.as_path());
+                self.trees.get_mut(root.as_path()).into_iter().for_each(|it| it.open.clear());
                 self.add(&root.as_path().into(), edits, false);
             }
             Event::Applied(edits) => self.add(&self.project.clone(), edits, true),
@@ -172,10 +184,36 @@ impl History {
         snapshots: &Snapshots,
     ) -> Result<Option<Vec<Edit>>, Fault> {
         let Some((id, written)) = &self.expected else { return Ok(None) };
-        let Ok(files) = snapshots.store.files(*id) else { return Ok(None) };
-        let expected = edited(files, written.iter());
-        let tree = Tree::new(snapshots, &snapshots.project, Purpose::Compare);
-        tree.starting_from(expected, None).scan().await.map(Some)
+        differences(snapshots, &self.project, *id, written).await
+    }
+
+    /// How the tree at `root` differs from what a step last saw of it. Absent if none has looked.
+    pub async fn changed_in(
+        &self,
+        snapshots: &Snapshots,
+        root: &Path,
+    ) -> Result<Option<Vec<Edit>>, Fault> {
+        let Some(Latest { snapshot: Some((id, _)), edits, .. }) = self.trees.get(root) else {
+            return Ok(None);
+        };
+        differences(snapshots, root, *id, edits).await
+    }
+
+    /// Whether any file or folder at `root` may have changed since the last attempt, by its times alone.
+    pub fn is_touched(&self, root: &Path) -> bool {
+        let Some(last_active) = self.last_active else { return false };
+        let mut found = walk(root).build().flatten().filter_map(|entry| entry.metadata().ok());
+        found.any(|found| !Stamp::of(&found).is_settled_by(last_active))
+    }
+
+    /// The edits that stand in the tree at `root`, of those made after the step with `key` answered.
+    ///
+    /// With no key, that is the last step to have answered. If none has, all of them count.
+    pub fn edits_after(&self, key: Option<&Key>, root: &Path) -> Vec<Edit> {
+        let start = key.map_or_else(|| self.answered.values().max(), |key| self.answered.get(key));
+        let later = self.entries[start.copied().unwrap_or(0)..].iter();
+        let standing = later.filter(|it| it.standing == Standing::Made && *it.root == *root);
+        standing.map(|entry| entry.edit.clone()).collect()
     }
 
     fn take_report(&mut self, step: &StepId, report: &TreeReport, at: SystemTime) {
@@ -185,9 +223,8 @@ impl History {
         self.add(&root, edits, false);
         self.snapshots.extend(snapshot);
         let latest = self.trees.entry(root).or_default();
-        match snapshot {
-            Some(id) => (latest.snapshot, latest.edits) = (Some((*id, at)), Vec::new()),
-            None => latest.edits.extend(edits.iter().cloned()),
+        if let Some(id) = snapshot {
+            (latest.snapshot, latest.edits) = (Some((*id, at)), Vec::new());
         }
         if open.is_empty() {
             latest.open.remove(&step.0);
@@ -197,6 +234,7 @@ impl History {
     }
 
     fn add(&mut self, root: &Arc<Path>, edits: &[Edit], is_applied: bool) {
+        self.trees.entry(root.clone()).or_default().edits.extend_from_slice(edits);
         for edit in edits {
             let makers =
                 edit.steps.iter().filter_map(|step| self.steps.get(step)).cloned().collect();
@@ -212,6 +250,7 @@ impl History {
         for &place in edits {
             self.entries.get_mut(place).into_iter().for_each(|entry| entry.standing = standing);
         }
+        self.trees.entry(self.project.clone()).or_default().edits.extend_from_slice(written);
         if let Some((_, known)) = &mut self.expected {
             known.extend(written.iter().cloned());
         }
@@ -265,6 +304,18 @@ impl Latest {
         }
         Ok(edits)
     }
+}
+
+/// How the tree at `root` differs from the snapshot `id` with `edits` made to it, unless that is gone.
+async fn differences(
+    snapshots: &Snapshots,
+    root: &Path,
+    id: ObjectId,
+    edits: &[Edit],
+) -> Result<Option<Vec<Edit>>, Fault> {
+    let Ok(files) = snapshots.store.files(id) else { return Ok(None) };
+    let tree = Tree::new(snapshots, root, Purpose::Compare);
+    tree.starting_from(edited(files, edits.iter()), None).scan().await.map(Some)
 }
 
 /// `files`, once `edits` have been made to them.

@@ -5,6 +5,7 @@ mod apply;
 mod diff;
 mod last;
 mod property;
+mod recheck;
 mod undo;
 
 use serde_json::{Value, json};
