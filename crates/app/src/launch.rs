@@ -70,6 +70,8 @@ pub struct Choices {
     pub range: Range,
     /// A step that misses its contract gives null, instead of halting the run.
     pub keep_going: bool,
+    /// A task or a mission may make its checks pass by changing existing tests.
+    pub may_change_tests: bool,
     /// The read scopes of markers bind.
     pub sandbox: bool,
     /// Where the run works, and what it writes for onlookers.
@@ -161,6 +163,7 @@ impl Choices {
             grants,
             range,
             keep_going: self.keep_going || newer.keep_going,
+            may_change_tests: self.may_change_tests || newer.may_change_tests,
             sandbox: self.sandbox || newer.sandbox,
             operation: self.operation.amended(newer.operation),
             wait: newer.wait,

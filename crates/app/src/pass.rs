@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::{ProjectSnapshotFirst, RunEdits};
-use crate::checks::{Checker, OutsideChanges};
+use crate::checks::{Checker, OutsideChanges, guard_tests};
 use crate::fleet::Link;
 use crate::gate::discreet::Discreet;
 use crate::mission::Site;
@@ -296,6 +296,7 @@ impl Pass {
             let checker = Checker::new(&self.assembly, &engine, &supplies, snapshots);
             checker.recheck(&mut engine, source, history, interrupt).await?;
         }
+        guard_tests(&mut engine, &self.assembly, &supplies, &self.edits);
         let show = |record: Record| {
             self.view.apply(&record);
             self.edits.apply(&record);

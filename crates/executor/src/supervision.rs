@@ -20,7 +20,8 @@ use crate::watchdog::Watchdog;
 const INTERRUPTED: &str = "This call was interrupted and has not been run again. \
     It may have taken effect fully, in part or not at all: check before you repeat it.";
 
-pub(crate) const UNFINISHED: &str =
+/// Opens the message that tells an agent of its misses. An answer from before it no longer counts.
+pub const UNFINISHED: &str =
     "Your work was checked, and the step is not done. Mend this, then give your answer again:";
 
 const STUCK: &str =

@@ -44,11 +44,17 @@ impl Scratch {
     /// Copies the project into a new folder in `temp`: what is not ignored or is listed in
     /// `.worktreeinclude`, and `.claude/`.
     pub async fn copy(git: &Git, place: &Place, temp: &Path) -> Result<Self, Fault> {
-        Self::of(git, place, temp, Extent::Quick).await
+        Self::of(git, place, temp, Extent::Quick, |_| true).await
     }
 
-    /// The same, to the given `extent`.
-    pub async fn of(git: &Git, place: &Place, temp: &Path, extent: Extent) -> Result<Self, Fault> {
+    /// The same, to the given `extent`, and with only the files that are `wanted`.
+    pub async fn of(
+        git: &Git,
+        place: &Place,
+        temp: &Path,
+        extent: Extent,
+        wanted: impl Fn(&PathBuf) -> bool + Send + 'static,
+    ) -> Result<Self, Fault> {
         let folder = temp.canonicalize().and_then(|temp| {
             tempfile::Builder::new()
                 .prefix("muleteer-")
@@ -67,7 +73,7 @@ impl Scratch {
         let included = Vec::from_iter(included.iter().map(|file| place.root.join(file)));
         let files = files.chain(included).chain(always_copied(place, &[".claude"]));
         let ignored = (extent == Extent::Everything).then(|| all_but_dependencies(&place.root));
-        let files = files.chain(ignored.into_iter().flatten());
+        let files = files.chain(ignored.into_iter().flatten()).filter(wanted);
         let (files_left, bytes_left) = match extent {
             Extent::Quick => (MAX_FILES, MAX_BYTES),
             _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_CHECKS),

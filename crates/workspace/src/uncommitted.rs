@@ -207,10 +207,5 @@ pub fn holds_uncommitted(branch: &str) -> String {
 
 /// The first few of `paths`, for a notice.
 pub fn some_of(paths: &[PathBuf]) -> String {
-    let (named, others) = paths.split_at(paths.len().min(5));
-    let named = Vec::from_iter(named.iter().map(|path| path.to_string_lossy())).join(", ");
-    match others.len() {
-        0 => named,
-        count => format!("{named} and {}", text::counted(count, "other")),
-    }
+    text::some_of(paths.iter().map(|path| path.display()))
 }

@@ -1,6 +1,8 @@
 //! Checks that Muleteer runs outside any attempt, so that a pass means what it says.
 
 mod recheck;
+mod task_guard;
+pub(crate) mod test_guard;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,12 +11,14 @@ use muleteer_contract::Reroot;
 use muleteer_core::{Edit, Fault, Place, Policy};
 use muleteer_engine::Engine;
 use muleteer_executor::{Local, Machine, Ran};
-use muleteer_tools::Supplies;
+use muleteer_gate::Gate;
+use muleteer_tools::{Secrets, Supplies};
 use muleteer_workspace::snapshots::{Restore, Snapshots};
 use muleteer_workspace::{Extent, Scratch};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::recheck::OutsideChanges;
+pub(crate) use self::task_guard::guard_tests;
 use crate::assembly::Assembly;
 
 /// The copies in which a check is tried, in turn. Ignored files come second, since they may be stale builds.
@@ -30,6 +34,7 @@ pub(crate) struct Checker {
     /// Seconds for one check.
     timeout: Option<u64>,
     snapshots: Snapshots,
+    secrets: Secrets,
     temp: PathBuf,
 }
 
@@ -56,6 +61,7 @@ impl Checker {
             policy: engine.policy.clone(),
             timeout: Some(engine.limits.watchdogs.step_timeout).filter(|&seconds| seconds > 0),
             snapshots: snapshots.clone(),
+            secrets: assembly.secrets(),
             temp: assembly.app.folders.temp.clone(),
         }
     }
@@ -74,7 +80,11 @@ impl Checker {
     ///
     /// No copy is used for two states: a cache that goes by a file's size and time would mix them up.
     async fn without(&self, layers: &[&[Edit]], extent: Extent) -> Result<EarlierTree, Fault> {
-        let scratch = Scratch::of(&self.snapshots.git, &self.place, &self.temp, extent).await?;
+        // The gate knows some secrets only by where they are.
+        let gate = Gate::under(self.policy.clone(), self.machine.scope(&self.place))?;
+        let is_wanted = move |file: &PathBuf| !gate.keeps_secret(file);
+        let scratch =
+            Scratch::of(&self.snapshots.git, &self.place, &self.temp, extent, is_wanted).await?;
         let (Place { root, cwd }, mut unrestored) = (scratch.place(), Vec::new());
         for layer in layers {
             // A file tool may also have written outside the tree, and that is no copy.
@@ -86,10 +96,10 @@ impl Checker {
         }
         Ok(EarlierTree { scratch, unrestored })
     }
+}
 
-    /// Points absolute paths into the tree at `copy`.
-    fn reroot(&self, copy: &Place) -> Reroot {
-        let [from, to] = [&self.place, copy].map(|it| it.root.to_string_lossy().into_owned());
-        Reroot { from, to }
-    }
+/// Points absolute paths into `tree` at its `copy`.
+fn reroot(tree: &Place, copy: &Place) -> Reroot {
+    let [from, to] = [tree, copy].map(|it| it.root.to_string_lossy().into_owned());
+    Reroot { from, to }
 }

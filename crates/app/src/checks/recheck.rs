@@ -12,7 +12,7 @@ use muleteer_gate::{Action, Gate};
 use muleteer_workspace::snapshots::History;
 use tokio_util::sync::CancellationToken;
 
-use super::{Checker, EXTENTS};
+use super::{Checker, EXTENTS, reroot};
 use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::RunEdits;
 
@@ -95,7 +95,7 @@ impl Checker {
                 if let Some(breach) = recheck.breach(&self.place, &step.spec, index).await?
                     && !recheck.is_broken_by_later_steps(step, index).await?
                 {
-                    engine.saved.reject(step.key.clone(), breach);
+                    engine.saved.reject(step.key.clone(), self.secrets.redact(breach));
                     break;
                 }
             }
@@ -114,7 +114,7 @@ impl Recheck<'_> {
     ) -> Result<Option<String>, Fault> {
         let Checker { machine, policy, .. } = self.checker;
         let (mut spec, mut conventions) = (spec.clone(), self.conventions.clone());
-        let reroot = self.checker.reroot(place);
+        let reroot = reroot(&self.checker.place, place);
         reroot.step(&mut spec);
         if let Some(folder) = &mut conventions.project_dir {
             *folder = reroot.text(&folder.to_string_lossy()).into();

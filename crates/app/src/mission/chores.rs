@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::checks::test_guard::{self, ChangedTests, Variant};
 use crate::worktree::trailers;
 
 /// A reviewer reads the rest in the files.
@@ -30,6 +31,34 @@ pub(super) struct Handyman {
     timeout: Option<u64>,
     /// No more checks run at once than steps may.
     turns: Semaphore,
+}
+
+/// A commit that has changed the `tests` of `origin`.
+struct CommitWithTests<'a> {
+    handyman: &'a Handyman,
+    /// The worktree to try it in.
+    tree: &'a str,
+    commit: &'a str,
+    origin: &'a str,
+    tests: &'a [PathBuf],
+    cancel: &'a CancellationToken,
+}
+
+#[async_trait]
+impl ChangedTests for CommitWithTests<'_> {
+    async fn check(
+        &self,
+        variant: Variant,
+        commands: &[String],
+    ) -> Result<Vec<CheckResult>, Fault> {
+        let Self { handyman, tree, commit, origin, tests, cancel } = *self;
+        let start = if variant == Variant::BeforeWork { origin } else { commit };
+        let tree = handyman.repo.tree(tree, start).await?;
+        if variant == Variant::OriginalTests {
+            tree.restore(origin, tests).await?;
+        }
+        handyman.run(&tree, commands, cancel).await
+    }
 }
 
 #[async_trait]
@@ -151,23 +180,14 @@ impl Handyman {
         let suspects =
             results.iter().filter(|it| it.passed && origin.guarded.contains(&it.command));
         let suspects = Vec::from_iter(suspects.map(|it| it.command.clone()));
-        if tests.is_empty() || suspects.is_empty() {
+        if tests.is_empty() {
             return Ok(tests);
         }
-        let restored = self.repo.tree(tree, commit).await?;
-        restored.restore(&origin.commit, &tests).await?;
-        for strict in self.run(&restored, &suspects, cancel).await? {
-            if strict.passed {
-                continue;
-            }
-            // Tests that passed there may well have to follow a change of behaviour.
-            let start = self.repo.tree(tree, &origin.commit).await?;
-            let before = self.run(&start, std::slice::from_ref(&strict.command), cancel).await?;
-            if before.iter().all(|it| !it.passed)
-                && let Some(result) = results.iter_mut().find(|it| it.command == strict.command)
-            {
-                *result = CheckResult { rigged: true, ..strict };
-            }
+        let origin = &origin.commit;
+        let work = CommitWithTests { handyman: self, tree, commit, origin, tests: &tests, cancel };
+        for rigged in test_guard::rigged(&work, &suspects).await? {
+            let same = results.iter_mut().filter(|result| result.command == rigged.command);
+            same.for_each(|result| result.clone_from(&rigged));
         }
         Ok(tests)
     }

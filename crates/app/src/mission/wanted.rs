@@ -97,7 +97,7 @@ impl Commission {
                 Some(checks) if wanted.checks.is_empty() => checks,
                 _ => wanted.checks.clone(),
             },
-            may_change_tests: profile.may_change_tests.unwrap_or_default(),
+            may_change_tests: choices.may_change_tests || profile.may_change_tests == Some(true),
             bounds: Bounds {
                 max_tasks: profile.max_tasks.unwrap_or(usual.max_tasks),
                 max_repairs: profile.max_repairs.unwrap_or(usual.max_repairs),

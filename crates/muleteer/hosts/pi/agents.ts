@@ -69,6 +69,7 @@ export function registerAgents(pi: ExtensionAPI, binary: Binary, ctx: ExtensionC
       task: Type.String({ description: TASK }),
       criteria: Type.Optional(Type.Array(Type.String(), { description: "What must be true when it is done." })),
       checks: Type.Optional(Type.Array(Type.String(), { description: "Commands that must pass afterwards." })),
+      may_change_tests: Type.Optional(Type.Boolean({ description: "Only if mending existing tests is the job." })),
     }),
   );
 }

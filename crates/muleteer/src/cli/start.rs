@@ -34,6 +34,9 @@ pub(crate) struct PassFlags {
     /// When only spent quota is left, sleep until it returns instead of pausing
     #[arg(long)]
     pub(crate) wait: bool,
+    /// Let a task or a mission make its --check pass by changing existing tests
+    #[arg(long)]
+    may_change_tests: bool,
     #[command(flatten)]
     choices: ChoiceFlags,
     #[command(flatten)]
@@ -47,6 +50,7 @@ impl PassFlags {
     pub(crate) fn into_choices(self, warn: impl Fn(&str)) -> Choices {
         let mut choices = self.course.apply(self.choices.into_choices(self.wait));
         self.operation.apply(&mut choices.operation, warn);
+        choices.may_change_tests = self.may_change_tests;
         choices.operation.output = crate::process::output_files();
         choices
     }

@@ -6,6 +6,7 @@ mod diff;
 mod last;
 mod property;
 mod recheck;
+mod test_guard;
 mod undo;
 
 use serde_json::{Value, json};

@@ -48,7 +48,7 @@ fn the_official_client_lists_the_tools_and_follows_a_run() {
     resume(run, from, until, answer, group, model, runner, max_cost)
     stop(run)
     spawn(prompt, group, timeout)
-    delegate_agent(role, task, criteria, checks, timeout)
+    delegate_agent(role, task, criteria, checks, may_change_tests, timeout)
     diff(run, step, stat, offset) reads
     undo(run, step, redo) destroys
     apply(run, step) destroys

@@ -46,6 +46,9 @@ pub(super) struct Delegate {
     /// Commands that must pass afterwards. Muleteer runs them itself.
     #[serde(default)]
     checks: Vec<String>,
+    /// Only if mending existing tests is the job. Otherwise the checks must pass with the tests as they were.
+    #[serde(default)]
+    may_change_tests: bool,
     /// Seconds to wait: 50 by default, and 600 at most.
     timeout: Option<Timeout>,
 }
@@ -100,7 +103,8 @@ impl Tool for Delegate {
             Role::Verification => "verification",
         };
         let caller = Caller::of(call);
-        let mut start = caller.child(call).option("role", [role]).option("check", self.checks);
+        let mut start = (caller.child(call).option("role", [role]).option("check", self.checks))
+            .switch("may-change-tests", self.may_change_tests);
         if !is_known_and_usable(&call.app, role)? {
             start = caller.lend_model(start, &call.app);
         }

@@ -1,0 +1,46 @@
+//! Tells the checks that work has turned into a pass only by changing tests.
+
+use async_trait::async_trait;
+use muleteer_core::Fault;
+use muleteer_mission::CheckResult;
+
+/// The files that a check is run on, in place of the work as it stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    /// The work, with the tests that it changed put back.
+    OriginalTests,
+    /// What the work started from.
+    BeforeWork,
+}
+
+/// Work that has changed existing tests: a mission's commit, or a task's edits.
+#[async_trait]
+pub(crate) trait ChangedTests: Sync {
+    /// Runs each of `commands` on `variant`, in a tree that is not the user's.
+    async fn check(&self, variant: Variant, commands: &[String])
+    -> Result<Vec<CheckResult>, Fault>;
+}
+
+/// Those of the `passing` checks that failed before `work`, and still fail with the tests as they were.
+pub(crate) async fn rigged(
+    work: &dyn ChangedTests,
+    passing: &[String],
+) -> Result<Vec<CheckResult>, Fault> {
+    let strict = failures(work, Variant::OriginalTests, passing).await?;
+    let suspects = Vec::from_iter(strict.iter().map(|result| result.command.clone()));
+    // Tests that passed before may well have to follow a change of behaviour.
+    let before = failures(work, Variant::BeforeWork, &suspects).await?;
+    let rigged = strict.into_iter().filter(|it| before.iter().any(|old| old.command == it.command));
+    Ok(rigged.map(|result| CheckResult { rigged: true, ..result }).collect())
+}
+
+async fn failures(
+    work: &dyn ChangedTests,
+    variant: Variant,
+    commands: &[String],
+) -> Result<Vec<CheckResult>, Fault> {
+    if commands.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(work.check(variant, commands).await?.into_iter().filter(|it| !it.passed).collect())
+}
