@@ -16,7 +16,7 @@ pub(crate) fn is_occupied(folder: &Path) -> bool {
 
 pub(crate) async fn remove_tree(folder: &Path) -> Result<(), Fault> {
     let doomed = folder.to_owned();
-    match blocking(move || fs::remove_dir_all(doomed)).await {
+    match blocking(move || remove(&doomed)).await {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(cannot("remove", folder)(error)),
         _ => Ok(()),
     }
@@ -73,6 +73,13 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
+    }
+}
+
+/// Removes those of `files` that are locks, as a killed git leaves them.
+pub(crate) fn remove_locks(files: impl Iterator<Item = PathBuf>) {
+    for lock in files.filter(|file| file.extension() == Some("lock".as_ref())) {
+        let _ = fs::remove_file(lock);
     }
 }
 

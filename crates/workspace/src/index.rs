@@ -1,5 +1,6 @@
 //! How a work tree differs from its index, and bringing the index up to date.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use muleteer_core::Fault;
 
 use crate::listing::files_of;
-use crate::{Git, walk};
+use crate::{Git, byproducts, walk};
 
 const GITLINK: &str = "160000";
 
@@ -25,6 +26,8 @@ pub(crate) struct Difference {
     /// `HEAD` lacks it.
     pub(crate) is_new: bool,
     pub(crate) is_untracked: bool,
+    /// It is new, and something that tools make. Only [`Index::changed_files`] tells.
+    pub(crate) is_byproduct: bool,
     is_staged: bool,
     /// Its removal is staged.
     is_removal: bool,
@@ -70,6 +73,7 @@ impl Index<'_> {
                 is_new: is_untracked || matches!(code, [b'A', b' ' | b'M' | b'D', _] | b" A "),
                 is_staged: !is_untracked && (code[0] != b' ' || code[1] == b'A'),
                 is_untracked,
+                is_byproduct: false,
                 is_removal: code == b"D  ",
             }
         });
@@ -91,16 +95,32 @@ impl Index<'_> {
                 changed.extend(paths.map(|path| Difference { path, ..difference }));
             }
         }
+
+        // A project that tracks its `node_modules` wants new files in there too.
+        let mut tracked = HashMap::new();
+        for difference in changed.iter_mut().filter(|it| it.is_new) {
+            let Some(top) = byproducts::holding(self.root, &difference.path) else { continue };
+            if !tracked.contains_key(top) {
+                let list = ["--literal-pathspecs", "ls-tree", "HEAD", "--"].map(OsStr::new);
+                let list = [&list[..], &[top.as_os_str()]].concat();
+                let found = self.git.run(self.root, &list).await.is_ok_and(|it| !it.is_empty());
+                tracked.insert(top.to_owned(), found);
+            }
+            difference.is_byproduct = !tracked[top];
+        }
         Ok(changed)
     }
 
-    /// Stages each change that `is_wanted`, and unstages the others.
+    /// Stages each change that is no byproduct and `is_wanted`, and unstages the others.
     pub(crate) async fn stage(
         self,
         mut is_wanted: impl FnMut(&Difference) -> bool,
     ) -> Result<(), Fault> {
-        let (wanted, unwanted): (Vec<_>, Vec<_>) =
-            self.changed_files().await?.into_iter().partition(|it| is_wanted(it));
+        let (wanted, unwanted): (Vec<_>, Vec<_>) = self
+            .changed_files()
+            .await?
+            .into_iter()
+            .partition(|it| !it.is_byproduct && is_wanted(it));
         let unstage = "--literal-pathspecs reset -q --pathspec-from-file=- --pathspec-file-nul";
         let staged = unwanted.iter().filter(|it| it.is_staged);
         self.feed(unstage, staged.map(|it| &it.path)).await?;

@@ -14,7 +14,9 @@ use crate::worktree::{Binding, is_same};
 use crate::{Git, Worktree, has_git, walk};
 
 /// Any other branch was named by an agent or adopted from pi-runner, and is the user's to delete.
-const OWN_BRANCHES: &str = "muleteer/";
+///
+/// The second is for a step of a `--worktree` run, whose own branch has taken the name `muleteer/RUN`.
+const OWN_BRANCHES: [&str; 2] = ["muleteer/", "muleteer-"];
 
 /// The worktrees and branches of one run. None need still exist.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +56,7 @@ impl Remains {
         let Some(repository) = repository else { return Ok(None) };
         for branch in self.branches(&repository) {
             if let Some(tip) = repository.tip(&branch).await
-                && !repository.contains("HEAD", &tip).await
+                && !self.is_merged(&repository, &branch, &tip).await
             {
                 return Ok(Some(format!("branch {branch} is not merged")));
             }
@@ -69,21 +71,35 @@ impl Remains {
         }
         remove_tree(&leftovers(&self.home)).await?;
         let Some(repository) = self.repository(git).await? else { return Ok(None) };
-        let branches = self.branches(&repository);
         for folder in self.folders.iter().chain([&self.home]) {
             match Worktree::find(&repository, folder).filter(|_| !note(folder).exists()) {
                 Some(worktree) => worktree.remove().await?,
                 None => Worktree::clear(&repository, folder).await?,
             }
             let _ = fs::remove_dir(folder);
-            let _ = fs::remove_file(Binding::file(&repository, folder));
         }
-        for branch in branches.iter().filter(|name| name.starts_with(OWN_BRANCHES)) {
-            // Git refuses one that is gone, checked out or no longer merged, and is right to.
-            let _ = git.run(&self.root, &["branch", "--quiet", "--delete", branch]).await;
+        let is_own = |name: &&String| OWN_BRANCHES.iter().any(|start| name.starts_with(start));
+        for branch in self.branches(&repository).iter().filter(is_own) {
+            if let Some(tip) = repository.tip(branch).await
+                && self.is_merged(&repository, branch, &tip).await
+            {
+                repository.lock().await?.drop_branch(branch, &tip).await;
+            }
+        }
+        for folder in self.folders.iter().chain([&self.home]) {
+            let _ = fs::remove_file(Binding::file(&repository, folder));
         }
         repository.delete_refs(&pins(&self.id())).await?;
         Ok(None)
+    }
+
+    /// A step's branch may have been merged into the run's, which was then rid of the user's uncommitted work.
+    async fn is_merged(&self, repository: &Repository, branch: &str, tip: &str) -> bool {
+        let is_of_step =
+            Binding::load(repository, &self.home).is_some_and(|it| it.branch != branch);
+        repository.contains("HEAD", tip).await
+            || (is_of_step
+                && repository.is_under(&format!("{}/merged", pins(&self.id())), tip).await)
     }
 
     fn id(&self) -> String {

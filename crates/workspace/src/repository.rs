@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::folder::{entries, git_link};
 use crate::index::Index;
 use crate::worktree::{PRIVATE, PrivateGit};
-use crate::{Git, byproducts, cannot, has_git};
+use crate::{Git, cannot, has_git};
 
 /// Says whether the file at a path holds secrets, and is told whether git has never had that file.
 pub type SecretFilter = Arc<dyn Fn(&Path, bool) -> bool + Send + Sync>;
@@ -81,11 +81,8 @@ impl Repository {
 
     /// The files in which the project differs from its `HEAD`, as far as git can tell.
     pub async fn changed_files(&self) -> Vec<PathBuf> {
-        let changed = Index { git: &self.plain, root: &self.root }.differences("no").await;
-        let changed = changed.unwrap_or_default().into_iter();
-        let changed =
-            changed.filter(|it| !it.is_new || byproducts::holding(&self.root, &it.path).is_none());
-        changed.map(|it| it.path).collect()
+        let changed = Index { git: &self.plain, root: &self.root }.changed_files().await;
+        changed.into_iter().flatten().filter(|it| !it.is_byproduct).map(|it| it.path).collect()
     }
 
     /// The commit that `branch` is at, if there is such a branch.
@@ -100,7 +97,12 @@ impl Repository {
 
     /// Whether `commit` is in the history of any reference.
     pub(crate) async fn reaches(&self, commit: &str) -> bool {
-        let beyond = ["rev-list", "--max-count=1", commit, "--not", "--glob=refs/*", "--"];
+        self.is_under("refs", commit).await
+    }
+
+    /// Whether `commit` is in the history of a reference under `prefix`.
+    pub(crate) async fn is_under(&self, prefix: &str, commit: &str) -> bool {
+        let beyond = ["rev-list", "-1", commit, "--not", &format!("--glob={prefix}/*"), "--"];
         self.git.run(&self.root, &beyond).await.is_ok_and(|found| found.is_empty())
     }
 
@@ -260,11 +262,19 @@ impl Locked<'_> {
         Ok(())
     }
 
+    /// Removes what a git leaves that was killed while it wrote one of Muleteer's branches.
+    pub(crate) fn clear_branch_lock(&self, branch: &str) {
+        let _ = fs::remove_file(self.repository.common.join(format!("refs/heads/{branch}.lock")));
+    }
+
     /// Deletes `branch` if it still points at `commit` and no worktree is on it.
     pub(crate) async fn drop_branch(&self, branch: &str, commit: &str) {
         if self.repository.tip(branch).await.as_deref() == Some(commit) {
             // A branch that stays holds nothing, and only costs the next one a suffix.
             let _ = self.git.run(&self.repository.root, &["branch", "--quiet", "-D", branch]).await;
+            if let Some(private) = &self.repository.private {
+                private.forget_ref(&format!("refs/heads/{branch}"), commit).await;
+            }
         }
     }
 }

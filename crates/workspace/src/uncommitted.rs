@@ -9,7 +9,7 @@ use muleteer_core::{Fault, text};
 use crate::folder::copy;
 use crate::index::{Difference, Index};
 use crate::repository::Repository;
-use crate::{byproducts, cannot, has_git};
+use crate::{cannot, has_git};
 
 /// A larger untracked file is taken for data, which would stay in the user's repository for good.
 const LARGEST_MIB: u64 = 64;
@@ -62,7 +62,7 @@ impl Repository {
         let is_wanted = |Difference { path, is_new, .. }: &Difference| {
             let (file, is_secret) = (root.join(path), || self.is_secret(path, *is_new));
             // An untracked secret is copied into the worktree instead.
-            if *is_new && (byproducts::holding(root, path).is_some() || is_secret()) {
+            if *is_new && is_secret() {
                 return false;
             }
             let is_unfit = file.symlink_metadata().is_ok_and(|found| {
@@ -90,8 +90,7 @@ impl Repository {
     /// The untracked files that [`record_files`](Self::record_files) leaves out as secrets.
     pub(crate) async fn untracked_secrets(&self) -> Result<Vec<PathBuf>, Fault> {
         let changed = Index { git: &self.plain, root: &self.root }.changed_files().await?;
-        let new = changed.into_iter().filter(|it| it.is_new).map(|it| it.path);
-        let new = new.filter(|path| byproducts::holding(&self.root, path).is_none());
+        let new = changed.into_iter().filter(|it| it.is_new && !it.is_byproduct).map(|it| it.path);
         Ok(new.filter(|path| self.is_secret(path, true)).collect())
     }
 

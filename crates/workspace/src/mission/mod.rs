@@ -12,8 +12,10 @@ use muleteer_core::{Fault, FaultKind, Place};
 
 pub use self::tree::{Landing, Tree};
 use crate::folder::{entries, with_real_parent};
+use crate::git::with_paths;
+use crate::index::Index;
 use crate::repository::{Repository, pins};
-use crate::{Base, Git, cannot, operation_in_progress};
+use crate::{Base, Git, cannot, has_git, operation_in_progress};
 
 /// The worktree in which a merge into the project is tried first.
 const TRIAL: &str = "apply";
@@ -34,7 +36,7 @@ impl MissionRepo {
     /// Says why the project at `root` can have no mission.
     pub fn check(git: &Git, root: &Path) -> Result<(), Fault> {
         let Some(problem) = Repository::obstacle(git, root) else { return Ok(()) };
-        let init = if crate::has_git(root) { "" } else { "run `git init` and " };
+        let init = if has_git(root) { "" } else { "run `git init` and " };
         let message = format!("a mission works on a git branch, and {} {problem}", root.display());
         Err(Fault::new(FaultKind::Usage, message).hint(format!(
             "{init}make a first commit, or give the work to one agent with `muleteer task`"
@@ -164,9 +166,22 @@ impl MissionRepo {
         };
         let careful = ["--ff-only", "--no-autostash", "--no-overwrite-ignore"];
         let merge = [&["-c", "maintenance.auto=false", "merge", "-q"], &careful[..], &[&merged]];
-        git.run(root, &merge.concat()).await.map(drop).map_err(|fault| {
+        let before = Index { git, root }.entries().await?.gitlinks;
+        git.run(root, &merge.concat()).await.map_err(|fault| {
             fault.hint("nothing was changed; commit or stash your own changes, and apply it again")
-        })
+        })?;
+
+        // A merge leaves submodules at their old commits, without the work that was done in them.
+        let after = Index { git, root }.entries().await?.gitlinks;
+        let moved = after.into_iter().filter(|it| !before.contains(it)).map(|(path, _)| path);
+        let moved = Vec::from_iter(moved.filter(|path| has_git(&root.join(path))));
+        if !moved.is_empty() {
+            let update = ["submodule", "update", "--checkout", "--recursive", "--no-fetch", "--"];
+            git.run(root, &with_paths(&update, &moved)).await.map_err(|fault| {
+                fault.hint("the mission is merged; mend that, and run `git submodule update`")
+            })?;
+        }
+        Ok(())
     }
 
     /// Removes every worktree that is not locked. Work that was committed stays in the repository.

@@ -31,14 +31,20 @@ impl MissionRepo {
         let folder = self.folder.join(name);
         let _ = fs::remove_file(lease(&folder));
         if is_occupied(&folder) && !note(&folder).exists() {
-            if let Ok(tree) = self.open_tree(&folder, commit).await
-                && tree.worktree.reset(commit, &self.work_pins).await.is_ok()
-            {
+            let reset = async {
+                let tree = self.open_tree(&folder, commit).await?;
+                tree.worktree.reset(commit, &self.work_pins).await?;
                 // The reset may have removed the working directory.
-                crate::relocate(&self.project, &folder)?;
-                return Ok(tree);
-            }
+                crate::relocate(&self.project, &folder).map(|_| tree)
+            };
+            let fault = match reset.await {
+                Ok(tree) => return Ok(tree),
+                Err(fault) => fault,
+            };
             self.remove_tree(name).await?;
+            if is_occupied(&folder) {
+                return Err(fault);
+            }
         }
         self.open_tree(&folder, commit).await
     }

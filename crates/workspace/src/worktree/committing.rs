@@ -7,8 +7,8 @@ use muleteer_core::Fault;
 use super::files::COPIED;
 use super::{PrivateGit, Worktree, submodules};
 use crate::folder::read_paths;
-use crate::index::{Difference, Index};
-use crate::{byproducts, dependencies, has_git};
+use crate::index::Index;
+use crate::{dependencies, has_git};
 
 impl Worktree {
     /// Commits all that has changed on top of the agents' own commits, without hooks or a signature.
@@ -64,15 +64,8 @@ async fn stage(
         index.remove(&nested).await?;
     }
 
-    let is_tracked =
-        |folder: &Path| entries.files.iter().any(|file| file.starts_with(folder) && file != folder);
-    let is_work = |Difference { path, is_new, is_untracked, .. }: &Difference| {
-        let is_barred = || barred.iter().any(|barred| root.join(path).starts_with(barred));
-        let is_byproduct =
-            || byproducts::holding(root, path).is_some_and(|it| !*is_untracked || !is_tracked(it));
-        !*is_new || !(is_barred() || is_byproduct())
-    };
-    index.stage(is_work).await
+    let is_barred = |path: &Path| barred.iter().any(|barred| root.join(path).starts_with(barred));
+    index.stage(|change| !(change.is_new && is_barred(&change.path))).await
 }
 
 async fn commit_staged(

@@ -10,6 +10,7 @@ mod committing;
 mod files;
 mod handover;
 mod private;
+mod publish;
 mod records;
 mod submodules;
 mod unsaved;
@@ -182,8 +183,7 @@ impl Worktree {
         let locked = repository.lock().await?;
         locked.forget(folder)?;
         if let Some(Origin { commit, branch }) = Origin::load(&note) {
-            // A git that was killed while it wrote the branch leaves this behind.
-            let _ = fs::remove_file(repository.common.join(format!("refs/heads/{branch}.lock")));
+            locked.clear_branch_lock(&branch);
             locked.drop_branch(&branch, &commit).await;
             let is_bound = Binding::load(repository, folder).is_some_and(|it| it.branch == branch);
             if is_bound && repository.tip(&branch).await.is_none() {
@@ -285,6 +285,9 @@ impl Worktree {
                     repository.git.commit(&repository.root, &uncommitted(root)).await
             {
                 base = repository.with_uncommitted(&base.head, &work).await?;
+                if base.commit != base.head {
+                    repository.set_ref(&uncommitted(root), Some(&base.commit)).await?;
+                }
             }
 
             write_paths(&record.join(TOOLS), &private::link_tools(repository, record)?)?;
@@ -321,9 +324,14 @@ impl Worktree {
     }
 }
 
+/// Under this name are the references that the worktree at `folder` keeps until `prune`.
+fn pins_of(folder: &Path) -> String {
+    pins(&folder.file_name().unwrap_or_default().to_string_lossy())
+}
+
 /// The reference to the user's uncommitted work that the worktree at `folder` started from.
 fn uncommitted(folder: &Path) -> String {
-    format!("{}/uncommitted", pins(&folder.file_name().unwrap_or_default().to_string_lossy()))
+    format!("{}/uncommitted", pins_of(folder))
 }
 
 fn not_ours(folder: &Path) -> Fault {

@@ -12,7 +12,7 @@ use std::{fs, io};
 
 use muleteer_core::Fault;
 
-use crate::folder::{copy, entries, read_paths, remove, write, write_paths};
+use crate::folder::{copy, entries, read_paths, remove, remove_locks, write, write_paths};
 use crate::repository::Repository;
 use crate::{Git, cannot};
 
@@ -125,6 +125,11 @@ impl PrivateGit {
         self.ask(&["update-ref", name, commit]).await.map(drop)
     }
 
+    /// Deletes a reference that is gone on the user's side, if it is still at `commit`.
+    pub(crate) async fn forget_ref(&self, name: &str, commit: &str) {
+        let _ = self.ask(&["update-ref", "-d", name, commit]).await;
+    }
+
     /// The references as [`Self::prepare`] copied them.
     pub(crate) fn copied_refs(&self) -> Refs {
         parse(&fs::read_to_string(self.folder.join(COPIED_REFS)).unwrap_or_default())
@@ -185,11 +190,10 @@ impl PrivateGit {
         files.sort_by_key(|file| file.extension() == Some("idx".as_ref()));
         for file in files {
             let (from, to) = (self.folder.join(&file), repository.common.join(&file));
-            if !to.exists() {
-                let share = |draft: &Path| {
-                    fs::hard_link(&from, draft).or_else(|_| fs::copy(&from, draft).map(drop))
-                };
-                crate::replace_with(&to, share).map_err(cannot("write", &to))?;
+            let link = || fs::create_dir_all(to.with_file_name("")).and(fs::hard_link(&from, &to));
+            if !to.exists() && link().is_err() {
+                let copied = crate::replace_with(&to, |draft| fs::copy(&from, draft).map(drop));
+                copied.map_err(cannot("write", &to))?;
             }
         }
         Ok(())
@@ -199,11 +203,7 @@ impl PrivateGit {
     pub(crate) fn unlock(&self) {
         let branches = crate::walk(&self.folder.join("refs")).standard_filters(false).build();
         let files = entries(&self.folder).map(|entry| entry.path());
-        for file in files.chain(branches.flatten().map(|entry| entry.into_path())) {
-            if file.extension() == Some("lock".as_ref()) {
-                let _ = fs::remove_file(file);
-            }
-        }
+        remove_locks(files.chain(branches.flatten().map(|entry| entry.into_path())));
     }
 
     /// Forgets its stash and where `HEAD` has been.

@@ -94,7 +94,10 @@ async fn check_out(project: &Repository, outer: &PrivateGit, modules: &Path) -> 
         inner.set_head(None, &commit)?;
         set_git_link(&root, &inner.folder)?;
         inner.git.reset(&root).await?;
-        inner.git.run(&root, &["clean", "-qffdx", "--exclude=node_modules"]).await?;
+        inner
+            .git
+            .run(&root, &["clean", "-qffdx", "--exclude=node_modules", "--exclude=.venv"])
+            .await?;
         Box::pin(check_out(&users, &inner, &inner.folder.join("modules"))).await?;
     }
     Ok(())

@@ -29,6 +29,7 @@ fn setups() -> Vec<String> {
         "git config core.autocrlf true; git config core.safecrlf false".into(),
         "git config commit.gpgSign true; git config submodule.recurse true".into(),
         "git sparse-checkout set --sparse-index other".into(),
+        format!("rm -rf .git src; git init -q --ref-format=reftable || :; {REPOSITORY}"),
         format!("rm -rf .git src; how=--object-format=sha256; {again}"),
         "cd ..; mv project 'p #;\"x'; cd p*".into(),
         format!("{store}; {tracked}"),
@@ -129,4 +130,10 @@ async fn a_mission_sees_uncommitted_work_in_a_submodule_and_resets_it_for_checks
     landed.land(&work, &base.commit, "landed").await.unwrap();
     assert_eq!(sh(&landed.place().root, "cat lib/a/file lib/a/b/file"), "work\nmine");
     assert_eq!(sh(&bed.root, "cd lib/a/b; git status -s"), " M file");
+
+    let tree = mission.tree("one", &base.head).await.unwrap();
+    sh(&root, "echo work > lib/a/file");
+    let work = tree.commit(&base.head, &base.head, "work").await.unwrap();
+    mission.apply(&work, "merge").await.unwrap();
+    assert_eq!(sh(&bed.root, "cat lib/a/file lib/a/b/file"), "work\nmine");
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 
-use muleteer_workspace::{BranchSpec, Repository, Start, Worktree, locate};
+use muleteer_workspace::{BranchSpec, MissionRepo, Repository, Start, Worktree, locate};
 use tokio::task::JoinSet;
 
 use crate::{Bed, REPOSITORY, git, open, sh, within};
@@ -73,6 +73,22 @@ async fn listed_files_are_copied_and_never_committed() {
     worktree.commit("work").await.unwrap();
     assert!(!worktree.hand_back().await.unwrap().is_ahead);
     assert_eq!(worktree.only_copies().await, Ok(vec![PathBuf::from("out/a.conf")]));
+}
+
+#[tokio::test]
+async fn a_dependency_folder_that_the_project_tracks_is_work() {
+    let bed = Bed::new(&format!("mkdir node_modules; touch node_modules/a; {REPOSITORY}"));
+    let worktree = bed.worktree(Start::Head).await;
+    within(
+        &worktree,
+        "cd node_modules; touch b; git add -A; touch c; mkdir ../.venv; touch ../.venv/d",
+    );
+    worktree.commit("work").await.unwrap();
+    worktree.hand_back().await.unwrap();
+    assert_eq!(
+        sh(&bed.root, "git diff --name-only main run/one"),
+        "node_modules/b\nnode_modules/c"
+    );
 }
 
 #[tokio::test]
@@ -151,6 +167,16 @@ async fn worktrees_of_the_first_release_are_taken_up() {
         assert_eq!(worktree.hand_back().await.unwrap().branch, "old");
         assert_eq!(sh(&bed.root, "git diff --name-only main old"), "draft");
     }
+
+    let bed = Bed::new(&format!(
+        "{REPOSITORY}; git worktree add -q --detach ../m/task-1; cd ../m
+         printf worker > task-1.tenant; touch task-1/draft"
+    ));
+    let repository = Repository::open(&bed.git, &bed.root).await.unwrap();
+    let mission = MissionRepo::new(repository, &bed.place(""), &bed.base, "m").unwrap();
+    let tree = mission.tree_of("worker", "task-1", "main").await.unwrap();
+    let work = tree.commit("main", "main", "work").await.unwrap();
+    assert_eq!(sh(&bed.root, &format!("git diff --name-only main {work}")), "draft");
 }
 
 #[tokio::test]

@@ -142,6 +142,10 @@ fn a_steps_committed_work_is_merged_from_its_branch_and_its_worktree_goes() {
     assert_eq!(run["steps"][0]["worktree"], json!({"path": null, "branch": "muleteer-r1-build"}));
     assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/r1"]), "part\n");
     assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+
+    bed.git(&["merge", "--quiet", "muleteer/r1"]);
+    bed.cli(&["prune", "--older-than", "0d", "--yes", "--json"]).json(0);
+    assert_eq!(bed.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main\n");
 }
 
 #[test]

@@ -40,6 +40,25 @@ git log -1 --format=%s"#;
 }
 
 #[test]
+fn a_worktree_can_commit_in_a_submodule_and_to_a_filters_store() {
+    let script = r#"
+echo new > lib/new && git -C lib add new && git -C lib commit -qm inner
+git add lib && git commit -qm outer && echo stored > "$(git rev-parse --git-common-dir)/store/new"
+git log -1 --format=%s"#;
+    for level in levels() {
+        let bed = bed_running(&[script]);
+        bed.write("kept", "kept").commit().write(".git/store/old", "");
+        bed.git(&["-c", "protocol.file.allow=always", "submodule", "--quiet", "add", "./", "lib"]);
+        let told = told(bed.commit(), &mut muleteer(&bed, level, "isolation: 'worktree'"));
+        assert_eq!(told, ["outer\n"], "{level:?}");
+        let branch = bed.git(&["branch", "--list", "--format=%(refname)", "muleteer/*"]);
+        let inner = bed.git(&["rev-parse", &format!("{}:lib", branch.trim())]);
+        assert_eq!(bed.git(&["-C", "lib", "show", &format!("{}:new", inner.trim())]), "new\n");
+        assert_eq!(bed.read(".git/store/new"), "stored\n");
+    }
+}
+
+#[test]
 fn a_refusal_is_explained_to_the_model() {
     for level in levels() {
         let bed = bed_running(&["echo 1 >> ~/.config/muleteer/config.toml", "ls absent"]);
