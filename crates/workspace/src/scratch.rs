@@ -11,13 +11,14 @@ use muleteer_core::{Fault, Place};
 use tempfile::TempDir;
 
 use crate::listing::{files_of, project_files};
-use crate::{Git, blocking, cannot, has_git, included_files, relocate, walk};
+use crate::worktree::link_tools;
+use crate::{Git, Repository, blocking, cannot, has_git, included_files, relocate, walk};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
 
-/// A copy for checks is worth little unless it is whole.
-const MAX_BYTES_FOR_CHECKS: u64 = 2 << 30;
+/// A copy for real work is worth little unless it is whole.
+const MAX_BYTES_FOR_WORK: u64 = 2 << 30;
 
 /// What a run loads. These are copied even if ignored, and first, so that the bound spares them.
 const NEEDED: [&str; 3] = [".claude/workflows", ".claude/agents", ".claude/rules"];
@@ -25,7 +26,8 @@ const NEEDED: [&str; 3] = [".claude/workflows", ".claude/agents", ".claude/rules
 /// A copy of a project in which nothing done touches the original. Dropping it removes it.
 pub struct Scratch {
     place: Place,
-    partial: bool,
+    /// Its limits on files and bytes, if it left some out.
+    partial: Option<(usize, u64)>,
     _folder: TempDir,
 }
 
@@ -76,13 +78,17 @@ impl Scratch {
         let files = files.chain(ignored.into_iter().flatten()).filter(wanted);
         let (files_left, bytes_left) = match extent {
             Extent::Quick => (MAX_FILES, MAX_BYTES),
-            _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_CHECKS),
+            _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_WORK),
         };
         let copier = Copier { from: place.root.clone(), to: root, files_left, bytes_left };
         // The folder goes along, so that it outlives the copying even if this future is dropped.
         blocking(move || {
             let partial = copier.copy_all(files.filter(|file| !file.starts_with(folder.path())))?;
-            Ok(Self { place: copy, partial, _folder: folder })
+            Ok(Self {
+                place: copy,
+                partial: partial.then_some((files_left, bytes_left)),
+                _folder: folder,
+            })
         })
         .await
     }
@@ -94,9 +100,9 @@ impl Scratch {
 
     /// What to tell the user, if files were left out.
     pub fn notice(&self) -> Option<String> {
-        self.partial.then(|| {
-            let megabytes = MAX_BYTES >> 20;
-            format!("the scratch copy leaves out files that are unreadable, or past {MAX_FILES} files or {megabytes} MiB")
+        self.partial.map(|(files, bytes)| {
+            let megabytes = bytes >> 20;
+            format!("the scratch copy leaves out files that are unreadable, or past {files} files or {megabytes} MiB")
         })
     }
 }
@@ -148,7 +154,17 @@ async fn clone_history(git: &Git, original: &Path, copy: &Path) -> Result<(), Fa
     if git.commit(copy, "HEAD").await.is_some() {
         git.run(copy, &["read-tree", "HEAD"]).await?;
     }
-    Ok(())
+    share_filters(git, original, copy).await
+}
+
+/// Makes git read and write the files of `copy` as it does those of `original`, as under git-crypt.
+async fn share_filters(git: &Git, original: &Path, copy: &Path) -> Result<(), Fault> {
+    let list = ["config", "--local", "-z", "--get-regexp", r"^(filter\.|core\.(autocrlf|eol)$)"];
+    let settings = git.text(original, &list).await.unwrap_or_default();
+    for (name, value) in settings.split('\0').filter_map(|setting| setting.split_once('\n')) {
+        git.run(copy, &["config", "--file", ".git/config", "--", name, value]).await?;
+    }
+    link_tools(&Repository::open(git, original).await?, &copy.join(".git")).map(drop)
 }
 
 struct Copier {

@@ -12,8 +12,8 @@ use muleteer_core::{
     AttemptEvent, Event, Fault, FaultKind, Message, ObjectId, Record, Route, RunStatus, StepSpec,
 };
 use muleteer_engine::Admission;
-use muleteer_workspace::cannot;
 use muleteer_workspace::snapshots::{Purpose, Snapshots, Tree};
+use muleteer_workspace::{Extent, Scratch, cannot};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::Bench;
@@ -181,7 +181,9 @@ impl Contest<'_> {
         name: String,
     ) -> Result<(RunScore, ObjectId), Fault> {
         let Self { app, snapshots, interrupt, observe, .. } = self;
-        let scratch = simulation::scratch(app).await?;
+        let scratch =
+            Scratch::of(&app.git(), &app.place, &app.folders.temp, Extent::Sources, |_| true)
+                .await?;
         scratch.notice().iter().for_each(|notice| observe(Stride::Notice(notice)));
         let copy = scratch.place();
         let mut tree = Tree::new(snapshots, &copy.root, Purpose::Restore);

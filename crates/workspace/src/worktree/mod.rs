@@ -22,7 +22,7 @@ use muleteer_core::{Fault, FaultKind, Place};
 
 pub(crate) use self::files::exclude_in;
 pub use self::handover::Handover;
-pub(crate) use self::private::PrivateGit;
+pub(crate) use self::private::{PrivateGit, link_tools};
 pub(crate) use self::records::Binding;
 use self::records::{Origin, Session};
 pub(crate) use self::unsaved::is_same;
@@ -290,7 +290,7 @@ impl Worktree {
                 }
             }
 
-            write_paths(&record.join(TOOLS), &private::link_tools(repository, record)?)?;
+            write_paths(&record.join(TOOLS), &link_tools(repository, record)?)?;
             private.prepare(repository, record).await?;
             handover::copy_state(record, &private.folder)?;
             private.set_head(current.as_deref(), &head)?;

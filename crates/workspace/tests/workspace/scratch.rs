@@ -55,3 +55,13 @@ async fn any_folder_can_be_copied_even_into_itself() {
         assert_eq!(scratch.place().root.join(".git").exists(), start == "git init -q");
     }
 }
+
+#[tokio::test]
+async fn git_reads_a_copy_through_the_project_s_filters() {
+    let bed = Bed::new(&format!(
+        "{REPOSITORY}; git-crypt init >/dev/null; echo 'b filter=git-crypt' > .gitattributes
+         echo plain > b; git add -A; git commit -qm encrypted"
+    ));
+    let scratch = Scratch::copy(&bed.git, &bed.place(""), &bed.base).await.unwrap();
+    assert_eq!(sh(&scratch.place().root, "git status -s; rm b; git checkout -q b; cat b"), "plain");
+}
