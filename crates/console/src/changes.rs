@@ -1,6 +1,7 @@
 //! What every front end says of changed files.
 
 use muleteer_app::changes::{EarlierCopy, Restoration};
+use muleteer_core::text::some_of;
 use muleteer_core::{ChangeKind, RunChanges};
 
 /// Why a change is approximate.
@@ -26,7 +27,10 @@ pub fn run_warnings(changes: &RunChanges) -> Vec<String> {
         (&changes.unrecoverable, "no snapshot holds what was in"),
     ];
     let lists = lists.into_iter().filter(|(paths, _)| !paths.is_empty());
-    lists.map(|(paths, what)| format!("{what} {}", paths.join(", "))).collect()
+    let stashes = changes.dropped_stashes.iter().map(|commit| {
+        format!("an entry of your stash was dropped, which `git stash store {commit}` puts back")
+    });
+    lists.map(|(paths, what)| format!("{what} {}", some_of(paths))).chain(stashes).collect()
 }
 
 /// What `undo` or `apply` could not write in full.

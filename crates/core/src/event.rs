@@ -94,7 +94,13 @@ pub enum Event {
     /// A step removed these files, which earlier steps had declared.
     FilesRemoved(Vec<String>),
     /// The calls that a kill cut off had made these edits to the tree at `root`.
-    Recovered { root: PathBuf, edits: Vec<Edit> },
+    Recovered {
+        root: PathBuf,
+        edits: Vec<Edit>,
+        /// The files that were changed after the kill, which hides whether those calls changed them too.
+        #[serde(default)]
+        obscured: Vec<Edit>,
+    },
     /// The user took edits back.
     Undone(Reversal),
     /// The user made edits again that had been taken back.

@@ -33,7 +33,9 @@ pub use patch::Patch;
 pub use policy::{Commands, Grant, Policy};
 pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::{Conversation, Installation, Profile, Runner, ToolOutput, ToolSpec, Tools};
-pub use snapshot::{Edit, ObjectId, OpenCalls, Reversal, RunChanges, TreeReport, Version};
+pub use snapshot::{
+    Edit, ObjectId, OpenCalls, Reversal, RunChanges, TreeReport, Vanished, Version,
+};
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, Parent, Posting, StepId, StepSpec, StepStatus};
 pub use terms::{Conventions, Watchdogs};

@@ -33,7 +33,7 @@ pub struct Edit {
     pub after: Option<Version>,
     /// The steps that made the change, or may have.
     pub steps: Vec<StepId>,
-    /// It was only seen around a command, in a tree that the user or another step could change too.
+    /// Some of it was only seen around a command, in a tree that the user or another step could change too.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub approximate: bool,
 }
@@ -50,6 +50,19 @@ pub struct TreeReport {
     pub edits: Vec<Edit>,
     /// What this step may change before its next report.
     pub open: OpenCalls,
+    /// What else has gone since the tree's last report, while a command ran.
+    #[serde(default, skip_serializing_if = "Vanished::is_empty")]
+    pub vanished: Vanished,
+}
+
+/// Things of the user's that are gone, and that no snapshot covers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vanished {
+    /// Ignored files and folders, and parts of repositories, from the project's root.
+    pub paths: Vec<String>,
+    /// The commits of entries of the stash.
+    pub stash: Vec<String>,
 }
 
 /// A step's calls that are under way. After a kill, they account for changes that nobody reported.
@@ -83,8 +96,23 @@ pub struct RunChanges {
     pub unapplied: Vec<Change>,
     /// Those of `files` in which the user's uncommitted work was removed or replaced.
     pub overwritten: Vec<String>,
-    /// Those of `files` whose earlier content no snapshot holds.
+    /// Those of `files` whose earlier content no snapshot holds, and the [`Vanished::paths`].
     pub unrecoverable: Vec<String>,
+    /// The commits of the user's stash entries that were dropped while a command ran.
+    pub dropped_stashes: Vec<String>,
+}
+
+impl Vanished {
+    /// Whether nothing is gone.
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.stash.is_empty()
+    }
+
+    /// Adds `more`.
+    pub fn extend(&mut self, more: Self) {
+        self.paths.extend(more.paths);
+        self.stash.extend(more.stash);
+    }
 }
 
 impl Version {

@@ -122,7 +122,9 @@ impl Gate {
                     return self.write(&path.with_file_name(UNKNOWN.to_string()));
                 }
                 self.write(path)?;
-                self.paths.dispensable(&resolve(path).map_err(Denial::failed)?)
+                let real = resolve(path).map_err(Denial::failed)?;
+                self.paths.dispensable(&real)?;
+                self.paths.holds_no_repository(&real)
             }
             Touch::Read | Touch::ReadTree => {
                 let real = match self.paths.unhidden(path) {

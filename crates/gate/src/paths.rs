@@ -224,6 +224,20 @@ impl Paths {
         })
     }
 
+    /// Refuses to remove a folder of the project that is a repository of the user's, or has one just inside.
+    ///
+    /// No snapshot holds its commits. One that lies deeper is likelier a build's download.
+    pub(crate) fn holds_no_repository(&self, folder: &Path) -> Result<(), Denial> {
+        if !folder.starts_with(&self.scope.root) {
+            return Ok(());
+        }
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let inside = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
+        let tops = inside.map(|it| it.path()).chain([folder.to_owned()]);
+        let mut repositories = tops.map(|top| top.join(".git")).filter(|it| it.is_dir());
+        repositories.try_for_each(|it| self.writable(&it).map(drop))
+    }
+
     /// Refuses to remove or replace a tree that holds something unwritable.
     pub(crate) fn dispensable(&self, tree: &Path) -> Result<(), Denial> {
         let Scope { root, home, temp, protected, .. } = &self.scope;

@@ -1,5 +1,6 @@
 //! Which files belong to a project.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,11 +29,22 @@ pub fn walk(folder: &Path) -> WalkBuilder {
 ///
 /// Git is asked first, because it alone knows the files that are tracked in spite of an ignore rule.
 pub async fn project_files(git: &Git, root: &Path) -> impl Iterator<Item = PathBuf> + Send + use<> {
-    let tops = known_to_git(git, root).await.unwrap_or_else(|| vec![root.to_owned()]);
-    tops.into_iter().flat_map(|top| {
+    let tops = listed(git, root, &["--others", "--exclude-standard"]).await;
+    let tops = tops.unwrap_or_else(|| vec![root.to_owned()]);
+    let mut tracked = BTreeSet::new();
+    if root.join(".gitmodules").exists() {
+        tracked.extend(listed(git, root, &["--recurse-submodules"]).await.unwrap_or_default());
+    }
+    tops.into_iter().flat_map(move |top| {
         // Git names a submodule, or a repository inside this one, by its folder alone.
-        let inside =
-            top.symlink_metadata().is_ok_and(|found| found.is_dir()).then(|| files_of(&walk(&top)));
+        let inside = top.symlink_metadata().is_ok_and(|found| found.is_dir()).then(|| {
+            let below = tracked.range(top.clone()..).take_while(|it| it.starts_with(&top));
+            let known: BTreeSet<PathBuf> = below.filter(|it| **it != top).cloned().collect();
+            known
+                .clone()
+                .into_iter()
+                .chain(files_of(&walk(&top)).filter(move |it| !known.contains(it)))
+        });
         inside.is_none().then_some(top).into_iter().chain(inside.into_iter().flatten())
     })
 }
@@ -45,12 +57,13 @@ pub(crate) fn files_of(walk: &WalkBuilder) -> impl Iterator<Item = PathBuf> + Se
         .map(ignore::DirEntry::into_path)
 }
 
-async fn known_to_git(git: &Git, root: &Path) -> Option<Vec<PathBuf>> {
+/// The tracked files, and those that `options` add.
+async fn listed(git: &Git, root: &Path, options: &[&str]) -> Option<Vec<PathBuf>> {
     if !has_git(root) {
         return None;
     }
-    let listing =
-        git.paths(root, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+    let arguments = [&["ls-files", "-z", "--cached"], options].concat();
+    let listing = git.paths(root, &arguments);
     let names = tokio::time::timeout(GIT_PATIENCE, listing).await.ok()?.ok()?;
     Some(names.into_iter().map(|name| root.join(name)).collect())
 }

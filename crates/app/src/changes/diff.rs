@@ -68,7 +68,7 @@ impl App {
         let work = all.in_worktrees(step.as_ref(), &shown).await?;
         let (edits, clashes) =
             all.combined(all.snapshots.store.net(direct).into_iter().chain(work.edits));
-        let Diff { patch, lines } = all.snapshots.diff(&edits).await?;
+        let Diff { patch, is_redacted, lines } = all.snapshots.diff(&edits).await?;
 
         let omitted: Vec<_> =
             edits.iter().map(|it| it.path.clone()).filter(|it| !lines.contains_key(it)).collect();
@@ -82,6 +82,12 @@ impl App {
         let lists = lists.into_iter().filter(|(_, paths)| !paths.is_empty());
         let mut notices: Vec<_> =
             lists.map(|(why, paths)| format!("{why}: {}", names(&paths).join(", "))).collect();
+        if is_redacted {
+            notices.push(
+                "it says [redacted] in place of a key, so `git apply` cannot make those lines"
+                    .to_owned(),
+            );
+        }
         if entries.clone().any(|entry| entry.standing == Standing::Undone) {
             notices.push("it shows changes that have been undone".to_owned());
         }

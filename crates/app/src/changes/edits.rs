@@ -129,11 +129,15 @@ impl RunEdits {
         let overwritten = self.snapshots.uncommitted(by_commands.filter(is_kept)).await;
         let unrecoverable =
             self.snapshots.uncommitted(in_project.iter().filter(|it| !is_kept(it))).await;
+        let mut vanished = self.snapshots.still_missing(self.history.vanished()).await;
+        // A step may have declared an ignored file, or written it with a file tool.
+        vanished.paths.retain(|path| !in_project.iter().any(|it| it.path == Path::new(path)));
         Ok(RunChanges {
             files: in_project.iter().map(Edit::change).collect(),
             unapplied: unapplied.iter().map(Edit::change).collect(),
             overwritten: overwritten.into_iter().map(name).collect(),
-            unrecoverable: unrecoverable.into_iter().map(name).collect(),
+            unrecoverable: unrecoverable.into_iter().map(name).chain(vanished.paths).collect(),
+            dropped_stashes: vanished.stash,
         })
     }
 

@@ -69,23 +69,28 @@ impl HeldRun {
             by_root.entry(&entry.root).or_default().push(&entry.edit);
         }
         let (mut plans, mut reversal) = (Vec::new(), reversal(&chosen));
-        let (store, mut copies) = (&all.snapshots.store, Vec::new());
+        let store = &all.snapshots.store;
+        // What cannot be put back in place is saved beside the snapshots.
+        let mut displaced = all.history.obscured().to_vec();
+        displaced.retain(|edit| selected.as_ref().is_none_or(|step| edit.steps.contains(step)));
         for (root, edits) in by_root {
             let (net, superseded) = store.net_and_superseded(edits);
             let edits = net.iter().cloned().map(|edit| if redo { edit } else { edit.reversed() });
             let plan = Restore::plan(&all.snapshots, root, &Vec::from_iter(edits), &[]).await?;
             let blocked =
                 net.into_iter().filter(|edit| plan.outcome.conflicts.contains(&edit.path));
-            for edit in blocked.chain(superseded).filter(|_| !redo) {
-                copies.extend(store.export_before(&edit)?.map(|copy| EarlierCopy {
-                    path: edit.change().path,
-                    copy: copy.to_string_lossy().into_owned(),
-                }));
-            }
+            displaced.extend(blocked.chain(superseded));
             if root == all.snapshots.project {
                 reversal.written.clone_from(&plan.outcome.edits);
             }
             plans.push(plan);
+        }
+        let mut copies = Vec::new();
+        for edit in displaced.iter().filter(|_| !redo) {
+            copies.extend(store.export_before(edit)?.map(|copy| EarlierCopy {
+                path: edit.change().path,
+                copy: copy.to_string_lossy().into_owned(),
+            }));
         }
 
         let (mut restoration, operands) =

@@ -26,7 +26,7 @@ pub(super) fn summary(RunReport { run, status, view }: &RunReport, paint: Paint)
     let mut text = list(files, "") + &list(unapplied, " outside your checkout");
     text += &warnings(&run_warnings(changes), paint);
     let next = match (files.is_empty(), unapplied.is_empty()) {
-        (true, true) => return "no file changed\n".to_owned(),
+        (true, true) => return if text.is_empty() { "no file changed\n".to_owned() } else { text },
         (false, true) => format!("take them back with `muleteer undo {name}`"),
         (true, false)
             if view.is_mission && !matches!(status, RunStatus::Ok | RunStatus::Partial) =>

@@ -9,6 +9,8 @@ use std::path::Path;
 
 use super::blob_id;
 
+/// What is shown in place of a secret.
+pub(super) const REDACTED: &[u8] = b"[redacted]";
 const OPENING: &[u8] = b"[redacted:";
 const PLACEHOLDER_BYTES: usize = OPENING.len() + 16 + "]".len();
 
@@ -57,7 +59,7 @@ impl Known {
             let secret = self.0.get(&redacted[start..start + PLACEHOLDER_BYTES]);
             is_whole &= secret.is_some();
             content.extend_from_slice(&redacted[..start]);
-            content.extend_from_slice(secret.map_or(b"[redacted]", Vec::as_slice));
+            content.extend_from_slice(secret.map_or(REDACTED, Vec::as_slice));
             redacted = &redacted[start + PLACEHOLDER_BYTES..];
         }
         content.extend_from_slice(redacted);

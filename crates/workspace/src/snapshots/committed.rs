@@ -103,6 +103,24 @@ impl Snapshots {
         files.collect()
     }
 
+    /// The commit that the project has checked out.
+    pub(super) async fn head(&self) -> Option<String> {
+        self.lines(&["rev-parse", "--verify", "--quiet", "HEAD"]).await.pop()
+    }
+
+    /// The commit of each entry of the project's stash.
+    pub(super) async fn stash(&self) -> Vec<String> {
+        self.lines(&["rev-list", "--walk-reflogs", "refs/stash", "--"]).await
+    }
+
+    /// What git ignores in the project. A folder that is ignored whole is named alone.
+    pub(super) async fn ignored(&self) -> Vec<PathBuf> {
+        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let listing = self.ask(&list, &[]).await;
+        let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        names.map(|name| OsStr::from_bytes(name).into()).collect()
+    }
+
     /// Copies into the store what `edits` need, and so far only the project's repository has.
     pub(super) async fn fetch_committed(&self, edits: &[Edit]) -> Result<(), Fault> {
         let sides = edits.iter().flat_map(|edit| {
@@ -146,6 +164,11 @@ impl Snapshots {
         } else {
             None
         }
+    }
+
+    async fn lines(&self, arguments: &[&str]) -> Vec<String> {
+        let answer = self.ask(arguments, &[]).await;
+        String::from_utf8_lossy(&answer).lines().map(str::to_owned).collect()
     }
 
     /// Git's answer, which is empty if there is no repository or it cannot be read.

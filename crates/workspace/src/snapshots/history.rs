@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use muleteer_core::{
     AttemptEvent, Edit, Event, Fault, Key, ObjectId, OpenCalls, Record, Reversal, StepId,
-    TreeReport,
+    TreeReport, Vanished,
 };
 
 use super::stamp::{Stamp, Stamper};
@@ -31,6 +31,8 @@ pub struct History {
     answered: HashMap<Key, usize>,
     /// When an attempt was last heard from.
     last_active: Option<SystemTime>,
+    vanished: Vanished,
+    obscured: Vec<Edit>,
 }
 
 /// One edit, and what has become of it.
@@ -85,7 +87,20 @@ impl History {
     pub fn new(root: &Path) -> Self {
         let (entries, steps, current, trees, expected, snapshots) = Default::default();
         let (project, answered, last_active) = (root.into(), HashMap::new(), None);
-        Self { project, entries, steps, current, trees, expected, snapshots, answered, last_active }
+        let (vanished, obscured) = Default::default();
+        Self {
+            project,
+            entries,
+            steps,
+            current,
+            trees,
+            expected,
+            snapshots,
+            answered,
+            last_active,
+            vanished,
+            obscured,
+        }
     }
 
     /// Takes the next event into account.
@@ -116,7 +131,8 @@ impl History {
                 let asked = self.steps.get(step).filter(|lineage| lineage.steps.len() == 1);
                 self.answered.extend(asked.map(|it| (it.key.clone(), self.entries.len())));
             }
-            Event::Recovered { root, edits } => {
+            Event::Recovered { root, edits, obscured } => {
+                self.obscured.extend_from_slice(obscured);
                 self.trees.get_mut(root.as_path()).into_iter().for_each(|it| it.open.clear());
                 self.add(&root.as_path().into(), edits, false);
             }
@@ -130,6 +146,16 @@ impl History {
     /// In the order in which they were made.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// What went from the project while a command ran, and no snapshot covers.
+    pub fn vanished(&self) -> &Vanished {
+        &self.vanished
+    }
+
+    /// The files that somebody changed after a kill, which a call that it cut off may have changed first.
+    pub fn obscured(&self) -> &[Edit] {
+        &self.obscured
     }
 
     /// Every step that the run has had.
@@ -151,7 +177,8 @@ impl History {
     pub fn reach(&self, store: &Store, needed: &mut HashSet<ObjectId>) {
         self.snapshots.iter().for_each(|&id| store.reach(id, needed));
         let writes = self.trees.values().flat_map(|it| it.open.values()).flat_map(|it| &it.writes);
-        let edits = self.entries.iter().map(|entry| &entry.edit).chain(writes);
+        let edits =
+            self.entries.iter().map(|entry| &entry.edit).chain(writes).chain(&self.obscured);
         needed.extend(edits.flat_map(|edit| [edit.before, edit.after]).flatten().map(|it| it.id));
     }
 
@@ -162,16 +189,16 @@ impl History {
         let died = snapshots.store.exit_mark(run).metadata().ok().map(|it| Stamp::of(&it).changed);
         let mut events = Vec::new();
         for (root, latest) in self.trees.iter().filter(|(_, latest)| !latest.open.is_empty()) {
-            let mut edits =
+            let edits =
                 if root.exists() { latest.unreported(snapshots, root).await? } else { Vec::new() };
             let mut stamper = Stamper::new(root);
-            edits.retain(|edit| {
+            let (edits, obscured) = edits.into_iter().partition(|edit| {
                 stamper
                     .stamp(&edit.path)
                     .zip(died)
                     .is_none_or(|(stamp, died)| stamp.changed <= died)
             });
-            events.push(Event::Recovered { root: root.to_path_buf(), edits });
+            events.push(Event::Recovered { root: root.to_path_buf(), edits, obscured });
         }
         Ok(events)
     }
@@ -217,7 +244,8 @@ impl History {
     }
 
     fn take_report(&mut self, step: &StepId, report: &TreeReport, at: SystemTime) {
-        let TreeReport { root, snapshot, edits, open } = report;
+        let TreeReport { root, snapshot, edits, open, vanished } = report;
+        self.vanished.extend(vanished.clone());
         let known = self.trees.get_key_value(root.as_path()).map(|(root, _)| root.clone());
         let root = known.unwrap_or_else(|| root.as_path().into());
         self.add(&root, edits, false);

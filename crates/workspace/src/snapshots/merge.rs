@@ -97,7 +97,7 @@ impl Store {
 }
 
 fn credit(whole: &mut Edit, part: &Edit) {
-    whole.approximate &= part.approximate;
+    whole.approximate |= part.approximate;
     for step in &part.steps {
         if !whole.steps.contains(step) {
             whole.steps.push(step.clone());

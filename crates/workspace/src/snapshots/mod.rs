@@ -20,6 +20,7 @@ mod tracker;
 mod tree;
 mod tree_object;
 mod trees;
+mod uncovered;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

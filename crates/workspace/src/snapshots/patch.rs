@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use muleteer_core::{Edit, Fault, ObjectId, Version};
 
+use super::censor::REDACTED;
 use super::store::Kept;
 use super::tree::is_in_tree;
 use super::{Files, Snapshots, Store};
@@ -18,6 +19,8 @@ use crate::blocking;
 pub struct Diff {
     /// With `[redacted]` for each secret. It is UTF-8 only if the files are.
     pub patch: Vec<u8>,
+    /// Whether a secret is among its lines, so that git will not apply it as it is.
+    pub is_redacted: bool,
     /// For each file in the patch. A binary file has none.
     pub lines: BTreeMap<PathBuf, Option<LineCounts>>,
 }
@@ -41,7 +44,8 @@ impl Snapshots {
                 number().zip(number()).map(|(added, removed)| LineCounts { added, removed });
             Some((OsStr::from_bytes(fields.next()?).into(), counts))
         });
-        Ok(Diff { lines: lines.collect(), patch: self.diff_tree(edits, &PATCH).await? })
+        let patch = self.patch(edits).await?;
+        Ok(Diff { lines: lines.collect(), is_redacted: self.is_redacted(&patch, edits), patch })
     }
 
     /// The same patch as text. A file in another encoding than UTF-8 takes git's binary form.
@@ -57,8 +61,7 @@ impl Snapshots {
         crate::replace(&attributes, b"* -diff\n").map_err(self.cannot_store())?;
         let setting = format!("core.attributesFile={}", attributes.display());
         let as_binary = [&["-c", &setting], &PATCH[..]].concat();
-        let patch =
-            [self.diff_tree(&text, &PATCH).await?, self.diff_tree(&other, &as_binary).await?];
+        let patch = [self.patch(&text).await?, self.diff_tree(&other, &as_binary).await?];
         Ok(String::from_utf8_lossy(&patch.concat()).into_owned())
     }
 
@@ -76,6 +79,22 @@ impl Snapshots {
         edits.sort_by(|a, b| a.path.cmp(&b.path));
         self.fetch_committed(&edits).await?;
         Ok(edits)
+    }
+
+    /// With less context if that keeps a secret out, since `[redacted]` matches no line of the file.
+    async fn patch(&self, edits: &[Edit]) -> Result<Vec<u8>, Fault> {
+        let patch = self.diff_tree(edits, &PATCH).await?;
+        if !self.is_redacted(&patch, edits) {
+            return Ok(patch);
+        }
+        let narrow = self.diff_tree(edits, &[&PATCH[..], &["--unified=1"]].concat()).await?;
+        Ok(if self.is_redacted(&narrow, edits) { patch } else { narrow })
+    }
+
+    fn is_redacted(&self, patch: &[u8], edits: &[Edit]) -> bool {
+        let sides = edits.iter().flat_map(|edit| [edit.before, edit.after]).flatten();
+        patch.windows(REDACTED.len()).any(|part| part == REDACTED)
+            && sides.filter_map(|side| self.store.content(side.id)).any(|it| it.has_placeholders)
     }
 
     async fn diff_tree(&self, edits: &[Edit], command: &[&str]) -> Result<Vec<u8>, Fault> {

@@ -182,7 +182,7 @@ impl Restore {
         };
         let found = target.symlink_metadata().ok();
         if found.as_ref().is_some_and(fs::Metadata::is_dir) {
-            fs::remove_dir(&target)?;
+            remove_empty_folders(&target)?;
         }
         let permissions = Permissions::from_mode(version.mode & 0o7777);
         match found.filter(fs::Metadata::is_file) {
@@ -238,6 +238,17 @@ impl Snapshots {
         let (bytes, is_whole) = Known::of(self.censor.as_ref(), others).reveal(&kept?.bytes);
         Some((content(bytes), is_whole))
     }
+}
+
+/// Removes `folder` and the folders in it. It fails at any file.
+fn remove_empty_folders(folder: &Path) -> io::Result<()> {
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_empty_folders(&entry.path())?;
+        }
+    }
+    fs::remove_dir(folder)
 }
 
 /// The file at `path` in the tree at `root`, and the version that it has if it is too large to keep.

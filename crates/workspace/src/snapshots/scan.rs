@@ -53,7 +53,7 @@ pub(super) struct Scan {
     pub(super) watched_since: Option<SystemTime>,
 }
 
-/// The files whose stamps have changed, smallest first. One with no stamp is gone.
+/// The files whose stamps have changed, smallest first. One with no stamp is gone, and comes before those.
 pub(super) type Stale = Vec<(OsString, Option<Stamp>)>;
 
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl Scan {
     /// Reads the `stale` files, and keeps those whose content is not among the `committed`.
     pub(super) fn read(&self, stale: Stale, committed: &HashSet<ObjectId>) -> io::Result<Findings> {
         let (mut findings, mut inodes) = (Findings::default(), None);
-        let (mut count, mut bytes) = (0, 0);
+        let (mut count, mut bytes, mut removed) = (0, 0, HashSet::new());
         for (name, stamp) in stale {
             let (path, before) = (Path::new(&name), self.known.get(&name).map(|it| it.version));
             let mut seen = None;
@@ -107,12 +107,15 @@ impl Scan {
                 let is_settled = read.is_none() || stamp.is_settled_by(self.began);
                 seen = version.map(|version| Seen { version, stamp: Some(stamp), is_settled });
             }
+            let after = seen.map(|seen| seen.version);
+            removed.extend(before.filter(|_| stamp.is_none()).map(|it| it.id));
             let was_ignored = stamp.filter(|_| before.is_none()).is_some_and(|stamp| {
                 // A file that was moved or linked is old too, but was known under another name.
+                // After a kill no inode is known, and only its content tells.
                 self.watched_since.is_some_and(|since| stamp.predates(since))
                     && !inodes.get_or_insert_with(|| self.inodes()).contains(&stamp.inode)
+                    && !after.is_some_and(|it| removed.contains(&it.id))
             });
-            let after = seen.map(|seen| seen.version);
             if before != after && !was_ignored {
                 findings.edits.push(Edit::new(path.to_owned(), before, after));
             }

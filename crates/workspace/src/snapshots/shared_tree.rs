@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use muleteer_core::{Edit, Fault, OpenCalls, StepId};
+use muleteer_core::{Edit, Fault, OpenCalls, StepId, Vanished};
 
+use super::uncovered::Uncovered;
 use super::{Purpose, Snapshots, Tree};
 
 /// For how long a scan serves steps that run no command, in multiples of the time that it took.
@@ -20,6 +21,7 @@ const LONGEST_REUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct SharedTree {
     pub(super) tree: Tree,
+    snapshots: Snapshots,
     /// It is the user's own checkout, in which they may save a file at any time.
     is_project: bool,
     /// When the last whole scan began.
@@ -28,6 +30,10 @@ pub(super) struct SharedTree {
     fresh_until: Instant,
     calls: Vec<OpenCall>,
     pub(super) unreported: Vec<Edit>,
+    /// Present in the project, from its first command on.
+    pub(super) uncovered: Option<Uncovered>,
+    /// What has gone of that while a command ran, and has not been reported.
+    pub(super) vanished: Vanished,
     /// What each step has done, from its first call that may change files until it leaves.
     made: HashMap<StepId, Vec<Made>>,
 }
@@ -56,11 +62,14 @@ impl SharedTree {
     pub(super) fn new(snapshots: &Snapshots, root: &Path) -> Self {
         Self {
             tree: Tree::new(snapshots, root, Purpose::Restore),
+            snapshots: snapshots.clone(),
             is_project: root == snapshots.project,
             scanned: None,
             fresh_until: Instant::now(),
             calls: Vec::new(),
             unreported: Vec::new(),
+            uncovered: None,
+            vanished: Vanished::default(),
             made: HashMap::new(),
         }
     }
@@ -79,6 +88,14 @@ impl SharedTree {
         if !paths.is_empty() {
             self.tree.include(paths);
             self.scanned = None;
+        }
+    }
+
+    /// From now on, scans notice if something that no snapshot covers goes from the project.
+    pub(super) async fn watch_uncovered(&mut self) {
+        if self.is_project && self.uncovered.is_none() {
+            let covered = Vec::from_iter(self.tree.paths());
+            self.uncovered = Some(Uncovered::find(&self.snapshots, &covered).await);
         }
     }
 
@@ -111,6 +128,13 @@ impl SharedTree {
         }
         let began = Instant::now();
         let ended = self.ended(|reach| matches!(reach, Reach::Command(_)));
+        // First, since nothing may be awaited between a scan and the settling of its edits.
+        if let Some(uncovered) = &mut self.uncovered {
+            let vanished = uncovered.take_vanished(&self.snapshots).await;
+            if self.calls.iter().any(|call| matches!(call.reach, Reach::Command(_))) {
+                self.vanished.extend(vanished);
+            }
+        }
         let edits = self.tree.scan().await?;
         self.scanned = Some(began);
         self.fresh_until = Instant::now() + LONGEST_REUSE.min(began.elapsed() * SCAN_REUSE);

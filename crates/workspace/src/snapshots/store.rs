@@ -61,7 +61,7 @@ impl Store {
 
     /// Whether it holds the content called `id`, if only with its secrets left out.
     pub fn has(&self, id: ObjectId) -> bool {
-        [OBJECTS, REDACTED].iter().any(|kind| self.path(kind, id).exists())
+        [OBJECTS, REDACTED].iter().any(|kind| is_written(&self.path(kind, id)))
     }
 
     /// Deletes every object that `needed` does not give, unless a process is using the store.
@@ -176,7 +176,7 @@ impl Store {
     fn write(&self, kind: &str, id: ObjectId, object_type: &str, body: &[u8]) -> io::Result<()> {
         self.open()?;
         let path = self.path(kind, id);
-        if path.exists() {
+        if is_written(&path) {
             return Ok(());
         }
         let folder = path.parent().unwrap_or(&path);
@@ -214,6 +214,11 @@ pub(super) fn id_of(object_type: &str, body: &[u8]) -> ObjectId {
     ObjectId(
         Sha1::new().chain_update(header(object_type, body)).chain_update(body).finalize().into(),
     )
+}
+
+/// A loss of power can leave an object empty, and no later snapshot may rely on that one.
+fn is_written(object: &Path) -> bool {
+    object.metadata().is_ok_and(|found| found.len() > 0)
 }
 
 fn header(object_type: &str, body: &[u8]) -> String {

@@ -59,6 +59,7 @@ impl Tracker {
         let asked = Instant::now();
         let shared = &mut *attempt.enter().await;
         shared.scan(asked).await?;
+        shared.watch_uncovered().await;
         attempt.open(shared, Reach::Command(text.to_owned()), true).await
     }
 
@@ -114,16 +115,21 @@ impl Tracker {
     pub async fn is_own_work(&self, path: &Path) -> bool {
         let Some(attempt) = &self.0 else { return false };
         let paths = attempt.relative(&[path.to_owned()]);
-        let own = {
+        let (own, first_head) = {
             let shared = &mut *attempt.shared.lock().await;
             let is_seen = shared.scan_files(&paths).await.is_ok();
             let own = attempt.trees.own_edit(&paths[0]);
-            own.filter(|own| is_seen && own.after == shared.tree.version(&own.path))
+            let own = own.filter(|own| is_seen && own.after == shared.tree.version(&own.path));
+            (own, shared.uncovered.as_ref().and_then(|it| it.head.clone()))
         };
         let (Some(own), snapshots) = (own, &attempt.trees.snapshots) else { return false };
-        own.before.is_none()
-            || snapshots.checks_out_as("HEAD", &own).await
-            || snapshots.checks_out_as(":0", &own).await
+        // `HEAD` may have moved since, to a commit of the run's own work.
+        for revision in ["HEAD", ":0"].into_iter().chain(first_head.as_deref()) {
+            if own.before.is_none() || snapshots.checks_out_as(revision, &own).await {
+                return true;
+            }
+        }
+        false
     }
 
     /// Takes the attempt's last snapshot, if it may have changed anything. Call it once its commands have ended.
@@ -187,7 +193,8 @@ impl Attempt {
         let snapshot = if with_snapshot { Some(shared.tree.snapshot().await?) } else { None };
         let (edits, open) = (std::mem::take(&mut shared.unreported), shared.open_calls(&self.step));
         edits.iter().for_each(|edit| self.trees.remember(&self.root, edit));
-        let report = TreeReport { root: self.root.clone(), snapshot, edits, open };
+        let vanished = std::mem::take(&mut shared.vanished);
+        let report = TreeReport { root: self.root.clone(), snapshot, edits, open, vanished };
         self.host.emit(AttemptEvent::Tree(report.into())).await;
         for notice in shared.tree.take_notices() {
             self.host.emit(AttemptEvent::Notice(notice)).await;

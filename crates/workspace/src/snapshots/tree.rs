@@ -15,7 +15,8 @@ use crate::listing::files_of;
 use crate::{DRAFT_PREFIX, blocking, cannot, dependencies, has_git, project_files, walk};
 
 /// What running a project's tests leaves behind, even where the project forgets to ignore it.
-const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
+pub(super) const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
+pub(super) const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 const FILES_NAMED: usize = 10;
 
 /// The files of a snapshot, by their paths from the root.
@@ -178,7 +179,7 @@ fn covered(
         inside.into_iter().flatten().chain([path])
     });
     // Only git can say that dependencies are part of a project.
-    let dependencies = if has_git(root) { &[][..] } else { &["node_modules", ".venv"] };
+    let dependencies = if has_git(root) { &[][..] } else { &DEPENDENCIES };
     let installed = dependencies::installed(root);
     let is_skipped = |name: &std::ffi::OsStr| {
         CACHES.iter().chain(dependencies).any(|skipped| name == *skipped)

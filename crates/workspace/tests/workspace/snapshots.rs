@@ -211,8 +211,13 @@ async fn tools_and_commands_add_up_to_the_net_change() {
         .await;
     run.write(&step, "b", "written").await;
     run.write(&step, "made", "written").await;
-    let expected =
-        ["Modified b", "Added grown", "Added made", "Modified out/declared?", "Added out/report"];
+    let expected = [
+        "Modified b?",
+        "Added grown?",
+        "Added made?",
+        "Modified out/declared?",
+        "Added out/report",
+    ];
     assert_eq!(changes(&step).await, expected);
 }
 
@@ -457,4 +462,68 @@ async fn a_sweep_keeps_what_a_run_needs_and_waits_for_one_that_is_live() {
     }
     run.undo().await;
     assert_eq!(run.user("cat a"), "mine");
+}
+
+#[tokio::test]
+async fn work_stays_the_run_s_own_once_it_has_committed_some() {
+    let run = Run::new(&format!("{REPOSITORY}; echo mine >> b"));
+    let step = run.step("a");
+    run.command(&step, "echo step | tee -a b >> src/a; git commit -qam step").await;
+    run.command(&step, "echo more | tee -a b >> src/a").await;
+    assert!(step.is_own_work(&run.bed.root.join("src/a")).await);
+    assert!(!step.is_own_work(&run.bed.root.join("b")).await);
+}
+
+#[tokio::test]
+async fn a_file_that_was_moved_before_a_kill_moves_back() {
+    let mut run = Run::new("echo mine > a; sleep 0.05");
+    let step = run.step("a");
+    let _call = step.begin_command("").await.unwrap();
+    run.user("mv a moved");
+    run.resume().await;
+    run.undo().await;
+    assert_eq!(run.user("ls"), "a");
+}
+
+#[tokio::test]
+async fn a_file_comes_back_in_place_of_empty_folders() {
+    let run = Run::new("echo mine > a");
+    run.command(&run.step("a"), "rm a; mkdir -p a/empty/too; touch a/new").await;
+    run.undo().await;
+    assert_eq!(run.user("cat a"), "mine");
+}
+
+#[tokio::test]
+async fn a_submodule_s_tracked_file_is_covered_in_spite_of_an_ignore_rule() {
+    let run = Run::new(&format!(
+        "{REPOSITORY}; git init -q sub; cd sub; echo '*.o' > .gitignore; touch kept.o
+         git add -f .; git commit -qm first; echo mine > kept.o; cd ..; git submodule -q add ./sub sub"
+    ));
+    run.command(&run.step("a"), "echo slip > sub/kept.o").await;
+    run.undo().await;
+    assert_eq!(run.user("cat sub/kept.o"), "mine");
+}
+
+#[tokio::test]
+async fn an_object_that_a_loss_of_power_left_empty_is_stored_again() {
+    let mut run = Run::new("echo mine > a");
+    run.command(&run.step("a"), "true").await;
+    run.user("for object in ../store/objects/*/*; do : > $object; done");
+    run.resume().await;
+    run.command(&run.step("a"), "rm a").await;
+    run.undo().await;
+    assert_eq!(run.user("cat a"), "mine");
+}
+
+#[tokio::test]
+async fn a_secret_near_a_change_leaves_a_patch_that_git_takes_or_is_remarked() {
+    let run = Run::new("(echo hunter2; seq 2) > a");
+    run.command(&run.step("a"), "echo 3 >> a").await;
+    let diff = run.snapshots.diff(&run.edits()).await.unwrap();
+    assert!(!diff.is_redacted);
+    std::fs::write(run.bed.base.join("patch"), diff.patch).unwrap();
+    assert_eq!(run.user("git apply -R ../patch; echo $(cat a)"), "hunter2 1 2");
+
+    run.command(&run.step("a"), "rm a").await;
+    assert!(run.snapshots.diff(&run.edits()).await.unwrap().is_redacted);
 }

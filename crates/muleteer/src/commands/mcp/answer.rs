@@ -227,9 +227,11 @@ fn run_changes(changes: &RunChanges) -> Option<Value> {
     for (name, files) in [("files", &changes.files), ("unapplied", &changes.unapplied)] {
         list(&mut lists, name, files.iter().map(change), ENTRIES);
     }
-    for (name, paths) in
-        [("overwritten", &changes.overwritten), ("unrecoverable", &changes.unrecoverable)]
-    {
+    for (name, paths) in [
+        ("overwritten", &changes.overwritten),
+        ("unrecoverable", &changes.unrecoverable),
+        ("dropped_stashes", &changes.dropped_stashes),
+    ] {
         list(&mut lists, name, paths.iter().map(|path| path.as_str().into()), ENTRIES);
     }
     (!lists.is_null()).then_some(lists)
@@ -253,7 +255,9 @@ fn next_for_changes(RunReport { run, status, view }: &RunReport) -> Vec<&'static
     if run.simulated || view.steps.is_empty() || *status == RunStatus::Running {
         return Vec::new();
     }
-    let Some(RunChanges { files, unapplied, overwritten, unrecoverable }) = &view.changes else {
+    let Some(RunChanges { files, unapplied, overwritten, unrecoverable, dropped_stashes }) =
+        &view.changes
+    else {
         return vec!["`diff` shows what it changed"];
     };
     let can_apply = !view.is_mission || matches!(status, RunStatus::Ok | RunStatus::Partial);
@@ -265,6 +269,10 @@ fn next_for_changes(RunReport { run, status, view }: &RunReport) -> Vec<&'static
         (
             !unrecoverable.is_empty(),
             "tell the user that no snapshot holds what was in `changes.unrecoverable`",
+        ),
+        (
+            !dropped_stashes.is_empty(),
+            "tell the user that `git stash store` puts back each of `changes.dropped_stashes`",
         ),
         (!files.is_empty() || !unapplied.is_empty(), "`diff` shows the changes"),
         (!files.is_empty(), "`undo` takes back `changes.files`, if the user wants"),

@@ -106,3 +106,70 @@ fn prune_frees_the_snapshots_that_no_run_needs() {
     bed.cli(&["prune", "--older-than=0h", "--yes", "--json"]).json(0);
     assert_eq!(folders(), 0);
 }
+
+#[test]
+fn a_slip_is_named_even_in_a_file_that_the_agent_had_written() {
+    let bed = dirty();
+    bed.write("../tmp/slip.sh", "git checkout -- .");
+    let prompt = write("dirty.txt", "mine\n2\n3\n4\n5\nsix\n") + &bash("sh ../tmp/slip.sh");
+    let ran = bed.cli(&["task", &prompt]);
+    assert!(ran.stderr.contains("modified dirty.txt (approximate)"), "{ran}");
+    assert!(ran.stderr.contains("`undo` restores, in dirty.txt"), "{ran}");
+}
+
+#[test]
+fn what_no_snapshot_covers_is_named_when_a_command_removes_it() {
+    let bed = dirty();
+    bed.git(&["stash", "--quiet"]);
+    let stashed = bed.git(&["rev-parse", "stash"]);
+    bed.write(".git/info/exclude", "*.db\nbuilt/\n");
+    bed.write("out/data", "mine").write("local.db", "mine").write("built/old", "");
+    bed.write("vendor/lib/file", "").git(&["init", "--quiet", "vendor/lib"]);
+    let slip = "git stash clear; rm -rf out/* local.db built vendor/lib/.git";
+    bed.write("../tmp/slip.sh", slip);
+    let ran =
+        bed.cli(&["task", &(bash("sh ../tmp/slip.sh") + &bash("mkdir built; : > built/new"))]);
+    let warnings = format!(
+        "warning: no snapshot holds what was in local.db, out/, vendor/lib/.git
+warning: an entry of your stash was dropped, which `git stash store {}` puts back
+",
+        stashed.trim()
+    );
+    assert!(ran.stderr.ends_with(&warnings), "{ran}");
+    bed.git(&["stash", "store", stashed.trim()]);
+    bed.git(&["stash", "pop"]);
+    assert_eq!(bed.read("dirty.txt"), "mine\n2\n3\n4\n5\n6\n");
+}
+
+#[test]
+fn an_agent_removes_a_repository_that_it_made_and_none_of_the_user_s() {
+    let bed = dirty();
+    bed.git(&["init", "--quiet", "vendor/lib"]);
+    let commands = ["rm -rf vendor/lib", "rm -rf vendor", "git init -q own", "rm -rf own"];
+    let ran = bed.cli(&["task", &commands.map(bash).concat()]);
+    assert_eq!(ran.stderr.matches("denied bash: this could damage").count(), 2, "{ran}");
+    assert!(bed.path("vendor/lib/.git/HEAD").exists() && !bed.path("own").exists());
+}
+
+#[test]
+fn a_file_that_was_edited_after_a_kill_stays_and_its_earlier_content_is_saved() {
+    let bed = dirty();
+    let live = bed.start(&["task", &bash("echo slip > dirty.txt; touch began; sleep 600")]);
+    eventually("the command", || bed.path("began").exists().then_some(()));
+    live.signal(Signal::KILL);
+    live.wait();
+    let stores = bed.path("../home/.local/share/muleteer/snapshots");
+    let died = eventually("the time of the kill", || {
+        let marks =
+            stores.read_dir().ok()?.flatten().flat_map(|it| it.path().join("exits").read_dir());
+        marks.flatten().flatten().next()?.metadata().ok()?.modified().ok()
+    });
+    eventually("a later edit", || {
+        let edited = bed.write("dirty.txt", "later\n").path("dirty.txt").metadata().ok()?;
+        (edited.modified().ok()? > died).then_some(())
+    });
+    let undone = bed.cli(&["undo", "r1", "--json"]).json(0);
+    assert_eq!(bed.read("dirty.txt"), "later\n");
+    let copy = undone["copies"][0]["copy"].as_str().unwrap().replace("$BED", "..");
+    assert_eq!(bed.read(&copy), "mine\n2\n3\n4\n5\n6\n");
+}
