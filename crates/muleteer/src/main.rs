@@ -11,13 +11,11 @@ mod show;
 
 use std::process::ExitCode;
 
-use clap::Parser as _;
 use muleteer_app::App;
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 use muleteer_gate::sandbox;
 
-use crate::cli::Cli;
 use crate::exit::Exit;
 use crate::show::Output;
 
@@ -36,7 +34,7 @@ fn run() -> Exit {
     let marker = sandbox::is_inside_a_step().then(|| (sandbox::INSIDE_A_STEP.into(), "1".into()));
     #[expect(clippy::disallowed_methods, reason = "this is the one place that reads it")]
     let environment: Environment = std::env::vars_os().chain(marker).collect();
-    let cli = match Cli::try_parse() {
+    let cli = match cli::parse() {
         Ok(cli) => cli,
         Err(error) => return cli::explain(error, &environment),
     };

@@ -5,6 +5,7 @@
 mod choices;
 mod course;
 mod fleet;
+pub(crate) mod help;
 mod mistake;
 mod operation;
 mod script_args;
@@ -30,7 +31,7 @@ use crate::commands::{
 
 /// Runs Claude Code workflows unchanged, on any model, and never pays twice for finished work.
 #[derive(Debug, Parser)]
-#[command(name = "muleteer", version, max_term_width = 100, after_help = AFTER_HELP)]
+#[command(name = "muleteer", version, max_term_width = HELP_WIDTH, after_help = AFTER_HELP)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -42,6 +43,13 @@ pub(crate) struct Cli {
     pub(crate) trust: bool,
 }
 
+/// Reads this process's arguments. As in clap, a request for help is an error.
+pub(crate) fn parse() -> Result<Cli, clap::Error> {
+    // The grouped help is laid out only when it may be shown.
+    Cli::try_parse().map_err(|error| help::command().try_get_matches().err().unwrap_or(error))
+}
+
+const HELP_WIDTH: usize = 100;
 const AFTER_HELP: &str = "\
 To try it with no key: `muleteer task \"Say hello\" --simulate`. `muleteer doctor` checks your setup.
 

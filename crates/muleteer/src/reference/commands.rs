@@ -3,6 +3,7 @@
 use clap::{Arg, Command};
 
 use super::{NOTICE, assert_current, table};
+use crate::cli::help::GROUPS;
 use crate::commands::manual;
 
 /// A flag that so many commands have alike is described once.
@@ -20,6 +21,9 @@ fn the_page_is_current() {
     };
 
     let mut page = format!("# Commands\n\n{NOTICE}\n\n{}.\n", root.get_after_help().unwrap());
+    let groups =
+        GROUPS.map(|(purpose, names)| [purpose.to_owned(), format!("`{}`", names.join("`, `"))]);
+    page += &table(["For", "Commands"], groups.into_iter());
     page += &table(
         ["Every command takes", "Meaning"],
         root.get_arguments().filter(|it| it.is_global_set()).map(row),
