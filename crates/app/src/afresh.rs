@@ -8,7 +8,7 @@ use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 
 use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::RunEdits;
-use crate::{Choices, Naming};
+use crate::{Choices, Naming, newer};
 
 /// The run that a launch would continue.
 pub(crate) struct EarlierRun {
@@ -19,7 +19,7 @@ pub(crate) struct EarlierRun {
 }
 
 impl EarlierRun {
-    /// The project's run that `naming` continues, if there is one.
+    /// The project's run that `naming` continues, if there is one. Fails if it needs an upgrade.
     pub(crate) fn find(assembly: &Assembly, naming: &Naming) -> Result<Option<Self>, Fault> {
         let app = &assembly.app;
         let Some(name) = naming.name.as_deref().filter(|_| app.copy.is_none()) else {
@@ -30,6 +30,7 @@ impl EarlierRun {
         let Some(run) = named.find(|run| run.project == app.place.root && !naming.fresh) else {
             return Ok(None);
         };
+        newer::refuse(&journal, &run)?;
         let choices = serde_json::from_value(journal.launch(&run)?["choices"].take());
         Ok(Some(Self { journal, run, choices: choices.unwrap_or_default() }))
     }

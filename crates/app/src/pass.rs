@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use muleteer_core::{Event, Fault, FaultKind, Place, Record, RunStatus};
 use muleteer_engine::{Engine, Saved};
-use muleteer_journal::{Lock, RunEntry, RunView, Writer};
+use muleteer_journal::{InboxMessage, Lock, RunEntry, RunView, Writer};
 use muleteer_mission::{Fact, Mission, Order, Stage};
 use muleteer_routing::health::Health;
 use muleteer_sim::Gateway;
@@ -124,12 +124,19 @@ impl Pass {
     }
 
     /// Runs to an end, and gives `observe` each event. Cancelling `interrupt` ends it as interrupted.
+    ///
+    /// `stop` cancels `interrupt` too.
     pub async fn drive(
         mut self,
         interrupt: &CancellationToken,
         mut observe: impl FnMut(Record),
     ) -> RunReport {
-        if let Err(fault) = self.try_drive(interrupt, &mut observe).await {
+        let stop = interrupt.clone();
+        let driven = match self.journal.listen(move |InboxMessage::Stop(_)| stop.cancel()) {
+            Ok(_listener) => self.try_drive(interrupt, &mut observe).await,
+            Err(fault) => Err(fault),
+        };
+        if let Err(fault) = driven {
             let (status, error) = match fault.kind {
                 FaultKind::Cancelled => (RunStatus::Interrupted, None),
                 _ => (RunStatus::Failed, Some(fault)),

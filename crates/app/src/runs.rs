@@ -1,18 +1,12 @@
-//! Looking at runs, and stopping them.
-
-use std::time::{Duration, Instant};
+//! Looking at runs.
 
 use muleteer_core::{Fault, FaultKind, Key, Record, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::{App, RunSummary};
 
 const LAST: &str = "last";
-const POLL: Duration = Duration::from_millis(20);
-/// How long a run gets to end its steps before it is killed.
-const GRACE: Duration = Duration::from_secs(15);
 
 /// A run in full.
 #[derive(Clone, Debug)]
@@ -88,33 +82,12 @@ impl App {
         let (journal, run) = self.find(name)?;
         // Asked first: a run that nobody holds has written all that it ever will.
         let is_held = journal.is_held(&run);
-        let view = fold(&journal, &run)?;
-        Ok(RunReport::of(run, view, is_held))
-    }
-
-    /// Stops the run called `name` and waits until it has. Says whether it was running.
-    pub fn stop(&self, name: &str) -> Result<bool, Fault> {
-        let (journal, run) = self.find(name)?;
-        let began = Instant::now();
-        let was_running = journal.is_held(&run);
-        let mut asked = None;
-        while journal.is_held(&run) {
-            if began.elapsed() > 2 * GRACE {
-                return Err(Fault::new(FaultKind::Workspace, format!("run {name} does not stop"))
-                    .hint("its process may belong to another user or container; end it there"));
-            }
-            let signal = if began.elapsed() < GRACE { Signal::TERM } else { Signal::KILL };
-            let pid = journal.holder(&run).and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-            // Once each: a second SIGTERM tells a run to leave without tidying up.
-            if let Some(pid) = pid
-                && asked.replace((pid, signal)) != Some((pid, signal))
-            {
-                let _ = kill_process(pid, signal);
-                let _ = kill_process(pid, Signal::CONT);
-            }
-            std::thread::sleep(POLL);
+        let mut view = fold(&journal, &run)?;
+        if !is_held {
+            // The event that ended it may have been skipped, for a fault of an unknown kind.
+            view.ended = view.ended.or(run.tally.ended);
         }
-        Ok(was_running)
+        Ok(RunReport::of(run, view, is_held))
     }
 
     /// The name of the run that the user calls `name`, which differs only for `last`.

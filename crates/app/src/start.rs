@@ -1,6 +1,6 @@
 //! Starting and resuming runs.
 
-use muleteer_core::{Event, Fault, FaultKind, StepSpec};
+use muleteer_core::{Event, Fault, FaultKind, StepSpec, stored};
 use muleteer_engine::Admission;
 use muleteer_journal::{Journal, Lock, NewRun, RunEntry};
 use muleteer_mission::Order;
@@ -144,7 +144,9 @@ impl App {
                     .hint(format!("give the command that started it again, with `--run {name}`"))
             })?;
         }
-        serde_json::from_value(stored).map_err(unstorable)
+        stored::from_value(&stored)
+            .map_err(unstorable)?
+            .ok_or_else(|| stored::needs_upgrade(&run.name))
     }
 }
 

@@ -15,6 +15,7 @@ mod runner;
 mod snapshot;
 mod source;
 mod step;
+pub mod stored;
 mod terms;
 pub mod text;
 mod todo;

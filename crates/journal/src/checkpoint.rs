@@ -23,7 +23,7 @@ impl Journal {
         let saved = self.guard(|db| {
             let select = "SELECT view, cursor FROM checkpoints WHERE run = ?1 AND version = ?2";
             let saved = db.query_one(select, (run.id, VERSION), |row| {
-                Ok((row.get::<_, String>(0)?, Cursor(row.get(1)?)))
+                Ok((row.get::<_, String>(0)?, Cursor::after(row.get(1)?)))
             });
             Ok(saved.optional()?)
         })?;
@@ -36,12 +36,12 @@ impl Journal {
 
     /// Gives its size.
     fn save_checkpoint(&self, run: &RunEntry) -> Result<usize, Fault> {
-        let (view, Cursor(cursor)) = self.view(run)?;
+        let (view, cursor) = self.view(run)?;
         self.guard(|db| {
             let json = serde_json::to_string(&view)?;
             db.execute(
                 "REPLACE INTO checkpoints (run, version, cursor, view) VALUES (?1, ?2, ?3, ?4)",
-                (run.id, VERSION, cursor, &json),
+                (run.id, VERSION, cursor.event, &json),
             )?;
             Ok(json.len())
         })

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use muleteer_core::Fault;
 use rusqlite::{Connection, ErrorCode, ffi};
 
+use crate::RunEntry;
 use crate::idle::{Idle, run_locks};
 use crate::store::{FILE_NAME, Trouble, about, open_as_it_is};
 
@@ -95,6 +96,14 @@ pub(crate) fn report(folder: &Path, cause: &dyn Error) -> Fault {
         Err(obstacle) => Fault { message: format!("{damaged}; {obstacle}"), ..damaged }
             .hint("when that has changed, run `muleteer status`, which will set it aside"),
     }
+}
+
+/// The fault for one event that cannot be parsed. Other runs are sound, so nothing is set aside.
+pub(crate) fn of_event(folder: &Path, run: &RunEntry, cause: &dyn Error) -> Fault {
+    about(folder, format_args!("an event of run {} is damaged ({cause})", run.name)).hint(
+        "bring it back with `muleteer backup restore BACKUP --only journal`, \
+         or start the run again with `--fresh`",
+    )
 }
 
 pub(crate) fn is_damage(trouble: &(dyn Error + 'static)) -> bool {

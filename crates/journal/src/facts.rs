@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use jiff::Timestamp;
-use muleteer_core::{Arm, Fault, FaultKind, Route, RunStatus, Tokens, Usage};
+use muleteer_core::{Arm, Fault, FaultKind, Route, RunStatus, Tokens, Usage, stored};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
@@ -90,7 +90,7 @@ impl Journal {
                         attempts.clear();
                     }
                     key.clone_into(&mut step);
-                    attempts.push(attempt(row, &mut assignments)?);
+                    attempts.extend(attempt(row, &mut assignments)?);
                 }
                 if !attempts.is_empty() {
                     visit(&run, &attempts);
@@ -107,17 +107,23 @@ impl Journal {
 struct Assignments(HashMap<String, Rc<Assignment>>);
 
 impl Assignments {
-    fn parse(&mut self, json: &str) -> Result<Rc<Assignment>, Trouble> {
+    fn parse(&mut self, json: &str) -> Result<Option<Rc<Assignment>>, Trouble> {
         if let Some(known) = self.0.get(json) {
-            return Ok(known.clone());
+            return Ok(Some(known.clone()));
         }
-        let assignment = Rc::<Assignment>::new(serde_json::from_str(json)?);
+        let Some(assignment) = stored::parse::<Assignment>(json)?.map(Rc::new) else {
+            return Ok(None);
+        };
         self.0.insert(json.to_owned(), assignment.clone());
-        Ok(assignment)
+        Ok(Some(assignment))
     }
 }
 
-fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<AttemptFacts, Trouble> {
+/// Gives `None` for an attempt whose route or fault is of an unknown kind.
+fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<Option<AttemptFacts>, Trouble> {
+    let assignment = assignments.parse(row.get_ref(1)?.as_str()?)?;
+    let fault = stored::parse(row.get_ref(9)?.as_str_or_null()?.unwrap_or("null"))?;
+    let Some((assignment, fault)) = assignment.zip(fault) else { return Ok(None) };
     let count = |column: usize| row.get(column).map(i64::unsigned_abs);
     let tokens = Tokens {
         input: count(4)?,
@@ -125,22 +131,22 @@ fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<AttemptFacts,
         cache_read: count(6)?,
         cache_write: count(7)?,
     };
-    Ok(AttemptFacts {
-        assignment: assignments.parse(row.get_ref(1)?.as_str()?)?,
+    Ok(Some(AttemptFacts {
+        assignment,
         at: Timestamp::from_millisecond(row.get(2)?)?,
         millis: count(3)?,
         usage: Usage { tokens, cost: row.get(8)? },
-        fault: row.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str).transpose()?,
+        fault,
         answered: row.get(10)?,
         passed: row.get(11)?,
-    })
+    }))
 }
 
 fn real_runs(db: &Connection) -> Result<Vec<RunFacts>, Trouble> {
     let mut select =
         db.prepare("SELECT id, project, tally FROM runs WHERE NOT simulated ORDER BY id")?;
     let runs = select.query_and_then((), |row| {
-        let tally: Tally = serde_json::from_str(row.get_ref(2)?.as_str()?)?;
+        let tally = Tally::parse(row.get_ref(2)?.as_str()?)?;
         Ok(RunFacts {
             id: row.get(0)?,
             project: row.get::<_, String>(1)?.into(),

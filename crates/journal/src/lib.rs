@@ -5,7 +5,9 @@
 mod checkpoint;
 mod damage;
 mod facts;
+mod holder;
 mod idle;
+mod inbox;
 mod lock;
 mod meter;
 mod pruning;
@@ -20,6 +22,7 @@ mod writer;
 pub use damage::{Condition, damaged_journals};
 pub use facts::{Assignment, AttemptFacts, RunFacts};
 pub use idle::Idle;
+pub use inbox::{Claim, InboxMessage, Listener};
 pub use lock::Lock;
 pub use runs::{NewRun, RunEntry, Tally};
 pub use snapshot::Snapshot;

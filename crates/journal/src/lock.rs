@@ -6,13 +6,19 @@ use std::os::unix::fs::FileExt as _;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::holder::Proof;
+
 /// A process that only asks who holds a run has the lock for an instant, so a claim tries again.
 const TRIES: u32 = 20;
 const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 
 /// The right to write to one run.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct Lock {
+    // First, so that it is dropped while the run is still held.
+    proof: Option<Proof>,
+    file: File,
+}
 
 impl Lock {
     /// Takes the lock at `path` for this process, unless another holds it.
@@ -22,7 +28,7 @@ impl Lock {
         for _ in 0..TRIES {
             match file.try_lock() {
                 Ok(()) => {
-                    let lock = Self(file);
+                    let lock = Self { proof: Proof::take(path), file };
                     lock.assign(std::process::id())?;
                     return Ok(Some(lock));
                 }
@@ -35,26 +41,31 @@ impl Lock {
 
     /// A lock that the parent process passed on with [`Lock::share`].
     pub fn inherited(file: File) -> Self {
-        Self(file)
+        Self { proof: None, file }
+    }
+
+    /// Lets others prove that this process holds the inherited lock, which is at `path`.
+    pub(crate) fn prove(&mut self, path: &Path) {
+        self.proof = Proof::take(path);
     }
 
     /// A second handle for a child process to inherit, so that the run is never unheld in between.
     pub fn share(&self) -> io::Result<File> {
-        self.0.try_clone()
+        self.file.try_clone()
     }
 
-    /// Names the process that `stop` should signal.
+    /// Names the process that holds the run.
     pub fn assign(&self, pid: u32) -> io::Result<()> {
         // One write of a fixed width, so that a reader never sees half a number.
-        self.0.write_all_at(format!("{pid:>10}\n").as_bytes(), 0)
+        self.file.write_all_at(format!("{pid:>10}\n").as_bytes(), 0)
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
         // Only while the file still names this process: the lock may have been passed on.
-        if named_in(&self.0) == Some(std::process::id()) {
-            let _ = self.0.set_len(0);
+        if named_in(&self.file) == Some(std::process::id()) {
+            let _ = self.file.set_len(0);
         }
     }
 }
@@ -65,8 +76,8 @@ pub(crate) fn is_held(path: &Path) -> bool {
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// The process that holds the lock at `path`, once it has named itself.
-pub(crate) fn holder(path: &Path) -> Option<u32> {
+/// The id that the holder of the lock at `path` has in its own PID namespace, which may not be ours.
+pub(crate) fn named_pid(path: &Path) -> Option<u32> {
     File::open(path).ok().filter(|_| is_held(path)).and_then(|file| named_in(&file))
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use muleteer_core::Fault;
 use rusqlite::{Transaction, TransactionBehavior};
 
+use crate::holder::Proof;
 use crate::runs::select_any;
 use crate::{Idle, Journal, Lock, RunEntry};
 
@@ -47,6 +48,7 @@ impl Journal {
             db.execute("DELETE FROM runs WHERE id = ?1", [run.id])?;
             Ok(transaction.commit()?)
         })?;
+        let _ = fs::remove_file(Proof::path(&self.lock_path(run.id)));
         let _ = fs::remove_file(self.lock_path(run.id));
         Ok(())
     }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, RunStatus, Usage};
+use muleteer_core::{Event, Fault, FaultKind, RunStatus, Usage, stored};
 use rusqlite::{Connection, Params, Transaction, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::store::Trouble;
-use crate::{Journal, Lock, Writer, idle, lock};
+use crate::{Claim, Journal, Lock, Writer, idle, lock};
 
 /// A run, as the journal lists it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +27,8 @@ pub struct RunEntry {
     pub started_at: Timestamp,
     /// A digest of its events.
     pub tally: Tally,
+    /// Its latest pass.
+    pub claim: Claim,
 }
 
 /// What a list of runs shows, kept beside the events so that listing need not read them.
@@ -60,6 +62,16 @@ pub struct NewRun<'a> {
 }
 
 impl Tally {
+    /// An ending of an unknown kind is read as none.
+    pub(crate) fn parse(json: &str) -> Result<Self, Trouble> {
+        if let Some(tally) = stored::parse(json)? {
+            return Ok(tally);
+        }
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(json)?;
+        fields.remove("ended");
+        Ok(serde_json::from_value(fields.into())?)
+    }
+
     pub(crate) fn apply(&mut self, event: &Event) {
         match event {
             Event::PassStarted { .. } => *self = Self { usage: self.usage, ..Self::default() },
@@ -120,11 +132,6 @@ impl Journal {
         lock::is_held(&self.lock_path(run.id))
     }
 
-    /// The id of the process that holds `run`.
-    pub fn holder(&self, run: &RunEntry) -> Option<u32> {
-        lock::holder(&self.lock_path(run.id))
-    }
-
     /// Starts `run` or takes it up again, as its only writer.
     pub fn claim(self, run: &NewRun<'_>) -> Result<Writer, Fault> {
         let (entry, lock) = self.guard(|db| {
@@ -132,13 +139,17 @@ impl Journal {
             // The lock is taken before the commit, so nobody sees a new run that nobody holds.
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let (entry, lock) = self.find_or_insert(run)?;
-            db.execute("UPDATE runs SET program = ?2 WHERE id = ?1", (entry.id, run.program))?;
+            let claim = db.query_one(
+                "UPDATE runs SET program = ?2, claim = claim + 1 WHERE id = ?1 RETURNING claim",
+                (entry.id, run.program),
+                |row| row.get(0).map(Claim),
+            )?;
             db.execute(
                 "REPLACE INTO launches (run, launch) VALUES (?1, ?2)",
                 (entry.id, run.launch.to_string()),
             )?;
             transaction.commit()?;
-            Ok((RunEntry { program: run.program.to_owned(), ..entry }, lock))
+            Ok((RunEntry { program: run.program.to_owned(), claim, ..entry }, lock))
         })?;
         Ok(Writer::new(self, entry, lock))
     }
@@ -160,7 +171,8 @@ impl Journal {
     }
 
     /// Becomes the writer of `run`, with the lock that a parent process claimed for it.
-    pub fn adopt(self, run: RunEntry, lock: Lock) -> Writer {
+    pub fn adopt(self, run: RunEntry, mut lock: Lock) -> Writer {
+        lock.prove(&self.lock_path(run.id));
         Writer::new(self, run, lock)
     }
 
@@ -196,7 +208,7 @@ impl Journal {
     fn lock(&self, run: &RunEntry) -> Result<Lock, Trouble> {
         Ok(Lock::take(&self.lock_path(run.id))?.ok_or_else(|| {
             let name = &run.name;
-            let holder = self.holder(run).map_or_else(|| "another process".to_owned(), |pid| format!("process {pid}"));
+            let holder = self.holder(run).map_or_else(|| "another process".to_owned(), |pid| format!("process {}", pid.as_raw_nonzero()));
             Fault::new(FaultKind::Usage, format!("run {name} is already running, in {holder}"))
                 .hint(format!("follow it with `muleteer logs -f {name}`, or end it with `muleteer stop {name}`"))
         })?)
@@ -241,7 +253,7 @@ pub(crate) fn select_any(
     parameters: impl Params,
 ) -> Result<Vec<RunEntry>, Trouble> {
     let mut statement = db.prepare(&format!(
-        "SELECT id, project, name, program, simulated, started_at, tally FROM runs \
+        "SELECT id, project, name, program, simulated, started_at, tally, claim FROM runs \
          WHERE {condition} ORDER BY id DESC"
     ))?;
     let entries = statement.query_and_then(parameters, |row| {
@@ -252,7 +264,8 @@ pub(crate) fn select_any(
             program: row.get(3)?,
             simulated: row.get(4)?,
             started_at: row.get_ref(5)?.as_str()?.parse()?,
-            tally: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
+            tally: Tally::parse(row.get_ref(6)?.as_str()?)?,
+            claim: Claim(row.get(7)?),
         })
     })?;
     entries.collect()

@@ -7,17 +7,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muleteer_core::{Fault, FaultKind, Record};
+use muleteer_core::{Fault, FaultKind, Record, stored};
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use crate::{RunEntry, damage, idle};
 
 pub(crate) const FILE_NAME: &str = "journal.sqlite";
-const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The format version is the number of these that have been applied. Append; never edit.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1-runs-and-events.sql"))];
+const MIGRATIONS: &[M<'static>] = &[
+    M::up(include_str!("migrations/1-runs-and-events.sql")),
+    M::up(include_str!("migrations/2-inbox.sql")),
+];
 
 /// An open journal.
 #[derive(Debug)]
@@ -28,7 +31,21 @@ pub struct Journal {
 
 /// How far a reader has come in a run's events.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor(pub(crate) i64);
+pub struct Cursor {
+    pub(crate) event: i64,
+    has_skipped: bool,
+}
+
+impl Cursor {
+    pub(crate) fn after(event: i64) -> Self {
+        Self { event, has_skipped: false }
+    }
+
+    /// Whether the reader has passed an event of a kind that this version does not know.
+    pub fn has_skipped(self) -> bool {
+        self.has_skipped
+    }
+}
 
 /// Whatever went wrong inside this crate, on its way to becoming a [`Fault`].
 pub(crate) type Trouble = Box<dyn std::error::Error>;
@@ -46,6 +63,8 @@ impl Journal {
     }
 
     /// Gives `visit` each event of `run` after `cursor`, in order, and returns the new cursor.
+    ///
+    /// Events of unknown kinds are skipped. Whatever acts on the run must ask [`Cursor::has_skipped`].
     pub fn read(
         &self,
         run: &RunEntry,
@@ -56,11 +75,15 @@ impl Journal {
             let mut select = db.prepare_cached(
                 "SELECT id, at, event FROM events WHERE run = ?1 AND id > ?2 ORDER BY id",
             )?;
-            let mut rows = select.query((run.id, cursor.0))?;
+            let mut rows = select.query((run.id, cursor.event))?;
             while let Some(row) = rows.next()? {
-                cursor = Cursor(row.get(0)?);
+                cursor.event = row.get(0)?;
                 let at = Timestamp::from_millisecond(row.get(1)?)?;
-                visit(Record { at, event: serde_json::from_str(row.get_ref(2)?.as_str()?)? });
+                let parse = || Ok::<_, Trouble>(stored::parse(row.get_ref(2)?.as_str()?)?);
+                match parse().map_err(|cause| damage::of_event(&self.folder, run, &*cause))? {
+                    Some(event) => visit(Record { at, event }),
+                    None => cursor.has_skipped = true,
+                }
             }
             Ok(cursor)
         })
@@ -146,4 +169,32 @@ pub(crate) fn about(folder: &Path, cause: impl Display) -> Fault {
         FaultKind::Journal,
         format!("cannot use the journal {}: {cause}", folder.join(FILE_NAME).display()),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_journal_of_version_1_is_migrated_under_a_run_that_still_writes_to_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut old = Connection::open(folder.path().join(FILE_NAME)).unwrap();
+        old.execute_batch("PRAGMA journal_mode = WAL").unwrap();
+        Migrations::from_slice(MIGRATIONS).to_version(&mut old, 1).unwrap();
+        let tally = serde_json::to_string(&crate::Tally::default()).unwrap();
+        let run = "INSERT INTO runs VALUES (1, '/p', 'r1', 'w', 0, 0, '2026-01-01T00:00Z', ?1)";
+        old.execute(run, [tally]).unwrap();
+        let mut log =
+            old.prepare(r#"INSERT INTO events VALUES (NULL, 1, 0, '{"log": "a"}')"#).unwrap();
+        log.execute(()).unwrap();
+
+        let journal = Journal::open(folder.path()).unwrap();
+        log.execute(()).unwrap();
+        let version = journal.db.pragma_query_value(None, "user_version", |row| row.get(0));
+        assert_eq!(version, Ok(2));
+        let (run, mut events) = (journal.runs().unwrap().remove(0), 0);
+        journal.read(&run, Cursor::default(), |_| events += 1).unwrap();
+        assert_eq!(events, 2);
+        assert!(!journal.ask_to_stop(&run).unwrap().reads_inbox());
+    }
 }

@@ -1,11 +1,11 @@
 //! Appending to the one run that this process holds.
 
-use muleteer_core::{Fault, Record};
+use muleteer_core::{Fault, Record, stored};
 use rusqlite::{Transaction, TransactionBehavior};
 
 use crate::checkpoint::Pacer;
 use crate::meter::Meter;
-use crate::{Cursor, Journal, Lock, RunEntry};
+use crate::{Cursor, InboxMessage, Journal, Listener, Lock, RunEntry};
 
 /// The only writer of a run, for as long as it lives.
 #[derive(Debug)]
@@ -32,9 +32,20 @@ impl Writer {
         &self.lock
     }
 
-    /// Gives `visit` each event so far, in order.
+    /// Gives `visit` each event so far, in order. Fails if one is of an unknown kind.
     pub fn replay(&self, visit: impl FnMut(Record)) -> Result<(), Fault> {
-        self.journal.read(&self.run, Cursor::default(), visit).map(drop)
+        if self.journal.read(&self.run, Cursor::default(), visit)?.has_skipped() {
+            return Err(stored::needs_upgrade(&self.run.name));
+        }
+        Ok(())
+    }
+
+    /// Gives `receive` each message for this pass, on another thread, until the listener is dropped.
+    pub fn listen(
+        &self,
+        receive: impl FnMut(InboxMessage) + Send + 'static,
+    ) -> Result<Listener, Fault> {
+        self.journal.guard(|_| Ok(Listener::start(&self.journal.folder, &self.run, receive)?))
     }
 
     /// Stores all of `records` or none. Once it returns, they survive a crash of this process.

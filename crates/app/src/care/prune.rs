@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use muleteer_core::{Event, Fault};
-use muleteer_journal::{Cursor, Journal, RunEntry};
+use muleteer_journal::{Journal, RunEntry};
 use muleteer_workspace::Remains;
 use muleteer_workspace::snapshots::History;
 use serde::Serialize;
 
-use crate::{App, changes, runs};
+use crate::{App, changes, newer, runs};
 
 const RUNNING: &str = "it is running";
+const NEWER: &str = "a newer Muleteer has written to it; upgrade to prune it";
 
 /// What became of the runs that were old enough.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -70,10 +71,13 @@ impl App {
             let mut needed = HashSet::new();
             for run in journal.every_run()?.iter().filter(|run| run.project == project) {
                 let mut history = History::new(project);
-                journal.read(run, Cursor::default(), |record| history.apply(&record))?;
+                if !newer::read_whole(journal, run, |record| history.apply(&record))? {
+                    // An event of an unknown kind may refer to any snapshot.
+                    return Ok(None);
+                }
                 history.reach(&store, &mut needed);
             }
-            Ok(needed)
+            Ok(Some(needed))
         })
     }
 
@@ -90,7 +94,8 @@ impl App {
         }
         // Where git cannot tell, there may be work.
         let or_why = |fault: Fault| Some(fault.message);
-        let (remains, git) = (self.remains(journal, run)?, self.git());
+        let Some(remains) = self.remains(journal, run)? else { return Ok(Some(NEWER.to_owned())) };
+        let git = self.git();
         if dry_run {
             return Ok(remains.unmerged(&git).await.unwrap_or_else(or_why));
         }
@@ -107,14 +112,15 @@ impl App {
         Ok(reason)
     }
 
-    fn remains(&self, journal: &Journal, run: &RunEntry) -> Result<Remains, Fault> {
+    /// Gives `None` if an event of an unknown kind may tell of more.
+    fn remains(&self, journal: &Journal, run: &RunEntry) -> Result<Option<Remains>, Fault> {
         let worktrees = &self.folders.worktrees;
         let worktrees = &worktrees.canonicalize().unwrap_or_else(|_| worktrees.clone());
         let home = worktrees.join(runs::file_name(run));
         // An attempt that was killed never said that it had a worktree.
         let mut possible = vec![home.clone()];
         let mut remains = Remains { root: run.project.clone(), home, ..Remains::default() };
-        journal.read(run, Cursor::default(), |record| match record.event {
+        let is_whole = newer::read_whole(journal, run, |record| match record.event {
             Event::StepAsked { key, .. } => {
                 let key = muleteer_engine::attempt_key(run.started_at, &key);
                 possible.push(muleteer_executor::worktree::folder(worktrees, &key));
@@ -136,6 +142,6 @@ impl App {
         // A step's folder may be gone, and still be bound to a branch.
         let has_branches = !remains.branches.is_empty();
         remains.folders.extend(possible.into_iter().filter(|it| has_branches || it.exists()));
-        Ok(remains)
+        Ok(is_whole.then_some(remains))
     }
 }

@@ -20,7 +20,7 @@ pub use self::document::{MissionDocument, MissionSummary};
 pub(crate) use self::site::Site;
 pub use self::wanted::Wanted;
 pub(crate) use self::wanted::{Commission, PROGRAM};
-use crate::{App, Choices, Pass, runs};
+use crate::{App, Choices, Pass, newer, runs};
 
 /// A mission in full.
 #[derive(Clone, Debug)]
@@ -89,7 +89,8 @@ impl App {
     /// Stops a mission for good, and removes its worktrees. Its branch stays, and unfinished work gets one.
     pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
         self.reserve_for_the_user("cancel a mission")?;
-        self.find_mission(name)?;
+        let (journal, run) = self.find_mission(name)?;
+        newer::refuse(&journal, &run)?;
         self.stop(name)?;
         let mut held = self.hold_mission(name)?;
         match held.mission.state() {
@@ -127,6 +128,7 @@ impl App {
         if run.simulated {
             return Err(wanted::simulated(name));
         }
+        newer::refuse(&journal, &run)?;
         let writer = journal.reclaim(run)?;
         Ok(Held { mission: replay(&writer)?, writer })
     }

@@ -1,7 +1,6 @@
 //! What each fact does to a mission.
 
-use muleteer_core::{Event, Fault, FaultKind, Route, StepId};
-use serde::Deserialize as _;
+use muleteer_core::{Event, Fault, FaultKind, Route, StepId, stored};
 
 use super::{Asked, Duty, End, Mission, Planning};
 use crate::evidence::Report;
@@ -9,14 +8,20 @@ use crate::task::Round;
 use crate::{Acceptor, Evidence, Fact, Order, Stage, Standing, Task, TaskSpec, Verdict};
 
 impl Mission {
-    /// Takes the next event of its run into account.
+    /// Takes the next event of its run into account. A fact of an unknown kind is skipped.
     pub fn read(&mut self, event: &Event) -> Result<(), Fault> {
         match event {
             Event::AttemptStarted { step, route, .. } => self.attempted(step, route),
-            Event::Mission(fact) => self.apply(&Fact::deserialize(fact).map_err(|error| {
-                Fault::new(FaultKind::Journal, format!("cannot read the mission: {error}"))
-                    .hint("a newer Muleteer may have written it")
-            })?),
+            Event::Mission(fact) => {
+                let fact = stored::from_value(fact).map_err(|error| {
+                    Fault::new(
+                        FaultKind::Journal,
+                        format!("a fact of the mission is damaged ({error})"),
+                    )
+                    .hint("bring it back with `muleteer backup restore BACKUP --only journal`")
+                })?;
+                fact.iter().for_each(|fact| self.apply(fact));
+            }
             _ => {}
         }
         Ok(())

@@ -66,10 +66,11 @@ impl Store {
 
     /// Deletes every object that `needed` does not give, unless a process is using the store.
     ///
-    /// `needed` is called once no process can add to the store. If it gives none, the store goes.
+    /// `needed` is called once no process can add to the store. If it gives an empty set, the store
+    /// goes. If it cannot tell and gives `None`, everything stays.
     pub fn sweep(
         &self,
-        needed: impl FnOnce() -> Result<HashSet<ObjectId>, Fault>,
+        needed: impl FnOnce() -> Result<Option<HashSet<ObjectId>>, Fault>,
     ) -> Result<(), Fault> {
         let failed = || cannot("free the snapshots in", &self.folder);
         if !self.folder.exists() {
@@ -80,7 +81,7 @@ impl Store {
             Err(TryLockError::WouldBlock) => return Ok(()),
             locked => locked.map_err(|error| failed()(error.into()))?,
         }
-        let needed = needed()?;
+        let Some(needed) = needed()? else { return Ok(()) };
         if needed.is_empty() {
             return fs::remove_dir_all(&self.folder).map_err(failed());
         }

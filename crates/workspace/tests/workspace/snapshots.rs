@@ -458,7 +458,7 @@ async fn a_sweep_keeps_what_a_run_needs_and_waits_for_one_that_is_live() {
     run.user("mkdir -p ../store/objects/00; touch ../store/objects/00/stray");
     // A child of another test may hold the lock for a moment.
     while run.bed.base.join("store/objects/00/stray").exists() {
-        store.sweep(|| Ok(needed.clone())).unwrap();
+        store.sweep(|| Ok(Some(needed.clone()))).unwrap();
     }
     run.undo().await;
     assert_eq!(run.user("cat a"), "mine");

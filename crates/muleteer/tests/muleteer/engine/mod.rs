@@ -1,11 +1,14 @@
 //! The engine, the journal and route health.
 
+#[cfg(target_os = "linux")]
+mod containers;
 mod crash;
 mod fallback;
 mod health;
 mod journal;
 mod ladder;
 mod limits;
+mod newer;
 mod resume;
 mod stopping;
 
@@ -32,6 +35,11 @@ fn fan_out(count: usize) -> String {
         "const steps = Array.from({{ length: {count} }}, (_, n) => () => agent(`step ${{n}}`))
          return (await parallel(steps)).filter(Boolean).length"
     )
+}
+
+/// The journal, to change behind Muleteer's back.
+fn database(bed: &Bed) -> rusqlite::Connection {
+    rusqlite::Connection::open(bed.path(DATA).join("journal.sqlite")).unwrap()
 }
 
 /// Answers with the prompt.

@@ -7,7 +7,7 @@ use muleteer_sim::{Latch, Reply};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{bash, counting, echo, resume, status};
+use super::{bash, counting, database, echo, resume, status};
 use crate::bed::{Bed, eventually, of_steps};
 
 /// Ends a detached run, even if the test fails.
@@ -85,6 +85,27 @@ fn a_step_that_waits_for_its_route_can_be_stopped() {
     live.signal(Signal::INT);
     live.wait().json(130);
     assert_eq!(bed.gateway.count(), 1);
+}
+
+#[test]
+fn a_suspended_run_is_woken_to_stop() {
+    let bed = Bed::with(|_| Reply::stall());
+    let live = bed.start(&["task", "a", "--json"]);
+    bed.gateway.wait_for(1);
+    live.signal(Signal::STOP);
+    bed.cli(&["stop", "r1", "--json"]).json(0);
+    assert_eq!(live.wait().json(130)["status"], "interrupted");
+}
+
+#[test]
+fn a_run_that_is_stuck_on_a_locked_journal_is_killed() {
+    let bed = Bed::with(|_| Reply::stall());
+    let _stopper = Stopper(&bed);
+    bed.cli(&["task", "a", "--detach", "--json"]).json(0);
+    bed.gateway.wait_for(1);
+    let journal = database(&bed);
+    journal.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(bed.cli(&["stop", "r1", "--json"]).json(0)["status"], "interrupted");
 }
 
 #[test]

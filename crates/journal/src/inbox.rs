@@ -1,0 +1,168 @@
+//! Messages to a live run, from any process that can write to the journal.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use muleteer_core::{Fault, stored};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{BUSY_TIMEOUT, FILE_NAME, Trouble, open_as_it_is};
+use crate::{Journal, RunEntry};
+
+const POLL: Duration = Duration::from_millis(100);
+/// The run that is to be stopped may be stuck in the middle of a write.
+const STOP_BUSY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Tells one pass of a run from the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim(pub(crate) u32);
+
+impl Claim {
+    /// False for a pass that began before the journal had an inbox.
+    pub fn reads_inbox(self) -> bool {
+        self.0 > 0
+    }
+}
+
+/// What a run can be told. This is a stored format: add variants, and never rename.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InboxMessage {
+    /// This pass is to end as interrupted.
+    Stop(Claim),
+}
+
+impl InboxMessage {
+    fn is_for(&self, pass: Claim) -> bool {
+        match self {
+            Self::Stop(claim) => *claim == pass,
+        }
+    }
+}
+
+impl Journal {
+    /// Asks the latest pass of `run` to stop, and says which that is. No later pass heeds it.
+    pub fn ask_to_stop(&self, run: &RunEntry) -> Result<Claim, Fault> {
+        self.guard(|db| {
+            db.busy_timeout(STOP_BUSY_TIMEOUT)?;
+            // This waits for a claim that has the run's lock and is not yet committed.
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate);
+            db.busy_timeout(BUSY_TIMEOUT)?;
+            let transaction = transaction?;
+            let select = "SELECT claim FROM runs WHERE id = ?1";
+            let claim = db.query_one(select, [run.id], |row| row.get(0).map(Claim))?;
+            let message = serde_json::to_string(&InboxMessage::Stop(claim))?;
+            db.execute("INSERT INTO inbox (run, message) VALUES (?1, ?2)", (run.id, message))?;
+            transaction.commit()?;
+            Ok(claim)
+        })
+    }
+}
+
+/// Polls a run's inbox until it is dropped, on a thread that no busy script or tool can hold up.
+#[derive(Debug)]
+pub struct Listener {
+    end: mpsc::Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Listener {
+    pub(crate) fn start(
+        folder: &Path,
+        run: &RunEntry,
+        mut receive: impl FnMut(InboxMessage) + Send + 'static,
+    ) -> io::Result<Self> {
+        let mut reader = Reader::new(folder, run);
+        let (end, ended) = mpsc::channel();
+        let thread = thread::Builder::new().spawn(move || {
+            while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+                // The next poll tries again, and the run's writer reports a journal that has failed.
+                let _ = reader.poll(&mut receive);
+            }
+        })?;
+        Ok(Self { end, thread: Some(thread) })
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = self.end.send(());
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Reader {
+    file: PathBuf,
+    /// Opened by the first poll, which a short run never reaches.
+    db: Option<Connection>,
+    run: i64,
+    claim: Claim,
+    last_read: i64,
+}
+
+impl Reader {
+    fn new(folder: &Path, run: &RunEntry) -> Self {
+        Self { file: folder.join(FILE_NAME), db: None, run: run.id, claim: run.claim, last_read: 0 }
+    }
+
+    /// Gives `receive` the new messages for this pass, but none of an unknown kind.
+    fn poll(&mut self, mut receive: impl FnMut(InboxMessage)) -> Result<(), Trouble> {
+        let db = match &self.db {
+            Some(db) => db,
+            None => self.db.insert(open_as_it_is(&self.file)?),
+        };
+        let mut select = db.prepare_cached(
+            "SELECT id, message FROM inbox WHERE run = ?1 AND id > ?2 ORDER BY id",
+        )?;
+        let mut rows = select.query((self.run, self.last_read))?;
+        while let Some(row) = rows.next()? {
+            self.last_read = row.get(0)?;
+            let message = stored::parse::<InboxMessage>(row.get_ref(1)?.as_str()?)?;
+            if let Some(message) = message.filter(|it| it.is_for(self.claim)) {
+                receive(message);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::NewRun;
+
+    #[test]
+    fn a_stop_reaches_its_own_pass_once_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Journal::open(folder.path()).unwrap();
+        let claim = |name| {
+            let new = NewRun {
+                project: Path::new("/p"),
+                name: Some(name),
+                program: "w",
+                simulated: false,
+                fresh: false,
+                launch: ().into(),
+            };
+            open().claim(&new).unwrap().run().clone()
+        };
+        let received = |reader: &mut Reader| {
+            let mut messages = Vec::new();
+            reader.poll(|message| messages.push(message)).unwrap();
+            messages
+        };
+        let (first, other) = (claim("a"), claim("b"));
+        open().db.execute(r#"INSERT INTO inbox VALUES (NULL, 1, '{"novel": 1}')"#, ()).unwrap();
+        assert_eq!(open().ask_to_stop(&first).unwrap(), first.claim);
+
+        let mut reader = Reader::new(folder.path(), &first);
+        assert_eq!(received(&mut reader), [InboxMessage::Stop(first.claim)]);
+        assert_eq!(received(&mut reader), []);
+        assert_eq!(received(&mut Reader::new(folder.path(), &other)), []);
+        assert_eq!(received(&mut Reader::new(folder.path(), &claim("a"))), []);
+    }
+}
