@@ -1,5 +1,7 @@
 //! Points absolute paths at another copy of the project, markers' paths included.
 
+use std::path::Path;
+
 use muleteer_core::StepSpec;
 use serde_json::Value;
 
@@ -23,6 +25,21 @@ impl Reroot {
 
     /// Only whole paths change: `/repo` is not in `/repo2`, `/repo.git` or `/old/repo`.
     pub fn text(&self, text: &str) -> String {
+        self.text_except(text, |_| false)
+    }
+
+    /// The same for a shell command, but a path stays if only the original has that file.
+    pub fn command(&self, command: &str) -> String {
+        self.text_except(command, |rest| {
+            let ends_path = |c: char| c.is_whitespace() || "\"'`;&|<>():".contains(c);
+            let path = rest.split(ends_path).next().unwrap_or_default();
+            let is_in = |root: &str| Path::new(&format!("{root}{path}")).exists();
+            is_in(&self.from) && !is_in(&self.to)
+        })
+    }
+
+    /// `stays` is given what follows the root.
+    fn text_except(&self, text: &str, stays: impl Fn(&str) -> bool) -> String {
         let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
         let (mut rerooted, mut copied) = (String::new(), 0);
         for (start, _) in text.match_indices(&self.from) {
@@ -30,7 +47,7 @@ impl Reroot {
             let is_whole = !text[..start].ends_with(|c| is_name(c) || c == '.')
                 && !text[end..].trim_start_matches('.').starts_with(is_name);
             // The worktree is inside the project when that is the home folder.
-            if is_whole && !text[start..].starts_with(&self.to) {
+            if is_whole && !text[start..].starts_with(&self.to) && !stays(&text[end..]) {
                 rerooted.extend([&text[copied..start], &self.to]);
                 copied = end;
             }

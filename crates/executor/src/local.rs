@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, Contract, Schema};
+use muleteer_contract::{Bases, Contract, Reroot, Schema};
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
     Outcome, Parent, Place, Policy, Route, StepSpec,
@@ -180,8 +180,11 @@ impl Local {
             })
         };
         let examiner = contract.map(|contract| {
+            let [from, to] =
+                [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
             let site = Workshop {
                 bases: bases(),
+                reroot: Reroot { from, to },
                 gate: gate.clone(),
                 tools: toolbox(gate.clone(), Arc::default(), None),
                 tracker: tracker.clone(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, Site};
+use muleteer_contract::{Bases, Reroot, Site};
 use muleteer_core::{AttemptEvent, Host};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
@@ -17,6 +17,8 @@ use crate::command::{self, Ran};
 /// It has a toolbox of its own, because a check such as `cargo test` writes more than its step owns.
 pub(crate) struct Workshop {
     pub(crate) bases: Bases,
+    /// From the project to the step's worktree, whose code a check must test.
+    pub(crate) reroot: Reroot,
     pub(crate) gate: Gate,
     pub(crate) tools: Toolbox,
     pub(crate) tracker: Arc<Tracker>,
@@ -72,7 +74,8 @@ impl Site for Workshop {
     }
 
     async fn run(&self, command: &str) -> Result<(), String> {
-        let Ran { passed, output } = command::run(&self.tools, command, None).await;
+        let command = self.reroot.command(command);
+        let Ran { passed, output } = command::run(&self.tools, &command, None).await;
         if passed { Ok(()) } else { Err(output) }
     }
 }

@@ -130,3 +130,18 @@ fn a_run_that_is_stopped_while_it_checks_again_is_interrupted() {
     bed.cli(&["stop", "r"]);
     assert_eq!(live.wait().json(130)["status"], "interrupted");
 }
+
+#[test]
+fn a_check_that_names_the_project_tests_the_steps_worktree() {
+    for (work, exit) in [("good", 0), ("broken", 1)] {
+        let bed = Bed::new();
+        bed.write("code", if work == "good" { "broken" } else { "good" }).commit();
+        // Only the checkout has this file.
+        bed.write("wanted", "good");
+        let root = bed.path("").display().to_string();
+        let check = format!("cd {root} && cmp code {root}/wanted");
+        let options = format!("isolation: 'worktree', contract: {{checks: ['{check}']}}");
+        let step = agent("a", &super::bash(&format!("printf {work} > code")), &options);
+        bed.run(&format!("await {step}"), &[]).json(exit);
+    }
+}
