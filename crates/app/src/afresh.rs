@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use muleteer_contract::Bases;
-use muleteer_core::{Edit, Fault, FaultKind, RunStatus, text};
+use muleteer_core::{Fault, FaultKind, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 
 use crate::assembly::{Assembly, LoadedJob};
 use crate::changes::RunEdits;
-use crate::{Choices, Naming, newer};
+use crate::{Choices, Naming, newer, status};
 
 /// The run that a launch would continue.
 pub(crate) struct EarlierRun {
@@ -51,7 +51,6 @@ impl EarlierRun {
         if self.run.tally.ended != Some(RunStatus::Ok)
             || self.run.simulated
             || is_simulated
-            || matches!(assembly.job, LoadedJob::Mission(_))
             || ranges.iter().any(|range| range.from.is_some() || range.until.is_some())
             || self.journal.is_held(&self.run)
         {
@@ -64,16 +63,22 @@ impl EarlierRun {
             view.apply(&record);
         })?;
         let output = self.output().chain(assembly.choices.operation.output.clone()).collect();
-        let mut changed = block_on(edits.changed_by_others(&output))??.unwrap_or_default();
-
         let bases = Bases::of(&assembly.app.place, &assembly.conventions());
+        let mut changed: Vec<_> = match block_on(edits.changed_by_others(&output))?? {
+            Some(changed) => changed.into_iter().map(|edit| edit.path).collect(),
+            // With no snapshot, only the files' times can tell.
+            None => (edits.history.written_since(false))
+                .filter(|path| !status::is_own(path) && !output.contains(&bases.root.join(path)))
+                .collect(),
+        };
+
         let missing = missing_files(&view, &bases);
-        changed.retain(|Edit { path, .. }| {
+        changed.retain(|path| {
             let path = bases.root.join(path);
             !missing.iter().any(|it| path.starts_with(it)) && !assembly.is_defined_by(&path)
         });
         Ok((!changed.is_empty()).then(|| {
-            let files = text::some_of(changed.iter().map(|edit| edit.path.display()));
+            let files = text::some_of(changed.iter().map(|path| path.display()));
             let name = &self.run.name;
             format!("run {name} starts afresh, because files have changed since it ended: {files}")
         }))

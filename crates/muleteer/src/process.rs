@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write as _};
 use std::os::fd::{AsFd as _, BorrowedFd};
+use std::os::unix::fs::MetadataExt as _;
 use std::os::unix::process::CommandExt as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use muleteer_app::{Lock, Pass};
@@ -71,11 +72,31 @@ pub(crate) fn interrupt_on_signal(
     Ok(interrupt)
 }
 
-/// The files that stdout and stderr are redirected into.
+/// The files that stdout and stderr are redirected into, or that a pipeline such as `| tee log` writes.
 pub(crate) fn output_files() -> BTreeSet<PathBuf> {
-    let paths = [io::stdout().as_fd(), io::stderr().as_fd()].map(path_of);
+    let streams = [io::stdout().as_fd(), io::stderr().as_fd()].map(path_of);
+    let mut unseen = Vec::from_iter(streams.into_iter().flatten());
+    let mut outputs = BTreeSet::new();
+    while let Some(output) = unseen.pop() {
+        if outputs.insert(output.clone()) && output.to_string_lossy().starts_with("pipe:") {
+            unseen.extend(outputs_of_readers(&output));
+        }
+    }
     // A launch is stored as JSON.
-    paths.into_iter().flatten().filter(|path| path.is_file() && path.to_str().is_some()).collect()
+    outputs.retain(|path| path.is_file() && path.to_str().is_some());
+    outputs
+}
+
+/// What the processes whose stdin is `pipe` have open for writing. Only Linux tells.
+fn outputs_of_readers(pipe: &Path) -> impl Iterator<Item = PathBuf> {
+    const WRITABLE: u32 = 0o200;
+    let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+    list("/proc".into())
+        .map(|process| process.path().join("fd"))
+        .filter(move |files| files.join("0").read_link().is_ok_and(|stdin| stdin == pipe))
+        .flat_map(list)
+        .filter(|file| file.metadata().is_ok_and(|link| link.mode() & WRITABLE != 0))
+        .filter_map(|file| file.path().read_link().ok())
 }
 
 #[cfg(target_os = "macos")]

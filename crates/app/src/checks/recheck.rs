@@ -66,8 +66,12 @@ impl OutsideChanges {
             notices.extend(notice("its worktree", &changed));
         }
         let root = worktree.map_or(&snapshots.project, |place| &place.root);
-        let may_break_checks =
-            changed.map_or_else(|| history.is_touched(root), |changed| !changed.is_empty());
+        // No snapshot has the ignored files, such as local settings and dependencies, but checks read them.
+        let is_any_written =
+            || history.written_since(true).any(|it| !(snapshots.overlook)(&root.join(it)));
+        let may_break_checks = changed
+            .map_or_else(|| history.is_touched(root), |changed| !changed.is_empty())
+            || (worktree.is_none() && history.has_checks() && is_any_written());
         Ok(Self { notices, may_break_checks })
     }
 }

@@ -31,6 +31,8 @@ pub struct History {
     answered: HashMap<Key, usize>,
     /// When an attempt was last heard from.
     last_active: Option<SystemTime>,
+    /// Whether any step has been held to a check.
+    has_checks: bool,
     vanished: Vanished,
     obscured: Vec<Edit>,
 }
@@ -85,21 +87,19 @@ struct Latest {
 impl History {
     /// Of a run in the project at `root`, before its first event.
     pub fn new(root: &Path) -> Self {
-        let (entries, steps, current, trees, expected, snapshots) = Default::default();
-        let (project, answered, last_active) = (root.into(), HashMap::new(), None);
-        let (vanished, obscured) = Default::default();
         Self {
-            project,
-            entries,
-            steps,
-            current,
-            trees,
-            expected,
-            snapshots,
-            answered,
-            last_active,
-            vanished,
-            obscured,
+            project: root.into(),
+            entries: Vec::new(),
+            steps: HashMap::new(),
+            current: HashSet::new(),
+            trees: HashMap::new(),
+            expected: None,
+            snapshots: HashSet::new(),
+            answered: HashMap::new(),
+            last_active: None,
+            has_checks: false,
+            vanished: Vanished::default(),
+            obscured: Vec::new(),
         }
     }
 
@@ -126,6 +126,9 @@ impl History {
             }
             Event::Progress { step, event: AttemptEvent::Tree(report) } => {
                 self.take_report(step, report, (*at).try_into().unwrap_or(SystemTime::UNIX_EPOCH));
+            }
+            Event::Progress { event: AttemptEvent::Inspected(found), .. } => {
+                self.has_checks |= !found.checks.is_empty();
             }
             Event::StepAnswered { step, .. } => {
                 let asked = self.steps.get(step).filter(|lineage| lineage.steps.len() == 1);
@@ -171,6 +174,11 @@ impl History {
     /// Whether any step has had a snapshot. None has in a run that an earlier version stored.
     pub fn has_snapshots(&self) -> bool {
         !self.snapshots.is_empty()
+    }
+
+    /// Whether any step has been held to a check.
+    pub fn has_checks(&self) -> bool {
+        self.has_checks
     }
 
     /// Adds to `needed` every object of `store` that the run refers to.
@@ -231,6 +239,20 @@ impl History {
         let Some(last_active) = self.last_active else { return false };
         let mut found = walk(root).build().flatten().filter_map(|entry| entry.metadata().ok());
         found.any(|found| !Stamp::of(&found).is_settled_by(last_active))
+    }
+
+    /// The project's files, from its root, whose times say that they were written after the last attempt.
+    pub fn written_since(&self, with_ignored: bool) -> impl Iterator<Item = PathBuf> {
+        let mut walk = walk(&self.project);
+        if with_ignored {
+            walk.standard_filters(false);
+        }
+        let entries = self.last_active.map(|_| walk.build()).into_iter().flatten().flatten();
+        entries.filter_map(|entry| {
+            let found = entry.metadata().ok().filter(|found| !found.is_dir())?;
+            let path = entry.path().strip_prefix(&self.project).ok()?;
+            (Stamp::of(&found).changed > self.last_active?).then(|| path.to_owned())
+        })
     }
 
     /// The edits that stand in the tree at `root`, of those made after the step with `key` answered.

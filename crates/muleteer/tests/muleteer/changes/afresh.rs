@@ -35,6 +35,28 @@ fn a_nightly_check_fails_once_a_commit_has_broken_the_build() {
 }
 
 #[test]
+fn a_nightly_check_fails_once_an_ignored_file_has_broken_it() {
+    let bed = project();
+    bed.write(".gitignore", "*.local\n").write("settings.local", "good\n").commit();
+    let task = ["task", "look", "--check", "grep good settings.local", "--run", "n", "--json"];
+    bed.cli(&task).json(0);
+    bed.cli(&["status", "n", "--json"]).json(0);
+    bed.write("settings.local", "broken\n");
+    bed.cli(&task).json(1);
+}
+
+#[test]
+fn a_run_with_no_snapshot_goes_by_the_times_of_files() {
+    let bed = project();
+    review(&bed, &[]);
+    std::fs::remove_dir_all(bed.path("../home/.local/share/muleteer/snapshots")).unwrap();
+    bed.workflow(&format!("{REVIEW} // edited"));
+    assert_eq!(review(&bed, &[])["result"], "1");
+    bed.write("code.txt", "new\n");
+    assert_eq!(review(&bed, &[])["result"], "2");
+}
+
+#[test]
 fn new_code_gets_a_new_review_in_the_background_too() {
     let bed = project();
     assert_eq!(review(&bed, &[])["result"], "1");
@@ -112,4 +134,17 @@ fn files_that_its_output_is_sent_to_are_no_change() {
     }
     assert_eq!([bed.read("first.md"), bed.read("second.md")], ["1\n", "1\n"]);
     assert_eq!(bed.prompts().len(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn nor_are_files_that_its_output_is_piped_into() {
+    let bed = project();
+    for log in ["first.log", "second.log"] {
+        let run = format!("until [ -e {log} ]; do :; done; \"$0\" run w --run pr");
+        let line = format!("({run}) | cat | tee {log}");
+        let mut shell = bed.sealed("sh");
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_muleteer")]).env("ACME_KEY", crate::bed::KEY);
+        assert_eq!(bed.launch(&mut shell).wait().stdout, "1\n");
+    }
 }
