@@ -1,9 +1,10 @@
 //! The folder of a worktree, apart from git.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirEntry, File};
+use std::fs::{self, DirEntry, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
@@ -70,9 +71,31 @@ pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
 /// Removes a file, a link or a folder, if there is one.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(found) if found.is_dir() => despite_permissions(path, || fs::remove_dir_all(path)),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
+    }
+}
+
+/// Makes a `change` inside `folder`, where tools such as Go and Bazel leave folders that are read-only.
+pub(crate) fn despite_permissions(
+    folder: &Path,
+    change: impl Fn() -> io::Result<()>,
+) -> io::Result<()> {
+    match change() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            make_folders_writable(folder);
+            change()
+        }
+        result => result,
+    }
+}
+
+fn make_folders_writable(path: &Path) {
+    if let Some(found) = path.symlink_metadata().ok().filter(Metadata::is_dir) {
+        let _ =
+            fs::set_permissions(path, Permissions::from_mode(found.permissions().mode() | 0o700));
+        entries(path).for_each(|entry| make_folders_writable(&entry.path()));
     }
 }
 

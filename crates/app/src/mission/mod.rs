@@ -64,18 +64,24 @@ impl App {
     }
 
     /// Changes a mission that is not running.
-    pub fn amend_mission(&self, name: &str, amendment: Amendment) -> Result<MissionReport, Fault> {
+    pub fn amend_mission(
+        &self,
+        name: &str,
+        mut amendment: Amendment,
+    ) -> Result<MissionReport, Fault> {
         let mut held = self.hold_mission(name)?;
+        if let Amendment::Edit(edited) = &mut amendment
+            && let Ok(shown) = held.mission.task(&edited.id)
+            && let Ok(original) = self.sealer().replay_mission(&held.writer)?.task(&edited.id)
+        {
+            unredact(edited, &shown.spec, &original.spec);
+        }
         let fact = held.mission.admit(amendment).map_err(|fault| {
             let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
             Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
         })?;
-        let stored = match fact {
-            Fact::Answered(_) => {
-                self.sealer().seal_fact(fact.stored(), &Secrets::new(self.known_keys().into()))
-            }
-            _ => fact.stored(),
-        };
+        let stored =
+            self.sealer().seal_fact(fact.stored(), &Secrets::new(self.known_keys().into()));
         held.record([Event::Mission(stored)])?;
         Ok(held.release())
     }
@@ -164,6 +170,20 @@ pub(crate) fn incomplete(name: &str, mission: &Mission) -> Fault {
         None => format!("nothing is merged yet; `muleteer mission show {name}` says why"),
     };
     Fault::new(FaultKind::Usage, message).hint(hint)
+}
+
+/// Gives each text that `edited` has taken over from the task as it is `shown` its `original` form.
+fn unredact(edited: &mut TaskSpec, shown: &TaskSpec, original: &TaskSpec) {
+    fn texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
+        [&spec.objective].into_iter().chain(&spec.criteria).chain(&spec.checks)
+    }
+    let TaskSpec { objective, criteria, checks, .. } = edited;
+    for text in [objective].into_iter().chain(criteria).chain(checks) {
+        let mut pairs = texts(shown).zip(texts(original));
+        if let Some((_, original)) = pairs.find(|(shown, _)| *shown == text) {
+            text.clone_from(original);
+        }
+    }
 }
 
 /// The mission of the run that `writer` holds.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, Place};
 
 use super::MissionRepo;
-use crate::folder::{is_beyond_link, is_occupied, note, write};
+use crate::folder::{despite_permissions, is_beyond_link, is_occupied, note, write};
 use crate::git::with_paths;
 use crate::{Start, Worktree, cannot};
 
@@ -131,7 +131,7 @@ impl Tree<'_> {
                 to.as_mut_os_string().push("~");
             }
             (to.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| fs::rename(&from, &to))
+                .and_then(|()| despite_permissions(root, || fs::rename(&from, &to)))
                 .map_err(cannot("move", &from))?;
         }
         Ok(())

@@ -82,3 +82,38 @@ fn a_run_that_is_a_mission_keeps_its_goal() {
     }
     assert_eq!(bed.start_unchecked(&["--draft", "--fresh"]).json(4)["branch"], "muleteer/m-2");
 }
+
+#[test]
+fn a_token_in_a_task_reaches_its_worker_after_an_edit_and_is_not_stored() {
+    let bed = project(idle_plan());
+    let token = format!("ghp_{}", "a1B2".repeat(9));
+    bed.start_unchecked(&["--draft"]).json(4);
+    bed.mission("add", &[&format!("Sign in with {token}"), "--id", "sign"]).json(0);
+    bed.mission("edit", &["sign", "--criterion", "sign is right"]).json(0);
+    bed.mission("run", &[]).json(0);
+    assert!(bed.asked(&Agent::Worker("sign".into()))[0].prompt().contains(&token));
+    crate::text::assert_is_not_stored(&bed, &token);
+}
+
+#[test]
+fn a_complete_mission_starts_afresh_once_others_have_changed_the_project() {
+    let bed = project(honest_plan());
+    bed.start_mission(&[]).json(0);
+    bed.mission("apply", &[]).json(0);
+    assert_eq!(bed.start_mission(&[]).json(0)["started_afresh"], json!(null));
+
+    bed.write("add.sh", "add() { echo 1; }\n").commit();
+    let again = bed.start_mission(&[]).json(0);
+    assert_says(&again["started_afresh"], "since it ended: add.sh");
+    assert_eq!(again["branch"], "muleteer/m-2");
+    assert!(bed.git(&["show", "muleteer/m-2:add.sh"]).contains("$1 + $2"));
+}
+
+#[test]
+fn read_only_folders_do_not_stop_a_mission() {
+    let work = "mkdir new a.local; echo 1 > new/a; echo 2 > a.local/b; chmod 555 new a.local";
+    let bed = project(json!([task("add", work, "")]));
+    bed.start_unchecked(&[]).json(0);
+    assert_eq!(bed.on_branch("new/a"), "1\n");
+    assert_eq!(bed.git(&["worktree", "list"]).lines().count(), 1);
+}
