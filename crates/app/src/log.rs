@@ -179,7 +179,9 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
         Block::Call(call) => (EntryKind::Call, format!("{} {}", call.name, call.arguments)),
     };
     match event {
-        AttemptEvent::Said { message: Message::User(text), .. } => {
+        AttemptEvent::Said {
+            message: Message::User(text) | Message::Note { text, .. }, ..
+        } => {
             vec![(EntryKind::Prompt, text.clone())]
         }
         AttemptEvent::Said { message: Message::Assistant(turn), .. } => {
@@ -211,6 +213,7 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
         | AttemptEvent::Tree(_)
         | AttemptEvent::Spent(_)
         | AttemptEvent::Todos(_)
+        | AttemptEvent::Trespassed(_)
         | AttemptEvent::ToolStarted { .. } => Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use muleteer_core::text;
 use serde_json::Value;
 
 use crate::json::{dig, items};
-use crate::{Site, fenced};
+use crate::{CheckFailure, Site, fenced};
 
 const KINDS: [&str; 9] = [
     "command",
@@ -108,12 +108,12 @@ impl Check {
     }
 
     /// Says why it fails, if it does.
-    pub(crate) async fn run(&self, site: &dyn Site) -> Result<(), String> {
+    pub(crate) async fn run(&self, site: &dyn Site) -> Result<(), CheckFailure> {
         let require =
             |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         let file = || site.bases().locate(&self.subject);
-        match &self.test {
-            Test::Command => site.run(&self.subject).await,
+        let tested = match &self.test {
+            Test::Command => return site.run(&self.subject).await,
             Test::Exists => {
                 require(site.bases().size(&self.subject).is_some(), "it does not exist")
             }
@@ -150,7 +150,8 @@ impl Check {
                 )
             }
             Test::Unknown => self.insist_on_known(),
-        }
+        };
+        Ok(tested?)
     }
 }
 

@@ -169,6 +169,8 @@ impl Contract {
     async fn run_checks(&self, site: &dyn Site, found: &mut Inspection) {
         for check in &self.checks {
             let failure = check.run(site).await.err();
+            let never_started = failure.as_ref().is_some_and(|failure| failure.never_started());
+            let failure = failure.map(|failure| failure.why);
             let blocks = self.is_blocked_by(check);
             let remarks = if blocks { &mut found.misses } else { &mut found.warnings };
             remarks.extend(failure.iter().map(|why| format!("the check {check} failed: {why}")));
@@ -177,6 +179,7 @@ impl Contract {
                 subject: check.subject.clone(),
                 failure,
                 blocks,
+                never_started,
             });
         }
     }

@@ -23,6 +23,6 @@ mod site;
 pub use bases::Bases;
 pub use contract::{Contract, Rigour};
 pub use reroot::Reroot;
-pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, invalid_deliveries, review};
+pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, review};
 pub use schema::Schema;
-pub use site::Site;
+pub use site::{CheckFailure, Site};

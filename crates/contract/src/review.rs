@@ -1,13 +1,15 @@
-//! Judges a conversation from its transcript alone, so a resumed step is judged like any other.
+//! Judges a conversation from its transcript and its step's progress, so a resumed step is judged like any other.
 
 use muleteer_core::text::headline;
-use muleteer_core::{Fault, FaultKind, Message, ToolCall, ToolResult, Turn};
+use muleteer_core::{
+    Fault, FaultKind, Message, NoteKind, StepProgress, ToolCall, ToolResult, Turn,
+};
 use serde_json::Value;
 
 use crate::{Schema, claim, fenced};
 
 /// The tool through which an agent delivers an answer that has a schema.
-pub const DELIVERY_TOOL: &str = "StructuredOutput";
+pub const DELIVERY_TOOL: &str = ToolCall::DELIVERY;
 
 /// A step is lost at this many invalid deliveries.
 pub const MAX_INVALID_DELIVERIES: usize = 5;
@@ -25,14 +27,15 @@ pub enum Verdict {
     Met(Value),
     /// It is the model's turn.
     Open,
-    /// The model stopped short. Tell it this, and let it go on.
-    Missing(String),
+    /// The model stopped short. Give it this note, and let it go on.
+    Missing(Message),
     /// The model has had its chances.
     Missed(Fault),
 }
 
 /// Judges `messages` against `schema`. Without a schema, the last reply is the answer.
-pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
+pub fn review(messages: &[Message], progress: &StepProgress, schema: Option<&Schema>) -> Verdict {
+    let messages = since_last_request(messages);
     let reply = messages.last().and_then(final_reply);
     let Some(schema) = schema else {
         return reply.map_or(Verdict::Open, |turn| Verdict::Met(turn.text().into()));
@@ -42,7 +45,7 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
     {
         return Verdict::Met(answer);
     }
-    let invalid = invalid_deliveries(messages);
+    let invalid = progress.invalid_deliveries;
     let Some(reply) = reply else {
         return match deliveries(messages).next_back() {
             Some((_, result)) if invalid >= MAX_INVALID_DELIVERIES => never_valid(&result.text()),
@@ -54,8 +57,12 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
     match fenced.or_else(|| schema.accept(&claim::unfenced(&text)?).ok().map(Ok)) {
         Some(Ok(answer)) => Verdict::Met(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
-        Some(Err(violations)) => Verdict::Missing(format!("{REJECTION}\n{violations}")),
-        None if times_told(messages, REMINDER) == 0 => Verdict::Missing(REMINDER.to_owned()),
+        Some(Err(violations)) => {
+            Verdict::Missing(NoteKind::InvalidAnswer.saying(format!("{REJECTION}\n{violations}")))
+        }
+        None if !progress.was_told(NoteKind::NoAnswer) => {
+            Verdict::Missing(NoteKind::NoAnswer.saying(REMINDER))
+        }
         None => {
             let said = headline(&text, 120);
             missed(format!("the agent delivered no answer, even when reminded; it said: {said}"))
@@ -63,10 +70,14 @@ pub fn review(messages: &[Message], schema: Option<&Schema>) -> Verdict {
     }
 }
 
-/// How many answers have been turned back so far.
-pub fn invalid_deliveries(messages: &[Message]) -> usize {
-    deliveries(messages).filter(|(_, result)| result.is_error).count()
-        + times_told(messages, REJECTION)
+/// What follows the last request for an answer. An answer from before it no longer counts.
+fn since_last_request(messages: &[Message]) -> &[Message] {
+    let request = messages.iter().rposition(|message| match message {
+        Message::User(_) => true,
+        Message::Note { kind, .. } => kind.sends_work_back(),
+        Message::Assistant(_) | Message::Tool(_) => false,
+    });
+    &messages[request.unwrap_or(0)..]
 }
 
 fn final_reply(message: &Message) -> Option<&Turn> {
@@ -90,13 +101,6 @@ fn deliveries(messages: &[Message]) -> impl DoubleEndedIterator<Item = (&ToolCal
     })
 }
 
-fn times_told(messages: &[Message], words: &str) -> usize {
-    messages
-        .iter()
-        .filter(|message| matches!(message, Message::User(text) if text.starts_with(words)))
-        .count()
-}
-
 fn never_valid(violations: &str) -> Verdict {
     let first = violations.lines().find_map(|line| line.strip_prefix("- ")).unwrap_or(violations);
     missed(format!(
@@ -110,4 +114,29 @@ fn missed(message: String) -> Verdict {
         Fault::new(FaultKind::Contract, message)
             .hint("simplify the schema, or resume with a stronger `--model`"),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::{Block, ToolOutput};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_from_before_the_work_was_sent_back_no_longer_counts() {
+        let schema = Schema::compile(&json!({"type": "object"})).unwrap();
+        let (id, name) = ("1".to_owned(), DELIVERY_TOOL.to_owned());
+        let call = ToolCall { id, name, arguments: json!({}), opaque: Value::Null };
+        let result = ToolOutput::text("Accepted.").answering(&call);
+        let turn = Turn { model: "m".into(), blocks: vec![Block::Call(call)], truncated: false };
+        let after = |last| {
+            let messages = [Message::Assistant(turn.clone()), result.clone(), last];
+            review(&messages, &StepProgress::default(), Some(&schema))
+        };
+        assert_eq!(after(NoteKind::Stuck.saying("any")), Verdict::Met(json!({})));
+        assert_eq!(after(NoteKind::ContractMissed.saying("any")), Verdict::Open);
+        // As release 0.1.0 stored that note.
+        assert_eq!(after(Message::User("any".into())), Verdict::Open);
+    }
 }

@@ -25,7 +25,29 @@ pub trait Site: Send + Sync {
     async fn write(&self, path: &Path, content: &[u8]) -> Result<(), String>;
 
     /// Runs a shell command in the working directory. The error holds the end of its output.
-    async fn run(&self, command: &str) -> Result<(), String>;
+    async fn run(&self, command: &str) -> Result<(), CheckFailure>;
+}
+
+/// Why a check or a command failed.
+#[derive(Debug)]
+pub struct CheckFailure {
+    /// For the agent and the user.
+    pub why: String,
+    /// Present if a command ran and exited.
+    pub exit_code: Option<i32>,
+}
+
+impl CheckFailure {
+    /// Whether the shell found no such program, or could not start it.
+    pub(crate) fn never_started(&self) -> bool {
+        matches!(self.exit_code, Some(126 | 127))
+    }
+}
+
+impl From<String> for CheckFailure {
+    fn from(why: String) -> Self {
+        Self { why, exit_code: None }
+    }
 }
 
 impl dyn Site + '_ {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Baseline, Conventions, Fault, FaultKind, FileVersions, Grant, Inspection, Key, Message,
-    ObjectId, Patch, Policy, Reply, Route, StepId, StepSpec, Todo, TreeReport, Usage, Watchdogs,
+    Baseline, Compaction, CompactionReason, Conventions, Fault, FaultKind, FileVersions, Grant,
+    Inspection, Key, Message, ObjectId, Patch, Policy, Reply, Route, StepId, StepProgress,
+    StepSpec, Todo, TreeReport, Usage, Watchdogs,
 };
 
 /// Carries attempts out. It holds no journal, so it can be on another machine.
@@ -85,6 +86,9 @@ pub struct Attempt {
     pub conventions: Conventions,
     /// The conversation of earlier attempts, which this one continues.
     pub history: Vec<Message>,
+    /// What they used of the step's limits.
+    #[serde(default)]
+    pub progress: StepProgress,
     /// The files that they saw, which a conversation that was shortened no longer tells.
     #[serde(default)]
     pub seen: FileVersions,
@@ -139,8 +143,8 @@ pub enum AttemptEvent {
     },
     /// A request was paid for and added nothing to the conversation: a summary, or a cut reply.
     Spent(Usage),
-    /// The conversation was replaced by this shorter one.
-    Compacted(Vec<Message>),
+    /// The conversation was replaced.
+    Compacted(Compaction),
     /// A tool call passed the gate, and will run once this is durable.
     ToolStarted {
         /// Muleteer's name for the tool.
@@ -173,6 +177,8 @@ pub enum AttemptEvent {
     Tree(Box<TreeReport>),
     /// Code checked the work against the contract.
     Inspected(Box<Inspection>),
+    /// The step's commands changed these files, which it does not own.
+    Trespassed(Vec<String>),
     /// The agent replaced its to-do list.
     Todos(Vec<Todo>),
     /// Something that the user should know. The run shows each text once.
@@ -233,6 +239,21 @@ impl Flow {
 }
 
 impl AttemptEvent {
+    /// Says that `messages` have replaced the conversation.
+    pub fn compacted(reason: CompactionReason, messages: Vec<Message>) -> Self {
+        Self::Compacted(Compaction { reason, messages })
+    }
+
+    /// Brings `history` up to this event, and says whether the event is part of the conversation.
+    pub fn update_history(&self, history: &mut Vec<Message>) -> bool {
+        match self {
+            Self::Said { message, .. } => history.push(message.clone()),
+            Self::Compacted(compaction) => history.clone_from(&compaction.messages),
+            _ => return false,
+        }
+        true
+    }
+
     /// What it says was used.
     pub fn usage(&self) -> Usage {
         match self {

@@ -7,11 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::WatchdogKind;
+
 /// A failure, classified once where it was seen. Everything later decides from its kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     /// The class of failure.
     pub kind: FaultKind,
+    /// Which failure of that class, where code needs to know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<FaultDetail>,
     /// What happened and where, in lower case and without a final full stop.
     pub message: String,
     /// What the user can do next.
@@ -80,6 +85,16 @@ pub enum FaultKind {
     Internal,
 }
 
+/// What code may need to know of a fault beyond its kind. Messages are only for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultDetail {
+    /// This watchdog ended the attempt.
+    Watchdog(WatchdogKind),
+    /// Another route could have taken the step over, but `handoff` is off.
+    HandoffOff,
+}
+
 /// A place in a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
@@ -97,7 +112,20 @@ pub struct Location {
 impl Fault {
     /// A fault with no hint yet.
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, retry_after_ms: None, location: None }
+        Self {
+            kind,
+            detail: None,
+            message: message.into(),
+            hint: None,
+            retry_after_ms: None,
+            location: None,
+        }
+    }
+
+    /// Says which failure of its kind it is.
+    #[must_use]
+    pub fn detail(self, detail: FaultDetail) -> Self {
+        Self { detail: Some(detail), ..self }
     }
 
     /// Says what to do next.

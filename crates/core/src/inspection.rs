@@ -45,6 +45,9 @@ pub struct CheckFinding {
     pub failure: Option<String>,
     /// Its failure fails the step.
     pub blocks: bool,
+    /// The shell found no such program, or could not start it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_started: bool,
 }
 
 /// An agent's own account of a step. It can make a step worse than the checks do, and never better.

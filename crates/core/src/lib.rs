@@ -4,12 +4,14 @@
 //! line, the settings, the JSON and the script hooks.
 
 mod attempt;
+mod compaction;
 mod event;
 mod fault;
 mod inspection;
 mod model;
 mod patch;
 mod policy;
+mod progress;
 mod route;
 mod runner;
 mod snapshot;
@@ -26,12 +28,14 @@ pub use attempt::{
     Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place,
     Takeover, Worktree,
 };
+pub use compaction::{Compaction, CompactionReason};
 pub use event::{Event, Record, RunBranch, RunStatus};
-pub use fault::{Fault, FaultKind, Location};
+pub use fault::{Fault, FaultDetail, FaultKind, Location};
 pub use inspection::{Baseline, CheckFinding, Claim, Claimed, FileFinding, Inspection};
 pub use model::{Api, Auth, Credential, Model, Quirks};
 pub use patch::Patch;
 pub use policy::{Commands, Grant, Policy};
+pub use progress::StepProgress;
 pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::{Conversation, Installation, Profile, Runner, ToolOutput, ToolSpec, Tools};
 pub use snapshot::{
@@ -39,7 +43,7 @@ pub use snapshot::{
 };
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
 pub use step::{AgentType, Key, Parent, Posting, StepId, StepSpec, StepStatus};
-pub use terms::{Conventions, Watchdogs};
+pub use terms::{Conventions, WatchdogKind, Watchdogs};
 pub use todo::{Todo, TodoStatus};
-pub use transcript::{Block, FileVersions, Message, Part, ToolCall, ToolResult, Turn};
+pub use transcript::{Block, FileVersions, Message, NoteKind, Part, ToolCall, ToolResult, Turn};
 pub use usage::{Price, Tokens, Usage};

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    Api, AttemptEvent, Fault, FileVersions, Flow, Host, Message, Part, Route, ToolCall, Usage,
+    Api, AttemptEvent, CompactionReason, Fault, FileVersions, Flow, Host, Message, Part, Route,
+    StepProgress, ToolCall, Usage,
 };
 
 /// An agent loop. It owns the conversation with the model, and nothing else.
@@ -76,13 +77,30 @@ pub struct Conversation {
     pub messages: Vec<Message>,
     /// How many turns the model may take in all.
     pub max_turns: u32,
+    /// What the step has used of its limits, here and in earlier attempts.
+    pub progress: StepProgress,
 }
 
 impl Conversation {
     /// Adds `message` once `host` has recorded it. For a model's turn, `usage` is what it cost.
     pub async fn add(&mut self, message: Message, usage: Option<Usage>, host: &dyn Host) -> Flow {
         let flow = host.emit(AttemptEvent::Said { message: message.clone(), usage }).await;
+        self.progress.count(&message);
         self.messages.push(message);
+        flow
+    }
+
+    /// Replaces every message once `host` has recorded that.
+    pub async fn replace(
+        &mut self,
+        reason: CompactionReason,
+        messages: Vec<Message>,
+        host: &dyn Host,
+    ) -> Flow {
+        let event = AttemptEvent::compacted(reason, messages.clone());
+        self.progress.apply(&event);
+        let flow = host.emit(event).await;
+        self.messages = messages;
         flow
     }
 }
@@ -115,6 +133,8 @@ pub struct ToolOutput {
     pub content: Vec<Part>,
     /// The call failed or was denied.
     pub is_error: bool,
+    /// How the call's command exited, if it ran one that failed.
+    pub exit_code: Option<i32>,
     /// The model needs no further turn once this one's calls are answered.
     pub ends_conversation: bool,
     /// The files that the call showed or wrote.
@@ -125,7 +145,7 @@ impl ToolOutput {
     /// A success.
     pub fn text(text: impl Into<String>) -> Self {
         let (content, seen) = (vec![Part::Text(text.into())], FileVersions::new());
-        Self { content, is_error: false, ends_conversation: false, seen }
+        Self { content, is_error: false, exit_code: None, ends_conversation: false, seen }
     }
 
     /// A failure. Say what to do instead.

@@ -25,3 +25,29 @@ pub struct Conventions {
     /// `--sandbox`: a read scope binds even when a marker gives it.
     pub read_scope_binds: bool,
 }
+
+/// One of the [`Watchdogs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WatchdogKind {
+    /// The attempt took too long.
+    Timeout,
+    /// The agent was silent for too long.
+    Stall,
+    /// The model repeated its words.
+    Loop,
+    /// The agent repeated a call that gave the same result.
+    ToolThrash,
+}
+
+impl WatchdogKind {
+    /// What users and agents are told that it is called.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Stall => "stall",
+            Self::Loop => "loop",
+            Self::ToolThrash => "tool-thrash",
+        }
+    }
+}

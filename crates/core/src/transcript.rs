@@ -12,12 +12,43 @@ pub type FileVersions = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// The step's prompt, or a word from Muleteer such as a reminder.
+    /// The step's prompt. Release 0.1.0 stored its notes this way too.
     User(String),
     /// A finished turn of the model.
     Assistant(Turn),
     /// The answer to one tool call of the turn before it.
     Tool(ToolResult),
+    /// Muleteer's own words to the agent. A model gets them as a user's message.
+    Note {
+        /// What code decides from.
+        kind: NoteKind,
+        /// What the model reads.
+        text: String,
+    },
+}
+
+/// Why Muleteer spoke to an agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    /// It stopped without delivering an answer.
+    NoAnswer,
+    /// The JSON in its reply did not match the schema.
+    InvalidAnswer,
+    /// Its work did not meet the contract.
+    ContractMissed,
+    /// Its checks pass only because it changed tests.
+    TestsChanged,
+    /// A watchdog stopped it.
+    Stuck,
+    /// Its reply hit the output limit.
+    CutOff,
+    /// It is about to run out of turns.
+    WrapUp,
+    /// The text stands for its earlier turns.
+    Summary,
+    /// The text tells of the agent that it takes over from.
+    Briefing,
 }
 
 /// All that a model said in one reply.
@@ -110,10 +141,22 @@ impl Message {
                     let open = turn.calls().filter(|call| !answered.contains(&&call.id));
                     return open.cloned().collect();
                 }
-                Self::User(_) => break,
+                Self::User(_) | Self::Note { .. } => break,
             }
         }
         Vec::new()
+    }
+}
+
+impl NoteKind {
+    /// A note of this kind.
+    pub fn saying(self, text: impl Into<String>) -> Message {
+        Message::Note { kind: self, text: text.into() }
+    }
+
+    /// Whether it rejects finished work, so that no answer from before it counts.
+    pub fn sends_work_back(self) -> bool {
+        matches!(self, Self::ContractMissed | Self::TestsChanged)
     }
 }
 
@@ -137,6 +180,8 @@ impl Turn {
 }
 
 impl ToolCall {
+    /// The tool through which an agent delivers an answer that has a schema.
+    pub const DELIVERY: &str = "StructuredOutput";
     /// The tool that runs a child step.
     pub const SPAWN: &str = "spawn";
     /// Claude Code's names for it.

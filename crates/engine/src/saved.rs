@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muleteer_core::{
     AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, FileVersions, Key, Message, Reversal,
-    Route, StepId, Takeover, Usage,
+    Route, StepId, StepProgress, Takeover, Usage,
 };
 use serde_json::Value;
 
@@ -51,6 +51,7 @@ pub(crate) struct SavedAnswer {
 #[derive(Debug, Default)]
 pub(crate) struct Unfinished {
     pub(crate) history: Vec<Message>,
+    pub(crate) progress: StepProgress,
     /// The files that its attempts have read or written.
     pub(crate) seen: FileVersions,
     /// Output tokens that `budget.spent()` has not yet counted.
@@ -75,6 +76,32 @@ pub(crate) struct Outlay {
 }
 
 impl Unfinished {
+    /// An attempt has begun on `route`. Unless it `continues`, the step starts from nothing.
+    pub(crate) fn started(&mut self, route: &Route, continues: bool) {
+        self.last = Some((route.clone(), None));
+        if !continues {
+            (self.history, self.progress, self.seen) = Default::default();
+        }
+    }
+
+    /// Takes in all of `event` but its messages, which a live attempt holds until it ends.
+    pub(crate) fn apply(&mut self, event: &AttemptEvent) {
+        self.progress.apply(event);
+        self.output_tokens = self.output_tokens.saturating_add(event.usage().tokens.output);
+        match event {
+            AttemptEvent::Said { message, .. } => self.seen.extend(message.seen()),
+            AttemptEvent::Compacted(_) => self.needs_briefing = false,
+            AttemptEvent::Baseline(files) => self.baseline = Some(files.clone()),
+            _ => {}
+        }
+    }
+
+    /// The step goes to the `escalate` route, whose agent gets limits of its own.
+    pub(crate) fn escalated(&mut self, fault: &Fault) {
+        (self.escalated_for, self.needs_briefing) = (Some(fault.clone()), true);
+        self.progress = StepProgress::default();
+    }
+
     /// Its attempt has ended.
     pub(crate) fn ended(&mut self, changes: &Changes, fault: Option<&Fault>) {
         self.changes.absorb(changes);
@@ -83,15 +110,15 @@ impl Unfinished {
         }
     }
 
-    /// Whether a model has taken a turn in it.
-    pub(crate) fn has_begun(&self) -> bool {
+    /// Whether its conversation holds a turn, which another runner could not continue.
+    fn holds_a_turn(&self) -> bool {
         self.history.iter().any(|message| matches!(message, Message::Assistant(_)))
     }
 
     /// What an attempt on `route` must be told, if it is not to continue the conversation.
     pub(crate) fn takeover(&self, route: &Route) -> Option<Takeover> {
         let (last, fault) = self.last.as_ref()?;
-        (self.needs_briefing || (last.runner != route.runner && self.has_begun())).then(|| {
+        (self.needs_briefing || (last.runner != route.runner && self.holds_a_turn())).then(|| {
             Takeover {
                 fault: self
                     .escalated_for
@@ -158,34 +185,18 @@ impl Saved {
     fn apply_to_step(&mut self, key: Key, event: &Event) {
         match event {
             Event::AttemptStarted { route, continues, .. } => {
-                let step = self.unfinished.entry(key).or_default();
-                step.last = Some((route.clone(), None));
-                if !continues {
-                    step.history.clear();
-                    step.seen.clear();
-                }
+                self.unfinished.entry(key).or_default().started(route, *continues)
             }
             Event::Progress { event, .. } => {
                 let step = self.unfinished.entry(key).or_default();
-                step.output_tokens = step.output_tokens.saturating_add(event.usage().tokens.output);
-                match event {
-                    AttemptEvent::Said { message, .. } => {
-                        step.seen.extend(message.seen());
-                        step.history.push(message.clone());
-                    }
-                    AttemptEvent::Compacted(messages) => {
-                        (step.history, step.needs_briefing) = (messages.clone(), false)
-                    }
-                    AttemptEvent::Baseline(files) => step.baseline = Some(files.clone()),
-                    _ => {}
-                }
+                step.apply(event);
+                event.update_history(&mut step.history);
             }
             Event::AttemptEnded { changes, fault, .. } => {
                 self.unfinished.entry(key).or_default().ended(changes, fault.as_ref())
             }
             Event::StepEscalated { fault, .. } => {
-                let step = self.unfinished.entry(key).or_default();
-                (step.escalated_for, step.needs_briefing) = (Some(fault.clone()), true);
+                self.unfinished.entry(key).or_default().escalated(fault)
             }
             Event::StepAnswered { step, answer, spent } => {
                 let worktree =

@@ -17,6 +17,8 @@ const EVIDENCE_BYTES: usize = 3_000;
 pub struct Ran {
     /// It was allowed, and exited with 0 in time.
     pub passed: bool,
+    /// How it exited, if it failed by doing so.
+    pub exit_code: Option<i32>,
     /// The end of what it printed, with no secret in it.
     pub output: String,
 }
@@ -34,7 +36,7 @@ pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) ->
         Some(Part::Text(text)) => evidence(text),
         _ => "it gave no output",
     };
-    Ran { passed: !result.is_error, output: output.to_owned() }
+    Ran { passed: !result.is_error, exit_code: result.exit_code, output: output.to_owned() }
 }
 
 /// The end of a command's `output`.

@@ -140,7 +140,7 @@ impl Lease {
     pub(crate) fn judge(&self, ran: Ran) -> Ran {
         match self.failure() {
             Some(Failure { message, is_stale }) if *is_stale || !ran.passed => {
-                Ran { passed: false, output: format!("{}\n\n{message}", ran.output) }
+                Ran { passed: false, output: format!("{}\n\n{message}", ran.output), ..ran }
             }
             _ => ran,
         }

@@ -99,7 +99,7 @@ impl Examiner<'_> {
         Some(result)
     }
 
-    /// The ways in which the work falls short, once the agent has given `answer`.
+    /// Inspects the work, once the agent has given `answer`.
     ///
     /// # Errors
     /// The agent has given up, or the work after the model cannot be done.
@@ -107,12 +107,12 @@ impl Examiner<'_> {
         &self,
         answer: &Value,
         baseline: &Baseline,
-    ) -> Result<Vec<String>, Fault> {
+    ) -> Result<Inspection, Fault> {
         let skipped = self.contract.after_model(&self.site).await?;
         let mut found = self.contract.inspect(&self.site, answer, baseline).await;
         found.warnings.extend(skipped);
         self.warn(found.warnings.clone()).await;
-        let result = given_up(&found).map_or_else(|| Ok(found.misses.clone()), Err);
+        let result = given_up(&found).map_or_else(|| Ok(found.clone()), Err);
         self.site.host.emit(AttemptEvent::Inspected(Box::new(found))).await;
         result
     }
@@ -137,13 +137,14 @@ impl Examiner<'_> {
             } else {
                 "changed"
             };
-            let paths: Vec<&str> =
-                foreign.iter().take(10).map(|change| change.path.as_str()).collect();
+            let paths: Vec<String> =
+                foreign.iter().take(10).map(|change| change.path.clone()).collect();
             self.warn([format!(
                 "its commands {verb} files that it does not own: {}",
                 paths.join(", ")
             )])
             .await;
+            self.site.host.emit(AttemptEvent::Trespassed(paths)).await;
         }
     }
 

@@ -20,4 +20,4 @@ pub mod worktree;
 pub use command::Ran;
 pub use local::Local;
 pub use machine::Machine;
-pub use supervision::UNFINISHED;
+pub use supervision::list_misses;

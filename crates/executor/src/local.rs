@@ -195,7 +195,7 @@ impl Local {
         });
         let toolbox =
             toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
-        toolbox.carry_over(supervision::calls_in(history));
+        toolbox.carry_over(attempt.progress.tool_calls);
         toolbox.recall(&attempt.seen);
         // A fleet delivers an attempt again with a longer history, unknown to the engine.
         history.iter().for_each(|message| toolbox.recall(&message.seen()));
@@ -211,6 +211,7 @@ impl Local {
                 toolbox.guidance(),
             ),
             messages: std::mem::take(history),
+            progress: attempt.progress.clone(),
             max_turns: spec
                 .agent
                 .as_ref()

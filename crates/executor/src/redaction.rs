@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{AttemptEvent, Block, Flow, Host, Inspection, Message, Part, Reply, StepSpec};
+use muleteer_core::{
+    AttemptEvent, Block, Compaction, Flow, Host, Inspection, Message, Part, Reply, StepSpec,
+};
 use muleteer_tools::Secrets;
 use serde_json::Value;
 
@@ -21,7 +23,7 @@ impl Host for Discreet {
     async fn emit(&self, mut event: AttemptEvent) -> Flow {
         match &mut event {
             AttemptEvent::Said { message, .. } => self.scrub(message),
-            AttemptEvent::Compacted(messages) => {
+            AttemptEvent::Compacted(Compaction { messages, .. }) => {
                 messages.iter_mut().for_each(|message| self.scrub(message))
             }
             AttemptEvent::ToolStarted { subject: text, .. }
@@ -44,6 +46,9 @@ impl Host for Discreet {
                 {
                     self.secrets.scrub(text);
                 }
+            }
+            AttemptEvent::Trespassed(paths) => {
+                paths.iter_mut().for_each(|path| self.secrets.scrub(path))
             }
             AttemptEvent::Baseline(_)
             | AttemptEvent::Project(_)
@@ -72,7 +77,7 @@ impl Discreet {
     fn scrub(&self, message: &mut Message) {
         let secrets = &self.secrets;
         match message {
-            Message::User(text) => secrets.scrub(text),
+            Message::User(text) | Message::Note { text, .. } => secrets.scrub(text),
             Message::Tool(result) => {
                 for part in &mut result.content {
                     if let Part::Text(text) = part {

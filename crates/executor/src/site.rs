@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, Reroot, Site};
+use muleteer_contract::{Bases, CheckFailure, Reroot, Site};
 use muleteer_core::{AttemptEvent, Host};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
@@ -73,9 +73,9 @@ impl Site for Workshop {
         Ok(())
     }
 
-    async fn run(&self, command: &str) -> Result<(), String> {
+    async fn run(&self, command: &str) -> Result<(), CheckFailure> {
         let command = self.reroot.command(command);
-        let Ran { passed, output } = command::run(&self.tools, &command, None).await;
-        if passed { Ok(()) } else { Err(output) }
+        let Ran { passed, exit_code, output } = command::run(&self.tools, &command, None).await;
+        if passed { Ok(()) } else { Err(CheckFailure { why: output, exit_code }) }
     }
 }

@@ -3,12 +3,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use muleteer_contract::{
-    DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, Verdict, invalid_deliveries, review,
-};
+use muleteer_contract::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, Verdict, review};
 use muleteer_core::{
-    Attempt, AttemptEvent, Baseline, Conversation, Fault, FaultKind, Flow, Host, Message, Runner,
-    ToolCall, ToolOutput, ToolSpec, Tools,
+    Attempt, Baseline, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Inspection,
+    Message, NoteKind, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_tools::{REDACTED, Toolbox};
 use serde_json::Value;
@@ -20,8 +18,7 @@ use crate::watchdog::Watchdog;
 const INTERRUPTED: &str = "This call was interrupted and has not been run again. \
     It may have taken effect fully, in part or not at all: check before you repeat it.";
 
-/// Opens the message that tells an agent of its misses. An answer from before it no longer counts.
-pub const UNFINISHED: &str =
+const UNFINISHED: &str =
     "Your work was checked, and the step is not done. Mend this, then give your answer again:";
 
 const STUCK: &str =
@@ -59,30 +56,31 @@ impl Job<'_> {
         }
         let mut flow = self.open(conversation).await;
         loop {
-            // An answer from before the work was found wanting no longer counts.
-            let since = told(conversation, UNFINISHED);
-            let recent = &conversation.messages[since.unwrap_or(0)..];
-            let verdict = match review(recent, self.schema) {
-                Verdict::Missing(_) if self.attempt.spec.takes_text() => review(recent, None),
+            let Conversation { messages, progress, .. } = &*conversation;
+            let verdict = match review(messages, progress, self.schema) {
+                Verdict::Missing(_) if self.attempt.spec.takes_text() => {
+                    review(messages, progress, None)
+                }
                 verdict => verdict,
             };
-            let words = match (verdict, self.examiner) {
+            let note = match (verdict, self.examiner) {
                 (Verdict::Met(answer), None) => return Ok(answer),
                 (Verdict::Met(answer), Some(examiner)) => {
-                    match Box::pin(examiner.examine(&answer, &baseline)).await?.as_slice() {
+                    let found = Box::pin(examiner.examine(&answer, &baseline)).await?;
+                    match found.misses.as_slice() {
                         [] => return Ok(answer),
-                        misses if since.is_some() => return Err(missed(misses)),
-                        misses => Some(format!("{UNFINISHED}\n- {}", misses.join("\n- "))),
+                        _ if progress.was_sent_back() => return Err(missed(&found)),
+                        misses => Some(NoteKind::ContractMissed.saying(list_misses(misses))),
                     }
                 }
                 (Verdict::Missed(fault), _) => return Err(fault),
-                (Verdict::Missing(words), _) => Some(words),
+                (Verdict::Missing(note), _) => Some(note),
                 (Verdict::Open, _) => {
                     flow.may_spend().map(|()| self.converse(conversation))?.await?
                 }
             };
-            if let Some(words) = words {
-                flow = conversation.add(Message::User(words), None, self.host).await;
+            if let Some(note) = note {
+                flow = conversation.add(note, None, self.host).await;
             }
         }
     }
@@ -92,8 +90,9 @@ impl Job<'_> {
         let prompt = || Message::User(self.attempt.spec.prompt_text());
         if let Some(takeover) = &self.attempt.takeover {
             let work = conversation.messages.get(1..).unwrap_or_default();
-            conversation.messages = vec![prompt(), Message::User(briefing(takeover, work))];
-            return self.host.emit(AttemptEvent::Compacted(conversation.messages.clone())).await;
+            let briefing = briefing(takeover, work, &conversation.progress.misses);
+            let messages = vec![prompt(), NoteKind::Briefing.saying(briefing)];
+            return conversation.replace(CompactionReason::Handoff, messages, self.host).await;
         }
         if conversation.messages.is_empty() {
             return conversation.add(prompt(), None, self.host).await;
@@ -116,12 +115,11 @@ impl Job<'_> {
     }
 
     /// Lets the model work. The first time that a watchdog stops it, this gives what to tell it.
-    async fn converse(&self, conversation: &mut Conversation) -> Result<Option<String>, Fault> {
-        let recent = &conversation.messages[told(conversation, UNFINISHED).unwrap_or(0)..];
+    async fn converse(&self, conversation: &mut Conversation) -> Result<Option<Message>, Fault> {
         let tools = Patience {
             tools: self.tools,
-            invalid: invalid_deliveries(recent).into(),
-            calls: calls_in(&conversation.messages).into(),
+            invalid: conversation.progress.invalid_deliveries.into(),
+            calls: conversation.progress.tool_calls.into(),
             allowance: self.attempt.spec.is_review().then(|| {
                 let limit = self.attempt.policy.max_tool_calls.min(conversation.max_turns as usize);
                 limit.saturating_sub(RESERVE)
@@ -132,32 +130,21 @@ impl Job<'_> {
         match (self.tools.halt(), ended) {
             (Some(fault), _) => Err(fault.clone()),
             (None, Ok(ended)) => ended.map(|()| None),
-            (None, Err(fault)) if told(conversation, STUCK).is_none() => {
-                Ok(Some(format!("{STUCK}\n({fault})")))
+            (None, Err(fault)) if !conversation.progress.was_told(NoteKind::Stuck) => {
+                Ok(Some(NoteKind::Stuck.saying(format!("{STUCK}\n({fault})"))))
             }
             (None, Err(fault)) => Err(fault),
         }
     }
 }
 
-/// How many tool calls have been answered.
-pub(crate) fn calls_in(messages: &[Message]) -> usize {
-    messages.iter().filter(|message| matches!(message, Message::Tool(_))).count()
+/// The text of a note that sends work back for its `misses`.
+pub fn list_misses(misses: &[String]) -> String {
+    format!("{UNFINISHED}\n- {}", misses.join("\n- "))
 }
 
-/// Where the model was last told `words`.
-fn told(conversation: &Conversation, words: &str) -> Option<usize> {
-    conversation
-        .messages
-        .iter()
-        .rposition(|message| matches!(message, Message::User(text) if text.starts_with(words)))
-}
-
-fn missed(misses: &[String]) -> Fault {
-    // How a shell says that it found no such program, or could not start it.
-    let never_ran =
-        |miss: &String| ["[Exit code 126]", "[Exit code 127]"].iter().any(|end| miss.contains(end));
-    let hint = if misses.iter().any(never_ran) {
+fn missed(Inspection { misses, checks, .. }: &Inspection) -> Fault {
+    let hint = if checks.iter().any(|check| check.blocks && check.never_started) {
         "the check's program did not start: correct the check, or install the program unless the agent was to write it"
     } else {
         "resume with a stronger `--model`, or set `escalate` for this program in the settings"
@@ -191,19 +178,5 @@ impl Tools for Patience<'_> {
                 self.invalid.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_INVALID_DELIVERIES;
         }
         output
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_stronger_model_is_advised_for_a_check_that_cannot_start() {
-        let blames_model = |code| {
-            let fault = missed(&[format!("the check `x` failed: [Exit code {code}]")]);
-            fault.hint.unwrap().contains("--model")
-        };
-        assert_eq!([1, 126, 127].map(blames_model), [true, false, false]);
     }
 }

@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use muleteer_core::text::headline;
-use muleteer_core::{Fault, FaultKind, Message, Takeover};
-
-use crate::supervision::UNFINISHED;
+use muleteer_core::{Fault, FaultDetail, FaultKind, Message, Takeover};
 
 const DIGEST_BYTES: usize = 12_000;
 const FILES_NAMED: usize = 50;
 
-/// `work` is the conversation so far, less its prompt.
+/// `work` is the conversation so far, less its prompt, and `misses` are those of its last inspection.
 pub(crate) fn briefing(
     Takeover { fault, is_escalation, changed }: &Takeover,
     work: &[Message],
+    misses: &[String],
 ) -> String {
     let mut text = match fault {
         Some(fault) if *is_escalation => {
-            let (class, evidence) = classify(fault);
+            let (class, evidence) = (class_of(fault), &fault.message);
             format!(
                 "CONSULT: another agent tried this task and failed.\nFailure class: {class}\nEvidence: {evidence}\n"
             )
@@ -36,11 +35,9 @@ pub(crate) fn briefing(
             Vec::from_iter(paths.into_iter().take(FILES_NAMED)).join(", ")
         );
     }
-    let failing = work.iter().rev().find_map(|message| match message {
-        Message::User(words) if !is_escalation => words.strip_prefix(UNFINISHED),
-        _ => None,
-    });
-    text.extend(failing.map(|misses| format!("Still failing when last checked:{misses}\n")));
+    if !is_escalation && !misses.is_empty() {
+        text += &format!("Still failing when last checked:\n- {}\n", misses.join("\n- "));
+    }
     text += &format!(
         "What it did:\n<work>\n{}</work>\nIts changes are still on disk. Carry on from there, and look before you repeat anything.",
         muleteer_runners::digest(work, DIGEST_BYTES)
@@ -48,11 +45,24 @@ pub(crate) fn briefing(
     text
 }
 
-/// A watchdog names itself at the start of its message.
-fn classify(fault: &Fault) -> (&str, &str) {
-    match (fault.kind, fault.message.split_once(": ")) {
-        (FaultKind::Watchdog, Some((class, evidence))) if !class.contains(' ') => (class, evidence),
-        (FaultKind::Watchdog, _) => ("limit", &fault.message),
-        _ => ("contract", &fault.message),
+fn class_of(fault: &Fault) -> &'static str {
+    match (fault.kind, fault.detail) {
+        (_, Some(FaultDetail::Watchdog(watchdog))) => watchdog.name(),
+        (FaultKind::Watchdog, _) => "limit",
+        _ => "contract",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::WatchdogKind;
+
+    use super::*;
+
+    #[test]
+    fn the_class_of_a_failure_does_not_depend_on_its_message() {
+        let fault = Fault::new(FaultKind::Watchdog, "loop: or so it reads");
+        assert_eq!(class_of(&fault), "limit");
+        assert_eq!(class_of(&fault.detail(FaultDetail::Watchdog(WatchdogKind::Stall))), "stall");
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use muleteer_core::text::headline;
 use muleteer_core::{
-    AttemptEvent, Fault, FaultKind, Flow, Host, Part, Reply, StepSpec, ToolCall, ToolOutput,
-    ToolSpec, Tools, Watchdogs,
+    AttemptEvent, Fault, FaultDetail, FaultKind, Flow, Host, Part, Reply, StepSpec, ToolCall,
+    ToolOutput, ToolSpec, Tools, WatchdogKind, Watchdogs,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -72,8 +72,8 @@ impl<'a> Watchdog<'a> {
             match quiet_since {
                 Some(since) if since.elapsed() >= limit => {
                     return fault(
-                        format!("stall: the agent was silent for {} s", limit.as_secs()),
-                        "stall_timeout",
+                        WatchdogKind::Stall,
+                        &format!("the agent was silent for {} s", limit.as_secs()),
                     );
                 }
                 since => sleep_until(since.unwrap_or_else(Instant::now) + limit).await,
@@ -101,8 +101,8 @@ impl<'a> Watchdog<'a> {
         }
         let call = headline(&format!("{} {}", call.name, call.arguments), 160);
         state.tripped = Some(fault(
-            format!("tool-thrash: the same call gave the same result {limit} times: {call}"),
-            "tool_repeat_limit",
+            WatchdogKind::ToolThrash,
+            &format!("the same call gave the same result {limit} times: {call}"),
         ));
         true
     }
@@ -129,11 +129,9 @@ impl Host for Watchdog<'_> {
         let (mut state, limit) = (self.state(), self.limits.repeat_limit);
         state.last_sign_of_life = Instant::now();
         if limit > 0 && !piece.is_empty() && state.echoes.hear(piece) >= limit {
-            let message = format!(
-                "loop: the model repeated itself {limit} times, with {:?}",
-                headline(piece, 60)
-            );
-            return Err(state.tripped.insert(fault(message, "repeat_limit")).clone());
+            let message =
+                format!("the model repeated itself {limit} times, with {:?}", headline(piece, 60));
+            return Err(state.tripped.insert(fault(WatchdogKind::Loop, &message)).clone());
         }
         Ok(())
     }
@@ -174,7 +172,7 @@ impl Tools for Watchdog<'_> {
 pub(crate) async fn timeout(limits: Watchdogs) -> Fault {
     let Some(limit) = seconds(limits.step_timeout) else { return std::future::pending().await };
     sleep(limit).await;
-    fault(format!("timeout: the step took more than {} s", limit.as_secs()), "step_timeout")
+    fault(WatchdogKind::Timeout, &format!("the step took more than {} s", limit.as_secs()))
 }
 
 /// The latest pieces of a reply, and for each length of cycle, how many have repeated it.
@@ -207,8 +205,15 @@ fn seconds(limit: u64) -> Option<Duration> {
     (1..=u64::from(u32::MAX)).contains(&limit).then(|| Duration::from_secs(limit))
 }
 
-fn fault(message: String, setting: &str) -> Fault {
-    Fault::new(FaultKind::Watchdog, message)
+fn fault(watchdog: WatchdogKind, evidence: &str) -> Fault {
+    let setting = match watchdog {
+        WatchdogKind::Timeout => "step_timeout",
+        WatchdogKind::Stall => "stall_timeout",
+        WatchdogKind::Loop => "repeat_limit",
+        WatchdogKind::ToolThrash => "tool_repeat_limit",
+    };
+    Fault::new(FaultKind::Watchdog, format!("{}: {evidence}", watchdog.name()))
+        .detail(FaultDetail::Watchdog(watchdog))
         .hint(format!("if that was sound work, raise `limits.{setting}` in the settings"))
 }
 

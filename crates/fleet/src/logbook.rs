@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_core::{Attempt, AttemptEvent, Fault, FaultKind, Message, Patch, Reply, StepSpec};
+use muleteer_core::{
+    Attempt, AttemptEvent, CompactionReason, Fault, FaultKind, Patch, Reply, StepSpec,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -109,7 +111,8 @@ impl Logbook {
     pub(crate) fn attempt_after(&self, count: usize) -> Attempt {
         let mut attempt = self.order.attempt.clone();
         for event in self.events.iter().take(count) {
-            retell(&mut attempt.history, event);
+            event.update_history(&mut attempt.history);
+            attempt.progress.apply(event);
             match event {
                 AttemptEvent::Compacted(_) => attempt.takeover = None,
                 AttemptEvent::Baseline(files) => attempt.baseline = Some(files.clone()),
@@ -122,24 +125,15 @@ impl Logbook {
     /// The event that takes the conversation back to the last checkpoint, if it has gone further.
     pub(crate) fn rewind(&self) -> Option<AttemptEvent> {
         let [then, now] =
-            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count).history);
-        (then != now).then_some(AttemptEvent::Compacted(then))
+            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count));
+        let reason = CompactionReason::Rewind(then.progress.into());
+        (then.history != now.history).then(|| AttemptEvent::compacted(reason, then.history))
     }
 
     /// The children's replies, unless the agent had them by the last checkpoint.
     pub(crate) fn replies_due(&self) -> Vec<(String, Reply)> {
         if self.checkpoint.0 == 0 { self.order.replies.clone() } else { Vec::new() }
     }
-}
-
-/// Brings `history` up to `event`, and says whether that was part of the conversation.
-pub(crate) fn retell(history: &mut Vec<Message>, event: &AttemptEvent) -> bool {
-    match event {
-        AttemptEvent::Said { message, .. } => history.push(message.clone()),
-        AttemptEvent::Compacted(messages) => history.clone_from(messages),
-        _ => return false,
-    }
-    true
 }
 
 pub(crate) fn to_json(entry: &impl Serialize) -> Result<serde_json::Value, Fault> {

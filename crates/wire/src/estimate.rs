@@ -40,7 +40,7 @@ fn bytes(message: &Message) -> usize {
         Part::Image { .. } => IMAGE_BYTES,
     };
     match message {
-        Message::User(text) => text.len(),
+        Message::User(text) | Message::Note { text, .. } => text.len(),
         Message::Assistant(turn) => turn.blocks.iter().map(block).sum(),
         Message::Tool(result) => result.content.iter().map(part).sum(),
     }

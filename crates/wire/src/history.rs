@@ -82,8 +82,8 @@ impl<'a> History<'a> {
         let mut round = Round::default();
         for message in request.messages {
             match message {
-                Message::User(text) if is_blank(text) => {}
-                Message::User(text) => round.texts.push(text.into()),
+                Message::User(text) | Message::Note { text, .. } if is_blank(text) => {}
+                Message::User(text) | Message::Note { text, .. } => round.texts.push(text.into()),
                 Message::Tool(result) => round.answer(result),
                 Message::Assistant(turn) => {
                     let said = said(
@@ -258,7 +258,7 @@ fn hash_start(request: Request<'_>) -> DefaultHasher {
 
 fn hash(message: &Message, hasher: &mut DefaultHasher) {
     match message {
-        Message::User(text) => text.hash(hasher),
+        Message::User(text) | Message::Note { text, .. } => text.hash(hasher),
         Message::Assistant(turn) => turn.blocks.iter().for_each(|block| match block {
             Block::Text(text) => text.hash(hasher),
             Block::Thinking { opaque, .. } => opaque.hash(hasher),

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, Contract, Site};
+use muleteer_contract::{Bases, CheckFailure, Contract, Site};
 use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
 use muleteer_engine::{CheckedStep, Engine};
 use muleteer_executor::Ran;
@@ -177,13 +177,16 @@ impl Site for CheckSite<'_> {
         Err(format!("a check may not write {}", path.display()))
     }
 
-    async fn run(&self, command: &str) -> Result<(), String> {
+    async fn run(&self, command: &str) -> Result<(), CheckFailure> {
         let Recheck { checker, cancel, .. } = self.recheck;
         match checker.run(self.place, &self.policy, command, cancel).await {
             Ok(Ran { passed: true, .. }) => Ok(()),
             // The step's next attempt is shown the whole of it.
-            Ok(Ran { output, .. }) => Err(output.lines().last().unwrap_or_default().to_owned()),
-            Err(fault) => Err(fault.message),
+            Ok(Ran { output, exit_code, .. }) => {
+                let why = output.lines().last().unwrap_or_default().to_owned();
+                Err(CheckFailure { why, exit_code })
+            }
+            Err(fault) => Err(fault.message.into()),
         }
     }
 }

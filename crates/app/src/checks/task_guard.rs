@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use muleteer_core::{
     Attempt, AttemptEvent, Baseline, Edit, Executor, Fault, FaultKind, Flow, Host, Inspection,
-    Message, Outcome, Reply, StepSpec, text,
+    NoteKind, Outcome, Reply, StepProgress, StepSpec, text,
 };
 use muleteer_engine::Engine;
-use muleteer_executor::{Ran, UNFINISHED};
+use muleteer_executor::{Ran, list_misses};
 use muleteer_mission::{CheckResult, is_test};
 use muleteer_tools::Supplies;
 use muleteer_workspace::Extent;
@@ -44,6 +44,7 @@ struct Listener {
     edits: Arc<Mutex<Vec<Edit>>>,
     baseline: Mutex<Option<Baseline>>,
     inspection: Mutex<Inspection>,
+    progress: Mutex<StepProgress>,
 }
 
 /// The task's work, to be tried in copies of one extent.
@@ -86,6 +87,7 @@ impl Executor for TaskGuard {
             edits: self.edits.clone(),
             baseline: attempt.baseline.clone().into(),
             inspection: Mutex::default(),
+            progress: attempt.progress.clone().into(),
         });
         let mut outcome = self.executor.attempt(attempt.clone(), host.clone()).await;
         while outcome.result.is_ok() && attempt.spec.parent.is_none() {
@@ -94,13 +96,12 @@ impl Executor for TaskGuard {
                 Ok(misses) => misses,
                 Err(fault) => return Outcome { result: Err(fault), ..outcome },
             };
-            let is_told = |it: &Message| matches!(it, Message::User(it) if it.ends_with(PUT_BACK));
-            if outcome.history.iter().any(is_told) {
+            if locked(&host.progress).was_told(NoteKind::TestsChanged) {
                 let fault = Fault::new(FaultKind::Contract, misses.join("; ")).hint(LEAVE);
                 return Outcome { result: Err(fault), ..outcome };
             }
             let message =
-                Message::User(format!("{UNFINISHED}\n- {}\n{PUT_BACK}", misses.join("\n- ")));
+                NoteKind::TestsChanged.saying(format!("{}\n{PUT_BACK}", list_misses(&misses)));
             outcome.history.push(message.clone());
             if let Err(fault) =
                 host.emit(AttemptEvent::Said { message, usage: None }).await.may_spend()
@@ -110,7 +111,8 @@ impl Executor for TaskGuard {
 
             let Outcome { history, mut changes, .. } = outcome;
             let baseline = locked(&host.baseline).clone();
-            let again = Attempt { history, baseline, takeover: None, ..attempt.clone() };
+            let progress = locked(&host.progress).clone();
+            let again = Attempt { history, progress, baseline, takeover: None, ..attempt.clone() };
             outcome = self.executor.attempt(again, host.clone()).await;
             changes.absorb(&outcome.changes);
             changes.patches.append(&mut outcome.changes.patches);
@@ -226,9 +228,10 @@ impl Work<'_> {
         let lost = tests.iter().find(|test| copy.unrestored.contains(&test.path));
         let (place, mut results) = (copy.scratch.place(), Vec::new());
         for command in commands {
-            let Ran { passed, output } = match lost {
+            let Ran { passed, output, .. } = match lost {
                 Some(test) => Ran {
                     passed: false,
+                    exit_code: None,
                     output: format!("{} cannot be put back", test.path.display()),
                 },
                 None => {
@@ -246,6 +249,7 @@ impl Work<'_> {
 #[async_trait]
 impl Host for Listener {
     async fn emit(&self, event: AttemptEvent) -> Flow {
+        locked(&self.progress).apply(&event);
         match &event {
             AttemptEvent::Tree(report) if report.root == self.root => {
                 locked(&self.edits).extend_from_slice(&report.edits);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muleteer_core::{Fault, FaultKind, RunStatus, text};
+use muleteer_core::{Fault, FaultDetail, FaultKind, RunStatus, text};
 
 use super::Mishap;
 use super::trace::Trace;
@@ -29,7 +29,7 @@ impl Adviser<'_> {
                     or `policy: 'read-only'` if it writes nothing"
                 .to_owned();
         }
-        if cause.is_some_and(|fault| fault.message.contains("`handoff` is off")) {
+        if cause.is_some_and(|fault| fault.detail == Some(FaultDetail::HandoffOff)) {
             return "set `handoff = true`, so that another route may take over".to_owned();
         }
         if mishap == Mishap::Stall && was_watchdog {

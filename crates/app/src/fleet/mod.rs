@@ -11,7 +11,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, FaultKind, Grant, Host, Outcome};
+use muleteer_core::{
+    Attempt, AttemptEvent, CompactionReason, Executor, Fault, FaultKind, Grant, Host, Outcome,
+};
 use muleteer_journal::RunEntry;
 use serde::{Deserialize, Serialize};
 
@@ -124,8 +126,9 @@ impl Executor for OffFleet {
             if !attempt.history.is_empty() {
                 let notice = format!("step {} starts over: its work is on the fleet", attempt.step);
                 host.emit(AttemptEvent::Notice(notice)).await;
-                host.emit(AttemptEvent::Compacted(Vec::new())).await;
-                (attempt.history, attempt.baseline, attempt.takeover) = (Vec::new(), None, None);
+                host.emit(AttemptEvent::compacted(CompactionReason::Restart, Vec::new())).await;
+                (attempt.history, attempt.progress) = Default::default();
+                (attempt.baseline, attempt.takeover) = (None, None);
             }
             let _ = std::fs::remove_file(stub);
             if let (Ok(()), Some(folder)) = (std::fs::remove_dir(&self.stubs), self.stubs.parent())

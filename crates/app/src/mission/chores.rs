@@ -156,7 +156,7 @@ impl Handyman {
             if results.iter().any(|earlier| earlier.command == *command) {
                 continue;
             }
-            let Ran { passed, output } = (self.local)
+            let Ran { passed, output, .. } = (self.local)
                 .check(tree.place(), &self.policy, command, self.timeout, cancel.cancelled())
                 .await?;
             let command = command.clone();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muleteer_core::{
     Attempt, AttemptEvent, Block, Conventions, Executor as _, Flow, Key, Message, Outcome, Place,
-    Policy, Route, StepId, StepSpec, Turn, Watchdogs,
+    Policy, Route, StepId, StepProgress, StepSpec, Turn, Watchdogs,
 };
 use muleteer_executor::Local;
 use muleteer_tools::Supplies;
@@ -79,6 +79,7 @@ impl Bench<'_> {
             watchdogs: self.watchdogs,
             conventions: Conventions::default(),
             history,
+            progress: StepProgress::default(),
             seen: [].into(),
             baseline: None,
             takeover: None,

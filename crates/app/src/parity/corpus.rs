@@ -130,7 +130,7 @@ impl Round {
     ) -> Result<(), Fault> {
         let mut results = history.iter().filter_map(|message| match message {
             Message::Tool(result) => Some(result),
-            Message::User(_) | Message::Assistant(_) => None,
+            Message::User(_) | Message::Note { .. } | Message::Assistant(_) => None,
         });
         for Case { tool, input, .. } in &self.cases {
             match results.next() {

@@ -29,6 +29,8 @@ pub(super) struct Details {
     pub(super) was_escalated: bool,
     /// The run's notices about it.
     pub(super) notices: Vec<String>,
+    /// The files that it changed and does not own.
+    pub(super) trespassed: Vec<String>,
 }
 
 /// A stretch of time, and what was used in it.
@@ -91,6 +93,9 @@ impl Details {
                 self.attempts.push(Spell { from: *at, to: *at, usage: Usage::default() });
                 (self.is_about_to_open, self.last_event) = (!continues, "agent_start");
             }
+            Event::Progress { event: AttemptEvent::Trespassed(paths), .. } => {
+                return self.trespassed.clone_from(paths);
+            }
             Event::Progress { event, .. } => self.progress(*at, event),
             Event::AttemptEnded { .. } => {
                 self.tools.iter_mut().for_each(|tool| tool.to = tool.to.or(Some(*at)));
@@ -107,7 +112,7 @@ impl Details {
     fn progress(&mut self, at: Timestamp, event: &AttemptEvent) {
         self.attempts.last_mut().into_iter().for_each(|attempt| attempt.usage += event.usage());
         self.last_event = match event {
-            AttemptEvent::Said { message: Message::User(_), .. } => {
+            AttemptEvent::Said { message: Message::User(_) | Message::Note { .. }, .. } => {
                 self.has_just_opened = std::mem::take(&mut self.is_about_to_open);
                 "turn_start"
             }

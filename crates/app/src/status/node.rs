@@ -1,7 +1,7 @@
 //! A step, as a node of the status file.
 
 use jiff::Timestamp;
-use muleteer_core::{FaultKind, Inspection, StepId, StepStatus, Usage};
+use muleteer_core::{FaultDetail, FaultKind, Inspection, StepId, StepStatus, Usage, WatchdogKind};
 use muleteer_journal::{AttemptView, StepView};
 use serde_json::{Value, json};
 
@@ -9,17 +9,6 @@ use super::fold::{Details, Spell};
 
 /// How long a node may be silent, with no tool running, before it is marked as stalled.
 const STALL_MS: u64 = 45_000;
-
-/// How each watchdog's message starts, and the flag that it sets.
-const KILLS: [(&str, &str); 4] = [
-    ("timeout: ", "killedTimeout"),
-    ("stall: ", "killedStall"),
-    ("loop: ", "killedRepeat"),
-    ("tool-thrash: ", "killedToolLoop"),
-];
-
-/// What comes before the paths, in the notice of a write outside the owned ones.
-const BREACH: &str = "files that it does not own: ";
 
 /// The fields that every node has.
 pub(super) fn bare(id: &StepId, label: &str, phase: Option<&str>, status: &str) -> Value {
@@ -38,8 +27,8 @@ pub(super) fn of_step(step: &StepView, details: Option<&Details>, now: Timestamp
         let notices = details.map_or(&[][..], |details| &details.notices);
         let nothing = Inspection::default();
         extend(&mut node, findings(step, step.inspection.as_ref().unwrap_or(&nothing), notices));
-        if let Some((_, paths)) = notices.iter().find_map(|notice| notice.split_once(BREACH)) {
-            node["ownsBreach"] = paths.split(", ").collect();
+        if let Some(details) = details.filter(|details| !details.trespassed.is_empty()) {
+            node["ownsBreach"] = json!(details.trespassed);
         }
     }
     if let Some((details, started_at)) = details.zip(step.started_at) {
@@ -95,10 +84,15 @@ fn ending(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
         "timeline": timeline(details, started_at),
     });
     // Only the fault that lost the step counts, so a rescue clears the flag.
-    let kill = step.fault.as_ref().filter(|fault| fault.kind == FaultKind::Watchdog);
-    for (_, flag) in
-        KILLS.iter().filter(|(start, _)| kill.is_some_and(|it| it.message.starts_with(start)))
+    if let Some(FaultDetail::Watchdog(watchdog)) =
+        step.fault.as_ref().and_then(|fault| fault.detail)
     {
+        let flag = match watchdog {
+            WatchdogKind::Timeout => "killedTimeout",
+            WatchdogKind::Stall => "killedStall",
+            WatchdogKind::Loop => "killedRepeat",
+            WatchdogKind::ToolThrash => "killedToolLoop",
+        };
         fields[flag] = true.into();
     }
     let attempts = &step.attempts[step.attempts.len().saturating_sub(details.attempts.len())..];

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use muleteer_config::{Environment, Program};
 use muleteer_core::{
-    Conversation, Fault, FaultKind, Message, Route, ToolCall, ToolOutput, ToolSpec, Tools,
+    Conversation, Fault, FaultKind, Message, Route, StepProgress, ToolCall, ToolOutput, ToolSpec,
+    Tools,
 };
 use muleteer_routing::health::{Health, Standing, Urgency};
 use muleteer_routing::{Context, Router};
@@ -69,6 +70,7 @@ impl App {
             system: Opinion::INSTRUCTIONS.to_owned(),
             messages: vec![Message::User(Opinion::request(prompt))],
             max_turns: 1,
+            progress: StepProgress::default(),
         };
         let runner = runners.find(&route.runner)?;
         runner.converse(&mut conversation, &NoTools, &Recorder::default()).await?;

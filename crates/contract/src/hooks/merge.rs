@@ -112,7 +112,8 @@ impl Merge {
                 let words: Vec<String> = [program].into_iter().chain(arguments).collect();
                 let folder = root.join(expand(cwd.as_deref().unwrap_or_default()));
                 let enter = line(["cd", &folder.to_string_lossy()])?;
-                site.run(&format!("{enter} && {}", line(words.iter().map(String::as_str))?)).await
+                let command = format!("{enter} && {}", line(words.iter().map(String::as_str))?);
+                site.run(&command).await.map_err(|failure| failure.why)
             }
         }
     }

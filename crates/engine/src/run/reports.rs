@@ -25,15 +25,10 @@ impl Run<'_> {
     fn take_event(&mut self, number: StepNo, event: AttemptEvent) {
         let Some(step) = self.steps.get_mut(&number) else { return };
         let id = step.id.clone();
-        step.work.output_tokens =
-            step.work.output_tokens.saturating_add(event.usage().tokens.output);
+        step.work.apply(&event);
         self.outlay.add(event.usage());
-        match &event {
-            AttemptEvent::Baseline(files) => step.work.baseline = Some(files.clone()),
-            AttemptEvent::Said { message, .. } => step.work.seen.extend(message.seen()),
-            AttemptEvent::Inspected(found) => step.inspection = Some(found.clone()),
-            AttemptEvent::Compacted(_) => step.work.needs_briefing = false,
-            _ => {}
+        if let AttemptEvent::Inspected(found) = &event {
+            step.inspection = Some(found.clone());
         }
         let Some(attempt) = &mut step.attempt else { return };
         match &event {

@@ -1,7 +1,7 @@
 //! Gives steps their slots and routes, and starts their attempts.
 
 use jiff::Timestamp;
-use muleteer_core::{Attempt, Event, Fault, FaultKind, PassedOver};
+use muleteer_core::{Attempt, Event, Fault, FaultDetail, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
 use muleteer_routing::health::{Board, Trouble};
 
@@ -74,10 +74,10 @@ impl Run<'_> {
     fn needs_review(&self, number: StepNo, next: &Candidate) -> Option<Fault> {
         let step = self.steps.get(&number).filter(|step| step.was_tried && !self.hands_off)?;
         let (last, Some(fault)) = step.work.last.as_ref()? else { return None };
-        (*last != next.route && step.work.has_begun()).then(|| {
+        (*last != next.route && step.work.progress.turns > 0).then(|| {
             let message = format!("step {} stopped halfway on {last}, and `handoff` is off: {fault}", step.id);
             let hint = format!("review its work with `muleteer logs {} {}`; a resume lets the next route take over", self.identity.name, step.id);
-            Fault::new(fault.kind, message).hint(hint)
+            Fault::new(fault.kind, message).detail(FaultDetail::HandoffOff).hint(hint)
         })
     }
 
@@ -180,13 +180,17 @@ impl Run<'_> {
         let candidate = &routes.candidates[place];
         step.attempt = Some(Running { place, probe, has_changed_files: false });
         passed_over.extend(routes.passed_over.iter().cloned());
+        let continues = !step.work.history.is_empty();
+        let takeover = step.work.takeover(&candidate.route);
+        step.work.started(&candidate.route, continues);
+        step.was_tried = true;
         let event = Event::AttemptStarted {
             step: step.id.clone(),
             route: candidate.route.clone(),
             group: routes.group.clone(),
             decided_by: routes.decided_by.clone(),
             passed_over,
-            continues: !step.work.history.is_empty(),
+            continues,
         };
         let attempt = Attempt {
             run: self.identity.name.clone(),
@@ -199,15 +203,15 @@ impl Run<'_> {
             max_turns: self.limits.max_turns,
             watchdogs: self.limits.watchdogs,
             conventions: self.conventions.clone(),
-            takeover: step.work.takeover(&candidate.route),
+            takeover,
             history: std::mem::take(&mut step.work.history),
+            progress: step.work.progress.clone(),
             seen: step.work.seen.clone(),
             baseline: step.work.baseline.clone(),
         };
         if let Some(source) = &mut self.source {
             source.attempted(&step.id, &candidate.route);
         }
-        (step.work.last, step.was_tried) = (Some((candidate.route.clone(), None)), true);
         self.seats.sit(number, Some(candidate.provider()));
         self.record(event);
         self.running += 1;

@@ -19,7 +19,7 @@ impl Run<'_> {
         match could_help.then(|| self.admission.escalation(&step.spec)).flatten() {
             Some(Ok(routes)) => {
                 (step.routes, step.climb, step.was_tried) = (Some(routes), Climb::default(), false);
-                (step.work.escalated_for, step.work.needs_briefing) = (Some(fault.clone()), true);
+                step.work.escalated(&fault);
                 let step = step.id.clone();
                 self.record(Event::StepEscalated { step, fault });
                 // If the run is ending, the next pass takes it from here.

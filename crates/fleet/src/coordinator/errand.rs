@@ -174,9 +174,10 @@ impl<'a> Errand<'a> {
     }
 
     fn catch_up_with(&mut self, logbook: &Logbook, events: usize) {
-        let Attempt { history, baseline, takeover, .. } = logbook.attempt_after(events);
+        let Attempt { history, progress, baseline, takeover, .. } = logbook.attempt_after(events);
         let attempt = &mut self.attempt;
-        (attempt.history, attempt.baseline, attempt.takeover) = (history, baseline, takeover);
+        (attempt.history, attempt.progress) = (history, progress);
+        (attempt.baseline, attempt.takeover) = (baseline, takeover);
     }
 
     async fn await_all(&self, children: Vec<StepSpec>) -> Vec<(String, Reply)> {

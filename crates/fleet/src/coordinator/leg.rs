@@ -22,7 +22,7 @@ use super::stub::Stub;
 use super::vigil::Reach;
 use super::{Charter, Coordinator};
 use crate::Server;
-use crate::logbook::{Logbook, retell};
+use crate::logbook::Logbook;
 use crate::server::root_cause;
 use crate::workflow::{Handle, LegWorkflow, Pulse, Receipt, Ticket, VERSION};
 
@@ -104,7 +104,7 @@ impl<'a> Leg<'a> {
                 fleet.terminate(&stub).await;
                 return Ok(None);
             };
-            retell(&mut history, event);
+            event.update_history(&mut history);
             stub.heard += 1;
         }
         let sent = &logbook.order;

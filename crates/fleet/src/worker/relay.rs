@@ -18,7 +18,7 @@ use super::baseline;
 use super::translation::Translation;
 use crate::declared;
 use crate::depot::{Depot, Id, Tree};
-use crate::logbook::{Ending, Mark, Report, retell, to_json};
+use crate::logbook::{Ending, Mark, Report, to_json};
 use crate::workflow::LegWorkflow;
 
 /// The least time between two pushes, unless the agent is waiting for one.
@@ -119,7 +119,7 @@ impl Relay {
     pub(super) fn add(&self, event: AttemptEvent) -> bool {
         let mut state = self.state();
         state.has_spent |= event.usage().tokens.total() > 0;
-        let is_said = retell(&mut state.history, &event);
+        let is_said = event.update_history(&mut state.history);
         state.events += 1;
         state.unsent.push(event);
         is_said && Message::open_calls(&state.history).is_empty()

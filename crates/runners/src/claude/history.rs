@@ -67,7 +67,7 @@ fn blocks(message: &Message) -> Vec<Value> {
         })),
     };
     match message {
-        Message::User(words) => vec![text(words)],
+        Message::User(words) | Message::Note { text: words, .. } => vec![text(words)],
         Message::Assistant(turn) => turn.blocks.iter().filter_map(of_block).collect(),
         Message::Tool(result) => {
             let content: Value = result.content.iter().filter_map(of_part).collect();

@@ -3,7 +3,7 @@
 //! The prompt stays word for word, and all that followed becomes text. No earlier turn survives,
 //! because providers refuse thinking whose surroundings have changed.
 
-use muleteer_core::{Block, Conversation, Message, Model, Part};
+use muleteer_core::{Block, Conversation, Message, Model, NoteKind, Part};
 
 use super::digest::{clip, digest};
 
@@ -61,7 +61,7 @@ impl<'a> Compaction<'a> {
              <summary>\n{summary}\n</summary>\n<latest>\n{}</latest>\nCarry on from there.",
             digest(latest, share)
         );
-        vec![Message::User(self.prompt.to_owned()), Message::User(note)]
+        vec![Message::User(self.prompt.to_owned()), NoteKind::Summary.saying(note)]
     }
 }
 
@@ -97,7 +97,7 @@ pub(super) fn estimate(message: &Message) -> u64 {
         Part::Image { .. } => TOKENS_PER_IMAGE,
     };
     match message {
-        Message::User(text) => tokens_in(text),
+        Message::User(text) | Message::Note { text, .. } => tokens_in(text),
         Message::Assistant(turn) => turn.blocks.iter().map(of_block).sum(),
         Message::Tool(result) => result.content.iter().map(of_part).sum(),
     }

@@ -37,7 +37,7 @@ fn entries(message: &Message) -> Vec<String> {
         Block::Thinking { .. } => None,
     };
     match message {
-        Message::User(text) => vec![format!("[user] {text}")],
+        Message::User(text) | Message::Note { text, .. } => vec![format!("[user] {text}")],
         Message::Assistant(turn) => turn.blocks.iter().filter_map(of_block).collect(),
         Message::Tool(result) => vec![format!(
             "[{}] {}",

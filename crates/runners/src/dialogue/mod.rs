@@ -10,8 +10,8 @@ use std::convert::Infallible;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use muleteer_core::{
-    AttemptEvent, Conversation, Fault, FaultKind, Flow, Host, Message, Model, ToolCall, Tools,
-    Turn, Usage,
+    AttemptEvent, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Message, Model,
+    NoteKind, ToolCall, Tools, Turn, Usage,
 };
 use muleteer_wire::{Completion, Failure, Request};
 
@@ -43,8 +43,6 @@ pub(crate) struct Dialogue<'a, S> {
     tools: &'a dyn Tools,
     host: &'a dyn Host,
     flow: Flow,
-    /// Counted apart from the messages, which compaction shortens.
-    turns: u32,
     /// The size of the next request: the provider's last count, plus an estimate for what followed.
     tokens: u64,
 }
@@ -57,17 +55,11 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
         tools: &'a dyn Tools,
         host: &'a dyn Host,
     ) -> Self {
-        let turns = conversation
-            .messages
-            .iter()
-            .map(|message| u32::from(matches!(message, Message::Assistant(_))))
-            .sum();
         let tokens = compaction::size(conversation);
-        Self { speaker, model, conversation, tools, host, flow: Flow::Continue, turns, tokens }
+        Self { speaker, model, conversation, tools, host, flow: Flow::Continue, tokens }
     }
 
     pub(crate) async fn run(mut self) -> Result<(), Fault> {
-        let mut cut_offs = 0;
         loop {
             self.prepare_turn().await?;
             let Completion { turn, usage } = self.ask().await?;
@@ -82,8 +74,7 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
             if ended {
                 return Ok(());
             }
-            cut_offs = if truncated { cut_offs + 1 } else { 0 };
-            if cut_offs == MAX_CUT_OFFS {
+            if self.conversation.progress.cut_offs >= MAX_CUT_OFFS {
                 let message = format!(
                     "{MAX_CUT_OFFS} replies in a row hit the output limit of {}",
                     self.model.name()
@@ -115,8 +106,8 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
 
     /// Makes room for the next turn, and tells the model what it needs to know before it.
     async fn prepare_turn(&mut self) -> Result<(), Fault> {
-        let limit = self.conversation.max_turns;
-        let left = limit.saturating_sub(self.turns);
+        let (limit, turns) = (self.conversation.max_turns, self.conversation.progress.turns);
+        let left = limit.saturating_sub(turns);
         if left == 0 {
             return Err(Fault::new(FaultKind::Watchdog, format!("the agent gave no answer within its {limit} turns"))
                 .hint("split the step, or raise `maxTurns` in its agent file or `limits.max_turns` in the settings"));
@@ -133,10 +124,10 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
             self.compact().await?;
         }
         if was_cut_off {
-            self.tell(CUT_OFF).await;
+            self.tell(NoteKind::CutOff, CUT_OFF).await;
         }
-        if self.turns > 0 && left <= limit.div_ceil(10).min(3) {
-            self.tell(WRAP_UP).await;
+        if turns > 0 && left <= limit.div_ceil(10).min(3) {
+            self.tell(NoteKind::WrapUp, WRAP_UP).await;
         }
         Ok(())
     }
@@ -189,17 +180,16 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
             Err(fault) => return Err(fault),
         };
         let messages = compaction.finish(&summary);
-        self.flow = self.host.emit(AttemptEvent::Compacted(messages.clone())).await;
-        self.conversation.messages = messages;
+        self.flow = self.conversation.replace(CompactionReason::Summary, messages, self.host).await;
         self.tokens = compaction::size(self.conversation);
         Ok(())
     }
 
-    /// Says `words`, unless an earlier attempt said them and got no further.
-    async fn tell(&mut self, words: &str) {
-        if !matches!(self.conversation.messages.last(), Some(Message::User(said)) if said == words)
-        {
-            self.add(Message::User(words.to_owned())).await;
+    /// Gives a note, unless an earlier attempt gave it and got no further.
+    async fn tell(&mut self, kind: NoteKind, text: &str) {
+        let last = self.conversation.messages.last();
+        if !matches!(last, Some(Message::Note { kind: told, .. }) if *told == kind) {
+            self.add(kind.saying(text)).await;
         }
     }
 
@@ -209,7 +199,6 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
     }
 
     async fn add_turn(&mut self, turn: Turn, usage: Usage) {
-        self.turns += 1;
         self.tokens = usage.tokens.total();
         self.flow = self.conversation.add(Message::Assistant(turn), Some(usage), self.host).await;
     }

@@ -18,7 +18,6 @@ const PHRASES: [(FaultKind, &[&str]); 6] = [
         &["not logged in", "run /login", "no api key", "no models available", "token has expired"],
     ),
     (FaultKind::ContextOverflow, &["prompt is too long"]),
-    (FaultKind::Refused, &["refus", "content_filter", "usage policy"]),
     (FaultKind::Timeout, &["timed out", "timeout"]),
     (
         FaultKind::Network,
@@ -26,11 +25,17 @@ const PHRASES: [(FaultKind, &[&str]); 6] = [
             "connection error",
             "unable to connect",
             "connection refused",
+            "connection dropped",
+            "proxy refused",
+            "can't reach the api server",
+            "no internet route",
             "econnrefused",
             "enotfound",
             "fetch failed",
         ],
     ),
+    // After the network's phrases, because ports and proxies refuse too.
+    (FaultKind::Refused, &["refus", "content_filter", "usage policy"]),
     (
         FaultKind::CutStream,
         &[
@@ -186,6 +191,23 @@ fn reset_in(words: &str, now: &ZonedDateTime) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_network_failure_is_not_a_refusal() {
+        for words in [
+            "Connection error.: connect ECONNREFUSED 127.0.0.1:9",
+            "Connection error.: read ECONNRESET",
+            "Connection refused — a firewall or proxy may be blocking it (ECONNREFUSED)",
+            "Connection dropped (ECONNRESET). Check the gateway set in ANTHROPIC_BASE_URL",
+            "Can't reach the API server — check your internet or DNS (EAI_AGAIN)",
+            "No internet route — check your connection or VPN (ENETUNREACH)",
+            "the proxy refused the tunnel: check its credentials and that it allows this host",
+            "Unable to connect to API: sign in to network or proxy (RedirectRefused)",
+        ] {
+            assert_eq!(kind_of(words), Some(FaultKind::Network), "{words}");
+        }
+        assert_eq!(kind_of("The model refused to complete the request"), Some(FaultKind::Refused));
+    }
 
     #[test]
     fn a_reset_is_the_next_such_time_in_its_own_zone() {

@@ -13,9 +13,9 @@ pub(super) fn fit(messages: &[Message]) -> Vec<Message> {
     let mut fitted = Vec::new();
     for message in messages {
         match message {
-            Message::User(text) => match fitted.last_mut() {
+            Message::User(text) | Message::Note { text, .. } => match fitted.last_mut() {
                 Some(Message::User(earlier)) => *earlier += &format!("\n\n{text}"),
-                _ => fitted.push(message.clone()),
+                _ => fitted.push(Message::User(text.clone())),
             },
             Message::Tool(result) => fitted.extend(
                 ids.remove(&result.call)

@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
             let news = request.messages.get(live.known..).unwrap_or_default();
             let results = news.iter().map(|message| match message {
                 Message::Tool(result) => Some(result.clone()),
-                Message::User(_) | Message::Assistant(_) => None,
+                Message::User(_) | Message::Note { .. } | Message::Assistant(_) => None,
             });
             results.collect::<Option<_>>().is_some_and(|results| live.exchange.answer(results))
         };

@@ -10,7 +10,7 @@ use crate::external::content;
 pub(super) fn messages(messages: &[Message]) -> Value {
     let mut tools = HashMap::new();
     let translated = messages.iter().map(|message| match message {
-        Message::User(text) => json!({ "role": "user", "content": text, "timestamp": 0 }),
+        Message::User(text) | Message::Note { text, .. } => json!({ "role": "user", "content": text, "timestamp": 0 }),
         Message::Assistant(turn) => {
             tools = turn.calls().map(|call| (&call.id, &call.name)).collect();
             let content: Value = turn.blocks.iter().filter_map(block).collect();

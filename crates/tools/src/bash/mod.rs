@@ -101,7 +101,9 @@ impl Bash {
         let mut capture = Capture::new(context);
         let mut record = |chunk: &[u8]| capture.push(chunk);
         let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
-        let ending = match tokio::time::timeout(self.timeout, process.exit(&mut record)).await {
+        let exit = tokio::time::timeout(self.timeout, process.exit(&mut record)).await;
+        let exit_code = exit.as_ref().ok().and_then(|status| status.as_ref().ok()?.code());
+        let ending = match exit {
             Ok(status) => failure(status),
             Err(_) => {
                 process.stop(&mut record).await;
@@ -124,7 +126,7 @@ impl Bash {
                 let advice = confinement.and_then(|it| blame::advice(&output, &it));
                 let told =
                     format!("{}\n{ending}\n{}", output.trim_end(), advice.unwrap_or_default());
-                ToolOutput::error(told.trim_matches('\n'))
+                ToolOutput { exit_code, ..ToolOutput::error(told.trim_matches('\n')) }
             }
             None if output.trim().is_empty() => ToolOutput::text("[No output]"),
             None => ToolOutput::text(output),

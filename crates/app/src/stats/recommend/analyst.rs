@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{
-    Conversation, Fault, FaultKind, Key, Message, Route, Runner, StepSpec, ToolCall, ToolOutput,
-    ToolSpec, Tools, Usage,
+    Conversation, Fault, FaultKind, Key, Message, Route, Runner, StepProgress, StepSpec, ToolCall,
+    ToolOutput, ToolSpec, Tools, Usage,
 };
 use muleteer_routing::{Context, Overrides, Router};
 use muleteer_runners::Registry;
@@ -139,6 +139,7 @@ impl App {
             system: BRIEF.to_owned(),
             messages: Vec::new(),
             max_turns: MAX_TURNS,
+            progress: StepProgress::default(),
         };
         let reminder = format!("Give your opinion now, by calling {DELIVERY_TOOL}.");
         for prompt in [format!("{dossier:#}"), reminder] {

@@ -4,6 +4,7 @@ mod bounds;
 mod escalation;
 mod files;
 mod hooks;
+mod limits;
 mod ranges;
 mod watchdogs;
 

@@ -6,7 +6,11 @@ use serde_json::json;
 use super::{first_fault, on_each_program, recent_stand_in, run};
 use crate::bed::{Bed, KEY};
 
-on_each_program!(a_providers_faults_are_named_and_not_retried, silence_is_a_timeout);
+on_each_program!(
+    a_providers_faults_are_named_and_not_retried,
+    silence_is_a_timeout,
+    a_closed_port_is_a_network_fault_and_is_retried
+);
 
 const NO_RETRIES: &str = "[limits]\nretries = 0\n";
 
@@ -39,6 +43,20 @@ fn a_providers_faults_are_named_and_not_retried(runner: &str) {
     let streamed = requests.iter().filter(|request| request.body["stream"] == true);
     assert_eq!(streamed.count(), kinds.len() + 1);
     assert!(!ran.to_string().contains(KEY) && !bed.path("a.txt").exists());
+}
+
+fn a_closed_port_is_a_network_fault_and_is_retried(runner: &str) {
+    // Bound, so that no other test takes the port, but not listening.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (bed, address) = (Bed::new(), socket.local_addr().unwrap());
+    bed.settings(&format!(
+        "[providers.down]\napi = 'anthropic-messages'\nbase_url = 'http://{address}'\n[limits]\nretries = 1"
+    ));
+    let ran = run(&bed, "return await agent('Go')", &["--runner", runner, "--model", "down/m"]);
+    let document = ran.json(3);
+    let kinds = [0, 1].map(|it| &document["steps"][0]["attempts"][it]["fault"]["kind"]);
+    assert_eq!(kinds, ["network"; 2], "{ran}");
 }
 
 fn silence_is_a_timeout(runner: &str) {

@@ -1,0 +1,150 @@
+//! What a step has used of its limits, as a fold over its events.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptEvent, Compaction, CompactionReason, Message, NoteKind, ToolCall};
+
+/// A step's counts. They are kept apart from its conversation, which compaction and handoff replace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepProgress {
+    /// The model's finished turns.
+    pub turns: u32,
+    /// The tool calls that have been answered.
+    pub tool_calls: usize,
+    /// How many of the latest turns in a row hit the output limit.
+    pub cut_offs: u32,
+    /// The answers that did not match the schema, since the work was last sent back.
+    pub invalid_deliveries: usize,
+    /// How the work fell short when it was last inspected.
+    pub misses: Vec<String>,
+    notes: BTreeSet<NoteKind>,
+    /// The ids of the last turn's calls of the delivery tool.
+    deliveries: Vec<String>,
+}
+
+impl StepProgress {
+    /// Counts the step's next event.
+    pub fn apply(&mut self, event: &AttemptEvent) {
+        match event {
+            AttemptEvent::Said { message, .. } => self.count(message),
+            AttemptEvent::Inspected(found) => self.misses.clone_from(&found.misses),
+            AttemptEvent::Compacted(Compaction { reason, .. }) => match reason {
+                CompactionReason::Summary | CompactionReason::Handoff => {}
+                CompactionReason::Rewind(checkpoint) => self.clone_from(checkpoint),
+                CompactionReason::Restart => *self = Self::default(),
+            },
+            _ => {}
+        }
+    }
+
+    /// Whether the agent has had a note of this `kind`.
+    pub fn was_told(&self, kind: NoteKind) -> bool {
+        self.notes.contains(&kind)
+    }
+
+    /// Whether the agent has had its work sent back.
+    pub fn was_sent_back(&self) -> bool {
+        self.notes.iter().any(|kind| kind.sends_work_back())
+    }
+
+    pub(crate) fn count(&mut self, message: &Message) {
+        match message {
+            Message::User(_) => {}
+            Message::Assistant(turn) => {
+                self.turns += 1;
+                self.cut_offs = if turn.truncated { self.cut_offs + 1 } else { 0 };
+                let deliveries = turn.calls().filter(|call| call.name == ToolCall::DELIVERY);
+                self.deliveries = deliveries.map(|call| call.id.clone()).collect();
+            }
+            Message::Tool(result) => {
+                self.tool_calls += 1;
+                self.invalid_deliveries +=
+                    usize::from(result.is_error && self.deliveries.contains(&result.call));
+            }
+            Message::Note { kind, .. } => {
+                self.notes.insert(*kind);
+                self.invalid_deliveries += usize::from(*kind == NoteKind::InvalidAnswer);
+                // A new answer is due, and it gets the same chances as the first.
+                if kind.sends_work_back() {
+                    self.invalid_deliveries = 0;
+                    self.notes.remove(&NoteKind::NoAnswer);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{Block, ToolOutput, Turn};
+
+    fn said(message: Message) -> AttemptEvent {
+        AttemptEvent::Said { message, usage: None }
+    }
+
+    /// A turn that calls `tool`, and the call's failure.
+    fn failed_call(tool: &str) -> [AttemptEvent; 2] {
+        let (id, name) = ("1".to_owned(), tool.to_owned());
+        let call = ToolCall { id, name, arguments: json!({}), opaque: Value::Null };
+        let result = ToolOutput::error("no").answering(&call);
+        let turn = Turn { model: "m".into(), blocks: vec![Block::Call(call)], truncated: false };
+        [Message::Assistant(turn), result].map(said)
+    }
+
+    fn after(
+        mut progress: StepProgress,
+        events: impl IntoIterator<Item = AttemptEvent>,
+    ) -> StepProgress {
+        events.into_iter().for_each(|event| progress.apply(&event));
+        progress
+    }
+
+    fn begun() -> StepProgress {
+        let notes = [NoteKind::NoAnswer, NoteKind::InvalidAnswer, NoteKind::Stuck];
+        let calls = [ToolCall::DELIVERY, "ls"].into_iter().flat_map(failed_call);
+        after(StepProgress::default(), calls.chain(notes.map(|kind| said(kind.saying("any")))))
+    }
+
+    #[test]
+    fn only_a_restart_resets_the_counts() {
+        let StepProgress { turns, tool_calls, invalid_deliveries, .. } = begun();
+        assert_eq!((turns, tool_calls, invalid_deliveries), (2, 2, 2));
+        let compacted = |reason| [AttemptEvent::compacted(reason, Vec::new())];
+        assert_eq!(after(begun(), compacted(CompactionReason::Summary)), begun());
+        assert_eq!(after(begun(), compacted(CompactionReason::Handoff)), begun());
+        assert_eq!(after(begun(), compacted(CompactionReason::Restart)), StepProgress::default());
+
+        let later = after(begun(), failed_call("ls"));
+        assert_eq!(after(later, compacted(CompactionReason::Rewind(begun().into()))), begun());
+    }
+
+    #[test]
+    fn work_that_is_sent_back_gets_new_chances_to_deliver_and_no_more_turns() {
+        let progress = after(begun(), [said(NoteKind::ContractMissed.saying("any"))]);
+        assert_eq!((progress.turns, progress.invalid_deliveries), (2, 0));
+        assert!(progress.was_sent_back() && progress.was_told(NoteKind::Stuck));
+        assert!(!progress.was_told(NoteKind::NoAnswer));
+    }
+
+    #[test]
+    fn a_compaction_is_read_with_or_without_its_reason() {
+        let messages = vec![Message::User("go".into())];
+        let read = |json| serde_json::from_value::<AttemptEvent>(json).unwrap();
+        assert_eq!(
+            read(json!({"compacted": [{"user": "go"}]})),
+            AttemptEvent::compacted(CompactionReason::Summary, messages.clone())
+        );
+        assert_eq!(
+            read(json!({"compacted": []})),
+            AttemptEvent::compacted(CompactionReason::Restart, Vec::new())
+        );
+        let rewind = AttemptEvent::compacted(CompactionReason::Rewind(begun().into()), messages);
+        assert_eq!(read(json!(rewind)), rewind);
+    }
+}
