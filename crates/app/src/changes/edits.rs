@@ -126,9 +126,10 @@ impl RunEdits {
         let name = |edit: &Edit| edit.change().path;
         let is_kept = |edit: &&Edit| edit.before.is_none_or(|before| store.has(before.id));
         let by_commands = in_project.iter().filter(|it| it.approximate && it.path.is_relative());
-        let overwritten = self.snapshots.uncommitted(by_commands.filter(is_kept)).await;
+        let began = self.run.started_at.as_second();
+        let overwritten = self.snapshots.uncommitted(by_commands.filter(is_kept), began).await;
         let unrecoverable =
-            self.snapshots.uncommitted(in_project.iter().filter(|it| !is_kept(it))).await;
+            self.snapshots.uncommitted(in_project.iter().filter(|it| !is_kept(it)), began).await;
         let mut vanished = self.snapshots.still_missing(self.history.vanished()).await;
         // A step may have declared an ignored file, or written it with a file tool.
         vanished.paths.retain(|path| !in_project.iter().any(|it| it.path == Path::new(path)));

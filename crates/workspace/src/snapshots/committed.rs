@@ -19,22 +19,31 @@ const BATCH: usize = 500;
 const SUBMODULE: &str = "160000";
 
 impl Snapshots {
-    /// Those of `edits` whose `before` is a file that `HEAD` does not have in that form.
-    pub async fn uncommitted<'a>(&self, edits: impl Iterator<Item = &'a Edit>) -> Vec<&'a Edit> {
-        let edits: Vec<&Edit> = edits.filter(|edit| edit.before.is_some()).collect();
-        let committed = if edits.is_empty() { HashMap::new() } else { self.committed().await };
-        let mut uncommitted = Vec::new();
-        for edit in edits {
-            let is_committed = match committed.get(&edit.path) {
-                Some(&id) => {
-                    edit.before.is_some_and(|it| it.id == id)
-                        || self.checks_out_as("HEAD", edit).await
-                }
-                None => false,
-            };
-            uncommitted.extend((!is_committed).then_some(edit));
+    /// Those of `edits` whose `before` is a file that `HEAD` neither has, nor had just before the Unix time `began`.
+    pub async fn uncommitted<'a>(
+        &self,
+        edits: impl Iterator<Item = &'a Edit>,
+        began: i64,
+    ) -> Vec<&'a Edit> {
+        let mut edits: Vec<&Edit> = edits.filter(|edit| edit.before.is_some()).collect();
+        // An agent may have committed since.
+        for revision in ["HEAD", &format!("HEAD@{{{} +0000}}", began - 1)] {
+            if edits.is_empty() {
+                break;
+            }
+            let committed = self.committed(revision).await;
+            for edit in std::mem::take(&mut edits) {
+                let is_committed = match committed.get(&edit.path) {
+                    Some(&id) => {
+                        edit.before.is_some_and(|it| it.id == id)
+                            || self.checks_out_as(revision, edit).await
+                    }
+                    None => false,
+                };
+                edits.extend((!is_committed).then_some(edit));
+            }
         }
-        uncommitted
+        edits
     }
 
     /// Whether `revision` would be checked out as the `before` of `edit`, through git's filters.
@@ -91,9 +100,9 @@ impl Snapshots {
         Some(edits.into_iter().map(|edit| Edit { path: path.join(&edit.path), ..edit }).collect())
     }
 
-    /// The files of the project's `HEAD`.
-    pub(super) async fn committed(&self) -> HashMap<PathBuf, ObjectId> {
-        let listing = self.ask(&["ls-tree", "-r", "-z", "HEAD"], &[]).await;
+    /// The files that the project has at `revision`.
+    pub(super) async fn committed(&self, revision: &str) -> HashMap<PathBuf, ObjectId> {
+        let listing = self.ask(&["ls-tree", "-r", "-z", revision], &[]).await;
         // Each entry is `MODE TYPE ID`, a tab and a path.
         let files = listing.split(|&byte| byte == 0).filter_map(|entry| {
             let (mut fields, mut id) = (entry.splitn(4, u8::is_ascii_whitespace), [0; 20]);

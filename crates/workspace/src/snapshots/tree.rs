@@ -131,7 +131,7 @@ impl Tree {
         let (stale, scan) = blocking(move || (scan.stale_among(paths), scan)).await;
         let mut committed = HashSet::new();
         if scan.may_borrow(&stale) {
-            committed.extend(self.snapshots.committed().await.into_values());
+            committed.extend(self.snapshots.committed("HEAD").await.into_values());
         }
         let findings = blocking(move || scan.read(stale, &committed)).await;
         let Findings { updates, edits, too_large } =

@@ -82,3 +82,11 @@ fn what_cannot_be_shown_is_refused_with_the_reason() {
     bed.cli(&["task", "@@say hi@@", "--simulate"]);
     assert!(refusal(&["diff"]).contains("was simulated"));
 }
+
+#[test]
+fn a_clean_file_that_an_agent_changes_and_commits_held_no_uncommitted_work() {
+    let bed = Bed::new();
+    bed.write("clean.txt", "clean\n").commit();
+    let ran = bed.cli(&["task", &bash("echo more >> clean.txt; git commit -qm more clean.txt")]);
+    assert!(ran.stderr.contains("modified clean.txt") && !ran.stderr.contains("warning"), "{ran}");
+}
