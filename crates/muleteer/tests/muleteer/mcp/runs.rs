@@ -130,5 +130,6 @@ fn a_mission_takes_the_users_answer_and_ends_in_a_branch() {
     assert_eq!(ended["changes"]["unapplied"][0]["path"], "add.sh");
     bed.cli(&["mission", "apply", "r1", "--json"]).json(0);
     let merged = host.call("status", json!({ "run": "r1" }));
-    assert_eq!((&merged["changes"], &merged["next"]), (&Value::Null, &Value::Null));
+    assert_eq!(merged["changes"]["files"][0]["path"], "add.sh");
+    assert_eq!(merged["changes"]["unapplied"][0], Value::Null);
 }
