@@ -130,6 +130,20 @@ impl Index<'_> {
             .await
     }
 
+    /// Makes git look again at the files that it was told to take for unchanged.
+    pub(crate) async fn unhide(self) -> Result<(), Fault> {
+        let listing = self.git.run(self.root, &["ls-files", "-z", "-v"]).await?;
+        let entries =
+            listing.split(|&byte| byte == 0).filter_map(|entry| entry.split_at_checked(2));
+        let hidden = entries.filter(|(tag, _)| matches!(tag, b"h " | b"s " | b"S "));
+        let mut hidden =
+            Vec::from_iter(hidden.map(|(_, path)| PathBuf::from(OsStr::from_bytes(path))));
+        // A sparse checkout hides the files that it leaves out in the same way.
+        hidden.retain(|path| self.root.join(path).is_file());
+        self.feed("update-index --no-assume-unchanged -z --stdin", hidden.iter()).await?;
+        self.feed("update-index --no-skip-worktree -z --stdin", hidden.iter()).await
+    }
+
     /// Takes `paths` out, and leaves their files.
     pub(crate) async fn remove(self, paths: &[PathBuf]) -> Result<(), Fault> {
         self.feed("update-index --force-remove -z --stdin", paths.iter()).await

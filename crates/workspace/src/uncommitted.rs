@@ -58,6 +58,7 @@ impl Repository {
         copy(&self.own.join("index"), &file).map_err(cannot("write", &file))?;
         let git = self.git.with_index(&file);
         let index = Index { git: &git, root };
+        index.unhide().await?;
 
         let is_wanted = |Difference { path, is_new, .. }: &Difference| {
             let (file, is_secret) = (root.join(path), || self.is_secret(path, *is_new));

@@ -237,7 +237,7 @@ async fn in_a_worktree_only_commands_that_overlap_are_approximate() {
     run.user("echo > ../tree/named; touch ../tree/both");
     a.end(call).await.unwrap();
     b.end(other).await.unwrap();
-    assert_eq!(changes(&a).await, ["Added alone", "Added both?", "Added either", "Added named"]);
+    assert_eq!(changes(&a).await, ["Added alone", "Added both?", "Added either", "Added named?"]);
     assert_eq!(changes(&b).await, ["Added both?", "Added exact"]);
 }
 

@@ -2,7 +2,7 @@
 
 use muleteer_workspace::Start;
 
-use crate::{Bed, REPOSITORY, SOUND, sh, within};
+use crate::{Bed, REPOSITORY, SOUND, open, sh, within};
 
 const DIRTY: &str = "seq 20 > long; git add long; git commit -qm long; git rm -q src/a
     echo staged > staged; git add staged; echo untracked > untracked; echo KEY=1 > .env
@@ -79,4 +79,15 @@ async fn the_users_work_stays_off_the_branch_whatever_agents_do_to_the_history()
         assert_eq!(sh(&bed.root, "git diff --name-only main run/one"), files, "{script}");
         assert_eq!(sh(&bed.root, "git log --branches --format=%s -- untracked"), "", "{script}");
     }
+}
+
+#[tokio::test]
+async fn changes_that_git_was_told_to_overlook_are_in_the_worktree() {
+    let bed = Bed::new(&format!(
+        "{REPOSITORY}; git update-index --assume-unchanged b; git update-index --skip-worktree src/a
+         echo mine > b; echo mine > src/a"
+    ));
+    let worktree = open(&bed.place(""), &bed.base.join("trees/one"), Start::Files).await.unwrap();
+    assert_eq!(sh(&worktree.place().root, "cat b src/a"), "mine\nmine");
+    assert_eq!(sh(&bed.root, "git ls-files -v b src"), "h b\nS src/a");
 }
