@@ -4,6 +4,7 @@
 //! A tree may name a file that the store lacks: a secret, one that is too large, or one that the
 //! project's repository has.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read as _, Write as _};
@@ -181,12 +182,9 @@ impl Store {
             return Ok(());
         }
         let folder = path.parent().unwrap_or(&path);
-        fs::create_dir_all(folder)?;
-        let mut object = ZlibEncoder::new(Vec::new(), Compression::fast());
-        object.write_all(header(object_type, body).as_bytes())?;
-        object.write_all(body)?;
-        let mut draft = NamedTempFile::with_prefix_in("tmp_obj_", folder)?;
-        draft.write_all(&object.finish()?)?;
+        let draft = || NamedTempFile::with_prefix_in("tmp_obj_", folder);
+        let mut draft = draft().or_else(|_| fs::create_dir_all(folder).and_then(|()| draft()))?;
+        draft.write_all(&compressed([header(object_type, body).as_bytes(), body])?)?;
         draft.persist(path).map(drop).map_err(Into::into)
     }
 
@@ -220,6 +218,18 @@ pub(super) fn id_of(object_type: &str, body: &[u8]) -> ObjectId {
 /// A loss of power can leave an object empty, and no later snapshot may rely on that one.
 fn is_written(object: &Path) -> bool {
     object.metadata().is_ok_and(|found| found.len() > 0)
+}
+
+fn compressed(parts: [&[u8]; 2]) -> io::Result<Vec<u8>> {
+    thread_local! {
+        // Setting one up costs more than compressing a small file.
+        static ENCODER: RefCell<ZlibEncoder<Vec<u8>>> =
+            ZlibEncoder::new(Vec::new(), Compression::fast()).into();
+    }
+    ENCODER.with_borrow_mut(|encoder| {
+        let written = parts.iter().try_for_each(|part| encoder.write_all(part));
+        written.and(encoder.reset(Vec::new()))
+    })
 }
 
 fn header(object_type: &str, body: &[u8]) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
@@ -34,6 +35,8 @@ struct Attempt {
     step: StepId,
     host: Arc<dyn Host>,
     declared: Vec<PathBuf>,
+    /// Its last report named a call that was under way.
+    is_open_in_journal: AtomicBool,
 }
 
 impl Trees {
@@ -48,7 +51,15 @@ impl Trees {
         host: Arc<dyn Host>,
     ) -> Tracker {
         let (trees, shared, root, step) = (self.clone(), self.at(root), root.into(), step.clone());
-        Tracker(Some(Attempt { trees, shared, root, step, host, declared }))
+        Tracker(Some(Attempt {
+            trees,
+            shared,
+            root,
+            step,
+            host,
+            declared,
+            is_open_in_journal: false.into(),
+        }))
     }
 }
 
@@ -141,9 +152,12 @@ impl Tracker {
             return Ok(Changes::default());
         }
         let is_due = !shared.is_fresh_at(asked);
+        let has_news = is_due || attempt.is_open_in_journal.load(Ordering::Relaxed);
         let looked = attempt.look_after_calls(&mut shared, asked, is_due).await;
         let made = shared.leave(&attempt.step);
-        attempt.report(&mut shared, looked?).await?;
+        if has_news {
+            attempt.report(&mut shared, looked?).await?;
+        }
         drop(shared);
 
         let snapshots = attempt.trees.snapshots.clone();
@@ -194,6 +208,7 @@ impl Attempt {
         let (edits, open) = (std::mem::take(&mut shared.unreported), shared.open_calls(&self.step));
         edits.iter().for_each(|edit| self.trees.remember(&self.root, edit));
         let vanished = std::mem::take(&mut shared.vanished);
+        self.is_open_in_journal.store(!open.is_empty(), Ordering::Relaxed);
         let report = TreeReport { root: self.root.clone(), snapshot, edits, open, vanished };
         self.host.emit(AttemptEvent::Tree(report.into())).await;
         for notice in shared.tree.take_notices() {

@@ -128,7 +128,15 @@ impl Tree {
 
     async fn look(&mut self, scan: Scan, paths: BTreeSet<OsString>) -> Result<Vec<Edit>, Fault> {
         let began = scan.began;
-        let (stale, scan) = blocking(move || (scan.stale_among(paths), scan)).await;
+        // One `stat` costs less than handing it to a thread.
+        let (stale, scan) = match paths.len() {
+            0 | 1 => (scan.stale_among(paths), scan),
+            _ => blocking(move || (scan.stale_among(paths), scan)).await,
+        };
+        if stale.is_empty() {
+            self.watched_since.get_or_insert(began);
+            return Ok(Vec::new());
+        }
         let mut committed = HashSet::new();
         if scan.may_borrow(&stale) {
             committed.extend(self.snapshots.committed("HEAD").await.into_values());
