@@ -135,7 +135,7 @@ impl Index<'_> {
         let listing = self.git.run(self.root, &["ls-files", "-z", "-v"]).await?;
         let entries =
             listing.split(|&byte| byte == 0).filter_map(|entry| entry.split_at_checked(2));
-        let hidden = entries.filter(|(tag, _)| matches!(tag, b"h " | b"s " | b"S "));
+        let hidden = entries.filter(|(tag, _)| matches!(*tag, b"h " | b"s " | b"S "));
         let mut hidden =
             Vec::from_iter(hidden.map(|(_, path)| PathBuf::from(OsStr::from_bytes(path))));
         // A sparse checkout hides the files that it leaves out in the same way.
