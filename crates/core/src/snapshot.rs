@@ -36,6 +36,9 @@ pub struct Edit {
     /// Some of it was only seen around a command, in a tree that the user or another step could change too.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub approximate: bool,
+    /// For a removal, the folders above the file that were closed to somebody: how far up, and the mode.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub private_folders: Vec<(usize, u32)>,
 }
 
 /// What an attempt saw of its tree, before or after a call that may change files.
@@ -144,7 +147,14 @@ impl PartialEq for Version {
 impl Edit {
     /// An edit that is no step's.
     pub fn new(path: PathBuf, before: Option<Version>, after: Option<Version>) -> Self {
-        Self { path, before, after, steps: Vec::new(), approximate: false }
+        Self {
+            path,
+            before,
+            after,
+            steps: Vec::new(),
+            approximate: false,
+            private_folders: Vec::new(),
+        }
     }
 
     /// The edit that takes this one back.

@@ -98,6 +98,9 @@ impl Store {
 
 fn credit(whole: &mut Edit, part: &Edit) {
     whole.approximate |= part.approximate;
+    if whole.private_folders.is_empty() {
+        whole.private_folders.clone_from(&part.private_folders);
+    }
     for step in &part.steps {
         if !whole.steps.contains(step) {
             whole.steps.push(step.clone());

@@ -41,6 +41,7 @@ struct Write {
     path: PathBuf,
     old: Option<Content>,
     new: Option<Content>,
+    private_folders: Vec<(usize, u32)>,
 }
 
 struct Content {
@@ -96,8 +97,10 @@ impl Restore {
         let mut writes: Vec<_> = writes.collect();
         // A removal may clear the way for a file.
         writes.sort_by_key(|(_, write)| write.new.is_some());
-        for (done, (plan, Write { path, new, .. })) in writes.iter().enumerate() {
-            if let Err(error) = plan.put(path, new.as_ref(), spared) {
+        for (done, (plan, write @ Write { path, new, .. })) in writes.iter().enumerate() {
+            let written =
+                plan.make_folders(write).and_then(|()| plan.put(path, new.as_ref(), spared));
+            if let Err(error) = written {
                 for (plan, Write { path, old, .. }) in writes[..done].iter().rev() {
                     // There is no more to be done for a file that cannot be put back. The store has it.
                     let _ = plan.put(path, old.as_ref(), spared);
@@ -141,8 +144,8 @@ impl Restore {
             kept.map_err(snapshots.cannot_store())?;
         }
         edit.after = new.as_ref().map(|content| content.version);
+        self.writes.push(Write { path, old, new, private_folders: edit.private_folders.clone() });
         self.outcome.edits.push(edit);
-        self.writes.push(Write { path, old, new });
         Ok(())
     }
 
@@ -168,6 +171,18 @@ impl Restore {
             };
             self.outcome.conflicts.extend(is_blocked.then(|| write.path.clone()));
         }
+    }
+
+    /// Brings back the private folders that went with a file, before the file could be read through open ones.
+    fn make_folders(&self, write: &Write) -> io::Result<()> {
+        let target = self.root.join(&write.path);
+        for &(up, mode) in write.private_folders.iter().rev().filter(|_| write.new.is_some()) {
+            if let Some(folder) = target.ancestors().nth(up).filter(|folder| !folder.exists()) {
+                fs::create_dir_all(folder)?;
+                fs::set_permissions(folder, Permissions::from_mode(mode | 0o700))?;
+            }
+        }
+        Ok(())
     }
 
     fn put(&self, path: &Path, content: Option<&Content>, spared: &Path) -> io::Result<()> {

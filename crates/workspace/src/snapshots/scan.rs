@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use muleteer_core::{Edit, ObjectId, Version};
 
-use super::stamp::{Stamp, Stamper};
+use super::stamp::{FolderModes, Stamp, Stamper};
 use super::{Snapshots, blob_id};
 
 /// The most files that a snapshot covers.
@@ -65,7 +65,7 @@ pub(super) struct Findings {
 }
 
 impl Scan {
-    pub(super) fn stale_among(&self, paths: BTreeSet<OsString>) -> Stale {
+    pub(super) fn stale_among(&self, paths: BTreeSet<OsString>) -> (Stale, FolderModes) {
         let mut stamper = Stamper::new(&self.root);
         let stamped = paths.into_iter().map(|path| (stamper.stamp(path.as_ref()), path));
         let stale = stamped.filter(|(stamp, path)| match self.known.get(path) {
@@ -74,7 +74,7 @@ impl Scan {
         });
         let mut stale: Stale = stale.map(|(stamp, path)| (path, stamp)).collect();
         stale.sort_by_key(|(_, stamp)| stamp.map(|stamp| stamp.len));
-        stale
+        (stale, stamper.folders)
     }
 
     /// Whether `stale` is so much that it pays to leave committed files in the project's repository.

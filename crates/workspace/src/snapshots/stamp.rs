@@ -26,11 +26,13 @@ pub(super) struct Stamp {
     born: SystemTime,
 }
 
+/// The permissions of folders, by their paths from the root. None for what is no folder, or lies beyond a link.
+pub(super) type FolderModes = HashMap<PathBuf, Option<u32>>;
+
 /// Stamps the files of one tree, and never follows a link on the way to one.
 pub(super) struct Stamper<'a> {
     root: &'a Path,
-    /// Whether each folder, from the root, is a folder and lies in folders alone.
-    folders: HashMap<PathBuf, bool>,
+    pub(super) folders: FolderModes,
 }
 
 impl<'a> Stamper<'a> {
@@ -46,13 +48,13 @@ impl<'a> Stamper<'a> {
 
     fn is_folder(&mut self, path: &Path) -> bool {
         let Some(parent) = path.parent() else { return true };
-        if let Some(&known) = self.folders.get(path) {
-            return known;
+        if let Some(known) = self.folders.get(path) {
+            return known.is_some();
         }
-        let is_folder = self.is_folder(parent)
-            && self.root.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
-        self.folders.insert(path.to_owned(), is_folder);
-        is_folder
+        let found = self.is_folder(parent).then(|| self.root.join(path).symlink_metadata().ok());
+        let mode = found.flatten().filter(Metadata::is_dir).map(|found| found.mode() & 0o7777);
+        self.folders.insert(path.to_owned(), mode);
+        mode.is_some()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A folder of files, followed from one scan to the next.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +17,8 @@ use crate::{DRAFT_PREFIX, blocking, cannot, dependencies, has_git, project_files
 /// What running a project's tests leaves behind, even where the project forgets to ignore it.
 pub(super) const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
 pub(super) const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
+/// The permissions with which anybody can look into a folder.
+const OPEN: u32 = 0o055;
 const FILES_NAMED: usize = 10;
 
 /// The files of a snapshot, by their paths from the root.
@@ -30,6 +32,8 @@ pub struct Tree {
     files: Arc<BTreeMap<OsString, Seen>>,
     /// Files and folders, from the root, that are covered even if git ignores them.
     included: Arc<BTreeSet<PathBuf>>,
+    /// The folders that were last seen with less than [`OPEN`], and their permissions.
+    private_folders: HashMap<PathBuf, u32>,
     watched_since: Option<SystemTime>,
     /// The snapshot of `files`, if it has been stored.
     id: Option<ObjectId>,
@@ -45,6 +49,7 @@ impl Tree {
             purpose,
             files: Arc::default(),
             included: Arc::default(),
+            private_folders: HashMap::new(),
             watched_since: None,
             id: None,
             notices: Vec::new(),
@@ -129,10 +134,17 @@ impl Tree {
     async fn look(&mut self, scan: Scan, paths: BTreeSet<OsString>) -> Result<Vec<Edit>, Fault> {
         let began = scan.began;
         // One `stat` costs less than handing it to a thread.
-        let (stale, scan) = match paths.len() {
+        let ((stale, folders), scan) = match paths.len() {
             0 | 1 => (scan.stale_among(paths), scan),
             _ => blocking(move || (scan.stale_among(paths), scan)).await,
         };
+        for (folder, mode) in folders {
+            match mode {
+                Some(mode) if mode & OPEN == OPEN => _ = self.private_folders.remove(&folder),
+                Some(mode) => _ = self.private_folders.insert(folder, mode),
+                None => {}
+            }
+        }
         if stale.is_empty() {
             self.watched_since.get_or_insert(began);
             return Ok(Vec::new());
@@ -142,13 +154,18 @@ impl Tree {
             committed.extend(self.snapshots.committed("HEAD").await.into_values());
         }
         let findings = blocking(move || scan.read(stale, &committed)).await;
-        let Findings { updates, edits, too_large } =
+        let Findings { updates, mut edits, too_large } =
             findings.map_err(self.snapshots.cannot_store())?;
         if self.purpose == Purpose::Restore && self.watched_since.is_some() {
             self.snapshots.fetch_committed(&edits).await?;
         }
 
         self.watched_since.get_or_insert(began);
+        for edit in edits.iter_mut().filter(|edit| edit.after.is_none()) {
+            let above = edit.path.ancestors().enumerate();
+            let modes = above.filter_map(|(up, it)| Some((up, *self.private_folders.get(it)?)));
+            edit.private_folders = modes.collect();
+        }
         self.notices.extend(size_notice(&too_large));
         let files = Arc::make_mut(&mut self.files);
         for (path, seen) in updates {

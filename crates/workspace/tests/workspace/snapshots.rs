@@ -527,3 +527,18 @@ async fn a_secret_near_a_change_leaves_a_patch_that_git_takes_or_is_remarked() {
     run.command(&run.step("a"), "rm a").await;
     assert!(run.snapshots.diff(&run.edits()).await.unwrap().is_redacted);
 }
+
+#[tokio::test]
+async fn a_private_folder_comes_back_private() {
+    let run = Run::new(
+        "mkdir -p a/b/c; echo mine > a/b/c/file; chmod 700 a; chmod 755 a/b; chmod 750 a/b/c",
+    );
+    let step = run.step("a");
+    run.write(&step, "a/b/c/file", "step").await;
+    run.command(&step, "rm -r a").await;
+    run.undo().await;
+    assert_eq!(
+        run.user("ls -ld a a/b/c | cut -c1-10; cat a/b/c/file"),
+        "drwx------\ndrwxr-x---\nmine"
+    );
+}
