@@ -40,7 +40,7 @@ impl Packet {
         let is_needed = |it: &Evidence| needed.iter().any(|task| task.spec.id == it.task);
         let (evidence, omitted) = add_evidence(&mut text, mission, is_needed);
         let text = text.finish();
-        let digest = Sha256::digest(&text).iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = hex::encode(Sha256::digest(&text));
         Self { digest, text, evidence, omitted }
     }
 }

@@ -35,7 +35,7 @@ impl Version {
     }
 
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+        Self(hex::encode(&Sha256::digest(bytes)[..8]))
     }
 
     pub(crate) fn is_absent(&self) -> bool {

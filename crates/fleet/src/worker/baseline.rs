@@ -34,5 +34,5 @@ fn digest(path: &Path) -> String {
             hasher.update(&buffer[..length]);
         }
     }
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(hasher.finalize())
 }

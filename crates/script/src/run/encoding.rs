@@ -25,7 +25,7 @@ pub(super) fn decode(bytes: Vec<u8>, encoding: String) -> Option<String> {
         "utf8" | "utf-8" => String::from_utf8_lossy(&bytes).into_owned(),
         "base64" => STANDARD.encode(bytes),
         "base64url" => URL_SAFE_NO_PAD.encode(bytes),
-        "hex" => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        "hex" => hex::encode(bytes),
         "latin1" | "binary" => bytes.into_iter().map(char::from).collect(),
         "ascii" => bytes.into_iter().map(|byte| char::from(byte & 0x7F)).collect(),
         _ => return None,

@@ -36,11 +36,6 @@ impl Trees {
         Arc::new(trees)
     }
 
-    /// Where their snapshots are kept.
-    pub fn snapshots(&self) -> &Snapshots {
-        &self.snapshots
-    }
-
     pub(super) fn at(&self, root: &Path) -> Arc<Shared> {
         let mut by_root = locked(&self.by_root);
         let shared = by_root.get(root).and_then(Weak::upgrade).unwrap_or_else(|| {
