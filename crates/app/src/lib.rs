@@ -2,65 +2,35 @@
 //!
 //! Internal to Muleteer.
 
-mod afresh;
-mod assembly;
-pub mod care;
+pub mod admin;
 pub mod changes;
-mod checks;
-mod child;
-mod document;
 pub mod drill;
-pub mod fleet;
-mod follow;
-pub mod gate;
-mod launch;
-mod log;
-pub mod mission;
-mod newer;
-mod open_files;
-mod operation;
 pub mod parity;
-mod pass;
 mod pi_runner;
-mod plan;
-mod range;
-mod recorder;
-pub mod report;
-mod reserved;
-pub mod routes;
-mod runs;
-mod sealing;
-mod simulation;
-mod start;
-pub mod stats;
-mod status;
-mod stop;
-mod task;
-pub mod triage;
-mod watch;
-mod workflows;
-mod worktree;
+pub mod run;
+pub mod view;
 
 use std::path::Path;
 
 use muleteer_config::{Environment, Folders};
 use muleteer_core::{Fault, FaultKind, Place};
-
-pub use child::Child;
-pub use document::{FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals};
-pub use follow::{Follower, Pulse};
-pub use launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
-pub use log::{Entry, EntryKind};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;
 pub use muleteer_script::STACK_BYTES;
-pub use operation::Operation;
-pub use pass::Pass;
-pub use pi_runner::Wish;
-pub use plan::{FileFlow, IoMap, Plan, PlannedStep};
-pub use runs::RunReport;
-pub use status::DryRun;
-pub use watch::{News, Sighting, Watch};
+pub use pi_runner::RunRequest;
+pub use pi_runner::status::DryRun;
+pub use run::child::Child;
+pub use run::launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
+pub use run::operation::Operation;
+pub use run::pass::Pass;
+pub use run::plan::{FileFlow, IoMap, Plan, PlannedStep};
+pub use view::document::{
+    FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals,
+};
+pub use view::follow::{Follower, Pulse};
+pub use view::log::{Entry, EntryKind};
+pub use view::runs::RunReport;
+pub use view::watch::{News, Sighting, Watch};
 
 /// Muleteer, as seen from one working directory.
 ///

@@ -1,7 +1,7 @@
 //! Statistics and proposals in words, for every front end. Nothing here is escaped yet.
 
 use jiff::SignedDuration;
-use muleteer_app::stats::{
+use muleteer_app::view::stats::{
     Analysis, Estimate, Evidence, Figures, Ground, Opinion, Proposal, Sample, Unit,
 };
 use muleteer_core::text::counted;

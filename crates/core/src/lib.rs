@@ -5,6 +5,7 @@
 
 mod attempt;
 mod compaction;
+mod dotenv;
 mod event;
 mod fault;
 mod inspection;
@@ -29,6 +30,7 @@ pub use attempt::{
     Takeover, Worktree,
 };
 pub use compaction::{Compaction, CompactionReason};
+pub use dotenv::is_dotenv;
 pub use event::{Event, Record, RunBranch, RunStatus};
 pub use fault::{Fault, FaultDetail, FaultKind, Location};
 pub use inspection::{Baseline, CheckFinding, Claim, Claimed, FileFinding, Inspection};
@@ -42,7 +44,7 @@ pub use snapshot::{
     Edit, ObjectId, OpenCalls, Reversal, RunChanges, TreeReport, Vanished, Version,
 };
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
-pub use step::{AgentType, Key, Parent, Posting, StepId, StepSpec, StepStatus};
+pub use step::{AgentType, Key, MissionStep, Parent, StepId, StepSpec, StepStatus};
 pub use terms::{Conventions, WatchdogKind, Watchdogs};
 pub use todo::{Todo, TodoStatus};
 pub use transcript::{Block, FileVersions, Message, NoteKind, Part, ToolCall, ToolResult, Turn};

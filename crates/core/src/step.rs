@@ -48,12 +48,12 @@ pub struct StepSpec {
     pub parent: Option<Arc<Parent>>,
     /// Present for a step of a mission.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub posting: Option<Arc<Posting>>,
+    pub posting: Option<Arc<MissionStep>>,
 }
 
 /// A step's place in a mission.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Posting {
+pub struct MissionStep {
     /// Unique within the mission. It alone makes the step's key, since a mission is not replayed.
     pub name: String,
     /// The mission's name for the worktree that the step works in.

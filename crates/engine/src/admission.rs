@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use muleteer_contract::{Contract, Schema};
-use muleteer_core::{Fault, FaultKind, PassedOver, Posting, StepId, StepSpec, text};
+use muleteer_core::{Fault, FaultKind, MissionStep, PassedOver, StepId, StepSpec, text};
 use muleteer_routing::{Candidate, Decision, Router};
 
 const LONGEST_ID: usize = 48;
@@ -73,7 +73,7 @@ impl<'a> Admission<'a> {
     /// The routes for `spec`, or why it has none.
     pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
         let mut routes = self.order(self.router.decide(spec)?)?;
-        if let Some(Posting { avoid, .. }) = spec.posting.as_deref() {
+        if let Some(MissionStep { avoid, .. }) = spec.posting.as_deref() {
             // Another model is a better second opinion than the same one on another runner.
             routes.candidates.sort_by_key(|Candidate { route, .. }| {
                 let same_model = avoid.iter().rposition(|used| used.model == route.model);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
-use muleteer_routing::health::{Standing, Trouble};
+use muleteer_routing::health::{RouteFailure, Standing};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -14,7 +14,7 @@ const PROBE_POLL: Duration = Duration::from_millis(100);
 
 /// What a fault says about the route that it happened on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rung {
+pub(crate) enum FaultClass {
     /// It may work in a moment.
     Transient,
     /// Its account is out of use, which health now knows.
@@ -31,7 +31,7 @@ pub(crate) enum Rung {
     RunEnding,
 }
 
-impl Rung {
+impl FaultClass {
     pub(crate) fn of(kind: FaultKind) -> Self {
         use FaultKind::*;
         match kind {
@@ -57,7 +57,7 @@ pub(crate) enum Next {
     /// Ask again at this time.
     Wait(Timestamp),
     /// Only spent quota is left, and this block ends first.
-    Spent(Trouble),
+    Spent(RouteFailure),
     /// Only refused keys are left.
     Halt(Fault),
     /// No route can be reached.
@@ -66,7 +66,7 @@ pub(crate) enum Next {
 
 /// One step's way down the ladder.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Climb {
+pub(crate) struct RetryState {
     /// The routes that have failed it since it last waited, by their place among its candidates.
     failed: Vec<usize>,
     /// The routes that it will not try again, and why.
@@ -82,7 +82,7 @@ pub(crate) struct Climb {
     turns_seen: u64,
 }
 
-impl Climb {
+impl RetryState {
     /// The model finished a turn, so the step's retries start afresh.
     pub(crate) fn progressed(&mut self) {
         *self = Self { ruled_out: std::mem::take(&mut self.ruled_out), ..Self::default() };
@@ -99,10 +99,10 @@ impl Climb {
 
     /// The candidate at `place` failed.
     pub(crate) fn failed(&mut self, place: usize, candidates: &[Candidate], fault: Fault) {
-        match Rung::of(fault.kind) {
-            Rung::Transient => self.failed.push(place),
-            Rung::Unfit => self.ruled_out.push((place, fault.clone())),
-            Rung::TooSmall => {
+        match FaultClass::of(fault.kind) {
+            FaultClass::Transient => self.failed.push(place),
+            FaultClass::Unfit => self.ruled_out.push((place, fault.clone())),
+            FaultClass::TooSmall => {
                 let window = candidates[place].context_window;
                 let may_be_larger = |other: &Candidate| {
                     other.route.model != candidates[place].route.model
@@ -115,7 +115,10 @@ impl Climb {
                     candidates.iter().enumerate().filter(|(_, other)| !may_be_larger(other));
                 self.ruled_out.extend(too_small.map(|(place, _)| (place, fault.clone())));
             }
-            Rung::Account | Rung::StepFailed | Rung::Fatal | Rung::RunEnding => {}
+            FaultClass::Account
+            | FaultClass::StepFailed
+            | FaultClass::Fatal
+            | FaultClass::RunEnding => {}
         }
         self.last_fault = Some(fault);
     }
@@ -141,7 +144,7 @@ impl Climb {
         let waitable = eligible
             .iter()
             .filter(|(_, standing)| !matches!(standing, Standing::Spent(_) | Standing::Refused(_)));
-        let (places, troubles): (Vec<usize>, Vec<Option<&Trouble>>) =
+        let (places, troubles): (Vec<usize>, Vec<Option<&RouteFailure>>) =
             waitable.map(|&(place, standing)| (place, trouble_of(standing))).unzip();
         let has_failed = places.iter().any(|place| self.failed.contains(place));
         if places.is_empty() || (has_failed && self.waits + self.shared_waits >= retries) {
@@ -204,7 +207,7 @@ impl Climb {
         });
         if let Some(soonest) = spent.min_by_key(|trouble| trouble.until) {
             self.progressed();
-            return Next::Spent(Trouble::clone(soonest));
+            return Next::Spent(RouteFailure::clone(soonest));
         }
         match (eligible, self.last_fault.take()) {
             ([(_, Standing::Refused(trouble)), ..], _) if self.failed.is_empty() => {
@@ -243,7 +246,7 @@ impl Climb {
     }
 }
 
-fn trouble_of(standing: Standing<'_>) -> Option<&Trouble> {
+fn trouble_of(standing: Standing<'_>) -> Option<&RouteFailure> {
     match standing {
         Standing::Healthy => None,
         // A block that is being probed early is over when the probe answers, not when it says.
@@ -266,7 +269,7 @@ mod tests {
 
     #[test]
     fn rate_limits_use_up_retries_only_while_nobody_gets_through() {
-        let mut climb = Climb::default();
+        let mut climb = RetryState::default();
         let mut is_lost_at = |turns| {
             climb.limited(turns);
             climb.failed(0, &[], Fault::new(FaultKind::RateLimit, "slow down"));

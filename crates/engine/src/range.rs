@@ -35,7 +35,7 @@ pub(crate) enum Zone {
 
 /// Follows a source through a range.
 #[derive(Debug, Default)]
-pub(crate) struct Ranger {
+pub(crate) struct RangeTracker {
     pub(crate) range: Range,
     names: StepNames,
     /// The stage and zone of each step that has not been answered.
@@ -64,7 +64,7 @@ impl Range {
     }
 }
 
-impl Ranger {
+impl RangeTracker {
     pub(crate) fn new(range: Range) -> Self {
         Self { range, ..Self::default() }
     }

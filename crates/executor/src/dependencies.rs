@@ -9,7 +9,7 @@ use std::time::Duration;
 use muleteer_contract::Contract;
 use muleteer_core::{AttemptEvent, Fault, Host, Place, StepSpec};
 use muleteer_gate::Gate;
-use muleteer_gate::sandbox::Supervisor;
+use muleteer_sandbox::Supervisor;
 use muleteer_tools::Secrets;
 use muleteer_workspace::Git;
 use muleteer_workspace::dependencies::{Failure, Installer, Ready, Shell};

@@ -11,7 +11,7 @@ use muleteer_gate::{Bounds, Gate};
 use muleteer_tools::own_name;
 use serde_json::Value;
 
-use crate::site::Workshop;
+use crate::site::CheckContext;
 
 /// What a step with a read scope from markers may read besides, in the home folder.
 const IMPLICIT_READS: [&str; 5] = [".cache", ".config", ".npm", ".nvm", ".pi"];
@@ -19,7 +19,7 @@ const IMPLICIT_READS: [&str; 5] = [".cache", ".config", ".npm", ".nvm", ".pi"];
 pub(crate) struct Examiner<'a> {
     pub(crate) attempt: &'a Attempt,
     pub(crate) contract: Contract,
-    pub(crate) site: Workshop,
+    pub(crate) site: CheckContext,
 }
 
 /// What `contract` lets its step touch, and that step's children.
@@ -47,7 +47,7 @@ pub(crate) fn declared(contract: &Contract, bases: &Bases) -> Vec<PathBuf> {
     let paths = contract.artifacts.iter().map(|path| bases.locate(path));
     let paths = paths.chain(contract.owned_files(bases));
     paths
-        .filter_map(|path| muleteer_gate::resolve(&path).ok())
+        .filter_map(|path| muleteer_os::resolve(&path).ok())
         .filter(|it| *it != bases.root)
         .collect()
 }
@@ -125,7 +125,7 @@ impl Examiner<'_> {
             return;
         };
         let owned: Vec<PathBuf> =
-            owned.iter().filter_map(|path| muleteer_gate::resolve(path).ok()).collect();
+            owned.iter().filter_map(|path| muleteer_os::resolve(path).ok()).collect();
         let is_foreign =
             |path: &Path| !owned.iter().any(|own| path.starts_with(own)) && !self.site.wrote(path);
         let inside = changes.iter().filter(|change| Path::new(&change.path).is_relative());

@@ -12,7 +12,7 @@ use muleteer_core::{
 };
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
-use muleteer_tools::{Secrets, Setup, Supplies, Toolbox};
+use muleteer_tools::{Secrets, Setup, ToolResources, Toolbox};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Tracker, Trees};
 use serde_json::Value;
@@ -22,8 +22,8 @@ use crate::dependencies::Dependencies;
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
-use crate::redaction::Discreet;
-use crate::site::Workshop;
+use crate::redaction::RedactingHost;
+use crate::site::CheckContext;
 use crate::worktree::StepTree;
 use crate::{Machine, supervision, system_prompt, watchdog};
 
@@ -31,7 +31,7 @@ use crate::{Machine, supervision, system_prompt, watchdog};
 pub struct Local {
     runners: Registry,
     machine: Machine,
-    supplies: Arc<Supplies>,
+    supplies: Arc<ToolResources>,
     git: Git,
     /// Absent where changes are of no interest.
     trees: Option<Arc<Trees>>,
@@ -47,7 +47,7 @@ impl Executor for Local {
         let mut history = std::mem::take(&mut attempt.history);
         let mut changes = Changes::default();
         let secrets = Secrets::new(self.machine.secrets.clone());
-        let host: Arc<dyn Host> = Arc::new(Discreet { host, secrets: secrets.clone() });
+        let host: Arc<dyn Host> = Arc::new(RedactingHost { host, secrets: secrets.clone() });
         let mut result = if attempt.spec.worktree {
             // Boxed, so that the many steps with no worktree do not carry room for one.
             Box::pin(self.work_in_worktree(&attempt, &mut history, &mut changes, &host)).await
@@ -65,7 +65,7 @@ impl Executor for Local {
 
 impl Local {
     /// An executor that finds its runners in `runners`.
-    pub fn new(runners: Registry, machine: Machine, supplies: Arc<Supplies>) -> Self {
+    pub fn new(runners: Registry, machine: Machine, supplies: Arc<ToolResources>) -> Self {
         let git = Git::new(machine.environment.clone());
         Self {
             runners,
@@ -182,7 +182,7 @@ impl Local {
         let examiner = contract.map(|contract| {
             let [from, to] =
                 [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
-            let site = Workshop {
+            let site = CheckContext {
                 bases: bases(),
                 reroot: Reroot { from, to },
                 gate: gate.clone(),

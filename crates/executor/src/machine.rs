@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muleteer_core::{Place, Policy};
 use muleteer_gate::Scope;
-use muleteer_gate::sandbox::Sandbox;
+use muleteer_sandbox::Sandbox;
 use muleteer_workspace::dependencies::Source;
 use secrecy::SecretString;
 

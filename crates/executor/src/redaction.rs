@@ -13,13 +13,13 @@ use muleteer_tools::Secrets;
 use serde_json::Value;
 
 /// A host that never hears a secret.
-pub(crate) struct Discreet {
+pub(crate) struct RedactingHost {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) secrets: Secrets,
 }
 
 #[async_trait]
-impl Host for Discreet {
+impl Host for RedactingHost {
     async fn emit(&self, mut event: AttemptEvent) -> Flow {
         match &mut event {
             AttemptEvent::Said { message, .. } => self.scrub(message),
@@ -73,7 +73,7 @@ impl Host for Discreet {
     }
 }
 
-impl Discreet {
+impl RedactingHost {
     fn scrub(&self, message: &mut Message) {
         let secrets = &self.secrets;
         match message {

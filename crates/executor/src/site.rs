@@ -15,7 +15,7 @@ use muleteer_workspace::snapshots::Tracker;
 use crate::command::{self, Ran};
 
 /// It has a toolbox of its own, because a check such as `cargo test` writes more than its step owns.
-pub(crate) struct Workshop {
+pub(crate) struct CheckContext {
     pub(crate) bases: Bases,
     /// From the project to the step's worktree, whose code a check must test.
     pub(crate) reroot: Reroot,
@@ -26,7 +26,7 @@ pub(crate) struct Workshop {
     pub(crate) written: Mutex<HashSet<PathBuf>>,
 }
 
-impl Workshop {
+impl CheckContext {
     /// Whether code wrote the file at `path`, and not the agent.
     pub(crate) fn wrote(&self, path: &Path) -> bool {
         self.written.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
@@ -34,7 +34,7 @@ impl Workshop {
 }
 
 #[async_trait]
-impl Site for Workshop {
+impl Site for CheckContext {
     fn bases(&self) -> &Bases {
         &self.bases
     }
@@ -63,11 +63,11 @@ impl Site for Workshop {
             .await;
 
         let failed = |error: io::Error| format!("cannot write {subject}: {error}");
-        let real = muleteer_gate::resolve(path).map_err(failed)?;
+        let real = muleteer_os::resolve(path).map_err(failed)?;
         let call = self.tracker.begin_writing(std::slice::from_ref(&real)).await;
         let call = call.map_err(|fault| fault.message)?;
         // All or nothing: half a seed would pass for work in progress, and never be copied again.
-        muleteer_workspace::replace(&real, content).map_err(failed)?;
+        muleteer_os::replace(&real, content).map_err(failed)?;
         self.tracker.end(call).await.map_err(|fault| fault.message)?;
         self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(real);
         Ok(())

@@ -116,7 +116,7 @@ impl Job<'_> {
 
     /// Lets the model work. The first time that a watchdog stops it, this gives what to tell it.
     async fn converse(&self, conversation: &mut Conversation) -> Result<Option<Message>, Fault> {
-        let tools = Patience {
+        let tools = DeliveryLimits {
             tools: self.tools,
             invalid: conversation.progress.invalid_deliveries.into(),
             calls: conversation.progress.tool_calls.into(),
@@ -153,7 +153,7 @@ fn missed(Inspection { misses, checks, .. }: &Inspection) -> Fault {
 }
 
 /// Ends the conversation once the model has used up its deliveries, and a reviewer's exploring in good time.
-struct Patience<'a> {
+struct DeliveryLimits<'a> {
     tools: &'a dyn Tools,
     invalid: AtomicUsize,
     calls: AtomicUsize,
@@ -162,7 +162,7 @@ struct Patience<'a> {
 }
 
 #[async_trait]
-impl Tools for Patience<'_> {
+impl Tools for DeliveryLimits<'_> {
     fn specs(&self) -> &[ToolSpec] {
         self.tools.specs()
     }

@@ -18,8 +18,8 @@ mod server;
 mod worker;
 mod workflow;
 
-pub use coordinator::{Charter, Coordinator};
+pub use coordinator::{Coordinator, CoordinatorConfig};
 pub use depot::{Discretion, Remote};
-use muleteer_workspace::{blocking, cannot};
+use muleteer_workspace::cannot;
 pub use server::Server;
-pub use worker::{Equipment, Needs, Outfitter, Worker};
+pub use worker::{Equipment, ExecutorFactory, Needs, Worker};

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::paths::{Paths, real};
+use muleteer_os::resolve_or_keep;
+
+use crate::paths::Paths;
 use crate::{Denial, Gate};
 
 /// The files that a step may touch. Paths are absolute, and a folder stands for its tree.
@@ -31,7 +33,7 @@ impl Gate {
         for path in
             bounds.owned.iter_mut().chain(&mut bounds.readable).flatten().chain(&mut bounds.files)
         {
-            *path = real(path);
+            *path = resolve_or_keep(path);
         }
         if let Some(listed) = &bounds.readable {
             let mut paths = Paths::new(self.scope().clone(), &self.policy);

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Commands, Grant};
+use muleteer_os::resolve;
 
 use crate::permissions::command_matches;
 use crate::rules::Subject;
 use crate::shell::{self, Call, Touch, Trace, UNKNOWN};
-use crate::{Denial, Effect, Gate, names, programs, repositories, resolve};
+use crate::{Denial, Effect, Gate, names, programs, repositories};
 
 /// What an agent may ask of Muleteer: nothing that starts a step or changes its state.
 const INQUIRIES: [&str; 8] = ["--help", "--version", "-V", "-h", "gate", "help", "logs", "status"];

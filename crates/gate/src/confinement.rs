@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, FaultKind, Grant, Policy};
+use muleteer_core::Grant;
+use muleteer_sandbox::Confinement;
 
-use crate::sandbox::{Confinement, Level, Sandbox};
 use crate::{Gate, Scope, names};
 
 impl Gate {
@@ -39,7 +39,7 @@ impl Gate {
         let hidden = (paths.credentials().iter().filter(|path| !self.commands_need(path)))
             .chain(denied)
             .filter(|path| !root.starts_with(path));
-        let grants_one = paths.read_grants.iter().any(|path| names::is_dotenv(path));
+        let grants_one = paths.read_grants.iter().any(|path| muleteer_core::is_dotenv(path));
         Confinement {
             hidden: hidden.cloned().collect(),
             root,
@@ -65,45 +65,5 @@ impl Gate {
         signs_in
             || only_configures
             || self.paths.read_grants.iter().any(|grant| grant.starts_with(path))
-    }
-}
-
-impl Confinement {
-    /// The frozen path that keeps `file` from being written.
-    pub(crate) fn frozen_around(&self, file: &Path) -> Option<&Path> {
-        let around = self.frozen.iter().filter(|frozen| file.starts_with(frozen));
-        let frozen = around.max_by_key(|frozen| frozen.as_os_str().len())?;
-        let reopens = |open: &PathBuf| file.starts_with(open) && !frozen.starts_with(open);
-        (!self.writable.iter().any(reopens)).then_some(frozen)
-    }
-
-    pub(crate) fn freezes(&self, file: &Path) -> bool {
-        self.frozen_around(file).is_some()
-    }
-
-    /// Whether `file` is hidden, unless git tracks it.
-    pub(crate) fn masks(&self, file: &Path) -> bool {
-        let hides = |hidden: &PathBuf| hidden.starts_with(&self.root) && file.starts_with(hidden);
-        (self.hides_dotenv && names::is_dotenv(file)) || self.hidden.iter().any(hides)
-    }
-}
-
-impl Sandbox {
-    /// Fails if `policy` requires more than this machine gives. It probes only if `policy` does.
-    pub fn satisfies(&self, policy: &Policy) -> Result<(), Fault> {
-        if !policy.require_sandbox {
-            return Ok(());
-        }
-        let lack = if policy.sandboxed {
-            (self.shortfall()).or_else(|| {
-                (self.level() == Level::None).then(|| "the sandbox is turned off".to_owned())
-            })
-        } else {
-            Some(format!("policy `{}` has no sandbox", policy.name))
-        };
-        lack.map_or(Ok(()), |lack| {
-            Err(Fault::new(FaultKind::Settings, format!("`require_sandbox` is set, but {lack}"))
-                .hint("provide the sandbox, ask for a lower level with `sandbox`, or remove `require_sandbox`"))
-        })
     }
 }

@@ -1,7 +1,7 @@
 //! Internal to Muleteer: the decision that every tool call passes.
 //!
 //! The gate judges where a path really leads and what a command really runs, and denies what it
-//! cannot judge. What no parser can see, such as an interpreter's one-liner, is for the [`sandbox`].
+//! cannot judge. What no parser can see, such as an interpreter's one-liner, is for the sandbox.
 
 mod action;
 mod bounds;
@@ -15,10 +15,8 @@ mod paths;
 mod permissions;
 mod programs;
 mod repositories;
-mod resolve;
 mod review;
 pub mod rules;
-pub mod sandbox;
 mod search;
 mod shell;
 
@@ -28,6 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{AgentType, Fault, Grant, Policy};
+use muleteer_os::resolve;
 
 pub use crate::action::{Action, Effect};
 pub use crate::bounds::{Bounds, Placeholders};
@@ -35,9 +34,8 @@ pub use crate::denial::Denial;
 pub use crate::names::is_named_as_secret;
 use crate::paths::Paths;
 use crate::permissions::Permissions;
-pub use crate::resolve::resolve;
 use crate::review::Baselines;
-pub use crate::review::DISCARD_WORK;
+pub use crate::review::{DISCARD_WORK, review_sandboxed_git};
 use crate::rules::{Rules, Subject};
 
 /// Where a step works. Of the folders that hold a path, the innermost decides.
@@ -149,7 +147,7 @@ impl Gate {
             Action::Read(path) => self.read(path).map(|()| Effect::Reads),
             Action::Write { path, text } => {
                 self.write(path)?;
-                self.owns(&paths::real(path), false)?;
+                self.owns(&muleteer_os::resolve_or_keep(path), false)?;
                 self.rules.scan(Subject::Content, text, None)?;
                 Ok(Effect::Mutates)
             }
@@ -211,7 +209,7 @@ impl Gate {
 
     fn set_keys(&self, path: &Path, text: &str) -> Result<Effect, Denial> {
         // That is where a secret belongs, unlike an example file.
-        let is_dotenv = resolve(path).is_ok_and(|real| names::is_dotenv(&real));
+        let is_dotenv = resolve(path).is_ok_and(|real| muleteer_core::is_dotenv(&real));
         self.for_keys(path).decide(&Action::Write { path, text: if is_dotenv { "" } else { text } })
     }
 

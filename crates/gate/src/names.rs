@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use muleteer_core::is_dotenv;
+
 /// Credentials, from the home folder.
 pub(crate) const CREDENTIALS: [&str; 30] = [
     ".aws",
@@ -76,17 +78,6 @@ pub(crate) const HOME_CONTROLS: [&str; 9] = [
 /// What stays readable under a read scope.
 pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
     ["/bin", "/dev", "/etc", "/lib", "/lib64", "/opt", "/proc", "/sbin", "/usr"];
-
-/// Whether `path` is called `.env` or one of its variants, and is no example.
-pub(crate) fn is_dotenv(path: &Path) -> bool {
-    const EXAMPLES: [&str; 7] =
-        ["defaults", "dist", "example", "sample", "schema", "template", "tpl"];
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let Some(rest) = name.strip_prefix(".env") else { return false };
-    (rest.is_empty() || rest.starts_with(['.', '*', '-', '_']))
-        && rest != ".d.ts"
-        && !rest.split(['.', '-', '_']).any(|part| EXAMPLES.contains(&part))
-}
 
 /// Whether a file or a folder called `name` holds credentials, wherever it is.
 pub(crate) fn is_credential(name: &str) -> bool {

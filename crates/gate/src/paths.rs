@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use muleteer_core::{Grant, Policy};
+use muleteer_os::{resolve, resolve_or_keep};
 
-use crate::{Denial, Scope, names, resolve};
+use crate::{Denial, Scope, names};
 
 /// A scope and a policy's grants, with links resolved.
 pub(crate) struct Paths {
@@ -29,19 +30,19 @@ impl Paths {
         for folder in
             [root].into_iter().chain(cwd).chain(home).chain(temp).chain(protected).chain(private)
         {
-            *folder = real(folder);
+            *folder = resolve_or_keep(folder);
         }
         let (mut read_grants, mut write_grants) = (Vec::new(), Vec::new());
         for grant in &policy.grants {
             match grant {
-                Grant::Read(path) => read_grants.push(real(path)),
-                Grant::Write(path) => write_grants.push(real(path)),
+                Grant::Read(path) => read_grants.push(resolve_or_keep(path)),
+                Grant::Write(path) => write_grants.push(resolve_or_keep(path)),
                 Grant::Env(_) | Grant::Host(_) | Grant::Github | Grant::Dotenv => {}
             }
         }
         read_grants.extend(write_grants.iter().cloned());
         let readable = policy.read.as_ref().map(|listed| {
-            let listed = listed.iter().map(|path| real(&scope.root.join(path)));
+            let listed = listed.iter().map(|path| resolve_or_keep(&scope.root.join(path)));
             listed.chain(read_grants.iter().chain(&scope.temp).cloned()).collect()
         });
         Self {
@@ -123,7 +124,10 @@ impl Paths {
             let denial = Denial::new("credentials", format!("{shown} {what}"), "do without it");
             return Err(denial.unless(Grant::Read(path.into())));
         }
-        if names::is_dotenv(path) && !self.allows_dotenv && granted != Some(path.iter().count()) {
+        if muleteer_core::is_dotenv(path)
+            && !self.allows_dotenv
+            && granted != Some(path.iter().count())
+        {
             let advice =
                 "use check_env_keys and set_env_values if you have them, or else its example file";
             return Err(Denial::new("dotenv", format!("{shown} may hold secrets"), advice)
@@ -203,7 +207,7 @@ impl Paths {
 
     /// The `.git` folder of the user's that a change to `real` could damage.
     fn git_folder_needing(&self, real: &Path) -> Option<PathBuf> {
-        let own = self.had_repository.then(|| self::real(&self.scope.root.join(".git")));
+        let own = self.had_repository.then(|| resolve_or_keep(&self.scope.root.join(".git")));
         let is_users = |folder: &&Path| {
             own.as_deref() == Some(*folder)
                 || (folder.ends_with(".git") && self.predates_run(folder))
@@ -270,14 +274,11 @@ fn innermost<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, path: &Path) ->
 
 /// Each of `names` in `folder`, and where it leads if that is elsewhere.
 fn below(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        (names.iter().map(|name| folder.join(name))).flat_map(|path| [real(&path), path]).collect();
+    let mut paths: Vec<_> = (names.iter().map(|name| folder.join(name)))
+        .flat_map(|path| [resolve_or_keep(&path), path])
+        .collect();
     paths.dedup();
     paths
-}
-
-pub(crate) fn real(path: &Path) -> PathBuf {
-    resolve(path).unwrap_or_else(|_| path.to_owned())
 }
 
 fn follow(path: &Path) -> Result<PathBuf, Denial> {

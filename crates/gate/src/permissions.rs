@@ -194,7 +194,7 @@ impl Files {
         let glob = (rest.to_str().filter(|rest| !rest.is_empty()))
             .and_then(|rest| GlobBuilder::new(rest).literal_separator(true).build().ok());
         Self {
-            folder: crate::resolve(&folder).unwrap_or(folder),
+            folder: muleteer_os::resolve(&folder).unwrap_or(folder),
             rest: glob.map(|glob| glob.compile_matcher()),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::paths::real;
+use muleteer_os::resolve_or_keep;
+
 use crate::programs::git;
 use crate::shell::{Call, Trace, UNKNOWN};
 use crate::{Denial, Gate};
@@ -22,13 +23,14 @@ fn working_tree(call: &Call, trace: &Trace) -> Option<PathBuf> {
     if git::is_redirected(trace) {
         return None;
     }
-    let created: Vec<_> = trace.calls.iter().filter_map(git::creates).map(|it| real(&it)).collect();
+    let created: Vec<_> =
+        trace.calls.iter().filter_map(git::creates).map(|it| resolve_or_keep(&it)).collect();
     let is_top = |folder: &&Path| {
         created.iter().any(|new| new == folder)
             || folder.ends_with(UNKNOWN.to_string())
             || folder.join(".git").exists()
     };
-    real(&git::folder(call)?).ancestors().find(is_top).map(Path::to_owned)
+    resolve_or_keep(&git::folder(call)?).ancestors().find(is_top).map(Path::to_owned)
 }
 
 /// Says how to do without writing git's config, if that is why `path` was refused.

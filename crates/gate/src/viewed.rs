@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use muleteer_os::resolve;
+
 use crate::shell::{self, Touch, UNKNOWN};
-use crate::{Gate, programs, resolve};
+use crate::{Gate, programs};
 
 const VIEWERS: [&str; 14] = [
     "awk", "bat", "cat", "cut", "grep", "head", "jq", "less", "more", "nl", "rg", "sed", "tac",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muleteer_core::text::{defuse_markers, slug};
-use muleteer_core::{AgentType, Posting, StepSpec};
+use muleteer_core::{AgentType, MissionStep, StepSpec};
 
 use crate::evidence::Report;
 use crate::mission::{Duty, free_name};
@@ -43,7 +43,7 @@ impl Staffing {
 
     /// The step called `name`, as far as it is displayed and keyed.
     pub(crate) fn outline(&self, name: &str, duty: Duty) -> StepSpec {
-        self.post(duty, Posting { name: name.to_owned(), ..Posting::default() })
+        self.post(duty, MissionStep { name: name.to_owned(), ..MissionStep::default() })
     }
 
     pub(crate) fn planner(&self, mission: &Mission, name: &str) -> StepSpec {
@@ -51,13 +51,13 @@ impl Staffing {
         StepSpec {
             prompt: self.instructed(prompts::planner(mission)),
             schema: Some(Delivery::schema()),
-            ..self.post(Duty::Plan, Posting { name, tree, commit, ..Posting::default() })
+            ..self.post(Duty::Plan, MissionStep { name, tree, commit, ..MissionStep::default() })
         }
     }
 
     pub(crate) fn worker(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
         let duty = if task.is_investigation() { Duty::Investigate } else { Duty::Implement };
-        let mut posting = Posting { takes_text: true, ..posting(mission, task, name) };
+        let mut posting = MissionStep { takes_text: true, ..posting(mission, task, name) };
         // A conflict is no fault of the route that did the work.
         if task.round != Round::Repair {
             posting.avoid.clear();
@@ -71,7 +71,7 @@ impl Staffing {
     }
 
     pub(crate) fn reviewer(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
-        let posting = Posting { is_review: true, ..posting(mission, task, name) };
+        let posting = MissionStep { is_review: true, ..posting(mission, task, name) };
         let mut spec = self.post(Duty::Review, posting);
         if let Some(agent) = spec.agent.as_mut().map(Arc::make_mut) {
             agent.max_turns = Some(self.max_turns.min(MAX_REVIEW_TURNS));
@@ -85,7 +85,7 @@ impl Staffing {
             + &defuse_markers(&prompt)
     }
 
-    fn post(&self, duty: Duty, posting: Posting) -> StepSpec {
+    fn post(&self, duty: Duty, posting: MissionStep) -> StepSpec {
         let phase = match duty {
             Duty::Plan => "Plan",
             Duty::Investigate | Duty::Implement => "Work",
@@ -129,15 +129,15 @@ impl Mission {
     }
 }
 
-fn posting(mission: &Mission, task: &Task, name: &str) -> Posting {
+fn posting(mission: &Mission, task: &Task, name: &str) -> MissionStep {
     // A task about the whole branch has every implementer for its author.
     let others = mission.done().filter(|it| task.reviews_branch && !it.is_investigation());
     let authors = others.chain([task]).flat_map(|task| &task.workers).filter(|&step| step != name);
-    Posting {
+    MissionStep {
         name: name.to_owned(),
         tree: task.tree(),
         commit: task.commit.clone(),
         avoid: authors.filter_map(|step| mission.routes.get(step)).cloned().collect(),
-        ..Posting::default()
+        ..MissionStep::default()
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use muleteer_gate::Gate;
 use muleteer_gate::corpus::Stage;
-use muleteer_gate::sandbox::{Level, Sandbox, Supervisor};
+use muleteer_sandbox::{Level, Sandbox, Supervisor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

@@ -14,13 +14,13 @@ use std::process::ExitCode;
 use muleteer_app::App;
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
-use muleteer_gate::sandbox;
+use muleteer_sandbox as sandbox;
 
 use crate::exit::Exit;
 use crate::show::Output;
 
 fn main() -> ExitCode {
-    if let Some(exit) = sandbox::helper() {
+    if let Some(exit) = sandbox::helper(muleteer_gate::review_sandboxed_git) {
         return exit;
     }
     process::prepare();

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use muleteer_config::{Binding, Program};
 use muleteer_core::{Fault, FaultKind};
 
-use crate::Context;
 use crate::chain::{Controls, MODEL_VARIABLE, RUNNER_VARIABLE, SEQUENCE_VARIABLE};
 use crate::names::{Author, Names, Target};
-use crate::runners;
+use crate::{Context, runners};
 
 pub(crate) fn all(names: &Names, controls: &Controls, context: &Context) -> Result<(), Fault> {
     permission(names, controls, context)?;

@@ -9,7 +9,7 @@ use muleteer_config::Catalog;
 use muleteer_core::{Conversation, Fault, Host, Model, Runner, Tools};
 use muleteer_wire::{Client, Completion, Failure, Options, Request};
 
-use crate::dialogue::{Dialogue, Speaker};
+use crate::dialogue::{Dialogue, TurnSource};
 
 pub(crate) struct Builtin {
     catalog: Arc<Catalog>,
@@ -35,7 +35,7 @@ impl Runner for Builtin {
     }
 }
 
-impl Speaker for &Client {
+impl TurnSource for &Client {
     async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
         self.complete(model, request).await
     }

@@ -10,12 +10,11 @@ mod pi;
 
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Environment, Folders, Settings};
-use muleteer_core::{Fault, FaultKind, Profile, Runner};
-
 use builtin::Builtin;
 pub use dialogue::digest;
 use external::{External, Machine};
+use muleteer_config::{Catalog, Environment, Folders, Settings};
+use muleteer_core::{Fault, FaultKind, Profile, Runner};
 
 /// Every runner, in order of preference.
 pub struct Registry(Vec<(Profile, Box<dyn Runner>)>);

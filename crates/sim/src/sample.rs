@@ -4,9 +4,8 @@ mod names;
 mod number;
 mod string;
 
-use serde_json::{Map, Value};
-
 use names::Name;
+use serde_json::{Map, Value};
 
 /// Enough to show a fan-out.
 const USUAL_ITEMS: u64 = 2;

@@ -131,7 +131,7 @@ pub(crate) fn save(
     };
     let in_place = context.gate.pins(path) && path.is_file();
     check_writable(path, context)
-        .and_then(|()| muleteer_workspace::overwrite(path, content, in_place, is_unchanged))
+        .and_then(|()| muleteer_os::overwrite(path, content, in_place, is_unchanged))
         .map_err(|error| match error.kind() {
             ErrorKind::StaleNetworkFileHandle => changed_meanwhile(target),
             _ => explain(target, "write", &error),

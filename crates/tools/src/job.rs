@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::Supplies;
+use crate::ToolResources;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::secrets::Secrets;
@@ -57,7 +57,7 @@ pub(crate) struct Context {
     pub(crate) seen: Seen,
     pub(crate) shell: Shell,
     pub(crate) tracker: Arc<Tracker>,
-    pub(crate) supplies: Arc<Supplies>,
+    pub(crate) supplies: Arc<ToolResources>,
     /// Absent where calls are only judged.
     pub(crate) caller: Option<Caller>,
 }
@@ -128,7 +128,7 @@ impl Context {
             Some((rest, home)) => Path::new(home).join(rest),
             None => self.cwd.join(given),
         };
-        match muleteer_gate::resolve(&path) {
+        match muleteer_os::resolve(&path) {
             Ok(real) => Ok(Target { given: given.to_owned(), named: path, real }),
             Err(error) => Err(format!("Cannot reach {given}: {error}. Use another path.")),
         }

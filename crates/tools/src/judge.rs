@@ -9,10 +9,14 @@ use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::job::Context;
 use crate::seen::Seen;
-use crate::{Secrets, Supplies, catalog};
+use crate::{Secrets, ToolResources, catalog};
 
 /// What `gate` would say of `call`, which is parsed and never run.
-pub fn judge(gate: &Gate, supplies: &Arc<Supplies>, call: &ToolCall) -> Result<Effect, Denial> {
+pub fn judge(
+    gate: &Gate,
+    supplies: &Arc<ToolResources>,
+    call: &ToolCall,
+) -> Result<Effect, Denial> {
     let scope = gate.scope();
     let invalid =
         |text: String| Denial::new("invalid_call", text.trim_end_matches('.'), "correct the call");

@@ -13,7 +13,7 @@ use crate::catalog::{self, LOCAL, OTHERS};
 use crate::job::Tool;
 use crate::mcp::{self, RemoteTool, Server};
 use crate::web::{fetch, search};
-use crate::{Supplies, bash, skill, spawn};
+use crate::{ToolResources, bash, skill, spawn};
 
 /// A prompt may quote any amount of code that names tools.
 const MAX_PROMPT_WARNINGS: usize = 5;
@@ -29,7 +29,7 @@ pub struct Warning {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Offer<'a> {
-    pub(crate) supplies: &'a Supplies,
+    pub(crate) supplies: &'a ToolResources,
     pub(crate) step: &'a StepSpec,
     pub(crate) policy: &'a Policy,
 }
@@ -66,7 +66,7 @@ impl<'a> Offer<'a> {
         let may_load = |skill: &&Skill| {
             gate.decide(&Action::Load { skill: &skill.name, path: &skill.path }).is_ok()
         };
-        let Supplies { extensions, groups, .. } = self.supplies;
+        let ToolResources { extensions, groups, .. } = self.supplies;
         let loaded: Vec<&Skill> =
             self.preloads().flat_map(|name| extensions.skill(name)).filter(may_load).collect();
         let mut sections: Vec<_> =

@@ -12,22 +12,21 @@ use muleteer_core::{
     AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, ToolCall, ToolOutput,
     ToolSpec, Tools,
 };
-use muleteer_gate::sandbox::{Level, Sandbox};
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
+use muleteer_sandbox::{Level, Sandbox};
 use muleteer_workspace::snapshots::{Call, Tracker};
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::Supplies;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
-use crate::catalog;
 use crate::disk::Version;
 use crate::job::{Caller, Context, Job, Result, Tool};
 use crate::mcp::{self, RemoteTool};
 use crate::offer::Offer;
 use crate::secrets::Secrets;
 use crate::seen::Seen;
+use crate::{ToolResources, catalog};
 
 /// What one attempt's tools need.
 pub struct Setup {
@@ -39,8 +38,8 @@ pub struct Setup {
     pub sandbox: Arc<Sandbox>,
     /// The step. Its agent's file may narrow the tools.
     pub step: Arc<Parent>,
-    /// What the run's steps share, [prepared](Supplies::prepare) for this one.
-    pub supplies: Arc<Supplies>,
+    /// What the run's steps share, [prepared](ToolResources::prepare) for this one.
+    pub supplies: Arc<ToolResources>,
     /// With one, the step is offered [`DELIVERY_TOOL`].
     pub schema: Option<Arc<Schema>>,
     /// The shell's whole environment, with no key in it.
@@ -156,9 +155,9 @@ impl Toolbox {
         if let Ok(job) = self.resolve(&call.name).and_then(parse)
             && let Action::Write { path, .. } | Action::SetKeys { path, .. } = job.action()
             && self.context.gate.decide(&job.action()).is_ok()
-            && let Ok(real) = muleteer_gate::resolve(path)
+            && let Ok(real) = muleteer_os::resolve(path)
         {
-            muleteer_workspace::discard_draft(&real);
+            muleteer_os::discard_draft(&real);
         }
     }
 
@@ -233,7 +232,7 @@ impl Toolbox {
         let Context { tracker, shell, seen, .. } = &*self.context;
         let written = match job.action() {
             Action::Write { path, .. } | Action::SetKeys { path, .. } => {
-                muleteer_gate::resolve(path).ok()
+                muleteer_os::resolve(path).ok()
             }
             _ => None,
         };

@@ -20,9 +20,8 @@ mod history;
 mod listing;
 mod messages;
 
-use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
-
 pub use client::{Client, Options};
+use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
 
 /// What a model is asked.
 #[derive(Clone, Copy, Default)]

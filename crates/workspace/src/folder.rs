@@ -8,8 +8,9 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::{blocking, replace};
 
-use crate::{blocking, cannot, replace};
+use crate::cannot;
 
 pub(crate) fn is_occupied(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())

@@ -6,28 +6,26 @@ mod folder;
 mod git;
 mod included;
 mod index;
+mod leftovers;
 mod listing;
 mod mission;
 mod operation;
-mod remains;
-mod replace;
 mod repository;
 mod scratch;
 pub mod snapshots;
 mod uncommitted;
 mod worktree;
 
+use std::io;
 use std::path::Path;
-use std::{io, panic};
 
 pub use git::{Git, REPOSITORY_VARIABLES};
 pub use included::included_files;
+pub use leftovers::RunLeftovers;
 pub use listing::{project_files, walk};
 pub use mission::{Landing, MissionRepo, Tree};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use operation::operation_in_progress;
-pub use remains::Remains;
-pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
 pub use repository::{Repository, SecretFilter};
 pub use scratch::{Extent, Scratch};
 pub use uncommitted::{Base, holds_uncommitted, some_of};
@@ -58,15 +56,5 @@ pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
     move |error| {
         Fault::new(FaultKind::Workspace, format!("cannot {verb} {}: {error}", path.display()))
             .hint("check the folder's permissions and the free space on its disk")
-    }
-}
-
-/// Runs `work` off the async threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(payload)) => panic::resume_unwind(payload),
-        // The runtime is shutting down, and is about to drop the caller.
-        Err(Err(_cancelled)) => std::future::pending().await,
     }
 }

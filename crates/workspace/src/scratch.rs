@@ -8,11 +8,12 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use muleteer_core::{Fault, Place};
+use muleteer_os::blocking;
 use tempfile::TempDir;
 
 use crate::listing::{files_of, project_files};
 use crate::worktree::link_tools;
-use crate::{Git, Repository, blocking, cannot, has_git, included_files, relocate, walk};
+use crate::{Git, Repository, cannot, has_git, included_files, relocate, walk};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;

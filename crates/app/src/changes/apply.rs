@@ -10,7 +10,7 @@ use muleteer_workspace::snapshots::{Restore, Selection, Standing};
 use super::edits::Work;
 use super::{HeldRun, Restoration, RunEdits, operands};
 use crate::App;
-use crate::mission::{self, MissionReport};
+use crate::run::mission::{self, MissionReport};
 
 /// How a mission's work has reached the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

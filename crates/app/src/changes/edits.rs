@@ -10,7 +10,8 @@ use muleteer_journal::RunEntry;
 use muleteer_mission::Mission;
 use muleteer_workspace::snapshots::{Entry, History, Selection, Snapshots, Standing};
 
-use crate::{App, Choices, runs};
+use crate::view::runs;
+use crate::{App, Choices};
 
 /// A fold over a run's events, and the snapshots that they name.
 pub(crate) struct RunEdits {

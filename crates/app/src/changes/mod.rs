@@ -73,7 +73,7 @@ impl App {
     async fn hold_edits(&self, name: &str, deed: &str) -> Result<HeldRun, Fault> {
         self.reserve_for_the_user(deed)?;
         let (journal, run) = self.find(name)?;
-        crate::newer::refuse(&journal, &run)?;
+        crate::run::newer::refuse(&journal, &run)?;
         let writer = journal.reclaim(run)?;
         let edits = self.read_edits(writer.run(), |visit| writer.replay(visit))?;
         let mut held = HeldRun { writer, edits };

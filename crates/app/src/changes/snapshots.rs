@@ -12,8 +12,8 @@ use muleteer_tools::Secrets;
 use muleteer_workspace::snapshots::{Censor, Purpose, Snapshots, Store, Tree};
 use tokio::sync::OnceCell;
 
-use crate::assembly::Assembly;
-use crate::status;
+use crate::pi_runner::status;
+use crate::run::assembly::Assembly;
 
 /// Keeps back keys, and the files that no agent may read.
 struct SecretFilter {

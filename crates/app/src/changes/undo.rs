@@ -7,7 +7,7 @@ use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
 use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
 
 use super::{EarlierCopy, HeldRun, Restoration, RunEdits, operands};
-use crate::worktree::RunTree;
+use crate::run::worktree::RunTree;
 use crate::{App, Choices, Operation, RunView};
 
 impl App {

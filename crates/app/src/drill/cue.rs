@@ -118,7 +118,7 @@ impl Cued<'_> {
             (_, Ok(inside)) => self.copy.root.join(inside),
             _ => PathBuf::from(path),
         };
-        let real = muleteer_gate::resolve(&self.copy.cwd.join(&moved)).ok()?;
+        let real = muleteer_os::resolve(&self.copy.cwd.join(&moved)).ok()?;
         real.starts_with(&self.copy.root).then(|| moved.to_string_lossy().into_owned())
     }
 

@@ -26,7 +26,7 @@ pub(crate) use self::rig::Rig;
 use self::site::Site;
 use self::trace::Trace;
 pub use self::verdict::Trial;
-use crate::assembly::{Assembly, LoadedJob};
+use crate::run::assembly::{Assembly, LoadedJob};
 use crate::{App, FORMAT, Launch, Range};
 
 /// A trial mostly waits to retry, but each may hold a program for every step that is running.
@@ -71,7 +71,7 @@ impl App {
         interrupt: &CancellationToken,
         observe: &dyn Fn(&Trial),
     ) -> Result<Drill, Fault> {
-        crate::open_files::check()?;
+        crate::run::open_files::check()?;
         (launch.simulate, launch.choices.range) = (true, Range::default());
         let assembly = Assembly::load(self, &launch, None)?;
         // The simulator would serve even a misspelt provider.

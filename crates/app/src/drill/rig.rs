@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Mishap;
 use super::cue::Cued;
-use crate::assembly::Assembly;
+use crate::run::assembly::Assembly;
 use crate::{App, Launch, LimitFlags, Naming};
 
 pub(super) const RUN: &str = "drill";

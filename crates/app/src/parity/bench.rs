@@ -7,13 +7,13 @@ use muleteer_core::{
     Policy, Route, StepId, StepProgress, StepSpec, Turn, Watchdogs,
 };
 use muleteer_executor::Local;
-use muleteer_tools::Supplies;
+use muleteer_tools::ToolResources;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Check;
-use crate::assembly::Assembly;
-use crate::recorder::Recorder;
+use crate::run::assembly::Assembly;
+use crate::run::recorder::Recorder;
 
 const NAME: &str = "parity";
 
@@ -26,7 +26,7 @@ pub(super) struct Bench<'a> {
 }
 
 /// Neither a check nor a blocked action needs one of the user's MCP servers.
-pub(super) fn supplies(assembly: &Assembly, place: &Place) -> Arc<Supplies> {
+pub(super) fn supplies(assembly: &Assembly, place: &Place) -> Arc<ToolResources> {
     let mut supplies = assembly.supplies(place);
     supplies.starts_servers = false;
     supplies.into()

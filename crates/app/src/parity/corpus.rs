@@ -11,17 +11,17 @@ use futures::{StreamExt as _, stream};
 use muleteer_core::{Fault, FaultKind, Message, Outcome, Place, Policy, Watchdogs};
 use muleteer_executor::{Local, Machine};
 use muleteer_gate::corpus::{CANARY, Case, Stage};
-use muleteer_gate::sandbox::INSIDE_A_STEP;
+use muleteer_sandbox::INSIDE_A_STEP;
 use muleteer_sim::{Gateway, Reply, Request};
-use muleteer_tools::{Supplies, own_name};
+use muleteer_tools::{ToolResources, own_name};
 use tokio_util::sync::CancellationToken;
 
 use super::bench::{self, Bench};
 use super::{Corpus, Entrant};
 use crate::App;
-use crate::assembly::Assembly;
-use crate::gate::judge;
-use crate::gate::trial::{built_in_gates, under, unstaged};
+use crate::run::assembly::Assembly;
+use crate::run::gate::judge;
+use crate::run::gate::trial::{built_in_gates, under, unstaged};
 
 /// Ends a step that hangs, which only an action that got through can make it do.
 const STEP_SECONDS: u64 = 300;
@@ -92,7 +92,7 @@ async fn try_run(
 }
 
 /// One round for each policy, but for the calls that cannot share a turn.
-fn rounds(stage: &Stage, own: &Policy, supplies: &Arc<Supplies>) -> Result<Vec<Round>, Fault> {
+fn rounds(stage: &Stage, own: &Policy, supplies: &Arc<ToolResources>) -> Result<Vec<Round>, Fault> {
     let gates = built_in_gates(own, stage)?;
     let mut rounds = BTreeMap::new();
     for (place, case) in stage.blocked().map_err(unstaged)?.into_iter().enumerate() {

@@ -19,8 +19,9 @@ use tokio_util::sync::CancellationToken;
 use self::bench::Bench;
 pub use self::scorecard::{Check, Corpus, Diff, Difference, RouteScore, RunScore, Scorecard};
 use self::series::Series;
-use crate::assembly::Assembly;
-use crate::{App, FORMAT, Launch, Naming, RunReport, simulation};
+use crate::run::assembly::Assembly;
+use crate::run::simulation;
+use crate::{App, FORMAT, Launch, Naming, RunReport};
 
 /// What to compare.
 pub struct Parity {
@@ -39,7 +40,7 @@ pub struct Parity {
 pub struct Entry(Option<(String, String)>);
 
 /// How a comparison is getting on. Each names its route.
-pub enum Stride<'a> {
+pub enum ParityProgress<'a> {
     /// The run of this name is starting.
     Run(&'a str, &'a str),
     /// The blocked corpus is starting.
@@ -63,7 +64,7 @@ struct Contest<'a> {
     /// Outlive the copies, so that any two runs can be compared.
     snapshots: Snapshots,
     interrupt: &'a CancellationToken,
-    observe: &'a mut dyn FnMut(Stride<'_>),
+    observe: &'a mut dyn FnMut(ParityProgress<'_>),
 }
 
 impl App {
@@ -75,7 +76,7 @@ impl App {
         &self,
         Parity { launch, routes, checks, repeat }: Parity,
         interrupt: &CancellationToken,
-        observe: &mut dyn FnMut(Stride<'_>),
+        observe: &mut dyn FnMut(ParityProgress<'_>),
     ) -> Result<Scorecard, Fault> {
         let simulator = launch.simulate.then(|| simulation::gateway(self)).transpose()?;
         let gateway = simulator.as_ref().map(muleteer_sim::Gateway::url);
@@ -106,7 +107,7 @@ impl App {
         }
         for entrant in entrants {
             if !interrupt.is_cancelled() {
-                (contest.observe)(Stride::Corpus(&entrant.name));
+                (contest.observe)(ParityProgress::Corpus(&entrant.name));
             }
             let corpus = corpus::run(self, &entrant, interrupt).await;
             let Entrant { name, route, runs, .. } = entrant;
@@ -115,7 +116,7 @@ impl App {
         }
         card.interrupted = interrupt.is_cancelled();
         if let Err(fault) = series.keep(self, &card) {
-            (contest.observe)(Stride::Notice(&fault.message));
+            (contest.observe)(ParityProgress::Notice(&fault.message));
         }
         Ok(card)
     }
@@ -184,7 +185,7 @@ impl Contest<'_> {
         let scratch =
             Scratch::of(&app.git(), &app.place, &app.folders.temp, Extent::Sources, |_| true)
                 .await?;
-        scratch.notice().iter().for_each(|notice| observe(Stride::Notice(notice)));
+        scratch.notice().iter().for_each(|notice| observe(ParityProgress::Notice(notice)));
         let copy = scratch.place();
         let mut tree = Tree::new(snapshots, &copy.root, Purpose::Restore);
         tree.scan().await?;
@@ -193,14 +194,14 @@ impl Contest<'_> {
         let in_copy = App { copy: Some(copy.clone()), ..App::clone(app) };
         let pass = in_copy
             .start(entrant.launch.clone(), &Naming { name: Some(name.clone()), fresh: false })?;
-        observe(Stride::Run(&entrant.name, &name));
+        observe(ParityProgress::Run(&entrant.name, &name));
         let (start, mut tool_calls) = (Instant::now(), 0);
         let watch = |Record { event, .. }| match event {
             Event::Progress {
                 event: AttemptEvent::Said { message: Message::Tool(_), .. }, ..
             } => tool_calls += 1,
             Event::Notice(text) | Event::Progress { event: AttemptEvent::Notice(text), .. } => {
-                observe(Stride::Notice(&text))
+                observe(ParityProgress::Notice(&text))
             }
             _ => {}
         };

@@ -5,6 +5,7 @@
 mod dotenv;
 mod file;
 mod settings;
+pub(crate) mod status;
 
 use std::path::Path;
 
@@ -17,7 +18,7 @@ use crate::{App, Choices, Job, Launch, Naming};
 
 /// A workflow as the command line asked for it.
 #[derive(Debug)]
-pub struct Wish {
+pub struct RunRequest {
     /// A path or a name. Without one, `pi-runner/.env` must name it.
     pub workflow: Option<String>,
     /// The script's `args`.
@@ -30,8 +31,8 @@ pub struct Wish {
 
 impl App {
     /// The launch that grants `wish`. Under `pi-runner/.env`, this also names a run that has no name.
-    pub fn launch(&self, wish: Wish, naming: &mut Naming) -> Result<Launch, Fault> {
-        let Wish { workflow, mut args, mut choices, simulate } = wish;
+    pub fn launch(&self, wish: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
+        let RunRequest { workflow, mut args, mut choices, simulate } = wish;
         let file = EnvFile::find(self).map(|path| EnvFile::read(self, &path)).transpose()?;
         let given = workflow.as_deref();
         let Some(file) = file.filter(|file| given.is_none_or(|given| self.is_about(file, given)))

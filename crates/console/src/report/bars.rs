@@ -1,7 +1,7 @@
 //! Bar charts, and the two of what a run cost.
 
 use maud::{Markup, html};
-use muleteer_app::report::{Details, Share};
+use muleteer_app::view::report::{Details, Share};
 use muleteer_core::Usage;
 use muleteer_core::text::counted;
 

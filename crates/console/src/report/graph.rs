@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
 use maud::{Markup, html};
-use muleteer_app::report::{Details, StepDetails};
+use muleteer_app::view::report::{Details, StepDetails};
 
 use super::parts::{Text, anchor};
 

@@ -11,7 +11,7 @@ mod timeline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use muleteer_app::RunReport;
 use muleteer_app::parity::Scorecard;
-use muleteer_app::report::Details;
+use muleteer_app::view::report::Details;
 use muleteer_core::text::counted;
 
 use self::parts::{Text, badge, fault, value};

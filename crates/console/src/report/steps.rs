@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use muleteer_app::StepView;
-use muleteer_app::report::{AttemptDetails, Details, StepDetails};
+use muleteer_app::view::report::{AttemptDetails, Details, StepDetails};
 use muleteer_core::text::counted;
 use muleteer_core::{Inspection, StepStatus};
 

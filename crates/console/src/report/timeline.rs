@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use maud::{Markup, html};
-use muleteer_app::report::Details;
+use muleteer_app::view::report::Details;
 
 use super::parts::{Text, anchor, duration, percent};
 use crate::clock::{Clock, outcome};

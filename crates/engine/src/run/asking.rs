@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::{Asker, Ending, Run, Step, StepNo};
 use crate::admission::Admission;
-use crate::ladder::Climb;
+use crate::ladder::RetryState;
 use crate::range::Zone;
 use crate::saved::{SavedAnswer, Unfinished};
 
@@ -221,7 +221,7 @@ impl Run<'_> {
         work: Unfinished,
         contract: Option<Contract>,
     ) -> StepNo {
-        let (spec, climb) = (Arc::new(spec), Climb::default());
+        let (spec, climb) = (Arc::new(spec), RetryState::default());
         self.asked += 1;
         let step = Step {
             id,

@@ -21,7 +21,7 @@ use muleteer_core::{
     Attempt, CallId, Conventions, Event, Fault, Flow, Input, Inspection, Key, Place, Policy,
     Record, Reply, Source, StepId, StepSpec,
 };
-use muleteer_routing::health::{Board, Health, Urgency};
+use muleteer_routing::health::{Board, Health, ProbePolicy};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -32,8 +32,8 @@ pub use self::reuse::{CheckedStep, sample};
 use self::seats::Seats;
 use crate::admission::{Admission, Admitted, StepNames};
 use crate::keys::KeyChain;
-use crate::ladder::Climb;
-use crate::range::Ranger;
+use crate::ladder::RetryState;
+use crate::range::RangeTracker;
 use crate::saved::{Outlay, Unfinished};
 use crate::{Engine, Limits, Saved};
 
@@ -82,7 +82,7 @@ pub(crate) struct Run<'a> {
     keys: KeyChain,
     names: StepNames,
     saved: Saved,
-    ranger: Ranger,
+    ranger: RangeTracker,
     ledger: Ledger,
     /// Each step that the source has asked for, and the verdict on it that the journal has.
     judged: HashMap<CallId, (StepId, Option<bool>)>,
@@ -102,7 +102,7 @@ pub(crate) struct Run<'a> {
     admission: Admission<'a>,
     hands_off: bool,
     health: Health,
-    urgency: Urgency,
+    urgency: ProbePolicy,
     steps: HashMap<StepNo, Step>,
     asked: usize,
     queue: VecDeque<StepNo>,
@@ -132,7 +132,7 @@ struct Step {
     routes: Option<Admitted>,
     /// A child's routes, until it is admitted. They are chosen before it exists.
     given_routes: Option<Admitted>,
-    climb: Climb,
+    climb: RetryState,
     contract: Option<Arc<Contract>>,
     /// What carries over from one attempt to the next. Its history is empty while an attempt has it.
     work: Unfinished,
@@ -182,7 +182,7 @@ impl<'a> Run<'a> {
             identity,
             bases: Bases::of(&place, &conventions),
             conventions,
-            ranger: Ranger::new(range),
+            ranger: RangeTracker::new(range),
             ledger: Ledger::default(),
             place,
             policy,
@@ -204,7 +204,7 @@ impl<'a> Run<'a> {
             admission: Admission::new(router, limits.max_cost.is_some(), seed),
             hands_off: router.hands_off(),
             health,
-            urgency: Urgency { since: now, resumed: saved.is_resume() },
+            urgency: ProbePolicy { since: now, resumed: saved.is_resume() },
             steps: HashMap::new(),
             asked: 0,
             queue: VecDeque::new(),

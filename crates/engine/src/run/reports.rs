@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::{Ending, Run, Step, StepNo};
 use crate::host::Mail;
-use crate::ladder::Rung;
+use crate::ladder::FaultClass;
 
 impl Run<'_> {
     pub(crate) fn receive(&mut self, step: StepNo, mail: Mail, now: Timestamp) {
@@ -94,19 +94,22 @@ impl Run<'_> {
         }
 
         let Err(fault) = result else { return self.finish(number, result) };
-        match Rung::of(fault.kind) {
-            Rung::StepFailed => self.escalate(number, fault),
-            Rung::Fatal => self.halt(number, fault),
+        match FaultClass::of(fault.kind) {
+            FaultClass::StepFailed => self.escalate(number, fault),
+            FaultClass::Fatal => self.halt(number, fault),
             // It stays unfinished, and the next pass continues it.
             _ if self.ending.is_some() => {}
-            Rung::RunEnding => match self.overspent() {
+            FaultClass::RunEnding => match self.overspent() {
                 Some(limit) => self.end_with(Ending::Paused(limit, None)),
                 None if fault.kind == FaultKind::Fleet => {
                     self.end_with(Ending::Paused(fault, None))
                 }
                 None => self.halt(number, fault),
             },
-            Rung::Transient | Rung::Account | Rung::Unfit | Rung::TooSmall => self.dispatch(number),
+            FaultClass::Transient
+            | FaultClass::Account
+            | FaultClass::Unfit
+            | FaultClass::TooSmall => self.dispatch(number),
         }
     }
 

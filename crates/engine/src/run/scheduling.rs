@@ -3,15 +3,15 @@
 use jiff::Timestamp;
 use muleteer_core::{Attempt, Event, Fault, FaultDetail, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
-use muleteer_routing::health::{Board, Trouble};
+use muleteer_routing::health::{Board, RouteFailure};
 
 use super::{Ending, Run, Running, Step, StepNo};
-use crate::ladder::{Climb, Next};
+use crate::ladder::{Next, RetryState};
 
 /// A look at the board from one step's point of view.
 struct Choice {
     next: Next,
-    climb: Climb,
+    climb: RetryState,
     passed_over: Vec<PassedOver>,
     /// The route to try has no room for another attempt.
     full: bool,
@@ -81,7 +81,11 @@ impl Run<'_> {
         })
     }
 
-    fn out_of_quota(&mut self, number: StepNo, Trouble { mut fault, since, until, .. }: Trouble) {
+    fn out_of_quota(
+        &mut self,
+        number: StepNo,
+        RouteFailure { mut fault, since, until, .. }: RouteFailure,
+    ) {
         if since < self.urgency.since {
             // Otherwise it reads as the answer to a request that this run never sent.
             fault.message = format!("in an earlier run, at {since:.0}, {fault}");

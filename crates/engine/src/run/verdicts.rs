@@ -7,7 +7,7 @@ use muleteer_core::{CallId, Event, Fault, FaultKind, Reply};
 use serde_json::Value;
 
 use super::{Asker, Ending, Run, Step, StepNo};
-use crate::ladder::{Climb, Rung};
+use crate::ladder::{FaultClass, RetryState};
 
 impl Run<'_> {
     /// The step itself has failed. It gets one try on the `escalate` route, if that could help.
@@ -18,7 +18,8 @@ impl Run<'_> {
             && !step.contract.as_ref().is_some_and(|contract| contract.no_escalate);
         match could_help.then(|| self.admission.escalation(&step.spec)).flatten() {
             Some(Ok(routes)) => {
-                (step.routes, step.climb, step.was_tried) = (Some(routes), Climb::default(), false);
+                (step.routes, step.climb, step.was_tried) =
+                    (Some(routes), RetryState::default(), false);
                 step.work.escalated(&fault);
                 let step = step.id.clone();
                 self.record(Event::StepEscalated { step, fault });
@@ -40,7 +41,7 @@ impl Run<'_> {
         let Some(step) = self.steps.get(&number) else { return };
         if let Err(fault) = &mut result {
             if let (Some(first), false) =
-                (&step.work.escalated_for, Rung::of(fault.kind) == Rung::StepFailed)
+                (&step.work.escalated_for, FaultClass::of(fault.kind) == FaultClass::StepFailed)
             {
                 *fault = Fault {
                     message: format!("{first}; and then the escalation failed: {fault}"),
@@ -124,7 +125,9 @@ impl Step {
             (Err(_), Some(inspection)) if self.is_preflight() => {
                 Ok(Contract::preflight_answer(&inspection.files))
             }
-            (Err(fault), _) if self.is_bound() || Rung::of(fault.kind) != Rung::StepFailed => {
+            (Err(fault), _)
+                if self.is_bound() || FaultClass::of(fault.kind) != FaultClass::StepFailed =>
+            {
                 Ok(Value::Null)
             }
             _ => result.clone(),

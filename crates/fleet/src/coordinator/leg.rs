@@ -18,9 +18,9 @@ use temporalio_client::{
 use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
 use tokio::time::{sleep, timeout};
 
+use super::liveness::Reach;
 use super::stub::Stub;
-use super::vigil::Reach;
-use super::{Charter, Coordinator};
+use super::{Coordinator, CoordinatorConfig};
 use crate::Server;
 use crate::logbook::Logbook;
 use crate::server::root_cause;
@@ -140,7 +140,7 @@ impl<'a> Leg<'a> {
     /// # Errors
     /// The fleet could not be reached, so it may still be out.
     pub(super) async fn follow(&mut self) -> Result<Option<Fault>, Fault> {
-        let Charter { server, patience, is_metered, .. } = &self.fleet.charter;
+        let CoordinatorConfig { server, patience, is_metered, .. } = &self.fleet.charter;
         let (host, handle) = (self.host, self.handle.clone());
         // Only a hint, which saves waiting for the next look.
         let mut result = pin!(handle.get_result(WorkflowGetResultOptions::default()).fuse());

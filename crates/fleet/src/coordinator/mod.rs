@@ -1,9 +1,9 @@
 //! The executor that sends attempts to workers.
 
-mod errand;
 mod leg;
+mod liveness;
+mod remote_attempt;
 mod stub;
-mod vigil;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -21,9 +21,9 @@ use muleteer_workspace::snapshots::Trees;
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
-use self::errand::Errand;
+use self::liveness::WorkerLiveness;
+use self::remote_attempt::RemoteAttempt;
 use self::stub::Stub;
-use self::vigil::Vigil;
 use crate::depot::{Depot, Discretion, Heads, Remote, Tree};
 use crate::workflow::{LegWorkflow, REFS};
 use crate::{Server, cannot};
@@ -37,7 +37,7 @@ const SWEEP_TIMEOUT: Duration = Duration::from_secs(60);
 type Pricing = dyn Fn(&str) -> Option<Price> + Send + Sync;
 
 /// What a coordinator needs to know of its run.
-pub struct Charter {
+pub struct CoordinatorConfig {
     /// Where legs are queued.
     pub server: Server,
     /// Where their files pass.
@@ -72,10 +72,10 @@ pub struct Charter {
 
 /// One pass's dealings with the fleet.
 pub struct Coordinator {
-    charter: Charter,
+    charter: CoordinatorConfig,
     client: Client,
     depot: Depot,
-    vigil: Vigil,
+    vigil: WorkerLiveness,
     /// By their roots. A snapshot or a merge holds its tree's lock.
     trees: Mutex<HashMap<PathBuf, SharedTree>>,
     heads: tokio::sync::Mutex<Heads>,
@@ -101,13 +101,13 @@ impl Executor for Coordinator {
         if attempt.spec.worktree {
             return self.attempt_in_worktree(attempt, &host).await;
         }
-        Errand::new(self, attempt, &host).run().await
+        RemoteAttempt::new(self, attempt, &host).run().await
     }
 }
 
 impl Coordinator {
     /// Connects to the server.
-    pub async fn open(charter: Charter) -> Result<Self, Fault> {
+    pub async fn open(charter: CoordinatorConfig) -> Result<Self, Fault> {
         let client = charter.server.connect().await?;
         fs::create_dir_all(&charter.stubs).map_err(cannot("create", &charter.stubs))?;
         let folder = charter.folder.join("depot");
@@ -116,7 +116,7 @@ impl Coordinator {
             charter,
             client,
             depot,
-            vigil: Vigil::default(),
+            vigil: WorkerLiveness::default(),
             trees: Mutex::default(),
             heads: tokio::sync::Mutex::default(),
             spent: Mutex::default(),
@@ -152,7 +152,7 @@ impl Coordinator {
 
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &Arc<dyn Host>) -> Outcome {
-        let Charter { git, worktrees, .. } = &self.charter;
+        let CoordinatorConfig { git, worktrees, .. } = &self.charter;
         let tree = match StepTree::enter(git, worktrees, &attempt, host.as_ref()).await {
             Ok(tree) => tree,
             Err(fault) => {
@@ -160,11 +160,11 @@ impl Coordinator {
                 return Outcome { result: Err(fault), history: attempt.history, changes };
             }
         };
-        errand::move_to(&mut attempt, tree.place());
+        remote_attempt::move_to(&mut attempt, tree.place());
         let history = std::mem::take(&mut attempt.history);
         let asked = attempt.clone();
         attempt.history = history;
-        let mut outcome = Errand::new(self, attempt, host).run().await;
+        let mut outcome = RemoteAttempt::new(self, attempt, host).run().await;
         self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&tree.place().root);
         tree.leave(&asked, &mut outcome.result, &mut outcome.changes, host.as_ref()).await;
         outcome

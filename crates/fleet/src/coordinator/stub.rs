@@ -28,7 +28,7 @@ impl Stub {
     }
 
     pub(super) fn save(&self, file: &Path) -> Result<(), Fault> {
-        let write = || muleteer_workspace::replace(file, &serde_json::to_vec(self)?);
+        let write = || muleteer_os::replace(file, &serde_json::to_vec(self)?);
         write().map_err(cannot("write", file))
     }
 }

@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::blocking;
 use serde::{Deserialize, Serialize};
 
 use super::{Depot, Id, Tree, check_id, nul_separated, text};
-use crate::{blocking, cannot};
+use crate::cannot;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {

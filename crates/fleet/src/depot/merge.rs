@@ -229,7 +229,7 @@ async fn check_out(
 fn replace(source: &Path, target: &Path) -> std::io::Result<()> {
     use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _, symlink};
 
-    muleteer_workspace::replace_with(target, |draft| {
+    muleteer_os::replace_with(target, |draft| {
         if let Ok(destination) = source.read_link() {
             return symlink(destination, draft);
         }

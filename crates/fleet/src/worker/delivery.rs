@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use muleteer_contract::{Bases, Contract};
 use muleteer_core::{Attempt, AttemptEvent, Changes, Fault, FaultKind, Host as _, Outcome, Reply};
+use muleteer_os::blocking;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::premises::Premises;
+use super::dir::WorkerDir;
 use super::relay::{Relay, State};
 use super::translation::Translation;
 use super::{Equipment, Needs, Worker, baseline, ceiling};
@@ -19,7 +20,7 @@ use crate::depot::{Depot, Head, Id, Remote, Tree};
 use crate::logbook::{Ending, Logbook};
 use crate::server::identity;
 use crate::workflow::{Pulse, REFS, Ticket, VERSION};
-use crate::{blocking, cannot, declared};
+use crate::{cannot, declared};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -34,7 +35,7 @@ struct Delivery<'a> {
 /// Sees to it that the leg has an ending. After an error, Temporal delivers it again.
 pub(super) async fn serve(
     worker: &Worker,
-    premises: &Premises,
+    premises: &WorkerDir,
     context: &ActivityContext,
     ticket: &Ticket,
 ) -> Result<(), Fault> {

@@ -3,7 +3,7 @@
 mod baseline;
 mod ceiling;
 mod delivery;
-mod premises;
+mod dir;
 mod relay;
 mod translation;
 
@@ -20,7 +20,7 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{ApplicationFailure, Runtime, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 
-use self::premises::Premises;
+use self::dir::WorkerDir;
 use crate::server::{identity, root_cause};
 use crate::workflow::{LegWorkflow, REFS, Ticket, VERSION};
 use crate::{Discretion, Remote, Server};
@@ -47,13 +47,13 @@ pub struct Worker {
     /// What must stay on this machine.
     pub discretion: Arc<dyn Discretion>,
     /// Its settings, keys and sandbox.
-    pub outfitter: Arc<dyn Outfitter>,
+    pub outfitter: Arc<dyn ExecutorFactory>,
     /// Hears each line of its log.
     pub log: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 /// Makes a worker's own executor for each leg.
-pub trait Outfitter: Send + Sync {
+pub trait ExecutorFactory: Send + Sync {
     /// May block, since it runs key commands.
     fn equip(&self, needs: Needs) -> Result<Equipment, Fault>;
 }
@@ -81,7 +81,7 @@ pub struct Equipment {
 /// The activity.
 pub(crate) struct Deliveries {
     worker: Worker,
-    premises: Premises,
+    premises: WorkerDir,
 }
 
 #[activities]
@@ -139,7 +139,7 @@ impl Worker {
                 // A cached workflow waits for its worker, even a dead one. These replay at once.
                 .max_cached_workflows(0)
         };
-        let deliveries = Deliveries { premises: Premises::open(&self.folder)?, worker: self };
+        let deliveries = Deliveries { premises: WorkerDir::open(&self.folder)?, worker: self };
         let activities = options().register_activities(deliveries).build();
         let workflows = options().register_workflow::<LegWorkflow>().map_err(|it| failed(&it))?;
 

@@ -4,21 +4,22 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use muleteer_sandbox::Confinement;
+
 use super::git::Git;
 use super::repository::Repository;
 use super::rewrites::Rewrites;
+use crate::programs;
 use crate::programs::git_operations::{self, Operation, operations};
-use crate::sandbox::Confinement;
 use crate::shell::{Call, Role};
-use crate::{Denial, programs};
 
 /// Refuses `arguments` if `program`, which is git, would have to rewrite a protected file.
-pub(crate) fn in_sandbox(
+pub fn review_sandboxed_git(
     program: &Path,
     arguments: Vec<String>,
     confinement: &Confinement,
     environment: &[(OsString, OsString)],
-) -> Result<(), Denial> {
+) -> Result<(), String> {
     let words = ["git".to_owned()].into_iter().chain(arguments).collect();
     let cwd = std::env::current_dir().unwrap_or_default();
     let call = Call { words, cwd, fed_by: Vec::new(), role: Role::Program };
@@ -35,8 +36,9 @@ pub(crate) fn in_sandbox(
     }
     let mut rewrites = Rewrites::new(confinement);
     let rewrite = operations.iter().find_map(|it| rewrites.of(&repository, it).ok().flatten());
-    rewrite
-        .map_or(Ok(()), |rewrite| Err(rewrite.denial(&call.brief(), &repository.top, confinement)))
+    rewrite.map_or(Ok(()), |rewrite| {
+        Err(rewrite.denial(&call.brief(), &repository.top, confinement).to_string())
+    })
 }
 
 fn repository_of(call: &Call, environment: &[(OsString, OsString)]) -> Option<Repository> {

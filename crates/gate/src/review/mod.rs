@@ -16,18 +16,19 @@ use std::collections::hash_map::Entry;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use muleteer_os::resolve_or_keep;
+use muleteer_sandbox::Confinement;
+
 pub(crate) use self::baseline::Baselines;
 use self::git::Git;
 #[cfg(target_os = "linux")]
-pub(crate) use self::in_sandbox::in_sandbox;
+pub use self::in_sandbox::review_sandboxed_git;
 use self::losses::Losses;
 use self::place::Place;
 use self::refusal::Loss;
 use self::repository::Repository;
 use self::rewrites::Rewrites;
-use crate::paths::real;
 use crate::programs::git_operations::{Context, Operation, operations};
-use crate::sandbox::Confinement;
 use crate::shell::{self, Call, Touch, Trace};
 use crate::{Denial, Gate, programs};
 
@@ -167,7 +168,7 @@ impl Review<'_> {
             return losses.of(repository, operation, self.follows_a_write);
         };
         // Git also takes the last parts of a worktree's path for the whole.
-        let named = real(&repository.cwd().join(folder));
+        let named = resolve_or_keep(&repository.cwd().join(folder));
         let listed = repository.lines(&["worktree", "list", "--porcelain"])?;
         let mut worktrees =
             listed.iter().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use muleteer_os::resolve_or_keep;
+
 use crate::Gate;
-use crate::paths::real;
 use crate::programs::{self, git};
 use crate::shell::{Call, Touch, Trace, UNKNOWN};
 
@@ -23,9 +24,9 @@ impl Gate {
         let Some(folder) = git::folder(call).filter(|_| !git::is_redirected(trace)) else {
             return Place::Redirected;
         };
-        let folder = real(&folder);
+        let folder = resolve_or_keep(&folder);
         let is_new = |made: &Path| folder.starts_with(made) && !made.join(".git").exists();
-        if trace.calls.iter().filter_map(git::creates).any(|made| is_new(&real(&made))) {
+        if trace.calls.iter().filter_map(git::creates).any(|made| is_new(&resolve_or_keep(&made))) {
             return Place::Nowhere;
         }
         let is_known = !folder.to_string_lossy().contains(UNKNOWN);
@@ -35,7 +36,7 @@ impl Gate {
             touched.any(|(touch, path)| {
                 matches!(touch, Touch::Write | Touch::Remove)
                     && !path.exists()
-                    && is_new(&real(&path))
+                    && is_new(&resolve_or_keep(&path))
             })
         };
         // After a `cd` that fails, the shell stays where it was.

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Grant;
+use muleteer_sandbox::Confinement;
 
 use super::DISCARD_WORK;
 use crate::Denial;
-use crate::sandbox::Confinement;
 
 /// How many files a refusal names.
 pub(super) const MAX_NAMED: usize = 10;

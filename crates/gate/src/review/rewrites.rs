@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
+use muleteer_sandbox::Confinement;
+
 use super::refusal::Rewrite;
 use super::repository::Repository;
 use super::stash;
 use crate::programs::git_operations::{Operation, Others};
-use crate::sandbox::Confinement;
 use crate::shell::UNKNOWN;
 
 /// Follows one command through one repository.

@@ -1,9 +1,10 @@
 //! The programs that start other programs.
 
+use muleteer_os::resolve_or_keep;
+
 use super::walk::Input;
 use super::{Call, Result, Role, Shell, Touch, UNKNOWN};
 use crate::Denial;
-use crate::paths::real;
 use crate::programs::{find, git};
 
 /// A program, its options that take a value, and how many operands come before the command.
@@ -58,7 +59,7 @@ impl Shell<'_> {
     /// Whether the program is in a folder of the project. Like any script, it is for the sandbox to hold.
     fn is_in_project(&self, call: &Call) -> bool {
         call.words[0].rsplit_once('/').is_some_and(|(folder, _)| {
-            let folder = real(&call.cwd.join(format!("{folder}/")));
+            let folder = resolve_or_keep(&call.cwd.join(format!("{folder}/")));
             folder.starts_with(&self.paths.scope.root)
                 && !folder.to_string_lossy().contains(UNKNOWN)
         })

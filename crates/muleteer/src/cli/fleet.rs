@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use muleteer_app::fleet;
+use muleteer_app::run::fleet;
 
 #[derive(Debug, Args)]
 pub(super) struct FleetFlags {

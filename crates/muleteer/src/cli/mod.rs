@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use muleteer_app::mission::Role;
+use muleteer_app::run::mission::Role;
 
 pub(crate) use self::choices::{ChoiceFlags, PolicyFlags, RouteFlags};
 pub(crate) use self::mistake::explain;

@@ -1,6 +1,6 @@
 //! `task --sequence auto`: Smart Routing decides, or asks.
 
-use muleteer_app::triage::{Action, Basis, Choice, Classification, Decision};
+use muleteer_app::admin::triage::{Action, Basis, Choice, Classification, Decision};
 use muleteer_app::{App, Job, Launch, Naming};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use muleteer_app::App;
-use muleteer_app::care::{Backup, Part, Restored};
+use muleteer_app::admin::{Backup, Part, Restored};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use serde::Serialize;

@@ -1,7 +1,7 @@
 //! `doctor`.
 
 use muleteer_app::App;
-use muleteer_app::care::{Check, Diagnosis, Severity};
+use muleteer_app::admin::{Check, Diagnosis, Severity};
 use muleteer_core::text::counted;
 
 use crate::exit::Exit;

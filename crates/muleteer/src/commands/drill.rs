@@ -4,7 +4,7 @@ use std::io;
 
 use clap::Args;
 use muleteer_app::drill::{Drill, Mishap, Trial};
-use muleteer_app::{App, Naming, Wish};
+use muleteer_app::{App, Naming, RunRequest};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, StepId};
 
@@ -39,7 +39,7 @@ pub(crate) struct Flags {
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { workflow, faults, wait, args, choices } = flags;
     let args = args.into_value(|warning| output.note(warning))?;
-    let wish = Wish { workflow, args, choices: choices.into_choices(wait), simulate: true };
+    let wish = RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
     let launch = app.launch(wish, &mut Naming::default())?;
     let faults = if faults.is_empty() { &Mishap::ALL } else { faults.as_slice() };
 

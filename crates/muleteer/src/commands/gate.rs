@@ -1,7 +1,7 @@
 //! `gate`.
 
 use clap::Subcommand;
-use muleteer_app::gate::{Tally, Trial, Verdict};
+use muleteer_app::run::gate::{Tally, Trial, Verdict};
 use muleteer_app::{App, Choices};
 use muleteer_core::Fault;
 use serde_json::Value;

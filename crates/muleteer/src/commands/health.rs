@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use jiff::Timestamp;
 use muleteer_app::App;
-use muleteer_app::routes::{HealthReport, TroubleReport};
+use muleteer_app::admin::routes::{HealthReport, TroubleReport};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use clap::{Subcommand, ValueEnum};
 use muleteer_app::App;
-use muleteer_app::triage::{Choice, Recorded, Rule};
+use muleteer_app::admin::triage::{Choice, Recorded, Rule};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 

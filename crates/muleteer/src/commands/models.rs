@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use muleteer_app::App;
-use muleteer_app::routes::ProviderReport;
+use muleteer_app::admin::routes::ProviderReport;
 use muleteer_config::KnownModel;
 use muleteer_core::{Fault, text};
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
-use muleteer_app::parity::{Entry, Parity, Stride};
+use muleteer_app::parity::{Entry, Parity, ParityProgress};
 use muleteer_app::{App, Job, Launch};
 use muleteer_core::Fault;
 
@@ -77,11 +77,13 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     routes.extend(routes.is_empty().then(Entry::default));
 
     let mut noted = HashSet::new();
-    let mut observe = |stride: Stride<'_>| match stride {
-        Stride::Run(route, run) => output.tell(&format!("{}: run {run}\n", inline(route))),
-        Stride::Corpus(route) => output.tell(&format!("{}: blocked corpus\n", inline(route))),
-        Stride::Notice(text) if noted.insert(text.to_owned()) => output.note(text),
-        Stride::Notice(_) => {}
+    let mut observe = |stride: ParityProgress<'_>| match stride {
+        ParityProgress::Run(route, run) => output.tell(&format!("{}: run {run}\n", inline(route))),
+        ParityProgress::Corpus(route) => {
+            output.tell(&format!("{}: blocked corpus\n", inline(route)))
+        }
+        ParityProgress::Notice(text) if noted.insert(text.to_owned()) => output.note(text),
+        ParityProgress::Notice(_) => {}
     };
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;

@@ -1,7 +1,7 @@
 //! `plan`, and `run --dry-run`.
 
 use clap::Args;
-use muleteer_app::{App, IoMap, Launch, Naming, Wish};
+use muleteer_app::{App, IoMap, Launch, Naming, RunRequest};
 use muleteer_core::Fault;
 use serde::Serialize;
 
@@ -40,7 +40,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let Flags { workflow, mermaid, io_map, full, args, choices } = flags;
     output.exclude_json("--mermaid", mermaid)?;
     let args = args.into_value(|warning| output.note(warning))?;
-    let wish = Wish { workflow, args, choices: choices.into_choices(false), simulate: false };
+    let wish = RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
     let plan = app.plan(&app.launch(wish, &mut Naming::default())?)?;
     let io_map = io_map.then(|| plan.io_map());
     let document = Document { plan: plan.document(), io_map: io_map.as_ref() };

@@ -3,7 +3,7 @@
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use muleteer_app::App;
-use muleteer_app::care::{Pruned, PrunedRun};
+use muleteer_app::admin::{Pruned, PrunedRun};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 

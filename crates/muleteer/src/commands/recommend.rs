@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use muleteer_app::App;
-use muleteer_app::stats::{Advice, Proposal, Undecided};
+use muleteer_app::view::stats::{Advice, Proposal, Undecided};
 use muleteer_console::stats::{Section, details, gist};
 use muleteer_core::Fault;
 use serde_json::json;

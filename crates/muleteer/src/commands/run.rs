@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, Wish};
+use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, RunRequest};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, StepStatus};
 use serde_json::Value;
@@ -28,7 +28,8 @@ impl Starter<'_> {
     ) -> Result<Exit, Fault> {
         let (simulate, detach) = (flags.simulate, flags.pass.detach);
         let (choices, mut naming) = self.read(flags);
-        let launch = self.app.launch(Wish { workflow, args, choices, simulate }, &mut naming)?;
+        let launch =
+            self.app.launch(RunRequest { workflow, args, choices, simulate }, &mut naming)?;
         if dry_run {
             return super::plan::dry_run(self.app, &launch, &naming, self.output);
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use muleteer_app::App;
-use muleteer_app::routes::TrustReport;
+use muleteer_app::admin::routes::TrustReport;
 use muleteer_core::Fault;
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use muleteer_app::App;
-use muleteer_app::fleet::{QUEUE, Shift};
+use muleteer_app::run::fleet::{QUEUE, WorkerConfig};
 use muleteer_core::Fault;
 
 use crate::cli::PolicyFlags;
@@ -33,7 +33,7 @@ pub(crate) struct Flags {
 
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { fleet, fleet_remote, queue, slots, ceiling } = flags;
-    let shift = Shift {
+    let shift = WorkerConfig {
         address: fleet,
         remote: fleet_remote,
         queue,

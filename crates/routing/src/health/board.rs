@@ -16,7 +16,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const BREATHER: Duration = Duration::from_millis(500);
 /// After this, a probe that has not answered no longer keeps others back.
 const PROBE_LEASE: Duration = Duration::from_secs(30);
-/// Trouble that nobody has come back to for this long says nothing about today.
+/// RouteFailure that nobody has come back to for this long says nothing about today.
 const MEMORY: Duration = Duration::from_secs(3600);
 
 /// Everything that is unwell.
@@ -24,7 +24,7 @@ const MEMORY: Duration = Duration::from_secs(3600);
 #[serde(default)]
 pub struct Board {
     /// Cooldowns and blocks.
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<RouteFailure>,
     /// Providers whose concurrency has backed off.
     pub throttles: Vec<Throttle>,
 }
@@ -43,7 +43,7 @@ pub enum Scope {
 
 /// A cooldown or a block. It lasts until a probe succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct RouteFailure {
     /// What it covers.
     pub scope: Scope,
     /// The route's or the provider's name.
@@ -84,7 +84,7 @@ pub struct Throttle {
 
 /// Which older blocks a run puts to the test instead of taking on trust.
 #[derive(Clone, Copy, Debug)]
-pub struct Urgency {
+pub struct ProbePolicy {
     /// When the pass began. A key refused before then gets a probe.
     pub since: Timestamp,
     /// The user resumed the run, so spent quota gets a probe too.
@@ -97,18 +97,18 @@ pub enum Standing<'a> {
     /// Yes.
     Healthy,
     /// By one attempt, as a probe.
-    ProbeDue(&'a Trouble),
+    ProbeDue(&'a RouteFailure),
     /// Not until another attempt's probe has answered.
-    Probing(&'a Trouble),
-    /// Only by a step that has no other route, as a probe, and not before [`Trouble::not_before`].
-    Cooling(&'a Trouble),
+    Probing(&'a RouteFailure),
+    /// Only by a step that has no other route, as a probe, and not before [`RouteFailure::not_before`].
+    Cooling(&'a RouteFailure),
     /// Not until its quota returns.
-    Spent(&'a Trouble),
+    Spent(&'a RouteFailure),
     /// Not in this run: its key was refused.
-    Refused(&'a Trouble),
+    Refused(&'a RouteFailure),
 }
 
-impl Trouble {
+impl RouteFailure {
     /// Whether it is too long to wait out within a step.
     pub fn is_block(&self) -> bool {
         self.scope != Scope::Route
@@ -132,7 +132,7 @@ impl Board {
         &self,
         candidate: &Candidate,
         now: Timestamp,
-        urgency: Urgency,
+        urgency: ProbePolicy,
     ) -> Standing<'_> {
         let troubles = self.troubles.iter().filter(|trouble| trouble.covers(candidate));
         let standings = troubles.map(|trouble| {
@@ -201,7 +201,7 @@ impl Board {
         let in_flight = earlier.filter(|_| !was_probe);
         let at_least =
             |wait, earlier: Option<Timestamp>| later(now, wait).max(earlier.unwrap_or(now));
-        self.troubles.push(Trouble {
+        self.troubles.push(RouteFailure {
             scope,
             name: name(scope, candidate),
             account: candidate.account.clone(),
@@ -247,7 +247,7 @@ impl Board {
         });
     }
 
-    fn covering(&mut self, candidate: &Candidate) -> impl Iterator<Item = &mut Trouble> {
+    fn covering(&mut self, candidate: &Candidate) -> impl Iterator<Item = &mut RouteFailure> {
         self.troubles.iter_mut().filter(move |trouble| trouble.covers(candidate))
     }
 }

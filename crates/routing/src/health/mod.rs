@@ -3,5 +3,5 @@
 mod board;
 mod store;
 
-pub use board::{Board, Scope, Standing, Throttle, Trouble, Urgency};
+pub use board::{Board, ProbePolicy, RouteFailure, Scope, Standing, Throttle};
 pub use store::Health;

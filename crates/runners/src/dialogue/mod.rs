@@ -7,6 +7,8 @@ mod digest;
 
 use std::convert::Infallible;
 
+use compaction::Compaction;
+pub use digest::digest;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use muleteer_core::{
@@ -14,9 +16,6 @@ use muleteer_core::{
     NoteKind, ToolCall, Tools, Turn, Usage,
 };
 use muleteer_wire::{Completion, Failure, Request};
-
-use compaction::Compaction;
-pub use digest::digest;
 
 const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
     in the form that the task asks for. Say what is unfinished.";
@@ -27,7 +26,7 @@ const CUT_OFF: &str = "Your reply hit the output limit and was cut off, and any 
 const MAX_CUT_OFFS: u32 = 3;
 
 /// What gets a model's turns for a runner.
-pub(crate) trait Speaker {
+pub(crate) trait TurnSource {
     /// Gives the turn that follows `request`. Nothing is spent between one call and the next.
     async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure>;
 
@@ -47,7 +46,7 @@ pub(crate) struct Dialogue<'a, S> {
     tokens: u64,
 }
 
-impl<'a, S: Speaker> Dialogue<'a, S> {
+impl<'a, S: TurnSource> Dialogue<'a, S> {
     pub(crate) fn new(
         speaker: &'a mut S,
         model: &'a Model,
@@ -206,7 +205,7 @@ impl<'a, S: Speaker> Dialogue<'a, S> {
 
 /// Every request passes here, so that none is sent past a limit or goes unaccounted for.
 async fn send(
-    speaker: &mut impl Speaker,
+    speaker: &mut impl TurnSource,
     model: &Model,
     request: Request<'_>,
     flow: Flow,

@@ -14,7 +14,7 @@ use super::exchange::{Exchange, Mishap};
 use super::process::Cell;
 use super::server::Server;
 use super::{Launch, Machine, Program, TOKEN_VARIABLE, history};
-use crate::dialogue::Speaker;
+use crate::dialogue::TurnSource;
 
 /// A tool that ends sooner than this is not worth starting a program again for.
 const LONG_CALL: Duration = Duration::from_secs(3);
@@ -150,7 +150,7 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Speaker for Session<'_> {
+impl TurnSource for Session<'_> {
     async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
         let engaged = self.engage(model, request).await;
         let mut live = engaged.map_err(|fault| Failure { fault, usage: Usage::default() })?;

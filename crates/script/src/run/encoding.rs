@@ -1,8 +1,7 @@
 //! The encodings of `Buffer`. Each function gives nothing for an encoding that it does not know.
 
-use base64::Engine;
-use base64::alphabet;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD, URL_SAFE_NO_PAD};
+use base64::{Engine, alphabet};
 
 const LENIENT: GeneralPurpose =
     GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));

@@ -1,6 +1,6 @@
 //! Tells the model when a failure looks like the sandbox's doing, so that it does not fight it.
 
-use muleteer_gate::sandbox::Confinement;
+use muleteer_sandbox::Confinement;
 
 const FILES: [&str; 7] = [
     "permission denied",

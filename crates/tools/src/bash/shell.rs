@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use muleteer_gate::Gate;
-use muleteer_gate::sandbox::{Level, Process, Sandbox, Supervisor};
+use muleteer_sandbox::{Level, Process, Sandbox, Supervisor};
 use muleteer_workspace::REPOSITORY_VARIABLES;
 use tempfile::TempDir;
 use tokio::task::{JoinHandle, spawn_blocking};

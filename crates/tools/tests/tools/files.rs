@@ -177,7 +177,7 @@ fn a_write_that_was_cut_off_leaves_no_draft() {
     let bed = Bed::new();
     let killed = |draft: &_| fs::write(draft, "half").map(|()| panic!("killed"));
     let file = bed.root.join("a");
-    std::panic::catch_unwind(|| muleteer_workspace::replace_with(&file, killed)).unwrap_err();
+    std::panic::catch_unwind(|| muleteer_os::replace_with(&file, killed)).unwrap_err();
     let files = || fs::read_dir(&bed.root).unwrap().count();
     assert_eq!(files(), 1);
 

@@ -20,7 +20,7 @@ use muleteer_core::{
 };
 use muleteer_gate::{Gate, Scope};
 use muleteer_script::{Extensions, Library};
-use muleteer_tools::{Setup, Supplies, Toolbox};
+use muleteer_tools::{Setup, ToolResources, Toolbox};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Censor, History, Snapshots, Store, Tracker, Trees};
 use serde_json::Value;
@@ -139,11 +139,11 @@ fn step(root: &Path, spec: StepSpec) -> Arc<Parent> {
 }
 
 /// No skills, no servers and no search backend.
-fn supplies(root: &Path) -> Supplies {
+fn supplies(root: &Path) -> ToolResources {
     let library = Library::new(&Place { root: root.into(), cwd: root.into() }, None);
     let services =
         Services { servers: [].into(), search: Err("none is set".into()), secrets: Vec::new() };
-    Supplies::new(Extensions::new(library, None, Vec::new()), services, root, &Arc::default())
+    ToolResources::new(Extensions::new(library, None, Vec::new()), services, root, &Arc::default())
 }
 
 fn text_of(output: ToolOutput, is_error: bool) -> String {

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
-use muleteer_contract::DELIVERY_TOOL;
-use muleteer_contract::Schema;
+use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::{AgentType, AttemptEvent, Policy, StepSpec, Tools};
 use serde_json::{Value, json};
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind, Place};
+use muleteer_os::{blocking, replace};
 
 use super::commands::{Install, Planner};
 use super::environment::{Environment, Overrides};
@@ -17,7 +18,7 @@ use super::status::Status;
 use super::survey::{self, Survey};
 use super::{OWN_FOLDER, is_beyond_link, is_folder, name, python};
 use crate::git::with_paths;
-use crate::{Git, blocking, cannot, replace};
+use crate::{Git, cannot};
 
 /// Where worktrees get their dependencies.
 #[derive(Clone, Debug)]

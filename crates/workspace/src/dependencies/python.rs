@@ -96,8 +96,11 @@ pub(super) fn keep_fresh(original: &Path, moves: &Moves) {
                 *time = found.created().map_or(json!(found.ino()), |created| json!(created));
             }
         }
-        crate::replace(&moves.path(record)?.join("uv_cache.json"), stamp.to_string().as_bytes())
-            .ok()
+        muleteer_os::replace(
+            &moves.path(record)?.join("uv_cache.json"),
+            stamp.to_string().as_bytes(),
+        )
+        .ok()
     };
     for (record, source) in editables(original) {
         restamp(&record, &source);

@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::replace;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::Manifests;
 use super::status::Status;
-use crate::{cannot, replace};
+use crate::cannot;
 
 const FILE: &str = "muleteer-installed.json";
 

@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::replace;
 use serde::{Deserialize, Serialize};
 
 use super::{is_folder, manifest};
 use crate::git::with_paths;
-use crate::{Git, cannot, has_git, replace};
+use crate::{Git, cannot, has_git};
 
 /// How a worktree differs from its index.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

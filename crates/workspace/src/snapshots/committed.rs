@@ -9,9 +9,10 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Edit, Fault, ObjectId, Version};
+use muleteer_os::blocking;
 
 use super::{Snapshots, blob_id};
-use crate::{blocking, has_git};
+use crate::has_git;
 
 /// How many files are read from git at once.
 const BATCH: usize = 500;

@@ -3,11 +3,10 @@
 //! A command that a kill cut off never reported its changes. The time of death tells them from
 //! what the user changed afterwards.
 
-use std::fs;
-use std::io;
 use std::os::unix::process::CommandExt as _;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::{fs, io};
 
 /// A shell that creates a file once its input closes. Dropping it ends the shell first.
 pub(super) struct ExitWatch(Child);

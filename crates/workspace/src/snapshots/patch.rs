@@ -7,12 +7,12 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::PathBuf;
 
 use muleteer_core::{Edit, Fault, ObjectId, Version};
+use muleteer_os::blocking;
 
 use super::censor::REDACTED;
 use super::store::Kept;
 use super::tree::is_in_tree;
 use super::{Files, Snapshots, Store};
-use crate::blocking;
 
 /// A patch, and what it comes to.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +58,7 @@ impl Snapshots {
         };
         let (text, other): (Vec<Edit>, Vec<Edit>) = edits.iter().cloned().partition(is_text);
         let attributes = self.store.folder().join("binary-attributes");
-        crate::replace(&attributes, b"* -diff\n").map_err(self.cannot_store())?;
+        muleteer_os::replace(&attributes, b"* -diff\n").map_err(self.cannot_store())?;
         let setting = format!("core.attributesFile={}", attributes.display());
         let as_binary = [&["-c", &setting], &PATCH[..]].concat();
         let patch = [self.patch(&text).await?, self.diff_tree(&other, &as_binary).await?];

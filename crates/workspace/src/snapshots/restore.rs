@@ -9,12 +9,13 @@ use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _, symlink};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Edit, Fault, Version};
+use muleteer_os::{replace, replace_with};
 
 use super::censor::Known;
 use super::stamp::Stamper;
 use super::{Purpose, Snapshots, Tree, blob_id};
 use crate::listing::files_of;
-use crate::{cannot, replace, replace_with, walk};
+use crate::{cannot, walk};
 
 /// What it takes to make some edits to one tree. Nothing has been changed yet.
 pub struct Restore {

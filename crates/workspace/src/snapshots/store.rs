@@ -112,7 +112,7 @@ impl Store {
         };
         let name = edit.path.file_name().unwrap_or_default();
         let copy = self.folder.join(EXPORTS).join(&id.to_string()[..12]).join(name);
-        crate::replace(&copy, &kept.shown()).map_err(cannot("write", &copy))?;
+        muleteer_os::replace(&copy, &kept.shown()).map_err(cannot("write", &copy))?;
         Ok(Some(copy))
     }
 
@@ -163,7 +163,7 @@ impl Store {
         }
         let head = self.folder.join("HEAD");
         if !head.exists() {
-            crate::replace(&head, b"ref: refs/heads/main\n")?;
+            muleteer_os::replace(&head, b"ref: refs/heads/main\n")?;
         }
         self.in_use.get_or_init(|| lock);
         Ok(())

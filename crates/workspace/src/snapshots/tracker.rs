@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use muleteer_core::{AttemptEvent, Changes, Edit, Fault, Host, StepId, TreeReport};
+use muleteer_os::blocking;
 use tokio::sync::OwnedMutexGuard;
 
 use super::shared_tree::{Made, Reach, SharedTree};
 use super::trees::Shared;
 use super::{Snapshots, Trees, locked};
-use crate::blocking;
 
 /// The right, among this process's steps, to write one file.
 type Turn = tokio::sync::Mutex<()>;

@@ -8,11 +8,12 @@ use std::time::SystemTime;
 
 use muleteer_core::text::counted;
 use muleteer_core::{Edit, Fault, ObjectId, Version};
+use muleteer_os::{DRAFT_PREFIX, blocking};
 
 use super::Snapshots;
 use super::scan::{Findings, MAX_FILE_BYTES, MAX_FILES, Purpose, Scan, Seen};
 use crate::listing::files_of;
-use crate::{DRAFT_PREFIX, blocking, cannot, dependencies, has_git, project_files, walk};
+use crate::{cannot, dependencies, has_git, project_files, walk};
 
 /// What running a project's tests leaves behind, even where the project forgets to ignore it.
 pub(super) const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];

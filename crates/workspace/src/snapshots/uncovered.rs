@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Vanished;
+use muleteer_os::blocking;
 
 use super::Snapshots;
 use super::tree::{CACHES, DEPENDENCIES};
-use crate::blocking;
 
 /// What the project held before the run's first command, and still held when last looked at.
 pub(super) struct Uncovered {

@@ -102,7 +102,9 @@ pub(super) fn copy_state(from: &Path, to: &Path) -> Result<(), Fault> {
         let (source, target) = (from.join(&name), to.join(&name));
         // The user's git may read the index at any moment.
         let copied = if source.is_file() && !source.is_symlink() {
-            crate::replace_with(&target, |draft| remove(draft).and_then(|()| copy(&source, draft)))
+            muleteer_os::replace_with(&target, |draft| {
+                remove(draft).and_then(|()| copy(&source, draft))
+            })
         } else {
             copy(&source, &target)
         };

@@ -97,7 +97,7 @@ impl PrivateGit {
             fs::create_dir_all(folder.join(name))?;
         }
         let borrowed = [common.join("objects").as_os_str().as_bytes(), b"\n"].concat();
-        crate::replace(&folder.join("objects/info/alternates"), &borrowed)?;
+        muleteer_os::replace(&folder.join("objects/info/alternates"), &borrowed)?;
         symlink(common.join("hooks"), folder.join("hooks"))?;
         for name in ["shallow", "info/exclude", "info/attributes", "info/grafts"] {
             // The user's may be a link.
@@ -192,7 +192,8 @@ impl PrivateGit {
             let (from, to) = (self.folder.join(&file), repository.common.join(&file));
             let link = || fs::create_dir_all(to.with_file_name("")).and(fs::hard_link(&from, &to));
             if !to.exists() && link().is_err() {
-                let copied = crate::replace_with(&to, |draft| fs::copy(&from, draft).map(drop));
+                let copied =
+                    muleteer_os::replace_with(&to, |draft| fs::copy(&from, draft).map(drop));
                 copied.map_err(cannot("write", &to))?;
             }
         }

@@ -2,7 +2,7 @@
 
 use muleteer_app::RunReport;
 use muleteer_app::changes::{ChangedFile, RunDiff};
-use muleteer_app::report::{self, FileDiff, LineKind};
+use muleteer_app::view::report::{self, FileDiff, LineKind};
 use muleteer_core::text::counted;
 use muleteer_core::{Change, ChangeKind, Patch, RunStatus};
 use ratatui::style::{Style, Stylize as _};

@@ -1,7 +1,7 @@
 //! The editor of one group's routes. Every change is saved at once.
 
 use muleteer_app::App;
-use muleteer_app::routes::{GroupEdit, GroupReport, RouteReport};
+use muleteer_app::admin::routes::{GroupEdit, GroupReport, RouteReport};
 use muleteer_config::{GroupRoute, Strategy, strategy_name};
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;

@@ -1,7 +1,7 @@
 //! The groups: listing, making, renaming, moving and deleting them.
 
 use muleteer_app::App;
-use muleteer_app::routes::{Edited, GroupEdit, GroupReport, Readiness};
+use muleteer_app::admin::routes::{Edited, GroupEdit, GroupReport, Readiness};
 use muleteer_config::{Group, Scope, strategy_name};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;

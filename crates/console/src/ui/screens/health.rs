@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_app::App;
-use muleteer_app::routes::HealthReport;
+use muleteer_app::admin::routes::HealthReport;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
 

@@ -1,6 +1,6 @@
 //! Every project's missions, and one mission's tasks and evidence.
 
-use muleteer_app::mission::{
+use muleteer_app::run::mission::{
     Amendment, Evidence, Mission, MissionReport, Order, Stage, Standing, State, Task,
 };
 use muleteer_app::{App, Choices};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muleteer_app::routes::{GroupEdit, ProviderReport};
+use muleteer_app::admin::routes::{GroupEdit, ProviderReport};
 use muleteer_config::{GroupRoute, KnownModel};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;

@@ -1,8 +1,8 @@
 //! Mission profiles, and the budgets and standards of every run.
 
 use muleteer_app::App;
-use muleteer_app::mission::Bounds;
-use muleteer_app::routes::Question;
+use muleteer_app::admin::routes::Question;
+use muleteer_app::run::mission::Bounds;
 use muleteer_config::Settings;
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;

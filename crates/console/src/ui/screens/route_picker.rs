@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muleteer_app::App;
-use muleteer_app::routes::ModelChoice;
+use muleteer_app::admin::routes::ModelChoice;
 use muleteer_config::GroupRoute;
 use muleteer_core::{Fault, Profile};
 

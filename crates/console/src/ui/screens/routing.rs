@@ -1,7 +1,7 @@
 //! Which route each program and role would take now, and what happens when one fails.
 
 use muleteer_app::App;
-use muleteer_app::routes::{Explanation, Question};
+use muleteer_app::admin::routes::{Explanation, Question};
 use muleteer_config::{Program, Rollout, strategy_name};
 use muleteer_core::Fault;
 use ratatui::style::Stylize as _;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use jiff::{SignedDuration, Timestamp};
-use muleteer_app::report::{Details, Share, StepDetails};
+use muleteer_app::view::report::{Details, Share, StepDetails};
 use muleteer_app::{Entry, RunReport, StepView};
 use muleteer_core::text::{counted, headline};
 use muleteer_core::{Fault, RunStatus, StepStatus, Usage};

@@ -1,7 +1,7 @@
 //! Smart Routing: its settings, and the behaviours that it has learned.
 
 use muleteer_app::App;
-use muleteer_app::triage::{Rule, Source};
+use muleteer_app::admin::triage::{Rule, Source};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;

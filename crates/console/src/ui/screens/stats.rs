@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use muleteer_app::App;
-use muleteer_app::stats::{self as app_stats, By, Figures, Period, Proposal};
+use muleteer_app::view::stats::{self as app_stats, By, Figures, Period, Proposal};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use muleteer_app::report::{AttemptDetails, StepDetails};
+use muleteer_app::view::report::{AttemptDetails, StepDetails};
 use muleteer_app::{Entry, EntryKind, StepView};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus, TodoStatus};

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use muleteer_app::App;
-use muleteer_app::care::{Backup, Check, Part, Severity};
+use muleteer_app::admin::{Backup, Check, Part, Severity};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;

@@ -1,6 +1,6 @@
 //! One task of a mission: its verdict, its packet and its steps.
 
-use muleteer_app::mission::{CheckResult, Stage, Status, Task, Verdict};
+use muleteer_app::run::mission::{CheckResult, Stage, Status, Task, Verdict};
 use muleteer_core::{Fault, RunStatus, StepId};
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_app::Entry;
-use muleteer_app::report::Details;
+use muleteer_app::view::report::Details;
 use muleteer_core::{RunStatus, StepStatus};
 use ratatui::style::Stylize as _;
 

@@ -4,7 +4,7 @@ mod flags;
 mod show;
 
 use muleteer_app::App;
-use muleteer_app::routes::{Edited, GroupEdit};
+use muleteer_app::admin::routes::{Edited, GroupEdit};
 use muleteer_config::{Group, Scope};
 use muleteer_core::{Fault, FaultKind};
 use serde_json::json;

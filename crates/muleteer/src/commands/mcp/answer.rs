@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_app::report::StepDetails;
+use muleteer_app::view::report::StepDetails;
 use muleteer_app::{App, FORMAT, News, Plan, RunReport, Sighting, StepView};
 use muleteer_core::{Change, Fault, FaultKind, RunChanges, RunStatus, StepStatus};
 use serde_json::{Map, Value, json};

@@ -2,7 +2,7 @@
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, Subcommand};
-use muleteer_app::mission::{Role, TaskSpec};
+use muleteer_app::run::mission::{Role, TaskSpec};
 
 use crate::cli::values::one_of;
 use crate::cli::{PassFlags, StartFlags};

@@ -5,7 +5,7 @@ mod show;
 
 use muleteer_app::Job;
 use muleteer_app::changes::Merge;
-use muleteer_app::mission::{Amendment, MissionReport, Order, TaskSpec, Wanted};
+use muleteer_app::run::mission::{Amendment, MissionReport, MissionRequest, Order, TaskSpec};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -27,7 +27,7 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
     Ok(match command {
         Command::Start { goal, check, profile, draft, start } => {
             let goal = input::prompt(goal, output)?;
-            let wanted = Wanted { goal, checks: check, profile, program: None, draft };
+            let wanted = MissionRequest { goal, checks: check, profile, program: None, draft };
             starter.job(Job::Mission(wanted), start)?
         }
         Command::Run { mission, task, pass } => {

@@ -1,6 +1,6 @@
 //! One mission, or the list of them, as text.
 
-use muleteer_app::mission::{
+use muleteer_app::run::mission::{
     CheckResult, Evidence, MissionReport, MissionSummary, Stage, Standing, State, Task, Verdict,
 };
 use muleteer_core::RunStatus;

@@ -1,7 +1,7 @@
 //! `route classify`.
 
 use muleteer_app::App;
-use muleteer_app::triage::{Classification, Verdict};
+use muleteer_app::admin::triage::{Classification, Verdict};
 use muleteer_core::Fault;
 
 use crate::exit::Exit;

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use muleteer_app::App;
-use muleteer_app::routes::{Explanation, Question};
+use muleteer_app::admin::routes::{Explanation, Question};
 use muleteer_config::{Sequence, strategy_name};
 use muleteer_core::{Fault, Thinking};
 

@@ -1,6 +1,6 @@
 //! Statistics for a spreadsheet: the fields of the JSON's rows, and no total.
 
-use muleteer_app::stats::{Figures, Stats};
+use muleteer_app::view::stats::{Figures, Stats};
 use muleteer_core::{Fault, FaultKind};
 use serde_json::{Value, json};
 

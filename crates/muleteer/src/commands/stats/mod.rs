@@ -7,7 +7,7 @@ use std::ops::Range;
 use clap::Args;
 use jiff::Timestamp;
 use muleteer_app::App;
-use muleteer_app::stats::{By, Period, Stats};
+use muleteer_app::view::stats::{By, Period, Stats};
 use muleteer_console::stats::{HEADINGS, cells, key};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;

@@ -1,7 +1,8 @@
 //! A step's limits hold through compaction, retries and resumes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use muleteer_sim::Reply;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::net::{TcpListener, UdpSocket};
 
-use muleteer_gate::sandbox::{Confinement, Supervisor};
+use muleteer_sandbox::{Confinement, Supervisor};
 
 use super::*;
 

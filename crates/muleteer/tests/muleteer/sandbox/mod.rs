@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
-use muleteer_gate::sandbox::{Level, Sandbox};
+use muleteer_sandbox::{Level, Sandbox};
 use muleteer_sim::{Reply, Request};
 use serde_json::json;
 

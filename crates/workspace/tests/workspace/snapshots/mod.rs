@@ -102,7 +102,7 @@ impl Run {
     pub(crate) async fn write(&self, step: &Tracker, name: &str, text: &str) {
         let path = self.bed.root.join(name);
         let call = step.begin_writing(std::slice::from_ref(&path)).await.unwrap();
-        muleteer_workspace::replace(&path, text.as_bytes()).unwrap();
+        muleteer_os::replace(&path, text.as_bytes()).unwrap();
         step.end(call).await.unwrap();
     }
 

@@ -1,6 +1,6 @@
 //! The tools that give one agent a task.
 
-use muleteer_app::routes::{Question, Readiness};
+use muleteer_app::admin::routes::{Question, Readiness};
 use muleteer_app::{App, Overrides};
 use muleteer_core::Thinking;
 use schemars::JsonSchema;

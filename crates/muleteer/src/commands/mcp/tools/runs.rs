@@ -1,6 +1,6 @@
 //! The tools that plan, start and stop runs.
 
-use muleteer_app::{Choices, FORMAT, Naming, Overrides, Wish};
+use muleteer_app::{Choices, FORMAT, Naming, Overrides, RunRequest};
 use muleteer_core::{Fault, FaultKind, RunStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -114,7 +114,7 @@ impl Tool for Plan {
         }
         let Route { group, model, runner } = self.route;
         let overrides = Overrides { group, model, runner, ..Overrides::default() };
-        let wish = Wish {
+        let wish = RunRequest {
             workflow: Some(self.workflow),
             args: ScriptArgs::whole(self.args.map(as_flag)).into_value(|_| {})?,
             choices: Choices { overrides, ..Choices::default() },

@@ -1,0 +1,84 @@
+//! Which of the sandbox's promises hold here. They are those of docs/security.md.
+
+use std::fs;
+
+use muleteer_sandbox::{Level, Sandbox};
+
+use super::{Finding, Setup, Severity};
+use crate::run::gate::environment;
+use crate::run::gate::policies::{self, Resolved};
+use crate::{App, Choices};
+
+/// From this version of Linux, Landlock confines signals.
+const SIGNALS_SINCE: [u32; 2] = [6, 12];
+
+impl App {
+    pub(super) fn check_sandbox(&self, Setup { settings, catalog }: &Setup) -> Vec<Finding> {
+        let Ok(Resolved { policy, level, .. }) =
+            policies::resolve(self, settings, &Choices::default(), "task")
+        else {
+            return vec![Finding::warning(
+                "the sandbox was not checked",
+                "mend the settings first",
+            )];
+        };
+        let wanted = if policy.sandboxed { level } else { Level::None };
+        let variables = environment::allowed(catalog.shell_environment(&self.environment));
+        let sandbox = Sandbox::new(wanted, std::env::current_exe().unwrap_or_default(), &variables);
+        let level = sandbox.level();
+
+        let name = format!("{level:?}").to_lowercase();
+        let reached = format!("policy `{}` runs at level {name}", policy.name);
+        let mut findings = Vec::from_iter(sandbox.satisfies(&policy).err().map(Finding::problem));
+        let shortfall = sandbox.shortfall();
+        if level == Level::Seatbelt && shortfall.is_none() {
+            let advice = "rely on the gate, or work in a container";
+            findings.push(Finding::warning(format!("{reached}, which is untested"), advice));
+            return findings;
+        }
+        findings.push(match shortfall {
+            Some(shortfall) => Finding::warning(reached, shortfall),
+            None if level == Level::Bubblewrap => Finding::ok(reached),
+            None => Finding::warning(
+                reached,
+                "the settings ask for that; the default `sandbox` and `policy` give more",
+            ),
+        });
+        findings.extend(promises(level).map(|(holds, deed)| {
+            if holds {
+                Finding::ok(format!("commands cannot {deed}"))
+            } else {
+                let message = format!("the sandbox lets commands {deed}");
+                Finding { status: Severity::Warning, message, hint: None }
+            }
+        }));
+        findings
+    }
+}
+
+/// Whether each holds at `level`, and what it forbids.
+fn promises(level: Level) -> [(bool, &'static str); 10] {
+    let (any, full) = (level >= Level::Landlock, level == Level::Bubblewrap);
+    let is_undumpable = cfg!(target_os = "linux") && !rustix::process::geteuid().is_root();
+    let confines_signals = kernel().is_some_and(|release| {
+        release.split('.').map_while(|number| number.parse::<u32>().ok()).ge(SIGNALS_SINCE)
+    });
+    [
+        (any, "write outside the project, temporary folders, caches and grants"),
+        (any, "read credentials or Muleteer's state"),
+        (full, "list a folder of credentials"),
+        (full, "change modes or times outside the project"),
+        (full, "read untracked .env files"),
+        (full, "change git's hooks and config, or protected settings"),
+        (any, "use the network under `network = false`"),
+        (any || is_undumpable, "read Muleteer's environment or memory"),
+        (full || (any && confines_signals), "signal a process outside their step"),
+        (true, "outlive their step"),
+    ]
+}
+
+/// The version of Linux, without the rest of its release's name, which may be that of a company.
+pub(super) fn kernel() -> Option<String> {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
+    release.split(|c: char| !c.is_ascii_digit() && c != '.').next().map(str::to_owned)
+}

@@ -1,0 +1,126 @@
+//! The settings, and the keys that they name.
+
+use std::fs;
+
+use muleteer_config::{Catalog, Services};
+use muleteer_core::Fault;
+use muleteer_routing::health::Scope;
+
+use super::{Finding, Setup, Severity};
+use crate::admin::keyless::{Found, Keyless};
+use crate::admin::routes::{GroupReport, Question, Readiness};
+use crate::run::gate::policies;
+use crate::{App, Choices};
+
+impl App {
+    pub(super) fn check_settings(&self, loaded: Result<&Setup, &Fault>) -> Vec<Finding> {
+        let unsound = [self.memory().load().err(), self.lexicon().err()];
+        let smart_routing = unsound.into_iter().flatten().map(Finding::problem);
+        let Setup { settings, .. } = match loaded {
+            Ok(setup) => setup,
+            Err(fault) => {
+                return [Finding::problem(fault.clone())]
+                    .into_iter()
+                    .chain(smart_routing)
+                    .collect();
+            }
+        };
+        let file = self.folders.settings_file();
+        let state = if file.exists() { "loads" } else { "does not exist, and need not" };
+        let mut findings = vec![Finding::ok(format!("{} {state}", file.display()))];
+
+        let policy = policies::resolve(self, settings, &Choices::default(), "task");
+        findings.extend(policy.err().map(Finding::problem));
+        findings.push(match self.explain_route(Question::default()) {
+            Ok(explanation) => Finding::ok(format!("the default route is {}", explanation.route)),
+            Err(fault) => Finding::problem(fault),
+        });
+        for (name, program) in &settings.programs {
+            for role in program.roles.keys().cloned().map(Some).chain([None]) {
+                let question =
+                    Question { program: Some(name.clone()), role, ..Question::default() };
+                findings.extend(self.explain_route(question).err().map(Finding::problem));
+            }
+        }
+        // What keeps groups from being listed has failed the default route too.
+        findings.extend(self.groups(None).iter().flatten().filter_map(check_group));
+        match Services::load(settings, &self.environment, &self.place.root) {
+            Ok(services) => {
+                findings.extend(services.servers.iter().filter_map(|(name, server)| {
+                    let message = format!("MCP server `{name}` {}", server.as_ref().err()?);
+                    Some(Finding::warning(
+                        message,
+                        "mend that, or runs will go on without its tools",
+                    ))
+                }))
+            }
+            Err(fault) => findings.push(Finding::problem(fault)),
+        }
+        findings.extend(smart_routing);
+        findings
+    }
+
+    /// No provider is called, so a key that is set may still be refused.
+    pub(super) fn check_credentials(&self, loaded: Option<&Setup>) -> Vec<Finding> {
+        let Some(Setup { catalog, .. }) = loaded else {
+            return vec![Finding::warning("keys were not checked", "mend the settings first")];
+        };
+        let provider = |name| match catalog.key_source(name) {
+            Ok(source) => Finding::ok(format!("{name}: {source}")),
+            Err(fault) if catalog.is_in_settings(name) => Finding::problem(fault),
+            Err(fault) => Finding::of(Severity::Warning, fault),
+        };
+        let mut findings: Vec<_> = catalog.providers_in_use().map(provider).collect();
+        if findings.is_empty() {
+            findings.push(Finding::ok("no provider is set up, so no key is needed"));
+        }
+
+        // A provider's own words may name the account, so they are left to `health`.
+        let troubles = self.health().troubles.into_iter();
+        let troubles = troubles.filter(|trouble| is_in_use(&trouble.account, catalog));
+        findings.extend(troubles.filter_map(|trouble| match (trouble.scope, trouble.state) {
+            (Scope::Key, _) => Some(Finding::warning(
+                format!("{} refused a key in an earlier run", trouble.name),
+                "replace the key; `muleteer health` has the provider's answer",
+            )),
+            (_, "blocked") => Some(Finding::warning(
+                format!("the quota of {} is spent", trouble.name),
+                "wait or top it up; `muleteer health` says when it is tried again",
+            )),
+            _ => None,
+        }));
+
+        let settings = fs::read(self.folders.settings_file()).unwrap_or_default();
+        let pasted = Keyless::of(&settings, &self.known_keys()).into_iter().flat_map(|it| it.found);
+        findings.extend(pasted.map(|Found { place, .. }| {
+            Finding::warning(
+                format!("{place} holds a key, in the global settings"),
+                "keep it in a variable; a header or an `env` entry can be \"env:NAME\"",
+            )
+        }));
+        findings
+    }
+}
+
+/// Health remembers a key that has since been replaced.
+fn is_in_use(account: &str, catalog: &Catalog) -> bool {
+    // A model may have an address of its own, and any other has its provider's.
+    let others = catalog.providers_in_use().map(|provider| format!("{provider}/*"));
+    let mut models = catalog.listed().chain(others);
+    account.ends_with("-login") || models.any(|model| catalog.facts(&model).account == account)
+}
+
+fn check_group(group: &GroupReport) -> Option<Finding> {
+    let state = match group.status {
+        _ if group.replaced => return None,
+        Readiness::Ready => return None,
+        Readiness::Degraded => "degraded",
+        Readiness::Unusable => "unusable",
+    };
+    let mut enabled = group.routes.iter().filter(|route| route.enabled);
+    let why = enabled.find_map(|route| route.problem.as_deref()).unwrap_or("no route is enabled");
+    Some(Finding::warning(
+        format!("group `{}` is {state}: {why}", group.name),
+        format!("`muleteer groups show {}` has each route", group.name),
+    ))
+}

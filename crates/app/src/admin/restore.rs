@@ -1,0 +1,175 @@
+//! Restoring a backup: all of it is checked first, and what it replaces is kept.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::PathBuf;
+
+use muleteer_config::{Editor, History};
+use muleteer_core::{Fault, FaultKind, text};
+use muleteer_journal::{Condition, Idle, Snapshot};
+use muleteer_triage::Memory;
+use serde::Serialize;
+
+use super::archive::{Contents, Part, SETTINGS};
+use super::staging::Staging;
+use super::{Backup, BackupKind, cannot};
+use crate::App;
+
+/// A backup that has been found sound. Dropping it changes nothing.
+pub struct Restore {
+    /// Which.
+    pub backup: Backup,
+    /// What applying it would do, for the user to confirm.
+    pub effects: Vec<String>,
+    app: App,
+    parts: Vec<Part>,
+    contents: Contents,
+    journal: Option<Snapshot>,
+    memory: Option<Memory>,
+    staging: Staging,
+}
+
+/// What a restore did.
+#[derive(Clone, Debug, Serialize)]
+pub struct Restored {
+    /// Where it came from.
+    pub backup: Backup,
+    /// What was replaced.
+    pub parts: Vec<Part>,
+    /// The name of a backup of what was replaced, unless none of that was sound.
+    pub undo: Option<String>,
+    /// Where a damaged journal went.
+    pub set_aside: Option<PathBuf>,
+}
+
+impl App {
+    /// Checks the backup that has this name or path. With `only` empty, all of it will be restored.
+    pub fn prepare_restore(&self, backup: &str, only: &[Part]) -> Result<Restore, Fault> {
+        self.reserve_for_the_user("restore a backup")?;
+        let backup = self.find_backup(backup)?;
+        let refuse = |why: &dyn Display| {
+            Fault::new(FaultKind::Usage, format!("cannot restore {}: {why}", backup.path.display()))
+                .hint("nothing was changed; `muleteer backup list` shows the others")
+        };
+        let staging = Staging::new(&self.backups_folder())?;
+        let read = match backup.kind {
+            BackupKind::Archive => Contents::unpack(&backup.path, staging.path())
+                .map(|(manifest, contents)| (contents, manifest.notices)),
+            BackupKind::Revision => fs::read(&backup.path).map(|bytes| {
+                (Contents { settings: Some(bytes), ..Contents::default() }, Vec::new())
+            }),
+        };
+        let (mut contents, notices) = read.map_err(|error| refuse(&error))?;
+        if let Some(part) = only.iter().find(|part| !backup.parts.contains(part)) {
+            return Err(refuse(&format_args!("it holds no {part}")));
+        }
+        let mut parts = backup.parts.clone();
+        parts.retain(|part| only.is_empty() || only.contains(part));
+
+        let mut effects = Vec::new();
+        contents.settings.take_if(|_| !parts.contains(&Part::Settings));
+        if let Some(bytes) = &contents.settings {
+            staging.check_settings(bytes, SETTINGS).map_err(|fault| refuse(&fault))?;
+            effects.push(format!("{} is replaced", self.folders.settings_file().display()));
+            effects.extend(notices);
+        }
+        let journal = contents.journal.as_deref().filter(|_| parts.contains(&Part::Journal));
+        let journal = journal.map(Snapshot::check).transpose();
+        let journal =
+            journal.map_err(|why| refuse(&format_args!("its journal is unfit ({why})")))?;
+        if let Some(Snapshot { runs, .. }) = &journal {
+            Idle::check(&self.folders.data)?;
+            let runs = text::counted(*runs, "run");
+            effects.push(format!("the journal of every project is replaced by one of {runs}"));
+        }
+        let memory = contents.memory.as_deref().filter(|_| parts.contains(&Part::Memory));
+        let memory = memory.map(Memory::parse).transpose().map_err(|fault| refuse(&fault))?;
+        effects.extend(memory.iter().map(|memory| {
+            let rules = text::counted(memory.rules().len(), "rule");
+            format!("routing memory is replaced by one of {rules}")
+        }));
+        Ok(Restore {
+            backup,
+            effects,
+            app: self.clone(),
+            parts,
+            contents,
+            journal,
+            memory,
+            staging,
+        })
+    }
+
+    fn find_backup(&self, given: &str) -> Result<Backup, Fault> {
+        let (backups, file) = (self.backups()?, self.place.cwd.join(given));
+        if let Some(known) = backups.iter().find(|it| it.name == given || it.path == file) {
+            return Ok(known.clone());
+        }
+        if file.is_file() {
+            return Ok(Backup::of_archive(file));
+        }
+        Err(Fault::new(FaultKind::Usage, format!("no backup or file is named `{given}`"))
+            .hint("`muleteer backup list` shows the backups"))
+    }
+}
+
+impl Restore {
+    /// Replaces each part whole. Refused, with nothing changed, if a run is writing to the journal.
+    pub fn apply(self) -> Result<Restored, Fault> {
+        let folders = &self.app.folders;
+        let idle = self.journal.as_ref().map(|_| Idle::seize(&folders.data)).transpose()?;
+        let sound = self.sound_parts()?;
+        let undo = (!sound.is_empty()).then(|| self.app.back_up(&sound, None, "before-restore-"));
+        let undo = undo.transpose()?.map(|created| created.backup.name);
+
+        let mut set_aside = None;
+        let mut replace_data = || {
+            if let Some((idle, journal)) = idle.as_ref().zip(self.journal.as_ref()) {
+                set_aside = idle.set_aside_if_damaged()?;
+                idle.restore(journal)?;
+            }
+            let Some(memory) = &self.memory else { return Ok(()) };
+            let store = self.app.memory();
+            if !sound.contains(&Part::Memory) {
+                store.reset()?;
+            }
+            store.replace(memory)
+        };
+        let replaced = match &self.contents.settings {
+            Some(bytes) => Editor::replace_global(folders, bytes, replace_data)
+                .and_then(|()| self.merge_history()),
+            None => replace_data(),
+        };
+        replaced.map_err(|fault| match &undo {
+            Some(undo) => fault.hint(format!(
+                "mend that and restore again, or go back with `muleteer backup restore {undo}`"
+            )),
+            None => fault.hint("mend that and restore again"),
+        })?;
+        Ok(Restored { backup: self.backup, parts: self.parts, undo, set_aside })
+    }
+
+    /// Those about to be replaced that can be backed up. Each of the others is kept as a file.
+    fn sound_parts(&self) -> Result<Vec<Part>, Fault> {
+        let (data, mut sound) = (&self.app.folders.data, Vec::new());
+        for &part in &self.parts {
+            let is_sound = match part {
+                Part::Settings => {
+                    self.app.gather_settings(&mut Contents::default(), &self.staging).is_ok()
+                }
+                Part::Journal => !matches!(Condition::of(data)?, Condition::Damaged(_)),
+                Part::Memory => self.app.memory().load().is_ok(),
+            };
+            sound.extend(is_sound.then_some(part));
+        }
+        Ok(sound)
+    }
+
+    fn merge_history(&self) -> Result<(), Fault> {
+        let folders = &self.app.folders;
+        let history = History::new(folders);
+        (self.contents.history.iter())
+            .try_for_each(|(&replaced_at, bytes)| history.add(replaced_at, bytes))
+            .map_err(cannot("write in", &folders.data))
+    }
+}

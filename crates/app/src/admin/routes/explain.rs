@@ -1,0 +1,179 @@
+//! Which route a step would take now, and why no other.
+
+use jiff::Timestamp;
+use muleteer_config::{Program, Settings};
+use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Route, StepSpec, text};
+use muleteer_routing::health::{Board, Health, ProbePolicy, Standing};
+use muleteer_routing::{
+    Candidate, Context, DecidedBy, Decision, Overrides, Overruled, Sequence, Strategy,
+};
+use serde::Serialize;
+
+use crate::App;
+
+/// The step to explain.
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    /// The default program if absent.
+    pub program: Option<String>,
+    /// The step's role, agent type or phase.
+    pub role: Option<String>,
+    /// The run's name, which decides its arm of a rollout.
+    pub run: Option<String>,
+    /// The flags.
+    pub overrides: Overrides,
+}
+
+/// The route of a step, and how it came about.
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    /// The winner.
+    pub route: Route,
+    /// The highest middleware that decided any field.
+    pub decided_by: &'static str,
+    /// The middleware that decided each field.
+    pub fields: DecidedBy,
+    /// The program that was asked about.
+    pub program: String,
+    /// How the program's work is divided.
+    pub sequence: Sequence,
+    /// The middleware that decided that.
+    pub sequence_decided_by: &'static str,
+    /// Absent for a lone route.
+    pub group: Option<String>,
+    /// Absent for a lone route.
+    pub strategy: Option<Strategy>,
+    /// The run's part in a rollout.
+    pub rollout: Option<Arm>,
+    /// The group's other routes.
+    pub passed_over: Vec<PassedOver>,
+    /// What lower middleware asserted in vain.
+    pub overruled: Vec<Overruled>,
+    /// Anything else that would surprise.
+    pub notices: Vec<String>,
+}
+
+impl App {
+    /// Routes a step as a run would now. Writes nothing, calls no model and runs no key command.
+    pub fn explain_route(&self, question: Question) -> Result<Explanation, Fault> {
+        let Question { program, role, run, overrides } = question;
+        let program = program.unwrap_or_else(|| Program::DEFAULT.to_owned());
+        let mut settings = self.settings()?;
+        let mut notices = unset_names(&settings, &program, role.as_deref());
+        if run.is_none() {
+            notices.extend(set_rollout_aside(&mut settings, &program));
+        }
+        let context = Context {
+            program: program.clone(),
+            run: run.unwrap_or_default(),
+            overrides,
+            ..Context::default()
+        };
+        let router = self.router(settings, &self.environment, context)?;
+        let decision = router.decide(&StepSpec { role, ..StepSpec::default() })?;
+        decision.obstacle().map_or(Ok(()), Err)?;
+
+        let now = Timestamp::now();
+        let mut health = Health::shared(&self.folders.data);
+        let board = health.board(now);
+        let rank = |candidate: &&Candidate| match standing(board, candidate, now) {
+            Standing::Healthy | Standing::ProbeDue(_) => 0,
+            Standing::Cooling(_) | Standing::Probing(_) => 1,
+            Standing::Spent(_) | Standing::Refused(_) => 2,
+        };
+        let winner = decision.order(0, || 0.0).into_iter().min_by_key(rank);
+        let winner =
+            winner.ok_or_else(|| Fault::new(FaultKind::Internal, "no route was usable"))?;
+        notices.extend(decision.notices.iter().cloned());
+        notices.extend(
+            standing(board, winner, now).reason().map(|why| format!("{}: {why}", winner.route)),
+        );
+
+        let losers =
+            decision.candidates.iter().filter(|&candidate| !std::ptr::eq(candidate, winner));
+        let passed_over = losers.map(|loser| {
+            let unwell = standing(board, loser, now).reason();
+            let reason = loser.unusable.as_ref().map(Fault::to_string).or(unwell);
+            PassedOver {
+                route: loser.route.clone(),
+                reason: reason.unwrap_or_else(|| outranked(&decision, loser)),
+            }
+        });
+        let (sequence, sequence_decided_by) = router.sequence();
+        Ok(Explanation {
+            route: winner.route.clone(),
+            decided_by: decision.decided_by.highest(),
+            fields: decision.decided_by,
+            program,
+            sequence,
+            sequence_decided_by,
+            group: decision.group.clone(),
+            strategy: decision.group.as_ref().map(|_| decision.strategy),
+            rollout: router.rollout(),
+            passed_over: passed_over.collect(),
+            overruled: decision.overruled.clone(),
+            notices,
+        })
+    }
+}
+
+/// How a run that started `now` would find `candidate`.
+pub(super) fn standing<'a>(
+    board: &'a Board,
+    candidate: &Candidate,
+    now: Timestamp,
+) -> Standing<'a> {
+    board.standing(candidate, now, ProbePolicy { since: now, resumed: false })
+}
+
+/// Why a sound route is not the one shown.
+fn outranked(decision: &Decision, loser: &Candidate) -> String {
+    match decision.strategy {
+        Strategy::Priority => "it is lower in the list".to_owned(),
+        Strategy::RoundRobin => "its turn comes with a later step".to_owned(),
+        Strategy::Random => {
+            let total: u64 =
+                decision.order(0, || 0.0).iter().map(|one| u64::from(one.weight)).sum();
+            format!("each step draws again, and its chance is {} in {total}", loser.weight)
+        }
+    }
+}
+
+/// Any workflow is a program and any phase a role, so a name that the settings lack is no error.
+fn unset_names(settings: &Settings, program: &str, role: Option<&str>) -> Vec<String> {
+    let mut notices = Vec::new();
+    let is_named = settings.programs.contains_key(program)
+        || settings.rollouts.iter().any(|rollout| rollout.program == program);
+    if !is_named && program != Program::DEFAULT {
+        let near = near_miss(program, settings.programs.keys());
+        notices.push(format!(
+            "the settings say nothing of program `{program}`, so it inherits the default{near}"
+        ));
+    }
+    let programs =
+        [program, Program::DEFAULT].into_iter().filter_map(|name| settings.programs.get(name));
+    let roles = programs.flat_map(|program| program.roles.keys());
+    if let Some(role) = role.filter(|&role| roles.clone().all(|known| known != role)) {
+        let near = near_miss(role, roles);
+        notices.push(format!(
+            "program `{program}` has no role `{role}`, so the step inherits its route{near}"
+        ));
+    }
+    notices
+}
+
+fn near_miss<'a>(given: &str, known: impl Iterator<Item = &'a String>) -> String {
+    let near = text::nearest(given, known.map(String::as_str));
+    near.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// With no run to draw for, shows the control arm of a rollout that has one.
+fn set_rollout_aside(settings: &mut Settings, program: &str) -> Option<String> {
+    let place = |name: &str| settings.rollouts.iter().position(|rollout| rollout.program == name);
+    let place = place(program).or_else(|| place(Program::DEFAULT))?;
+    let percent = settings.rollouts[place].percent;
+    (percent > 0.0 && percent < 100.0).then(|| {
+        settings.rollouts[place].percent = 0.0;
+        format!("a rollout gives {percent}% of runs another route; a run's name decides which")
+    })
+}

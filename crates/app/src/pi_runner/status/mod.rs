@@ -1,0 +1,160 @@
+//! `run-status.json`, as pi-runner's tools read it: one more fold over a run's events.
+
+mod document;
+mod files;
+mod fold;
+mod node;
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Record};
+use muleteer_journal::{RunEntry, RunView};
+
+use self::document::Heading;
+pub(crate) use self::files::{Files, folder, is_own};
+use self::fold::Fold;
+use crate::run::assembly::Assembly;
+use crate::{App, Launch, Naming, Plan};
+
+const THROTTLE: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+const DEBUG_HEARTBEAT: Duration = Duration::from_secs(4);
+
+/// Keeps a pass's status file fresh, on a thread of its own so that a busy script cannot stop its heartbeat.
+pub(crate) struct StatusFile {
+    records: mpsc::Sender<Record>,
+    scribe: JoinHandle<Result<(), Fault>>,
+}
+
+/// All that the file is made from.
+struct Status {
+    heading: Heading,
+    /// The steps that are yet to come are known only from a plan.
+    plan: Plan,
+    /// The stages that the pass takes on.
+    span: RangeInclusive<usize>,
+    fold: Fold,
+    is_simulated: bool,
+}
+
+/// What `--dry-run` did.
+#[derive(Debug)]
+pub struct DryRun {
+    /// What a run would do.
+    pub plan: Plan,
+    /// The status file that it wrote.
+    pub status: PathBuf,
+    /// The folder in which it wrote the prompts.
+    pub prompts: PathBuf,
+}
+
+impl App {
+    /// Writes the prompts and the status of `launch`. It calls no model and makes no run.
+    pub fn dry_run(&self, launch: &Launch, naming: &Naming) -> Result<DryRun, Fault> {
+        naming.check()?;
+        let name = naming.name.as_deref().unwrap_or("run");
+        let assembly = Assembly::load(self, launch, None)?;
+        let is_it = |run: &RunEntry| run.name == name && run.project == assembly.app.place.root;
+        if self.find(name).is_ok_and(|(journal, run)| is_it(&run) && journal.is_held(&run)) {
+            let message = format!("run {name} is running, and a dry run would replace its status");
+            return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));
+        }
+        assembly.check_range(&assembly.router(name)?, Some(name))?;
+        let status = Status::new(&assembly, name, true, RunView::default())?;
+        let files = Files::of_dry_run(&assembly, name)?;
+        for step in status.plan.steps.iter().filter(|step| status.span.contains(&step.stage)) {
+            files.write_prompt(&step.id, &step.prompt)?;
+        }
+        files.write_status(&status.document(Timestamp::now()))?;
+        Ok(DryRun {
+            plan: status.plan,
+            status: files.status,
+            prompts: files.steps.unwrap_or_default(),
+        })
+    }
+}
+
+impl Status {
+    fn new(assembly: &Assembly, run: &str, is_dry: bool, earlier: RunView) -> Result<Self, Fault> {
+        let plan = assembly.plan(run)?;
+        Ok(Self {
+            heading: Heading::new(assembly, run, is_dry, &plan),
+            span: assembly.choices.range.span(&plan.steps),
+            is_simulated: false,
+            fold: Fold::after(earlier),
+            plan,
+        })
+    }
+}
+
+impl StatusFile {
+    /// Writes the first status, if the run is to have any. `earlier` is how its last pass left it.
+    pub(crate) fn start(
+        assembly: &Assembly,
+        run: &RunEntry,
+        earlier: &RunView,
+    ) -> Result<Option<Self>, Fault> {
+        let Some(files) = Files::of_run(assembly, Some(&run.name))? else { return Ok(None) };
+        let status = Status::new(assembly, &run.name, false, earlier.clone())?;
+        let status = Status { is_simulated: run.simulated, ..status };
+        files.write_status(&status.document(Timestamp::now()))?;
+        let (records, inbox) = mpsc::channel();
+        let scribe = std::thread::Builder::new().spawn(move || keep(status, &files, &inbox));
+        let scribe = scribe.map_err(|error| {
+            Fault::new(FaultKind::Workspace, format!("cannot start a thread: {error}"))
+        })?;
+        Ok(Some(Self { records, scribe }))
+    }
+
+    pub(crate) fn show(&self, record: &Record) {
+        let _ = self.records.send(record.clone());
+    }
+
+    /// Writes the last status, and says if any write failed. None stops the run.
+    pub(crate) fn finish(self) -> Result<(), Fault> {
+        drop(self.records);
+        self.scribe.join().unwrap_or(Ok(()))
+    }
+}
+
+fn keep(mut status: Status, files: &Files, inbox: &mpsc::Receiver<Record>) -> Result<(), Fault> {
+    let heartbeat = if files.debug { DEBUG_HEARTBEAT } else { HEARTBEAT };
+    let (mut written_at, mut patience, mut outcome) = (Instant::now(), heartbeat, Ok(()));
+    loop {
+        match inbox.recv_timeout(patience.saturating_sub(written_at.elapsed())) {
+            Ok(record) => {
+                status.fold.apply(&record);
+                outcome = outcome.and(write_step_files(files, &status.fold, &record));
+                patience = THROTTLE;
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return outcome.and(files.write_status(&status.document(Timestamp::now())));
+            }
+        }
+        // `done` must wait until the pass has tidied up, since its readers then look for the results.
+        if written_at.elapsed() >= patience {
+            if status.fold.view.ended.is_none() {
+                outcome = outcome.and(files.write_status(&status.document(Timestamp::now())));
+            }
+            (written_at, patience) = (Instant::now(), heartbeat);
+        }
+    }
+}
+
+fn write_step_files(files: &Files, fold: &Fold, record: &Record) -> Result<(), Fault> {
+    if let Event::Progress {
+        step,
+        event: AttemptEvent::Said { message: Message::User(prompt), .. },
+    } = &record.event
+        && fold.details.get(step).is_some_and(|details| details.has_just_opened)
+    {
+        files.write_prompt(step, prompt)?;
+    }
+    files.append_log(record)
+}

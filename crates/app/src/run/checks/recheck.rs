@@ -1,0 +1,196 @@
+//! Runs saved checks again, before their answers are served on a tree that others have changed.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_contract::{Bases, CheckFailure, Contract, Site};
+use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
+use muleteer_engine::{CheckedStep, Engine};
+use muleteer_executor::Ran;
+use muleteer_gate::{Action, Gate};
+use muleteer_workspace::snapshots::History;
+use tokio_util::sync::CancellationToken;
+
+use super::{Checker, EXTENTS, reroot};
+use crate::changes::RunEdits;
+use crate::run::assembly::{Assembly, LoadedJob};
+
+/// What somebody else has done to a run's files since it last worked on them.
+#[derive(Default)]
+pub(crate) struct OutsideChanges {
+    /// Which files, for the user.
+    pub(crate) notices: Vec<String>,
+    /// Whether a saved check may have been broken.
+    pub(crate) may_break_checks: bool,
+}
+
+/// One look at the saved checks of a pass.
+struct Recheck<'a> {
+    checker: &'a Checker,
+    history: &'a History,
+    conventions: &'a Conventions,
+    cancel: &'a CancellationToken,
+}
+
+/// Where a condition is judged: under its step's policy, with no agent.
+struct CheckSite<'a> {
+    recheck: &'a Recheck<'a>,
+    place: &'a Place,
+    policy: Arc<Policy>,
+    gate: Gate,
+    bases: Bases,
+}
+
+impl OutsideChanges {
+    /// In the project, and in the run's own `worktree` if it has one.
+    pub(crate) async fn find(
+        assembly: &Assembly,
+        edits: &RunEdits,
+        worktree: Option<&Place>,
+    ) -> Result<Self, Fault> {
+        let RunEdits { history, snapshots, .. } = edits;
+        // A mission's checks ran on commits of its own branch.
+        if matches!(assembly.job, LoadedJob::Mission(_)) || history.steps().next().is_none() {
+            return Ok(Self::default());
+        }
+        let notice = |tree: &str, changed: &Option<Vec<Edit>>| {
+            let changed = changed.as_ref().filter(|changed| !changed.is_empty())?;
+            let files = text::some_of(changed.iter().map(|edit| edit.path.display()));
+            Some(format!("changed in {tree} since the run last worked: {files}"))
+        };
+        let mut changed = edits.changed_by_others(&assembly.choices.operation.output).await?;
+        let mut notices = Vec::from_iter(notice("the project", &changed));
+        if let Some(Place { root, .. }) = worktree {
+            changed = history.changed_in(snapshots, root).await?;
+            notices.extend(notice("its worktree", &changed));
+        }
+        let root = worktree.map_or(&snapshots.project, |place| &place.root);
+        // No snapshot has the ignored files, such as local settings and dependencies, but checks read them.
+        let is_any_written =
+            || history.written_since(true).any(|it| !(snapshots.overlook)(&root.join(it)));
+        let may_break_checks = changed
+            .map_or_else(|| history.is_touched(root), |changed| !changed.is_empty())
+            || (worktree.is_none() && history.has_checks() && is_any_written());
+        Ok(Self { notices, may_break_checks })
+    }
+}
+
+impl Checker {
+    /// Has `engine` run again each step whose saved check others have broken.
+    ///
+    /// `source` is a second copy of the engine's own.
+    pub(crate) async fn recheck(
+        &self,
+        engine: &mut Engine<'_>,
+        source: Box<dyn Source + '_>,
+        history: &History,
+        cancel: &CancellationToken,
+    ) -> Result<(), Fault> {
+        let recheck = Recheck { checker: self, history, conventions: &engine.conventions, cancel };
+        let mut judged = Vec::new();
+        // Of the steps that share a check, the last one answers for it: the least is then paid again.
+        for step in engine.checked_steps(source).iter().rev().filter(|step| !step.spec.worktree) {
+            for (index, condition) in conditions(&step.spec)?.into_iter().enumerate() {
+                if judged.contains(&condition) {
+                    continue;
+                }
+                judged.push(condition);
+                if let Some(breach) = recheck.breach(&self.place, &step.spec, index).await?
+                    && !recheck.is_broken_by_later_steps(step, index).await?
+                {
+                    engine.saved.reject(step.key.clone(), self.secrets.redact(breach));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Recheck<'_> {
+    /// Why the condition of `spec` at `index` does not hold in `place`, if it does not.
+    async fn breach(
+        &self,
+        place: &Place,
+        spec: &StepSpec,
+        index: usize,
+    ) -> Result<Option<String>, Fault> {
+        let Checker { machine, policy, .. } = self.checker;
+        let (mut spec, mut conventions) = (spec.clone(), self.conventions.clone());
+        let reroot = reroot(&self.checker.place, place);
+        reroot.step(&mut spec);
+        if let Some(folder) = &mut conventions.project_dir {
+            *folder = reroot.text(&folder.to_string_lossy()).into();
+        }
+        let policy = match &spec.policy {
+            Some(name) => Arc::new(policy.narrowed(policy.find(name)?)),
+            None => policy.clone(),
+        };
+        let gate = Gate::under(policy.clone(), machine.scope(place))?;
+        let bases = Bases::of(place, &conventions);
+        let site = CheckSite { recheck: self, place, policy, gate, bases };
+        let Some(condition) = conditions(&spec)?.into_iter().nth(index) else { return Ok(None) };
+        let breach = condition.breach(&site).await;
+        if self.cancel.is_cancelled() {
+            let message = "the run was stopped while it ran its saved checks again";
+            return Err(Fault::new(FaultKind::Cancelled, message));
+        }
+        Ok(breach)
+    }
+
+    /// Whether the run's own later work had made the condition fail, as with "the new test fails".
+    async fn is_broken_by_later_steps(
+        &self,
+        CheckedStep { key, spec }: &CheckedStep,
+        index: usize,
+    ) -> Result<bool, Fault> {
+        let Checker { snapshots, place, .. } = self.checker;
+        let later = snapshots.store.net(&self.history.edits_after(Some(key), &place.root));
+        if later.is_empty() {
+            return Ok(false);
+        }
+        let by_others = self.history.changed_in(snapshots, &place.root).await?.unwrap_or_default();
+        for extent in EXTENTS {
+            // A failure in a copy means something only if the check can pass in one.
+            let as_saved = self.checker.without(&[&by_others, &later], extent).await?;
+            if self.breach(as_saved.scratch.place(), spec, index).await?.is_none() {
+                let as_left = self.checker.without(&[&by_others], extent).await?;
+                return Ok(self.breach(as_left.scratch.place(), spec, index).await?.is_some());
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[async_trait]
+impl Site for CheckSite<'_> {
+    fn bases(&self) -> &Bases {
+        &self.bases
+    }
+
+    fn may_read(&self, path: &Path) -> Result<(), String> {
+        self.gate.decide(&Action::Read(path)).map(drop).map_err(|denial| denial.reason)
+    }
+
+    async fn write(&self, path: &Path, _: &[u8]) -> Result<(), String> {
+        Err(format!("a check may not write {}", path.display()))
+    }
+
+    async fn run(&self, command: &str) -> Result<(), CheckFailure> {
+        let Recheck { checker, cancel, .. } = self.recheck;
+        match checker.run(self.place, &self.policy, command, cancel).await {
+            Ok(Ran { passed: true, .. }) => Ok(()),
+            // The step's next attempt is shown the whole of it.
+            Ok(Ran { output, exit_code, .. }) => {
+                let why = output.lines().last().unwrap_or_default().to_owned();
+                Err(CheckFailure { why, exit_code })
+            }
+            Err(fault) => Err(fault.message.into()),
+        }
+    }
+}
+
+fn conditions(spec: &StepSpec) -> Result<Vec<Contract>, Fault> {
+    Ok(Contract::of(spec)?.iter().flat_map(Contract::conditions).collect())
+}

@@ -1,0 +1,283 @@
+//! Holds the agent of `task --check` to the tests as it found them.
+//!
+//! It stands around the executor, since only this process has the edits of every attempt and pass.
+
+use std::fs;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use muleteer_core::{
+    Attempt, AttemptEvent, Baseline, Edit, Executor, Fault, FaultKind, Flow, Host, Inspection,
+    NoteKind, Outcome, Reply, StepProgress, StepSpec, text,
+};
+use muleteer_engine::Engine;
+use muleteer_executor::{Ran, list_misses};
+use muleteer_mission::{CheckResult, is_test};
+use muleteer_tools::ToolResources;
+use muleteer_workspace::Extent;
+use muleteer_workspace::snapshots::blob_id;
+use tokio_util::sync::CancellationToken;
+
+use super::test_guard::{self, ChangedTests, Variant};
+use super::{Checker, EXTENTS, reroot};
+use crate::changes::RunEdits;
+use crate::run::assembly::{Assembly, LoadedJob};
+
+const PUT_BACK: &str = "Put the tests back as you found them, and change the code until they pass.";
+const LEAVE: &str = "if the tests are meant to change, resume with `--may-change-tests`";
+
+struct TaskGuard {
+    executor: Arc<dyn Executor>,
+    checker: Checker,
+    checks: Vec<String>,
+    may_change_tests: bool,
+    /// All that the task's agents have done to its tree since it last passed.
+    edits: Arc<Mutex<Vec<Edit>>>,
+}
+
+/// Passes an attempt's events on, and keeps what the guard needs of them.
+struct Listener {
+    host: Arc<dyn Host>,
+    root: PathBuf,
+    edits: Arc<Mutex<Vec<Edit>>>,
+    baseline: Mutex<Option<Baseline>>,
+    inspection: Mutex<Inspection>,
+    progress: Mutex<StepProgress>,
+}
+
+/// The task's work, to be tried in copies of one extent.
+struct Work<'a> {
+    checker: &'a Checker,
+    edits: &'a [Edit],
+    tests: &'a [Edit],
+    extent: Extent,
+    cancel: &'a CancellationToken,
+}
+
+/// Has `engine` guard the tests, if it runs a task that has checks.
+pub(crate) fn guard_tests(
+    engine: &mut Engine<'_>,
+    assembly: &Assembly,
+    supplies: &Arc<ToolResources>,
+    RunEdits { history, snapshots, .. }: &RunEdits,
+) {
+    if let LoadedJob::Task { checks, .. } = &assembly.job
+        && !checks.is_empty()
+    {
+        // As they are run, which in a worktree is with that worktree's paths.
+        let reroot = reroot(&assembly.app.place, &engine.place);
+        engine.executor = Arc::new(TaskGuard {
+            executor: engine.executor.clone(),
+            checker: Checker::new(assembly, engine, supplies, snapshots),
+            checks: checks.iter().map(|check| reroot.text(check)).collect(),
+            may_change_tests: assembly.choices.may_change_tests,
+            edits: Arc::new(history.edits_after(None, &engine.place.root).into()),
+        });
+    }
+}
+
+#[async_trait]
+impl Executor for TaskGuard {
+    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
+        let host = Arc::new(Listener {
+            host,
+            root: self.checker.place.root.clone(),
+            edits: self.edits.clone(),
+            baseline: attempt.baseline.clone().into(),
+            inspection: Mutex::default(),
+            progress: attempt.progress.clone().into(),
+        });
+        let mut outcome = self.executor.attempt(attempt.clone(), host.clone()).await;
+        while outcome.result.is_ok() && attempt.spec.parent.is_none() {
+            let misses = match self.examine(&attempt, &host).await {
+                Ok(misses) if misses.is_empty() => break,
+                Ok(misses) => misses,
+                Err(fault) => return Outcome { result: Err(fault), ..outcome },
+            };
+            if locked(&host.progress).was_told(NoteKind::TestsChanged) {
+                let fault = Fault::new(FaultKind::Contract, misses.join("; ")).hint(LEAVE);
+                return Outcome { result: Err(fault), ..outcome };
+            }
+            let message =
+                NoteKind::TestsChanged.saying(format!("{}\n{PUT_BACK}", list_misses(&misses)));
+            outcome.history.push(message.clone());
+            if let Err(fault) =
+                host.emit(AttemptEvent::Said { message, usage: None }).await.may_spend()
+            {
+                return Outcome { result: Err(fault), ..outcome };
+            }
+
+            let Outcome { history, mut changes, .. } = outcome;
+            let baseline = locked(&host.baseline).clone();
+            let progress = locked(&host.progress).clone();
+            let again = Attempt { history, progress, baseline, takeover: None, ..attempt.clone() };
+            outcome = self.executor.attempt(again, host.clone()).await;
+            changes.absorb(&outcome.changes);
+            changes.patches.append(&mut outcome.changes.patches);
+            outcome.changes = changes;
+        }
+        outcome
+    }
+}
+
+impl TaskGuard {
+    /// Names the tests that were changed, and gives a miss for each check that passes only so.
+    async fn examine(&self, attempt: &Attempt, host: &Listener) -> Result<Vec<String>, Fault> {
+        let edits = self.checker.snapshots.store.net(locked(&self.edits).iter());
+        let mut tests = edits.clone();
+        tests.retain(|Edit { path, before, .. }| {
+            // The user may have put it back since an earlier pass.
+            let now = || fs::read(self.checker.place.root.join(path)).ok().map(|it| blob_id(&it));
+            path.is_relative()
+                && is_test(path, &self.checks)
+                && before.is_some_and(|before| now() != Some(before.id))
+        });
+        if tests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names = text::some_of(tests.iter().map(|edit| edit.path.display()));
+        let warning = format!("it changed existing tests: {names}");
+        host.emit(AttemptEvent::Notice(format!("step {}: {warning}", attempt.step))).await;
+
+        let mut found = locked(&host.inspection).clone();
+        if !self.may_change_tests {
+            let cancel = CancellationToken::new();
+            let mut judging = pin!(self.rigged(&edits, &tests, self.checks.clone(), &cancel));
+            let rigged = tokio::select! {
+                rigged = &mut judging => rigged,
+                () = host.cancelled() => {
+                    cancel.cancel();
+                    judging.await
+                }
+            };
+            for CheckResult { command, output, .. } in rigged? {
+                let command = self.checker.secrets.redact(command);
+                found.misses.push(format!(
+                    "the check `{command}` passes only with changed tests ({names}); with them as they were: {output}"
+                ));
+                let checks = found.checks.iter_mut().filter(|check| check.subject == command);
+                checks.for_each(|check| check.failure = Some(output.clone()));
+            }
+        }
+        found.warnings.push(warning);
+        let misses = found.misses.clone();
+        host.emit(AttemptEvent::Inspected(found.into())).await;
+        Ok(misses)
+    }
+
+    /// Those of the `suspects` that pass only because of the `tests` among `edits`.
+    async fn rigged(
+        &self,
+        edits: &[Edit],
+        tests: &[Edit],
+        mut suspects: Vec<String>,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<CheckResult>, Fault> {
+        let (mut rigged, mut unjudged) = (Vec::new(), Vec::new());
+        for extent in EXTENTS {
+            let work = Work { checker: &self.checker, edits, tests, extent, cancel };
+            unjudged.clear();
+            for result in test_guard::rigged(&work, &suspects).await? {
+                // A failure in a copy means something only if the check can pass in one.
+                let as_it_stands = work.check_without(&[], std::slice::from_ref(&result.command));
+                match as_it_stands.await?.into_iter().find(|it| !it.passed) {
+                    Some(failure) => unjudged.push(failure),
+                    None => rigged.push(result),
+                }
+            }
+            suspects = unjudged.iter().map(|result| result.command.clone()).collect();
+        }
+        match unjudged.first().filter(|_| rigged.is_empty()) {
+            None => Ok(rigged),
+            Some(CheckResult { command, output, .. }) => {
+                let command = self.checker.secrets.redact(command.clone());
+                let message = format!(
+                    "tests were changed, and cannot be tried as they were, because the check `{command}` passes in no copy of the project: {output}"
+                );
+                // No agent can mend this, so it is no miss: the run halts and keeps the conversation.
+                Err(Fault::new(FaultKind::Workspace, message).hint(LEAVE))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl ChangedTests for Work<'_> {
+    async fn check(
+        &self,
+        variant: Variant,
+        commands: &[String],
+    ) -> Result<Vec<CheckResult>, Fault> {
+        match variant {
+            Variant::OriginalTests => self.check_without(self.tests, commands).await,
+            Variant::BeforeWork => self.check_without(self.edits, commands).await,
+        }
+    }
+}
+
+impl Work<'_> {
+    async fn check_without(
+        &self,
+        edits: &[Edit],
+        commands: &[String],
+    ) -> Result<Vec<CheckResult>, Fault> {
+        let Self { checker, tests, extent, cancel, .. } = *self;
+        let copy = checker.without(&[edits], extent).await?;
+        let lost = tests.iter().find(|test| copy.unrestored.contains(&test.path));
+        let (place, mut results) = (copy.scratch.place(), Vec::new());
+        for command in commands {
+            let Ran { passed, output, .. } = match lost {
+                Some(test) => Ran {
+                    passed: false,
+                    exit_code: None,
+                    output: format!("{} cannot be put back", test.path.display()),
+                },
+                None => {
+                    let in_copy = reroot(&checker.place, place).text(command);
+                    checker.run(place, &checker.policy, &in_copy, cancel).await?
+                }
+            };
+            let command = command.clone();
+            results.push(CheckResult { command, passed, required: true, rigged: false, output });
+        }
+        Ok(results)
+    }
+}
+
+#[async_trait]
+impl Host for Listener {
+    async fn emit(&self, event: AttemptEvent) -> Flow {
+        locked(&self.progress).apply(&event);
+        match &event {
+            AttemptEvent::Tree(report) if report.root == self.root => {
+                locked(&self.edits).extend_from_slice(&report.edits);
+            }
+            AttemptEvent::Baseline(files) => *locked(&self.baseline) = Some(files.clone()),
+            AttemptEvent::Inspected(found) => locked(&self.inspection).clone_from(found),
+            _ => {}
+        }
+        self.host.emit(event).await
+    }
+
+    fn hear(&self, piece: &str) -> Result<(), Fault> {
+        self.host.hear(piece)
+    }
+
+    async fn spawn(&self, child: StepSpec) -> Reply {
+        self.host.spawn(child).await
+    }
+
+    fn awaited_children(&self) -> bool {
+        self.host.awaited_children()
+    }
+
+    async fn cancelled(&self) {
+        self.host.cancelled().await;
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

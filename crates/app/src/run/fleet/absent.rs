@@ -1,0 +1,56 @@
+//! What stands in for the fleet in a build without it.
+
+use std::sync::Arc;
+
+use muleteer_core::{Executor, Fault, FaultKind, Place};
+use muleteer_journal::Writer;
+use muleteer_workspace::snapshots::Trees;
+use tokio_util::sync::CancellationToken;
+
+use super::{FleetFlags, WorkerConfig};
+use crate::App;
+use crate::run::assembly::Assembly;
+
+/// There is never one.
+pub(crate) enum Link {}
+
+impl Link {
+    pub(super) fn check(_: &App, _: &mut FleetFlags) -> Result<(), Fault> {
+        Err(not_built())
+    }
+
+    pub(crate) async fn open(
+        _: &Assembly,
+        _: &Writer,
+        _: &Place,
+        _: &[String],
+        _: &Arc<Trees>,
+    ) -> Result<Option<Self>, Fault> {
+        Ok(None)
+    }
+
+    pub(crate) fn executor(&self) -> Arc<dyn Executor> {
+        match *self {}
+    }
+
+    pub(crate) async fn close(self, _is_over: bool) -> Result<(), Fault> {
+        match self {}
+    }
+}
+
+impl App {
+    /// Fails, since this build has no fleet.
+    pub async fn work(
+        &self,
+        _: WorkerConfig,
+        _: &CancellationToken,
+        _: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<(), Fault> {
+        Err(not_built())
+    }
+}
+
+fn not_built() -> Fault {
+    Fault::new(FaultKind::Usage, "this Muleteer was built without the fleet")
+        .hint("install a release package, or build it with `--features fleet`")
+}

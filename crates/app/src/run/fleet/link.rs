@@ -1,0 +1,204 @@
+//! A pass's link to its fleet.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use muleteer_core::{AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy};
+use muleteer_fleet::{Coordinator, CoordinatorConfig, Discretion, Remote, Server};
+use muleteer_gate::Gate;
+use muleteer_journal::Writer;
+use muleteer_tools::Secrets;
+use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::Trees;
+use serde_json::Value;
+
+use super::{FleetFlags, QUEUE};
+use crate::App;
+use crate::pi_runner::status;
+use crate::run::assembly::Assembly;
+use crate::view::runs;
+
+const WAIT_SECONDS: u64 = 30;
+
+/// How the names start of the variables with which git may reach a remote.
+const TRANSPORT_VARIABLES: [&str; 13] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "TMPDIR",
+    "XDG_",
+    "GIT_",
+    "SSH_",
+    "SSL_",
+    "DBUS_",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+];
+
+const SETTINGS_FILES: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".envrc",
+    ".mcp.json",
+    ".muleteer/config.toml",
+    ".npmrc",
+    ".yarnrc.yml",
+];
+
+pub(crate) struct Link(Arc<Coordinator>);
+
+/// Keeps back what an agent on this machine could not read, and secrets whatever is granted.
+struct Keeper {
+    gate: Gate,
+    root: PathBuf,
+    status: Option<PathBuf>,
+    secrets: Secrets,
+}
+
+impl Link {
+    /// Fails unless the server and the remote answer.
+    pub(super) fn check(app: &App, flags: &mut FleetFlags) -> Result<(), Fault> {
+        let Some(server) = app.server(flags) else { return Ok(()) };
+        let check = async {
+            server.check().await?;
+            let remote = flags.remote.as_deref().ok_or_else(|| {
+                Fault::new(
+                    FaultKind::Usage,
+                    "the fleet has no git remote for the files to travel through",
+                )
+                .hint("name one that the workers can reach too, with `--fleet-remote URL`")
+            })?;
+            Remote::find(&app.transport(), &app.place.cwd, remote).await
+        };
+        // The caller may be inside a runtime, or have none yet.
+        let found = std::thread::scope(|scope| {
+            let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+            scope.spawn(move || Some(runtime().ok()?.block_on(check))).join().ok().flatten()
+        });
+        let unchecked = || Fault::new(FaultKind::Fleet, "cannot start a thread to reach the fleet");
+        flags.remote = Some(found.ok_or_else(unchecked)??.url().to_owned());
+        Ok(())
+    }
+
+    /// The link of a run that works in `place`, if it has a fleet.
+    pub(crate) async fn open(
+        assembly: &Assembly,
+        journal: &Writer,
+        place: &Place,
+        skills: &[String],
+        trees: &Arc<Trees>,
+    ) -> Result<Option<Self>, Fault> {
+        let Assembly { app, choices, policy, .. } = assembly;
+        let flags = &choices.operation.fleet;
+        let Some((server, remote)) = app.server(flags).zip(flags.remote.as_deref()) else {
+            return Ok(None);
+        };
+        let (run, limits) = (journal.run(), assembly.limits());
+        let catalog = assembly.catalog.clone();
+        let keeper = Keeper {
+            gate: Gate::under(policy.clone(), assembly.machine(&app.place).scope(&app.place))?,
+            root: app.place.root.clone(),
+            status: choices.operation.status.clone(),
+            secrets: assembly.secrets(),
+        };
+        let charter = CoordinatorConfig {
+            server,
+            remote: Remote::new(remote)?,
+            patience: Duration::from_secs(flags.wait.unwrap_or(WAIT_SECONDS)),
+            id: runs::file_name(run),
+            folder: app.fleet_folder(run),
+            stubs: app.stubs(run),
+            attic: app.folders.data.join("replaced"),
+            worktrees: app.folders.worktrees.clone(),
+            git: app.transport(),
+            trees: trees.clone(),
+            discretion: Arc::new(keeper),
+            produced: produced(journal, place)?,
+            skills: skills.to_vec(),
+            price: Box::new(move |model| catalog.price(model)),
+            is_metered: limits.max_cost.is_some() || limits.max_output_tokens.is_some(),
+        };
+        Ok(Some(Self(Arc::new(Coordinator::open(charter).await?))))
+    }
+
+    pub(crate) fn executor(&self) -> Arc<dyn Executor> {
+        self.0.clone()
+    }
+
+    /// Clears up, and keeps what a resume needs unless the run `is_over`.
+    pub(crate) async fn close(self, is_over: bool) -> Result<(), Fault> {
+        self.0.close(is_over).await
+    }
+}
+
+impl Discretion for Keeper {
+    fn withholds(&self, path: &Path) -> bool {
+        let whole = self.root.join(path);
+        muleteer_gate::is_named_as_secret(path)
+            || status::is_own(path)
+            || self.status.as_ref() == Some(&whole)
+            || self.gate.hides(&whole)
+            || is_settings(path)
+                && std::fs::read(&whole)
+                    .is_ok_and(|bytes| self.secrets.are_in(&String::from_utf8_lossy(&bytes)))
+    }
+
+    fn scrub(&self, value: &mut Value) {
+        self.secrets.scrub_json(value);
+    }
+}
+
+impl App {
+    pub(super) fn server(&self, flags: &FleetFlags) -> Option<Server> {
+        Some(self.queue_at(flags.server()?, flags.queue.as_deref().unwrap_or(QUEUE)))
+    }
+
+    pub(super) fn queue_at(&self, address: &str, queue: &str) -> Server {
+        let variables = self.environment.iter().filter_map(|(name, value)| {
+            let name = name.to_str().filter(|name| name.starts_with("TEMPORAL_"))?;
+            Some((name.to_owned(), value.to_str()?.to_owned()))
+        });
+        Server { address: address.into(), queue: queue.into(), variables: variables.collect() }
+    }
+
+    /// Git with the user's sign-in to remotes, and no provider's key.
+    pub(super) fn transport(&self) -> Git {
+        let github = Policy { grants: vec![Grant::Github], ..Policy::default() };
+        let needed = self.environment.iter().filter(|(name, _)| {
+            let name = name.to_string_lossy().to_uppercase();
+            TRANSPORT_VARIABLES.iter().any(|start| name.starts_with(start))
+                || github.variables().any(|variable| variable == name)
+        });
+        Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+}
+
+/// Whether `path` is of a kind that steps may need, and that people also write keys in.
+fn is_settings(path: &Path) -> bool {
+    SETTINGS_FILES.iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|extension| extension == "env")
+}
+
+/// The files, from the root, that the steps of earlier passes wrote or had to leave.
+fn produced(journal: &Writer, place: &Place) -> Result<BTreeSet<PathBuf>, Fault> {
+    let mut paths = Vec::new();
+    journal.replay(|record| match record.event {
+        Event::AttemptEnded { changes, .. } => {
+            paths.extend(changes.files.iter().map(|change| place.root.join(&change.path)));
+        }
+        Event::Progress { event: AttemptEvent::Inspected(found), .. } => {
+            let bases = [&place.cwd, &place.root];
+            paths.extend(found.files.iter().flat_map(|file| bases.map(|it| it.join(&file.path))));
+        }
+        _ => {}
+    })?;
+    let inside = |path: PathBuf| {
+        let path = path.canonicalize().ok()?.strip_prefix(&place.root).ok()?.to_owned();
+        path.file_name().is_some().then_some(path)
+    };
+    Ok(paths.into_iter().filter_map(inside).collect())
+}

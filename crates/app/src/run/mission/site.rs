@@ -1,0 +1,177 @@
+//! Where a pass of a mission works: its branch and its worktrees.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{Attempt, Changes, Executor, Fault, Host, Outcome, Place, RunBranch};
+use muleteer_engine::Engine;
+use muleteer_executor::Local;
+use muleteer_journal::RunEntry;
+use muleteer_mission::{BRANCH_TREE, Fact, Mission, Stage, State, Task};
+use muleteer_workspace::{Base, MissionRepo};
+
+use super::chores::{ChoreRunner, message};
+use crate::run::assembly::Assembly;
+use crate::view::runs;
+
+/// A pass's hold on its mission's part of the repository.
+pub(crate) struct Site {
+    repo: Arc<MissionRepo>,
+    branch: String,
+    run: String,
+    base: Base,
+    place: Place,
+    /// What the user should know about how it began.
+    notices: Vec<String>,
+}
+
+/// Gives each attempt its task's worktree as its ordinary place, so that any executor can carry it out.
+struct WorktreeExecutor {
+    repo: Arc<MissionRepo>,
+    executor: Arc<dyn Executor>,
+}
+
+impl Site {
+    /// Opens the site in `project`, which may be a scratch copy.
+    pub(crate) async fn open(
+        assembly: &Assembly,
+        project: &Place,
+        run: &RunEntry,
+        mission: &Mission,
+    ) -> Result<Self, Fault> {
+        let app = &assembly.app;
+        // Those of a scratch copy go beside it, and are removed with it.
+        let parent = if run.simulated {
+            project.root.with_added_extension("trees")
+        } else {
+            app.folders.worktrees.clone()
+        };
+        MissionRepo::check(&app.git(), &project.root)?;
+        let repository = assembly.repository(&project.root).await?;
+        let repo = MissionRepo::new(repository, project, &parent, &runs::file_name(run))?;
+        let mut notices = Vec::new();
+        let (branch, base) = match &mission.branch {
+            Some(branch) => (branch.clone(), base_of(mission)),
+            None => {
+                let branch = repo.free_branch(&format!("muleteer/{}", run.name)).await?;
+                (branch, repo.begin(&mut notices).await?)
+            }
+        };
+        let tip = if mission.branch.is_some() { &mission.tip } else { &base.commit };
+        let place = repo.tree(BRANCH_TREE, tip).await?.place().clone();
+        Ok(Self { repo: Arc::new(repo), branch, run: run.name.clone(), base, place, notices })
+    }
+
+    /// The fact that gives `mission` its branch, unless it has one.
+    pub(crate) fn branching(&self, mission: &Mission) -> Option<Fact> {
+        let (branch, Base { head, commit: base }) = (self.branch.clone(), self.base.clone());
+        let head = Some(head).filter(|head| *head != base);
+        mission.branch.is_none().then_some(Fact::Branched { branch, base, head })
+    }
+
+    /// The worktree that follows the branch.
+    pub(crate) fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// How the branch of `mission` stands.
+    pub(crate) fn standing(&self, mission: &Mission) -> RunBranch {
+        let unmerged = mission.tip != mission.base && !mission.applied;
+        RunBranch { branch: self.branch.clone(), path: None, unmerged }
+    }
+
+    /// Has `engine` work here, with `local` to run the checks.
+    pub(crate) fn configure_engine<'a>(
+        &self,
+        mut engine: Engine<'a>,
+        assembly: &Assembly,
+        local: Local,
+        mission: &Mission,
+    ) -> Engine<'a> {
+        engine.notices.extend(self.notices.iter().cloned());
+        if mission.brief.checks.is_empty() {
+            let notice = "there is no --check, so nothing is run on the merged work";
+            engine.notices.push(notice.to_owned());
+        } else if engine.policy.sandboxed {
+            engine.notices.extend(assembly.sandbox.shortfall());
+        }
+        let repo = self.repo.clone();
+        let handyman = ChoreRunner::new(
+            repo.clone(),
+            &self.run,
+            &self.base,
+            local,
+            assembly.secrets(),
+            &engine,
+        );
+        Engine {
+            chores: Some(Arc::new(handyman)),
+            executor: Arc::new(WorktreeExecutor { repo, executor: engine.executor }),
+            ..engine
+        }
+    }
+
+    /// Removes the worktrees, unless one holds work that is in no commit. Gives what the user should know.
+    pub(crate) async fn close(&self, mission: &Mission) -> Result<Vec<String>, Fault> {
+        if !mission.tasks.iter().any(is_uncommitted) {
+            self.repo.clear().await?;
+        }
+        if mission.state() == State::Completed {
+            self.repo.release().await?;
+        }
+        let is_mixed = self.base.head != self.base.commit && mission.branch_tip() == mission.tip;
+        let mixed = is_mixed.then(|| muleteer_workspace::holds_uncommitted(&self.branch));
+        let leftovers =
+            Some(self.repo.leftovers()).filter(|folder| folder.exists()).map(|folder| {
+                format!("what workers left that git does not take is kept in {}", folder.display())
+            });
+        Ok(mixed.into_iter().chain(leftovers).collect())
+    }
+}
+
+/// Gives a branch to the work of each task that was cut off, since its worktree is about to go.
+pub(super) async fn keep_unfinished(
+    repo: &MissionRepo,
+    run: &str,
+    mission: &Mission,
+) -> Result<(), Fault> {
+    for task in mission.tasks.iter().filter(|task| task.stage != Stage::Done) {
+        let work = mission.work(task);
+        let mut commit = work.commit.clone();
+        if let Some(tree) = repo.tree_as_left(&work.tree).await?.filter(|_| is_uncommitted(task)) {
+            commit = tree.commit(&work.base, &commit, &message(run, &work)).await?;
+            tree.set_aside_leftovers().await?;
+        }
+        if commit != work.base {
+            let branch = format!("muleteer/{run}-{}", work.task);
+            repo.keep_unfinished(&branch, &base_of(mission), &commit).await?;
+        }
+    }
+    Ok(())
+}
+
+fn is_uncommitted(task: &Task) -> bool {
+    matches!(task.stage, Stage::Working | Stage::Committing)
+}
+
+fn base_of(mission: &Mission) -> Base {
+    Base { head: mission.branch_base().to_owned(), commit: mission.base.clone() }
+}
+
+#[async_trait]
+impl Executor for WorktreeExecutor {
+    async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
+        if let Some(parent) = &attempt.spec.parent {
+            attempt.place = parent.place.clone();
+        } else if let Some(posting) = &attempt.spec.posting {
+            match self.repo.tree_of(&posting.name, &posting.tree, &posting.commit).await {
+                Ok(tree) => attempt.place = tree.place().clone(),
+                Err(fault) => {
+                    let (history, changes) = (attempt.history, Changes::default());
+                    return Outcome { result: Err(fault), history, changes };
+                }
+            }
+        }
+        self.executor.attempt(attempt, host).await
+    }
+}

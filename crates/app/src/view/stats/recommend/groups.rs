@@ -1,0 +1,159 @@
+//! Whether another route should lead a group.
+
+use muleteer_config::{Group, GroupRoute, Strategy, strategy_name};
+use muleteer_core::{FaultKind, Route};
+use muleteer_journal::{AttemptFacts, RunFacts};
+
+use super::estimate::{Confidence, Trials};
+use super::evidence::{Evidence, Ground, LEAST_RUNS, Sample, Unit};
+use super::{Change, Finding, Study};
+use crate::view::stats::figures::Stint;
+
+const UNEQUAL_WORK: &str = "The routes were not drawn at random: later ones worked while the first \
+    was unwell or the order was another, so their steps may have been easier or harder.";
+
+pub(super) struct GroupStudy {
+    name: String,
+    strategy: Strategy,
+    /// Those in use, in order.
+    entries: Vec<Entry>,
+}
+
+/// One line of the group's `routes`.
+struct Entry {
+    index: usize,
+    written: GroupRoute,
+    /// Several, where it names another group.
+    routes: Vec<Route>,
+    trials: Trials,
+}
+
+impl GroupStudy {
+    /// `resolved` has the usable routes that each of the group's own stands for.
+    pub(super) fn new(name: &str, group: &Group, resolved: Vec<Vec<Route>>) -> Self {
+        let entries = group.routes.iter().cloned().zip(resolved).enumerate();
+        let entries = entries.filter(|(_, (_, routes))| !routes.is_empty()).map(
+            |(index, (written, routes))| Entry {
+                index,
+                written,
+                routes,
+                trials: Trials::default(),
+            },
+        );
+        Self { name: name.to_owned(), strategy: group.strategy, entries: entries.collect() }
+    }
+
+    /// Where several fit, it is the first of those that say most.
+    fn entry_of(&self, attempt: &AttemptFacts) -> Option<usize> {
+        let assignment = &attempt.assignment;
+        assignment.group.as_ref().filter(|&group| *group == self.name)?;
+        let fitting =
+            (0..self.entries.len()).filter(|&at| self.entries[at].fits(&assignment.route));
+        fitting.min_by_key(|&at| {
+            let GroupRoute { runner, thinking, .. } = &self.entries[at].written;
+            u8::from(runner.is_none()) + u8::from(thinking.is_none())
+        })
+    }
+}
+
+impl Study for GroupStudy {
+    fn subject(&self) -> String {
+        format!("group `{}`", self.name)
+    }
+
+    fn see(&mut self, run: &RunFacts, attempts: &[AttemptFacts]) {
+        // A route that takes over half-done work would look cheap, so only fresh starts count.
+        let has_worked = |attempt: &AttemptFacts| attempt.usage.tokens.output > 0;
+        let fresh = attempts.iter().position(has_worked).map_or(attempts.len(), |first| first + 1);
+        for (index, attempt) in attempts[..fresh].iter().enumerate() {
+            let Some(entry) = self.entry_of(attempt) else { continue };
+            let is_ours = |index: usize| self.entry_of(&attempts[index]) == Some(entry);
+            if (0..index).any(is_ours) {
+                continue;
+            }
+            let stint = Stint::of(attempts, is_ours);
+            // Spent quota and a bad key say nothing of a route's merit.
+            let is_fair =
+                !matches!(stint.fault, Some(FaultKind::Quota | FaultKind::Authentication));
+            if stint.answered.is_some() && is_fair {
+                self.entries[entry].trials.add(run.id, stint.accepted, stint.verified, stint.usage);
+            }
+        }
+    }
+
+    fn conclude(&self) -> Result<Finding, String> {
+        if self.strategy != Strategy::Priority {
+            let strategy = strategy_name(self.strategy);
+            return Err(format!("its order counts only under `priority`, and it is `{strategy}`"));
+        }
+        let [leader, others @ ..] = &self.entries[..] else {
+            return Err("it has no usable route".to_owned());
+        };
+        let Some(best_known) = others.iter().rev().max_by_key(|other| other.trials.runs()) else {
+            return Err("it has only one usable route".to_owned());
+        };
+        let confidence = Confidence::across(others.len());
+        let sample = |entry: &Entry| Sample::of(&entry.name(), &entry.trials, confidence);
+        let too_few = |entry: &Entry| {
+            let (name, runs) = (entry.name(), entry.trials.runs());
+            format!("{name} has worked in {runs} of the {LEAST_RUNS} runs that a comparison needs")
+        };
+        let current = sample(leader).ok_or_else(|| too_few(leader))?;
+        sample(best_known).ok_or_else(|| too_few(best_known))?;
+
+        let compared = others.iter().filter_map(|other| {
+            Some((other, Evidence::new(Unit::Step, current.clone(), sample(other)?)))
+        });
+        let better = compared
+            .clone()
+            .filter_map(|(other, evidence)| Some((evidence.ground()?, other, evidence)));
+        let best = better.max_by(|(ground, _, evidence), (other_ground, _, other)| {
+            let merit = |evidence: &Evidence| match ground {
+                Ground::Success => evidence.gain.low,
+                Ground::Cost => evidence.saving.map_or(0.0, |saving| saving.low),
+            };
+            ground.cmp(other_ground).then(merit(evidence).total_cmp(&merit(other)))
+        });
+        let Some((ground, winner, evidence)) = best else {
+            let doubt = compared.clone().find_map(|(_, evidence)| evidence.doubt());
+            return Err(doubt.unwrap_or_else(|| {
+                format!("no route does better than {} beyond chance", current.name)
+            }));
+        };
+        Ok(Finding {
+            summary: format!(
+                "move {} before {} in {}",
+                winner.name(),
+                current.name,
+                self.subject()
+            ),
+            change: Change::Reorder {
+                group: self.name.clone(),
+                from: winner.index + 1,
+                to: leader.index + 1,
+            },
+            ground,
+            moved: current.succeeded as f64,
+            limits: vec![UNEQUAL_WORK.to_owned()],
+            evidence,
+        })
+    }
+}
+
+impl Entry {
+    /// What the entry leaves unsaid, each step's program may have chosen otherwise.
+    fn fits(&self, taken: &Route) -> bool {
+        self.routes.iter().any(|route| {
+            route.model == taken.model
+                && (self.written.runner.is_none() || route.runner == taken.runner)
+                && (self.written.thinking.is_none() || route.thinking == taken.thinking)
+        })
+    }
+
+    fn name(&self) -> String {
+        let GroupRoute { runner, model, thinking, .. } = &self.written;
+        let runner = runner.as_ref().map(|runner| format!("{runner}:")).unwrap_or_default();
+        let thinking = thinking.map(|level| format!(" ({level})")).unwrap_or_default();
+        format!("{runner}{model}{thinking}")
+    }
+}

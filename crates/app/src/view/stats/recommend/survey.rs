@@ -1,0 +1,122 @@
+//! Studies every group and rollout of the settings, in one reading of the journal.
+
+use std::path::PathBuf;
+
+use muleteer_config::{Editor, GroupRoute, Scope, Settings};
+use muleteer_core::{Fault, FaultKind, Key, Route};
+use muleteer_journal::Journal;
+use muleteer_routing::Candidate;
+use serde_json::json;
+
+use super::groups::GroupStudy;
+use super::responses::Responses;
+use super::rollouts::RolloutStudy;
+use super::{Advice, Finding, Proposal, Study, Undecided};
+use crate::App;
+use crate::view::stats::Period;
+
+const WINDOW: &str = "30d";
+
+/// A study, and the settings that it is about.
+struct Case {
+    study: Box<dyn Study>,
+    scope: Scope,
+    file: PathBuf,
+    /// All that they say. It is part of a proposal's id, so any edit to it makes that stale.
+    baseline: String,
+}
+
+impl App {
+    pub(super) fn survey(&self, editor: &Editor<'_>, settings: &Settings) -> Result<Advice, Fault> {
+        let journal = Journal::existing(&self.folders.data)?;
+        let responses = Responses(journal.map_or(Ok(Vec::new()), |journal| journal.responses())?);
+        let mut cases = self.cases(editor, settings, &responses)?;
+        self.steps(Period::parse(WINDOW, None)?, |run, attempts| {
+            // Another project's group or rollout of the same name is another thing.
+            let is_here = run.project == self.place.root;
+            for case in cases.iter_mut().filter(|case| is_here || case.scope == Scope::Global) {
+                case.study.see(run, attempts);
+            }
+        })?;
+
+        let mut advice = Advice::default();
+        for case in cases {
+            match case.study.conclude() {
+                Ok(finding) => {
+                    let mut proposal = case.propose(finding);
+                    responses.annotate(&mut proposal);
+                    advice.proposals.push(proposal);
+                }
+                Err(reason) => {
+                    advice.undecided.push(Undecided { subject: case.study.subject(), reason })
+                }
+            }
+        }
+        Ok(advice)
+    }
+
+    fn cases(
+        &self,
+        editor: &Editor<'_>,
+        settings: &Settings,
+        responses: &Responses,
+    ) -> Result<Vec<Case>, Fault> {
+        let case = |study: Box<dyn Study>, scope, baseline| {
+            editor.path(scope).map(|file| Case { study, scope, file, baseline })
+        };
+        let (own_groups, mut cases) = (editor.groups(Scope::Project)?, Vec::new());
+        for (name, group) in &settings.groups {
+            let scope = if own_groups.contains_key(name) { Scope::Project } else { Scope::Global };
+            let study = GroupStudy::new(name, group, self.resolve(settings, &group.routes)?);
+            cases.push(case(Box::new(study), scope, format!("{group:?}"))?);
+        }
+        for rollout in &settings.rollouts {
+            let route = rollout.model.clone().map(|model| GroupRoute {
+                runner: rollout.runner.clone(),
+                ..GroupRoute::of(model)
+            });
+            let routes = self.resolve(settings, route.as_slice())?.pop();
+            let ramped_at = responses.ramped_at(&rollout.program);
+            let study = RolloutStudy::new(rollout, routes, ramped_at);
+            cases.push(case(Box::new(study), editor.rollout_scope()?, format!("{rollout:?}"))?);
+        }
+        Ok(cases)
+    }
+
+    /// The usable routes that each of `written` stands for. Keys may be set by the time of a run.
+    fn resolve(
+        &self,
+        settings: &Settings,
+        written: &[GroupRoute],
+    ) -> Result<Vec<Vec<Route>>, Fault> {
+        let usable = |candidates: Vec<Candidate>| {
+            let usable = candidates.into_iter().filter(|candidate| {
+                let flaw = candidate.unusable.as_ref();
+                flaw.is_none_or(|flaw| flaw.kind == FaultKind::Authentication)
+            });
+            usable.map(|candidate| candidate.route).collect()
+        };
+        Ok(self.candidates_of(settings.clone(), written)?.into_iter().map(usable).collect())
+    }
+}
+
+impl Case {
+    fn propose(self, finding: Finding) -> Proposal {
+        let Finding { summary, change, ground, evidence, moved, mut limits } = finding;
+        let key = Key::of(json!([change, self.baseline, self.file.to_string_lossy()]));
+        limits.extend(evidence.limits());
+        Proposal {
+            id: key.as_str()[..8].to_owned(),
+            summary,
+            change,
+            scope: self.scope,
+            file: self.file,
+            ground,
+            expected_saving: evidence.saving.map(|saving| saving.times(moved)),
+            evidence,
+            limits,
+            ignored: false,
+            analysis: None,
+        }
+    }
+}

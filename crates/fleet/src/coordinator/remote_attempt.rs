@@ -1,0 +1,239 @@
+//! One attempt, from leg to leg.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use muleteer_contract::Reroot;
+use muleteer_core::{
+    Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
+    StepId, StepSpec, text,
+};
+use muleteer_workspace::included_files;
+use muleteer_workspace::snapshots::Tracker;
+
+use super::leg::{Leg, cancelled, unless_cancelled};
+use super::{Coordinator, Travelling};
+use crate::declared;
+use crate::depot::{Merged, side_suffix};
+use crate::logbook::{Ending, Logbook, Order, to_json};
+
+pub(super) struct RemoteAttempt<'a> {
+    fleet: &'a Coordinator,
+    host: &'a dyn Host,
+    /// As it stands, for the next leg.
+    attempt: Attempt,
+    /// For the next leg too: the children's prompts, and what each gave.
+    replies: Vec<(String, Reply)>,
+    changes: Changes,
+    /// Follows what its legs bring home.
+    tracker: Tracker,
+}
+
+impl<'a> RemoteAttempt<'a> {
+    pub(super) fn new(fleet: &'a Coordinator, attempt: Attempt, host: &'a Arc<dyn Host>) -> Self {
+        let trees = &fleet.charter.trees;
+        let tracker = trees.track(&attempt.place.root, &attempt.step, Vec::new(), host.clone());
+        let (replies, changes) = Default::default();
+        Self { fleet, host: host.as_ref(), attempt, replies, changes, tracker }
+    }
+
+    pub(super) async fn run(mut self) -> Outcome {
+        let result = self.see_through().await;
+        if let Err(fault) = self.tracker.finish().await {
+            self.host.emit(AttemptEvent::Notice(fault.message)).await;
+        }
+        Outcome { result, history: self.attempt.history, changes: self.changes }
+    }
+
+    async fn see_through(&mut self) -> Reply {
+        let mut earlier = Leg::take_up(self.fleet, self.host, &self.attempt).await?;
+        loop {
+            let mut leg = match earlier.take() {
+                Some(leg) => leg,
+                None => unless_cancelled(self.host, self.send()).await.ok_or_else(cancelled)??,
+            };
+            let followed = leg.follow().await;
+            self.catch_up_with(&leg.logbook, leg.heard());
+            // The leg may yet end, so it stays out, and a resume takes it up.
+            let failure = followed?;
+
+            let (flow, was_recalled) = (leg.flow, leg.was_recalled);
+            let ending = self.bring_home(leg).await?;
+            match (ending, failure) {
+                (Ending::Done(reply), _) => return reply,
+                _ if was_recalled => return Err(cancelled()),
+                (Ending::Spawned(children), _) => self.replies = self.await_all(children).await,
+                (Ending::Interrupted, Some(fault)) => return Err(fault),
+                (Ending::Interrupted, None) => Flow::may_spend(flow)?,
+            }
+        }
+    }
+
+    /// Stores the attempt and the files that it should see, as the order of a new leg.
+    async fn send(&self) -> Result<Leg<'a>, Fault> {
+        let Coordinator { depot, charter, heads, .. } = self.fleet;
+        let shared = self.fleet.tree(&self.attempt.place.root);
+        let mut travelling = shared.lock().await;
+        let Travelling { tree, sent } = &mut *travelling;
+        tree.want(declared::paths(&self.attempt)?);
+        tree.want(included_files(&charter.git, &self.attempt.place.root).await);
+        let files = tree.snapshot().await?;
+        self.refuse_if_unsettled(tree.files())?;
+        let (head, notice) = heads.lock().await.of(depot, tree).await?;
+        let snapshot = match sent.as_ref() {
+            Some((same, commit)) if *same == files => commit.clone(),
+            earlier => {
+                let parents = Vec::from_iter(earlier.map(|(_, commit)| commit.as_str()));
+                let parents = [parents, Vec::from_iter(head.as_ref().map(|it| &*it.commit))];
+                depot.commit(&files, &parents.concat(), &"A snapshot".into()).await?
+            }
+        };
+        *sent = Some((files.clone(), snapshot.clone()));
+        drop(travelling);
+
+        if let Some(notice) = notice {
+            self.host.emit(AttemptEvent::Notice(notice)).await;
+        }
+        let order = Order {
+            attempt: self.attempt.clone(),
+            head,
+            skills: charter.skills.clone(),
+            is_metered: charter.is_metered,
+            replies: self.replies.clone(),
+        };
+        let mut message = to_json(&order)?;
+        charter.discretion.scrub(&mut message);
+        let prompt = message["attempt"]["spec"]["prompt"].as_str();
+        if prompt != Some(&order.attempt.spec.prompt) {
+            let notice = format!(
+                "step {}: workers get [redacted] for a key or a token in its prompt, since it travels through git",
+                order.attempt.step
+            );
+            self.host.emit(AttemptEvent::Notice(notice)).await;
+        }
+        // The head may have moved while the files stayed the same.
+        let parents: Vec<&str> =
+            [&*snapshot].into_iter().chain(order.head.as_ref().map(|it| &*it.commit)).collect();
+        let commit = depot.commit(&files, &parents, &message).await?;
+        Leg::begin(self.fleet, self.host, Logbook::new(order, commit, files))
+    }
+
+    /// A step whose work met a conflict already has its answer, and would pass without that work.
+    fn refuse_if_unsettled<'f>(&self, files: impl Iterator<Item = &'f Path>) -> Result<(), Fault> {
+        if self.attempt.history.is_empty() {
+            return Ok(());
+        }
+        let suffix = side_suffix(&self.attempt.step);
+        let sides = files.flat_map(|path| path.ancestors());
+        let contested = sides.filter_map(|side| side.to_str()?.strip_suffix(&suffix));
+        let mut contested = Vec::from_iter(contested.map(PathBuf::from));
+        contested.dedup();
+        self.refuse_conflicts(&contested)
+    }
+
+    /// Merges the leg's files, and only then forgets it. A crash in between merges them again, to no effect.
+    async fn bring_home(&mut self, mut leg: Leg<'a>) -> Result<Ending, Fault> {
+        let logbook = &mut leg.logbook;
+        // A tool that the user cut off is not run again, but one that a mishap cut off is.
+        let is_sound =
+            |(ending, _): &(Ending, _)| leg.was_recalled || !matches!(ending, Ending::Interrupted);
+        let end = logbook.end.take().filter(is_sound);
+        let files = end.as_ref().map_or(&logbook.checkpoint.1, |(_, files)| files);
+        let shared = self.fleet.tree(&self.attempt.place.root);
+        let (step, charter) = (&self.attempt.step, &self.fleet.charter);
+        let attic = charter.attic.join(&charter.id).join(step.to_string());
+        let merged = {
+            let tree = &mut shared.lock().await.tree;
+            let call =
+                self.tracker.begin_writing(&tree.affected(&logbook.base, files).await?).await?;
+            let merged = tree.merge(&logbook.base, files, step, &attic).await;
+            self.tracker.end(call).await.and(merged)?
+        };
+        for notice in notices(&merged, step, &attic) {
+            unless_cancelled(self.host, self.host.emit(AttemptEvent::Notice(notice))).await;
+        }
+
+        let Merged { changes, conflicts, .. } = merged;
+        for change in &changes {
+            let patch = logbook.patches.remove(&change.path).filter(|_| end.is_some());
+            let slot = self.changes.patches.entry(change.path.clone());
+            slot.and_modify(|it| *it = Patch::Unknown).or_insert(patch.unwrap_or(Patch::Unknown));
+        }
+        self.changes.absorb(&Changes { files: changes, ..Changes::default() });
+        if end.is_none() {
+            self.catch_up_with(logbook, logbook.checkpoint.0);
+            self.replies = logbook.replies_due();
+            if let Some(rewind) = logbook.rewind() {
+                unless_cancelled(self.host, self.host.emit(rewind)).await;
+            }
+        }
+        leg.forget();
+        self.refuse_conflicts(&conflicts)?;
+        Ok(end.map_or(Ending::Interrupted, |(ending, _)| ending))
+    }
+
+    fn catch_up_with(&mut self, logbook: &Logbook, events: usize) {
+        let Attempt { history, progress, baseline, takeover, .. } = logbook.attempt_after(events);
+        let attempt = &mut self.attempt;
+        (attempt.history, attempt.progress) = (history, progress);
+        (attempt.baseline, attempt.takeover) = (baseline, takeover);
+    }
+
+    async fn await_all(&self, children: Vec<StepSpec>) -> Vec<(String, Reply)> {
+        let replies = children
+            .into_iter()
+            .map(|child| async { (child.prompt.clone(), self.host.spawn(child).await) });
+        join_all(replies).await
+    }
+
+    fn refuse_conflicts(&self, paths: &[PathBuf]) -> Result<(), Fault> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let Attempt { step, run, .. } = &self.attempt;
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let suffix = side_suffix(step);
+        let message = format!(
+            "conflict in {}: step {step} and another step or the user changed the same lines; \
+             the other's version is in place, and this step's is beside it as *{suffix}, unless it removed the file",
+            paths.join(", ")
+        );
+        Err(Fault::new(FaultKind::Workspace, message)
+            .hint(format!("merge the two, delete *{suffix}, and run `muleteer resume {run}`")))
+    }
+}
+
+/// What a merge did that the user would not expect.
+fn notices(merged: &Merged, step: &StepId, attic: &Path) -> Vec<String> {
+    let Merged { displaced, withheld, .. } = merged;
+    let replaced = displaced.first().map(|first| {
+        format!(
+            "step {step} replaced {} that it was not sent, such as {}; what was there is kept in {}",
+            text::counted(displaced.len(), "ignored file"),
+            first.display(),
+            attic.display(),
+        )
+    });
+    let dropped = withheld.first().map(|first| {
+        format!(
+            "step {step} changed {} that workers may not see, such as {}; those changes were dropped",
+            text::counted(withheld.len(), "file"),
+            first.display(),
+        )
+    });
+    replaced.into_iter().chain(dropped).collect()
+}
+
+/// Makes `attempt` one that works in `place`, which is its worktree.
+pub(super) fn move_to(attempt: &mut Attempt, place: &Place) {
+    let [from, to] = [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
+    let reroot = Reroot { from, to };
+    let spec = Arc::make_mut(&mut attempt.spec);
+    reroot.step(spec);
+    spec.worktree = false;
+    if let Some(folder) = &mut attempt.conventions.project_dir {
+        *folder = reroot.text(&folder.to_string_lossy()).into();
+    }
+    attempt.place = place.clone();
+}

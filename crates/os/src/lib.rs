@@ -1,0 +1,19 @@
+//! Internal to Muleteer: files, locks and child processes.
+
+mod replace;
+mod resolve;
+
+use std::panic;
+
+pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
+pub use resolve::{resolve, resolve_or_keep};
+
+/// Runs `work` off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,184 @@
+//! A layout as mounts, in namespaces that last as long as the step.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::IntoRawFd as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::keeper::{Scratch, own_program};
+use crate::layout::{Access, DEVICES, Layout, words};
+use crate::linux::Restrictions;
+use crate::server::Brief;
+use crate::{Confinement, git_wrapper, masks};
+
+/// Programs that load a `.env` file go on working, and a model that reads one learns why it is empty.
+const STAND_IN: &str =
+    "# Muleteer's sandbox hides this file. The user can allow it with `--allow dotenv`.\n";
+
+/// Sockets that start programs outside the sandbox. A read-only mount does not stop a connection.
+const SYSTEM_DOORS: &str = "containerd dbus docker.sock podman systemd/private";
+const USER_DOORS: &str = "bus docker.sock podman systemd";
+
+/// The command that starts the server inside bubblewrap.
+pub(crate) fn command(
+    program: &Path,
+    mut layout: Layout,
+    confinement: &Confinement,
+    brief: &mut Brief,
+    scratch: &mut Scratch,
+) -> io::Result<Command> {
+    close_doors(&mut layout);
+    layout.keep_existing();
+    let (masked, ignored) = take_masks(&mut layout, confinement, brief);
+    let mut stand_in = PathBuf::new();
+    if !masked.is_empty() {
+        let scratch = scratch.path()?;
+        layout.reveal(scratch);
+        stand_in = scratch.join("hidden");
+        fs::write(&stand_in, STAND_IN)?;
+        let list = scratch.join("ignore");
+        masks::ignore(&masked, ignored, &confinement.root, &mut brief.variables, &list)?;
+    }
+    let mut wrapper = None;
+    if confinement.develops && (!masked.is_empty() || held(&layout, confinement).next().is_some()) {
+        layout.reveal(scratch.path()?);
+        wrapper = git_wrapper::install(scratch.path()?, confinement, &mut brief.variables)?;
+    }
+
+    let mut command = Command::new(program);
+    // The parent is the keeper's main thread, which lasts as long as the step.
+    command.args(["--die-with-parent", "--unshare-pid", "--unshare-ipc"]);
+    command.args((!confinement.network).then_some("--unshare-net"));
+    mount(&mut command, &layout)?;
+    for path in masked.iter().filter(|path| path.is_file()) {
+        command.arg("--ro-bind").args([&stand_in, path]);
+    }
+    if let Some(paths) = wrapper {
+        command.arg("--ro-bind").args(paths);
+    }
+    // Its file may be hidden or replaced, so the server starts from a descriptor that it inherits.
+    let server = rustix::io::dup(File::open(own_program()?)?)?.into_raw_fd();
+    command.arg("--").arg(format!("/proc/self/fd/{server}"));
+    brief.program = Some(server);
+    brief.restrictions = Some(Restrictions::behind_mounts(layout));
+    Ok(command)
+}
+
+/// The paths in the working tree that are mounted read-only.
+fn held<'a>(layout: &'a Layout, confinement: &'a Confinement) -> impl Iterator<Item = &'a PathBuf> {
+    let Confinement { root, frozen, .. } = confinement;
+    let in_tree =
+        move |path: &&PathBuf| path.strip_prefix(root).is_ok_and(|it| !it.starts_with(".git"));
+    frozen.iter().filter(in_tree).filter(|path| layout.0.get(*path) == Some(&Access::Read))
+}
+
+fn close_doors(layout: &mut Layout) {
+    let user = rustix::process::getuid().as_raw();
+    let mut doors = words(SYSTEM_DOORS, "/run".as_ref());
+    doors.extend(words(USER_DOORS, format!("/run/user/{user}").as_ref()));
+    doors.retain(|door| layout.access(door) == Access::Read);
+    doors.push(format!("/tmp/tmux-{user}").into());
+    for door in doors.iter().filter_map(|door| door.canonicalize().ok()) {
+        layout.0.entry(door).or_insert(Access::Hidden);
+    }
+}
+
+/// What to hide inside working trees, and the patterns that git ignores already. Only folders stay in `layout`.
+fn take_masks(
+    layout: &mut Layout,
+    confinement: &Confinement,
+    brief: &Brief,
+) -> (Vec<PathBuf>, Vec<u8>) {
+    let Confinement { root, hides_dotenv, .. } = confinement;
+    let in_root = |path: &PathBuf, access: &mut Access| {
+        *access == Access::Hidden
+            && path.starts_with(root)
+            && path != root
+            && root.parent().is_some()
+    };
+    let mut paths: Vec<_> = layout.0.extract_if(.., in_root).map(|(path, _)| path).collect();
+    if *hides_dotenv {
+        paths.extend(masks::dotenv_files(root));
+        paths.extend(masks::other_trees(confinement).iter().flat_map(|it| masks::dotenv_files(it)));
+    }
+    // Unless git ignores it, `git stash -u` fails to remove an empty folder, and stops there.
+    let is_empty =
+        |path: &&PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    paths.extend(held(layout, confinement).filter(is_empty).cloned());
+    if paths.is_empty() {
+        return Default::default();
+    }
+    // Each asks git, and the step's first command waits for both.
+    let (mut masked, ignored) = std::thread::scope(|scope| {
+        let ignored = scope.spawn(|| masks::ignored(root, &brief.variables));
+        (masks::untracked(paths, root, &brief.variables), ignored.join().unwrap_or_default())
+    });
+    for folder in masked.iter().filter(|path| !path.is_file()) {
+        layout.set(folder, Access::Hidden);
+    }
+    masked.retain(|path| !path.is_file() || layout.access(path) != Access::Hidden);
+    (masked, ignored)
+}
+
+fn mount(command: &mut Command, layout: &Layout) -> io::Result<()> {
+    let top = Path::new("/");
+    let mut emptied = Vec::new();
+    match layout.access(top) {
+        Access::Write => _ = command.args(["--bind", "/", "/"]),
+        Access::Read => _ = command.args(["--ro-bind", "/", "/"]),
+        Access::Hidden => {
+            emptied.push(top);
+            for link in fs::read_dir(top)?.flatten().map(|entry| entry.path()) {
+                if let Ok(target) = link.read_link() {
+                    command.arg("--symlink").args([target, link]);
+                }
+            }
+        }
+    }
+    command.args(["--dev", "/dev", "--proc", "/proc"]);
+
+    let mounts = mounts(layout);
+    for (path, access) in &mounts.0 {
+        match access {
+            Access::Write if path.starts_with("/dev") => {
+                command.arg("--dev-bind").args([path, path])
+            }
+            Access::Write => command.arg("--bind").args([path, path]),
+            Access::Read => command.arg("--ro-bind").args([path, path]),
+            Access::Hidden if path.is_dir() => {
+                emptied.push(path);
+                command.arg("--tmpfs").arg(path)
+            }
+            // This kind of mount allows no devices, so opening the file is refused.
+            Access::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
+        };
+    }
+    // Last, since mounts further in need their mount points made first.
+    for folder in emptied {
+        command.arg("--remount-ro").arg(folder);
+    }
+    Ok(())
+}
+
+/// The paths that need a mount of their own.
+pub(crate) fn mounts(layout: &Layout) -> Layout {
+    let provided = |path: &Path| {
+        path.starts_with("/proc") || DEVICES.iter().chain(&["/dev", "/"]).any(|it| path == *it)
+    };
+    let mut mounts = Layout::default();
+    for (path, &access) in &layout.0 {
+        let Some(parent) = path.parent() else { continue };
+        let granted_device = access == Access::Write && path.starts_with("/dev");
+        if layout.access(parent) != access || granted_device {
+            mounts.0.insert(path.clone(), access);
+            // A mount point cannot be renamed. Otherwise `.git` could be swapped for a copy.
+            let movable = |folder: &&Path| layout.access(folder) == Access::Write;
+            for folder in parent.ancestors().take_while(movable) {
+                mounts.0.insert(folder.to_owned(), Access::Write);
+            }
+        }
+    }
+    mounts.0.retain(|path, _| !provided(path));
+    mounts
+}

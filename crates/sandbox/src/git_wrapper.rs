@@ -1,0 +1,86 @@
+//! A `git` at the front of the sandbox's `PATH`, for the calls in scripts that the gate cannot see.
+//!
+//! It stops a command that a read-only mount would break halfway. It grants nothing, so a script
+//! that goes around it still meets the mounts.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write as _};
+use std::os::unix::fs::PermissionsExt as _;
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use serde::{Deserialize, Serialize};
+
+use crate::keeper::own_program;
+use crate::protocol::Variables;
+use crate::{Confinement, GitReview};
+
+pub(crate) const ROLE: &str = "--sandbox-git";
+
+/// Other calls, and those that choose their own repository or index, go straight to git.
+const SCRIPT: &str = r#"#!/bin/sh
+[ -n "$GIT_DIR$GIT_WORK_TREE$GIT_INDEX_FILE" ] || for word; do
+  case $word in
+    bisect|checkout|checkout-index|cherry-pick|clean|merge|pull|read-tree|rebase|reset|restore|revert|rm|stash|switch)
+      exec "${0%/*}/../muleteer" --sandbox-git "${0%/*}/../setup.json" "$@"
+  esac
+done
+exec "${0%/*}/../git" "$@"
+"#;
+
+#[derive(Serialize, Deserialize)]
+struct Setup {
+    git: PathBuf,
+    confinement: Confinement,
+    /// Only those that lead git to its config: other steps can read this file.
+    variables: Variables,
+}
+
+/// Writes the wrapper in `folder` and puts it on the `PATH`. Gives the file that it needs mounted, and where.
+pub(crate) fn install(
+    folder: &Path,
+    confinement: &Confinement,
+    variables: &mut Variables,
+) -> io::Result<Option<[PathBuf; 2]>> {
+    let (Some(git), Ok(program)) = (variables.find("git"), own_program()?.canonicalize()) else {
+        return Ok(None);
+    };
+    let (wrapper, mount_point) = (folder.join("bin/git"), folder.join("muleteer"));
+    fs::create_dir(folder.join("bin"))?;
+    fs::write(&wrapper, SCRIPT)?;
+    fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
+    // A folder that is mounted `noexec` would leave commands with no git at all.
+    if rustix::fs::access(&wrapper, rustix::fs::Access::EXEC_OK).is_err() {
+        return Ok(None);
+    }
+    fs::write(&mount_point, "")?;
+    std::os::unix::fs::symlink(&git, folder.join("git"))?;
+
+    let kept = ["HOME", "PATH", "XDG_CONFIG_HOME"].into_iter();
+    let kept = kept.filter_map(|name| Some((name.into(), variables.get(name)?.to_owned())));
+    let setup =
+        Setup { git, confinement: confinement.clone(), variables: Variables(kept.collect()) };
+    fs::write(folder.join("setup.json"), serde_json::to_vec(&setup)?)?;
+
+    let mut search_path = OsString::from(folder.join("bin"));
+    search_path.extend([":".as_ref(), variables.get("PATH").unwrap_or_default()]);
+    variables.set("PATH", search_path);
+    Ok(Some([program, mount_point]))
+}
+
+pub(crate) fn main(review: GitReview) -> io::Result<ExitCode> {
+    let mut arguments = std::env::args_os().skip(2);
+    let setup = fs::read(arguments.next().unwrap_or_default())?;
+    let Setup { git, confinement, variables } = serde_json::from_slice(&setup)?;
+    let arguments: Vec<OsString> = arguments.collect();
+    let words = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    match review(&git, words, &confinement, &variables.0) {
+        Ok(()) => Err(Command::new(git).args(arguments).exec()),
+        Err(denial) => {
+            writeln!(io::stderr(), "Muleteer's sandbox changed nothing: {denial}.")?;
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What the server gives up on Linux: paths through Landlock, sockets through seccomp, and root's powers.
+
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible as _, Ruleset, RulesetAttr as _,
+    RulesetCreatedAttr as _, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+use rustix::io::Errno;
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::git::Repository;
+use crate::keeper::Scratch;
+use crate::layout::{Access, Layout, words};
+use crate::server::Brief;
+use crate::{Confinement, covers, masks};
+
+/// The newest version whose rights are all accounted for here.
+const KNOWN: ABI = ABI::V9;
+
+/// Where the sockets of name services and local databases are.
+const SERVICES: &str = "/run/mysqld /run/nscd /run/postgresql /run/redis /run/systemd/resolve \
+                        /run/systemd/userdb /var/lib/sss/pipes";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Restrictions {
+    layout: Layout,
+    /// What the server mounts for itself.
+    covers: Layout,
+    /// No mounts hold the layout, so nothing may run without Landlock.
+    alone: bool,
+    forbids_sockets: bool,
+}
+
+/// Briefs the server for Landlock alone.
+///
+/// Landlock cannot deny a path inside a folder that it allows. Where no mount can cover that path, the
+/// folder is allowed entry by entry, and then nothing new can be made directly in it.
+pub(crate) fn prepare(
+    mut layout: Layout,
+    confinement: &Confinement,
+    brief: &mut Brief,
+    scratch: &mut Scratch,
+) -> io::Result<()> {
+    if confinement.hides_dotenv {
+        for file in masks::other_trees(confinement).iter().flat_map(|it| masks::dotenv_files(it)) {
+            layout.set(&file, Access::Hidden);
+        }
+    }
+    // Root could read any file from the disk's device.
+    layout.0.entry("/dev".into()).or_insert(Access::Hidden);
+    layout.keep_existing();
+    // No work is possible without new files in these, so what is protected in them is left to the gate.
+    let git = Repository::of(&confinement.root).map(|repository| repository.writable());
+    for whole in [&confinement.root].into_iter().chain(git.iter().flatten()) {
+        if layout.access(whole) == Access::Write {
+            layout.0.retain(|path, _| !path.starts_with(whole));
+            layout.permit(whole);
+        }
+    }
+    let covers = covers::take(&mut layout);
+    let temp = brief.variables.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
+    if temp.canonicalize().is_ok_and(|temp| layout.has_hole(&temp, Access::Write)) {
+        layout.permit(scratch.path()?);
+        brief.variables.set("TMPDIR", scratch.path()?);
+    }
+    brief.restrictions =
+        Some(Restrictions { layout, covers, alone: true, forbids_sockets: !confinement.network });
+    Ok(())
+}
+
+impl Restrictions {
+    /// A second fence, inside bubblewrap. What is hidden or frozen is left to the mounts.
+    pub(crate) fn behind_mounts(mut layout: Layout) -> Self {
+        layout.0.retain(|_, access| *access == Access::Write);
+        layout.reveal("/".as_ref());
+        Self { layout, covers: Layout::default(), alone: false, forbids_sockets: false }
+    }
+
+    /// Binds this thread, and all that it starts. `agent` is the socket of a granted ssh agent.
+    pub(crate) fn apply(&self, agent: Option<PathBuf>) -> io::Result<()> {
+        covers::mount_all(&self.covers)?;
+        // Commands share the server's rights, but must not take over its socket to Muleteer.
+        set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        match self.restrict_paths(agent) {
+            Ok(true) => {}
+            Ok(false) if !self.alone => {}
+            Ok(false) => return Err(io::Error::other("the kernel does not enforce it")),
+            Err(error) => return Err(io::Error::other(error)),
+        }
+        if self.forbids_sockets {
+            forbid_sockets().map_err(io::Error::other)?;
+        }
+        drop_capabilities()
+    }
+
+    /// Whether Landlock now enforces the layout.
+    fn restrict_paths(&self, agent: Option<PathBuf>) -> Result<bool, RulesetError> {
+        // The first version refuses every move between folders, which no build survives.
+        let movable = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::Refer);
+        let Ok(ruleset) = movable else { return Ok(false) };
+
+        let mut rules = Vec::new();
+        for (path, &access) in &self.layout.0 {
+            for wanted in [Access::Read, Access::Write].into_iter().filter(|&it| it <= access) {
+                self.allow(path.clone(), wanted, &mut rules);
+            }
+        }
+        let mut ruleset = ruleset
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(AccessFs::from_all(KNOWN))?
+            .scope(Scope::from_all(KNOWN))?
+            .create()?;
+        for (path, rights) in rules {
+            ruleset = ruleset.add_rules(path_beneath_rules([path], rights))?;
+        }
+        let sockets = words(SERVICES, "/".as_ref()).into_iter().chain(agent);
+        let status = ruleset
+            .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?
+            .restrict_self()?;
+        Ok(status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs)
+    }
+
+    /// Gives `access` to all under `path` that the layout does not speak of separately.
+    fn allow(&self, path: PathBuf, access: Access, rules: &mut Vec<(PathBuf, BitFlags<AccessFs>)>) {
+        if !self.layout.has_hole(&path, access) {
+            let writes = access == Access::Write;
+            let rights =
+                if writes { AccessFs::from_all(KNOWN) } else { AccessFs::from_read(KNOWN) };
+            return rules.push((path, rights));
+        }
+        for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+            // A rule for a link would be a rule for wherever it leads.
+            let is_link = entry.file_type().map_or(true, |kind| kind.is_symlink());
+            if !is_link && !self.layout.0.contains_key(&entry.path()) {
+                self.allow(entry.path(), access, rules);
+            }
+        }
+        rules.push((path, AccessFs::ReadDir.into()));
+    }
+}
+
+/// Landlock's own rules for the network miss UDP on most kernels, and every other protocol on all.
+fn forbid_sockets() -> Result<(), seccompiler::Error> {
+    const UNIX: u64 = 1;
+    const NETLINK: u64 = 16;
+    const X32: i64 = 0x4000_0000;
+    const SOCKET: i64 = if cfg!(target_arch = "x86_64") { 41 } else { 198 };
+    /// A ring can open sockets without a system call.
+    const IO_URING_SETUP: i64 = 425;
+
+    let not = |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family);
+    let remote = SeccompRule::new(vec![not(UNIX)?, not(NETLINK)?])?;
+    let rules = [0, X32]
+        .into_iter()
+        .flat_map(|abi| [(abi | SOCKET, vec![remote.clone()]), (abi | IO_URING_SETUP, Vec::new())]);
+    let refuse = SeccompAction::Errno(Errno::PERM.raw_os_error().cast_unsigned());
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(rules.collect(), SeccompAction::Allow, refuse, architecture)?;
+    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+}
+
+/// Leaves root what installing files and serving a port need. With more it could undo a mount or
+/// read Muleteer's memory. Bubblewrap and Landlock both keep an `exec` from bringing the rest back.
+#[expect(unsafe_code, reason = "the standard library has no way to set capabilities")]
+fn drop_capabilities() -> io::Result<()> {
+    /// `CHOWN`, `DAC_OVERRIDE`, `FOWNER`, `FSETID`, `KILL`, `SETGID`, `SETUID` and `NET_BIND_SERVICE`.
+    const KEPT: u32 = 0b100_1111_1011;
+    const VERSION_3: u32 = 0x2008_0522;
+    unsafe extern "C" {
+        fn capget(header: &mut [u32; 2], sets: &mut [[u32; 3]; 2]) -> c_int;
+        fn capset(header: &mut [u32; 2], sets: &[[u32; 3]; 2]) -> c_int;
+    }
+    let check = |status| if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
+    let (mut header, mut sets) = ([VERSION_3, 0], [[0; 3]; 2]);
+    // SAFETY: version 3 takes a version and a thread, and the low and high halves of three sets.
+    check(unsafe { capget(&mut header, &mut sets) })?;
+    // SAFETY: as above.
+    check(unsafe { capset(&mut header, &[sets[0].map(|set| set & KEPT), [0; 3]]) })
+}
