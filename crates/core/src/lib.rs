@@ -15,6 +15,7 @@ mod policy;
 mod progress;
 mod route;
 mod runner;
+mod secrets;
 mod snapshot;
 mod source;
 mod step;
@@ -40,6 +41,7 @@ pub use policy::{Commands, Grant, Policy};
 pub use progress::StepProgress;
 pub use route::{Arm, PassedOver, Route, Thinking};
 pub use runner::{Conversation, Installation, Profile, Runner, ToolOutput, ToolSpec, Tools};
+pub use secrets::{REDACTED, Redacted, Redactor, Secrets};
 pub use snapshot::{
     Edit, ObjectId, OpenCalls, Reversal, RunChanges, TreeReport, Vanished, Version,
 };

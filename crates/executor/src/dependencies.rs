@@ -7,10 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use muleteer_contract::Contract;
-use muleteer_core::{AttemptEvent, Fault, Host, Place, StepSpec};
+use muleteer_core::{AttemptEvent, Fault, Host, Place, Secrets, StepSpec};
 use muleteer_gate::Gate;
 use muleteer_sandbox::Supervisor;
-use muleteer_tools::Secrets;
 use muleteer_workspace::Git;
 use muleteer_workspace::dependencies::{Failure, Installer, Ready, Shell};
 

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use muleteer_contract::{Bases, Contract, Reroot, Schema};
 use muleteer_core::{
     Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
-    Outcome, Parent, Place, Policy, Route, StepSpec,
+    Outcome, Parent, Place, Policy, Route, Secrets, StepSpec,
 };
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
-use muleteer_tools::{Secrets, Setup, ToolResources, Toolbox};
+use muleteer_tools::{Setup, ToolResources, Toolbox};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Tracker, Trees};
 use serde_json::Value;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{
-    AttemptEvent, Block, Compaction, Flow, Host, Inspection, Message, Part, Reply, StepSpec,
+    AttemptEvent, Block, Compaction, Flow, Host, Inspection, Message, Part, Reply, Secrets,
+    StepSpec,
 };
-use muleteer_tools::Secrets;
 use serde_json::Value;
 
 /// A host that never hears a secret.

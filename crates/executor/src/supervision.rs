@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use muleteer_contract::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, Verdict, review};
 use muleteer_core::{
     Attempt, Baseline, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Inspection,
-    Message, NoteKind, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
+    Message, NoteKind, REDACTED, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
 };
-use muleteer_tools::{REDACTED, Toolbox};
+use muleteer_tools::Toolbox;
 use serde_json::Value;
 
 use crate::examiner::Examiner;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{AttemptEvent, Fault, Host, Parent, ToolOutput};
+use muleteer_core::{AttemptEvent, Fault, Host, Parent, Secrets, ToolOutput};
 use muleteer_gate::{Action, Denial, Effect, Gate};
 use muleteer_workspace::snapshots::Tracker;
 use serde_json::Value;
@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 use crate::ToolResources;
 use crate::arguments::Arguments;
 use crate::bash::Shell;
-use crate::secrets::Secrets;
 use crate::seen::Seen;
 
 /// An error is a text for the model: what went wrong, and what to do instead.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use muleteer_core::ToolCall;
+use muleteer_core::{Secrets, ToolCall};
 use muleteer_gate::{Action, Denial, Effect, Gate};
 
 use crate::arguments::Arguments;
 use crate::bash::Shell;
 use crate::job::Context;
 use crate::seen::Seen;
-use crate::{Secrets, ToolResources, catalog};
+use crate::{ToolResources, catalog};
 
 /// What `gate` would say of `call`, which is parsed and never run.
 pub fn judge(

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::text::headline;
 use muleteer_core::{
-    AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, ToolCall, ToolOutput,
-    ToolSpec, Tools,
+    AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, Secrets, ToolCall,
+    ToolOutput, ToolSpec, Tools,
 };
 use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
 use muleteer_sandbox::{Level, Sandbox};
@@ -24,7 +24,6 @@ use crate::disk::Version;
 use crate::job::{Caller, Context, Job, Result, Tool};
 use crate::mcp::{self, RemoteTool};
 use crate::offer::Offer;
-use crate::secrets::Secrets;
 use crate::seen::Seen;
 use crate::{ToolResources, catalog};
 

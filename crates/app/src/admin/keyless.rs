@@ -6,8 +6,7 @@
 use std::sync::LazyLock;
 
 use muleteer_config::looks_secret;
-use muleteer_core::text;
-use muleteer_tools::Secrets;
+use muleteer_core::{Secrets, text};
 use regex::{Captures, Regex};
 use secrecy::{ExposeSecret as _, SecretString};
 use toml_edit::{DocumentMut, Item, Value};

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_config::Folders;
-use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, Host, Key, Outcome};
+use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, Host, Key, Outcome, Secrets};
 use muleteer_gate::Gate;
-use muleteer_tools::Secrets;
 use muleteer_workspace::snapshots::{Censor, Purpose, Snapshots, Store, Tree};
 use tokio::sync::OnceCell;
 

@@ -1,7 +1,6 @@
 //! What a comparison found. Programs rely on its JSON: add fields, and never change one.
 
-use muleteer_core::{Fault, ObjectId, Route, RunStatus, Usage};
-use muleteer_tools::Secrets;
+use muleteer_core::{Fault, ObjectId, Route, RunStatus, Secrets, Usage};
 use muleteer_workspace::snapshots::Snapshots;
 use serde::{Deserialize, Serialize, Serializer};
 

@@ -9,10 +9,9 @@ use std::path::PathBuf;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use muleteer_core::{Event, Fault};
+use muleteer_core::{Event, Fault, Secrets};
 use muleteer_journal::Writer;
 use muleteer_mission::Mission;
-use muleteer_tools::Secrets;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 

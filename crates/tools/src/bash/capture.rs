@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use muleteer_core::Redactor;
+
 use super::escapes::Escapes;
 use crate::job::Context;
-use crate::secrets::Redactor;
 
 const HEAD: usize = 10 << 10;
 /// Larger, because builds and tests end with what matters.

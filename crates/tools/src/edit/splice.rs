@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use muleteer_core::{REDACTED, Secrets};
+
 use super::locate::{Found, locate, nearest};
 use crate::job::Result;
 use crate::lines::{Origin, origins};
-use crate::secrets::{REDACTED, Secrets};
 
 /// One replacement, with `\n` for every line break.
 pub(super) struct Edit {

@@ -1,8 +1,8 @@
+use muleteer_core::Secrets;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::splice::{Edit, apply};
-use crate::secrets::Secrets;
 
 fn edit_all(
     text: &str,

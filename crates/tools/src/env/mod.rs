@@ -5,7 +5,7 @@ mod file;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::ToolOutput;
+use muleteer_core::{REDACTED, ToolOutput};
 use muleteer_gate::{Action, Denial};
 use serde_json::{Map, Value, json};
 
@@ -14,7 +14,6 @@ use crate::arguments::{Arguments, PATH};
 use crate::bound::bounded;
 use crate::disk::{self, Loaded, Version};
 use crate::job::{Context, Job, Result, Target, Tool};
-use crate::secrets::REDACTED;
 
 const MAX_BYTES: usize = 1 << 20;
 

@@ -5,8 +5,8 @@ mod format;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::ToolOutput;
 use muleteer_core::text::counted;
+use muleteer_core::{REDACTED, ToolOutput};
 use muleteer_gate::Action;
 use serde_json::json;
 
@@ -14,7 +14,6 @@ use crate::arguments::{Arguments, PATH};
 use crate::disk::{self, Loaded};
 use crate::encoding::Encoding;
 use crate::job::{Context, Job, Result, Target, Tool, blocking};
-use crate::secrets::REDACTED;
 
 pub(crate) static TOOL: Tool = Tool {
     name: "write",

@@ -8,9 +8,8 @@ use std::env::consts::{ARCH, OS};
 use std::sync::Arc;
 
 use muleteer_config::{Catalog, Settings};
-use muleteer_core::Fault;
+use muleteer_core::{Fault, Secrets};
 use muleteer_runners::Registry;
-use muleteer_tools::Secrets;
 use serde::Serialize;
 
 use crate::App;

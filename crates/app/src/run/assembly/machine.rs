@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use muleteer_config::Catalog;
-use muleteer_core::Place;
+use muleteer_core::{Place, Secrets};
 use muleteer_executor::{Local, Machine};
 use muleteer_script::Extensions;
-use muleteer_tools::{Secrets, ToolResources};
+use muleteer_tools::ToolResources;
 use muleteer_workspace::dependencies::Source;
 use secrecy::SecretString;
 

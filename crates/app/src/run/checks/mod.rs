@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_contract::Reroot;
-use muleteer_core::{Edit, Fault, Place, Policy};
+use muleteer_core::{Edit, Fault, Place, Policy, Secrets};
 use muleteer_engine::Engine;
 use muleteer_executor::{Local, Machine, Ran};
 use muleteer_gate::Gate;
-use muleteer_tools::{Secrets, ToolResources};
+use muleteer_tools::ToolResources;
 use muleteer_workspace::snapshots::{Restore, Snapshots};
 use muleteer_workspace::{Extent, Scratch};
 use tokio_util::sync::CancellationToken;

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy};
+use muleteer_core::{
+    AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy, Secrets,
+};
 use muleteer_fleet::{Coordinator, CoordinatorConfig, Discretion, Remote, Server};
 use muleteer_gate::Gate;
 use muleteer_journal::Writer;
-use muleteer_tools::Secrets;
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
 use serde_json::Value;

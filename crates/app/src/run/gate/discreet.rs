@@ -1,7 +1,6 @@
 //! Keeps the secrets that a script holds out of the journal.
 
-use muleteer_core::{Advance, Input, Request, Route, Source, StepId};
-use muleteer_tools::Secrets;
+use muleteer_core::{Advance, Input, Request, Route, Secrets, Source, StepId};
 
 use crate::run::sealing::Sealer;
 

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{Fault, FaultKind, Policy, Reply};
+use muleteer_core::{Fault, FaultKind, Policy, Reply, Secrets};
 use muleteer_engine::{Chores, Engine};
 use muleteer_executor::{Local, Ran};
 use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Origin, Work, is_test};
-use muleteer_tools::Secrets;
 use muleteer_workspace::{Base, Landing, MissionRepo, Tree};
 use serde_json::Value;
 use tokio::sync::Semaphore;

@@ -6,14 +6,13 @@ mod request;
 mod site;
 
 use jiff::Timestamp;
-use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus};
+use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus, Secrets};
 use muleteer_journal::{Cursor, Journal, RunEntry, Writer};
 use muleteer_mission::Fact;
 pub use muleteer_mission::{
     Acceptor, Amendment, Bounds, CheckResult, Evidence, Mission, Order, Packet, Review, Role,
     Stage, Standing, State, Status, Task, TaskSpec, Verdict,
 };
-use muleteer_tools::Secrets;
 use muleteer_workspace::{MissionRepo, Repository};
 
 pub use self::document::{MissionDocument, MissionSummary};

@@ -9,12 +9,11 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{
-    Conversation, Fault, FaultKind, Key, Message, Route, Runner, StepProgress, StepSpec, ToolCall,
-    ToolOutput, ToolSpec, Tools, Usage,
+    Conversation, Fault, FaultKind, Key, Message, Route, Runner, Secrets, StepProgress, StepSpec,
+    ToolCall, ToolOutput, ToolSpec, Tools, Usage,
 };
 use muleteer_routing::{Context, Overrides, Router};
 use muleteer_runners::Registry;
-use muleteer_tools::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

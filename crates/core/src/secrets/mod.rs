@@ -2,14 +2,14 @@
 //!
 //! Redact before cutting a text short: half a key is no longer recognised.
 
+mod tokens;
+
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-
-use crate::tokens;
 
 /// What stands in the place of a secret.
 pub const REDACTED: &str = "[redacted]";
@@ -22,14 +22,14 @@ const MIN_LENGTH: usize = 8;
 pub struct Secrets(Arc<[SecretString]>);
 
 /// Redacts the known keys from a stream, in which a secret may straddle two chunks.
-pub(crate) struct Redactor {
+pub struct Redactor {
     secrets: Secrets,
     /// The end of the last chunk, which the next may complete to a secret.
     held: Vec<u8>,
 }
 
 /// A reader with no secret in it.
-pub(crate) struct Redacted<R> {
+pub struct Redacted<R> {
     source: R,
     redactor: Redactor,
     ready: io::Cursor<Vec<u8>>,
@@ -105,11 +105,11 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn stream(&self) -> Redactor {
+    pub fn stream(&self) -> Redactor {
         Redactor { secrets: self.clone(), held: Vec::new() }
     }
 
-    pub(crate) fn reader<R: BufRead>(&self, source: R) -> Redacted<R> {
+    pub fn reader<R: BufRead>(&self, source: R) -> Redacted<R> {
         Redacted { source, redactor: self.stream(), ready: io::Cursor::default() }
     }
 
@@ -124,7 +124,7 @@ impl Secrets {
 
 impl Redactor {
     /// What can be shown of the stream so far. After the `last` chunk nothing is held back.
-    pub(crate) fn pass(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
+    pub fn pass(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
         let secrets: Vec<&[u8]> = self.secrets.values().map(str::as_bytes).collect();
         if secrets.is_empty() {
             return chunk.to_vec();
