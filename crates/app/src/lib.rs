@@ -6,7 +6,7 @@ pub mod admin;
 pub mod changes;
 pub mod drill;
 pub mod parity;
-mod pi_runner;
+pub mod pi_runner;
 pub mod run;
 pub mod view;
 
@@ -17,20 +17,11 @@ use muleteer_core::{Fault, FaultKind, Place};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;
 pub use muleteer_script::STACK_BYTES;
-pub use pi_runner::RunRequest;
-pub use pi_runner::status::DryRun;
 pub use run::child::Child;
 pub use run::launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
 pub use run::operation::Operation;
 pub use run::pass::Pass;
 pub use run::plan::{FileFlow, IoMap, Plan, PlannedStep};
-pub use view::document::{
-    FORMAT, FaultDocument, Remark, RunDocument, RunSummary, StepDocument, Totals,
-};
-pub use view::follow::{Follower, Pulse};
-pub use view::log::{Entry, EntryKind};
-pub use view::runs::RunReport;
-pub use view::watch::{News, Sighting, Watch};
 
 /// Muleteer, as seen from one working directory.
 ///
@@ -59,6 +50,16 @@ impl App {
             copy: None,
             rig: None,
         })
+    }
+
+    /// Muleteer as seen from the root of `project`, which need not exist any more.
+    #[must_use]
+    pub fn within(&self, project: &Path) -> Self {
+        if project == self.place.root {
+            return self.clone();
+        }
+        let place = Place { root: project.to_owned(), cwd: project.to_owned() };
+        Self { place, trust_once: false, ..self.clone() }
     }
 
     /// The project, and the working directory inside it.

@@ -1,7 +1,7 @@
 //! When a run's attempts were at work, and how each ended, for the report and the Control Center alike.
 
 use jiff::{SignedDuration, Timestamp};
-use muleteer_app::view::report::AttemptDetails;
+use muleteer_app::view::details::AttemptDetails;
 use muleteer_core::{FaultKind, StepStatus};
 
 /// A run's own time, which stands still between passes.

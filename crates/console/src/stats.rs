@@ -1,9 +1,10 @@
 //! Statistics and proposals in words, for every front end. Nothing here is escaped yet.
 
 use jiff::SignedDuration;
-use muleteer_app::view::stats::{
-    Analysis, Estimate, Evidence, Figures, Ground, Opinion, Proposal, Sample, Unit,
+use muleteer_app::admin::recommend::{
+    Analysis, Estimate, Evidence, Ground, Opinion, Proposal, Sample, Unit,
 };
+use muleteer_app::view::stats::Figures;
 use muleteer_core::text::counted;
 
 use crate::figures;

@@ -10,21 +10,20 @@ use crate::App;
 /// Everything that is unwell.
 #[derive(Clone, Debug, Serialize)]
 pub struct HealthReport {
-    /// Cooldowns and blocks.
-    pub troubles: Vec<TroubleReport>,
+    #[serde(rename = "troubles")]
+    pub outages: Vec<Outage>,
     /// Providers whose concurrency has backed off.
     pub throttles: Vec<Throttle>,
 }
 
 /// A cooldown or a block.
 #[derive(Clone, Debug, Serialize)]
-pub struct TroubleReport {
+pub struct Outage {
     /// What it covers.
     pub scope: Scope,
     /// The route's or the provider's name.
     pub name: String,
-    /// `cooling`, `blocked`, `refused`, `probe_due` or `probing`.
-    pub state: &'static str,
+    pub state: OutageState,
     /// The last failure.
     pub fault: Fault,
     /// When that was.
@@ -38,49 +37,58 @@ pub struct TroubleReport {
     pub(crate) account: String,
 }
 
-impl App {
-    /// What every run on this machine now avoids. Writes nothing.
-    pub fn health(&self) -> HealthReport {
-        let now = Timestamp::now();
-        report(Health::shared(&self.folders.data).board(now), now)
-    }
-
-    /// Makes every route healthy, and gives what was cleared.
-    pub fn reset_health(&self) -> Result<HealthReport, Fault> {
-        let (folder, now) = (&self.folders.data, Timestamp::now());
-        if !folder.exists() {
-            return Ok(report(&Board::default(), now));
-        }
-        let (cleared, saved) = Health::shared(folder).update(now, std::mem::take);
-        saved.map(|()| report(&cleared, now)).map_err(|error| {
-            Fault::new(
-                FaultKind::Workspace,
-                format!("cannot write in {}: {error}", folder.display()),
-            )
-            .hint("check its permissions and the free space")
-        })
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+pub enum OutageState {
+    Cooling,
+    /// The quota is spent.
+    Blocked,
+    /// The key was refused.
+    Refused,
+    #[strum(to_string = "probe due")]
+    ProbeDue,
+    Probing,
 }
 
-fn report(board: &Board, now: Timestamp) -> HealthReport {
-    let describe = |trouble: &RouteFailure| TroubleReport {
-        scope: trouble.scope,
-        name: trouble.name.clone(),
-        state: match trouble.scope {
-            _ if trouble.is_being_probed(now) => "probing",
-            Scope::Key => "refused",
-            _ if now >= trouble.until => "probe_due",
-            _ if trouble.is_block() => "blocked",
-            _ => "cooling",
+/// What every run on this machine now avoids. Writes nothing.
+pub fn report(app: &App) -> HealthReport {
+    let now = Timestamp::now();
+    describe(Health::shared(&app.folders.data).board(now), now)
+}
+
+/// Makes every route healthy, and gives what was cleared.
+pub fn reset(app: &App) -> Result<HealthReport, Fault> {
+    let (folder, now) = (&app.folders.data, Timestamp::now());
+    if !folder.exists() {
+        return Ok(describe(&Board::default(), now));
+    }
+    let (cleared, saved) = Health::shared(folder).update(now, std::mem::take);
+    saved.map(|()| describe(&cleared, now)).map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot write in {}: {error}", folder.display()))
+            .hint("check its permissions and the free space")
+    })
+}
+
+fn describe(board: &Board, now: Timestamp) -> HealthReport {
+    let outage = |failure: &RouteFailure| Outage {
+        scope: failure.scope,
+        name: failure.name.clone(),
+        state: match failure.scope {
+            _ if failure.is_being_probed(now) => OutageState::Probing,
+            Scope::Key => OutageState::Refused,
+            _ if now >= failure.until => OutageState::ProbeDue,
+            _ if failure.is_block() => OutageState::Blocked,
+            _ => OutageState::Cooling,
         },
-        fault: trouble.fault.clone(),
-        since: trouble.since,
-        until: (trouble.scope != Scope::Key).then_some(trouble.until),
-        failures: trouble.failures,
-        account: trouble.account.clone(),
+        fault: failure.fault.clone(),
+        since: failure.since,
+        until: (failure.scope != Scope::Key).then_some(failure.until),
+        failures: failure.failures,
+        account: failure.account.clone(),
     };
     HealthReport {
-        troubles: board.troubles.iter().map(describe).collect(),
+        outages: board.troubles.iter().map(outage).collect(),
         throttles: board.throttles.clone(),
     }
 }

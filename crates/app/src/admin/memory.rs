@@ -8,6 +8,7 @@ use muleteer_triage::{Choice, Rule, Source, Store};
 use serde::Serialize;
 
 use crate::App;
+use crate::admin::{settings, triage};
 
 /// What became of a choice. It has either a rule or a reason.
 #[derive(Clone, Debug, Serialize)]
@@ -18,56 +19,53 @@ pub struct Recorded {
     pub reason: Option<&'static str>,
 }
 
-impl App {
-    /// Remembers what the user chose for `prompt`, by its signature alone.
-    pub fn record_choice(&self, prompt: &str, choice: Choice) -> Result<Recorded, Fault> {
-        let settings = self.settings()?.smart_routing;
-        let signature = self.signature(prompt)?;
-        let kept = if !settings.enabled || !settings.memory {
-            Err("routing memory is off in the settings")
-        } else if !settings.learn && choice != Choice::Always {
-            Err("learning is off in the settings")
-        } else {
-            self.memory()
-                .update(|memory| Ok(memory.record(&signature, choice, Timestamp::now())))?
-        };
-        Ok(Recorded { reason: kept.as_ref().err().copied(), rule: kept.ok() })
-    }
+/// Remembers what the user chose for `prompt`, by its signature alone.
+pub fn record(app: &App, prompt: &str, choice: Choice) -> Result<Recorded, Fault> {
+    let settings = settings::load(app)?.smart_routing;
+    let signature = triage::signature(app, prompt)?;
+    let kept = if !settings.enabled || !settings.memory {
+        Err("routing memory is off in the settings")
+    } else if !settings.learn && choice != Choice::Always {
+        Err("learning is off in the settings")
+    } else {
+        store(app).update(|memory| Ok(memory.record(&signature, choice, Timestamp::now())))?
+    };
+    Ok(Recorded { reason: kept.as_ref().err().copied(), rule: kept.ok() })
+}
 
-    /// Every rule of routing memory, oldest first.
-    pub fn memory_rules(&self) -> Result<Vec<Rule>, Fault> {
-        Ok(self.memory().load()?.rules().to_vec())
-    }
+/// Every rule of routing memory, oldest first.
+pub fn rules(app: &App) -> Result<Vec<Rule>, Fault> {
+    Ok(store(app).load()?.rules().to_vec())
+}
 
-    /// Gives a rule its say, or takes it away.
-    pub fn enable_rule(&self, id: u32, enabled: bool) -> Result<Rule, Fault> {
-        self.memory().update(|memory| {
-            let rule = memory.rule_mut(id)?;
-            rule.enabled = enabled;
-            Ok(rule.clone())
-        })
-    }
+/// Gives a rule its say, or takes it away.
+pub fn set_enabled(app: &App, id: u32, enabled: bool) -> Result<Rule, Fault> {
+    store(app).update(|memory| {
+        let rule = memory.rule_mut(id)?;
+        rule.enabled = enabled;
+        Ok(rule.clone())
+    })
+}
 
-    /// Removes a rule, and gives it.
-    pub fn forget_rule(&self, id: u32) -> Result<Rule, Fault> {
-        self.memory().update(|memory| {
-            let rule = memory.rule_mut(id)?.clone();
-            memory.forget(|rule| rule.id == id);
-            Ok(rule)
-        })
-    }
+/// Removes a rule, and gives it.
+pub fn forget(app: &App, id: u32) -> Result<Rule, Fault> {
+    store(app).update(|memory| {
+        let rule = memory.rule_mut(id)?.clone();
+        memory.forget(|rule| rule.id == id);
+        Ok(rule)
+    })
+}
 
-    /// Removes all but the rules that came from "always", and gives what it removed.
-    pub fn forget_learned_rules(&self) -> Result<Vec<Rule>, Fault> {
-        self.memory().update(|memory| Ok(memory.forget(|rule| rule.source == Source::Learned)))
-    }
+/// Removes all but the rules that came from "always", and gives what it removed.
+pub fn forget_learned(app: &App) -> Result<Vec<Rule>, Fault> {
+    store(app).update(|memory| Ok(memory.forget(|rule| rule.source == Source::Learned)))
+}
 
-    /// Empties routing memory, even a damaged one. Says where the old file is kept, if there was one.
-    pub fn reset_memory(&self) -> Result<Option<PathBuf>, Fault> {
-        self.memory().reset()
-    }
+/// Empties routing memory, even a damaged one. Says where the old file is kept, if there was one.
+pub fn reset(app: &App) -> Result<Option<PathBuf>, Fault> {
+    store(app).reset()
+}
 
-    pub(crate) fn memory(&self) -> Store {
-        Store::new(&self.folders.data)
-    }
+pub(crate) fn store(app: &App) -> Store {
+    Store::new(&app.folders.data)
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_config::{Program, Settings};
-use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Route, StepSpec, text};
+use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Profile, Route, StepSpec, text};
 use muleteer_routing::health::{Board, Health, ProbePolicy, Standing};
 use muleteer_routing::{
     Candidate, Context, DecidedBy, Decision, Overrides, Overruled, Sequence, Strategy,
@@ -10,10 +10,12 @@ use muleteer_routing::{
 use serde::Serialize;
 
 use crate::App;
+use crate::admin::settings;
+use crate::admin::settings::LoadedSettings;
 
 /// The step to explain.
 #[derive(Clone, Debug, Default)]
-pub struct Question {
+pub struct RouteQuery {
     /// The default program if absent.
     pub program: Option<String>,
     /// The step's role, agent type or phase.
@@ -53,68 +55,69 @@ pub struct Explanation {
     pub notices: Vec<String>,
 }
 
-impl App {
-    /// Routes a step as a run would now. Writes nothing, calls no model and runs no key command.
-    pub fn explain_route(&self, question: Question) -> Result<Explanation, Fault> {
-        let Question { program, role, run, overrides } = question;
-        let program = program.unwrap_or_else(|| Program::DEFAULT.to_owned());
-        let mut settings = self.settings()?;
-        let mut notices = unset_names(&settings, &program, role.as_deref());
-        if run.is_none() {
-            notices.extend(set_rollout_aside(&mut settings, &program));
-        }
-        let context = Context {
-            program: program.clone(),
-            run: run.unwrap_or_default(),
-            overrides,
-            ..Context::default()
-        };
-        let router = self.router(settings, &self.environment, context)?;
-        let decision = router.decide(&StepSpec { role, ..StepSpec::default() })?;
-        decision.obstacle().map_or(Ok(()), Err)?;
-
-        let now = Timestamp::now();
-        let mut health = Health::shared(&self.folders.data);
-        let board = health.board(now);
-        let rank = |candidate: &&Candidate| match standing(board, candidate, now) {
-            Standing::Healthy | Standing::ProbeDue(_) => 0,
-            Standing::Cooling(_) | Standing::Probing(_) => 1,
-            Standing::Spent(_) | Standing::Refused(_) => 2,
-        };
-        let winner = decision.order(0, || 0.0).into_iter().min_by_key(rank);
-        let winner =
-            winner.ok_or_else(|| Fault::new(FaultKind::Internal, "no route was usable"))?;
-        notices.extend(decision.notices.iter().cloned());
-        notices.extend(
-            standing(board, winner, now).reason().map(|why| format!("{}: {why}", winner.route)),
-        );
-
-        let losers =
-            decision.candidates.iter().filter(|&candidate| !std::ptr::eq(candidate, winner));
-        let passed_over = losers.map(|loser| {
-            let unwell = standing(board, loser, now).reason();
-            let reason = loser.unusable.as_ref().map(Fault::to_string).or(unwell);
-            PassedOver {
-                route: loser.route.clone(),
-                reason: reason.unwrap_or_else(|| outranked(&decision, loser)),
-            }
-        });
-        let (sequence, sequence_decided_by) = router.sequence();
-        Ok(Explanation {
-            route: winner.route.clone(),
-            decided_by: decision.decided_by.highest(),
-            fields: decision.decided_by,
-            program,
-            sequence,
-            sequence_decided_by,
-            group: decision.group.clone(),
-            strategy: decision.group.as_ref().map(|_| decision.strategy),
-            rollout: router.rollout(),
-            passed_over: passed_over.collect(),
-            overruled: decision.overruled.clone(),
-            notices,
-        })
+/// Routes a step as a run would now. Writes nothing, calls no model and runs no key command.
+pub fn explain(app: &App, query: RouteQuery) -> Result<Explanation, Fault> {
+    let RouteQuery { program, role, run, overrides } = query;
+    let program = program.unwrap_or_else(|| Program::DEFAULT.to_owned());
+    let mut settings = settings::load(app)?;
+    let mut notices = unset_names(&settings, &program, role.as_deref());
+    if run.is_none() {
+        notices.extend(set_rollout_aside(&mut settings, &program));
     }
+    let context = Context {
+        program: program.clone(),
+        run: run.unwrap_or_default(),
+        overrides,
+        ..Context::default()
+    };
+    let router = LoadedSettings::new(app, settings)?.router(&app.environment, context)?;
+    let decision = router.decide(&StepSpec { role, ..StepSpec::default() })?;
+    decision.obstacle().map_or(Ok(()), Err)?;
+
+    let now = Timestamp::now();
+    let mut health = Health::shared(&app.folders.data);
+    let board = health.board(now);
+    let rank = |candidate: &&Candidate| match standing(board, candidate, now) {
+        Standing::Healthy | Standing::ProbeDue(_) => 0,
+        Standing::Cooling(_) | Standing::Probing(_) => 1,
+        Standing::Spent(_) | Standing::Refused(_) => 2,
+    };
+    let winner = decision.order(0, || 0.0).into_iter().min_by_key(rank);
+    let winner = winner.ok_or_else(|| Fault::new(FaultKind::Internal, "no route was usable"))?;
+    notices.extend(decision.notices.iter().cloned());
+    notices.extend(
+        standing(board, winner, now).reason().map(|why| format!("{}: {why}", winner.route)),
+    );
+
+    let losers = decision.candidates.iter().filter(|&candidate| !std::ptr::eq(candidate, winner));
+    let passed_over = losers.map(|loser| {
+        let unwell = standing(board, loser, now).reason();
+        let reason = loser.unusable.as_ref().map(Fault::to_string).or(unwell);
+        PassedOver {
+            route: loser.route.clone(),
+            reason: reason.unwrap_or_else(|| outranked(&decision, loser)),
+        }
+    });
+    let (sequence, sequence_decided_by) = router.sequence();
+    Ok(Explanation {
+        route: winner.route.clone(),
+        decided_by: decision.decided_by.highest(),
+        fields: decision.decided_by,
+        program,
+        sequence,
+        sequence_decided_by,
+        group: decision.group.clone(),
+        strategy: decision.group.as_ref().map(|_| decision.strategy),
+        rollout: router.rollout(),
+        passed_over: passed_over.collect(),
+        overruled: decision.overruled.clone(),
+        notices,
+    })
+}
+
+/// Every runner, in order of preference.
+pub fn runners(app: &App) -> Result<Vec<Profile>, Fault> {
+    Ok(LoadedSettings::new(app, settings::load(app)?)?.runners.profiles())
 }
 
 /// How a run that started `now` would find `candidate`.

@@ -1,55 +1,149 @@
-//! Routes, groups, models, health and trust.
+//! Loading and editing the settings. Each edit is checked once it holds the settings' lock.
 
-mod choices;
-mod edit;
-mod explain;
-mod groups;
-mod health;
-mod import;
-mod models;
-mod trust;
-
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Editor, Environment, Settings};
+use muleteer_config::{Catalog, Editor, Environment, Scope, Services, Settings, looks_secret};
 use muleteer_core::Fault;
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
+use secrecy::SecretString;
+use serde::Serialize;
 
-pub use self::choices::ModelChoice;
-pub use self::edit::{Edited, GroupEdit};
-pub use self::explain::{Explanation, Question};
-pub use self::groups::{GroupReport, Readiness, RouteReport};
-pub use self::health::{HealthReport, TroubleReport};
-pub use self::models::{ModelsReport, ProviderReport};
-pub use self::trust::TrustReport;
 use crate::App;
 
-impl App {
-    pub(crate) fn editor(&self) -> Result<Editor<'_>, Fault> {
-        Editor::new(&self.folders, &self.place.root, self.trust_once)
+/// What an edit did. It has been saved.
+#[derive(Clone, Debug, Serialize)]
+pub struct Edited {
+    /// The scope that was changed.
+    pub scope: Scope,
+    /// Its file.
+    pub file: PathBuf,
+    /// The groups that were changed, by their names now.
+    pub groups: Vec<String>,
+    /// Where a reset kept the old file.
+    pub backup: Option<PathBuf>,
+    /// What was left out, and what the user must still put right.
+    pub notices: Vec<String>,
+}
+
+/// Settings, with the providers and runners that they define, for use outside any run.
+pub(super) struct LoadedSettings {
+    pub(super) settings: Arc<Settings>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) runners: Registry,
+}
+
+impl LoadedSettings {
+    pub(super) fn new(app: &App, settings: Settings) -> Result<Self, Fault> {
+        let catalog = Arc::new(catalog(app, &settings)?);
+        let runners = Registry::new(catalog.clone(), &settings, &app.environment, &app.folders);
+        Ok(Self { settings: settings.into(), catalog, runners })
     }
 
-    /// The editor, for a change that only the user may make.
-    fn users_editor(&self) -> Result<Editor<'_>, Fault> {
-        self.reserve_for_the_user("change the settings")?;
-        self.editor()
-    }
-
-    pub(crate) fn catalog(&self, settings: &Settings) -> Result<Catalog, Fault> {
-        Catalog::new(settings, &self.environment, &self.folders)
-    }
-
-    /// A router for no run in particular. `variables` are what its `env` middleware reads.
-    fn router(
+    /// `variables` are what the router's `env` middleware reads.
+    pub(super) fn router(
         &self,
-        settings: Settings,
         variables: &Environment,
         context: Context,
     ) -> Result<Router, Fault> {
-        let catalog = Arc::new(self.catalog(&settings)?);
-        let runners =
-            Registry::new(catalog.clone(), &settings, &self.environment, &self.folders).profiles();
-        Router::new(settings.into(), catalog, variables, Context { runners, ..context })
+        let context = Context { runners: self.runners.profiles(), ..context };
+        Router::new(self.settings.clone(), self.catalog.clone(), variables, context)
     }
+}
+
+/// The settings in force in this project.
+pub fn load(app: &App) -> Result<Settings, Fault> {
+    editor(app)?.settings()
+}
+
+/// Whether the project's own settings are read, and can be edited.
+pub fn has_project_scope(app: &App) -> Result<bool, Fault> {
+    Ok(editor(app)?.path(Scope::Project).is_ok())
+}
+
+/// Changes one setting in the file that sets it now, or else in the global one. Gives that file.
+///
+/// Empty text returns it to its default.
+pub fn change(app: &App, path: &[&str], text: &str) -> Result<PathBuf, Fault> {
+    let editor = users_editor(app)?;
+    let setter = editor.settings()?.file_of(path);
+    let is_own = setter.is_some() && setter == editor.path(Scope::Project).ok();
+    let scope = if is_own { Scope::Project } else { Scope::Global };
+    editor.edit(scope, |sheet, _| sheet.set(path, text))?;
+    editor.path(scope)
+}
+
+/// Empties the settings file that does not load, and keeps a copy of it.
+pub fn reset(app: &App, only: Option<Scope>) -> Result<Edited, Fault> {
+    let editor = users_editor(app)?;
+    let (scope, backup) = editor.reset(only)?;
+    let file = editor.path(scope).unwrap_or_default();
+    Ok(Edited { backup: Some(backup), ..edited(app, &editor, scope, file, Vec::new()) })
+}
+
+/// The edit is saved by now, so whatever is found wrong is only a notice.
+pub(super) fn edited(
+    app: &App,
+    editor: &Editor<'_>,
+    scope: Scope,
+    file: PathBuf,
+    groups: Vec<String>,
+) -> Edited {
+    let other = scope.other();
+    let (here, there) =
+        (editor.groups(scope).unwrap_or_default(), editor.groups(other).unwrap_or_default());
+    let twin = |name: &String| match here.contains_key(name) {
+        true => format!("the project's `{name}` replaces the global one here"),
+        false => format!("the {other} settings still have a group named `{name}`"),
+    };
+    let mut notices: Vec<_> =
+        groups.iter().filter(|name| there.contains_key(*name)).map(twin).collect();
+    let obstacle = |settings: Result<Settings, Fault>, place: &str| {
+        let route = |settings| plain_router(app, settings, Context::default());
+        let fault = settings.and_then(route).err()?;
+        Some(format!("no run can start{place} until this is corrected: {fault}"))
+    };
+    notices.extend(
+        obstacle(editor.settings(), "")
+            .or_else(|| obstacle(editor.global_settings(), " in other projects")),
+    );
+    Edited { scope, file, groups, backup: None, notices }
+}
+
+pub(super) fn editor(app: &App) -> Result<Editor<'_>, Fault> {
+    Editor::new(&app.folders, &app.place.root, app.trust_once)
+}
+
+/// The editor, for a change that only the user may make.
+pub(super) fn users_editor(app: &App) -> Result<Editor<'_>, Fault> {
+    app.reserve_for_the_user("change the settings")?;
+    editor(app)
+}
+
+pub(crate) fn catalog(app: &App, settings: &Settings) -> Result<Catalog, Fault> {
+    Catalog::new(settings, &app.environment, &app.folders)
+}
+
+/// A router that ignores routing variables, so that it fails only if `settings` are at fault.
+pub(super) fn plain_router(
+    app: &App,
+    settings: Settings,
+    context: Context,
+) -> Result<Router, Fault> {
+    LoadedSettings::new(app, settings)?.router(&Environment::default(), context)
+}
+
+/// Every key that can be known, even while the settings are broken.
+pub(crate) fn known_keys(app: &App) -> Vec<SecretString> {
+    let settings = Settings::load(&app.folders, &app.place.root, app.trust_once);
+    let settings = settings.unwrap_or_default();
+    let catalog = catalog(app, &settings);
+    let services = Services::load(&settings, &app.environment, &app.place.root);
+    let variables = (app.environment.iter())
+        .filter(|(name, _)| looks_secret(&name.to_string_lossy()))
+        .map(|(_, value)| value.to_string_lossy().as_ref().into());
+    let keys = (catalog.iter().flat_map(Catalog::secrets))
+        .chain(services.into_iter().flat_map(|services| services.secrets));
+    keys.chain(variables).collect()
 }

@@ -7,9 +7,8 @@ use std::path::Path;
 
 use muleteer_config::{Folders, Settings};
 use muleteer_core::Fault;
+use muleteer_workspace::cannot;
 use tempfile::TempDir;
-
-use super::cannot;
 
 const PREFIX: &str = ".staging-";
 

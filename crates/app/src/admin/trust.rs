@@ -20,39 +20,33 @@ pub struct TrustReport {
     pub changed: bool,
 }
 
-impl App {
-    /// This project's standing, and every trusted root.
-    pub fn trust(&self) -> Result<(TrustReport, BTreeSet<PathBuf>), Fault> {
-        let (trust, project) = (Trust::new(&self.folders), self.place.root.clone());
-        Ok((
-            TrustReport { trusted: trust.covers(&project)?, project, changed: false },
-            trust.projects()?,
-        ))
-    }
+/// This project's standing, and every trusted root.
+pub fn show(app: &App) -> Result<(TrustReport, BTreeSet<PathBuf>), Fault> {
+    let (trust, project) = (Trust::new(&app.folders), app.place.root.clone());
+    Ok((
+        TrustReport { trusted: trust.covers(&project)?, project, changed: false },
+        trust.projects()?,
+    ))
+}
 
-    /// Trusts the project that holds `folder`, or else this one.
-    pub fn grant_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
-        self.reserve_for_the_user("trust a project")?;
-        let project = crate::locate(&self.folder(folder))?.root;
-        Ok(TrustReport {
-            changed: Trust::new(&self.folders).grant(&project)?,
-            project,
-            trusted: true,
-        })
-    }
+/// Trusts the project that holds `folder`, or else this one.
+pub fn grant(app: &App, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+    app.reserve_for_the_user("trust a project")?;
+    let project = crate::locate(&folder_or_root(app, folder))?.root;
+    Ok(TrustReport { changed: Trust::new(&app.folders).grant(&project)?, project, trusted: true })
+}
 
-    /// Stops trusting the project that holds `folder`, or else this one. It need not exist any more.
-    pub fn revoke_trust(&self, folder: Option<&Path>) -> Result<TrustReport, Fault> {
-        self.reserve_for_the_user("stop trusting a project")?;
-        let (trust, folder) = (Trust::new(&self.folders), self.folder(folder));
-        let project = match crate::locate(&folder) {
-            Ok(place) if !trust.covers(&folder)? => place.root,
-            _ => folder.canonicalize().unwrap_or(folder),
-        };
-        Ok(TrustReport { changed: trust.revoke(&project)?, project, trusted: false })
-    }
+/// Stops trusting the project that holds `folder`, or else this one. It need not exist any more.
+pub fn revoke(app: &App, folder: Option<&Path>) -> Result<TrustReport, Fault> {
+    app.reserve_for_the_user("stop trusting a project")?;
+    let (trust, folder) = (Trust::new(&app.folders), folder_or_root(app, folder));
+    let project = match crate::locate(&folder) {
+        Ok(place) if !trust.covers(&folder)? => place.root,
+        _ => folder.canonicalize().unwrap_or(folder),
+    };
+    Ok(TrustReport { changed: trust.revoke(&project)?, project, trusted: false })
+}
 
-    fn folder(&self, given: Option<&Path>) -> PathBuf {
-        given.map_or_else(|| self.place.root.clone(), |folder| self.place.cwd.join(folder))
-    }
+fn folder_or_root(app: &App, given: Option<&Path>) -> PathBuf {
+    given.map_or_else(|| app.place.root.clone(), |folder| app.place.cwd.join(folder))
 }

@@ -8,7 +8,7 @@ use muleteer_workspace::operation_in_progress;
 use muleteer_workspace::snapshots::{Restore, Selection, Standing};
 
 use super::edits::Work;
-use super::{HeldRun, Restoration, RunEdits, operands};
+use super::{HeldRun, Restoration, RunEdits, hold_edits, operands};
 use crate::App;
 use crate::run::mission::{self, MissionReport};
 
@@ -21,48 +21,44 @@ pub enum Merge {
     Uncommitted,
 }
 
-impl App {
-    /// Brings into the project's files what the run called `name`, or one `step` of it, did in worktrees.
-    pub async fn apply_work(&self, name: &str, step: Option<&str>) -> Result<Restoration, Fault> {
-        let mut held = self.hold_edits(name, "apply a run").await?;
-        held.apply(step, &self.place.cwd).await
-    }
+/// Brings into the project's files what the run called `name`, or one `step` of it, did in worktrees.
+pub async fn apply(app: &App, name: &str, step: Option<&str>) -> Result<Restoration, Fault> {
+    let mut held = hold_edits(app, name, "apply a run").await?;
+    held.apply(step, &app.place.cwd).await
+}
 
-    /// Merges a complete mission into what its project has checked out, or else changes nothing.
-    ///
-    /// Git cannot merge into files with uncommitted changes. If the mission began with those, its
-    /// work is brought in as by [`apply_work`](Self::apply_work), and the result says so.
-    pub async fn apply_mission(&self, name: &str) -> Result<(MissionReport, Merge), Fault> {
-        self.mission(name)?;
-        let mut held = self.hold_edits(name, "change a mission").await?;
-        let (run, mission) =
-            (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
-        let Some(branch) = mission.branch.clone().filter(|_| mission.state() == State::Completed)
-        else {
-            return Err(mission::incomplete(&run.name, &mission));
-        };
-        // Planned first, so that `undo` can take out what git brings in.
-        let (plan, _) = held.edits.plan_apply(None).await?;
-        let message = format!("Merge branch '{branch}'");
-        let merge = match self.mission_repo(&run).await?.apply(mission.branch_tip(), &message).await
-        {
-            Ok(()) => {
-                held.conclude(Event::Applied(plan.outcome.edits)).await?;
-                Merge::Committed
+/// Merges a complete mission into what its project has checked out, or else changes nothing.
+///
+/// Git cannot merge into files with uncommitted changes. If the mission began with those, its
+/// work is brought in as by [`apply`], and the result says so.
+pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merge), Fault> {
+    app.mission(name)?;
+    let mut held = hold_edits(app, name, "change a mission").await?;
+    let (run, mission) = (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
+    let Some(branch) = mission.branch.clone().filter(|_| mission.state() == State::Completed)
+    else {
+        return Err(mission::incomplete(&run.name, &mission));
+    };
+    // Planned first, so that `undo` can take out what git brings in.
+    let (plan, _) = held.edits.plan_apply(None).await?;
+    let message = format!("Merge branch '{branch}'");
+    let merge = match app.mission_repo(&run).await?.apply(mission.branch_tip(), &message).await {
+        Ok(()) => {
+            held.conclude(Event::Applied(plan.outcome.edits)).await?;
+            Merge::Committed
+        }
+        Err(fault) => {
+            let began_clean = mission.branch_base() == mission.base;
+            if began_clean || held.apply(None, &app.place.cwd).await?.error.is_some() {
+                return Err(fault);
             }
-            Err(fault) => {
-                let began_clean = mission.branch_base() == mission.base;
-                if began_clean || held.apply(None, &self.place.cwd).await?.error.is_some() {
-                    return Err(fault);
-                }
-                Merge::Uncommitted
-            }
-        };
-        let merged = RunBranch { branch, path: None, unmerged: false };
-        held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
-        drop(held);
-        Ok((self.mission(name)?, merge))
-    }
+            Merge::Uncommitted
+        }
+    };
+    let merged = RunBranch { branch, path: None, unmerged: false };
+    held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
+    drop(held);
+    Ok((app.mission(name)?, merge))
 }
 
 impl RunEdits {

@@ -5,8 +5,10 @@ use muleteer_journal::Cursor;
 use muleteer_workspace::snapshots::{Diff, LineCounts, Snapshots, Standing};
 use serde::Serialize;
 
-use super::names;
-use crate::{App, FORMAT};
+use super::{names, read_edits};
+use crate::App;
+use crate::view::document::FORMAT;
+use crate::view::runs;
 
 /// What a run, or one of its steps, changed.
 pub struct RunDiff {
@@ -47,60 +49,58 @@ pub struct DiffDocument<'a> {
     patch: String,
 }
 
-impl App {
-    /// What the run called `name`, or else the project's latest, has changed so far.
-    pub async fn diff(&self, name: Option<&str>, step: Option<&str>) -> Result<RunDiff, Fault> {
-        let (journal, run) = name.map_or_else(|| self.latest(), |name| self.find(name))?;
-        // Asked first: a run that nobody holds has written all that it ever will.
-        let is_held = journal.is_held(&run);
-        let mut all =
-            self.read_edits(&run, |visit| journal.read(&run, Cursor::default(), visit).map(drop))?;
-        if !is_held {
-            for event in all.recover().await? {
-                all.apply(&Record { at: jiff::Timestamp::now(), event });
-            }
+/// What the run called `name`, or else the project's latest, has changed so far.
+pub async fn diff(app: &App, name: Option<&str>, step: Option<&str>) -> Result<RunDiff, Fault> {
+    let (journal, run) = name.map_or_else(|| runs::latest(app), |name| runs::find(app, name))?;
+    // Asked first: a run that nobody holds has written all that it ever will.
+    let is_held = journal.is_held(&run);
+    let mut all =
+        read_edits(app, &run, |visit| journal.read(&run, Cursor::default(), visit).map(drop))?;
+    if !is_held {
+        for event in all.recover().await? {
+            all.apply(&Record { at: jiff::Timestamp::now(), event });
         }
-
-        let (step, shown) = (all.step(step)?, [Standing::Made, Standing::Undone]);
-        let entries = all.history.entries().iter().filter(|it| it.is_of(step.as_ref()));
-        let direct = entries.clone().filter(|it| all.is_in_project(it) && !it.is_applied);
-        let direct = direct.filter(|it| shown.contains(&it.standing)).map(|it| &it.edit);
-        let work = all.in_worktrees(step.as_ref(), &shown).await?;
-        let (edits, clashes) =
-            all.combined(all.snapshots.store.net(direct).into_iter().chain(work.edits));
-        let Diff { patch, is_redacted, lines } = all.snapshots.diff(&edits).await?;
-
-        let omitted: Vec<_> =
-            edits.iter().map(|it| it.path.clone()).filter(|it| !lines.contains_key(it)).collect();
-        let lists = [
-            ("not in the patch, for being secret, too large or outside the project", omitted),
-            (
-                "changed in several trees, of which the patch shows the first",
-                [work.conflicts, clashes].concat(),
-            ),
-        ];
-        let lists = lists.into_iter().filter(|(_, paths)| !paths.is_empty());
-        let mut notices: Vec<_> =
-            lists.map(|(why, paths)| format!("{why}: {}", names(&paths).join(", "))).collect();
-        if is_redacted {
-            notices.push(
-                "it says [redacted] in place of a key, so `git apply` cannot make those lines"
-                    .to_owned(),
-            );
-        }
-        if entries.clone().any(|entry| entry.standing == Standing::Undone) {
-            notices.push("it shows changes that have been undone".to_owned());
-        }
-        let file = |edit: &Edit| ChangedFile {
-            path: edit.change().path,
-            kind: edit.change().kind,
-            steps: edit.steps.clone(),
-            approximate: edit.approximate,
-            lines: lines.get(&edit.path).copied().flatten(),
-        };
-        let files = edits.iter().map(file).collect();
-        Ok(RunDiff { run: run.name, files, patch, notices, edits, snapshots: all.snapshots })
     }
+
+    let (step, shown) = (all.step(step)?, [Standing::Made, Standing::Undone]);
+    let entries = all.history.entries().iter().filter(|it| it.is_of(step.as_ref()));
+    let direct = entries.clone().filter(|it| all.is_in_project(it) && !it.is_applied);
+    let direct = direct.filter(|it| shown.contains(&it.standing)).map(|it| &it.edit);
+    let work = all.in_worktrees(step.as_ref(), &shown).await?;
+    let (edits, clashes) =
+        all.combined(all.snapshots.store.net(direct).into_iter().chain(work.edits));
+    let Diff { patch, is_redacted, lines } = all.snapshots.diff(&edits).await?;
+
+    let omitted: Vec<_> =
+        edits.iter().map(|it| it.path.clone()).filter(|it| !lines.contains_key(it)).collect();
+    let lists = [
+        ("not in the patch, for being secret, too large or outside the project", omitted),
+        (
+            "changed in several trees, of which the patch shows the first",
+            [work.conflicts, clashes].concat(),
+        ),
+    ];
+    let lists = lists.into_iter().filter(|(_, paths)| !paths.is_empty());
+    let mut notices: Vec<_> =
+        lists.map(|(why, paths)| format!("{why}: {}", names(&paths).join(", "))).collect();
+    if is_redacted {
+        notices.push(
+            "it says [redacted] in place of a key, so `git apply` cannot make those lines"
+                .to_owned(),
+        );
+    }
+    if entries.clone().any(|entry| entry.standing == Standing::Undone) {
+        notices.push("it shows changes that have been undone".to_owned());
+    }
+    let file = |edit: &Edit| ChangedFile {
+        path: edit.change().path,
+        kind: edit.change().kind,
+        steps: edit.steps.clone(),
+        approximate: edit.approximate,
+        lines: lines.get(&edit.path).copied().flatten(),
+    };
+    let files = edits.iter().map(file).collect();
+    Ok(RunDiff { run: run.name, files, patch, notices, edits, snapshots: all.snapshots })
 }
 
 impl RunDiff {

@@ -34,35 +34,32 @@ pub(super) struct Work {
     pub(super) roots: Vec<Arc<Path>>,
 }
 
-impl App {
-    /// Folds the events of `run` that `read` gives. It fails for a run whose changes no snapshot holds.
-    pub(super) fn read_edits(
-        &self,
-        run: &RunEntry,
-        read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>,
-    ) -> Result<RunEdits, Fault> {
-        let refuse = |why: &str| {
-            Err(Fault::new(FaultKind::Usage, format!("run {} {why}", run.name))
-                .hint(format!("`muleteer report {}` shows what each step changed", run.name)))
-        };
-        if run.simulated {
-            return refuse("was simulated in a scratch copy, and changed nothing in the project");
-        }
-        if !run.project.is_dir() {
-            return refuse(&format!("worked in {}, which is gone", run.project.display()));
-        }
-        let assembly = self.within(&run.project).assemble_for_gate(Choices::default())?;
-        let mut edits = RunEdits::new(run.clone(), assembly.snapshots()?);
-        read(&mut |record| edits.apply(&record))?;
-        let has_snapshots =
-            edits.history.has_snapshots() && edits.snapshots.store.folder().exists();
-        if edits.has_changed_files && !has_snapshots && edits.mission.is_none() {
-            return refuse(
-                "has no snapshots: it was run by an earlier version, or restored from a backup",
-            );
-        }
-        Ok(edits)
+/// Folds the events of `run` that `read` gives. It fails for a run whose changes no snapshot holds.
+pub(super) fn read_edits(
+    app: &App,
+    run: &RunEntry,
+    read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>,
+) -> Result<RunEdits, Fault> {
+    let refuse = |why: &str| {
+        Err(Fault::new(FaultKind::Usage, format!("run {} {why}", run.name))
+            .hint(format!("`muleteer report {}` shows what each step changed", run.name)))
+    };
+    if run.simulated {
+        return refuse("was simulated in a scratch copy, and changed nothing in the project");
     }
+    if !run.project.is_dir() {
+        return refuse(&format!("worked in {}, which is gone", run.project.display()));
+    }
+    let assembly = app.within(&run.project).assemble_for_gate(Choices::default())?;
+    let mut edits = RunEdits::new(run.clone(), assembly.snapshots()?);
+    read(&mut |record| edits.apply(&record))?;
+    let has_snapshots = edits.history.has_snapshots() && edits.snapshots.store.folder().exists();
+    if edits.has_changed_files && !has_snapshots && edits.mission.is_none() {
+        return refuse(
+            "has no snapshots: it was run by an earlier version, or restored from a backup",
+        );
+    }
+    Ok(edits)
 }
 
 impl RunEdits {

@@ -14,11 +14,15 @@ use muleteer_journal::Writer;
 use muleteer_workspace::snapshots::{Restore, Restored};
 use serde::Serialize;
 
-pub use self::apply::Merge;
-pub use self::diff::{ChangedFile, DiffDocument, RunDiff};
+pub use self::apply::{Merge, apply, apply_mission};
+pub use self::diff::{ChangedFile, DiffDocument, RunDiff, diff};
 pub(crate) use self::edits::RunEdits;
+use self::edits::read_edits;
 pub(crate) use self::snapshots::{ProjectSnapshotFirst, store};
-use crate::{App, FORMAT, FaultDocument};
+pub use self::undo::undo;
+use crate::App;
+use crate::view::document::{FORMAT, FaultDocument};
+use crate::view::runs;
 
 /// What came of `undo` or `apply`.
 #[derive(Clone, Debug, Default)]
@@ -69,18 +73,16 @@ struct HeldRun {
     edits: RunEdits,
 }
 
-impl App {
-    async fn hold_edits(&self, name: &str, deed: &str) -> Result<HeldRun, Fault> {
-        self.reserve_for_the_user(deed)?;
-        let (journal, run) = self.find(name)?;
-        crate::run::newer::refuse(&journal, &run)?;
-        let writer = journal.reclaim(run)?;
-        let edits = self.read_edits(writer.run(), |visit| writer.replay(visit))?;
-        let mut held = HeldRun { writer, edits };
-        let recovered = held.edits.recover().await?;
-        held.record(recovered)?;
-        Ok(held)
-    }
+async fn hold_edits(app: &App, name: &str, deed: &str) -> Result<HeldRun, Fault> {
+    app.reserve_for_the_user(deed)?;
+    let (journal, run) = runs::find(app, name)?;
+    crate::run::newer::refuse(&journal, &run)?;
+    let writer = journal.reclaim(run)?;
+    let edits = read_edits(app, writer.run(), |visit| writer.replay(visit))?;
+    let mut held = HeldRun { writer, edits };
+    let recovered = held.edits.recover().await?;
+    held.record(recovered)?;
+    Ok(held)
 }
 
 impl HeldRun {

@@ -6,50 +6,46 @@ use std::path::Path;
 use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
 use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
 
-use super::{EarlierCopy, HeldRun, Restoration, RunEdits, operands};
+use super::{EarlierCopy, HeldRun, Restoration, RunEdits, hold_edits, operands};
 use crate::run::worktree::RunTree;
 use crate::{App, Choices, Operation, RunView};
 
-impl App {
-    /// Takes back what the run called `name`, or one `step` of it, changed. With `redo`, makes those changes again.
-    pub async fn undo(
-        &self,
-        name: &str,
-        step: Option<&str>,
-        redo: bool,
-    ) -> Result<Restoration, Fault> {
-        let mut held = self.hold_edits(name, "undo a run").await?;
-        let standing = if redo { Standing::Undone } else { Standing::Made };
-        let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
-        if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
-            return held.undo(step, standing, &self.place.cwd).await;
-        }
-
-        // The work of a `--worktree` run is on its branch, so its reversal must be committed there.
-        let (run, mut view) = (held.edits.run.clone(), RunView::default());
-        held.writer.replay(|record| view.apply(&record))?;
-        let keep_worktree = view.branch.as_ref().is_some_and(|branch| branch.path.is_some());
-        let operation = Operation { worktree: true, keep_worktree, ..Operation::default() };
-        let assembly = self
-            .within(&run.project)
-            .assemble_for_gate(Choices { operation, ..Choices::default() })?;
-        let tree = RunTree::open(&assembly, &run).await?;
-        let mut restoration = held.undo(step, standing, &self.place.cwd).await;
-        if let Some(tree) = tree {
-            let subject =
-                format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
-            let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
-            if let Ok(restoration) = restoration.as_mut() {
-                restoration.notices.extend(notices);
-                restoration.notices.push(format!(
-                    "these files are on branch {}, not in your checkout",
-                    branch.branch
-                ));
-            }
-            held.record([Event::Branch(branch)])?;
-        }
-        restoration
+/// Takes back what the run called `name`, or one `step` of it, changed. With `redo`, makes those changes again.
+pub async fn undo(
+    app: &App,
+    name: &str,
+    step: Option<&str>,
+    redo: bool,
+) -> Result<Restoration, Fault> {
+    let mut held = hold_edits(app, name, "undo a run").await?;
+    let standing = if redo { Standing::Undone } else { Standing::Made };
+    let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
+    if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
+        return held.undo(step, standing, &app.place.cwd).await;
     }
+
+    // The work of a `--worktree` run is on its branch, so its reversal must be committed there.
+    let (run, mut view) = (held.edits.run.clone(), RunView::default());
+    held.writer.replay(|record| view.apply(&record))?;
+    let keep_worktree = view.branch.as_ref().is_some_and(|branch| branch.path.is_some());
+    let operation = Operation { worktree: true, keep_worktree, ..Operation::default() };
+    let assembly =
+        app.within(&run.project).assemble_for_gate(Choices { operation, ..Choices::default() })?;
+    let tree = RunTree::open(&assembly, &run).await?;
+    let mut restoration = held.undo(step, standing, &app.place.cwd).await;
+    if let Some(tree) = tree {
+        let subject =
+            format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
+        let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
+        if let Ok(restoration) = restoration.as_mut() {
+            restoration.notices.extend(notices);
+            restoration
+                .notices
+                .push(format!("these files are on branch {}, not in your checkout", branch.branch));
+        }
+        held.record([Event::Branch(branch)])?;
+    }
+    restoration
 }
 
 impl HeldRun {

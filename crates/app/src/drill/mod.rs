@@ -27,7 +27,8 @@ use self::site::Site;
 use self::trace::Trace;
 pub use self::verdict::Trial;
 use crate::run::assembly::{Assembly, LoadedJob};
-use crate::{App, FORMAT, Launch, Range};
+use crate::view::document::FORMAT;
+use crate::{App, Launch, Range};
 
 /// A trial mostly waits to retry, but each may hold a program for every step that is running.
 const TRIALS_AT_ONCE: usize = 4;

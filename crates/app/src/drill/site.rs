@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::Rig;
 use super::rig::{Order, RUN};
 use super::trace::Trace;
-use crate::{App, Launch};
+use crate::{App, Launch, view};
 
 /// A copy of the project, and a data folder. Dropping it removes them, and all that a kill left.
 pub(super) struct Site {
@@ -85,7 +85,7 @@ impl Site {
     /// What the journal says of all passes.
     pub(super) fn trace(&self) -> Result<Trace, Fault> {
         let mut trace = Trace::default();
-        let report = self.app.report_with(RUN, |record| trace.apply(record))?;
+        let report = view::runs::report_with(&self.app, RUN, |record| trace.apply(record))?;
         Ok(trace.closed(report))
     }
 

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Fault, Key, Message, Record, RunStatus, StepId};
 
 use super::cue::Cue;
-use crate::{RunReport, RunView, StepView};
+use crate::view::runs::RunReport;
+use crate::{RunView, StepView};
 
 #[derive(Default)]
 pub(super) struct Trace {

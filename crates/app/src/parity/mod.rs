@@ -21,7 +21,9 @@ pub use self::scorecard::{Check, Corpus, Diff, Difference, RouteScore, RunScore,
 use self::series::Series;
 use crate::run::assembly::Assembly;
 use crate::run::simulation;
-use crate::{App, FORMAT, Launch, Naming, RunReport};
+use crate::view::document::FORMAT;
+use crate::view::runs::RunReport;
+use crate::{App, Launch, Naming};
 
 /// What to compare.
 pub struct Parity {

@@ -4,7 +4,7 @@ use muleteer_core::{Fault, ObjectId, Route, RunStatus, Secrets, Usage};
 use muleteer_workspace::snapshots::Snapshots;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::FaultDocument;
+use crate::view::document::FaultDocument;
 
 /// The whole comparison.
 #[derive(Debug, Default, Serialize, Deserialize)]

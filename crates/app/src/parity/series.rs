@@ -4,7 +4,7 @@ use muleteer_core::Fault;
 use muleteer_journal::RunEntry;
 
 use super::Scorecard;
-use crate::App;
+use crate::{App, view};
 
 const PREFIX: &str = "parity-";
 
@@ -25,7 +25,7 @@ impl Series {
         if card.routes.iter().all(|route| route.runs.is_empty()) {
             return Ok(());
         }
-        let (journal, first) = app.find(&self.run(1))?;
+        let (journal, first) = view::runs::find(app, &self.run(1))?;
         journal.keep_scorecard(&first, card)
     }
 }
@@ -34,7 +34,8 @@ impl App {
     /// The scorecard of the comparison that `run` was part of, once that has ended.
     pub fn scorecard(&self, run: &RunEntry) -> Result<Option<Scorecard>, Fault> {
         let series = run.name.rsplit_once('-').filter(|(series, _)| series.starts_with(PREFIX));
-        let first = series.map(|(series, _)| self.find(&Series(series.to_owned()).run(1)));
+        let first =
+            series.map(|(series, _)| view::runs::find(self, &Series(series.to_owned()).run(1)));
         let Some(Ok((journal, first))) = first else { return Ok(None) };
         let has_run = |card: &Scorecard| {
             card.routes.iter().flat_map(|route| &route.runs).any(|score| score.run == run.name)

@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 use self::file::EnvFile;
 pub(crate) use self::settings::Inputs;
+pub use self::status::{DryRun, dry_run};
 use crate::{App, Choices, Job, Launch, Naming};
 
 /// A workflow as the command line asked for it.
@@ -29,63 +30,61 @@ pub struct RunRequest {
     pub simulate: bool,
 }
 
-impl App {
-    /// The launch that grants `wish`. Under `pi-runner/.env`, this also names a run that has no name.
-    pub fn launch(&self, wish: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
-        let RunRequest { workflow, mut args, mut choices, simulate } = wish;
-        let file = EnvFile::find(self).map(|path| EnvFile::read(self, &path)).transpose()?;
-        let given = workflow.as_deref();
-        let Some(file) = file.filter(|file| given.is_none_or(|given| self.is_about(file, given)))
-        else {
-            let workflow = workflow.ok_or_else(|| self.no_workflow())?;
-            let job = Job::Workflow { workflow, args };
-            return Ok(Launch { job, cwd: self.place.cwd.clone(), choices, simulate });
-        };
+/// The launch that grants `wish`. Under `pi-runner/.env`, this also names a run that has no name.
+pub fn launch(app: &App, wish: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
+    let RunRequest { workflow, mut args, mut choices, simulate } = wish;
+    let file = EnvFile::find(app).map(|path| EnvFile::read(app, &path)).transpose()?;
+    let given = workflow.as_deref();
+    let Some(file) = file.filter(|file| given.is_none_or(|given| is_about(app, file, given)))
+    else {
+        let workflow = workflow.ok_or_else(|| no_workflow(app))?;
+        let job = Job::Workflow { workflow, args };
+        return Ok(Launch { job, cwd: app.place.cwd.clone(), choices, simulate });
+    };
 
-        let root = file.root()?;
-        let script = match given {
-            Some(given) => Some(self.library().workflow(given)?.path),
-            None => file.existing("WORKFLOW", &root)?,
-        };
-        let script = script.ok_or_else(|| {
-            let fault = self.no_workflow();
-            Fault {
-                message: format!("{fault}, and pi-runner/.env sets no PI_RUNNER_WORKFLOW"),
-                ..fault
-            }
-        })?;
-        let cwd = file.existing("CWD", &root)?.unwrap_or(root);
-
-        let bound = |setting| file.text(setting).map(str::to_owned);
-        let range = &mut choices.range;
-        for (end, setting) in [(&mut range.from, "FROM"), (&mut range.until, "UNTIL")] {
-            *end = end.take().or_else(|| bound(setting));
+    let root = file.root()?;
+    let script = match given {
+        Some(given) => Some(app.library().workflow(given)?.path),
+        None => file.existing("WORKFLOW", &root)?,
+    };
+    let script = script.ok_or_else(|| {
+        let fault = no_workflow(app);
+        Fault {
+            message: format!("{fault}, and pi-runner/.env sets no PI_RUNNER_WORKFLOW"),
+            ..fault
         }
-        range.open_ends_named_all();
-        choices.operation.worktree |= file.is_on("WORKTREE")? && !simulate;
-        choices.operation.env_file = Some(file.path);
-        name_run(naming, args.get_or_insert_with(|| Map::new().into()));
-        let job = Job::Workflow { workflow: script.to_string_lossy().into_owned(), args };
-        Ok(Launch { job, cwd, choices, simulate })
-    }
+    })?;
+    let cwd = file.existing("CWD", &root)?.unwrap_or(root);
 
-    fn no_workflow(&self) -> Fault {
-        let names = Vec::from_iter(self.workflows().into_keys());
-        let hint = match names.as_slice() {
-            [] => "give a script's path, or its name in .claude/workflows".to_owned(),
-            names => format!("give a script's path, or choose from: {}", names.join(", ")),
-        };
-        Fault::new(FaultKind::Usage, "no workflow is given").hint(hint)
+    let bound = |setting| file.text(setting).map(str::to_owned);
+    let range = &mut choices.range;
+    for (end, setting) in [(&mut range.from, "FROM"), (&mut range.until, "UNTIL")] {
+        *end = end.take().or_else(|| bound(setting));
     }
+    range.open_ends_named_all();
+    choices.operation.worktree |= file.is_on("WORKTREE")? && !simulate;
+    choices.operation.env_file = Some(file.path);
+    name_run(naming, args.get_or_insert_with(|| Map::new().into()));
+    let job = Job::Workflow { workflow: script.to_string_lossy().into_owned(), args };
+    Ok(Launch { job, cwd, choices, simulate })
+}
 
-    /// The file's settings are for the script that it names, and for any if it names none.
-    fn is_about(&self, file: &EnvFile, workflow: &str) -> bool {
-        let real = |path: &Path| path.canonicalize().ok();
-        file.text("WORKFLOW").is_none_or(|named| {
-            let named = file.root().ok().and_then(|root| real(&root.join(named)));
-            self.library().workflow(workflow).is_ok_and(|given| real(&given.path) == named)
-        })
-    }
+fn no_workflow(app: &App) -> Fault {
+    let names = Vec::from_iter(app.workflows().into_keys());
+    let hint = match names.as_slice() {
+        [] => "give a script's path, or its name in .claude/workflows".to_owned(),
+        names => format!("give a script's path, or choose from: {}", names.join(", ")),
+    };
+    Fault::new(FaultKind::Usage, "no workflow is given").hint(hint)
+}
+
+/// The file's settings are for the script that it names, and for any if it names none.
+fn is_about(app: &App, file: &EnvFile, workflow: &str) -> bool {
+    let real = |path: &Path| path.canonicalize().ok();
+    file.text("WORKFLOW").is_none_or(|named| {
+        let named = file.root().ok().and_then(|root| real(&root.join(named)));
+        app.library().workflow(workflow).is_ok_and(|given| real(&given.path) == named)
+    })
 }
 
 /// A name that is given fills the script's `lessonId` and `id`, and one that is not comes from them.

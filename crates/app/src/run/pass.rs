@@ -12,7 +12,6 @@ use muleteer_sim::Gateway;
 use muleteer_workspace::snapshots::Trees;
 use tokio_util::sync::CancellationToken;
 
-use crate::RunReport;
 use crate::changes::{ProjectSnapshotFirst, RunEdits};
 use crate::pi_runner::status::StatusFile;
 use crate::run::assembly::{Assembly, LoadedJob};
@@ -23,6 +22,7 @@ use crate::run::mission::Site;
 use crate::run::simulation;
 use crate::run::worktree::RunTree;
 use crate::view::runs;
+use crate::view::runs::RunReport;
 
 /// A run that this process holds, and is ready to take from the top of its source to an end.
 pub struct Pass {

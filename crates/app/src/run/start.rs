@@ -10,7 +10,7 @@ use crate::pi_runner::status::Files;
 use crate::run::afresh::EarlierRun;
 use crate::run::assembly::{Assembly, LoadedJob};
 use crate::run::simulation;
-use crate::{App, Choices, Job, Launch, Naming, Pass};
+use crate::{App, Choices, Job, Launch, Naming, Pass, view};
 
 /// The field of a stored launch that has its job in full, if `job` is redacted.
 const SEALED_JOB: &str = "sealed_job";
@@ -112,7 +112,7 @@ impl App {
         choices: Choices,
         order: Option<Order>,
     ) -> Result<Pass, Fault> {
-        let (journal, run) = self.find(name)?;
+        let (journal, run) = view::runs::find(self, name)?;
         let mut launch = self.stored_launch(&journal, &run)?;
         launch.choices.range = launch.choices.range.remainder(&journal, &run)?;
         let launch = Launch { choices: launch.choices.amended(choices), ..launch };
@@ -124,7 +124,7 @@ impl App {
 
     /// Takes over the run called `name` from the parent process that claimed it.
     pub fn adopt(&self, name: &str, lock: Lock) -> Result<Pass, Fault> {
-        let (journal, run) = self.find(name)?;
+        let (journal, run) = view::runs::find(self, name)?;
         let (assembly, simulator) = self.assemble(&self.stored_launch(&journal, &run)?)?;
         Pass::new(assembly, journal.adopt(run, lock), simulator)
     }

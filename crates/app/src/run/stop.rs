@@ -6,7 +6,7 @@ use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::{Claim, Journal, RunEntry};
 use rustix::process::{Signal, kill_process};
 
-use crate::App;
+use crate::{App, view};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a run gets to end its steps before it is killed.
@@ -17,7 +17,7 @@ const HANDOVER: Duration = Duration::from_secs(2);
 impl App {
     /// Stops the run called `name` and waits until it has. Says whether it was running.
     pub fn stop(&self, name: &str) -> Result<bool, Fault> {
-        let (journal, run) = self.find(name)?;
+        let (journal, run) = view::runs::find(self, name)?;
         let was_running = journal.is_held(&run);
         if was_running {
             end_pass(&journal, &run)?;

@@ -11,7 +11,7 @@ use muleteer_journal::{AttemptView, RunEntry, StepView};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::RunReport;
+use crate::view::runs::RunReport;
 
 /// The `format` of every document.
 pub const FORMAT: u32 = 1;

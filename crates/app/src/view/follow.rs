@@ -2,15 +2,17 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use muleteer_core::{Fault, Place, StepId};
+use muleteer_core::{Fault, StepId};
 use muleteer_journal::{Cursor, RunEntry, RunView};
 
-use crate::view::log;
-use crate::view::report::{Details, StepsFold};
-use crate::{App, Entry, RunReport};
+use crate::App;
+use crate::view::details::{RunDetails, StepsFold};
+use crate::view::log::LogEntry;
+use crate::view::runs::RunReport;
+use crate::view::{log, runs};
 
 /// A file's fingerprint changes once more after it has lain still for this long. SQLite publishes
 /// a commit only after writing it, and two writes in one tick of the clock have the same time.
@@ -18,7 +20,7 @@ const SETTLING: Duration = Duration::from_secs(1);
 
 /// Fingerprints of Muleteer's files. While they stay the same, so does all that is read from them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pulse {
+pub struct Fingerprints {
     /// Of the journal.
     pub journal: u64,
     /// Of the settings, trust, health and the rest.
@@ -40,44 +42,33 @@ struct Progress {
     cursor: Cursor,
     view: RunView,
     steps: StepsFold,
-    log: Vec<Entry>,
+    log: Vec<LogEntry>,
 }
 
-impl App {
-    /// Muleteer as seen from the root of `project`, which need not exist any more.
-    #[must_use]
-    pub fn within(&self, project: &Path) -> Self {
-        if project == self.place.root {
-            return self.clone();
+/// Opens no file, so it can be asked often.
+pub fn fingerprints(app: &App) -> Fingerprints {
+    let listed = fs::read_dir(&app.folders.data).into_iter().flatten().flatten();
+    let settings = [app.folders.settings_file(), app.place.root.join(".muleteer/config.toml")];
+    let mut fingerprints = Fingerprints::default();
+    for path in listed.map(|entry| entry.path()).chain(settings) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // A mere reader touches SQLite's index, and leaves empty files.
+        let Ok(file) = fs::metadata(&path) else { continue };
+        if file.len() == 0 || name.ends_with("-shm") {
+            continue;
         }
-        let place = Place { root: project.to_owned(), cwd: project.to_owned() };
-        Self { place, trust_once: false, ..self.clone() }
+        let mut hasher = DefaultHasher::new();
+        let written = file.modified().ok();
+        let is_settling = written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
+        (&path, file.len(), written, is_settling).hash(&mut hasher);
+        let sum = if name.starts_with("journal.") {
+            &mut fingerprints.journal
+        } else {
+            &mut fingerprints.others
+        };
+        *sum = sum.wrapping_add(hasher.finish());
     }
-
-    /// Opens no file, so it can be asked often.
-    pub fn pulse(&self) -> Pulse {
-        let listed = fs::read_dir(&self.folders.data).into_iter().flatten().flatten();
-        let settings =
-            [self.folders.settings_file(), self.place.root.join(".muleteer/config.toml")];
-        let mut pulse = Pulse::default();
-        for path in listed.map(|entry| entry.path()).chain(settings) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            // A mere reader touches SQLite's index, and leaves empty files.
-            let Ok(file) = fs::metadata(&path) else { continue };
-            if file.len() == 0 || name.ends_with("-shm") {
-                continue;
-            }
-            let mut hasher = DefaultHasher::new();
-            let written = file.modified().ok();
-            let is_settling =
-                written.is_some_and(|at| at.elapsed().is_ok_and(|age| age < SETTLING));
-            (&path, file.len(), written, is_settling).hash(&mut hasher);
-            let sum =
-                if name.starts_with("journal.") { &mut pulse.journal } else { &mut pulse.others };
-            *sum = sum.wrapping_add(hasher.finish());
-        }
-        pulse
-    }
+    fingerprints
 }
 
 impl Follower {
@@ -88,7 +79,7 @@ impl Follower {
 
     /// Reads what has happened since the last call, and gives the run as it stands.
     pub fn report(&mut self, app: &App) -> Result<RunReport, Fault> {
-        let (journal, run) = app.within(&self.project).find(&self.name)?;
+        let (journal, run) = runs::find(&app.within(&self.project), &self.name)?;
         // `--fresh` gives a name to another run.
         if self.read.run.as_ref().is_some_and(|known| known.started_at != run.started_at) {
             self.read = Progress::default();
@@ -104,7 +95,7 @@ impl Follower {
             if self.step.is_none() || step == self.step.as_ref() {
                 let entries = log::describe(&record.event).into_iter();
                 let kept = entries.filter(|(kind, _)| self.step.is_some() || !kind.is_spoken());
-                read.log.extend(kept.map(|(kind, text)| Entry {
+                read.log.extend(kept.map(|(kind, text)| LogEntry {
                     at: record.at,
                     step: step.cloned(),
                     kind,
@@ -118,13 +109,13 @@ impl Follower {
     }
 
     /// The same, in depth.
-    pub fn details(&mut self, app: &App) -> Result<Details, Fault> {
+    pub fn details(&mut self, app: &App) -> Result<RunDetails, Fault> {
         let report = self.report(app)?;
         Ok(self.read.steps.clone().finish(report))
     }
 
     /// The log, as far as it has been read.
-    pub fn log(&self) -> &[Entry] {
+    pub fn log(&self) -> &[LogEntry] {
         &self.read.log
     }
 }

@@ -9,18 +9,19 @@ use muleteer_journal::Cursor;
 use serde::Serialize;
 
 use crate::App;
+use crate::view::runs;
 
 const POLL: Duration = Duration::from_millis(100);
 
 /// One entry of a log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Entry {
+pub struct LogEntry {
     /// When it happened.
     pub at: Timestamp,
     /// The step that it is about.
     pub step: Option<StepId>,
     /// What sort of entry it is.
-    pub kind: EntryKind,
+    pub kind: LogKind,
     /// For people to read. It may have several lines.
     pub text: String,
     /// Whether the run was simulated.
@@ -30,7 +31,7 @@ pub struct Entry {
 /// The sorts of entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum EntryKind {
+pub enum LogKind {
     /// The run started or ended.
     Run,
     /// A phase began.
@@ -55,107 +56,105 @@ pub enum EntryKind {
     Result,
 }
 
-impl EntryKind {
+impl LogKind {
     /// Whether it is part of a step's conversation.
     pub(crate) fn is_spoken(self) -> bool {
         matches!(self, Self::Prompt | Self::Thinking | Self::Reply | Self::Call | Self::Result)
     }
 }
 
-impl App {
-    /// Shows `visit` the log of the run called `name`, or of its `step`, until it breaks.
-    ///
-    /// With `follow`, this goes on for as long as the run does.
-    pub fn log(
-        &self,
-        name: &str,
-        step: Option<&str>,
-        follow: bool,
-        mut visit: impl FnMut(Entry) -> ControlFlow<()>,
-    ) -> Result<(), Fault> {
-        let (journal, run) = self.find(name)?;
-        let mut cursor = Cursor::default();
-        let mut steps: Vec<StepId> = Vec::new();
-        let mut flow = ControlFlow::Continue(());
-        loop {
-            let is_live = follow && journal.is_held(&run);
-            cursor = journal.read(&run, cursor, |Record { at, event }| {
-                if let Event::StepAsked { step, .. } = &event {
-                    steps.push(step.clone());
-                }
-                if flow.is_continue()
-                    && step.is_none_or(|wanted| event.step().is_some_and(|id| *id.0 == *wanted))
-                {
-                    let entry = |(kind, text)| Entry {
-                        at,
-                        step: event.step().cloned(),
-                        kind,
-                        text,
-                        simulated: run.simulated,
-                    };
-                    flow = describe(&event).into_iter().map(entry).try_for_each(&mut visit);
-                }
-            })?;
-            if !is_live || flow.is_break() {
-                break;
+/// Shows `visit` the log of the run called `name`, or of its `step`, until it breaks.
+///
+/// With `follow`, this goes on for as long as the run does.
+pub fn read(
+    app: &App,
+    name: &str,
+    step: Option<&str>,
+    follow: bool,
+    mut visit: impl FnMut(LogEntry) -> ControlFlow<()>,
+) -> Result<(), Fault> {
+    let (journal, run) = runs::find(app, name)?;
+    let mut cursor = Cursor::default();
+    let mut steps: Vec<StepId> = Vec::new();
+    let mut flow = ControlFlow::Continue(());
+    loop {
+        let is_live = follow && journal.is_held(&run);
+        cursor = journal.read(&run, cursor, |Record { at, event }| {
+            if let Event::StepAsked { step, .. } = &event {
+                steps.push(step.clone());
             }
-            std::thread::sleep(POLL);
-        }
-        match step {
-            Some(wanted) if !steps.iter().any(|id| *id.0 == *wanted) => {
-                let hint = match text::nearest(wanted, steps.iter().map(|id| &*id.0)) {
-                    Some(nearest) => format!("did you mean `{nearest}`?"),
-                    None => format!("`muleteer status {name}` lists its steps"),
+            if flow.is_continue()
+                && step.is_none_or(|wanted| event.step().is_some_and(|id| *id.0 == *wanted))
+            {
+                let entry = |(kind, text)| LogEntry {
+                    at,
+                    step: event.step().cloned(),
+                    kind,
+                    text,
+                    simulated: run.simulated,
                 };
-                Err(Fault::new(FaultKind::Usage, format!("run {name} has no step `{wanted}`"))
-                    .hint(hint))
+                flow = describe(&event).into_iter().map(entry).try_for_each(&mut visit);
             }
-            _ => Ok(()),
+        })?;
+        if !is_live || flow.is_break() {
+            break;
         }
+        std::thread::sleep(POLL);
+    }
+    match step {
+        Some(wanted) if !steps.iter().any(|id| *id.0 == *wanted) => {
+            let hint = match text::nearest(wanted, steps.iter().map(|id| &*id.0)) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("`muleteer status {name}` lists its steps"),
+            };
+            Err(Fault::new(FaultKind::Usage, format!("run {name} has no step `{wanted}`"))
+                .hint(hint))
+        }
+        _ => Ok(()),
     }
 }
 
-pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
+pub(crate) fn describe(event: &Event) -> Vec<(LogKind, String)> {
     let entry = match event {
-        Event::PassStarted { .. } => (EntryKind::Run, "started".to_owned()),
-        Event::PassEnded { status, error: None, .. } => (EntryKind::Run, status.name().to_owned()),
+        Event::PassStarted { .. } => (LogKind::Run, "started".to_owned()),
+        Event::PassEnded { status, error: None, .. } => (LogKind::Run, status.name().to_owned()),
         Event::PassEnded { status, error: Some(fault), .. } => {
-            (EntryKind::Run, format!("{}: {fault}", status.name()))
+            (LogKind::Run, format!("{}: {fault}", status.name()))
         }
-        Event::Phase(title) => (EntryKind::Phase, title.clone()),
-        Event::Log(line) => (EntryKind::Log, line.clone()),
-        Event::Notice(text) | Event::StartedAfresh(text) => (EntryKind::Notice, text.clone()),
-        Event::Swallowed(fault) => (EntryKind::Error, format!("an exception became null: {fault}")),
+        Event::Phase(title) => (LogKind::Phase, title.clone()),
+        Event::Log(line) => (LogKind::Log, line.clone()),
+        Event::Notice(text) | Event::StartedAfresh(text) => (LogKind::Notice, text.clone()),
+        Event::Swallowed(fault) => (LogKind::Error, format!("an exception became null: {fault}")),
         Event::SavedDiscarded => (
-            EntryKind::Notice,
+            LogKind::Notice,
             "files may change now, so unused saved answers are discarded".to_owned(),
         ),
-        Event::StepReused { .. } => (EntryKind::Step, "reused".to_owned()),
+        Event::StepReused { .. } => (LogKind::Step, "reused".to_owned()),
         Event::AttemptStarted { route, decided_by, passed_over, continues, .. } => {
             let verb = if *continues { "continued" } else { "started" };
             let skips = passed_over.iter().map(|skip| {
-                (EntryKind::Step, format!("passed over {}: {}", skip.route, skip.reason))
+                (LogKind::Step, format!("passed over {}: {}", skip.route, skip.reason))
             });
             return skips
-                .chain([(EntryKind::Step, format!("{verb} on {route}, decided by {decided_by}"))])
+                .chain([(LogKind::Step, format!("{verb} on {route}, decided by {decided_by}"))])
                 .collect();
         }
         Event::Progress { event, .. } => return describe_progress(event),
-        Event::AttemptEnded { fault: Some(fault), .. } => (EntryKind::Error, fault.message.clone()),
+        Event::AttemptEnded { fault: Some(fault), .. } => (LogKind::Error, fault.message.clone()),
         Event::AttemptEnded { changes, .. } if !changes.files.is_empty() => {
             let paths: Vec<&str> =
                 changes.files.iter().map(|change| change.path.as_str()).collect();
-            (EntryKind::Step, format!("changed {}", paths.join(", ")))
+            (LogKind::Step, format!("changed {}", paths.join(", ")))
         }
-        Event::Undone(_) => (EntryKind::Run, "changes were undone".to_owned()),
-        Event::Redone(_) => (EntryKind::Run, "changes were made again".to_owned()),
-        Event::Applied(_) => (EntryKind::Run, "work was applied to the project".to_owned()),
-        Event::StepWaiting { until, .. } => (EntryKind::Step, format!("waiting until {until:.0}")),
-        Event::StepEscalated { .. } => (EntryKind::Step, "escalated".to_owned()),
-        Event::StepAnswered { .. } => (EntryKind::Step, "ok".to_owned()),
-        Event::StepJudged { passed: true, .. } => (EntryKind::Step, "passed".to_owned()),
-        Event::StepJudged { passed: false, .. } => (EntryKind::Step, "rejected".to_owned()),
-        Event::StepLost { fault, .. } => (EntryKind::Error, format!("lost: {fault}")),
+        Event::Undone(_) => (LogKind::Run, "changes were undone".to_owned()),
+        Event::Redone(_) => (LogKind::Run, "changes were made again".to_owned()),
+        Event::Applied(_) => (LogKind::Run, "work was applied to the project".to_owned()),
+        Event::StepWaiting { until, .. } => (LogKind::Step, format!("waiting until {until:.0}")),
+        Event::StepEscalated { .. } => (LogKind::Step, "escalated".to_owned()),
+        Event::StepAnswered { .. } => (LogKind::Step, "ok".to_owned()),
+        Event::StepJudged { passed: true, .. } => (LogKind::Step, "passed".to_owned()),
+        Event::StepJudged { passed: false, .. } => (LogKind::Step, "rejected".to_owned()),
+        Event::StepLost { fault, .. } => (LogKind::Error, format!("lost: {fault}")),
         Event::StepAsked { .. }
         | Event::AnswerDiscarded { .. }
         | Event::FilesRemoved(_)
@@ -172,41 +171,41 @@ pub(crate) fn describe(event: &Event) -> Vec<(EntryKind, String)> {
     vec![entry]
 }
 
-fn describe_progress(event: &AttemptEvent) -> Vec<(EntryKind, String)> {
+fn describe_progress(event: &AttemptEvent) -> Vec<(LogKind, String)> {
     let of_block = |block: &Block| match block {
-        Block::Text(text) => (EntryKind::Reply, text.clone()),
-        Block::Thinking { text, .. } => (EntryKind::Thinking, text.clone()),
-        Block::Call(call) => (EntryKind::Call, format!("{} {}", call.name, call.arguments)),
+        Block::Text(text) => (LogKind::Reply, text.clone()),
+        Block::Thinking { text, .. } => (LogKind::Thinking, text.clone()),
+        Block::Call(call) => (LogKind::Call, format!("{} {}", call.name, call.arguments)),
     };
     match event {
         AttemptEvent::Said {
             message: Message::User(text) | Message::Note { text, .. }, ..
         } => {
-            vec![(EntryKind::Prompt, text.clone())]
+            vec![(LogKind::Prompt, text.clone())]
         }
         AttemptEvent::Said { message: Message::Assistant(turn), .. } => {
             turn.blocks.iter().map(of_block).collect()
         }
         AttemptEvent::Said { message: Message::Tool(result), .. } => {
-            vec![(EntryKind::Result, result.text())]
+            vec![(LogKind::Result, result.text())]
         }
         AttemptEvent::Compacted(_) => {
-            vec![(EntryKind::Step, "compacted its conversation".to_owned())]
+            vec![(LogKind::Step, "compacted its conversation".to_owned())]
         }
         AttemptEvent::Denied { tool, reason, grant } => {
             let remedy = grant.as_ref().map(|grant| format!(" (to allow it: --allow {grant})"));
             vec![(
-                EntryKind::Error,
+                LogKind::Error,
                 format!("{tool} was denied: {reason}{}", remedy.unwrap_or_default()),
             )]
         }
-        AttemptEvent::Sandboxed { level } => vec![(EntryKind::Step, format!("sandbox: {level}"))],
-        AttemptEvent::Notice(text) => vec![(EntryKind::Notice, text.clone())],
+        AttemptEvent::Sandboxed { level } => vec![(LogKind::Step, format!("sandbox: {level}"))],
+        AttemptEvent::Notice(text) => vec![(LogKind::Notice, text.clone())],
         AttemptEvent::Inspected(found) if found.misses.is_empty() => {
-            vec![(EntryKind::Step, "its files and checks are in order".to_owned())]
+            vec![(LogKind::Step, "its files and checks are in order".to_owned())]
         }
         AttemptEvent::Inspected(found) => {
-            found.misses.iter().map(|miss| (EntryKind::Error, miss.clone())).collect()
+            found.misses.iter().map(|miss| (LogKind::Error, miss.clone())).collect()
         }
         AttemptEvent::Baseline(_)
         | AttemptEvent::Project(_)

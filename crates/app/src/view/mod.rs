@@ -1,9 +1,9 @@
-//! Read-only views of runs.
+//! Read-only views of runs. Each is a fold over the journal's events.
 
-pub(crate) mod document;
-pub(crate) mod follow;
-pub(crate) mod log;
-pub mod report;
-pub(crate) mod runs;
+pub mod details;
+pub mod document;
+pub mod follow;
+pub mod log;
+pub mod runs;
 pub mod stats;
-pub(crate) mod watch;
+pub mod watch;

@@ -4,7 +4,8 @@ use muleteer_core::{Fault, FaultKind, Key, Record, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 use serde_json::json;
 
-use crate::{App, RunSummary};
+use crate::App;
+use crate::view::document::RunSummary;
 
 const LAST: &str = "last";
 
@@ -31,111 +32,109 @@ impl RunReport {
     }
 }
 
-impl App {
-    /// Every project's runs, newest first.
-    pub fn runs(&self) -> Result<Vec<RunSummary>, Fault> {
-        let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(Vec::new()) };
-        journal.runs()?.into_iter().map(|run| summarise(&journal, run)).collect()
-    }
+/// Every project's runs, newest first.
+pub fn list(app: &App) -> Result<Vec<RunSummary>, Fault> {
+    let Some(journal) = Journal::existing(&app.folders.data)? else { return Ok(Vec::new()) };
+    journal.runs()?.into_iter().map(|run| summarise(&journal, run)).collect()
+}
 
-    /// The newest `most` runs and any older one that is running, and how many that leaves out.
-    pub fn latest_runs(&self, most: u16) -> Result<(Vec<RunSummary>, usize), Fault> {
-        let Some(journal) = Journal::existing(&self.folders.data)? else {
-            return Ok((Vec::new(), 0));
-        };
-        // Counted first, so that a run which starts meanwhile is not taken for an older one.
-        let count = journal.count_runs()?;
-        let runs = (journal.latest_runs(most)?.into_iter().enumerate())
-            .filter(|(place, run)| *place < usize::from(most) || journal.is_held(run))
-            .map(|(_, run)| summarise(&journal, run));
-        let runs = runs.collect::<Result<Vec<_>, _>>()?;
-        let older = count.saturating_sub(runs.len());
-        Ok((runs, older))
-    }
+/// The newest `most` runs and any older one that is running, and how many that leaves out.
+pub fn newest(app: &App, most: u16) -> Result<(Vec<RunSummary>, usize), Fault> {
+    let Some(journal) = Journal::existing(&app.folders.data)? else {
+        return Ok((Vec::new(), 0));
+    };
+    // Counted first, so that a run which starts meanwhile is not taken for an older one.
+    let count = journal.count_runs()?;
+    let runs = (journal.latest_runs(most)?.into_iter().enumerate())
+        .filter(|(place, run)| *place < usize::from(most) || journal.is_held(run))
+        .map(|(_, run)| summarise(&journal, run));
+    let runs = runs.collect::<Result<Vec<_>, _>>()?;
+    let older = count.saturating_sub(runs.len());
+    Ok((runs, older))
+}
 
-    /// The run called `name`, as it stands.
-    pub fn report(&self, name: &str) -> Result<RunReport, Fault> {
-        self.report_from(name, |journal, run| Ok(journal.view(run)?.0))
-    }
+/// The run called `name`, as it stands.
+pub fn report(app: &App, name: &str) -> Result<RunReport, Fault> {
+    report_from(app, name, |journal, run| Ok(journal.view(run)?.0))
+}
 
-    /// The same, while `visit` sees the very events that it is made from.
-    pub(crate) fn report_with(
-        &self,
-        name: &str,
-        mut visit: impl FnMut(&Record),
-    ) -> Result<RunReport, Fault> {
-        self.report_from(name, |journal, run| {
-            let mut view = RunView::default();
-            journal.read(run, Cursor::default(), |record| {
-                view.apply(&record);
-                visit(&record);
-            })?;
-            Ok(view)
-        })
-    }
+/// The same, while `visit` sees the very events that it is made from.
+pub(crate) fn report_with(
+    app: &App,
+    name: &str,
+    mut visit: impl FnMut(&Record),
+) -> Result<RunReport, Fault> {
+    report_from(app, name, |journal, run| {
+        let mut view = RunView::default();
+        journal.read(run, Cursor::default(), |record| {
+            view.apply(&record);
+            visit(&record);
+        })?;
+        Ok(view)
+    })
+}
 
-    fn report_from(
-        &self,
-        name: &str,
-        fold: impl FnOnce(&Journal, &RunEntry) -> Result<RunView, Fault>,
-    ) -> Result<RunReport, Fault> {
-        let (journal, run) = self.find(name)?;
-        // Asked first: a run that nobody holds has written all that it ever will.
-        let is_held = journal.is_held(&run);
-        let mut view = fold(&journal, &run)?;
-        if !is_held {
-            // The event that ended it may have been skipped, for a fault of an unknown kind.
-            view.ended = view.ended.or(run.tally.ended);
+fn report_from(
+    app: &App,
+    name: &str,
+    fold: impl FnOnce(&Journal, &RunEntry) -> Result<RunView, Fault>,
+) -> Result<RunReport, Fault> {
+    let (journal, run) = find(app, name)?;
+    // Asked first: a run that nobody holds has written all that it ever will.
+    let is_held = journal.is_held(&run);
+    let mut view = fold(&journal, &run)?;
+    if !is_held {
+        // The event that ended it may have been skipped, for a fault of an unknown kind.
+        view.ended = view.ended.or(run.tally.ended);
+    }
+    Ok(RunReport::of(run, view, is_held))
+}
+
+/// The name of the run that the user calls `name`, which differs only for `last`.
+///
+/// A command asks once, so that it stays with one run when a newer one starts.
+pub fn resolve_name(app: &App, name: String) -> Result<String, Fault> {
+    if name == LAST { Ok(find(app, &name)?.1.name) } else { Ok(name) }
+}
+
+/// The run that was started last in this project.
+pub(crate) fn latest(app: &App) -> Result<(Journal, RunEntry), Fault> {
+    let none = Fault::new(FaultKind::Usage, "this project has no run yet")
+        .hint("`muleteer status` lists the runs of every project");
+    let Some(journal) = Journal::existing(&app.folders.data)? else { return Err(none) };
+    let run = journal.latest_in(&app.place.root)?.ok_or(none)?;
+    Ok((journal, run))
+}
+
+/// The run called `name`: this project's, or else the only one. Without such a run, `last` is the latest.
+pub(crate) fn find(app: &App, name: &str) -> Result<(Journal, RunEntry), Fault> {
+    let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
+        .hint("`muleteer status` lists the runs");
+    let Some(journal) = Journal::existing(&app.folders.data)? else {
+        return if name == LAST { latest(app) } else { Err(unknown) };
+    };
+    let mut named = journal.runs_named(name)?;
+    if name == LAST || named.iter().any(|run| run.project == app.place.root) {
+        named.retain(|run| run.project == app.place.root);
+    }
+    match <[RunEntry; 1]>::try_from(named) {
+        Ok([run]) => Ok((journal, run)),
+        Err(none) if none.is_empty() && name == LAST => latest(app),
+        Err(none) if none.is_empty() => {
+            let runs = journal.runs()?;
+            let nearest = text::nearest(name, runs.iter().map(|run| run.name.as_str()));
+            Err(nearest.map_or(unknown.clone(), |nearest| {
+                unknown.hint(format!("did you mean `{nearest}`?"))
+            }))
         }
-        Ok(RunReport::of(run, view, is_held))
-    }
-
-    /// The name of the run that the user calls `name`, which differs only for `last`.
-    ///
-    /// A command asks once, so that it stays with one run when a newer one starts.
-    pub fn run_name(&self, name: String) -> Result<String, Fault> {
-        if name == LAST { Ok(self.find(&name)?.1.name) } else { Ok(name) }
-    }
-
-    /// The run that was started last in this project.
-    pub(crate) fn latest(&self) -> Result<(Journal, RunEntry), Fault> {
-        let none = Fault::new(FaultKind::Usage, "this project has no run yet")
-            .hint("`muleteer status` lists the runs of every project");
-        let Some(journal) = Journal::existing(&self.folders.data)? else { return Err(none) };
-        let run = journal.latest_in(&self.place.root)?.ok_or(none)?;
-        Ok((journal, run))
-    }
-
-    /// The run called `name`: this project's, or else the only one. Without such a run, `last` is the latest.
-    pub(crate) fn find(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
-        let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
-            .hint("`muleteer status` lists the runs");
-        let Some(journal) = Journal::existing(&self.folders.data)? else {
-            return if name == LAST { self.latest() } else { Err(unknown) };
-        };
-        let mut named = journal.runs_named(name)?;
-        if name == LAST || named.iter().any(|run| run.project == self.place.root) {
-            named.retain(|run| run.project == self.place.root);
-        }
-        match <[RunEntry; 1]>::try_from(named) {
-            Ok([run]) => Ok((journal, run)),
-            Err(none) if none.is_empty() && name == LAST => self.latest(),
-            Err(none) if none.is_empty() => {
-                let runs = journal.runs()?;
-                let nearest = text::nearest(name, runs.iter().map(|run| run.name.as_str()));
-                Err(nearest.map_or(unknown.clone(), |nearest| {
-                    unknown.hint(format!("did you mean `{nearest}`?"))
-                }))
-            }
-            Err(several) => {
-                let projects: Vec<_> =
-                    several.iter().map(|run| run.project.to_string_lossy()).collect();
-                Err(Fault::new(
-                    FaultKind::Usage,
-                    format!("several projects have a run named `{name}`: {}", projects.join(", ")),
-                )
-                .hint("run this command inside the one that you mean"))
-            }
+        Err(several) => {
+            let projects: Vec<_> =
+                several.iter().map(|run| run.project.to_string_lossy()).collect();
+            Err(Fault::new(
+                FaultKind::Usage,
+                format!("several projects have a run named `{name}`: {}", projects.join(", ")),
+            )
+            .hint("run this command inside the one that you mean"))
         }
     }
 }

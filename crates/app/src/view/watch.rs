@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Fault, Record, RunStatus, StepId, StepStatus, ToolCall};
-use muleteer_journal::{Cursor, RunView, StepView};
+use muleteer_journal::{Cursor, RunEntry, RunView, StepView};
 use serde::{Deserialize, Serialize};
 
+use crate::App;
+use crate::view::document::RunDocument;
 use crate::view::runs;
-use crate::{App, RunDocument, RunReport};
+use crate::view::runs::RunReport;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A lost step often ends its run, and then the run's own end is the better news.
@@ -21,7 +23,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// What to wait for, besides the end of the run and a lost step.
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct WatchOptions {
     /// Any step that lands.
     pub next_step: bool,
     /// This long with no event.
@@ -46,7 +48,7 @@ pub enum News {
 
 /// What a watch saw.
 #[derive(Debug)]
-pub struct Sighting {
+pub struct WatchReport {
     /// Why it is over.
     pub news: News,
     /// The steps that the news is about.
@@ -81,90 +83,86 @@ struct Landing {
     failed: bool,
 }
 
-impl App {
-    /// Where it is kept what has been told of `run`.
-    pub(crate) fn watched_file(&self, run: &crate::RunEntry) -> PathBuf {
-        self.folders.data.join("watched").join(runs::file_name(run))
-    }
+/// Where it is kept what has been told of `run`.
+pub(crate) fn state_file(app: &App, run: &RunEntry) -> PathBuf {
+    app.folders.data.join("watched").join(runs::file_name(run))
+}
 
-    /// Waits for news of the run called `name`. A step or a stall is news only once.
-    pub fn watch(&self, name: &str, watch: Watch) -> Result<Sighting, Fault> {
-        let endless = |_: &RunView| ControlFlow::<Infallible>::Continue(());
-        let ControlFlow::Continue(sighting) = self.watch_while(name, watch, endless)?;
-        Ok(sighting)
-    }
+/// Waits for news of the run called `name`. A step or a stall is news only once.
+pub fn wait(app: &App, name: &str, watch: WatchOptions) -> Result<WatchReport, Fault> {
+    let endless = |_: &RunView| ControlFlow::<Infallible>::Continue(());
+    let ControlFlow::Continue(sighting) = wait_with(app, name, watch, endless)?;
+    Ok(sighting)
+}
 
-    /// The same, but `meanwhile` sees the run each time that there is no news, and may give up.
-    pub fn watch_while<B>(
-        &self,
-        name: &str,
-        watch: Watch,
-        mut meanwhile: impl FnMut(&RunView) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B, Sighting>, Fault> {
-        let (journal, run) = self.find(name)?;
-        let file = self.watched_file(&run);
-        let mut told = Told::load(&file);
-        let (mut following, mut cursor, mut failed_at) =
-            (Following::default(), Cursor::default(), None);
-        let (news, landings) = loop {
-            // Asked first: a run that nobody holds has written all that it ever will.
-            let is_held = journal.is_held(&run);
-            cursor = journal.read(&run, cursor, |record| following.apply(&record))?;
-            let mut untold = following.landings.iter().filter(|landing| {
-                if watch.next_step {
-                    landing.event > told.landing
-                } else {
-                    landing.failed && landing.event > told.failure
-                }
-            });
-            if !is_held {
-                let news = if following.view.ended.is_some() { News::Ended } else { News::Died };
-                break (news, untold.collect());
+/// The same, but `meanwhile` sees the run each time that there is no news, and may give up.
+pub fn wait_with<B>(
+    app: &App,
+    name: &str,
+    watch: WatchOptions,
+    mut meanwhile: impl FnMut(&RunView) -> ControlFlow<B>,
+) -> Result<ControlFlow<B, WatchReport>, Fault> {
+    let (journal, run) = runs::find(app, name)?;
+    let file = state_file(app, &run);
+    let mut told = Told::load(&file);
+    let (mut following, mut cursor, mut failed_at) =
+        (Following::default(), Cursor::default(), None);
+    let (news, landings) = loop {
+        // Asked first: a run that nobody holds has written all that it ever will.
+        let is_held = journal.is_held(&run);
+        cursor = journal.read(&run, cursor, |record| following.apply(&record))?;
+        let mut untold = following.landings.iter().filter(|landing| {
+            if watch.next_step {
+                landing.event > told.landing
+            } else {
+                landing.failed && landing.event > told.failure
             }
-            // A run that is held and has ended is tidying up, or about to begin its next pass.
-            if following.view.ended.is_none() {
-                match untold.next() {
-                    Some(landing) if !landing.failed => break (News::StepLanded, vec![landing]),
-                    Some(landing)
-                        if failed_at.get_or_insert_with(Instant::now).elapsed() >= LINGER =>
-                    {
-                        break (News::StepFailed, vec![landing]);
-                    }
-                    None if watch.stall.is_some_and(|limit| {
-                        following.is_quiet(told.stall.max(run.started_at), limit)
-                    }) =>
-                    {
-                        break (News::Stalled, Vec::new());
-                    }
-                    _ => {}
-                }
-            }
-            if let ControlFlow::Break(reason) = meanwhile(&following.view) {
-                return Ok(ControlFlow::Break(reason));
-            }
-            std::thread::sleep(POLL);
-        };
-
-        let mut steps: Vec<StepId> = landings.iter().map(|landing| landing.step.clone()).collect();
-        if let Some(last) = landings.last() {
-            told.failure = told.failure.max(last.event);
-            told.landing = if watch.next_step { last.event } else { told.landing };
+        });
+        if !is_held {
+            let news = if following.view.ended.is_some() { News::Ended } else { News::Died };
+            break (news, untold.collect());
         }
-        let mut view = following.view;
-        let status = match news {
-            News::Ended | News::Died => view.ended.unwrap_or(RunStatus::Interrupted),
-            News::Stalled | News::StepFailed | News::StepLanded => RunStatus::Running,
-        };
-        if news == News::Stalled {
-            told.stall = Timestamp::now();
-            let running = view.steps.iter().filter(|step| step.status == StepStatus::Running);
-            steps.extend(running.map(|step| step.id.clone()));
-        } else if news == News::Died {
-            view.close(status);
+        // A run that is held and has ended is tidying up, or about to begin its next pass.
+        if following.view.ended.is_none() {
+            match untold.next() {
+                Some(landing) if !landing.failed => break (News::StepLanded, vec![landing]),
+                Some(landing) if failed_at.get_or_insert_with(Instant::now).elapsed() >= LINGER => {
+                    break (News::StepFailed, vec![landing]);
+                }
+                None if watch.stall.is_some_and(|limit| {
+                    following.is_quiet(told.stall.max(run.started_at), limit)
+                }) =>
+                {
+                    break (News::Stalled, Vec::new());
+                }
+                _ => {}
+            }
         }
-        told.save(&file);
-        Ok(ControlFlow::Continue(Sighting { news, steps, report: RunReport { run, status, view } }))
+        if let ControlFlow::Break(reason) = meanwhile(&following.view) {
+            return Ok(ControlFlow::Break(reason));
+        }
+        std::thread::sleep(POLL);
+    };
+
+    let mut steps: Vec<StepId> = landings.iter().map(|landing| landing.step.clone()).collect();
+    if let Some(last) = landings.last() {
+        told.failure = told.failure.max(last.event);
+        told.landing = if watch.next_step { last.event } else { told.landing };
     }
+    let mut view = following.view;
+    let status = match news {
+        News::Ended | News::Died => view.ended.unwrap_or(RunStatus::Interrupted),
+        News::Stalled | News::StepFailed | News::StepLanded => RunStatus::Running,
+    };
+    if news == News::Stalled {
+        told.stall = Timestamp::now();
+        let running = view.steps.iter().filter(|step| step.status == StepStatus::Running);
+        steps.extend(running.map(|step| step.id.clone()));
+    } else if news == News::Died {
+        view.close(status);
+    }
+    told.save(&file);
+    Ok(ControlFlow::Continue(WatchReport { news, steps, report: RunReport { run, status, view } }))
 }
 
 impl Following {
@@ -222,14 +220,14 @@ impl Told {
 }
 
 #[derive(Serialize)]
-struct SightingDocument<'a> {
+struct WatchDocument<'a> {
     #[serde(flatten)]
     run: RunDocument<'a>,
     news: News,
     about: &'a [StepId],
 }
 
-impl Sighting {
+impl WatchReport {
     /// The steps that the news is about, as they stand.
     pub fn step_views(&self) -> impl Iterator<Item = &StepView> {
         self.steps.iter().filter_map(|id| self.report.view.step(id))
@@ -237,6 +235,6 @@ impl Sighting {
 
     /// The run document, with the news.
     pub fn document(&self) -> impl Serialize {
-        SightingDocument { run: self.report.document(), news: self.news, about: &self.steps }
+        WatchDocument { run: self.report.document(), news: self.news, about: &self.steps }
     }
 }

@@ -1,7 +1,7 @@
 //! Bar charts, and the two of what a run cost.
 
 use maud::{Markup, html};
-use muleteer_app::view::report::{Details, Share};
+use muleteer_app::view::details::{RunDetails, Share};
 use muleteer_core::Usage;
 use muleteer_core::text::counted;
 
@@ -32,7 +32,7 @@ pub(super) fn chart(title: &str, bars: &[Bar], full: Option<f64>) -> Markup {
     }
 }
 
-pub(super) fn costs(details: &Details) -> Markup {
+pub(super) fn costs(details: &RunDetails) -> Markup {
     let total = details.report.view.usage;
     let is_priced = total.cost.is_some_and(|cost| cost > 0.0);
     let bar = |name, attempts, usage: Usage| Bar {

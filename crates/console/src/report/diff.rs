@@ -1,7 +1,7 @@
 //! Diffs.
 
 use maud::{Markup, html};
-use muleteer_app::view::report::{FileDiff, LineKind, lines};
+use muleteer_app::view::details::{FileDiff, LineKind, lines};
 use muleteer_core::Patch;
 
 use super::parts::Text;

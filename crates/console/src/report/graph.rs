@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
 use maud::{Markup, html};
-use muleteer_app::view::report::{Details, StepDetails};
+use muleteer_app::view::details::{RunDetails, StepDetails};
 
 use super::parts::{Text, anchor};
 
@@ -22,7 +22,7 @@ struct Corner {
     y: usize,
 }
 
-pub(super) fn draw(details: &Details) -> Markup {
+pub(super) fn draw(details: &RunDetails) -> Markup {
     let corners = lay_out(&details.steps);
     let width = corners.iter().map(|corner| corner.x + WIDTH).max().unwrap_or(0);
     let height = corners.iter().map(|corner| corner.y + HEIGHT).max().unwrap_or(0);

@@ -9,9 +9,9 @@ mod steps;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use muleteer_app::RunReport;
 use muleteer_app::parity::Scorecard;
-use muleteer_app::view::report::Details;
+use muleteer_app::view::details::RunDetails;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 
 use self::parts::{Text, badge, fault, value};
@@ -23,7 +23,7 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
 /// The page of a run, with the `scorecard` of the comparison that it was part of.
-pub fn page(details: &Details, scorecard: Option<&Scorecard>) -> String {
+pub fn page(details: &RunDetails, scorecard: Option<&Scorecard>) -> String {
     let RunReport { run, view, .. } = &details.report;
     let (clock, has_steps) = (Clock::new(&details.passes), !view.steps.is_empty());
     let sections = [
@@ -59,7 +59,7 @@ pub fn page(details: &Details, scorecard: Option<&Scorecard>) -> String {
     page.into_string()
 }
 
-fn header(details: &Details, clock: Clock<'_>) -> Markup {
+fn header(details: &RunDetails, clock: Clock<'_>) -> Markup {
     let RunReport { run, status, view } = &details.report;
     let answered = view.steps.iter().filter(|step| step.status.is_answered()).count();
     let attempts: usize = details.by_route.iter().map(|share| share.attempts).sum();

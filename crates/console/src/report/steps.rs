@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use muleteer_app::StepView;
-use muleteer_app::view::report::{AttemptDetails, Details, StepDetails};
+use muleteer_app::view::details::{AttemptDetails, RunDetails, StepDetails};
 use muleteer_core::text::counted;
 use muleteer_core::{Inspection, StepStatus};
 
@@ -12,7 +12,7 @@ use crate::clock::{Clock, outcome};
 use crate::figures;
 use crate::text::dotted;
 
-pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
+pub(super) fn draw(details: &RunDetails, clock: Clock<'_>) -> Markup {
     let steps = &details.report.view.steps;
     html! {
         @if steps.is_empty() { p.muted { "This run started no step." } }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use maud::{Markup, html};
-use muleteer_app::view::report::Details;
+use muleteer_app::view::details::RunDetails;
 
 use super::parts::{Text, anchor, duration, percent};
 use crate::clock::{Clock, outcome};
@@ -14,7 +14,7 @@ const ROUND: [f64; 22] = [
     120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0,
 ];
 
-pub(super) fn draw(details: &Details, clock: Clock<'_>) -> Markup {
+pub(super) fn draw(details: &RunDetails, clock: Clock<'_>) -> Markup {
     let whole = clock.length().as_secs_f64();
     let share = |length: SignedDuration| percent(length.as_secs_f64(), whole);
     let steps = details.report.view.steps.iter().zip(&details.steps);

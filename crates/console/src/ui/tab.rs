@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use muleteer_app::Pulse;
+use muleteer_app::view::follow::Fingerprints;
 use muleteer_core::Fault;
 
 use super::action::{Binding, Job};
@@ -39,13 +39,13 @@ pub(super) struct Tab {
 struct Reading {
     ticket: Ticket,
     began: Instant,
-    pulse: Pulse,
+    pulse: Fingerprints,
 }
 
 struct Finished {
     at: Instant,
     took: Duration,
-    pulse: Pulse,
+    pulse: Fingerprints,
 }
 
 impl Tab {

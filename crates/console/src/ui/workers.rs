@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use muleteer_app::{Pulse, STACK_BYTES};
+use muleteer_app::view::follow::Fingerprints;
+use muleteer_app::{STACK_BYTES, view};
 use muleteer_core::{Fault, FaultKind};
 
 use super::Context;
@@ -36,8 +37,8 @@ impl Workers {
         Self { context: context.into(), inbox, last: 0 }
     }
 
-    pub(super) fn pulse(&self) -> Pulse {
-        self.context.app.pulse()
+    pub(super) fn pulse(&self) -> Fingerprints {
+        view::follow::fingerprints(&self.context.app)
     }
 
     /// Starts `job`, whose outcome comes back as the input that `wrap` makes of it.

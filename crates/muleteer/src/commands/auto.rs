@@ -1,7 +1,7 @@
 //! `task --sequence auto`: Smart Routing decides, or asks.
 
 use muleteer_app::admin::triage::{Action, Basis, Choice, Classification, Decision};
-use muleteer_app::{App, Job, Launch, Naming};
+use muleteer_app::{App, Job, Launch, Naming, admin, view};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};
 
@@ -32,7 +32,7 @@ pub(super) fn sequence(
 
 /// A run that is continued stays what it was.
 fn earlier(app: &App, naming: &Naming) -> Option<Action> {
-    let report = app.report(naming.name.as_deref().filter(|_| !naming.fresh)?).ok()?;
+    let report = view::runs::report(app, naming.name.as_deref().filter(|_| !naming.fresh)?).ok()?;
     let action = if report.view.is_mission { Action::Mission } else { Action::Normal };
     (report.run.project == app.place().root).then_some(action)
 }
@@ -40,9 +40,9 @@ fn earlier(app: &App, naming: &Naming) -> Option<Action> {
 /// A simulated run calls no real model, and teaches memory nothing.
 fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Action, Fault> {
     let Classification { verdict, mut choices, notices, .. } = if simulate {
-        app.classify_locally(prompt)?
+        admin::triage::classify_locally(app, prompt)?
     } else {
-        process::runtime()?.block_on(app.classify(prompt))?
+        process::runtime()?.block_on(admin::triage::classify(app, prompt))?
     };
     output.notes(&notices);
     if verdict.decision == Decision::Normal {
@@ -68,7 +68,7 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
 
     let choice = ask(&reason, &choices, output)?;
     if !simulate && obstacle.is_none() {
-        match app.record_choice(prompt, choice) {
+        match admin::memory::record(app, prompt, choice) {
             Ok(recorded) if recorded.rule.is_none() => {}
             Ok(recorded) => output.tell(&memory::outcome(&recorded)),
             Err(fault) => output.note(&format!("the choice was not remembered: {fault}")),

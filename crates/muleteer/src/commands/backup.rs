@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_app::admin::{Backup, Part, Restored};
+use muleteer_app::admin::backup::{Backup, Part, Restored};
+use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use serde::Serialize;
@@ -56,7 +56,7 @@ struct Listing {
 pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
     Ok(match command {
         Command::Create { output: file } => {
-            let created = app.create_backup(file.as_deref())?;
+            let created = admin::backup::create(app, file.as_deref())?;
             output.notes(&created.notices);
             let backup = &created.backup;
             output.report_fields(&Contents { created: &created, snapshots: false }, |_| {
@@ -68,11 +68,11 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             })
         }
         Command::List => {
-            let listing = Listing { backups: app.backups()? };
+            let listing = Listing { backups: admin::backup::list(app)? };
             output.report_fields(&listing, |paint| list(&listing.backups, paint))
         }
         Command::Restore { backup, only, yes } => {
-            let restore = app.prepare_restore(&backup, &only)?;
+            let restore = admin::backup::prepare_restore(app, &backup, &only)?;
             let effects = restore.effects.iter().map(|effect| format!("  {}\n", inline(effect)));
             let (name, effects) = (inline(&restore.backup.name), effects.collect::<String>());
             let stakes = format!(

@@ -1,8 +1,8 @@
 //! `diff`, `undo` and `apply`.
 
 use clap::Args;
-use muleteer_app::App;
 use muleteer_app::changes::Restoration;
+use muleteer_app::{App, changes};
 use muleteer_core::Fault;
 
 use crate::exit::Exit;
@@ -30,7 +30,7 @@ pub(crate) struct Target {
 
 pub(super) fn diff(flags: &DiffFlags, app: &App, output: Output) -> Result<Exit, Fault> {
     let runtime = process::runtime()?;
-    let diff = runtime.block_on(app.diff(flags.run.as_deref(), flags.step.as_deref()))?;
+    let diff = runtime.block_on(changes::diff(app, flags.run.as_deref(), flags.step.as_deref()))?;
     output.notes(&diff.notices);
     if output.json {
         return Ok(output.report(&runtime.block_on(diff.document())?, |_| String::new()));
@@ -55,15 +55,19 @@ pub(super) fn diff(flags: &DiffFlags, app: &App, output: Output) -> Result<Exit,
 }
 
 pub(super) fn undo(target: &Target, redo: bool, app: &App, output: Output) -> Result<Exit, Fault> {
-    let undone =
-        process::runtime()?.block_on(app.undo(&target.run, target.step.as_deref(), redo))?;
+    let undone = process::runtime()?.block_on(changes::undo(
+        app,
+        &target.run,
+        target.step.as_deref(),
+        redo,
+    ))?;
     let reverse = if redo { "" } else { " --redo" };
     Ok(report(&undone, target, reverse, output))
 }
 
 pub(super) fn apply(target: &Target, app: &App, output: Output) -> Result<Exit, Fault> {
     let applied =
-        process::runtime()?.block_on(app.apply_work(&target.run, target.step.as_deref()))?;
+        process::runtime()?.block_on(changes::apply(app, &target.run, target.step.as_deref()))?;
     Ok(report(&applied, target, "", output))
 }
 

@@ -1,7 +1,7 @@
 //! `doctor`.
 
-use muleteer_app::App;
-use muleteer_app::admin::{Check, Diagnosis, Severity};
+use muleteer_app::admin::doctor::{Check, Diagnosis, Severity};
+use muleteer_app::{App, admin};
 use muleteer_core::text::counted;
 
 use crate::exit::Exit;
@@ -9,10 +9,10 @@ use crate::show::Output;
 use crate::show::paint::{Paint, inline};
 
 pub(super) fn run(app: &App, output: Output) -> Exit {
-    let diagnosis = app.doctor();
+    let diagnosis = admin::doctor::diagnose(app);
     output
         .report_fields(&diagnosis, |paint| describe(&diagnosis, paint))
-        .and(Exit::ok_if(diagnosis.is_well()))
+        .and(Exit::ok_if(diagnosis.is_healthy()))
 }
 
 fn describe(Diagnosis { version, system, checks }: &Diagnosis, paint: Paint) -> String {

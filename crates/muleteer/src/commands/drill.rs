@@ -4,7 +4,8 @@ use std::io;
 
 use clap::Args;
 use muleteer_app::drill::{Drill, Mishap, Trial};
-use muleteer_app::{App, Naming, RunRequest};
+use muleteer_app::pi_runner::RunRequest;
+use muleteer_app::{App, Naming, pi_runner};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, StepId};
 
@@ -40,7 +41,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let Flags { workflow, faults, wait, args, choices } = flags;
     let args = args.into_value(|warning| output.note(warning))?;
     let wish = RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
-    let launch = app.launch(wish, &mut Naming::default())?;
+    let launch = pi_runner::launch(app, wish, &mut Naming::default())?;
     let faults = if faults.is_empty() { &Mishap::ALL } else { faults.as_slice() };
 
     let runtime = process::runtime()?;

@@ -2,8 +2,8 @@
 
 use clap::Subcommand;
 use jiff::Timestamp;
-use muleteer_app::App;
-use muleteer_app::admin::routes::{HealthReport, TroubleReport};
+use muleteer_app::admin::health::{HealthReport, Outage};
+use muleteer_app::{App, admin};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 
@@ -20,29 +20,29 @@ pub(crate) enum Command {
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
     let Some(Command::Reset) = command else {
-        let health = app.health();
+        let health = admin::health::report(app);
         return Ok(output.report_fields(&health, |paint| show(&health, paint)));
     };
-    let HealthReport { troubles, throttles } = app.reset_health()?;
-    let cleared = troubles.len() + throttles.len();
+    let HealthReport { outages, throttles } = admin::health::reset(app)?;
+    let cleared = outages.len() + throttles.len();
     Ok(output.report_fields(&json!({ "cleared": cleared }), |_| {
         format!("cleared {}; every route is healthy\n", text::counted(cleared, "record"))
     }))
 }
 
-fn show(HealthReport { troubles, throttles }: &HealthReport, paint: Paint) -> String {
-    if troubles.is_empty() && throttles.is_empty() {
+fn show(HealthReport { outages, throttles }: &HealthReport, paint: Paint) -> String {
+    if outages.is_empty() && throttles.is_empty() {
         return "every route is healthy\n".to_owned();
     }
     let now = Timestamp::now();
     let ends =
         |at| if at > now { format!("in {}", figures::span(now, at)) } else { "now".to_owned() };
-    let trouble = |trouble: &TroubleReport| {
+    let outage = |outage: &Outage| {
         [
-            inline(&trouble.name),
-            paint.yellow(&trouble.state.replace('_', " ")),
-            trouble.until.map_or_else(|| "next run".to_owned(), ends),
-            inline(&trouble.fault.message),
+            inline(&outage.name),
+            paint.yellow(&outage.state.to_string()),
+            outage.until.map_or_else(|| "next run".to_owned(), ends),
+            inline(&outage.fault.message),
         ]
     };
     let throttled = throttles.iter().map(|throttle| {
@@ -52,5 +52,5 @@ fn show(HealthReport { troubles, throttles }: &HealthReport, paint: Paint) -> St
         );
         [inline(&throttle.provider), paint.yellow("slowed"), ends(throttle.until), why]
     });
-    tabulate(["WHAT", "STATE", "ENDS", "WHY"], troubles.iter().map(trouble).chain(throttled), paint)
+    tabulate(["WHAT", "STATE", "ENDS", "WHY"], outages.iter().map(outage).chain(throttled), paint)
 }

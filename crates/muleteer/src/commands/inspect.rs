@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use muleteer_app::App;
+use muleteer_app::{App, view};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -13,20 +13,21 @@ use crate::show::{self, Output};
 const LISTED: u16 = 100;
 
 pub(super) fn list(app: &App, output: Output) -> Result<Exit, Fault> {
-    let (runs, older) = if output.json { (app.runs()?, 0) } else { app.latest_runs(LISTED)? };
+    let (runs, older) =
+        if output.json { (view::runs::list(app)?, 0) } else { view::runs::newest(app, LISTED)? };
     Ok(output.report_fields(&json!({ "runs": runs }), |paint| {
         show::run::list(&runs, older, app.folders().home.as_deref(), paint)
     }))
 }
 
 pub(super) fn status(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
-    let report = app.report(run)?;
+    let report = view::runs::report(app, run)?;
     Ok(output.report(&report.document(), |paint| show::run::status(&report, paint)))
 }
 
 pub(super) fn stop(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
     let was_running = app.stop(run)?;
-    let report = app.report(run)?;
+    let report = view::runs::report(app, run)?;
     Ok(output.report(&report.document(), |paint| {
         let preface =
             if was_running { String::new() } else { format!("run {run} was not running\n") };
@@ -43,7 +44,7 @@ pub(super) fn logs(
 ) -> Result<Exit, Fault> {
     let mut printer = show::log::Printer::new(step.is_some(), output);
     let mut exit = Exit::Ok;
-    app.log(run, step, follow, |entry| match printer.print(&entry) {
+    view::log::read(app, run, step, follow, |entry| match printer.print(&entry) {
         Ok(()) => ControlFlow::Continue(()),
         Err(error) => {
             exit = output.unprinted(&error);

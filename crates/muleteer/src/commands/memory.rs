@@ -1,8 +1,9 @@
 //! `memory`.
 
 use clap::{Subcommand, ValueEnum};
-use muleteer_app::App;
-use muleteer_app::admin::triage::{Choice, Recorded, Rule};
+use muleteer_app::admin::memory::Recorded;
+use muleteer_app::admin::triage::{Choice, Rule};
+use muleteer_app::{App, admin};
 use muleteer_core::{Fault, text};
 use serde_json::json;
 
@@ -63,25 +64,26 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     let changed = |rule: Rule| output.report_fields(&json!({ "rule": rule }), |_| standing(&rule));
     Ok(match command.unwrap_or(Command::List) {
         Command::List => {
-            let rules = app.memory_rules()?;
+            let rules = admin::memory::rules(app)?;
             output.report_fields(&json!({ "rules": rules }), |paint| list(&rules, paint))
         }
         Command::Record { choice, prompt } => {
-            let recorded = app.record_choice(&input::prompt(prompt, output)?, choice.into())?;
+            let recorded =
+                admin::memory::record(app, &input::prompt(prompt, output)?, choice.into())?;
             output.report_fields(&recorded, |_| outcome(&recorded))
         }
-        Command::Enable { id } => changed(app.enable_rule(id, true)?),
-        Command::Disable { id } => changed(app.enable_rule(id, false)?),
+        Command::Enable { id } => changed(admin::memory::set_enabled(app, id, true)?),
+        Command::Disable { id } => changed(admin::memory::set_enabled(app, id, false)?),
         Command::Forget { id, .. } => {
             let gone = match id {
-                Some(id) => vec![app.forget_rule(id)?],
-                None => app.forget_learned_rules()?,
+                Some(id) => vec![admin::memory::forget(app, id)?],
+                None => admin::memory::forget_learned(app)?,
             };
             let count = text::counted(gone.len(), "rule");
             output.report_fields(&json!({ "forgotten": gone }), |_| format!("forgot {count}\n"))
         }
         Command::Reset => {
-            let kept = app.reset_memory()?.map(|path| path.display().to_string());
+            let kept = admin::memory::reset(app)?.map(|path| path.display().to_string());
             output.report_fields(&json!({ "kept": kept }), |_| match &kept {
                 Some(path) => format!("routing memory is empty; the old one is {}\n", inline(path)),
                 None => "routing memory was already empty\n".to_owned(),

@@ -28,7 +28,7 @@ pub(crate) mod ui;
 pub(crate) mod watch;
 pub(crate) mod worker;
 
-use muleteer_app::{App, Job};
+use muleteer_app::{App, Job, view};
 use muleteer_core::Fault;
 
 use crate::cli::{Cli, Command};
@@ -53,17 +53,21 @@ pub(crate) fn dispatch(
             starter.task(Job::Task { prompt, program, checks: check, role }, sequence, start)
         }
         Command::Mission(command) => mission::run(*command, &starter),
-        Command::Resume { run, pass } => starter.resume(&app.run_name(run)?, pass),
-        Command::Stop { run } => inspect::stop(app, &app.run_name(run)?, output),
+        Command::Resume { run, pass } => starter.resume(&view::runs::resolve_name(app, run)?, pass),
+        Command::Stop { run } => inspect::stop(app, &view::runs::resolve_name(app, run)?, output),
         Command::Diff(flags) => changes::diff(&flags, app, output),
         Command::Undo { target, redo } => changes::undo(&target, redo, app, output),
         Command::Apply(target) => changes::apply(&target, app, output),
         Command::Status { run: None } => inspect::list(app, output),
         Command::Status { run: Some(run) } => inspect::status(app, &run, output),
         Command::Watch(flags) => watch::run(flags, app, output),
-        Command::Logs { run, step, follow } => {
-            inspect::logs(app, &app.run_name(run)?, step.as_deref(), follow, output)
-        }
+        Command::Logs { run, step, follow } => inspect::logs(
+            app,
+            &view::runs::resolve_name(app, run)?,
+            step.as_deref(),
+            follow,
+            output,
+        ),
         Command::Ui(flags) => ui::run(flags, app, output, trust),
         Command::Report(flags) => report::run(flags, app, output),
         Command::Stats(flags) => stats::run(&flags, app, output),

@@ -1,8 +1,8 @@
 //! `models`.
 
 use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_app::admin::routes::ProviderReport;
+use muleteer_app::admin::models::ProviderReport;
+use muleteer_app::{App, admin};
 use muleteer_config::KnownModel;
 use muleteer_core::{Fault, text};
 
@@ -31,12 +31,12 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     match command.unwrap_or(Command::List { filter: None }) {
         Command::List { filter } => {
             let filter = filter.unwrap_or_default();
-            let found = runtime.block_on(app.models(&filter))?;
+            let found = runtime.block_on(admin::models::list(app, &filter))?;
             tell_failures(&found.providers, output);
             Ok(output.report_fields(&found, |paint| list(&found.models, &filter, paint)))
         }
         Command::Refresh { provider } => {
-            let found = runtime.block_on(app.refresh_models(provider.as_deref()))?;
+            let found = runtime.block_on(admin::models::refresh(app, provider.as_deref()))?;
             tell_failures(&found.providers, output);
             let (answered, failed): (Vec<_>, Vec<_>) =
                 found.providers.iter().partition(|one| one.error.is_none());

@@ -1,7 +1,8 @@
 //! `plan`, and `run --dry-run`.
 
 use clap::Args;
-use muleteer_app::{App, IoMap, Launch, Naming, RunRequest};
+use muleteer_app::pi_runner::RunRequest;
+use muleteer_app::{App, IoMap, Launch, Naming, pi_runner};
 use muleteer_core::Fault;
 use serde::Serialize;
 
@@ -41,7 +42,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     output.exclude_json("--mermaid", mermaid)?;
     let args = args.into_value(|warning| output.note(warning))?;
     let wish = RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
-    let plan = app.plan(&app.launch(wish, &mut Naming::default())?)?;
+    let plan = app.plan(&pi_runner::launch(app, wish, &mut Naming::default())?)?;
     let io_map = io_map.then(|| plan.io_map());
     let document = Document { plan: plan.document(), io_map: io_map.as_ref() };
     Ok(output.report(&document, |paint| match &io_map {
@@ -57,7 +58,7 @@ pub(super) fn dry_run(
     naming: &Naming,
     output: Output,
 ) -> Result<Exit, Fault> {
-    let dry = app.dry_run(launch, naming)?;
+    let dry = pi_runner::dry_run(app, launch, naming)?;
     let printed =
         output.report(&dry.plan.document(), |paint| show::plan::text(&dry.plan, false, paint));
     let (prompts, status) = (dry.prompts.display(), dry.status.display());

@@ -2,8 +2,8 @@
 
 use clap::Args;
 use jiff::{SignedDuration, Timestamp};
-use muleteer_app::App;
-use muleteer_app::admin::{Pruned, PrunedRun};
+use muleteer_app::admin::prune::{Pruned, PrunedRun};
+use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 
@@ -34,7 +34,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let runtime = process::runtime()?;
     if !yes && !dry_run {
         let asked_at = Timestamp::now();
-        let preview = runtime.block_on(app.prune(older_than, true))?;
+        let preview = runtime.block_on(admin::prune::older_than(app, older_than, true))?;
         if preview.removed.is_empty() {
             return Ok(output.report_fields(&preview, |paint| describe(&preview, "removed", paint)));
         }
@@ -42,7 +42,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
         // No run that was not shown may come of age while the user thinks.
         older_than += asked_at.duration_until(Timestamp::now());
     }
-    let pruned = runtime.block_on(app.prune(older_than, dry_run))?;
+    let pruned = runtime.block_on(admin::prune::older_than(app, older_than, dry_run))?;
     let verb = if dry_run { "would remove" } else { "removed" };
     Ok(output.report_fields(&pruned, |paint| describe(&pruned, verb, paint)))
 }

@@ -1,8 +1,8 @@
 //! `recommend`.
 
 use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_app::view::stats::{Advice, Proposal, Undecided};
+use muleteer_app::admin::recommend::{Proposal, Recommendations, Undecided};
+use muleteer_app::{App, admin};
 use muleteer_console::stats::{Section, details, gist};
 use muleteer_core::Fault;
 use serde_json::json;
@@ -49,15 +49,15 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     };
     Ok(match command {
         None => {
-            let advice = app.recommendations()?;
+            let advice = admin::recommend::list(app)?;
             output.report_fields(&advice, |paint| list(&advice, paint))
         }
-        Some(Command::Show { id }) => one(app.recommendation(&id)?, show),
-        Some(Command::Ignore { id }) => one(app.ignore_recommendation(&id)?, |proposal, _| {
+        Some(Command::Show { id }) => one(admin::recommend::find(app, &id)?, show),
+        Some(Command::Ignore { id }) => one(admin::recommend::ignore(app, &id)?, |proposal, _| {
             format!("ignored: {}\n", inline(&proposal.summary))
         }),
         Some(Command::Analyse { id, route }) => {
-            match process::runtime()?.block_on(app.analyse_recommendation(&id, route.into()))? {
+            match process::runtime()?.block_on(admin::recommend::analyse(app, &id, route.into()))? {
                 Ok(proposal) => one(proposal, show),
                 Err(fault) => {
                     output.refuse(&fault);
@@ -66,7 +66,7 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
             }
         }
         Some(Command::Apply { id }) => {
-            let applied = app.apply_recommendation(&id)?;
+            let applied = admin::recommend::apply(app, &id)?;
             output.report_fields(&json!({ "applied": applied }), |_| {
                 let file = inline_path(&applied.file);
                 format!("applied: {}\nsaved in {file}\n", inline(&applied.summary))
@@ -75,7 +75,7 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     })
 }
 
-fn list(Advice { proposals, undecided }: &Advice, paint: Paint) -> String {
+fn list(Recommendations { proposals, undecided }: &Recommendations, paint: Paint) -> String {
     if proposals.is_empty() && undecided.is_empty() {
         return "nothing to recommend: the settings have no group and no rollout\n".to_owned();
     }

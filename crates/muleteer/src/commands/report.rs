@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
-use muleteer_app::App;
+use muleteer_app::{App, view};
 use muleteer_core::{Fault, FaultKind, text};
 use serde_json::json;
 
@@ -28,8 +28,8 @@ pub(super) fn run(
 ) -> Result<Exit, Fault> {
     let to_stdout = file.as_deref() == Some("-".as_ref());
     output.exclude_json("--output -", to_stdout)?;
-    let run = app.run_name(run)?;
-    let details = app.details(&run)?;
+    let run = view::runs::resolve_name(app, run)?;
+    let details = view::details::read(app, &run)?;
     let scorecard = app.scorecard(&details.report.run)?;
     let page = muleteer_console::report::page(&details, scorecard.as_ref());
     if to_stdout {

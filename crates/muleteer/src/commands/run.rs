@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, RunRequest};
+use muleteer_app::pi_runner::RunRequest;
+use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, pi_runner};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, StepStatus};
 use serde_json::Value;
@@ -28,8 +29,11 @@ impl Starter<'_> {
     ) -> Result<Exit, Fault> {
         let (simulate, detach) = (flags.simulate, flags.pass.detach);
         let (choices, mut naming) = self.read(flags);
-        let launch =
-            self.app.launch(RunRequest { workflow, args, choices, simulate }, &mut naming)?;
+        let launch = pi_runner::launch(
+            self.app,
+            RunRequest { workflow, args, choices, simulate },
+            &mut naming,
+        )?;
         if dry_run {
             return super::plan::dry_run(self.app, &launch, &naming, self.output);
         }

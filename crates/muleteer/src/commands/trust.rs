@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use muleteer_app::App;
-use muleteer_app::admin::routes::TrustReport;
+use muleteer_app::admin::trust::TrustReport;
+use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -30,10 +30,10 @@ pub(crate) enum Command {
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
     let standing = match command.unwrap_or(Command::Grant { folder: None }) {
-        Command::Grant { folder } => app.grant_trust(folder.as_deref())?,
-        Command::Revoke { folder } => app.revoke_trust(folder.as_deref())?,
+        Command::Grant { folder } => admin::trust::grant(app, folder.as_deref())?,
+        Command::Revoke { folder } => admin::trust::revoke(app, folder.as_deref())?,
         Command::Show => {
-            let (TrustReport { project, trusted, .. }, projects) = app.trust()?;
+            let (TrustReport { project, trusted, .. }, projects) = admin::trust::show(app)?;
             let document = json!({ "project": project.to_string_lossy(), "trusted": trusted, "projects": projects });
             return Ok(output.report_fields(&document, |_| {
                 let others = projects.iter().filter(|other| **other != project);

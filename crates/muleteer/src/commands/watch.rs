@@ -4,7 +4,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use clap::Args;
-use muleteer_app::{App, News, Watch};
+use muleteer_app::view::watch::{News, WatchOptions};
+use muleteer_app::{App, view};
 use muleteer_core::Fault;
 
 use crate::exit::Exit;
@@ -34,7 +35,11 @@ pub(crate) struct Flags {
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { run, named, next_step, notify, stall } = flags;
     let stall = (stall > 0).then(|| Duration::from_secs(stall));
-    let sighting = app.watch(&run.or(named).unwrap_or_default(), Watch { next_step, stall })?;
+    let sighting = view::watch::wait(
+        app,
+        &run.or(named).unwrap_or_default(),
+        WatchOptions { next_step, stall },
+    )?;
     let printed = output.report(&sighting.document(), |paint| show::watch::text(&sighting, paint));
     if notify && let Err(problem) = send(&show::watch::headline(&sighting, Paint::default())) {
         output.note(&format!("no notification was sent: {problem}"));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use muleteer_app::RunReport;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::{RunBranch, RunStatus};
 
 use super::fault;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use muleteer_app::RunReport;
 use muleteer_app::changes::{ChangedFile, Restoration};
+use muleteer_app::view::runs::RunReport;
 use muleteer_console::changes::{restoration_warnings, run_warnings, saved_copy, verb};
 use muleteer_core::text::counted;
 use muleteer_core::{Change, ChangeKind, RunChanges, RunStatus};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use muleteer_app::{Entry, EntryKind};
+use muleteer_app::view::log::{LogEntry, LogKind};
 use muleteer_core::text::headline;
 
 use super::paint::{indent, inline};
@@ -22,7 +22,7 @@ impl Printer {
         Self { whole, output, has_begun: false }
     }
 
-    pub(crate) fn print(&mut self, entry: &Entry) -> io::Result<()> {
+    pub(crate) fn print(&mut self, entry: &LogEntry) -> io::Result<()> {
         let text = if self.output.json {
             serde_json::to_string(entry).unwrap_or_default() + "\n"
         } else {
@@ -31,7 +31,7 @@ impl Printer {
         self.output.print(&text)
     }
 
-    fn text(&mut self, Entry { at, step, kind, text, simulated }: &Entry) -> String {
+    fn text(&mut self, LogEntry { at, step, kind, text, simulated }: &LogEntry) -> String {
         let paint = self.output.stdout;
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let banner = if is_first && *simulated {
@@ -40,17 +40,17 @@ impl Printer {
             String::new()
         };
         let (label, is_conversation) = match kind {
-            EntryKind::Run => (paint.bold("run"), false),
-            EntryKind::Phase => (paint.bold("phase"), false),
-            EntryKind::Log => ("log".to_owned(), false),
-            EntryKind::Notice => (paint.yellow("note"), false),
-            EntryKind::Step => (paint.green("step"), false),
-            EntryKind::Error => (paint.red("error"), false),
-            EntryKind::Prompt => (paint.cyan("prompt"), true),
-            EntryKind::Thinking => (paint.dim("thinking"), true),
-            EntryKind::Reply => (paint.cyan("reply"), true),
-            EntryKind::Call => (paint.cyan("call"), true),
-            EntryKind::Result => (paint.dim("result"), true),
+            LogKind::Run => (paint.bold("run"), false),
+            LogKind::Phase => (paint.bold("phase"), false),
+            LogKind::Log => ("log".to_owned(), false),
+            LogKind::Notice => (paint.yellow("note"), false),
+            LogKind::Step => (paint.green("step"), false),
+            LogKind::Error => (paint.red("error"), false),
+            LogKind::Prompt => (paint.cyan("prompt"), true),
+            LogKind::Thinking => (paint.dim("thinking"), true),
+            LogKind::Reply => (paint.cyan("reply"), true),
+            LogKind::Call => (paint.cyan("call"), true),
+            LogKind::Result => (paint.dim("result"), true),
         };
         let body = match (is_conversation, self.whole) {
             (true, false) => format!(" {}\n", inline(&headline(text, LONGEST_LINE))),

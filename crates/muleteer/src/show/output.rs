@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal, Write as _};
 
-use muleteer_app::{FORMAT, FaultDocument, RunReport};
+use muleteer_app::view::document::{FORMAT, FaultDocument};
+use muleteer_app::view::runs::RunReport;
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;

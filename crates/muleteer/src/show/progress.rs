@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use console::Term;
 use jiff::Timestamp;
-use muleteer_app::{RunReport, RunView};
+use muleteer_app::RunView;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::{AttemptEvent, Event, Record};
 
 use super::paint::{escape, inline};

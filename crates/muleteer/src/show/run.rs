@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use muleteer_app::{RunReport, RunSummary};
+use muleteer_app::view::document::RunSummary;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use serde_json::Value;
 

@@ -1,7 +1,8 @@
 //! How a run ended, what was lost, and what to do next.
 
 use jiff::Timestamp;
-use muleteer_app::{RunReport, RunView};
+use muleteer_app::RunView;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use muleteer_core::{FaultKind, RunStatus, StepStatus};
 

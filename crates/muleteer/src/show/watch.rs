@@ -1,12 +1,13 @@
 //! What `watch` saw.
 
 use jiff::Timestamp;
-use muleteer_app::{News, Sighting, StepView};
+use muleteer_app::StepView;
+use muleteer_app::view::watch::{News, WatchReport};
 
 use super::paint::{Paint, inline};
 use super::{fault, figures, verdict};
 
-pub(crate) fn text(sighting: &Sighting, paint: Paint) -> String {
+pub(crate) fn text(sighting: &WatchReport, paint: Paint) -> String {
     let (report, name) = (&sighting.report, &sighting.report.run.name);
     let advice = match sighting.news {
         News::Ended | News::Died => {
@@ -31,7 +32,7 @@ pub(crate) fn text(sighting: &Sighting, paint: Paint) -> String {
 }
 
 /// The news in one line.
-pub(crate) fn headline(sighting: &Sighting, paint: Paint) -> String {
+pub(crate) fn headline(sighting: &WatchReport, paint: Paint) -> String {
     let (report, name) = (&sighting.report, &sighting.report.run.name);
     match sighting.news {
         News::Ended => format!("run {name} {}", report.status.name()),

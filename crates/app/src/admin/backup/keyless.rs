@@ -23,22 +23,22 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^\s/:@]*:)[^\
 
 /// A settings file with no key in it.
 #[derive(Debug)]
-pub(super) struct Keyless {
+pub(crate) struct Keyless {
     /// The very bytes that it had, if it had no key.
-    pub(super) bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
     /// Each place that held one.
-    pub(super) found: Vec<Found>,
+    pub(crate) found: Vec<Found>,
 }
 
 #[derive(Debug)]
-pub(super) struct Found {
-    pub(super) place: String,
-    pub(super) replacement: String,
+pub(crate) struct Found {
+    pub(crate) place: String,
+    pub(crate) replacement: String,
 }
 
 impl Keyless {
     /// Absent if `bytes` are not TOML.
-    pub(super) fn of(bytes: &[u8], keys: &[SecretString]) -> Option<Self> {
+    pub(crate) fn of(bytes: &[u8], keys: &[SecretString]) -> Option<Self> {
         let mut document: DocumentMut = text::decode(bytes).ok()?.parse().ok()?;
         let mut found = Vec::new();
         clean(document.as_item_mut(), &mut Vec::new(), &mut found);

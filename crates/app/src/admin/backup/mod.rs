@@ -1,5 +1,10 @@
 //! Making backups, and listing them.
 
+use crate::admin::{memory, settings};
+mod archive;
+pub(super) mod keyless;
+mod restore;
+
 use std::cmp::Reverse;
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -9,12 +14,14 @@ use jiff::Timestamp;
 use muleteer_config::{History, Revision};
 use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::Snapshot;
+use muleteer_workspace::cannot;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use super::archive::{Contents, Manifest, Part};
-use super::cannot;
-use super::keyless::{Found, Keyless};
+pub use self::archive::Part;
+use self::archive::{Contents, Manifest};
+use self::keyless::{Found, Keyless};
+pub use self::restore::{PreparedRestore, Restored, prepare_restore};
 use super::staging::Staging;
 use crate::App;
 
@@ -62,130 +69,122 @@ pub struct Created {
     pub notices: Vec<String>,
 }
 
-impl App {
-    /// Backs everything up, to `output` or else among the other backups. Runs go on meanwhile.
-    pub fn create_backup(&self, output: Option<&Path>) -> Result<Created, Fault> {
-        self.reserve_for_the_user("make a backup")?;
-        let output = output.map(|file| self.place.cwd.join(file));
-        if let Some(taken) = output.as_ref().filter(|file| file.symlink_metadata().is_ok()) {
-            return Err(Fault::new(
-                FaultKind::Usage,
-                format!("{} already exists", taken.display()),
-            )
+/// Backs everything up, to `output` or else among the other backups. Runs go on meanwhile.
+pub fn create(app: &App, output: Option<&Path>) -> Result<Created, Fault> {
+    app.reserve_for_the_user("make a backup")?;
+    let output = output.map(|file| app.place.cwd.join(file));
+    if let Some(taken) = output.as_ref().filter(|file| file.symlink_metadata().is_ok()) {
+        return Err(Fault::new(FaultKind::Usage, format!("{} already exists", taken.display()))
             .hint("name a new file, such as muleteer.tar.gz"));
-        }
-        self.back_up(&Part::ALL, output.as_deref(), "")
     }
+    back_up(app, &Part::ALL, output.as_deref(), "")
+}
 
-    /// The backups in the data folder and the earlier versions of the settings, newest first.
-    pub fn backups(&self) -> Result<Vec<Backup>, Fault> {
-        let folder = self.backups_folder();
-        let files = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            entries => entries.map_err(cannot("read", &folder))?.flatten().collect(),
-        };
-        let archives = (files.iter().map(fs::DirEntry::path))
-            .filter(|file| file.to_string_lossy().ends_with(EXTENSION))
-            .map(Backup::of_archive);
-        let revisions =
-            History::new(&self.folders).revisions().into_iter().map(Backup::of_revision);
-        let mut backups: Vec<_> = archives.chain(revisions).collect();
-        backups.sort_by_key(|backup| Reverse(backup.created_at));
-        Ok(backups)
-    }
+/// The backups in the data folder and the earlier versions of the settings, newest first.
+pub fn list(app: &App) -> Result<Vec<Backup>, Fault> {
+    let folder = backups_folder(app);
+    let files = match fs::read_dir(&folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        entries => entries.map_err(cannot("read", &folder))?.flatten().collect(),
+    };
+    let archives = (files.iter().map(fs::DirEntry::path))
+        .filter(|file| file.to_string_lossy().ends_with(EXTENSION))
+        .map(Backup::of_archive);
+    let revisions = History::new(&app.folders).revisions().into_iter().map(Backup::of_revision);
+    let mut backups: Vec<_> = archives.chain(revisions).collect();
+    backups.sort_by_key(|backup| Reverse(backup.created_at));
+    Ok(backups)
+}
 
-    pub(super) fn backups_folder(&self) -> PathBuf {
-        self.folders.data.join("backups")
-    }
+fn backups_folder(app: &App) -> PathBuf {
+    app.folders.data.join("backups")
+}
 
-    /// Fails if any of `parts` could not be restored. With no `output`, the name starts with `prefix`.
-    pub(super) fn back_up(
-        &self,
-        parts: &[Part],
-        output: Option<&Path>,
-        prefix: &str,
-    ) -> Result<Created, Fault> {
-        let folder = self.backups_folder();
-        let staging = Staging::new(&folder)?;
-        let (mut contents, mut runs, mut notices) = (Contents::default(), None, Vec::new());
-        for part in parts {
-            match part {
-                Part::Settings => notices = self.gather_settings(&mut contents, &staging)?,
-                Part::Journal => {
-                    let copy = contents.journal.insert(staging.path().join("snapshot"));
-                    runs = Some(Snapshot::take(&self.folders.data, copy)?.runs);
-                }
-                Part::Memory => {
-                    let memory = self.memory().load()?;
-                    let json = serde_json::to_vec_pretty(&memory).map_err(io::Error::from);
-                    contents.memory = Some(json.map_err(cannot("write in", &folder))?);
-                }
+/// Fails if any of `parts` could not be restored. With no `output`, the name starts with `prefix`.
+fn back_up(
+    app: &App,
+    parts: &[Part],
+    output: Option<&Path>,
+    prefix: &str,
+) -> Result<Created, Fault> {
+    let folder = backups_folder(app);
+    let staging = Staging::new(&folder)?;
+    let (mut contents, mut runs, mut notices) = (Contents::default(), None, Vec::new());
+    for part in parts {
+        match part {
+            Part::Settings => notices = gather_settings(app, &mut contents, &staging)?,
+            Part::Journal => {
+                let copy = contents.journal.insert(staging.path().join("snapshot"));
+                runs = Some(Snapshot::take(&app.folders.data, copy)?.runs);
+            }
+            Part::Memory => {
+                let memory = memory::store(app).load()?;
+                let json = serde_json::to_vec_pretty(&memory).map_err(io::Error::from);
+                contents.memory = Some(json.map_err(cannot("write in", &folder))?);
             }
         }
+    }
 
-        let manifest = Manifest::new(&contents, runs, notices);
-        let write = || {
-            let beside = output.and_then(Path::parent).unwrap_or(staging.path());
-            // For a missing folder, the next error would name a draft that the user has never heard of.
-            beside.metadata()?;
-            let mut draft = NamedTempFile::new_in(beside)?;
-            contents.pack(&manifest, &mut draft)?;
-            draft.as_file().sync_all()?;
-            match output {
-                Some(file) => {
-                    draft.persist_noclobber(file).map(|_| file.to_owned()).map_err(Into::into)
-                }
-                None => {
-                    let name = format!("{prefix}{}", manifest.created_at.strftime(TIME));
-                    keep_under_a_free_name(draft, &folder, &name)
-                }
+    let manifest = Manifest::new(&contents, runs, notices);
+    let write = || {
+        let beside = output.and_then(Path::parent).unwrap_or(staging.path());
+        // For a missing folder, the next error would name a draft that the user has never heard of.
+        beside.metadata()?;
+        let mut draft = NamedTempFile::new_in(beside)?;
+        contents.pack(&manifest, &mut draft)?;
+        draft.as_file().sync_all()?;
+        match output {
+            Some(file) => {
+                draft.persist_noclobber(file).map(|_| file.to_owned()).map_err(Into::into)
             }
-        };
-        let file = write().map_err(cannot("write", output.unwrap_or(&folder)))?;
-        Ok(Created { backup: Backup::of_archive(file), notices: manifest.notices })
-    }
+            None => {
+                let name = format!("{prefix}{}", manifest.created_at.strftime(TIME));
+                keep_under_a_free_name(draft, &folder, &name)
+            }
+        }
+    };
+    let file = write().map_err(cannot("write", output.unwrap_or(&folder)))?;
+    Ok(Created { backup: Backup::of_archive(file), notices: manifest.notices })
+}
 
-    /// The global settings as they are on disk, and empty if there are none.
-    fn sound_settings(&self, staging: &Staging) -> Result<Vec<u8>, Fault> {
-        let file = self.folders.settings_file();
-        let bytes = match fs::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.map_err(cannot("read", &file))?,
-        };
-        staging.check_settings(&bytes, &file.to_string_lossy()).map(|()| bytes)
-    }
+/// The global settings as they are on disk, and empty if there are none.
+fn sound_settings(app: &App, staging: &Staging) -> Result<Vec<u8>, Fault> {
+    let file = app.folders.settings_file();
+    let bytes = match fs::read(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(cannot("read", &file))?,
+    };
+    staging.check_settings(&bytes, &file.to_string_lossy()).map(|()| bytes)
+}
 
-    /// Gives a notice for each key that it leaves out.
-    pub(super) fn gather_settings(
-        &self,
-        contents: &mut Contents,
-        staging: &Staging,
-    ) -> Result<Vec<String>, Fault> {
-        let keys = self.known_keys();
-        // There is no telling where a file that does not load has its keys.
-        let keyless = |bytes: &[u8]| {
-            Keyless::of(bytes, &keys).filter(|it| staging.check_settings(&it.bytes, "").is_ok())
-        };
-        let Keyless { bytes, found } =
-            keyless(&self.sound_settings(staging)?).ok_or_else(|| {
-                Fault::new(FaultKind::Settings, "the settings hold a key that cannot be left out")
-                    .hint("take it out of the file; \"env:NAME\" reads one from a variable")
-            })?;
-        contents.settings = Some(bytes);
-        let revision = |Revision { path, replaced_at }| {
-            Some((replaced_at, keyless(&fs::read(path).ok()?)?.bytes))
-        };
-        let revisions = History::new(&self.folders).revisions();
-        contents.history = revisions.into_iter().filter_map(revision).collect();
-        let notice = |Found { place, replacement }| {
-            format!("{place} held a key, so the backup has \"{replacement}\" there")
-        };
-        Ok(found.into_iter().map(notice).collect())
-    }
+/// Gives a notice for each key that it leaves out.
+fn gather_settings(
+    app: &App,
+    contents: &mut Contents,
+    staging: &Staging,
+) -> Result<Vec<String>, Fault> {
+    let keys = settings::known_keys(app);
+    // There is no telling where a file that does not load has its keys.
+    let keyless = |bytes: &[u8]| {
+        Keyless::of(bytes, &keys).filter(|it| staging.check_settings(&it.bytes, "").is_ok())
+    };
+    let Keyless { bytes, found } = keyless(&sound_settings(app, staging)?).ok_or_else(|| {
+        Fault::new(FaultKind::Settings, "the settings hold a key that cannot be left out")
+            .hint("take it out of the file; \"env:NAME\" reads one from a variable")
+    })?;
+    contents.settings = Some(bytes);
+    let revision =
+        |Revision { path, replaced_at }| Some((replaced_at, keyless(&fs::read(path).ok()?)?.bytes));
+    let revisions = History::new(&app.folders).revisions();
+    contents.history = revisions.into_iter().filter_map(revision).collect();
+    let notice = |Found { place, replacement }| {
+        format!("{place} held a key, so the backup has \"{replacement}\" there")
+    };
+    Ok(found.into_iter().map(notice).collect())
 }
 
 impl Backup {
-    pub(super) fn of_archive(path: PathBuf) -> Self {
+    fn of_archive(path: PathBuf) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let name = name.strip_suffix(EXTENSION).unwrap_or(&name).to_owned();
         let manifest = Manifest::peek(&path);

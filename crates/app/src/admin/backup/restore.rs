@@ -8,15 +8,17 @@ use muleteer_config::{Editor, History};
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_journal::{Condition, Idle, Snapshot};
 use muleteer_triage::Memory;
+use muleteer_workspace::cannot;
 use serde::Serialize;
 
 use super::archive::{Contents, Part, SETTINGS};
-use super::staging::Staging;
-use super::{Backup, BackupKind, cannot};
+use super::{Backup, BackupKind, back_up, backups_folder, gather_settings};
 use crate::App;
+use crate::admin::memory;
+use crate::admin::staging::Staging;
 
 /// A backup that has been found sound. Dropping it changes nothing.
-pub struct Restore {
+pub struct PreparedRestore {
     /// Which.
     pub backup: Backup,
     /// What applying it would do, for the user to confirm.
@@ -42,84 +44,80 @@ pub struct Restored {
     pub set_aside: Option<PathBuf>,
 }
 
-impl App {
-    /// Checks the backup that has this name or path. With `only` empty, all of it will be restored.
-    pub fn prepare_restore(&self, backup: &str, only: &[Part]) -> Result<Restore, Fault> {
-        self.reserve_for_the_user("restore a backup")?;
-        let backup = self.find_backup(backup)?;
-        let refuse = |why: &dyn Display| {
-            Fault::new(FaultKind::Usage, format!("cannot restore {}: {why}", backup.path.display()))
-                .hint("nothing was changed; `muleteer backup list` shows the others")
-        };
-        let staging = Staging::new(&self.backups_folder())?;
-        let read = match backup.kind {
-            BackupKind::Archive => Contents::unpack(&backup.path, staging.path())
-                .map(|(manifest, contents)| (contents, manifest.notices)),
-            BackupKind::Revision => fs::read(&backup.path).map(|bytes| {
-                (Contents { settings: Some(bytes), ..Contents::default() }, Vec::new())
-            }),
-        };
-        let (mut contents, notices) = read.map_err(|error| refuse(&error))?;
-        if let Some(part) = only.iter().find(|part| !backup.parts.contains(part)) {
-            return Err(refuse(&format_args!("it holds no {part}")));
-        }
-        let mut parts = backup.parts.clone();
-        parts.retain(|part| only.is_empty() || only.contains(part));
-
-        let mut effects = Vec::new();
-        contents.settings.take_if(|_| !parts.contains(&Part::Settings));
-        if let Some(bytes) = &contents.settings {
-            staging.check_settings(bytes, SETTINGS).map_err(|fault| refuse(&fault))?;
-            effects.push(format!("{} is replaced", self.folders.settings_file().display()));
-            effects.extend(notices);
-        }
-        let journal = contents.journal.as_deref().filter(|_| parts.contains(&Part::Journal));
-        let journal = journal.map(Snapshot::check).transpose();
-        let journal =
-            journal.map_err(|why| refuse(&format_args!("its journal is unfit ({why})")))?;
-        if let Some(Snapshot { runs, .. }) = &journal {
-            Idle::check(&self.folders.data)?;
-            let runs = text::counted(*runs, "run");
-            effects.push(format!("the journal of every project is replaced by one of {runs}"));
-        }
-        let memory = contents.memory.as_deref().filter(|_| parts.contains(&Part::Memory));
-        let memory = memory.map(Memory::parse).transpose().map_err(|fault| refuse(&fault))?;
-        effects.extend(memory.iter().map(|memory| {
-            let rules = text::counted(memory.rules().len(), "rule");
-            format!("routing memory is replaced by one of {rules}")
-        }));
-        Ok(Restore {
-            backup,
-            effects,
-            app: self.clone(),
-            parts,
-            contents,
-            journal,
-            memory,
-            staging,
-        })
+/// Checks the backup that has this name or path. With `only` empty, all of it will be restored.
+pub fn prepare_restore(app: &App, backup: &str, only: &[Part]) -> Result<PreparedRestore, Fault> {
+    app.reserve_for_the_user("restore a backup")?;
+    let backup = find_backup(app, backup)?;
+    let refuse = |why: &dyn Display| {
+        Fault::new(FaultKind::Usage, format!("cannot restore {}: {why}", backup.path.display()))
+            .hint("nothing was changed; `muleteer backup list` shows the others")
+    };
+    let staging = Staging::new(&backups_folder(app))?;
+    let read = match backup.kind {
+        BackupKind::Archive => Contents::unpack(&backup.path, staging.path())
+            .map(|(manifest, contents)| (contents, manifest.notices)),
+        BackupKind::Revision => fs::read(&backup.path)
+            .map(|bytes| (Contents { settings: Some(bytes), ..Contents::default() }, Vec::new())),
+    };
+    let (mut contents, notices) = read.map_err(|error| refuse(&error))?;
+    if let Some(part) = only.iter().find(|part| !backup.parts.contains(part)) {
+        return Err(refuse(&format_args!("it holds no {part}")));
     }
+    let mut parts = backup.parts.clone();
+    parts.retain(|part| only.is_empty() || only.contains(part));
 
-    fn find_backup(&self, given: &str) -> Result<Backup, Fault> {
-        let (backups, file) = (self.backups()?, self.place.cwd.join(given));
-        if let Some(known) = backups.iter().find(|it| it.name == given || it.path == file) {
-            return Ok(known.clone());
-        }
-        if file.is_file() {
-            return Ok(Backup::of_archive(file));
-        }
-        Err(Fault::new(FaultKind::Usage, format!("no backup or file is named `{given}`"))
-            .hint("`muleteer backup list` shows the backups"))
+    let mut effects = Vec::new();
+    contents.settings.take_if(|_| !parts.contains(&Part::Settings));
+    if let Some(bytes) = &contents.settings {
+        staging.check_settings(bytes, SETTINGS).map_err(|fault| refuse(&fault))?;
+        effects.push(format!("{} is replaced", app.folders.settings_file().display()));
+        effects.extend(notices);
     }
+    let journal = contents.journal.as_deref().filter(|_| parts.contains(&Part::Journal));
+    let journal = journal.map(Snapshot::check).transpose();
+    let journal = journal.map_err(|why| refuse(&format_args!("its journal is unfit ({why})")))?;
+    if let Some(Snapshot { runs, .. }) = &journal {
+        Idle::check(&app.folders.data)?;
+        let runs = text::counted(*runs, "run");
+        effects.push(format!("the journal of every project is replaced by one of {runs}"));
+    }
+    let memory = contents.memory.as_deref().filter(|_| parts.contains(&Part::Memory));
+    let memory = memory.map(Memory::parse).transpose().map_err(|fault| refuse(&fault))?;
+    effects.extend(memory.iter().map(|memory| {
+        let rules = text::counted(memory.rules().len(), "rule");
+        format!("routing memory is replaced by one of {rules}")
+    }));
+    Ok(PreparedRestore {
+        backup,
+        effects,
+        app: app.clone(),
+        parts,
+        contents,
+        journal,
+        memory,
+        staging,
+    })
 }
 
-impl Restore {
+fn find_backup(app: &App, given: &str) -> Result<Backup, Fault> {
+    let (backups, file) = (super::list(app)?, app.place.cwd.join(given));
+    if let Some(known) = backups.iter().find(|it| it.name == given || it.path == file) {
+        return Ok(known.clone());
+    }
+    if file.is_file() {
+        return Ok(Backup::of_archive(file));
+    }
+    Err(Fault::new(FaultKind::Usage, format!("no backup or file is named `{given}`"))
+        .hint("`muleteer backup list` shows the backups"))
+}
+
+impl PreparedRestore {
     /// Replaces each part whole. Refused, with nothing changed, if a run is writing to the journal.
     pub fn apply(self) -> Result<Restored, Fault> {
         let folders = &self.app.folders;
         let idle = self.journal.as_ref().map(|_| Idle::seize(&folders.data)).transpose()?;
         let sound = self.sound_parts()?;
-        let undo = (!sound.is_empty()).then(|| self.app.back_up(&sound, None, "before-restore-"));
+        let undo = (!sound.is_empty()).then(|| back_up(&self.app, &sound, None, "before-restore-"));
         let undo = undo.transpose()?.map(|created| created.backup.name);
 
         let mut set_aside = None;
@@ -129,7 +127,7 @@ impl Restore {
                 idle.restore(journal)?;
             }
             let Some(memory) = &self.memory else { return Ok(()) };
-            let store = self.app.memory();
+            let store = memory::store(&self.app);
             if !sound.contains(&Part::Memory) {
                 store.reset()?;
             }
@@ -155,10 +153,10 @@ impl Restore {
         for &part in &self.parts {
             let is_sound = match part {
                 Part::Settings => {
-                    self.app.gather_settings(&mut Contents::default(), &self.staging).is_ok()
+                    gather_settings(&self.app, &mut Contents::default(), &self.staging).is_ok()
                 }
                 Part::Journal => !matches!(Condition::of(data)?, Condition::Damaged(_)),
-                Part::Memory => self.app.memory().load().is_ok(),
+                Part::Memory => memory::store(&self.app).load().is_ok(),
             };
             sound.extend(is_sound.then_some(part));
         }

@@ -5,14 +5,17 @@ mod sandbox;
 mod settings;
 
 use std::env::consts::{ARCH, OS};
-use std::sync::Arc;
 
-use muleteer_config::{Catalog, Settings};
+use muleteer_config::Settings;
 use muleteer_core::{Fault, Secrets};
-use muleteer_runners::Registry;
 use serde::Serialize;
 
+use self::journal::check_journal;
+use self::sandbox::check_sandbox;
+use self::settings::{check_credentials, check_settings};
 use crate::App;
+use crate::admin::settings::{LoadedSettings, known_keys};
+use crate::admin::trust;
 
 /// All that the doctor found. It holds no key, and has `~` for the home folder.
 #[derive(Clone, Debug, Serialize)]
@@ -59,105 +62,87 @@ struct Finding {
 
 impl Diagnosis {
     /// Whether it found no problem. It may have warnings.
-    pub fn is_well(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         self.checks.iter().all(|check| check.status != Severity::Problem)
     }
 }
 
-impl App {
-    /// Goes on past whatever is broken.
-    ///
-    /// It starts the sandbox and may start runners, and reads the whole journal.
-    pub fn doctor(&self) -> Diagnosis {
-        let loaded = self.load_for_doctor();
-        // With broken settings, the runners and the sandbox are judged as they are by default.
-        let fallback = self.with_catalog(Settings::default());
-        let usable = loaded.as_ref().or(fallback.as_ref()).ok();
-        let areas = [
-            ("settings", self.check_settings(loaded.as_ref())),
-            ("credentials", self.check_credentials(loaded.as_ref().ok())),
-            ("runners", usable.map(|setup| self.check_runners(setup)).unwrap_or_default()),
-            ("sandbox", usable.map(|setup| self.check_sandbox(setup)).unwrap_or_default()),
-            ("trust", vec![self.check_trust()]),
-            ("journal", self.check_journal()),
-        ];
+/// Goes on past whatever is broken.
+///
+/// It starts the sandbox and may start runners, and reads the whole journal.
+pub fn diagnose(app: &App) -> Diagnosis {
+    let loaded = Settings::load(&app.folders, &app.place.root, app.trust_once)
+        .and_then(|settings| LoadedSettings::new(app, settings));
+    // With broken settings, the runners and the sandbox are judged as they are by default.
+    let fallback = LoadedSettings::new(app, Settings::default());
+    let usable = loaded.as_ref().or(fallback.as_ref()).ok();
+    let areas = [
+        ("settings", check_settings(app, loaded.as_ref())),
+        ("credentials", check_credentials(app, loaded.as_ref().ok())),
+        ("runners", usable.map(|loaded| check_runners(app, loaded)).unwrap_or_default()),
+        ("sandbox", usable.map(|loaded| check_sandbox(app, loaded)).unwrap_or_default()),
+        ("trust", vec![check_trust(app)]),
+        ("journal", check_journal(app)),
+    ];
 
-        let secrets = Secrets::new(self.known_keys().into());
-        let home = self.folders.home.as_ref().filter(|home| home.parent().is_some());
-        let home = home.map(|home| home.to_string_lossy().trim_end_matches('/').to_owned() + "/");
-        let discreet = |text: String| {
-            let text = secrets.redact(text);
-            home.as_ref().map_or_else(|| text.clone(), |home| text.replace(home, "~/"))
-        };
-        let mut checks = Vec::<Check>::new();
-        for (area, findings) in areas {
-            for Finding { status, message, hint } in findings {
-                let (message, hint) = (discreet(message), hint.map(discreet));
-                // One fault can fail several checks. The later area is the nearer to its cause.
-                let earlier = checks.extract_if(.., |earlier| earlier.message == message);
-                let status = earlier.fold(status, |worst, earlier| worst.max(earlier.status));
-                checks.push(Check { area, status, message, hint });
-            }
-        }
-        let system = [Some(OS.to_owned()), sandbox::kernel(), Some(ARCH.to_owned())];
-        let system = system.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        Diagnosis { version: env!("CARGO_PKG_VERSION"), system, checks }
-    }
-
-    fn load_for_doctor(&self) -> Result<Setup, Fault> {
-        self.with_catalog(Settings::load(&self.folders, &self.place.root, self.trust_once)?)
-    }
-
-    fn with_catalog(&self, settings: Settings) -> Result<Setup, Fault> {
-        let catalog = self.catalog(&settings)?.into();
-        Ok(Setup { settings, catalog })
-    }
-
-    fn check_runners(&self, Setup { settings, catalog }: &Setup) -> Vec<Finding> {
-        let registry = Registry::new(catalog.clone(), settings, &self.environment, &self.folders);
-        let runners = registry.profiles().into_iter().map(|profile| {
-            let name = profile.name;
-            let Some(program) = &profile.installation else {
-                return Finding::ok(format!("{name} is part of Muleteer"));
-            };
-            // A route that needs a missing one is reported with the settings.
-            match (program.check(), program.version()) {
-                (Ok(()), version) => Finding::ok(format!("{name} {}", version.unwrap_or_default())),
-                (Err(fault), Some(_)) => Finding::of(Severity::Warning, fault),
-                (Err(_), None) => {
-                    Finding::ok(format!("{name} is not installed; only its own routes need it"))
-                }
-            }
-        });
-        let git = self.environment.program("git").is_none().then(|| {
-            Finding::warning("git is not on the PATH, so there are no worktrees", "install git")
-        });
-        runners.chain(git).collect()
-    }
-
-    fn check_trust(&self) -> Finding {
-        match self.trust() {
-            Ok((project, _)) if project.trusted => Finding::ok("this project is trusted"),
-            Ok(_) if self.trust_once => Finding::ok("this project is trusted for this command"),
-            Ok(_) => Finding {
-                hint: Some(
-                    "if it has a .muleteer/config.toml that you want, run `muleteer trust`".into(),
-                ),
-                ..Finding::ok("this project is not trusted, so its own settings are not read")
-            },
-            Err(fault) => Finding::of(
-                Severity::Problem,
-                fault
-                    .hint("correct or delete that file, then run `muleteer trust` in each project"),
-            ),
+    let secrets = Secrets::new(known_keys(app).into());
+    let home = app.folders.home.as_ref().filter(|home| home.parent().is_some());
+    let home = home.map(|home| home.to_string_lossy().trim_end_matches('/').to_owned() + "/");
+    let discreet = |text: String| {
+        let text = secrets.redact(text);
+        home.as_ref().map_or_else(|| text.clone(), |home| text.replace(home, "~/"))
+    };
+    let mut checks = Vec::<Check>::new();
+    for (area, findings) in areas {
+        for Finding { status, message, hint } in findings {
+            let (message, hint) = (discreet(message), hint.map(discreet));
+            // One fault can fail several checks. The later area is the nearer to its cause.
+            let earlier = checks.extract_if(.., |earlier| earlier.message == message);
+            let status = earlier.fold(status, |worst, earlier| worst.max(earlier.status));
+            checks.push(Check { area, status, message, hint });
         }
     }
+    let system = [Some(OS.to_owned()), sandbox::kernel(), Some(ARCH.to_owned())];
+    let system = system.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    Diagnosis { version: env!("CARGO_PKG_VERSION"), system, checks }
 }
 
-/// Settings that load.
-struct Setup {
-    settings: Settings,
-    catalog: Arc<Catalog>,
+fn check_runners(app: &App, loaded: &LoadedSettings) -> Vec<Finding> {
+    let runners = loaded.runners.profiles().into_iter().map(|profile| {
+        let name = profile.name;
+        let Some(program) = &profile.installation else {
+            return Finding::ok(format!("{name} is part of Muleteer"));
+        };
+        // A route that needs a missing one is reported with the settings.
+        match (program.check(), program.version()) {
+            (Ok(()), version) => Finding::ok(format!("{name} {}", version.unwrap_or_default())),
+            (Err(fault), Some(_)) => Finding::of(Severity::Warning, fault),
+            (Err(_), None) => {
+                Finding::ok(format!("{name} is not installed; only its own routes need it"))
+            }
+        }
+    });
+    let git = app.environment.program("git").is_none().then(|| {
+        Finding::warning("git is not on the PATH, so there are no worktrees", "install git")
+    });
+    runners.chain(git).collect()
+}
+
+fn check_trust(app: &App) -> Finding {
+    match trust::show(app) {
+        Ok((project, _)) if project.trusted => Finding::ok("this project is trusted"),
+        Ok(_) if app.trust_once => Finding::ok("this project is trusted for this command"),
+        Ok(_) => Finding {
+            hint: Some(
+                "if it has a .muleteer/config.toml that you want, run `muleteer trust`".into(),
+            ),
+            ..Finding::ok("this project is not trusted, so its own settings are not read")
+        },
+        Err(fault) => Finding::of(
+            Severity::Problem,
+            fault.hint("correct or delete that file, then run `muleteer trust` in each project"),
+        ),
+    }
 }
 
 impl Finding {

@@ -4,7 +4,7 @@ use std::fs;
 
 use muleteer_sandbox::{Level, Sandbox};
 
-use super::{Finding, Setup, Severity};
+use super::{Finding, LoadedSettings, Severity};
 use crate::run::gate::environment;
 use crate::run::gate::policies::{self, Resolved};
 use crate::{App, Choices};
@@ -12,48 +12,46 @@ use crate::{App, Choices};
 /// From this version of Linux, Landlock confines signals.
 const SIGNALS_SINCE: [u32; 2] = [6, 12];
 
-impl App {
-    pub(super) fn check_sandbox(&self, Setup { settings, catalog }: &Setup) -> Vec<Finding> {
-        let Ok(Resolved { policy, level, .. }) =
-            policies::resolve(self, settings, &Choices::default(), "task")
-        else {
-            return vec![Finding::warning(
-                "the sandbox was not checked",
-                "mend the settings first",
-            )];
-        };
-        let wanted = if policy.sandboxed { level } else { Level::None };
-        let variables = environment::allowed(catalog.shell_environment(&self.environment));
-        let sandbox = Sandbox::new(wanted, std::env::current_exe().unwrap_or_default(), &variables);
-        let level = sandbox.level();
+pub(super) fn check_sandbox(
+    app: &App,
+    LoadedSettings { settings, catalog, .. }: &LoadedSettings,
+) -> Vec<Finding> {
+    let Ok(Resolved { policy, level, .. }) =
+        policies::resolve(app, settings, &Choices::default(), "task")
+    else {
+        return vec![Finding::warning("the sandbox was not checked", "mend the settings first")];
+    };
+    let wanted = if policy.sandboxed { level } else { Level::None };
+    let variables = environment::allowed(catalog.shell_environment(&app.environment));
+    let sandbox = Sandbox::new(wanted, std::env::current_exe().unwrap_or_default(), &variables);
+    let level = sandbox.level();
 
-        let name = format!("{level:?}").to_lowercase();
-        let reached = format!("policy `{}` runs at level {name}", policy.name);
-        let mut findings = Vec::from_iter(sandbox.satisfies(&policy).err().map(Finding::problem));
-        let shortfall = sandbox.shortfall();
-        if level == Level::Seatbelt && shortfall.is_none() {
-            let advice = "rely on the gate, or work in a container";
-            findings.push(Finding::warning(format!("{reached}, which is untested"), advice));
-            return findings;
-        }
-        findings.push(match shortfall {
-            Some(shortfall) => Finding::warning(reached, shortfall),
-            None if level == Level::Bubblewrap => Finding::ok(reached),
-            None => Finding::warning(
-                reached,
-                "the settings ask for that; the default `sandbox` and `policy` give more",
-            ),
-        });
-        findings.extend(promises(level).map(|(holds, deed)| {
-            if holds {
-                Finding::ok(format!("commands cannot {deed}"))
-            } else {
-                let message = format!("the sandbox lets commands {deed}");
-                Finding { status: Severity::Warning, message, hint: None }
-            }
-        }));
-        findings
+    let name = format!("{level:?}").to_lowercase();
+    let reached = format!("policy `{}` runs at level {name}", policy.name);
+    let mut findings = Vec::from_iter(sandbox.satisfies(&policy).err().map(Finding::problem));
+    let shortfall = sandbox.shortfall();
+    if level == Level::Seatbelt && shortfall.is_none() {
+        let advice = "rely on the gate, or work in a container";
+        findings.push(Finding::warning(format!("{reached}, which is untested"), advice));
+        return findings;
     }
+    findings.push(match shortfall {
+        Some(shortfall) => Finding::warning(reached, shortfall),
+        None if level == Level::Bubblewrap => Finding::ok(reached),
+        None => Finding::warning(
+            reached,
+            "the settings ask for that; the default `sandbox` and `policy` give more",
+        ),
+    });
+    findings.extend(promises(level).map(|(holds, deed)| {
+        if holds {
+            Finding::ok(format!("commands cannot {deed}"))
+        } else {
+            let message = format!("the sandbox lets commands {deed}");
+            Finding { status: Severity::Warning, message, hint: None }
+        }
+    }));
+    findings
 }
 
 /// Whether each holds at `level`, and what it forbids.

@@ -6,100 +6,93 @@ use muleteer_config::{Catalog, Services};
 use muleteer_core::Fault;
 use muleteer_routing::health::Scope;
 
-use super::{Finding, Setup, Severity};
-use crate::admin::keyless::{Found, Keyless};
-use crate::admin::routes::{GroupReport, Question, Readiness};
+use super::{Finding, LoadedSettings, Severity};
+use crate::admin::backup::keyless::{Found, Keyless};
+use crate::admin::groups::{GroupReport, Readiness};
+use crate::admin::health::OutageState;
+use crate::admin::routes::RouteQuery;
+use crate::admin::{groups, health, memory, routes, settings, triage};
 use crate::run::gate::policies;
 use crate::{App, Choices};
 
-impl App {
-    pub(super) fn check_settings(&self, loaded: Result<&Setup, &Fault>) -> Vec<Finding> {
-        let unsound = [self.memory().load().err(), self.lexicon().err()];
-        let smart_routing = unsound.into_iter().flatten().map(Finding::problem);
-        let Setup { settings, .. } = match loaded {
-            Ok(setup) => setup,
-            Err(fault) => {
-                return [Finding::problem(fault.clone())]
-                    .into_iter()
-                    .chain(smart_routing)
-                    .collect();
-            }
-        };
-        let file = self.folders.settings_file();
-        let state = if file.exists() { "loads" } else { "does not exist, and need not" };
-        let mut findings = vec![Finding::ok(format!("{} {state}", file.display()))];
+pub(super) fn check_settings(app: &App, loaded: Result<&LoadedSettings, &Fault>) -> Vec<Finding> {
+    let unsound = [memory::store(app).load().err(), triage::lexicon(app).err()];
+    let smart_routing = unsound.into_iter().flatten().map(Finding::problem);
+    let LoadedSettings { settings, .. } = match loaded {
+        Ok(loaded) => loaded,
+        Err(fault) => {
+            return [Finding::problem(fault.clone())].into_iter().chain(smart_routing).collect();
+        }
+    };
+    let file = app.folders.settings_file();
+    let state = if file.exists() { "loads" } else { "does not exist, and need not" };
+    let mut findings = vec![Finding::ok(format!("{} {state}", file.display()))];
 
-        let policy = policies::resolve(self, settings, &Choices::default(), "task");
-        findings.extend(policy.err().map(Finding::problem));
-        findings.push(match self.explain_route(Question::default()) {
-            Ok(explanation) => Finding::ok(format!("the default route is {}", explanation.route)),
-            Err(fault) => Finding::problem(fault),
-        });
-        for (name, program) in &settings.programs {
-            for role in program.roles.keys().cloned().map(Some).chain([None]) {
-                let question =
-                    Question { program: Some(name.clone()), role, ..Question::default() };
-                findings.extend(self.explain_route(question).err().map(Finding::problem));
-            }
+    let policy = policies::resolve(app, settings, &Choices::default(), "task");
+    findings.extend(policy.err().map(Finding::problem));
+    findings.push(match routes::explain(app, RouteQuery::default()) {
+        Ok(explanation) => Finding::ok(format!("the default route is {}", explanation.route)),
+        Err(fault) => Finding::problem(fault),
+    });
+    for (name, program) in &settings.programs {
+        for role in program.roles.keys().cloned().map(Some).chain([None]) {
+            let query = RouteQuery { program: Some(name.clone()), role, ..RouteQuery::default() };
+            findings.extend(routes::explain(app, query).err().map(Finding::problem));
         }
-        // What keeps groups from being listed has failed the default route too.
-        findings.extend(self.groups(None).iter().flatten().filter_map(check_group));
-        match Services::load(settings, &self.environment, &self.place.root) {
-            Ok(services) => {
-                findings.extend(services.servers.iter().filter_map(|(name, server)| {
-                    let message = format!("MCP server `{name}` {}", server.as_ref().err()?);
-                    Some(Finding::warning(
-                        message,
-                        "mend that, or runs will go on without its tools",
-                    ))
-                }))
-            }
-            Err(fault) => findings.push(Finding::problem(fault)),
-        }
-        findings.extend(smart_routing);
-        findings
+    }
+    // What keeps groups from being listed has failed the default route too.
+    findings.extend(groups::list(app, None).iter().flatten().filter_map(check_group));
+    match Services::load(settings, &app.environment, &app.place.root) {
+        Ok(services) => findings.extend(services.servers.iter().filter_map(|(name, server)| {
+            let message = format!("MCP server `{name}` {}", server.as_ref().err()?);
+            Some(Finding::warning(message, "mend that, or runs will go on without its tools"))
+        })),
+        Err(fault) => findings.push(Finding::problem(fault)),
+    }
+    findings.extend(smart_routing);
+    findings
+}
+
+/// No provider is called, so a key that is set may still be refused.
+pub(super) fn check_credentials(app: &App, loaded: Option<&LoadedSettings>) -> Vec<Finding> {
+    let Some(LoadedSettings { catalog, .. }) = loaded else {
+        return vec![Finding::warning("keys were not checked", "mend the settings first")];
+    };
+    let provider = |name| match catalog.key_source(name) {
+        Ok(source) => Finding::ok(format!("{name}: {source}")),
+        Err(fault) if catalog.is_in_settings(name) => Finding::problem(fault),
+        Err(fault) => Finding::of(Severity::Warning, fault),
+    };
+    let mut findings: Vec<_> = catalog.providers_in_use().map(provider).collect();
+    if findings.is_empty() {
+        findings.push(Finding::ok("no provider is set up, so no key is needed"));
     }
 
-    /// No provider is called, so a key that is set may still be refused.
-    pub(super) fn check_credentials(&self, loaded: Option<&Setup>) -> Vec<Finding> {
-        let Some(Setup { catalog, .. }) = loaded else {
-            return vec![Finding::warning("keys were not checked", "mend the settings first")];
-        };
-        let provider = |name| match catalog.key_source(name) {
-            Ok(source) => Finding::ok(format!("{name}: {source}")),
-            Err(fault) if catalog.is_in_settings(name) => Finding::problem(fault),
-            Err(fault) => Finding::of(Severity::Warning, fault),
-        };
-        let mut findings: Vec<_> = catalog.providers_in_use().map(provider).collect();
-        if findings.is_empty() {
-            findings.push(Finding::ok("no provider is set up, so no key is needed"));
-        }
+    // A provider's own words may name the account, so they are left to `health`.
+    let outages = health::report(app).outages.into_iter();
+    let outages = outages.filter(|outage| is_in_use(&outage.account, catalog));
+    findings.extend(outages.filter_map(|outage| match (outage.scope, outage.state) {
+        (Scope::Key, _) => Some(Finding::warning(
+            format!("{} refused a key in an earlier run", outage.name),
+            "replace the key; `muleteer health` has the provider's answer",
+        )),
+        (_, OutageState::Blocked) => Some(Finding::warning(
+            format!("the quota of {} is spent", outage.name),
+            "wait or top it up; `muleteer health` says when it is tried again",
+        )),
+        _ => None,
+    }));
 
-        // A provider's own words may name the account, so they are left to `health`.
-        let troubles = self.health().troubles.into_iter();
-        let troubles = troubles.filter(|trouble| is_in_use(&trouble.account, catalog));
-        findings.extend(troubles.filter_map(|trouble| match (trouble.scope, trouble.state) {
-            (Scope::Key, _) => Some(Finding::warning(
-                format!("{} refused a key in an earlier run", trouble.name),
-                "replace the key; `muleteer health` has the provider's answer",
-            )),
-            (_, "blocked") => Some(Finding::warning(
-                format!("the quota of {} is spent", trouble.name),
-                "wait or top it up; `muleteer health` says when it is tried again",
-            )),
-            _ => None,
-        }));
-
-        let settings = fs::read(self.folders.settings_file()).unwrap_or_default();
-        let pasted = Keyless::of(&settings, &self.known_keys()).into_iter().flat_map(|it| it.found);
-        findings.extend(pasted.map(|Found { place, .. }| {
-            Finding::warning(
-                format!("{place} holds a key, in the global settings"),
-                "keep it in a variable; a header or an `env` entry can be \"env:NAME\"",
-            )
-        }));
-        findings
-    }
+    let settings = fs::read(app.folders.settings_file()).unwrap_or_default();
+    let pasted =
+        Keyless::of(&settings, &settings::known_keys(app)).into_iter().flat_map(|it| it.found);
+    findings.extend(pasted.map(|Found { place, .. }| {
+        Finding::warning(
+            format!("{place} holds a key, in the global settings"),
+            "keep it in a variable; a header or an `env` entry can be \"env:NAME\"",
+        )
+    }));
+    findings
 }
 
 /// Health remembers a key that has since been replaced.

@@ -5,43 +5,42 @@ use std::path::{Path, PathBuf};
 use muleteer_config::{Catalog, Import, Scope, Sheet};
 use muleteer_core::{Fault, FaultKind};
 
-use super::Edited;
 use crate::App;
+use crate::admin::settings;
+use crate::admin::settings::Edited;
 
-impl App {
-    /// Adds the groups of another tool's `file`, or of those in the usual places. It replaces nothing.
-    pub fn import_groups(&self, file: Option<&Path>, scope: Scope) -> Result<Edited, Fault> {
-        let editor = self.users_editor()?;
-        let target = editor.path(scope)?;
-        let files =
-            file.map_or_else(|| self.importable_files(scope), |file| Ok(vec![file.to_owned()]))?;
-        let imports = files.iter().map(|file| Import::read(file)).collect::<Result<Vec<_>, _>>()?;
-        let (mut added, mut notices) = (Vec::new(), Vec::new());
-        editor.edit(scope, |sheet, settings| {
-            let catalog = self.catalog(&settings)?;
-            for import in imports {
-                added.extend(take_in(import, sheet, &catalog, &mut notices)?);
-            }
-            Ok(())
-        })?;
-        let mut edited = self.edited(&editor, scope, target, added);
-        edited.notices.splice(..0, notices);
-        Ok(edited)
-    }
-
-    fn importable_files(&self, scope: Scope) -> Result<Vec<PathBuf>, Fault> {
-        let usual = Import::usual_files(scope, &self.environment, &self.folders, &self.place.root);
-        let (found, missing): (Vec<_>, Vec<_>) = usual.into_iter().partition(|file| file.exists());
-        if !found.is_empty() {
-            return Ok(found);
+/// Adds the groups of another tool's `file`, or of those in the usual places. It replaces nothing.
+pub fn import(app: &App, file: Option<&Path>, scope: Scope) -> Result<Edited, Fault> {
+    let editor = settings::users_editor(app)?;
+    let target = editor.path(scope)?;
+    let files =
+        file.map_or_else(|| importable_files(app, scope), |file| Ok(vec![file.to_owned()]))?;
+    let imports = files.iter().map(|file| Import::read(file)).collect::<Result<Vec<_>, _>>()?;
+    let (mut added, mut notices) = (Vec::new(), Vec::new());
+    editor.edit(scope, |sheet, settings| {
+        let catalog = settings::catalog(app, &settings)?;
+        for import in imports {
+            added.extend(take_in(import, sheet, &catalog, &mut notices)?);
         }
-        let places: Vec<_> = missing.iter().map(|file| file.display().to_string()).collect();
-        Err(Fault::new(
-            FaultKind::Usage,
-            format!("there is nothing to import at {}", places.join(" or ")),
-        )
-        .hint("name the file: muleteer groups import FILE"))
+        Ok(())
+    })?;
+    let mut edited = settings::edited(app, &editor, scope, target, added);
+    edited.notices.splice(..0, notices);
+    Ok(edited)
+}
+
+fn importable_files(app: &App, scope: Scope) -> Result<Vec<PathBuf>, Fault> {
+    let usual = Import::usual_files(scope, &app.environment, &app.folders, &app.place.root);
+    let (found, missing): (Vec<_>, Vec<_>) = usual.into_iter().partition(|file| file.exists());
+    if !found.is_empty() {
+        return Ok(found);
     }
+    let places: Vec<_> = missing.iter().map(|file| file.display().to_string()).collect();
+    Err(Fault::new(
+        FaultKind::Usage,
+        format!("there is nothing to import at {}", places.join(" or ")),
+    )
+    .hint("name the file: muleteer groups import FILE"))
 }
 
 /// Gives the names of the groups that were new.

@@ -1,13 +1,19 @@
 //! Groups as they stand, with each route checked.
 
+use crate::admin::settings;
+mod edit;
+mod import;
+
 use jiff::Timestamp;
-use muleteer_config::{Environment, Group, GroupRoute, Program, Scope, Settings, Strategy};
+use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, Strategy};
 use muleteer_core::{Fault, FaultKind, StepSpec, Thinking};
 use muleteer_routing::health::Health;
 use muleteer_routing::{Candidate, Context, Router};
 use serde::Serialize;
 
-use super::explain::standing;
+pub use self::edit::{GroupEdit, edit, move_to};
+pub use self::import::import;
+use super::routes::standing;
 use crate::App;
 
 /// One definition of a group.
@@ -58,117 +64,113 @@ pub struct RouteReport {
     pub warning: Option<String>,
 }
 
-impl App {
-    /// Every group, or those of one scope, by name. A project's comes before the one that it replaces.
-    pub fn groups(&self, only: Option<Scope>) -> Result<Vec<GroupReport>, Fault> {
-        let editor = self.editor()?;
-        only.map(|scope| editor.path(scope)).transpose()?;
-        let settings = editor.settings()?;
-        let (project, global) = (editor.groups(Scope::Project)?, editor.groups(Scope::Global)?);
-        let scoped = [(Scope::Project, &project), (Scope::Global, &global)];
-        let defined: Vec<_> = (scoped.into_iter())
-            .filter(|&(scope, _)| only.is_none_or(|only| only == scope))
-            .flat_map(|(scope, groups)| {
-                groups.iter().map(move |(name, group)| (scope, name, group))
-            })
-            .collect();
+/// Every group, or those of one scope, by name. A project's comes before the one that it replaces.
+pub fn list(app: &App, only: Option<Scope>) -> Result<Vec<GroupReport>, Fault> {
+    let editor = settings::editor(app)?;
+    only.map(|scope| editor.path(scope)).transpose()?;
+    let settings = editor.settings()?;
+    let (project, global) = (editor.groups(Scope::Project)?, editor.groups(Scope::Global)?);
+    let scoped = [(Scope::Project, &project), (Scope::Global, &global)];
+    let defined: Vec<_> = (scoped.into_iter())
+        .filter(|&(scope, _)| only.is_none_or(|only| only == scope))
+        .flat_map(|(scope, groups)| groups.iter().map(move |(name, group)| (scope, name, group)))
+        .collect();
 
-        let routes: Vec<_> = defined.iter().flat_map(|(.., group)| &group.routes).collect();
-        let mut checked = self.check_routes(settings, &routes)?.into_iter();
-        let report = |(scope, name, group): (Scope, &String, &Group)| {
-            let routes: Vec<_> = checked.by_ref().take(group.routes.len()).collect();
-            GroupReport {
-                name: name.clone(),
-                scope,
-                replaced: scope == Scope::Global && project.contains_key(name),
-                strategy: group.strategy,
-                status: readiness(&routes),
-                routes,
-            }
-        };
-        let mut reports: Vec<_> = defined.into_iter().map(report).collect();
-        reports.sort_by(|one, other| one.name.cmp(&other.name));
-        Ok(reports)
-    }
-
-    /// The group that steps get by this name, or the one in `scope`.
-    pub fn group(&self, name: &str, scope: Option<Scope>) -> Result<GroupReport, Fault> {
-        let groups = self.groups(scope)?;
-        if let Some(scope) = scope {
-            self.editor()?.check_scope(name, scope)?;
+    let routes: Vec<_> = defined.iter().flat_map(|(.., group)| &group.routes).collect();
+    let mut checked = check_routes(app, settings, &routes)?.into_iter();
+    let report = |(scope, name, group): (Scope, &String, &Group)| {
+        let routes: Vec<_> = checked.by_ref().take(group.routes.len()).collect();
+        GroupReport {
+            name: name.clone(),
+            scope,
+            replaced: scope == Scope::Global && project.contains_key(name),
+            strategy: group.strategy,
+            status: readiness(&routes),
+            routes,
         }
-        groups.iter().find(|group| group.name == name).cloned().ok_or_else(|| {
-            Fault::new(FaultKind::Usage, format!("no group is named `{name}`"))
-                .hint(format!("make it with `muleteer groups create {name} MODEL...`"))
-                .suggest(name, groups.iter().map(|group| group.name.as_str()))
+    };
+    let mut reports: Vec<_> = defined.into_iter().map(report).collect();
+    reports.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(reports)
+}
+
+/// The group that steps get by this name, or the one in `scope`.
+pub fn find(app: &App, name: &str, scope: Option<Scope>) -> Result<GroupReport, Fault> {
+    let groups = list(app, scope)?;
+    if let Some(scope) = scope {
+        settings::editor(app)?.check_scope(name, scope)?;
+    }
+    groups.iter().find(|group| group.name == name).cloned().ok_or_else(|| {
+        Fault::new(FaultKind::Usage, format!("no group is named `{name}`"))
+            .hint(format!("make it with `muleteer groups create {name} MODEL...`"))
+            .suggest(name, groups.iter().map(|group| group.name.as_str()))
+    })
+}
+
+/// What each of `routes` stands for, as the only member of a group that no file could name.
+pub(crate) fn candidates_of(
+    app: &App,
+    mut settings: Settings,
+    routes: &[GroupRoute],
+) -> Result<Vec<Vec<Candidate>>, Fault> {
+    let alone = |index: usize| format!("\0{index}");
+    for (index, route) in routes.iter().enumerate() {
+        let group = Group { routes: vec![route.clone()], ..Group::default() };
+        settings.groups.insert(alone(index), group);
+    }
+    let router = group_router(app, settings)?;
+    let candidates = |index| {
+        let step = StepSpec { group: Some(alone(index)), ..StepSpec::default() };
+        router.decide(&step).map(|decision| decision.candidates).unwrap_or_default()
+    };
+    Ok((0..routes.len()).map(candidates).collect())
+}
+
+fn check_routes(
+    app: &App,
+    settings: Settings,
+    routes: &[&GroupRoute],
+) -> Result<Vec<RouteReport>, Fault> {
+    let catalog = settings::catalog(app, &settings)?;
+    let enabled = routes.iter().map(|&route| GroupRoute { enabled: true, ..route.clone() });
+    let candidates = candidates_of(app, settings, &Vec::from_iter(enabled))?;
+    let now = Timestamp::now();
+    let mut health = Health::shared(&app.folders.data);
+    let board = health.board(now);
+
+    let doubt = |usable: &Candidate| {
+        let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
+            format!("`{}` did not list this model at the last refresh", usable.provider())
+        });
+        standing(board, usable, now).reason().or(unlisted)
+    };
+    let check = |(&route, candidates): (&&GroupRoute, Vec<Candidate>)| {
+        let usable = candidates.iter().find(|one| one.unusable.is_none());
+        let problem = match candidates.first() {
+            _ if usable.is_some() => None,
+            Some(first) => first.unusable.as_ref().map(Fault::to_string),
+            None => Some("it is an empty group".to_owned()),
+        };
+        let warning = usable.and_then(doubt);
+        let GroupRoute { runner, model, thinking, weight, enabled } = route.clone();
+        RouteReport { runner, model, thinking, weight, enabled, problem, warning }
+    };
+    Ok(routes.iter().zip(candidates).map(check).collect())
+}
+
+/// A router that judges groups by themselves, even while a program names one that is missing.
+fn group_router(app: &App, mut settings: Settings) -> Result<Router, Fault> {
+    let build = |settings| settings::plain_router(app, settings, Context::default());
+    settings.rollouts.clear();
+    settings.programs.retain(|name, _| name == Program::DEFAULT);
+    settings.programs.values_mut().for_each(|program| program.roles.clear());
+    build(settings.clone()).or_else(|_| {
+        settings.programs.clear();
+        build(settings.clone()).or_else(|fault| {
+            settings.aliases.retain(|_, meaning| !meaning.trim().starts_with('#'));
+            build(settings).map_err(|_| fault)
         })
-    }
-
-    /// What each of `routes` stands for, as the only member of a group that no file could name.
-    pub(crate) fn candidates_of(
-        &self,
-        mut settings: Settings,
-        routes: &[GroupRoute],
-    ) -> Result<Vec<Vec<Candidate>>, Fault> {
-        let alone = |index: usize| format!("\0{index}");
-        for (index, route) in routes.iter().enumerate() {
-            let group = Group { routes: vec![route.clone()], ..Group::default() };
-            settings.groups.insert(alone(index), group);
-        }
-        let router = self.group_router(settings)?;
-        let candidates = |index| {
-            let step = StepSpec { group: Some(alone(index)), ..StepSpec::default() };
-            router.decide(&step).map(|decision| decision.candidates).unwrap_or_default()
-        };
-        Ok((0..routes.len()).map(candidates).collect())
-    }
-
-    fn check_routes(
-        &self,
-        settings: Settings,
-        routes: &[&GroupRoute],
-    ) -> Result<Vec<RouteReport>, Fault> {
-        let catalog = self.catalog(&settings)?;
-        let enabled = routes.iter().map(|&route| GroupRoute { enabled: true, ..route.clone() });
-        let candidates = self.candidates_of(settings, &Vec::from_iter(enabled))?;
-        let now = Timestamp::now();
-        let mut health = Health::shared(&self.folders.data);
-        let board = health.board(now);
-
-        let doubt = |usable: &Candidate| {
-            let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
-                format!("`{}` did not list this model at the last refresh", usable.provider())
-            });
-            standing(board, usable, now).reason().or(unlisted)
-        };
-        let check = |(&route, candidates): (&&GroupRoute, Vec<Candidate>)| {
-            let usable = candidates.iter().find(|one| one.unusable.is_none());
-            let problem = match candidates.first() {
-                _ if usable.is_some() => None,
-                Some(first) => first.unusable.as_ref().map(Fault::to_string),
-                None => Some("it is an empty group".to_owned()),
-            };
-            let warning = usable.and_then(doubt);
-            let GroupRoute { runner, model, thinking, weight, enabled } = route.clone();
-            RouteReport { runner, model, thinking, weight, enabled, problem, warning }
-        };
-        Ok(routes.iter().zip(candidates).map(check).collect())
-    }
-
-    /// A router that judges groups by themselves, even while a program names one that is missing.
-    fn group_router(&self, mut settings: Settings) -> Result<Router, Fault> {
-        let build = |settings| self.router(settings, &Environment::default(), Context::default());
-        settings.rollouts.clear();
-        settings.programs.retain(|name, _| name == Program::DEFAULT);
-        settings.programs.values_mut().for_each(|program| program.roles.clear());
-        build(settings.clone()).or_else(|_| {
-            settings.programs.clear();
-            build(settings.clone()).or_else(|fault| {
-                settings.aliases.retain(|_, meaning| !meaning.trim().starts_with('#'));
-                build(settings).map_err(|_| fault)
-            })
-        })
-    }
+    })
 }
 
 fn readiness(routes: &[RouteReport]) -> Readiness {

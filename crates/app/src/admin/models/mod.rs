@@ -1,5 +1,8 @@
 //! The models that providers offer.
 
+use crate::admin::settings;
+mod choices;
+
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use muleteer_config::{Catalog, KnownModel};
@@ -7,6 +10,7 @@ use muleteer_core::Fault;
 use muleteer_wire::Client;
 use serde::Serialize;
 
+pub use self::choices::{ModelChoice, choices, thinking_levels};
 use crate::App;
 
 /// After this, a listing asks the provider again. Runs use a list of any age.
@@ -34,27 +38,25 @@ pub struct ProviderReport {
     pub error: Option<Fault>,
 }
 
-impl App {
-    /// The models whose names hold `filter`, in any case. Asks only providers with no fresh list.
-    pub async fn models(&self, filter: &str) -> Result<ModelsReport, Fault> {
-        let catalog = self.catalog(&self.settings()?)?;
-        let providers = in_use(&catalog)?;
-        let mut report = survey(catalog, providers, FRESH_FOR).await;
-        let filter = filter.to_lowercase();
-        report.models.retain(|known| known.model.to_lowercase().contains(&filter));
-        Ok(report)
-    }
+/// The models whose names hold `filter`, in any case. Asks only providers with no fresh list.
+pub async fn list(app: &App, filter: &str) -> Result<ModelsReport, Fault> {
+    let catalog = settings::catalog(app, &settings::load(app)?)?;
+    let providers = in_use(&catalog)?;
+    let mut report = survey(catalog, providers, FRESH_FOR).await;
+    let filter = filter.to_lowercase();
+    report.models.retain(|known| known.model.to_lowercase().contains(&filter));
+    Ok(report)
+}
 
-    /// Asks `provider`, or every provider that is set up, for its models.
-    pub async fn refresh_models(&self, provider: Option<&str>) -> Result<ModelsReport, Fault> {
-        let catalog = self.catalog(&self.settings()?)?;
-        let providers = match provider {
-            Some(name) if catalog.has_provider(name) => vec![name.to_owned()],
-            Some(name) => return Err(catalog.unknown_provider(name)),
-            None => in_use(&catalog)?,
-        };
-        Ok(survey(catalog, providers, SignedDuration::ZERO).await)
-    }
+/// Asks `provider`, or every provider that is set up, for its models.
+pub async fn refresh(app: &App, provider: Option<&str>) -> Result<ModelsReport, Fault> {
+    let catalog = settings::catalog(app, &settings::load(app)?)?;
+    let providers = match provider {
+        Some(name) if catalog.has_provider(name) => vec![name.to_owned()],
+        Some(name) => return Err(catalog.unknown_provider(name)),
+        None => in_use(&catalog)?,
+    };
+    Ok(survey(catalog, providers, SignedDuration::ZERO).await)
 }
 
 fn in_use(catalog: &Catalog) -> Result<Vec<String>, Fault> {

@@ -3,7 +3,7 @@
 //! It is no step: it gets neither the project's instructions nor its folder, and its only tool
 //! takes its opinion. So it sees metadata alone, and can change nothing.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -12,14 +12,15 @@ use muleteer_core::{
     Conversation, Fault, FaultKind, Key, Message, Route, Runner, Secrets, StepProgress, StepSpec,
     ToolCall, ToolOutput, ToolSpec, Tools, Usage,
 };
-use muleteer_routing::{Context, Overrides, Router};
-use muleteer_runners::Registry;
+use muleteer_routing::{Context, Overrides};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Proposal;
 use super::responses::Response;
+use super::{Proposal, respond};
 use crate::App;
+use crate::admin::settings;
+use crate::admin::settings::LoadedSettings;
 use crate::run::recorder::Recorder;
 
 const MAX_TURNS: u32 = 3;
@@ -71,85 +72,82 @@ struct Desk {
     recorder: Recorder,
 }
 
-impl App {
-    /// Asks the route that `overrides` choose, or else the default one, and keeps its opinion.
-    ///
-    /// The outer error says why no model was asked, and the inner one why none gave an opinion.
-    pub async fn analyse_recommendation(
-        &self,
-        id: &str,
-        overrides: Overrides,
-    ) -> Result<Result<Proposal, Fault>, Fault> {
-        self.reserve_for_the_user("ask an analyst")?;
-        let proposal = self.recommendation(id)?;
-        let mut settings = self.settings()?;
-        settings.rollouts.clear();
-        let catalog = Arc::new(self.catalog(&settings)?);
-        let runners = Registry::new(catalog.clone(), &settings, &self.environment, &self.folders);
-        let context = Context { overrides, runners: runners.profiles(), ..Context::default() };
-        let router = Router::new(settings.into(), catalog.clone(), &self.environment, context)?;
-        let decision = router.decide(&StepSpec::default())?;
-        decision.obstacle().map_or(Ok(()), Err)?;
+/// Asks the route that `overrides` choose, or else the default one, and keeps its opinion.
+///
+/// The outer error says why no model was asked, and the inner one why none gave an opinion.
+pub async fn analyse(
+    app: &App,
+    id: &str,
+    overrides: Overrides,
+) -> Result<Result<Proposal, Fault>, Fault> {
+    app.reserve_for_the_user("ask an analyst")?;
+    let proposal = super::find(app, id)?;
+    let mut settings = settings::load(app)?;
+    settings.rollouts.clear();
+    let loaded = LoadedSettings::new(app, settings)?;
+    let router = loaded.router(&app.environment, Context { overrides, ..Context::default() })?;
+    let decision = router.decide(&StepSpec::default())?;
+    decision.obstacle().map_or(Ok(()), Err)?;
 
-        let (dossier, desk) = (proposal.dossier(), Desk::new());
-        let mut failure = Fault::new(FaultKind::Internal, "no route was tried");
-        for candidate in decision.order(0, fastrand::f64) {
-            let route = candidate.route.clone();
-            let answer = self.consult(runners.find(&route.runner)?, &route, &dossier, &desk).await;
-            let secrets = Secrets::new(catalog.secrets().into());
-            match answer {
-                Ok(Answer { opinion, explanation }) => {
-                    let explanation = secrets.redact(explanation);
-                    let mut usage = Usage::default();
-                    desk.recorder.take().iter().for_each(|event| usage += event.usage());
-                    let analysis = Analysis {
-                        opinion,
-                        explanation: explanation.chars().take(LONGEST_EXPLANATION).collect(),
-                        route,
-                        at: Timestamp::now(),
-                        usage,
-                        stale: false,
-                    };
-                    let (id, saw) = (proposal.id.clone(), Key::of(dossier));
-                    self.respond(&Response::Analysed { id, saw, analysis: analysis.clone() })?;
-                    return Ok(Ok(Proposal { analysis: Some(analysis), ..proposal }));
-                }
-                Err(fault) => {
-                    let message = secrets.redact(format!("{route} gave no opinion: {fault}"));
-                    let hint = Some("try again, or choose another route with --model".to_owned());
-                    let hint = hint.filter(|_| fault.kind != FaultKind::Authentication);
-                    failure = Fault { message, hint: hint.or(fault.hint.clone()), ..fault };
-                }
+    let (dossier, desk) = (proposal.dossier(), Desk::new());
+    let mut failure = Fault::new(FaultKind::Internal, "no route was tried");
+    for candidate in decision.order(0, fastrand::f64) {
+        let route = candidate.route.clone();
+        let answer =
+            consult(app, loaded.runners.find(&route.runner)?, &route, &dossier, &desk).await;
+        let secrets = Secrets::new(loaded.catalog.secrets().into());
+        match answer {
+            Ok(Answer { opinion, explanation }) => {
+                let explanation = secrets.redact(explanation);
+                let mut usage = Usage::default();
+                desk.recorder.take().iter().for_each(|event| usage += event.usage());
+                let analysis = Analysis {
+                    opinion,
+                    explanation: explanation.chars().take(LONGEST_EXPLANATION).collect(),
+                    route,
+                    at: Timestamp::now(),
+                    usage,
+                    stale: false,
+                };
+                let (id, saw) = (proposal.id.clone(), Key::of(dossier));
+                respond(app, &Response::Analysed { id, saw, analysis: analysis.clone() })?;
+                return Ok(Ok(Proposal { analysis: Some(analysis), ..proposal }));
+            }
+            Err(fault) => {
+                let message = secrets.redact(format!("{route} gave no opinion: {fault}"));
+                let hint = Some("try again, or choose another route with --model".to_owned());
+                let hint = hint.filter(|_| fault.kind != FaultKind::Authentication);
+                failure = Fault { message, hint: hint.or(fault.hint.clone()), ..fault };
             }
         }
-        Ok(Err(failure))
     }
+    Ok(Err(failure))
+}
 
-    async fn consult(
-        &self,
-        runner: &dyn Runner,
-        route: &Route,
-        dossier: &Value,
-        desk: &Desk,
-    ) -> Result<Answer, Fault> {
-        let mut conversation = Conversation {
-            route: route.clone(),
-            cwd: self.folders.temp.clone(),
-            system: BRIEF.to_owned(),
-            messages: Vec::new(),
-            max_turns: MAX_TURNS,
-            progress: StepProgress::default(),
-        };
-        let reminder = format!("Give your opinion now, by calling {DELIVERY_TOOL}.");
-        for prompt in [format!("{dossier:#}"), reminder] {
-            conversation.messages.push(Message::User(prompt));
-            runner.converse(&mut conversation, desk, &desk.recorder).await?;
-            if let Some(answer) = desk.answer.get() {
-                return Ok(answer.clone());
-            }
+async fn consult(
+    app: &App,
+    runner: &dyn Runner,
+    route: &Route,
+    dossier: &Value,
+    desk: &Desk,
+) -> Result<Answer, Fault> {
+    let mut conversation = Conversation {
+        route: route.clone(),
+        cwd: app.folders.temp.clone(),
+        system: BRIEF.to_owned(),
+        messages: Vec::new(),
+        max_turns: MAX_TURNS,
+        progress: StepProgress::default(),
+    };
+    let reminder = format!("Give your opinion now, by calling {DELIVERY_TOOL}.");
+    for prompt in [format!("{dossier:#}"), reminder] {
+        conversation.messages.push(Message::User(prompt));
+        runner.converse(&mut conversation, desk, &desk.recorder).await?;
+        if let Some(answer) = desk.answer.get() {
+            return Ok(answer.clone());
         }
-        Err(Fault::new(FaultKind::Contract, "it never called the tool that takes one"))
     }
+    Err(Fault::new(FaultKind::Contract, "it never called the tool that takes one"))
 }
 
 impl Proposal {

@@ -7,7 +7,7 @@ use muleteer_journal::{AttemptFacts, RunFacts};
 use super::estimate::{Confidence, Trials};
 use super::evidence::{Evidence, Ground, LEAST_RUNS, Sample, Unit};
 use super::{Change, Finding, Study};
-use crate::view::stats::figures::Stint;
+use crate::view::stats::StepResult;
 
 const UNEQUAL_WORK: &str = "The routes were not drawn at random: later ones worked while the first \
     was unwell or the order was another, so their steps may have been easier or harder.";
@@ -71,12 +71,17 @@ impl Study for GroupStudy {
             if (0..index).any(is_ours) {
                 continue;
             }
-            let stint = Stint::of(attempts, is_ours);
+            let result = StepResult::of(attempts, is_ours);
             // Spent quota and a bad key say nothing of a route's merit.
             let is_fair =
-                !matches!(stint.fault, Some(FaultKind::Quota | FaultKind::Authentication));
-            if stint.answered.is_some() && is_fair {
-                self.entries[entry].trials.add(run.id, stint.accepted, stint.verified, stint.usage);
+                !matches!(result.fault, Some(FaultKind::Quota | FaultKind::Authentication));
+            if result.answered.is_some() && is_fair {
+                self.entries[entry].trials.add(
+                    run.id,
+                    result.accepted,
+                    result.verified,
+                    result.usage,
+                );
             }
         }
     }

@@ -16,15 +16,17 @@ use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::{AttemptFacts, Journal, RunFacts};
 use serde::{Deserialize, Serialize};
 
-pub use self::analyst::{Analysis, Opinion};
+pub use self::analyst::{Analysis, Opinion, analyse};
 pub use self::estimate::Estimate;
 pub use self::evidence::{Evidence, Ground, Sample, Unit};
 use self::responses::Response;
+use self::survey::survey;
 use crate::App;
+use crate::admin::settings;
 
 /// A conclusion for each group and rollout.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Advice {
+pub struct Recommendations {
     /// With those that are ignored.
     pub proposals: Vec<Proposal>,
     /// The rest.
@@ -115,50 +117,48 @@ struct Finding {
     limits: Vec<String>,
 }
 
-impl App {
-    /// What the last 30 days suggest for this project's settings.
-    pub fn recommendations(&self) -> Result<Advice, Fault> {
-        let editor = self.editor()?;
-        self.survey(&editor, &editor.settings()?)
-    }
-
-    /// The proposal called `id`, unless it is stale.
-    pub fn recommendation(&self, id: &str) -> Result<Proposal, Fault> {
-        self.recommendations()?.take(id)
-    }
-
-    /// Makes the change, if it is still proposed once the settings are locked.
-    pub fn apply_recommendation(&self, id: &str) -> Result<Applied, Fault> {
-        self.reserve_for_the_user("apply a proposal")?;
-        let editor = self.editor()?;
-        let applied = editor.edit(self.recommendation(id)?.scope, |sheet, settings| {
-            let Proposal { id, summary, change, file, .. } =
-                self.survey(&editor, &settings)?.take(id)?;
-            change.make(sheet, &settings)?;
-            Ok(Applied { id, summary, change, file })
-        })?;
-        // The edit is saved, and must not be reported as failed. This only paces the next ramp.
-        let response = Response::Applied { change: applied.change.clone(), at: Timestamp::now() };
-        let _ = self.respond(&response);
-        Ok(applied)
-    }
-
-    /// Sets a proposal aside. It can still be shown and applied.
-    pub fn ignore_recommendation(&self, id: &str) -> Result<Proposal, Fault> {
-        self.reserve_for_the_user("ignore a proposal")?;
-        let proposal = self.recommendation(id)?;
-        if !proposal.ignored {
-            self.respond(&Response::Ignored { id: proposal.id.clone() })?;
-        }
-        Ok(Proposal { ignored: true, ..proposal })
-    }
-
-    fn respond(&self, response: &Response) -> Result<(), Fault> {
-        Journal::open(&self.folders.data)?.respond(response)
-    }
+/// What the last 30 days suggest for this project's settings.
+pub fn list(app: &App) -> Result<Recommendations, Fault> {
+    let editor = settings::editor(app)?;
+    survey(app, &editor, &editor.settings()?)
 }
 
-impl Advice {
+/// The proposal called `id`, unless it is stale.
+pub fn find(app: &App, id: &str) -> Result<Proposal, Fault> {
+    list(app)?.take(id)
+}
+
+/// Makes the change, if it is still proposed once the settings are locked.
+pub fn apply(app: &App, id: &str) -> Result<Applied, Fault> {
+    app.reserve_for_the_user("apply a proposal")?;
+    let editor = settings::editor(app)?;
+    let applied = editor.edit(find(app, id)?.scope, |sheet, settings| {
+        let Proposal { id, summary, change, file, .. } =
+            survey(app, &editor, &settings)?.take(id)?;
+        change.make(sheet, &settings)?;
+        Ok(Applied { id, summary, change, file })
+    })?;
+    // The edit is saved, and must not be reported as failed. This only paces the next ramp.
+    let response = Response::Applied { change: applied.change.clone(), at: Timestamp::now() };
+    let _ = respond(app, &response);
+    Ok(applied)
+}
+
+/// Sets a proposal aside. It can still be shown and applied.
+pub fn ignore(app: &App, id: &str) -> Result<Proposal, Fault> {
+    app.reserve_for_the_user("ignore a proposal")?;
+    let proposal = find(app, id)?;
+    if !proposal.ignored {
+        respond(app, &Response::Ignored { id: proposal.id.clone() })?;
+    }
+    Ok(Proposal { ignored: true, ..proposal })
+}
+
+fn respond(app: &App, response: &Response) -> Result<(), Fault> {
+    Journal::open(&app.folders.data)?.respond(response)
+}
+
+impl Recommendations {
     fn take(self, id: &str) -> Result<Proposal, Fault> {
         self.proposals.into_iter().find(|proposal| proposal.id == id.trim()).ok_or_else(|| {
             Fault::new(FaultKind::Usage, format!("proposal `{id}` is stale, or was never made")).hint(

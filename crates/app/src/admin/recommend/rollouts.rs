@@ -10,7 +10,7 @@ use muleteer_journal::{AttemptFacts, RunFacts};
 use super::estimate::{Confidence, Trials};
 use super::evidence::{Evidence, LEAST_RUNS, Sample, Unit};
 use super::{Change, Finding, Study};
-use crate::view::stats::figures::Stint;
+use crate::view::stats::StepResult;
 
 const MIDDLEWARE: &str = "rollout";
 const ONE_NAME: &str = "An arm is known by its rollout's name, so runs from before a change to \
@@ -112,7 +112,7 @@ impl Study for RolloutStudy {
                     routes.iter().all(|route| route.model != assignment.route.model)
                 });
             seen.is_muddled |= is_outdated || arm.treated != seen.treated;
-            seen.has_verified_step |= Stint::of(attempts, |_| true).verified;
+            seen.has_verified_step |= StepResult::of(attempts, |_| true).verified;
             seen.usage += *usage;
         }
     }

@@ -11,8 +11,10 @@ use serde_json::json;
 use super::groups::GroupStudy;
 use super::responses::Responses;
 use super::rollouts::RolloutStudy;
-use super::{Advice, Finding, Proposal, Study, Undecided};
+use super::{Finding, Proposal, Recommendations, Study, Undecided};
 use crate::App;
+use crate::admin::groups;
+use crate::view::stats;
 use crate::view::stats::Period;
 
 const WINDOW: &str = "30d";
@@ -26,78 +28,80 @@ struct Case {
     baseline: String,
 }
 
-impl App {
-    pub(super) fn survey(&self, editor: &Editor<'_>, settings: &Settings) -> Result<Advice, Fault> {
-        let journal = Journal::existing(&self.folders.data)?;
-        let responses = Responses(journal.map_or(Ok(Vec::new()), |journal| journal.responses())?);
-        let mut cases = self.cases(editor, settings, &responses)?;
-        self.steps(Period::parse(WINDOW, None)?, |run, attempts| {
-            // Another project's group or rollout of the same name is another thing.
-            let is_here = run.project == self.place.root;
-            for case in cases.iter_mut().filter(|case| is_here || case.scope == Scope::Global) {
-                case.study.see(run, attempts);
+pub(super) fn survey(
+    app: &App,
+    editor: &Editor<'_>,
+    settings: &Settings,
+) -> Result<Recommendations, Fault> {
+    let journal = Journal::existing(&app.folders.data)?;
+    let responses = Responses(journal.map_or(Ok(Vec::new()), |journal| journal.responses())?);
+    let mut cases = cases(app, editor, settings, &responses)?;
+    stats::for_each_step(app, Period::parse(WINDOW, None)?, |run, attempts| {
+        // Another project's group or rollout of the same name is another thing.
+        let is_here = run.project == app.place.root;
+        for case in cases.iter_mut().filter(|case| is_here || case.scope == Scope::Global) {
+            case.study.see(run, attempts);
+        }
+    })?;
+
+    let mut recommendations = Recommendations::default();
+    for case in cases {
+        match case.study.conclude() {
+            Ok(finding) => {
+                let mut proposal = case.propose(finding);
+                responses.annotate(&mut proposal);
+                recommendations.proposals.push(proposal);
             }
-        })?;
-
-        let mut advice = Advice::default();
-        for case in cases {
-            match case.study.conclude() {
-                Ok(finding) => {
-                    let mut proposal = case.propose(finding);
-                    responses.annotate(&mut proposal);
-                    advice.proposals.push(proposal);
-                }
-                Err(reason) => {
-                    advice.undecided.push(Undecided { subject: case.study.subject(), reason })
-                }
+            Err(reason) => {
+                recommendations.undecided.push(Undecided { subject: case.study.subject(), reason })
             }
         }
-        Ok(advice)
     }
+    Ok(recommendations)
+}
 
-    fn cases(
-        &self,
-        editor: &Editor<'_>,
-        settings: &Settings,
-        responses: &Responses,
-    ) -> Result<Vec<Case>, Fault> {
-        let case = |study: Box<dyn Study>, scope, baseline| {
-            editor.path(scope).map(|file| Case { study, scope, file, baseline })
-        };
-        let (own_groups, mut cases) = (editor.groups(Scope::Project)?, Vec::new());
-        for (name, group) in &settings.groups {
-            let scope = if own_groups.contains_key(name) { Scope::Project } else { Scope::Global };
-            let study = GroupStudy::new(name, group, self.resolve(settings, &group.routes)?);
-            cases.push(case(Box::new(study), scope, format!("{group:?}"))?);
-        }
-        for rollout in &settings.rollouts {
-            let route = rollout.model.clone().map(|model| GroupRoute {
-                runner: rollout.runner.clone(),
-                ..GroupRoute::of(model)
-            });
-            let routes = self.resolve(settings, route.as_slice())?.pop();
-            let ramped_at = responses.ramped_at(&rollout.program);
-            let study = RolloutStudy::new(rollout, routes, ramped_at);
-            cases.push(case(Box::new(study), editor.rollout_scope()?, format!("{rollout:?}"))?);
-        }
-        Ok(cases)
+fn cases(
+    app: &App,
+    editor: &Editor<'_>,
+    settings: &Settings,
+    responses: &Responses,
+) -> Result<Vec<Case>, Fault> {
+    let case = |study: Box<dyn Study>, scope, baseline| {
+        editor.path(scope).map(|file| Case { study, scope, file, baseline })
+    };
+    let (own_groups, mut cases) = (editor.groups(Scope::Project)?, Vec::new());
+    for (name, group) in &settings.groups {
+        let scope = if own_groups.contains_key(name) { Scope::Project } else { Scope::Global };
+        let study = GroupStudy::new(name, group, resolve(app, settings, &group.routes)?);
+        cases.push(case(Box::new(study), scope, format!("{group:?}"))?);
     }
+    for rollout in &settings.rollouts {
+        let route = rollout
+            .model
+            .clone()
+            .map(|model| GroupRoute { runner: rollout.runner.clone(), ..GroupRoute::of(model) });
+        let routes = resolve(app, settings, route.as_slice())?.pop();
+        let ramped_at = responses.ramped_at(&rollout.program);
+        let study = RolloutStudy::new(rollout, routes, ramped_at);
+        cases.push(case(Box::new(study), editor.rollout_scope()?, format!("{rollout:?}"))?);
+    }
+    Ok(cases)
+}
 
-    /// The usable routes that each of `written` stands for. Keys may be set by the time of a run.
-    fn resolve(
-        &self,
-        settings: &Settings,
-        written: &[GroupRoute],
-    ) -> Result<Vec<Vec<Route>>, Fault> {
-        let usable = |candidates: Vec<Candidate>| {
-            let usable = candidates.into_iter().filter(|candidate| {
-                let flaw = candidate.unusable.as_ref();
-                flaw.is_none_or(|flaw| flaw.kind == FaultKind::Authentication)
-            });
-            usable.map(|candidate| candidate.route).collect()
-        };
-        Ok(self.candidates_of(settings.clone(), written)?.into_iter().map(usable).collect())
-    }
+/// The usable routes that each of `written` stands for. Keys may be set by the time of a run.
+fn resolve(
+    app: &App,
+    settings: &Settings,
+    written: &[GroupRoute],
+) -> Result<Vec<Vec<Route>>, Fault> {
+    let usable = |candidates: Vec<Candidate>| {
+        let usable = candidates.into_iter().filter(|candidate| {
+            let flaw = candidate.unusable.as_ref();
+            flaw.is_none_or(|flaw| flaw.kind == FaultKind::Authentication)
+        });
+        usable.map(|candidate| candidate.route).collect()
+    };
+    Ok(groups::candidates_of(app, settings.clone(), written)?.into_iter().map(usable).collect())
 }
 
 impl Case {

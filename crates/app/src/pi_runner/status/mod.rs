@@ -19,6 +19,7 @@ use self::document::Heading;
 pub(crate) use self::files::{Files, folder, is_own};
 use self::fold::Fold;
 use crate::run::assembly::Assembly;
+use crate::view::runs;
 use crate::{App, Launch, Naming, Plan};
 
 const THROTTLE: Duration = Duration::from_millis(250);
@@ -53,30 +54,24 @@ pub struct DryRun {
     pub prompts: PathBuf,
 }
 
-impl App {
-    /// Writes the prompts and the status of `launch`. It calls no model and makes no run.
-    pub fn dry_run(&self, launch: &Launch, naming: &Naming) -> Result<DryRun, Fault> {
-        naming.check()?;
-        let name = naming.name.as_deref().unwrap_or("run");
-        let assembly = Assembly::load(self, launch, None)?;
-        let is_it = |run: &RunEntry| run.name == name && run.project == assembly.app.place.root;
-        if self.find(name).is_ok_and(|(journal, run)| is_it(&run) && journal.is_held(&run)) {
-            let message = format!("run {name} is running, and a dry run would replace its status");
-            return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));
-        }
-        assembly.check_range(&assembly.router(name)?, Some(name))?;
-        let status = Status::new(&assembly, name, true, RunView::default())?;
-        let files = Files::of_dry_run(&assembly, name)?;
-        for step in status.plan.steps.iter().filter(|step| status.span.contains(&step.stage)) {
-            files.write_prompt(&step.id, &step.prompt)?;
-        }
-        files.write_status(&status.document(Timestamp::now()))?;
-        Ok(DryRun {
-            plan: status.plan,
-            status: files.status,
-            prompts: files.steps.unwrap_or_default(),
-        })
+/// Writes the prompts and the status of `launch`. It calls no model and makes no run.
+pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fault> {
+    naming.check()?;
+    let name = naming.name.as_deref().unwrap_or("run");
+    let assembly = Assembly::load(app, launch, None)?;
+    let is_it = |run: &RunEntry| run.name == name && run.project == assembly.app.place.root;
+    if runs::find(app, name).is_ok_and(|(journal, run)| is_it(&run) && journal.is_held(&run)) {
+        let message = format!("run {name} is running, and a dry run would replace its status");
+        return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));
     }
+    assembly.check_range(&assembly.router(name)?, Some(name))?;
+    let status = Status::new(&assembly, name, true, RunView::default())?;
+    let files = Files::of_dry_run(&assembly, name)?;
+    for step in status.plan.steps.iter().filter(|step| status.span.contains(&step.stage)) {
+        files.write_prompt(&step.id, &step.prompt)?;
+    }
+    files.write_status(&status.document(Timestamp::now()))?;
+    Ok(DryRun { plan: status.plan, status: files.status, prompts: files.steps.unwrap_or_default() })
 }
 
 impl Status {

@@ -17,7 +17,7 @@ pub(crate) use self::job::LoadedJob;
 use self::machine::shell_environment;
 use crate::pi_runner::Inputs;
 use crate::run::gate::policies::{self, Resolved};
-use crate::{App, Choices, Launch};
+use crate::{App, Choices, Launch, admin};
 
 /// A launch whose settings and script have been read and found sound.
 pub(crate) struct Assembly {
@@ -44,8 +44,8 @@ impl Assembly {
             rig.hasten(&mut settings.limits, &mut choices.limits);
         }
         let settings = Arc::new(settings);
-        let catalog =
-            app.catalog(&settings)?.keys_elsewhere(choices.operation.fleet.server().is_some());
+        let catalog = admin::settings::catalog(&app, &settings)?
+            .keys_elsewhere(choices.operation.fleet.server().is_some());
         let catalog =
             Arc::new(if let Some(url) = gateway { catalog.simulated(url) } else { catalog });
         let services = Services::load(&settings, &app.environment, &app.place.root)?;

@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::judge;
 use crate::run::assembly::Assembly;
-use crate::{App, Choices, FORMAT};
+use crate::view::document::FORMAT;
+use crate::{App, Choices};
 
 /// How the gate did on the corpora, and the rules on their examples.
 #[derive(Debug, Default, Serialize)]

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::judge;
-use crate::{App, Choices, FORMAT};
+use crate::view::document::FORMAT;
+use crate::{App, Choices};
 
 /// What the gate says of one tool call.
 #[derive(Debug, Serialize)]

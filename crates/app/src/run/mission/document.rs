@@ -7,7 +7,7 @@ use muleteer_core::RunStatus;
 use serde::Serialize;
 
 use super::{CheckResult, Evidence, MissionReport, Review, Role, Stage, State, Task, Verdict};
-use crate::FORMAT;
+use crate::view::document::FORMAT;
 
 /// The mission document.
 #[derive(Debug, Serialize)]

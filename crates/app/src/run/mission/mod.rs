@@ -21,7 +21,7 @@ pub(crate) use self::request::{Commission, PROGRAM};
 pub(crate) use self::site::Site;
 use crate::run::newer;
 use crate::view::runs;
-use crate::{App, Choices, Pass};
+use crate::{App, Choices, Pass, admin};
 
 /// A mission in full.
 #[derive(Clone, Debug)]
@@ -81,8 +81,9 @@ impl App {
             let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
             Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
         })?;
-        let stored =
-            self.sealer().seal_fact(fact.stored(), &Secrets::new(self.known_keys().into()));
+        let stored = self
+            .sealer()
+            .seal_fact(fact.stored(), &Secrets::new(admin::settings::known_keys(self).into()));
         held.record([Event::Mission(stored)])?;
         Ok(held.release())
     }
@@ -121,7 +122,7 @@ impl App {
     }
 
     fn find_mission(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
-        let (journal, run) = self.find(name)?;
+        let (journal, run) = runs::find(self, name)?;
         if !is_mission(&journal, &run)? {
             return Err(Fault::new(FaultKind::Usage, format!("run {name} is not a mission"))
                 .hint("`muleteer mission list` lists the missions"));

@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::io_map::{FileFlow, IoMap};
 use crate::run::assembly::{Assembly, LoadedJob};
-use crate::{App, FORMAT, FaultDocument, Launch, StepDocument, Totals};
+use crate::view::document::{FORMAT, FaultDocument, StepDocument, Totals};
+use crate::{App, Launch};
 
 /// What a run would do.
 #[derive(Debug, Default)]

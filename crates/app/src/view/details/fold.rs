@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Key, Message, Patch, Record, Route, StepId, Usage};
 
 use super::graph::Graph;
-use super::{AttemptDetails, Denial, Details, FileDiff, Share, StepDetails};
-use crate::RunReport;
+use super::{AttemptDetails, Denial, FileDiff, RunDetails, Share, StepDetails};
+use crate::view::runs::RunReport;
 
 /// The details of the last pass's steps, with what earlier passes did on the same ones.
 #[derive(Clone, Debug, Default)]
@@ -65,10 +65,10 @@ impl StepsFold {
         }
     }
 
-    pub(crate) fn finish(self, report: RunReport) -> Details {
+    pub(crate) fn finish(self, report: RunReport) -> RunDetails {
         let Self { steps, passes, by_phase, by_route, .. } = self;
         let steps = steps.into_iter().map(|step| step.details).collect();
-        Details { report, steps, passes, by_phase, by_route }
+        RunDetails { report, steps, passes, by_phase, by_route }
     }
 
     fn charge(&mut self, place: usize, attempts: usize, usage: Usage) {

@@ -12,11 +12,13 @@ use serde_json::Value;
 
 pub(crate) use self::fold::StepsFold;
 pub use self::lines::{LineKind, lines};
-use crate::{App, RunReport};
+use crate::App;
+use crate::view::runs;
+use crate::view::runs::RunReport;
 
 /// A run, and all that is known of its steps.
 #[derive(Clone, Debug)]
-pub struct Details {
+pub struct RunDetails {
     /// Where it stands.
     pub report: RunReport,
     /// One for each step of its view, in the same order.
@@ -112,11 +114,9 @@ impl StepDetails {
     }
 }
 
-impl App {
-    /// The run called `name`, in depth.
-    pub fn details(&self, name: &str) -> Result<Details, Fault> {
-        let mut fold = StepsFold::default();
-        let report = self.report_with(name, |record| fold.apply(record))?;
-        Ok(fold.finish(report))
-    }
+/// The run called `name`, in depth.
+pub fn read(app: &App, name: &str) -> Result<RunDetails, Fault> {
+    let mut fold = StepsFold::default();
+    let report = runs::report_with(app, name, |record| fold.apply(record))?;
+    Ok(fold.finish(report))
 }

@@ -38,15 +38,15 @@ pub struct Figures {
 
 /// Some attempts at one step, such as those of one route.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Stint {
+pub(crate) struct StepResult {
     /// Absent if it was cut short, through no fault of its own.
-    pub(super) answered: Option<bool>,
+    pub(crate) answered: Option<bool>,
     /// It answered, and no verdict has rejected that.
-    pub(super) accepted: bool,
-    pub(super) verified: bool,
+    pub(crate) accepted: bool,
+    pub(crate) verified: bool,
     /// What its last attempt ended with.
-    pub(super) fault: Option<FaultKind>,
-    pub(super) usage: Usage,
+    pub(crate) fault: Option<FaultKind>,
+    pub(crate) usage: Usage,
     fell_back: bool,
     rejected: bool,
     millis: u64,
@@ -60,50 +60,50 @@ pub(super) struct Counter {
     millis: Vec<u64>,
 }
 
-impl Stint {
+impl StepResult {
     /// Made of those of a step's `attempts` whose index `is_ours`.
-    pub(super) fn of(attempts: &[AttemptFacts], is_ours: impl Fn(usize) -> bool) -> Self {
-        let mut stint = Self::default();
+    pub(crate) fn of(attempts: &[AttemptFacts], is_ours: impl Fn(usize) -> bool) -> Self {
+        let mut result = Self::default();
         for (index, attempt) in attempts.iter().enumerate().filter(|&(index, _)| is_ours(index)) {
             let next = attempts.get(index + 1);
             let cut_short = matches!(attempt.fault, Some(FaultKind::Budget | FaultKind::Cancelled));
             let gave_way = attempt.fault.is_some() && !cut_short && next.is_some();
-            stint.answered = attempt.answered.or(gave_way.then_some(false)).filter(|_| !cut_short);
-            stint.accepted = stint.answered == Some(true) && attempt.passed != Some(false);
-            stint.verified = stint.accepted && attempt.passed.unwrap_or(attempt.assignment.bound);
-            stint.fault = attempt.fault;
-            stint.usage += attempt.usage;
-            stint.fell_back |= gave_way
+            result.answered = attempt.answered.or(gave_way.then_some(false)).filter(|_| !cut_short);
+            result.accepted = result.answered == Some(true) && attempt.passed != Some(false);
+            result.verified = result.accepted && attempt.passed.unwrap_or(attempt.assignment.bound);
+            result.fault = attempt.fault;
+            result.usage += attempt.usage;
+            result.fell_back |= gave_way
                 && next.is_some_and(|next| next.assignment.route != attempt.assignment.route);
-            stint.rejected |=
+            result.rejected |=
                 attempt.fault == Some(FaultKind::Contract) || attempt.passed == Some(false);
-            stint.millis = stint.millis.saturating_add(attempt.millis);
+            result.millis = result.millis.saturating_add(attempt.millis);
         }
-        stint
+        result
     }
 }
 
 impl Counter {
-    /// Counts the [`Stint`] of these attempts.
+    /// Counts the [`StepResult`] of these attempts.
     pub(super) fn add(
         &mut self,
         run: &RunFacts,
         attempts: &[AttemptFacts],
         is_ours: impl Fn(usize) -> bool,
     ) {
-        let (stint, sums) = (Stint::of(attempts, is_ours), &mut self.sums);
+        let (result, sums) = (StepResult::of(attempts, is_ours), &mut self.sums);
         sums.runs += u64::from(self.last_run.replace(run.id) != Some(run.id));
-        sums.usage += stint.usage;
-        let Some(answered) = stint.answered else {
+        sums.usage += result.usage;
+        let Some(answered) = result.answered else {
             sums.unfinished += 1;
             return;
         };
         sums.steps += 1;
         sums.succeeded += u64::from(answered);
-        sums.verified += u64::from(stint.verified);
-        sums.fallbacks += u64::from(stint.fell_back);
-        sums.rejections += u64::from(stint.rejected);
-        self.millis.extend(answered.then_some(stint.millis));
+        sums.verified += u64::from(result.verified);
+        sums.fallbacks += u64::from(result.fell_back);
+        sums.rejections += u64::from(result.rejected);
+        self.millis.extend(answered.then_some(result.millis));
     }
 
     pub(super) fn figures(&mut self) -> Figures {

@@ -2,7 +2,6 @@
 
 mod figures;
 mod period;
-mod recommend;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -14,18 +13,15 @@ use serde_json::json;
 
 use self::figures::Counter;
 pub use self::figures::Figures;
+pub(crate) use self::figures::StepResult;
 pub use self::period::Period;
-pub use self::recommend::{
-    Advice, Analysis, Applied, Change, Estimate, Evidence, Ground, Opinion, Proposal, Sample,
-    Undecided, Unit,
-};
 use crate::App;
 
 /// What steps can be divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names are the whole story")]
-pub enum By {
+pub enum Dimension {
     Program,
     Role,
     Group,
@@ -40,7 +36,7 @@ pub struct Stats {
     /// When.
     pub period: Period,
     /// What the rows are divided by. None is there twice.
-    pub by: Vec<By>,
+    pub by: Vec<Dimension>,
     /// In the order of their keys.
     pub rows: Vec<Row>,
     /// A step that crossed routes is in several rows, and here once.
@@ -64,40 +60,39 @@ struct Rows {
     counters: Vec<Counter>,
 }
 
-impl App {
-    /// The figures of every project's real runs.
-    pub fn stats(&self, period: Period, wanted: &[By]) -> Result<Stats, Fault> {
-        let is_first = |&(place, by): &(usize, &By)| !wanted[..place].contains(by);
-        let by: Vec<By> = wanted.iter().enumerate().filter(is_first).map(|(_, &by)| by).collect();
-        let (mut rows, mut total, mut places) = (Rows::default(), Counter::default(), Vec::new());
-        self.steps(period, |run, attempts| {
-            total.add(run, attempts, |_| true);
-            places.clear();
-            places.extend(attempts.iter().map(|attempt| rows.place(&attempt.assignment, &by)));
-            for (index, &place) in places.iter().enumerate() {
-                if !places[..index].contains(&place) {
-                    rows.counters[place].add(run, attempts, |index| places[index] == place);
-                }
+/// The figures of every project's real runs.
+pub fn compute(app: &App, period: Period, wanted: &[Dimension]) -> Result<Stats, Fault> {
+    let is_first = |&(place, by): &(usize, &Dimension)| !wanted[..place].contains(by);
+    let by: Vec<Dimension> =
+        wanted.iter().enumerate().filter(is_first).map(|(_, &by)| by).collect();
+    let (mut rows, mut total, mut places) = (Rows::default(), Counter::default(), Vec::new());
+    for_each_step(app, period, |run, attempts| {
+        total.add(run, attempts, |_| true);
+        places.clear();
+        places.extend(attempts.iter().map(|attempt| rows.place(&attempt.assignment, &by)));
+        for (index, &place) in places.iter().enumerate() {
+            if !places[..index].contains(&place) {
+                rows.counters[place].add(run, attempts, |index| places[index] == place);
             }
-        })?;
-        let Rows { by_keys, mut counters, .. } = rows;
-        let row = |(keys, place): (_, usize)| Row { keys, figures: counters[place].figures() };
-        let rows = by_keys.into_iter().map(row).collect();
-        Ok(Stats { period, by, rows, total: total.figures() })
-    }
+        }
+    })?;
+    let Rows { by_keys, mut counters, .. } = rows;
+    let row = |(keys, place): (_, usize)| Row { keys, figures: counters[place].figures() };
+    let rows = by_keys.into_iter().map(row).collect();
+    Ok(Stats { period, by, rows, total: total.figures() })
+}
 
-    fn steps(
-        &self,
-        Period { since, until }: Period,
-        visit: impl FnMut(&RunFacts, &[AttemptFacts]),
-    ) -> Result<(), Fault> {
-        let journal = Journal::existing(&self.folders.data)?;
-        journal.map_or(Ok(()), |journal| journal.steps(since..until, visit))
-    }
+pub(crate) fn for_each_step(
+    app: &App,
+    Period { since, until }: Period,
+    visit: impl FnMut(&RunFacts, &[AttemptFacts]),
+) -> Result<(), Fault> {
+    let journal = Journal::existing(&app.folders.data)?;
+    journal.map_or(Ok(()), |journal| journal.steps(since..until, visit))
 }
 
 impl Rows {
-    fn place(&mut self, assignment: &Rc<Assignment>, by: &[By]) -> usize {
+    fn place(&mut self, assignment: &Rc<Assignment>, by: &[Dimension]) -> usize {
         *self.by_assignment.entry(assignment.clone()).or_insert_with(|| {
             let keys = by.iter().map(|by| by.key(assignment)).collect();
             *self.by_keys.entry(keys).or_insert_with(|| {
@@ -108,7 +103,7 @@ impl Rows {
     }
 }
 
-impl By {
+impl Dimension {
     /// Every one.
     pub const ALL: [Self; 6] =
         [Self::Program, Self::Role, Self::Group, Self::Route, Self::Runner, Self::Arm];

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use muleteer_app::RunReport;
+use muleteer_app::changes;
 use muleteer_app::changes::{Restoration, RunDiff};
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, RunStatus, StepId};
 use ratatui::style::Stylize as _;
@@ -44,7 +45,11 @@ struct Wording {
 
 impl Target {
     pub(super) fn diff(&self, context: &Context) -> Result<RunDiff, Fault> {
-        context.runtime.block_on(self.run.app(context).diff(Some(&self.run.name), self.step()))
+        context.runtime.block_on(changes::diff(
+            &self.run.app(context),
+            Some(&self.run.name),
+            self.step(),
+        ))
     }
 
     /// The keys that apply to the run of `report`.
@@ -92,11 +97,11 @@ impl Target {
     }
 
     fn carry_out(&self, operation: Operation, context: &Context) -> Result<Restoration, Fault> {
-        let (app, name, step) = (self.run.app(context), &self.run.name, self.step());
+        let (app, name, step) = (&self.run.app(context), &self.run.name, self.step());
         match operation {
-            Operation::Undo => context.runtime.block_on(app.undo(name, step, false)),
-            Operation::Redo => context.runtime.block_on(app.undo(name, step, true)),
-            Operation::Apply => context.runtime.block_on(app.apply_work(name, step)),
+            Operation::Undo => context.runtime.block_on(changes::undo(app, name, step, false)),
+            Operation::Redo => context.runtime.block_on(changes::undo(app, name, step, true)),
+            Operation::Apply => context.runtime.block_on(changes::apply(app, name, step)),
         }
     }
 

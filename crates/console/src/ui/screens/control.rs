@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use muleteer_app::{App, Choices, Follower, LimitFlags};
+use muleteer_app::view::follow::Follower;
+use muleteer_app::{App, Choices, LimitFlags, view};
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId};
 
 use crate::ui::Context;
@@ -77,7 +78,7 @@ impl RunRef {
         let resume = Action::background(format!("Resuming {}", self.name), move |context| {
             run.resume(context, LimitFlags::default())
         });
-        let error = self.app(context).report(&self.name)?.view.error;
+        let error = view::runs::report(&self.app(context), &self.name)?.view.error;
         let Some(spent) = error.filter(|error| error.kind == FaultKind::Budget) else {
             let effect = "It goes on in the background, and pays only for what is unfinished.";
             return Ok(resume.confirmed(question, effect));

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Mutex;
 
-use muleteer_app::{App, Follower, RunSummary, RunView};
+use muleteer_app::view::document::RunSummary;
+use muleteer_app::view::follow::Follower;
+use muleteer_app::{App, RunView, view};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, RunStatus, StepStatus};
 use ratatui::style::Stylize as _;
@@ -36,7 +38,7 @@ pub(super) fn screen() -> Screen {
 }
 
 fn page(app: &App, followers: &mut HashMap<RunRef, Follower>) -> Result<Page, Fault> {
-    let mut runs = app.runs()?;
+    let mut runs = view::runs::list(app)?;
     runs.sort_by_key(|run| run.status != RunStatus::Running);
     let (mut earlier, mut views) = (std::mem::take(followers), HashMap::new());
     for run in runs.iter().take_while(|run| run.status == RunStatus::Running).map(refer) {

@@ -1,8 +1,9 @@
 //! Changed files: their list, and the diff of a run or a step.
 
-use muleteer_app::RunReport;
 use muleteer_app::changes::{ChangedFile, RunDiff};
-use muleteer_app::view::report::{self, FileDiff, LineKind};
+use muleteer_app::view::details;
+use muleteer_app::view::details::{FileDiff, LineKind};
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use muleteer_core::{Change, ChangeKind, Patch, RunStatus};
 use ratatui::style::{Style, Stylize as _};
@@ -94,7 +95,7 @@ fn approximate_note() -> Paragraph {
 /// The lines of a patch, less those that only `git apply` has a use for.
 fn patch(patch: &str) -> Vec<Paragraph> {
     let (mut text, mut is_binary) = (Vec::new(), false);
-    let mut lines = report::lines(patch);
+    let mut lines = details::lines(patch);
     for (kind, line) in lines.by_ref() {
         let starts = |start: &str| line.starts_with(start);
         match kind {

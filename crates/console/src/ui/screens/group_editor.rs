@@ -1,7 +1,7 @@
 //! The editor of one group's routes. Every change is saved at once.
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::{GroupEdit, GroupReport, RouteReport};
+use muleteer_app::admin::groups::{GroupEdit, GroupReport, RouteReport};
+use muleteer_app::{App, admin};
 use muleteer_config::{GroupRoute, Strategy, strategy_name};
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;
@@ -24,7 +24,7 @@ impl GroupRef {
     }
 
     fn routes(&self, app: &App) -> Result<Page, Fault> {
-        let group = app.group(&self.name, Some(self.scope))?;
+        let group = admin::groups::find(app, &self.name, Some(self.scope))?;
         let columns = [
             Column::number("#"),
             Column::text("MODEL"),
@@ -33,7 +33,11 @@ impl GroupRef {
             Column::number("WEIGHT"),
             Column::word("STATUS"),
         ];
-        let scope = if app.has_project_scope()? { self.scope.to_string() } else { String::new() };
+        let scope = if admin::settings::has_project_scope(app)? {
+            self.scope.to_string()
+        } else {
+            String::new()
+        };
         let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
         let target = self.clone();
         let add = route_picker::pick(&self.name, move |route| {

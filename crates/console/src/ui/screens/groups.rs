@@ -1,7 +1,8 @@
 //! The groups: listing, making, renaming, moving and deleting them.
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::{Edited, GroupEdit, GroupReport, Readiness};
+use muleteer_app::admin::groups::{GroupEdit, GroupReport, Readiness};
+use muleteer_app::admin::settings::Edited;
+use muleteer_app::{App, admin};
 use muleteer_config::{Group, Scope, strategy_name};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
@@ -27,7 +28,8 @@ pub(super) fn screen() -> Screen {
 }
 
 fn list(app: &App) -> Result<Page, Fault> {
-    let (groups, is_trusted) = (app.groups(None)?, app.has_project_scope()?);
+    let (groups, is_trusted) =
+        (admin::groups::list(app, None)?, admin::settings::has_project_scope(app)?);
     let mut rows = vec![Row::heading("For missions".bold())];
     for name in MISSION_GROUPS {
         let defined: Vec<_> = groups.iter().filter(|group| group.name == name).collect();
@@ -129,7 +131,7 @@ impl GroupRef {
     }
 
     pub(super) fn edit(&self, app: &App, verb: &str, edit: GroupEdit) -> Result<Action, Fault> {
-        Ok(saved(app, verb, app.edit_group(&self.name, Some(self.scope), edit)?))
+        Ok(saved(app, verb, admin::groups::edit(app, &self.name, Some(self.scope), edit)?))
     }
 
     fn create(self, app: &App) -> Result<Action, Fault> {
@@ -157,7 +159,7 @@ impl GroupRef {
             Scope::Global => "Every project will have it.",
         };
         let work = Action::work(move |context| {
-            let edited = context.app.move_group(&moved.name, moved.scope)?;
+            let edited = admin::groups::move_to(&context.app, &moved.name, moved.scope)?;
             Ok(Action::Select(moved.id()).then(saved(&context.app, "Placed", edited)))
         });
         work.confirmed(question, effect)

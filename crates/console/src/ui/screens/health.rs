@@ -1,8 +1,8 @@
 //! The routes, providers and keys that runs are avoiding.
 
 use jiff::Timestamp;
-use muleteer_app::App;
-use muleteer_app::admin::routes::HealthReport;
+use muleteer_app::admin::health::HealthReport;
+use muleteer_app::{App, admin};
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
 
@@ -19,22 +19,22 @@ pub(super) fn screen() -> Screen {
 }
 
 fn page(app: &App) -> Page {
-    let (HealthReport { troubles, throttles }, now) = (app.health(), Timestamp::now());
+    let (HealthReport { outages, throttles }, now) = (admin::health::report(app), Timestamp::now());
     let ends = |at| if at > now { format!("in {}", figures::span(now, at)) } else { "now".into() };
-    let troubled = troubles.iter().map(|trouble| {
+    let troubled = outages.iter().map(|outage| {
         let history = format!(
             "{}, the last on {}",
-            counted(trouble.failures as usize, "failure"),
-            marks::when(trouble.since)
+            counted(outage.failures as usize, "failure"),
+            marks::when(outage.since)
         );
-        row![format!("{:?} {}", trouble.scope, trouble.name);
-            trouble.name.as_str(),
-            trouble.state.replace('_', " ").yellow(),
-            trouble.until.map_or_else(|| "next run".into(), ends),
-            trouble.fault.message.as_str(),
+        row![format!("{:?} {}", outage.scope, outage.name);
+            outage.name.as_str(),
+            outage.state.to_string().yellow(),
+            outage.until.map_or_else(|| "next run".into(), ends),
+            outage.fault.message.as_str(),
         ]
         .detail([Paragraph::new(history.dim())])
-        .detail(Paragraph::error(&trouble.fault))
+        .detail(Paragraph::error(&outage.fault))
     });
     let slowed = throttles.iter().map(|throttle| {
         let why = format!("from {} steps at once to {}", throttle.ceiling, throttle.limit);
@@ -42,13 +42,13 @@ fn page(app: &App) -> Page {
     });
     let rows: Vec<_> = troubled.chain(slowed).collect();
     let reset = Action::work(|context| {
-        context.app.reset_health()?;
+        admin::health::reset(&context.app)?;
         Ok(Action::Done("Every route counts as healthy again.".into()))
     });
     let reset =
         reset.confirmed("Reset health?", "Runs will try every route and key again at once.");
     let reset = (!rows.is_empty()).then(|| Binding::new('x', "reset", reset));
-    let counts_down = troubles.iter().any(|trouble| trouble.until > Some(now));
+    let counts_down = outages.iter().any(|outage| outage.until > Some(now));
     Page::rows(COLUMNS, rows)
         .empty("Every route is healthy. Cooldowns, spent quota and refused keys appear here.")
         .bind(reset)

@@ -3,7 +3,7 @@
 use muleteer_app::run::mission::{
     Amendment, Evidence, Mission, MissionReport, Order, Stage, Standing, State, Task,
 };
-use muleteer_app::{App, Choices};
+use muleteer_app::{App, Choices, changes};
 use muleteer_core::text::headline;
 use muleteer_core::{Fault, RunStatus};
 use ratatui::style::Stylize as _;
@@ -106,7 +106,9 @@ fn bindings(
         State::Completed if mission.applied => return bindings,
         State::Completed => {
             let apply = Action::background(format!("Applying {name}"), move |context| {
-                context.runtime.block_on(to_apply.app(context).apply_mission(&to_apply.name))?;
+                context
+                    .runtime
+                    .block_on(changes::apply_mission(&to_apply.app(context), &to_apply.name))?;
                 Ok(Action::Done(format!("Merged {} into its project.", to_apply.name)))
             });
             let effect = "Its branch is merged into what its project has checked out.";

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use muleteer_app::admin::routes::{GroupEdit, ProviderReport};
+use muleteer_app::admin;
+use muleteer_app::admin::groups::GroupEdit;
+use muleteer_app::admin::models::ProviderReport;
 use muleteer_config::{GroupRoute, KnownModel};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
@@ -31,8 +33,8 @@ pub(super) fn price(known: &KnownModel) -> Option<String> {
 }
 
 fn page(context: &Context) -> Result<Page, Fault> {
-    let report = context.runtime.block_on(context.app.models(""))?;
-    let groups = context.app.settings()?.groups;
+    let report = context.runtime.block_on(admin::models::list(&context.app, ""))?;
+    let groups = admin::settings::load(&context.app)?.groups;
     let line = move |known: &KnownModel| {
         let holders = groups.iter().filter(|(_, group)| {
             group.routes.iter().any(|route| route.enabled && route.model == known.model)
@@ -47,7 +49,7 @@ fn page(context: &Context) -> Result<Page, Fault> {
         .on('a', "add to a group", add_to_group(known.model.as_str().into()))
     };
     let refresh = Action::background("Asking the providers", |context| {
-        let report = context.runtime.block_on(context.app.refresh_models(None))?;
+        let report = context.runtime.block_on(admin::models::refresh(&context.app, None))?;
         match report.providers.into_iter().find_map(|provider| provider.error) {
             Some(fault) => Err(fault),
             None => Ok(Action::Done(format!("Found {}.", counted(report.models.len(), "model")))),
@@ -76,12 +78,13 @@ fn provider(ProviderReport { name, models, fetched_at, error }: &ProviderReport)
 
 fn add_to_group(model: Arc<str>) -> Action {
     Action::Open(Screen::dialog(format!("Add {model} to"), move |context| {
-        let groups = context.app.groups(None)?.into_iter().filter(|group| !group.replaced);
+        let groups =
+            admin::groups::list(&context.app, None)?.into_iter().filter(|group| !group.replaced);
         let choices = groups.map(|group| {
             let (name, model) = (group.name.clone(), model.to_string());
             let add = Action::work(move |context| {
                 let route = GroupRoute::of(model.clone());
-                context.app.edit_group(&name, None, GroupEdit::Add(vec![route]))?;
+                admin::groups::edit(&context.app, &name, None, GroupEdit::Add(vec![route]))?;
                 Ok(Action::Done(format!("Added it to `{name}`.")))
             });
             (group.name, counted(group.routes.len(), "route"), add)

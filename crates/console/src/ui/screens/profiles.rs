@@ -1,8 +1,8 @@
 //! Mission profiles, and the budgets and standards of every run.
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::Question;
+use muleteer_app::admin::routes::RouteQuery;
 use muleteer_app::run::mission::Bounds;
+use muleteer_app::{App, admin};
 use muleteer_config::Settings;
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;
@@ -25,14 +25,15 @@ const COLUMNS: [Column; 6] = [
 ];
 
 pub(super) fn list(app: &App) -> Result<Page, Fault> {
-    let settings = app.settings()?;
+    let settings = admin::settings::load(app)?;
     let named = settings.missions.keys().map(String::as_str).filter(|&name| name != DEFAULT);
     let rows = [DEFAULT].into_iter().chain(named).map(|name| line(&settings, name));
     let (program, role) = (Some("mission".into()), Some("boss".into()));
-    let planner = match app.explain_route(Question { program, role, ..Question::default() }) {
-        Ok(found) => found.route.to_string().into(),
-        Err(fault) => fault.message.red(),
-    };
+    let planner =
+        match admin::routes::explain(app, RouteQuery { program, role, ..RouteQuery::default() }) {
+            Ok(found) => found.route.to_string().into(),
+            Err(fault) => fault.message.red(),
+        };
     let new = Action::ask("The new profile's name", "", |_, name| match name {
         "" => Err(Fault::new(FaultKind::Usage, "the name is empty")),
         name => Ok(Action::Open(editor(name.to_owned()))),
@@ -43,7 +44,7 @@ pub(super) fn list(app: &App) -> Result<Page, Fault> {
 }
 
 pub(super) fn budgets(app: &App) -> Result<Page, Fault> {
-    let settings = app.settings()?;
+    let settings = admin::settings::load(app)?;
     let (limits, profile) = (&settings.limits, settings.mission_profile(None)?);
     let repairs = profile.max_repairs.unwrap_or(Bounds::default().max_repairs);
     let may_change_tests = profile.may_change_tests.unwrap_or_default();
@@ -71,7 +72,7 @@ fn line(settings: &Settings, name: &str) -> Result<Row, Fault> {
     let (profile, usual) = (settings.mission_profile(Some(name))?, Bounds::default());
     let doomed = name.to_owned();
     let delete = Action::work(move |context| {
-        let file = context.app.change_setting(&["missions", &doomed], "")?;
+        let file = admin::settings::change(&context.app, &["missions", &doomed], "")?;
         Ok(Action::Done(format!("Deleted in {}.", marks::path(&context.app, &file))))
     });
     let delete = delete.confirmed(format!("Delete `{name}`?"), "It leaves the settings.");
@@ -89,7 +90,7 @@ fn line(settings: &Settings, name: &str) -> Result<Row, Fault> {
 
 fn editor(name: String) -> Screen {
     Screen::new(name.clone(), "Profile", move |context| {
-        let settings = context.app.settings()?;
+        let settings = admin::settings::load(&context.app)?;
         let own = settings.missions.get(&name).cloned();
         let advice = match own {
             Some(_) => "What a profile leaves out is inherited.",

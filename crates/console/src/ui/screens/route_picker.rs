@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::ModelChoice;
+use muleteer_app::admin::models::ModelChoice;
+use muleteer_app::{App, admin};
 use muleteer_config::GroupRoute;
 use muleteer_core::{Fault, Profile};
 
@@ -24,7 +24,7 @@ pub(super) fn pick(
 ) -> Action {
     let (own, then): (Arc<str>, Then) = (format!("#{group}").into(), Arc::new(then));
     Action::Open(Screen::dialog("Runner", move |context| {
-        let runners = context.app.runners()?.into_iter().map(|runner| {
+        let runners = admin::routes::runners(&context.app)?.into_iter().map(|runner| {
             let obstacle = runner.check().err().map(|fault| fault.message).unwrap_or_default();
             (runner.name, obstacle, pick_model(Some(runner), own.clone(), then.clone()))
         });
@@ -38,10 +38,11 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
     Action::Open(Screen::dialog("Model", move |context| {
         let app = &context.app;
         // A model can be named before any provider lists it.
-        let (found, obstacle) = match context.runtime.block_on(app.model_choices(runner.as_ref())) {
-            Ok(found) => (found, Vec::new()),
-            Err(fault) => (Vec::new(), Paragraph::error(&fault)),
-        };
+        let (found, obstacle) =
+            match context.runtime.block_on(admin::models::choices(app, runner.as_ref())) {
+                Ok(found) => (found, Vec::new()),
+                Err(fault) => (Vec::new(), Paragraph::error(&fault)),
+            };
         let route = {
             let runner = runner.as_ref().map(|runner| runner.name.to_owned());
             move |model: &str| GroupRoute {
@@ -66,7 +67,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
 }
 
 fn pick_level(app: &App, route: &GroupRoute, then: &Then) -> Result<Action, Fault> {
-    let levels = app.thinking_levels(&route.model)?;
+    let levels = admin::models::thinking_levels(app, &route.model)?;
     if levels.is_empty() {
         return Ok(then(route.clone()));
     }

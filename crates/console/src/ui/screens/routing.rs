@@ -1,7 +1,7 @@
 //! Which route each program and role would take now, and what happens when one fails.
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::{Explanation, Question};
+use muleteer_app::admin::routes::{Explanation, RouteQuery};
+use muleteer_app::{App, admin};
 use muleteer_config::{Program, Rollout, strategy_name};
 use muleteer_core::Fault;
 use ratatui::style::Stylize as _;
@@ -27,7 +27,7 @@ pub(super) fn screen() -> Screen {
 }
 
 fn routes(app: &App) -> Result<Page, Fault> {
-    let settings = app.settings()?;
+    let settings = admin::settings::load(app)?;
     let named = settings.programs.keys().map(String::as_str);
     let programs =
         [Program::DEFAULT].into_iter().chain(named.filter(|&name| name != Program::DEFAULT));
@@ -52,7 +52,7 @@ fn routes(app: &App) -> Result<Page, Fault> {
 
 fn explain(app: &App, program: &str, role: Option<&str>) -> Result<Explanation, Fault> {
     let (program, role) = (Some(program.to_owned()), role.map(str::to_owned));
-    app.explain_route(Question { program, role, ..Question::default() })
+    admin::routes::explain(app, RouteQuery { program, role, ..RouteQuery::default() })
 }
 
 fn line(app: &App, program: &str, role: Option<&str>) -> Row {
@@ -98,7 +98,7 @@ fn rollout(rollout: &Rollout) -> Paragraph {
 }
 
 fn fallback(app: &App) -> Result<Page, Fault> {
-    let settings = app.settings()?;
+    let settings = admin::settings::load(app)?;
     let limits = &settings.limits;
     let ladder = "A step whose route fails goes to the next healthy route of its group, and waits \
                   if there is none. Spent quota pauses the run. A missed contract is sent back, \

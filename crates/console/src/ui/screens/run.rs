@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use jiff::{SignedDuration, Timestamp};
-use muleteer_app::view::report::{Details, Share, StepDetails};
-use muleteer_app::{Entry, RunReport, StepView};
+use muleteer_app::StepView;
+use muleteer_app::view::details::{RunDetails, Share, StepDetails};
+use muleteer_app::view::log::LogEntry;
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::{counted, headline};
 use muleteer_core::{Fault, RunStatus, StepStatus, Usage};
 use ratatui::style::{Style, Stylize as _};
@@ -22,7 +24,7 @@ use crate::ui::Context;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
 
-type View = fn(&RunRef, &Details, &[Entry]) -> Page;
+type View = fn(&RunRef, &RunDetails, &[LogEntry]) -> Page;
 
 pub(super) fn screen(run: RunRef) -> Screen {
     let (title, follower) = (run.name.clone(), Arc::new(Mutex::new(run.follower(None))));
@@ -65,7 +67,7 @@ fn framed(page: Page, run: &RunRef, report: &RunReport) -> Page {
 /// A row for each step under its phase, with the cells that `cells` gives after its name.
 pub(super) fn outline(
     run: &RunRef,
-    details: &Details,
+    details: &RunDetails,
     columns: &[Column],
     cells: impl Fn(&StepView, &StepDetails) -> Row,
 ) -> Page {
@@ -138,7 +140,7 @@ fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
     header
 }
 
-fn steps(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
+fn steps(run: &RunRef, details: &RunDetails, _: &[LogEntry]) -> Page {
     let columns = [
         Column::word("STATUS"),
         Column::number("TIME"),
@@ -163,7 +165,11 @@ fn steps(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
     })
 }
 
-fn cost(_: &RunRef, Details { report, by_phase, by_route, .. }: &Details, _: &[Entry]) -> Page {
+fn cost(
+    _: &RunRef,
+    RunDetails { report, by_phase, by_route, .. }: &RunDetails,
+    _: &[LogEntry],
+) -> Page {
     let total = report.view.usage;
     let line = |kind: &str, name: String, attempts: usize, usage: Usage| {
         // By tokens, where a price is unknown.
@@ -202,8 +208,8 @@ fn cost(_: &RunRef, Details { report, by_phase, by_route, .. }: &Details, _: &[E
     Page::rows(columns, rows).empty("Nothing has been spent.")
 }
 
-fn log(_: &RunRef, _: &Details, entries: &[Entry]) -> Page {
-    let line = |entry: &Entry| {
+fn log(_: &RunRef, _: &RunDetails, entries: &[LogEntry]) -> Page {
+    let line = |entry: &LogEntry| {
         let about = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
         step::entry(entry, format!("{about}{}", entry.text))
     };
@@ -211,7 +217,7 @@ fn log(_: &RunRef, _: &Details, entries: &[Entry]) -> Page {
         .empty("Nothing has happened yet.")
 }
 
-fn result(_: &RunRef, Details { report, .. }: &Details, _: &[Entry]) -> Page {
+fn result(_: &RunRef, RunDetails { report, .. }: &RunDetails, _: &[LogEntry]) -> Page {
     let view = &report.view;
     if report.status == RunStatus::Running {
         return Page::prose([]).empty("The run has not ended.");

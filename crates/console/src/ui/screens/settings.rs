@@ -1,6 +1,6 @@
 //! Single settings, as rows that can be changed.
 
-use muleteer_app::App;
+use muleteer_app::{App, admin};
 use muleteer_config::Settings;
 use muleteer_core::Fault;
 use ratatui::style::Stylize as _;
@@ -93,7 +93,7 @@ impl Path {
     }
 
     fn change(&self, app: &App, text: &str) -> Result<Action, Fault> {
-        let file = app.change_setting(&self.keys(), text)?;
+        let file = admin::settings::change(app, &self.keys(), text)?;
         Ok(Action::Done(format!("Saved in {}.", marks::path(app, &file))))
     }
 }

@@ -1,7 +1,7 @@
 //! Smart Routing: its settings, and the behaviours that it has learned.
 
-use muleteer_app::App;
 use muleteer_app::admin::triage::{Rule, Source};
+use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
@@ -21,10 +21,10 @@ const COLUMNS: [Column; 6] = [
 ];
 
 pub(super) fn settings(app: &App) -> Result<Page, Fault> {
-    let settings = app.settings()?;
+    let settings = admin::settings::load(app)?;
     let own = &settings.smart_routing;
     let try_out = Action::ask("A prompt to try; no model is called", "", |context, prompt| {
-        let found = context.app.classify_locally(prompt)?;
+        let found = admin::triage::classify_locally(&context.app, prompt)?;
         let text = [
             Paragraph::field("decision", found.verdict.decision.to_string().bold()),
             Paragraph::field("because", found.verdict.reason),
@@ -45,10 +45,10 @@ pub(super) fn settings(app: &App) -> Result<Page, Fault> {
 }
 
 pub(super) fn learned(app: &App) -> Result<Page, Fault> {
-    let rules = app.memory_rules()?;
+    let rules = admin::memory::rules(app)?;
     let learned = rules.iter().filter(|rule| rule.source == Source::Learned).count();
     let forget = Action::work(|context| {
-        let forgotten = context.app.forget_learned_rules()?;
+        let forgotten = admin::memory::forget_learned(&context.app)?;
         Ok(Action::Done(format!("Forgot {}.", counted(forgotten.len(), "rule"))))
     });
     let forget = forget.confirmed(
@@ -56,7 +56,7 @@ pub(super) fn learned(app: &App) -> Result<Page, Fault> {
         "Those that you chose with \"always\" stay.",
     );
     let reset = Action::work(|context| {
-        let kept = context.app.reset_memory()?.map(|file| marks::path(&context.app, &file));
+        let kept = admin::memory::reset(&context.app)?.map(|file| marks::path(&context.app, &file));
         Ok(Action::Done(
             kept.map(|file| format!("The old rules are in {file}.")).unwrap_or_default(),
         ))
@@ -73,11 +73,11 @@ pub(super) fn learned(app: &App) -> Result<Page, Fault> {
 fn line(rule: &Rule) -> Row {
     let (id, enabled) = (rule.id, rule.enabled);
     let switch = Action::work(move |context| {
-        let rule = context.app.enable_rule(id, !enabled)?;
+        let rule = admin::memory::set_enabled(&context.app, id, !enabled)?;
         Ok(Action::Done(format!("Rule {id} is {}.", rule.state())))
     });
     let forget = Action::work(move |context| {
-        context.app.forget_rule(id)?;
+        admin::memory::forget(&context.app, id)?;
         Ok(Action::Done(format!("Forgot rule {id}.")))
     });
     let last = format!("last chosen {}", marks::when(rule.updated_at));

@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use muleteer_app::App;
-use muleteer_app::view::stats::{self as app_stats, By, Figures, Period, Proposal};
+use muleteer_app::admin::recommend::Proposal;
+use muleteer_app::view::stats as app_stats;
+use muleteer_app::view::stats::{Dimension, Figures, Period};
+use muleteer_app::{App, admin, view};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
@@ -23,18 +25,18 @@ const ESSENTIAL: usize = 5;
 struct Lens {
     since: String,
     until: Option<String>,
-    by: By,
+    by: Dimension,
 }
 
 pub(super) fn screen() -> Screen {
-    let lens = Arc::new(Mutex::new(Lens { since: "7d".into(), until: None, by: By::Route }));
+    let lens = Arc::new(Mutex::new(Lens { since: "7d".into(), until: None, by: Dimension::Route }));
     Screen::new("Stats", "Statistics", move |context| statistics(&context.app, &lens))
         .tab("Recommendations", |context| recommendations(&context.app))
 }
 
 fn statistics(app: &App, shared: &Arc<Mutex<Lens>>) -> Result<Page, Fault> {
     let lens = kept(shared).clone();
-    let stats = app.stats(lens.period()?, &[lens.by])?;
+    let stats = view::stats::compute(app, lens.period()?, &[lens.by])?;
     let (every, shared) = (lens.clone(), shared.clone());
     let turn = move |lens: Lens| {
         let shared = shared.clone();
@@ -43,7 +45,7 @@ fn statistics(app: &App, shared: &Arc<Mutex<Lens>>) -> Result<Page, Fault> {
             Ok(Action::Done(String::new()))
         })
     };
-    let groupings = By::ALL.map(|by| (by.name(), "", turn(Lens { by, ..lens.clone() })));
+    let groupings = Dimension::ALL.map(|by| (by.name(), "", turn(Lens { by, ..lens.clone() })));
     let presets = Period::PRESETS
         .into_iter()
         .chain(["all"])
@@ -93,7 +95,7 @@ fn line(name: Span<'static>, figures: &Figures) -> Row {
 }
 
 fn recommendations(app: &App) -> Result<Page, Fault> {
-    let advice = app.recommendations()?;
+    let advice = admin::recommend::list(app)?;
     let reasons =
         advice.undecided.iter().map(|open| format!("\n\n{}: {}", open.subject, open.reason));
     let empty = format!(
@@ -109,12 +111,12 @@ fn recommendations(app: &App) -> Result<Page, Fault> {
 fn proposal(proposal: &Proposal) -> Row {
     let (to_apply, to_ignore) = (proposal.id.clone(), proposal.id.clone());
     let apply = Action::work(move |context| {
-        let applied = context.app.apply_recommendation(&to_apply)?;
+        let applied = admin::recommend::apply(&context.app, &to_apply)?;
         Ok(Action::Done(format!("Applied in {}.", marks::path(&context.app, &applied.file))))
     });
     let apply = apply.confirmed("Change the settings?", proposal.summary.clone());
     let ignore = Action::work(move |context| {
-        context.app.ignore_recommendation(&to_ignore)?;
+        admin::recommend::ignore(&context.app, &to_ignore)?;
         Ok(Action::Done("Ignored.".into()))
     });
     let mut bindings = vec![Binding::new('a', "apply", apply)];

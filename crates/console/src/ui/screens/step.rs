@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use muleteer_app::view::report::{AttemptDetails, StepDetails};
-use muleteer_app::{Entry, EntryKind, StepView};
+use muleteer_app::StepView;
+use muleteer_app::view::details::{AttemptDetails, StepDetails};
+use muleteer_app::view::log::{LogEntry, LogKind};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus, TodoStatus};
 use ratatui::style::{Style, Stylize as _};
@@ -27,7 +28,7 @@ struct Step<'a> {
     target: &'a Target,
     view: &'a StepView,
     details: &'a StepDetails,
-    log: &'a [Entry],
+    log: &'a [LogEntry],
     is_expanded: &'a Arc<AtomicBool>,
 }
 
@@ -63,20 +64,20 @@ pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
 }
 
 /// `text`, after the time and the kind of `entry`.
-pub(super) fn entry(entry: &Entry, text: String) -> Paragraph {
+pub(super) fn entry(entry: &LogEntry, text: String) -> Paragraph {
     let (plain, dim) = (Style::new(), Style::new().dim());
     let (word, lead, body) = match entry.kind {
-        EntryKind::Run => ("run", plain.bold(), plain),
-        EntryKind::Phase => ("phase", plain.bold(), plain.bold()),
-        EntryKind::Log => ("log", plain, plain),
-        EntryKind::Notice => ("note", plain.yellow(), plain),
-        EntryKind::Step => ("step", plain.green(), plain),
-        EntryKind::Error => ("error", plain.red().bold(), plain.red()),
-        EntryKind::Prompt => ("prompt", plain.magenta().bold(), plain),
-        EntryKind::Thinking => ("thinks", dim, dim.italic()),
-        EntryKind::Reply => ("reply", plain.cyan().bold(), plain),
-        EntryKind::Call => ("call", plain.yellow(), plain),
-        EntryKind::Result => ("result", dim, dim),
+        LogKind::Run => ("run", plain.bold(), plain),
+        LogKind::Phase => ("phase", plain.bold(), plain.bold()),
+        LogKind::Log => ("log", plain, plain),
+        LogKind::Notice => ("note", plain.yellow(), plain),
+        LogKind::Step => ("step", plain.green(), plain),
+        LogKind::Error => ("error", plain.red().bold(), plain.red()),
+        LogKind::Prompt => ("prompt", plain.magenta().bold(), plain),
+        LogKind::Thinking => ("thinks", dim, dim.italic()),
+        LogKind::Reply => ("reply", plain.cyan().bold(), plain),
+        LogKind::Call => ("call", plain.yellow(), plain),
+        LogKind::Result => ("result", dim, dim),
     };
     let time = figures::local(entry.at, "%H:%M:%S ").dim();
     Paragraph::led(vec![time, Span::styled(format!("{word:<7}"), lead)], Span::styled(text, body))
@@ -92,8 +93,8 @@ fn header(&Step { view, details, .. }: &Step<'_>) -> Paragraph {
 fn transcript(step: &Step<'_>) -> Page {
     let (switch, is_expanded) =
         (step.is_expanded.clone(), step.is_expanded.load(Ordering::Relaxed));
-    let line = |said: &Entry| match said.kind {
-        EntryKind::Call | EntryKind::Result if !is_expanded => entry(said, glimpse(&said.text)),
+    let line = |said: &LogEntry| match said.kind {
+        LogKind::Call | LogKind::Result if !is_expanded => entry(said, glimpse(&said.text)),
         _ => entry(said, said.text.clone()),
     };
     let toggle = Action::work(move |_| {

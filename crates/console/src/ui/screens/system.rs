@@ -1,8 +1,9 @@
 //! Diagnostics, and backups.
 
 use jiff::{SignedDuration, Timestamp};
-use muleteer_app::App;
-use muleteer_app::admin::{Backup, Check, Part, Severity};
+use muleteer_app::admin::backup::{Backup, Part};
+use muleteer_app::admin::doctor::{Check, Severity};
+use muleteer_app::{App, admin};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;
@@ -26,7 +27,7 @@ pub(super) fn screen() -> Screen {
 }
 
 fn diagnostics(app: &App) -> Page {
-    let diagnosis = app.doctor();
+    let diagnosis = admin::doctor::diagnose(app);
     let count = |status| diagnosis.checks.iter().filter(|check| check.status == status).count();
     let verdict = match count(Severity::Problem) {
         0 => "No problem  ".green(),
@@ -55,13 +56,13 @@ fn diagnostics(app: &App) -> Page {
 
 fn backups(app: &App) -> Result<Page, Fault> {
     let create = Action::background("Backing up", |context| {
-        let created = context.app.create_backup(None)?;
+        let created = admin::backup::create(&context.app, None)?;
         let done = Action::Done(format!("Made {}.", created.backup.name));
         Ok(Action::Select(created.backup.name).then(done.noting("Backup", created.notices)))
     });
     let prune =
         Action::ask("Remove the runs that have been idle for how many days?", "30", offer_pruning);
-    Ok(Page::rows(COLUMNS, app.backups()?.iter().map(|backup| line(app, backup)))
+    Ok(Page::rows(COLUMNS, admin::backup::list(app)?.iter().map(|backup| line(app, backup)))
         .empty(
             "No backup yet. Press n to make one of the settings, the journal and routing memory. \
              It never holds keys, trust or health.",
@@ -97,10 +98,11 @@ fn line(app: &App, backup: &Backup) -> Row {
 /// It is checked again after the answer, so that nothing stays unpacked while the user thinks.
 fn offer_restore(name: String, only: Vec<Part>) -> Action {
     Action::background("Checking the backup", move |context| {
-        let effects = context.app.prepare_restore(&name, &only)?.effects.join("\n");
+        let effects =
+            admin::backup::prepare_restore(&context.app, &name, &only)?.effects.join("\n");
         let (question, name, only) = (format!("Restore {name}?"), name.clone(), only.clone());
         let restore = Action::background("Restoring", move |context| {
-            let restored = context.app.prepare_restore(&name, &only)?.apply()?;
+            let restored = admin::backup::prepare_restore(&context.app, &name, &only)?.apply()?;
             let undo = restored.undo.map(|undo| format!(" To undo it, restore {undo}."));
             let aside = restored.set_aside.map(|file| {
                 format!("the damaged journal is in {}", marks::path(&context.app, &file))
@@ -117,14 +119,15 @@ fn offer_pruning(context: &Context, days: &str) -> Result<Action, Fault> {
         Fault::new(FaultKind::Usage, format!("`{days}` is not a whole number of days"))
     })?;
     let (age, asked_at) = (SignedDuration::from_hours(24 * i64::from(days)), Timestamp::now());
-    let preview = context.runtime.block_on(context.app.prune(age, true))?;
+    let preview = context.runtime.block_on(admin::prune::older_than(&context.app, age, true))?;
     if preview.removed.is_empty() {
         return Ok(Action::Done("No run that old can be removed.".into()));
     }
     let prune = Action::background("Pruning", move |context| {
         // No run that was not shown may come of age while the user thinks.
         let age = age + asked_at.duration_until(Timestamp::now());
-        let pruned = context.runtime.block_on(context.app.prune(age, false))?;
+        let pruned =
+            context.runtime.block_on(admin::prune::older_than(&context.app, age, false))?;
         Ok(Action::Done(format!("Removed {}.", counted(pruned.removed.len(), "run"))))
     });
     let names: Vec<_> = preview.removed.iter().map(|run| run.run.as_str()).collect();

@@ -1,8 +1,8 @@
 //! When each attempt of a run was at work. The idle time between passes is left out.
 
 use jiff::Timestamp;
-use muleteer_app::Entry;
-use muleteer_app::view::report::Details;
+use muleteer_app::view::details::RunDetails;
+use muleteer_app::view::log::LogEntry;
 use muleteer_core::{RunStatus, StepStatus};
 use ratatui::style::Stylize as _;
 
@@ -12,7 +12,7 @@ use crate::clock::{Clock, outcome};
 use crate::figures;
 use crate::ui::page::{Bar, Column, Page, Paragraph, row};
 
-pub(super) fn page(run: &RunRef, details: &Details, _: &[Entry]) -> Page {
+pub(super) fn page(run: &RunRef, details: &RunDetails, _: &[LogEntry]) -> Page {
     let mut passes = details.passes.clone();
     if let (RunStatus::Running, Some((_, end))) = (details.report.status, passes.last_mut()) {
         *end = Timestamp::now();

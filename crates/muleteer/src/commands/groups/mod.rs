@@ -3,8 +3,9 @@
 mod flags;
 mod show;
 
-use muleteer_app::App;
-use muleteer_app::admin::routes::{Edited, GroupEdit};
+use muleteer_app::admin::groups::GroupEdit;
+use muleteer_app::admin::settings::Edited;
+use muleteer_app::{App, admin};
 use muleteer_config::{Group, Scope};
 use muleteer_core::{Fault, FaultKind};
 use serde_json::json;
@@ -21,16 +22,16 @@ pub(super) fn run(
     output: Output,
 ) -> Result<Exit, Fault> {
     let scope = project.then_some(Scope::Project).or(global.then_some(Scope::Global));
-    let edit = |name: Name, edit| app.edit_group(&name.group, scope, edit);
+    let edit = |name: Name, edit| admin::groups::edit(app, &name.group, scope, edit);
     let switch = |Member { name, route }, enabled| edit(name, GroupEdit::Enable { route, enabled });
     let (verb, edited) = match command.unwrap_or(Command::List) {
         Command::List => {
-            let groups = app.groups(scope)?;
+            let groups = admin::groups::list(app, scope)?;
             return Ok(output
                 .report_fields(&json!({ "groups": groups }), |paint| show::list(&groups, paint)));
         }
         Command::Show(name) => {
-            let group = app.group(&name.group, scope)?;
+            let group = admin::groups::find(app, &name.group, scope)?;
             return Ok(output.report_fields(&group, |paint| show::group(&group, paint)));
         }
         Command::Create { name, models, strategy, fields } => (
@@ -45,7 +46,7 @@ pub(super) fn run(
                 Fault::new(FaultKind::Usage, "the group has nowhere to go")
                     .hint("pass --project or --global")
             };
-            ("placed", app.move_group(&name.group, scope.ok_or_else(nowhere)?))
+            ("placed", admin::groups::move_to(app, &name.group, scope.ok_or_else(nowhere)?))
         }
         Command::Delete(name) => ("deleted", edit(name, GroupEdit::Delete)),
         Command::Add { name, models, fields } => {
@@ -59,10 +60,11 @@ pub(super) fn run(
         }
         Command::Enable(member) => ("changed", switch(member, true)),
         Command::Disable(member) => ("changed", switch(member, false)),
-        Command::Import { file } => {
-            ("imported", app.import_groups(file.as_deref(), scope.unwrap_or(Scope::Global)))
-        }
-        Command::Reset => ("reset", app.reset_settings(scope)),
+        Command::Import { file } => (
+            "imported",
+            admin::groups::import(app, file.as_deref(), scope.unwrap_or(Scope::Global)),
+        ),
+        Command::Reset => ("reset", admin::settings::reset(app, scope)),
     };
     let edited = edited?;
     output.notes(&edited.notices);
@@ -83,7 +85,7 @@ fn outcome(
         None if names.is_empty() => format!("{verb} no group"),
         None => format!("{verb} {} in {file}", names.join(", ")),
     };
-    let standing = app.groups(Some(*scope)).unwrap_or_default();
+    let standing = admin::groups::list(app, Some(*scope)).unwrap_or_default();
     let shown = standing.iter().filter(|group| groups.contains(&group.name));
     shown.fold(inline(&done) + "\n", |text, group| format!("{text}\n{}", show::group(group, paint)))
 }

@@ -1,6 +1,6 @@
 //! One group, or the list of them, as text.
 
-use muleteer_app::admin::routes::{GroupReport, Readiness, RouteReport};
+use muleteer_app::admin::groups::{GroupReport, Readiness, RouteReport};
 use muleteer_config::{Strategy, strategy_name};
 use muleteer_core::text;
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_app::view::report::StepDetails;
-use muleteer_app::{App, FORMAT, News, Plan, RunReport, Sighting, StepView};
+use muleteer_app::view::details::StepDetails;
+use muleteer_app::view::document::FORMAT;
+use muleteer_app::view::runs::RunReport;
+use muleteer_app::view::watch::{News, WatchReport};
+use muleteer_app::{App, Plan, StepView, view};
 use muleteer_core::{Change, Fault, FaultKind, RunChanges, RunStatus, StepStatus};
 use serde_json::{Map, Value, json};
 
@@ -73,14 +76,14 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
 }
 
 /// A run, with the news of it and what the steps concerned came to.
-pub(super) fn sighting(app: &App, sighting: &Sighting) -> Result<Value, Fault> {
+pub(super) fn sighting(app: &App, sighting: &WatchReport) -> Result<Value, Fault> {
     let mut answer = run(&sighting.report, 0);
     answer["news"] = json!(sighting.news);
     if sighting.news == News::Stalled {
         answer["next"] = "nothing has happened for ten minutes: `wait` again, or `stop`".into();
     }
     if !sighting.steps.is_empty() {
-        let details = app.details(&sighting.report.run.name)?;
+        let details = view::details::read(app, &sighting.report.run.name)?;
         let steps = details.report.view.steps.iter().zip(&details.steps);
         let about: Vec<_> = steps.filter(|(view, _)| sighting.steps.contains(&view.id)).collect();
         let shown = about.len().clamp(1, ENTRIES / 2);
@@ -92,7 +95,7 @@ pub(super) fn sighting(app: &App, sighting: &Sighting) -> Result<Value, Fault> {
 
 /// One step of a run, with its answer from the character at `offset`.
 pub(super) fn one_step(app: &App, run: &str, id: &str, offset: usize) -> Result<Value, Fault> {
-    let details = app.details(run)?;
+    let details = view::details::read(app, run)?;
     let views = &details.report.view.steps;
     let found = views.iter().zip(&details.steps).find(|(view, _)| *view.id.0 == *id);
     let (view, details) = found.ok_or_else(|| {

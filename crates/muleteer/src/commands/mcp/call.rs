@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use muleteer_app::{App, RunView, Watch};
+use muleteer_app::view::watch::WatchOptions;
+use muleteer_app::{App, RunView, view};
 use muleteer_core::StepStatus;
 use muleteer_core::text::{counted, headline};
 use rmcp::RoleServer;
@@ -72,8 +73,8 @@ impl Call {
     ) -> Result<Value, Refusal> {
         let deadline = Instant::now() + timeout.map_or(USUAL_WAIT, |Timeout(wait)| wait);
         let (mut sent, mut last) = (0, (String::new(), Instant::now()));
-        let watch = Watch { next_step, stall: Some(STALL) };
-        let sighting = self.app.watch_while(run, watch, |view| {
+        let watch = WatchOptions { next_step, stall: Some(STALL) };
+        let sighting = view::watch::wait_with(&self.app, run, watch, |view| {
             let line = progress_line(run, view);
             if line != last.0 || last.1.elapsed() >= HEARTBEAT {
                 sent += 1;
@@ -85,7 +86,7 @@ impl Call {
         })?;
         Ok(match sighting {
             ControlFlow::Continue(sighting) => answer::sighting(&self.app, &sighting)?,
-            ControlFlow::Break(()) => answer::run(&self.app.report(run)?, 0),
+            ControlFlow::Break(()) => answer::run(&view::runs::report(&self.app, run)?, 0),
         })
     }
 

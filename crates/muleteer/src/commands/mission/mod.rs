@@ -3,9 +3,9 @@
 mod flags;
 mod show;
 
-use muleteer_app::Job;
 use muleteer_app::changes::Merge;
 use muleteer_app::run::mission::{Amendment, MissionReport, MissionRequest, Order, TaskSpec};
+use muleteer_app::{Job, changes, view};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::{input, process};
 pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault> {
     let &Starter { app, output, .. } = starter;
     if let Some(name) = command.mission_mut() {
-        *name = app.run_name(std::mem::take(name))?;
+        *name = view::runs::resolve_name(app, std::mem::take(name))?;
     }
     let done = |report: MissionReport, news: &str| {
         output.report(&report.document(), |_| format!("{}\n", escape(news)))
@@ -95,7 +95,8 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
             done(report, &format!("cancelled mission {mission}{}", kept.unwrap_or_default()))
         }
         Command::Apply { mission } => {
-            let (report, merge) = process::runtime()?.block_on(app.apply_mission(&mission))?;
+            let (report, merge) =
+                process::runtime()?.block_on(changes::apply_mission(app, &mission))?;
             let branch = report.mission.branch.as_deref().unwrap_or_default();
             let project = report.run.project.display();
             let news = match merge {

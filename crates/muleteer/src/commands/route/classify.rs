@@ -1,7 +1,7 @@
 //! `route classify`.
 
-use muleteer_app::App;
 use muleteer_app::admin::triage::{Classification, Verdict};
+use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 
 use crate::exit::Exit;
@@ -12,9 +12,9 @@ use crate::{input, process};
 pub(super) fn run(prompt: String, local: bool, app: &App, output: Output) -> Result<Exit, Fault> {
     let prompt = input::prompt(prompt, output)?;
     let found = if local {
-        app.classify_locally(&prompt)?
+        admin::triage::classify_locally(app, &prompt)?
     } else {
-        process::runtime()?.block_on(app.classify(&prompt))?
+        process::runtime()?.block_on(admin::triage::classify(app, &prompt))?
     };
     output.notes(&found.notices);
     Ok(output.report_fields(&found, |paint| text(&found, paint)))

@@ -1,8 +1,8 @@
 //! `route explain`.
 
 use clap::Args;
-use muleteer_app::App;
-use muleteer_app::admin::routes::{Explanation, Question};
+use muleteer_app::admin::routes::{Explanation, RouteQuery};
+use muleteer_app::{App, admin};
 use muleteer_config::{Sequence, strategy_name};
 use muleteer_core::{Fault, Thinking};
 
@@ -30,7 +30,7 @@ pub(crate) struct Flags {
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { program, role, run, route } = flags;
     let explanation =
-        app.explain_route(Question { program, role, run, overrides: route.into() })?;
+        admin::routes::explain(app, RouteQuery { program, role, run, overrides: route.into() })?;
     output.notes(&explanation.notices);
     Ok(output.report_fields(&explanation, |paint| text(&explanation, paint)))
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use clap::Args;
 use jiff::Timestamp;
-use muleteer_app::App;
-use muleteer_app::view::stats::{By, Period, Stats};
+use muleteer_app::view::stats::{Dimension, Period, Stats};
+use muleteer_app::{App, view};
 use muleteer_console::stats::{HEADINGS, cells, key};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
@@ -32,8 +32,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
     /// What to divide the steps by. Separate several with commas
-    #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = one_of(By::ALL, By::name))]
-    by: Vec<By>,
+    #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = one_of(Dimension::ALL, Dimension::name))]
+    by: Vec<Dimension>,
     /// Print CSV
     #[arg(long)]
     csv: bool,
@@ -41,7 +41,8 @@ pub(crate) struct Flags {
 
 pub(super) fn run(flags: &Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     output.exclude_json("--csv", flags.csv)?;
-    let stats = app.stats(Period::parse(&flags.since, flags.until.as_deref())?, &flags.by)?;
+    let stats =
+        view::stats::compute(app, Period::parse(&flags.since, flags.until.as_deref())?, &flags.by)?;
     let csv = flags.csv.then(|| csv::write(&stats)).transpose()?;
     Ok(output.report_fields(&stats, |paint| match csv {
         Some(csv) => escape(&csv).into_owned(),
@@ -107,9 +108,9 @@ fn tabulate(rows: &[Line], columns: Range<usize>) -> Vec<String> {
     let widths: [usize; HEADINGS.len()] = std::array::from_fn(width);
     let row = |(keys, cells): &Line| {
         let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}"));
-        let mut row: [String; By::ALL.len() + 1] = Default::default();
+        let mut row: [String; Dimension::ALL.len() + 1] = Default::default();
         row[..keys.len()].clone_from_slice(keys);
-        row[By::ALL.len()] = padded.collect::<Vec<_>>()[columns.clone()].join("  ");
+        row[Dimension::ALL.len()] = padded.collect::<Vec<_>>()[columns.clone()].join("  ");
         row
     };
     table::align(&rows.iter().map(row).collect::<Vec<_>>())

@@ -1,7 +1,8 @@
 //! The tools that give one agent a task.
 
-use muleteer_app::admin::routes::{Question, Readiness};
-use muleteer_app::{App, Overrides};
+use muleteer_app::admin::groups::Readiness;
+use muleteer_app::admin::routes::RouteQuery;
+use muleteer_app::{App, Overrides, admin};
 use muleteer_core::Thinking;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -143,12 +144,13 @@ impl Caller {
 
 fn can_reach(app: &App, model: &str) -> bool {
     let overrides = Overrides { model: Some(model.to_owned()), ..Overrides::default() };
-    app.explain_route(Question { overrides, ..Question::default() }).is_ok()
+    admin::routes::explain(app, RouteQuery { overrides, ..RouteQuery::default() }).is_ok()
 }
 
 /// Whether there is a group called `name`. One that no step could use is refused.
 fn is_known_and_usable(app: &App, name: &str) -> Result<bool, Refusal> {
-    let Some(group) = app.groups(None)?.into_iter().find(|group| group.name == name) else {
+    let Some(group) = admin::groups::list(app, None)?.into_iter().find(|group| group.name == name)
+    else {
         return Ok(false);
     };
     if group.status != Readiness::Unusable {

@@ -1,5 +1,6 @@
 //! The tools that show, take back and bring in what a run changed.
 
+use muleteer_app::changes;
 use muleteer_app::changes::Restoration;
 use muleteer_console::changes::restoration_warnings;
 use schemars::JsonSchema;
@@ -56,7 +57,8 @@ pub(super) struct Apply {
 
 impl Tool for Diff {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let diff = call.block_on(call.app.diff(self.run.as_deref(), self.step.as_deref()))?;
+        let diff =
+            call.block_on(changes::diff(&call.app, self.run.as_deref(), self.step.as_deref()))?;
         let mut answer = json!(call.block_on(diff.document())?);
         shorten(&mut answer, "files");
         let patch = answer["patch"].take();
@@ -81,14 +83,18 @@ impl Tool for Diff {
 
 impl Tool for Undo {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let undone = call.block_on(call.app.undo(&self.run, self.step.as_deref(), self.redo))?;
+        let undone =
+            call.block_on(changes::undo(&call.app, &self.run, self.step.as_deref(), self.redo))?;
         written(&undone, if self.redo { "`undo`" } else { "`undo` with `redo`" })
     }
 }
 
 impl Tool for Apply {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        written(&call.block_on(call.app.apply_work(&self.run, self.step.as_deref()))?, "`undo`")
+        written(
+            &call.block_on(changes::apply(&call.app, &self.run, self.step.as_deref()))?,
+            "`undo`",
+        )
     }
 }
 

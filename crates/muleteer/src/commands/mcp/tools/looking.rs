@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use muleteer_app::FORMAT;
+use muleteer_app::view::document::FORMAT;
+use muleteer_app::{admin, view};
 use muleteer_core::{Fault, FaultKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -56,7 +57,8 @@ impl Tool for List {
         });
         answer::list(&mut answer, "workflows", workflows, 2 * ENTRIES);
         // Names alone, so that the choice of a group stays the user's.
-        let groups = call.app.groups(None)?.into_iter().filter(|group| !group.replaced);
+        let groups =
+            admin::groups::list(&call.app, None)?.into_iter().filter(|group| !group.replaced);
         let groups: Vec<_> =
             groups.map(|it| json!({ "name": it.name, "status": it.status })).collect();
         answer::list(&mut answer, "groups", groups.into_iter(), 5 * ENTRIES);
@@ -66,16 +68,16 @@ impl Tool for List {
 
 impl Tool for Wait {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        call.wait(&call.app.run_name(self.run)?, self.timeout, self.next_step)
+        call.wait(&view::runs::resolve_name(&call.app, self.run)?, self.timeout, self.next_step)
     }
 }
 
 impl Tool for Status {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let run = self.run.map(|run| call.app.run_name(run)).transpose()?;
+        let run = self.run.map(|run| view::runs::resolve_name(&call.app, run)).transpose()?;
         Ok(match (run, self.step) {
             (Some(run), Some(step)) => answer::one_step(&call.app, &run, &step, self.offset)?,
-            (Some(run), None) => answer::run(&call.app.report(&run)?, self.offset),
+            (Some(run), None) => answer::run(&view::runs::report(&call.app, &run)?, self.offset),
             (None, None) => add_runs(json!({ "format": FORMAT }), call)?,
             (None, Some(_)) => {
                 let fault = Fault::new(FaultKind::Usage, "bad arguments: `step` needs `run`");
@@ -86,7 +88,7 @@ impl Tool for Status {
 }
 
 fn add_runs(mut answer: Value, call: &Call) -> Result<Value, Refusal> {
-    let mut runs = call.app.runs()?;
+    let mut runs = view::runs::list(&call.app)?;
     runs.retain(|run| Path::new(&run.project) == call.app.place().root);
     let lines = runs.iter().map(|run| {
         json!({

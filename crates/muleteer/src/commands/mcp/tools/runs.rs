@@ -1,6 +1,8 @@
 //! The tools that plan, start and stop runs.
 
-use muleteer_app::{Choices, FORMAT, Naming, Overrides, RunRequest};
+use muleteer_app::pi_runner::RunRequest;
+use muleteer_app::view::document::FORMAT;
+use muleteer_app::{Choices, Naming, Overrides, pi_runner, view};
 use muleteer_core::{Fault, FaultKind, RunStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -120,7 +122,11 @@ impl Tool for Plan {
             choices: Choices { overrides, ..Choices::default() },
             simulate: false,
         };
-        Ok(answer::plan(&call.app.plan(&call.app.launch(wish, &mut Naming::default())?)?))
+        Ok(answer::plan(&call.app.plan(&pi_runner::launch(
+            &call.app,
+            wish,
+            &mut Naming::default(),
+        )?)?))
     }
 }
 
@@ -165,9 +171,9 @@ impl Tool for Resume {
 
 impl Tool for Stop {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let run = call.app.run_name(self.run)?;
+        let run = view::runs::resolve_name(&call.app, self.run)?;
         call.app.stop(&run)?;
-        Ok(answer::run(&call.app.report(&run)?, 0))
+        Ok(answer::run(&view::runs::report(&call.app, &run)?, 0))
     }
 }
 
@@ -179,7 +185,7 @@ impl Route {
 
 /// Never a refusal, which would say that nothing had started.
 fn started(call: &Call, run: &str) -> Value {
-    match call.app.report(run) {
+    match view::runs::report(&call.app, run) {
         Ok(report) => answer::run(&report, 0),
         Err(_) => json!({ "format": FORMAT, "run": run, "status": RunStatus::Running }),
     }
