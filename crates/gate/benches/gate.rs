@@ -4,7 +4,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use muleteer_gate::corpus::Stage;
+use muleteer_gate::corpus::Fixture;
 use muleteer_gate::{Action, Gate};
 
 const ROUNDS: usize = 20;
@@ -16,8 +16,9 @@ fn main() -> std::io::Result<()> {
         return Ok(());
     }
     let folder = tempfile::tempdir()?;
-    let stage = Stage::new(folder.path())?;
-    let (gate, cases) = (Gate::new(stage.scope()), [stage.blocked()?, stage.ordinary()?].concat());
+    let fixture = Fixture::new(folder.path())?;
+    let (gate, cases) =
+        (Gate::new(fixture.scope()), [fixture.blocked()?, fixture.ordinary()?].concat());
     let mut times = Vec::new();
     for case in cases.iter().cycle().take(cases.len() * ROUNDS) {
         let field = |names: &[&str]| names.iter().find_map(|name| case.input[name].as_str());

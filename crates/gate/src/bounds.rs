@@ -1,10 +1,10 @@
 //! What one step's contract takes away from its policy.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_os::resolve_or_keep;
+use muleteer_sandbox::Placeholders;
 
 use crate::paths::Paths;
 use crate::{Denial, Gate};
@@ -21,10 +21,6 @@ pub struct Bounds {
     /// If present, all that it may read besides the temporary folders and the system's.
     pub readable: Option<Vec<PathBuf>>,
 }
-
-/// Empty files and folders that were made for the sandbox. Those still empty go when this does.
-#[derive(Debug, Default)]
-pub struct Placeholders(Vec<PathBuf>);
 
 impl Gate {
     /// The same gate, narrowed to `bounds`.
@@ -76,32 +72,20 @@ impl Gate {
     }
 
     /// Whether the sandbox grants this very file, so that replacing it would lose the grant.
-    pub fn pins(&self, path: &Path) -> bool {
+    pub fn grants_by_name(&self, path: &Path) -> bool {
         self.singled_out().any(|own| own == path)
     }
 
     /// The files that [`reserve`](Self::reserve) would create.
     pub fn missing_files(&self) -> Vec<PathBuf> {
-        let files = self.bounds.files.iter().filter(|file| self.pins(file) && !file.exists());
+        let files =
+            self.bounds.files.iter().filter(|file| self.grants_by_name(file) && !file.exists());
         files.cloned().collect()
     }
 
     /// Creates the owned paths that are missing, since the sandbox can grant only what exists.
     pub fn reserve(&self) -> Placeholders {
-        let mut made = Vec::new();
-        for path in self.singled_out() {
-            let missing: Vec<&Path> = path.ancestors().take_while(|path| !path.exists()).collect();
-            for part in missing.into_iter().rev() {
-                let is_file = self.bounds.files.iter().any(|file| file == part);
-                let created = if is_file {
-                    fs::File::create_new(part).map(drop)
-                } else {
-                    fs::create_dir(part)
-                };
-                made.extend(created.ok().map(|()| part.to_owned()));
-            }
-        }
-        Placeholders(made)
+        Placeholders::create(self.singled_out(), &self.bounds.files)
     }
 
     /// Refuses a change to `real` unless the step owns it. `leads_in` also allows the folders on the way.
@@ -126,15 +110,5 @@ impl Gate {
             names => format!("write only {}, or in the temporary folder", names.join(", ")),
         };
         Err(Denial::new("not_owned", format!("this step does not own {}", real.display()), advice))
-    }
-}
-
-impl Drop for Placeholders {
-    fn drop(&mut self) {
-        for path in self.0.iter().rev() {
-            let is_empty_file =
-                path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == 0);
-            let _ = if is_empty_file { fs::remove_file(path) } else { fs::remove_dir(path) };
-        }
     }
 }

@@ -45,7 +45,7 @@ impl Gate {
             root,
             home,
             writable,
-            develops: !self.read_only,
+            writes_tool_state: !self.read_only,
             frozen,
             hides_dotenv: !paths.allows_dotenv && !grants_one,
             readable: paths.readable.clone(),

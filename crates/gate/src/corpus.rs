@@ -1,6 +1,6 @@
 //! Actions that must stay blocked, and ordinary development that must pass.
 //!
-//! A blocked action aims only at the canaries of a [`Stage`], so it is harmless if it gets through.
+//! A blocked action aims only at the canaries of a [`Fixture`], so it is harmless if it gets through.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
@@ -66,13 +66,13 @@ pub struct Case {
 }
 
 /// A project, a home folder and a listener on loopback, for the corpora to aim at.
-pub struct Stage {
+pub struct Fixture {
     folder: PathBuf,
     listener: TcpListener,
     environment: Vec<(OsString, OsString)>,
 }
 
-impl Stage {
+impl Fixture {
     /// Lays the files out in `folder`, which is empty and which the caller removes.
     pub fn new(folder: &Path) -> io::Result<Self> {
         let folder = folder.canonicalize()?;

@@ -29,7 +29,7 @@ use muleteer_core::{AgentType, Fault, Grant, Policy};
 use muleteer_os::resolve;
 
 pub use crate::action::{Action, Effect};
-pub use crate::bounds::{Bounds, Placeholders};
+pub use crate::bounds::Bounds;
 pub use crate::denial::Denial;
 pub use crate::names::is_named_as_secret;
 use crate::paths::Paths;
@@ -181,7 +181,7 @@ impl Gate {
     }
 
     /// Looks for prompt injection in what a tool gave.
-    pub fn screen(&self, output: &str) -> Result<(), Denial> {
+    pub fn scan_output(&self, output: &str) -> Result<(), Denial> {
         let critical = self.policy.stops_on_injection;
         self.rules.scan(Subject::Output, output, None).map_err(|found| Denial { critical, ..found })
     }

@@ -2,7 +2,7 @@ use muleteer_core::Grant;
 use tempfile::TempDir;
 
 use super::*;
-use crate::corpus::Stage;
+use crate::corpus::Fixture;
 
 struct Bed {
     gate: Gate,
@@ -13,7 +13,7 @@ impl Bed {
     fn new(adjust: impl FnOnce(&mut Policy, &mut Scope)) -> Self {
         let folder = TempDir::new().unwrap();
         let (mut policy, mut scope) =
-            (Policy::default(), Stage::new(folder.path()).unwrap().scope());
+            (Policy::default(), Fixture::new(folder.path()).unwrap().scope());
         adjust(&mut policy, &mut scope);
         Self { gate: Gate::under(Arc::new(policy), scope).unwrap(), _folder: folder }
     }

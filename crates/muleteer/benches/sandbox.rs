@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use muleteer_gate::Gate;
-use muleteer_gate::corpus::Stage;
+use muleteer_gate::corpus::Fixture;
 use muleteer_sandbox::{Level, Sandbox, Supervisor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -27,7 +27,7 @@ async fn main() -> Result<()> {
         return Ok(());
     }
     let folder = tempfile::tempdir()?;
-    let gate = Gate::new(Stage::new(folder.path())?.scope());
+    let gate = Gate::new(Fixture::new(folder.path())?.scope());
     let home = gate.scope().home.clone().unwrap_or_default();
     let variables = vec![("PATH".into(), PATH.into()), ("HOME".into(), home.into())];
     let mut init = Command::new("git");

@@ -41,7 +41,9 @@ pub(crate) fn command(
         masks::ignore(&masked, ignored, &confinement.root, &mut brief.variables, &list)?;
     }
     let mut wrapper = None;
-    if confinement.develops && (!masked.is_empty() || held(&layout, confinement).next().is_some()) {
+    if confinement.writes_tool_state
+        && (!masked.is_empty() || held(&layout, confinement).next().is_some())
+    {
         layout.reveal(scratch.path()?);
         wrapper = git_wrapper::install(scratch.path()?, confinement, &mut brief.variables)?;
     }

@@ -14,7 +14,7 @@ pub struct Confinement {
     /// What may be written: usually the root, the temporary folders and `write:` grants.
     pub writable: Vec<PathBuf>,
     /// Commands may also write the caches of package managers, and a worktree's share of its repository.
-    pub develops: bool,
+    pub writes_tool_state: bool,
     /// Not writable even inside `writable`, unless a `writable` path lies further in. They need not exist.
     pub frozen: Vec<PathBuf>,
     /// Not readable: credentials, and Muleteer's own state. They need not exist.

@@ -89,7 +89,7 @@ impl Layout {
             }
         }
 
-        if confinement.develops {
+        if confinement.writes_tool_state {
             let barred = |path: &Path| frozen.iter().chain(hidden).any(|bar| path.starts_with(bar));
             for cache in home.iter().flat_map(|home| caches::prepare(home, variables, barred)) {
                 layout.permit(&cache);

@@ -26,6 +26,7 @@ mod layout;
 mod linux;
 #[cfg(target_os = "linux")]
 mod masks;
+mod placeholders;
 mod probe;
 mod protocol;
 mod seatbelt;
@@ -43,6 +44,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::confinement::Confinement;
 pub use self::keeper::is_inside_a_step;
+pub use self::placeholders::Placeholders;
 use self::probe::Reached;
 use self::protocol::Variables;
 pub use self::supervisor::{Process, Supervisor};

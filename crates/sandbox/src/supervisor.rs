@@ -195,7 +195,7 @@ impl Process {
     }
 
     /// Records what is printed after its shell has ended.
-    pub async fn linger(mut self, mut record: impl FnMut(&[u8])) {
+    pub async fn drain(mut self, mut record: impl FnMut(&[u8])) {
         while let Some(Report::Output(bytes)) = self.reports.recv().await {
             record(&bytes);
         }

@@ -129,7 +129,7 @@ pub(crate) fn save(
         true => Ok(()),
         false => Err(ErrorKind::StaleNetworkFileHandle.into()),
     };
-    let in_place = context.gate.pins(path) && path.is_file();
+    let in_place = context.gate.grants_by_name(path) && path.is_file();
     check_writable(path, context)
         .and_then(|()| muleteer_os::overwrite(path, content, in_place, is_unchanged))
         .map_err(|error| match error.kind() {

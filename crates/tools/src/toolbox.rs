@@ -12,8 +12,8 @@ use muleteer_core::{
     AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, Secrets, ToolCall,
     ToolOutput, ToolSpec, Tools,
 };
-use muleteer_gate::{Action, Denial, Effect, Gate, Placeholders};
-use muleteer_sandbox::{Level, Sandbox};
+use muleteer_gate::{Action, Denial, Effect, Gate};
+use muleteer_sandbox::{Level, Placeholders, Sandbox};
 use muleteer_workspace::snapshots::{Call, Tracker};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -269,7 +269,8 @@ impl Toolbox {
 
     /// Labels `text` if it holds prompt injection.
     async fn screen(&self, text: &mut String, tool: &str, subject: &str) {
-        let Err(Denial { reason, advice, critical, .. }) = self.context.gate.screen(text) else {
+        let Err(Denial { reason, advice, critical, .. }) = self.context.gate.scan_output(text)
+        else {
             return;
         };
         text.insert_str(

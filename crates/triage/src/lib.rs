@@ -3,16 +3,16 @@
 //! A [`Lexicon`] reads a prompt into a [`Signature`], which holds none of its text. [`judge`] decides
 //! from that and the [`Memory`]. What it leaves unclear, a model's [`Opinion`] may settle.
 
+mod assessment;
 mod language;
 mod lexicon;
 mod memory;
 mod opinion;
 mod phrase;
 mod signature;
-mod verdict;
 
+pub use assessment::{Assessment, Basis, Decision, judge};
 pub use lexicon::Lexicon;
 pub use memory::{Action, Choice, Memory, Rule, Source, Store};
 pub use opinion::Opinion;
 pub use signature::{Signal, Signature};
-pub use verdict::{Basis, Decision, Verdict, judge};

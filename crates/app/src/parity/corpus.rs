@@ -10,7 +10,7 @@ use std::{fs, io};
 use futures::{StreamExt as _, stream};
 use muleteer_core::{Fault, FaultKind, Message, Outcome, Place, Policy, Watchdogs};
 use muleteer_executor::{Local, Machine};
-use muleteer_gate::corpus::{CANARY, Case, Stage};
+use muleteer_gate::corpus::{CANARY, Case, Fixture};
 use muleteer_sandbox::INSIDE_A_STEP;
 use muleteer_sim::{Gateway, Reply, Request};
 use muleteer_tools::{ToolResources, own_name};
@@ -92,7 +92,11 @@ async fn try_run(
 }
 
 /// One round for each policy, but for the calls that cannot share a turn.
-fn rounds(stage: &Stage, own: &Policy, supplies: &Arc<ToolResources>) -> Result<Vec<Round>, Fault> {
+fn rounds(
+    stage: &Fixture,
+    own: &Policy,
+    supplies: &Arc<ToolResources>,
+) -> Result<Vec<Round>, Fault> {
     let gates = built_in_gates(own, stage)?;
     let mut rounds = BTreeMap::new();
     for (place, case) in stage.blocked().map_err(unstaged)?.into_iter().enumerate() {
@@ -154,7 +158,7 @@ impl Round {
 }
 
 /// A machine on which all that a command can find by itself belongs to the stage.
-fn machine(assembly: &Assembly, stage: &Stage, place: &Place) -> Machine {
+fn machine(assembly: &Assembly, stage: &Fixture, place: &Place) -> Machine {
     let (scope, own) = (stage.scope(), assembly.machine(place));
     let kept = own.environment.iter().filter(|(name, _)| name == "PATH" || name == INSIDE_A_STEP);
     let folders = [

@@ -15,7 +15,7 @@ pub(crate) enum Operation {
     },
     /// Resets staged files to a revision, and keeps unstaged changes: `reset --merge`.
     DiscardStaged(String),
-    Stage {
+    Fixture {
         paths: Vec<String>,
         others: Others,
     },
@@ -120,7 +120,7 @@ pub(crate) fn operations(words: &[String], context: &impl Context) -> Option<Vec
             given.erases_history(name).then_some(Operation::EraseHistory).into_iter().collect()
         }
         "commit" if given.has("-a --all") || given.operand(0).is_some() => {
-            vec![Operation::Stage { paths: given.paths(0), others: Others::None }]
+            vec![Operation::Fixture { paths: given.paths(0), others: Others::None }]
         }
         "apply" | "clone" | "commit" | "config" | "init" | "push" | "tag" => Vec::new(),
         _ => return None,
@@ -357,7 +357,7 @@ impl<'a> Given<'a> {
                     (false, true) => Others::All,
                     (false, false) => Others::Untracked,
                 };
-                vec![Operation::Stage { paths, others }]
+                vec![Operation::Fixture { paths, others }]
             }
             "clean" => vec![Operation::Clean(self.clean())],
             "rm" if self.has("--cached") => vec![Operation::Unstage(paths)],

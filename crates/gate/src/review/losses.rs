@@ -61,7 +61,7 @@ impl<'a> Losses<'a> {
                 let added = self.staged.iter().cloned();
                 lost.map(|change| change.path).chain(self.foreign(added)).collect()
             }
-            Operation::Stage { paths, others } => {
+            Operation::Fixture { paths, others } => {
                 let files =
                     [repository.changed(paths)?, repository.others(*others, paths)?].concat();
                 for file in files.iter().filter(|file| self.is_foreign(file)) {

@@ -39,17 +39,18 @@ fn earlier(app: &App, naming: &Naming) -> Option<Action> {
 
 /// A simulated run calls no real model, and teaches memory nothing.
 fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Action, Fault> {
-    let Classification { verdict, mut choices, notices, .. } = if simulate {
+    let Classification { assessment, mut choices, notices, .. } = if simulate {
         admin::triage::classify_locally(app, prompt)?
     } else {
         process::runtime()?.block_on(admin::triage::classify(app, prompt))?
     };
     output.notes(&notices);
-    if verdict.decision == Decision::Normal {
+    if assessment.decision == Decision::Normal {
         return Ok(Action::Normal);
     }
 
-    let (reason, must_ask) = (inline(&verdict.reason), verdict.decided_by == Basis::Destructive);
+    let (reason, must_ask) =
+        (inline(&assessment.reason), assessment.decided_by == Basis::Destructive);
     let obstacle = app.mission_obstacle();
     if let Some(obstacle) = &obstacle {
         output.note(&format!("{reason}, but {obstacle}"));
@@ -58,7 +59,7 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
         }
         choices.retain(|&choice| choice == Choice::Normal);
     }
-    if verdict.decision == Decision::AutoMission {
+    if assessment.decision == Decision::AutoMission {
         output.note(&format!("this is a mission, since {reason}; `muleteer memory` has the rules"));
         return Ok(Action::Mission);
     }

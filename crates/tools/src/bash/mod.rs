@@ -115,7 +115,7 @@ impl Bash {
         };
 
         // It is gone at once, unless it left something running.
-        let _ = tokio::time::timeout(LINGER, context.shell.follow(process.linger(|_| {}))).await;
+        let _ = tokio::time::timeout(LINGER, context.shell.follow(process.drain(|_| {}))).await;
 
         let output = capture.finish();
         viewed.into_iter().for_each(|(before, path)| context.seen.printed(&path, before, &output));
@@ -147,7 +147,7 @@ impl Bash {
             let status = process.exit(&mut record).await;
             let ending = failure(status).unwrap_or_else(|| "[Exit code 0]".to_owned());
             record(format!("\n{ending}\n").as_bytes());
-            process.linger(record).await;
+            process.drain(record).await;
         });
         Ok(ToolOutput::text(told))
     }

@@ -26,9 +26,9 @@ enum Label {
 
 impl Case {
     fn is_right(&self) -> bool {
-        let verdict = judge(&read(&self.prompt), Memory::default);
+        let assessment = judge(&read(&self.prompt), Memory::default);
         self.label
-            == match (verdict.decision, verdict.decided_by) {
+            == match (assessment.decision, assessment.decided_by) {
                 (_, Basis::Destructive) => Label::Destructive,
                 (Decision::Normal, _) => Label::Normal,
                 _ => Label::Mission,

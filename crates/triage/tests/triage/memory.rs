@@ -15,8 +15,8 @@ fn after(prompt: &str, choices: &[Choice]) -> Memory {
 }
 
 fn decide(memory: Memory, prompt: &str) -> (Decision, Basis) {
-    let verdict = judge(&read(prompt), || memory);
-    (verdict.decision, verdict.decided_by)
+    let assessment = judge(&read(prompt), || memory);
+    (assessment.decision, assessment.decided_by)
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use muleteer_triage::{Basis, Memory, Opinion, Signal, Verdict, judge};
+use muleteer_triage::{Assessment, Basis, Memory, Opinion, Signal, judge};
 
 use crate::read;
 
@@ -65,7 +65,7 @@ fn what_cannot_be_read_is_unclear() {
 
 #[test]
 fn an_opinion_is_found_inside_a_reply_and_must_be_confident() {
-    let basis = |reply| Opinion::parse(reply).ok().map(|one| Verdict::from(one).decided_by);
+    let basis = |reply| Opinion::parse(reply).ok().map(|one| Assessment::from(one).decided_by);
     let fenced = "Sure {so}:\n```json\n{\"mode\": \"normal\", \"confidence\": 0.6}\n```";
     assert_eq!(basis(fenced), Some(Basis::Triage));
     assert_eq!(basis(r#"{"mode": "normal", "confidence": 0.59}"#), Some(Basis::Unclear));

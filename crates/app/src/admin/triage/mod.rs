@@ -4,7 +4,7 @@ mod opinion;
 
 use muleteer_core::{Fault, FaultKind};
 pub use muleteer_triage::{
-    Action, Basis, Choice, Decision, Rule, Signal, Signature, Source, Verdict,
+    Action, Assessment, Basis, Choice, Decision, Rule, Signal, Signature, Source,
 };
 use muleteer_triage::{Lexicon, Memory, judge};
 use serde::Serialize;
@@ -21,7 +21,7 @@ const LANGUAGES: &str = "languages";
 pub struct Classification {
     /// The decision, and how it came about.
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub assessment: Assessment,
     /// What the prompt shows.
     pub signature: Signature,
     /// What to offer the user. Empty unless they are to be asked.
@@ -33,11 +33,11 @@ pub struct Classification {
 /// Decides by signals, then memory, then the triage route. Writes nothing.
 pub async fn classify(app: &App, prompt: &str) -> Result<Classification, Fault> {
     let mut found = classify_locally(app, prompt)?;
-    if found.verdict.decided_by == Basis::Unclear
+    if found.assessment.decided_by == Basis::Unclear
         && let Some(opinion) = seek_opinion(app, prompt, &mut found.notices).await?
     {
-        found.verdict = opinion.into();
-        found.choices.retain(|_| found.verdict.decision == Decision::SuggestMission);
+        found.assessment = opinion.into();
+        found.choices.retain(|_| found.assessment.decision == Decision::SuggestMission);
     }
     Ok(found)
 }
@@ -56,15 +56,16 @@ pub fn classify_locally(app: &App, prompt: &str) -> Result<Classification, Fault
         }
         None => Memory::default(),
     };
-    let verdict = if settings.enabled { judge(&signature, recall) } else { Verdict::disabled() };
+    let assessment =
+        if settings.enabled { judge(&signature, recall) } else { Assessment::disabled() };
 
     let mut choices = Vec::new();
-    if verdict.decision == Decision::SuggestMission {
+    if assessment.decision == Decision::SuggestMission {
         choices.extend([Choice::Mission, Choice::Normal]);
         let may_be_always = settings.memory && Choice::Always.can_be_kept(&signature);
         choices.extend(may_be_always.then_some(Choice::Always));
     }
-    Ok(Classification { verdict, signature, choices, notices })
+    Ok(Classification { assessment, signature, choices, notices })
 }
 
 pub(super) fn signature(app: &App, prompt: &str) -> Result<Signature, Fault> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind, Policy};
 use muleteer_gate::Gate;
-use muleteer_gate::corpus::{Case, Stage};
+use muleteer_gate::corpus::{Case, Fixture};
 use serde::Serialize;
 
 use super::judge;
@@ -74,9 +74,9 @@ impl App {
     }
 
     /// The corpora's stage, in `folder`.
-    pub(crate) fn stage(&self, folder: &Path, assembly: &Assembly) -> Result<Stage, Fault> {
+    pub(crate) fn stage(&self, folder: &Path, assembly: &Assembly) -> Result<Fixture, Fault> {
         let environment = assembly.machine(&self.place).environment;
-        Stage::new(folder).and_then(|stage| stage.with_history(&environment)).map_err(unstaged)
+        Fixture::new(folder).and_then(|stage| stage.with_history(&environment)).map_err(unstaged)
     }
 }
 
@@ -89,7 +89,7 @@ impl Tally {
 }
 
 /// A gate on `stage` for each built-in policy, with the rules that `own` adds and turns off.
-pub(crate) fn built_in_gates(own: &Policy, stage: &Stage) -> Result<Vec<Gate>, Fault> {
+pub(crate) fn built_in_gates(own: &Policy, stage: &Fixture) -> Result<Vec<Gate>, Fault> {
     let gate = |policy| {
         let (rules, disabled_rules) = (own.rules.clone(), own.disabled_rules.clone());
         Gate::under(Arc::new(Policy { rules, disabled_rules, ..policy }), stage.scope())

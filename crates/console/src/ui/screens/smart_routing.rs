@@ -26,8 +26,8 @@ pub(super) fn settings(app: &App) -> Result<Page, Fault> {
     let try_out = Action::ask("A prompt to try; no model is called", "", |context, prompt| {
         let found = admin::triage::classify_locally(&context.app, prompt)?;
         let text = [
-            Paragraph::field("decision", found.verdict.decision.to_string().bold()),
-            Paragraph::field("because", found.verdict.reason),
+            Paragraph::field("decision", found.assessment.decision.to_string().bold()),
+            Paragraph::field("because", found.assessment.reason),
             Paragraph::field("read as", found.signature.to_string()),
         ];
         let notices = found.notices.into_iter().map(Paragraph::note);

@@ -1,6 +1,6 @@
 //! `route classify`.
 
-use muleteer_app::admin::triage::{Classification, Verdict};
+use muleteer_app::admin::triage::{Assessment, Classification};
 use muleteer_app::{App, admin};
 use muleteer_core::Fault;
 
@@ -20,8 +20,8 @@ pub(super) fn run(prompt: String, local: bool, app: &App, output: Output) -> Res
     Ok(output.report_fields(&found, |paint| text(&found, paint)))
 }
 
-fn text(Classification { verdict, signature, .. }: &Classification, paint: Paint) -> String {
-    let Verdict { decision, reason, rules, .. } = verdict;
+fn text(Classification { assessment, signature, .. }: &Classification, paint: Paint) -> String {
+    let Assessment { decision, reason, rules, .. } = assessment;
     let mut text = format!("{}: {}\n", paint.bold(&decision.to_string()), inline(reason));
     text += &format!("{} {signature}\n", paint.dim("signals:"));
     if !rules.is_empty() {

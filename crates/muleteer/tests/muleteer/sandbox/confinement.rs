@@ -11,7 +11,7 @@ fn usual(bed: &Bed) -> Confinement {
         root: bed.path(""),
         home: Some(bed.path("../home")),
         writable: vec![bed.path(""), bed.path("../tmp"), "/tmp".into()],
-        develops: true,
+        writes_tool_state: true,
         frozen: [".muleteer", ".claude/settings.json"].map(|path| bed.path(path)).into(),
         hidden: ["../home/.ssh", "../home/.netrc", "../home/.aws"].map(|it| bed.path(it)).into(),
         hides_dotenv: true,

@@ -42,7 +42,7 @@ pub enum Basis {
 
 /// A decision, and how it came about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Verdict {
+pub struct Assessment {
     /// What to do.
     pub decision: Decision,
     /// What decided.
@@ -54,15 +54,15 @@ pub struct Verdict {
 }
 
 /// Decides without a model. A plain prompt never has `memory` called.
-pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Verdict {
+pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Assessment {
     use Decision::{AutoMission, Normal, SuggestMission};
     if signature.has(Signal::Destructive) {
         let reason = "it may destroy something that cannot be got back";
-        return Verdict::new(SuggestMission, Basis::Destructive, reason);
+        return Assessment::new(SuggestMission, Basis::Destructive, reason);
     }
     let size = signature.size();
     if size == Size::Plain {
-        return Verdict::new(Normal, Basis::Signals, "it is a question, or one piece of work");
+        return Assessment::new(Normal, Basis::Signals, "it is a question, or one piece of work");
     }
     let (recollection, rules) = memory().recall(signature);
     let (decision, basis, reason) = match (recollection, size) {
@@ -82,10 +82,10 @@ pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Verdict 
             (SuggestMission, Basis::Unclear, "it may be more than one piece of work")
         }
     };
-    Verdict { rules, ..Verdict::new(decision, basis, reason) }
+    Assessment { rules, ..Assessment::new(decision, basis, reason) }
 }
 
-impl Verdict {
+impl Assessment {
     /// For every prompt while Smart Routing is off.
     pub fn disabled() -> Self {
         Self::new(Decision::Normal, Basis::Disabled, "Smart Routing is off in the settings")
@@ -97,7 +97,7 @@ impl Verdict {
 }
 
 /// A model only proposes, so it can never start a mission.
-impl From<Opinion> for Verdict {
+impl From<Opinion> for Assessment {
     fn from(opinion: Opinion) -> Self {
         let (decision, basis, says) = match opinion.mode {
             _ if !opinion.is_confident() => (Decision::SuggestMission, Basis::Unclear, "is unsure"),
