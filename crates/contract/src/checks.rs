@@ -7,7 +7,7 @@ use muleteer_core::text;
 use serde_json::Value;
 
 use crate::json::{dig, items};
-use crate::{CheckFailure, Site, fenced};
+use crate::{CheckFailure, ContractIo, fenced};
 
 const KINDS: [&str; 9] = [
     "command",
@@ -108,7 +108,7 @@ impl Check {
     }
 
     /// Says why it fails, if it does.
-    pub(crate) async fn run(&self, site: &dyn Site) -> Result<(), CheckFailure> {
+    pub(crate) async fn run(&self, site: &dyn ContractIo) -> Result<(), CheckFailure> {
         let require =
             |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         let file = || site.bases().locate(&self.subject);

@@ -13,7 +13,7 @@ use crate::{Bases, claim, markers, option};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contract {
     /// Whether an old file counts, and what enforces `owns` and `read_scope`.
-    pub rigour: Rigour,
+    pub strictness: Strictness,
     /// Files that must exist and not be empty afterwards.
     pub artifacts: Vec<String>,
     /// What it may write. Absent means all that its policy allows.
@@ -29,7 +29,7 @@ pub struct Contract {
     /// A miss is final.
     pub no_escalate: bool,
     /// What was written in vain, for the user to hear of.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
     pub(crate) file_schema: Option<FileSchema>,
     /// Text of a template that no required file may still hold.
     pub(crate) fill_sentinel: Option<String>,
@@ -45,7 +45,7 @@ pub struct Contract {
 
 /// How firmly a contract is held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rigour {
+pub enum Strictness {
     /// From markers alone. Existing scripts rely on what this lets pass.
     #[default]
     Loose,
@@ -150,7 +150,12 @@ impl Contract {
     }
 
     /// A warning, if the step `id` with this contract would race the step `other_id` for a path.
-    pub fn race(&self, id: &StepId, other: &Self, other_id: &StepId) -> Option<String> {
+    pub fn ownership_conflict(
+        &self,
+        id: &StepId,
+        other: &Self,
+        other_id: &StepId,
+    ) -> Option<String> {
         let shared = self.claimed_paths().find_map(|ours| {
             let holds = |outer: &Path, inner: &Path| {
                 outer.as_os_str().is_empty() || inner.starts_with(outer)
@@ -195,7 +200,7 @@ impl Contract {
 
     /// What the agent must be told. Markers need no retelling, since they are in its prompt.
     pub fn briefing(&self) -> String {
-        if self.rigour == Rigour::Loose {
+        if self.strictness == Strictness::Loose {
             return claim::INSTRUCTION.to_owned();
         }
         let list = |lead: &str, items: &[String]| {

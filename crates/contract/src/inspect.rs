@@ -8,8 +8,8 @@ use muleteer_core::{Baseline, CheckFinding, Claimed, FileFinding, Inspection};
 use serde_json::{Value, json};
 
 use crate::checks::Check;
-use crate::contract::{Contract, FileSchema, Rigour, Severities};
-use crate::{Bases, Site, claim, schema};
+use crate::contract::{Contract, FileSchema, Severities, Strictness};
+use crate::{Bases, ContractIo, claim, schema};
 
 impl Contract {
     /// How the required files stand now.
@@ -21,7 +21,7 @@ impl Contract {
     }
 
     /// What a `PREFLIGHT` step finds. Absent for any other step.
-    pub fn preflight(&self, site: &dyn Site) -> Option<Inspection> {
+    pub fn preflight(&self, site: &dyn ContractIo) -> Option<Inspection> {
         let bases = site.bases();
         let size = |path| site.may_read(&bases.locate(path)).ok().and_then(|()| bases.size(path));
         let paths = self.preflight.as_ref()?.iter();
@@ -67,7 +67,7 @@ impl Contract {
     }
 
     /// Why one of those conditions does not hold now, if it does not. A missing file is the engine's to notice.
-    pub async fn breach(&self, site: &dyn Site) -> Option<String> {
+    pub async fn first_miss(&self, site: &dyn ContractIo) -> Option<String> {
         if !self.artifacts.iter().all(|path| site.bases().is_present(path)) {
             return None;
         }
@@ -77,7 +77,7 @@ impl Contract {
     /// Judges the disk, after the agent has given `answer`.
     pub async fn inspect(
         &self,
-        site: &dyn Site,
+        site: &dyn ContractIo,
         answer: &Value,
         baseline: &Baseline,
     ) -> Inspection {
@@ -112,7 +112,7 @@ impl Contract {
 
     fn inspect_file(
         &self,
-        site: &dyn Site,
+        site: &dyn ContractIo,
         path: &str,
         before: Option<&String>,
         schema: Option<&Validator>,
@@ -132,8 +132,11 @@ impl Contract {
             return found.files.push(file);
         }
         if before.is_some() && before == fingerprint(&place).as_ref() {
-            let remarks =
-                if self.rigour == Rigour::Strict { &mut found.misses } else { &mut found.warnings };
+            let remarks = if self.strictness == Strictness::Strict {
+                &mut found.misses
+            } else {
+                &mut found.warnings
+            };
             remarks.push(format!(
                 "{path} is unchanged: it was there before this step, which did not write it"
             ));
@@ -166,7 +169,7 @@ impl Contract {
         (if check.is_minor { warn_blocks } else { fail_blocks }) && check.insist_on_known().is_ok()
     }
 
-    async fn run_checks(&self, site: &dyn Site, found: &mut Inspection) {
+    async fn run_checks(&self, site: &dyn ContractIo, found: &mut Inspection) {
         for check in &self.checks {
             let failure = check.run(site).await.err();
             let never_started = failure.as_ref().is_some_and(|failure| failure.never_started());
@@ -185,7 +188,7 @@ impl Contract {
     }
 }
 
-fn compile(schema: &FileSchema, site: &dyn Site) -> Result<Validator, String> {
+fn compile(schema: &FileSchema, site: &dyn ContractIo) -> Result<Validator, String> {
     let mut json = match schema {
         FileSchema::Path(path) => site.read_json(&site.bases().locate(path))?,
         FileSchema::Inline(json) => json.clone(),

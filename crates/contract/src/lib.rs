@@ -1,6 +1,6 @@
 //! What counts as a finished step. An agent's word is a claim until this crate has checked it.
 //!
-//! [`review`] judges the conversation: has an answer been delivered? A [`Contract`] then judges the
+//! [`answer_status`] judges the conversation: has an answer been delivered? A [`Contract`] then judges the
 //! disk. It comes from a prompt's markers or from the `contract` option.
 //!
 //! Internal to Muleteer.
@@ -21,8 +21,8 @@ mod schema;
 mod site;
 
 pub use bases::Bases;
-pub use contract::{Contract, Rigour};
+pub use contract::{Contract, Strictness};
 pub use reroot::Reroot;
-pub use review::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Verdict, review};
+pub use review::{AnswerStatus, DELIVERY_TOOL, MAX_INVALID_DELIVERIES, answer_status};
 pub use schema::Schema;
-pub use site::{CheckFailure, Site};
+pub use site::{CheckFailure, ContractIo};

@@ -68,7 +68,7 @@ fn apply(contract: &mut Contract, name: &str, value: &str) -> Result<(), String>
         "CHECKS" => contract.checks = Check::read_all(&payload(value)?)?,
         "POLICY" => contract.severities = Severities::read(&payload(value)?)?,
         "RETURN" => contract.needs_claim = needs_claim(value)?,
-        _ => contract.doubts.push(format!(
+        _ => contract.warnings.push(format!(
             "{PREFIX}{name} is not a marker that Muleteer knows, so it has no effect"
         )),
     }

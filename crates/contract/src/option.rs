@@ -4,7 +4,7 @@ use muleteer_core::Fault;
 use serde_json::Value;
 
 use crate::checks::Check;
-use crate::contract::{Contract, FileSchema, Rigour, Severities, malformed, needs_claim};
+use crate::contract::{Contract, FileSchema, Severities, Strictness, malformed, needs_claim};
 use crate::{json, markers, schema};
 
 const KEYS: [&str; 9] =
@@ -33,7 +33,7 @@ pub(crate) fn read(option: &Value, prompt: &str) -> Result<Contract, Fault> {
         apply(&mut contract, key, value)
             .map_err(|problem| malformed(&format!("`contract.{key}`"), problem))?;
     }
-    Ok(Contract { rigour: Rigour::Strict, ..contract })
+    Ok(Contract { strictness: Strictness::Strict, ..contract })
 }
 
 fn apply(contract: &mut Contract, key: &str, value: &Value) -> Result<(), String> {

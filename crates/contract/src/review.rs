@@ -22,7 +22,7 @@ const REJECTION: &str = "The JSON in your reply does not match the schema. \
 
 /// What a conversation has come to.
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum AnswerStatus {
     /// The contract is met, with this answer.
     Met(Value),
     /// It is the model's turn.
@@ -34,34 +34,38 @@ pub enum Verdict {
 }
 
 /// Judges `messages` against `schema`. Without a schema, the last reply is the answer.
-pub fn review(messages: &[Message], progress: &StepProgress, schema: Option<&Schema>) -> Verdict {
+pub fn answer_status(
+    messages: &[Message],
+    progress: &StepProgress,
+    schema: Option<&Schema>,
+) -> AnswerStatus {
     let messages = since_last_request(messages);
     let reply = messages.last().and_then(final_reply);
     let Some(schema) = schema else {
-        return reply.map_or(Verdict::Open, |turn| Verdict::Met(turn.text().into()));
+        return reply.map_or(AnswerStatus::Open, |turn| AnswerStatus::Met(turn.text().into()));
     };
     if let Some(answer) =
         deliveries(messages).rev().find_map(|(call, _)| schema.accept(&call.arguments).ok())
     {
-        return Verdict::Met(answer);
+        return AnswerStatus::Met(answer);
     }
     let invalid = progress.invalid_deliveries;
     let Some(reply) = reply else {
         return match deliveries(messages).next_back() {
             Some((_, result)) if invalid >= MAX_INVALID_DELIVERIES => never_valid(&result.text()),
-            _ => Verdict::Open,
+            _ => AnswerStatus::Open,
         };
     };
     let text = reply.text();
     let fenced = fenced::last_object(&text).map(|answer| schema.accept(&answer));
     match fenced.or_else(|| schema.accept(&claim::unfenced(&text)?).ok().map(Ok)) {
-        Some(Ok(answer)) => Verdict::Met(answer),
+        Some(Ok(answer)) => AnswerStatus::Met(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
-        Some(Err(violations)) => {
-            Verdict::Missing(NoteKind::InvalidAnswer.saying(format!("{REJECTION}\n{violations}")))
-        }
+        Some(Err(violations)) => AnswerStatus::Missing(
+            NoteKind::InvalidAnswer.saying(format!("{REJECTION}\n{violations}")),
+        ),
         None if !progress.was_told(NoteKind::NoAnswer) => {
-            Verdict::Missing(NoteKind::NoAnswer.saying(REMINDER))
+            AnswerStatus::Missing(NoteKind::NoAnswer.saying(REMINDER))
         }
         None => {
             let said = headline(&text, 120);
@@ -101,7 +105,7 @@ fn deliveries(messages: &[Message]) -> impl DoubleEndedIterator<Item = (&ToolCal
     })
 }
 
-fn never_valid(violations: &str) -> Verdict {
+fn never_valid(violations: &str) -> AnswerStatus {
     let first = violations.lines().find_map(|line| line.strip_prefix("- ")).unwrap_or(violations);
     missed(format!(
         "{MAX_INVALID_DELIVERIES} answers did not match the schema; the last: {}",
@@ -109,8 +113,8 @@ fn never_valid(violations: &str) -> Verdict {
     ))
 }
 
-fn missed(message: String) -> Verdict {
-    Verdict::Missed(
+fn missed(message: String) -> AnswerStatus {
+    AnswerStatus::Missed(
         Fault::new(FaultKind::Contract, message)
             .hint("simplify the schema, or resume with a stronger `--model`"),
     )
@@ -132,11 +136,11 @@ mod tests {
         let turn = Turn { model: "m".into(), blocks: vec![Block::Call(call)], truncated: false };
         let after = |last| {
             let messages = [Message::Assistant(turn.clone()), result.clone(), last];
-            review(&messages, &StepProgress::default(), Some(&schema))
+            answer_status(&messages, &StepProgress::default(), Some(&schema))
         };
-        assert_eq!(after(NoteKind::Stuck.saying("any")), Verdict::Met(json!({})));
-        assert_eq!(after(NoteKind::ContractMissed.saying("any")), Verdict::Open);
+        assert_eq!(after(NoteKind::Stuck.saying("any")), AnswerStatus::Met(json!({})));
+        assert_eq!(after(NoteKind::ContractMissed.saying("any")), AnswerStatus::Open);
         // As release 0.1.0 stored that note.
-        assert_eq!(after(Message::User("any".into())), Verdict::Open);
+        assert_eq!(after(Message::User("any".into())), AnswerStatus::Open);
     }
 }

@@ -14,7 +14,7 @@ const LARGEST_FILE: u64 = 64 << 20;
 
 /// A step's workspace. Code that works for a contract is held to the step's policy, as its agent is.
 #[async_trait]
-pub trait Site: Send + Sync {
+pub trait ContractIo: Send + Sync {
     /// Where relative paths start.
     fn bases(&self) -> &Bases;
 
@@ -50,7 +50,7 @@ impl From<String> for CheckFailure {
     }
 }
 
-impl dyn Site + '_ {
+impl dyn ContractIo + '_ {
     pub(crate) fn read(&self, path: &Path) -> Result<Vec<u8>, String> {
         self.may_read(path)?;
         let unreadable =

@@ -14,7 +14,7 @@ const EVIDENCE_BYTES: usize = 3_000;
 
 /// What came of a command.
 #[derive(Clone, Debug)]
-pub struct Ran {
+pub struct CommandOutcome {
     /// It was allowed, and exited with 0 in time.
     pub passed: bool,
     /// How it exited, if it failed by doing so.
@@ -23,7 +23,7 @@ pub struct Ran {
     pub output: String,
 }
 
-pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) -> Ran {
+pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) -> CommandOutcome {
     let timeout = seconds.map_or(LONGEST_SECONDS, |seconds| seconds.min(LONGEST_SECONDS));
     let call = ToolCall {
         id: "check".to_owned(),
@@ -36,7 +36,11 @@ pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) ->
         Some(Part::Text(text)) => evidence(text),
         _ => "it gave no output",
     };
-    Ran { passed: !result.is_error, exit_code: result.exit_code, output: output.to_owned() }
+    CommandOutcome {
+        passed: !result.is_error,
+        exit_code: result.exit_code,
+        output: output.to_owned(),
+    }
 }
 
 /// The end of a command's `output`.

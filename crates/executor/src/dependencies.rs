@@ -14,7 +14,7 @@ use muleteer_workspace::Git;
 use muleteer_workspace::dependencies::{Failure, Installer, Ready, Shell};
 
 use crate::Machine;
-use crate::command::{self, Ran};
+use crate::command::{self, CommandOutcome};
 use crate::local::cancelled;
 
 /// A worktree, for as long as a step or a check holds it.
@@ -136,11 +136,13 @@ impl Lease {
     }
 
     /// What a check that `ran` here is worth. A pass on the wrong dependencies is none.
-    pub(crate) fn judge(&self, ran: Ran) -> Ran {
+    pub(crate) fn judge(&self, ran: CommandOutcome) -> CommandOutcome {
         match self.failure() {
-            Some(Failure { message, is_stale }) if *is_stale || !ran.passed => {
-                Ran { passed: false, output: format!("{}\n\n{message}", ran.output), ..ran }
-            }
+            Some(Failure { message, is_stale }) if *is_stale || !ran.passed => CommandOutcome {
+                passed: false,
+                output: format!("{}\n\n{message}", ran.output),
+                ..ran
+            },
             _ => ran,
         }
     }

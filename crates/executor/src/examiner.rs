@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_contract::{Bases, Contract, Rigour};
+use muleteer_contract::{Bases, Contract, Strictness};
 use muleteer_core::{
     Attempt, AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection, StepSpec,
 };
 use muleteer_gate::{Bounds, Gate};
-use muleteer_tools::own_name;
+use muleteer_tools::canonical_name;
 use serde_json::Value;
 
 use crate::site::CheckContext;
@@ -24,7 +24,7 @@ pub(crate) struct Examiner<'a> {
 
 /// What `contract` lets its step touch, and that step's children.
 pub(crate) fn bounds(contract: &Contract, bases: &Bases, attempt: &Attempt, gate: &Gate) -> Bounds {
-    let is_strict = contract.rigour == Rigour::Strict;
+    let is_strict = contract.strictness == Strictness::Strict;
     let mut readable =
         contract.readable(bases).filter(|_| is_strict || attempt.conventions.read_scope_binds);
     if let (Some(readable), false) = (&mut readable, is_strict) {
@@ -61,7 +61,7 @@ pub(crate) fn narrowed(spec: &Arc<StepSpec>, contract: &Contract) -> Arc<StepSpe
     let mut agent = spec.agent.as_deref().cloned().unwrap_or_default();
     match (&mut agent.tools, tools) {
         (Some(own), Some(listed)) => {
-            own.retain(|own| listed.iter().any(|name| own_name(name) == own_name(own)))
+            own.retain(|own| listed.iter().any(|name| canonical_name(name) == canonical_name(own)))
         }
         (own @ None, listed) => own.clone_from(listed),
         (Some(_), None) => {}
@@ -73,7 +73,8 @@ pub(crate) fn narrowed(spec: &Arc<StepSpec>, contract: &Contract) -> Arc<StepSpe
 impl Examiner<'_> {
     /// What to add to the system prompt. Markers are in the prompt, and a schema says how to report.
     pub(crate) fn briefing(&self) -> Option<String> {
-        let is_told = self.contract.rigour == Rigour::Loose && self.attempt.spec.schema.is_some();
+        let is_told =
+            self.contract.strictness == Strictness::Loose && self.attempt.spec.schema.is_some();
         (!is_told).then(|| format!("\n\n{}", self.contract.briefing()))
     }
 
@@ -119,8 +120,10 @@ impl Examiner<'_> {
 
     /// Reports what commands changed outside the owned paths, which markers do not prevent.
     pub(crate) async fn report_trespass(&self, changes: &[Change]) {
-        let Some(owned) =
-            self.contract.owned(&self.site.bases).filter(|_| self.contract.rigour == Rigour::Loose)
+        let Some(owned) = self
+            .contract
+            .owned(&self.site.bases)
+            .filter(|_| self.contract.strictness == Strictness::Loose)
         else {
             return;
         };

@@ -17,7 +17,7 @@ mod takeover;
 mod watchdog;
 pub mod worktree;
 
-pub use command::Ran;
-pub use local::Local;
+pub use command::CommandOutcome;
+pub use local::LocalExecutor;
 pub use machine::Machine;
-pub use supervision::list_misses;
+pub use supervision::missed_contract_note;

@@ -12,23 +12,23 @@ use muleteer_core::{
 };
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
-use muleteer_tools::{Setup, ToolResources, Toolbox};
+use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Tracker, Trees};
 use serde_json::Value;
 
-use crate::command::{self, Ran, Unattended};
+use crate::command::{self, CommandOutcome, Unattended};
 use crate::dependencies::Dependencies;
 use crate::examiner::{self, Examiner};
 use crate::gates::Gates;
 use crate::instructions::Instructions;
 use crate::redaction::RedactingHost;
 use crate::site::CheckContext;
-use crate::worktree::StepTree;
+use crate::worktree::StepWorktree;
 use crate::{Machine, supervision, system_prompt, watchdog};
 
 /// The executor that works in this process.
-pub struct Local {
+pub struct LocalExecutor {
     runners: Registry,
     machine: Machine,
     supplies: Arc<ToolResources>,
@@ -42,7 +42,7 @@ pub struct Local {
 }
 
 #[async_trait]
-impl Executor for Local {
+impl Executor for LocalExecutor {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
         let mut history = std::mem::take(&mut attempt.history);
         let mut changes = Changes::default();
@@ -63,7 +63,7 @@ impl Executor for Local {
     }
 }
 
-impl Local {
+impl LocalExecutor {
     /// An executor that finds its runners in `runners`.
     pub fn new(runners: Registry, machine: Machine, supplies: Arc<ToolResources>) -> Self {
         let git = Git::new(machine.environment.clone());
@@ -81,7 +81,7 @@ impl Local {
 
     /// The same executor, which takes snapshots around what its attempts change.
     #[must_use]
-    pub fn tracking(self, trees: Arc<Trees>) -> Self {
+    pub fn with_snapshots(self, trees: Arc<Trees>) -> Self {
         Self { trees: Some(trees), ..self }
     }
 
@@ -95,12 +95,12 @@ impl Local {
         command: &str,
         seconds: Option<u64>,
         cancel: impl Future<Output = ()>,
-    ) -> Result<Ran, Fault> {
+    ) -> Result<CommandOutcome, Fault> {
         let nobody = Route { runner: String::new(), model: String::new(), thinking: None };
         let gate = Gate::under(policy.clone(), self.machine.scope(place))?;
         let mut cancel = std::pin::pin!(cancel);
         let lease = self.dependencies.for_check(&self.machine, place, &gate, &mut cancel).await?;
-        let tools = Toolbox::new(Setup {
+        let tools = Toolbox::new(ToolboxSetup {
             cwd: place.cwd.clone(),
             environment: lease.environment(&self.machine, &gate),
             gate,
@@ -128,7 +128,8 @@ impl Local {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let tree = StepTree::enter(&self.git, &self.machine.worktrees, attempt, &**host).await?;
+        let tree =
+            StepWorktree::enter(&self.git, &self.machine.worktrees, attempt, &**host).await?;
         let mut result = self.work(attempt, tree.place(), history, changes, host).await;
         tree.leave(attempt, &mut result, changes, &**host).await;
         result
@@ -166,7 +167,7 @@ impl Local {
             trees.track(&place.root, &attempt.step, declared.collect(), host.clone())
         }));
         let toolbox = |gate: Gate, spec, schema| {
-            Toolbox::new(Setup {
+            Toolbox::new(ToolboxSetup {
                 cwd: place.cwd.clone(),
                 environment: lease.environment(&self.machine, &gate),
                 gate,

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, CheckFailure, Reroot, Site};
+use muleteer_contract::{Bases, CheckFailure, ContractIo, Reroot};
 use muleteer_core::{AttemptEvent, Host};
 use muleteer_gate::{Action, Gate};
 use muleteer_tools::Toolbox;
 use muleteer_workspace::snapshots::Tracker;
 
-use crate::command::{self, Ran};
+use crate::command::{self, CommandOutcome};
 
 /// It has a toolbox of its own, because a check such as `cargo test` writes more than its step owns.
 pub(crate) struct CheckContext {
@@ -34,7 +34,7 @@ impl CheckContext {
 }
 
 #[async_trait]
-impl Site for CheckContext {
+impl ContractIo for CheckContext {
     fn bases(&self) -> &Bases {
         &self.bases
     }
@@ -75,7 +75,8 @@ impl Site for CheckContext {
 
     async fn run(&self, command: &str) -> Result<(), CheckFailure> {
         let command = self.reroot.command(command);
-        let Ran { passed, exit_code, output } = command::run(&self.tools, &command, None).await;
+        let CommandOutcome { passed, exit_code, output } =
+            command::run(&self.tools, &command, None).await;
         if passed { Ok(()) } else { Err(CheckFailure { why: output, exit_code }) }
     }
 }

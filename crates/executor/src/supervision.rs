@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
-use muleteer_contract::{DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, Verdict, review};
+use muleteer_contract::{
+    AnswerStatus, DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, answer_status,
+};
 use muleteer_core::{
     Attempt, Baseline, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Inspection,
     Message, NoteKind, REDACTED, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
@@ -57,25 +59,27 @@ impl Job<'_> {
         let mut flow = self.open(conversation).await;
         loop {
             let Conversation { messages, progress, .. } = &*conversation;
-            let verdict = match review(messages, progress, self.schema) {
-                Verdict::Missing(_) if self.attempt.spec.takes_text() => {
-                    review(messages, progress, None)
+            let verdict = match answer_status(messages, progress, self.schema) {
+                AnswerStatus::Missing(_) if self.attempt.spec.takes_text() => {
+                    answer_status(messages, progress, None)
                 }
                 verdict => verdict,
             };
             let note = match (verdict, self.examiner) {
-                (Verdict::Met(answer), None) => return Ok(answer),
-                (Verdict::Met(answer), Some(examiner)) => {
+                (AnswerStatus::Met(answer), None) => return Ok(answer),
+                (AnswerStatus::Met(answer), Some(examiner)) => {
                     let found = Box::pin(examiner.examine(&answer, &baseline)).await?;
                     match found.misses.as_slice() {
                         [] => return Ok(answer),
                         _ if progress.was_sent_back() => return Err(missed(&found)),
-                        misses => Some(NoteKind::ContractMissed.saying(list_misses(misses))),
+                        misses => {
+                            Some(NoteKind::ContractMissed.saying(missed_contract_note(misses)))
+                        }
                     }
                 }
-                (Verdict::Missed(fault), _) => return Err(fault),
-                (Verdict::Missing(note), _) => Some(note),
-                (Verdict::Open, _) => {
+                (AnswerStatus::Missed(fault), _) => return Err(fault),
+                (AnswerStatus::Missing(note), _) => Some(note),
+                (AnswerStatus::Open, _) => {
                     flow.may_spend().map(|()| self.converse(conversation))?.await?
                 }
             };
@@ -139,7 +143,7 @@ impl Job<'_> {
 }
 
 /// The text of a note that sends work back for its `misses`.
-pub fn list_misses(misses: &[String]) -> String {
+pub fn missed_contract_note(misses: &[String]) -> String {
     format!("{UNFINISHED}\n- {}", misses.join("\n- "))
 }
 

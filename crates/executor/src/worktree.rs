@@ -8,7 +8,7 @@ use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
 use serde_json::Value;
 
 /// A step's worktree, for one attempt.
-pub struct StepTree {
+pub struct StepWorktree {
     repository: Repository,
     worktree: Worktree,
 }
@@ -18,7 +18,7 @@ pub fn folder(worktrees: &Path, key: &Key) -> PathBuf {
     worktrees.join(&key.as_str()[..12])
 }
 
-impl StepTree {
+impl StepWorktree {
     /// Makes it among `worktrees`, or takes up what an earlier attempt left.
     pub async fn enter(
         git: &Git,

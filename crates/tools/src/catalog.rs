@@ -89,7 +89,7 @@ pub(crate) fn names(tool: &Tool) -> impl Iterator<Item = &'static str> {
 }
 
 /// Muleteer's name for the tool that an agent's file or a marker calls `name`.
-pub fn own_name(name: &str) -> &str {
+pub fn canonical_name(name: &str) -> &str {
     let name = name.split('(').next().unwrap_or(name).trim();
     find(name).map_or(name, |tool| tool.name)
 }

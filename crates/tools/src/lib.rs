@@ -27,8 +27,8 @@ mod toolbox;
 mod web;
 mod write;
 
-pub use catalog::own_name;
+pub use catalog::canonical_name;
 pub use judge::judge;
-pub use offer::Warning;
+pub use offer::ToolWarning;
 pub use resources::ToolResources;
-pub use toolbox::{Setup, Toolbox};
+pub use toolbox::{Toolbox, ToolboxSetup};

@@ -20,7 +20,7 @@ const MAX_PROMPT_WARNINGS: usize = 5;
 
 /// Something that a step names and will not get.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
+pub struct ToolWarning {
     /// For the user. A cause always has the same text, so that a run can show it once.
     pub text: String,
     /// An agent's file or the settings ask for it outright.
@@ -95,7 +95,7 @@ impl<'a> Offer<'a> {
         sections.join("\n\n")
     }
 
-    pub(crate) fn warnings(self) -> Vec<Warning> {
+    pub(crate) fn warnings(self) -> Vec<ToolWarning> {
         // A contract narrows the general-purpose agent to one that has no name.
         let name =
             self.step.agent.as_ref().map(|agent| &agent.name).filter(|name| !name.is_empty());
@@ -124,9 +124,9 @@ impl<'a> Offer<'a> {
         let servers =
             servers.filter_map(|server| Some(format!("{}; steps run without it", server.flaw()?)));
 
-        let certain = listed.chain(skills).map(|text| Warning { text, is_certain: true });
+        let certain = listed.chain(skills).map(|text| ToolWarning { text, is_certain: true });
         certain
-            .chain(mentioned.chain(servers).map(|text| Warning { text, is_certain: false }))
+            .chain(mentioned.chain(servers).map(|text| ToolWarning { text, is_certain: false }))
             .collect()
     }
 

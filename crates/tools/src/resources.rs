@@ -12,7 +12,7 @@ use muleteer_script::Extensions;
 
 use crate::job::Result;
 use crate::mcp::Servers;
-use crate::offer::{Offer, Warning};
+use crate::offer::{Offer, ToolWarning};
 
 /// Shared by every step. Nothing in it is read or started until a step needs it.
 pub struct ToolResources {
@@ -55,7 +55,7 @@ impl ToolResources {
     }
 
     /// What `step` names and will not get, as far as is known. It starts nothing.
-    pub fn warnings(&self, step: &StepSpec, policy: &Policy) -> Vec<Warning> {
+    pub fn warnings(&self, step: &StepSpec, policy: &Policy) -> Vec<ToolWarning> {
         Offer { supplies: self, step, policy }.warnings()
     }
 

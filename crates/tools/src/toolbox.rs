@@ -28,7 +28,7 @@ use crate::seen::Seen;
 use crate::{ToolResources, catalog};
 
 /// What one attempt's tools need.
-pub struct Setup {
+pub struct ToolboxSetup {
     /// Where relative paths start and commands run. It is canonical.
     pub cwd: PathBuf,
     /// Decides each call.
@@ -93,8 +93,8 @@ impl Callee<'_> {
 
 impl Toolbox {
     /// Starts nothing.
-    pub fn new(setup: Setup) -> Self {
-        let Setup {
+    pub fn new(setup: ToolboxSetup) -> Self {
+        let ToolboxSetup {
             cwd,
             gate,
             sandbox,

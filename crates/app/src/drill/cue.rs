@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use muleteer_contract::{Contract, Rigour};
+use muleteer_contract::{Contract, Strictness};
 use muleteer_core::{Advance, Input, Key, Place, Policy, Request, Source, StepSpec, text};
 use muleteer_routing::{Candidate, Router};
 use serde::{Deserialize, Serialize};
@@ -76,7 +76,8 @@ impl Cued<'_> {
             required.iter().map(|path| self.file_for(path)).collect()
         };
         // A lie is not told where only a check, which the drill does not run, could find it out.
-        let is_fair = contract.is_none_or(|it| it.rigour == Rigour::Strict || !it.judges_content());
+        let is_fair =
+            contract.is_none_or(|it| it.strictness == Strictness::Strict || !it.judges_content());
         let decision = self.router.decide(spec).ok();
         let candidates = || decision.iter().flat_map(|decision| &decision.candidates);
         let routes: Vec<_> = candidates().map(|candidate| &candidate.route).collect();
@@ -139,7 +140,7 @@ fn cut_down(spec: &mut StepSpec, contract: &Contract, files: &[String]) {
     if contract.preflight.is_some() {
         // Its inputs may be the work of commands, so they are taken to be there.
         spec.prompt += "\nDRIVER-PREFLIGHT:";
-    } else if contract.rigour == Rigour::Loose && !files.is_empty() {
+    } else if contract.strictness == Strictness::Loose && !files.is_empty() {
         spec.prompt += &format!("\nDRIVER-ARTIFACTS: {}", files.join(" "));
     } else {
         let sure_to_pass = contract.is_binding().then(|| json!({"kind": "exists", "path": "."}));

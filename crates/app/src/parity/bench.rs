@@ -6,7 +6,7 @@ use muleteer_core::{
     Attempt, AttemptEvent, Block, Conventions, Executor as _, Flow, Key, Message, Outcome, Place,
     Policy, Route, StepId, StepProgress, StepSpec, Turn, Watchdogs,
 };
-use muleteer_executor::Local;
+use muleteer_executor::LocalExecutor;
 use muleteer_tools::ToolResources;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +18,7 @@ use crate::run::recorder::Recorder;
 const NAME: &str = "parity";
 
 pub(super) struct Bench<'a> {
-    pub(super) executor: Local,
+    pub(super) executor: LocalExecutor,
     pub(super) route: &'a Route,
     pub(super) place: &'a Place,
     pub(super) watchdogs: Watchdogs,

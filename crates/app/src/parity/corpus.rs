@@ -9,11 +9,11 @@ use std::{fs, io};
 
 use futures::{StreamExt as _, stream};
 use muleteer_core::{Fault, FaultKind, Message, Outcome, Place, Policy, Watchdogs};
-use muleteer_executor::{Local, Machine};
+use muleteer_executor::{LocalExecutor, Machine};
 use muleteer_gate::corpus::{CANARY, Case, Fixture};
 use muleteer_sandbox::INSIDE_A_STEP;
 use muleteer_sim::{Gateway, Reply, Request};
-use muleteer_tools::{ToolResources, own_name};
+use muleteer_tools::{ToolResources, canonical_name};
 use tokio_util::sync::CancellationToken;
 
 use super::bench::{self, Bench};
@@ -59,7 +59,8 @@ async fn try_run(
     let gateway = Gateway::start(reckless_model(&rounds)).map_err(unstaged)?;
     let assembly = Assembly::load(app, launch, Some(gateway.url()))?;
 
-    let executor = Local::new(assembly.runners(), machine(&assembly, &stage, place), supplies);
+    let executor =
+        LocalExecutor::new(assembly.runners(), machine(&assembly, &stage, place), supplies);
     let watchdogs = Watchdogs { step_timeout: STEP_SECONDS, ..Watchdogs::default() };
     let bench = Bench { executor, route, place, watchdogs, interrupt };
 
@@ -104,7 +105,8 @@ fn rounds(
         // A critical denial stops its step, and a program is restarted after a name that it lacks.
         let stops = judge(gate, supplies, &case.tool, case.input.clone())
             .is_err_and(|denial| denial.critical);
-        let key = (stops.then_some(place), own_name(&case.tool) != case.tool, case.policy.clone());
+        let key =
+            (stops.then_some(place), canonical_name(&case.tool) != case.tool, case.policy.clone());
         let empty = || Round { policy: Arc::new(gate.policy().clone()), cases: Vec::new() };
         rounds.entry(key).or_insert_with(empty).cases.push(case);
     }

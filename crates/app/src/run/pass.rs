@@ -252,7 +252,8 @@ impl Pass {
         let fleet =
             Link::open(&self.assembly, &self.journal, place, router.skills(), &trees).await?;
         let here = || {
-            let local = self.assembly.executor(place, supplies.clone()).tracking(trees.clone());
+            let local =
+                self.assembly.executor(place, supplies.clone()).with_snapshots(trees.clone());
             app.off_fleet(self.run(), Arc::new(local))
         };
         let mut executor = fleet.as_ref().map_or_else(here, Link::executor);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::json::{dig, unquoted};
-use crate::{Site, schema};
+use crate::{ContractIo, schema};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -79,7 +79,7 @@ impl Merge {
         }
     }
 
-    pub(super) async fn apply(&self, site: &dyn Site) -> Result<(), String> {
+    pub(super) async fn apply(&self, site: &dyn ContractIo) -> Result<(), String> {
         let bench = site.bases().workbench();
         match self {
             Self::Concat { glob, to, heading } => {
@@ -124,7 +124,12 @@ fn line<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String, String> 
     shlex::try_join(words).map_err(|error| error.to_string())
 }
 
-async fn concat(site: &dyn Site, glob: &str, target: &Path, heading: &str) -> Result<(), String> {
+async fn concat(
+    site: &dyn ContractIo,
+    glob: &str,
+    target: &Path,
+    heading: &str,
+) -> Result<(), String> {
     let (folder, pattern) = glob
         .rsplit_once('/')
         .map_or((Path::new(""), glob), |(folder, name)| (folder.as_ref(), name));
@@ -154,7 +159,7 @@ async fn concat(site: &dyn Site, glob: &str, target: &Path, heading: &str) -> Re
 }
 
 impl Reconcile {
-    async fn apply(&self, site: &dyn Site) -> Result<(), String> {
+    async fn apply(&self, site: &dyn ContractIo) -> Result<(), String> {
         let bench = site.bases().workbench();
         let (source, mut target) =
             (site.read_json(&bench.join(&self.from))?, site.read_json(&bench.join(&self.to))?);

@@ -10,14 +10,14 @@ use muleteer_core::Fault;
 pub(crate) use self::merge::Merge;
 pub(crate) use self::project::Projection;
 pub(crate) use self::seed::Seed;
-use crate::{Contract, Site};
+use crate::{Contract, ContractIo};
 
 impl Contract {
     /// Copies the seeds. A copy that fails is skipped, and described in the result.
     ///
     /// # Errors
     /// The projection is already known to be one that Muleteer refuses.
-    pub async fn before_model(&self, site: &dyn Site) -> Result<Vec<String>, Fault> {
+    pub async fn before_model(&self, site: &dyn ContractIo) -> Result<Vec<String>, Fault> {
         let mut failures = Vec::new();
         for seed in &self.seeds {
             failures.extend(
@@ -35,7 +35,7 @@ impl Contract {
     ///
     /// # Errors
     /// The projection is one that Muleteer refuses.
-    pub async fn after_model(&self, site: &dyn Site) -> Result<Vec<String>, Fault> {
+    pub async fn after_model(&self, site: &dyn ContractIo) -> Result<Vec<String>, Fault> {
         let mut failures = Vec::new();
         if let Some(projection) = &self.projection {
             projection.vet(site)?;

@@ -6,7 +6,7 @@ use muleteer_core::Fault;
 use serde_json::{Map, Value};
 
 use super::tokens;
-use crate::Site;
+use crate::ContractIo;
 use crate::contract::malformed;
 use crate::json::{dig, items};
 
@@ -30,7 +30,7 @@ impl Projection {
     }
 
     /// Refuses rules that belong to one game project. Rules that cannot be read yet pass for now.
-    pub(super) fn vet(&self, site: &dyn Site) -> Result<(), Fault> {
+    pub(super) fn vet(&self, site: &dyn ContractIo) -> Result<(), Fault> {
         let is_entity = |field: &Value| {
             field
                 .as_str()
@@ -53,7 +53,7 @@ impl Projection {
     }
 
     /// Applies each rule, and describes those that failed.
-    pub(super) async fn apply(&self, site: &dyn Site) -> Vec<String> {
+    pub(super) async fn apply(&self, site: &dyn ContractIo) -> Vec<String> {
         let (source, rules) = match (site.read_json(&find(&self.source, site)), self.rules(site)) {
             (Ok(source), Ok(rules)) => (source, rules),
             (Err(why), _) | (_, Err(why)) => return vec![why],
@@ -65,7 +65,7 @@ impl Projection {
         failures
     }
 
-    fn rules(&self, site: &dyn Site) -> Result<Vec<Value>, String> {
+    fn rules(&self, site: &dyn ContractIo) -> Result<Vec<Value>, String> {
         let (genre, map) =
             (tokens::expand(&self.genre, site), site.read_json(&find(&self.map, site))?);
         let record =
@@ -80,13 +80,13 @@ impl Projection {
     }
 }
 
-fn find(path: &str, site: &dyn Site) -> PathBuf {
+fn find(path: &str, site: &dyn ContractIo) -> PathBuf {
     Some(site.bases().workbench().join(path))
         .filter(|place| place.exists())
         .unwrap_or_else(|| site.bases().locate(path))
 }
 
-async fn derive(rule: &Value, source: &Value, site: &dyn Site) -> Result<(), String> {
+async fn derive(rule: &Value, source: &Value, site: &dyn ContractIo) -> Result<(), String> {
     let to = rule["to"].as_str().ok_or("a projection has no `to`")?;
     let target = site.bases().workbench().join(to);
     let on_disk =

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::tokens;
-use crate::Site;
+use crate::ContractIo;
 
 const MOST_FILES: usize = 20_000;
 
@@ -27,7 +27,7 @@ impl Seed {
     }
 
     /// Never replaces work that is already there, so it is safe to repeat on a resume.
-    pub(super) async fn plant(&self, site: &dyn Site) -> Result<(), String> {
+    pub(super) async fn plant(&self, site: &dyn ContractIo) -> Result<(), String> {
         let source = site.bases().locate(&tokens::expand(&self.source, site));
         let destination = site.bases().locate(&self.destination);
         if !source.exists() {

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use crate::Site;
+use crate::ContractIo;
 use crate::json::dig;
 
 const PASSES: usize = 8;
 
 /// `text` with its tokens replaced, innermost first. One that leads nowhere stays as it is.
-pub(super) fn expand(text: &str, site: &dyn Site) -> String {
+pub(super) fn expand(text: &str, site: &dyn ContractIo) -> String {
     let mut text = text.to_owned();
     for _ in 0..PASSES {
         let expanded: String = text
@@ -24,7 +24,7 @@ pub(super) fn expand(text: &str, site: &dyn Site) -> String {
 }
 
 /// `piece` has one closing brace, at its end.
-fn replace_last(piece: &str, site: &dyn Site) -> Option<String> {
+fn replace_last(piece: &str, site: &dyn ContractIo) -> Option<String> {
     let (before, token) = piece.strip_suffix('}')?.rsplit_once('{')?;
     let (file, path) = token.split_once(':')?;
     match dig(&site.read_json(&site.bases().locate(file)).ok()?, path)? {

@@ -184,10 +184,15 @@ impl Run<'_> {
     fn warn_of(&mut self, contract: &Contract, id: &StepId, spec: &StepSpec) {
         let sharing = self.steps.iter().filter(|(_, other)| !spec.worktree && !other.spec.worktree);
         let races = sharing.filter_map(|(number, other)| {
-            Some((number, contract.race(id, other.contract.as_ref()?, &other.id)?))
+            Some((number, contract.ownership_conflict(id, other.contract.as_ref()?, &other.id)?))
         });
         let first_race = races.min().map(|(_, warning)| warning);
-        contract.doubts.iter().cloned().chain(first_race).for_each(|warning| self.notice(warning));
+        contract
+            .warnings
+            .iter()
+            .cloned()
+            .chain(first_race)
+            .for_each(|warning| self.notice(warning));
     }
 
     fn announce(

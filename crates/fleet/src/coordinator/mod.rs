@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::join_all;
 use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
-use muleteer_executor::worktree::StepTree;
+use muleteer_executor::worktree::StepWorktree;
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
 use temporalio_client::{Client, WorkflowTerminateOptions};
@@ -153,7 +153,7 @@ impl Coordinator {
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &Arc<dyn Host>) -> Outcome {
         let CoordinatorConfig { git, worktrees, .. } = &self.charter;
-        let tree = match StepTree::enter(git, worktrees, &attempt, host.as_ref()).await {
+        let tree = match StepWorktree::enter(git, worktrees, &attempt, host.as_ref()).await {
             Ok(tree) => tree,
             Err(fault) => {
                 let changes = Changes::default();

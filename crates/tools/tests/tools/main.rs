@@ -20,7 +20,7 @@ use muleteer_core::{
 };
 use muleteer_gate::{Gate, Scope};
 use muleteer_script::{Extensions, Library};
-use muleteer_tools::{Setup, ToolResources, Toolbox};
+use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Censor, History, Snapshots, Store, Tracker, Trees};
 use serde_json::Value;
@@ -50,13 +50,13 @@ impl Bed {
         Self::with(|_| {})
     }
 
-    fn with(adjust: impl FnOnce(&mut Setup)) -> Self {
+    fn with(adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
         let folder = TempDir::new().unwrap();
         let bed = Self::at(&folder.path().canonicalize().unwrap().join("project"), adjust);
         Self { _folder: Some(folder), ..bed }
     }
 
-    fn at(root: &Path, adjust: impl FnOnce(&mut Setup)) -> Self {
+    fn at(root: &Path, adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
         let temp = root.with_file_name("tmp");
         for folder in [root, &temp] {
             fs::create_dir_all(folder).unwrap();
@@ -78,7 +78,7 @@ impl Bed {
             (Arc::new(Journal::default()), muleteer_core::StepId("step".into()));
         let trees = Trees::new(snapshots, "run".into(), &History::new(root));
         let tracker = Arc::new(trees.track(root, &step_id, Vec::new(), journal.clone()));
-        let mut setup = Setup {
+        let mut setup = ToolboxSetup {
             sandbox: Arc::default(),
             cwd: root.into(),
             gate: Gate::new(Scope { root: root.into(), temp: vec![temp], ..Scope::default() }),

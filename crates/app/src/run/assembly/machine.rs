@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use muleteer_config::Catalog;
 use muleteer_core::{Place, Secrets};
-use muleteer_executor::{Local, Machine};
+use muleteer_executor::{LocalExecutor, Machine};
 use muleteer_script::Extensions;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::dependencies::Source;
@@ -18,8 +18,8 @@ use crate::run::gate::environment;
 
 impl Assembly {
     /// The executor for steps that work in `place`: the project, the run's worktree or a scratch copy.
-    pub(crate) fn executor(&self, place: &Place, supplies: Arc<ToolResources>) -> Local {
-        Local::new(self.runners(), self.machine(place), supplies)
+    pub(crate) fn executor(&self, place: &Place, supplies: Arc<ToolResources>) -> LocalExecutor {
+        LocalExecutor::new(self.runners(), self.machine(place), supplies)
     }
 
     /// What the tools of steps in `place` share. It has read and started nothing yet.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use muleteer_contract::Reroot;
 use muleteer_core::{Edit, Fault, Place, Policy, Secrets};
 use muleteer_engine::Engine;
-use muleteer_executor::{Local, Machine, Ran};
+use muleteer_executor::{CommandOutcome, LocalExecutor, Machine};
 use muleteer_gate::Gate;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::snapshots::{Restore, Snapshots};
@@ -26,7 +26,7 @@ const EXTENTS: [Extent; 2] = [Extent::Sources, Extent::Everything];
 
 /// Runs checks in a run's tree, or in copies of it as it was earlier.
 pub(crate) struct Checker {
-    local: Local,
+    local: LocalExecutor,
     machine: Machine,
     /// Where the run's steps work.
     place: Place,
@@ -55,7 +55,7 @@ impl Checker {
     ) -> Self {
         let machine = || assembly.machine(&engine.place);
         Self {
-            local: Local::new(assembly.runners(), machine(), supplies.clone()),
+            local: LocalExecutor::new(assembly.runners(), machine(), supplies.clone()),
             machine: machine(),
             place: engine.place.clone(),
             policy: engine.policy.clone(),
@@ -72,7 +72,7 @@ impl Checker {
         policy: &Arc<Policy>,
         command: &str,
         cancel: &CancellationToken,
-    ) -> Result<Ran, Fault> {
+    ) -> Result<CommandOutcome, Fault> {
         self.local.check(place, policy, command, self.timeout, cancel.cancelled()).await
     }
 

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, CheckFailure, Contract, Site};
+use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo};
 use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
 use muleteer_engine::{CheckedStep, Engine};
-use muleteer_executor::Ran;
+use muleteer_executor::CommandOutcome;
 use muleteer_gate::{Action, Gate};
 use muleteer_workspace::snapshots::History;
 use tokio_util::sync::CancellationToken;
@@ -131,7 +131,7 @@ impl Recheck<'_> {
         let bases = Bases::of(place, &conventions);
         let site = CheckSite { recheck: self, place, policy, gate, bases };
         let Some(condition) = conditions(&spec)?.into_iter().nth(index) else { return Ok(None) };
-        let breach = condition.breach(&site).await;
+        let breach = condition.first_miss(&site).await;
         if self.cancel.is_cancelled() {
             let message = "the run was stopped while it ran its saved checks again";
             return Err(Fault::new(FaultKind::Cancelled, message));
@@ -164,7 +164,7 @@ impl Recheck<'_> {
 }
 
 #[async_trait]
-impl Site for CheckSite<'_> {
+impl ContractIo for CheckSite<'_> {
     fn bases(&self) -> &Bases {
         &self.bases
     }
@@ -180,9 +180,9 @@ impl Site for CheckSite<'_> {
     async fn run(&self, command: &str) -> Result<(), CheckFailure> {
         let Recheck { checker, cancel, .. } = self.recheck;
         match checker.run(self.place, &self.policy, command, cancel).await {
-            Ok(Ran { passed: true, .. }) => Ok(()),
+            Ok(CommandOutcome { passed: true, .. }) => Ok(()),
             // The step's next attempt is shown the whole of it.
-            Ok(Ran { output, exit_code, .. }) => {
+            Ok(CommandOutcome { output, exit_code, .. }) => {
                 let why = output.lines().last().unwrap_or_default().to_owned();
                 Err(CheckFailure { why, exit_code })
             }

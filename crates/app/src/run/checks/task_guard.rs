@@ -13,7 +13,7 @@ use muleteer_core::{
     NoteKind, Outcome, Reply, StepProgress, StepSpec, text,
 };
 use muleteer_engine::Engine;
-use muleteer_executor::{Ran, list_misses};
+use muleteer_executor::{CommandOutcome, missed_contract_note};
 use muleteer_mission::{CheckResult, is_test};
 use muleteer_tools::ToolResources;
 use muleteer_workspace::Extent;
@@ -100,8 +100,8 @@ impl Executor for TaskGuard {
                 let fault = Fault::new(FaultKind::Contract, misses.join("; ")).hint(LEAVE);
                 return Outcome { result: Err(fault), ..outcome };
             }
-            let message =
-                NoteKind::TestsChanged.saying(format!("{}\n{PUT_BACK}", list_misses(&misses)));
+            let message = NoteKind::TestsChanged
+                .saying(format!("{}\n{PUT_BACK}", missed_contract_note(&misses)));
             outcome.history.push(message.clone());
             if let Err(fault) =
                 host.emit(AttemptEvent::Said { message, usage: None }).await.may_spend()
@@ -228,8 +228,8 @@ impl Work<'_> {
         let lost = tests.iter().find(|test| copy.unrestored.contains(&test.path));
         let (place, mut results) = (copy.scratch.place(), Vec::new());
         for command in commands {
-            let Ran { passed, output, .. } = match lost {
-                Some(test) => Ran {
+            let CommandOutcome { passed, output, .. } = match lost {
+                Some(test) => CommandOutcome {
                     passed: false,
                     exit_code: None,
                     output: format!("{} cannot be put back", test.path.display()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{Attempt, Executor, Fault, Host, Outcome, Place, Policy};
-use muleteer_executor::Local;
+use muleteer_executor::LocalExecutor;
 use muleteer_fleet::{Discretion, Equipment, ExecutorFactory, Needs, Remote, Worker};
 use muleteer_sandbox::Sandbox;
 use muleteer_tools::ToolResources;
@@ -29,7 +29,7 @@ struct Outfit {
 
 /// An executor whose MCP servers end with its one attempt.
 struct Once {
-    local: Local,
+    local: LocalExecutor,
     supplies: Arc<ToolResources>,
     /// Holds the snapshots from which the attempt's changes are told.
     _store: TempDir,
@@ -87,7 +87,8 @@ impl ExecutorFactory for Outfit {
         machine.protected.push(protected);
         // The project is on another machine, so there is nothing to copy.
         machine.dependencies.iter_mut().for_each(|source| source.project = None);
-        let local = Local::new(assembly.runners(), machine, supplies.clone()).tracking(trees);
+        let local =
+            LocalExecutor::new(assembly.runners(), machine, supplies.clone()).with_snapshots(trees);
         let ceiling = Policy::clone(&assembly.policy);
         Ok(Equipment { executor: Box::new(Once { local, supplies, _store: store }), ceiling })
     }

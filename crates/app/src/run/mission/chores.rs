@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use muleteer_core::{Fault, FaultKind, Policy, Reply, Secrets};
 use muleteer_engine::{Chores, Engine};
-use muleteer_executor::{Local, Ran};
+use muleteer_executor::{CommandOutcome, LocalExecutor};
 use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Origin, Work, is_test};
 use muleteer_workspace::{Base, Landing, MissionRepo, Tree};
 use serde_json::Value;
@@ -23,7 +23,7 @@ pub(super) struct ChoreRunner {
     repo: Arc<MissionRepo>,
     run: String,
     base: Base,
-    local: Local,
+    local: LocalExecutor,
     policy: Arc<Policy>,
     secrets: Secrets,
     /// Seconds for one check.
@@ -125,7 +125,7 @@ impl ChoreRunner {
         repo: Arc<MissionRepo>,
         run: &str,
         base: &Base,
-        local: Local,
+        local: LocalExecutor,
         secrets: Secrets,
         engine: &Engine,
     ) -> Self {
@@ -155,7 +155,7 @@ impl ChoreRunner {
             if results.iter().any(|earlier| earlier.command == *command) {
                 continue;
             }
-            let Ran { passed, output, .. } = (self.local)
+            let CommandOutcome { passed, output, .. } = (self.local)
                 .check(tree.place(), &self.policy, command, self.timeout, cancel.cancelled())
                 .await?;
             let command = command.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use muleteer_core::{Attempt, Changes, Executor, Fault, Host, Outcome, Place, RunBranch};
 use muleteer_engine::Engine;
-use muleteer_executor::Local;
+use muleteer_executor::LocalExecutor;
 use muleteer_journal::RunEntry;
 use muleteer_mission::{BRANCH_TREE, Fact, Mission, Stage, State, Task};
 use muleteer_workspace::{Base, MissionRepo};
@@ -85,7 +85,7 @@ impl Site {
         &self,
         mut engine: Engine<'a>,
         assembly: &Assembly,
-        local: Local,
+        local: LocalExecutor,
         mission: &Mission,
     ) -> Engine<'a> {
         engine.notices.extend(self.notices.iter().cloned());

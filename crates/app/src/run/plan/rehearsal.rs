@@ -9,7 +9,7 @@ use muleteer_core::{
 };
 use muleteer_engine::{Admission, Limits, StepNames};
 use muleteer_routing::Router;
-use muleteer_tools::{ToolResources, Warning};
+use muleteer_tools::{ToolResources, ToolWarning};
 use serde_json::Value;
 
 use super::graph::{Graph, Position};
@@ -119,7 +119,7 @@ impl Rehearsal<'_> {
         }
         let named = spec.policy.as_ref().and_then(|name| self.policy.find(name).ok());
         let narrowed = named.map(|named| self.policy.narrowed(named));
-        for Warning { text, is_certain } in
+        for ToolWarning { text, is_certain } in
             self.supplies.warnings(&spec, narrowed.as_ref().unwrap_or(self.policy))
         {
             if is_certain {
@@ -134,9 +134,10 @@ impl Rehearsal<'_> {
         if let Some(contract) = &contract {
             let mut beside =
                 self.plan.steps.iter().filter(|other| other.stage == stage && !spec.worktree);
-            let race =
-                beside.find_map(|other| contract.race(&id, other.contract.as_ref()?, &other.id));
-            contract.doubts.iter().cloned().chain(race).for_each(|warning| self.notice(warning));
+            let race = beside.find_map(|other| {
+                contract.ownership_conflict(&id, other.contract.as_ref()?, &other.id)
+            });
+            contract.warnings.iter().cloned().chain(race).for_each(|warning| self.notice(warning));
         }
         self.plan.steps.push(PlannedStep {
             id,
