@@ -1,4 +1,4 @@
-//! Showing and clearing what is known to be unwell.
+//! Showing and clearing the routes, providers and keys that runs are avoiding.
 
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind};
@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::App;
 
-/// Everything that is unwell.
 #[derive(Clone, Debug, Serialize)]
 pub struct HealthReport {
     #[serde(rename = "troubles")]
@@ -16,21 +15,20 @@ pub struct HealthReport {
     pub throttles: Vec<Throttle>,
 }
 
-/// A cooldown or a block.
+/// A route, provider or key that has failed, and that runs are avoiding.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outage {
-    /// What it covers.
     pub scope: Scope,
     /// The route's or the provider's name.
     pub name: String,
     pub state: OutageState,
     /// The last failure.
     pub fault: Fault,
-    /// When that was.
+    /// The time of the last failure.
     pub since: Timestamp,
-    /// When a probe is due. A refused key gets one in the next run.
+    /// When a probe is due. Absent for a refused key, which the next run probes.
     pub until: Option<Timestamp>,
-    /// The first failure, and each failed probe.
+    /// Counts the first failure and each failed probe.
     pub failures: u32,
     /// A fingerprint of the address and key that failed, or the name of a runner's sign-in.
     #[serde(skip)]

@@ -10,27 +10,27 @@ use serde::Serialize;
 use crate::App;
 use crate::admin::{settings, triage};
 
-/// What became of a choice. It has either a rule or a reason.
+/// The outcome of recording a choice. Exactly one field is present.
 #[derive(Clone, Debug, Serialize)]
 pub struct Recorded {
-    /// The rule that it counted towards.
+    /// The rule that the choice counted towards.
     pub rule: Option<Rule>,
-    /// Why it was not kept.
+    /// Why the choice was not remembered.
     pub reason: Option<&'static str>,
 }
 
-/// Remembers what the user chose for `prompt`, by its signature alone.
+/// Remembers what the user chose for `prompt`. Only the prompt's signature is stored.
 pub fn record(app: &App, prompt: &str, choice: Choice) -> Result<Recorded, Fault> {
     let settings = settings::load(app)?.smart_routing;
     let signature = triage::signature(app, prompt)?;
-    let kept = if !settings.enabled || !settings.memory {
+    let outcome = if !settings.enabled || !settings.memory {
         Err("routing memory is off in the settings")
     } else if !settings.learn && choice != Choice::Always {
         Err("learning is off in the settings")
     } else {
         store(app).update(|memory| Ok(memory.record(&signature, choice, Timestamp::now())))?
     };
-    Ok(Recorded { reason: kept.as_ref().err().copied(), rule: kept.ok() })
+    Ok(Recorded { reason: outcome.as_ref().err().copied(), rule: outcome.ok() })
 }
 
 /// Every rule of routing memory, oldest first.
@@ -38,7 +38,6 @@ pub fn rules(app: &App) -> Result<Vec<Rule>, Fault> {
     Ok(store(app).load()?.rules().to_vec())
 }
 
-/// Gives a rule its say, or takes it away.
 pub fn set_enabled(app: &App, id: u32, enabled: bool) -> Result<Rule, Fault> {
     store(app).update(|memory| {
         let rule = memory.rule_mut(id)?;

@@ -1,4 +1,5 @@
-//! Removing old runs, but never the only record of work that is not merged.
+//! Removing old runs. A run with unmerged work is kept, since it may be the only record of that
+//! work.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -21,22 +22,17 @@ const NEWER: &str = "a newer Muleteer has written to it; upgrade to prune it";
 /// What became of the runs that were old enough.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Pruned {
-    /// Gone, or in a dry run those that would be.
+    /// In a dry run, the runs that would be removed.
     pub removed: Vec<PrunedRun>,
-    /// Each with its reason.
     pub kept: Vec<PrunedRun>,
 }
 
-/// A run that was old enough.
 #[derive(Clone, Debug, Serialize)]
 pub struct PrunedRun {
-    /// Its name.
     pub run: String,
-    /// The root of its project.
     pub project: PathBuf,
-    /// When it last did anything.
     pub last_active: Timestamp,
-    /// Why it is kept.
+    /// Why the run is kept. Absent for a removed run.
     pub reason: Option<String>,
 }
 
@@ -86,7 +82,7 @@ fn free_snapshots(app: &App, journal: &Journal, project: &Path) -> Result<(), Fa
     })
 }
 
-/// Gives the reason to keep it, if there is one.
+/// Removes `run`, or gives the reason to keep it.
 async fn prune_one(
     app: &App,
     journal: &mut Journal,
@@ -97,18 +93,18 @@ async fn prune_one(
     if journal.is_held(run) {
         return Ok(Some(RUNNING.to_owned()));
     }
-    // Where git cannot tell, there may be work.
-    let or_why = |fault: Fault| Some(fault.message);
-    let Some(remains) = remains(app, journal, run)? else { return Ok(Some(NEWER.to_owned())) };
+    // If git fails, the run may have unmerged work.
+    let keep_on_error = |fault: Fault| Some(fault.message);
+    let Some(leftovers) = leftovers(app, journal, run)? else { return Ok(Some(NEWER.to_owned())) };
     let git = app.git();
     if dry_run {
-        return Ok(remains.unmerged(&git).await.unwrap_or_else(or_why));
+        return Ok(leftovers.unmerged(&git).await.unwrap_or_else(keep_on_error));
     }
     let Some(held) = journal.hold(run)? else { return Ok(Some(RUNNING.to_owned())) };
     if journal.last_active(run)? != last_active {
         return Ok(Some("it has just been resumed".to_owned()));
     }
-    let reason = remains.clear(&git).await.unwrap_or_else(or_why);
+    let reason = leftovers.clear(&git).await.unwrap_or_else(keep_on_error);
     if reason.is_none() {
         journal.remove(run, held)?;
         let _ = fs::remove_file(watch::state_file(app, run));
@@ -117,35 +113,36 @@ async fn prune_one(
     Ok(reason)
 }
 
-/// Gives `None` if an event of an unknown kind may tell of more.
-fn remains(app: &App, journal: &Journal, run: &RunEntry) -> Result<Option<RunLeftovers>, Fault> {
+/// The worktrees and branches of `run`. Gives `None` if it has an event of an unknown kind, which
+/// may name more.
+fn leftovers(app: &App, journal: &Journal, run: &RunEntry) -> Result<Option<RunLeftovers>, Fault> {
     let worktrees = &app.folders.worktrees;
     let worktrees = &worktrees.canonicalize().unwrap_or_else(|_| worktrees.clone());
     let home = worktrees.join(runs::file_name(run));
-    // An attempt that was killed never said that it had a worktree.
+    // A killed attempt never reported its worktree, so every possible folder is tried.
     let mut possible = vec![home.clone()];
-    let mut remains = RunLeftovers { root: run.project.clone(), home, ..RunLeftovers::default() };
+    let mut leftovers = RunLeftovers { root: run.project.clone(), home, ..RunLeftovers::default() };
     let is_whole = newer::read_whole(journal, run, |record| match record.event {
         Event::StepAsked { key, .. } => {
             let key = muleteer_engine::attempt_key(run.started_at, &key);
             possible.push(muleteer_executor::worktree::folder(worktrees, &key));
         }
         Event::AttemptEnded { changes, .. } => {
-            remains.written.extend(changes.files.into_iter().map(|file| file.path.into()));
+            leftovers.written.extend(changes.files.into_iter().map(|file| file.path.into()));
             if let Some(worktree) = changes.worktree {
-                remains.folders.extend(worktree.path);
-                remains.branches.insert(worktree.branch);
+                leftovers.folders.extend(worktree.path);
+                leftovers.branches.insert(worktree.branch);
             }
         }
-        Event::Mission(_) => remains.is_mission = true,
+        Event::Mission(_) => leftovers.is_mission = true,
         Event::Branch(branch) => {
-            remains.folders.extend(branch.path);
-            remains.branches.insert(branch.branch);
+            leftovers.folders.extend(branch.path);
+            leftovers.branches.insert(branch.branch);
         }
         _ => {}
     })?;
     // A step's folder may be gone, and still be bound to a branch.
-    let has_branches = !remains.branches.is_empty();
-    remains.folders.extend(possible.into_iter().filter(|it| has_branches || it.exists()));
-    Ok(is_whole.then_some(remains))
+    let has_branches = !leftovers.branches.is_empty();
+    leftovers.folders.extend(possible.into_iter().filter(|it| has_branches || it.exists()));
+    Ok(is_whole.then_some(leftovers))
 }

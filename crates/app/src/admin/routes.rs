@@ -1,4 +1,4 @@
-//! Which route a step would take now, and why no other.
+//! Explains which route a step would take now, and why the others lose.
 
 use jiff::Timestamp;
 use muleteer_config::{Program, Settings};
@@ -22,36 +22,29 @@ pub struct RouteQuery {
     pub role: Option<String>,
     /// The run's name, which decides its arm of a rollout.
     pub run: Option<String>,
-    /// The flags.
     pub overrides: Overrides,
 }
 
 /// The route of a step, and how it came about.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
-    /// The winner.
     pub route: Route,
     /// The highest middleware that decided any field.
     pub decided_by: &'static str,
     /// The middleware that decided each field.
     pub fields: DecidedBy,
-    /// The program that was asked about.
     pub program: String,
-    /// How the program's work is divided.
     pub sequence: Sequence,
-    /// The middleware that decided that.
     pub sequence_decided_by: &'static str,
     /// Absent for a lone route.
     pub group: Option<String>,
     /// Absent for a lone route.
     pub strategy: Option<Strategy>,
-    /// The run's part in a rollout.
     pub rollout: Option<Arm>,
     /// The group's other routes.
     pub passed_over: Vec<PassedOver>,
-    /// What lower middleware asserted in vain.
+    /// The values of lower middleware that higher middleware overruled.
     pub overruled: Vec<Overruled>,
-    /// Anything else that would surprise.
     pub notices: Vec<String>,
 }
 
@@ -60,9 +53,9 @@ pub fn explain(app: &App, query: RouteQuery) -> Result<Explanation, Fault> {
     let RouteQuery { program, role, run, overrides } = query;
     let program = program.unwrap_or_else(|| Program::DEFAULT.to_owned());
     let mut settings = settings::load(app)?;
-    let mut notices = unset_names(&settings, &program, role.as_deref());
+    let mut notices = unknown_name_notices(&settings, &program, role.as_deref());
     if run.is_none() {
-        notices.extend(set_rollout_aside(&mut settings, &program));
+        notices.extend(use_control_arm(&mut settings, &program));
     }
     let context = Context {
         program: program.clone(),
@@ -91,11 +84,11 @@ pub fn explain(app: &App, query: RouteQuery) -> Result<Explanation, Fault> {
 
     let losers = decision.candidates.iter().filter(|&candidate| !std::ptr::eq(candidate, winner));
     let passed_over = losers.map(|loser| {
-        let unwell = standing(board, loser, now).reason();
-        let reason = loser.unusable.as_ref().map(Fault::to_string).or(unwell);
+        let unhealthy = standing(board, loser, now).reason();
+        let reason = loser.unusable.as_ref().map(Fault::to_string).or(unhealthy);
         PassedOver {
             route: loser.route.clone(),
-            reason: reason.unwrap_or_else(|| outranked(&decision, loser)),
+            reason: reason.unwrap_or_else(|| why_outranked(&decision, loser)),
         }
     });
     let (sequence, sequence_decided_by) = router.sequence();
@@ -120,7 +113,7 @@ pub fn runners(app: &App) -> Result<Vec<Profile>, Fault> {
     Ok(LoadedSettings::new(app, settings::load(app)?)?.runners.profiles())
 }
 
-/// How a run that started `now` would find `candidate`.
+/// The health of `candidate`, as a run that started `now` would see it.
 pub(super) fn standing<'a>(
     board: &'a Board,
     candidate: &Candidate,
@@ -129,8 +122,8 @@ pub(super) fn standing<'a>(
     board.standing(candidate, now, ProbePolicy { since: now, resumed: false })
 }
 
-/// Why a sound route is not the one shown.
-fn outranked(decision: &Decision, loser: &Candidate) -> String {
+/// Why a usable, healthy route is not the winner.
+fn why_outranked(decision: &Decision, loser: &Candidate) -> String {
     match decision.strategy {
         Strategy::Priority => "it is lower in the list".to_owned(),
         Strategy::RoundRobin => "its turn comes with a later step".to_owned(),
@@ -142,13 +135,14 @@ fn outranked(decision: &Decision, loser: &Candidate) -> String {
     }
 }
 
-/// Any workflow is a program and any phase a role, so a name that the settings lack is no error.
-fn unset_names(settings: &Settings, program: &str, role: Option<&str>) -> Vec<String> {
+/// Notices of a program or role that the settings lack. Neither is an error, since any workflow is
+/// a program and any phase is a role.
+fn unknown_name_notices(settings: &Settings, program: &str, role: Option<&str>) -> Vec<String> {
     let mut notices = Vec::new();
     let is_named = settings.programs.contains_key(program)
         || settings.rollouts.iter().any(|rollout| rollout.program == program);
     if !is_named && program != Program::DEFAULT {
-        let near = near_miss(program, settings.programs.keys());
+        let near = did_you_mean(program, settings.programs.keys());
         notices.push(format!(
             "the settings say nothing of program `{program}`, so it inherits the default{near}"
         ));
@@ -157,7 +151,7 @@ fn unset_names(settings: &Settings, program: &str, role: Option<&str>) -> Vec<St
         [program, Program::DEFAULT].into_iter().filter_map(|name| settings.programs.get(name));
     let roles = programs.flat_map(|program| program.roles.keys());
     if let Some(role) = role.filter(|&role| roles.clone().all(|known| known != role)) {
-        let near = near_miss(role, roles);
+        let near = did_you_mean(role, roles);
         notices.push(format!(
             "program `{program}` has no role `{role}`, so the step inherits its route{near}"
         ));
@@ -165,18 +159,18 @@ fn unset_names(settings: &Settings, program: &str, role: Option<&str>) -> Vec<St
     notices
 }
 
-fn near_miss<'a>(given: &str, known: impl Iterator<Item = &'a String>) -> String {
+fn did_you_mean<'a>(given: &str, known: impl Iterator<Item = &'a String>) -> String {
     let near = text::nearest(given, known.map(String::as_str));
     near.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
-/// With no run to draw for, shows the control arm of a rollout that has one.
-fn set_rollout_aside(settings: &mut Settings, program: &str) -> Option<String> {
-    let place = |name: &str| settings.rollouts.iter().position(|rollout| rollout.program == name);
-    let place = place(program).or_else(|| place(Program::DEFAULT))?;
-    let percent = settings.rollouts[place].percent;
+/// Turns a partial rollout off, since only a run's name can decide its arm. Gives a notice of that.
+fn use_control_arm(settings: &mut Settings, program: &str) -> Option<String> {
+    let index = |name: &str| settings.rollouts.iter().position(|rollout| rollout.program == name);
+    let index = index(program).or_else(|| index(Program::DEFAULT))?;
+    let percent = settings.rollouts[index].percent;
     (percent > 0.0 && percent < 100.0).then(|| {
-        settings.rollouts[place].percent = 0.0;
+        settings.rollouts[index].percent = 0.0;
         format!("a rollout gives {percent}% of runs another route; a run's name decides which")
     })
 }

@@ -12,14 +12,12 @@ use serde::Serialize;
 
 use crate::App;
 
-/// What an edit did. It has been saved.
+/// An edit that has been saved.
 #[derive(Clone, Debug, Serialize)]
 pub struct Edited {
-    /// The scope that was changed.
     pub scope: Scope,
-    /// Its file.
     pub file: PathBuf,
-    /// The groups that were changed, by their names now.
+    /// The groups that were changed, by their new names.
     pub groups: Vec<String>,
     /// Where a reset kept the old file.
     pub backup: Option<PathBuf>,
@@ -82,7 +80,7 @@ pub fn reset(app: &App, only: Option<Scope>) -> Result<Edited, Fault> {
     Ok(Edited { backup: Some(backup), ..edited(app, &editor, scope, file, Vec::new()) })
 }
 
-/// The edit is saved by now, so whatever is found wrong is only a notice.
+/// Describes a saved edit. A problem that the edit has caused is only a notice by now.
 pub(super) fn edited(
     app: &App,
     editor: &Editor<'_>,
@@ -93,12 +91,12 @@ pub(super) fn edited(
     let other = scope.other();
     let (here, there) =
         (editor.groups(scope).unwrap_or_default(), editor.groups(other).unwrap_or_default());
-    let twin = |name: &String| match here.contains_key(name) {
+    let shadowing = |name: &String| match here.contains_key(name) {
         true => format!("the project's `{name}` replaces the global one here"),
         false => format!("the {other} settings still have a group named `{name}`"),
     };
     let mut notices: Vec<_> =
-        groups.iter().filter(|name| there.contains_key(*name)).map(twin).collect();
+        groups.iter().filter(|name| there.contains_key(*name)).map(shadowing).collect();
     let obstacle = |settings: Result<Settings, Fault>, place: &str| {
         let route = |settings| plain_router(app, settings, Context::default());
         let fault = settings.and_then(route).err()?;

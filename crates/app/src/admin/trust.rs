@@ -9,18 +9,15 @@ use serde::Serialize;
 
 use crate::App;
 
-/// Where one project stands.
 #[derive(Clone, Debug, Serialize)]
 pub struct TrustReport {
-    /// Its root.
     pub project: PathBuf,
-    /// Whether its settings are read.
     pub trusted: bool,
-    /// Whether this operation changed that.
+    /// Whether this operation changed `trusted`.
     pub changed: bool,
 }
 
-/// This project's standing, and every trusted root.
+/// Whether this project is trusted, and the root of every trusted project.
 pub fn show(app: &App) -> Result<(TrustReport, BTreeSet<PathBuf>), Fault> {
     let (trust, project) = (Trust::new(&app.folders), app.place.root.clone());
     Ok((
@@ -36,7 +33,7 @@ pub fn grant(app: &App, folder: Option<&Path>) -> Result<TrustReport, Fault> {
     Ok(TrustReport { changed: Trust::new(&app.folders).grant(&project)?, project, trusted: true })
 }
 
-/// Stops trusting the project that holds `folder`, or else this one. It need not exist any more.
+/// Stops trusting the project that holds `folder`, or else this one. The folder may be gone.
 pub fn revoke(app: &App, folder: Option<&Path>) -> Result<TrustReport, Fault> {
     app.reserve_for_the_user("stop trusting a project")?;
     let (trust, folder) = (Trust::new(&app.folders), folder_or_root(app, folder));

@@ -1,4 +1,4 @@
-//! `apply` and `mission apply`.
+//! Bringing work from worktrees and mission branches into the project.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +7,8 @@ use muleteer_mission::{Fact, State};
 use muleteer_workspace::operation_in_progress;
 use muleteer_workspace::snapshots::{Restore, Selection, Standing};
 
-use super::edits::Work;
-use super::{HeldRun, Restoration, RunEdits, hold_edits, operands};
+use super::edits::WorktreeEdits;
+use super::{HeldRun, Restoration, RunEdits, hold_run, operands};
 use crate::App;
 use crate::run::mission::{self, MissionReport};
 
@@ -17,23 +17,23 @@ use crate::run::mission::{self, MissionReport};
 pub enum Merge {
     /// Git has merged its branch.
     Committed,
-    /// It is in the files, beside the user's uncommitted changes.
+    /// The work is in the files, beside the user's uncommitted changes.
     Uncommitted,
 }
 
-/// Brings into the project's files what the run called `name`, or one `step` of it, did in worktrees.
+/// Writes into the project's files what a run, or one `step` of it, did in worktrees.
 pub async fn apply(app: &App, name: &str, step: Option<&str>) -> Result<Restoration, Fault> {
-    let mut held = hold_edits(app, name, "apply a run").await?;
+    let mut held = hold_run(app, name, "apply a run").await?;
     held.apply(step, &app.place.cwd).await
 }
 
 /// Merges a complete mission into what its project has checked out, or else changes nothing.
 ///
-/// Git cannot merge into files with uncommitted changes. If the mission began with those, its
-/// work is brought in as by [`apply`], and the result says so.
+/// Git cannot merge into files with uncommitted changes. If the mission began with such changes,
+/// its work is brought in as by [`apply`], and the result is [`Merge::Uncommitted`].
 pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merge), Fault> {
     app.mission(name)?;
-    let mut held = hold_edits(app, name, "change a mission").await?;
+    let mut held = hold_run(app, name, "change a mission").await?;
     let (run, mission) = (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
     let Some(branch) = mission.branch.clone().filter(|_| mission.state() == State::Completed)
     else {
@@ -44,7 +44,7 @@ pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merg
     let message = format!("Merge branch '{branch}'");
     let merge = match app.mission_repo(&run).await?.apply(mission.branch_tip(), &message).await {
         Ok(()) => {
-            held.conclude(Event::Applied(plan.outcome.edits)).await?;
+            held.record_with_summary(Event::Applied(plan.outcome.edits)).await?;
             Merge::Committed
         }
         Err(fault) => {
@@ -62,9 +62,10 @@ pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merg
 }
 
 impl RunEdits {
-    /// How to bring in the work of the `selected` steps, and the files in which their worktrees clash.
+    /// Plans the writes for the work of the `selected` steps. Also gives the files in which their
+    /// worktrees conflict.
     async fn plan_apply(&self, selected: Selection<'_>) -> Result<(Restore, Vec<PathBuf>), Fault> {
-        let Work { edits, conflicts, roots } =
+        let WorktreeEdits { edits, conflicts, roots } =
             self.in_worktrees(selected, &[Standing::Made]).await?;
         let sources: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
         let plan =
@@ -74,21 +75,23 @@ impl RunEdits {
 }
 
 impl HeldRun {
-    /// It spares the folder `cwd`, even if that is left empty.
+    /// The folder `cwd` is never removed, even if it is left empty.
     async fn apply(&mut self, step: Option<&str>, cwd: &Path) -> Result<Restoration, Fault> {
-        let all = &self.edits;
-        let (run, selected) = (all.run.name.clone(), all.step(step)?);
+        let run_edits = &self.edits;
+        let (run, selected) = (run_edits.run.name.clone(), run_edits.step(step)?);
         if let Some(mission) =
-            all.mission.as_ref().filter(|it| step.is_none() && it.state() != State::Completed)
+            run_edits.mission.as_ref().filter(|it| step.is_none() && it.state() != State::Completed)
         {
             return Err(mission::incomplete(&run, mission));
         }
-        if let Some(command) = operation_in_progress(&all.snapshots.git, &all.run.project).await {
+        if let Some(command) =
+            operation_in_progress(&run_edits.snapshots.git, &run_edits.run.project).await
+        {
             let message = format!("a `git {command}` is in progress, so nothing was changed");
             let fault = Fault::new(FaultKind::Workspace, message).hint("finish or abort it first");
             return Ok(Restoration::of(&run, &[]).refused(fault));
         }
-        let (plan, conflicts) = all.plan_apply(selected.as_ref()).await?;
+        let (plan, conflicts) = run_edits.plan_apply(selected.as_ref()).await?;
         let plan = [plan];
 
         let mut restoration = Restoration::of(&run, &plan);
@@ -114,7 +117,7 @@ impl HeldRun {
                 .notices
                 .push("no worktree or branch of it has work that your files lack".to_owned());
         } else {
-            self.conclude(Event::Applied(restoration.files.edits.clone())).await?;
+            self.record_with_summary(Event::Applied(restoration.files.edits.clone())).await?;
         }
         Ok(restoration)
     }

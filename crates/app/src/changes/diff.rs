@@ -1,4 +1,4 @@
-//! `diff`.
+//! What a run or a step changed, as a patch.
 
 use muleteer_core::{ChangeKind, Edit, Fault, Record, StepId};
 use muleteer_journal::Cursor;
@@ -12,9 +12,8 @@ use crate::view::runs;
 
 /// What a run, or one of its steps, changed.
 pub struct RunDiff {
-    /// The run's name.
     pub run: String,
-    /// In the order of their paths.
+    /// Sorted by path.
     pub files: Vec<ChangedFile>,
     /// For `git apply`, at the project's root. It is UTF-8 only if the files are.
     pub patch: Vec<u8>,
@@ -24,18 +23,16 @@ pub struct RunDiff {
     snapshots: Snapshots,
 }
 
-/// One file of a diff.
 #[derive(Clone, Debug, Serialize)]
 pub struct ChangedFile {
-    /// From the project's root.
+    /// Relative to the project's root.
     pub path: String,
-    /// What happened to it.
     pub kind: ChangeKind,
-    /// The steps that changed it, or may have.
+    /// The steps that changed the file, or may have.
     pub steps: Vec<StepId>,
-    /// It was only seen around a command, so the user or another step may have changed it.
+    /// The change was only seen around a command, so the user or another step may have made it.
     pub approximate: bool,
-    /// Absent if it is binary, or not in the patch.
+    /// Absent if the file is binary, or not in the patch.
     #[serde(skip)]
     pub lines: Option<LineCounts>,
 }
@@ -52,24 +49,24 @@ pub struct DiffDocument<'a> {
 /// What the run called `name`, or else the project's latest, has changed so far.
 pub async fn diff(app: &App, name: Option<&str>, step: Option<&str>) -> Result<RunDiff, Fault> {
     let (journal, run) = name.map_or_else(|| runs::latest(app), |name| runs::find(app, name))?;
-    // Asked first: a run that nobody holds has written all that it ever will.
+    // Checked before reading: a run that nobody holds will write no more events.
     let is_held = journal.is_held(&run);
-    let mut all =
+    let mut run_edits =
         read_edits(app, &run, |visit| journal.read(&run, Cursor::default(), visit).map(drop))?;
     if !is_held {
-        for event in all.recover().await? {
-            all.apply(&Record { at: jiff::Timestamp::now(), event });
+        for event in run_edits.recover().await? {
+            run_edits.apply(&Record { at: jiff::Timestamp::now(), event });
         }
     }
 
-    let (step, shown) = (all.step(step)?, [Standing::Made, Standing::Undone]);
-    let entries = all.history.entries().iter().filter(|it| it.is_of(step.as_ref()));
-    let direct = entries.clone().filter(|it| all.is_in_project(it) && !it.is_applied);
+    let (step, shown) = (run_edits.step(step)?, [Standing::Made, Standing::Undone]);
+    let entries = run_edits.history.entries().iter().filter(|it| it.is_of(step.as_ref()));
+    let direct = entries.clone().filter(|it| run_edits.is_in_project(it) && !it.is_applied);
     let direct = direct.filter(|it| shown.contains(&it.standing)).map(|it| &it.edit);
-    let work = all.in_worktrees(step.as_ref(), &shown).await?;
+    let work = run_edits.in_worktrees(step.as_ref(), &shown).await?;
     let (edits, clashes) =
-        all.combined(all.snapshots.store.net(direct).into_iter().chain(work.edits));
-    let Diff { patch, is_redacted, lines } = all.snapshots.diff(&edits).await?;
+        run_edits.combined(run_edits.snapshots.store.net(direct).into_iter().chain(work.edits));
+    let Diff { patch, is_redacted, lines } = run_edits.snapshots.diff(&edits).await?;
 
     let omitted: Vec<_> =
         edits.iter().map(|it| it.path.clone()).filter(|it| !lines.contains_key(it)).collect();
@@ -100,11 +97,10 @@ pub async fn diff(app: &App, name: Option<&str>, step: Option<&str>) -> Result<R
         lines: lines.get(&edit.path).copied().flatten(),
     };
     let files = edits.iter().map(file).collect();
-    Ok(RunDiff { run: run.name, files, patch, notices, edits, snapshots: all.snapshots })
+    Ok(RunDiff { run: run.name, files, patch, notices, edits, snapshots: run_edits.snapshots })
 }
 
 impl RunDiff {
-    /// What `--json` prints.
     pub async fn document(&self) -> Result<DiffDocument<'_>, Fault> {
         let patch = match str::from_utf8(&self.patch) {
             Ok(patch) => patch.to_owned(),

@@ -27,14 +27,15 @@ pub(crate) struct RunEdits {
 
 /// Work that was done in worktrees, as one set of edits.
 #[derive(Default)]
-pub(super) struct Work {
+pub(super) struct WorktreeEdits {
     pub(super) edits: Vec<Edit>,
-    /// The files that two worktrees have changed in ways that cannot be merged. `edits` has the first.
+    /// The files that two worktrees changed in ways that cannot be merged. `edits` has the first
+    /// worktree's version.
     pub(super) conflicts: Vec<PathBuf>,
     pub(super) roots: Vec<Arc<Path>>,
 }
 
-/// Folds the events of `run` that `read` gives. It fails for a run whose changes no snapshot holds.
+/// Folds the events that `read` gives. Fails for a run whose changes no snapshot holds.
 pub(super) fn read_edits(
     app: &App,
     run: &RunEntry,
@@ -69,11 +70,10 @@ impl RunEdits {
         Self { run, snapshots, history, mission, run_tree, has_changed_files }
     }
 
-    /// Takes the next event into account.
     pub(crate) fn apply(&mut self, record: &Record) {
         self.history.apply(record);
         match &record.event {
-            // Whoever takes the mission up reports a fact that cannot be read.
+            // An unreadable fact is ignored here. Resuming the mission reports it.
             event @ Event::Mission(_) => drop(self.mission.get_or_insert_default().read(event)),
             Event::Branch(branch) => {
                 self.run_tree = branch.path.clone().or(self.run_tree.take());
@@ -85,7 +85,7 @@ impl RunEdits {
         }
     }
 
-    /// The events that account for what a kill cut off. Nothing may be at work on the run.
+    /// The events for the edits of calls that a kill cut off. No process may be working on the run.
     pub(crate) async fn recover(&self) -> Result<Vec<Event>, Fault> {
         self.history.recover(&self.snapshots, &runs::file_name(&self.run)).await
     }
@@ -111,7 +111,7 @@ impl RunEdits {
         Ok(changed)
     }
 
-    /// All that the run has changed and that still stands.
+    /// All that the run has changed and that has not been undone.
     pub(crate) async fn summary(&self) -> Result<RunChanges, Fault> {
         let Snapshots { store, project, .. } = &self.snapshots;
         let standing = self.history.entries().iter().filter(|it| it.standing == Standing::Made);
@@ -140,7 +140,7 @@ impl RunEdits {
         })
     }
 
-    /// The step that the user calls `name`.
+    /// Checks that the run has a step called `name`, and gives its id.
     pub(super) fn step(&self, name: Option<&str>) -> Result<Option<StepId>, Fault> {
         let Some(name) = name else { return Ok(None) };
         let mut known: Vec<&str> = self.history.steps().map(|step| &*step.0).collect();
@@ -161,7 +161,7 @@ impl RunEdits {
         &self,
         selected: Selection<'_>,
         standings: &[Standing],
-    ) -> Result<Work, Fault> {
+    ) -> Result<WorktreeEdits, Fault> {
         let entries = self.history.entries().iter().filter(|entry| {
             !self.is_in_project(entry)
                 && entry.edit.path.is_relative()
@@ -175,7 +175,7 @@ impl RunEdits {
         let entries = entries.filter(|entry| {
             selected.is_some() || self.is_in_run_tree(entry) || self.history.is_current(entry)
         });
-        let (mut work, mut by_root) = (Work::default(), BTreeMap::<_, Vec<_>>::new());
+        let (mut work, mut by_root) = (WorktreeEdits::default(), BTreeMap::<_, Vec<_>>::new());
         for Entry { root, edit, .. } in entries {
             let edits = by_root.entry(root).or_default();
             work.roots.extend(edits.is_empty().then(|| root.clone()));
@@ -191,7 +191,8 @@ impl RunEdits {
         self.run_tree.as_deref() == Some(&entry.root)
     }
 
-    /// One edit for each file, from `edits` that were made in different trees, and the files where those clash.
+    /// Merges `edits` from different trees into one for each file. Also gives the files where they
+    /// conflict.
     pub(super) fn combined(&self, edits: impl Iterator<Item = Edit>) -> (Vec<Edit>, Vec<PathBuf>) {
         let (mut by_path, mut conflicts) = (BTreeMap::new(), Vec::new());
         for edit in edits {
@@ -207,9 +208,13 @@ impl RunEdits {
     }
 
     /// What the branch of `mission` has gained, with the steps among `entries` that touched each file.
-    async fn on_branch(&self, mission: &Mission, entries: Vec<&Entry>) -> Result<Work, Fault> {
+    async fn on_branch(
+        &self,
+        mission: &Mission,
+        entries: Vec<&Entry>,
+    ) -> Result<WorktreeEdits, Fault> {
         if mission.base == mission.tip {
-            return Ok(Work::default());
+            return Ok(WorktreeEdits::default());
         }
         let mut edits = self.snapshots.between_commits(&mission.base, &mission.tip).await?;
         let touched = self.snapshots.store.net(entries.iter().map(|entry| &entry.edit));
@@ -217,6 +222,6 @@ impl RunEdits {
             let found = touched.binary_search_by(|known| known.path.cmp(&edit.path));
             edit.steps = found.map(|place| touched[place].steps.clone()).unwrap_or_default();
         }
-        Ok(Work { edits, ..Work::default() })
+        Ok(WorktreeEdits { edits, ..WorktreeEdits::default() })
     }
 }

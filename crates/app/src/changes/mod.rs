@@ -24,27 +24,25 @@ use crate::App;
 use crate::view::document::{FORMAT, FaultDocument};
 use crate::view::runs;
 
-/// What came of `undo` or `apply`.
+/// The outcome of `undo` or `apply`.
 #[derive(Clone, Debug, Default)]
 pub struct Restoration {
-    /// The run's name.
     pub run: String,
     /// The files concerned. None was changed if there is an `error`.
     pub files: Restored,
-    /// What the run replaced and `undo` cannot put back, since somebody has written there too.
+    /// Copies of what the run replaced and `undo` cannot put back, since somebody has written there
+    /// too.
     pub copies: Vec<EarlierCopy>,
     /// Why nothing was changed.
     pub error: Option<Fault>,
-    /// What else the user should know.
     pub notices: Vec<String>,
 }
 
 /// A file as it was before a run changed it, written out beside the snapshots.
 #[derive(Clone, Debug, Serialize)]
 pub struct EarlierCopy {
-    /// The file, from the project's root.
+    /// Relative to the project's root.
     pub path: String,
-    /// Where the copy is.
     pub copy: String,
 }
 
@@ -73,8 +71,8 @@ struct HeldRun {
     edits: RunEdits,
 }
 
-async fn hold_edits(app: &App, name: &str, deed: &str) -> Result<HeldRun, Fault> {
-    app.reserve_for_the_user(deed)?;
+async fn hold_run(app: &App, name: &str, action: &str) -> Result<HeldRun, Fault> {
+    app.reserve_for_the_user(action)?;
     let (journal, run) = runs::find(app, name)?;
     crate::run::newer::refuse(&journal, &run)?;
     let writer = journal.reclaim(run)?;
@@ -94,8 +92,8 @@ impl HeldRun {
         Ok(())
     }
 
-    /// Journals `event`, and then the summary that follows from it.
-    async fn conclude(&mut self, event: Event) -> Result<(), Fault> {
+    /// Journals `event`, and then the run's new summary of changes.
+    async fn record_with_summary(&mut self, event: Event) -> Result<(), Fault> {
         self.record([event])?;
         let summary = self.edits.summary().await?;
         self.record([Event::Changed(summary)])
@@ -121,7 +119,6 @@ impl Restoration {
         Self { files: Restored { conflicts, ..Restored::default() }, error: Some(error), ..self }
     }
 
-    /// What `--json` prints.
     pub fn document(&self) -> RestorationDocument<'_> {
         let Restored { edits, conflicts, left_out, redacted } = &self.files;
         let changes = edits.iter().map(|edit| edit.change());

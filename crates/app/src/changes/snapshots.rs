@@ -49,7 +49,7 @@ impl Assembly {
         })
     }
 
-    /// The same in a store at `folder`, for a copy of the project that will be thrown away.
+    /// The snapshots of a throwaway copy of the project, in a store at `folder`.
     pub(crate) fn snapshots_in(&self, folder: PathBuf) -> Result<Snapshots, Fault> {
         Ok(Snapshots { store: Store::new(folder), ..self.snapshots()? })
     }

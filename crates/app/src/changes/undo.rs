@@ -1,4 +1,4 @@
-//! `undo`, and `undo --redo`.
+//! Taking back what a run changed, and making those changes again.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
 use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
 
-use super::{EarlierCopy, HeldRun, Restoration, RunEdits, hold_edits, operands};
+use super::{EarlierCopy, HeldRun, Restoration, RunEdits, hold_run, operands};
 use crate::run::worktree::RunTree;
 use crate::{App, Choices, Operation, RunView};
 
@@ -17,7 +17,7 @@ pub async fn undo(
     step: Option<&str>,
     redo: bool,
 ) -> Result<Restoration, Fault> {
-    let mut held = hold_edits(app, name, "undo a run").await?;
+    let mut held = hold_run(app, name, "undo a run").await?;
     let standing = if redo { Standing::Undone } else { Standing::Made };
     let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
     if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
@@ -49,34 +49,37 @@ pub async fn undo(
 }
 
 impl HeldRun {
-    /// Reverses the edits of `step` that have this `standing`. It spares the folder `cwd`, even if that is left empty.
+    /// Reverses the edits of `step` that have this `standing`.
+    ///
+    /// The folder `cwd` is never removed, even if it is left empty.
     async fn undo(
         &mut self,
         step: Option<&str>,
         standing: Standing,
         cwd: &Path,
     ) -> Result<Restoration, Fault> {
-        let (all, redo) = (&self.edits, standing == Standing::Undone);
-        let (run, selected) = (all.run.name.clone(), all.step(step)?);
-        let chosen = all.to_reverse(selected.as_ref(), standing);
+        let (run_edits, redo) = (&self.edits, standing == Standing::Undone);
+        let (run, selected) = (run_edits.run.name.clone(), run_edits.step(step)?);
+        let chosen = run_edits.to_reverse(selected.as_ref(), standing);
 
         let mut by_root: BTreeMap<&Path, Vec<&Edit>> = BTreeMap::new();
         for (_, entry) in chosen.iter().filter(|(_, entry)| entry.root.is_dir()) {
             by_root.entry(&entry.root).or_default().push(&entry.edit);
         }
         let (mut plans, mut reversal) = (Vec::new(), reversal(&chosen));
-        let store = &all.snapshots.store;
+        let store = &run_edits.snapshots.store;
         // What cannot be put back in place is saved beside the snapshots.
-        let mut displaced = all.history.obscured().to_vec();
+        let mut displaced = run_edits.history.obscured().to_vec();
         displaced.retain(|edit| selected.as_ref().is_none_or(|step| edit.steps.contains(step)));
         for (root, edits) in by_root {
             let (net, superseded) = store.net_and_superseded(edits);
             let edits = net.iter().cloned().map(|edit| if redo { edit } else { edit.reversed() });
-            let plan = Restore::plan(&all.snapshots, root, &Vec::from_iter(edits), &[]).await?;
+            let plan =
+                Restore::plan(&run_edits.snapshots, root, &Vec::from_iter(edits), &[]).await?;
             let blocked =
                 net.into_iter().filter(|edit| plan.outcome.conflicts.contains(&edit.path));
             displaced.extend(blocked.chain(superseded));
-            if root == all.snapshots.project {
+            if root == run_edits.snapshots.project {
                 reversal.written.clone_from(&plan.outcome.edits);
             }
             plans.push(plan);
@@ -112,15 +115,19 @@ impl HeldRun {
         }
 
         let is_on_a_branch =
-            all.mission.is_some() || chosen.iter().any(|(_, it)| !it.root.is_dir());
+            run_edits.mission.is_some() || chosen.iter().any(|(_, it)| !it.root.is_dir());
         if is_on_a_branch && restoration.files.edits.is_empty() && !redo {
             restoration
                 .notices
                 .push("its work is not in your files, and stays on its branch".to_owned());
         }
         if !chosen.is_empty() {
-            self.conclude(if redo { Event::Redone(reversal) } else { Event::Undone(reversal) })
-                .await?;
+            self.record_with_summary(if redo {
+                Event::Redone(reversal)
+            } else {
+                Event::Undone(reversal)
+            })
+            .await?;
         }
         Ok(restoration)
     }
@@ -131,7 +138,7 @@ impl RunEdits {
     fn to_reverse(&self, selected: Selection<'_>, standing: Standing) -> Vec<(usize, &Entry)> {
         let entries =
             self.history.entries().iter().enumerate().filter(|(_, it)| it.is_of(selected));
-        // Work that was applied is taken out of the project alone, and a mission's stays on its branch.
+        // Applied work is only taken out of the project. A mission's work stays on its branch.
         let spares_worktrees =
             self.mission.is_some() || entries.clone().any(|(_, it)| it.is_applied);
         let is_wanted =

@@ -44,11 +44,11 @@ pub(crate) struct EnvFile {
     pub(super) path: PathBuf,
     /// The folder that holds `pi-runner/`.
     home: PathBuf,
-    /// The project that the file is in, and the only one that it may speak of without trust.
+    /// The project that the file is in. Without trust, the file's paths must stay inside it.
     project: PathBuf,
     pub(super) is_trusted: bool,
     real: Environment,
-    /// Those that the real environment does not set.
+    /// The file's variables that the real environment does not set.
     assignments: BTreeMap<String, Assignment>,
 }
 
@@ -83,21 +83,21 @@ impl EnvFile {
     }
 
     pub(super) fn parsed<T: FromStr>(&self, setting: &str, what: &str) -> Result<Option<T>, Fault> {
-        let parse = |text: &str| text.parse().map_err(|_| self.wrong(setting, what));
+        let parse = |text: &str| text.parse().map_err(|_| self.invalid(setting, what));
         self.text(setting).map(parse).transpose()
     }
 
     pub(super) fn is_on(&self, setting: &str) -> Result<bool, Fault> {
-        let parse = |text| switch(text).ok_or_else(|| self.wrong(setting, "1 or 0"));
+        let parse = |text| switch(text).ok_or_else(|| self.invalid(setting, "1 or 0"));
         self.text(setting).map_or(Ok(false), parse)
     }
 
-    /// What the other paths start from.
+    /// The folder that the file's other paths are relative to.
     pub(super) fn root(&self) -> Result<PathBuf, Fault> {
         Ok(self.existing("ROOT", &self.home)?.unwrap_or_else(|| self.home.clone()))
     }
 
-    /// Where the path of `setting` really leads from `base`.
+    /// The path in `setting`, joined to `base` and with its links resolved. It must exist.
     pub(super) fn existing(&self, setting: &str, base: &Path) -> Result<Option<PathBuf>, Fault> {
         let Some(path) = self.text(setting).map(|path| base.join(path)) else { return Ok(None) };
         let name = format!("{PREFIX}{setting}");
@@ -106,20 +106,23 @@ impl EnvFile {
                 FaultKind::Settings,
                 format!("{name} names {}: {error}", path.display()),
             );
-            self.blame(&name, fault.hint(format!("a relative path starts from {}", base.display())))
+            self.at_line_of(
+                &name,
+                fault.hint(format!("a relative path starts from {}", base.display())),
+            )
         })?;
         if !real.starts_with(&self.project) && !real.starts_with(base) {
-            self.insist_on_trust(&name, "leads outside the project")?;
+            self.require_trust(&name, "leads outside the project")?;
         }
         Ok(Some(real))
     }
 
-    /// Refuses what names code, unless the project is trusted.
+    /// Refuses settings that name code to run, unless the project is trusted.
     pub(super) fn check(&self) -> Result<(), Fault> {
         // A models.json there could run commands for its keys, and send the user's keys anywhere.
-        self.insist_on_trust(AGENT_DIR, "names a folder of models and commands")?;
+        self.require_trust(AGENT_DIR, "names a folder of models and commands")?;
         match self.extension() {
-            Some(_) => self.insist_on_trust("PI_RUNNER_CONTRACT_EXT", "names an extension"),
+            Some(_) => self.require_trust("PI_RUNNER_CONTRACT_EXT", "names an extension"),
             None => Ok(()),
         }
     }
@@ -128,14 +131,14 @@ impl EnvFile {
         self.text("CONTRACT_EXT").filter(|text| switch(text).is_none())
     }
 
-    /// The file's variables that are no setting of pi-runner's.
+    /// The file's variables that are not settings of pi-runner.
     pub(super) fn others(&self) -> impl Iterator<Item = (&str, &str)> {
         let all = self.assignments.iter().map(|(name, it)| (name.as_str(), it.value.as_str()));
         all.filter(|(name, _)| !name.starts_with(PREFIX) && *name != "PI_CP_MODEL")
     }
 
-    /// A remark on each name that only looks like a setting.
-    pub(super) fn slips(&self) -> impl Iterator<Item = String> {
+    /// A notice for each variable that has [`PREFIX`] and is not a setting.
+    pub(super) fn misspellings(&self) -> impl Iterator<Item = String> {
         let names = self.assignments.keys().filter_map(|name| name.strip_prefix(PREFIX));
         names.filter(|name| !SETTINGS.contains(name)).map(|name| {
             let nearest =
@@ -147,21 +150,21 @@ impl EnvFile {
         })
     }
 
-    fn insist_on_trust(&self, name: &str, because: &str) -> Result<(), Fault> {
+    fn require_trust(&self, name: &str, because: &str) -> Result<(), Fault> {
         if self.is_trusted || !self.assignments.contains_key(name) {
             return Ok(());
         }
         let message = format!("{name} {because}, and the project is not trusted");
         let hint = "remove the line, run `muleteer trust`, or pass `--trust` for one command";
-        Err(self.blame(name, Fault::new(FaultKind::Settings, message).hint(hint)))
+        Err(self.at_line_of(name, Fault::new(FaultKind::Settings, message).hint(hint)))
     }
 
-    fn wrong(&self, setting: &str, what: &str) -> Fault {
+    fn invalid(&self, setting: &str, what: &str) -> Fault {
         let name = format!("{PREFIX}{setting}");
-        self.blame(&name, Fault::new(FaultKind::Settings, format!("{name} must be {what}")))
+        self.at_line_of(&name, Fault::new(FaultKind::Settings, format!("{name} must be {what}")))
     }
 
-    fn blame(&self, name: &str, fault: Fault) -> Fault {
+    fn at_line_of(&self, name: &str, fault: Fault) -> Fault {
         let file = self.path.strip_prefix(&self.project).unwrap_or(&self.path);
         match self.assignments.get(name) {
             Some(assignment) => fault.at(dotenv::location(file, assignment.line)),

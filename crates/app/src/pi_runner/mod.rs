@@ -1,4 +1,5 @@
-//! Standing in for pi-runner: a launch takes from `pi-runner/.env` whatever its flags leave open.
+//! Compatibility with pi-runner: a launch takes from `pi-runner/.env` whatever its flags leave
+//! unset.
 //!
 //! What to run, and where, is fixed when the run starts. The rest is read again for each pass.
 
@@ -24,18 +25,16 @@ pub struct RunRequest {
     pub workflow: Option<String>,
     /// The script's `args`.
     pub args: Option<Value>,
-    /// The flags.
     pub choices: Choices,
-    /// Whether the simulator stands in for every model.
     pub simulate: bool,
 }
 
-/// The launch that grants `wish`. Under `pi-runner/.env`, this also names a run that has no name.
-pub fn launch(app: &App, wish: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
-    let RunRequest { workflow, mut args, mut choices, simulate } = wish;
+/// Turns `request` into a launch. Under `pi-runner/.env`, this also names a run that has no name.
+pub fn launch(app: &App, request: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
+    let RunRequest { workflow, mut args, mut choices, simulate } = request;
     let file = EnvFile::find(app).map(|path| EnvFile::read(app, &path)).transpose()?;
     let given = workflow.as_deref();
-    let Some(file) = file.filter(|file| given.is_none_or(|given| is_about(app, file, given)))
+    let Some(file) = file.filter(|file| given.is_none_or(|given| applies_to(app, file, given)))
     else {
         let workflow = workflow.ok_or_else(|| no_workflow(app))?;
         let job = Job::Workflow { workflow, args };
@@ -79,7 +78,7 @@ fn no_workflow(app: &App) -> Fault {
 }
 
 /// The file's settings are for the script that it names, and for any if it names none.
-fn is_about(app: &App, file: &EnvFile, workflow: &str) -> bool {
+fn applies_to(app: &App, file: &EnvFile, workflow: &str) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     file.text("WORKFLOW").is_none_or(|named| {
         let named = file.root().ok().and_then(|root| real(&root.join(named)));
@@ -87,7 +86,7 @@ fn is_about(app: &App, file: &EnvFile, workflow: &str) -> bool {
     })
 }
 
-/// A name that is given fills the script's `lessonId` and `id`, and one that is not comes from them.
+/// Copies a given run name into the script's `lessonId` and `id`, or else takes the name from them.
 fn name_run(naming: &mut Naming, args: &mut Value) {
     if let (Some(name), Value::Object(fields)) = (&naming.name, &mut *args) {
         for field in ["lessonId", "id"] {

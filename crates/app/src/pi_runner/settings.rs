@@ -1,4 +1,4 @@
-//! pi-runner's routes and limits, put as Muleteer's own.
+//! Translates pi-runner's routes and limits into Muleteer's.
 
 use std::ffi::OsString;
 
@@ -8,11 +8,11 @@ use muleteer_core::{Fault, FaultKind, Grant};
 use super::file::EnvFile;
 use crate::{App, Choices};
 
-const USUAL_PROVIDER: &str = "cp";
+const DEFAULT_PROVIDER: &str = "cp";
 const SECONDS: &str = "a whole number of seconds";
 const COUNT: &str = "a whole number";
 
-/// All that `pi-runner/.env` and `--provider` bear on, before a run is put together from it.
+/// The inputs of a run, after `pi-runner/.env` and `--provider` have been applied to them.
 pub(crate) struct Inputs {
     pub(crate) app: App,
     pub(crate) settings: Settings,
@@ -27,11 +27,11 @@ struct Qualifier<'a> {
 }
 
 impl Inputs {
-    /// For a run in `app`'s place. With neither the file nor the flag, that is just the settings.
+    /// Loads the settings, and applies the file and the flag if there are any.
     pub(crate) fn load(mut app: App, choices: &Choices) -> Result<Self, Fault> {
         let path = choices.operation.env_file.as_ref();
         let file = path.map(|path| EnvFile::read(&app, path)).transpose()?;
-        // With no repository to say so, the working directory would pass for the root.
+        // Outside a repository, the working directory would otherwise be taken for the root.
         if let Some(root) = file.as_ref().map(EnvFile::root).transpose()?
             && app.place.root.starts_with(&root)
         {
@@ -41,9 +41,9 @@ impl Inputs {
         let mut inputs = Self { app, settings, choices: choices.clone(), notices: Vec::new() };
         if let Some(file) = &file {
             file.check()?;
-            inputs.take_variables(file)?;
-            inputs.take_limits(file)?;
-            inputs.take_routes(file)?;
+            inputs.apply_variables(file)?;
+            inputs.apply_limits(file)?;
+            inputs.apply_routes(file)?;
         } else if let Some(provider) = &choices.operation.provider {
             inputs.choices.overrides.model = inputs.qualifier()?.chosen(provider, None)?;
         }
@@ -51,7 +51,7 @@ impl Inputs {
     }
 
     /// Any variable can name code, as `NODE_OPTIONS` does, so without trust only a key is taken.
-    fn take_variables(&mut self, file: &EnvFile) -> Result<(), Fault> {
+    fn apply_variables(&mut self, file: &EnvFile) -> Result<(), Fault> {
         let with = |variables: &[(&str, &str)]| -> Environment {
             let real =
                 self.app.environment.iter().map(|(name, value)| (name.clone(), value.clone()));
@@ -71,7 +71,7 @@ impl Inputs {
         self.app.environment = with(&taken);
 
         let left = left.into_iter().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
-        let remarks = (file.slips())
+        let remarks = (file.misspellings())
             .chain(
                 (!left.is_empty())
                     .then(|| format!("left out until the project is trusted: {left}")),
@@ -85,7 +85,7 @@ impl Inputs {
         Ok(())
     }
 
-    fn take_limits(&mut self, file: &EnvFile) -> Result<(), Fault> {
+    fn apply_limits(&mut self, file: &EnvFile) -> Result<(), Fault> {
         let limits = &mut self.choices.limits;
         for (limit, setting, what) in [
             (&mut limits.step_timeout, "NODE_TIMEOUT", SECONDS),
@@ -101,14 +101,15 @@ impl Inputs {
         Ok(())
     }
 
-    fn take_routes(&mut self, file: &EnvFile) -> Result<(), Fault> {
+    fn apply_routes(&mut self, file: &EnvFile) -> Result<(), Fault> {
         let (qualifier, provider) = (self.qualifier()?, self.provider(file));
         let named = file.text("MODEL").or_else(|| file.variable("PI_CP_MODEL"));
         let is_implied =
             self.choices.operation.provider.is_none() && file.text("PROVIDER").is_none();
-        // Someone who has moved on from pi's models.json has Muleteer's own settings.
-        let has_moved_on = is_implied && !qualifier.catalog.has_provider(provider);
-        let model = match has_moved_on {
+        // No provider is named and pi's default one is not set up, so Muleteer's own settings
+        // apply.
+        let uses_own_settings = is_implied && !qualifier.catalog.has_provider(provider);
+        let model = match uses_own_settings {
             true if !self.is_routed() => named.map(str::to_owned),
             true => self.choices.overrides.model.clone(),
             false => qualifier.chosen(provider, named)?,
@@ -118,8 +119,8 @@ impl Inputs {
         let escalate = file.text("ESCALATE_MODEL").filter(|_| escalates).map(|model| {
             match file.text("ESCALATE_PROVIDER") {
                 Some(provider) => format!("{provider}/{model}"),
-                None if has_moved_on => model.to_owned(),
-                None => qualifier.loosely(provider, model),
+                None if uses_own_settings => model.to_owned(),
+                None => qualifier.qualify_unless_own(provider, model),
             }
         });
         if escalates && escalate.is_none() {
@@ -137,7 +138,7 @@ impl Inputs {
 
     fn provider<'a>(&'a self, file: &'a EnvFile) -> &'a str {
         let flag = self.choices.operation.provider.as_deref();
-        flag.or_else(|| file.text("PROVIDER")).unwrap_or(USUAL_PROVIDER)
+        flag.or_else(|| file.text("PROVIDER")).unwrap_or(DEFAULT_PROVIDER)
     }
 
     /// Whether the user has chosen the model for this command, in Muleteer's own way.
@@ -155,16 +156,19 @@ impl Inputs {
 }
 
 impl Qualifier<'_> {
-    /// What `--model` comes to: the flag, else the model `named` in the file, else the provider's first.
+    /// The model for the run: the flag, else the one `named` in the file, else the provider's
+    /// first.
     fn chosen(&self, provider: &str, named: Option<&str>) -> Result<Option<String>, Fault> {
         let Inputs { app, choices, .. } = self.inputs;
         let is_flag = choices.operation.provider.is_some();
         let model = match (choices.overrides.model.as_deref(), named) {
-            (Some(model), _) if !is_flag => return Ok(Some(self.loosely(provider, model))),
+            (Some(model), _) if !is_flag => {
+                return Ok(Some(self.qualify_unless_own(provider, model)));
+            }
             _ if choices.overrides.group.is_some() || (self.inputs.is_routed() && !is_flag) => {
                 return Ok(None);
             }
-            (Some(model), _) | (None, Some(model)) => Some(under(provider, model)),
+            (Some(model), _) | (None, Some(model)) => Some(qualify(provider, model)),
             (None, None) => self.catalog.first_model(provider, &app.folders),
         };
         if !self.catalog.has_provider(provider) {
@@ -179,10 +183,11 @@ impl Qualifier<'_> {
         })
     }
 
-    /// `model` under `provider`, unless it is a name of Muleteer's own that the provider does not list.
-    fn loosely(&self, provider: &str, model: &str) -> String {
+    /// Prefixes `model` with `provider`, unless it is a group, an alias or another provider's
+    /// model, and `provider` does not list it.
+    fn qualify_unless_own(&self, provider: &str, model: &str) -> String {
         let Inputs { settings, choices, .. } = self.inputs;
-        let qualified = under(provider, model);
+        let qualified = qualify(provider, model);
         let is_own = model.starts_with('#')
             || settings.aliases.contains_key(model)
             || choices.overrides.aliases.contains_key(model)
@@ -195,7 +200,7 @@ impl Qualifier<'_> {
     }
 }
 
-fn under(provider: &str, model: &str) -> String {
+fn qualify(provider: &str, model: &str) -> String {
     let prefix = format!("{provider}/");
     format!("{prefix}{}", model.strip_prefix(&prefix).unwrap_or(model))
 }

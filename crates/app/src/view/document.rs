@@ -16,7 +16,6 @@ use crate::view::runs::RunReport;
 /// The `format` of every document.
 pub const FORMAT: u32 = 1;
 
-/// The run document.
 #[derive(Debug, Serialize)]
 pub struct RunDocument<'a> {
     format: u32,
@@ -41,12 +40,10 @@ pub struct RunDocument<'a> {
     findings: Vec<Remark<'a>>,
 }
 
-/// Something that a step's agent reported.
+/// An issue or a finding that a step's agent reported.
 #[derive(Debug, Serialize)]
 pub struct Remark<'a> {
-    /// Which step.
     pub step: &'a StepId,
-    /// In the agent's words.
     pub text: &'a str,
 }
 
@@ -85,10 +82,10 @@ pub struct FaultDocument<'a> {
     hint: Option<&'a str>,
 }
 
-/// What a run has come to in all.
+/// A run's totals.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Totals {
-    /// The steps of its last pass.
+    /// The number of steps in the last pass.
     pub steps: usize,
     /// What every pass has used.
     #[serde(flatten)]
@@ -97,7 +94,6 @@ pub struct Totals {
 
 /// A line of the list of runs.
 #[derive(Clone, Debug, Serialize)]
-#[expect(missing_docs, reason = "as in the run document")]
 pub struct RunSummary {
     pub run: String,
     pub status: RunStatus,
@@ -106,13 +102,12 @@ pub struct RunSummary {
     pub project: String,
     pub started_at: Timestamp,
     pub totals: Totals,
-    /// How many of its steps have an answer.
+    /// The number of steps that have an answer.
     #[serde(skip)]
     pub answered: usize,
 }
 
 impl RunReport {
-    /// The run document.
     pub fn document(&self) -> RunDocument<'_> {
         let Self { run, status, view } = self;
         // Until a resumed run has begun its pass, the view still shows how the last one ended.
@@ -139,7 +134,7 @@ impl RunReport {
         }
     }
 
-    /// One `list` of each step's report, gathered.
+    /// One `list` of every step's claim, in the order of the steps.
     pub fn remarks(&self, list: fn(&Claim) -> &[String]) -> Vec<Remark<'_>> {
         let claims = self
             .view

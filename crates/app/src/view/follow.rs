@@ -1,4 +1,4 @@
-//! Keeping up with runs and settings that other processes change, at little cost.
+//! Cheap polling of runs and settings that other processes change.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
@@ -18,12 +18,11 @@ use crate::view::{log, runs};
 /// a commit only after writing it, and two writes in one tick of the clock have the same time.
 const SETTLING: Duration = Duration::from_secs(1);
 
-/// Fingerprints of Muleteer's files. While they stay the same, so does all that is read from them.
+/// Fingerprints of Muleteer's files. While they stay the same, nothing needs to be read again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fingerprints {
-    /// Of the journal.
     pub journal: u64,
-    /// Of the settings, trust, health and the rest.
+    /// Covers the settings, trust, health and every other file.
     pub others: u64,
 }
 
@@ -33,11 +32,11 @@ pub struct Follower {
     project: PathBuf,
     name: String,
     step: Option<StepId>,
-    read: Progress,
+    read: FollowerState,
 }
 
 #[derive(Debug, Default)]
-struct Progress {
+struct FollowerState {
     run: Option<RunEntry>,
     cursor: Cursor,
     view: RunView,
@@ -52,7 +51,7 @@ pub fn fingerprints(app: &App) -> Fingerprints {
     let mut fingerprints = Fingerprints::default();
     for path in listed.map(|entry| entry.path()).chain(settings) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // A mere reader touches SQLite's index, and leaves empty files.
+        // Even a reader touches SQLite's index, and leaves empty files.
         let Ok(file) = fs::metadata(&path) else { continue };
         if file.len() == 0 || name.ends_with("-shm") {
             continue;
@@ -72,43 +71,38 @@ pub fn fingerprints(app: &App) -> Fingerprints {
 }
 
 impl Follower {
-    /// For the run of `project` called `name`. It keeps the log of `step`, or else the run's own.
+    /// Follows the run of `project` called `name`. Keeps the log of `step`, or else the run's own
+    /// log.
     pub fn new(project: PathBuf, name: String, step: Option<StepId>) -> Self {
-        Self { project, name, step, read: Progress::default() }
+        Self { project, name, step, read: FollowerState::default() }
     }
 
     /// Reads what has happened since the last call, and gives the run as it stands.
     pub fn report(&mut self, app: &App) -> Result<RunReport, Fault> {
         let (journal, run) = runs::find(&app.within(&self.project), &self.name)?;
-        // `--fresh` gives a name to another run.
+        // `--fresh` may have given the name to another run.
         if self.read.run.as_ref().is_some_and(|known| known.started_at != run.started_at) {
-            self.read = Progress::default();
+            self.read = FollowerState::default();
         }
-        // Asked first: a run that nobody holds has written all that it ever will.
+        // Checked before reading: a run that nobody holds will write no more events.
         let is_held = journal.is_held(&run);
-        // Taken, so that a failure halfway leaves no event to be counted twice.
+        // The state is taken out, so that after a failed read no event is counted twice.
         let mut read = std::mem::take(&mut self.read);
         read.cursor = journal.read(&run, read.cursor, |record| {
             read.view.apply(&record);
             read.steps.apply(&record);
-            let step = record.event.step();
-            if self.step.is_none() || step == self.step.as_ref() {
-                let entries = log::describe(&record.event).into_iter();
-                let kept = entries.filter(|(kind, _)| self.step.is_some() || !kind.is_spoken());
-                read.log.extend(kept.map(|(kind, text)| LogEntry {
-                    at: record.at,
-                    step: step.cloned(),
-                    kind,
-                    text,
-                    simulated: run.simulated,
-                }));
+            let entries = || log::entries(&record, run.simulated);
+            match &self.step {
+                None => read.log.extend(entries().filter(|entry| !entry.kind.is_conversation())),
+                Some(step) if record.event.step() == Some(step) => read.log.extend(entries()),
+                Some(_) => {}
             }
         })?;
-        self.read = Progress { run: Some(run.clone()), ..read };
+        self.read = FollowerState { run: Some(run.clone()), ..read };
         Ok(RunReport::of(run, self.read.view.clone(), is_held))
     }
 
-    /// The same, in depth.
+    /// Like [`report`](Self::report), with the details of each step.
     pub fn details(&mut self, app: &App) -> Result<RunDetails, Fault> {
         let report = self.report(app)?;
         Ok(self.read.steps.clone().finish(report))

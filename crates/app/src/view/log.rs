@@ -1,4 +1,5 @@
-//! A run's events as a log. The stored events are ours to change, so this is what `logs` shows.
+//! A run's events as a log. `logs` prints these entries, since the stored events are not a public
+//! format.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -13,32 +14,24 @@ use crate::view::runs;
 
 const POLL: Duration = Duration::from_millis(100);
 
-/// One entry of a log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LogEntry {
-    /// When it happened.
     pub at: Timestamp,
-    /// The step that it is about.
     pub step: Option<StepId>,
-    /// What sort of entry it is.
     pub kind: LogKind,
-    /// For people to read. It may have several lines.
+    /// For people to read, and possibly on several lines.
     pub text: String,
-    /// Whether the run was simulated.
     pub simulated: bool,
 }
 
-/// The sorts of entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogKind {
     /// The run started or ended.
     Run,
-    /// A phase began.
     Phase,
     /// The script logged a line.
     Log,
-    /// Something that the user should know.
     Notice,
     /// A step started, waited or ended well.
     Step,
@@ -46,24 +39,21 @@ pub enum LogKind {
     Error,
     /// What the model was told.
     Prompt,
-    /// The model's reasoning.
     Thinking,
-    /// The model's words.
     Reply,
-    /// The model called a tool.
     Call,
     /// What the tool gave.
     Result,
 }
 
 impl LogKind {
-    /// Whether it is part of a step's conversation.
-    pub(crate) fn is_spoken(self) -> bool {
+    /// Whether entries of this kind are part of a step's conversation.
+    pub(crate) fn is_conversation(self) -> bool {
         matches!(self, Self::Prompt | Self::Thinking | Self::Reply | Self::Call | Self::Result)
     }
 }
 
-/// Shows `visit` the log of the run called `name`, or of its `step`, until it breaks.
+/// Gives `visit` each entry of a run's log, or of one `step`'s, until `visit` breaks.
 ///
 /// With `follow`, this goes on for as long as the run does.
 pub fn read(
@@ -79,21 +69,14 @@ pub fn read(
     let mut flow = ControlFlow::Continue(());
     loop {
         let is_live = follow && journal.is_held(&run);
-        cursor = journal.read(&run, cursor, |Record { at, event }| {
-            if let Event::StepAsked { step, .. } = &event {
+        cursor = journal.read(&run, cursor, |record| {
+            if let Event::StepAsked { step, .. } = &record.event {
                 steps.push(step.clone());
             }
-            if flow.is_continue()
-                && step.is_none_or(|wanted| event.step().is_some_and(|id| *id.0 == *wanted))
-            {
-                let entry = |(kind, text)| LogEntry {
-                    at,
-                    step: event.step().cloned(),
-                    kind,
-                    text,
-                    simulated: run.simulated,
-                };
-                flow = describe(&event).into_iter().map(entry).try_for_each(&mut visit);
+            let is_wanted =
+                step.is_none_or(|wanted| record.event.step().is_some_and(|id| *id.0 == *wanted));
+            if flow.is_continue() && is_wanted {
+                flow = entries(&record, run.simulated).try_for_each(&mut visit);
             }
         })?;
         if !is_live || flow.is_break() {
@@ -112,6 +95,16 @@ pub fn read(
         }
         _ => Ok(()),
     }
+}
+
+pub(super) fn entries(record: &Record, simulated: bool) -> impl Iterator<Item = LogEntry> {
+    describe(&record.event).into_iter().map(move |(kind, text)| LogEntry {
+        at: record.at,
+        step: record.event.step().cloned(),
+        kind,
+        text,
+        simulated,
+    })
 }
 
 pub(crate) fn describe(event: &Event) -> Vec<(LogKind, String)> {

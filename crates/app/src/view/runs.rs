@@ -1,4 +1,4 @@
-//! Looking at runs.
+//! Finding runs by name, listing them, and reporting on one.
 
 use muleteer_core::{Fault, FaultKind, Key, Record, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
@@ -9,14 +9,11 @@ use crate::view::document::RunSummary;
 
 const LAST: &str = "last";
 
-/// A run in full.
+/// A run, with its status and its steps.
 #[derive(Clone, Debug)]
 pub struct RunReport {
-    /// Which run.
     pub run: RunEntry,
-    /// Where it stands.
     pub status: RunStatus,
-    /// Its steps and its result.
     pub view: RunView,
 }
 
@@ -38,7 +35,7 @@ pub fn list(app: &App) -> Result<Vec<RunSummary>, Fault> {
     journal.runs()?.into_iter().map(|run| summarise(&journal, run)).collect()
 }
 
-/// The newest `most` runs and any older one that is running, and how many that leaves out.
+/// The newest `most` runs and any older one that is running. Also gives the number left out.
 pub fn newest(app: &App, most: u16) -> Result<(Vec<RunSummary>, usize), Fault> {
     let Some(journal) = Journal::existing(&app.folders.data)? else {
         return Ok((Vec::new(), 0));
@@ -58,7 +55,7 @@ pub fn report(app: &App, name: &str) -> Result<RunReport, Fault> {
     report_from(app, name, |journal, run| Ok(journal.view(run)?.0))
 }
 
-/// The same, while `visit` sees the very events that it is made from.
+/// Like [`report`], but also gives `visit` each event that the report is made from.
 pub(crate) fn report_with(
     app: &App,
     name: &str,
@@ -80,7 +77,7 @@ fn report_from(
     fold: impl FnOnce(&Journal, &RunEntry) -> Result<RunView, Fault>,
 ) -> Result<RunReport, Fault> {
     let (journal, run) = find(app, name)?;
-    // Asked first: a run that nobody holds has written all that it ever will.
+    // Checked before reading: a run that nobody holds will write no more events.
     let is_held = journal.is_held(&run);
     let mut view = fold(&journal, &run)?;
     if !is_held {
@@ -90,9 +87,9 @@ fn report_from(
     Ok(RunReport::of(run, view, is_held))
 }
 
-/// The name of the run that the user calls `name`, which differs only for `last`.
+/// Turns `last` into the name of the project's latest run. Any other name is returned as it is.
 ///
-/// A command asks once, so that it stays with one run when a newer one starts.
+/// A command calls this once, so that it stays with one run when a newer one starts.
 pub fn resolve_name(app: &App, name: String) -> Result<String, Fault> {
     if name == LAST { Ok(find(app, &name)?.1.name) } else { Ok(name) }
 }
@@ -106,7 +103,9 @@ pub(crate) fn latest(app: &App) -> Result<(Journal, RunEntry), Fault> {
     Ok((journal, run))
 }
 
-/// The run called `name`: this project's, or else the only one. Without such a run, `last` is the latest.
+/// The run called `name`: this project's, or else the only one of that name.
+///
+/// `last` means the project's latest run, unless the project has a run of that name.
 pub(crate) fn find(app: &App, name: &str) -> Result<(Journal, RunEntry), Fault> {
     let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
         .hint("`muleteer status` lists the runs");
@@ -149,7 +148,7 @@ fn summarise(journal: &Journal, run: RunEntry) -> Result<RunSummary, Fault> {
     if journal.is_held(&run) {
         return Ok(RunSummary::of(run, RunStatus::Running));
     }
-    // It may have ended between the two looks.
+    // The run may have ended since its entry was read.
     let run = if run.tally.ended.is_none() { journal.refresh(run)? } else { run };
     let status = run.tally.ended.unwrap_or(RunStatus::Interrupted);
     Ok(RunSummary::of(run, status))

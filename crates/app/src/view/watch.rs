@@ -1,4 +1,4 @@
-//! `watch`: waiting for the next thing about a run that needs its user.
+//! Waiting for the next event of a run that needs the user's attention.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -18,27 +18,25 @@ use crate::view::runs;
 use crate::view::runs::RunReport;
 
 const POLL: Duration = Duration::from_millis(100);
-/// A lost step often ends its run, and then the run's own end is the better news.
-const LINGER: Duration = Duration::from_secs(2);
+/// A lost step often ends its run. Waiting this long lets the run's end be reported instead.
+const LOST_STEP_DELAY: Duration = Duration::from_secs(2);
 
 /// What to wait for, besides the end of the run and a lost step.
 #[derive(Clone, Copy, Debug)]
 pub struct WatchOptions {
-    /// Any step that lands.
+    /// Return when any step is answered or lost.
     pub next_step: bool,
-    /// This long with no event.
+    /// Return after this long with no event.
     pub stall: Option<Duration>,
 }
 
-/// Why a watch is over.
+/// Why a watch returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum News {
-    /// The run came to an end.
     Ended,
-    /// Its process is gone, and it came to no end.
+    /// The run's process is gone, and the run never ended.
     Died,
-    /// It has done nothing for too long.
     Stalled,
     /// A step was lost, and the run goes on.
     StepFailed,
@@ -46,91 +44,90 @@ pub enum News {
     StepLanded,
 }
 
-/// What a watch saw.
 #[derive(Debug)]
 pub struct WatchReport {
-    /// Why it is over.
     pub news: News,
     /// The steps that the news is about.
     pub steps: Vec<StepId>,
-    /// The run at that moment.
     pub report: RunReport,
 }
 
-/// What earlier watches of a run have told. Events are numbered from 1, across passes.
+/// What earlier watches of a run have reported. Events are numbered from 1, across passes.
+///
+/// This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Told {
+struct Reported {
     landing: u64,
     failure: u64,
     stall: Timestamp,
 }
 
-/// A run's events so far.
 #[derive(Default)]
-struct Following {
+struct WatchFold {
     view: RunView,
     events: u64,
-    /// Those of the last pass.
-    landings: Vec<Landing>,
+    /// The steps that have ended in the last pass.
+    step_ends: Vec<StepEnd>,
     /// The steps that are waiting for a tool or a check, such as a long build.
     busy: HashSet<StepId>,
 }
 
-struct Landing {
+struct StepEnd {
     event: u64,
     step: StepId,
     failed: bool,
 }
 
-/// Where it is kept what has been told of `run`.
+/// The file in which watches keep what they have reported of `run`.
 pub(crate) fn state_file(app: &App, run: &RunEntry) -> PathBuf {
     app.folders.data.join("watched").join(runs::file_name(run))
 }
 
 /// Waits for news of the run called `name`. A step or a stall is news only once.
 pub fn wait(app: &App, name: &str, watch: WatchOptions) -> Result<WatchReport, Fault> {
-    let endless = |_: &RunView| ControlFlow::<Infallible>::Continue(());
-    let ControlFlow::Continue(sighting) = wait_with(app, name, watch, endless)?;
-    Ok(sighting)
+    let keep_waiting = |_: &RunView| ControlFlow::<Infallible>::Continue(());
+    let ControlFlow::Continue(report) = wait_with(app, name, watch, keep_waiting)?;
+    Ok(report)
 }
 
-/// The same, but `meanwhile` sees the run each time that there is no news, and may give up.
+/// Like [`wait`], but calls `on_idle` after each poll that finds no news. It may end the wait.
 pub fn wait_with<B>(
     app: &App,
     name: &str,
     watch: WatchOptions,
-    mut meanwhile: impl FnMut(&RunView) -> ControlFlow<B>,
+    mut on_idle: impl FnMut(&RunView) -> ControlFlow<B>,
 ) -> Result<ControlFlow<B, WatchReport>, Fault> {
     let (journal, run) = runs::find(app, name)?;
     let file = state_file(app, &run);
-    let mut told = Told::load(&file);
-    let (mut following, mut cursor, mut failed_at) =
-        (Following::default(), Cursor::default(), None);
-    let (news, landings) = loop {
-        // Asked first: a run that nobody holds has written all that it ever will.
+    let mut reported = Reported::load(&file);
+    let (mut fold, mut cursor, mut failed_at) = (WatchFold::default(), Cursor::default(), None);
+    let (news, step_ends) = loop {
+        // Checked before reading: a run that nobody holds will write no more events.
         let is_held = journal.is_held(&run);
-        cursor = journal.read(&run, cursor, |record| following.apply(&record))?;
-        let mut untold = following.landings.iter().filter(|landing| {
+        cursor = journal.read(&run, cursor, |record| fold.apply(&record))?;
+        let mut unreported = fold.step_ends.iter().filter(|end| {
             if watch.next_step {
-                landing.event > told.landing
+                end.event > reported.landing
             } else {
-                landing.failed && landing.event > told.failure
+                end.failed && end.event > reported.failure
             }
         });
         if !is_held {
-            let news = if following.view.ended.is_some() { News::Ended } else { News::Died };
-            break (news, untold.collect());
+            let news = if fold.view.ended.is_some() { News::Ended } else { News::Died };
+            break (news, unreported.collect());
         }
         // A run that is held and has ended is tidying up, or about to begin its next pass.
-        if following.view.ended.is_none() {
-            match untold.next() {
-                Some(landing) if !landing.failed => break (News::StepLanded, vec![landing]),
-                Some(landing) if failed_at.get_or_insert_with(Instant::now).elapsed() >= LINGER => {
-                    break (News::StepFailed, vec![landing]);
+        if fold.view.ended.is_none() {
+            match unreported.next() {
+                Some(end) if !end.failed => break (News::StepLanded, vec![end]),
+                Some(end)
+                    if failed_at.get_or_insert_with(Instant::now).elapsed() >= LOST_STEP_DELAY =>
+                {
+                    break (News::StepFailed, vec![end]);
                 }
                 None if watch.stall.is_some_and(|limit| {
-                    following.is_quiet(told.stall.max(run.started_at), limit)
+                    fold.is_quiet(reported.stall.max(run.started_at), limit)
                 }) =>
                 {
                     break (News::Stalled, Vec::new());
@@ -138,40 +135,40 @@ pub fn wait_with<B>(
                 _ => {}
             }
         }
-        if let ControlFlow::Break(reason) = meanwhile(&following.view) {
+        if let ControlFlow::Break(reason) = on_idle(&fold.view) {
             return Ok(ControlFlow::Break(reason));
         }
         std::thread::sleep(POLL);
     };
 
-    let mut steps: Vec<StepId> = landings.iter().map(|landing| landing.step.clone()).collect();
-    if let Some(last) = landings.last() {
-        told.failure = told.failure.max(last.event);
-        told.landing = if watch.next_step { last.event } else { told.landing };
+    let mut steps: Vec<StepId> = step_ends.iter().map(|end| end.step.clone()).collect();
+    if let Some(last) = step_ends.last() {
+        reported.failure = reported.failure.max(last.event);
+        reported.landing = if watch.next_step { last.event } else { reported.landing };
     }
-    let mut view = following.view;
+    let mut view = fold.view;
     let status = match news {
         News::Ended | News::Died => view.ended.unwrap_or(RunStatus::Interrupted),
         News::Stalled | News::StepFailed | News::StepLanded => RunStatus::Running,
     };
     if news == News::Stalled {
-        told.stall = Timestamp::now();
+        reported.stall = Timestamp::now();
         let running = view.steps.iter().filter(|step| step.status == StepStatus::Running);
         steps.extend(running.map(|step| step.id.clone()));
     } else if news == News::Died {
         view.close(status);
     }
-    told.save(&file);
+    reported.save(&file);
     Ok(ControlFlow::Continue(WatchReport { news, steps, report: RunReport { run, status, view } }))
 }
 
-impl Following {
+impl WatchFold {
     fn apply(&mut self, record: &Record) {
         self.view.apply(record);
         self.events += 1;
         match &record.event {
             Event::PassStarted { .. } => {
-                self.landings.clear();
+                self.step_ends.clear();
                 self.busy.clear();
             }
             // A parent only waits for its child, which may well stall.
@@ -189,7 +186,7 @@ impl Following {
             }
             Event::StepAnswered { step, .. } | Event::StepLost { step, .. } => {
                 let failed = matches!(record.event, Event::StepLost { .. });
-                self.landings.push(Landing { event: self.events, step: step.clone(), failed });
+                self.step_ends.push(StepEnd { event: self.events, step: step.clone(), failed });
             }
             _ => {}
         }
@@ -206,12 +203,12 @@ impl Following {
     }
 }
 
-impl Told {
+impl Reported {
     fn load(file: &Path) -> Self {
         fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
     }
 
-    /// If this fails, the next watch only tells something twice.
+    /// A failure is ignored: the next watch then only reports something twice.
     fn save(&self, file: &Path) {
         if let (Some(folder), Ok(json)) = (file.parent(), serde_json::to_vec(self)) {
             let _ = fs::create_dir_all(folder).and_then(|()| fs::write(file, json));

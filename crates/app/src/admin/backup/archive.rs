@@ -1,7 +1,6 @@
 //! A backup's format: a gzipped tar that begins with its manifest. Gzip's checksum covers all of it.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -20,39 +19,39 @@ const JOURNAL: &str = "journal.sqlite";
 const MEMORY: &str = "routing-memory.json";
 const HISTORY: &str = "settings-history/";
 const REVISION: &str = "%Y%m%dT%H%M%S%.9f%z.toml";
-/// All but the journal is read into memory, so together it may be no larger.
-const MOST_BYTES: u64 = 64 << 20;
+/// Every entry but the journal is read into memory. This limits their total size.
+const MAX_IN_MEMORY_BYTES: u64 = 64 << 20;
 
-/// What can be restored by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A part of a backup that can be restored by itself.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Part {
     /// The global settings, with their history.
     Settings,
     /// Every project's runs.
     Journal,
-    /// Routing memory.
     Memory,
 }
 
-/// What a backup says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Manifest {
     format: u32,
-    /// The version that wrote it.
+    /// The version of Muleteer that wrote the backup.
     muleteer: String,
     pub(super) created_at: Timestamp,
     pub(super) parts: Vec<Part>,
     pub(super) runs: Option<usize>,
-    /// Says where a key was taken out of the settings.
+    /// One for each place where a key was removed from the settings.
     pub(super) notices: Vec<String>,
 }
 
-/// What a backup holds.
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub(super) settings: Option<Vec<u8>>,
-    /// By the time at which each was replaced.
+    /// Earlier versions of the settings, by the time at which each was replaced.
     pub(super) history: BTreeMap<Timestamp, Vec<u8>>,
     pub(super) journal: Option<PathBuf>,
     pub(super) memory: Option<Vec<u8>>,
@@ -62,19 +61,8 @@ impl Part {
     /// In the order in which they are shown.
     pub const ALL: [Self; 3] = [Self::Settings, Self::Journal, Self::Memory];
 
-    /// As the command line and the JSON have it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Settings => "settings",
-            Self::Journal => "journal",
-            Self::Memory => "memory",
-        }
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        self.into()
     }
 }
 
@@ -102,7 +90,7 @@ impl Manifest {
         }
         let first = entries.next().and_then(Result::ok).filter(|entry| name(entry) == MANIFEST);
         let first = first.ok_or_else(|| io::Error::other("it is not a backup of Muleteer's"))?;
-        let json = read_small(first, &mut { MOST_BYTES })?;
+        let json = read_small(first, &mut { MAX_IN_MEMORY_BYTES })?;
         match serde_json::from_slice(&json)? {
             Versioned { format: FORMAT } => Ok(serde_json::from_slice(&json)?),
             Versioned { format } => Err(io::Error::other(format!(
@@ -147,12 +135,13 @@ impl Contents {
         tar.into_inner()?.finish().map(drop)
     }
 
-    /// Reads all of `file`, and leaves its journal in `folder`. No name in it is ever used as a path.
+    /// Reads all of `file`, and writes its journal into `folder`. No entry's name is used as a
+    /// path.
     pub(super) fn unpack(file: &Path, folder: &Path) -> io::Result<(Manifest, Self)> {
         let mut tar = open(file)?;
         let mut entries = tar.entries()?;
         let manifest = Manifest::first_of(&mut entries)?;
-        let (mut contents, mut room) = (Self::default(), MOST_BYTES);
+        let (mut contents, mut budget) = (Self::default(), MAX_IN_MEMORY_BYTES);
         for entry in entries {
             let mut entry = entry?;
             let name = name(&entry);
@@ -161,8 +150,8 @@ impl Contents {
                 return Err(stray());
             }
             match name.as_str() {
-                SETTINGS => contents.settings = Some(read_small(entry, &mut room)?),
-                MEMORY => contents.memory = Some(read_small(entry, &mut room)?),
+                SETTINGS => contents.settings = Some(read_small(entry, &mut budget)?),
+                MEMORY => contents.memory = Some(read_small(entry, &mut budget)?),
                 JOURNAL => {
                     let journal = contents.journal.insert(folder.join(JOURNAL));
                     io::copy(&mut entry, &mut File::create(journal)?)?;
@@ -170,7 +159,7 @@ impl Contents {
                 _ => {
                     let time = name.strip_prefix(HISTORY).ok_or_else(stray)?;
                     let time = Timestamp::strptime(REVISION, time).map_err(|_| stray())?;
-                    contents.history.insert(time, read_small(entry, &mut room)?);
+                    contents.history.insert(time, read_small(entry, &mut budget)?);
                 }
             }
         }
@@ -191,9 +180,9 @@ fn name(entry: &Entry<'_, impl Read>) -> String {
     String::from_utf8_lossy(&entry.path_bytes()).into_owned()
 }
 
-fn read_small(mut entry: Entry<'_, impl Read>, room: &mut u64) -> io::Result<Vec<u8>> {
+fn read_small(mut entry: Entry<'_, impl Read>, budget: &mut u64) -> io::Result<Vec<u8>> {
     let too_large = || io::Error::other(format!("`{}` is too large", name(&entry)));
-    *room = room.checked_sub(entry.size()).ok_or_else(too_large)?;
+    *budget = budget.checked_sub(entry.size()).ok_or_else(too_large)?;
     let mut bytes = Vec::new();
     entry.read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -2,8 +2,8 @@
 
 use crate::admin::{memory, settings};
 mod archive;
-pub(super) mod keyless;
 mod restore;
+pub(super) mod scrub;
 
 use std::cmp::Reverse;
 use std::fs;
@@ -20,56 +20,48 @@ use tempfile::NamedTempFile;
 
 pub use self::archive::Part;
 use self::archive::{Contents, Manifest};
-use self::keyless::{Found, Keyless};
 pub use self::restore::{PreparedRestore, Restored, prepare_restore};
+use self::scrub::{RemovedKey, ScrubbedSettings};
 use super::staging::Staging;
 use crate::App;
 
 const EXTENSION: &str = ".tar.gz";
-/// A name has its time in UTC, so that it means the same anywhere.
+/// The time in a backup's name is in UTC, so that it means the same on any machine.
 const TIME: &str = "%Y%m%d-%H%M%S";
 
-/// Something that can be restored.
+/// An archive, or an earlier version of the settings.
 #[derive(Clone, Debug, Serialize)]
 pub struct Backup {
-    /// What `backup restore` takes.
+    /// The name that `backup restore` takes.
     pub name: String,
-    /// Its file.
     pub path: PathBuf,
-    /// How it came about.
     pub kind: BackupKind,
-    /// When it was made.
     pub created_at: Timestamp,
-    /// Its size.
     pub bytes: u64,
-    /// What it holds.
     pub parts: Vec<Part>,
-    /// How many runs its journal lists.
+    /// The number of runs in the backup's journal.
     pub runs: Option<usize>,
-    /// Why it cannot be restored, as far as its start shows.
+    /// Why the backup cannot be restored. Only its manifest has been read.
     pub problem: Option<String>,
 }
 
-/// How a backup came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BackupKind {
-    /// It was asked for, or made before a restore.
+    /// Made by `backup create`, or before a restore.
     Archive,
     /// The global settings, as they were before an edit.
     Revision,
 }
 
-/// A new backup.
 #[derive(Clone, Debug, Serialize)]
 pub struct Created {
-    /// Which.
     pub backup: Backup,
-    /// Says where a key was left out.
+    /// One for each place where a key was left out.
     pub notices: Vec<String>,
 }
 
-/// Backs everything up, to `output` or else among the other backups. Runs go on meanwhile.
+/// Backs everything up, to `output` or else to the backups folder. Live runs are not disturbed.
 pub fn create(app: &App, output: Option<&Path>) -> Result<Created, Fault> {
     app.reserve_for_the_user("make a backup")?;
     let output = output.map(|file| app.place.cwd.join(file));
@@ -100,7 +92,9 @@ fn backups_folder(app: &App) -> PathBuf {
     app.folders.data.join("backups")
 }
 
-/// Fails if any of `parts` could not be restored. With no `output`, the name starts with `prefix`.
+/// Backs up `parts`, and fails if any of them could not be restored.
+///
+/// With no `output`, the backup's name starts with `prefix`.
 fn back_up(
     app: &App,
     parts: &[Part],
@@ -128,7 +122,7 @@ fn back_up(
     let manifest = Manifest::new(&contents, runs, notices);
     let write = || {
         let beside = output.and_then(Path::parent).unwrap_or(staging.path());
-        // For a missing folder, the next error would name a draft that the user has never heard of.
+        // Checked first, so that the error for a missing folder does not name the draft.
         beside.metadata()?;
         let mut draft = NamedTempFile::new_in(beside)?;
         contents.pack(&manifest, &mut draft)?;
@@ -148,7 +142,7 @@ fn back_up(
 }
 
 /// The global settings as they are on disk, and empty if there are none.
-fn sound_settings(app: &App, staging: &Staging) -> Result<Vec<u8>, Fault> {
+fn read_valid_settings(app: &App, staging: &Staging) -> Result<Vec<u8>, Fault> {
     let file = app.folders.settings_file();
     let bytes = match fs::read(&file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
@@ -157,30 +151,32 @@ fn sound_settings(app: &App, staging: &Staging) -> Result<Vec<u8>, Fault> {
     staging.check_settings(&bytes, &file.to_string_lossy()).map(|()| bytes)
 }
 
-/// Gives a notice for each key that it leaves out.
+/// Adds the settings and their history to `contents`. Gives a notice for each key left out.
 fn gather_settings(
     app: &App,
     contents: &mut Contents,
     staging: &Staging,
 ) -> Result<Vec<String>, Fault> {
     let keys = settings::known_keys(app);
-    // There is no telling where a file that does not load has its keys.
-    let keyless = |bytes: &[u8]| {
-        Keyless::of(bytes, &keys).filter(|it| staging.check_settings(&it.bytes, "").is_ok())
+    // A file that does not load is left out, since its keys cannot be located.
+    let scrub = |bytes: &[u8]| {
+        ScrubbedSettings::of(bytes, &keys)
+            .filter(|it| staging.check_settings(&it.bytes, "").is_ok())
     };
-    let Keyless { bytes, found } = keyless(&sound_settings(app, staging)?).ok_or_else(|| {
-        Fault::new(FaultKind::Settings, "the settings hold a key that cannot be left out")
-            .hint("take it out of the file; \"env:NAME\" reads one from a variable")
-    })?;
+    let ScrubbedSettings { bytes, removed } = scrub(&read_valid_settings(app, staging)?)
+        .ok_or_else(|| {
+            Fault::new(FaultKind::Settings, "the settings hold a key that cannot be left out")
+                .hint("take it out of the file; \"env:NAME\" reads one from a variable")
+        })?;
     contents.settings = Some(bytes);
     let revision =
-        |Revision { path, replaced_at }| Some((replaced_at, keyless(&fs::read(path).ok()?)?.bytes));
+        |Revision { path, replaced_at }| Some((replaced_at, scrub(&fs::read(path).ok()?)?.bytes));
     let revisions = History::new(&app.folders).revisions();
     contents.history = revisions.into_iter().filter_map(revision).collect();
-    let notice = |Found { place, replacement }| {
+    let notice = |RemovedKey { place, replacement }| {
         format!("{place} held a key, so the backup has \"{replacement}\" there")
     };
-    Ok(found.into_iter().map(notice).collect())
+    Ok(removed.into_iter().map(notice).collect())
 }
 
 impl Backup {

@@ -1,4 +1,4 @@
-//! Restoring a backup: all of it is checked first, and what it replaces is kept.
+//! Restoring a backup. It is checked in full first, and what it replaces is backed up.
 
 use std::fmt::Display;
 use std::fs;
@@ -17,11 +17,10 @@ use crate::App;
 use crate::admin::memory;
 use crate::admin::staging::Staging;
 
-/// A backup that has been found sound. Dropping it changes nothing.
+/// A backup that has passed its checks. Nothing changes until it is applied.
 pub struct PreparedRestore {
-    /// Which.
     pub backup: Backup,
-    /// What applying it would do, for the user to confirm.
+    /// What the restore would do, for the user to confirm.
     pub effects: Vec<String>,
     app: App,
     parts: Vec<Part>,
@@ -31,16 +30,13 @@ pub struct PreparedRestore {
     staging: Staging,
 }
 
-/// What a restore did.
 #[derive(Clone, Debug, Serialize)]
 pub struct Restored {
-    /// Where it came from.
     pub backup: Backup,
-    /// What was replaced.
     pub parts: Vec<Part>,
-    /// The name of a backup of what was replaced, unless none of that was sound.
+    /// The name of the backup of what was replaced. Absent if all of that was damaged.
     pub undo: Option<String>,
-    /// Where a damaged journal went.
+    /// Where the damaged journal was moved, if there was one.
     pub set_aside: Option<PathBuf>,
 }
 
@@ -116,7 +112,7 @@ impl PreparedRestore {
     pub fn apply(self) -> Result<Restored, Fault> {
         let folders = &self.app.folders;
         let idle = self.journal.as_ref().map(|_| Idle::seize(&folders.data)).transpose()?;
-        let sound = self.sound_parts()?;
+        let sound = self.intact_parts()?;
         let undo = (!sound.is_empty()).then(|| back_up(&self.app, &sound, None, "before-restore-"));
         let undo = undo.transpose()?.map(|created| created.backup.name);
 
@@ -147,8 +143,8 @@ impl PreparedRestore {
         Ok(Restored { backup: self.backup, parts: self.parts, undo, set_aside })
     }
 
-    /// Those about to be replaced that can be backed up. Each of the others is kept as a file.
-    fn sound_parts(&self) -> Result<Vec<Part>, Fault> {
+    /// The parts to be replaced that can be backed up. A damaged part is kept as a file instead.
+    fn intact_parts(&self) -> Result<Vec<Part>, Fault> {
         let (data, mut sound) = (&self.app.folders.data, Vec::new());
         for &part in &self.parts {
             let is_sound = match part {

@@ -1,4 +1,4 @@
-//! The journal, and whether it could be brought back.
+//! Checks the journal, and whether it has a backup.
 
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_journal::{Condition, Journal, damaged_journals};

@@ -1,4 +1,5 @@
-//! Checks what runs depend on, and says how to mend what is wrong. It calls no model and mends nothing.
+//! Checks what runs depend on, and says how to fix what is wrong. Calls no model and changes
+//! nothing.
 
 mod journal;
 mod sandbox;
@@ -17,37 +18,31 @@ use crate::App;
 use crate::admin::settings::{LoadedSettings, known_keys};
 use crate::admin::trust;
 
-/// All that the doctor found. It holds no key, and has `~` for the home folder.
+/// The doctor's findings. They are safe to share: keys are redacted, and the home folder is `~`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
-    /// Muleteer's.
     pub version: &'static str,
     /// The operating system and the processor.
     pub system: String,
-    /// By area.
+    /// Grouped by area.
     pub checks: Vec<Check>,
 }
 
-/// One finding.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     /// `settings`, `credentials`, `runners`, `sandbox`, `trust` or `journal`.
     pub area: &'static str,
-    /// How much it matters.
     pub status: Severity,
-    /// What was found.
     pub message: String,
-    /// What to do about it.
     pub hint: Option<String>,
 }
 
-/// How much a finding matters, least first.
+/// Ordered by seriousness, so that findings combine with `max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
-    /// Nothing to do.
     Ok,
-    /// Runs work, with less than they might have.
+    /// Runs work, but with less protection or fewer features.
     Warning,
     /// Some runs will fail.
     Problem,
@@ -61,15 +56,15 @@ struct Finding {
 }
 
 impl Diagnosis {
-    /// Whether it found no problem. It may have warnings.
+    /// Whether no check found a problem. Warnings do not count.
     pub fn is_healthy(&self) -> bool {
         self.checks.iter().all(|check| check.status != Severity::Problem)
     }
 }
 
-/// Goes on past whatever is broken.
+/// Runs every check, even after one has failed.
 ///
-/// It starts the sandbox and may start runners, and reads the whole journal.
+/// This starts the sandbox, may start runners, and reads the whole journal.
 pub fn diagnose(app: &App) -> Diagnosis {
     let loaded = Settings::load(&app.folders, &app.place.root, app.trust_once)
         .and_then(|settings| LoadedSettings::new(app, settings));
@@ -88,15 +83,15 @@ pub fn diagnose(app: &App) -> Diagnosis {
     let secrets = Secrets::new(known_keys(app).into());
     let home = app.folders.home.as_ref().filter(|home| home.parent().is_some());
     let home = home.map(|home| home.to_string_lossy().trim_end_matches('/').to_owned() + "/");
-    let discreet = |text: String| {
+    let sanitise = |text: String| {
         let text = secrets.redact(text);
         home.as_ref().map_or_else(|| text.clone(), |home| text.replace(home, "~/"))
     };
     let mut checks = Vec::<Check>::new();
     for (area, findings) in areas {
         for Finding { status, message, hint } in findings {
-            let (message, hint) = (discreet(message), hint.map(discreet));
-            // One fault can fail several checks. The later area is the nearer to its cause.
+            let (message, hint) = (sanitise(message), hint.map(sanitise));
+            // One fault can fail several checks. Keep the last, whose area is nearest to the cause.
             let earlier = checks.extract_if(.., |earlier| earlier.message == message);
             let status = earlier.fold(status, |worst, earlier| worst.max(earlier.status));
             checks.push(Check { area, status, message, hint });
@@ -113,7 +108,7 @@ fn check_runners(app: &App, loaded: &LoadedSettings) -> Vec<Finding> {
         let Some(program) = &profile.installation else {
             return Finding::ok(format!("{name} is part of Muleteer"));
         };
-        // A route that needs a missing one is reported with the settings.
+        // `check_settings` reports a route that needs a missing runner.
         match (program.check(), program.version()) {
             (Ok(()), version) => Finding::ok(format!("{name} {}", version.unwrap_or_default())),
             (Err(fault), Some(_)) => Finding::of(Severity::Warning, fault),

@@ -1,4 +1,4 @@
-//! Which of the sandbox's promises hold here. They are those of docs/security.md.
+//! Checks which of the sandbox's promises in docs/security.md hold on this machine.
 
 use std::fs;
 
@@ -43,18 +43,18 @@ pub(super) fn check_sandbox(
             "the settings ask for that; the default `sandbox` and `policy` give more",
         ),
     });
-    findings.extend(promises(level).map(|(holds, deed)| {
+    findings.extend(promises(level).map(|(holds, action)| {
         if holds {
-            Finding::ok(format!("commands cannot {deed}"))
+            Finding::ok(format!("commands cannot {action}"))
         } else {
-            let message = format!("the sandbox lets commands {deed}");
+            let message = format!("the sandbox lets commands {action}");
             Finding { status: Severity::Warning, message, hint: None }
         }
     }));
     findings
 }
 
-/// Whether each holds at `level`, and what it forbids.
+/// For each promise: whether it holds at `level`, and the action that it forbids.
 fn promises(level: Level) -> [(bool, &'static str); 10] {
     let (any, full) = (level >= Level::Landlock, level == Level::Bubblewrap);
     let is_undumpable = cfg!(target_os = "linux") && !rustix::process::geteuid().is_root();
@@ -75,7 +75,7 @@ fn promises(level: Level) -> [(bool, &'static str); 10] {
     ]
 }
 
-/// The version of Linux, without the rest of its release's name, which may be that of a company.
+/// The version of Linux. The rest of the release's name is dropped, since it may name a company.
 pub(super) fn kernel() -> Option<String> {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
     release.split(|c: char| !c.is_ascii_digit() && c != '.').next().map(str::to_owned)

@@ -1,4 +1,4 @@
-//! The settings, and the keys that they name.
+//! Checks the settings, and the keys that they name.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use muleteer_core::Fault;
 use muleteer_routing::health::Scope;
 
 use super::{Finding, LoadedSettings, Severity};
-use crate::admin::backup::keyless::{Found, Keyless};
+use crate::admin::backup::scrub::{RemovedKey, ScrubbedSettings};
 use crate::admin::groups::{GroupReport, Readiness};
 use crate::admin::health::OutageState;
 use crate::admin::routes::RouteQuery;
@@ -16,8 +16,8 @@ use crate::run::gate::policies;
 use crate::{App, Choices};
 
 pub(super) fn check_settings(app: &App, loaded: Result<&LoadedSettings, &Fault>) -> Vec<Finding> {
-    let unsound = [memory::store(app).load().err(), triage::lexicon(app).err()];
-    let smart_routing = unsound.into_iter().flatten().map(Finding::problem);
+    let faults = [memory::store(app).load().err(), triage::lexicon(app).err()];
+    let smart_routing = faults.into_iter().flatten().map(Finding::problem);
     let LoadedSettings { settings, .. } = match loaded {
         Ok(loaded) => loaded,
         Err(fault) => {
@@ -40,7 +40,7 @@ pub(super) fn check_settings(app: &App, loaded: Result<&LoadedSettings, &Fault>)
             findings.extend(routes::explain(app, query).err().map(Finding::problem));
         }
     }
-    // What keeps groups from being listed has failed the default route too.
+    // If groups cannot be listed, the check of the default route has already reported why.
     findings.extend(groups::list(app, None).iter().flatten().filter_map(check_group));
     match Services::load(settings, &app.environment, &app.place.root) {
         Ok(services) => findings.extend(services.servers.iter().filter_map(|(name, server)| {
@@ -68,7 +68,7 @@ pub(super) fn check_credentials(app: &App, loaded: Option<&LoadedSettings>) -> V
         findings.push(Finding::ok("no provider is set up, so no key is needed"));
     }
 
-    // A provider's own words may name the account, so they are left to `health`.
+    // A provider's message may name the account, so only `muleteer health` shows it.
     let outages = health::report(app).outages.into_iter();
     let outages = outages.filter(|outage| is_in_use(&outage.account, catalog));
     findings.extend(outages.filter_map(|outage| match (outage.scope, outage.state) {
@@ -84,9 +84,10 @@ pub(super) fn check_credentials(app: &App, loaded: Option<&LoadedSettings>) -> V
     }));
 
     let settings = fs::read(app.folders.settings_file()).unwrap_or_default();
-    let pasted =
-        Keyless::of(&settings, &settings::known_keys(app)).into_iter().flat_map(|it| it.found);
-    findings.extend(pasted.map(|Found { place, .. }| {
+    let pasted = ScrubbedSettings::of(&settings, &settings::known_keys(app))
+        .into_iter()
+        .flat_map(|it| it.removed);
+    findings.extend(pasted.map(|RemovedKey { place, .. }| {
         Finding::warning(
             format!("{place} holds a key, in the global settings"),
             "keep it in a variable; a header or an `env` entry can be \"env:NAME\"",
@@ -95,9 +96,9 @@ pub(super) fn check_credentials(app: &App, loaded: Option<&LoadedSettings>) -> V
     findings
 }
 
-/// Health remembers a key that has since been replaced.
+/// Whether the settings still use `account`. Health also remembers keys that have been replaced.
 fn is_in_use(account: &str, catalog: &Catalog) -> bool {
-    // A model may have an address of its own, and any other has its provider's.
+    // A listed model may have its own address. `provider/*` stands for all the other models.
     let others = catalog.providers_in_use().map(|provider| format!("{provider}/*"));
     let mut models = catalog.listed().chain(others);
     account.ends_with("-login") || models.any(|model| catalog.facts(&model).account == account)

@@ -1,4 +1,4 @@
-//! Changes to the settings. Each is checked against those that it finds once it holds the lock.
+//! Editing a group.
 
 use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, Sheet, Strategy};
 use muleteer_core::{Fault, FaultKind, text};
@@ -10,7 +10,6 @@ use crate::admin::settings::Edited;
 
 /// A change to one group. A `route` is a position from 1, or the model of exactly one route.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum GroupEdit {
     Create(Group),
     Rename { to: String },
@@ -23,7 +22,9 @@ pub enum GroupEdit {
     Strategy(Strategy),
 }
 
-/// Changes a group in `scope`. Without one, a new group is global and any other is the one in use.
+/// Changes a group in `scope`.
+///
+/// Without a scope, a new group is global, and an existing one is edited where steps would find it.
 pub fn edit(app: &App, name: &str, scope: Option<Scope>, edit: GroupEdit) -> Result<Edited, Fault> {
     let editor = settings::users_editor(app)?;
     let is_new = matches!(edit, GroupEdit::Create(_));
@@ -38,7 +39,7 @@ pub fn edit(app: &App, name: &str, scope: Option<Scope>, edit: GroupEdit) -> Res
     }
     let notice = editor.edit(scope, |sheet, settings| {
         apply(app, sheet, settings, name, &edit)?;
-        Ok(sheet.group(name).ok().and_then(|group| idle_weights(name, &group)))
+        Ok(sheet.group(name).ok().and_then(|group| unused_weights(name, &group)))
     })?;
     let name = if let GroupEdit::Rename { to } = &edit { to } else { name };
     let mut edited = settings::edited(app, &editor, scope, file, vec![name.to_owned()]);
@@ -61,7 +62,7 @@ fn apply(
     name: &str,
     edit: &GroupEdit,
 ) -> Result<(), Fault> {
-    let others = |sheet: &Sheet, route: &str| {
+    let locate = |sheet: &Sheet, route: &str| {
         let group = sheet.group(name)?;
         let index = find_route(name, &group, route)?;
         Ok::<_, Fault>((
@@ -80,9 +81,9 @@ fn apply(
             routes.iter().try_for_each(|route| sheet.add(name, route))?;
             check_additions(app, settings, name, &sheet.group(name)?, routes)
         }
-        GroupEdit::Remove { route } => sheet.arrange(name, &others(sheet, route)?.1),
+        GroupEdit::Remove { route } => sheet.arrange(name, &locate(sheet, route)?.1),
         GroupEdit::Reorder { route, position } => {
-            let (index, mut order) = others(sheet, route)?;
+            let (index, mut order) = locate(sheet, route)?;
             if !(1..=order.len() + 1).contains(position) {
                 return Err(no_position(name, *position, order.len() + 1));
             }
@@ -90,10 +91,10 @@ fn apply(
             sheet.arrange(name, &order)
         }
         GroupEdit::Enable { route, enabled } => {
-            sheet.set_enabled(name, others(sheet, route)?.0, *enabled)
+            sheet.set_enabled(name, locate(sheet, route)?.0, *enabled)
         }
         GroupEdit::Replace { route, with } => {
-            let (index, mut order) = others(sheet, route)?;
+            let (index, mut order) = locate(sheet, route)?;
             sheet.add(name, with)?;
             order.insert(index, order.len() + 1);
             sheet.arrange(name, &order)?;
@@ -104,7 +105,7 @@ fn apply(
     }
 }
 
-/// Refuses names that lead nowhere, and loops. A missing key is no obstacle, since it may be set later.
+/// Refuses unknown names and loops. A missing key is accepted, since it may be set later.
 fn check_additions(
     app: &App,
     mut settings: Settings,
@@ -116,7 +117,7 @@ fn check_additions(
     settings.groups.insert(name.to_owned(), group.clone());
     settings.programs.clear();
     settings.rollouts.clear();
-    // An alias may be waiting for a group that has yet to be made.
+    // An alias may name a group that the user has yet to create.
     let groups = &settings.groups;
     settings.aliases.retain(|_, meaning| {
         meaning.strip_prefix('#').is_none_or(|group| groups.contains_key(group))
@@ -131,7 +132,7 @@ fn check_additions(
     Ok(())
 }
 
-fn idle_weights(name: &str, group: &Group) -> Option<String> {
+fn unused_weights(name: &str, group: &Group) -> Option<String> {
     (group.strategy != Strategy::Random && group.routes.iter().any(|route| route.weight != 1))
         .then(|| format!("`{name}` has weights, which count only under the random strategy"))
 }

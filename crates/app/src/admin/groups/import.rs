@@ -1,4 +1,4 @@
-//! Taking over the groups of another tool.
+//! Importing the groups of another tool.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::App;
 use crate::admin::settings;
 use crate::admin::settings::Edited;
 
-/// Adds the groups of another tool's `file`, or of those in the usual places. It replaces nothing.
+/// Adds the groups in `file`, or else in other tools' usual files. No existing group is replaced.
 pub fn import(app: &App, file: Option<&Path>, scope: Scope) -> Result<Edited, Fault> {
     let editor = settings::users_editor(app)?;
     let target = editor.path(scope)?;
@@ -20,7 +20,7 @@ pub fn import(app: &App, file: Option<&Path>, scope: Scope) -> Result<Edited, Fa
     editor.edit(scope, |sheet, settings| {
         let catalog = settings::catalog(app, &settings)?;
         for import in imports {
-            added.extend(take_in(import, sheet, &catalog, &mut notices)?);
+            added.extend(merge(import, sheet, &catalog, &mut notices)?);
         }
         Ok(())
     })?;
@@ -43,8 +43,8 @@ fn importable_files(app: &App, scope: Scope) -> Result<Vec<PathBuf>, Fault> {
     .hint("name the file: muleteer groups import FILE"))
 }
 
-/// Gives the names of the groups that were new.
-fn take_in(
+/// Adds the providers and groups of `import` to `sheet`. Gives the names of the new groups.
+fn merge(
     import: Import,
     sheet: &mut Sheet,
     catalog: &Catalog,

@@ -1,4 +1,4 @@
-//! Groups as they stand, with each route checked.
+//! Listing groups with each route checked, editing them, and importing them.
 
 use crate::admin::settings;
 mod edit;
@@ -21,27 +21,21 @@ use crate::App;
 pub struct GroupReport {
     /// Without the `#`.
     pub name: String,
-    /// The file that defines it.
     pub scope: Scope,
-    /// The project has a group of this name, which is used instead.
+    /// This global group is unused, because the project has one of the same name.
     pub replaced: bool,
-    /// How its routes are ordered.
     pub strategy: Strategy,
-    /// Whether steps can use it.
     pub status: Readiness,
-    /// As the settings list them.
     pub routes: Vec<RouteReport>,
 }
 
-/// How many of a group's enabled routes are usable, going by names and keys alone.
+/// Whether all, some or none of a group's enabled routes are usable, judged by names and keys
+/// alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Readiness {
-    /// All.
     Ready,
-    /// Some.
     Degraded,
-    /// None.
     Unusable,
 }
 
@@ -54,17 +48,16 @@ pub struct RouteReport {
     pub model: String,
     /// Inherited if absent.
     pub thinking: Option<Thinking>,
-    /// Its share under the random strategy.
     pub weight: u32,
-    /// Whether it is in use.
     pub enabled: bool,
-    /// Why it cannot be used, even if it is enabled.
+    /// Why the route cannot be used, even when enabled.
     pub problem: Option<String>,
     /// What may go wrong with a usable route: its health, or a model that its provider did not list.
     pub warning: Option<String>,
 }
 
-/// Every group, or those of one scope, by name. A project's comes before the one that it replaces.
+/// Every group, or those of one scope, sorted by name. A project's group comes before the global
+/// one that it replaces.
 pub fn list(app: &App, only: Option<Scope>) -> Result<Vec<GroupReport>, Fault> {
     let editor = settings::editor(app)?;
     only.map(|scope| editor.path(scope)).transpose()?;
@@ -94,7 +87,7 @@ pub fn list(app: &App, only: Option<Scope>) -> Result<Vec<GroupReport>, Fault> {
     Ok(reports)
 }
 
-/// The group that steps get by this name, or the one in `scope`.
+/// The group called `name` in `scope`, or else the one that steps would use.
 pub fn find(app: &App, name: &str, scope: Option<Scope>) -> Result<GroupReport, Fault> {
     let groups = list(app, scope)?;
     if let Some(scope) = scope {
@@ -107,7 +100,9 @@ pub fn find(app: &App, name: &str, scope: Option<Scope>) -> Result<GroupReport, 
     })
 }
 
-/// What each of `routes` stands for, as the only member of a group that no file could name.
+/// The candidates that each of `routes` resolves to.
+///
+/// Each is resolved as the only member of a temporary group, whose name no settings file can hold.
 pub(crate) fn candidates_of(
     app: &App,
     mut settings: Settings,
@@ -138,7 +133,7 @@ fn check_routes(
     let mut health = Health::shared(&app.folders.data);
     let board = health.board(now);
 
-    let doubt = |usable: &Candidate| {
+    let warning_of = |usable: &Candidate| {
         let unlisted = catalog.is_unlisted(&usable.route.model).then(|| {
             format!("`{}` did not list this model at the last refresh", usable.provider())
         });
@@ -151,14 +146,15 @@ fn check_routes(
             Some(first) => first.unusable.as_ref().map(Fault::to_string),
             None => Some("it is an empty group".to_owned()),
         };
-        let warning = usable.and_then(doubt);
+        let warning = usable.and_then(warning_of);
         let GroupRoute { runner, model, thinking, weight, enabled } = route.clone();
         RouteReport { runner, model, thinking, weight, enabled, problem, warning }
     };
     Ok(routes.iter().zip(candidates).map(check).collect())
 }
 
-/// A router that judges groups by themselves, even while a program names one that is missing.
+/// A router for resolving groups. Programs and aliases that would stop it from being built are
+/// dropped.
 fn group_router(app: &App, mut settings: Settings) -> Result<Router, Fault> {
     let build = |settings| settings::plain_router(app, settings, Context::default());
     settings.rollouts.clear();

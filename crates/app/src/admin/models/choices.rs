@@ -1,4 +1,4 @@
-//! What a route can be made of, for those who pick instead of typing.
+//! The models and thinking levels that a menu can offer for a route.
 
 use muleteer_config::{FAMILIES, KnownModel};
 use muleteer_core::{Fault, Profile, Thinking};
@@ -9,15 +9,11 @@ use crate::admin::settings;
 /// A name that a route may give as its model.
 #[derive(Clone, Debug)]
 pub enum ModelChoice {
-    /// A provider's model.
     Model(KnownModel),
     /// A model that the runner reaches through its own sign-in.
     Login(String),
-    /// An alias.
     Alias {
-        /// As a route writes it.
         name: String,
-        /// What it stands for.
         meaning: String,
     },
     /// A group, with its `#`.
@@ -25,7 +21,6 @@ pub enum ModelChoice {
 }
 
 impl ModelChoice {
-    /// As a route writes it.
     pub fn name(&self) -> &str {
         match self {
             Self::Model(known) => &known.model,
@@ -34,7 +29,7 @@ impl ModelChoice {
     }
 }
 
-/// What `runner` can serve, or what any can.
+/// The models that `runner` can use, or all models if no runner is given.
 pub async fn choices(app: &App, runner: Option<&Profile>) -> Result<Vec<ModelChoice>, Fault> {
     let settings = settings::load(app)?;
     let signs_in = runner.is_some_and(|runner| runner.signs_in);
@@ -45,9 +40,9 @@ pub async fn choices(app: &App, runner: Option<&Profile>) -> Result<Vec<ModelCho
         Err(fault) => return Err(fault),
     };
     let catalog = settings::catalog(app, &settings)?;
-    let spoken = runner.and_then(|runner| runner.only_api);
+    let only_api = runner.and_then(|runner| runner.only_api);
     let models = known.into_iter().filter(|known| {
-        spoken.zip(catalog.facts(&known.model).api).is_none_or(|(one, other)| one == other)
+        only_api.zip(catalog.facts(&known.model).api).is_none_or(|(one, other)| one == other)
     });
     let logins = FAMILIES.iter().filter(|_| signs_in).map(|family| format!("login/{family}"));
     let aliases =
@@ -59,7 +54,7 @@ pub async fn choices(app: &App, runner: Option<&Profile>) -> Result<Vec<ModelCho
         .collect())
 }
 
-/// The levels that are worth choosing among: none if `model` cannot reason, and all if that is unknown.
+/// The levels to offer for `model`: none if it cannot reason, and all if that is unknown.
 pub fn thinking_levels(app: &App, model: &str) -> Result<Vec<Thinking>, Fault> {
     let settings = settings::load(app)?;
     let meanings =

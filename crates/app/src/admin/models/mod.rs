@@ -13,36 +13,32 @@ use serde::Serialize;
 pub use self::choices::{ModelChoice, choices, thinking_levels};
 use crate::App;
 
-/// After this, a listing asks the provider again. Runs use a list of any age.
+/// How long `list` uses a provider's cached list. Runs use a list of any age.
 const FRESH_FOR: SignedDuration = SignedDuration::from_hours(24);
 
-/// Models, and where they came from.
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelsReport {
-    /// By provider, then by id.
+    /// Sorted by provider, then by id.
     pub models: Vec<KnownModel>,
-    /// Each provider that was looked at.
     pub providers: Vec<ProviderReport>,
 }
 
 /// The state of one provider's list.
 #[derive(Clone, Debug, Serialize)]
 pub struct ProviderReport {
-    /// As routes name it.
     pub name: String,
-    /// How many of its models are known.
     pub models: usize,
-    /// When it last answered.
+    /// When the provider last gave its list.
     pub fetched_at: Option<Timestamp>,
-    /// Why it did not answer now. Its last answer is kept.
+    /// Why the provider gave no list this time. Its last list is kept.
     pub error: Option<Fault>,
 }
 
-/// The models whose names hold `filter`, in any case. Asks only providers with no fresh list.
+/// The models whose names contain `filter`, ignoring case. Only stale lists are fetched again.
 pub async fn list(app: &App, filter: &str) -> Result<ModelsReport, Fault> {
     let catalog = settings::catalog(app, &settings::load(app)?)?;
-    let providers = in_use(&catalog)?;
-    let mut report = survey(catalog, providers, FRESH_FOR).await;
+    let providers = providers_in_use(&catalog)?;
+    let mut report = gather(catalog, providers, FRESH_FOR).await;
     let filter = filter.to_lowercase();
     report.models.retain(|known| known.model.to_lowercase().contains(&filter));
     Ok(report)
@@ -54,12 +50,12 @@ pub async fn refresh(app: &App, provider: Option<&str>) -> Result<ModelsReport, 
     let providers = match provider {
         Some(name) if catalog.has_provider(name) => vec![name.to_owned()],
         Some(name) => return Err(catalog.unknown_provider(name)),
-        None => in_use(&catalog)?,
+        None => providers_in_use(&catalog)?,
     };
-    Ok(survey(catalog, providers, SignedDuration::ZERO).await)
+    Ok(gather(catalog, providers, SignedDuration::ZERO).await)
 }
 
-fn in_use(catalog: &Catalog) -> Result<Vec<String>, Fault> {
+fn providers_in_use(catalog: &Catalog) -> Result<Vec<String>, Fault> {
     let providers: Vec<String> = catalog.providers_in_use().map(str::to_owned).collect();
     if providers.is_empty() {
         catalog.detected()?;
@@ -67,20 +63,20 @@ fn in_use(catalog: &Catalog) -> Result<Vec<String>, Fault> {
     Ok(providers)
 }
 
-async fn survey(
+async fn gather(
     mut catalog: Catalog,
     providers: Vec<String>,
     fresh_for: SignedDuration,
 ) -> ModelsReport {
     let (client, now) = (Client::default(), Timestamp::now());
-    let ask = async |name: &String| {
+    let fetch = async |name: &String| {
         let age = catalog.fetched_at(name).map(|then| then.duration_until(now));
         if age.is_some_and(|age| (SignedDuration::ZERO..fresh_for).contains(&age)) {
             return Ok(None);
         }
         client.list_models(&catalog.lister(name)?).await.map(Some)
     };
-    let answers = join_all(providers.iter().map(ask)).await;
+    let answers = join_all(providers.iter().map(fetch)).await;
 
     let mut report = ModelsReport { models: Vec::new(), providers: Vec::new() };
     for (name, answer) in providers.into_iter().zip(answers) {

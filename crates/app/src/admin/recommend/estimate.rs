@@ -11,9 +11,7 @@ use serde::Serialize;
 /// The normal quantile of a two-sided 99% interval.
 const Z_99: f64 = 2.576;
 
-/// A value, and its interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub struct Estimate {
     pub value: f64,
     pub low: f64,
@@ -24,7 +22,7 @@ pub struct Estimate {
 #[derive(Clone, Copy)]
 pub(super) struct Confidence(f64);
 
-/// What one side of a comparison did, by run.
+/// The trials of one side of a comparison, by run.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Trials(BTreeMap<i64, Totals>);
 
@@ -33,7 +31,7 @@ pub(super) struct Trials(BTreeMap<i64, Totals>);
 pub(super) struct Totals {
     pub(super) trials: u64,
     pub(super) good: u64,
-    /// Good trials that more than an agent's word speaks for.
+    /// Good trials that files, checks or a verdict confirm.
     pub(super) verified: u64,
     pub(super) usage: Usage,
 }
@@ -55,7 +53,8 @@ impl Estimate {
 }
 
 impl Confidence {
-    /// At least 99% for that many `comparisons` together: a bound on Bonferroni's correction.
+    /// A confidence of at least 99% for all `comparisons` together, by a bound on Bonferroni's
+    /// correction.
     pub(super) fn across(comparisons: usize) -> Self {
         Self((Z_99.powi(2) + 2.0 * (comparisons.max(1) as f64).ln()).sqrt())
     }
@@ -92,18 +91,21 @@ impl Trials {
         all
     }
 
-    /// The share of good trials: Wilson's interval, for the independent trials that these are worth.
+    /// The share of good trials, with Wilson's interval for the equivalent number of independent
+    /// trials.
     pub(super) fn success(&self, Confidence(z): Confidence) -> Estimate {
         let all = self.totals();
         let (trials, rate) = (all.trials as f64, all.good as f64 / all.trials as f64);
-        let pull = z * z * self.clustering() / trials;
-        let centre = (rate + pull / 2.0) / (1.0 + pull);
-        let reach = (pull * (rate * (1.0 - rate) + pull / 4.0)).sqrt() / (1.0 + pull);
-        let (low, high) = ((centre - reach).clamp(0.0, rate), (centre + reach).clamp(rate, 1.0));
+        let shrinkage = z * z * self.clustering() / trials;
+        let centre = (rate + shrinkage / 2.0) / (1.0 + shrinkage);
+        let half_width =
+            (shrinkage * (rate * (1.0 - rate) + shrinkage / 4.0)).sqrt() / (1.0 + shrinkage);
+        let (low, high) =
+            ((centre - half_width).clamp(0.0, rate), (centre + half_width).clamp(rate, 1.0));
         Estimate { value: rate, low, high }
     }
 
-    /// All the cost, divided by the good trials. Absent with none, or without a price.
+    /// The total cost, divided by the good trials. Absent with no good trial, or without a price.
     pub(super) fn cost(&self, confidence: Confidence) -> Option<Estimate> {
         let all = self.totals();
         let cost = all.usage.cost.filter(|_| all.good > 0)?;
@@ -111,16 +113,17 @@ impl Trials {
         let runs = self.runs() as f64;
         let residuals = self.squares(|run| run.usage.cost.unwrap_or(0.0) - value * run.good as f64);
         let error = (residuals * runs / (runs - 1.0)).sqrt();
-        // As a factor, since costs have a long tail upwards and none below zero.
+        // The interval is multiplicative, since costs have a long upper tail and are never
+        // negative.
         let relative = if cost > 0.0 { error / cost } else { 0.0 };
         let factor = (confidence.student(runs) * relative).exp();
         Some(Estimate { value, low: value / factor, high: value * factor })
     }
 
-    /// How many of these trials are worth one that is independent.
+    /// The design effect: how many of these trials are worth one independent trial.
     ///
-    /// A few runs that went alike cannot show that none ever goes otherwise from start to end. So
-    /// two runs of the usual size are imagined beside them: one all good, and one all bad.
+    /// A few runs that went alike do not rule out a run that goes the other way throughout. So two
+    /// runs of the usual size are added: one all good, and one all bad.
     fn clustering(&self) -> f64 {
         let all = self.totals();
         let size = self.squares(|run| run.trials as f64) / all.trials as f64;

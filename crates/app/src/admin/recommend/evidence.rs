@@ -4,17 +4,16 @@ use serde::Serialize;
 
 use super::estimate::{Confidence, Estimate, Trials};
 
-/// With fewer on a side, there is no telling how much its runs vary.
-pub(super) const LEAST_RUNS: usize = 5;
-/// How far below the other's a cheaper side's success rate may yet prove to be.
+/// The runs that each side needs. With fewer, their variance cannot be estimated.
+pub(super) const MIN_RUNS: usize = 5;
+/// How much lower a cheaper side's success rate may be, at the low end of its interval.
 const MARGIN: f64 = 0.10;
 /// The share of the cost that a saving must reach to be worth a change.
-const LEAST_SAVING: f64 = 0.05;
+const MIN_SAVING: f64 = 0.05;
 
-/// What is in use, beside what would replace it.
+/// A comparison of what is in use with what would replace it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evidence {
-    /// What one trial is.
     pub unit: Unit,
     /// The side that would get less work.
     pub current: Sample,
@@ -22,33 +21,29 @@ pub struct Evidence {
     pub proposed: Sample,
     /// How much higher the proposed side's success rate is.
     pub gain: Estimate,
-    /// How many dollars less a success costs there.
+    /// How many dollars less a success costs on the proposed side.
     pub saving: Option<Estimate>,
 }
 
-/// One side.
+/// One side of a comparison.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sample {
-    /// A route, or an arm.
+    /// The name of a route, or of a rollout's arm.
     pub name: String,
-    /// The runs that it took part in.
     pub runs: usize,
-    /// Its steps, or its runs.
     pub trials: u64,
-    /// The steps that it answered without being rejected, or the runs that ended `ok`.
+    /// The steps that were answered and not rejected, or the runs that ended `ok`.
     pub succeeded: u64,
-    /// Those that files, checks or a verdict speak for.
+    /// The successes that files, checks or a verdict confirm.
     pub verified: u64,
-    /// `succeeded`, as a share of `trials`.
     pub success_rate: Estimate,
     /// In dollars, failures included. Absent with no success, or without a price.
     pub cost_per_success: Option<Estimate>,
 }
 
-/// What is counted. A group routes each step, and a rollout whole runs.
+/// What one trial is. A group routes each step, and a rollout routes whole runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum Unit {
     Step,
     Run,
@@ -60,15 +55,15 @@ pub enum Unit {
 pub enum Ground {
     /// A success costs less, and is about as likely.
     Cost,
-    /// It succeeds more often, whatever that costs.
+    /// The side succeeds more often, whatever that costs.
     Success,
 }
 
 impl Sample {
-    /// Absent with fewer than [`LEAST_RUNS`].
+    /// Absent with fewer than [`MIN_RUNS`].
     pub(super) fn of(name: &str, trials: &Trials, confidence: Confidence) -> Option<Self> {
         let totals = trials.totals();
-        (trials.runs() >= LEAST_RUNS).then(|| Self {
+        (trials.runs() >= MIN_RUNS).then(|| Self {
             name: name.to_owned(),
             runs: trials.runs(),
             trials: totals.trials,
@@ -101,7 +96,7 @@ impl Evidence {
         (is_as_good && self.is_cheaper()).then_some(Ground::Cost)
     }
 
-    /// What keeps a cheaper side from being proposed.
+    /// Why a cheaper side is not proposed. Absent unless the proposed side is cheaper.
     pub(super) fn doubt(&self) -> Option<String> {
         let (name, points) = (&self.proposed.name, (-100.0 * self.gain.low).ceil());
         self.is_cheaper().then(|| match self.gain.high < 0.0 {
@@ -112,12 +107,12 @@ impl Evidence {
         })
     }
 
-    /// What any comparison leaves open.
+    /// What this comparison does not show, in whole sentences.
     pub(super) fn limits(&self) -> Vec<String> {
         let sides = [&self.current, &self.proposed];
         let succeeded: u64 = sides.iter().map(|side| side.succeeded).sum();
         let unverified = succeeded - sides.iter().map(|side| side.verified).sum::<u64>();
-        let on_trust = (unverified > 0).then(|| {
+        let unverified_note = (unverified > 0).then(|| {
             format!(
                 "{unverified} of the {succeeded} successes rest on the agent's word, with no file, \
                  check or verdict behind them."
@@ -129,16 +124,15 @@ impl Evidence {
                     if side.succeeded == 0 { "had no success" } else { "has no known price" };
                 format!("Costs are not compared, since {} {lack}.", side.name)
             });
-        let lasting = "Only the last 30 days count, at the prices of the time. The intervals hold \
+        let standard_note = "Only the last 30 days count, at the prices of the time. The intervals hold \
                        for one look: asking again and again gives chance more tries.";
-        on_trust.into_iter().chain(unpriced).chain([lasting.to_owned()]).collect()
+        unverified_note.into_iter().chain(unpriced).chain([standard_note.to_owned()]).collect()
     }
 
     fn is_cheaper(&self) -> bool {
         let costs = self.saving.zip(self.current.cost_per_success);
-        costs.is_some_and(|(saving, now)| {
-            saving.low > 0.0 && saving.value >= LEAST_SAVING * now.value
-        })
+        costs
+            .is_some_and(|(saving, now)| saving.low > 0.0 && saving.value >= MIN_SAVING * now.value)
     }
 }
 

@@ -5,8 +5,8 @@ use muleteer_core::{FaultKind, Route};
 use muleteer_journal::{AttemptFacts, RunFacts};
 
 use super::estimate::{Confidence, Trials};
-use super::evidence::{Evidence, Ground, LEAST_RUNS, Sample, Unit};
-use super::{Change, Finding, Study};
+use super::evidence::{Evidence, Ground, MIN_RUNS, Sample, Unit};
+use super::{Finding, SettingsChange, Study};
 use crate::view::stats::StepResult;
 
 const UNEQUAL_WORK: &str = "The routes were not drawn at random: later ones worked while the first \
@@ -15,42 +15,42 @@ const UNEQUAL_WORK: &str = "The routes were not drawn at random: later ones work
 pub(super) struct GroupStudy {
     name: String,
     strategy: Strategy,
-    /// Those in use, in order.
-    entries: Vec<Entry>,
+    /// The enabled, usable routes, in the group's order.
+    members: Vec<Member>,
 }
 
-/// One line of the group's `routes`.
-struct Entry {
+/// One item of the group's `routes`.
+struct Member {
     index: usize,
     written: GroupRoute,
-    /// Several, where it names another group.
+    /// What `written` resolves to: several routes if it names another group.
     routes: Vec<Route>,
     trials: Trials,
 }
 
 impl GroupStudy {
-    /// `resolved` has the usable routes that each of the group's own stands for.
+    /// `resolved` has, for each route of `group`, the usable routes that it resolves to.
     pub(super) fn new(name: &str, group: &Group, resolved: Vec<Vec<Route>>) -> Self {
-        let entries = group.routes.iter().cloned().zip(resolved).enumerate();
-        let entries = entries.filter(|(_, (_, routes))| !routes.is_empty()).map(
-            |(index, (written, routes))| Entry {
+        let members = group.routes.iter().cloned().zip(resolved).enumerate();
+        let members = members.filter(|(_, (_, routes))| !routes.is_empty()).map(
+            |(index, (written, routes))| Member {
                 index,
                 written,
                 routes,
                 trials: Trials::default(),
             },
         );
-        Self { name: name.to_owned(), strategy: group.strategy, entries: entries.collect() }
+        Self { name: name.to_owned(), strategy: group.strategy, members: members.collect() }
     }
 
-    /// Where several fit, it is the first of those that say most.
-    fn entry_of(&self, attempt: &AttemptFacts) -> Option<usize> {
+    /// The member that made `attempt`. If several fit, it is the first of the most specific.
+    fn member_of(&self, attempt: &AttemptFacts) -> Option<usize> {
         let assignment = &attempt.assignment;
         assignment.group.as_ref().filter(|&group| *group == self.name)?;
         let fitting =
-            (0..self.entries.len()).filter(|&at| self.entries[at].fits(&assignment.route));
+            (0..self.members.len()).filter(|&at| self.members[at].fits(&assignment.route));
         fitting.min_by_key(|&at| {
-            let GroupRoute { runner, thinking, .. } = &self.entries[at].written;
+            let GroupRoute { runner, thinking, .. } = &self.members[at].written;
             u8::from(runner.is_none()) + u8::from(thinking.is_none())
         })
     }
@@ -61,13 +61,13 @@ impl Study for GroupStudy {
         format!("group `{}`", self.name)
     }
 
-    fn see(&mut self, run: &RunFacts, attempts: &[AttemptFacts]) {
+    fn add_step(&mut self, run: &RunFacts, attempts: &[AttemptFacts]) {
         // A route that takes over half-done work would look cheap, so only fresh starts count.
         let has_worked = |attempt: &AttemptFacts| attempt.usage.tokens.output > 0;
         let fresh = attempts.iter().position(has_worked).map_or(attempts.len(), |first| first + 1);
         for (index, attempt) in attempts[..fresh].iter().enumerate() {
-            let Some(entry) = self.entry_of(attempt) else { continue };
-            let is_ours = |index: usize| self.entry_of(&attempts[index]) == Some(entry);
+            let Some(member) = self.member_of(attempt) else { continue };
+            let is_ours = |index: usize| self.member_of(&attempts[index]) == Some(member);
             if (0..index).any(is_ours) {
                 continue;
             }
@@ -76,7 +76,7 @@ impl Study for GroupStudy {
             let is_fair =
                 !matches!(result.fault, Some(FaultKind::Quota | FaultKind::Authentication));
             if result.answered.is_some() && is_fair {
-                self.entries[entry].trials.add(
+                self.members[member].trials.add(
                     run.id,
                     result.accepted,
                     result.verified,
@@ -91,17 +91,17 @@ impl Study for GroupStudy {
             let strategy = strategy_name(self.strategy);
             return Err(format!("its order counts only under `priority`, and it is `{strategy}`"));
         }
-        let [leader, others @ ..] = &self.entries[..] else {
+        let [leader, others @ ..] = &self.members[..] else {
             return Err("it has no usable route".to_owned());
         };
         let Some(best_known) = others.iter().rev().max_by_key(|other| other.trials.runs()) else {
             return Err("it has only one usable route".to_owned());
         };
         let confidence = Confidence::across(others.len());
-        let sample = |entry: &Entry| Sample::of(&entry.name(), &entry.trials, confidence);
-        let too_few = |entry: &Entry| {
-            let (name, runs) = (entry.name(), entry.trials.runs());
-            format!("{name} has worked in {runs} of the {LEAST_RUNS} runs that a comparison needs")
+        let sample = |member: &Member| Sample::of(&member.name(), &member.trials, confidence);
+        let too_few = |member: &Member| {
+            let (name, runs) = (member.name(), member.trials.runs());
+            format!("{name} has worked in {runs} of the {MIN_RUNS} runs that a comparison needs")
         };
         let current = sample(leader).ok_or_else(|| too_few(leader))?;
         sample(best_known).ok_or_else(|| too_few(best_known))?;
@@ -132,7 +132,7 @@ impl Study for GroupStudy {
                 current.name,
                 self.subject()
             ),
-            change: Change::Reorder {
+            change: SettingsChange::Reorder {
                 group: self.name.clone(),
                 from: winner.index + 1,
                 to: leader.index + 1,
@@ -145,8 +145,8 @@ impl Study for GroupStudy {
     }
 }
 
-impl Entry {
-    /// What the entry leaves unsaid, each step's program may have chosen otherwise.
+impl Member {
+    /// A field that the member leaves unset matches anything, since each step's program chooses it.
     fn fits(&self, taken: &Route) -> bool {
         self.routes.iter().any(|route| {
             route.model == taken.model

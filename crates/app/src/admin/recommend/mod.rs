@@ -1,4 +1,4 @@
-//! Changes to groups and rollouts that the journal speaks for. Nothing is applied unasked.
+//! Proposes changes to groups and rollouts from the journal's figures. Only the user applies them.
 
 mod analyst;
 mod estimate;
@@ -27,81 +27,67 @@ use crate::admin::settings;
 /// A conclusion for each group and rollout.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Recommendations {
-    /// With those that are ignored.
+    /// Includes ignored proposals.
     pub proposals: Vec<Proposal>,
-    /// The rest.
     pub undecided: Vec<Undecided>,
 }
 
 /// A group or a rollout for which nothing is proposed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Undecided {
-    /// Its kind and its name.
+    /// Such as "group `cheap`".
     pub subject: String,
-    /// Why not.
     pub reason: String,
 }
 
-/// One change, and all that speaks for it.
+/// A proposed change, with its evidence.
 #[derive(Clone, Debug, Serialize)]
 pub struct Proposal {
-    /// The same for as long as the change is proposed and the settings that it changes stand.
+    /// Stable while the change is still proposed and the settings that it edits are unchanged.
     pub id: String,
-    /// The change, in a line.
     pub summary: String,
-    /// The change.
-    pub change: Change,
-    /// The scope that it would be made in.
+    pub change: SettingsChange,
     pub scope: Scope,
-    /// That scope's file.
     pub file: PathBuf,
-    /// Why.
     pub ground: Ground,
-    /// The numbers.
     pub evidence: Evidence,
-    /// Dollars in 30 days like the last. Below zero, the change costs more.
+    /// Dollars saved in 30 days like the last. Negative if the change costs more.
     pub expected_saving: Option<Estimate>,
     /// What the evidence does not show, in whole sentences.
     pub limits: Vec<String>,
-    /// The user has set it aside.
     pub ignored: bool,
-    /// The latest word of an analyst.
+    /// The latest analyst's opinion.
     pub analysis: Option<Analysis>,
 }
 
-/// An edit to the settings.
+/// An edit to the settings. It is stored, and is hashed into a proposal's id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[expect(missing_docs, reason = "each variant explains its fields")]
-pub enum Change {
+pub enum SettingsChange {
     /// Move a route of `group` between these positions, counted from 1.
     Reorder { group: String, from: usize, to: usize },
     /// Raise the percentage of the `rollout` of `program`.
     Ramp { rollout: String, program: String, from: f64, to: u8 },
-    /// Set that percentage to zero.
+    /// Set the percentage of the `rollout` of `program` to zero.
     Revert { rollout: String, program: String, from: f64 },
 }
 
-/// A change that has been saved.
+/// A proposal whose change has been saved.
 #[derive(Clone, Debug, Serialize)]
 pub struct Applied {
-    /// That of its proposal.
     pub id: String,
-    /// The change, in a line.
     pub summary: String,
-    /// The change.
-    pub change: Change,
-    /// Where it was made.
+    pub change: SettingsChange,
     pub file: PathBuf,
 }
 
 /// Gathers the evidence on one group or rollout.
 trait Study {
-    /// Its kind and its name.
+    /// Such as "group `cheap`".
     fn subject(&self) -> String;
 
-    /// Takes in one step, which may have nothing to do with it.
-    fn see(&mut self, run: &RunFacts, attempts: &[AttemptFacts]);
+    /// Called for every step of the period. A study ignores those of other groups or rollouts.
+    fn add_step(&mut self, run: &RunFacts, attempts: &[AttemptFacts]);
 
     /// What should change, or why nothing should.
     fn conclude(&self) -> Result<Finding, String>;
@@ -109,7 +95,7 @@ trait Study {
 
 struct Finding {
     summary: String,
-    change: Change,
+    change: SettingsChange,
     ground: Ground,
     evidence: Evidence,
     /// How many of the period's successes the change would have moved to the other side.
@@ -135,16 +121,16 @@ pub fn apply(app: &App, id: &str) -> Result<Applied, Fault> {
     let applied = editor.edit(find(app, id)?.scope, |sheet, settings| {
         let Proposal { id, summary, change, file, .. } =
             survey(app, &editor, &settings)?.take(id)?;
-        change.make(sheet, &settings)?;
+        change.apply_to(sheet, &settings)?;
         Ok(Applied { id, summary, change, file })
     })?;
-    // The edit is saved, and must not be reported as failed. This only paces the next ramp.
+    // The edit is saved, so a failure here is ignored. The response only delays the next ramp.
     let response = Response::Applied { change: applied.change.clone(), at: Timestamp::now() };
     let _ = respond(app, &response);
     Ok(applied)
 }
 
-/// Sets a proposal aside. It can still be shown and applied.
+/// Marks a proposal as ignored. It can still be shown and applied.
 pub fn ignore(app: &App, id: &str) -> Result<Proposal, Fault> {
     app.reserve_for_the_user("ignore a proposal")?;
     let proposal = find(app, id)?;
@@ -169,8 +155,8 @@ impl Recommendations {
     }
 }
 
-impl Change {
-    fn make(&self, sheet: &mut Sheet, settings: &Settings) -> Result<(), Fault> {
+impl SettingsChange {
+    fn apply_to(&self, sheet: &mut Sheet, settings: &Settings) -> Result<(), Fault> {
         let (program, percent) = match self {
             Self::Reorder { group, from, to } => {
                 let mut order = Vec::from_iter(0..sheet.group(group)?.routes.len());

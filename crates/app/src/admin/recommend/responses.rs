@@ -1,10 +1,11 @@
-//! What was made of proposals. This is a stored format: only add variants and defaulted fields.
+//! What users and analysts have done about proposals. This is a stored format: only add variants
+//! and defaulted fields.
 
 use jiff::Timestamp;
 use muleteer_core::Key;
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, Change, Proposal};
+use super::{Analysis, Proposal, SettingsChange};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,7 +14,7 @@ pub(super) enum Response {
         id: String,
     },
     Applied {
-        change: Change,
+        change: SettingsChange,
         at: Timestamp,
     },
     Analysed {
@@ -28,10 +29,12 @@ pub(super) enum Response {
 pub(super) struct Responses(pub(super) Vec<Response>);
 
 impl Responses {
-    /// When the rollout of `wanted`, a program, was last ramped.
+    /// When the rollout of the program `wanted` was last ramped.
     pub(super) fn ramped_at(&self, wanted: &str) -> Option<Timestamp> {
         self.0.iter().rev().find_map(|response| match response {
-            Response::Applied { change: Change::Ramp { program, .. }, at } if program == wanted => {
+            Response::Applied { change: SettingsChange::Ramp { program, .. }, at }
+                if program == wanted =>
+            {
                 Some(*at)
             }
             _ => None,
@@ -43,7 +46,7 @@ impl Responses {
             match response {
                 Response::Ignored { id } if *id == proposal.id => proposal.ignored = true,
                 Response::Analysed { id, saw, analysis } if *id == proposal.id => {
-                    let stale = *saw != Key::of(proposal.dossier());
+                    let stale = *saw != Key::of(proposal.analyst_input());
                     proposal.analysis = Some(Analysis { stale, ..analysis.clone() });
                 }
                 _ => {}

@@ -8,30 +8,30 @@ use muleteer_core::{Route, RunStatus, Usage};
 use muleteer_journal::{AttemptFacts, RunFacts};
 
 use super::estimate::{Confidence, Trials};
-use super::evidence::{Evidence, LEAST_RUNS, Sample, Unit};
-use super::{Change, Finding, Study};
+use super::evidence::{Evidence, MIN_RUNS, Sample, Unit};
+use super::{Finding, SettingsChange, Study};
 use crate::view::stats::StepResult;
 
 const MIDDLEWARE: &str = "rollout";
-const ONE_NAME: &str = "An arm is known by its rollout's name, so runs from before a change to \
+const SAME_NAME_LIMIT: &str = "An arm is known by its rollout's name, so runs from before a change to \
     the script, the usual route, or the rollout's runner or thinking level count too.";
 
 pub(super) struct RolloutStudy {
     name: String,
     program: String,
     percent: f64,
-    /// What its `model` stands for today, if it has one.
+    /// What the rollout's `model` resolves to today, if it has one.
     routes: Option<Vec<Route>>,
-    /// When a recommendation last raised its share.
+    /// When a recommendation last raised the rollout's share.
     ramped_at: Option<Timestamp>,
-    runs: BTreeMap<i64, Run>,
+    runs: BTreeMap<i64, RolloutRun>,
 }
 
-struct Run {
+struct RolloutRun {
     treated: bool,
     is_ok: bool,
-    /// It changed arms on a resume, or tried a model that the rollout no longer names.
-    is_muddled: bool,
+    /// The run changed arms on a resume, or used a model that the rollout no longer names.
+    is_excluded: bool,
     has_verified_step: bool,
     usage: Usage,
     at: Timestamp,
@@ -48,8 +48,8 @@ impl RolloutStudy {
         Self { name, program, percent, routes, ramped_at, runs: BTreeMap::new() }
     }
 
-    fn arm(&self, treated: bool) -> impl Iterator<Item = (&i64, &Run)> {
-        self.runs.iter().filter(move |(_, run)| run.treated == treated && !run.is_muddled)
+    fn arm(&self, treated: bool) -> impl Iterator<Item = (&i64, &RolloutRun)> {
+        self.runs.iter().filter(move |(_, run)| run.treated == treated && !run.is_excluded)
     }
 
     fn sample(&self, treated: bool) -> Result<Sample, String> {
@@ -59,22 +59,22 @@ impl RolloutStudy {
         }
         let name = if treated { "the treated arm" } else { "the control arm" };
         Sample::of(name, &trials, Confidence::across(1)).ok_or_else(|| {
-            format!("{name} has {} of the {LEAST_RUNS} runs that a comparison needs", trials.runs())
+            format!("{name} has {} of the {MIN_RUNS} runs that a comparison needs", trials.runs())
         })
     }
 
-    /// Twice the share, so that a mistake is found before it has reached every run.
+    /// Doubles the share, so that a mistake is found before it has reached every run.
     fn next_share(&self) -> Result<u8, String> {
         if self.percent >= 100.0 {
             return Err(
                 "it does better, and has every run; make its route the program's".to_owned()
             );
         }
-        let is_new = |run: &Run| self.ramped_at.is_none_or(|ramped_at| run.at > ramped_at);
+        let is_new = |run: &RolloutRun| self.ramped_at.is_none_or(|ramped_at| run.at > ramped_at);
         match self.arm(true).filter(|(_, run)| is_new(run)).count() {
-            LEAST_RUNS.. => Ok((self.percent * 2.0).ceil().min(100.0) as u8),
+            MIN_RUNS.. => Ok((self.percent * 2.0).ceil().min(100.0) as u8),
             new => Err(format!(
-                "the treated arm has {new} of the {LEAST_RUNS} new runs that a further ramp needs"
+                "the treated arm has {new} of the {MIN_RUNS} new runs that a further ramp needs"
             )),
         }
     }
@@ -85,7 +85,7 @@ impl Study for RolloutStudy {
         format!("rollout `{}`", self.name)
     }
 
-    fn see(&mut self, run: &RunFacts, attempts: &[AttemptFacts]) {
+    fn add_step(&mut self, run: &RunFacts, attempts: &[AttemptFacts]) {
         let is_ok = match run.ended {
             Some(RunStatus::Ok) => true,
             Some(RunStatus::Partial | RunStatus::Failed) => false,
@@ -99,10 +99,10 @@ impl Study for RolloutStudy {
             else {
                 continue;
             };
-            let seen = self.runs.entry(run.id).or_insert(Run {
+            let seen = self.runs.entry(run.id).or_insert(RolloutRun {
                 treated: arm.treated,
                 is_ok,
-                is_muddled: false,
+                is_excluded: false,
                 has_verified_step: false,
                 usage: Usage::default(),
                 at: *at,
@@ -111,7 +111,7 @@ impl Study for RolloutStudy {
                 && self.routes.as_ref().is_some_and(|routes| {
                     routes.iter().all(|route| route.model != assignment.route.model)
                 });
-            seen.is_muddled |= is_outdated || arm.treated != seen.treated;
+            seen.is_excluded |= is_outdated || arm.treated != seen.treated;
             seen.has_verified_step |= StepResult::of(attempts, |_| true).verified;
             seen.usage += *usage;
         }
@@ -131,11 +131,11 @@ impl Study for RolloutStudy {
             (Some(ground), _) => {
                 let to = self.next_share()?;
                 let summary = format!("ramp {subject} from {from}% to {to}%");
-                (summary, Change::Ramp { rollout, program, from, to }, to, ground, ramp)
+                (summary, SettingsChange::Ramp { rollout, program, from, to }, to, ground, ramp)
             }
             (_, Some(ground)) => {
                 let summary = format!("revert {subject} from {from}% to 0%");
-                (summary, Change::Revert { rollout, program, from }, 0, ground, revert)
+                (summary, SettingsChange::Revert { rollout, program, from }, 0, ground, revert)
             }
             (None, None) => {
                 let doubt = ramp.doubt().or_else(|| revert.doubt());
@@ -143,6 +143,13 @@ impl Study for RolloutStudy {
             }
         };
         let moved = successes * (f64::from(to) - from).abs() / 100.0;
-        Ok(Finding { summary, change, ground, evidence, moved, limits: vec![ONE_NAME.to_owned()] })
+        Ok(Finding {
+            summary,
+            change,
+            ground,
+            evidence,
+            moved,
+            limits: vec![SAME_NAME_LIMIT.to_owned()],
+        })
     }
 }

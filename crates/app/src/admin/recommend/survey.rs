@@ -20,11 +20,12 @@ use crate::view::stats::Period;
 const WINDOW: &str = "30d";
 
 /// A study, and the settings that it is about.
-struct Case {
+struct ScopedStudy {
     study: Box<dyn Study>,
     scope: Scope,
     file: PathBuf,
-    /// All that they say. It is part of a proposal's id, so any edit to it makes that stale.
+    /// The text of the group or rollout. It is hashed into a proposal's id, so any edit makes the
+    /// proposal stale.
     baseline: String,
 }
 
@@ -35,45 +36,45 @@ pub(super) fn survey(
 ) -> Result<Recommendations, Fault> {
     let journal = Journal::existing(&app.folders.data)?;
     let responses = Responses(journal.map_or(Ok(Vec::new()), |journal| journal.responses())?);
-    let mut cases = cases(app, editor, settings, &responses)?;
+    let mut studies = studies(app, editor, settings, &responses)?;
     stats::for_each_step(app, Period::parse(WINDOW, None)?, |run, attempts| {
-        // Another project's group or rollout of the same name is another thing.
+        // Another project's group or rollout is unrelated, even if it has the same name.
         let is_here = run.project == app.place.root;
-        for case in cases.iter_mut().filter(|case| is_here || case.scope == Scope::Global) {
-            case.study.see(run, attempts);
+        for scoped in studies.iter_mut().filter(|scoped| is_here || scoped.scope == Scope::Global) {
+            scoped.study.add_step(run, attempts);
         }
     })?;
 
     let mut recommendations = Recommendations::default();
-    for case in cases {
-        match case.study.conclude() {
+    for scoped in studies {
+        match scoped.study.conclude() {
             Ok(finding) => {
-                let mut proposal = case.propose(finding);
+                let mut proposal = scoped.propose(finding);
                 responses.annotate(&mut proposal);
                 recommendations.proposals.push(proposal);
             }
-            Err(reason) => {
-                recommendations.undecided.push(Undecided { subject: case.study.subject(), reason })
-            }
+            Err(reason) => recommendations
+                .undecided
+                .push(Undecided { subject: scoped.study.subject(), reason }),
         }
     }
     Ok(recommendations)
 }
 
-fn cases(
+fn studies(
     app: &App,
     editor: &Editor<'_>,
     settings: &Settings,
     responses: &Responses,
-) -> Result<Vec<Case>, Fault> {
-    let case = |study: Box<dyn Study>, scope, baseline| {
-        editor.path(scope).map(|file| Case { study, scope, file, baseline })
+) -> Result<Vec<ScopedStudy>, Fault> {
+    let scoped = |study: Box<dyn Study>, scope, baseline| {
+        editor.path(scope).map(|file| ScopedStudy { study, scope, file, baseline })
     };
-    let (own_groups, mut cases) = (editor.groups(Scope::Project)?, Vec::new());
+    let (own_groups, mut studies) = (editor.groups(Scope::Project)?, Vec::new());
     for (name, group) in &settings.groups {
         let scope = if own_groups.contains_key(name) { Scope::Project } else { Scope::Global };
         let study = GroupStudy::new(name, group, resolve(app, settings, &group.routes)?);
-        cases.push(case(Box::new(study), scope, format!("{group:?}"))?);
+        studies.push(scoped(Box::new(study), scope, format!("{group:?}"))?);
     }
     for rollout in &settings.rollouts {
         let route = rollout
@@ -83,12 +84,13 @@ fn cases(
         let routes = resolve(app, settings, route.as_slice())?.pop();
         let ramped_at = responses.ramped_at(&rollout.program);
         let study = RolloutStudy::new(rollout, routes, ramped_at);
-        cases.push(case(Box::new(study), editor.rollout_scope()?, format!("{rollout:?}"))?);
+        studies.push(scoped(Box::new(study), editor.rollout_scope()?, format!("{rollout:?}"))?);
     }
-    Ok(cases)
+    Ok(studies)
 }
 
-/// The usable routes that each of `written` stands for. Keys may be set by the time of a run.
+/// The usable routes that each of `written` resolves to. A missing key is accepted, since it may be
+/// set by the time of a run.
 fn resolve(
     app: &App,
     settings: &Settings,
@@ -104,7 +106,7 @@ fn resolve(
     Ok(groups::candidates_of(app, settings.clone(), written)?.into_iter().map(usable).collect())
 }
 
-impl Case {
+impl ScopedStudy {
     fn propose(self, finding: Finding) -> Proposal {
         let Finding { summary, change, ground, evidence, moved, mut limits } = finding;
         let key = Key::of(json!([change, self.baseline, self.file.to_string_lossy()]));

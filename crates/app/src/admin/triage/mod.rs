@@ -1,4 +1,4 @@
-//! Smart Routing: whether a prompt deserves a mission, and what the user chose for its like.
+//! Smart Routing: whether a prompt deserves a mission.
 
 mod opinion;
 
@@ -13,20 +13,17 @@ use self::opinion::seek_opinion;
 use crate::App;
 use crate::admin::{memory, settings};
 
-/// Holds the user's own language files, beside the settings.
+/// The folder of the user's own language files, beside the settings.
 const LANGUAGES: &str = "languages";
 
-/// What should become of a prompt.
 #[derive(Clone, Debug, Serialize)]
 pub struct Classification {
-    /// The decision, and how it came about.
     #[serde(flatten)]
     pub assessment: Assessment,
-    /// What the prompt shows.
     pub signature: Signature,
-    /// What to offer the user. Empty unless they are to be asked.
+    /// The choices to offer. Empty unless the user is to be asked.
     pub choices: Vec<Choice>,
-    /// What went wrong on the way, short of stopping it.
+    /// Failures that did not prevent a decision.
     pub notices: Vec<String>,
 }
 
@@ -42,12 +39,12 @@ pub async fn classify(app: &App, prompt: &str) -> Result<Classification, Fault> 
     Ok(found)
 }
 
-/// As [`classify`], but it never calls a model.
+/// Decides by signals and memory alone, and so calls no model.
 pub fn classify_locally(app: &App, prompt: &str) -> Result<Classification, Fault> {
     let settings = settings::load(app)?.smart_routing;
     let signature = signature(app, prompt)?;
     let mut notices = Vec::new();
-    // Without its memory Smart Routing only asks more often, which is no reason to stop work.
+    // A damaged memory only makes Smart Routing ask more often, so it is not an error.
     let recall = || match settings.memory.then(|| memory::store(app).load()) {
         Some(Ok(memory)) => memory,
         Some(Err(fault)) => {

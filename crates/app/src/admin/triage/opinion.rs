@@ -17,12 +17,12 @@ use crate::admin::settings;
 use crate::admin::settings::LoadedSettings;
 use crate::run::recorder::Recorder;
 
-/// The user is waiting, so a group is not tried to its end.
-const MOST_ROUTES: usize = 2;
+/// The user is waiting, so only the first routes of a group are tried.
+const MAX_ROUTES: usize = 2;
 
 struct NoTools;
 
-/// Gives nothing if there is no triage route, or if it fails. `notices` then hears why.
+/// Gives `None` if there is no triage route, or if it fails. Each failure is added to `notices`.
 pub(super) async fn seek_opinion(
     app: &App,
     prompt: &str,
@@ -46,10 +46,10 @@ pub(super) async fn seek_opinion(
     let (board, policy) = (health.board(now), ProbePolicy { since: now, resumed: false });
     let mut candidates = decision.order(0, fastrand::f64);
     candidates.sort_by_key(|one| board.standing(one, now, policy) != Standing::Healthy);
-    for route in candidates.into_iter().take(MOST_ROUTES).map(|one| &one.route) {
-        let late = |_| Fault::new(FaultKind::Timeout, format!("no answer in {timeout:?}"));
+    for route in candidates.into_iter().take(MAX_ROUTES).map(|one| &one.route) {
+        let timed_out = |_| Fault::new(FaultKind::Timeout, format!("no answer in {timeout:?}"));
         let asked = tokio::time::timeout(timeout, ask(app, &loaded.runners, route, prompt)).await;
-        match asked.map_err(late).flatten() {
+        match asked.map_err(timed_out).flatten() {
             Ok(opinion) => return Ok(Some(opinion)),
             Err(fault) => notices.push(format!("triage on {route} failed: {fault}")),
         }

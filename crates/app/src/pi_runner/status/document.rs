@@ -1,21 +1,21 @@
-//! The top of the status file.
+//! The top-level fields of the status file.
 
 use jiff::Timestamp;
 use muleteer_core::{RunStatus, StepId, StepStatus};
 use serde_json::{Map, Value, json};
 
-use super::Status;
+use super::StatusState;
 use super::node::{self, extend, millis, split_model, time};
 use crate::run::assembly::{Assembly, LoadedJob};
 use crate::{Plan, PlannedStep};
 
-/// What stays the same throughout a pass.
-pub(super) struct Heading {
+/// The fields that stay the same throughout a pass.
+pub(super) struct Header {
     fields: Value,
     is_dry: bool,
 }
 
-impl Heading {
+impl Header {
     pub(super) fn new(assembly: &Assembly, run: &str, is_dry: bool, plan: &Plan) -> Self {
         let (choices, root) = (&assembly.choices, &assembly.app.place.root);
         let (source, lesson) = match &assembly.job {
@@ -49,14 +49,14 @@ impl Heading {
     }
 }
 
-impl Status {
+impl StatusState {
     pub(super) fn document(&self, now: Timestamp) -> Value {
         let view = &self.fold.view;
-        let is_done = self.heading.is_dry || view.ended.is_some();
+        let is_done = self.header.is_dry || view.ended.is_some();
         let elapsed = millis(view.started_at, now);
         let nodes = self.nodes(now);
         let has_returned = matches!(view.ended, Some(RunStatus::Ok | RunStatus::Partial));
-        let totals = (has_returned || self.heading.is_dry).then(|| {
+        let totals = (has_returned || self.header.is_dry).then(|| {
             let sum = |pointer| {
                 let counts = nodes.values().filter_map(|node| node.pointer(pointer)?.as_u64());
                 counts.fold(0, u64::saturating_add)
@@ -68,7 +68,7 @@ impl Status {
             })
         });
 
-        let mut document = self.heading.fields.clone();
+        let mut document = self.header.fields.clone();
         extend(
             &mut document,
             json!({
@@ -77,7 +77,7 @@ impl Status {
                 "elapsedMs": elapsed,
                 "done": is_done,
                 "ok": view.ended.map(|status| status == RunStatus::Ok),
-                "status": (!self.heading.is_dry).then(|| view.ended.unwrap_or(RunStatus::Running)),
+                "status": (!self.header.is_dry).then(|| view.ended.unwrap_or(RunStatus::Running)),
                 "simulated": self.is_simulated,
                 "error": view.error.as_ref().map(|fault| &fault.message),
                 "durationMs": is_done.then_some(elapsed),
@@ -93,14 +93,14 @@ impl Status {
     fn nodes(&self, now: Timestamp) -> Map<String, Value> {
         let view = &self.fold.view;
         let asked = view.steps.iter().map(|step| {
-            (step.id.to_string(), node::of_step(step, self.fold.details.get(&step.id), now))
+            (step.id.to_string(), node::of_step(step, self.fold.activity.get(&step.id), now))
         });
         let has_returned = matches!(view.ended, Some(RunStatus::Ok | RunStatus::Partial));
         let is_expected = |step: &&PlannedStep| {
             !has_returned && step.stage <= *self.span.end() && view.step(&step.id).is_none()
         };
         let expected = self.plan.steps.iter().filter(is_expected).map(|step| {
-            let status = match (self.span.contains(&step.stage), self.heading.is_dry) {
+            let status = match (self.span.contains(&step.stage), self.header.is_dry) {
                 (false, _) => "reused",
                 (true, true) => "dry",
                 (true, false) => "pending",
@@ -110,7 +110,7 @@ impl Status {
         asked.chain(expected).collect()
     }
 
-    /// The steps that are running. One that the plan did not foresee is in the last stage that it did.
+    /// The current stage. A step that is not in the plan counts towards the last stage that is.
     fn stage(&self, now: Timestamp) -> Option<Value> {
         let steps = &self.fold.view.steps;
         let running: Vec<_> =

@@ -1,4 +1,4 @@
-//! Where the status and the prompts go, and how they get there whole.
+//! The paths of the status file and the steps' files, and safe writes to them.
 
 use std::fs::{self, File};
 use std::io::{self, Write as _};
@@ -29,7 +29,7 @@ pub(crate) fn folder(place: &Place, run: &str) -> PathBuf {
     place.cwd.join("out").join(run)
 }
 
-/// Whether `path` is by its name one of these files, of this run or of another beside it.
+/// Whether `path` looks like a status file or a step's file, of this run or of any other.
 pub(crate) fn is_own(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let run_folder =
@@ -39,7 +39,9 @@ pub(crate) fn is_own(path: &Path) -> bool {
 }
 
 impl Files {
-    /// Those of a run that asks for any. Their folders exist from now on. One with no name yet has no folder.
+    /// The files of a run, if it has any. Creates their folders.
+    ///
+    /// A run with no name yet gets no folder for its steps.
     pub(crate) fn of_run(assembly: &Assembly, run: Option<&str>) -> Result<Option<Self>, Fault> {
         if assembly.app.rig.is_some() {
             return Ok(None);
@@ -104,16 +106,16 @@ impl Files {
             let entry = json!({"at": at, "kind": kind, "text": text});
             let plain =
                 format!("{at:.3} {} {:?}", entry["kind"].as_str().unwrap_or_default(), text);
-            for (ending, line) in [("events.jsonl", entry.to_string()), ("debug.log", plain)] {
-                let Some(path) = self.of_step(step, ending) else { continue };
+            for (suffix, line) in [("events.jsonl", entry.to_string()), ("debug.log", plain)] {
+                let Some(path) = self.of_step(step, suffix) else { continue };
                 append(&path, &line).map_err(cannot("write", &path))?;
             }
         }
         Ok(())
     }
 
-    fn of_step(&self, step: &StepId, ending: &str) -> Option<PathBuf> {
-        Some(self.steps.as_ref()?.join(format!("{step}.{ending}")))
+    fn of_step(&self, step: &StepId, suffix: &str) -> Option<PathBuf> {
+        Some(self.steps.as_ref()?.join(format!("{step}.{suffix}")))
     }
 }
 

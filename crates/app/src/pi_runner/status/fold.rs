@@ -6,35 +6,35 @@ use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Block, Event, Message, Record, StepId, Turn, Usage};
 use muleteer_journal::RunView;
 
-pub(super) struct Fold {
+pub(super) struct StatusFold {
     pub(super) view: RunView,
     /// For the steps that this pass has attempted.
-    pub(super) details: HashMap<StepId, Details>,
+    pub(super) activity: HashMap<StepId, StepActivity>,
 }
 
 #[derive(Default)]
-pub(super) struct Details {
+pub(super) struct StepActivity {
     pub(super) events: usize,
     pub(super) last_event_at: Timestamp,
     pub(super) last_event: &'static str,
     /// The last event was the first message of a new conversation.
     pub(super) has_just_opened: bool,
     is_about_to_open: bool,
-    pub(super) attempts: Vec<Spell>,
-    pub(super) turns: Vec<Spell>,
+    pub(super) attempts: Vec<Span>,
+    pub(super) turns: Vec<Span>,
     pub(super) tools: Vec<ToolUse>,
     pub(super) text_chars: usize,
     pub(super) thinking_chars: usize,
     pub(super) thoughts: usize,
     pub(super) was_escalated: bool,
-    /// The run's notices about it.
+    /// The run's notices about the step.
     pub(super) notices: Vec<String>,
-    /// The files that it changed and does not own.
+    /// The files that the step changed and does not own.
     pub(super) trespassed: Vec<String>,
 }
 
 /// A stretch of time, and what was used in it.
-pub(super) struct Spell {
+pub(super) struct Span {
     pub(super) from: Timestamp,
     pub(super) to: Timestamp,
     pub(super) usage: Usage,
@@ -44,36 +44,36 @@ pub(super) struct ToolUse {
     call: String,
     pub(super) name: String,
     pub(super) from: Timestamp,
-    /// Absent until it has a result.
+    /// Absent until the call has a result.
     pub(super) to: Option<Timestamp>,
 }
 
-impl Fold {
-    /// A pass that is about to begin, after those that made `view`.
+impl StatusFold {
+    /// The fold at the start of a new pass. `view` holds the earlier passes.
     pub(super) fn after(mut view: RunView) -> Self {
         view.apply(&Record { at: Timestamp::now(), event: Event::PassStarted { rollout: None } });
-        Self { view, details: HashMap::new() }
+        Self { view, activity: HashMap::new() }
     }
 
     pub(super) fn apply(&mut self, record: &Record) {
         self.view.apply(record);
         if let Event::AttemptStarted { step, .. } = &record.event {
-            self.details.entry(step.clone()).or_default();
+            self.activity.entry(step.clone()).or_default();
         }
         if let Event::Notice(notice) = &record.event
             && let Some((step, remark)) =
                 notice.strip_prefix("step ").and_then(|rest| rest.split_once(": "))
-            && let Some((_, details)) = self.details.iter_mut().find(|(id, _)| &*id.0 == step)
+            && let Some((_, activity)) = self.activity.iter_mut().find(|(id, _)| &*id.0 == step)
         {
-            details.notices.push(remark.to_owned());
+            activity.notices.push(remark.to_owned());
         }
-        if let Some(details) = record.event.step().and_then(|step| self.details.get_mut(step)) {
-            details.apply(record);
+        if let Some(activity) = record.event.step().and_then(|step| self.activity.get_mut(step)) {
+            activity.apply(record);
         }
     }
 }
 
-impl Details {
+impl StepActivity {
     /// How often each tool was called.
     pub(super) fn breakdown(&self) -> BTreeMap<&str, usize> {
         let mut counts = BTreeMap::new();
@@ -81,7 +81,7 @@ impl Details {
         counts
     }
 
-    /// The tool that it is waiting for.
+    /// The tool that the step is waiting for.
     pub(super) fn current_tool(&self) -> Option<&str> {
         self.tools.iter().find(|tool| tool.to.is_none()).map(|tool| tool.name.as_str())
     }
@@ -90,7 +90,7 @@ impl Details {
         self.has_just_opened = false;
         match event {
             Event::AttemptStarted { continues, .. } => {
-                self.attempts.push(Spell { from: *at, to: *at, usage: Usage::default() });
+                self.attempts.push(Span { from: *at, to: *at, usage: Usage::default() });
                 (self.is_about_to_open, self.last_event) = (!continues, "agent_start");
             }
             Event::Progress { event: AttemptEvent::Trespassed(paths), .. } => {
@@ -117,8 +117,8 @@ impl Details {
                 "turn_start"
             }
             AttemptEvent::Said { message: Message::Assistant(turn), .. } => {
-                self.turns.push(Spell { from: self.last_event_at, to: at, usage: event.usage() });
-                self.hear(at, turn);
+                self.turns.push(Span { from: self.last_event_at, to: at, usage: event.usage() });
+                self.add_turn(at, turn);
                 "message_end"
             }
             AttemptEvent::Said { message: Message::Tool(result), .. } => {
@@ -131,7 +131,7 @@ impl Details {
         };
     }
 
-    fn hear(&mut self, at: Timestamp, turn: &Turn) {
+    fn add_turn(&mut self, at: Timestamp, turn: &Turn) {
         for block in &turn.blocks {
             match block {
                 Block::Text(text) => self.text_chars += text.chars().count(),

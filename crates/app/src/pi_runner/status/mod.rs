@@ -15,9 +15,9 @@ use jiff::Timestamp;
 use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Record};
 use muleteer_journal::{RunEntry, RunView};
 
-use self::document::Heading;
+use self::document::Header;
 pub(crate) use self::files::{Files, folder, is_own};
-use self::fold::Fold;
+use self::fold::StatusFold;
 use crate::run::assembly::Assembly;
 use crate::view::runs;
 use crate::{App, Launch, Naming, Plan};
@@ -29,28 +29,25 @@ const DEBUG_HEARTBEAT: Duration = Duration::from_secs(4);
 /// Keeps a pass's status file fresh, on a thread of its own so that a busy script cannot stop its heartbeat.
 pub(crate) struct StatusFile {
     records: mpsc::Sender<Record>,
-    scribe: JoinHandle<Result<(), Fault>>,
+    writer: JoinHandle<Result<(), Fault>>,
 }
 
-/// All that the file is made from.
-struct Status {
-    heading: Heading,
+/// Everything that the status file is made from.
+struct StatusState {
+    header: Header,
     /// The steps that are yet to come are known only from a plan.
     plan: Plan,
-    /// The stages that the pass takes on.
+    /// The stages that the pass is to run.
     span: RangeInclusive<usize>,
-    fold: Fold,
+    fold: StatusFold,
     is_simulated: bool,
 }
 
-/// What `--dry-run` did.
+/// The plan of a dry run, and where it wrote the status and the prompts.
 #[derive(Debug)]
 pub struct DryRun {
-    /// What a run would do.
     pub plan: Plan,
-    /// The status file that it wrote.
     pub status: PathBuf,
-    /// The folder in which it wrote the prompts.
     pub prompts: PathBuf,
 }
 
@@ -65,7 +62,7 @@ pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fa
         return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));
     }
     assembly.check_range(&assembly.router(name)?, Some(name))?;
-    let status = Status::new(&assembly, name, true, RunView::default())?;
+    let status = StatusState::new(&assembly, name, true, RunView::default())?;
     let files = Files::of_dry_run(&assembly, name)?;
     for step in status.plan.steps.iter().filter(|step| status.span.contains(&step.stage)) {
         files.write_prompt(&step.id, &step.prompt)?;
@@ -74,58 +71,65 @@ pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fa
     Ok(DryRun { plan: status.plan, status: files.status, prompts: files.steps.unwrap_or_default() })
 }
 
-impl Status {
+impl StatusState {
     fn new(assembly: &Assembly, run: &str, is_dry: bool, earlier: RunView) -> Result<Self, Fault> {
         let plan = assembly.plan(run)?;
         Ok(Self {
-            heading: Heading::new(assembly, run, is_dry, &plan),
+            header: Header::new(assembly, run, is_dry, &plan),
             span: assembly.choices.range.span(&plan.steps),
             is_simulated: false,
-            fold: Fold::after(earlier),
+            fold: StatusFold::after(earlier),
             plan,
         })
     }
 }
 
 impl StatusFile {
-    /// Writes the first status, if the run is to have any. `earlier` is how its last pass left it.
+    /// Writes the first status, if the run has a status file. `earlier` is the view of its earlier
+    /// passes.
     pub(crate) fn start(
         assembly: &Assembly,
         run: &RunEntry,
         earlier: &RunView,
     ) -> Result<Option<Self>, Fault> {
         let Some(files) = Files::of_run(assembly, Some(&run.name))? else { return Ok(None) };
-        let status = Status::new(assembly, &run.name, false, earlier.clone())?;
-        let status = Status { is_simulated: run.simulated, ..status };
+        let status = StatusState::new(assembly, &run.name, false, earlier.clone())?;
+        let status = StatusState { is_simulated: run.simulated, ..status };
         files.write_status(&status.document(Timestamp::now()))?;
         let (records, inbox) = mpsc::channel();
-        let scribe = std::thread::Builder::new().spawn(move || keep(status, &files, &inbox));
-        let scribe = scribe.map_err(|error| {
+        let writer =
+            std::thread::Builder::new().spawn(move || write_until_closed(status, &files, &inbox));
+        let writer = writer.map_err(|error| {
             Fault::new(FaultKind::Workspace, format!("cannot start a thread: {error}"))
         })?;
-        Ok(Some(Self { records, scribe }))
+        Ok(Some(Self { records, writer }))
     }
 
     pub(crate) fn show(&self, record: &Record) {
         let _ = self.records.send(record.clone());
     }
 
-    /// Writes the last status, and says if any write failed. None stops the run.
+    /// Writes the last status, and gives the first write that failed. A failed write never stops
+    /// the run.
     pub(crate) fn finish(self) -> Result<(), Fault> {
         drop(self.records);
-        self.scribe.join().unwrap_or(Ok(()))
+        self.writer.join().unwrap_or(Ok(()))
     }
 }
 
-fn keep(mut status: Status, files: &Files, inbox: &mpsc::Receiver<Record>) -> Result<(), Fault> {
+fn write_until_closed(
+    mut status: StatusState,
+    files: &Files,
+    inbox: &mpsc::Receiver<Record>,
+) -> Result<(), Fault> {
     let heartbeat = if files.debug { DEBUG_HEARTBEAT } else { HEARTBEAT };
-    let (mut written_at, mut patience, mut outcome) = (Instant::now(), heartbeat, Ok(()));
+    let (mut written_at, mut interval, mut outcome) = (Instant::now(), heartbeat, Ok(()));
     loop {
-        match inbox.recv_timeout(patience.saturating_sub(written_at.elapsed())) {
+        match inbox.recv_timeout(interval.saturating_sub(written_at.elapsed())) {
             Ok(record) => {
                 status.fold.apply(&record);
                 outcome = outcome.and(write_step_files(files, &status.fold, &record));
-                patience = THROTTLE;
+                interval = THROTTLE;
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
@@ -133,21 +137,21 @@ fn keep(mut status: Status, files: &Files, inbox: &mpsc::Receiver<Record>) -> Re
             }
         }
         // `done` must wait until the pass has tidied up, since its readers then look for the results.
-        if written_at.elapsed() >= patience {
+        if written_at.elapsed() >= interval {
             if status.fold.view.ended.is_none() {
                 outcome = outcome.and(files.write_status(&status.document(Timestamp::now())));
             }
-            (written_at, patience) = (Instant::now(), heartbeat);
+            (written_at, interval) = (Instant::now(), heartbeat);
         }
     }
 }
 
-fn write_step_files(files: &Files, fold: &Fold, record: &Record) -> Result<(), Fault> {
+fn write_step_files(files: &Files, fold: &StatusFold, record: &Record) -> Result<(), Fault> {
     if let Event::Progress {
         step,
         event: AttemptEvent::Said { message: Message::User(prompt), .. },
     } = &record.event
-        && fold.details.get(step).is_some_and(|details| details.has_just_opened)
+        && fold.activity.get(step).is_some_and(|activity| activity.has_just_opened)
     {
         files.write_prompt(step, prompt)?;
     }

@@ -5,7 +5,7 @@ use muleteer_core::{FaultDetail, FaultKind, Inspection, StepId, StepStatus, Usag
 use muleteer_journal::{AttemptView, StepView};
 use serde_json::{Value, json};
 
-use super::fold::{Details, Spell};
+use super::fold::{Span, StepActivity};
 
 /// How long a node may be silent, with no tool running, before it is marked as stalled.
 const STALL_MS: u64 = 45_000;
@@ -15,8 +15,8 @@ pub(super) fn bare(id: &StepId, label: &str, phase: Option<&str>, status: &str) 
     json!({"id": id, "label": label, "phase": phase, "status": status})
 }
 
-pub(super) fn of_step(step: &StepView, details: Option<&Details>, now: Timestamp) -> Value {
-    let status = match (step.status, details) {
+pub(super) fn of_step(step: &StepView, activity: Option<&StepActivity>, now: Timestamp) -> Value {
+    let status = match (step.status, activity) {
         (StepStatus::Cancelled, Some(_)) => "error",
         (StepStatus::Cancelled, None) => "pending",
         (status, _) => status.name(),
@@ -24,66 +24,69 @@ pub(super) fn of_step(step: &StepView, details: Option<&Details>, now: Timestamp
     let mut node = bare(&step.id, &step.label, step.phase.as_deref(), status);
     let is_running = step.status == StepStatus::Running;
     if !is_running && status != "pending" {
-        let notices = details.map_or(&[][..], |details| &details.notices);
+        let notices = activity.map_or(&[][..], |activity| &activity.notices);
         let nothing = Inspection::default();
-        extend(&mut node, findings(step, step.inspection.as_ref().unwrap_or(&nothing), notices));
-        if let Some(details) = details.filter(|details| !details.trespassed.is_empty()) {
-            node["ownsBreach"] = json!(details.trespassed);
+        extend(
+            &mut node,
+            contract_fields(step, step.inspection.as_ref().unwrap_or(&nothing), notices),
+        );
+        if let Some(activity) = activity.filter(|activity| !activity.trespassed.is_empty()) {
+            node["ownsBreach"] = json!(activity.trespassed);
         }
     }
-    if let Some((details, started_at)) = details.zip(step.started_at) {
-        extend(&mut node, effort(step, details, started_at));
-        let ending = if is_running {
-            live(details, started_at, now)
+    if let Some((activity, started_at)) = activity.zip(step.started_at) {
+        extend(&mut node, usage_fields(step, activity, started_at));
+        let state = if is_running {
+            live_fields(activity, started_at, now)
         } else {
-            ending(step, details, started_at)
+            end_fields(step, activity, started_at)
         };
-        extend(&mut node, ending);
+        extend(&mut node, state);
     }
     node
 }
 
-fn effort(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
+fn usage_fields(step: &StepView, activity: &StepActivity, started_at: Timestamp) -> Value {
     let (provider, model) = step.route().map(|route| split_model(&route.model)).unzip();
     let mut tokens = tokens(step.usage);
     tokens["contextPeak"] =
-        details.turns.iter().map(|turn| turn.usage.tokens.total()).max().unwrap_or(0).into();
+        activity.turns.iter().map(|turn| turn.usage.tokens.total()).max().unwrap_or(0).into();
     json!({
         "startedAt": time(started_at),
         "modelUsed": model,
         "providerUsed": provider,
-        "toolCalls": details.tools.len(),
-        "toolBreakdown": details.breakdown(),
-        "eventCount": details.events,
-        "thinking": {"deltas": details.thoughts, "chars": details.thinking_chars, "spanMs": null},
+        "toolCalls": activity.tools.len(),
+        "toolBreakdown": activity.breakdown(),
+        "eventCount": activity.events,
+        "thinking": {"deltas": activity.thoughts, "chars": activity.thinking_chars, "spanMs": null},
         "tokens": tokens,
     })
 }
 
-fn live(details: &Details, started_at: Timestamp, now: Timestamp) -> Value {
-    let quiet = millis(details.last_event_at, now);
+fn live_fields(activity: &StepActivity, started_at: Timestamp, now: Timestamp) -> Value {
+    let quiet = millis(activity.last_event_at, now);
     json!({"live": {
-        "eventCount": details.events,
-        "toolCalls": details.tools.len(),
-        "lastEvent": details.last_event,
+        "eventCount": activity.events,
+        "toolCalls": activity.tools.len(),
+        "lastEvent": activity.last_event,
         "sinceEventMs": quiet,
         "elapsedMs": millis(started_at, now),
-        "currentTool": details.current_tool(),
-        "textChars": details.text_chars,
-        "thinkingChars": details.thinking_chars,
-        "stalled": quiet > STALL_MS && details.current_tool().is_none(),
+        "currentTool": activity.current_tool(),
+        "textChars": activity.text_chars,
+        "thinkingChars": activity.thinking_chars,
+        "stalled": quiet > STALL_MS && activity.current_tool().is_none(),
     }})
 }
 
-fn ending(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
+fn end_fields(step: &StepView, activity: &StepActivity, started_at: Timestamp) -> Value {
     let is_broken = matches!(step.status, StepStatus::Error | StepStatus::Cancelled);
     let mut fields = json!({
-        "endedAt": time(details.last_event_at),
-        "durationMs": millis(started_at, details.last_event_at),
+        "endedAt": time(activity.last_event_at),
+        "durationMs": millis(started_at, activity.last_event_at),
         "exitCode": u8::from(is_broken),
-        "timeline": timeline(details, started_at),
+        "timeline": timeline(activity, started_at),
     });
-    // Only the fault that lost the step counts, so a rescue clears the flag.
+    // Only the fault that lost the step counts, so a later attempt that succeeds clears the flag.
     if let Some(FaultDetail::Watchdog(watchdog)) =
         step.fault.as_ref().and_then(|fault| fault.detail)
     {
@@ -95,15 +98,15 @@ fn ending(step: &StepView, details: &Details, started_at: Timestamp) -> Value {
         };
         fields[flag] = true.into();
     }
-    let attempts = &step.attempts[step.attempts.len().saturating_sub(details.attempts.len())..];
+    let attempts = &step.attempts[step.attempts.len().saturating_sub(activity.attempts.len())..];
     if attempts.len() > 1 {
-        fields["attempts"] = attempts.iter().zip(&details.attempts).map(attempt).collect();
-        fields["escalated"] = details.was_escalated.into();
+        fields["attempts"] = attempts.iter().zip(&activity.attempts).map(attempt).collect();
+        fields["escalated"] = activity.was_escalated.into();
     }
     fields
 }
 
-fn attempt((attempt, spell): (&AttemptView, &Spell)) -> Value {
+fn attempt((attempt, span): (&AttemptView, &Span)) -> Value {
     let (provider, model) = split_model(&attempt.route.model);
     let status = match attempt.fault.as_ref().map(|fault| fault.kind) {
         None => "ok",
@@ -114,17 +117,17 @@ fn attempt((attempt, spell): (&AttemptView, &Spell)) -> Value {
         "model": model,
         "provider": provider,
         "status": status,
-        "durationMs": millis(spell.from, spell.to),
-        "tokens": tokens(spell.usage),
+        "durationMs": millis(span.from, span.to),
+        "tokens": tokens(span.usage),
     })
 }
 
-fn timeline(details: &Details, start: Timestamp) -> Value {
-    let tools = details.tools.iter().map(|tool| {
-        let duration = millis(tool.from, tool.to.unwrap_or(details.last_event_at));
+fn timeline(activity: &StepActivity, start: Timestamp) -> Value {
+    let tools = activity.tools.iter().map(|tool| {
+        let duration = millis(tool.from, tool.to.unwrap_or(activity.last_event_at));
         json!({"name": tool.name, "tStartMs": millis(start, tool.from), "durMs": duration})
     });
-    let turns = details.turns.iter().map(|Spell { from, to, usage }| {
+    let turns = activity.turns.iter().map(|Span { from, to, usage }| {
         json!({
             "tStartMs": millis(start, *from),
             "durMs": millis(*from, *to),
@@ -136,7 +139,7 @@ fn timeline(details: &Details, start: Timestamp) -> Value {
     let (tools, turns): (Vec<_>, Vec<_>) = (tools.collect(), turns.collect());
     let total =
         |spans: &[Value]| spans.iter().filter_map(|span| span["durMs"].as_u64()).sum::<u64>();
-    let wall = millis(start, details.last_event_at);
+    let wall = millis(start, activity.last_event_at);
     json!({
         "firstEventMs": 0,
         "lastEventMs": wall,
@@ -145,11 +148,11 @@ fn timeline(details: &Details, start: Timestamp) -> Value {
         "turnMs": total(&turns),
         "tools": tools,
         "turns": turns,
-        "toolsOpen": details.tools.iter().filter(|tool| tool.to.is_none()).count(),
+        "toolsOpen": activity.tools.iter().filter(|tool| tool.to.is_none()).count(),
     })
 }
 
-fn findings(step: &StepView, found: &Inspection, notices: &[String]) -> Value {
+fn contract_fields(step: &StepView, found: &Inspection, notices: &[String]) -> Value {
     let warnings =
         found.warnings.iter().chain(notices.iter().filter(|it| !found.warnings.contains(it)));
     let claim = found.claim.clone().unwrap_or_default();

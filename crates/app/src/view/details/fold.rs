@@ -12,8 +12,8 @@ use crate::view::runs::RunReport;
 /// The details of the last pass's steps, with what earlier passes did on the same ones.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StepsFold {
-    steps: Vec<Asked>,
-    places: HashMap<StepId, usize>,
+    steps: Vec<AskedStep>,
+    indexes: HashMap<StepId, usize>,
     earlier: HashMap<Key, StepDetails>,
     graph: Graph,
     passes: Vec<(Timestamp, Timestamp)>,
@@ -22,29 +22,28 @@ pub(crate) struct StepsFold {
 }
 
 #[derive(Clone, Debug)]
-struct Asked {
+struct AskedStep {
     key: Key,
     phase: Option<String>,
     details: StepDetails,
 }
 
 impl StepsFold {
-    /// Takes the next event into account.
     pub(crate) fn apply(&mut self, Record { at, event }: &Record) {
         match event {
             Event::PassStarted { .. } => {
                 self.earlier.extend(self.steps.drain(..).map(|step| (step.key, step.details)));
-                self.places.clear();
+                self.indexes.clear();
                 self.graph = Graph::default();
                 self.passes.push((*at, *at));
             }
             Event::StepAsked { step, key, parent, phase, .. } => {
-                let parent = parent.as_ref().and_then(|parent| self.places.get(parent));
+                let parent = parent.as_ref().and_then(|parent| self.indexes.get(parent));
                 let (after, stage) = self.graph.ask(parent.copied());
                 let details =
                     StepDetails { after, stage, ..self.earlier.remove(key).unwrap_or_default() };
-                self.places.insert(step.clone(), self.steps.len());
-                self.steps.push(Asked { key: key.clone(), phase: phase.clone(), details });
+                self.indexes.insert(step.clone(), self.steps.len());
+                self.steps.push(AskedStep { key: key.clone(), phase: phase.clone(), details });
             }
             // These also come between passes: the user may amend a mission days later.
             Event::Branch(_) | Event::Mission(_) => return,
@@ -53,14 +52,14 @@ impl StepsFold {
         if let Some((_, end)) = self.passes.last_mut() {
             *end = *at;
         }
-        let Some(&place) = event.step().and_then(|step| self.places.get(step)) else { return };
-        self.steps[place].details.apply(*at, event);
+        let Some(&index) = event.step().and_then(|step| self.indexes.get(step)) else { return };
+        self.steps[index].details.apply(*at, event);
         match event {
             Event::StepAnswered { .. } | Event::StepReused { .. } | Event::StepLost { .. } => {
-                self.graph.settle(place);
+                self.graph.settle(index);
             }
-            Event::AttemptStarted { .. } => self.charge(place, 1, Usage::default()),
-            Event::Progress { event, .. } => self.charge(place, 0, event.usage()),
+            Event::AttemptStarted { .. } => self.charge(index, 1, Usage::default()),
+            Event::Progress { event, .. } => self.charge(index, 0, event.usage()),
             _ => {}
         }
     }
@@ -71,8 +70,8 @@ impl StepsFold {
         RunDetails { report, steps, passes, by_phase, by_route }
     }
 
-    fn charge(&mut self, place: usize, attempts: usize, usage: Usage) {
-        let Asked { phase, details, .. } = &self.steps[place];
+    fn charge(&mut self, index: usize, attempts: usize, usage: Usage) {
+        let AskedStep { phase, details, .. } = &self.steps[index];
         if let Some(attempt) = details.attempts.last() {
             add(&mut self.by_phase, phase, attempts, usage);
             add(&mut self.by_route, &attempt.route, attempts, usage);

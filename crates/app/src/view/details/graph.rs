@@ -12,7 +12,7 @@ pub(super) struct Graph {
     /// For each batch, how many of its steps have not ended.
     open: Vec<usize>,
     /// The steps that have ended and that nothing follows yet, the latest last.
-    loose_ends: Vec<usize>,
+    unfollowed: Vec<usize>,
     /// What the latest batch follows, while more steps may join it.
     asking: Option<Arc<[usize]>>,
 }
@@ -47,21 +47,21 @@ impl Graph {
         (after, stage)
     }
 
-    /// The step at `place` has been answered or lost.
-    pub(super) fn settle(&mut self, place: usize) {
-        if let Some(batch) = self.nodes[place].open_in.take() {
+    /// Records that the step at `index` has been answered or lost.
+    pub(super) fn settle(&mut self, index: usize) {
+        if let Some(batch) = self.nodes[index].open_in.take() {
             self.open[batch] -= 1;
-            self.loose_ends.push(place);
+            self.unfollowed.push(index);
             self.asking = None;
         }
     }
 
     fn take_awaited(&mut self) -> Arc<[usize]> {
-        let Some(&last) = self.loose_ends.last() else { return Arc::default() };
+        let Some(&last) = self.unfollowed.last() else { return Arc::default() };
         let (is_idle, batch) = (self.open.iter().all(|&open| open == 0), self.nodes[last].batch);
         let is_awaited = |step: &mut usize| {
             is_idle || *step == last || (self.nodes[*step].batch == batch && self.open[batch] == 0)
         };
-        self.loose_ends.extract_if(.., is_awaited).collect()
+        self.unfollowed.extract_if(.., is_awaited).collect()
     }
 }

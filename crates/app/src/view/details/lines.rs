@@ -1,15 +1,11 @@
 //! The lines of a unified diff.
 
-/// What a line of a diff is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LineKind {
-    /// It says which file or which lines come next.
+    /// A header, which names the file or the lines that come next.
     Hunk,
-    /// It is new.
     Added,
-    /// It is gone.
     Removed,
-    /// It stayed.
     Context,
 }
 

@@ -1,50 +1,47 @@
-//! What is counted, and how.
+//! How steps are counted.
 
 use muleteer_core::{FaultKind, Usage};
 use muleteer_journal::{AttemptFacts, RunFacts};
 use serde::Serialize;
 
-/// What some steps came to.
+/// The figures of a set of steps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Figures {
-    /// The runs that they were part of.
+    /// The runs that the steps were part of.
     pub runs: u64,
-    /// Those that succeeded or failed here.
+    /// Steps that succeeded or failed. In a route's row, only that route's attempts count.
     pub steps: u64,
-    /// Those that did neither, being paused, stopped or still at work. Only their usage counts.
+    /// Steps that are paused, stopped or still running. Only their usage counts.
     pub unfinished: u64,
-    /// Those that gave their answer here.
+    /// Steps that gave an answer.
     pub succeeded: u64,
-    /// Those whose answer was passed, by its files and checks or by a verdict, and not rejected.
+    /// Steps whose answer passed its files and checks, or a verdict, and was not rejected.
     pub verified: u64,
-    /// Those that another route took over after a fault here.
+    /// Steps that another route took over after a fault.
     pub fallbacks: u64,
-    /// Those that missed their contract here, or whose answer was rejected.
+    /// Steps that missed their contract, or whose answer was rejected.
     pub rejections: u64,
-    /// `succeeded`, as a share of `steps`.
     pub success_rate: Option<f64>,
-    /// `verified`, as a share of `steps`.
     pub verified_rate: Option<f64>,
-    /// How long the attempts of a step that succeeded took.
+    /// Of the time that a successful step spent in its attempts.
     pub median_ms: Option<u64>,
-    /// The same, at the 95th percentile.
     pub p95_ms: Option<u64>,
-    /// What every attempt used, whatever came of it.
+    /// Includes failed attempts.
     #[serde(flatten)]
     pub usage: Usage,
-    /// All that cost, divided by `verified`.
+    /// The cost in `usage`, divided by `verified`.
     pub cost_per_verified: Option<f64>,
 }
 
-/// Some attempts at one step, such as those of one route.
+/// The result of some of a step's attempts, such as those of one route.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct StepResult {
-    /// Absent if it was cut short, through no fault of its own.
+    /// Absent if the step was cancelled, ran out of budget or has not ended.
     pub(crate) answered: Option<bool>,
-    /// It answered, and no verdict has rejected that.
+    /// The step answered, and no verdict has rejected the answer.
     pub(crate) accepted: bool,
     pub(crate) verified: bool,
-    /// What its last attempt ended with.
+    /// The fault of the last attempt.
     pub(crate) fault: Option<FaultKind>,
     pub(crate) usage: Usage,
     fell_back: bool,
@@ -52,7 +49,7 @@ pub(crate) struct StepResult {
     millis: u64,
 }
 
-/// Figures in the making. Steps must come one run after another.
+/// Adds steps up into [`Figures`]. A run's steps must be added consecutively.
 #[derive(Default)]
 pub(super) struct Counter {
     sums: Figures,
@@ -61,19 +58,20 @@ pub(super) struct Counter {
 }
 
 impl StepResult {
-    /// Made of those of a step's `attempts` whose index `is_ours`.
+    /// The result of the `attempts` whose index `is_ours` accepts.
     pub(crate) fn of(attempts: &[AttemptFacts], is_ours: impl Fn(usize) -> bool) -> Self {
         let mut result = Self::default();
         for (index, attempt) in attempts.iter().enumerate().filter(|&(index, _)| is_ours(index)) {
             let next = attempts.get(index + 1);
             let cut_short = matches!(attempt.fault, Some(FaultKind::Budget | FaultKind::Cancelled));
-            let gave_way = attempt.fault.is_some() && !cut_short && next.is_some();
-            result.answered = attempt.answered.or(gave_way.then_some(false)).filter(|_| !cut_short);
+            let was_superseded = attempt.fault.is_some() && !cut_short && next.is_some();
+            result.answered =
+                attempt.answered.or(was_superseded.then_some(false)).filter(|_| !cut_short);
             result.accepted = result.answered == Some(true) && attempt.passed != Some(false);
             result.verified = result.accepted && attempt.passed.unwrap_or(attempt.assignment.bound);
             result.fault = attempt.fault;
             result.usage += attempt.usage;
-            result.fell_back |= gave_way
+            result.fell_back |= was_superseded
                 && next.is_some_and(|next| next.assignment.route != attempt.assignment.route);
             result.rejected |=
                 attempt.fault == Some(FaultKind::Contract) || attempt.passed == Some(false);
@@ -84,7 +82,6 @@ impl StepResult {
 }
 
 impl Counter {
-    /// Counts the [`StepResult`] of these attempts.
     pub(super) fn add(
         &mut self,
         run: &RunFacts,

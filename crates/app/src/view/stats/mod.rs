@@ -1,4 +1,4 @@
-//! What real runs came to, and what that suggests. All of it is read from metadata.
+//! Statistics of real runs. They are read from metadata, and never from prompts or answers.
 
 mod figures;
 mod period;
@@ -18,9 +18,9 @@ pub use self::period::Period;
 use crate::App;
 
 /// What steps can be divided by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
+#[strum(serialize_all = "snake_case")]
 pub enum Dimension {
     Program,
     Role,
@@ -33,26 +33,24 @@ pub enum Dimension {
 /// The figures of one period.
 #[derive(Clone, Debug)]
 pub struct Stats {
-    /// When.
     pub period: Period,
-    /// What the rows are divided by. None is there twice.
+    /// What the rows are divided by, without duplicates.
     pub by: Vec<Dimension>,
-    /// In the order of their keys.
+    /// Sorted by their keys.
     pub rows: Vec<Row>,
-    /// A step that crossed routes is in several rows, and here once.
+    /// A step that used several routes is in several rows, and counts once here.
     pub total: Figures,
 }
 
-/// The steps that are alike in all that they are divided by.
+/// The steps that have the same keys.
 #[derive(Clone, Debug)]
 pub struct Row {
     /// One for each of [`Stats::by`]. Absent for steps with no role, group or arm.
     pub keys: Vec<Option<String>>,
-    /// What they came to.
     pub figures: Figures,
 }
 
-/// Finds an attempt's row. Attempts are many and assignments few, so each is spelled out once.
+/// Finds an attempt's row. Many attempts share an assignment, so its keys are built only once.
 #[derive(Default)]
 struct Rows {
     by_assignment: HashMap<Rc<Assignment>, usize>,
@@ -62,22 +60,23 @@ struct Rows {
 
 /// The figures of every project's real runs.
 pub fn compute(app: &App, period: Period, wanted: &[Dimension]) -> Result<Stats, Fault> {
-    let is_first = |&(place, by): &(usize, &Dimension)| !wanted[..place].contains(by);
+    let is_first = |&(row_index, by): &(usize, &Dimension)| !wanted[..row_index].contains(by);
     let by: Vec<Dimension> =
         wanted.iter().enumerate().filter(is_first).map(|(_, &by)| by).collect();
-    let (mut rows, mut total, mut places) = (Rows::default(), Counter::default(), Vec::new());
+    let (mut rows, mut total, mut row_indexes) = (Rows::default(), Counter::default(), Vec::new());
     for_each_step(app, period, |run, attempts| {
         total.add(run, attempts, |_| true);
-        places.clear();
-        places.extend(attempts.iter().map(|attempt| rows.place(&attempt.assignment, &by)));
-        for (index, &place) in places.iter().enumerate() {
-            if !places[..index].contains(&place) {
-                rows.counters[place].add(run, attempts, |index| places[index] == place);
+        row_indexes.clear();
+        row_indexes.extend(attempts.iter().map(|attempt| rows.row_index(&attempt.assignment, &by)));
+        for (index, &row_index) in row_indexes.iter().enumerate() {
+            if !row_indexes[..index].contains(&row_index) {
+                rows.counters[row_index]
+                    .add(run, attempts, |index| row_indexes[index] == row_index);
             }
         }
     })?;
     let Rows { by_keys, mut counters, .. } = rows;
-    let row = |(keys, place): (_, usize)| Row { keys, figures: counters[place].figures() };
+    let row = |(keys, row_index): (_, usize)| Row { keys, figures: counters[row_index].figures() };
     let rows = by_keys.into_iter().map(row).collect();
     Ok(Stats { period, by, rows, total: total.figures() })
 }
@@ -92,7 +91,7 @@ pub(crate) fn for_each_step(
 }
 
 impl Rows {
-    fn place(&mut self, assignment: &Rc<Assignment>, by: &[Dimension]) -> usize {
+    fn row_index(&mut self, assignment: &Rc<Assignment>, by: &[Dimension]) -> usize {
         *self.by_assignment.entry(assignment.clone()).or_insert_with(|| {
             let keys = by.iter().map(|by| by.key(assignment)).collect();
             *self.by_keys.entry(keys).or_insert_with(|| {
@@ -104,20 +103,11 @@ impl Rows {
 }
 
 impl Dimension {
-    /// Every one.
     pub const ALL: [Self; 6] =
         [Self::Program, Self::Role, Self::Group, Self::Route, Self::Runner, Self::Arm];
 
-    /// The name that users write.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Program => "program",
-            Self::Role => "role",
-            Self::Group => "group",
-            Self::Route => "route",
-            Self::Runner => "runner",
-            Self::Arm => "arm",
-        }
+        self.into()
     }
 
     fn key(self, assignment: &Assignment) -> Option<String> {

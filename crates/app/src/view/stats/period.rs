@@ -7,7 +7,6 @@ use muleteer_core::{Fault, FaultKind};
 
 /// From `since`, up to but not including `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub struct Period {
     pub since: Timestamp,
     pub until: Timestamp,
@@ -53,7 +52,7 @@ fn instant(text: &str, end: End, now: &ZonedDateTime) -> Option<Timestamp> {
     if text == "all" && end == End::Since {
         return Some(Timestamp::UNIX_EPOCH);
     }
-    // Only with a unit, since `14:00` too would pass for an age.
+    // An age needs a unit, or `14:00` would be read as one.
     if let Some(age) = text.parse::<Span>().ok().filter(|_| text.contains(char::is_alphabetic)) {
         return Some(now.checked_sub(age.abs()).ok()?.timestamp());
     }

@@ -1,4 +1,4 @@
-//! Takes keys out of settings.
+//! Removes keys from a settings file.
 //!
 //! `api_key` can only name a variable, but a key can be pasted into a header, an address, an MCP
 //! server's variables or arguments, or a comment.
@@ -17,64 +17,66 @@ const SHORTEST_KEY: usize = 16;
 /// A name and its value, in an argument or an address.
 static PAIR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"([\w-]+)(=|: +)((?:Bearer |Basic )?[^\s&?=]+=*)"));
-/// The same in a setting that has been made a comment.
+/// A name and its quoted value, in a setting that has been commented out.
 static QUOTED_PAIR: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([\w-]+)("? *= *["'])([^"']+)"#));
 static PASSWORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^\s/:@]*:)[^\s/@]+@"));
 
 /// A settings file with no key in it.
 #[derive(Debug)]
-pub(crate) struct Keyless {
-    /// The very bytes that it had, if it had no key.
+pub(crate) struct ScrubbedSettings {
+    /// Identical to the input, if that had no key.
     pub(crate) bytes: Vec<u8>,
-    /// Each place that held one.
-    pub(crate) found: Vec<Found>,
+    pub(crate) removed: Vec<RemovedKey>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Found {
+pub(crate) struct RemovedKey {
     pub(crate) place: String,
     pub(crate) replacement: String,
 }
 
-impl Keyless {
-    /// Absent if `bytes` are not TOML.
+impl ScrubbedSettings {
+    /// Gives `None` if `bytes` are not TOML.
     pub(crate) fn of(bytes: &[u8], keys: &[SecretString]) -> Option<Self> {
         let mut document: DocumentMut = text::decode(bytes).ok()?.parse().ok()?;
-        let mut found = Vec::new();
-        clean(document.as_item_mut(), &mut Vec::new(), &mut found);
+        let mut removed = Vec::new();
+        clean(document.as_item_mut(), &mut Vec::new(), &mut removed);
 
         let before = document.to_string();
         let after: String = before.split_inclusive('\n').map(mask_comment).collect();
-        let after =
-            Secrets::new(keys.iter().filter(is_unmistakable).cloned().collect()).redact(after);
+        let after = Secrets::new(keys.iter().filter(looks_like_a_real_key).cloned().collect())
+            .redact(after);
         if after != before {
             let place = "a comment or a value".to_owned();
-            found.push(Found { place, replacement: REDACTED.to_owned() });
+            removed.push(RemovedKey { place, replacement: REDACTED.to_owned() });
         }
-        Some(Self { bytes: if found.is_empty() { bytes.to_vec() } else { after.into() }, found })
+        Some(Self {
+            bytes: if removed.is_empty() { bytes.to_vec() } else { after.into() },
+            removed,
+        })
     }
 }
 
 /// A key's variable may hold a placeholder such as `lm-studio`, or a path, and the settings may need that text.
-fn is_unmistakable(key: &&SecretString) -> bool {
+fn looks_like_a_real_key(key: &&SecretString) -> bool {
     key.expose_secret().len() >= SHORTEST_KEY && !key.expose_secret().starts_with('/')
 }
 
-fn clean(item: &mut Item, path: &mut Vec<String>, found: &mut Vec<Found>) {
+fn clean(item: &mut Item, path: &mut Vec<String>, removed: &mut Vec<RemovedKey>) {
     if let Some(table) = item.as_table_like_mut() {
         for (key, item) in table.iter_mut() {
             path.push(key.get().to_owned());
-            clean(item, path, found);
+            clean(item, path, removed);
             path.pop();
         }
     } else if let Some(value) = item.as_value_mut()
         && let Some(replacement) = clean_value(value, path)
     {
-        found.push(Found { place: format!("`{}`", path.join(".")), replacement });
+        removed.push(RemovedKey { place: format!("`{}`", path.join(".")), replacement });
     }
 }
 
-/// Gives what now stands for the key, if there was one.
+/// Removes a key from `value`. Gives the text that replaced it, if there was one.
 fn clean_value(value: &mut Value, path: &[String]) -> Option<String> {
     match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["providers" | "mcp_servers", owner, "headers" | "env", name] => {
@@ -113,7 +115,8 @@ fn replace(value: &mut Value, text: &str) -> bool {
     differs
 }
 
-/// Each owner gets its own, so that one's key is never sent to another.
+/// The variable that is to hold a removed key. Its name includes the provider or server, so that
+/// one's key is never sent to another.
 fn variable(owner: &str, name: &str) -> String {
     let name = format!("{owner}_{name}").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let start = if name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
@@ -153,7 +156,7 @@ mod tests {
     fn a_providers_address_loses_its_key() {
         let settings =
             |key| format!("[providers.a]\nbase_url = \"http://me:{key}@a/?key={key}\"\n");
-        let keyless = Keyless::of(settings("hunter-2").as_bytes(), &[]).unwrap();
-        assert_eq!(String::from_utf8(keyless.bytes).unwrap(), settings(REDACTED));
+        let scrubbed = ScrubbedSettings::of(settings("hunter-2").as_bytes(), &[]).unwrap();
+        assert_eq!(String::from_utf8(scrubbed.bytes).unwrap(), settings(REDACTED));
     }
 }
