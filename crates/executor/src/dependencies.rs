@@ -11,14 +11,14 @@ use muleteer_core::{AttemptEvent, Fault, Host, Place, Secrets, StepSpec};
 use muleteer_gate::Gate;
 use muleteer_sandbox::Supervisor;
 use muleteer_workspace::Git;
-use muleteer_workspace::dependencies::{Failure, Installer, Ready, Shell};
+use muleteer_workspace::dependencies::{InstallFailure, Installed, Installer, Shell};
 
 use crate::Machine;
 use crate::command::{self, CommandOutcome};
 use crate::local::cancelled;
 
 /// A worktree, for as long as a step or a check holds it.
-type Slot = Arc<tokio::sync::Mutex<Weak<Ready>>>;
+type Slot = Arc<tokio::sync::Mutex<Weak<Installed>>>;
 
 /// The dependencies of all the worktrees that one executor works in.
 pub(crate) struct Dependencies {
@@ -27,7 +27,7 @@ pub(crate) struct Dependencies {
 }
 
 /// A place that is ready for commands. While this lives, no step's start installs anything there.
-pub(crate) struct Lease(Option<Arc<Ready>>);
+pub(crate) struct Lease(Option<Arc<Installed>>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum User {
@@ -138,16 +138,18 @@ impl Lease {
     /// What a check that `ran` here is worth. A pass on the wrong dependencies is none.
     pub(crate) fn judge(&self, ran: CommandOutcome) -> CommandOutcome {
         match self.failure() {
-            Some(Failure { message, is_stale }) if *is_stale || !ran.passed => CommandOutcome {
-                passed: false,
-                output: format!("{}\n\n{message}", ran.output),
-                ..ran
-            },
+            Some(InstallFailure { message, is_stale }) if *is_stale || !ran.passed => {
+                CommandOutcome {
+                    passed: false,
+                    output: format!("{}\n\n{message}", ran.output),
+                    ..ran
+                }
+            }
             _ => ran,
         }
     }
 
-    fn failure(&self) -> Option<&Failure> {
+    fn failure(&self) -> Option<&InstallFailure> {
         self.0.as_ref()?.failure.as_ref()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use muleteer_core::{Place, Policy};
 use muleteer_gate::Scope;
 use muleteer_sandbox::Sandbox;
-use muleteer_workspace::dependencies::Source;
+use muleteer_workspace::dependencies::DependencySource;
 use secrecy::SecretString;
 
 /// What an executor needs to know about the machine that it is on.
@@ -29,7 +29,7 @@ pub struct Machine {
     /// Where worktrees are made.
     pub worktrees: PathBuf,
     /// Where every place but the project gets its dependencies. Absent if they get none.
-    pub dependencies: Option<Source>,
+    pub dependencies: Option<DependencySource>,
     /// The user's home folder.
     pub home: Option<PathBuf>,
     /// The user's Claude Code folder.

@@ -12,14 +12,14 @@
 
 mod coordinator;
 mod declared;
-mod depot;
-mod logbook;
+mod log;
 mod server;
+mod store;
 mod worker;
 mod workflow;
 
 pub use coordinator::{Coordinator, CoordinatorConfig};
-pub use depot::{Discretion, Remote};
 use muleteer_workspace::cannot;
 pub use server::Server;
-pub use worker::{Equipment, ExecutorFactory, Needs, Worker};
+pub use store::{Discretion, Remote};
+pub use worker::{ExecutorFactory, ExecutorRequest, Worker, WorkerExecutor};

@@ -24,11 +24,11 @@ const LONGEST_DELIVERY: Duration = Duration::from_hours(30 * 24);
 pub(crate) const REFS: &str = "refs/muleteer/";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(crate) type Handle = WorkflowHandle<Client, LegWorkflow>;
+pub(crate) type Handle = WorkflowHandle<Client, SegmentWorkflow>;
 
 /// Where a worker finds a leg.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct SegmentLocation {
     /// The coordinator's. A worker of another version might miss a part of the policy.
     pub(crate) version: String,
     pub(crate) remote: String,
@@ -40,7 +40,7 @@ pub(crate) struct Ticket {
 
 /// A worker's heartbeat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     /// The last commit that it has pushed.
     pub(crate) tip: String,
 }
@@ -55,20 +55,23 @@ pub(crate) struct Receipt {
 
 #[workflow]
 #[derive(Clone, Default)]
-pub(crate) struct LegWorkflow {
+pub(crate) struct SegmentWorkflow {
     receipt: Receipt,
 }
 
 #[workflow_methods]
-impl LegWorkflow {
+impl SegmentWorkflow {
     #[run(name = "muleteer-leg")]
-    pub(crate) async fn run(ctx: &mut WorkflowContext<Self>, ticket: Ticket) -> WorkflowResult<()> {
+    pub(crate) async fn run(
+        ctx: &mut WorkflowContext<Self>,
+        location: SegmentLocation,
+    ) -> WorkflowResult<()> {
         let options = ActivityOptions::with_start_to_close_timeout(LONGEST_DELIVERY)
             .heartbeat_timeout(HEARTBEAT_TIMEOUT)
             .retry_policy(RetryPolicy::builder().maximum_attempts(MAX_DELIVERIES).build())
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
             .build();
-        Ok(ctx.execute_activity(Deliveries::deliver, ticket, options).await?)
+        Ok(ctx.execute_activity(Deliveries::deliver, location, options).await?)
     }
 
     #[signal]

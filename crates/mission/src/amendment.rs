@@ -4,7 +4,9 @@ use muleteer_core::text::slug;
 use muleteer_core::{Fault, FaultKind};
 
 use crate::mission::free_name;
-use crate::{Acceptor, Evidence, Fact, Mission, Order, Stage, Standing, State, TaskSpec, plan};
+use crate::{
+    Acceptor, Evidence, EvidenceState, Fact, Mission, MissionState, Order, Stage, TaskSpec, plan,
+};
 
 /// Characters. Every later prompt holds all of an answer.
 const LONGEST_ANSWER: usize = 32_000;
@@ -32,14 +34,14 @@ impl Mission {
         self.check_open()?;
         match amendment {
             Amendment::Accept(evidence) => {
-                if self.find_evidence(&evidence)?.state == Standing::Stale {
+                if self.find_evidence(&evidence)?.state == EvidenceState::Stale {
                     let message = format!("evidence {evidence} is stale: the mission has moved on");
                     return Err(refusal(message).hint("run its task again for a new report"));
                 }
                 Ok(Fact::Accepted { evidence, by: Acceptor::User })
             }
             Amendment::Reject(evidence) => match self.find_evidence(&evidence)?.state {
-                Standing::Stale => Err(refusal(format!(
+                EvidenceState::Stale => Err(refusal(format!(
                     "evidence {evidence} is stale, so no packet holds it anyway"
                 ))),
                 _ => Ok(Fact::Rejected { evidence }),
@@ -102,7 +104,7 @@ impl Mission {
 
     /// Refuses a mission that has been cancelled.
     pub fn check_open(&self) -> Result<(), Fault> {
-        if self.state() == State::Cancelled {
+        if self.state() == MissionState::Cancelled {
             return Err(refusal("the mission was cancelled").hint("start another"));
         }
         Ok(())

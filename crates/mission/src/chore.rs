@@ -10,7 +10,7 @@ pub enum Chore {
     /// Give the `branch` the work up to `commit`. It follows the fact that moved the tip, so git is never ahead of the journal.
     Publish { branch: String, commit: String },
     /// Run the mission's `checks` on `commit`.
-    CheckBranch { commit: String, checks: Vec<String>, origin: Origin },
+    CheckBranch { commit: String, checks: Vec<String>, origin: DiffBase },
     /// Commit what `step` left in the worktree.
     Commit { work: Work, step: String },
     /// Run the task's `own` checks and the `shared` ones of the mission.
@@ -23,7 +23,7 @@ pub enum Chore {
         /// Files that had conflicts.
         conflicts: Vec<String>,
         /// Where the reviewer's diff begins.
-        origin: Origin,
+        origin: DiffBase,
     },
     /// Lay the work on `tip`.
     Land { work: Work, tip: String },
@@ -31,7 +31,7 @@ pub enum Chore {
 
 /// The commit that work is compared with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct DiffBase {
     /// A commit of the branch.
     pub commit: String,
     /// The checks that, if they fail there, must be made to pass with the tests as they are there.

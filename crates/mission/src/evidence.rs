@@ -13,7 +13,7 @@ const MAX_DETAILS: usize = 32;
 /// A worker's answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    pub(crate) status: Outcome,
+    pub(crate) status: ReportStatus,
     pub(crate) summary: String,
     #[serde(default)]
     pub(crate) evidence: Vec<String>,
@@ -22,7 +22,7 @@ pub struct Report {
 /// How a worker says that its task went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Outcome {
+pub(crate) enum ReportStatus {
     Completed,
     Blocked,
 }
@@ -45,7 +45,7 @@ pub struct Evidence {
     /// The facts that it gave in support.
     pub details: Vec<String>,
     /// How far it is believed.
-    pub state: Standing,
+    pub state: EvidenceState,
     /// Present while it is accepted.
     pub accepted_by: Option<Acceptor>,
 }
@@ -53,7 +53,7 @@ pub struct Evidence {
 /// How far evidence is believed. Only what is accepted reaches another agent's packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum EvidenceState {
     /// It is a claim.
     Proposed,
     /// Later steps are told it.
@@ -106,7 +106,7 @@ impl Report {
     }
 }
 
-impl Standing {
+impl EvidenceState {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
         match self {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::prompts::{self, Text};
-use crate::{Acceptor, Evidence, Mission, Standing, Task};
+use crate::{Acceptor, Evidence, EvidenceState, Mission, Task};
 
 /// Characters, besides the user's answers. Only evidence is left out to keep to it.
 const LONGEST_PACKET: usize = 64_000;
@@ -52,7 +52,7 @@ pub(crate) fn add_evidence(
     is_needed: impl Fn(&Evidence) -> bool,
 ) -> (Vec<String>, usize) {
     let mut accepted: Vec<&Evidence> =
-        mission.evidence.iter().filter(|it| it.state == Standing::Accepted).collect();
+        mission.evidence.iter().filter(|it| it.state == EvidenceState::Accepted).collect();
     accepted.sort_by_key(|evidence| !is_needed(evidence));
     let limit = LONGEST_PACKET + prompts::answers(mission).chars().count();
     let mut room = limit.saturating_sub(text.len() + HEADING_ROOM);
@@ -94,7 +94,7 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evidence::{Outcome, Report};
+    use crate::evidence::{Report, ReportStatus};
     use crate::{Brief, Fact, TaskSpec};
 
     #[test]
@@ -103,7 +103,7 @@ mod tests {
         mission.apply(&Fact::Briefed(Brief { goal: "é".repeat(32_000), ..Brief::default() }));
         for number in 1..=20 {
             let (task, summary) = (format!("t{number}"), "ß\n".repeat(50_000));
-            let report = Report { status: Outcome::Completed, summary, evidence: Vec::new() };
+            let report = Report { status: ReportStatus::Completed, summary, evidence: Vec::new() };
             mission.apply(&Fact::Written(TaskSpec { id: task.clone(), ..TaskSpec::default() }));
             mission.apply(&Fact::Reported { task, report: Ok(report.bounded()) });
             mission.apply(&Fact::Accepted { evidence: format!("e{number}"), by: Acceptor::User });

@@ -45,7 +45,7 @@ pub struct TaskSpec {
 
 /// A planner's answer.
 #[derive(Debug, Deserialize)]
-pub(crate) struct Delivery {
+pub(crate) struct PlannerAnswer {
     pub(crate) tasks: Vec<TaskSpec>,
     /// Not in the schema, but it is where a model may well put its question.
     question: Option<String>,
@@ -65,7 +65,7 @@ impl Role {
     }
 }
 
-impl Delivery {
+impl PlannerAnswer {
     pub(crate) fn schema() -> Value {
         let texts = json!({"type": "array", "items": {"type": "string"}});
         json!({

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::Review;
-use crate::plan::Delivery;
+use crate::plan::PlannerAnswer;
 
 const CRITERION: &str = "The goal is met";
 
 /// What a simulated model delivers, where a mere sample of its `schema` would get a mission nowhere.
 pub fn simulated_answer(schema: &Value) -> Option<Value> {
-    if *schema == Delivery::schema() {
+    if *schema == PlannerAnswer::schema() {
         return Some(json!({"tasks": [
             task("survey", "investigation", "[simulated] Find what the goal touches", &[]),
             task("change", "implementation", "[simulated] Make the change", &["survey"]),

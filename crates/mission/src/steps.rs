@@ -7,8 +7,8 @@ use muleteer_core::text::{defuse_markers, slug};
 use muleteer_core::{AgentType, MissionStep, StepSpec};
 
 use crate::evidence::Report;
-use crate::mission::{Duty, free_name};
-use crate::plan::Delivery;
+use crate::mission::{StepPurpose, free_name};
+use crate::plan::PlannerAnswer;
 use crate::task::Round;
 use crate::{Mission, Review, Role, Task, prompts};
 
@@ -22,7 +22,7 @@ const LONGEST_STEM: usize = 28;
 
 /// What the settings say of who does a role's steps.
 #[derive(Clone, Debug)]
-pub struct Staffing {
+pub struct StepBuilder {
     /// The groups that have a route.
     pub groups: BTreeSet<String>,
     /// How many turns an agent may take.
@@ -31,32 +31,36 @@ pub struct Staffing {
     pub prompt: Option<String>,
 }
 
-impl Staffing {
+impl StepBuilder {
     /// A step in `role` that belongs to no mission.
     pub fn direct(&self, role: Role) -> StepSpec {
         self.cast(match role {
-            Role::Investigation => Duty::Investigate,
-            Role::Implementation => Duty::Implement,
-            Role::Verification => Duty::Review,
+            Role::Investigation => StepPurpose::Investigate,
+            Role::Implementation => StepPurpose::Implement,
+            Role::Verification => StepPurpose::Review,
         })
     }
 
     /// The step called `name`, as far as it is displayed and keyed.
-    pub(crate) fn outline(&self, name: &str, duty: Duty) -> StepSpec {
-        self.post(duty, MissionStep { name: name.to_owned(), ..MissionStep::default() })
+    pub(crate) fn outline(&self, name: &str, purpose: StepPurpose) -> StepSpec {
+        self.post(purpose, MissionStep { name: name.to_owned(), ..MissionStep::default() })
     }
 
     pub(crate) fn planner(&self, mission: &Mission, name: &str) -> StepSpec {
         let (name, tree, commit) = (name.into(), BRANCH_TREE.into(), mission.tip.clone());
         StepSpec {
             prompt: self.instructed(prompts::planner(mission)),
-            schema: Some(Delivery::schema()),
-            ..self.post(Duty::Plan, MissionStep { name, tree, commit, ..MissionStep::default() })
+            schema: Some(PlannerAnswer::schema()),
+            ..self.post(
+                StepPurpose::Plan,
+                MissionStep { name, tree, commit, ..MissionStep::default() },
+            )
         }
     }
 
     pub(crate) fn worker(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
-        let duty = if task.is_investigation() { Duty::Investigate } else { Duty::Implement };
+        let purpose =
+            if task.is_investigation() { StepPurpose::Investigate } else { StepPurpose::Implement };
         let mut posting = MissionStep { takes_text: true, ..posting(mission, task, name) };
         // A conflict is no fault of the route that did the work.
         if task.round != Round::Repair {
@@ -66,13 +70,13 @@ impl Staffing {
         StepSpec {
             prompt: self.instructed(packet.unwrap_or_default()),
             schema: Some(Report::schema()),
-            ..self.post(duty, posting)
+            ..self.post(purpose, posting)
         }
     }
 
     pub(crate) fn reviewer(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
         let posting = MissionStep { is_review: true, ..posting(mission, task, name) };
-        let mut spec = self.post(Duty::Review, posting);
+        let mut spec = self.post(StepPurpose::Review, posting);
         if let Some(agent) = spec.agent.as_mut().map(Arc::make_mut) {
             agent.max_turns = Some(self.max_turns.min(MAX_REVIEW_TURNS));
         }
@@ -85,26 +89,26 @@ impl Staffing {
             + &defuse_markers(&prompt)
     }
 
-    fn post(&self, duty: Duty, posting: MissionStep) -> StepSpec {
-        let phase = match duty {
-            Duty::Plan => "Plan",
-            Duty::Investigate | Duty::Implement => "Work",
-            Duty::Review => "Review",
+    fn post(&self, purpose: StepPurpose, posting: MissionStep) -> StepSpec {
+        let phase = match purpose {
+            StepPurpose::Plan => "Plan",
+            StepPurpose::Investigate | StepPurpose::Implement => "Work",
+            StepPurpose::Review => "Review",
         };
         StepSpec {
             label: Some(posting.name.clone()),
             phase: Some(phase.to_owned()),
             posting: Some(Arc::new(posting)),
-            ..self.cast(duty)
+            ..self.cast(purpose)
         }
     }
 
-    fn cast(&self, duty: Duty) -> StepSpec {
-        let (role, persona) = match duty {
-            Duty::Plan => (PLANNER_ROLE, Some(prompts::PLANNER)),
-            Duty::Investigate => (Role::Investigation.name(), Some(prompts::INVESTIGATOR)),
-            Duty::Implement => (Role::Implementation.name(), None),
-            Duty::Review => (Role::Verification.name(), Some(prompts::REVIEWER)),
+    fn cast(&self, purpose: StepPurpose) -> StepSpec {
+        let (role, persona) = match purpose {
+            StepPurpose::Plan => (PLANNER_ROLE, Some(prompts::PLANNER)),
+            StepPurpose::Investigate => (Role::Investigation.name(), Some(prompts::INVESTIGATOR)),
+            StepPurpose::Implement => (Role::Implementation.name(), None),
+            StepPurpose::Review => (Role::Verification.name(), Some(prompts::REVIEWER)),
         };
         let reader = |prompt: &str| {
             let (name, prompt) = (role.to_owned(), prompt.to_owned());

@@ -3,7 +3,7 @@
 use muleteer_core::text::headline;
 use serde::Serialize;
 
-use crate::evidence::{Outcome, Report};
+use crate::evidence::{Report, ReportStatus};
 use crate::{CheckResult, Packet, Review, Role, TaskSpec, Verdict, Work};
 
 /// A task and how it stands.
@@ -135,7 +135,8 @@ impl Task {
     }
 
     pub(crate) fn reported(&mut self, report: &Result<Report, String>) {
-        self.finished = report.as_ref().is_ok_and(|report| report.status == Outcome::Completed);
+        self.finished =
+            report.as_ref().is_ok_and(|report| report.status == ReportStatus::Completed);
         (self.report, self.asked, self.verdict) = (Some(report.clone()), None, None);
         match report {
             // What is on disk is checked, whatever the worker says or fails to say.
@@ -150,7 +151,7 @@ impl Task {
     pub(crate) fn committed(&mut self, commit: &str) {
         let is_same = std::mem::replace(&mut self.commit, commit.to_owned()) == commit;
         match &self.report {
-            Some(Ok(Report { status: Outcome::Blocked, summary, .. })) => {
+            Some(Ok(Report { status: ReportStatus::Blocked, summary, .. })) => {
                 self.block(format!("its worker is blocked: {summary}"));
             }
             _ if is_same && self.round == Round::Repair => {

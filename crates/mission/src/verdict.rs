@@ -51,7 +51,7 @@ pub struct Finding {
     /// As the task words it.
     pub criterion: String,
     /// Whether it holds.
-    pub status: Status,
+    pub status: CriterionStatus,
     /// What shows that.
     pub evidence: String,
 }
@@ -60,7 +60,7 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names are the whole story")]
-pub enum Status {
+pub enum CriterionStatus {
     Satisfied,
     Failed,
     NotVerified,
@@ -123,7 +123,7 @@ impl Review {
     /// The `criteria` that it does not name, if it has no doubt about anything that it does.
     pub(crate) fn overlooked(&self, criteria: &[String]) -> Vec<String> {
         let is_sure = self.verdict == Verdict::Pass
-            && self.criteria.iter().all(|it| it.status == Status::Satisfied);
+            && self.criteria.iter().all(|it| it.status == CriterionStatus::Satisfied);
         criteria.iter().filter(|it| is_sure && self.about(it).next().is_none()).cloned().collect()
     }
 
@@ -143,7 +143,8 @@ impl Review {
     fn verifies(&self, criterion: &str) -> bool {
         let mut found = self.about(criterion).peekable();
         found.peek().is_some()
-            && found.all(|it| it.status == Status::Satisfied && !it.evidence.trim().is_empty())
+            && found
+                .all(|it| it.status == CriterionStatus::Satisfied && !it.evidence.trim().is_empty())
     }
 
     fn about(&self, criterion: &str) -> impl Iterator<Item = &Finding> {
@@ -159,7 +160,7 @@ pub(crate) fn decide(
     review: Result<&Review, &str>,
 ) -> (Verdict, Vec<String>) {
     let findings = review.iter().flat_map(|review| &review.criteria);
-    let failed = findings.filter(|finding| finding.status == Status::Failed);
+    let failed = findings.filter(|finding| finding.status == CriterionStatus::Failed);
     faults.extend(failed.map(|it| format!("\"{}\" is not met: {}", it.criterion, it.evidence)));
     let review = match review {
         _ if !faults.is_empty() => return (Verdict::Reject, faults),
@@ -197,7 +198,7 @@ fn gist(criterion: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::Status::{Failed, NotVerified, Satisfied};
+    use super::CriterionStatus::{Failed, NotVerified, Satisfied};
     use super::Verdict::{Blocked, Pass, Reject};
     use super::*;
 

@@ -23,7 +23,7 @@ pub use git::{Git, REPOSITORY_VARIABLES};
 pub use included::included_files;
 pub use leftovers::RunLeftovers;
 pub use listing::{project_files, walk};
-pub use mission::{Landing, MissionRepo, Tree};
+pub use mission::{Landing, MissionRepo, MissionWorktree};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use operation::operation_in_progress;
 pub use repository::{Repository, SecretFilter};

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Event, Fault, FaultKind, RunBranch};
-use muleteer_mission::{Fact, State};
+use muleteer_mission::{Fact, MissionState};
 use muleteer_workspace::operation_in_progress;
-use muleteer_workspace::snapshots::{Restore, Selection, Standing};
+use muleteer_workspace::snapshots::{EditState, Restore, Selection};
 
 use super::edits::WorktreeEdits;
 use super::{HeldRun, Restoration, RunEdits, hold_run, operands};
@@ -35,7 +35,8 @@ pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merg
     app.mission(name)?;
     let mut held = hold_run(app, name, "change a mission").await?;
     let (run, mission) = (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
-    let Some(branch) = mission.branch.clone().filter(|_| mission.state() == State::Completed)
+    let Some(branch) =
+        mission.branch.clone().filter(|_| mission.state() == MissionState::Completed)
     else {
         return Err(mission::incomplete(&run.name, &mission));
     };
@@ -66,7 +67,7 @@ impl RunEdits {
     /// worktrees conflict.
     async fn plan_apply(&self, selected: Selection<'_>) -> Result<(Restore, Vec<PathBuf>), Fault> {
         let WorktreeEdits { edits, conflicts, roots } =
-            self.in_worktrees(selected, &[Standing::Made]).await?;
+            self.in_worktrees(selected, &[EditState::Made]).await?;
         let sources: Vec<&Path> = roots.iter().map(AsRef::as_ref).collect();
         let plan =
             Restore::plan(&self.snapshots, &self.snapshots.project, &edits, &sources).await?;
@@ -79,8 +80,10 @@ impl HeldRun {
     async fn apply(&mut self, step: Option<&str>, cwd: &Path) -> Result<Restoration, Fault> {
         let run_edits = &self.edits;
         let (run, selected) = (run_edits.run.name.clone(), run_edits.step(step)?);
-        if let Some(mission) =
-            run_edits.mission.as_ref().filter(|it| step.is_none() && it.state() != State::Completed)
+        if let Some(mission) = run_edits
+            .mission
+            .as_ref()
+            .filter(|it| step.is_none() && it.state() != MissionState::Completed)
         {
             return Err(mission::incomplete(&run, mission));
         }
@@ -109,7 +112,7 @@ impl HeldRun {
             );
             return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
         }
-        if let Err(fault) = Restore::carry_out(&plan, cwd) {
+        if let Err(fault) = Restore::apply(&plan, cwd) {
             return Ok(restoration.refused(fault));
         }
         if restoration.files.edits.is_empty() {

@@ -2,7 +2,7 @@
 
 use muleteer_core::{ChangeKind, Edit, Fault, Record, StepId};
 use muleteer_journal::Cursor;
-use muleteer_workspace::snapshots::{Diff, LineCounts, Snapshots, Standing};
+use muleteer_workspace::snapshots::{Diff, EditState, LineCounts, Snapshots};
 use serde::Serialize;
 
 use super::{names, read_edits};
@@ -59,10 +59,10 @@ pub async fn diff(app: &App, name: Option<&str>, step: Option<&str>) -> Result<R
         }
     }
 
-    let (step, shown) = (run_edits.step(step)?, [Standing::Made, Standing::Undone]);
+    let (step, shown) = (run_edits.step(step)?, [EditState::Made, EditState::Undone]);
     let entries = run_edits.history.entries().iter().filter(|it| it.is_of(step.as_ref()));
     let direct = entries.clone().filter(|it| run_edits.is_in_project(it) && !it.is_applied);
-    let direct = direct.filter(|it| shown.contains(&it.standing)).map(|it| &it.edit);
+    let direct = direct.filter(|it| shown.contains(&it.state)).map(|it| &it.edit);
     let work = run_edits.in_worktrees(step.as_ref(), &shown).await?;
     let (edits, clashes) =
         run_edits.combined(run_edits.snapshots.store.net(direct).into_iter().chain(work.edits));
@@ -86,7 +86,7 @@ pub async fn diff(app: &App, name: Option<&str>, step: Option<&str>) -> Result<R
                 .to_owned(),
         );
     }
-    if entries.clone().any(|entry| entry.standing == Standing::Undone) {
+    if entries.clone().any(|entry| entry.state == EditState::Undone) {
         notices.push("it shows changes that have been undone".to_owned());
     }
     let file = |edit: &Edit| ChangedFile {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use muleteer_core::{Edit, Event, Fault, FaultKind, Record, RunChanges, StepId};
 use muleteer_journal::RunEntry;
 use muleteer_mission::Mission;
-use muleteer_workspace::snapshots::{Entry, History, Selection, Snapshots, Standing};
+use muleteer_workspace::snapshots::{EditState, History, RecordedEdit, Selection, Snapshots};
 
 use crate::view::runs;
 use crate::{App, Choices};
@@ -99,7 +99,7 @@ impl RunEdits {
     ) -> Result<Option<Vec<Edit>>, Fault> {
         let entries = self.history.entries().iter();
         let in_worktrees =
-            entries.filter(|it| !self.is_in_project(it) && it.standing == Standing::Made);
+            entries.filter(|it| !self.is_in_project(it) && it.state == EditState::Made);
         let left: BTreeMap<_, _> = in_worktrees.map(|it| (&it.edit.path, it.edit.after)).collect();
         let mut changed = self.history.changed_by_others(&self.snapshots).await?;
         if let Some(changed) = &mut changed {
@@ -114,9 +114,9 @@ impl RunEdits {
     /// All that the run has changed and that has not been undone.
     pub(crate) async fn summary(&self) -> Result<RunChanges, Fault> {
         let Snapshots { store, project, .. } = &self.snapshots;
-        let standing = self.history.entries().iter().filter(|it| it.standing == Standing::Made);
+        let standing = self.history.entries().iter().filter(|it| it.state == EditState::Made);
         let in_project = store.net(standing.filter(|it| *it.root == **project).map(|it| &it.edit));
-        let mut unapplied = self.in_worktrees(None, &[Standing::Made]).await?.edits;
+        let mut unapplied = self.in_worktrees(None, &[EditState::Made]).await?.edits;
         let is_merged = self.mission.as_ref().is_some_and(|mission| mission.applied);
         unapplied
             .retain(|edit| !is_merged && !in_project.iter().any(|known| known.path == edit.path));
@@ -152,7 +152,7 @@ impl RunEdits {
         Err(Fault::new(FaultKind::Usage, message).suggest(name, known))
     }
 
-    pub(super) fn is_in_project(&self, entry: &Entry) -> bool {
+    pub(super) fn is_in_project(&self, entry: &RecordedEdit) -> bool {
         *entry.root == *self.snapshots.project
     }
 
@@ -160,13 +160,13 @@ impl RunEdits {
     pub(super) async fn in_worktrees(
         &self,
         selected: Selection<'_>,
-        standings: &[Standing],
+        standings: &[EditState],
     ) -> Result<WorktreeEdits, Fault> {
         let entries = self.history.entries().iter().filter(|entry| {
             !self.is_in_project(entry)
                 && entry.edit.path.is_relative()
                 && entry.is_of(selected)
-                && standings.contains(&entry.standing)
+                && standings.contains(&entry.state)
         });
         if let Some(mission) = self.mission.as_ref().filter(|_| selected.is_none()) {
             return self.on_branch(mission, entries.collect()).await;
@@ -176,7 +176,7 @@ impl RunEdits {
             selected.is_some() || self.is_in_run_tree(entry) || self.history.is_current(entry)
         });
         let (mut work, mut by_root) = (WorktreeEdits::default(), BTreeMap::<_, Vec<_>>::new());
-        for Entry { root, edit, .. } in entries {
+        for RecordedEdit { root, edit, .. } in entries {
             let edits = by_root.entry(root).or_default();
             work.roots.extend(edits.is_empty().then(|| root.clone()));
             edits.push(edit);
@@ -187,7 +187,7 @@ impl RunEdits {
         Ok(work)
     }
 
-    pub(super) fn is_in_run_tree(&self, entry: &Entry) -> bool {
+    pub(super) fn is_in_run_tree(&self, entry: &RecordedEdit) -> bool {
         self.run_tree.as_deref() == Some(&entry.root)
     }
 
@@ -211,7 +211,7 @@ impl RunEdits {
     async fn on_branch(
         &self,
         mission: &Mission,
-        entries: Vec<&Entry>,
+        entries: Vec<&RecordedEdit>,
     ) -> Result<WorktreeEdits, Fault> {
         if mission.base == mission.tip {
             return Ok(WorktreeEdits::default());

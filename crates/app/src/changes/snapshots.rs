@@ -45,7 +45,7 @@ impl Assembly {
             project: place.root.clone(),
             git: app.git(),
             censor: Arc::new(SecretFilter { gate, secrets: self.secrets() }),
-            overlook: Arc::new(move |path| own.contains(path) || status::is_own(path)),
+            excluded: Arc::new(move |path| own.contains(path) || status::is_own(path)),
         })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
-use muleteer_workspace::snapshots::{Entry, Restore, Selection, Standing};
+use muleteer_workspace::snapshots::{EditState, RecordedEdit, Restore, Selection};
 
 use super::{EarlierCopy, HeldRun, Restoration, RunEdits, hold_run, operands};
 use crate::run::worktree::RunTree;
@@ -18,7 +18,7 @@ pub async fn undo(
     redo: bool,
 ) -> Result<Restoration, Fault> {
     let mut held = hold_run(app, name, "undo a run").await?;
-    let standing = if redo { Standing::Undone } else { Standing::Made };
+    let standing = if redo { EditState::Undone } else { EditState::Made };
     let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
     if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
         return held.undo(step, standing, &app.place.cwd).await;
@@ -55,10 +55,10 @@ impl HeldRun {
     async fn undo(
         &mut self,
         step: Option<&str>,
-        standing: Standing,
+        standing: EditState,
         cwd: &Path,
     ) -> Result<Restoration, Fault> {
-        let (run_edits, redo) = (&self.edits, standing == Standing::Undone);
+        let (run_edits, redo) = (&self.edits, standing == EditState::Undone);
         let (run, selected) = (run_edits.run.name.clone(), run_edits.step(step)?);
         let chosen = run_edits.to_reverse(selected.as_ref(), standing);
 
@@ -110,7 +110,7 @@ impl HeldRun {
             );
             return Ok(restoration.refused(Fault::new(FaultKind::Workspace, message).hint(hint)));
         }
-        if let Err(fault) = Restore::carry_out(&plans, cwd) {
+        if let Err(fault) = Restore::apply(&plans, cwd) {
             return Ok(restoration.refused(fault));
         }
 
@@ -135,19 +135,24 @@ impl HeldRun {
 
 impl RunEdits {
     /// The edits of the `selected` steps that have this `standing`, each with its place in the history.
-    fn to_reverse(&self, selected: Selection<'_>, standing: Standing) -> Vec<(usize, &Entry)> {
+    fn to_reverse(
+        &self,
+        selected: Selection<'_>,
+        standing: EditState,
+    ) -> Vec<(usize, &RecordedEdit)> {
         let entries =
             self.history.entries().iter().enumerate().filter(|(_, it)| it.is_of(selected));
         // Applied work is only taken out of the project. A mission's work stays on its branch.
         let spares_worktrees =
             self.mission.is_some() || entries.clone().any(|(_, it)| it.is_applied);
-        let is_wanted =
-            |it: &Entry| it.standing == standing && (!spares_worktrees || self.is_in_project(it));
+        let is_wanted = |it: &RecordedEdit| {
+            it.state == standing && (!spares_worktrees || self.is_in_project(it))
+        };
         entries.filter(|(_, entry)| is_wanted(entry)).collect()
     }
 }
 
-fn reversal(chosen: &[(usize, &Entry)]) -> Reversal {
+fn reversal(chosen: &[(usize, &RecordedEdit)]) -> Reversal {
     let mut reversal = Reversal::default();
     for (place, entry) in chosen {
         reversal.edits.push(*place);

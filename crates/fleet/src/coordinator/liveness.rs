@@ -8,62 +8,63 @@ use std::time::{Duration, Instant};
 
 use temporalio_client::WorkflowQueryOptions;
 
-use crate::workflow::{Handle, LegWorkflow};
+use crate::workflow::{Handle, SegmentWorkflow};
 
 /// How long a sign of life counts, and how long a query may take.
-const SPELL: Duration = Duration::from_secs(3);
+const LIVENESS_WINDOW: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct WorkerLiveness {
-    sighting: Mutex<Option<Sighting>>,
+    presence: Mutex<Option<Presence>>,
     /// One leg asks for all that are waiting.
     asking: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
-enum Sighting {
+enum Presence {
     SeenAt(Instant),
     MissingSince(Instant),
 }
 
 impl WorkerLiveness {
     pub(super) fn saw_worker(&self) {
-        *self.sighting() = Some(Sighting::SeenAt(Instant::now()));
+        *self.presence() = Some(Presence::SeenAt(Instant::now()));
     }
 
     /// For how long no worker has answered, if none does. `waiting` is a leg that has none.
     pub(super) async fn absence(&self, waiting: &Handle) -> Option<Duration> {
-        let is_fresh =
-            matches!(*self.sighting(), Some(Sighting::SeenAt(at)) if at.elapsed() < SPELL);
+        let is_fresh = matches!(*self.presence(), Some(Presence::SeenAt(at)) if at.elapsed() < LIVENESS_WINDOW);
         if !is_fresh && let Ok(_turn) = self.asking.try_lock() {
             let asked = Instant::now();
-            let query = waiting.query(LegWorkflow::receipt, (), WorkflowQueryOptions::default());
-            let is_answered = matches!(tokio::time::timeout(SPELL, query).await, Ok(Ok(_)));
-            let mut sighting = self.sighting();
-            *sighting = match *sighting {
-                _ if is_answered => Some(Sighting::SeenAt(Instant::now())),
-                Some(Sighting::SeenAt(at)) if at < asked => Some(Sighting::MissingSince(asked)),
-                known => known.or(Some(Sighting::MissingSince(asked))),
+            let query =
+                waiting.query(SegmentWorkflow::receipt, (), WorkflowQueryOptions::default());
+            let is_answered =
+                matches!(tokio::time::timeout(LIVENESS_WINDOW, query).await, Ok(Ok(_)));
+            let mut presence = self.presence();
+            *presence = match *presence {
+                _ if is_answered => Some(Presence::SeenAt(Instant::now())),
+                Some(Presence::SeenAt(at)) if at < asked => Some(Presence::MissingSince(asked)),
+                known => known.or(Some(Presence::MissingSince(asked))),
             };
         }
-        match *self.sighting() {
-            Some(Sighting::MissingSince(then)) => Some(then.elapsed()),
+        match *self.presence() {
+            Some(Presence::MissingSince(then)) => Some(then.elapsed()),
             _ => None,
         }
     }
 
-    fn sighting(&self) -> std::sync::MutexGuard<'_, Option<Sighting>> {
-        self.sighting.lock().unwrap_or_else(PoisonError::into_inner)
+    fn presence(&self) -> std::sync::MutexGuard<'_, Option<Presence>> {
+        self.presence.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Whether a leg can reach the server and the remote.
-pub(super) enum Reach {
+pub(super) enum Connectivity {
     Since(Instant),
     LostAt(Instant),
 }
 
-impl Reach {
+impl Connectivity {
     /// Notes whether they were just reached, and says for how long that has been so.
     pub(super) fn note(&mut self, is_reached: bool) -> Duration {
         match (&*self, is_reached) {

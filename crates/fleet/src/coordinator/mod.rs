@@ -1,9 +1,9 @@
 //! The executor that sends attempts to workers.
 
-mod leg;
 mod liveness;
+mod record;
 mod remote_attempt;
-mod stub;
+mod segment;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -22,10 +22,10 @@ use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
 use self::liveness::WorkerLiveness;
+use self::record::SegmentRecord;
 use self::remote_attempt::RemoteAttempt;
-use self::stub::Stub;
-use crate::depot::{Depot, Discretion, Heads, Remote, Tree};
-use crate::workflow::{LegWorkflow, REFS};
+use crate::store::{Discretion, GitStore, Heads, Remote, Tree};
+use crate::workflow::{REFS, SegmentWorkflow};
 use crate::{Server, cannot};
 
 /// How many refs of ended legs are deleted at once. A remote lists them all to every client.
@@ -43,15 +43,15 @@ pub struct CoordinatorConfig {
     /// Where their files pass.
     pub remote: Remote,
     /// How long to go without the server, the remote or any worker, before the run pauses.
-    pub patience: Duration,
+    pub max_wait: Duration,
     /// The same for every pass of the run, and for no other run. It must be fit for a ref's name.
     pub id: String,
     /// Where to keep what the next pass needs.
     pub folder: PathBuf,
     /// Where in that each leg that is still out has a file, named by its step's key.
-    pub stubs: PathBuf,
+    pub records: PathBuf,
     /// Where to keep the files that steps replace without having seen them.
-    pub attic: PathBuf,
+    pub replaced_folder: PathBuf,
     /// Where steps' worktrees are made.
     pub worktrees: PathBuf,
     /// Git with the user's sign-in to the remote.
@@ -72,10 +72,10 @@ pub struct CoordinatorConfig {
 
 /// One pass's dealings with the fleet.
 pub struct Coordinator {
-    charter: CoordinatorConfig,
+    config: CoordinatorConfig,
     client: Client,
-    depot: Depot,
-    vigil: WorkerLiveness,
+    store: GitStore,
+    liveness: WorkerLiveness,
     /// By their roots. A snapshot or a merge holds its tree's lock.
     trees: Mutex<HashMap<PathBuf, SharedTree>>,
     heads: tokio::sync::Mutex<Heads>,
@@ -83,10 +83,10 @@ pub struct Coordinator {
     spent: Mutex<Vec<String>>,
 }
 
-type SharedTree = Arc<tokio::sync::Mutex<Travelling>>;
+type SharedTree = Arc<tokio::sync::Mutex<SentTree>>;
 
 /// A tree, and the last snapshot of it that was sent.
-struct Travelling {
+struct SentTree {
     tree: Tree,
     /// Its files and its commit. The next one is its child, so that git sends only the difference.
     sent: Option<(String, String)>,
@@ -107,16 +107,16 @@ impl Executor for Coordinator {
 
 impl Coordinator {
     /// Connects to the server.
-    pub async fn open(charter: CoordinatorConfig) -> Result<Self, Fault> {
-        let client = charter.server.connect().await?;
-        fs::create_dir_all(&charter.stubs).map_err(cannot("create", &charter.stubs))?;
-        let folder = charter.folder.join("depot");
-        let depot = Depot::open(&charter.git, &folder, charter.remote.clone()).await?;
+    pub async fn open(config: CoordinatorConfig) -> Result<Self, Fault> {
+        let client = config.server.connect().await?;
+        fs::create_dir_all(&config.records).map_err(cannot("create", &config.records))?;
+        let folder = config.folder.join("depot");
+        let store = GitStore::open(&config.git, &folder, config.remote.clone()).await?;
         Ok(Self {
-            charter,
+            config,
             client,
-            depot,
-            vigil: WorkerLiveness::default(),
+            store,
+            liveness: WorkerLiveness::default(),
             trees: Mutex::default(),
             heads: tokio::sync::Mutex::default(),
             spent: Mutex::default(),
@@ -128,21 +128,22 @@ impl Coordinator {
     /// # Errors
     /// Refs are left on the remote.
     pub async fn close(&self, is_over: bool) -> Result<(), Fault> {
-        let files = fs::read_dir(&self.charter.stubs).into_iter().flatten().flatten();
-        let out: Vec<Stub> = files.filter_map(|file| Stub::load(&file.path())).collect();
-        join_all(out.iter().map(|stub| self.terminate(stub))).await;
+        let files = fs::read_dir(&self.config.records).into_iter().flatten().flatten();
+        let out: Vec<SegmentRecord> =
+            files.filter_map(|file| SegmentRecord::load(&file.path())).collect();
+        join_all(out.iter().map(|record| self.terminate(record))).await;
 
         let kept = if is_over { &[] } else { out.as_slice() };
         let sweep = async {
-            let mut names = self.depot.list(&self.prefix()).await?;
-            names.retain(|name| kept.iter().all(|stub| stub.name != *name));
-            self.depot.delete(&names).await
+            let mut names = self.store.list(&self.prefix()).await?;
+            names.retain(|name| kept.iter().all(|record| record.name != *name));
+            self.store.delete(&names).await
         };
         let swept = timeout(SWEEP_TIMEOUT, sweep).await.unwrap_or_else(|_| {
             Err(Fault::new(FaultKind::Fleet, "the git remote does not answer"))
         });
         if kept.is_empty() {
-            let _ = fs::remove_dir_all(&self.charter.folder);
+            let _ = fs::remove_dir_all(&self.config.folder);
         }
         swept.map_err(|fault| Fault {
             message: format!("refs are left under {}/: {fault}", self.prefix()),
@@ -152,7 +153,7 @@ impl Coordinator {
 
     /// The worktree is made here, as in a local run, and travels as the project would.
     async fn attempt_in_worktree(&self, mut attempt: Attempt, host: &Arc<dyn Host>) -> Outcome {
-        let CoordinatorConfig { git, worktrees, .. } = &self.charter;
+        let CoordinatorConfig { git, worktrees, .. } = &self.config;
         let tree = match StepWorktree::enter(git, worktrees, &attempt, host.as_ref()).await {
             Ok(tree) => tree,
             Err(fault) => {
@@ -171,7 +172,7 @@ impl Coordinator {
     }
 
     fn prefix(&self) -> String {
-        format!("{REFS}{}", self.charter.id)
+        format!("{REFS}{}", self.config.id)
     }
 
     fn tree(&self, root: &Path) -> SharedTree {
@@ -179,16 +180,16 @@ impl Coordinator {
         match trees.entry(root.to_owned()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => {
-                let mut tree = Tree::new(&self.depot, root, self.charter.discretion.clone());
-                tree.want(self.charter.produced.iter().cloned());
-                place.insert(Arc::new(Travelling { tree, sent: None }.into())).clone()
+                let mut tree = Tree::new(&self.store, root, self.config.discretion.clone());
+                tree.want(self.config.produced.iter().cloned());
+                place.insert(Arc::new(SentTree { tree, sent: None }.into())).clone()
             }
         }
     }
 
     /// Its worker, if it has one, learns of this from its next heartbeat.
-    async fn terminate(&self, stub: &Stub) {
-        let handle = self.client.get_workflow_handle::<LegWorkflow>(stub.workflow_id());
+    async fn terminate(&self, record: &SegmentRecord) {
+        let handle = self.client.get_workflow_handle::<SegmentWorkflow>(record.workflow_id());
         // It has often ended already.
         let _ =
             timeout(TERMINATE_TIMEOUT, handle.terminate(WorkflowTerminateOptions::default())).await;
@@ -204,6 +205,6 @@ impl Coordinator {
             std::mem::take(&mut *spent)
         };
         // `close` takes whatever this leaves.
-        let _ = self.depot.delete(&names).await;
+        let _ = self.store.delete(&names).await;
     }
 }

@@ -12,14 +12,14 @@ use muleteer_core::{
 use muleteer_workspace::included_files;
 use muleteer_workspace::snapshots::Tracker;
 
-use super::leg::{Leg, cancelled, unless_cancelled};
-use super::{Coordinator, Travelling};
+use super::segment::{Segment, cancelled, unless_cancelled};
+use super::{Coordinator, SentTree};
 use crate::declared;
-use crate::depot::{Merged, side_suffix};
-use crate::logbook::{Ending, Logbook, Order, to_json};
+use crate::log::{SegmentEnd, SegmentLog, WorkOrder, to_json};
+use crate::store::{Merged, side_suffix};
 
 pub(super) struct RemoteAttempt<'a> {
-    fleet: &'a Coordinator,
+    coordinator: &'a Coordinator,
     host: &'a dyn Host,
     /// As it stands, for the next leg.
     attempt: Attempt,
@@ -31,79 +31,83 @@ pub(super) struct RemoteAttempt<'a> {
 }
 
 impl<'a> RemoteAttempt<'a> {
-    pub(super) fn new(fleet: &'a Coordinator, attempt: Attempt, host: &'a Arc<dyn Host>) -> Self {
-        let trees = &fleet.charter.trees;
+    pub(super) fn new(
+        coordinator: &'a Coordinator,
+        attempt: Attempt,
+        host: &'a Arc<dyn Host>,
+    ) -> Self {
+        let trees = &coordinator.config.trees;
         let tracker = trees.track(&attempt.place.root, &attempt.step, Vec::new(), host.clone());
         let (replies, changes) = Default::default();
-        Self { fleet, host: host.as_ref(), attempt, replies, changes, tracker }
+        Self { coordinator, host: host.as_ref(), attempt, replies, changes, tracker }
     }
 
     pub(super) async fn run(mut self) -> Outcome {
-        let result = self.see_through().await;
+        let result = self.run_segments().await;
         if let Err(fault) = self.tracker.finish().await {
             self.host.emit(AttemptEvent::Notice(fault.message)).await;
         }
         Outcome { result, history: self.attempt.history, changes: self.changes }
     }
 
-    async fn see_through(&mut self) -> Reply {
-        let mut earlier = Leg::take_up(self.fleet, self.host, &self.attempt).await?;
+    async fn run_segments(&mut self) -> Reply {
+        let mut earlier = Segment::resume(self.coordinator, self.host, &self.attempt).await?;
         loop {
-            let mut leg = match earlier.take() {
-                Some(leg) => leg,
+            let mut segment = match earlier.take() {
+                Some(segment) => segment,
                 None => unless_cancelled(self.host, self.send()).await.ok_or_else(cancelled)??,
             };
-            let followed = leg.follow().await;
-            self.catch_up_with(&leg.logbook, leg.heard());
+            let followed = segment.follow().await;
+            self.catch_up_with(&segment.log, segment.forwarded());
             // The leg may yet end, so it stays out, and a resume takes it up.
             let failure = followed?;
 
-            let (flow, was_recalled) = (leg.flow, leg.was_recalled);
-            let ending = self.bring_home(leg).await?;
+            let (flow, was_cancelled) = (segment.flow, segment.was_cancelled);
+            let ending = self.merge_result(segment).await?;
             match (ending, failure) {
-                (Ending::Done(reply), _) => return reply,
-                _ if was_recalled => return Err(cancelled()),
-                (Ending::Spawned(children), _) => self.replies = self.await_all(children).await,
-                (Ending::Interrupted, Some(fault)) => return Err(fault),
-                (Ending::Interrupted, None) => Flow::may_spend(flow)?,
+                (SegmentEnd::Done(reply), _) => return reply,
+                _ if was_cancelled => return Err(cancelled()),
+                (SegmentEnd::Spawned(children), _) => self.replies = self.await_all(children).await,
+                (SegmentEnd::Interrupted, Some(fault)) => return Err(fault),
+                (SegmentEnd::Interrupted, None) => Flow::may_spend(flow)?,
             }
         }
     }
 
     /// Stores the attempt and the files that it should see, as the order of a new leg.
-    async fn send(&self) -> Result<Leg<'a>, Fault> {
-        let Coordinator { depot, charter, heads, .. } = self.fleet;
-        let shared = self.fleet.tree(&self.attempt.place.root);
-        let mut travelling = shared.lock().await;
-        let Travelling { tree, sent } = &mut *travelling;
+    async fn send(&self) -> Result<Segment<'a>, Fault> {
+        let Coordinator { store, config, heads, .. } = self.coordinator;
+        let shared = self.coordinator.tree(&self.attempt.place.root);
+        let mut sent_tree = shared.lock().await;
+        let SentTree { tree, sent } = &mut *sent_tree;
         tree.want(declared::paths(&self.attempt)?);
-        tree.want(included_files(&charter.git, &self.attempt.place.root).await);
+        tree.want(included_files(&config.git, &self.attempt.place.root).await);
         let files = tree.snapshot().await?;
-        self.refuse_if_unsettled(tree.files())?;
-        let (head, notice) = heads.lock().await.of(depot, tree).await?;
+        self.refuse_unresolved_conflicts(tree.files())?;
+        let (head, notice) = heads.lock().await.of(store, tree).await?;
         let snapshot = match sent.as_ref() {
             Some((same, commit)) if *same == files => commit.clone(),
             earlier => {
                 let parents = Vec::from_iter(earlier.map(|(_, commit)| commit.as_str()));
                 let parents = [parents, Vec::from_iter(head.as_ref().map(|it| &*it.commit))];
-                depot.commit(&files, &parents.concat(), &"A snapshot".into()).await?
+                store.commit(&files, &parents.concat(), &"A snapshot".into()).await?
             }
         };
         *sent = Some((files.clone(), snapshot.clone()));
-        drop(travelling);
+        drop(sent_tree);
 
         if let Some(notice) = notice {
             self.host.emit(AttemptEvent::Notice(notice)).await;
         }
-        let order = Order {
+        let order = WorkOrder {
             attempt: self.attempt.clone(),
             head,
-            skills: charter.skills.clone(),
-            is_metered: charter.is_metered,
+            skills: config.skills.clone(),
+            is_metered: config.is_metered,
             replies: self.replies.clone(),
         };
         let mut message = to_json(&order)?;
-        charter.discretion.scrub(&mut message);
+        config.discretion.scrub(&mut message);
         let prompt = message["attempt"]["spec"]["prompt"].as_str();
         if prompt != Some(&order.attempt.spec.prompt) {
             let notice = format!(
@@ -115,12 +119,15 @@ impl<'a> RemoteAttempt<'a> {
         // The head may have moved while the files stayed the same.
         let parents: Vec<&str> =
             [&*snapshot].into_iter().chain(order.head.as_ref().map(|it| &*it.commit)).collect();
-        let commit = depot.commit(&files, &parents, &message).await?;
-        Leg::begin(self.fleet, self.host, Logbook::new(order, commit, files))
+        let commit = store.commit(&files, &parents, &message).await?;
+        Segment::begin(self.coordinator, self.host, SegmentLog::new(order, commit, files))
     }
 
     /// A step whose work met a conflict already has its answer, and would pass without that work.
-    fn refuse_if_unsettled<'f>(&self, files: impl Iterator<Item = &'f Path>) -> Result<(), Fault> {
+    fn refuse_unresolved_conflicts<'f>(
+        &self,
+        files: impl Iterator<Item = &'f Path>,
+    ) -> Result<(), Fault> {
         if self.attempt.history.is_empty() {
             return Ok(());
         }
@@ -133,48 +140,48 @@ impl<'a> RemoteAttempt<'a> {
     }
 
     /// Merges the leg's files, and only then forgets it. A crash in between merges them again, to no effect.
-    async fn bring_home(&mut self, mut leg: Leg<'a>) -> Result<Ending, Fault> {
-        let logbook = &mut leg.logbook;
+    async fn merge_result(&mut self, mut segment: Segment<'a>) -> Result<SegmentEnd, Fault> {
+        let log = &mut segment.log;
         // A tool that the user cut off is not run again, but one that a mishap cut off is.
-        let is_sound =
-            |(ending, _): &(Ending, _)| leg.was_recalled || !matches!(ending, Ending::Interrupted);
-        let end = logbook.end.take().filter(is_sound);
-        let files = end.as_ref().map_or(&logbook.checkpoint.1, |(_, files)| files);
-        let shared = self.fleet.tree(&self.attempt.place.root);
-        let (step, charter) = (&self.attempt.step, &self.fleet.charter);
-        let attic = charter.attic.join(&charter.id).join(step.to_string());
+        let is_usable = |(ending, _): &(SegmentEnd, _)| {
+            segment.was_cancelled || !matches!(ending, SegmentEnd::Interrupted)
+        };
+        let end = log.end.take().filter(is_usable);
+        let files = end.as_ref().map_or(&log.checkpoint.1, |(_, files)| files);
+        let shared = self.coordinator.tree(&self.attempt.place.root);
+        let (step, config) = (&self.attempt.step, &self.coordinator.config);
+        let replaced_folder = config.replaced_folder.join(&config.id).join(step.to_string());
         let merged = {
             let tree = &mut shared.lock().await.tree;
-            let call =
-                self.tracker.begin_writing(&tree.affected(&logbook.base, files).await?).await?;
-            let merged = tree.merge(&logbook.base, files, step, &attic).await;
+            let call = self.tracker.begin_writing(&tree.affected(&log.base, files).await?).await?;
+            let merged = tree.merge(&log.base, files, step, &replaced_folder).await;
             self.tracker.end(call).await.and(merged)?
         };
-        for notice in notices(&merged, step, &attic) {
+        for notice in notices(&merged, step, &replaced_folder) {
             unless_cancelled(self.host, self.host.emit(AttemptEvent::Notice(notice))).await;
         }
 
         let Merged { changes, conflicts, .. } = merged;
         for change in &changes {
-            let patch = logbook.patches.remove(&change.path).filter(|_| end.is_some());
+            let patch = log.patches.remove(&change.path).filter(|_| end.is_some());
             let slot = self.changes.patches.entry(change.path.clone());
             slot.and_modify(|it| *it = Patch::Unknown).or_insert(patch.unwrap_or(Patch::Unknown));
         }
         self.changes.absorb(&Changes { files: changes, ..Changes::default() });
         if end.is_none() {
-            self.catch_up_with(logbook, logbook.checkpoint.0);
-            self.replies = logbook.replies_due();
-            if let Some(rewind) = logbook.rewind() {
+            self.catch_up_with(log, log.checkpoint.0);
+            self.replies = log.replies_due();
+            if let Some(rewind) = log.rewind() {
                 unless_cancelled(self.host, self.host.emit(rewind)).await;
             }
         }
-        leg.forget();
+        segment.forget();
         self.refuse_conflicts(&conflicts)?;
-        Ok(end.map_or(Ending::Interrupted, |(ending, _)| ending))
+        Ok(end.map_or(SegmentEnd::Interrupted, |(ending, _)| ending))
     }
 
-    fn catch_up_with(&mut self, logbook: &Logbook, events: usize) {
-        let Attempt { history, progress, baseline, takeover, .. } = logbook.attempt_after(events);
+    fn catch_up_with(&mut self, log: &SegmentLog, events: usize) {
+        let Attempt { history, progress, baseline, takeover, .. } = log.attempt_after(events);
         let attempt = &mut self.attempt;
         (attempt.history, attempt.progress) = (history, progress);
         (attempt.baseline, attempt.takeover) = (baseline, takeover);
@@ -205,14 +212,14 @@ impl<'a> RemoteAttempt<'a> {
 }
 
 /// What a merge did that the user would not expect.
-fn notices(merged: &Merged, step: &StepId, attic: &Path) -> Vec<String> {
+fn notices(merged: &Merged, step: &StepId, replaced_folder: &Path) -> Vec<String> {
     let Merged { displaced, withheld, .. } = merged;
     let replaced = displaced.first().map(|first| {
         format!(
             "step {step} replaced {} that it was not sent, such as {}; what was there is kept in {}",
             text::counted(displaced.len(), "ignored file"),
             first.display(),
-            attic.display(),
+            replaced_folder.display(),
         )
     });
     let dropped = withheld.first().map(|first| {

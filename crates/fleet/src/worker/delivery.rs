@@ -13,13 +13,13 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::dir::WorkerDir;
-use super::relay::{Relay, State};
+use super::host::{HostState, WorkerHost};
 use super::translation::Translation;
-use super::{Equipment, Needs, Worker, baseline, ceiling};
-use crate::depot::{Depot, Head, Id, Remote, Tree};
-use crate::logbook::{Ending, Logbook};
+use super::{ExecutorRequest, Worker, WorkerExecutor, baseline, policy};
+use crate::log::{SegmentEnd, SegmentLog};
 use crate::server::identity;
-use crate::workflow::{Pulse, REFS, Ticket, VERSION};
+use crate::store::{GitId, GitStore, Head, Remote, Tree};
+use crate::workflow::{Heartbeat, REFS, SegmentLocation, VERSION};
 use crate::{cannot, declared};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,110 +27,114 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 struct Delivery<'a> {
     worker: &'a Worker,
     context: &'a ActivityContext,
-    ticket: &'a Ticket,
-    depot: Arc<Depot>,
-    logbook: Logbook,
+    location: &'a SegmentLocation,
+    store: Arc<GitStore>,
+    log: SegmentLog,
 }
 
 /// Sees to it that the leg has an ending. After an error, Temporal delivers it again.
 pub(super) async fn serve(
     worker: &Worker,
-    premises: &WorkerDir,
+    dir: &WorkerDir,
     context: &ActivityContext,
-    ticket: &Ticket,
+    location: &SegmentLocation,
 ) -> Result<(), Fault> {
-    if ticket.version != VERSION {
-        let message = format!("Muleteer is {VERSION}, and the coordinator's is {}", ticket.version);
+    if location.version != VERSION {
+        let message =
+            format!("Muleteer is {VERSION}, and the coordinator's is {}", location.version);
         return Err(Fault::new(FaultKind::Fleet, message));
     }
-    if !ticket.name.starts_with(REFS) {
-        return Err(Fault::new(FaultKind::Fleet, format!("{} is not under {REFS}", ticket.name)));
+    if !location.name.starts_with(REFS) {
+        return Err(Fault::new(FaultKind::Fleet, format!("{} is not under {REFS}", location.name)));
     }
-    let tip = watch::Sender::new(ticket.order.clone());
+    let tip = watch::Sender::new(location.order.clone());
     let work = async {
-        let remote = worker.remote.clone().map_or_else(|| Remote::new(&ticket.remote), Ok)?;
-        let depot = premises.depot(&worker.git, remote).await?;
-        depot.fetch(&ticket.name).await?;
-        let mut logbook = Logbook::open(&depot, &ticket.order).await?;
-        logbook.read_on(&depot, &ticket.name).await?;
-        tip.send_replace(logbook.tip.clone());
+        let remote = worker.remote.clone().map_or_else(|| Remote::new(&location.remote), Ok)?;
+        let store = dir.store(&worker.git, remote).await?;
+        store.fetch(&location.name).await?;
+        let mut log = SegmentLog::open(&store, &location.order).await?;
+        log.read_new(&store, &location.name).await?;
+        tip.send_replace(log.tip.clone());
         // An earlier delivery finished, and died before it could tell Temporal.
-        if logbook.end.is_some() {
+        if log.end.is_some() {
             return Ok(());
         }
-        let delivery = Delivery { worker, context, ticket, depot, logbook };
-        let workspace = premises.workspace()?;
+        let delivery = Delivery { worker, context, location, store, log };
+        let workspace = dir.workspace()?;
         let served = delivery.work_in(&workspace, &tip).await;
-        delivery.clear_up(workspace).await;
+        delivery.clean_up(workspace).await;
         served
     };
     tokio::select! {
         served = work => served,
-        never = beat(context, tip.subscribe()) => match never {},
+        never = send_heartbeats(context, tip.subscribe()) => match never {},
     }
 }
 
 /// Says that this worker lives, and at once when it has pushed.
-async fn beat(context: &ActivityContext, mut tip: watch::Receiver<Id>) -> std::convert::Infallible {
+async fn send_heartbeats(
+    context: &ActivityContext,
+    mut tip: watch::Receiver<GitId>,
+) -> std::convert::Infallible {
     loop {
-        let pulse = Pulse { tip: tip.borrow_and_update().clone() };
+        let heartbeat = Heartbeat { tip: tip.borrow_and_update().clone() };
         // A pulse is plain JSON, and nothing else can fail here.
-        let _ = context.record_heartbeat(pulse).await;
+        let _ = context.record_heartbeat(heartbeat).await;
         let _ = tokio::time::timeout(HEARTBEAT_INTERVAL, tip.changed()).await;
     }
 }
 
 impl Delivery<'_> {
-    async fn work_in(&self, workspace: &Path, tip: &watch::Sender<Id>) -> Result<(), Fault> {
-        let logbook = &self.logbook;
+    async fn work_in(&self, workspace: &Path, tip: &watch::Sender<GitId>) -> Result<(), Fault> {
+        let log = &self.log;
         self.log("begun");
-        let (relay, attempt) = self.prepare(workspace, tip).await?;
-        if self.context.info().attempt > 1 || !logbook.events.is_empty() {
+        let (host, attempt) = self.prepare(workspace, tip).await?;
+        if self.context.info().attempt > 1 || !log.events.is_empty() {
             let notice = format!(
                 "step {} lost its worker, and goes on from its last finished turn",
                 attempt.step
             );
-            relay.add(AttemptEvent::Notice(notice));
-            if let Some(rewind) = logbook.rewind() {
-                relay.add(rewind);
+            host.add(AttemptEvent::Notice(notice));
+            if let Some(rewind) = log.rewind() {
+                host.add(rewind);
             }
             // The lost worker may live, and must be shut out before anything is paid for twice.
-            relay.push(None).await?;
+            host.push(None).await?;
         }
 
-        let (relay, done) = (Arc::new(relay), CancellationToken::new());
+        let (host, done) = (Arc::new(host), CancellationToken::new());
         let run = async {
             let _done = done.drop_guard_ref();
-            self.run(attempt, &relay).await
+            self.run(attempt, &host).await
         };
-        let ((reply, changes), ()) = tokio::join!(run, relay.keep_pushing(&done));
+        let ((reply, changes), ()) = tokio::join!(run, host.keep_pushing(&done));
         let (failure, children) = {
-            let mut state = relay.state();
+            let mut state = host.state();
             (state.failure.take(), std::mem::take(&mut state.children))
         };
         failure.map_or(Ok(()), Err)?;
 
-        let ending = match relay.translation.outward(&reply)? {
+        let ending = match host.translation.outward(&reply)? {
             Err(Fault { kind: FaultKind::Cancelled, .. }) if !children.is_empty() => {
-                Ending::Spawned(children)
+                SegmentEnd::Spawned(children)
             }
             Err(Fault { kind: FaultKind::Cancelled | FaultKind::Budget, .. }) => {
-                Ending::Interrupted
+                SegmentEnd::Interrupted
             }
-            reply => Ending::Done(reply.map_err(attributed)),
+            reply => SegmentEnd::Done(reply.map_err(attributed)),
         };
         let outcome = match &ending {
-            Ending::Done(Ok(_)) => "done".to_owned(),
-            Ending::Done(Err(fault)) => format!("failed: {fault}"),
-            Ending::Spawned(_) => "waits for its children".to_owned(),
-            Ending::Interrupted => "interrupted".to_owned(),
+            SegmentEnd::Done(Ok(_)) => "done".to_owned(),
+            SegmentEnd::Done(Err(fault)) => format!("failed: {fault}"),
+            SegmentEnd::Spawned(_) => "waits for its children".to_owned(),
+            SegmentEnd::Interrupted => "interrupted".to_owned(),
         };
         let written = changes.files.iter().map(|change| PathBuf::from(&change.path));
         let written: Vec<PathBuf> = written.filter(|path| path.is_relative()).collect();
         for notice in self.left_behind(workspace, &written).await {
-            relay.add(AttemptEvent::Notice(notice));
+            host.add(AttemptEvent::Notice(notice));
         }
-        relay.end(ending, written, changes.patches).await?;
+        host.end(ending, written, changes.patches).await?;
         self.log(&outcome);
         Ok(())
     }
@@ -139,25 +143,25 @@ impl Delivery<'_> {
     async fn prepare(
         &self,
         workspace: &Path,
-        tip: &watch::Sender<Id>,
-    ) -> Result<(Relay, Attempt), Fault> {
-        let Self { depot, logbook, .. } = self;
-        let (covered, files) = &logbook.checkpoint;
-        let sent = logbook.attempt_after(*covered);
+        tip: &watch::Sender<GitId>,
+    ) -> Result<(WorkerHost, Attempt), Fault> {
+        let Self { store, log, .. } = self;
+        let (covered, files) = &log.checkpoint;
+        let sent = log.attempt_after(*covered);
         let translation = Translation::new(&sent.place.root, workspace);
-        let replies = logbook.replies_due();
+        let replies = log.replies_due();
         let awaited_children = !replies.is_empty();
-        let state = State {
+        let state = HostState {
             history: sent.history.clone(),
-            events: logbook.events.len(),
+            events: log.events.len(),
             files: files.clone(),
             replies,
-            ..State::default()
+            ..HostState::default()
         };
         let mut attempt = translation.attempt(sent)?;
 
-        let mut tree = Tree::new(depot, workspace, self.worker.discretion.clone());
-        Head::plant(logbook.order.head.as_ref(), depot, workspace).await?;
+        let mut tree = Tree::new(store, workspace, self.worker.discretion.clone());
+        Head::init_repository(log.order.head.as_ref(), store, workspace).await?;
         tree.lay_out(files).await?;
         tree.want(declared::paths(&attempt)?);
         let cwd = &attempt.place.cwd;
@@ -167,48 +171,49 @@ impl Delivery<'_> {
         {
             *files = baseline::local(files, &contract, &bases);
         }
-        let relay = Relay {
+        let host = WorkerHost {
             context: self.context.clone(),
-            depot: depot.clone(),
-            name: self.ticket.name.clone(),
+            store: store.clone(),
+            name: self.location.name.clone(),
             tip: tip.clone(),
             translation,
             place: attempt.place.clone(),
             bases,
-            is_metered: logbook.order.is_metered,
+            is_metered: log.order.is_metered,
             awaited_children,
             tree: tree.into(),
             state: state.into(),
             urgent: Notify::new(),
             stop: CancellationToken::new(),
         };
-        Ok((relay, attempt))
+        Ok((host, attempt))
     }
 
-    async fn run(&self, mut attempt: Attempt, relay: &Arc<Relay>) -> (Reply, Changes) {
-        let needs = Needs {
+    async fn run(&self, mut attempt: Attempt, host: &Arc<WorkerHost>) -> (Reply, Changes) {
+        let request = ExecutorRequest {
             place: attempt.place.clone(),
             route: attempt.route.clone(),
-            skills: self.logbook.order.skills.clone(),
-            protected: self.depot.folder().to_owned(),
+            skills: self.log.order.skills.clone(),
+            protected: self.store.folder().to_owned(),
         };
-        let outfitter = self.worker.outfitter.clone();
-        let Equipment { executor, ceiling } = match blocking(move || outfitter.equip(needs)).await {
-            Ok(equipment) => equipment,
-            Err(fault) => return (Err(fault), Changes::default()),
-        };
-        let lowered = ceiling::lowered(&attempt.policy, &ceiling);
-        if let Some(notice) = ceiling::notice(&attempt.policy, &lowered, &ceiling.name) {
-            relay.emit(AttemptEvent::Notice(notice)).await;
+        let executors = self.worker.executors.clone();
+        let WorkerExecutor { executor, max_policy } =
+            match blocking(move || executors.executor(request)).await {
+                Ok(made) => made,
+                Err(fault) => return (Err(fault), Changes::default()),
+            };
+        let lowered = policy::lowered(&attempt.policy, &max_policy);
+        if let Some(notice) = policy::notice(&attempt.policy, &lowered, &max_policy.name) {
+            host.emit(AttemptEvent::Notice(notice)).await;
         }
         attempt.policy = Arc::new(lowered);
-        let Outcome { result, changes, .. } = executor.attempt(attempt, relay.clone()).await;
+        let Outcome { result, changes, .. } = executor.attempt(attempt, host.clone()).await;
         (result, changes)
     }
 
     /// What to tell the user of the work that will not come home.
     async fn left_behind(&self, workspace: &Path, written: &[PathBuf]) -> Vec<String> {
-        let order = &self.logbook.order;
+        let order = &self.log.order;
         let step = &order.attempt.step;
         let secrets = written.iter().filter(|path| self.worker.discretion.withholds(path));
         let mut notices: Vec<String> = secrets
@@ -216,16 +221,16 @@ impl Delivery<'_> {
                 format!("step {step} wrote {}, which never leaves a worker", path.display())
             })
             .collect();
-        if Head::has_moved(order.head.as_ref(), &self.depot, workspace).await {
+        if Head::has_moved(order.head.as_ref(), &self.store, workspace).await {
             notices.push(format!("step {step} made commits, which come back as changes to files"));
         }
         notices
     }
 
     /// The depot keeps the latest order, so that the next fetch brings only what is new.
-    async fn clear_up(&self, workspace: PathBuf) {
-        let _ = self.depot.set("refs/latest", Some(&self.ticket.order)).await;
-        let _ = self.depot.set(&self.ticket.name, None).await;
+    async fn clean_up(&self, workspace: PathBuf) {
+        let _ = self.store.set("refs/latest", Some(&self.location.order)).await;
+        let _ = self.store.set(&self.location.name, None).await;
         let remove = move || fs::remove_dir_all(&workspace).map_err(cannot("remove", &workspace));
         if let Err(fault) = blocking(remove).await {
             self.log(&fault.message);
@@ -233,7 +238,7 @@ impl Delivery<'_> {
     }
 
     fn log(&self, what: &str) {
-        let Attempt { run, step, .. } = &self.logbook.order.attempt;
+        let Attempt { run, step, .. } = &self.log.order.attempt;
         (self.worker.log)(&format!("run {run}, step {step}: {what}"));
     }
 }

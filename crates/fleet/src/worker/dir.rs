@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use crate::cannot;
-use crate::depot::{Depot, Remote};
+use crate::store::{GitStore, Remote};
 
 const LOCK: &str = "lock";
 
@@ -19,7 +19,7 @@ pub(super) struct WorkerDir {
     folder: TempDir,
     /// Tells other workers that this one lives.
     _lock: File,
-    depots: Mutex<HashMap<Remote, Arc<Depot>>>,
+    stores: Mutex<HashMap<Remote, Arc<GitStore>>>,
 }
 
 impl WorkerDir {
@@ -38,21 +38,21 @@ impl WorkerDir {
             let folder = tempfile::Builder::new().prefix("").tempdir_in(parent.canonicalize()?)?;
             let lock = File::create(folder.path().join(LOCK))?;
             lock.lock()?;
-            Ok(Self { folder, _lock: lock, depots: Mutex::default() })
+            Ok(Self { folder, _lock: lock, stores: Mutex::default() })
         };
         open().map_err(cannot("write in", parent))
     }
 
     /// The depot that all legs from `remote` share, so that its history is fetched once.
-    pub(super) async fn depot(&self, git: &Git, remote: Remote) -> Result<Arc<Depot>, Fault> {
-        let mut depots = self.depots.lock().await;
-        if let Some(depot) = depots.get(&remote) {
-            return Ok(depot.clone());
+    pub(super) async fn store(&self, git: &Git, remote: Remote) -> Result<Arc<GitStore>, Fault> {
+        let mut stores = self.stores.lock().await;
+        if let Some(store) = stores.get(&remote) {
+            return Ok(store.clone());
         }
         let folder = self.folder.path().join(Key::of(remote.url().into()).as_str());
-        let depot = Arc::new(Depot::open(git, &folder, remote.clone()).await?);
-        depots.insert(remote, depot.clone());
-        Ok(depot)
+        let store = Arc::new(GitStore::open(git, &folder, remote.clone()).await?);
+        stores.insert(remote, store.clone());
+        Ok(store)
     }
 
     /// A new, empty folder.

@@ -1,10 +1,10 @@
 //! A process that serves legs.
 
 mod baseline;
-mod ceiling;
 mod delivery;
 mod dir;
-mod relay;
+mod host;
+mod policy;
 mod translation;
 
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::dir::WorkerDir;
 use crate::server::{identity, root_cause};
-use crate::workflow::{LegWorkflow, REFS, Ticket, VERSION};
+use crate::workflow::{REFS, SegmentLocation, SegmentWorkflow, VERSION};
 use crate::{Discretion, Remote, Server};
 
 /// Heartbeats carry news of reports one way, and of cancellation the other.
@@ -30,7 +30,7 @@ const HEARTBEAT_THROTTLE: Duration = Duration::from_millis(100);
 /// Workflow tasks take milliseconds, so these are never the limit.
 const WORKFLOW_SLOTS: usize = 32;
 /// How long a worker that has drained waits for Temporal to let go of it.
-const PARTING: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How a worker is set up.
 pub struct Worker {
@@ -47,7 +47,7 @@ pub struct Worker {
     /// What must stay on this machine.
     pub discretion: Arc<dyn Discretion>,
     /// Its settings, keys and sandbox.
-    pub outfitter: Arc<dyn ExecutorFactory>,
+    pub executors: Arc<dyn ExecutorFactory>,
     /// Hears each line of its log.
     pub log: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -55,11 +55,11 @@ pub struct Worker {
 /// Makes a worker's own executor for each leg.
 pub trait ExecutorFactory: Send + Sync {
     /// May block, since it runs key commands.
-    fn equip(&self, needs: Needs) -> Result<Equipment, Fault>;
+    fn executor(&self, request: ExecutorRequest) -> Result<WorkerExecutor, Fault>;
 }
 
 /// What a leg needs of its executor.
-pub struct Needs {
+pub struct ExecutorRequest {
     /// Its workspace.
     pub place: Place,
     /// Who does it.
@@ -71,17 +71,17 @@ pub struct Needs {
 }
 
 /// What a leg is done with.
-pub struct Equipment {
+pub struct WorkerExecutor {
     /// Good for one attempt.
     pub executor: Box<dyn Executor>,
     /// The most that this worker allows.
-    pub ceiling: Policy,
+    pub max_policy: Policy,
 }
 
 /// The activity.
 pub(crate) struct Deliveries {
     worker: Worker,
-    premises: WorkerDir,
+    dir: WorkerDir,
 }
 
 #[activities]
@@ -90,18 +90,20 @@ impl Deliveries {
     pub(crate) async fn deliver(
         self: Arc<Self>,
         context: ActivityContext,
-        ticket: Ticket,
+        location: SegmentLocation,
     ) -> Result<(), ActivityError> {
-        let leg = ticket.name.trim_start_matches(REFS);
-        match delivery::serve(&self.worker, &self.premises, &context, &ticket).await {
+        let segment = location.name.trim_start_matches(REFS);
+        match delivery::serve(&self.worker, &self.dir, &context, &location).await {
             Ok(()) if context.is_cancelled() => Err(ActivityError::cancelled()),
             Ok(()) => Ok(()),
             Err(_) if context.is_cancelled() => {
-                (self.worker.log)(&format!("{leg}: dropped, since it is no longer this worker's"));
+                (self.worker.log)(&format!(
+                    "{segment}: dropped, since it is no longer this worker's"
+                ));
                 Err(ActivityError::cancelled())
             }
             Err(fault) => {
-                (self.worker.log)(&format!("{leg}: {fault}"));
+                (self.worker.log)(&format!("{segment}: {fault}"));
                 let message = format!("on worker {}, {fault}", identity());
                 Err(ActivityError::application(ApplicationFailure::new(message)))
             }
@@ -139,9 +141,10 @@ impl Worker {
                 // A cached workflow waits for its worker, even a dead one. These replay at once.
                 .max_cached_workflows(0)
         };
-        let deliveries = Deliveries { premises: WorkerDir::open(&self.folder)?, worker: self };
+        let deliveries = Deliveries { dir: WorkerDir::open(&self.folder)?, worker: self };
         let activities = options().register_activities(deliveries).build();
-        let workflows = options().register_workflow::<LegWorkflow>().map_err(|it| failed(&it))?;
+        let workflows =
+            options().register_workflow::<SegmentWorkflow>().map_err(|it| failed(&it))?;
 
         // Two, so that the legs in hand still get their receipts while no new one is taken.
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(|it| failed(&it))?;
@@ -165,7 +168,7 @@ impl Worker {
             never = draining => never,
         };
         stop_workflows();
-        let _ = tokio::time::timeout(PARTING, workflows).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, workflows).await;
         served.map_err(|it| failed(&it))
     }
 }

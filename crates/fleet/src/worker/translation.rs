@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::declared;
-use crate::logbook::to_json;
+use crate::log::to_json;
 
 pub(super) struct Translation {
     inward: Reroot,

@@ -2,10 +2,10 @@
 
 use muleteer_core::{Event, Fault, FaultKind, Route, StepId, stored};
 
-use super::{Asked, Duty, End, Mission, Planning};
+use super::{Asked, End, Mission, Planning, StepPurpose};
 use crate::evidence::Report;
 use crate::task::Round;
-use crate::{Acceptor, Evidence, Fact, Order, Stage, Standing, Task, TaskSpec, Verdict};
+use crate::{Acceptor, Evidence, EvidenceState, Fact, Order, Stage, Task, TaskSpec, Verdict};
 
 impl Mission {
     /// Takes the next event of its run into account. A fact of an unknown kind is skipped.
@@ -64,7 +64,7 @@ impl Mission {
 
             Fact::PlannerAsked { step } => {
                 self.planning.asked = Some(step.clone());
-                self.steps.push(Asked { step: step.clone(), duty: Duty::Plan });
+                self.steps.push(Asked { step: step.clone(), purpose: StepPurpose::Plan });
             }
             Fact::Planned(tasks) => {
                 let replans = self.planning.replans + u32::from(!self.tasks.is_empty());
@@ -117,8 +117,9 @@ impl Mission {
             }
             Fact::WorkerAsked { task, step, packet } => {
                 let only_looks = self.task(task).is_ok_and(Task::is_investigation);
-                let duty = if only_looks { Duty::Investigate } else { Duty::Implement };
-                self.steps.push(Asked { step: step.clone(), duty });
+                let purpose =
+                    if only_looks { StepPurpose::Investigate } else { StepPurpose::Implement };
+                self.steps.push(Asked { step: step.clone(), purpose });
                 self.change(task, |task| {
                     task.ask(step);
                     task.workers.push(step.clone());
@@ -141,7 +142,7 @@ impl Mission {
                 });
             }
             Fact::ReviewerAsked { task, step } => {
-                self.steps.push(Asked { step: step.clone(), duty: Duty::Review });
+                self.steps.push(Asked { step: step.clone(), purpose: StepPurpose::Review });
                 self.change(task, |task| task.ask(step));
             }
             Fact::Overlooked { task, criteria } => self.change(task, |task| {
@@ -164,8 +165,10 @@ impl Mission {
             Fact::Landed { task, commit, conflicts } => self.landed(task, commit, conflicts),
             Fact::Concluded { task } => self.change(task, |task| task.stage = Stage::Done),
 
-            Fact::Accepted { evidence, by } => self.weigh(evidence, Standing::Accepted, Some(*by)),
-            Fact::Rejected { evidence } => self.weigh(evidence, Standing::Rejected, None),
+            Fact::Accepted { evidence, by } => {
+                self.weigh(evidence, EvidenceState::Accepted, Some(*by))
+            }
+            Fact::Rejected { evidence } => self.weigh(evidence, EvidenceState::Rejected, None),
 
             Fact::Completed => self.ended(End::Completed),
             Fact::Failed(reason) => self.ended(End::Failed(reason.clone())),
@@ -264,23 +267,23 @@ impl Mission {
             commit: task.commit.clone(),
             summary: report.summary.clone(),
             details: report.evidence.clone(),
-            state: Standing::Proposed,
+            state: EvidenceState::Proposed,
             accepted_by: None,
         };
-        let replaced = |it: &&mut Evidence| it.task == id && it.state != Standing::Rejected;
+        let replaced = |it: &&mut Evidence| it.task == id && it.state != EvidenceState::Rejected;
         for earlier in self.evidence.iter_mut().filter(replaced) {
-            (earlier.state, earlier.accepted_by) = (Standing::Stale, None);
+            (earlier.state, earlier.accepted_by) = (EvidenceState::Stale, None);
         }
         self.evidence.push(evidence);
     }
 
     /// Proposed evidence that `is_old` picks can no longer be accepted.
     fn outdate(&mut self, is_old: impl Fn(&Evidence) -> bool) {
-        let proposed = self.evidence.iter_mut().filter(|it| it.state == Standing::Proposed);
-        proposed.filter(|it| is_old(it)).for_each(|it| it.state = Standing::Stale);
+        let proposed = self.evidence.iter_mut().filter(|it| it.state == EvidenceState::Proposed);
+        proposed.filter(|it| is_old(it)).for_each(|it| it.state = EvidenceState::Stale);
     }
 
-    fn weigh(&mut self, id: &str, state: Standing, by: Option<Acceptor>) {
+    fn weigh(&mut self, id: &str, state: EvidenceState, by: Option<Acceptor>) {
         if let Some(evidence) = self.evidence.iter_mut().find(|evidence| evidence.id == id) {
             (evidence.state, evidence.accepted_by) = (state, by);
         }

@@ -76,7 +76,7 @@ pub struct Mission {
 /// Where a mission stands. Whether it is running is for its run's status to say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum MissionState {
     /// It needs a plan.
     Planning,
     /// It has one, and no task has begun.
@@ -116,12 +116,12 @@ pub(crate) struct Planning {
 #[derive(Clone, Debug)]
 pub(crate) struct Asked {
     pub(crate) step: String,
-    pub(crate) duty: Duty,
+    pub(crate) purpose: StepPurpose,
 }
 
 /// What a step is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Duty {
+pub(crate) enum StepPurpose {
     Plan,
     Investigate,
     Implement,
@@ -153,15 +153,19 @@ impl Default for Bounds {
 
 impl Mission {
     /// Where it stands.
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> MissionState {
         match self.end {
-            Some(End::Completed) => State::Completed,
-            Some(End::Failed(_)) => State::Failed,
-            Some(End::Cancelled) => State::Cancelled,
-            None if self.question().is_some() => State::AwaitingUser,
-            None if self.tasks.is_empty() || self.planning.asked.is_some() => State::Planning,
-            None if self.tasks.iter().all(|task| task.stage == Stage::Waiting) => State::Planned,
-            None => State::Active,
+            Some(End::Completed) => MissionState::Completed,
+            Some(End::Failed(_)) => MissionState::Failed,
+            Some(End::Cancelled) => MissionState::Cancelled,
+            None if self.question().is_some() => MissionState::AwaitingUser,
+            None if self.tasks.is_empty() || self.planning.asked.is_some() => {
+                MissionState::Planning
+            }
+            None if self.tasks.iter().all(|task| task.stage == Stage::Waiting) => {
+                MissionState::Planned
+            }
+            None => MissionState::Active,
         }
     }
 
@@ -244,7 +248,7 @@ impl Mission {
     }
 }
 
-impl State {
+impl MissionState {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
         match self {

@@ -72,7 +72,7 @@ impl Bed {
             project: root.into(),
             git: Git::new(environment.clone()),
             censor: Arc::new(Frank),
-            overlook: Arc::new(|_| false),
+            excluded: Arc::new(|_| false),
         };
         let (journal, step_id) =
             (Arc::new(Journal::default()), muleteer_core::StepId("step".into()));

@@ -22,7 +22,7 @@ use crate::{Git, cannot};
 
 /// Where worktrees get their dependencies.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct DependencySource {
     /// The project, whose installed dependencies are copied. A fleet's worker has none.
     pub project: Option<PathBuf>,
     /// The user's command, which takes the place of copying and installing.
@@ -43,7 +43,7 @@ pub trait Shell: Sync {
 /// The work on one worktree. Nothing else may be changing it.
 pub struct Installer<'a, S> {
     /// Where its dependencies come from.
-    pub source: &'a Source,
+    pub source: &'a DependencySource,
     /// The worktree.
     pub place: &'a Place,
     /// The variables that commands would have in the project.
@@ -58,22 +58,22 @@ pub struct Installer<'a, S> {
 
 /// A worktree that is ready for commands.
 #[derive(Debug, Default)]
-pub struct Ready {
+pub struct Installed {
     overrides: Overrides,
     /// Why it lacks something that its manifests ask for.
-    pub failure: Option<Failure>,
+    pub failure: Option<InstallFailure>,
 }
 
 /// An install that failed.
 #[derive(Debug)]
-pub struct Failure {
+pub struct InstallFailure {
     /// The command, and the end of its output.
     pub message: String,
     /// Commands would find other versions than the manifests ask for.
     pub is_stale: bool,
 }
 
-impl Ready {
+impl Installed {
     /// The variables of the project's commands, as they must be in the worktree.
     pub fn environment(&self, variables: &[(OsString, OsString)]) -> Arc<[(OsString, OsString)]> {
         self.overrides.apply(variables)
@@ -86,7 +86,7 @@ impl<S: Shell> Installer<'_, S> {
     /// # Errors
     /// Files cannot be copied, or `setup` fails where it has never succeeded. Any other install may
     /// have failed through an agent's edit, which an agent must be able to mend.
-    pub async fn run(&self) -> Result<Ready, Fault> {
+    pub async fn run(&self) -> Result<Installed, Fault> {
         let root = &self.place.root;
         let stored = Record::load(root);
         let mut record = stored.clone().unwrap_or_default();
@@ -109,9 +109,9 @@ impl<S: Shell> Installer<'_, S> {
             record.save(root)?;
         }
         match fatal {
-            Some(Failure { message, .. }) => Err(Fault::new(FaultKind::Workspace, message)
+            Some(InstallFailure { message, .. }) => Err(Fault::new(FaultKind::Workspace, message)
                 .hint("correct `setup` under [worktree] in the settings, and resume the run")),
-            None => Ok(Ready { overrides, failure }),
+            None => Ok(Installed { overrides, failure }),
         }
     }
 
@@ -137,7 +137,7 @@ impl<S: Shell> Installer<'_, S> {
             record.paths.insert(OWN_FOLDER.into());
         }
         match self.source {
-            Source { project: Some(project), setup: None } => {
+            DependencySource { project: Some(project), setup: None } => {
                 let active = || Originals::active(project, &self.variables());
                 let originals = survey.has_python().then(active).unwrap_or_default();
                 overrides.moves = originals.moves(project, root);
@@ -145,12 +145,12 @@ impl<S: Shell> Installer<'_, S> {
                     self.copy(project, originals, survey, is_new, record).await?;
                 }
             }
-            Source { project: Some(project), setup: Some(_) } => {
+            DependencySource { project: Some(project), setup: Some(_) } => {
                 overrides.moves.add(project, root);
                 self.remove_links(survey)?;
             }
-            Source { project: None, .. } if is_incomplete => record.manifests.clear(),
-            Source { project: None, .. } => {}
+            DependencySource { project: None, .. } if is_incomplete => record.manifests.clear(),
+            DependencySource { project: None, .. } => {}
         }
         overrides.activated = record.activated.as_ref().map(|path| root.join(path));
         overrides.uses_pnpm = survey.manifests.iter().any(|it| name(it).starts_with("pnpm-"))
@@ -286,7 +286,7 @@ impl<S: Shell> Installer<'_, S> {
         overrides: &mut Overrides,
         manifests: Manifests,
         record: &mut Record,
-    ) -> Result<Option<Failure>, Fault> {
+    ) -> Result<Option<InstallFailure>, Fault> {
         let (place, root) = (self.place, &self.place.root);
         let environment = Environment(overrides.apply(self.environment).to_vec());
         let (before, now) = (&record.manifests, &manifests);
@@ -297,7 +297,7 @@ impl<S: Shell> Installer<'_, S> {
                 vec![Install { folder: PathBuf::new(), command, updates: true, makes: None }]
             }
         };
-        let mut failure: Option<Failure> = None;
+        let mut failure: Option<InstallFailure> = None;
         for Install { folder, command, updates, makes } in installs {
             let status = Status::of(self.git, root).await?;
             record.installing = Some(status.clone());
@@ -316,7 +316,7 @@ impl<S: Shell> Installer<'_, S> {
                     "cannot install the worktree's dependencies: `{command}` failed in {}:\n{output}",
                     folder.display()
                 );
-                failure = Some(Failure { message, is_stale: updates });
+                failure = Some(InstallFailure { message, is_stale: updates });
             }
         }
         let folders = record.paths.iter().filter(|path| !is_beyond_link(root, path));

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-pub use self::installer::{Failure, Installer, Ready, Shell, Source};
+pub use self::installer::{DependencySource, InstallFailure, Installed, Installer, Shell};
 use self::record::Record;
 use self::survey::Survey;
 use crate::folder::is_beyond_link;

@@ -3,14 +3,14 @@
 //! Commits are the only state. A worktree is on no branch and can always be made again, so each
 //! operation here may be repeated after a crash.
 
-mod tree;
+mod worktree;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Place};
 
-pub use self::tree::{Landing, Tree};
+pub use self::worktree::{Landing, MissionWorktree};
 use crate::folder::{entries, with_real_parent};
 use crate::git::with_paths;
 use crate::index::Index;
@@ -158,7 +158,7 @@ impl MissionRepo {
         let merged = if repository.contains(commit, &head).await {
             commit.to_owned()
         } else {
-            let merged = self.tree(TRIAL, &head).await?.merge(commit, message).await;
+            let merged = self.worktree(TRIAL, &head).await?.merge(commit, message).await;
             // Removing the worktree brings its commit into the repository.
             self.clear().await?;
             self.release().await?;
@@ -189,7 +189,7 @@ impl MissionRepo {
         for entry in entries(&self.folder) {
             // A note or a lease may be all that is left of one.
             let name = entry.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            self.remove_tree(&name).await?;
+            self.remove_worktree(&name).await?;
         }
         let _ = fs::remove_dir(&self.folder);
         Ok(())

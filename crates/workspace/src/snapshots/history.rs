@@ -18,7 +18,7 @@ use crate::{cannot, walk};
 #[derive(Debug)]
 pub struct History {
     project: Arc<Path>,
-    entries: Vec<Entry>,
+    entries: Vec<RecordedEdit>,
     /// The steps of every pass, each as the latest pass to have it knew it.
     steps: HashMap<StepId, Lineage>,
     /// The keys of the steps that the last pass asked for.
@@ -39,13 +39,13 @@ pub struct History {
 
 /// One edit, and what has become of it.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct RecordedEdit {
     /// The tree in which it was made.
     pub root: Arc<Path>,
     /// What changed.
     pub edit: Edit,
     /// Whether it is still there.
-    pub standing: Standing,
+    pub state: EditState,
     /// `apply` made it, from work that was done in a worktree.
     pub is_applied: bool,
     /// The steps that made it, or may have, each with the steps that spawned it.
@@ -54,7 +54,7 @@ pub struct Entry {
 
 /// Whether an edit is still in its tree, as far as Muleteer is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum EditState {
     /// It has not been taken back.
     Made,
     /// `undo` took it back.
@@ -121,8 +121,8 @@ impl History {
             Event::Progress { event: AttemptEvent::Project(id), .. } => {
                 self.snapshots.insert(*id);
                 self.expected = Some((*id, Vec::new()));
-                let undone = self.entries.iter_mut().filter(|it| it.standing == Standing::Undone);
-                undone.filter(|it| !it.is_applied).for_each(|it| it.standing = Standing::Replaced);
+                let undone = self.entries.iter_mut().filter(|it| it.state == EditState::Undone);
+                undone.filter(|it| !it.is_applied).for_each(|it| it.state = EditState::Replaced);
             }
             Event::Progress { step, event: AttemptEvent::Tree(report) } => {
                 self.take_report(step, report, (*at).try_into().unwrap_or(SystemTime::UNIX_EPOCH));
@@ -140,14 +140,14 @@ impl History {
                 self.add(&root.as_path().into(), edits, false);
             }
             Event::Applied(edits) => self.add(&self.project.clone(), edits, true),
-            Event::Undone(reversal) => self.reverse(reversal, Standing::Undone),
-            Event::Redone(reversal) => self.reverse(reversal, Standing::Made),
+            Event::Undone(reversal) => self.reverse(reversal, EditState::Undone),
+            Event::Redone(reversal) => self.reverse(reversal, EditState::Made),
             _ => {}
         }
     }
 
     /// In the order in which they were made.
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[RecordedEdit] {
         &self.entries
     }
 
@@ -167,7 +167,7 @@ impl History {
     }
 
     /// Whether a step of the last pass made `entry`.
-    pub fn is_current(&self, entry: &Entry) -> bool {
+    pub fn is_current(&self, entry: &RecordedEdit) -> bool {
         entry.makers.iter().any(|maker| self.current.contains(&maker.key))
     }
 
@@ -261,8 +261,8 @@ impl History {
     pub fn edits_after(&self, key: Option<&Key>, root: &Path) -> Vec<Edit> {
         let start = key.map_or_else(|| self.answered.values().max(), |key| self.answered.get(key));
         let later = self.entries[start.copied().unwrap_or(0)..].iter();
-        let standing = later.filter(|it| it.standing == Standing::Made && *it.root == *root);
-        standing.map(|entry| entry.edit.clone()).collect()
+        let state = later.filter(|it| it.state == EditState::Made && *it.root == *root);
+        state.map(|entry| entry.edit.clone()).collect()
     }
 
     fn take_report(&mut self, step: &StepId, report: &TreeReport, at: SystemTime) {
@@ -292,13 +292,19 @@ impl History {
             if let Some((_, written)) = self.expected.as_mut().filter(|_| root == self.project) {
                 written.push(edit.clone());
             }
-            self.entries.push(Entry { root, edit, standing: Standing::Made, is_applied, makers });
+            self.entries.push(RecordedEdit {
+                root,
+                edit,
+                state: EditState::Made,
+                is_applied,
+                makers,
+            });
         }
     }
 
-    fn reverse(&mut self, Reversal { edits, written, .. }: &Reversal, standing: Standing) {
+    fn reverse(&mut self, Reversal { edits, written, .. }: &Reversal, state: EditState) {
         for &place in edits {
-            self.entries.get_mut(place).into_iter().for_each(|entry| entry.standing = standing);
+            self.entries.get_mut(place).into_iter().for_each(|entry| entry.state = state);
         }
         self.trees.entry(self.project.clone()).or_default().edits.extend_from_slice(written);
         if let Some((_, known)) = &mut self.expected {
@@ -307,7 +313,7 @@ impl History {
     }
 }
 
-impl Entry {
+impl RecordedEdit {
     /// Whether one of the `selected` steps made it, or may have.
     pub fn is_of(&self, selected: Selection<'_>) -> bool {
         selected.is_none_or(|step| self.makers.iter().any(|maker| maker.steps.contains(step)))

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::censor::Censor;
-pub use self::history::{Entry, History, Lineage, Selection, Standing};
+pub use self::history::{EditState, History, Lineage, RecordedEdit, Selection};
 pub use self::patch::{Diff, LineCounts};
 pub use self::restore::{Restore, Restored};
 pub use self::scan::{MAX_FILE_BYTES, MAX_FILES, Purpose};
@@ -37,7 +37,7 @@ pub use self::trees::Trees;
 use crate::Git;
 
 /// Picks, by their absolute paths, the files that Muleteer itself writes while steps run.
-pub type Overlook = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+pub type PathPredicate = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// The snapshots of one project and its worktrees.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ pub struct Snapshots {
     /// What they may not hold.
     pub censor: Arc<dyn Censor>,
     /// What they need not see.
-    pub overlook: Overlook,
+    pub excluded: PathPredicate,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -92,7 +92,7 @@ impl Restore {
     /// Writes the files of every plan. If one fails, it puts back those that it has changed.
     ///
     /// A folder that is left empty goes too, unless it is or holds `spared`.
-    pub fn carry_out(plans: &[Self], spared: &Path) -> Result<(), Fault> {
+    pub fn apply(plans: &[Self], spared: &Path) -> Result<(), Fault> {
         let writes =
             plans.iter().flat_map(|plan| plan.writes.iter().map(move |write| (plan, write)));
         let mut writes: Vec<_> = writes.collect();

@@ -212,7 +212,7 @@ fn covered(
             || name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
     };
     let mut found =
-        included.chain(listed).filter(|path| !(snapshots.overlook)(path)).filter_map(|path| {
+        included.chain(listed).filter(|path| !(snapshots.excluded)(path)).filter_map(|path| {
             let path = path.strip_prefix(root).ok()?;
             (is_in_tree(path)
                 && !path.iter().any(is_skipped)

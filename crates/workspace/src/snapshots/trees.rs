@@ -8,7 +8,7 @@ use muleteer_core::{Edit, Fault};
 
 use super::exit_watch::ExitWatch;
 use super::shared_tree::SharedTree;
-use super::{History, Snapshots, Standing, locked};
+use super::{EditState, History, Snapshots, locked};
 
 pub(super) type Shared = tokio::sync::Mutex<SharedTree>;
 
@@ -30,7 +30,7 @@ impl Trees {
     pub fn new(snapshots: Snapshots, run: String, history: &History) -> Arc<Self> {
         let (by_root, latest, own, exit_watch) = Default::default();
         let trees = Self { snapshots, run, by_root, latest, own, exit_watch };
-        for entry in history.entries().iter().filter(|entry| entry.standing == Standing::Made) {
+        for entry in history.entries().iter().filter(|entry| entry.state == EditState::Made) {
             trees.remember(&entry.root, &entry.edit);
         }
         Arc::new(trees)

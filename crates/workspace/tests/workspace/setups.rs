@@ -63,8 +63,8 @@ async fn a_worktree_behaves_as_the_project_does_and_leaves_it_alone() {
         let repository = Repository::open(&bed.git, &project.root).await.unwrap();
         let mission = MissionRepo::new(repository, &project, &bed.base.join("trees"), "m").unwrap();
         let base = mission.begin(&mut Vec::new()).await.expect(&setup);
-        mission.tree("one", &base.commit).await.expect(&setup);
-        let tree = mission.tree("one", &base.head).await.expect(&setup);
+        mission.worktree("one", &base.commit).await.expect(&setup);
+        let tree = mission.worktree("one", &base.head).await.expect(&setup);
         sh(&tree.place().root, "test ! -e mine; grep -q b b");
         mission.clear().await.expect(&setup);
 
@@ -120,18 +120,18 @@ async fn a_mission_sees_uncommitted_work_in_a_submodule_and_resets_it_for_checks
     let repository = Repository::open(&bed.git, &bed.root).await.unwrap();
     let mission = MissionRepo::new(repository, &bed.place(""), &bed.base, "m").unwrap();
     let base = mission.begin(&mut Vec::new()).await.unwrap();
-    let tree = mission.tree("one", &base.commit).await.unwrap();
+    let tree = mission.worktree("one", &base.commit).await.unwrap();
     let root = tree.place().root.clone();
     assert_eq!(sh(&root, "cat lib/a/b/file; echo work > lib/a/file"), "mine");
     let work = tree.commit(&base.commit, &base.commit, "work").await.unwrap();
-    mission.tree("one", &base.head).await.unwrap();
+    mission.worktree("one", &base.head).await.unwrap();
     assert_eq!(sh(&root, "cat lib/a/file lib/a/b/file"), "a\nb");
-    let landed = mission.tree("two", &base.commit).await.unwrap();
+    let landed = mission.worktree("two", &base.commit).await.unwrap();
     landed.land(&work, &base.commit, "landed").await.unwrap();
     assert_eq!(sh(&landed.place().root, "cat lib/a/file lib/a/b/file"), "work\nmine");
     assert_eq!(sh(&bed.root, "cd lib/a/b; git status -s"), " M file");
 
-    let tree = mission.tree("one", &base.head).await.unwrap();
+    let tree = mission.worktree("one", &base.head).await.unwrap();
     sh(&root, "echo work > lib/a/file");
     let work = tree.commit(&base.head, &base.head, "work").await.unwrap();
     mission.apply(&work, "merge").await.unwrap();

@@ -174,7 +174,7 @@ async fn worktrees_of_the_first_release_are_taken_up() {
     ));
     let repository = Repository::open(&bed.git, &bed.root).await.unwrap();
     let mission = MissionRepo::new(repository, &bed.place(""), &bed.base, "m").unwrap();
-    let tree = mission.tree_of("worker", "task-1", "main").await.unwrap();
+    let tree = mission.worktree_for_step("worker", "task-1", "main").await.unwrap();
     let work = tree.commit("main", "main", "work").await.unwrap();
     assert_eq!(sh(&bed.root, &format!("git diff --name-only main {work}")), "draft");
 }

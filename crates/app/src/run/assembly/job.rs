@@ -4,7 +4,7 @@ use muleteer_config::Settings;
 use muleteer_core::text::defuse_markers;
 use muleteer_core::{Fault, FaultKind, Source, StepSpec};
 use muleteer_journal::RunEntry;
-use muleteer_mission::{Director, Mission, Role, Staffing};
+use muleteer_mission::{Mission, MissionSource, Role, StepBuilder};
 use muleteer_routing::Router;
 use muleteer_script::{Library, Script, Setup, Workflow};
 use serde_json::{Value, json};
@@ -102,7 +102,7 @@ impl Assembly {
                     prompt: whole_prompt(router, prompt)?,
                     label: Some(program.clone()),
                     contract: (!checks.is_empty()).then(|| json!({"checks": checks})),
-                    ..role.map(|role| self.staffing(router).direct(role)).unwrap_or_default()
+                    ..role.map(|role| self.step_builder(router).direct(role)).unwrap_or_default()
                 };
                 Ok(Box::new(Task(match self.choices.child {
                     Some(child) => child.adopt(step),
@@ -125,12 +125,12 @@ impl Assembly {
         run: Option<&RunEntry>,
     ) -> Box<dyn Source> {
         let (name, is_simulated) = run.map_or(("", false), |run| (&run.name, run.simulated));
-        Box::new(Director::new(mission, name, is_simulated, self.staffing(router)))
+        Box::new(MissionSource::new(mission, name, is_simulated, self.step_builder(router)))
     }
 
-    fn staffing(&self, router: &Router) -> Staffing {
+    fn step_builder(&self, router: &Router) -> StepBuilder {
         let groups = self.settings.groups.iter().filter(|(_, group)| !group.routes.is_empty());
-        Staffing {
+        StepBuilder {
             groups: groups.map(|(name, _)| name.clone()).collect(),
             max_turns: self.settings.limits.max_turns,
             prompt: router.prompt().map(str::to_owned),

@@ -9,7 +9,7 @@ use muleteer_core::{Place, Secrets};
 use muleteer_executor::{LocalExecutor, Machine};
 use muleteer_script::Extensions;
 use muleteer_tools::ToolResources;
-use muleteer_workspace::dependencies::Source;
+use muleteer_workspace::dependencies::DependencySource;
 use secrecy::SecretString;
 
 use super::{Assembly, LoadedJob};
@@ -70,11 +70,11 @@ impl Assembly {
     }
 
     /// A drill and `--simulate` only rehearse, which is not worth an install.
-    fn dependencies(&self) -> Option<Source> {
+    fn dependencies(&self) -> Option<DependencySource> {
         let App { place, copy, rig, .. } = &self.app;
         let is_rehearsal = rig.is_some() || (self.catalog.is_simulated() && copy.is_none());
         let setup = self.settings.worktree.setup.clone();
-        (!is_rehearsal).then(|| Source { project: Some(place.root.clone()), setup })
+        (!is_rehearsal).then(|| DependencySource { project: Some(place.root.clone()), setup })
     }
 
     pub(crate) fn machine(&self, place: &Place) -> Machine {

@@ -92,7 +92,7 @@ impl Checker {
             let edits = Vec::from_iter(inside.cloned().map(Edit::reversed));
             let plan = Restore::plan(&self.snapshots, root, &edits, &[]).await?;
             unrestored.extend(plan.outcome.conflicts.iter().chain(&plan.outcome.left_out).cloned());
-            Restore::carry_out(&[plan], cwd)?;
+            Restore::apply(&[plan], cwd)?;
         }
         Ok(EarlierTree { scratch, unrestored })
     }

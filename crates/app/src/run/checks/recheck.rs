@@ -68,7 +68,7 @@ impl OutsideChanges {
         let root = worktree.map_or(&snapshots.project, |place| &place.root);
         // No snapshot has the ignored files, such as local settings and dependencies, but checks read them.
         let is_any_written =
-            || history.written_since(true).any(|it| !(snapshots.overlook)(&root.join(it)));
+            || history.written_since(true).any(|it| !(snapshots.excluded)(&root.join(it)));
         let may_break_checks = changed
             .map_or_else(|| history.is_touched(root), |changed| !changed.is_empty())
             || (worktree.is_none() && history.has_checks() && is_any_written());

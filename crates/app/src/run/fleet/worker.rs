@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use muleteer_core::{Attempt, Executor, Fault, Host, Outcome, Place, Policy};
 use muleteer_executor::LocalExecutor;
-use muleteer_fleet::{Discretion, Equipment, ExecutorFactory, Needs, Remote, Worker};
+use muleteer_fleet::{
+    Discretion, ExecutorFactory, ExecutorRequest, Remote, Worker, WorkerExecutor,
+};
 use muleteer_sandbox::Sandbox;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::cannot;
@@ -64,7 +66,7 @@ impl App {
             folder: self.folders.worktrees.join("fleet"),
             git,
             discretion: Arc::new(ByName),
-            outfitter: Arc::new(Outfit { app, choices, sandbox: assembly.sandbox }),
+            executors: Arc::new(Outfit { app, choices, sandbox: assembly.sandbox }),
             log: Arc::new(log),
         };
         worker.serve(drain).await
@@ -72,7 +74,10 @@ impl App {
 }
 
 impl ExecutorFactory for Outfit {
-    fn equip(&self, Needs { place, route, skills, protected }: Needs) -> Result<Equipment, Fault> {
+    fn executor(
+        &self,
+        ExecutorRequest { place, route, skills, protected }: ExecutorRequest,
+    ) -> Result<WorkerExecutor, Fault> {
         let app = App { place: Place { cwd: place.root.clone(), ..place }, ..self.app.clone() };
         let mut assembly = app.assemble_for_gate(self.choices.clone())?;
         assembly.sandbox = self.sandbox.clone();
@@ -89,8 +94,11 @@ impl ExecutorFactory for Outfit {
         machine.dependencies.iter_mut().for_each(|source| source.project = None);
         let local =
             LocalExecutor::new(assembly.runners(), machine, supplies.clone()).with_snapshots(trees);
-        let ceiling = Policy::clone(&assembly.policy);
-        Ok(Equipment { executor: Box::new(Once { local, supplies, _store: store }), ceiling })
+        let max_policy = Policy::clone(&assembly.policy);
+        Ok(WorkerExecutor {
+            executor: Box::new(Once { local, supplies, _store: store }),
+            max_policy,
+        })
     }
 }
 

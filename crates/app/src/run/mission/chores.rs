@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use muleteer_core::{Fault, FaultKind, Policy, Reply, Secrets};
 use muleteer_engine::{Chores, Engine};
 use muleteer_executor::{CommandOutcome, LocalExecutor};
-use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, Fact, Origin, Work, is_test};
-use muleteer_workspace::{Base, Landing, MissionRepo, Tree};
+use muleteer_mission::{BRANCH_TREE, CheckResult, Chore, DiffBase, Fact, Work, is_test};
+use muleteer_workspace::{Base, Landing, MissionRepo, MissionWorktree};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +52,7 @@ impl ChangedTests for CommitWithTests<'_> {
     ) -> Result<Vec<CheckResult>, Fault> {
         let Self { handyman, tree, commit, origin, tests, cancel } = *self;
         let start = if variant == Variant::BeforeWork { origin } else { commit };
-        let tree = handyman.repo.tree(tree, start).await?;
+        let tree = handyman.repo.worktree(tree, start).await?;
         if variant == Variant::OriginalTests {
             tree.restore(origin, tests).await?;
         }
@@ -74,27 +74,27 @@ impl Chores for ChoreRunner {
                 Fact::Published(published)
             }
             Chore::CheckBranch { commit, checks, origin } => {
-                let tree = self.repo.tree(BRANCH_TREE, &commit).await?;
+                let tree = self.repo.worktree(BRANCH_TREE, &commit).await?;
                 let mut results = self.run(&tree, &checks, cancel).await?;
                 self.audit(BRANCH_TREE, &commit, &origin, &mut results, cancel).await?;
                 Fact::BranchChecked { commit, results }
             }
             Chore::Commit { work, step } => {
-                let tree = self.repo.tree_of(&step, &work.tree, &work.commit).await?;
+                let tree = self.repo.worktree_for_step(&step, &work.tree, &work.commit).await?;
                 let commit =
                     tree.commit(&work.base, &work.commit, &message(&self.run, &work)).await?;
                 tree.set_aside_leftovers().await?;
                 Fact::Committed { task: work.task, commit }
             }
             Chore::Check { work, own, shared, passed_before, conflicts, origin } => {
-                let tree = self.repo.tree(&work.tree, &work.commit).await?;
+                let tree = self.repo.worktree(&work.tree, &work.commit).await?;
                 let unresolved = tree.unresolved(&conflicts);
                 let mut results = self.run(&tree, &[&own[..], &shared].concat(), cancel).await?;
                 let is_doubtful = |it: &CheckResult| !it.passed && !own.contains(&it.command);
 
                 let mut before = None;
                 if passed_before.is_none() && results.iter().any(is_doubtful) {
-                    let tree = self.repo.tree(&work.tree, &work.base).await?;
+                    let tree = self.repo.worktree(&work.tree, &work.base).await?;
                     before = Some(self.run(&tree, &shared, cancel).await?);
                 }
                 let found = before.iter().flatten().filter(|it| it.passed).map(|it| &it.command);
@@ -111,7 +111,7 @@ impl Chores for ChoreRunner {
             Chore::Land { work, tip } => {
                 let Landing { commit, conflicts } = self.land(&work, tip).await?;
                 if conflicts.is_empty() {
-                    self.repo.remove_tree(&work.tree).await?;
+                    self.repo.remove_worktree(&work.tree).await?;
                 }
                 Fact::Landed { task: work.task, commit, conflicts }
             }
@@ -145,7 +145,7 @@ impl ChoreRunner {
     /// Runs each of `commands` once, in order.
     async fn run(
         &self,
-        tree: &Tree<'_>,
+        tree: &MissionWorktree<'_>,
         commands: &[String],
         cancel: &CancellationToken,
     ) -> Result<Vec<CheckResult>, Fault> {
@@ -169,7 +169,7 @@ impl ChoreRunner {
         &self,
         tree: &str,
         commit: &str,
-        origin: &Origin,
+        origin: &DiffBase,
         results: &mut [CheckResult],
         cancel: &CancellationToken,
     ) -> Result<Vec<PathBuf>, Fault> {
@@ -207,7 +207,7 @@ impl ChoreRunner {
         } else if work.base == tip {
             clean(work.commit.clone())
         } else {
-            let tree = self.repo.tree(&work.tree, &tip).await?;
+            let tree = self.repo.worktree(&work.tree, &tip).await?;
             tree.land(&work.commit, &tip, &message(&self.run, work)).await
         }
     }

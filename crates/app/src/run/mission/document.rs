@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use muleteer_core::RunStatus;
 use serde::Serialize;
 
-use super::{CheckResult, Evidence, MissionReport, Review, Role, Stage, State, Task, Verdict};
+use super::{
+    CheckResult, Evidence, MissionReport, MissionState, Review, Role, Stage, Task, Verdict,
+};
 use crate::view::document::FORMAT;
 
 /// The mission document.
@@ -15,7 +17,7 @@ pub struct MissionDocument<'a> {
     format: u32,
     mission: &'a str,
     status: RunStatus,
-    state: State,
+    state: MissionState,
     goal: &'a str,
     checks: &'a [String],
     branch: Option<&'a str>,
@@ -55,7 +57,7 @@ struct TaskDocument<'a> {
 pub struct MissionSummary<'a> {
     pub mission: &'a str,
     pub status: RunStatus,
-    pub state: State,
+    pub state: MissionState,
     pub goal: &'a str,
     pub branch: Option<&'a str>,
     pub project: Cow<'a, str>,

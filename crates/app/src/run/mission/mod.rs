@@ -10,8 +10,8 @@ use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus, Secrets};
 use muleteer_journal::{Cursor, Journal, RunEntry, Writer};
 use muleteer_mission::Fact;
 pub use muleteer_mission::{
-    Acceptor, Amendment, Bounds, CheckResult, Evidence, Mission, Order, Packet, Review, Role,
-    Stage, Standing, State, Status, Task, TaskSpec, Verdict,
+    Acceptor, Amendment, Bounds, CheckResult, CriterionStatus, Evidence, EvidenceState, Mission,
+    MissionState, Order, Packet, Review, Role, Stage, Task, TaskSpec, Verdict,
 };
 use muleteer_workspace::{MissionRepo, Repository};
 
@@ -102,11 +102,11 @@ impl App {
         self.stop(name)?;
         let mut held = self.hold_mission(name)?;
         match held.mission.state() {
-            State::Completed => {
+            MissionState::Completed => {
                 return Err(Fault::new(FaultKind::Usage, format!("mission {name} is complete"))
                     .hint("if you do not want its work, delete its branch"));
             }
-            State::Cancelled => {}
+            MissionState::Cancelled => {}
             _ => {
                 let error = Some(Fault::new(FaultKind::Cancelled, "the mission was cancelled"));
                 let (status, result) = (RunStatus::Interrupted, ().into());

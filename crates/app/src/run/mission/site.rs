@@ -7,7 +7,7 @@ use muleteer_core::{Attempt, Changes, Executor, Fault, Host, Outcome, Place, Run
 use muleteer_engine::Engine;
 use muleteer_executor::LocalExecutor;
 use muleteer_journal::RunEntry;
-use muleteer_mission::{BRANCH_TREE, Fact, Mission, Stage, State, Task};
+use muleteer_mission::{BRANCH_TREE, Fact, Mission, MissionState, Stage, Task};
 use muleteer_workspace::{Base, MissionRepo};
 
 use super::chores::{ChoreRunner, message};
@@ -58,7 +58,7 @@ impl Site {
             }
         };
         let tip = if mission.branch.is_some() { &mission.tip } else { &base.commit };
-        let place = repo.tree(BRANCH_TREE, tip).await?.place().clone();
+        let place = repo.worktree(BRANCH_TREE, tip).await?.place().clone();
         Ok(Self { repo: Arc::new(repo), branch, run: run.name.clone(), base, place, notices })
     }
 
@@ -116,7 +116,7 @@ impl Site {
         if !mission.tasks.iter().any(is_uncommitted) {
             self.repo.clear().await?;
         }
-        if mission.state() == State::Completed {
+        if mission.state() == MissionState::Completed {
             self.repo.release().await?;
         }
         let is_mixed = self.base.head != self.base.commit && mission.branch_tip() == mission.tip;
@@ -138,7 +138,9 @@ pub(super) async fn keep_unfinished(
     for task in mission.tasks.iter().filter(|task| task.stage != Stage::Done) {
         let work = mission.work(task);
         let mut commit = work.commit.clone();
-        if let Some(tree) = repo.tree_as_left(&work.tree).await?.filter(|_| is_uncommitted(task)) {
+        if let Some(tree) =
+            repo.worktree_as_left(&work.tree).await?.filter(|_| is_uncommitted(task))
+        {
             commit = tree.commit(&work.base, &commit, &message(run, &work)).await?;
             tree.set_aside_leftovers().await?;
         }
@@ -164,7 +166,7 @@ impl Executor for WorktreeExecutor {
         if let Some(parent) = &attempt.spec.parent {
             attempt.place = parent.place.clone();
         } else if let Some(posting) = &attempt.spec.posting {
-            match self.repo.tree_of(&posting.name, &posting.tree, &posting.commit).await {
+            match self.repo.worktree_for_step(&posting.name, &posting.tree, &posting.commit).await {
                 Ok(tree) => attempt.place = tree.place().clone(),
                 Err(fault) => {
                     let (history, changes) = (attempt.history, Changes::default());

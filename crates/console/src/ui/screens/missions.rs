@@ -1,7 +1,7 @@
 //! Every project's missions, and one mission's tasks and evidence.
 
 use muleteer_app::run::mission::{
-    Amendment, Evidence, Mission, MissionReport, Order, Stage, Standing, State, Task,
+    Amendment, Evidence, EvidenceState, Mission, MissionReport, MissionState, Order, Stage, Task,
 };
 use muleteer_app::{App, Choices, changes};
 use muleteer_core::text::headline;
@@ -77,14 +77,14 @@ fn one(target: RunRef) -> Screen {
 fn state(MissionReport { status, mission, .. }: &MissionReport) -> Span<'static> {
     let name = mission.state().name().replace('_', " ");
     match mission.state() {
-        State::Completed if mission.applied => "✓ applied".green(),
-        State::Completed => format!("✓ {name}").green(),
-        State::Failed => format!("✗ {name}").red(),
-        State::Cancelled => format!("– {name}").dim(),
+        MissionState::Completed if mission.applied => "✓ applied".green(),
+        MissionState::Completed => format!("✓ {name}").green(),
+        MissionState::Failed => format!("✗ {name}").red(),
+        MissionState::Cancelled => format!("– {name}").dim(),
         _ if *status == RunStatus::Running => format!("● {name}").cyan(),
-        State::AwaitingUser => format!("? {name}").yellow(),
-        State::Planned => format!("– {name}").yellow(),
-        State::Planning | State::Active => marks::run_status(*status),
+        MissionState::AwaitingUser => format!("? {name}").yellow(),
+        MissionState::Planned => format!("– {name}").yellow(),
+        MissionState::Planning | MissionState::Active => marks::run_status(*status),
     }
 }
 
@@ -102,9 +102,9 @@ fn bindings(
     let (name, mut bindings) = (&target.name, Vec::new());
     let (to_answer, to_apply, to_cancel) = (target.clone(), target.clone(), target.clone());
     match mission.state() {
-        State::Cancelled => return bindings,
-        State::Completed if mission.applied => return bindings,
-        State::Completed => {
+        MissionState::Cancelled => return bindings,
+        MissionState::Completed if mission.applied => return bindings,
+        MissionState::Completed => {
             let apply = Action::background(format!("Applying {name}"), move |context| {
                 context
                     .runtime
@@ -205,10 +205,10 @@ fn evidence(target: &RunRef, report: &MissionReport) -> Page {
         let mut text = vec![Paragraph::new(source.dim()), Paragraph::new(summary.clone())];
         text.extend(evidence.details.iter().map(|detail| Paragraph::led("- ", detail.clone())));
         let standing = match state {
-            Standing::Proposed => state.name().yellow(),
-            Standing::Accepted => state.name().green(),
-            Standing::Rejected => state.name().red(),
-            Standing::Stale => state.name().dim(),
+            EvidenceState::Proposed => state.name().yellow(),
+            EvidenceState::Accepted => state.name().green(),
+            EvidenceState::Rejected => state.name().red(),
+            EvidenceState::Stale => state.name().dim(),
         };
         let (accept, reject) = (Amendment::Accept(id.clone()), Amendment::Reject(id.clone()));
         row![id;
@@ -220,8 +220,8 @@ fn evidence(target: &RunRef, report: &MissionReport) -> Page {
         ]
         .detail(text.clone())
         .on(ENTER, "read", Action::show(id, Page::prose(text)))
-        .bind(judge('a', "accept", accept).filter(|_| *state != Standing::Accepted))
-        .bind(judge('x', "reject", reject).filter(|_| *state != Standing::Rejected))
+        .bind(judge('a', "accept", accept).filter(|_| *state != EvidenceState::Accepted))
+        .bind(judge('x', "reject", reject).filter(|_| *state != EvidenceState::Rejected))
     };
     let columns = [
         Column::word("ID"),

@@ -1,6 +1,6 @@
 //! One task of a mission: its verdict, its packet and its steps.
 
-use muleteer_app::run::mission::{CheckResult, Stage, Status, Task, Verdict};
+use muleteer_app::run::mission::{CheckResult, CriterionStatus, Stage, Task, Verdict};
 use muleteer_core::{Fault, RunStatus, StepId};
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;
@@ -77,8 +77,8 @@ fn review(task: &Task) -> Page {
         text.extend(review.criteria.iter().map(|found| {
             let line = format!("{}: {}", found.criterion, found.evidence);
             match found.status {
-                Status::NotVerified => Paragraph::led("? ".yellow(), line),
-                status => marks::checked(status == Status::Satisfied, line),
+                CriterionStatus::NotVerified => Paragraph::led("? ".yellow(), line),
+                status => marks::checked(status == CriterionStatus::Satisfied, line),
             }
         }));
         text.extend(fields("finding", &review.findings));

@@ -1,7 +1,8 @@
 //! One mission, or the list of them, as text.
 
 use muleteer_app::run::mission::{
-    CheckResult, Evidence, MissionReport, MissionSummary, Stage, Standing, State, Task, Verdict,
+    CheckResult, Evidence, EvidenceState, MissionReport, MissionState, MissionSummary, Stage, Task,
+    Verdict,
 };
 use muleteer_core::RunStatus;
 use muleteer_core::text::{counted, headline};
@@ -129,14 +130,14 @@ fn evidence(evidence: &[Evidence], paint: Paint) -> String {
     let row = |it: &Evidence| {
         let state = match (it.state, it.accepted_by) {
             (_, Some(by)) => format!("{} by {}", paint.green(it.state.name()), by.name()),
-            (Standing::Proposed, _) => paint.yellow(it.state.name()),
+            (EvidenceState::Proposed, _) => paint.yellow(it.state.name()),
             _ => paint.dim(it.state.name()),
         };
         let route = it.route.as_ref().map(|route| format!(" on {route}")).unwrap_or_default();
         [paint.bold(&it.id), state, inline(&format!("from {}{route}", it.step))]
     };
     let entry = |(line, it): (&String, &Evidence)| {
-        if it.state == Standing::Stale {
+        if it.state == EvidenceState::Stale {
             return format!("  {line}\n    {}\n", paint.dim(&inline(&headline(&it.summary, 90))));
         }
         let details = it.details.iter().map(|detail| format!("    - {}\n", inline(detail)));
@@ -149,13 +150,13 @@ fn evidence(evidence: &[Evidence], paint: Paint) -> String {
         .collect()
 }
 
-fn state(state: State, status: RunStatus, paint: Paint) -> String {
+fn state(state: MissionState, status: RunStatus, paint: Paint) -> String {
     match (state, status) {
-        (State::Completed, _) => paint.green(state.name()),
-        (State::Failed, _) => paint.red(state.name()),
-        (State::Cancelled, _) => paint.dim(state.name()),
+        (MissionState::Completed, _) => paint.green(state.name()),
+        (MissionState::Failed, _) => paint.red(state.name()),
+        (MissionState::Cancelled, _) => paint.dim(state.name()),
         (_, RunStatus::Running) => paint.cyan(state.name()),
-        (State::AwaitingUser | State::Planned, _) => paint.yellow(state.name()),
+        (MissionState::AwaitingUser | MissionState::Planned, _) => paint.yellow(state.name()),
         (_, RunStatus::Paused) => paint.yellow("paused"),
         _ => paint.yellow("stopped"),
     }
@@ -166,16 +167,18 @@ fn advice(MissionReport { run, status, mission }: &MissionReport) -> Option<Stri
     Some(match mission.state() {
         _ if run.simulated => return None,
         _ if *status == RunStatus::Running => format!("follow it with `muleteer logs -f {name}`"),
-        State::Cancelled => return None,
-        State::Completed if mission.applied || mission.tip == mission.base => return None,
-        State::Completed => {
+        MissionState::Cancelled => return None,
+        MissionState::Completed if mission.applied || mission.tip == mission.base => return None,
+        MissionState::Completed => {
             format!("merge it into your checkout with `muleteer mission apply {name}`")
         }
-        State::AwaitingUser => format!("reply with `muleteer mission answer {name} \"ANSWER\"`"),
-        State::Failed => format!(
+        MissionState::AwaitingUser => {
+            format!("reply with `muleteer mission answer {name} \"ANSWER\"`")
+        }
+        MissionState::Failed => format!(
             "change the tasks with `mission edit` or `mission add`, then `muleteer mission run {name}`"
         ),
-        State::Planning | State::Planned | State::Active => {
+        MissionState::Planning | MissionState::Planned | MissionState::Active => {
             format!("go on with `muleteer mission run {name}`")
         }
     })

@@ -73,7 +73,7 @@ impl Run {
             project: bed.root.clone(),
             git: bed.git.clone(),
             censor: Arc::new(Shy),
-            overlook: Arc::new(|_| false),
+            excluded: Arc::new(|_| false),
         };
         let trees = Trees::new(snapshots.clone(), "run".into(), &History::new(&bed.root));
         Self { bed, snapshots, trees, events: Arc::default() }
@@ -132,7 +132,7 @@ impl Run {
     pub(crate) async fn make(&self, edits: Vec<Edit>) -> Restored {
         let plan = [Restore::plan(&self.snapshots, &self.bed.root, &edits, &[]).await.unwrap()];
         if plan[0].outcome.conflicts.is_empty() {
-            Restore::carry_out(&plan, &self.bed.root).unwrap();
+            Restore::apply(&plan, &self.bed.root).unwrap();
         }
         plan[0].outcome.clone()
     }

@@ -3,13 +3,13 @@
 use muleteer_core::Policy;
 
 /// What both allow, under the name that the run gave it. So too for each policy that a step may name.
-pub(super) fn lowered(policy: &Policy, ceiling: &Policy) -> Policy {
-    let named = policy.named.iter().map(|(name, named)| (name.clone(), lowered(named, ceiling)));
-    Policy { name: policy.name.clone(), named: named.collect(), ..policy.narrowed(ceiling) }
+pub(super) fn lowered(policy: &Policy, max_policy: &Policy) -> Policy {
+    let named = policy.named.iter().map(|(name, named)| (name.clone(), lowered(named, max_policy)));
+    Policy { name: policy.name.clone(), named: named.collect(), ..policy.narrowed(max_policy) }
 }
 
 /// What to tell the user, if the run asked for something that `lowered` does not give.
-pub(super) fn notice(asked: &Policy, lowered: &Policy, ceiling: &str) -> Option<String> {
+pub(super) fn notice(asked: &Policy, lowered: &Policy, max_policy: &str) -> Option<String> {
     let flags = [
         (lowered.read_only && !asked.read_only, "changing files"),
         (lowered.sandboxed && !asked.sandboxed, "commands outside the sandbox"),
@@ -23,5 +23,5 @@ pub(super) fn notice(asked: &Policy, lowered: &Policy, ceiling: &str) -> Option<
         .chain(grants.map(|grant| format!("`{grant}`")))
         .collect();
     (!refused.is_empty())
-        .then(|| format!("a worker's policy `{ceiling}` does not allow {}", refused.join(", ")))
+        .then(|| format!("a worker's policy `{max_policy}` does not allow {}", refused.join(", ")))
 }

@@ -39,10 +39,10 @@ const SETTINGS: &str = "\
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
 /// The name of a git object.
-pub(crate) type Id = String;
+pub(crate) type GitId = String;
 const ID_DIGITS: usize = 40;
 
-pub(crate) struct Depot {
+pub(crate) struct GitStore {
     folder: PathBuf,
     remote: Remote,
     /// Git as the user has it.
@@ -55,13 +55,13 @@ pub(crate) struct Depot {
 }
 
 /// A commit of a leg.
-pub(crate) struct Entry {
-    pub(crate) commit: Id,
-    pub(crate) tree: Id,
+pub(crate) struct LogCommit {
+    pub(crate) commit: GitId,
+    pub(crate) tree: GitId,
     pub(crate) message: String,
 }
 
-impl Depot {
+impl GitStore {
     /// Makes the depot at `folder`, or takes up the one that is there.
     pub(crate) async fn open(git: &Git, folder: &Path, remote: Remote) -> Result<Self, Fault> {
         let attributes = folder.join("info/attributes");
@@ -98,7 +98,7 @@ impl Depot {
         tree: &str,
         parents: &[&str],
         message: &Value,
-    ) -> Result<Id, Fault> {
+    ) -> Result<GitId, Fault> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let author = format!("Muleteer <muleteer@localhost> {now} +0000");
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
@@ -110,12 +110,16 @@ impl Depot {
     }
 
     /// The commits of `range`, oldest first.
-    pub(crate) async fn log(&self, range: &str) -> Result<Vec<Entry>, Fault> {
+    pub(crate) async fn log(&self, range: &str) -> Result<Vec<LogCommit>, Fault> {
         let arguments = ["rev-list", "--reverse", "--format=%H %T %B", range, "--"];
         let log = self.git.text(&self.folder, &arguments).await?;
         let entries = log.lines().filter_map(|line| {
             let mut fields = line.splitn(3, ' ').map(str::to_owned);
-            Some(Entry { commit: fields.next()?, tree: fields.next()?, message: fields.next()? })
+            Some(LogCommit {
+                commit: fields.next()?,
+                tree: fields.next()?,
+                message: fields.next()?,
+            })
         });
         Ok(entries.collect())
     }

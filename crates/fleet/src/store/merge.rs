@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use muleteer_core::{Change, ChangeKind, Fault, StepId};
 
-use super::{Id, Tree, text, unexpected};
+use super::{GitId, Tree, text, unexpected};
 use crate::cannot;
 
 const LINK: &str = "120000";
@@ -29,7 +29,7 @@ pub(crate) struct Merged {
 #[derive(Clone, PartialEq, Eq)]
 struct Blob {
     mode: String,
-    id: Id,
+    id: GitId,
 }
 
 /// A file before and after. Absent where there is none.
@@ -43,13 +43,13 @@ pub(crate) fn side_suffix(step: &StepId) -> String {
 impl Tree {
     /// Applies the difference between `base` and `theirs`. A second time, that changes nothing.
     ///
-    /// What it displaces is first copied to `attic`.
+    /// What it displaces is first copied to `replaced_folder`.
     pub(crate) async fn merge(
         &mut self,
         base: &str,
         theirs: &str,
         step: &StepId,
-        attic: &Path,
+        replaced_folder: &Path,
     ) -> Result<Merged, Fault> {
         let mut merged = Merged::default();
         if base == theirs {
@@ -99,7 +99,7 @@ impl Tree {
             None => (path, blob),
         }));
         merged.conflicts.dedup();
-        merged.displaced = self.write(&writes, attic).await?;
+        merged.displaced = self.write(&writes, replaced_folder).await?;
         self.want(writes.into_iter().map(|(path, _)| path));
         Ok(merged)
     }
@@ -184,7 +184,11 @@ impl Tree {
     }
 
     /// Gives those that took the place of a different file which no snapshot holds.
-    async fn write(&self, files: &[(PathBuf, Blob)], attic: &Path) -> Result<Vec<PathBuf>, Fault> {
+    async fn write(
+        &self,
+        files: &[(PathBuf, Blob)],
+        replaced_folder: &Path,
+    ) -> Result<Vec<PathBuf>, Fault> {
         let mut displaced = Vec::new();
         if files.is_empty() {
             return Ok(displaced);
@@ -198,7 +202,7 @@ impl Tree {
             let (source, target) = (staged.join(path), self.root.join(path));
             let is_unseen = self.files.version(path).is_none() && target.symlink_metadata().is_ok();
             if is_unseen && fs::read(&target).ok() != fs::read(&source).ok() {
-                let copy = attic.join(path);
+                let copy = replaced_folder.join(path);
                 replace(&target, &copy).map_err(cannot("write", &copy))?;
                 displaced.push(path.clone());
             }
@@ -208,8 +212,8 @@ impl Tree {
     }
 
     fn scratch(&self) -> Result<tempfile::TempDir, Fault> {
-        let depot = self.index.parent().unwrap_or(&self.index);
-        tempfile::tempdir_in(depot).map_err(cannot("write in", depot))
+        let store = self.index.parent().unwrap_or(&self.index);
+        tempfile::tempdir_in(store).map_err(cannot("write in", store))
     }
 }
 

@@ -8,11 +8,11 @@ use muleteer_core::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::depot::{Depot, Head, Id, check_id};
+use crate::store::{GitId, GitStore, Head, check_id};
 
 /// What a worker is to do. Its paths are the coordinator's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct WorkOrder {
     pub(crate) attempt: Attempt,
     /// The commit that the project is at.
     pub(crate) head: Option<Head>,
@@ -38,13 +38,13 @@ pub(crate) enum Mark {
     /// No tool call is open, so any worker can go on from here.
     Checkpoint,
     /// With how each file changed.
-    End(Ending, BTreeMap<String, Patch>),
+    End(SegmentEnd, BTreeMap<String, Patch>),
 }
 
 /// How a leg ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Ending {
+pub(crate) enum SegmentEnd {
     /// The attempt is over.
     Done(Reply),
     /// The agent waits for these children. It holds no worker meanwhile, since they may need it.
@@ -54,30 +54,30 @@ pub(crate) enum Ending {
 }
 
 /// As much of a leg as has been read.
-pub(crate) struct Logbook {
-    pub(crate) order: Order,
+pub(crate) struct SegmentLog {
+    pub(crate) order: WorkOrder,
     /// The files that the order came with.
-    pub(crate) base: Id,
+    pub(crate) base: GitId,
     /// The last commit.
-    pub(crate) tip: Id,
+    pub(crate) tip: GitId,
     pub(crate) events: Vec<AttemptEvent>,
     /// How many events the last checkpoint covers, and its files.
-    pub(crate) checkpoint: (usize, Id),
+    pub(crate) checkpoint: (usize, GitId),
     /// The ending, and its files.
-    pub(crate) end: Option<(Ending, Id)>,
+    pub(crate) end: Option<(SegmentEnd, GitId)>,
     pub(crate) patches: BTreeMap<String, Patch>,
 }
 
-impl Logbook {
+impl SegmentLog {
     /// The logbook that begins with the commit `order`.
-    pub(crate) async fn open(depot: &Depot, order: &str) -> Result<Self, Fault> {
+    pub(crate) async fn open(store: &GitStore, order: &str) -> Result<Self, Fault> {
         check_id(order)?;
-        let entry = depot.log(&format!("{order}^!")).await?.pop();
-        let entry = entry.ok_or_else(|| garbled("it has no order"))?;
+        let entry = store.log(&format!("{order}^!")).await?.pop();
+        let entry = entry.ok_or_else(|| unreadable("it has no order"))?;
         Ok(Self::new(parse(&entry.message)?, entry.commit, entry.tree))
     }
 
-    pub(crate) fn new(order: Order, commit: Id, files: Id) -> Self {
+    pub(crate) fn new(order: WorkOrder, commit: GitId, files: GitId) -> Self {
         let checkpoint = (0, files.clone());
         Self {
             order,
@@ -91,8 +91,8 @@ impl Logbook {
     }
 
     /// Reads the reports that the depot's ref `name` has gained.
-    pub(crate) async fn read_on(&mut self, depot: &Depot, name: &str) -> Result<(), Fault> {
-        for entry in depot.log(&format!("{}..{name}", self.tip)).await? {
+    pub(crate) async fn read_new(&mut self, store: &GitStore, name: &str) -> Result<(), Fault> {
+        for entry in store.log(&format!("{}..{name}", self.tip)).await? {
             let Report { events, mark } = parse(&entry.message)?;
             self.events.extend(events);
             self.tip = entry.commit;
@@ -143,10 +143,10 @@ pub(crate) fn to_json(entry: &impl Serialize) -> Result<serde_json::Value, Fault
 }
 
 fn parse<T: DeserializeOwned>(message: &str) -> Result<T, Fault> {
-    serde_json::from_str(message).map_err(garbled)
+    serde_json::from_str(message).map_err(unreadable)
 }
 
-fn garbled(why: impl std::fmt::Display) -> Fault {
+fn unreadable(why: impl std::fmt::Display) -> Fault {
     Fault::new(FaultKind::Fleet, format!("a step's ref on the git remote cannot be read: {why}"))
         .hint("let nothing but Muleteer write under refs/muleteer/")
 }

@@ -17,27 +17,27 @@ use tokio_util::sync::CancellationToken;
 use super::baseline;
 use super::translation::Translation;
 use crate::declared;
-use crate::depot::{Depot, Id, Tree};
-use crate::logbook::{Ending, Mark, Report, to_json};
-use crate::workflow::LegWorkflow;
+use crate::log::{Mark, Report, SegmentEnd, to_json};
+use crate::store::{GitId, GitStore, Tree};
+use crate::workflow::SegmentWorkflow;
 
 /// The least time between two pushes, unless the agent is waiting for one.
 const PUSH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a push is tried for. To give up is to lose turns that are paid for.
-const PUSH_PATIENCE: Duration = Duration::from_mins(5);
+const PUSH_TIMEOUT: Duration = Duration::from_mins(5);
 /// How long a metered leg waits for a receipt, before it frees its slot for others.
-const RECEIPT_PATIENCE: Duration = Duration::from_secs(60);
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(60);
 const RECEIPT_POLL: Duration = Duration::from_millis(100);
 /// How long the calls of one turn have to ask for their children, which then run together.
-const SIBLINGS: Duration = Duration::from_millis(100);
+const SPAWN_WINDOW: Duration = Duration::from_millis(100);
 
-pub(super) struct Relay {
+pub(super) struct WorkerHost {
     pub(super) context: ActivityContext,
-    pub(super) depot: Arc<Depot>,
+    pub(super) store: Arc<GitStore>,
     /// The leg's ref.
     pub(super) name: String,
     /// Where the ref is on the remote.
-    pub(super) tip: watch::Sender<Id>,
+    pub(super) tip: watch::Sender<GitId>,
     pub(super) translation: Translation,
     pub(super) place: Place,
     pub(super) bases: Bases,
@@ -45,7 +45,7 @@ pub(super) struct Relay {
     /// The conversation was set down at a `spawn`.
     pub(super) awaited_children: bool,
     pub(super) tree: tokio::sync::Mutex<Tree>,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<HostState>,
     /// Asks for a push now.
     pub(super) urgent: Notify,
     /// Stops the attempt.
@@ -53,13 +53,13 @@ pub(super) struct Relay {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct HostState {
     /// The conversation, as the coordinator will have it.
     pub(super) history: Vec<Message>,
     /// How many events the leg has had, in every delivery.
     pub(super) events: usize,
     /// The files at the last checkpoint.
-    pub(super) files: Id,
+    pub(super) files: GitId,
     /// The children's prompts, and what each gave.
     pub(super) replies: Vec<(String, Reply)>,
     /// The children that it now asks for.
@@ -76,7 +76,7 @@ pub(super) struct State {
 }
 
 #[async_trait]
-impl Host for Relay {
+impl Host for WorkerHost {
     async fn emit(&self, event: AttemptEvent) -> Flow {
         self.record(event).await.unwrap_or_else(|fault| {
             self.fail(fault);
@@ -93,7 +93,7 @@ impl Host for Relay {
                 None => state.children.push(child),
             }
         }
-        sleep(SIBLINGS).await;
+        sleep(SPAWN_WINDOW).await;
         self.stop.cancel();
         std::future::pending().await
     }
@@ -110,8 +110,8 @@ impl Host for Relay {
     }
 }
 
-impl Relay {
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+impl WorkerHost {
+    pub(super) fn state(&self) -> MutexGuard<'_, HostState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -143,7 +143,7 @@ impl Relay {
     /// Pushes the ending, and with it the files as they are, `written` among them.
     pub(super) async fn end(
         &self,
-        ending: Ending,
+        ending: SegmentEnd,
         written: Vec<PathBuf>,
         patches: BTreeMap<String, Patch>,
     ) -> Result<(), Fault> {
@@ -152,7 +152,7 @@ impl Relay {
     }
 
     /// Never to be cancelled or run twice at once, or the lease would no longer fit.
-    pub(super) async fn push(&self, end: Option<(Mark, Id)>) -> Result<(), Fault> {
+    pub(super) async fn push(&self, end: Option<(Mark, GitId)>) -> Result<(), Fault> {
         let (mut events, checkpoint, files) = {
             let mut state = self.state();
             (std::mem::take(&mut state.unsent), state.unsent_checkpoint.take(), state.files.clone())
@@ -170,14 +170,14 @@ impl Relay {
         let from = self.tip.borrow().clone();
         let mut tip = from.clone();
         for (report, files) in reports {
-            tip = self.depot.commit(&files, &[&tip], &to_json(&report)?).await?;
+            tip = self.store.commit(&files, &[&tip], &to_json(&report)?).await?;
         }
         if tip == from {
             return Ok(());
         }
         let began = Instant::now();
-        while let Err(fault) = self.depot.push(&self.name, &from, &tip).await {
-            if began.elapsed() > PUSH_PATIENCE || self.context.is_cancelled() {
+        while let Err(fault) = self.store.push(&self.name, &from, &tip).await {
+            if began.elapsed() > PUSH_TIMEOUT || self.context.is_cancelled() {
                 return Err(fault);
             }
             sleep(PUSH_INTERVAL + began.elapsed() / 10).await;
@@ -224,7 +224,7 @@ impl Relay {
         Ok(())
     }
 
-    async fn snapshot(&self, written: Vec<PathBuf>) -> Result<Id, Fault> {
+    async fn snapshot(&self, written: Vec<PathBuf>) -> Result<GitId, Fault> {
         let mut tree = self.tree.lock().await;
         tree.want(written);
         tree.snapshot().await
@@ -232,14 +232,14 @@ impl Relay {
 
     async fn await_receipt(&self) -> Flow {
         self.urgent.notify_one();
-        let Some(handle) = self.context.workflow_handle::<LegWorkflow>() else {
+        let Some(handle) = self.context.workflow_handle::<SegmentWorkflow>() else {
             return Flow::Pause;
         };
         let (events, began) = (self.state().events, Instant::now());
-        while began.elapsed() < RECEIPT_PATIENCE {
+        while began.elapsed() < RECEIPT_TIMEOUT {
             sleep(RECEIPT_POLL + began.elapsed() / 10).await;
-            let query = handle.query(LegWorkflow::receipt, (), WorkflowQueryOptions::default());
-            match timeout(RECEIPT_PATIENCE / 10, query).await {
+            let query = handle.query(SegmentWorkflow::receipt, (), WorkflowQueryOptions::default());
+            match timeout(RECEIPT_TIMEOUT / 10, query).await {
                 Ok(Ok(receipt)) if receipt.events < events => {}
                 Ok(Ok(receipt)) if receipt.may_spend => {
                     self.state().has_spent = false;

@@ -8,22 +8,22 @@ use muleteer_core::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::course::Move;
-use crate::evidence::{Outcome, Report};
+use crate::evidence::{Report, ReportStatus};
 use crate::mission::End;
-use crate::plan::{self, Delivery};
+use crate::next_action::Action;
+use crate::plan::{self, PlannerAnswer};
 use crate::{
-    Chore, Fact, Mission, Order, Review, Role, Staffing, Stage, Task, Verdict, narration, verdict,
+    Chore, Fact, Mission, Order, Review, Role, Stage, StepBuilder, Task, Verdict, messages, verdict,
 };
 
 /// Takes a mission on from wherever it stands.
-pub struct Director {
+pub struct MissionSource {
     mission: Mission,
     run: String,
-    staffing: Staffing,
+    builder: StepBuilder,
     is_simulated: bool,
     calls: u32,
-    under_way: HashMap<CallId, (Lane, Errand)>,
+    under_way: HashMap<CallId, (Lane, PendingCall)>,
     /// The call of each step of this pass, to judge it by.
     steps: HashMap<String, CallId>,
     /// Lanes that must wait for another pass, and why the first of them must.
@@ -43,14 +43,14 @@ enum Lane {
     Branch,
 }
 
-enum Errand {
+enum PendingCall {
     Step(String),
     Chore,
     /// One at a time, since each builds on the last.
     Landing,
 }
 
-impl Source for Director {
+impl Source for MissionSource {
     fn advance(&mut self, input: Input) -> Advance {
         match input {
             Input::Start => {
@@ -71,13 +71,13 @@ impl Source for Director {
     }
 }
 
-impl Director {
+impl MissionSource {
     /// The director of `mission`, whose run is called `run`.
-    pub fn new(mission: Mission, run: &str, is_simulated: bool, staffing: Staffing) -> Self {
+    pub fn new(mission: Mission, run: &str, is_simulated: bool, builder: StepBuilder) -> Self {
         Self {
             mission,
             run: run.to_owned(),
-            staffing,
+            builder,
             is_simulated,
             calls: 0,
             under_way: HashMap::new(),
@@ -94,7 +94,8 @@ impl Director {
         let open: Vec<_> = tasks.iter().flat_map(|it| &it.asked).chain(&planning.asked).collect();
         let over = steps.iter().filter(|asked| !open.contains(&&asked.step));
         for asked in Vec::from_iter(over.cloned()) {
-            let (call, spec) = (self.call(), self.staffing.outline(&asked.step, asked.duty).into());
+            let (call, spec) =
+                (self.call(), self.builder.outline(&asked.step, asked.purpose).into());
             self.steps.insert(asked.step, call);
             self.advance.requests.push(Request::Recall { call, spec });
         }
@@ -110,9 +111,9 @@ impl Director {
         }
         let end = match (self.trouble.take(), &self.mission.end) {
             (Some(fault), _) => Err(fault),
-            (None, Some(End::Completed)) => Ok(narration::account(&self.mission).into()),
+            (None, Some(End::Completed)) => Ok(messages::account(&self.mission).into()),
             (None, Some(End::Failed(reason))) => {
-                Err(narration::failure(&self.run, &self.mission, reason))
+                Err(messages::failure(&self.run, &self.mission, reason))
             }
             (None, Some(End::Cancelled)) => self.mission.check_open().map(|()| Value::Null),
             (None, None) => return self.make(Lane::Mission, self.mission.next()),
@@ -121,7 +122,7 @@ impl Director {
         false
     }
 
-    fn next_in_any_lane(&self) -> Option<(Lane, Move)> {
+    fn next_in_any_lane(&self) -> Option<(Lane, Action)> {
         let Mission { branch, tip, .. } = &self.mission;
         let is_free = |lane: &Lane| {
             !self.stuck.contains(lane) && !self.under_way.values().any(|(busy, _)| busy == lane)
@@ -130,9 +131,12 @@ impl Director {
             && self.published != *tip
             && is_free(&Lane::Branch)
         {
-            return Some((Lane::Branch, Move::Do(Chore::Publish { branch, commit: tip.clone() })));
+            return Some((
+                Lane::Branch,
+                Action::Do(Chore::Publish { branch, commit: tip.clone() }),
+            ));
         }
-        let is_landing = self.under_way.values().any(|(_, it)| matches!(it, Errand::Landing));
+        let is_landing = self.under_way.values().any(|(_, it)| matches!(it, PendingCall::Landing));
         self.mission.tasks_in_play().into_iter().find_map(|task| {
             let lane = Lane::Task(task.spec.id.clone());
             let may_move = is_free(&lane) && !(is_landing && task.stage == Stage::Merging);
@@ -141,31 +145,31 @@ impl Director {
     }
 
     /// Says whether there may be another move.
-    fn make(&mut self, lane: Lane, next: Move) -> bool {
+    fn make(&mut self, lane: Lane, next: Action) -> bool {
         match next {
-            Move::Record(fact) => self.record(&fact),
-            Move::Ask(step) => {
+            Action::Record(fact) => self.record(&fact),
+            Action::Ask(step) => {
                 let (call, spec) = (self.call(), self.spec(&lane, &step).into());
                 self.advance.requests.push(Request::Step { call, spec, flaw: None });
                 self.steps.insert(step.clone(), call);
-                self.under_way.insert(call, (lane, Errand::Step(step)));
+                self.under_way.insert(call, (lane, PendingCall::Step(step)));
             }
-            Move::Do(chore) => {
+            Action::Do(chore) => {
                 if let Chore::Publish { commit, .. } = &chore {
                     self.published.clone_from(commit);
                 }
-                let errand = if matches!(chore, Chore::Land { .. }) {
-                    Errand::Landing
+                let pending = if matches!(chore, Chore::Land { .. }) {
+                    PendingCall::Landing
                 } else {
-                    Errand::Chore
+                    PendingCall::Chore
                 };
-                self.advance.requests.extend(narration::chore(&chore).map(Request::Log));
+                self.advance.requests.extend(messages::chore(&chore).map(Request::Log));
                 let (call, chore) = (self.call(), serde_json::to_value(chore).unwrap_or_default());
                 self.advance.requests.push(Request::Chore { call, chore });
-                self.under_way.insert(call, (lane, errand));
+                self.under_way.insert(call, (lane, pending));
             }
-            Move::Pause => {
-                let reason = narration::pause(&self.run, &self.mission, self.is_simulated);
+            Action::Pause => {
+                let reason = messages::pause(&self.run, &self.mission, self.is_simulated);
                 // The order is carried out, unless it is a draft that waits for an answer.
                 if self.mission.order != Order::Draft || !self.mission.tasks.is_empty() {
                     self.record(&Fact::Ordered(Order::All));
@@ -194,7 +198,7 @@ impl Director {
         {
             self.judge(task, false);
         }
-        self.advance.requests.extend(narration::fact(fact, &self.mission).map(Request::Log));
+        self.advance.requests.extend(messages::fact(fact, &self.mission).map(Request::Log));
     }
 
     /// Lays the verdict on the step that did the work, for the statistics.
@@ -209,20 +213,20 @@ impl Director {
     }
 
     fn spec(&self, lane: &Lane, step: &str) -> StepSpec {
-        let (mission, staffing) = (&self.mission, &self.staffing);
+        let (mission, builder) = (&self.mission, &self.builder);
         match self.task(lane) {
-            None => staffing.planner(mission, step),
-            Some(task) if task.stage == Stage::Working => staffing.worker(mission, task, step),
-            Some(task) => staffing.reviewer(mission, task, step),
+            None => builder.planner(mission, step),
+            Some(task) if task.stage == Stage::Working => builder.worker(mission, task, step),
+            Some(task) => builder.reviewer(mission, task, step),
         }
     }
 
     fn settle(&mut self, call: CallId, reply: Reply) {
-        let Some((lane, errand)) = self.under_way.remove(&call) else { return };
-        let fact = match (errand, reply) {
+        let Some((lane, pending)) = self.under_way.remove(&call) else { return };
+        let fact = match (pending, reply) {
             // No agent has failed, so this uses up no repair: the next pass continues the step.
-            (Errand::Step(step), Ok(Value::Null)) => Err(narration::unreached(&step)),
-            (Errand::Step(_), reply) => Ok(match self.task(&lane) {
+            (PendingCall::Step(step), Ok(Value::Null)) => Err(messages::unreached(&step)),
+            (PendingCall::Step(_), reply) => Ok(match self.task(&lane) {
                 None => self.planned(parse(reply)),
                 Some(task) if task.stage == Stage::Working => Fact::Reported {
                     task: task.spec.id.clone(),
@@ -244,12 +248,12 @@ impl Director {
         }
     }
 
-    fn planned(&self, delivery: Result<Delivery, String>) -> Fact {
+    fn planned(&self, answer: Result<PlannerAnswer, String>) -> Fact {
         let mission = &self.mission;
-        let mut tasks = match delivery {
-            Ok(delivery) => match delivery.question() {
+        let mut tasks = match answer {
+            Ok(answer) => match answer.question() {
                 Some(question) => return Fact::Questioned(question.to_owned()),
-                None => delivery.tasks,
+                None => answer.tasks,
             },
             Err(why) => {
                 let reasons = vec![format!("none was delivered ({why})")];
@@ -280,7 +284,7 @@ impl Director {
 fn report(reply: Reply) -> Result<Report, String> {
     match reply {
         Ok(Value::String(summary)) => {
-            Ok(Report { status: Outcome::Completed, summary, evidence: Vec::new() })
+            Ok(Report { status: ReportStatus::Completed, summary, evidence: Vec::new() })
         }
         reply => parse(reply),
     }

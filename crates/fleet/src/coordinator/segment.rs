@@ -18,17 +18,17 @@ use temporalio_client::{
 use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
 use tokio::time::{sleep, timeout};
 
-use super::liveness::Reach;
-use super::stub::Stub;
+use super::liveness::Connectivity;
+use super::record::SegmentRecord;
 use super::{Coordinator, CoordinatorConfig};
 use crate::Server;
-use crate::logbook::Logbook;
+use crate::log::SegmentLog;
 use crate::server::root_cause;
-use crate::workflow::{Handle, LegWorkflow, Pulse, Receipt, Ticket, VERSION};
+use crate::workflow::{Handle, Heartbeat, Receipt, SegmentLocation, SegmentWorkflow, VERSION};
 
 /// How often a leg is looked at. One that is metered waits on each look.
-const LOOK: Duration = Duration::from_secs(1);
-const METERED_LOOK: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const METERED_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// How long one call to Temporal may take.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long work in hand may take once the run is stopped, and a worker to send its files home.
@@ -38,19 +38,19 @@ const LAST_FETCH: Duration = Duration::from_secs(30);
 /// A workflow is started, and its first task is scheduled, started and completed.
 const EVENTS_BEFORE_DELIVERY: usize = 4;
 
-pub(super) struct Leg<'a> {
-    fleet: &'a Coordinator,
+pub(super) struct Segment<'a> {
+    coordinator: &'a Coordinator,
     host: &'a dyn Host,
     handle: Handle,
-    stub: Stub,
-    pub(super) logbook: Logbook,
+    record: SegmentRecord,
+    pub(super) log: SegmentLog,
     stage: Stage,
     /// The last that the worker was given.
     receipt: Option<Receipt>,
     /// What the engine last said.
     pub(super) flow: Flow,
     /// The run was stopped, and the worker was told.
-    pub(super) was_recalled: bool,
+    pub(super) was_cancelled: bool,
 }
 
 enum Stage {
@@ -63,76 +63,88 @@ enum Stage {
 }
 
 /// What one look at a leg found.
-enum Sight {
+enum Poll {
     Working,
     /// No worker has it, and none has answered for this long.
-    Deserted(Duration),
+    NoWorker(Duration),
     /// With the reason, if Temporal gave up on it.
-    Over(Option<Fault>),
+    Ended(Option<Fault>),
 }
 
-impl<'a> Leg<'a> {
-    /// The leg whose order `logbook` holds. Nothing is sent until it is followed.
+impl<'a> Segment<'a> {
+    /// The leg whose order `log` holds. Nothing is sent until it is followed.
     pub(super) fn begin(
-        fleet: &'a Coordinator,
+        coordinator: &'a Coordinator,
         host: &'a dyn Host,
-        logbook: Logbook,
+        log: SegmentLog,
     ) -> Result<Self, Fault> {
-        let step = &logbook.order.attempt.step;
-        let name = format!("{}/{step}-{:012x}", fleet.prefix(), fastrand::u64(..1 << 48));
-        let stub = Stub { name, order: logbook.tip.clone(), heard: 0 };
-        stub.save(&stub_file(fleet, &logbook.order.attempt))?;
-        Ok(Self::new(fleet, host, stub, logbook, Stage::Written))
+        let step = &log.order.attempt.step;
+        let name = format!("{}/{step}-{:012x}", coordinator.prefix(), fastrand::u64(..1 << 48));
+        let record = SegmentRecord { name, order: log.tip.clone(), forwarded: 0 };
+        record.save(&record_file(coordinator, &log.order.attempt))?;
+        Ok(Self::new(coordinator, host, record, log, Stage::Written))
     }
 
     /// The leg that an earlier pass left out for this step, if `attempt` continues its conversation.
-    pub(super) async fn take_up(
-        fleet: &'a Coordinator,
+    pub(super) async fn resume(
+        coordinator: &'a Coordinator,
         host: &'a dyn Host,
         attempt: &Attempt,
     ) -> Result<Option<Self>, Fault> {
-        let Some(mut stub) = Stub::load(&stub_file(fleet, attempt)) else { return Ok(None) };
-        let mut logbook = Logbook::open(&fleet.depot, &stub.order).await?;
+        let Some(mut record) = SegmentRecord::load(&record_file(coordinator, attempt)) else {
+            return Ok(None);
+        };
+        let mut log = SegmentLog::open(&coordinator.store, &record.order).await?;
         // The depot has no such ref unless a report was fetched.
-        let _ = logbook.read_on(&fleet.depot, &stub.name).await;
+        let _ = log.read_new(&coordinator.store, &record.name).await;
 
         // The journal may be ahead of the stub.
-        let mut history = logbook.attempt_after(stub.heard).history;
-        let mut unheard = logbook.events.iter().skip(stub.heard);
+        let mut history = log.attempt_after(record.forwarded).history;
+        let mut unforwarded = log.events.iter().skip(record.forwarded);
         while history != attempt.history {
-            let Some(event) = unheard.next() else {
-                fleet.terminate(&stub).await;
+            let Some(event) = unforwarded.next() else {
+                coordinator.terminate(&record).await;
                 return Ok(None);
             };
             event.update_history(&mut history);
-            stub.heard += 1;
+            record.forwarded += 1;
         }
-        let sent = &logbook.order;
-        let terms_hold = sent.attempt.route == attempt.route
+        let sent = &log.order;
+        let is_same_config = sent.attempt.route == attempt.route
             && sent.attempt.policy == attempt.policy
-            && sent.is_metered == fleet.charter.is_metered;
-        if !terms_hold {
+            && sent.is_metered == coordinator.config.is_metered;
+        if !is_same_config {
             // What it has done so far comes home, and the next leg goes on under the new terms.
-            fleet.terminate(&stub).await;
+            coordinator.terminate(&record).await;
         }
-        Ok(Some(Self::new(fleet, host, stub, logbook, Stage::Inherited)))
+        Ok(Some(Self::new(coordinator, host, record, log, Stage::Inherited)))
     }
 
     fn new(
-        fleet: &'a Coordinator,
+        coordinator: &'a Coordinator,
         host: &'a dyn Host,
-        stub: Stub,
-        logbook: Logbook,
+        record: SegmentRecord,
+        log: SegmentLog,
         stage: Stage,
     ) -> Self {
-        let handle = fleet.client.get_workflow_handle(stub.workflow_id());
+        let handle = coordinator.client.get_workflow_handle(record.workflow_id());
         let flow = Flow::Continue;
-        Self { fleet, host, handle, stub, logbook, stage, receipt: None, flow, was_recalled: false }
+        Self {
+            coordinator,
+            host,
+            handle,
+            record,
+            log,
+            stage,
+            receipt: None,
+            flow,
+            was_cancelled: false,
+        }
     }
 
     /// How many of its events the engine has.
-    pub(super) fn heard(&self) -> usize {
-        self.stub.heard
+    pub(super) fn forwarded(&self) -> usize {
+        self.record.forwarded
     }
 
     /// Follows it until nothing more will come of it. Gives the reason if no worker would do it.
@@ -140,88 +152,97 @@ impl<'a> Leg<'a> {
     /// # Errors
     /// The fleet could not be reached, so it may still be out.
     pub(super) async fn follow(&mut self) -> Result<Option<Fault>, Fault> {
-        let CoordinatorConfig { server, patience, is_metered, .. } = &self.fleet.charter;
+        let CoordinatorConfig { server, max_wait, is_metered, .. } = &self.coordinator.config;
         let (host, handle) = (self.host, self.handle.clone());
         // Only a hint, which saves waiting for the next look.
         let mut result = pin!(handle.get_result(WorkflowGetResultOptions::default()).fuse());
-        let mut reach = Reach::Since(Instant::now());
+        let mut connectivity = Connectivity::Since(Instant::now());
         loop {
-            let Some(mut sight) = unless_cancelled(host, self.look()).await else { break };
-            self.pass_on().await?;
-            if self.logbook.end.is_some() {
+            let Some(mut poll) = unless_cancelled(host, self.poll()).await else { break };
+            self.forward_events().await?;
+            if self.log.end.is_some() {
                 return Ok(None);
             }
             if let Some(Err(fault)) = unless_cancelled(host, self.acknowledge()).await {
-                sight = Err(fault);
+                poll = Err(fault);
             }
-            let lasted = reach.note(sight.is_ok());
-            let trouble = match sight {
-                Ok(Sight::Working) => None,
-                Ok(Sight::Over(failure)) => return Ok(failure),
+            let lasted = connectivity.note(poll.is_ok());
+            let problem = match poll {
+                Ok(Poll::Working) => None,
+                Ok(Poll::Ended(failure)) => return Ok(failure),
                 // Workers cannot be missed for longer than the server has been there.
-                Ok(Sight::Deserted(absence)) if absence.min(lasted) >= *patience => {
+                Ok(Poll::NoWorker(absence)) if absence.min(lasted) >= *max_wait => {
                     return self.withdraw().await.map(|()| Some(no_worker(server)));
                 }
-                Ok(Sight::Deserted(_)) => Some(no_worker(server)),
-                Err(fault) if fault.kind == FaultKind::Fleet && lasted < *patience => Some(fault),
+                Ok(Poll::NoWorker(_)) => Some(no_worker(server)),
+                Err(fault) if fault.kind == FaultKind::Fleet && lasted < *max_wait => Some(fault),
                 Err(fault) => return Err(fault),
             };
-            if let Some(fault) = trouble {
-                let notice = format!("{fault}; waiting up to {} s", patience.as_secs());
+            if let Some(fault) = problem {
+                let notice = format!("{fault}; waiting up to {} s", max_wait.as_secs());
                 host.emit(AttemptEvent::Notice(notice)).await;
             }
             tokio::select! {
                 biased;
                 () = host.cancelled() => break,
                 _ = &mut result, if matches!(self.stage, Stage::Queued) => {}
-                () = sleep(if *is_metered { METERED_LOOK } else { LOOK }) => {}
+                () = sleep(if *is_metered { METERED_POLL_INTERVAL } else { POLL_INTERVAL }) => {}
             }
         }
-        self.recall().await.map(|()| None)
+        self.cancel().await.map(|()| None)
     }
 
     /// Its files are home, so no resume may take it up.
     pub(super) fn forget(self) {
-        let _ = fs::remove_file(stub_file(self.fleet, &self.logbook.order.attempt));
-        self.fleet.spent.lock().unwrap_or_else(PoisonError::into_inner).push(self.stub.name);
+        let _ = fs::remove_file(record_file(self.coordinator, &self.log.order.attempt));
+        self.coordinator
+            .spent
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(self.record.name);
     }
 
-    async fn look(&mut self) -> Result<Sight, Fault> {
+    async fn poll(&mut self) -> Result<Poll, Fault> {
         if !matches!(self.stage, Stage::Queued) {
-            return self.queue().await.map(|()| Sight::Working);
+            return self.queue().await.map(|()| Poll::Working);
         }
         let describe = self.handle.describe(WorkflowDescribeOptions::default());
         let found = match self.call(describe).await? {
             // The server has lost its data, and the reports so far are all on the remote.
             Err(WorkflowInteractionError::NotFound(_)) => {
                 self.stage = Stage::Pushed;
-                return Ok(Sight::Working);
+                return Ok(Poll::Working);
             }
             found => found.map_err(|error| self.unreachable(&error))?,
         };
         if found.status() != WorkflowExecutionStatus::Running {
             self.fetch().await?;
-            return Ok(Sight::Over(self.failure(found.status()).await));
+            return Ok(Poll::Ended(self.failure(found.status()).await));
         }
         let activity = found.raw().pending_activities.first();
-        let pulse = activity
+        let heartbeat = activity
             .and_then(|activity| activity.heartbeat_details.as_ref()?.payloads.first())
-            .and_then(|payload| serde_json::from_slice::<Pulse>(&payload.data).ok());
+            .and_then(|payload| serde_json::from_slice::<Heartbeat>(&payload.data).ok());
         // A worker that drains may end a leg, and leave nobody to end its workflow.
         let may_have_ended = activity.is_none() && found.history_length() > EVENTS_BEFORE_DELIVERY;
-        if may_have_ended || pulse.is_some_and(|pulse| pulse.tip != self.logbook.tip) {
+        if may_have_ended || heartbeat.is_some_and(|heartbeat| heartbeat.tip != self.log.tip) {
             self.fetch().await?;
         }
         if activity.is_some_and(|activity| activity.state() == PendingActivityState::Started) {
-            self.fleet.vigil.saw_worker();
-            return Ok(Sight::Working);
+            self.coordinator.liveness.saw_worker();
+            return Ok(Poll::Working);
         }
-        Ok(self.fleet.vigil.absence(&self.handle).await.map_or(Sight::Working, Sight::Deserted))
+        Ok(self
+            .coordinator
+            .liveness
+            .absence(&self.handle)
+            .await
+            .map_or(Poll::Working, Poll::NoWorker))
     }
 
     /// Each stage can be done again, if it was cut off.
     async fn queue(&mut self) -> Result<(), Fault> {
-        let Coordinator { depot, client, charter, .. } = self.fleet;
+        let Coordinator { store, client, config, .. } = self.coordinator;
         let is_there = match self.stage {
             Stage::Written => false,
             Stage::Inherited => self.fetch().await.is_ok(),
@@ -229,59 +250,63 @@ impl<'a> Leg<'a> {
         };
         if !is_there {
             self.stage = Stage::Inherited;
-            depot.push(&self.stub.name, "", &self.logbook.tip).await?;
+            store.push(&self.record.name, "", &self.log.tip).await?;
         }
         self.stage = Stage::Pushed;
-        let ticket = Ticket {
+        let location = SegmentLocation {
             version: VERSION.to_owned(),
-            remote: depot.remote().url().to_owned(),
-            name: self.stub.name.clone(),
-            order: self.stub.order.clone(),
+            remote: store.remote().url().to_owned(),
+            name: self.record.name.clone(),
+            order: self.record.order.clone(),
         };
-        let options = WorkflowStartOptions::new(&charter.server.queue, self.stub.workflow_id())
+        let options = WorkflowStartOptions::new(&config.server.queue, self.record.workflow_id())
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
-        match self.call(client.start_workflow(LegWorkflow::run, ticket, options)).await? {
+        match self.call(client.start_workflow(SegmentWorkflow::run, location, options)).await? {
             Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. }) => self.stage = Stage::Queued,
             Err(error) => return Err(self.unreachable(&error)),
         }
-        self.fleet.sweep().await;
+        self.coordinator.sweep().await;
         Ok(())
     }
 
     async fn fetch(&mut self) -> Result<(), Fault> {
-        self.fleet.depot.fetch(&self.stub.name).await?;
-        self.logbook.read_on(&self.fleet.depot, &self.stub.name).await
+        self.coordinator.store.fetch(&self.record.name).await?;
+        self.log.read_new(&self.coordinator.store, &self.record.name).await
     }
 
     /// Gives the engine the events that it has not had.
-    async fn pass_on(&mut self) -> Result<(), Fault> {
-        let file = stub_file(self.fleet, &self.logbook.order.attempt);
-        while let Some(mut event) = self.logbook.events.get(self.stub.heard).cloned() {
+    async fn forward_events(&mut self) -> Result<(), Fault> {
+        let file = record_file(self.coordinator, &self.log.order.attempt);
+        while let Some(mut event) = self.log.events.get(self.record.forwarded).cloned() {
             if let AttemptEvent::Said { usage: Some(usage), .. } | AttemptEvent::Spent(usage) =
                 &mut event
                 && let Some(price) =
-                    (self.fleet.charter.price)(&self.logbook.order.attempt.route.model)
+                    (self.coordinator.config.price)(&self.log.order.attempt.route.model)
                 && usage.tokens.total() > 0
             {
                 usage.cost = Some(price.of(usage.tokens));
             }
             let flow = unless_cancelled(self.host, self.host.emit(event)).await;
             self.flow = flow.ok_or_else(cancelled)?;
-            self.stub.heard += 1;
-            self.stub.save(&file)?;
+            self.record.forwarded += 1;
+            self.record.save(&file)?;
         }
         Ok(())
     }
 
     /// Tells a metered worker that waits at a checkpoint whether it may go on.
     async fn acknowledge(&mut self) -> Result<(), Fault> {
-        let receipt = Receipt { events: self.stub.heard, may_spend: self.flow == Flow::Continue };
-        let is_awaited = self.logbook.order.is_metered && self.logbook.checkpoint.0 > 0;
-        let is_news = self.receipt.is_none_or(|last| last.events < self.logbook.checkpoint.0);
+        let receipt =
+            Receipt { events: self.record.forwarded, may_spend: self.flow == Flow::Continue };
+        let is_awaited = self.log.order.is_metered && self.log.checkpoint.0 > 0;
+        let is_news = self.receipt.is_none_or(|last| last.events < self.log.checkpoint.0);
         if is_awaited && is_news {
             let options = WorkflowSignalOptions::default();
-            match self.call(self.handle.signal(LegWorkflow::acknowledge, receipt, options)).await? {
+            match self
+                .call(self.handle.signal(SegmentWorkflow::acknowledge, receipt, options))
+                .await?
+            {
                 Ok(()) => self.receipt = Some(receipt),
                 Err(WorkflowInteractionError::NotFound(_)) => {}
                 Err(error) => return Err(self.unreachable(&error)),
@@ -291,8 +316,8 @@ impl<'a> Leg<'a> {
     }
 
     /// Cancels it, and gives its worker a moment to send the files home.
-    async fn recall(&mut self) -> Result<(), Fault> {
-        self.was_recalled = true;
+    async fn cancel(&mut self) -> Result<(), Fault> {
+        self.was_cancelled = true;
         let stop = async {
             self.handle.cancel(WorkflowCancelOptions::default()).await.ok()?;
             let found = self.handle.describe(WorkflowDescribeOptions::default()).await.ok()?;
@@ -309,9 +334,9 @@ impl<'a> Leg<'a> {
 
     /// Takes it off the queue, and reads whatever it has reported.
     async fn withdraw(&mut self) -> Result<(), Fault> {
-        self.fleet.terminate(&self.stub).await;
+        self.coordinator.terminate(&self.record).await;
         let _ = timeout(LAST_FETCH, self.fetch()).await;
-        self.pass_on().await
+        self.forward_events().await
     }
 
     /// Why Temporal gave up. A leg that was cancelled or terminated goes on from its checkpoint.
@@ -327,23 +352,23 @@ impl<'a> Leg<'a> {
             }
             _ => None,
         };
-        let (step, why) = (&self.logbook.order.attempt.step, why.unwrap_or_default());
+        let (step, why) = (&self.log.order.attempt.step, why.unwrap_or_default());
         let fault = Fault::new(FaultKind::Fleet, format!("no worker could do step {step}: {why}"));
         Some(fault.hint("see what the workers have printed"))
     }
 
     async fn call<T>(&self, call: impl Future<Output = T>) -> Result<T, Fault> {
-        let silent = |_| self.fleet.charter.server.unreachable("it does not answer");
+        let silent = |_| self.coordinator.config.server.unreachable("it does not answer");
         timeout(CALL_TIMEOUT, call).await.map_err(silent)
     }
 
     fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Fault {
-        self.fleet.charter.server.unreachable(&root_cause(error))
+        self.coordinator.config.server.unreachable(&root_cause(error))
     }
 }
 
-fn stub_file(fleet: &Coordinator, attempt: &Attempt) -> PathBuf {
-    fleet.charter.stubs.join(attempt.key.as_str())
+fn record_file(coordinator: &Coordinator, attempt: &Attempt) -> PathBuf {
+    coordinator.config.records.join(attempt.key.as_str())
 }
 
 fn no_worker(Server { address, queue, .. }: &Server) -> Fault {

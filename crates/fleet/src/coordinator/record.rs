@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 use crate::cannot;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Stub {
+pub(super) struct SegmentRecord {
     /// Its ref.
     pub(super) name: String,
     /// The commit that holds its order.
     pub(super) order: String,
     /// At least this many of its events are in the journal.
-    pub(super) heard: usize,
+    #[serde(rename = "heard")]
+    pub(super) forwarded: usize,
 }
 
-impl Stub {
+impl SegmentRecord {
     pub(super) fn load(file: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(file).ok()?).ok()
     }

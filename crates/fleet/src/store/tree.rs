@@ -10,7 +10,7 @@ use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{self, Censor, Purpose, Snapshots, Store};
 use serde_json::Value;
 
-use super::{Depot, Id};
+use super::{GitId, GitStore};
 
 /// What may not leave a machine.
 pub trait Discretion: Send + Sync {
@@ -35,21 +35,21 @@ pub(crate) struct Tree {
 struct WholeFiles(Arc<dyn Discretion>);
 
 impl Tree {
-    pub(crate) fn new(depot: &Depot, root: &Path, discretion: Arc<dyn Discretion>) -> Self {
+    pub(crate) fn new(store: &GitStore, root: &Path, discretion: Arc<dyn Discretion>) -> Self {
         let name = format!("index-{}", Key::of(root.to_string_lossy().into()).as_str());
-        let index = depot.folder.join(name);
+        let index = store.folder.join(name);
         let _ = fs::remove_file(&index);
         let snapshots = Snapshots {
-            store: Store::new(depot.folder.clone()),
+            store: Store::new(store.folder.clone()),
             project: root.to_owned(),
-            git: depot.plain.clone(),
+            git: store.plain.clone(),
             censor: Arc::new(WholeFiles(discretion.clone())),
             overlook: Arc::new(|_| false),
         };
         Self {
             root: root.to_owned(),
             discretion,
-            git: depot.git.pointed("GIT_WORK_TREE", root).pointed("GIT_INDEX_FILE", &index),
+            git: store.git.pointed("GIT_WORK_TREE", root).pointed("GIT_INDEX_FILE", &index),
             index,
             files: snapshots::Tree::new(&snapshots, root, Purpose::Send),
         }
@@ -73,7 +73,7 @@ impl Tree {
     }
 
     /// Stores the files that travel, as they are now.
-    pub(crate) async fn snapshot(&mut self) -> Result<Id, Fault> {
+    pub(crate) async fn snapshot(&mut self) -> Result<GitId, Fault> {
         self.files.scan().await?;
         Ok(self.files.snapshot().await?.to_string())
     }
@@ -120,11 +120,11 @@ mod tests {
     #[tokio::test]
     async fn a_file_that_comes_to_hold_a_key_neither_leaves_nor_is_overwritten() {
         let scratch = tempfile::tempdir().unwrap();
-        let [root, depot, attic] = ["project", "depot", "attic"]
+        let [root, store, replaced_folder] = ["project", "depot", "attic"]
             .map(|name| scratch.path().canonicalize().unwrap().join(name));
         let git = Git::new([("PATH".into(), env!("PATH").into())].into());
-        let depot = Depot::open(&git, &depot, Remote::new("unused").unwrap()).await.unwrap();
-        let mut tree = Tree::new(&depot, &root, Arc::new(Keys(root.clone())));
+        let store = GitStore::open(&git, &store, Remote::new("unused").unwrap()).await.unwrap();
+        let mut tree = Tree::new(&store, &root, Arc::new(Keys(root.clone())));
         let file = root.join("live.env");
         fs::create_dir(&root).unwrap();
         let mut snapshot = async |text: &str| {
@@ -135,7 +135,8 @@ mod tests {
         let (base, sent) = snapshot("A=").await;
         let (theirs, _) = snapshot("A=step").await;
         let (_, sent_later) = snapshot("A=sk-canary").await;
-        let merged = tree.merge(&base, &theirs, &StepId("s".into()), &attic).await.unwrap();
+        let merged =
+            tree.merge(&base, &theirs, &StepId("s".into()), &replaced_folder).await.unwrap();
 
         assert_eq!((sent, sent_later), (1, 0));
         assert_eq!(merged.withheld, [Path::new("live.env")]);

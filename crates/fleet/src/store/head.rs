@@ -10,36 +10,36 @@ use muleteer_core::Fault;
 use muleteer_os::blocking;
 use serde::{Deserialize, Serialize};
 
-use super::{Depot, Id, Tree, check_id, nul_separated, text};
+use super::{GitId, GitStore, Tree, check_id, nul_separated, text};
 use crate::cannot;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {
-    pub(crate) commit: Id,
+    pub(crate) commit: GitId,
     /// `HEAD` if it is on no branch.
     branch: String,
 }
 
 /// The commit that travels for each commit that has been looked into.
 #[derive(Default)]
-pub(crate) struct Heads(HashMap<Id, Id>);
+pub(crate) struct Heads(HashMap<GitId, GitId>);
 
 impl Heads {
     /// The head of `tree`, and the first time, why its history stays behind, if it does.
     pub(crate) async fn of(
         &mut self,
-        depot: &Depot,
+        store: &GitStore,
         tree: &Tree,
     ) -> Result<(Option<Head>, Option<String>), Fault> {
-        let Some(found) = Repository::at(depot, &tree.root).await else { return Ok((None, None)) };
+        let Some(found) = Repository::at(store, &tree.root).await else { return Ok((None, None)) };
         let Repository { commit, branch, .. } = found.clone();
         if let Some(known) = self.0.get(&commit) {
             return Ok((Some(Head { commit: known.clone(), branch }), None));
         }
-        borrow(&depot.folder, &found.objects)?;
-        let obstacle = self.obstacle(depot, tree, &found).await?;
+        borrow(&store.folder, &found.objects)?;
+        let obstacle = self.obstacle(store, tree, &found).await?;
         let travels = match obstacle {
-            Some(_) => stand_in(depot, tree, &commit).await?,
+            Some(_) => commit_without_history(store, tree, &commit).await?,
             None => commit.clone(),
         };
         self.0.insert(commit, travels.clone());
@@ -49,12 +49,12 @@ impl Heads {
 
     async fn obstacle(
         &self,
-        depot: &Depot,
+        store: &GitStore,
         tree: &Tree,
         repository: &Repository,
     ) -> Result<Option<String>, Fault> {
         let promisors = ["config", "--get-regexp", r"^remote\..*\.promisor$"];
-        if repository.is_shallow || depot.plain.run(&tree.root, &promisors).await.is_ok() {
+        if repository.is_shallow || store.plain.run(&tree.root, &promisors).await.is_ok() {
             return Ok(Some("this clone has only a part of it".to_owned()));
         }
         let mut log = ["log", "--format=", "--name-only", "--no-renames", "--diff-filter=A", "-z"]
@@ -62,23 +62,23 @@ impl Heads {
             .chain(["--root", "-c", &repository.commit, "--not"])
             .collect::<Vec<_>>();
         log.extend(self.0.iter().filter(|(own, sent)| own == sent).map(|(own, _)| own.as_str()));
-        let secret = withheld(tree, depot.git.paths(&depot.folder, &log).await?).await.pop_first();
+        let secret = withheld(tree, store.git.paths(&store.folder, &log).await?).await.pop_first();
         Ok(secret.map(|path| format!("it holds {}", path.display())))
     }
 }
 
 impl Head {
     /// Makes `root` a repository that borrows the depot's objects, and is at `head`.
-    pub(crate) async fn plant(
+    pub(crate) async fn init_repository(
         head: Option<&Self>,
-        depot: &Depot,
+        store: &GitStore,
         root: &Path,
     ) -> Result<(), Fault> {
-        let git = &depot.plain;
+        let git = &store.plain;
         let branch = head.map(|head| head.branch.as_str()).filter(|branch| *branch != "HEAD");
         let init = ["init", "--quiet", "--template=", "--object-format=sha1", "--initial-branch"];
         git.run(root, &[&init[..], &[branch.unwrap_or("main")]].concat()).await?;
-        borrow(&root.join(".git"), &depot.folder.join("objects"))?;
+        borrow(&root.join(".git"), &store.folder.join("objects"))?;
         if let Some(Self { commit, .. }) = head {
             check_id(commit)?;
             git.run(root, &["update-ref", "HEAD", commit]).await?;
@@ -88,8 +88,8 @@ impl Head {
     }
 
     /// Whether the repository at `root` is no longer at `head`.
-    pub(crate) async fn has_moved(head: Option<&Self>, depot: &Depot, root: &Path) -> bool {
-        depot.plain.commit(root, "HEAD").await.as_ref() != head.map(|head| &head.commit)
+    pub(crate) async fn has_moved(head: Option<&Self>, store: &GitStore, root: &Path) -> bool {
+        store.plain.commit(root, "HEAD").await.as_ref() != head.map(|head| &head.commit)
     }
 }
 
@@ -97,16 +97,16 @@ impl Head {
 struct Repository {
     objects: PathBuf,
     is_shallow: bool,
-    commit: Id,
+    commit: GitId,
     branch: String,
 }
 
 impl Repository {
     /// Absent where there is no repository, no commit, or a kind of commit that a depot cannot hold.
-    async fn at(depot: &Depot, root: &Path) -> Option<Self> {
+    async fn at(store: &GitStore, root: &Path) -> Option<Self> {
         let question =
             "rev-parse --git-path objects --is-shallow-repository HEAD --abbrev-ref HEAD";
-        let answer = depot.plain.run(root, &Vec::from_iter(question.split(' '))).await.ok()?;
+        let answer = store.plain.run(root, &Vec::from_iter(question.split(' '))).await.ok()?;
         let mut lines = answer.split(|&byte| byte == b'\n');
         let objects = root.join(OsStr::from_bytes(lines.next()?));
         let mut words = lines.map(|line| text(line.to_vec()));
@@ -116,8 +116,12 @@ impl Repository {
 }
 
 /// A commit with no parent, and with those files of `commit` that may travel.
-async fn stand_in(depot: &Depot, tree: &Tree, commit: &str) -> Result<Id, Fault> {
-    let scratch = tempfile::tempdir_in(&depot.folder).map_err(cannot("write in", &depot.folder))?;
+async fn commit_without_history(
+    store: &GitStore,
+    tree: &Tree,
+    commit: &str,
+) -> Result<GitId, Fault> {
+    let scratch = tempfile::tempdir_in(&store.folder).map_err(cannot("write in", &store.folder))?;
     let (git, root) =
         (tree.git.pointed("GIT_INDEX_FILE", &scratch.path().join("index")), &tree.root);
     git.run(root, &["read-tree", commit]).await?;
@@ -125,7 +129,7 @@ async fn stand_in(depot: &Depot, tree: &Tree, commit: &str) -> Result<Id, Fault>
     let remove = ["update-index", "--force-remove", "-z", "--stdin"];
     git.feed(root, &remove, &nul_separated(&secrets)).await?;
     let files = git.text(root, &["write-tree"]).await?;
-    depot.commit(&files, &[], &format!("The files of {commit}").into()).await
+    store.commit(&files, &[], &format!("The files of {commit}").into()).await
 }
 
 async fn withheld(tree: &Tree, paths: Vec<PathBuf>) -> BTreeSet<PathBuf> {

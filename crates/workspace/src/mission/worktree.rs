@@ -11,7 +11,7 @@ use crate::git::with_paths;
 use crate::{Start, Worktree, cannot};
 
 /// A worktree, ready for use.
-pub struct Tree<'a> {
+pub struct MissionWorktree<'a> {
     mission: &'a MissionRepo,
     worktree: Worktree,
 }
@@ -27,12 +27,12 @@ pub struct Landing {
 
 impl MissionRepo {
     /// The worktree called `name`, holding `commit` and no other work.
-    pub async fn tree(&self, name: &str, commit: &str) -> Result<Tree<'_>, Fault> {
+    pub async fn worktree(&self, name: &str, commit: &str) -> Result<MissionWorktree<'_>, Fault> {
         let folder = self.folder.join(name);
         let _ = fs::remove_file(lease(&folder));
         if is_occupied(&folder) && !note(&folder).exists() {
             let reset = async {
-                let tree = self.open_tree(&folder, commit).await?;
+                let tree = self.open_worktree(&folder, commit).await?;
                 tree.worktree.reset(commit, &self.work_pins).await?;
                 // The reset may have removed the working directory.
                 crate::relocate(&self.project, &folder).map(|_| tree)
@@ -41,38 +41,43 @@ impl MissionRepo {
                 Ok(tree) => return Ok(tree),
                 Err(fault) => fault,
             };
-            self.remove_tree(name).await?;
+            self.remove_worktree(name).await?;
             if is_occupied(&folder) {
                 return Err(fault);
             }
         }
-        self.open_tree(&folder, commit).await
+        self.open_worktree(&folder, commit).await
     }
 
     /// The same, unless `tenant` was the last to use it: then it is as the tenant left it.
-    pub async fn tree_of(&self, tenant: &str, name: &str, commit: &str) -> Result<Tree<'_>, Fault> {
+    pub async fn worktree_for_step(
+        &self,
+        tenant: &str,
+        name: &str,
+        commit: &str,
+    ) -> Result<MissionWorktree<'_>, Fault> {
         let folder = self.folder.join(name);
         let lease = lease(&folder);
         if fs::read_to_string(&lease).is_ok_and(|holder| holder == tenant) && folder.exists() {
             // It holds work that is in no commit, so it is never made again unasked.
-            return self.open_tree(&folder, commit).await;
+            return self.open_worktree(&folder, commit).await;
         }
-        let tree = self.tree(name, commit).await?;
+        let tree = self.worktree(name, commit).await?;
         write(&lease, tenant)?;
         Ok(tree)
     }
 
     /// The worktree called `name` as a step left it, if a step was the last to use it.
-    pub async fn tree_as_left(&self, name: &str) -> Result<Option<Tree<'_>>, Fault> {
+    pub async fn worktree_as_left(&self, name: &str) -> Result<Option<MissionWorktree<'_>>, Fault> {
         let folder = self.folder.join(name);
         if !lease(&folder).exists() || !is_occupied(&folder) || note(&folder).exists() {
             return Ok(None);
         }
-        self.open_tree(&folder, "HEAD").await.map(Some)
+        self.open_worktree(&folder, "HEAD").await.map(Some)
     }
 
     /// Removes the worktree called `name`, if there is one and the user has not locked it.
-    pub async fn remove_tree(&self, name: &str) -> Result<(), Fault> {
+    pub async fn remove_worktree(&self, name: &str) -> Result<(), Fault> {
         let folder = self.folder.join(name);
         let _ = fs::remove_file(lease(&folder));
         match Worktree::find(&self.repository, &folder).filter(|_| !note(&folder).exists()) {
@@ -89,14 +94,18 @@ impl MissionRepo {
         }
     }
 
-    async fn open_tree(&self, folder: &Path, commit: &str) -> Result<Tree<'_>, Fault> {
+    async fn open_worktree(
+        &self,
+        folder: &Path,
+        commit: &str,
+    ) -> Result<MissionWorktree<'_>, Fault> {
         let start = Start::Commit(commit);
         let worktree = Worktree::open(&self.repository, &self.project, folder, start, None).await?;
-        Ok(Tree { mission: self, worktree })
+        Ok(MissionWorktree { mission: self, worktree })
     }
 }
 
-impl Tree<'_> {
+impl MissionWorktree<'_> {
     /// Where work is done: the same subfolder as in the project.
     pub fn place(&self) -> &Place {
         self.worktree.place()

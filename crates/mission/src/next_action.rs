@@ -3,14 +3,15 @@
 use crate::mission::free_name;
 use crate::task::Round;
 use crate::{
-    Acceptor, Chore, Fact, Mission, Order, Origin, Packet, Role, Stage, Standing, Task, TaskSpec,
+    Acceptor, Chore, DiffBase, EvidenceState, Fact, Mission, Order, Packet, Role, Stage, Task,
+    TaskSpec,
 };
 
 /// Plans in a row that may be refused.
 const MAX_REFUSALS: u32 = 3;
 
 /// One thing to do.
-pub(crate) enum Move {
+pub(crate) enum Action {
     Record(Fact),
     /// Ask for the step of this name.
     Ask(String),
@@ -32,12 +33,12 @@ impl Mission {
     }
 
     /// The next move of a `task` that has nothing under way.
-    pub(crate) fn next_for(&self, task: &Task) -> Option<Move> {
+    pub(crate) fn next_for(&self, task: &Task) -> Option<Action> {
         let id = task.spec.id.clone();
         let only_verifies = matches!(self.order, Order::Verify(_));
         let fact = match (task.stage, &task.asked) {
             (Stage::Working | Stage::Rejected, _) if only_verifies => return None,
-            (_, Some(step)) => return Some(Move::Ask(step.clone())),
+            (_, Some(step)) => return Some(Action::Ask(step.clone())),
             (Stage::Waiting, _) => {
                 let is_done = |id: &String| self.done().any(|task| task.spec.id == *id);
                 task.spec.depends_on.iter().all(is_done).then_some(Fact::Started { task: id })?
@@ -53,9 +54,9 @@ impl Mission {
             }
             (Stage::Committing, _) => {
                 let step = task.workers.last()?.clone();
-                return Some(Move::Do(Chore::Commit { work: self.work(task), step }));
+                return Some(Action::Do(Chore::Commit { work: self.work(task), step }));
             }
-            (Stage::Checking, _) => return Some(Move::Do(self.checks_of(task))),
+            (Stage::Checking, _) => return Some(Action::Do(self.checks_of(task))),
             (Stage::Reviewing, _) if task.is_investigation() => match task.faults().as_slice() {
                 [] => Fact::Concluded { task: id },
                 faults => Fact::Blocked { task: id, reason: faults.join("; ") },
@@ -68,13 +69,14 @@ impl Mission {
                 most => Fact::Blocked { task: id, reason: format!("max_repairs is {most}") },
             },
             (Stage::Merging, _) => {
-                return Some(Move::Do(Chore::Land {
+                return Some(Action::Do(Chore::Land {
                     work: self.work(task),
                     tip: self.tip.clone(),
                 }));
             }
             (Stage::Done, _) => {
-                let mut proposed = self.evidence.iter().filter(|it| it.state == Standing::Proposed);
+                let mut proposed =
+                    self.evidence.iter().filter(|it| it.state == EvidenceState::Proposed);
                 let evidence =
                     proposed.find(|it| task.workers.last() == Some(&it.step))?.id.clone();
                 let by =
@@ -83,25 +85,25 @@ impl Mission {
             }
             (Stage::Blocked, _) => return None,
         };
-        Some(Move::Record(fact))
+        Some(Action::Record(fact))
     }
 
     /// The next move once no task has one, and nothing is under way.
-    pub(crate) fn next(&self) -> Move {
+    pub(crate) fn next(&self) -> Action {
         let by_hand = matches!(self.order, Order::Run(_) | Order::Verify(_));
         let is_stopped = |task: &&Task| matches!(task.stage, Stage::Blocked | Stage::Rejected);
         match (&self.order, &self.planning.asked) {
             (Order::Verify(None), _) => {}
-            _ if self.question().is_some() => return Move::Pause,
-            (_, Some(step)) => return Move::Ask(step.clone()),
-            (Order::Draft, _) if !self.tasks.is_empty() => return Move::Pause,
+            _ if self.question().is_some() => return Action::Pause,
+            (_, Some(step)) => return Action::Ask(step.clone()),
+            (Order::Draft, _) if !self.tasks.is_empty() => return Action::Pause,
             _ if by_hand && self.tasks_in_play().iter().any(is_stopped) => return self.fail(None),
-            _ if by_hand && !self.is_all_done() => return Move::Pause,
+            _ if by_hand && !self.is_all_done() => return Action::Pause,
             _ => {}
         }
         if !self.is_checked() {
             let (commit, checks) = (self.tip.clone(), self.brief.checks.clone());
-            return Move::Do(Chore::CheckBranch {
+            return Action::Do(Chore::CheckBranch {
                 commit,
                 checks,
                 origin: self.origin(&self.base),
@@ -109,17 +111,17 @@ impl Mission {
         }
         let (passes, planning) = (self.results().iter().all(|it| it.passed), &self.planning);
         if self.is_all_done() && passes {
-            Move::Record(Fact::Completed)
+            Action::Record(Fact::Completed)
         } else if by_hand {
-            if passes { Move::Pause } else { self.fail(None) }
+            if passes { Action::Pause } else { self.fail(None) }
         } else if self.is_all_done() && planning.mendings < self.brief.bounds.max_repairs {
-            Move::Record(Fact::MendingAdded(self.mending()))
+            Action::Record(Fact::MendingAdded(self.mending()))
         } else {
             self.replan()
         }
     }
 
-    fn replan(&self) -> Move {
+    fn replan(&self) -> Action {
         let (planning, most) = (&self.planning, self.brief.bounds.max_replans);
         match &planning.refused {
             Some((_, reasons)) if planning.refusals >= MAX_REFUSALS => self.fail(Some(format!(
@@ -130,14 +132,14 @@ impl Mission {
             _ if !self.tasks.is_empty() && planning.replans >= most => {
                 self.fail(Some(format!("no new plan may be made, as max_replans is {most}")))
             }
-            _ => Move::Record(Fact::PlannerAsked { step: self.step_name("plan", "") }),
+            _ => Action::Record(Fact::PlannerAsked { step: self.step_name("plan", "") }),
         }
     }
 
-    fn fail(&self, last_straw: Option<String>) -> Move {
+    fn fail(&self, last_straw: Option<String>) -> Action {
         let mut reasons = self.obstacles();
         reasons.extend(last_straw);
-        Move::Record(Fact::Failed(reasons.join("; ")))
+        Action::Record(Fact::Failed(reasons.join("; ")))
     }
 
     fn checks_of(&self, task: &Task) -> Chore {
@@ -154,12 +156,12 @@ impl Mission {
         }
     }
 
-    fn origin(&self, commit: &str) -> Origin {
+    fn origin(&self, commit: &str) -> DiffBase {
         let known = self.baselines.get(commit).map_or(&[][..], Vec::as_slice);
         let passes = |check: &String| known.iter().any(|it| it.passed && it.command == *check);
         let guarded =
             self.brief.checks.iter().filter(|it| !self.brief.may_change_tests && !passes(it));
-        Origin { commit: commit.to_owned(), guarded: guarded.cloned().collect() }
+        DiffBase { commit: commit.to_owned(), guarded: guarded.cloned().collect() }
     }
 
     fn mending(&self) -> TaskSpec {
