@@ -21,5 +21,5 @@ mod workflow;
 pub use coordinator::{Coordinator, CoordinatorConfig};
 use muleteer_workspace::cannot;
 pub use server::Server;
-pub use store::{Discretion, Remote};
+pub use store::Remote;
 pub use worker::{ExecutorFactory, ExecutorRequest, Worker, WorkerExecutor};

@@ -1,10 +1,12 @@
 //! Internal to Muleteer: files, locks and child processes.
 
+mod locked_dir;
 mod replace;
 mod resolve;
 
 use std::panic;
 
+pub use locked_dir::LockedTempDir;
 pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
 pub use resolve::{resolve, resolve_or_keep};
 

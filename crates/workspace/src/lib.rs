@@ -12,6 +12,7 @@ mod mission;
 mod operation;
 mod repository;
 mod scratch;
+mod secrets;
 pub mod snapshots;
 mod uncommitted;
 mod worktree;
@@ -26,8 +27,9 @@ pub use listing::{project_files, walk};
 pub use mission::{Landing, MissionRepo, MissionWorktree};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use operation::operation_in_progress;
-pub use repository::{Repository, SecretFilter};
+pub use repository::Repository;
 pub use scratch::{Extent, Scratch};
+pub use secrets::{Destination, PathRules, SecretFilter};
 pub use uncommitted::{Base, holds_uncommitted, some_of};
 pub use worktree::{BranchSpec, Handover, Start, Worktree};
 

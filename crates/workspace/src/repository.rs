@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_core::Fault;
@@ -12,10 +11,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::folder::{entries, git_link};
 use crate::index::Index;
 use crate::worktree::{PRIVATE, PrivateGit};
-use crate::{Git, cannot, has_git};
-
-/// Says whether the file at a path holds secrets, and is told whether git has never had that file.
-pub type SecretFilter = Arc<dyn Fn(&Path, bool) -> bool + Send + Sync>;
+use crate::{Destination, Git, SecretFilter, cannot, has_git};
 
 /// The repository of a project, which may itself be a worktree that agents have.
 #[derive(Clone)]
@@ -67,11 +63,11 @@ impl Repository {
     /// The same repository, whose untracked `secrets` are copied into worktrees and never committed.
     #[must_use]
     pub fn with_secrets(self, secrets: SecretFilter) -> Self {
-        Self { secrets: Some(secrets), ..self }
+        Self { secrets: Some(secrets.for_copy(&self.root)), ..self }
     }
 
     pub(crate) fn is_secret(&self, path: &Path, is_new: bool) -> bool {
-        self.secrets.as_ref().is_some_and(|is_secret| is_secret(&self.root.join(path), is_new))
+        self.secrets.as_ref().is_some_and(|it| it.withholds(path, Destination::Commit { is_new }))
     }
 
     /// The commit that the project has checked out.

@@ -99,7 +99,7 @@ impl Repository {
     pub(crate) async fn submodule(&self, path: &Path) -> Option<Self> {
         let root = self.root.join(path);
         let mut found = has_git(&root).then_some(Self::open(&self.plain, &root))?.await.ok()?;
-        found.secrets.clone_from(&self.secrets);
+        found.secrets = self.secrets.as_ref().map(|filter| filter.for_submodule(path));
         found.head().await.is_ok().then_some(found)
     }
 

@@ -16,15 +16,15 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
 use muleteer_executor::worktree::StepWorktree;
-use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
+use muleteer_workspace::{Destination, Git, SecretFilter};
 use temporalio_client::{Client, WorkflowTerminateOptions};
 use tokio::time::timeout;
 
 use self::liveness::WorkerLiveness;
 use self::record::SegmentRecord;
 use self::remote_attempt::RemoteAttempt;
-use crate::store::{Discretion, GitStore, Heads, Remote, Tree};
+use crate::store::{GitStore, Heads, Remote, Tree};
 use crate::workflow::{REFS, SegmentWorkflow};
 use crate::{Server, cannot};
 
@@ -59,7 +59,7 @@ pub struct CoordinatorConfig {
     /// Takes snapshots around what comes home.
     pub trees: Arc<Trees>,
     /// What must stay on this machine.
-    pub discretion: Arc<dyn Discretion>,
+    pub filter: SecretFilter,
     /// Files, from the root, that earlier passes declared or wrote. Git may ignore them.
     pub produced: BTreeSet<PathBuf>,
     /// The skills that the program has every step load.
@@ -180,7 +180,8 @@ impl Coordinator {
         match trees.entry(root.to_owned()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(place) => {
-                let mut tree = Tree::new(&self.store, root, self.config.discretion.clone());
+                let mut tree =
+                    Tree::new(&self.store, root, self.config.filter.clone(), Destination::Worker);
                 tree.want(self.config.produced.iter().cloned());
                 place.insert(Arc::new(SentTree { tree, sent: None }.into())).clone()
             }

@@ -107,7 +107,7 @@ impl<'a> RemoteAttempt<'a> {
             replies: self.replies.clone(),
         };
         let mut message = to_json(&order)?;
-        config.discretion.scrub(&mut message);
+        config.filter.secrets().scrub_json(&mut message);
         let prompt = message["attempt"]["spec"]["prompt"].as_str();
         if prompt != Some(&order.attempt.spec.prompt) {
             let notice = format!(

@@ -133,8 +133,14 @@ async fn commit_without_history(
 }
 
 async fn withheld(tree: &Tree, paths: Vec<PathBuf>) -> BTreeSet<PathBuf> {
-    let discretion = tree.discretion.clone();
-    blocking(move || paths.into_iter().filter(|path| discretion.withholds(path)).collect()).await
+    let filter = tree.filter.clone();
+    blocking(move || {
+        paths
+            .into_iter()
+            .filter(|path| filter.withholds(path, muleteer_workspace::Destination::Worker))
+            .collect()
+    })
+    .await
 }
 
 /// Lets the repository whose git folder is `borrower` read `objects`.

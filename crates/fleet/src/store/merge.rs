@@ -57,7 +57,9 @@ impl Tree {
         }
         let mut incoming = self.diff(base, theirs).await?;
         incoming.retain(|path, _| is_plain(path));
-        let withheld = incoming.extract_if(.., |path, _| self.discretion.withholds(path));
+        let withheld = incoming.extract_if(.., |path, _| {
+            self.filter.withholds(path, muleteer_workspace::Destination::Worker)
+        });
         merged.withheld = withheld.map(|(path, _)| path).collect();
         // A pass that takes up an earlier one's leg does not know which ignored files went out.
         let sent = incoming.iter().filter(|(_, (old, _))| old.is_some());

@@ -20,7 +20,6 @@ use tokio::sync::{OnceCell, Semaphore};
 pub(crate) use self::head::{Head, Heads};
 pub(crate) use self::merge::{Merged, side_suffix};
 pub use self::remote::Remote;
-pub use self::tree::Discretion;
 pub(crate) use self::tree::Tree;
 use crate::cannot;
 

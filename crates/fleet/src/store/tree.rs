@@ -1,41 +1,32 @@
 //! A folder of files, and its snapshots in the depot.
 
 use std::fs;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muleteer_core::{Fault, Key};
-use muleteer_workspace::Git;
-use muleteer_workspace::snapshots::{self, Censor, Purpose, Snapshots, Store};
-use serde_json::Value;
+use muleteer_workspace::snapshots::{self, Purpose, Snapshots, Store};
+use muleteer_workspace::{Destination, Git, SecretFilter};
 
 use super::{GitId, GitStore};
-
-/// What may not leave a machine.
-pub trait Discretion: Send + Sync {
-    /// Whether the file at `path`, from the project's root, must stay.
-    fn withholds(&self, path: &Path) -> bool;
-
-    /// Takes every key out of `value`.
-    fn scrub(&self, value: &mut Value);
-}
 
 /// A project, a worktree, or a worker's copy of either.
 pub(crate) struct Tree {
     pub(super) root: PathBuf,
-    pub(super) discretion: Arc<dyn Discretion>,
+    pub(super) filter: SecretFilter,
     /// Git at work on these files, with an index in the depot.
     pub(super) git: Git,
     pub(super) index: PathBuf,
     pub(super) files: snapshots::Tree,
 }
 
-/// A file travels whole, or not at all.
-struct WholeFiles(Arc<dyn Discretion>);
-
 impl Tree {
-    pub(crate) fn new(store: &GitStore, root: &Path, discretion: Arc<dyn Discretion>) -> Self {
+    pub(crate) fn new(
+        store: &GitStore,
+        root: &Path,
+        filter: SecretFilter,
+        destination: Destination,
+    ) -> Self {
         let name = format!("index-{}", Key::of(root.to_string_lossy().into()).as_str());
         let index = store.folder.join(name);
         let _ = fs::remove_file(&index);
@@ -43,15 +34,15 @@ impl Tree {
             store: Store::new(store.folder.clone()),
             project: root.to_owned(),
             git: store.plain.clone(),
-            censor: Arc::new(WholeFiles(discretion.clone())),
-            overlook: Arc::new(|_| false),
+            filter: filter.clone(),
+            excluded: Arc::new(|_| false),
         };
         Self {
             root: root.to_owned(),
-            discretion,
+            filter,
             git: store.git.pointed("GIT_WORK_TREE", root).pointed("GIT_INDEX_FILE", &index),
             index,
-            files: snapshots::Tree::new(&snapshots, root, Purpose::Send),
+            files: snapshots::Tree::new(&snapshots, root, Purpose::Send(destination)),
         }
     }
 
@@ -85,37 +76,12 @@ impl Drop for Tree {
     }
 }
 
-impl Censor for WholeFiles {
-    fn withholds(&self, path: &Path) -> bool {
-        self.0.withholds(path)
-    }
-
-    fn find(&self, _: &[u8]) -> Vec<Range<usize>> {
-        Vec::new()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        Vec::new()
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use muleteer_core::StepId;
+    use muleteer_core::{Secrets, StepId};
 
     use super::*;
     use crate::Remote;
-
-    /// Withholds the files in its folder that hold a key.
-    struct Keys(PathBuf);
-
-    impl Discretion for Keys {
-        fn withholds(&self, path: &Path) -> bool {
-            fs::read_to_string(self.0.join(path)).is_ok_and(|text| text.contains("sk-"))
-        }
-
-        fn scrub(&self, _: &mut Value) {}
-    }
 
     #[tokio::test]
     async fn a_file_that_comes_to_hold_a_key_neither_leaves_nor_is_overwritten() {
@@ -124,7 +90,9 @@ mod tests {
             .map(|name| scratch.path().canonicalize().unwrap().join(name));
         let git = Git::new([("PATH".into(), env!("PATH").into())].into());
         let store = GitStore::open(&git, &store, Remote::new("unused").unwrap()).await.unwrap();
-        let mut tree = Tree::new(&store, &root, Arc::new(Keys(root.clone())));
+        let filter =
+            SecretFilter::new(&root, Secrets::new(["sk-canary".into()].into()), |_: &Path| false);
+        let mut tree = Tree::new(&store, &root, filter, Destination::Worker);
         let file = root.join("live.env");
         fs::create_dir(&root).unwrap();
         let mut snapshot = async |text: &str| {

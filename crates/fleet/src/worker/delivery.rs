@@ -8,6 +8,7 @@ use std::time::Duration;
 use muleteer_contract::{Bases, Contract};
 use muleteer_core::{Attempt, AttemptEvent, Changes, Fault, FaultKind, Host as _, Outcome, Reply};
 use muleteer_os::blocking;
+use muleteer_workspace::Destination;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -160,7 +161,8 @@ impl Delivery<'_> {
         };
         let mut attempt = translation.attempt(sent)?;
 
-        let mut tree = Tree::new(store, workspace, self.worker.discretion.clone());
+        let mut tree =
+            Tree::new(store, workspace, self.worker.filter.clone(), Destination::Coordinator);
         Head::init_repository(log.order.head.as_ref(), store, workspace).await?;
         tree.lay_out(files).await?;
         tree.want(declared::paths(&attempt)?);
@@ -215,7 +217,9 @@ impl Delivery<'_> {
     async fn left_behind(&self, workspace: &Path, written: &[PathBuf]) -> Vec<String> {
         let order = &self.log.order;
         let step = &order.attempt.step;
-        let secrets = written.iter().filter(|path| self.worker.discretion.withholds(path));
+        let secrets = written
+            .iter()
+            .filter(|path| self.worker.filter.withholds(path, Destination::Coordinator));
         let mut notices: Vec<String> = secrets
             .map(|path| {
                 format!("step {step} wrote {}, which never leaves a worker", path.display())

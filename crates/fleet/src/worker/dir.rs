@@ -1,11 +1,11 @@
 //! The folder that one worker process keeps its depots and workspaces in.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_core::{Fault, Key};
+use muleteer_os::{LockedTempDir, blocking};
 use muleteer_workspace::Git;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
@@ -13,34 +13,17 @@ use tokio::sync::Mutex;
 use crate::cannot;
 use crate::store::{GitStore, Remote};
 
-const LOCK: &str = "lock";
-
 pub(super) struct WorkerDir {
-    folder: TempDir,
-    /// Tells other workers that this one lives.
-    _lock: File,
+    folder: LockedTempDir,
     stores: Mutex<HashMap<Remote, Arc<GitStore>>>,
 }
 
 impl WorkerDir {
     /// Also clears away what killed workers have left in `parent`.
-    pub(super) fn open(parent: &Path) -> Result<Self, Fault> {
-        let open = || {
-            fs::create_dir_all(parent)?;
-            // Held until ours is locked, or another worker could take it for a dead one's.
-            let door = File::open(parent)?;
-            door.lock()?;
-            for other in fs::read_dir(parent)?.flatten().map(|entry| entry.path()) {
-                if File::open(other.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
-                    let _ = fs::remove_dir_all(other);
-                }
-            }
-            let folder = tempfile::Builder::new().prefix("").tempdir_in(parent.canonicalize()?)?;
-            let lock = File::create(folder.path().join(LOCK))?;
-            lock.lock()?;
-            Ok(Self { folder, _lock: lock, stores: Mutex::default() })
-        };
-        open().map_err(cannot("write in", parent))
+    pub(super) async fn open(parent: PathBuf) -> Result<Self, Fault> {
+        let make =
+            move || LockedTempDir::new(&parent, "worker-").map_err(cannot("write in", &parent));
+        Ok(Self { folder: blocking(make).await?, stores: Mutex::default() })
     }
 
     /// The depot that all legs from `remote` share, so that its history is fetched once.

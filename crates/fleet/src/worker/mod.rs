@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_core::{Executor, Fault, FaultKind, Place, Policy, Route};
-use muleteer_workspace::Git;
+use muleteer_workspace::{Git, SecretFilter};
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use self::dir::WorkerDir;
 use crate::server::{identity, root_cause};
 use crate::workflow::{REFS, SegmentLocation, SegmentWorkflow, VERSION};
-use crate::{Discretion, Remote, Server};
+use crate::{Remote, Server};
 
 /// Heartbeats carry news of reports one way, and of cancellation the other.
 const HEARTBEAT_THROTTLE: Duration = Duration::from_millis(100);
@@ -45,7 +45,7 @@ pub struct Worker {
     /// Git with its sign-in to the remote.
     pub git: Git,
     /// What must stay on this machine.
-    pub discretion: Arc<dyn Discretion>,
+    pub filter: SecretFilter,
     /// Its settings, keys and sandbox.
     pub executors: Arc<dyn ExecutorFactory>,
     /// Hears each line of its log.
@@ -141,7 +141,8 @@ impl Worker {
                 // A cached workflow waits for its worker, even a dead one. These replay at once.
                 .max_cached_workflows(0)
         };
-        let deliveries = Deliveries { dir: WorkerDir::open(&self.folder)?, worker: self };
+        let deliveries =
+            Deliveries { dir: WorkerDir::open(self.folder.clone()).await?, worker: self };
         let activities = options().register_activities(deliveries).build();
         let workflows =
             options().register_workflow::<SegmentWorkflow>().map_err(|it| failed(&it))?;

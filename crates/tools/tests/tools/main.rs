@@ -21,8 +21,8 @@ use muleteer_core::{
 use muleteer_gate::{Gate, Scope};
 use muleteer_script::{Extensions, Library};
 use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
-use muleteer_workspace::Git;
-use muleteer_workspace::snapshots::{Censor, History, Snapshots, Store, Tracker, Trees};
+use muleteer_workspace::snapshots::{History, Snapshots, Store, Tracker, Trees};
+use muleteer_workspace::{Git, SecretFilter};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::RwLock;
@@ -71,7 +71,9 @@ impl Bed {
             store: Store::new(root.with_file_name("snapshots")),
             project: root.into(),
             git: Git::new(environment.clone()),
-            censor: Arc::new(Frank),
+            filter: SecretFilter::new(root, muleteer_core::Secrets::new([].into()), |_: &Path| {
+                false
+            }),
             excluded: Arc::new(|_| false),
         };
         let (journal, step_id) =
@@ -171,22 +173,5 @@ impl Host for Journal {
 
     async fn cancelled(&self) {
         std::future::pending().await
-    }
-}
-
-/// Keeps nothing out of a patch.
-struct Frank;
-
-impl Censor for Frank {
-    fn withholds(&self, _: &Path) -> bool {
-        false
-    }
-
-    fn find(&self, _: &[u8]) -> Vec<std::ops::Range<usize>> {
-        Vec::new()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        Vec::new()
     }
 }

@@ -82,9 +82,9 @@ impl Snapshots {
                 // A submodule that comes or goes has no content, and so is named as left out.
                 let content = self.checked_out(OsStr::from_bytes(&name)).await;
                 let id = blob_id(content.as_deref().unwrap_or(&name));
-                if let Some(content) = content.filter(|_| !self.censor.withholds(&edit.path)) {
+                if let Some(content) = content.filter(|_| !self.withholds(&edit.path)) {
                     self.store
-                        .keep(id, &content, self.censor.as_ref())
+                        .keep(id, &content, self.filter.secrets())
                         .map_err(self.cannot_store())?;
                 }
                 *side = Some(Version { id, mode });
@@ -96,7 +96,11 @@ impl Snapshots {
 
     /// The same for two commits of the submodule at `path`, if the user's copy of it has them.
     async fn in_submodule(&self, path: &Path, from: &str, to: &str) -> Option<Vec<Edit>> {
-        let submodule = Self { project: self.project.join(path), ..self.clone() };
+        let submodule = Self {
+            project: self.project.join(path),
+            filter: self.filter.for_submodule(path),
+            ..self.clone()
+        };
         let edits = submodule.between_commits(from, to).await.ok()?;
         Some(edits.into_iter().map(|edit| Edit { path: path.join(&edit.path), ..edit }).collect())
     }
@@ -138,13 +142,13 @@ impl Snapshots {
         });
         let (mut lacking, snapshots): (Vec<(PathBuf, ObjectId)>, _) =
             (sides.collect(), self.clone());
-        lacking.retain(|(path, id)| !snapshots.store.has(*id) && !snapshots.censor.withholds(path));
+        lacking.retain(|(path, id)| !snapshots.store.has(*id) && !snapshots.withholds(path));
         for batch in lacking.chunks(BATCH) {
             let names: Vec<Vec<u8>> = batch.iter().map(|(_, id)| id.to_string().into()).collect();
-            let (contents, Self { store, censor, .. }) = (self.blobs(&names).await, self.clone());
+            let (contents, Self { store, filter, .. }) = (self.blobs(&names).await, self.clone());
             let keep = move || {
                 let mut contents = contents.into_iter().flatten();
-                contents.try_for_each(|it| store.keep(blob_id(&it), &it, censor.as_ref()))
+                contents.try_for_each(|it| store.keep(blob_id(&it), &it, filter.secrets()))
             };
             blocking(keep).await.map_err(self.cannot_store())?;
         }

@@ -8,7 +8,7 @@ use muleteer_core::{Edit, Patch, Version, text};
 use similar::{ChangeTag, TextDiff};
 
 use super::Snapshots;
-use super::censor::redact;
+use super::redaction::redact;
 use super::store::Kept;
 
 /// How many files of one attempt get a patch.
@@ -26,7 +26,7 @@ impl Snapshots {
         let (mut room, deadline) = (MAX_ATTEMPT_BYTES, Instant::now() + TIME_LIMIT);
         let excerpt = |edit: &Edit| {
             let patch = match (self.text(edit.after), self.text(edit.before)) {
-                _ if self.censor.withholds(&edit.path) => Patch::Private,
+                _ if self.withholds(&edit.path) => Patch::Private,
                 (Ok(after), Ok(before)) => hunks(&before, &after, &mut room, deadline),
                 (Err(instead), _) | (_, Err(instead)) => instead,
             };
@@ -42,7 +42,7 @@ impl Snapshots {
         let text = text::decode(&kept.ok_or(Patch::TooLarge)?.shown());
         let text = text.ok().filter(|text| !text.contains('\0')).ok_or(Patch::Binary)?;
         // A key in UTF-16 shows only once it is decoded.
-        let Some(bytes) = redact(self.censor.as_ref(), text.as_bytes()) else { return Ok(text) };
+        let Some(bytes) = redact(self.filter.secrets(), text.as_bytes()) else { return Ok(text) };
         Ok(String::from_utf8_lossy(&Kept { bytes, has_placeholders: true }.shown()).into_owned())
     }
 }

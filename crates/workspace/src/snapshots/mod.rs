@@ -4,13 +4,13 @@
 //! run's steps, and a [`Tracker`] journals which of them made each change. [`History`] folds those
 //! events again, and [`Restore`] writes files back.
 
-mod censor;
 mod committed;
 mod excerpt;
 mod exit_watch;
 mod history;
 mod merge;
 mod patch;
+mod redaction;
 mod restore;
 mod scan;
 mod shared_tree;
@@ -25,7 +25,6 @@ mod uncovered;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use self::censor::Censor;
 pub use self::history::{EditState, History, Lineage, RecordedEdit, Selection};
 pub use self::patch::{Diff, LineCounts};
 pub use self::restore::{Restore, Restored};
@@ -34,7 +33,7 @@ pub use self::store::{Store, blob_id};
 pub use self::tracker::{Call, Tracker};
 pub use self::tree::{Files, Tree};
 pub use self::trees::Trees;
-use crate::Git;
+use crate::{Destination, Git, SecretFilter};
 
 /// Picks, by their absolute paths, the files that Muleteer itself writes while steps run.
 pub type PathPredicate = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
@@ -49,9 +48,16 @@ pub struct Snapshots {
     /// Reads the project's repository, and never writes it.
     pub git: Git,
     /// What they may not hold.
-    pub censor: Arc<dyn Censor>,
+    pub filter: SecretFilter,
     /// What they need not see.
     pub excluded: PathPredicate,
+}
+
+impl Snapshots {
+    /// Whether the store may hold nothing of the file at `path`.
+    fn withholds(&self, path: &Path) -> bool {
+        self.filter.withholds(path, Destination::Snapshot)
+    }
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

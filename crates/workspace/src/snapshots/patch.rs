@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use muleteer_core::{Edit, Fault, ObjectId, Version};
 use muleteer_os::blocking;
 
-use super::censor::REDACTED;
+use super::redaction::REDACTED;
 use super::store::Kept;
 use super::tree::is_in_tree;
 use super::{Files, Snapshots, Store};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Edit, Fault, Version};
 use muleteer_os::{replace, replace_with};
 
-use super::censor::Known;
+use super::redaction::KnownSecrets;
 use super::stamp::Stamper;
 use super::{Purpose, Snapshots, Tree, blob_id};
 use crate::listing::files_of;
@@ -139,9 +139,9 @@ impl Restore {
             content
         });
         if let Some(Content { bytes, version }) =
-            new.as_ref().filter(|_| !snapshots.censor.withholds(&path))
+            new.as_ref().filter(|_| !snapshots.withholds(&path))
         {
-            let kept = snapshots.store.keep(version.id, bytes, snapshots.censor.as_ref());
+            let kept = snapshots.store.keep(version.id, bytes, snapshots.filter.secrets());
             kept.map_err(snapshots.cannot_store())?;
         }
         edit.after = new.as_ref().map(|content| content.version);
@@ -251,7 +251,8 @@ impl Snapshots {
             return Some((content(others.swap_remove(same)), true));
         }
         let others = others.iter().chain(current.map(|it| &it.bytes)).map(Vec::as_slice);
-        let (bytes, is_whole) = Known::of(self.censor.as_ref(), others).reveal(&kept?.bytes);
+        let (bytes, is_whole) =
+            KnownSecrets::of(self.filter.secrets(), others).reveal(&kept?.bytes);
         Some((content(bytes), is_whole))
     }
 }

@@ -11,6 +11,7 @@ use muleteer_core::{Edit, ObjectId, Version};
 
 use super::stamp::{FolderModes, Stamp, Stamper};
 use super::{Snapshots, blob_id};
+use crate::Destination;
 
 /// The most files that a snapshot covers.
 pub const MAX_FILES: usize = 200_000;
@@ -30,7 +31,7 @@ pub enum Purpose {
     /// Diff and undo.
     Restore,
     /// Another machine. Every file is kept whole, whatever its size, or else is not listed at all.
-    Send,
+    Send(Destination),
 }
 
 /// A file as the last scan found it.
@@ -94,7 +95,7 @@ impl Scan {
                 let is_unread = before == Some(stamp.version());
                 (count, bytes) = (count + 1, bytes + if is_unread { 0 } else { stamp.len });
                 let fits = match self.purpose {
-                    Purpose::Send => true,
+                    Purpose::Send(_) => true,
                     Purpose::Compare if before.is_none() => {
                         count <= FEW_FILES && bytes <= FEW_BYTES
                     }
@@ -103,7 +104,8 @@ impl Scan {
                 findings.too_large.extend((!fits).then(|| path.to_owned()));
                 let read =
                     if fits && !is_unread { self.keep(path, stamp, committed)? } else { None };
-                let version = read.or((self.purpose != Purpose::Send).then(|| stamp.version()));
+                let version =
+                    read.or((!matches!(self.purpose, Purpose::Send(_))).then(|| stamp.version()));
                 let is_settled = read.is_none() || stamp.is_settled_by(self.began);
                 seen = version.map(|version| Seen { version, stamp: Some(stamp), is_settled });
             }
@@ -132,19 +134,19 @@ impl Scan {
         stamp: Stamp,
         committed: &HashSet<ObjectId>,
     ) -> io::Result<Option<Version>> {
-        let Snapshots { store, censor, .. } = &self.snapshots;
+        let Snapshots { store, filter, .. } = &self.snapshots;
         let content = match stamp.read(&self.root.join(path)) {
             Ok(content) => content,
             Err(error) if is_about_the_file(&error) => return Ok(None),
             Err(error) => return Err(error),
         };
         let id = blob_id(&content);
-        if self.purpose != Purpose::Compare && !committed.contains(&id) {
-            if !censor.withholds(path) {
-                store.keep(id, &content, censor.as_ref())?;
-            } else if self.purpose == Purpose::Send {
-                return Ok(None);
-            }
+        match self.purpose {
+            Purpose::Compare => {}
+            Purpose::Restore if committed.contains(&id) || self.snapshots.withholds(path) => {}
+            Purpose::Restore => store.keep(id, &content, filter.secrets())?,
+            Purpose::Send(destination) if filter.withholds(path, destination) => return Ok(None),
+            Purpose::Send(_) => store.keep_unredacted(id, &content)?,
         }
         Ok(Some(Version { id, mode: stamp.mode }))
     }

@@ -15,11 +15,11 @@ use std::sync::{Arc, OnceLock};
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
-use muleteer_core::{Edit, Fault, ObjectId};
+use muleteer_core::{Edit, Fault, ObjectId, Secrets};
 use sha1::{Digest as _, Sha1};
 use tempfile::NamedTempFile;
 
-use super::censor::{self, Censor, Known};
+use super::redaction::{KnownSecrets, redact};
 use crate::cannot;
 
 const OBJECTS: &str = "objects";
@@ -117,15 +117,20 @@ impl Store {
     }
 
     /// Keeps `content`, whose name is `id`, without its secrets.
-    pub(super) fn keep(&self, id: ObjectId, content: &[u8], censor: &dyn Censor) -> io::Result<()> {
+    pub(super) fn keep(&self, id: ObjectId, content: &[u8], secrets: &Secrets) -> io::Result<()> {
         self.open()?;
         if self.has(id) {
             return Ok(());
         }
-        match censor::redact(censor, content) {
+        match redact(secrets, content) {
             Some(redacted) => self.write(REDACTED, id, "blob", &redacted),
             None => self.write(OBJECTS, id, "blob", content),
         }
+    }
+
+    /// Stores `content` byte for byte, for a store that is sent to another machine.
+    pub(super) fn keep_unredacted(&self, id: ObjectId, content: &[u8]) -> io::Result<()> {
+        self.write(OBJECTS, id, "blob", content)
     }
 
     /// Keeps content that was made of what the store holds, and gives its name.
@@ -205,7 +210,11 @@ impl Store {
 impl Kept {
     /// With `[redacted]` for each secret.
     pub(super) fn shown(self) -> Vec<u8> {
-        if self.has_placeholders { Known::default().reveal(&self.bytes).0 } else { self.bytes }
+        if self.has_placeholders {
+            KnownSecrets::default().reveal(&self.bytes).0
+        } else {
+            self.bytes
+        }
     }
 }
 

@@ -219,7 +219,7 @@ fn covered(
                 && !installed.iter().any(|it| path.starts_with(it)))
             .then(|| path.as_os_str().to_owned())
         });
-    let limit = if *purpose == Purpose::Send { usize::MAX } else { MAX_FILES };
+    let limit = if matches!(purpose, Purpose::Send(_)) { usize::MAX } else { MAX_FILES };
     // A file that has left the list may still be on the disk, and only be ignored now.
     let known = known.keys().filter(|path| Path::new(path).is_relative()).cloned();
     let paths = found.by_ref().take(limit).chain(known).collect();

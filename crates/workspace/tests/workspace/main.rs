@@ -11,10 +11,9 @@ mod worktree;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
-use muleteer_core::{Fault, Place};
-use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, locate};
+use muleteer_core::{Fault, Place, Secrets};
+use muleteer_workspace::{BranchSpec, Git, Repository, SecretFilter, Start, Worktree, locate};
 use tempfile::TempDir;
 
 const ENVIRONMENT: [(&str, &str); 6] = [
@@ -67,10 +66,15 @@ impl Bed {
 /// A worktree whose branch is named after its folder. Only `.env` is a secret.
 async fn open(project: &Place, folder: &Path, start: Start<'_>) -> Result<Worktree, Fault> {
     let repository = Repository::open(&git(), &project.root).await?;
-    let repository = repository.with_secrets(Arc::new(|file, _| file.ends_with(".env")));
+    let repository = repository.with_secrets(secret_filter(&project.root, ".env"));
     let name = format!("run/{}", folder.file_name().unwrap().display());
     let branch = BranchSpec { name: &name, adopt: false };
     Worktree::open(&repository, project, folder, start, Some(branch)).await
+}
+
+/// A filter that withholds the files called `name`.
+fn secret_filter(root: &Path, name: &'static str) -> SecretFilter {
+    SecretFilter::new(root, Secrets::new([].into()), move |path: &Path| path.ends_with(name))
 }
 
 fn within(worktree: &Worktree, script: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod job;
 mod machine;
+mod secret_filter;
 
 use std::sync::Arc;
 

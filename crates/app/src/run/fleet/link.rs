@@ -1,23 +1,18 @@
 //! A pass's link to its fleet.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{
-    AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy, Secrets,
-};
-use muleteer_fleet::{Coordinator, CoordinatorConfig, Discretion, Remote, Server};
-use muleteer_gate::Gate;
+use muleteer_core::{AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy};
+use muleteer_fleet::{Coordinator, CoordinatorConfig, Remote, Server};
 use muleteer_journal::Writer;
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
-use serde_json::Value;
 
 use super::{FleetFlags, QUEUE};
 use crate::App;
-use crate::pi_runner::status;
 use crate::run::assembly::Assembly;
 use crate::view::runs;
 
@@ -40,25 +35,7 @@ const TRANSPORT_VARIABLES: [&str; 13] = [
     "NO_PROXY",
 ];
 
-const SETTINGS_FILES: [&str; 7] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".envrc",
-    ".mcp.json",
-    ".muleteer/config.toml",
-    ".npmrc",
-    ".yarnrc.yml",
-];
-
 pub(crate) struct Link(Arc<Coordinator>);
-
-/// Keeps back what an agent on this machine could not read, and secrets whatever is granted.
-struct Keeper {
-    gate: Gate,
-    root: PathBuf,
-    status: Option<PathBuf>,
-    secrets: Secrets,
-}
 
 impl Link {
     /// Fails unless the server and the remote answer.
@@ -93,19 +70,13 @@ impl Link {
         skills: &[String],
         trees: &Arc<Trees>,
     ) -> Result<Option<Self>, Fault> {
-        let Assembly { app, choices, policy, .. } = assembly;
+        let Assembly { app, choices, .. } = assembly;
         let flags = &choices.operation.fleet;
         let Some((server, remote)) = app.server(flags).zip(flags.remote.as_deref()) else {
             return Ok(None);
         };
         let (run, limits) = (journal.run(), assembly.limits());
         let catalog = assembly.catalog.clone();
-        let keeper = Keeper {
-            gate: Gate::under(policy.clone(), assembly.machine(&app.place).scope(&app.place))?,
-            root: app.place.root.clone(),
-            status: choices.operation.status.clone(),
-            secrets: assembly.secrets(),
-        };
         let charter = CoordinatorConfig {
             server,
             remote: Remote::new(remote)?,
@@ -117,7 +88,7 @@ impl Link {
             worktrees: app.folders.worktrees.clone(),
             git: app.transport(),
             trees: trees.clone(),
-            discretion: Arc::new(keeper),
+            filter: assembly.secret_filter()?,
             produced: produced(journal, place)?,
             skills: skills.to_vec(),
             price: Box::new(move |model| catalog.price(model)),
@@ -133,23 +104,6 @@ impl Link {
     /// Clears up, and keeps what a resume needs unless the run `is_over`.
     pub(crate) async fn close(self, is_over: bool) -> Result<(), Fault> {
         self.0.close(is_over).await
-    }
-}
-
-impl Discretion for Keeper {
-    fn withholds(&self, path: &Path) -> bool {
-        let whole = self.root.join(path);
-        muleteer_gate::is_named_as_secret(path)
-            || status::is_own(path)
-            || self.status.as_ref() == Some(&whole)
-            || self.gate.hides(&whole)
-            || is_settings(path)
-                && std::fs::read(&whole)
-                    .is_ok_and(|bytes| self.secrets.are_in(&String::from_utf8_lossy(&bytes)))
-    }
-
-    fn scrub(&self, value: &mut Value) {
-        self.secrets.scrub_json(value);
     }
 }
 
@@ -176,12 +130,6 @@ impl App {
         });
         Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
-}
-
-/// Whether `path` is of a kind that steps may need, and that people also write keys in.
-fn is_settings(path: &Path) -> bool {
-    SETTINGS_FILES.iter().any(|name| path.ends_with(name))
-        || path.extension().is_some_and(|extension| extension == "env")
 }
 
 /// The files, from the root, that the steps of earlier passes wrote or had to leave.

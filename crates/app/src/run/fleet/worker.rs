@@ -1,19 +1,15 @@
 //! `worker`: this machine's settings, keys and sandbox, at the service of other machines' runs.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::{Attempt, Executor, Fault, Host, Outcome, Place, Policy};
 use muleteer_executor::LocalExecutor;
-use muleteer_fleet::{
-    Discretion, ExecutorFactory, ExecutorRequest, Remote, Worker, WorkerExecutor,
-};
+use muleteer_fleet::{ExecutorFactory, ExecutorRequest, Remote, Worker, WorkerExecutor};
 use muleteer_sandbox::Sandbox;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::cannot;
 use muleteer_workspace::snapshots::{History, Trees};
-use serde_json::Value;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
@@ -36,9 +32,6 @@ struct Once {
     /// Holds the snapshots from which the attempt's changes are told.
     _store: TempDir,
 }
-
-/// A worker's executor has taken its keys out of all that it reports, so only files are left to judge.
-struct ByName;
 
 impl App {
     /// Serves a fleet's steps until `drain` is cancelled, and then finishes those in hand.
@@ -65,7 +58,7 @@ impl App {
             slots,
             folder: self.folders.worktrees.join("fleet"),
             git,
-            discretion: Arc::new(ByName),
+            filter: assembly.secret_filter()?,
             executors: Arc::new(Outfit { app, choices, sandbox: assembly.sandbox }),
             log: Arc::new(log),
         };
@@ -109,12 +102,4 @@ impl Executor for Once {
         self.supplies.close().await;
         outcome
     }
-}
-
-impl Discretion for ByName {
-    fn withholds(&self, path: &Path) -> bool {
-        muleteer_gate::is_named_as_secret(path)
-    }
-
-    fn scrub(&self, _: &mut Value) {}
 }

@@ -3,10 +3,8 @@
 mod reroot;
 mod trailers;
 
-use std::fs::{self, File};
-use std::io::Read as _;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use muleteer_contract::Reroot;
 use muleteer_core::{
@@ -26,9 +24,6 @@ use crate::{App, Choices, Launch, Naming};
 /// How the names start of the variables that Muleteer's own git commands get.
 const GIT_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG"];
-
-/// How much of an untracked file is searched for keys.
-const SEARCHED_BYTES: u64 = 1 << 20;
 
 /// A pass's hold on its run's branch.
 pub(crate) struct RunTree {
@@ -78,23 +73,7 @@ impl App {
 impl Assembly {
     /// The repository at `root`, of which no secret is to get into a commit.
     pub(crate) async fn repository(&self, root: &Path) -> Result<Repository, Fault> {
-        let secrets = self.secrets();
-        let holds_key = move |file: &Path| {
-            let mut start = Vec::new();
-            file.symlink_metadata().is_ok_and(|found| found.is_file())
-                && File::open(file)
-                    .and_then(|it| it.take(SEARCHED_BYTES).read_to_end(&mut start))
-                    .is_ok()
-                && secrets.are_in(&String::from_utf8_lossy(&start))
-        };
-        let top = root.to_owned();
-        let is_secret = move |file: &Path, is_new: bool| {
-            let path = file.strip_prefix(&top).unwrap_or(file);
-            // A status file is no secret, but is no more the user's work.
-            muleteer_gate::is_named_as_secret(path)
-                || (is_new && (status::is_own(path) || holds_key(file)))
-        };
-        Ok(Repository::open(&self.app.git(), root).await?.with_secrets(Arc::new(is_secret)))
+        Ok(Repository::open(&self.app.git(), root).await?.with_secrets(self.secret_filter()?))
     }
 }
 

@@ -4,22 +4,14 @@ mod restoring;
 mod tracking;
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Edit, Event, Flow, Host, Record, Reply, StepId, StepSpec};
-use muleteer_workspace::snapshots::{
-    Censor, History, Restore, Restored, Snapshots, Store, Tracker, Trees,
-};
+use muleteer_workspace::snapshots::{History, Restore, Restored, Snapshots, Store, Tracker, Trees};
 
-use crate::{Bed, sh};
-
-const SECRET: &[u8] = b"hunter2";
-
-/// Withholds files called `private`, and knows a secret when it sees it.
-struct Shy;
+use crate::{Bed, secret_filter, sh};
 
 /// A run in a bed, with its journal in memory.
 pub(crate) struct Run {
@@ -30,21 +22,6 @@ pub(crate) struct Run {
 }
 
 struct StepHost(StepId, Arc<Mutex<Vec<Event>>>);
-
-impl Censor for Shy {
-    fn withholds(&self, path: &Path) -> bool {
-        path.ends_with("private")
-    }
-
-    fn find(&self, content: &[u8]) -> Vec<Range<usize>> {
-        let found = content.windows(SECRET.len()).enumerate().filter(|(_, part)| *part == SECRET);
-        found.map(|(at, _)| at..at + SECRET.len()).collect()
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        Vec::new()
-    }
-}
 
 #[async_trait]
 impl Host for StepHost {
@@ -72,7 +49,7 @@ impl Run {
             store: Store::new(bed.base.join("store")),
             project: bed.root.clone(),
             git: bed.git.clone(),
-            censor: Arc::new(Shy),
+            filter: secret_filter(&bed.root, "private"),
             excluded: Arc::new(|_| false),
         };
         let trees = Trees::new(snapshots.clone(), "run".into(), &History::new(&bed.root));

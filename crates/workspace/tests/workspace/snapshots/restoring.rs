@@ -70,24 +70,24 @@ async fn a_file_that_ceases_to_be_ignored_is_not_the_step_s() {
 #[tokio::test]
 async fn secrets_are_never_stored_and_come_back_if_they_can_be_found() {
     let run = Run::new(&format!(
-        "{REPOSITORY}; echo a hunter2 > committed; git add .; git commit -qm more
-         echo hunter2 > private; printf 'b hunter2\\nold\\n' > edited; echo c hunter2 > deleted"
+        "{REPOSITORY}; echo a AKIAHUNTER2HUNTER2XX > committed; git add .; git commit -qm more
+         echo AKIAHUNTER2HUNTER2XX > private; printf 'b AKIAHUNTER2HUNTER2XX\\nold\\n' > edited; echo c AKIAHUNTER2HUNTER2XX > deleted"
     ));
     run.command(
         &run.step("a"),
-        "rm committed private deleted; printf 'b hunter2\\nnew\\n' > edited",
+        "rm committed private deleted; printf 'b AKIAHUNTER2HUNTER2XX\\nnew\\n' > edited",
     )
     .await;
     let objects = "cp -r ../store ../all; cp -r ../all/redacted/* ../all/objects
                    git --git-dir ../all cat-file --batch-all-objects --batch | tr -d '\\0' | LC_ALL=C tr -c '[:print:]' ' '";
     let stored = run.user(objects);
-    assert!(stored.contains("old") && !stored.contains("hunter2"), "{stored}");
+    assert!(stored.contains("old") && !stored.contains("AKIAHUNTER2HUNTER2XX"), "{stored}");
 
     let undone = run.undo().await;
     assert_eq!((undone.left_out, undone.redacted), (paths(&["private"]), paths(&["deleted"])));
     assert_eq!(
         run.user("echo $(cat committed edited deleted)"),
-        "a hunter2 b hunter2 old c [redacted]"
+        "a AKIAHUNTER2HUNTER2XX b AKIAHUNTER2HUNTER2XX old c [redacted]"
     );
 }
 
@@ -193,12 +193,12 @@ async fn an_object_that_a_loss_of_power_left_empty_is_stored_again() {
 
 #[tokio::test]
 async fn a_secret_near_a_change_leaves_a_patch_that_git_takes_or_is_remarked() {
-    let run = Run::new("(echo hunter2; seq 2) > a");
+    let run = Run::new("(echo AKIAHUNTER2HUNTER2XX; seq 2) > a");
     run.command(&run.step("a"), "echo 3 >> a").await;
     let diff = run.snapshots.diff(&run.edits()).await.unwrap();
     assert!(!diff.is_redacted);
     std::fs::write(run.bed.base.join("patch"), diff.patch).unwrap();
-    assert_eq!(run.user("git apply -R ../patch; echo $(cat a)"), "hunter2 1 2");
+    assert_eq!(run.user("git apply -R ../patch; echo $(cat a)"), "AKIAHUNTER2HUNTER2XX 1 2");
 
     run.command(&run.step("a"), "rm a").await;
     assert!(run.snapshots.diff(&run.edits()).await.unwrap().is_redacted);

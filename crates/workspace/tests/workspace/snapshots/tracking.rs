@@ -103,7 +103,7 @@ async fn a_diff_starts_from_what_the_attempt_found_with_or_without_git() {
         run.write(&step, "early", "tool\n").await;
         let script = format!(
             "for f in clean dirty untracked mixed private; do echo new > $f; done; rm gone
-             echo my hunter2 >> early; printf 'same\\r\\nnew\\r\\n' > crlf; printf 'a\\0' > image
+             echo my AKIAHUNTER2HUNTER2XX >> early; printf 'same\\r\\nnew\\r\\n' > crlf; printf 'a\\0' > image
              head -c 1100000 /dev/zero > huge; ln -s private link; {commit} 2>/dev/null"
         );
         run.command(&step, &script).await;

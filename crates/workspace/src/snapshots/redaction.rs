@@ -4,36 +4,24 @@
 //! The placeholder names the key by a hash, so that `undo` can put it back if it finds it elsewhere.
 
 use std::collections::HashMap;
-use std::ops::Range;
-use std::path::Path;
+
+use muleteer_core::Secrets;
 
 use super::blob_id;
 
 /// What is shown in place of a secret.
-pub(super) const REDACTED: &[u8] = b"[redacted]";
+pub(super) const REDACTED: &[u8] = muleteer_core::REDACTED.as_bytes();
 const OPENING: &[u8] = b"[redacted:";
 const PLACEHOLDER_BYTES: usize = OPENING.len() + 16 + "]".len();
 
-/// Knows what is secret.
-pub trait Censor: Send + Sync + 'static {
-    /// Whether nothing of the file at `path`, from its tree's root, may be kept.
-    fn withholds(&self, path: &Path) -> bool;
-
-    /// Where `content` holds secrets: in order, and with no overlap.
-    fn find(&self, content: &[u8]) -> Vec<Range<usize>>;
-
-    /// The keys that this process knows.
-    fn keys(&self) -> Vec<&str>;
-}
-
 /// Secrets, by their placeholders.
 #[derive(Default)]
-pub(super) struct Known(HashMap<Vec<u8>, Vec<u8>>);
+pub(super) struct KnownSecrets(HashMap<Vec<u8>, Vec<u8>>);
 
 /// `content` with a placeholder for each secret, if it holds any.
-pub(super) fn redact(censor: &dyn Censor, content: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn redact(secrets: &Secrets, content: &[u8]) -> Option<Vec<u8>> {
     let (mut redacted, mut taken) = (Vec::new(), 0);
-    for secret in censor.find(content) {
+    for secret in secrets.find(content) {
         redacted.extend_from_slice(&content[taken..secret.start]);
         taken = secret.end;
         redacted.extend(placeholder(&content[secret]));
@@ -41,14 +29,14 @@ pub(super) fn redact(censor: &dyn Censor, content: &[u8]) -> Option<Vec<u8>> {
     (taken > 0).then(|| [&redacted, &content[taken..]].concat())
 }
 
-impl Known {
+impl KnownSecrets {
     /// The censor's keys, and the secrets in `contents`.
-    pub(super) fn of<'a>(censor: &dyn Censor, contents: impl Iterator<Item = &'a [u8]>) -> Self {
+    pub(super) fn of<'a>(secrets: &Secrets, contents: impl Iterator<Item = &'a [u8]>) -> Self {
         let found = contents.flat_map(|content| {
-            censor.find(content).into_iter().map(move |secret| content[secret].to_vec())
+            secrets.find(content).into_iter().map(move |secret| content[secret].to_vec())
         });
-        let secrets = censor.keys().into_iter().map(|key| key.as_bytes().to_vec()).chain(found);
-        Self(secrets.map(|secret| (placeholder(&secret), secret)).collect())
+        let known = secrets.values().map(|key| key.as_bytes().to_vec()).chain(found);
+        Self(known.map(|secret| (placeholder(&secret), secret)).collect())
     }
 
     /// Puts the secrets back into `redacted`, and says whether it knew them all. Any other becomes `[redacted]`.
