@@ -1,7 +1,7 @@
-//! Reading and replacing small text files.
+//! Reading small text files.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use muleteer_core::{Fault, FaultKind, Location, text};
@@ -50,16 +50,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, F
     })
 }
 
-/// Gives `name` in `folder` these bytes, or leaves it as it was, even if the power fails. Only its owner can read it.
-pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(folder.join(name))?;
-    Ok(())
-}
-
-/// The same place without the text of its line, which may hold a key.
+/// `location` without the text of its line, which may hold a key.
 pub(crate) fn unquoted(location: Location) -> Location {
     Location { excerpt: None, ..location }
 }

@@ -19,14 +19,14 @@ pub struct Import {
     /// Each has a name that a new group may have.
     pub groups: Vec<(String, Group)>,
     /// The providers that the file itself defines.
-    pub gateways: Vec<Gateway>,
+    pub gateways: Vec<ImportedProvider>,
     /// What was changed or left out.
     pub notices: Vec<String>,
 }
 
 /// A provider that speaks Chat Completions.
 #[derive(Debug)]
-pub struct Gateway {
+pub struct ImportedProvider {
     /// As the imported routes name it.
     pub name: String,
     /// One that the settings accept.
@@ -181,7 +181,7 @@ impl Import {
                 && credential_ref.as_ref().is_none_or(is_variable)
             {
                 let key_variable = credential_ref.map(|reference| reference.key);
-                self.gateways.push(Gateway { name, base_url, key_variable });
+                self.gateways.push(ImportedProvider { name, base_url, key_variable });
             } else {
                 self.notices.push(format!(
                     "the name, address or key of gateway `{name}` cannot be carried over; define it under [providers]"

@@ -1,27 +1,36 @@
-//! Internal to Muleteer: typed settings and the models that they name.
+//! Internal to Muleteer: settings and the other files that users write.
 //!
 //! [`Settings`] is what the user's files say. [`Catalog`] adds the providers that the user already
-//! has elsewhere, and turns a model's name into all that it takes to call it.
+//! has elsewhere, and turns a model's name into all that it takes to call it. [`Library`] finds agent
+//! files, skills and plugins, and [`Editor`] changes the settings files.
 
 mod catalog;
 mod disk;
+mod dotenv;
 mod edit;
 mod environment;
 mod folders;
 mod import;
+mod library;
 mod secret;
 mod services;
 mod settings;
 mod trust;
 
-pub use catalog::{Catalog, Detected, FAMILIES, Facts, KnownModel, Reach, family, looks_secret};
-pub use edit::{Editor, History, Revision, Scope, Sheet, TextFile};
+pub use catalog::{
+    Catalog, Detected, FAMILIES, KnownModel, ModelFacts, SearchScope, family, looks_secret,
+};
+pub use dotenv::{Assignment, DotEnv};
+pub use edit::{Editor, Revision, Scope, SettingsDocument, SettingsHistory, TextFile};
 pub use environment::Environment;
 pub use folders::Folders;
-pub use import::{Gateway, Import};
+pub use import::{Import, ImportedProvider};
+pub use library::{
+    AgentDefinition, AgentTypes, Extensions, Library, Plugin, Skill, parse_effort, parse_model,
+};
 pub use services::{McpServer, Search, Services, Transport};
 pub use settings::{
     Binding, Group, GroupRoute, Limits, MissionProfile, Program, Rollout, Sequence, Settings,
-    SmartRouting, Strategy, strategy_name,
+    SmartRouting, Strategy,
 };
 pub use trust::Trust;

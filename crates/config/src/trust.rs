@@ -58,7 +58,7 @@ impl Trust {
         if changed {
             let json =
                 serde_json::to_vec_pretty(&projects).map_err(|error| failed(error.into()))?;
-            disk::replace(&self.folder, LIST, &json).map_err(failed)?;
+            muleteer_os::replace_private(&self.folder.join(LIST), &json).map_err(failed)?;
         }
         Ok(changed)
     }

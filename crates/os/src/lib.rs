@@ -1,13 +1,19 @@
 //! Internal to Muleteer: files, locks and child processes.
 
+mod listing;
 mod locked_dir;
+mod process;
 mod replace;
 mod resolve;
 
 use std::panic;
 
+pub use listing::{file_name, file_stem, list_folder};
 pub use locked_dir::LockedTempDir;
-pub use replace::{DRAFT_PREFIX, discard_draft, overwrite, replace, replace_with};
+pub use process::{Process, ProcessGroup};
+pub use replace::{
+    DRAFT_PREFIX, Draft, discard_draft, overwrite, replace, replace_private, replace_with,
+};
 pub use resolve::{resolve, resolve_or_keep};
 
 /// Runs `work` off the async threads.

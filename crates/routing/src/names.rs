@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Detected, FAMILIES, Group, Reach, Settings, family};
+use muleteer_config::{Catalog, Detected, FAMILIES, Group, SearchScope, Settings, family};
 use muleteer_core::{Fault, FaultKind, text};
 
 /// Settings may name these before they define them.
@@ -108,7 +108,7 @@ impl Names {
             return Ok(Target::Model(model));
         }
 
-        let reach = Reach { home: self.home.as_deref(), anywhere: author == Author::User };
+        let reach = SearchScope { home: self.home.as_deref(), anywhere: author == Author::User };
         let found = self.catalog.search(name, reach);
         // A user who writes a provider means it, so a slip there must not pass for a Claude id.
         let family = family(name).filter(|_| qualified.is_none() || author == Author::Script);
@@ -120,9 +120,11 @@ impl Names {
                 self.follow(family, author, trail)
             }
             ([], Some(family)) => Ok(self.unserved(family)),
-            ([], None) => {
-                self.catalog.stand_in(name).map(Target::Model).ok_or_else(|| self.unknown(name))
-            }
+            ([], None) => self
+                .catalog
+                .simulated_model(name)
+                .map(Target::Model)
+                .ok_or_else(|| self.unknown(name)),
         }
     }
 
@@ -131,7 +133,7 @@ impl Names {
         let has_no_provider =
             self.home.as_ref().is_some_and(|home| !self.catalog.has_provider(home));
         self.catalog
-            .stand_in(family)
+            .simulated_model(family)
             .filter(|_| has_no_provider)
             .map_or(Target::Unserved(family), Target::Model)
     }

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muleteer_config::Search;
+use muleteer_config::{Search, Skill};
 use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::{AgentType, Policy, StepSpec, text};
 use muleteer_gate::{Action, Gate};
-use muleteer_script::Skill;
 
 use crate::catalog::{self, LOCAL, OTHERS};
 use crate::job::Tool;

@@ -6,9 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use muleteer_config::{Search, Services};
+use muleteer_config::{Extensions, Search, Services};
 use muleteer_core::{Policy, StepSpec};
-use muleteer_script::Extensions;
 
 use crate::job::Result;
 use crate::mcp::Servers;

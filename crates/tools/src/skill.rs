@@ -4,9 +4,9 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use muleteer_config::Skill;
 use muleteer_core::ToolOutput;
 use muleteer_gate::Action;
-use muleteer_script::Skill;
 use serde_json::json;
 
 use crate::arguments::Arguments;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use muleteer_config::{Environment, Trust};
+use muleteer_config::{Assignment, DotEnv, Environment, Trust};
 use muleteer_core::{Fault, FaultKind, text};
 
-use super::dotenv::{self, Assignment};
 use crate::App;
 
 const PREFIX: &str = "PI_RUNNER_";
@@ -62,7 +61,7 @@ impl EnvFile {
     pub(crate) fn read(app: &App, path: &Path) -> Result<Self, Fault> {
         let home = path.ancestors().nth(2).unwrap_or(path).to_owned();
         let project = crate::locate(&home)?.root;
-        let mut assignments = dotenv::read(path)?;
+        let mut assignments = DotEnv::read_variables(path)?;
         assignments.retain(|name, it| !it.value.is_empty() && app.environment.get(name).is_none());
         Ok(Self {
             is_trusted: app.trust_once || Trust::new(&app.folders).covers(&project)?,
@@ -167,7 +166,7 @@ impl EnvFile {
     fn at_line_of(&self, name: &str, fault: Fault) -> Fault {
         let file = self.path.strip_prefix(&self.project).unwrap_or(&self.path);
         match self.assignments.get(name) {
-            Some(assignment) => fault.at(dotenv::location(file, assignment.line)),
+            Some(assignment) => fault.at(assignment.location(file)),
             None => fault,
         }
     }

@@ -3,7 +3,6 @@
 //!
 //! What to run, and where, is fixed when the run starts. The rest is read again for each pass.
 
-mod dotenv;
 mod file;
 mod settings;
 pub(crate) mod status;
@@ -11,6 +10,7 @@ pub(crate) mod status;
 use std::path::Path;
 
 use muleteer_core::{Fault, FaultKind};
+use muleteer_script::Workflows;
 use serde_json::{Map, Value};
 
 use self::file::EnvFile;
@@ -43,7 +43,7 @@ pub fn launch(app: &App, request: RunRequest, naming: &mut Naming) -> Result<Lau
 
     let root = file.root()?;
     let script = match given {
-        Some(given) => Some(app.library().workflow(given)?.path),
+        Some(given) => Some(Workflows::of(&app.library()).find(given)?.path),
         None => file.existing("WORKFLOW", &root)?,
     };
     let script = script.ok_or_else(|| {
@@ -82,7 +82,7 @@ fn applies_to(app: &App, file: &EnvFile, workflow: &str) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     file.text("WORKFLOW").is_none_or(|named| {
         let named = file.root().ok().and_then(|root| real(&root.join(named)));
-        app.library().workflow(workflow).is_ok_and(|given| real(&given.path) == named)
+        Workflows::of(&app.library()).find(workflow).is_ok_and(|given| real(&given.path) == named)
     })
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use muleteer_contract::Bases;
 use muleteer_core::{Fault, FaultKind, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
+use muleteer_script::Workflows;
 
 use crate::changes::RunEdits;
 use crate::pi_runner::status;
@@ -94,7 +95,7 @@ impl Assembly {
         let mut own = self.choices.operation.env_file.iter().chain([&workflow.path]);
         own.any(|own| own.canonicalize().is_ok_and(|own| own == path))
             || path.starts_with(self.app.place.root.join(".muleteer"))
-            || self.library.is_definition(path)
+            || Workflows::of(&self.library).is_definition(path)
     }
 }
 

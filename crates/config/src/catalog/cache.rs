@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::Catalog;
 use super::offer::{self, Offer};
-use crate::disk;
 use crate::settings::ModelEntry;
 
 /// What a listing is called in faults, after its provider.
@@ -39,7 +38,7 @@ pub struct KnownModel {
 
 impl Catalog {
     /// The address and key with which to ask `provider` for its models.
-    pub fn lister(&self, provider: &str) -> Result<Model, Fault> {
+    pub fn listing_endpoint(&self, provider: &str) -> Result<Model, Fault> {
         let entry = self.providers.get(provider).ok_or_else(|| self.unknown_provider(provider))?;
         // A provider may leave its protocol to each of its models.
         let first = entry.provider.models.keys().next().filter(|_| entry.provider.api.is_none());
@@ -92,8 +91,9 @@ impl Catalog {
             Inventory { fetched_at: now, models: entries.iter().filter_map(offer::read).collect() };
         let json = serde_json::to_vec(&inventory);
         self.inventories.insert(provider.to_owned(), inventory);
-        let saved = std::fs::create_dir_all(&self.cache)
-            .and_then(|()| disk::replace(&self.cache, &self.cache_name(provider), &json?));
+        let file = self.cache.join(self.cache_name(provider));
+        let saved =
+            json.map_err(Into::into).and_then(|json| muleteer_os::replace_private(&file, &json));
         saved.map_err(|error| {
             Fault::new(
                 FaultKind::Workspace,

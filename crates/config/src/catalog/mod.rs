@@ -22,8 +22,8 @@ use self::cache::Inventory;
 pub use self::cache::KnownModel;
 pub use self::detect::Detected;
 pub use self::keys::looks_secret;
-pub use self::model::Facts;
-pub use self::search::{FAMILIES, Reach, family};
+pub use self::model::ModelFacts;
+pub use self::search::{FAMILIES, SearchScope, family};
 use self::vendor::{VENDORS, Vendor};
 use crate::settings::Provider;
 use crate::{Environment, Folders, Settings};
@@ -157,7 +157,7 @@ impl Catalog {
     }
 
     /// What routing needs to know of `provider/id`. Needs no key.
-    pub fn facts(&self, name: &str) -> Facts {
+    pub fn facts(&self, name: &str) -> ModelFacts {
         self.listing(name).facts()
     }
 

@@ -11,7 +11,7 @@ pub(super) const CHOOSE_API: &str = "set `api` to \"openai-completions\" or \"an
 
 /// What routing needs to know of a model. Each is absent where unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Facts {
+pub struct ModelFacts {
     /// The protocol that it is served over.
     pub api: Option<Api>,
     /// Input and output together, in tokens.
@@ -75,8 +75,8 @@ impl Catalog {
 }
 
 impl Listing<'_> {
-    pub(super) fn facts(&self) -> Facts {
-        Facts {
+    pub(super) fn facts(&self) -> ModelFacts {
+        ModelFacts {
             api: self.api(),
             context_window: self.entry.context_window,
             thinking_levels: self.entry.levels(),

@@ -11,7 +11,7 @@ pub(super) const LONG_WINDOW: &str = "[1m]";
 
 /// Which providers may answer to a bare name, besides those that list it in the settings.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reach<'a> {
+pub struct SearchScope<'a> {
     /// The provider to ask first.
     pub home: Option<&'a str>,
     /// Any other may. That is for names that the user wrote: a script does not get to pick a provider
@@ -29,7 +29,7 @@ pub fn family(id: &str) -> Option<&'static str> {
 
 impl Catalog {
     /// The models, as `provider/id`, that the bare `id` could mean with equal right.
-    pub fn search(&self, id: &str, reach: Reach<'_>) -> Vec<String> {
+    pub fn search(&self, id: &str, reach: SearchScope<'_>) -> Vec<String> {
         let id = id.trim_end_matches(LONG_WINDOW);
         let at = |provider: &str| {
             let found = self.served_id(self.providers.get(provider)?, id)?;
@@ -59,7 +59,7 @@ impl Catalog {
     }
 
     /// What a name that means nothing stands for: in a simulation, a model all the same.
-    pub fn stand_in(&self, name: &str) -> Option<String> {
+    pub fn simulated_model(&self, name: &str) -> Option<String> {
         self.gateway.as_ref()?;
         Some(if name.contains('/') { name.to_owned() } else { format!("{SIMULATED}/{name}") })
     }

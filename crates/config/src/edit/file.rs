@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write as _};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, text};
-use tempfile::NamedTempFile;
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
@@ -21,7 +20,7 @@ pub(super) struct Original {
 /// New contents on disk beside the original. Dropping it leaves nothing behind.
 pub(super) struct Draft<'a> {
     original: &'a Original,
-    file: NamedTempFile,
+    file: muleteer_os::Draft,
 }
 
 /// Keeps other editors from `files` until the result is dropped.
@@ -82,7 +81,7 @@ impl Original {
     /// Puts back what was found, after a draft was committed.
     pub(super) fn restore(&self) -> io::Result<()> {
         match &self.bytes {
-            Some(bytes) => Ok(self.write_aside(bytes)?.persist(&self.path).map(drop)?),
+            Some(bytes) => self.write_aside(bytes)?.commit(&self.path),
             None => fs::remove_file(&self.path),
         }
     }
@@ -99,7 +98,7 @@ impl Original {
         }
         let backup = name(number);
         self.write_aside(self.bytes.as_deref().unwrap_or_default())
-            .and_then(|copy| Ok(copy.persist(&backup)?))
+            .and_then(|copy| copy.commit(&backup))
             .map_err(|error| unwritable(&backup, &error))?;
         Ok(backup)
     }
@@ -108,18 +107,12 @@ impl Original {
         self.bytes.as_deref().and_then(|bytes| text::decode(bytes).ok()).unwrap_or_default()
     }
 
-    fn write_aside(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
-        let mut file = NamedTempFile::new_in(folder(&self.path))?;
-        if let Ok(found) = fs::metadata(&self.path) {
-            // A rename would not ask.
-            if found.permissions().readonly() {
-                return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
-            }
-            file.as_file().set_permissions(found.permissions())?;
+    fn write_aside(&self, bytes: &[u8]) -> io::Result<muleteer_os::Draft> {
+        // A rename would replace a read-only file without complaint.
+        if fs::metadata(&self.path).is_ok_and(|found| found.permissions().readonly()) {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
         }
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        Ok(file)
+        muleteer_os::Draft::beside(&self.path, bytes)
     }
 }
 
@@ -127,7 +120,7 @@ impl Draft<'_> {
     /// Takes the original's place. Nothing can fail after that.
     pub(super) fn commit(self) -> Result<(), Fault> {
         let path = &self.original.path;
-        self.file.persist(path).map(drop).map_err(|failure| unwritable(path, &failure.error))
+        self.file.commit(path).map_err(|error| unwritable(path, &error))
     }
 }
 

@@ -8,8 +8,8 @@ use toml_edit::visit_mut::{self, VisitMut};
 use toml_edit::{Array, InlineTable, Item, Key, KeyMut, Table, Value, value};
 
 use super::layout::{self, prefix};
-use super::sheet::{Sheet, overwrite, uneditable};
-use crate::{Group, GroupRoute, Strategy, strategy_name};
+use super::sheet::{SettingsDocument, overwrite, uneditable};
+use crate::{Group, GroupRoute, Strategy};
 
 const GROUPS: &str = "groups";
 const ROUTES: &str = "routes";
@@ -22,7 +22,7 @@ struct Cutting {
     position: Option<isize>,
 }
 
-impl Sheet {
+impl SettingsDocument {
     /// The groups that this file defines.
     pub fn groups(&self) -> Result<BTreeMap<String, Group>, Fault> {
         #[derive(Deserialize)]
@@ -50,7 +50,7 @@ impl Sheet {
         check_name(name)?;
         self.check_free(name)?;
         let mut table = Table::new();
-        table.insert("strategy", value(strategy_name(group.strategy)));
+        table.insert("strategy", value(group.strategy.name()));
         table.insert(ROUTES, value(Array::new()));
         self.insert(GROUPS, name, table)?;
         group.routes.iter().try_for_each(|route| self.add(name, route))
@@ -173,7 +173,7 @@ impl Sheet {
     /// Changes how a step chooses among a group's routes.
     pub fn set_strategy(&mut self, name: &str, strategy: Strategy) -> Result<(), Fault> {
         self.group(name)?;
-        let (group, new) = (self.table(&[GROUPS, name])?, strategy_name(strategy));
+        let (group, new) = (self.table(&[GROUPS, name])?, strategy.name());
         match group.get_mut("strategy").and_then(Item::as_value_mut) {
             Some(old) => overwrite(old, new.into()),
             None => drop(group.insert("strategy", value(new))),

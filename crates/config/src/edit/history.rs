@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Folders, disk};
+use crate::Folders;
 
 const KEPT: usize = 20;
 /// A file's name is the time at which its contents were replaced.
@@ -16,7 +16,7 @@ const NAME: &str = "%Y%m%dT%H%M%S%.9f%z.toml";
 
 /// The folder that keeps them.
 #[derive(Clone, Debug)]
-pub struct History {
+pub struct SettingsHistory {
     folder: PathBuf,
 }
 
@@ -29,7 +29,7 @@ pub struct Revision {
     pub replaced_at: Timestamp,
 }
 
-impl History {
+impl SettingsHistory {
     /// The one in the data folder.
     pub fn new(folders: &Folders) -> Self {
         Self { folder: folders.data.join("settings-history") }
@@ -50,9 +50,9 @@ impl History {
     /// Stores a revision, unless there is one of that time.
     pub fn add(&self, replaced_at: Timestamp, bytes: &[u8]) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let name = replaced_at.strftime(NAME).to_string();
-        if !self.folder.join(&name).exists() {
-            disk::replace(&self.folder, &name, bytes)?;
+        let file = self.folder.join(replaced_at.strftime(NAME).to_string());
+        if !file.exists() {
+            muleteer_os::replace_private(&file, bytes)?;
         }
         Ok(())
     }

@@ -19,8 +19,8 @@ use serde::Serialize;
 
 use self::file::Original;
 pub(crate) use self::groups::check_name;
-pub use self::history::{History, Revision};
-pub use self::sheet::Sheet;
+pub use self::history::{Revision, SettingsHistory};
+pub use self::sheet::SettingsDocument;
 pub use self::text_file::TextFile;
 use crate::settings::PROJECT_FILE;
 use crate::{Folders, Group, Settings, Trust};
@@ -79,7 +79,7 @@ impl<'a> Editor<'a> {
     pub fn groups(&self, scope: Scope) -> Result<BTreeMap<String, Group>, Fault> {
         self.settings()?;
         let Ok(path) = self.path(scope) else { return Ok(BTreeMap::new()) };
-        Sheet::read(&path)?.groups()
+        SettingsDocument::read(&path)?.groups()
     }
 
     /// Where a scope's file is, whether or not it exists.
@@ -99,13 +99,13 @@ impl<'a> Editor<'a> {
     pub fn edit<T>(
         &self,
         scope: Scope,
-        change: impl FnOnce(&mut Sheet, Settings) -> Result<T, Fault>,
+        change: impl FnOnce(&mut SettingsDocument, Settings) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let path = self.path(scope)?;
         let _held = file::lock(&[&path])?;
         let settings = self.settings()?;
         let original = Original::read(&path)?;
-        let mut sheet = Sheet::parse(&original.text())?;
+        let mut sheet = SettingsDocument::parse(&original.text())?;
         let before = sheet.render()?;
         let outcome = change(&mut sheet, settings)?;
         let after = sheet.render()?;
@@ -122,7 +122,8 @@ impl<'a> Editor<'a> {
         let _held = file::lock(&[&from_path, &to_path])?;
         self.settings()?;
         let (source, target) = (Original::read(&from_path)?, Original::read(&to_path)?);
-        let (mut giver, mut taker) = (Sheet::parse(&source.text())?, Sheet::parse(&target.text())?);
+        let (mut giver, mut taker) =
+            (SettingsDocument::parse(&source.text())?, SettingsDocument::parse(&target.text())?);
         if taker.group(name).is_ok() {
             let message = format!("the {to} settings already have a group named `{name}`");
             return Err(Fault::new(FaultKind::Usage, message)
@@ -152,7 +153,7 @@ impl<'a> Editor<'a> {
         let original = Original::read(&path)?;
         let draft = original.draft_bytes(bytes)?;
         if let Some(old) = original.bytes.as_ref().filter(|old| *old != bytes) {
-            let kept = History::new(folders).remember(old);
+            let kept = SettingsHistory::new(folders).remember(old);
             kept.map_err(|error| file::unwritable(&folders.data, &error))?;
         }
         first()?;
@@ -188,7 +189,7 @@ impl<'a> Editor<'a> {
     /// A project's file has its repository for a history. The edit is made, so this cannot fail it.
     fn remember(&self, scope: Scope, replaced: &Original) {
         if let (Scope::Global, Some(bytes)) = (scope, &replaced.bytes) {
-            let _ = History::new(self.folders).remember(bytes);
+            let _ = SettingsHistory::new(self.folders).remember(bytes);
         }
     }
 

@@ -3,12 +3,12 @@
 use muleteer_core::Fault;
 use toml_edit::{Table, value};
 
-use super::Sheet;
-use crate::Gateway;
+use super::SettingsDocument;
+use crate::ImportedProvider;
 
-impl Sheet {
+impl SettingsDocument {
     /// Adds a provider that speaks Chat Completions.
-    pub fn create_provider(&mut self, gateway: &Gateway) -> Result<(), Fault> {
+    pub fn create_provider(&mut self, gateway: &ImportedProvider) -> Result<(), Fault> {
         let mut table = Table::new();
         table.insert("api", value("openai-completions"));
         table.insert("base_url", value(&gateway.base_url));

@@ -4,7 +4,7 @@ use muleteer_core::Fault;
 use toml_edit::{Item, Value};
 
 use super::sheet::{overwrite, uneditable};
-use super::{Editor, Scope, Sheet};
+use super::{Editor, Scope, SettingsDocument};
 
 const ROLLOUTS: &str = "rollouts";
 
@@ -12,12 +12,12 @@ impl Editor<'_> {
     /// The scope whose rollouts are in force. A project's list replaces the global one whole.
     pub fn rollout_scope(&self) -> Result<Scope, Fault> {
         let Ok(path) = self.path(Scope::Project) else { return Ok(Scope::Global) };
-        let sheet = Sheet::read(&path)?;
+        let sheet = SettingsDocument::read(&path)?;
         Ok(if sheet.document.contains_key(ROLLOUTS) { Scope::Project } else { Scope::Global })
     }
 }
 
-impl Sheet {
+impl SettingsDocument {
     /// Gives the rollout at `index` this share of the runs.
     pub fn set_percent(&mut self, index: usize, percent: u8) -> Result<(), Fault> {
         let rollout = self.document.get_mut(ROLLOUTS).and_then(|all| all.get_mut(index));

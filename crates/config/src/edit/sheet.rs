@@ -9,11 +9,11 @@ use super::layout::{self, prefix};
 use crate::{Settings, disk};
 
 /// A settings file that is being edited.
-pub struct Sheet {
+pub struct SettingsDocument {
     pub(super) document: DocumentMut,
 }
 
-impl Sheet {
+impl SettingsDocument {
     /// A file that is not there reads as empty.
     pub(super) fn read(path: &Path) -> Result<Self, Fault> {
         Self::parse(&disk::read(path)?.unwrap_or_default())

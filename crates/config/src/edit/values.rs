@@ -3,12 +3,12 @@
 use muleteer_core::{Fault, FaultKind};
 use toml_edit::{Item, Table, Value};
 
-use super::Sheet;
+use super::SettingsDocument;
 use super::layout::{self, prefix};
 use super::sheet::{overwrite, uneditable};
 use crate::Settings;
 
-impl Sheet {
+impl SettingsDocument {
     /// Sets the key at `path` to `text`, which is a string unless it is a number, a switch or a list.
     /// Empty text removes the key.
     pub fn set(&mut self, path: &[&str], text: &str) -> Result<(), Fault> {

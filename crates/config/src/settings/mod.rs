@@ -23,9 +23,7 @@ use self::file::SettingsFile;
 pub use self::limits::Limits;
 pub use self::mission::MissionProfile;
 pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
-pub use self::routes::{
-    Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy, strategy_name,
-};
+pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
 pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
 pub use self::smart_routing::SmartRouting;
 use crate::{Folders, Trust};

@@ -50,8 +50,20 @@ pub struct GroupRoute {
 }
 
 /// The order in which a group's routes are tried.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Strategy {
     /// As listed.
     #[default]
@@ -158,12 +170,9 @@ impl Rollout {
     }
 }
 
-/// The name of `strategy` as users write it.
-pub fn strategy_name(strategy: Strategy) -> &'static str {
-    match strategy {
-        Strategy::Priority => "priority",
-        Strategy::Random => "random",
-        Strategy::RoundRobin => "round-robin",
+impl Strategy {
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 

@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use muleteer_config::{FAMILIES, Reach};
+use muleteer_config::{FAMILIES, SearchScope};
 use muleteer_core::{Api, Auth, FaultKind, Thinking};
 use secrecy::ExposeSecret;
 
@@ -44,7 +44,7 @@ fn shipped_data_follows_an_id_through_gateways_and_yields_to_settings() {
     );
     let catalog = Home::new(&[]).with(GLOBAL, settings).catalog().unwrap();
     for name in ["acme/cc/claude-haiku-4-5-20251001", "openrouter/anthropic/claude-haiku-4.5"] {
-        let facts = |name| muleteer_config::Facts {
+        let facts = |name| muleteer_config::ModelFacts {
             api: None,
             account: String::new(),
             ..catalog.facts(name)
@@ -73,7 +73,8 @@ fn keys_are_detected_in_order_and_every_alias_has_a_price() {
         assert_eq!(catalog.model(&detected.model).unwrap().provider, provider);
         assert!(detected.notice.as_ref().unwrap().contains(keys[first].0));
         for alias in FAMILIES {
-            let found = catalog.search(alias, Reach { home: Some(provider), anywhere: false });
+            let found =
+                catalog.search(alias, SearchScope { home: Some(provider), anywhere: false });
             assert!(catalog.price(&found[0]).is_some(), "{found:?}");
         }
     }

@@ -19,7 +19,10 @@ const MIN_LENGTH: usize = 8;
 
 /// Known keys, and whatever has the shape of a token.
 #[derive(Clone)]
-pub struct Secrets(Arc<[SecretString]>);
+pub struct Secrets {
+    keys: Arc<[SecretString]>,
+    min_length: usize,
+}
 
 /// Redacts the known keys from a stream, in which a secret may straddle two chunks.
 pub struct Redactor {
@@ -38,7 +41,13 @@ pub struct Redacted<R> {
 impl Secrets {
     /// Does no work.
     pub fn new(secrets: Arc<[SecretString]>) -> Self {
-        Self(secrets)
+        Self { keys: secrets, min_length: MIN_LENGTH }
+    }
+
+    /// Also redacts keys as short as `min_length`, for text in which a false match does little harm.
+    #[must_use]
+    pub fn down_to(self, min_length: usize) -> Self {
+        Self { min_length, ..self }
     }
 
     /// Whether `text` holds one.
@@ -115,10 +124,10 @@ impl Secrets {
 
     /// The known keys.
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.0
+        self.keys
             .iter()
             .map(|secret| secret.expose_secret().trim())
-            .filter(|secret| secret.len() >= MIN_LENGTH)
+            .filter(|secret| secret.len() >= self.min_length)
     }
 }
 

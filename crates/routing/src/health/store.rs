@@ -58,17 +58,13 @@ impl Health {
         self.board.tidy(now, is_alive);
     }
 
-    /// The lock is held, so one name serves every draft. Nothing here is worth waiting for the disk.
+    /// Does not wait for the disk, since lost health costs only a few requests.
     fn save(&mut self) -> io::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        let draft = file.with_extension("json.new");
         let json = serde_json::to_vec(&self.board)?;
-        let saved = fs::write(&draft, &json).and_then(|()| fs::rename(&draft, file));
-        match saved {
-            Ok(()) => self.seen = json,
-            Err(_) => drop(fs::remove_file(draft)),
-        }
-        saved
+        muleteer_os::replace(file, &json)?;
+        self.seen = json;
+        Ok(())
     }
 }
 

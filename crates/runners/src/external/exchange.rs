@@ -7,7 +7,7 @@ use muleteer_core::{Block, Fault, FaultKind, Model, Tokens, ToolResult, ToolSpec
 use muleteer_wire::Request;
 use tokio::sync::oneshot;
 
-use super::process::Process;
+use super::process::{Exit, ProgramProcess};
 use super::server::{Server, Visit};
 use super::{Event, Reader, Report, Said};
 
@@ -29,7 +29,7 @@ pub(super) enum Mishap {
 }
 
 pub(super) struct Exchange {
-    process: Process,
+    process: ProgramProcess,
     server: Server,
     reader: Box<dyn Reader>,
     tools: HashSet<String>,
@@ -51,7 +51,7 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub(super) fn new(
-        process: Process,
+        process: ProgramProcess,
         server: Server,
         reader: Box<dyn Reader>,
         tools: &[ToolSpec],
@@ -152,7 +152,7 @@ impl Exchange {
     }
 
     pub(super) async fn end(self) {
-        self.process.end().await;
+        self.process.kill().await;
     }
 
     async fn within(&mut self, patience: Duration) -> Result<Event, Mishap> {
@@ -169,10 +169,10 @@ impl Exchange {
                     self.receive(visit);
                     return Ok(Event::Progress);
                 }
-                line = self.process.line() => line,
+                line = self.process.next_line() => line,
             };
             let Some(line) = line else {
-                let (status, stderr) = self.process.last_words().await;
+                let Exit { status, stderr } = self.process.exit().await;
                 return Err(Mishap::Died { started: self.started, status, stderr });
             };
             if let Some(event) = self.reader.read(&line) {

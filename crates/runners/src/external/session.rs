@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::sync::SemaphorePermit;
 
 use super::exchange::{Exchange, Mishap};
-use super::process::Cell;
+use super::process::ProgramProcess;
 use super::server::Server;
 use super::{Launch, Machine, Program, TOKEN_VARIABLE, history};
 use crate::dialogue::TurnSource;
@@ -95,11 +95,11 @@ impl<'a> Session<'a> {
         request: Request<'_>,
     ) -> io::Result<Exchange> {
         let Machine { environment, folder, .. } = self.machine;
-        let (server, cell) = (Server::start(request.tools).await?, Cell::new(folder)?);
+        let server = Server::start(request.tools).await?;
 
         let mut command = Command::new(path);
         command.env_clear().envs(self.machine.plain_environment());
-        command.env(TOKEN_VARIABLE, &server.token).env("TMPDIR", cell.folder());
+        command.env(TOKEN_VARIABLE, &server.token);
         if environment.path(NODE_CACHE).is_none() {
             command.env(NODE_CACHE, folder.join("node-cache"));
         }
@@ -111,17 +111,19 @@ impl<'a> Session<'a> {
         };
         command.env("NO_PROXY", &unproxied).env("no_proxy", &unproxied);
 
-        let launch = Launch {
-            model,
-            signs_in: self.signs_in,
-            request: Request { messages: &history::fit(request.messages), ..request },
-            cwd: self.cwd,
-            folder: cell.folder(),
-            server: &server.url,
-            environment,
-        };
-        let input = self.program.prepare(&launch, &mut command)?;
-        Ok(Exchange::new(cell.run(command, &input)?, server, self.program.reader(), request.tools))
+        let process = ProgramProcess::start(command, folder, |folder, command| {
+            let launch = Launch {
+                model,
+                signs_in: self.signs_in,
+                request: Request { messages: &history::fit(request.messages), ..request },
+                cwd: self.cwd,
+                folder,
+                server: &server.url,
+                environment,
+            };
+            self.program.prepare(&launch, command.env("TMPDIR", folder))
+        })?;
+        Ok(Exchange::new(process, server, self.program.reader(), request.tools))
     }
 
     fn fault(&self, mishap: Mishap, model: &Model) -> Fault {

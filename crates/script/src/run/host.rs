@@ -5,6 +5,7 @@ use std::mem;
 use std::rc::Rc;
 use std::time::Duration;
 
+use muleteer_config::{AgentTypes, Library};
 use muleteer_core::text::counted;
 use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
 use serde_json::Value;
@@ -15,8 +16,7 @@ use super::json::{self, Stringified};
 use super::scripts::{MAIN, Scripts};
 use super::step::{Ask, Draft};
 use super::unawaited::OpenCalls;
-use crate::agents::Agents;
-use crate::{Library, Workflow};
+use crate::Workflow;
 
 /// A longer line of the log is cut.
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -47,7 +47,7 @@ enum Wait {
 
 pub(super) struct Host {
     guard: Rc<Guard>,
-    agents: Agents,
+    agents: AgentTypes,
     pub(super) scripts: Scripts,
     faults: Vec<Fault>,
     suspect: Suspect,
@@ -74,7 +74,7 @@ impl Host {
         let lacks_args = !has_args && mentions_args(scripts.program(MAIN));
         Self {
             guard,
-            agents: Agents::new(library),
+            agents: AgentTypes::new(library),
             scripts,
             faults: Vec::new(),
             suspect: if lacks_args { Suspect::MissingArgs } else { Suspect::Unknown },
@@ -94,8 +94,9 @@ impl Host {
     pub(super) fn step(&mut self, script: usize, ask: Ask, stack: &str) -> CallId {
         self.suspect = Suspect::Answer;
         let bytes = ask.bytes();
-        let Draft { spec, flaw, doubts } = ask.draft(&mut self.agents, self.scripts.plugin(script));
-        for doubt in doubts {
+        let Draft { spec, flaw, warnings } =
+            ask.draft(&mut self.agents, self.scripts.plugin(script));
+        for doubt in warnings {
             self.notice(doubt);
         }
         let flaw = flaw.map(|flaw| self.located(flaw, stack));

@@ -20,6 +20,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use muleteer_config::Library;
 use muleteer_core::{Advance, Fault, FaultKind, Input, Source};
 use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Persistent};
 use serde_json::Value;
@@ -27,7 +28,7 @@ use serde_json::Value;
 use self::guard::Guard;
 use self::host::{Host, Thrown};
 use self::quoted_markers::QuotedMarkers;
-use crate::{Library, Workflow};
+use crate::Workflow;
 
 /// The stack of the thread that creates and drives a [`Script`] must be this large.
 pub const STACK_BYTES: usize = 64 << 20;

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use muleteer_config::{Library, Plugin};
 use muleteer_core::Fault;
 
 use super::blame::Trace;
 use crate::load::Program;
-use crate::plugin::Plugin;
-use crate::{Library, Workflow};
+use crate::{Workflow, Workflows};
 
 /// The hooks know a script by its index, and this is the index of the one that the user ran.
 pub(super) const MAIN: usize = 0;
@@ -47,12 +47,13 @@ impl Scripts {
         if let Some(&script) = self.found.get(&reference) {
             return Ok(script);
         }
+        let workflows = Workflows::of(&self.library);
         let workflow = match &reference {
-            Reference::Name(name) => self.library.find(name, self.plugin(MAIN))?,
+            Reference::Name(name) => workflows.find_for(name, self.plugin(MAIN))?,
             Reference::Path(path) => {
-                let from_cwd = self.library.place.cwd.join(path);
+                let from_cwd = self.library.cwd().join(path);
                 let beside_caller = self.loaded[MAIN].0.path.with_file_name(path);
-                self.library.load(if !from_cwd.exists() && beside_caller.exists() {
+                workflows.load(if !from_cwd.exists() && beside_caller.exists() {
                     &beside_caller
                 } else {
                     &from_cwd

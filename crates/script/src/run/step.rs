@@ -1,10 +1,9 @@
 //! From the arguments of `agent()` to a step.
 
+use muleteer_config::{AgentDefinition, AgentTypes, Plugin, parse_effort, parse_model};
 use muleteer_core::{Fault, FaultKind, StepSpec};
 
 use super::json::{self, Stringified};
-use crate::agents::{self, Agents, Definition};
-use crate::plugin::Plugin;
 
 /// About how much more memory JSON takes once it is parsed.
 const PARSED_JSON_FACTOR: usize = 8;
@@ -31,7 +30,7 @@ pub(super) struct Draft {
     /// The first reason why it cannot run.
     pub(super) flaw: Option<Fault>,
     /// What its agent's file says in vain.
-    pub(super) doubts: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl Ask {
@@ -56,7 +55,7 @@ impl Ask {
     }
 
     /// `plugin` is the one that the calling script belongs to.
-    pub(super) fn draft(self, agents: &mut Agents, plugin: Option<&Plugin>) -> Draft {
+    pub(super) fn draft(self, agents: &mut AgentTypes, plugin: Option<&Plugin>) -> Draft {
         let usage = |message: &str, hint: &str| Fault::new(FaultKind::Usage, message).hint(hint);
         let mut flaws = Vec::new();
         if self.prompt.trim().is_empty() {
@@ -65,8 +64,9 @@ impl Ask {
                 "pass text, or an array of lines, as its first argument",
             ));
         }
-        let definition =
-            self.agent_type.map_or(Ok(Definition::default()), |name| agents.find(&name, plugin));
+        let definition = self
+            .agent_type
+            .map_or(Ok(AgentDefinition::default()), |name| agents.find(&name, plugin));
         let definition = definition.map_err(|unknown| flaws.push(unknown)).unwrap_or_default();
         let schema = self.schema.map(json::read).transpose().unwrap_or_else(|problem| {
             flaws.push(usage(
@@ -93,8 +93,8 @@ impl Ask {
             schema,
             contract,
             agent: definition.agent,
-            model: self.model.as_deref().and_then(agents::model),
-            effort: self.effort.as_deref().and_then(agents::effort),
+            model: self.model.as_deref().and_then(parse_model),
+            effort: self.effort.as_deref().and_then(parse_effort),
             group: self.group,
             role: self.role,
             policy: self.policy,
@@ -102,6 +102,6 @@ impl Ask {
             parent: None,
             posting: None,
         };
-        Draft { spec, flaw: flaws.into_iter().next(), doubts: definition.doubts }
+        Draft { spec, flaw: flaws.into_iter().next(), warnings: definition.warnings }
     }
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, thread};
 
+use muleteer_config::Library;
 use muleteer_core::{CallId, Fault, FaultKind, Input, Place, Reply, Request, Source, StepSpec};
-use muleteer_script::{Library, Limits, STACK_BYTES, Script, Setup, Workflow};
+use muleteer_script::{Limits, STACK_BYTES, Script, Setup, Workflow, Workflows};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -66,7 +67,7 @@ impl Bed {
     }
 
     pub(crate) fn load(&self, path_or_name: &str) -> Result<Workflow, Fault> {
-        self.library().workflow(path_or_name)
+        Workflows::of(&self.library()).find(path_or_name)
     }
 
     /// Runs `body` as `t.js`.

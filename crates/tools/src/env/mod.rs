@@ -1,15 +1,13 @@
 //! `check_env_keys` and `set_env_values`: work on `.env` files that never shows a value.
 
-mod file;
-
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use muleteer_config::DotEnv;
 use muleteer_core::{REDACTED, ToolOutput};
 use muleteer_gate::{Action, Denial};
 use serde_json::{Map, Value, json};
 
-use self::file::EnvFile;
 use crate::arguments::{Arguments, PATH};
 use crate::bound::bounded;
 use crate::disk::{self, Loaded, Version};
@@ -76,9 +74,9 @@ fn parse_set(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>
         .ok_or("`values` must be an object such as {\"PORT\": \"3000\"}.")?;
     let entry = |(key, value): (&String, &Value)| {
         let value = match value {
-            _ if !file::is_key(key) => Err("is not a name; use letters, digits and underscores"),
+            _ if !DotEnv::is_key(key) => Err("is not a name; use letters, digits and underscores"),
             Value::String(text) if text.contains(REDACTED) => Err("would lose a redacted key"),
-            Value::String(text) => file::quoted(text),
+            Value::String(text) => DotEnv::quote(text),
             Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
             _ => Err("must be a string"),
         };
@@ -102,12 +100,12 @@ async fn keep_to_project(tool: &Tool, target: &Target, context: &Context) -> Res
 }
 
 /// A file that is not there is empty.
-fn load(target: &Target) -> Result<(Version, EnvFile)> {
+fn load(target: &Target) -> Result<(Version, DotEnv)> {
     let Loaded { version, bytes } =
         Loaded::read(&target.real).map_err(|error| disk::explain(target, "read", &error))?;
     match bytes.or_else(|| version.is_absent().then(Vec::new)) {
         Some(bytes) if bytes.len() <= MAX_BYTES && !bytes.contains(&0) => {
-            Ok((version, EnvFile::new(bytes)))
+            Ok((version, DotEnv::new(bytes)))
         }
         _ => Err(format!("{} is over 1 MB, or is not UTF-8 text. Report that.", target.given)),
     }

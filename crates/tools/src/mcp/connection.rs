@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_config::{McpServer, Transport};
+use muleteer_os::{Process, ProcessGroup, blocking};
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest,
@@ -18,10 +21,10 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::{Peer, RoleClient, ServiceExt};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::process::Process;
 use crate::bound::cause;
 use crate::job::Result;
 
@@ -112,7 +115,7 @@ impl Connection {
         let stop = async {
             let _ = service.cancel().await;
             if let Some(mut process) = process {
-                process.exited().await;
+                let _ = process.wait().await;
             }
         };
         let _ = timeout(TO_STOP, stop).await;
@@ -136,12 +139,16 @@ impl Connection {
             Transport::Stdio { command, args, env } => {
                 let own =
                     env.iter().map(|(name, value)| (name.into(), value.expose_secret().into()));
-                let environment = self.environment.iter().cloned().chain(own);
-                let (mut process, pipes) = Process::start(command, args, &self.cwd, environment)
+                let mut server = Command::new(command);
+                server.args(args).current_dir(&self.cwd).stdin(Stdio::piped());
+                server.env_clear().envs(self.environment.iter().cloned().chain(own));
+                let (mut process, pipes) = (blocking(move || spawn(&mut server)).await)
                     .map_err(|error| format!("cannot run `{command}`: {error}"))?;
                 match client.serve(pipes).await {
                     Ok(service) => Ok(Session { service, process: Some(process) }),
-                    Err(error) => Err(process.last_words().await.unwrap_or_else(|| cause(&error))),
+                    Err(error) => {
+                        Err(last_error(&mut process).await.unwrap_or_else(|| cause(&error)))
+                    }
                 }
             }
             Transport::Http { url, headers } => {
@@ -175,4 +182,21 @@ impl Connection {
 fn header((name, value): (&String, &SecretString)) -> Result<(HeaderName, HeaderValue)> {
     let header = name.parse().ok().zip(value.expose_secret().parse().ok());
     header.ok_or_else(|| format!("its header {name:?} is not valid"))
+}
+
+/// Starts a stdio server, in a process group that ends with the run however the run ends.
+fn spawn(server: &mut Command) -> io::Result<(Process, (ChildStdout, ChildStdin))> {
+    const STDERR_BYTES: usize = 4_096;
+    let (mut process, stdout) = ProcessGroup::new()?.spawn(server, STDERR_BYTES)?;
+    let stdin = process.take_stdin().ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok((process, (stdout, stdin)))
+}
+
+/// The last lines that a server wrote to stderr before it ended, without stack frames.
+async fn last_error(server: &mut Process) -> Option<String> {
+    let stderr = server.last_stderr().await;
+    let lines = stderr.lines().map(str::trim);
+    let lines: Vec<&str> =
+        lines.filter(|line| !line.is_empty() && !line.starts_with("at ")).collect();
+    Some(lines[lines.len().saturating_sub(8)..].join(" ")).filter(|text| !text.is_empty())
 }

@@ -1,7 +1,6 @@
 //! MCP servers. Each starts when a step first could use it, and serves every step of the run.
 
 mod connection;
-mod process;
 mod tool;
 
 use std::collections::BTreeMap;

@@ -13,13 +13,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use muleteer_config::Services;
+use muleteer_config::{Extensions, Library, Services};
 use muleteer_core::{
     AttemptEvent, Flow, Host, Parent, Part, Place, Reply, Route, StepSpec, ToolCall, ToolOutput,
     Tools,
 };
 use muleteer_gate::{Gate, Scope};
-use muleteer_script::{Extensions, Library};
 use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
 use muleteer_workspace::snapshots::{History, Snapshots, Store, Tracker, Trees};
 use muleteer_workspace::{Git, SecretFilter};

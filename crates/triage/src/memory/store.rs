@@ -1,11 +1,10 @@
 //! Routing memory on disk. Writers take a lock and replace the file whole, so readers need none.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write as _};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind};
-use tempfile::NamedTempFile;
 
 use super::Memory;
 
@@ -82,12 +81,8 @@ impl Store {
     }
 
     fn write(&self, memory: &Memory) -> Result<(), Fault> {
-        let write = || -> io::Result<()> {
-            let mut draft = NamedTempFile::new_in(&self.folder)?;
-            draft.write_all(&serde_json::to_vec_pretty(memory)?)?;
-            draft.as_file().sync_all()?;
-            Ok(draft.persist(self.path()).map(drop)?)
-        };
+        let write =
+            || muleteer_os::replace_private(&self.path(), &serde_json::to_vec_pretty(memory)?);
         write().map_err(|error| self.cannot("write", &error))
     }
 

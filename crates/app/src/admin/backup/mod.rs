@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use muleteer_config::{History, Revision};
+use muleteer_config::{Revision, SettingsHistory};
 use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::Snapshot;
 use muleteer_workspace::cannot;
@@ -82,7 +82,8 @@ pub fn list(app: &App) -> Result<Vec<Backup>, Fault> {
     let archives = (files.iter().map(fs::DirEntry::path))
         .filter(|file| file.to_string_lossy().ends_with(EXTENSION))
         .map(Backup::of_archive);
-    let revisions = History::new(&app.folders).revisions().into_iter().map(Backup::of_revision);
+    let revisions =
+        SettingsHistory::new(&app.folders).revisions().into_iter().map(Backup::of_revision);
     let mut backups: Vec<_> = archives.chain(revisions).collect();
     backups.sort_by_key(|backup| Reverse(backup.created_at));
     Ok(backups)

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::PathBuf;
 
-use muleteer_config::{Editor, History};
+use muleteer_config::{Editor, SettingsHistory};
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_journal::{Condition, Idle, Snapshot};
 use muleteer_triage::Memory;
@@ -161,7 +161,7 @@ impl PreparedRestore {
 
     fn merge_history(&self) -> Result<(), Fault> {
         let folders = &self.app.folders;
-        let history = History::new(folders);
+        let history = SettingsHistory::new(folders);
         (self.contents.history.iter())
             .try_for_each(|(&replaced_at, bytes)| history.add(replaced_at, bytes))
             .map_err(cannot("write in", &folders.data))

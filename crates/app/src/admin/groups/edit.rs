@@ -1,6 +1,6 @@
 //! Editing a group.
 
-use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, Sheet, Strategy};
+use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, SettingsDocument, Strategy};
 use muleteer_core::{Fault, FaultKind, text};
 use muleteer_routing::Context;
 
@@ -57,7 +57,7 @@ pub fn move_to(app: &App, name: &str, to: Scope) -> Result<Edited, Fault> {
 
 fn apply(
     app: &App,
-    sheet: &mut Sheet,
+    sheet: &mut SettingsDocument,
     settings: Settings,
     name: &str,
     edit: &GroupEdit,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use muleteer_config::{Catalog, Import, Scope, Sheet};
+use muleteer_config::{Catalog, Import, Scope, SettingsDocument};
 use muleteer_core::{Fault, FaultKind};
 
 use crate::App;
@@ -46,7 +46,7 @@ fn importable_files(app: &App, scope: Scope) -> Result<Vec<PathBuf>, Fault> {
 /// Adds the providers and groups of `import` to `sheet`. Gives the names of the new groups.
 fn merge(
     import: Import,
-    sheet: &mut Sheet,
+    sheet: &mut SettingsDocument,
     catalog: &Catalog,
     notices: &mut Vec<String>,
 ) -> Result<Vec<String>, Fault> {

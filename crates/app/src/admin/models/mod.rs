@@ -74,7 +74,7 @@ async fn gather(
         if age.is_some_and(|age| (SignedDuration::ZERO..fresh_for).contains(&age)) {
             return Ok(None);
         }
-        client.list_models(&catalog.lister(name)?).await.map(Some)
+        client.list_models(&catalog.listing_endpoint(name)?).await.map(Some)
     };
     let answers = join_all(providers.iter().map(fetch)).await;
 

@@ -1,6 +1,6 @@
 //! Whether another route should lead a group.
 
-use muleteer_config::{Group, GroupRoute, Strategy, strategy_name};
+use muleteer_config::{Group, GroupRoute, Strategy};
 use muleteer_core::{FaultKind, Route};
 use muleteer_journal::{AttemptFacts, RunFacts};
 
@@ -88,7 +88,7 @@ impl Study for GroupStudy {
 
     fn conclude(&self) -> Result<Finding, String> {
         if self.strategy != Strategy::Priority {
-            let strategy = strategy_name(self.strategy);
+            let strategy = self.strategy.name();
             return Err(format!("its order counts only under `priority`, and it is `{strategy}`"));
         }
         let [leader, others @ ..] = &self.members[..] else {

@@ -11,7 +11,7 @@ mod survey;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use muleteer_config::{Scope, Settings, Sheet};
+use muleteer_config::{Scope, Settings, SettingsDocument};
 use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::{AttemptFacts, Journal, RunFacts};
 use serde::{Deserialize, Serialize};

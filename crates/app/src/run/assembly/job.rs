@@ -1,12 +1,12 @@
 //! From a launch's job to the source of its steps.
 
-use muleteer_config::Settings;
+use muleteer_config::{Library, Settings};
 use muleteer_core::text::defuse_markers;
 use muleteer_core::{Fault, FaultKind, Source, StepSpec};
 use muleteer_journal::RunEntry;
 use muleteer_mission::{Mission, MissionSource, Role, StepBuilder};
 use muleteer_routing::Router;
-use muleteer_script::{Library, Script, Setup, Workflow};
+use muleteer_script::{Script, Setup, Workflow, Workflows};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -32,9 +32,10 @@ impl LoadedJob {
         choices: &Choices,
     ) -> Result<Self, Fault> {
         Ok(match job {
-            Job::Workflow { workflow, args } => {
-                Self::Workflow { workflow: library.workflow(workflow)?.into(), args: args.clone() }
-            }
+            Job::Workflow { workflow, args } => Self::Workflow {
+                workflow: Workflows::of(library).find(workflow)?.into(),
+                args: args.clone(),
+            },
             Job::Task { prompt, program, checks, role } => Self::Task {
                 prompt: prompt.clone(),
                 program: program_or(TASK, settings, program.as_deref())?,

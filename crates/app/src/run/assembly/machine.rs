@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use muleteer_config::Catalog;
+use muleteer_config::{Catalog, Extensions};
 use muleteer_core::{Place, Secrets};
 use muleteer_executor::{LocalExecutor, Machine};
-use muleteer_script::Extensions;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::dependencies::DependencySource;
 use secrecy::SecretString;

@@ -6,13 +6,12 @@ mod secret_filter;
 
 use std::sync::Arc;
 
-use muleteer_config::{Catalog, Services, Settings};
+use muleteer_config::{Catalog, Library, Services, Settings};
 use muleteer_core::{Conventions, Fault, Policy, Watchdogs};
 use muleteer_engine::Limits;
 use muleteer_routing::{Context, Router};
 use muleteer_runners::Registry;
 use muleteer_sandbox::Sandbox;
-use muleteer_script::Library;
 
 pub(crate) use self::job::LoadedJob;
 use self::machine::shell_environment;

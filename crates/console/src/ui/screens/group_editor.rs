@@ -2,7 +2,7 @@
 
 use muleteer_app::admin::groups::{GroupEdit, GroupReport, RouteReport};
 use muleteer_app::{App, admin};
-use muleteer_config::{GroupRoute, Strategy, strategy_name};
+use muleteer_config::{GroupRoute, Strategy};
 use muleteer_core::{Fault, FaultKind};
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;
@@ -38,7 +38,7 @@ impl GroupRef {
         } else {
             String::new()
         };
-        let facts = marks::dotted([scope, strategy_name(group.strategy).to_owned()]);
+        let facts = marks::dotted([scope, group.strategy.name().to_owned()]);
         let target = self.clone();
         let add = route_picker::pick(&self.name, move |route| {
             let target = target.clone();
@@ -49,7 +49,7 @@ impl GroupRef {
             })
         });
         let strategies = STRATEGIES.map(|(strategy, remark)| {
-            (strategy_name(strategy), remark, self.save(GroupEdit::Strategy(strategy)))
+            (strategy.name(), remark, self.save(GroupEdit::Strategy(strategy)))
         });
         Ok(Page::rows(columns, (0..group.routes.len()).map(|index| self.route(&group, index)))
             .header([Paragraph::led(vec![status(&group).bold(), "  ".into()], facts)])

@@ -3,7 +3,7 @@
 use muleteer_app::admin::groups::{GroupEdit, GroupReport, Readiness};
 use muleteer_app::admin::settings::Edited;
 use muleteer_app::{App, admin};
-use muleteer_config::{Group, Scope, strategy_name};
+use muleteer_config::{Group, Scope};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
 use ratatui::style::Stylize as _;
@@ -76,7 +76,7 @@ fn line(group: &GroupReport, is_trusted: bool) -> Row {
         group.name.clone().bold(),
         status(group),
         if is_trusted { group.scope.to_string() } else { String::new() },
-        strategy_name(group.strategy),
+        group.strategy.name(),
         models.join(", "),
     ]
     .detail(overridden(group))

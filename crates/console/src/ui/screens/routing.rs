@@ -2,7 +2,7 @@
 
 use muleteer_app::admin::routes::{Explanation, RouteQuery};
 use muleteer_app::{App, admin};
-use muleteer_config::{Program, Rollout, strategy_name};
+use muleteer_config::{Program, Rollout};
 use muleteer_core::Fault;
 use ratatui::style::Stylize as _;
 
@@ -78,7 +78,7 @@ fn reasons(found: &Explanation) -> Vec<Paragraph> {
         Paragraph::field("decided by", deciders),
     ];
     text.extend(found.group.as_ref().zip(found.strategy).map(|(group, strategy)| {
-        Paragraph::field("group", format!("#{group}, by {}", strategy_name(strategy)))
+        Paragraph::field("group", format!("#{group}, by {}", strategy.name()))
     }));
     text.extend(found.passed_over.iter().map(|skipped| {
         Paragraph::field("passed over", format!("{}: {}", skipped.route, skipped.reason))

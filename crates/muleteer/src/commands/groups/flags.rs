@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
-use muleteer_config::{GroupRoute, Strategy, strategy_name};
+use muleteer_config::{GroupRoute, Strategy};
 use muleteer_core::Thinking;
 
 use crate::cli::values::one_of;
@@ -36,7 +36,7 @@ pub(super) enum Command {
         #[arg(value_name = "MODEL")]
         models: Vec<String>,
         /// How a step chooses among them
-        #[arg(long, default_value = "priority", value_parser = one_of(STRATEGIES, strategy_name))]
+        #[arg(long, default_value = "priority", value_parser = one_of(STRATEGIES, Strategy::name))]
         strategy: Strategy,
         #[command(flatten)]
         fields: Fields,

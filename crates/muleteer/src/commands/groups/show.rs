@@ -1,7 +1,7 @@
 //! One group, or the list of them, as text.
 
 use muleteer_app::admin::groups::{GroupReport, Readiness, RouteReport};
-use muleteer_config::{Strategy, strategy_name};
+use muleteer_config::Strategy;
 use muleteer_core::text;
 
 use crate::show::paint::{Paint, inline};
@@ -18,7 +18,7 @@ pub(super) fn list(groups: &[GroupReport], paint: Paint) -> String {
             inline(&group.name),
             status(group.status, paint),
             scope(group),
-            strategy_name(group.strategy).to_owned(),
+            group.strategy.name().to_owned(),
             text::headline(&inline(&models.join(", ")), 60),
         ]
     };
@@ -26,7 +26,7 @@ pub(super) fn list(groups: &[GroupReport], paint: Paint) -> String {
 }
 
 pub(super) fn group(group: &GroupReport, paint: Paint) -> String {
-    let (name, strategy) = (paint.bold(&inline(&group.name)), strategy_name(group.strategy));
+    let (name, strategy) = (paint.bold(&inline(&group.name)), group.strategy.name());
     let heading =
         format!("{name}: {}, {}, {strategy}\n", status(group.status, paint), scope(group));
     if group.routes.is_empty() {

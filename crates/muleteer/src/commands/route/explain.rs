@@ -3,7 +3,7 @@
 use clap::Args;
 use muleteer_app::admin::routes::{Explanation, RouteQuery};
 use muleteer_app::{App, admin};
-use muleteer_config::{Sequence, strategy_name};
+use muleteer_config::Sequence;
 use muleteer_core::{Fault, Thinking};
 
 use crate::cli::RouteFlags;
@@ -38,7 +38,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
 fn text(explanation: &Explanation, paint: Paint) -> String {
     let Explanation { route, fields, decided_by, overruled, passed_over, .. } = explanation;
     let model = match explanation.group.as_ref().zip(explanation.strategy) {
-        Some((group, strategy)) => format!("#{group} ({})", strategy_name(strategy)),
+        Some((group, strategy)) => format!("#{group} ({})", strategy.name()),
         None => route.model.clone(),
     };
     let sequence = match explanation.sequence {

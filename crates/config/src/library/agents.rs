@@ -1,17 +1,15 @@
 //! The kinds of agent that `agentType` can name.
 
-mod file;
-
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::WalkBuilder;
 use muleteer_core::{AgentType, Fault, FaultKind, Thinking};
+use muleteer_os::file_stem;
 
-use self::file::AgentFile;
-use crate::library::{Library, file_stem};
-use crate::plugin::Plugin;
+use super::agent_file::AgentFile;
+use super::{Library, Plugin};
 
 const BUILT_IN: [&str; 4] = ["general-purpose", "claude", "Explore", "Plan"];
 
@@ -23,34 +21,34 @@ const PLAN: &str = "You plan a change to a codebase, and you change nothing. Rea
 
 /// What an `agentType` means for a step.
 #[derive(Clone, Default)]
-pub(crate) struct Definition {
+pub struct AgentDefinition {
     /// Absent for the general-purpose agent.
-    pub(crate) agent: Option<Arc<AgentType>>,
+    pub agent: Option<Arc<AgentType>>,
     /// The file's `isolation`.
-    pub(crate) isolation: Option<String>,
-    /// The lines of the file that were ignored.
-    pub(crate) doubts: Vec<String>,
+    pub isolation: Option<String>,
+    /// One warning for each line of the file that was ignored.
+    pub warnings: Vec<String>,
 }
 
 /// Finds agent types, and reads each folder of them once.
-pub(crate) struct Agents {
+pub struct AgentTypes {
     library: Library,
     folders: HashMap<PathBuf, Arc<[AgentFile]>>,
     /// By name and by the root of the asking plugin, so that steps of one type share its prompt.
-    found: HashMap<(String, Option<PathBuf>), Definition>,
+    found: HashMap<(String, Option<PathBuf>), AgentDefinition>,
 }
 
-impl Agents {
-    pub(crate) fn new(library: Library) -> Self {
+impl AgentTypes {
+    pub fn new(library: Library) -> Self {
         Self { library, folders: HashMap::new(), found: HashMap::new() }
     }
 
     /// Finds `name` for a script that belongs to `own_plugin`. A file may replace a built-in type.
-    pub(crate) fn find(
+    pub fn find(
         &mut self,
         name: &str,
         own_plugin: Option<&Plugin>,
-    ) -> Result<Definition, Fault> {
+    ) -> Result<AgentDefinition, Fault> {
         let key = (name.to_owned(), own_plugin.map(|plugin| plugin.root.clone()));
         if let Some(definition) = self.found.get(&key) {
             return Ok(definition.clone());
@@ -60,9 +58,13 @@ impl Agents {
         Ok(definition)
     }
 
-    fn search(&mut self, name: &str, own_plugin: Option<&Plugin>) -> Result<Definition, Fault> {
+    fn search(
+        &mut self,
+        name: &str,
+        own_plugin: Option<&Plugin>,
+    ) -> Result<AgentDefinition, Fault> {
         let files = self.files_of_project_and_user();
-        if let Some(file) = each(&files).find(|file| file.name.as_deref() == Some(name)) {
+        if let Some(file) = flatten(&files).find(|file| file.name.as_deref() == Some(name)) {
             return Ok(file.define(name));
         }
         if let Some(definition) = built_in(name) {
@@ -70,14 +72,14 @@ impl Agents {
         }
 
         let mut known: BTreeSet<String> =
-            each(&files).filter_map(|file| file.name.clone()).collect();
+            flatten(&files).filter_map(|file| file.name.clone()).collect();
         known.extend(BUILT_IN.map(str::to_owned));
         // A plugin's subfolders may be named too, as in `plugin:folder:name`.
         let (prefix, last) =
             (name.split_once(':').map(|parts| parts.0), name.rsplit(':').next().unwrap_or(name));
         for plugin in Plugin::for_name(name, own_plugin, &self.library) {
             let files: Vec<_> = plugin.agents.iter().map(|path| self.files_under(path)).collect();
-            for file in each(&files) {
+            for file in flatten(&files) {
                 let file_name = file.name.clone().unwrap_or_else(|| file_stem(&file.path));
                 if file_name == last && prefix.is_none_or(|prefix| prefix == plugin.name) {
                     return Ok(file.define(name));
@@ -87,7 +89,7 @@ impl Agents {
         }
 
         let fault = Fault::new(FaultKind::Usage, format!("no agent type is named `{name}`"));
-        Err(match each(&files).find(|file| file_stem(&file.path) == last) {
+        Err(match flatten(&files).find(|file| file_stem(&file.path) == last) {
             Some(AgentFile { name: Some(declared), .. }) => {
                 fault.hint(format!("did you mean `{declared}`?"))
             }
@@ -113,20 +115,20 @@ impl Agents {
                     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
                         && path.is_file()
                 })
-                .filter_map(|path| AgentFile::read(&path, self.library.shown(&path)))
+                .filter_map(|path| AgentFile::read(&path, self.library.relative(&path)))
                 .collect()
         };
         Arc::clone(self.folders.entry(folder.to_owned()).or_insert_with(read))
     }
 }
 
-fn each(folders: &[Arc<[AgentFile]>]) -> impl Iterator<Item = &AgentFile> {
+fn flatten(folders: &[Arc<[AgentFile]>]) -> impl Iterator<Item = &AgentFile> {
     folders.iter().flat_map(|files| files.iter())
 }
 
-fn built_in(name: &str) -> Option<Definition> {
+fn built_in(name: &str) -> Option<AgentDefinition> {
     let prompt = match name {
-        "general-purpose" | "claude" => return Some(Definition::default()),
+        "general-purpose" | "claude" => return Some(AgentDefinition::default()),
         "Explore" => EXPLORE,
         "Plan" => PLAN,
         _ => return None,
@@ -137,15 +139,15 @@ fn built_in(name: &str) -> Option<Definition> {
         read_only: true,
         ..AgentType::default()
     };
-    Some(Definition { agent: Some(Arc::new(agent)), ..Definition::default() })
+    Some(AgentDefinition { agent: Some(Arc::new(agent)), ..AgentDefinition::default() })
 }
 
 /// The dialect has no effort below `low`.
-pub(crate) fn effort(name: &str) -> Option<Thinking> {
+pub fn parse_effort(name: &str) -> Option<Thinking> {
     name.parse().ok().filter(|level| *level >= Thinking::Low)
 }
 
 /// `inherit` names no model.
-pub(crate) fn model(name: &str) -> Option<String> {
+pub fn parse_model(name: &str) -> Option<String> {
     (!name.is_empty() && !name.eq_ignore_ascii_case("inherit")).then(|| name.to_owned())
 }

@@ -1,29 +1,29 @@
 //! The agent types and skills that a running step can ask for.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use muleteer_core::{AgentType, Fault, FaultKind};
+use muleteer_os::file_name;
+use parking_lot::Mutex;
 
-use crate::agents::Agents;
-use crate::library::file_name;
-use crate::plugin::Plugin;
-use crate::{Library, Skill, skills};
+use super::{AgentTypes, Library, Plugin, Skill, skills};
 
-/// What the steps of one run share. Each folder is read once, when it is first needed.
+/// The agent types and skills of one run. Each folder is read once, when it is first needed.
 pub struct Extensions {
     library: Library,
     own_plugin: Option<Plugin>,
     user_skills: Vec<PathBuf>,
-    agents: Mutex<Agents>,
+    agents: Mutex<AgentTypes>,
     skills: OnceLock<Vec<Skill>>,
 }
 
 impl Extensions {
-    /// For a run of `script`. `user_skills` are the user's folders of skills besides Claude Code's.
+    /// `script` is the run's workflow, whose plugin is searched too.
+    /// `user_skills` are the user's folders of skills besides Claude Code's.
     pub fn new(library: Library, script: Option<&Path>, user_skills: Vec<PathBuf>) -> Self {
         Self {
-            agents: Mutex::new(Agents::new(library.clone())),
+            agents: Mutex::new(AgentTypes::new(library.clone())),
             library,
             own_plugin: script.and_then(Plugin::holding),
             user_skills,
@@ -33,8 +33,7 @@ impl Extensions {
 
     /// The agent type called `name`. The general-purpose one has no definition.
     pub fn agent(&self, name: &str) -> Result<Option<Arc<AgentType>>, Fault> {
-        let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(agents.find(name, self.own_plugin.as_ref())?.agent)
+        Ok(self.agents.lock().find(name, self.own_plugin.as_ref())?.agent)
     }
 
     /// Every skill, nearest first.

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::front_matter::FrontMatter;
-use crate::library::{Library, entries, file_name};
-use crate::plugin::Plugin;
+use muleteer_os::{file_name, list_folder};
+
+use super::Library;
+use super::front_matter::FrontMatter;
+use super::plugin::Plugin;
 
 /// `muleteer install claude` writes this skill. It is about starting and judging runs, which no step may do.
-const OPERATORS: &str = "muleteer";
+const OPERATOR_SKILL: &str = "muleteer";
 const FILE: &str = "SKILL.md";
 /// Skills may be sorted into folders. The limit also ends a loop of links.
 const MAX_DEPTH: usize = 4;
@@ -16,44 +18,45 @@ const MAX_DEPTH: usize = 4;
 /// Instructions for one kind of task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skill {
-    /// `plugin:name` for a plugin's.
+    /// `plugin:name` if the skill belongs to a plugin.
     pub name: String,
-    /// When to use it.
+    /// Tells the model when to use the skill.
     pub description: String,
-    /// Its `SKILL.md`.
+    /// The skill's `SKILL.md`.
     pub path: PathBuf,
     /// What follows the front matter.
     pub body: String,
-    /// A model may choose it. Otherwise it is only preloaded.
+    /// Whether a model may choose the skill. An unlisted skill can only be preloaded.
     pub listed: bool,
 }
 
 /// Every skill, nearest first. Of several with one name, the first hides the rest.
-pub(crate) fn discover(library: &Library, own: Option<&Plugin>, user: &[PathBuf]) -> Vec<Skill> {
+pub(super) fn discover(library: &Library, own: Option<&Plugin>, user: &[PathBuf]) -> Vec<Skill> {
     let in_project = library.project_folders().flat_map(|folder| {
         [".claude/skills", ".pi/skills", ".agents/skills"].map(|place| folder.join(place))
     });
     let claude = library.user_claude_dir.iter().map(|dir| dir.join("skills"));
     let folders = in_project.chain(claude).chain(user.iter().cloned());
-    let mut skills: Vec<Skill> = folders.flat_map(|folder| under(&folder, MAX_DEPTH)).collect();
+    let mut skills: Vec<Skill> =
+        folders.flat_map(|folder| skills_under(&folder, MAX_DEPTH)).collect();
     for plugin in own.into_iter().chain(&Plugin::all(library)) {
-        let found = plugin.skills.iter().flat_map(|folder| under(folder, MAX_DEPTH));
-        skills.extend(found.map(|skill| skill.of(plugin)));
+        let found = plugin.skills.iter().flat_map(|folder| skills_under(folder, MAX_DEPTH));
+        skills.extend(found.map(|skill| skill.in_plugin(plugin)));
     }
     let mut names = HashSet::new();
-    skills.retain(|skill| skill.name != OPERATORS && names.insert(skill.name.clone()));
+    skills.retain(|skill| skill.name != OPERATOR_SKILL && names.insert(skill.name.clone()));
     skills
 }
 
-fn under(folder: &Path, depth: usize) -> Vec<Skill> {
+fn skills_under(folder: &Path, depth: usize) -> Vec<Skill> {
     if let Some(skill) = Skill::read(folder) {
         return vec![skill];
     }
     let may_hold_skills = |inner: &PathBuf| {
         depth > 0 && !file_name(inner).starts_with('.') && !inner.ends_with("node_modules")
     };
-    let inner = entries(folder).into_iter().filter(may_hold_skills);
-    inner.flat_map(|inner| under(&inner, depth - 1)).collect()
+    let inner = list_folder(folder).into_iter().filter(may_hold_skills);
+    inner.flat_map(|inner| skills_under(&inner, depth - 1)).collect()
 }
 
 impl Skill {
@@ -69,7 +72,7 @@ impl Skill {
         })
     }
 
-    fn of(self, plugin: &Plugin) -> Self {
+    fn in_plugin(self, plugin: &Plugin) -> Self {
         Self {
             name: format!("{}:{}", plugin.name, plugin.unqualified(&self.name)),
             body: self.body.replace("${CLAUDE_PLUGIN_ROOT}", &plugin.root.to_string_lossy()),
@@ -78,7 +81,7 @@ impl Skill {
         }
     }
 
-    /// The folder from which its relative paths start.
+    /// The folder from which the skill's relative paths start.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }

@@ -1,43 +1,23 @@
-//! Where workflows are found.
+//! Finds workflows by name or path.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use muleteer_core::{Fault, FaultKind, Place};
+use muleteer_config::{Library, Plugin};
+use muleteer_core::{Fault, FaultKind};
+use muleteer_os::{file_name, file_stem, list_folder};
 
 use crate::load::{self, Workflow};
-use crate::plugin::{self, Plugin};
 
-/// The workflows, agent files and skills that can be reached from one working directory.
-#[derive(Clone, Debug)]
-pub struct Library {
-    pub(crate) place: Place,
-    pub(crate) user_claude_dir: Option<PathBuf>,
-    pub(crate) plugin_dirs: Vec<PathBuf>,
+/// The workflows of a [`Library`].
+#[derive(Clone, Copy, Debug)]
+pub struct Workflows<'a> {
+    library: &'a Library,
 }
 
-impl Library {
-    /// Reads nothing yet. `user_claude_dir` is the user's `~/.claude`.
-    pub fn new(place: &Place, user_claude_dir: Option<PathBuf>) -> Self {
-        Self { place: place.clone(), user_claude_dir, plugin_dirs: Vec::new() }
-    }
-
-    /// Also looks in `folders`, each a plugin or a folder of plugins, before any installed plugin.
-    ///
-    /// # Errors
-    /// One of them holds no plugin.
-    pub fn with_plugins(mut self, folders: &[PathBuf]) -> Result<Self, Fault> {
-        self.plugin_dirs = folders.iter().map(|folder| self.place.cwd.join(folder)).collect();
-        match self.plugin_dirs.iter().find(|folder| plugin::roots_in(folder).is_empty()) {
-            None => Ok(self),
-            Some(folder) => {
-                let message =
-                    format!("--plugin-dir: no plugin is in {}", self.shown(folder).display());
-                Err(Fault::new(FaultKind::Usage, message)
-                    .hint("name a folder that holds agents/, skills/ or workflows/"))
-            }
-        }
+impl<'a> Workflows<'a> {
+    pub fn of(library: &'a Library) -> Self {
+        Self { library }
     }
 
     /// Loads the script with this name, or at this path from the working directory.
@@ -47,14 +27,15 @@ impl Library {
     ///
     /// # Errors
     /// There is no such script, or it is not a valid one. Other scripts may be broken.
-    pub fn workflow(&self, path_or_name: &str) -> Result<Workflow, Fault> {
-        self.find(path_or_name, None)
+    pub fn find(&self, path_or_name: &str) -> Result<Workflow, Fault> {
+        self.find_for(path_or_name, None)
     }
 
-    /// Every script that [`Self::workflow`] finds by name. A broken one goes by its file's name.
-    pub fn workflows(&self) -> BTreeMap<String, Result<Workflow, Fault>> {
-        let own = self.claude_dirs().map(|dir| (String::new(), dir));
-        let plugins = Plugin::all(self).into_iter().map(|it| (format!("{}:", it.name), it.root));
+    /// Every script that [`Self::find`] finds by name. A broken script is listed under its file's name.
+    pub fn all(&self) -> BTreeMap<String, Result<Workflow, Fault>> {
+        let own = self.library.claude_dirs().map(|dir| (String::new(), dir));
+        let plugins =
+            Plugin::all(self.library).into_iter().map(|it| (format!("{}:", it.name), it.root));
         let mut found = BTreeMap::new();
         for (prefix, folder) in own.chain(plugins) {
             for path in scripts_in(&folder.join("workflows")) {
@@ -68,27 +49,31 @@ impl Library {
 
     /// Whether the file at `path`, which is absolute and may be gone, defines a workflow or an agent.
     pub fn is_definition(&self, path: &Path) -> bool {
-        let plugins = Plugin::all(self).into_iter().map(|plugin| plugin.root);
-        let mut folders = (self.claude_dirs().chain(plugins))
+        let plugins = Plugin::all(self.library).into_iter().map(|plugin| plugin.root);
+        let mut folders = (self.library.claude_dirs().chain(plugins))
             .flat_map(|folder| ["workflows", "agents"].map(|name| folder.join(name)));
         folders.any(|folder| path.starts_with(folder.canonicalize().unwrap_or(folder)))
             || (is_script(path) && load::apparent_name(path).is_some() && self.load(path).is_ok())
     }
 
-    /// As [`Self::workflow`], with the workflows of the caller's plugin to fall back on.
-    pub(crate) fn find(&self, wanted: &str, plugin: Option<&Plugin>) -> Result<Workflow, Fault> {
-        let path = self.place.cwd.join(wanted);
+    /// Like [`Self::find`], but also searches `plugin`, to which the calling script belongs.
+    pub(crate) fn find_for(
+        &self,
+        wanted: &str,
+        plugin: Option<&Plugin>,
+    ) -> Result<Workflow, Fault> {
+        let path = self.library.cwd().join(wanted);
         let is_path = wanted.contains('/');
         if (is_path || is_script(&path)) && path.exists() {
             return self.load(&path);
         }
         let mut known = Vec::new();
-        for dir in self.claude_dirs() {
+        for dir in self.library.claude_dirs() {
             if let Some(found) = self.find_in(&dir.join("workflows"), wanted, &mut known) {
                 return found;
             }
         }
-        for plugin in Plugin::for_name(wanted, plugin, self) {
+        for plugin in Plugin::for_name(wanted, plugin, self.library) {
             let (folder, mut names) = (plugin.root.join("workflows"), Vec::new());
             if let Some(found) = self.find_in(&folder, plugin.unqualified(wanted), &mut names) {
                 return found;
@@ -99,7 +84,7 @@ impl Library {
             return self.load(&path);
         }
         if is_script(&path) {
-            known.extend(scripts_in(&self.place.cwd).iter().map(|script| file_name(script)));
+            known.extend(scripts_in(self.library.cwd()).iter().map(|script| file_name(script)));
         }
         known.sort();
         known.dedup();
@@ -144,7 +129,7 @@ impl Library {
         if !path.exists() {
             return Err(self.not_found(&path));
         }
-        Workflow::load(&path, self.shown(&path))
+        Workflow::load(&path, self.library.relative(&path))
     }
 
     fn not_found(&self, path: &Path) -> Fault {
@@ -154,52 +139,22 @@ impl Library {
             muleteer_core::text::nearest(&file_stem(path), stems.iter().map(String::as_str));
         let hint =
             match siblings.iter().find(|sibling| Some(file_stem(sibling).as_str()) == nearest) {
-                Some(sibling) => format!("did you mean `{}`?", self.shown(sibling).display()),
+                Some(sibling) => {
+                    format!("did you mean `{}`?", self.library.relative(sibling).display())
+                }
                 None => format!(
                     "check the path; a relative one starts from {}",
-                    self.place.cwd.display()
+                    self.library.cwd().display()
                 ),
             };
-        let message = format!("workflow script file not found: {}", self.shown(path).display());
+        let message =
+            format!("workflow script file not found: {}", self.library.relative(path).display());
         Fault::new(FaultKind::Usage, message).hint(hint)
     }
-
-    /// Each `.claude` folder, nearest first. They need not exist.
-    pub(crate) fn claude_dirs(&self) -> impl Iterator<Item = PathBuf> {
-        self.project_folders()
-            .map(|folder| folder.join(".claude"))
-            .chain(self.user_claude_dir.clone())
-    }
-
-    /// The working directory, and each folder above it in the project.
-    pub(crate) fn project_folders(&self) -> impl Iterator<Item = &Path> {
-        self.place.cwd.ancestors().take_while(|folder| folder.starts_with(&self.place.root))
-    }
-
-    /// `path` as the user would name it.
-    pub(crate) fn shown<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.place.cwd).unwrap_or(path)
-    }
-}
-
-/// What `folder` holds, in order of name. A folder that cannot be read holds nothing.
-pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
-    paths.sort();
-    paths
-}
-
-pub(crate) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-pub(crate) fn file_stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn scripts_in(folder: &Path) -> Vec<PathBuf> {
-    entries(folder).into_iter().filter(|path| is_script(path) && path.is_file()).collect()
+    list_folder(folder).into_iter().filter(|path| is_script(path) && path.is_file()).collect()
 }
 
 fn is_script(path: &Path) -> bool {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use muleteer_core::AgentType;
 
-use super::{Definition, effort, model};
-use crate::front_matter::FrontMatter;
+use super::front_matter::FrontMatter;
+use super::{AgentDefinition, parse_effort, parse_model};
 
 pub(super) struct AgentFile {
-    /// As the user would name it.
+    /// The path to show in messages.
     pub(super) path: PathBuf,
     pub(super) name: Option<String>,
     front: FrontMatter,
@@ -22,10 +22,10 @@ impl AgentFile {
         Some(Self { path: shown.to_owned(), name: front.text("name"), front, prompt })
     }
 
-    /// What the file means when a script asks for it as `name`.
-    pub(super) fn define(&self, name: &str) -> Definition {
+    /// The definition that a script gets when it asks for this file as `name`.
+    pub(super) fn define(&self, name: &str) -> AgentDefinition {
         let front = &self.front;
-        let mut doubts = Vec::new();
+        let mut warnings = Vec::new();
         let turns = |text: &str| text.parse().ok().filter(|&turns| turns > 0);
         let agent = AgentType {
             name: name.to_owned(),
@@ -33,12 +33,21 @@ impl AgentFile {
             tools: front.list("tools").filter(|tools| !means_all(tools)),
             disallowed_tools: front.list("disallowedTools").unwrap_or_default(),
             read_only: false,
-            model: front.text("model").as_deref().and_then(model),
-            effort: self.parsed("effort", "low, medium, high, xhigh or max", effort, &mut doubts),
-            max_turns: self.parsed("maxTurns", "a whole number above 0", turns, &mut doubts),
+            model: front.text("model").as_deref().and_then(parse_model),
+            effort: self.parsed(
+                "effort",
+                "low, medium, high, xhigh or max",
+                parse_effort,
+                &mut warnings,
+            ),
+            max_turns: self.parsed("maxTurns", "a whole number above 0", turns, &mut warnings),
             skills: front.list("skills").unwrap_or_default(),
         };
-        Definition { agent: Some(Arc::new(agent)), isolation: front.text("isolation"), doubts }
+        AgentDefinition {
+            agent: Some(Arc::new(agent)),
+            isolation: front.text("isolation"),
+            warnings,
+        }
     }
 
     fn parsed<T>(
@@ -46,12 +55,12 @@ impl AgentFile {
         key: &str,
         expected: &str,
         parse: fn(&str) -> Option<T>,
-        doubts: &mut Vec<String>,
+        warnings: &mut Vec<String>,
     ) -> Option<T> {
         let text = self.front.text(key)?;
         let value = parse(&text);
         if value.is_none() {
-            doubts.push(format!(
+            warnings.push(format!(
                 "{}: `{key}: {text}` is ignored; it should be {expected}",
                 self.path.display()
             ));

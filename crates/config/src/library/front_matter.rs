@@ -9,14 +9,14 @@ use std::path::Path;
 use muleteer_core::text;
 
 #[derive(Default)]
-pub(crate) struct FrontMatter {
+pub(super) struct FrontMatter {
     /// Each key, with the rest of its line and the lines under it.
     fields: Vec<(String, Vec<String>)>,
 }
 
 impl FrontMatter {
     /// The front matter of a file, and what follows it.
-    pub(crate) fn read(path: &Path) -> Option<(Self, String)> {
+    pub(super) fn read(path: &Path) -> Option<(Self, String)> {
         let bytes = File::open(path).and_then(text::bounded).ok()?;
         // A prompt with one accent in a legacy encoding is still a usable prompt.
         let text =
@@ -48,7 +48,7 @@ impl FrontMatter {
             let field = line.split_once(':').map(|(key, value)| (unquote(key.trim_end()), value));
             match (field.filter(|(key, _)| is_key(key)), fields.last_mut()) {
                 (Some((key, value)), _) => {
-                    fields.push((normal(key), vec![without_comment(value).to_owned()]))
+                    fields.push((normalize_key(key), vec![without_comment(value).to_owned()]))
                 }
                 (None, Some((_, value))) => value.push(without_comment(line).to_owned()),
                 (None, None) => {}
@@ -59,26 +59,27 @@ impl FrontMatter {
 
     /// The lines of a value, if it has any.
     fn lines(&self, key: &str) -> Option<Vec<&str>> {
-        let key = normal(key);
+        let key = normalize_key(key);
         let (_, lines) = self.fields.iter().find(|(name, _)| *name == key)?;
-        let says_nothing =
+        let is_empty_or_marker =
             |line: &&str| matches!(*line, "" | "~" | "null") || line.starts_with(['|', '>']);
-        let lines: Vec<&str> = lines.iter().map(String::as_str).skip_while(says_nothing).collect();
+        let lines: Vec<&str> =
+            lines.iter().map(String::as_str).skip_while(is_empty_or_marker).collect();
         (!lines.is_empty()).then_some(lines)
     }
 
     /// A value of one line.
-    pub(crate) fn text(&self, key: &str) -> Option<String> {
+    pub(super) fn text(&self, key: &str) -> Option<String> {
         Some(unquote(self.lines(key)?.first()?).to_owned()).filter(|text| !text.is_empty())
     }
 
-    /// A value of any number of lines, as one.
-    pub(crate) fn paragraph(&self, key: &str) -> Option<String> {
+    /// A value of any number of lines, joined by spaces.
+    pub(super) fn paragraph(&self, key: &str) -> Option<String> {
         Some(unquote(&self.lines(key)?.join(" ")).to_owned())
     }
 
-    /// Names in brackets, under dashes, or merely apart. `Bash(git:*, x)` is one name.
-    pub(crate) fn list(&self, key: &str) -> Option<Vec<String>> {
+    /// Names in brackets, under dashes, or separated by spaces or commas. `Bash(git:*, x)` is one name.
+    pub(super) fn list(&self, key: &str) -> Option<Vec<String>> {
         let lines: Vec<&str> =
             self.lines(key)?.iter().map(|line| line.strip_prefix('-').unwrap_or(line)).collect();
         let mut depth = 0_usize;
@@ -108,7 +109,7 @@ fn is_key(text: &str) -> bool {
 }
 
 /// `maxTurns`, `max-turns` and `max_turns` are one key.
-fn normal(key: &str) -> String {
+fn normalize_key(key: &str) -> String {
     key.replace(['-', '_'], "").to_lowercase()
 }
 

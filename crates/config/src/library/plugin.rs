@@ -4,22 +4,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::text;
+use muleteer_os::{file_name, list_folder};
 use serde_json::Value;
 
-use crate::library::{Library, entries, file_name};
+use super::Library;
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 
 #[derive(Clone)]
-pub(crate) struct Plugin {
-    pub(crate) name: String,
-    pub(crate) root: PathBuf,
-    /// The folders and files that define its agents.
-    pub(crate) agents: Vec<PathBuf>,
-    /// The folders that hold its skills.
-    pub(crate) skills: Vec<PathBuf>,
-    /// The user has turned it off in Claude Code, so it serves only those who name it.
-    pub(crate) disabled: bool,
+pub struct Plugin {
+    pub name: String,
+    pub root: PathBuf,
+    /// The folders and files that define the plugin's agents.
+    pub(super) agents: Vec<PathBuf>,
+    /// The folders that hold the plugin's skills.
+    pub(super) skills: Vec<PathBuf>,
+    /// The user turned the plugin off in Claude Code, so its skills are not listed for a model.
+    pub(super) disabled: bool,
 }
 
 impl Plugin {
@@ -39,7 +40,7 @@ impl Plugin {
     }
 
     /// The plugin whose `workflows/` folder holds `script`.
-    pub(crate) fn holding(script: &Path) -> Option<Self> {
+    pub fn holding(script: &Path) -> Option<Self> {
         // A plugin's script is often linked into `.claude/workflows/`.
         let script = script.canonicalize().ok()?;
         let root = script.ancestors().find(|folder| folder.ends_with("workflows"))?.parent()?;
@@ -47,7 +48,7 @@ impl Plugin {
     }
 
     /// Where `name` may be, in order: the asking script's `own` plugin, then any that its prefix names.
-    pub(crate) fn for_name(name: &str, own: Option<&Self>, library: &Library) -> Vec<Self> {
+    pub fn for_name(name: &str, own: Option<&Self>, library: &Library) -> Vec<Self> {
         let named = name.split_once(':').into_iter().flat_map(|(prefix, _)| {
             Self::all(library).into_iter().filter(move |plugin| plugin.name == prefix)
         });
@@ -55,12 +56,12 @@ impl Plugin {
     }
 
     /// The plugins of `--plugin-dir`, then those kept in the project, then the user's.
-    pub(crate) fn all(library: &Library) -> Vec<Self> {
+    pub fn all(library: &Library) -> Vec<Self> {
         let root = &library.place.root;
         let mut roots: Vec<_> = library.plugin_dirs.iter().flat_map(|dir| roots_in(dir)).collect();
         roots.extend(root.join(MANIFEST).is_file().then(|| root.clone()));
-        roots.extend(entries(&root.join("plugins")));
-        roots.extend(library.claude_dirs().flat_map(|dir| entries(&dir.join("plugins"))));
+        roots.extend(list_folder(&root.join("plugins")));
+        roots.extend(library.claude_dirs().flat_map(|dir| list_folder(&dir.join("plugins"))));
         let kept = roots.iter().filter(|root| root.is_dir()).map(|root| Self::at(root));
         kept.chain(library.user_claude_dir.iter().flat_map(|dir| Self::installed(dir))).collect()
     }
@@ -85,7 +86,7 @@ impl Plugin {
     }
 
     /// `name` without this plugin's prefix.
-    pub(crate) fn unqualified<'a>(&self, name: &'a str) -> &'a str {
+    pub fn unqualified<'a>(&self, name: &'a str) -> &'a str {
         name.split_once(':')
             .filter(|(plugin, _)| *plugin == self.name)
             .map_or(name, |(_, rest)| rest)
@@ -93,7 +94,7 @@ impl Plugin {
 }
 
 /// `folder` if it is a plugin, and otherwise the plugins that it holds.
-pub(crate) fn roots_in(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn roots_in(folder: &Path) -> Vec<PathBuf> {
     let is_plugin = |root: &PathBuf| {
         [MANIFEST, "agents", "skills", "workflows"].iter().any(|part| root.join(part).exists())
     };
@@ -101,7 +102,7 @@ pub(crate) fn roots_in(folder: &Path) -> Vec<PathBuf> {
     if is_plugin(&folder) {
         return vec![folder];
     }
-    entries(&folder).into_iter().filter(is_plugin).collect()
+    list_folder(&folder).into_iter().filter(is_plugin).collect()
 }
 
 /// Null for a file that is missing or is not JSON.
