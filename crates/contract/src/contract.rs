@@ -246,5 +246,5 @@ fn tree(path: &str) -> &str {
 /// The fault for a contract that cannot be understood.
 pub(crate) fn malformed(what: &str, problem: impl std::fmt::Display) -> Fault {
     Fault::new(FaultKind::Script, format!("{what} cannot be used: {problem}"))
-        .hint("docs/contracts.md gives each form")
+        .hint("docs/reference/contracts.md gives each form")
 }

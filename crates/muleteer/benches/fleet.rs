@@ -1,4 +1,4 @@
-//! What a fleet adds to a step, and what four workers gain over one. See docs/fleet.md.
+//! What a fleet adds to a step, and what four workers gain over one. See docs/performance.md.
 
 #![expect(clippy::print_stdout, reason = "the figures are its output")]
 

@@ -13,7 +13,8 @@ use super::schema::schema;
 use crate::cli::Cli;
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = ["", "docs", "docs/reference"].map(|it| repository().join(it).read_dir().unwrap());
+    let folders = ["", "docs", "docs/guides", "docs/reference"];
+    let files = folders.map(|it| repository().join(it).read_dir().unwrap());
     let files = files.into_iter().flatten().map(|file| file.unwrap().path());
     let pages = files.filter(|file| file.extension().is_some_and(|it| it == "md"));
     pages.map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()
@@ -42,8 +43,8 @@ fn settings_are_read_and_fit_the_schema() {
 
 #[test]
 fn command_lines_are_accepted() {
-    let call = Regex::new(r"(?m)^(?:\w+=\S* )*(muleteer .*)").unwrap();
-    for (page, block) in found("(?s)```sh\n(.*?)```") {
+    let call = Regex::new(r"(?m)^(?:\$ )?(?:\w+=\S* )*(muleteer .*)").unwrap();
+    for (page, block) in found("(?s)```(?:sh|console)\n(.*?)```") {
         for line in call.captures_iter(&block.replace("\\\n", "")) {
             let words = shlex::split(&line[1]).unwrap().into_iter();
             let parsed =

@@ -9,7 +9,7 @@ use super::{NOTICE, assert_current, table};
 fn the_page_is_current() {
     let schema = schema();
     let mut page = format!(
-        "# Every setting\n\n{NOTICE}\n\n[Settings](../settings.md) says where the files are, and how they combine.\n\
+        "# Every setting\n\n{NOTICE}\n\n[Configuration](configuration.md) says where the files are, and how they combine.\n\
          \n## At the top of the file\n"
     );
     describe(&schema, "", &mut Vec::new(), &mut page);

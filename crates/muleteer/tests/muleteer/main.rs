@@ -30,4 +30,5 @@ mod strain;
 mod text;
 mod toolbox;
 mod triage;
+mod tutorial;
 mod ui;

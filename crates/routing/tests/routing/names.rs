@@ -5,7 +5,7 @@ use crate::{Run, any_step, asking};
 
 #[test]
 fn the_documented_example_routes_as_it_says() {
-    let page = include_str!("../../../../docs/settings.md");
+    let page = include_str!("../../../../docs/reference/configuration.md");
     let (example, _) = page.split_once("```toml\n").unwrap().1.split_once("```").unwrap();
     let run = Run { settings: example.into(), ..Run::default() }.variable("ACME_KEY", "k");
     run.router().unwrap().preflight().unwrap();

@@ -1,4 +1,4 @@
-//! The figures in `docs/smart-routing.md`. A model wrote and labelled these prompts.
+//! The figures in `docs/reference/smart-routing.md`. A model wrote and labelled these prompts.
 //!
 //! Never change the signals for a miss in `held-out.jsonl` or `tricky.jsonl`. Those are not shown.
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::read;
 
-const PAGE: &str = include_str!("../../../../docs/smart-routing.md");
+const PAGE: &str = include_str!("../../../../docs/reference/smart-routing.md");
 
 #[derive(Debug, Deserialize)]
 struct Case {

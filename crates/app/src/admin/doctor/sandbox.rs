@@ -1,4 +1,4 @@
-//! Checks which of the sandbox's promises in docs/security.md hold on this machine.
+//! Checks which of the sandbox's promises in docs/reference/security.md hold on this machine.
 
 use std::fs;
 
