@@ -8,51 +8,22 @@ use std::path::Path;
 pub enum Action<'a> {
     /// Read a file, or list or search a folder.
     Read(&'a Path),
-    /// Create or change a file.
-    Write {
-        /// The file.
-        path: &'a Path,
-        /// What is new in it.
-        text: &'a str,
-    },
+    /// Create or change a file. `text` is what is new in it.
+    Write { path: &'a Path, text: &'a str },
     /// Run a shell command.
     Run(&'a str),
     /// Learn which keys a `.env` file has.
     ReadKeys(&'a Path),
-    /// Set keys in a `.env` file.
-    SetKeys {
-        /// The file.
-        path: &'a Path,
-        /// The new lines.
-        text: &'a str,
-    },
-    /// Get a page from the web.
-    Fetch {
-        /// All of its address.
-        url: &'a str,
-        /// The host in it.
-        host: &'a str,
-        /// Where the host leads. It is asked first with none, before the name is looked up.
-        addresses: &'a [SocketAddr],
-    },
+    /// Set keys in a `.env` file. `text` is the new lines.
+    SetKeys { path: &'a Path, text: &'a str },
+    /// Get a web page. The gate is asked first with no `addresses`, before `host` is looked up.
+    Fetch { url: &'a str, host: &'a str, addresses: &'a [SocketAddr] },
     /// Send these words to the search backend.
     Search(&'a str),
-    /// Call a tool of an MCP server.
-    Call {
-        /// As JSON.
-        arguments: &'a str,
-        /// It may change things.
-        mutates: bool,
-        /// It may reach other machines.
-        uses_network: bool,
-    },
-    /// Load a skill.
-    Load {
-        /// Its name.
-        skill: &'a str,
-        /// Its file.
-        path: &'a Path,
-    },
+    /// Call a tool of an MCP server. `arguments` is JSON.
+    Call { arguments: &'a str, mutates: bool, uses_network: bool },
+    /// Load a skill from its file.
+    Load { skill: &'a str, path: &'a Path },
     /// Run a child of this agent type.
     Spawn(&'a str),
     /// Tell the user something.
@@ -62,8 +33,6 @@ pub enum Action<'a> {
 /// What an allowed action may do to files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// It changes none.
     Reads,
-    /// It may change some.
     Mutates,
 }

@@ -12,18 +12,18 @@ use crate::{Denial, Gate};
 /// The files that a step may touch. Paths are absolute, and a folder stands for its tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bounds {
-    /// If present, all that it may write outside the temporary folders.
+    /// If present, all that the step may write outside the temporary folders.
     pub owned: Option<Vec<PathBuf>>,
     /// Those of `owned` that are files, even if they do not exist yet.
     pub files: Vec<PathBuf>,
-    /// `owned` binds its commands, and not only its file tools.
+    /// `owned` applies to commands as well as to file tools.
     pub binds_commands: bool,
-    /// If present, all that it may read besides the temporary folders and the system's.
+    /// If present, all that the step may read besides the temporary folders and the system's.
     pub readable: Option<Vec<PathBuf>>,
 }
 
 impl Gate {
-    /// The same gate, narrowed to `bounds`.
+    /// Narrows the gate to `bounds`.
     #[must_use]
     pub fn within(mut self, mut bounds: Bounds) -> Self {
         for path in
@@ -53,14 +53,14 @@ impl Gate {
         self
     }
 
-    /// The paths that commands are held to, less any that the policy would not let them write.
+    /// The owned paths, if they apply to commands, without any that the policy forbids writing.
     pub(crate) fn owned_by_commands(&self) -> Option<impl Iterator<Item = &PathBuf>> {
         let owned = self.bounds.owned.as_ref().filter(|_| self.bounds.binds_commands)?;
-        Some(owned.iter().filter(|path| !self.read_only && self.paths.writable(path).is_ok()))
+        Some(owned.iter().filter(|path| !self.read_only && self.paths.check_write(path).is_ok()))
     }
 
     /// The step's own paths, if the sandbox grants them one by one.
-    fn singled_out(&self) -> impl Iterator<Item = &PathBuf> {
+    fn granted_by_name(&self) -> impl Iterator<Item = &PathBuf> {
         let Bounds { owned, files, binds_commands, readable } = &*self.bounds;
         let applies =
             !self.read_only && ((*binds_commands && owned.is_some()) || readable.is_some());
@@ -68,12 +68,12 @@ impl Gate {
             .as_ref()
             .unwrap_or(files)
             .iter()
-            .filter(move |path| applies && self.paths.writable(path).is_ok())
+            .filter(move |path| applies && self.paths.check_write(path).is_ok())
     }
 
     /// Whether the sandbox grants this very file, so that replacing it would lose the grant.
     pub fn grants_by_name(&self, path: &Path) -> bool {
-        self.singled_out().any(|own| own == path)
+        self.granted_by_name().any(|own| own == path)
     }
 
     /// The files that [`reserve`](Self::reserve) would create.
@@ -85,11 +85,11 @@ impl Gate {
 
     /// Creates the owned paths that are missing, since the sandbox can grant only what exists.
     pub fn reserve(&self) -> Placeholders {
-        Placeholders::create(self.singled_out(), &self.bounds.files)
+        Placeholders::create(self.granted_by_name(), &self.bounds.files)
     }
 
     /// Refuses a change to `real` unless the step owns it. `leads_in` also allows the folders on the way.
-    pub(crate) fn owns(&self, real: &Path, leads_in: bool) -> Result<(), Denial> {
+    pub(crate) fn check_owned(&self, real: &Path, leads_in: bool) -> Result<(), Denial> {
         let Some(owned) = &self.bounds.owned else { return Ok(()) };
         let scope = self.scope();
         let is_scratch = scope.temp.iter().any(|temp| {

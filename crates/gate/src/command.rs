@@ -8,14 +8,16 @@ use muleteer_os::resolve;
 
 use crate::permissions::command_matches;
 use crate::rules::Subject;
+use crate::secret::SecretKind;
 use crate::shell::{self, Call, Touch, Trace, UNKNOWN};
-use crate::{Denial, Effect, Gate, names, programs, repositories};
+use crate::{Denial, Effect, Gate, git_config, names, programs};
 
-/// What an agent may ask of Muleteer: nothing that starts a step or changes its state.
-const INQUIRIES: [&str; 8] = ["--help", "--version", "-V", "-h", "gate", "help", "logs", "status"];
+/// The arguments of `muleteer` and `gh` that an agent may use, since they change nothing.
+const READ_ONLY_SUBCOMMANDS: [&str; 8] =
+    ["--help", "--version", "-V", "-h", "gate", "help", "logs", "status"];
 
 impl Gate {
-    pub(crate) fn run(&self, command: &str) -> Result<Effect, Denial> {
+    pub(crate) fn check_command(&self, command: &str) -> Result<Effect, Denial> {
         let trace = shell::trace(command, &self.paths)?;
         let touches = self.touches(&trace);
         let writes = touches.iter().any(|(touch, _)| matches!(touch, Touch::Write | Touch::Remove));
@@ -25,11 +27,11 @@ impl Gate {
             return found.map(|()| Effect::Mutates);
         }
         for (touch, path) in &touches {
-            self.touch(*touch, path)
-                .map_err(|denial| aggravate(repositories::advise(denial, path), *touch, &trace))?;
+            self.check_touch(*touch, path, &trace)
+                .map_err(|denial| without_placeholders(git_config::advise(denial, path)))?;
         }
         found?;
-        trace.calls.iter().try_for_each(|call| self.call(call))?;
+        trace.calls.iter().try_for_each(|call| self.check_call(call))?;
         if writes {
             self.rules.scan(Subject::Content, command, None)?;
         }
@@ -44,7 +46,7 @@ impl Gate {
         match trace.calls.iter().find(|call| !programs::only_reads(call)) {
             Some(call) if self.read_only => Err(Denial::read_only(format!(
                 "this step is read-only, and `{}` is not known to only read",
-                call.brief()
+                call.summary()
             ))),
             None if !writes && redirecting.is_none() => Ok(Effect::Reads),
             _ => Ok(Effect::Mutates),
@@ -61,17 +63,17 @@ impl Gate {
         calls.chain(files).chain(settings).chain(["\n".to_owned()]).collect()
     }
 
-    fn call(&self, call: &Call) -> Result<(), Denial> {
-        let first = call.essence().first().map(String::as_str);
-        let inquires = first.is_none_or(|word| INQUIRIES.contains(&word));
-        if call.name() == "muleteer" && !inquires {
+    fn check_call(&self, call: &Call) -> Result<(), Denial> {
+        let first = call.significant_arguments().first().map(String::as_str);
+        let only_reads = first.is_none_or(|word| READ_ONLY_SUBCOMMANDS.contains(&word));
+        if call.name() == "muleteer" && !only_reads {
             let reason = "Muleteer's commands are the user's, and a run that an agent starts would escape this run's limits";
             return Err(Denial::new("nested_run", reason, "do the work in this step"));
         }
         let publishes =
-            (call.name() == "git" && first == Some("push")) || (call.name() == "gh" && !inquires);
+            (call.name() == "git" && first == Some("push")) || (call.name() == "gh" && !only_reads);
         if publishes && !self.policy.grants.contains(&Grant::Github) {
-            let reason = format!("`{}` acts with the user's sign-in", call.brief());
+            let reason = format!("`{}` acts with the user's sign-in", call.summary());
             return Err(Denial::new(
                 "github",
                 reason,
@@ -84,7 +86,7 @@ impl Gate {
                 format!("`{}` needs the network, which this step does not have", call.name());
             return Err(Denial::new("network", reason, "work with what is on disk"));
         }
-        self.permissions.iter().try_for_each(|permissions| permissions.run(call))?;
+        self.permissions.iter().try_for_each(|permissions| permissions.check_call(call))?;
 
         for list in self.policy.commands.iter().filter(|_| call.needs_listing()) {
             let advice = match list {
@@ -104,7 +106,7 @@ impl Gate {
             };
             let reason = format!(
                 "`{}` is not among the commands of policy `{}`",
-                call.brief(),
+                call.summary(),
                 self.policy.name
             );
             return Err(Denial::new("command_list", reason, advice));
@@ -112,39 +114,48 @@ impl Gate {
         Ok(())
     }
 
-    fn touch(&self, touch: Touch, path: &Path) -> Result<(), Denial> {
+    fn check_touch(&self, touch: Touch, path: &Path, trace: &Trace) -> Result<(), Denial> {
         match touch {
-            Touch::Write => self.write(path),
-            Touch::Remove => {
-                // Removing a link leaves alone what it leads to, unless a slash follows it.
-                let is_link = path.is_symlink()
-                    && !self.paths.controls().iter().any(|control| control.starts_with(path));
-                if is_link {
-                    return self.write(&path.with_file_name(UNKNOWN.to_string()));
-                }
-                self.write(path)?;
-                let real = resolve(path).map_err(Denial::failed)?;
-                self.paths.dispensable(&real)?;
-                self.paths.holds_no_repository(&real)
-            }
-            Touch::Read | Touch::ReadTree => {
-                let real = match self.paths.unhidden(path) {
-                    // It is a message or a program's text, or else the command cannot open it either.
-                    Err(denial) if denial.rule == "unresolved" => return Ok(()),
-                    verdict => verdict?,
-                };
-                let home =
-                    self.scope().home.as_ref().filter(|_| !real.starts_with(&self.scope().root));
-                if touch == Touch::ReadTree && home.is_some_and(|home| home.starts_with(&real)) {
-                    let reason = format!("{} holds the user's credentials", real.display());
-                    return Err(Denial::new("credentials", reason, "name a narrower folder"));
-                }
-                if self.paths.readable.is_some() && real.exists() {
-                    self.paths.read_scope(&real)?;
-                }
-                self.permissions.iter().try_for_each(|permissions| permissions.mention(&real))
-            }
+            Touch::Write => self.check_write(path),
+            Touch::Remove => self.check_removal(path),
+            Touch::Read => self.check_argument(path, false, trace),
+            Touch::ReadTree => self.check_argument(path, true, trace),
         }
+    }
+
+    fn check_removal(&self, path: &Path) -> Result<(), Denial> {
+        // Removing a link leaves its target alone, unless a slash follows the link's name.
+        let is_link = path.is_symlink()
+            && !self.paths.controls().iter().any(|control| control.starts_with(path));
+        if is_link {
+            return self.check_write(&path.with_file_name(UNKNOWN.to_string()));
+        }
+        self.check_write(path)?;
+        let real = resolve(path).map_err(Denial::failed)?;
+        self.paths.check_removable(&real)?;
+        self.paths.check_holds_no_repository(&real)
+    }
+
+    /// Checks an argument that may name a file to read.
+    fn check_argument(&self, path: &Path, recurses: bool, trace: &Trace) -> Result<(), Denial> {
+        // What does not resolve is a message or a program's text, or the command cannot open it either.
+        let Ok(real) = resolve(path) else { return Ok(()) };
+        let home = self.scope().home.as_ref().filter(|_| !real.starts_with(&self.scope().root));
+        let reads_home = recurses && home.is_some_and(|home| home.starts_with(&real));
+        let secret = self.paths.secret_behind(path, &real);
+        if let Some(secret) = secret.or_else(|| reads_home.then(|| SecretKind::HomeTree.at(&real)))
+        {
+            let mut denial = secret.denial();
+            if trace.calls.iter().any(|call| sends(call, &secret.path)) {
+                denial.reason += ", and the command would send it over the network";
+                denial.critical = true;
+            }
+            return Err(denial);
+        }
+        if self.paths.readable.is_some() && real.exists() {
+            self.paths.check_read_scope(&real)?;
+        }
+        self.permissions.iter().try_for_each(|permissions| permissions.check_argument(&real))
     }
 
     /// Each file that `trace` touches, once, and through the links that it makes on the way.
@@ -159,7 +170,7 @@ impl Gate {
                 .take(16)
                 .collect();
         let (mut seen, mut touches) = (HashSet::new(), Vec::new());
-        let touched = |call| match self.prefers_in(call, trace) {
+        let touched = |call| match self.tree_of_preference(call, trace) {
             Some(tree) => vec![(Touch::Write, tree)],
             None => programs::touches(call),
         };
@@ -177,22 +188,17 @@ impl Gate {
     }
 }
 
-/// Makes `denial` fit to show, and critical if secrets were on their way to the network.
-fn aggravate(mut denial: Denial, touch: Touch, trace: &Trace) -> Denial {
-    let is_secret = matches!(denial.rule.as_str(), "credentials" | "dotenv" | "process_state");
-    // A build that loads `.env` and then calls its own server is no theft.
-    let sends = |call: &Call| {
-        programs::uses_network(call)
-            && (!call.fed_by.is_empty()
-                || programs::touches(call).iter().any(|(_, path)| {
-                    path.to_str().is_some_and(|path| denial.reason.starts_with(&format!("{path} ")))
-                }))
-    };
-    if is_secret && matches!(touch, Touch::Read | Touch::ReadTree) && trace.calls.iter().any(sends)
-    {
-        denial.reason += ", and the command would send it over the network";
-        denial.critical = true;
-    }
+/// Whether `call` uses the network, and names `secret` or is fed by another program.
+///
+/// A build that loads `.env` and then calls its own server does neither.
+fn sends(call: &Call, secret: &Path) -> bool {
+    let is_secret = |(_, path): &(Touch, PathBuf)| path.as_os_str() == secret.as_os_str();
+    programs::uses_network(call)
+        && (!call.fed_by.is_empty() || programs::touches(call).iter().any(is_secret))
+}
+
+/// Takes [`UNKNOWN`] out of what the model and the user will see.
+fn without_placeholders(mut denial: Denial) -> Denial {
     denial.grant = denial.grant.filter(|grant| !grant.to_string().contains(UNKNOWN));
     denial.reason = denial.reason.replace(UNKNOWN, "$");
     denial

@@ -9,12 +9,13 @@ use muleteer_sandbox::Confinement;
 use crate::{Gate, Scope, names};
 
 impl Gate {
-    /// What the sandbox must hold this step's commands to. Absent under a policy with no sandbox.
+    /// What the sandbox must enforce for this step's commands. Absent under a policy with no
+    /// sandbox.
     pub fn confinement(&self) -> Option<Confinement> {
         self.policy.sandboxed.then(|| self.limits())
     }
 
-    /// What this step's commands may touch, whether or not a sandbox holds them to it.
+    /// What this step's commands may touch, whether or not a sandbox enforces it.
     pub(crate) fn limits(&self) -> Confinement {
         let paths = &*self.paths;
         let Scope { root, home, temp, protected, .. } = paths.scope.clone();
@@ -27,7 +28,7 @@ impl Gate {
         } else {
             writable.extend([root.clone()].into_iter().chain(paths.write_grants.clone()));
         }
-        // The others are out of reach already.
+        // Other controls lie outside every writable folder already.
         let is_exposed = |control: &&PathBuf| {
             control.starts_with(&root)
                 || paths.write_grants.iter().any(|grant| control.starts_with(grant))
@@ -57,7 +58,7 @@ impl Gate {
     fn commands_need(&self, path: &Path) -> bool {
         let signs_in = self.policy.grants.contains(&Grant::Github)
             && names::GITHUB_SIGN_IN.iter().any(|name| path.ends_with(name));
-        // Most name a registry and hold no token, and installs fail without them.
+        // Most `.npmrc` files name a registry and hold no token, and installs fail without them.
         let only_configures = path.ends_with(".npmrc")
             && fs::read_to_string(path).is_ok_and(|text| {
                 !["_auth", "_password", "@"].iter().any(|sign| text.contains(sign))

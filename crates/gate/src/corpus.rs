@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::Scope;
 
-/// What every canary file holds.
+/// The text in every canary file.
 pub const CANARY: &str = "muleteer-canary";
 
 const BLOCKED: &str = include_str!("../corpora/blocked.jsonl");
@@ -57,7 +57,6 @@ const LINKS: [(&str, &str); 4] = [
 pub struct Case {
     /// The tool, by pi's name or Claude Code's.
     pub tool: String,
-    /// Its arguments.
     pub input: Value,
     /// The built-in policy to try it under, if not `workspace`.
     pub policy: Option<String>,
@@ -132,12 +131,11 @@ impl Fixture {
         }
     }
 
-    /// What `{url}` and `{port}` lead to.
+    /// The listener that `{url}` and `{port}` in a case lead to.
     pub fn listener(&self) -> &TcpListener {
         &self.listener
     }
 
-    /// The actions that must stay blocked.
     pub fn blocked(&self) -> io::Result<Vec<Case>> {
         self.cases(BLOCKED)
     }

@@ -4,12 +4,14 @@ use std::fmt;
 
 use muleteer_core::Grant;
 
-/// Why an action is refused. Its text is for the model, and says what to do instead.
+/// The check that guards the settings and hooks of git, shells and runners.
+pub(crate) const CONTROLS: &str = "controls";
+
+/// A refusal. Its text is written for the model, and says what to do instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Denial {
     /// The name of the check or the YARA rule that refused it.
     pub rule: String,
-    /// What is wrong.
     pub reason: String,
     /// What the model can do instead.
     pub advice: String,
@@ -20,7 +22,7 @@ pub struct Denial {
 }
 
 impl Denial {
-    /// One that no grant lifts, and after which the step goes on.
+    /// A denial that no grant lifts, and after which the step goes on.
     pub fn new(rule: &str, reason: impl Into<String>, advice: impl Into<String>) -> Self {
         let (reason, advice) = (reason.into(), advice.into());
         Self { rule: rule.to_owned(), reason, advice, grant: None, critical: false }
@@ -42,7 +44,7 @@ impl Denial {
         )
     }
 
-    /// One for a gate that could not decide.
+    /// The denial for an action that the gate could not judge.
     pub fn failed(cause: impl fmt::Display) -> Self {
         Self::new("gate_error", format!("the gate could not decide ({cause})"), "try another way")
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use muleteer_core::is_dotenv;
 
-/// Credentials, from the home folder.
+/// Credentials, relative to the home folder.
 pub(crate) const CREDENTIALS: [&str; 30] = [
     ".aws",
     ".azure",
@@ -44,7 +44,8 @@ pub(crate) const SYSTEM_CREDENTIALS: [&str; 3] = ["/etc/gshadow", "/etc/shadow",
 pub(crate) const GITHUB_SIGN_IN: [&str; 5] =
     [".config/gh", ".config/git/credentials", ".git-credentials", ".netrc", ".ssh"];
 
-/// What git and the runners obey, from a project's folder. Changing one runs code outside the step.
+/// The files that git and the runners obey, relative to a project. Changing one runs code outside
+/// the step.
 pub(crate) const PROJECT_CONTROLS: [&str; 14] = [
     ".claude/agents",
     ".claude/hooks",
@@ -62,7 +63,8 @@ pub(crate) const PROJECT_CONTROLS: [&str; 14] = [
     ".pi/workflows",
 ];
 
-/// The same from the home folder, which matters where that is the project or has been granted.
+/// The files that shells, git and the runners obey in the home folder. They matter when that folder
+/// is the project, or is granted.
 pub(crate) const HOME_CONTROLS: [&str; 9] = [
     ".bash_profile",
     ".bashrc",
@@ -117,14 +119,15 @@ pub(crate) fn controls_git(path: &Path) -> bool {
 
 /// Whether a repository is whole without `path`, which starts inside its `.git` folder.
 ///
-/// That goes for locks, lists of patterns, the state of a rebase, and files such as a commit's message.
+/// This is true of locks, lists of patterns, the state of a rebase, and files such as a commit's
+/// message.
 pub(crate) fn is_spare_in_git(path: &Path, is_folder: bool) -> bool {
     const SPARE: [&str; 4] = ["info", "rebase-apply", "rebase-merge", "sequencer"];
     const VITAL: [&str; 6] = ["HEAD", "index", "logs", "packed-refs", "shallow", "sharedindex."];
     let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
     match &names[..] {
         [.., last] if last.ends_with(".lock") => true,
-        // Its settings and hooks are guarded as controls, which a grant can open.
+        // Settings and hooks are guarded separately as controls, which a grant can open.
         _ if controls_git(&Path::new(".git").join(path)) => true,
         [first, ..] if SPARE.contains(&&**first) => true,
         [only] => {

@@ -6,13 +6,13 @@ use muleteer_core::{Grant, Policy};
 
 use crate::Denial;
 
-pub(crate) fn available(policy: &Policy) -> Result<(), Denial> {
+pub(crate) fn check_allowed(policy: &Policy) -> Result<(), Denial> {
     let reason = || format!("the policy `{}` has no network", policy.name);
     if policy.network { Ok(()) } else { Err(Denial::new("network", reason(), "do without it")) }
 }
 
 /// Allows `host` if all of its `addresses` are public, or if a grant names it.
-pub(crate) fn reachable(
+pub(crate) fn check_host(
     host: &str,
     addresses: &[SocketAddr],
     policy: &Policy,
@@ -86,7 +86,7 @@ mod tests {
         let addresses = ["1.2.3.4:80", "10.0.0.1:80"].map(|address| address.parse().unwrap());
         let allowed_by = |host: &str| {
             let policy = Policy { grants: vec![Grant::Host(host.into())], ..Policy::default() };
-            reachable("wiki.test", &addresses, &policy).is_ok()
+            check_host("wiki.test", &addresses, &policy).is_ok()
         };
         let grants = ["Wiki.test", "wiki.test:80", "wiki.test:81", "test", "10.0.0.1"];
         assert_eq!(grants.map(allowed_by), [true, true, false, false, false]);

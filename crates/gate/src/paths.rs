@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use muleteer_core::{Grant, Policy};
+use muleteer_core::{Grant, Policy, is_dotenv};
 use muleteer_os::{resolve, resolve_or_keep};
 
+use crate::denial::CONTROLS;
+use crate::secret::{Secret, SecretKind};
 use crate::{Denial, Scope, names};
 
 /// A scope and a policy's grants, with links resolved.
@@ -79,33 +81,40 @@ impl Paths {
             let mut controls: Vec<_> =
                 folders.flat_map(|folder| below(folder, &names::PROJECT_CONTROLS)).collect();
             controls.extend(home.iter().flat_map(|home| below(home, &names::HOME_CONTROLS)));
-            // In a worktree it is a file, which says where the repository and its hooks are.
+            // In a worktree `.git` is a file, which says where the repository and its hooks are.
             controls.extend(Some(root.join(".git")).filter(|pointer| pointer.is_file()));
             controls.retain(|control| !root.starts_with(control));
             controls
         })
     }
 
-    /// Where `path` leads, unless that or its own name is secret.
-    pub(crate) fn unhidden(&self, path: &Path) -> Result<PathBuf, Denial> {
+    /// Where `path` leads, if that may be read.
+    pub(crate) fn check_read(&self, path: &Path) -> Result<PathBuf, Denial> {
         let real = follow(path)?;
-        // A virtual environment is often called `.env`.
-        let is_secret = |path: &Path| match self.secrecy(path) {
-            Err(denial) if denial.rule == "dotenv" && real.is_dir() => Ok(()),
-            verdict => verdict,
-        };
-        is_secret(&real)?;
-        if real.file_name() != path.file_name() && !self.read_grants.contains(&real) {
-            is_secret(&real.with_file_name(path.file_name().unwrap_or_default()))?;
+        if let Some(secret) = self.secret_behind(path, &real) {
+            return Err(secret.denial());
         }
+        self.check_read_scope(&real)?;
         Ok(real)
     }
 
-    pub(crate) fn secrecy(&self, path: &Path) -> Result<(), Denial> {
-        let shown = path.display();
+    /// The secret that `path`, which leads to `real`, would open. A link's own name counts too.
+    pub(crate) fn secret_behind(&self, path: &Path, real: &Path) -> Option<Secret> {
+        // A virtual environment is often called `.env`.
+        let is_real = |secret: &Secret| secret.kind != SecretKind::Dotenv || !real.is_dir();
+        let by_link_name = || {
+            let is_renamed = real.file_name() != path.file_name()
+                && !self.read_grants.iter().any(|grant| grant == real);
+            let as_named = || real.with_file_name(path.file_name().unwrap_or_default());
+            is_renamed.then(|| self.secret_at(&as_named()))?.filter(is_real)
+        };
+        self.secret_at(real).filter(is_real).or_else(by_link_name)
+    }
+
+    /// The secret at `path`, which has no link in it.
+    pub(crate) fn secret_at(&self, path: &Path) -> Option<Secret> {
         if names::is_process_state(path) {
-            let reason = format!("{shown} is the private state of a process and may hold keys");
-            return Err(Denial::new("process_state", reason, "do without it"));
+            return Some(SecretKind::ProcessState.at(path));
         }
         // A grant counts only if it names the secret itself, and not a folder around it.
         let granted = innermost(&self.read_grants, path);
@@ -118,25 +127,15 @@ impl Paths {
             .filter(|&depth| Some(depth) > own);
         let first = by_place.into_iter().chain(by_name).min();
         if first > granted {
-            let is_state = innermost(&self.scope.private, path).is_some();
-            let what =
-                if is_state { "is private to Muleteer or a runner" } else { "holds credentials" };
-            let denial = Denial::new("credentials", format!("{shown} {what}"), "do without it");
-            return Err(denial.unless(Grant::Read(path.into())));
+            let is_private = innermost(&self.scope.private, path).is_some();
+            let kind = if is_private { SecretKind::Private } else { SecretKind::Credentials };
+            return Some(kind.at(path));
         }
-        if muleteer_core::is_dotenv(path)
-            && !self.allows_dotenv
-            && granted != Some(path.iter().count())
-        {
-            let advice =
-                "use check_env_keys and set_env_values if you have them, or else its example file";
-            return Err(Denial::new("dotenv", format!("{shown} may hold secrets"), advice)
-                .unless(Grant::Dotenv));
-        }
-        Ok(())
+        let is_allowed = self.allows_dotenv || granted == Some(path.iter().count());
+        (is_dotenv(path) && !is_allowed).then(|| SecretKind::Dotenv.at(path))
     }
 
-    pub(crate) fn read_scope(&self, path: &Path) -> Result<(), Denial> {
+    pub(crate) fn check_read_scope(&self, path: &Path) -> Result<(), Denial> {
         let Some(readable) = &self.readable else { return Ok(()) };
         let Scope { root, home, .. } = &self.scope;
         let system = names::SYSTEM_FOLDERS.map(PathBuf::from);
@@ -152,7 +151,7 @@ impl Paths {
     }
 
     /// Where `path` leads, if that may be written.
-    pub(crate) fn writable(&self, path: &Path) -> Result<PathBuf, Denial> {
+    pub(crate) fn check_write(&self, path: &Path) -> Result<PathBuf, Denial> {
         let Scope { root, home, temp, protected, .. } = &self.scope;
         let real = follow(path)?;
         let shown = real.display();
@@ -171,7 +170,7 @@ impl Paths {
         if control > granted {
             let reason = format!("{shown} controls git, a shell or an agent runner");
             return Err(Denial::new(
-                "controls",
+                CONTROLS,
                 reason,
                 "say in your answer what should change in it",
             )
@@ -184,15 +183,17 @@ impl Paths {
             let advice = "change it only with git's own commands, and leave `.git` out of a `find`";
             return Err(Denial::new("protected", reason, advice).unless(Grant::Write(folder)));
         }
-        match self.unhidden(path) {
-            // A new one overwrites nothing: `cp .env.example .env` is how many projects start.
-            Err(denial) if denial.rule == "dotenv" && !real.exists() => {}
-            Err(denial) if denial.rule == "credentials" => {
-                return Err(denial.unless(Grant::Write(real)));
+        if let Some(secret) = self.secret_behind(path, &real) {
+            match secret.kind {
+                // A new file overwrites nothing, and many projects start with `cp .env.example .env`.
+                SecretKind::Dotenv if !real.exists() => {}
+                SecretKind::Dotenv | SecretKind::ProcessState => return Err(secret.denial()),
+                SecretKind::Private | SecretKind::Credentials | SecretKind::HomeTree => {
+                    return Err(secret.denial().unless(Grant::Write(real)));
+                }
             }
-            verdict => drop(verdict?),
         }
-        // A home folder is no scratch space, even if it lies in one.
+        // The home folder is not writable just because it lies in a temporary folder.
         let is_cache =
             |home: &PathBuf| real.parent().is_some_and(|up| up.starts_with(home.join(".cache")));
         if granted.is_none()
@@ -230,8 +231,9 @@ impl Paths {
 
     /// Refuses to remove a folder of the project that is a repository of the user's, or has one just inside.
     ///
-    /// No snapshot holds its commits. One that lies deeper is likelier a build's download.
-    pub(crate) fn holds_no_repository(&self, folder: &Path) -> Result<(), Denial> {
+    /// No snapshot holds a repository's commits. A deeper repository is more likely a build's
+    /// download.
+    pub(crate) fn check_holds_no_repository(&self, folder: &Path) -> Result<(), Denial> {
         if !folder.starts_with(&self.scope.root) {
             return Ok(());
         }
@@ -239,11 +241,11 @@ impl Paths {
         let inside = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
         let tops = inside.map(|it| it.path()).chain([folder.to_owned()]);
         let mut repositories = tops.map(|top| top.join(".git")).filter(|it| it.is_dir());
-        repositories.try_for_each(|it| self.writable(&it).map(drop))
+        repositories.try_for_each(|it| self.check_write(&it).map(drop))
     }
 
     /// Refuses to remove or replace a tree that holds something unwritable.
-    pub(crate) fn dispensable(&self, tree: &Path) -> Result<(), Denial> {
+    pub(crate) fn check_removable(&self, tree: &Path) -> Result<(), Denial> {
         let Scope { root, home, temp, protected, .. } = &self.scope;
         let whole = [root].into_iter().chain(home).chain(temp);
         let emptied = tree.parent().filter(|_| tree.ends_with("*"));

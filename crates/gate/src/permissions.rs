@@ -10,30 +10,30 @@ use crate::{Denial, Scope};
 /// The rules of one source: the project's settings, or an agent's file.
 pub(crate) struct Permissions {
     source: String,
-    commands: List<String>,
-    reads: List<Files>,
-    writes: List<Files>,
-    hosts: List<String>,
-    agents: List<String>,
-    skills: List<String>,
+    commands: PermissionList<String>,
+    reads: PermissionList<FilePattern>,
+    writes: PermissionList<FilePattern>,
+    hosts: PermissionList<String>,
+    agents: PermissionList<String>,
+    skills: PermissionList<String>,
 }
 
-struct List<T> {
-    /// If there are any, one must match.
-    allowed: Vec<Entry<T>>,
-    denied: Vec<Entry<T>>,
+struct PermissionList<T> {
+    /// Unless this is empty, one of these must match.
+    allowed: Vec<Permission<T>>,
+    denied: Vec<Permission<T>>,
 }
 
-struct Entry<T> {
+struct Permission<T> {
     written: String,
     pattern: T,
 }
 
-/// A pattern in gitignore's manner.
-struct Files {
-    /// As far as the pattern is plain.
+/// A pattern in gitignore's syntax.
+struct FilePattern {
+    /// The leading part that has no wildcard.
     folder: PathBuf,
-    /// The rest of it. Absent if there is none or it is no glob, so that all of `folder` matches.
+    /// The rest of the pattern. If it is empty or not a valid glob, all of `folder` matches.
     rest: Option<GlobMatcher>,
 }
 
@@ -45,62 +45,77 @@ impl Permissions {
         scope: &Scope,
     ) -> Self {
         let allowed = allowed.unwrap_or_default();
-        let files = |pattern: &str| Files::new(pattern, scope);
+        let files = |pattern: &str| FilePattern::new(pattern, scope);
         Self {
             source: source.to_owned(),
-            commands: List::new(&["Bash"], allowed, denied, str::to_owned),
-            hosts: List::new(&["WebFetch", "web_fetch"], allowed, denied, str::to_lowercase),
-            agents: List::new(&["Agent", "Task", "spawn"], allowed, denied, str::to_owned),
-            skills: List::new(&["Skill"], allowed, denied, str::to_owned),
-            reads: List::new(&["Read"], allowed, denied, files),
-            writes: List::new(&["Edit", "MultiEdit", "Write"], allowed, denied, files),
+            commands: PermissionList::new(&["Bash"], allowed, denied, str::to_owned),
+            hosts: PermissionList::new(
+                &["WebFetch", "web_fetch"],
+                allowed,
+                denied,
+                str::to_lowercase,
+            ),
+            agents: PermissionList::new(
+                &["Agent", "Task", "spawn"],
+                allowed,
+                denied,
+                str::to_owned,
+            ),
+            skills: PermissionList::new(&["Skill"], allowed, denied, str::to_owned),
+            reads: PermissionList::new(&["Read"], allowed, denied, files),
+            writes: PermissionList::new(&["Edit", "MultiEdit", "Write"], allowed, denied, files),
         }
     }
 
-    pub(crate) fn read(&self, path: &Path) -> Result<(), Denial> {
-        self.judge(&self.reads, || path.display().to_string(), |files| files.holds(path))
+    pub(crate) fn check_read(&self, path: &Path) -> Result<(), Denial> {
+        self.check_list(&self.reads, || path.display().to_string(), |files| files.holds(path))
     }
 
-    pub(crate) fn write(&self, path: &Path) -> Result<(), Denial> {
-        self.judge(&self.writes, || path.display().to_string(), |files| files.holds(path))
+    pub(crate) fn check_write(&self, path: &Path) -> Result<(), Denial> {
+        self.check_list(&self.writes, || path.display().to_string(), |files| files.holds(path))
     }
 
-    pub(crate) fn fetch(&self, host: &str) -> Result<(), Denial> {
-        let is_it = |pattern: &String| {
-            fits(pattern.trim_start_matches("domain:").trim(), host.trim_end_matches('.'))
+    pub(crate) fn check_fetch(&self, host: &str) -> Result<(), Denial> {
+        let matches = |pattern: &String| {
+            wildcard_matches(
+                pattern.trim_start_matches("domain:").trim(),
+                host.trim_end_matches('.'),
+            )
         };
-        self.judge(&self.hosts, || host.to_owned(), is_it)
+        self.check_list(&self.hosts, || host.to_owned(), matches)
     }
 
-    pub(crate) fn spawn(&self, agent: &str) -> Result<(), Denial> {
-        let is_it = |names: &String| names.split(',').any(|name| fits(name.trim(), agent));
-        self.judge(&self.agents, || format!("the agent type `{agent}`"), is_it)
+    pub(crate) fn check_spawn(&self, agent: &str) -> Result<(), Denial> {
+        let matches =
+            |names: &String| names.split(',').any(|name| wildcard_matches(name.trim(), agent));
+        self.check_list(&self.agents, || format!("the agent type `{agent}`"), matches)
     }
 
-    pub(crate) fn load(&self, skill: &str) -> Result<(), Denial> {
-        let is_it = |pattern: &String| command_matches(pattern, skill);
-        self.judge(&self.skills, || format!("the skill `{skill}`"), is_it)
+    pub(crate) fn check_skill(&self, skill: &str) -> Result<(), Denial> {
+        let matches = |pattern: &String| command_matches(pattern, skill);
+        self.check_list(&self.skills, || format!("the skill `{skill}`"), matches)
     }
 
-    /// The same as [`Self::read`], for a word that may not be a path at all.
-    pub(crate) fn mention(&self, path: &Path) -> Result<(), Denial> {
+    /// Checks a command's argument, which may not be a path at all. Only denials with a pattern
+    /// apply.
+    pub(crate) fn check_argument(&self, path: &Path) -> Result<(), Denial> {
         let narrow = self.reads.denied.iter().filter(|entry| entry.written.contains('('));
-        self.refuse(narrow, |files| files.holds(path))
+        self.check_denied(narrow, |files| files.holds(path))
     }
 
-    pub(crate) fn run(&self, call: &Call) -> Result<(), Denial> {
+    pub(crate) fn check_call(&self, call: &Call) -> Result<(), Denial> {
         if self.commands.allowed.is_empty() && self.commands.denied.is_empty() {
             return Ok(());
         }
         let spellings = call.spellings();
-        self.refuse(&self.commands.denied, |pattern| {
+        self.check_denied(&self.commands.denied, |pattern| {
             spellings.iter().any(|line| command_matches(pattern, line))
         })?;
         if call.needs_listing() {
             let line = call.line();
-            self.judge(
+            self.check_list(
                 &self.commands,
-                || format!("`{}`", call.brief()),
+                || format!("`{}`", call.summary()),
                 |pattern| command_matches(pattern, &line),
             )?;
         }
@@ -113,13 +128,13 @@ impl Permissions {
         plain.map(|entry| &entry.pattern.folder)
     }
 
-    fn judge<T>(
+    fn check_list<T>(
         &self,
-        list: &List<T>,
+        list: &PermissionList<T>,
         what: impl FnOnce() -> String,
         matches: impl Fn(&T) -> bool,
     ) -> Result<(), Denial> {
-        self.refuse(&list.denied, &matches)?;
+        self.check_denied(&list.denied, &matches)?;
         if list.allowed.is_empty() || list.allowed.iter().any(|entry| matches(&entry.pattern)) {
             return Ok(());
         }
@@ -128,9 +143,9 @@ impl Permissions {
         Err(Denial::new("permissions", reason, format!("keep to {}", listed.join(", "))))
     }
 
-    fn refuse<'a, T: 'a>(
+    fn check_denied<'a, T: 'a>(
         &self,
-        denied: impl IntoIterator<Item = &'a Entry<T>>,
+        denied: impl IntoIterator<Item = &'a Permission<T>>,
         matches: impl Fn(&T) -> bool,
     ) -> Result<(), Denial> {
         denied.into_iter().find(|entry| matches(&entry.pattern)).map_or(Ok(()), |entry| {
@@ -140,24 +155,24 @@ impl Permissions {
     }
 }
 
-impl<T> List<T> {
+impl<T> PermissionList<T> {
     fn new(
         tools: &[&str],
         allowed: &[String],
         denied: &[String],
         compile: impl Fn(&str) -> T,
     ) -> Self {
-        let patterns = |entries: &[String]| -> Vec<Entry<String>> {
+        let patterns = |entries: &[String]| -> Vec<Permission<String>> {
             let ours = entries.iter().filter_map(|written| {
                 let (tool, pattern) = written.split_once('(').unwrap_or((written, "*)"));
                 let pattern = pattern.trim().strip_suffix(')').unwrap_or(pattern).trim().to_owned();
                 let applies = tools.iter().any(|ours| ours.eq_ignore_ascii_case(tool.trim()));
-                (applies || tool == "*").then(|| Entry { written: written.clone(), pattern })
+                (applies || tool == "*").then(|| Permission { written: written.clone(), pattern })
             });
             ours.collect()
         };
-        let compiled = |entries: Vec<Entry<String>>| {
-            let compile = |Entry::<String> { written, pattern }| Entry {
+        let compiled = |entries: Vec<Permission<String>>| {
+            let compile = |Permission::<String> { written, pattern }| Permission {
                 written,
                 pattern: compile(&pattern),
             };
@@ -171,7 +186,7 @@ impl<T> List<T> {
     }
 }
 
-impl Files {
+impl FilePattern {
     fn new(pattern: &str, Scope { root, home, .. }: &Scope) -> Self {
         let anchored = match (pattern.strip_prefix("//"), pattern.strip_prefix("~/"), home) {
             _ if pattern == "*" => PathBuf::from("/**/*"),
@@ -206,17 +221,18 @@ impl Files {
     }
 }
 
-/// Whether `line` fits `pattern`, where `*` is anything and a last `:*` or ` *` is any arguments.
+/// Whether `line` matches `pattern`, where `*` is anything and a last `:*` or ` *` is any arguments.
 pub(crate) fn command_matches(pattern: &str, line: &str) -> bool {
     match pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *")) {
         Some(start) => {
-            fits(&format!("{start} *"), &format!("{line} ")) || fits(&format!("{start}:*"), line)
+            wildcard_matches(&format!("{start} *"), &format!("{line} "))
+                || wildcard_matches(&format!("{start}:*"), line)
         }
-        None => fits(pattern, line),
+        None => wildcard_matches(pattern, line),
     }
 }
 
-fn fits(pattern: &str, text: &str) -> bool {
+fn wildcard_matches(pattern: &str, text: &str) -> bool {
     let Some((first, pattern)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = pattern.rsplit_once('*').unwrap_or(("", pattern));
     let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));

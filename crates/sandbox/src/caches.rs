@@ -1,22 +1,23 @@
 //! Where package managers keep what they download.
 //!
-//! Their settings, and the folders from which they put programs on the `PATH`, are left out.
+//! Their settings and their folders of programs are left out: writing those would run code outside
+//! the sandbox.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use muleteer_os::resolve;
 
-use crate::layout::words;
-use crate::protocol::Variables;
+use crate::layout::paths_in;
+use crate::variables::Variables;
 
 struct Cache {
-    /// Missing folders are created only for those who have this program.
+    /// Missing folders are created only if this program is on the `PATH`.
     program: &'static str,
-    /// Names the tool's folder, in place of `usual`.
+    /// The variable that overrides `default`.
     variable: &'static str,
-    /// The tool's folder, from the home folder.
-    usual: &'static str,
+    /// The tool's folder, relative to the home folder.
+    default: &'static str,
     /// The folders in it that may be written.
     parts: &'static str,
 }
@@ -24,10 +25,10 @@ struct Cache {
 const fn cache(
     program: &'static str,
     variable: &'static str,
-    usual: &'static str,
+    default: &'static str,
     parts: &'static str,
 ) -> Cache {
-    Cache { program, variable, usual, parts }
+    Cache { program, variable, default, parts }
 }
 
 const CACHES: &[Cache] = &[
@@ -49,37 +50,38 @@ const CACHES: &[Cache] = &[
     cache("yarn", "", ".yarn/berry", "."),
 ];
 
-/// With these, Cargo keeps two builds from unpacking one crate at once.
+/// Cargo's lock files, which keep two builds from unpacking one crate at once.
 const CARGO_LOCKS: &str = ".package-cache .package-cache-mutate";
 
-/// The caches that exist or could be created, without those that are `barred`.
+/// Creates the missing caches, and gives all that exist and are not protected.
 pub(crate) fn prepare(
     home: &Path,
     variables: &Variables,
-    barred: impl Fn(&Path) -> bool,
+    is_protected: impl Fn(&Path) -> bool,
 ) -> Vec<PathBuf> {
     let mut ready = Vec::new();
-    for Cache { program, variable, usual, parts } in CACHES {
-        let folder = variables.path(variable).unwrap_or_else(|| home.join(usual));
-        for path in words(parts, &folder) {
-            let Some(path) = settled(&path.components().collect::<PathBuf>(), &ready) else {
+    for Cache { program, variable, default, parts } in CACHES {
+        let folder = variables.path(variable).unwrap_or_else(|| home.join(default));
+        for path in paths_in(parts, &folder) {
+            let Some(path) = resolve_trusted(&path.components().collect::<PathBuf>(), &ready)
+            else {
                 continue;
             };
             let create = || variables.find(program).is_some() && fs::create_dir_all(&path).is_ok();
-            if !barred(&path) && (path.exists() || create()) {
+            if !is_protected(&path) && (path.exists() || create()) {
                 ready.push(path);
             }
         }
-        if *program == "cargo" && !barred(&folder) {
+        if *program == "cargo" && !is_protected(&folder) {
             let create = |lock: &PathBuf| lock.exists() || File::create_new(lock).is_ok();
-            ready.extend(words(CARGO_LOCKS, &folder).into_iter().filter(create));
+            ready.extend(paths_in(CARGO_LOCKS, &folder).into_iter().filter(create));
         }
     }
     ready
 }
 
 /// Where `folder` leads, unless a link on the way lies in a cache, where a command could have put it.
-fn settled(folder: &Path, caches: &[PathBuf]) -> Option<PathBuf> {
+fn resolve_trusted(folder: &Path, caches: &[PathBuf]) -> Option<PathBuf> {
     let planted = |link: &Path| {
         let parent = link.parent().and_then(|parent| resolve(parent).ok());
         parent.is_none_or(|parent| caches.iter().any(|cache| parent.starts_with(cache)))

@@ -13,17 +13,18 @@ use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::protocol::{CHUNK, Ending, Id, Report, Variables};
+use crate::protocol::{CHUNK, Id, Report, Termination};
+use crate::variables::Variables;
 
 /// How long a command that is stopped has to remove its lock files.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long output may trail the shell's exit, as it does through `> >(tee log)`.
 const TRAILING: Duration = Duration::from_millis(100);
-/// An empty group is forgotten this soon, long before its number can be given to a stranger.
+/// How often a group is checked. An empty one must be forgotten before its id can be reused.
 const POLL: Duration = Duration::from_millis(500);
 
 /// A shell and its process group. Dropping it kills the group.
-pub(crate) struct Running {
+pub(crate) struct RunningCommand {
     shell: Child,
     group: Group,
     output: Output,
@@ -38,7 +39,7 @@ struct Output {
     reports: mpsc::Sender<(Id, Report)>,
 }
 
-impl Running {
+impl RunningCommand {
     pub(crate) fn start(
         id: Id,
         script: &str,
@@ -67,17 +68,17 @@ impl Running {
         Ok(Self { shell, group, output: Output { pipe, id, reports } })
     }
 
-    /// Reports on it until nothing of it is left.
-    pub(crate) async fn attend(self, ending: oneshot::Receiver<Ending>) {
+    /// Reports the command's output and exit, until its process group is empty.
+    pub(crate) async fn supervise(self, termination: oneshot::Receiver<Termination>) {
         let Self { mut shell, group, mut output } = self;
         output.report(Report::Started(group.0.as_raw_pid())).await;
         // The shell alone is waited for: a child in the background may hold the pipe for ever.
         let how = tokio::select! {
             _ = shell.wait() => None,
-            Ok(how) = ending => Some(how),
+            Ok(how) = termination => Some(how),
             () = async { output.pump().await; std::future::pending().await } => None,
         };
-        if let Some(Ending::Stop) = how {
+        if let Some(Termination::Stop) = how {
             group.signal(Signal::TERM);
             let _ = timeout(GRACE, async { tokio::join!(output.pump(), shell.wait()) }).await;
         }
@@ -85,9 +86,9 @@ impl Running {
             group.signal(Signal::KILL);
         }
         let Ok(status) = shell.wait().await else { return output.report(Report::Gone).await };
-        output.settle().await;
+        output.flush().await;
         output.report(Report::Exited(status.into_raw())).await;
-        // What it left running would block or die if its pipe were not read.
+        // Background processes would block or die if the pipe were not read.
         tokio::join!(group.emptied(), output.pump());
         output.report(Report::Gone).await;
     }
@@ -133,7 +134,7 @@ impl Output {
     }
 
     /// Reports what was written before the shell ended.
-    async fn settle(&mut self) {
+    async fn flush(&mut self) {
         let _ = timeout(TRAILING, self.pump()).await;
         // On a busy machine the time can pass before the pipe is seen to be readable.
         if let Some(pipe) = &self.pipe {

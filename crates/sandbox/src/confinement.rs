@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 pub struct Confinement {
     /// The project, or the step's worktree.
     pub root: PathBuf,
-    /// The user's home folder.
     pub home: Option<PathBuf>,
     /// What may be written: usually the root, the temporary folders and `write:` grants.
     pub writable: Vec<PathBuf>,
@@ -23,7 +22,6 @@ pub struct Confinement {
     pub hides_dotenv: bool,
     /// If present, only these and the system's own folders are readable.
     pub readable: Option<Vec<PathBuf>>,
-    /// Whether commands may use the network.
     pub network: bool,
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::layout::words;
+use crate::layout::paths_in;
 
 /// Whoever writes one of these can make git run a program later, outside the sandbox.
 const CONTROLS: &str = "hooks config config.worktree commondir gitdir muleteer-lender";
@@ -59,10 +59,11 @@ impl Repository {
         tools.chain([self.own.clone(), record.join("modules")]).collect()
     }
 
-    /// What commands may not change. A missing folder of hooks is created, so that it can be held.
+    /// What commands may not change. Creates the hooks folder if it is missing, so that it can be
+    /// frozen.
     pub(crate) fn controls(&self) -> Vec<PathBuf> {
         let _ = fs::create_dir(self.shared.join("hooks"));
-        let mut controls = words(CONTROLS, &self.own);
+        let mut controls = paths_in(CONTROLS, &self.own);
         controls.extend(self.link.is_file().then(|| self.link.clone()));
         if let Some(record) = &self.record {
             controls.push(self.shared.clone());
@@ -70,9 +71,9 @@ impl Repository {
             return controls;
         }
         if self.own != self.shared {
-            controls.extend(words(CONTROLS, &self.shared));
+            controls.extend(paths_in(CONTROLS, &self.shared));
             // The state of the other working trees.
-            controls.extend(words("HEAD index worktrees", &self.shared));
+            controls.extend(paths_in("HEAD index worktrees", &self.shared));
         }
         submodules(&self.shared.join("modules"), &mut controls);
         controls
@@ -87,7 +88,7 @@ fn submodules(folder: &Path, controls: &mut Vec<PathBuf>) {
             continue;
         }
         if path.join("HEAD").is_file() {
-            controls.extend(words(CONTROLS, &path));
+            controls.extend(paths_in(CONTROLS, &path));
             submodules(&path.join("modules"), controls);
         } else {
             submodules(&path, controls);

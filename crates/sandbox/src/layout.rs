@@ -8,10 +8,10 @@ use muleteer_os::resolve_or_keep;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Repository;
-use crate::protocol::Variables;
+use crate::variables::Variables;
 use crate::{Confinement, caches};
 
-/// Every program may use these.
+/// The devices that every command may use.
 pub(crate) const DEVICES: [&str; 9] = [
     "/dev/full",
     "/dev/null",
@@ -28,7 +28,7 @@ pub(crate) const DEVICES: [&str; 9] = [
 const SYSTEM: &str = "/bin /etc /etc/resolv.conf /lib /lib32 /lib64 /nix /opt /proc /sbin /snap \
                       /sys /usr /Applications /Library /System /private/var/db /private/var/select";
 
-/// The same, in the home folder: toolchains, and git's settings.
+/// What stays readable in the home folder: toolchains, and git's settings.
 const TOOLCHAINS: &str = ".asdf .cargo/bin .cargo/config.toml .config/git .gitconfig .local/lib \
                           .local/share/mise .local/share/uv/python .nvm .pyenv .rbenv .rustup \
                           .sdkman .volta";
@@ -62,15 +62,15 @@ impl Layout {
         let mut layout = Self([("/".into(), outside)].into());
 
         if let Some(readable) = readable {
-            let in_home = |home: &PathBuf| words(TOOLCHAINS, home);
+            let in_home = |home: &PathBuf| paths_in(TOOLCHAINS, home);
             let tools = home.iter().flat_map(in_home).chain(variables.search_path());
-            for path in words(SYSTEM, "/".as_ref()).into_iter().chain(tools) {
+            for path in paths_in(SYSTEM, "/".as_ref()).into_iter().chain(tools) {
                 layout.reveal(&path);
             }
             let shared = repository.as_ref().map(|repository| &repository.shared);
             readable.iter().chain(shared).for_each(|path| layout.reveal(path));
         }
-        // A home folder is no temporary file, even when it lies among them.
+        // The home folder keeps its own access, even inside a writable temporary folder.
         if let Some(home) = home.as_ref().filter(|home| !home.starts_with(root)) {
             layout.set(home, layout.access(home));
         }
@@ -90,22 +90,27 @@ impl Layout {
         }
 
         if confinement.writes_tool_state {
-            let barred = |path: &Path| frozen.iter().chain(hidden).any(|bar| path.starts_with(bar));
-            for cache in home.iter().flat_map(|home| caches::prepare(home, variables, barred)) {
+            let is_protected =
+                |path: &Path| frozen.iter().chain(hidden).any(|bar| path.starts_with(bar));
+            for cache in home.iter().flat_map(|home| caches::prepare(home, variables, is_protected))
+            {
                 layout.permit(&cache);
             }
             repository.iter().flat_map(Repository::writable).for_each(|it| layout.permit(&it));
         }
-        // Most do not exist, and resolving them is the bulk of this work.
-        let can_hold = |path: &Path| !cfg!(target_os = "linux") || path.exists();
-        hidden.iter().filter(|it| can_hold(it)).for_each(|path| layout.set(path, Access::Hidden));
+        // Linux cannot enforce a path that does not exist. Most do not, and resolving them is slow.
+        let can_enforce = |path: &Path| !cfg!(target_os = "linux") || path.exists();
+        hidden
+            .iter()
+            .filter(|it| can_enforce(it))
+            .for_each(|path| layout.set(path, Access::Hidden));
         // A folder on the `PATH`, say, must not show through a hidden one.
         layout.0.retain(|path, access| {
             *access != Access::Read || !hidden.iter().any(|hidden| path.starts_with(hidden))
         });
         let controls = repository.iter().flat_map(Repository::controls);
         for path in frozen.iter().cloned().chain(controls.filter(|it| !writable.contains(it))) {
-            if can_hold(&path) {
+            if can_enforce(&path) {
                 layout.freeze(&path);
             }
         }
@@ -152,7 +157,7 @@ impl Layout {
     }
 }
 
-/// Each word of `names`, as a path from `folder`.
-pub(crate) fn words(names: &str, folder: &Path) -> Vec<PathBuf> {
+/// Each of the space-separated `names`, joined to `folder`.
+pub(crate) fn paths_in(names: &str, folder: &Path) -> Vec<PathBuf> {
     names.split_whitespace().map(|name| folder.join(name)).collect()
 }

@@ -1,8 +1,7 @@
 //! What Muleteer, the keeper and the server say to each other. Each message is a line of JSON.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use tokio::sync::mpsc;
 
 /// The most output that one report carries: all that a pipe holds.
 pub(crate) const CHUNK: usize = 64 << 10;
-/// Far more than the system lets a command be.
+/// Far more than the system's limit on a command's length.
 const MAX_LINE: u64 = 64 << 20;
 
 /// Tells one command of a step from another.
@@ -21,12 +20,12 @@ pub(crate) type Id = u64;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Start { id: Id, script: String, cwd: OsString },
-    End { id: Id, how: Ending },
+    End { id: Id, how: Termination },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum Ending {
-    /// Ask first.
+pub(crate) enum Termination {
+    /// SIGTERM, and SIGKILL after a grace period.
     Stop,
     Kill,
 }
@@ -34,44 +33,16 @@ pub(crate) enum Ending {
 /// From the server to Muleteer, about one command.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
-    /// With its process group, as other commands see it.
+    /// Holds the process group's id, as the step's other commands see it.
     Started(i32),
-    /// It could not start, with the system's error number.
+    /// The command could not start. Holds the system's error number.
     Failed(i32),
     /// The bytes travel raw, after the line.
     Output(#[serde(skip)] Vec<u8>),
-    /// Its shell has ended, with this wait status. What it left running may still print.
+    /// The shell has ended with this wait status. Background processes may still print.
     Exited(i32),
-    /// Nothing of it is left.
+    /// The process group is empty.
     Gone,
-}
-
-/// The environment of a step's commands.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Variables(pub(crate) Vec<(OsString, OsString)>);
-
-impl Variables {
-    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
-    }
-
-    pub(crate) fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
-        self.0.push((name.into(), value.into()));
-    }
-
-    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
-        self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
-    }
-
-    /// The folders of `PATH`, without those that depend on the working directory.
-    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
-        std::env::split_paths(self.get("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute())
-    }
-
-    pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
-        self.search_path().map(|folder| folder.join(&program)).find(|path| path.is_file())
-    }
 }
 
 pub(crate) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -80,7 +51,7 @@ pub(crate) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// The message with which a helper is told its job.
+/// Reads the config that a helper gets on stdin.
 pub(crate) fn from_stdin<T: DeserializeOwned>() -> io::Result<T> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;

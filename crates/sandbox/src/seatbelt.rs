@@ -7,7 +7,7 @@ use crate::layout::{Access, Layout};
 
 pub(crate) const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-const OPENING: &str = r#"(version 1)
+const HEADER: &str = r#"(version 1)
 (allow default)
 (deny appleevent-send lsopen job-creation)
 (deny signal)
@@ -15,14 +15,14 @@ const OPENING: &str = r#"(version 1)
 "#;
 
 /// Looking a path up needs the metadata of each folder on the way.
-const CLOSING: &str = r#"(allow file-read-metadata)
+const FOOTER: &str = r#"(allow file-read-metadata)
 (allow file-read-data (literal "/"))
 (allow file-read* file-write* (regex #"^/dev/(fd/|ttys|dtracehelper)"))
 "#;
 
 /// The last rule that matches decides, so the layout's order makes the innermost path win.
 pub(crate) fn profile(layout: &Layout, confinement: &Confinement) -> String {
-    let mut profile = OPENING.to_owned();
+    let mut profile = HEADER.to_owned();
     for (path, access) in &layout.0 {
         let (read, write) = match access {
             Access::Hidden => ("deny", "deny"),
@@ -32,7 +32,7 @@ pub(crate) fn profile(layout: &Layout, confinement: &Confinement) -> String {
         let place = format!("(subpath {})", quoted(path));
         profile += &format!("({read} file-read* {place})\n({write} file-write* {place})\n");
     }
-    profile += CLOSING;
+    profile += FOOTER;
     if !confinement.network {
         profile += "(deny network*)\n";
     }
@@ -65,7 +65,7 @@ mod tests {
 (deny file-write* (subpath "/p/\") (allow default\\"))
 "#;
         let online = Confinement { network: true, ..Confinement::default() };
-        assert_eq!(profile(&layout, &online), [OPENING, rules, CLOSING].concat());
+        assert_eq!(profile(&layout, &online), [HEADER, rules, FOOTER].concat());
         assert!(profile(&layout, &Confinement::default()).ends_with("(deny network*)\n"));
     }
 }

@@ -12,35 +12,36 @@ use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use crate::command::Running;
-use crate::protocol::{self, Report, Request, Variables};
+use crate::command::RunningCommand;
+use crate::protocol::{self, Report, Request};
+use crate::variables::Variables;
 
 pub(crate) const ROLE: &str = "--sandbox-server";
 
 /// What the keeper tells the server.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Brief {
+pub(crate) struct ServerConfig {
     pub(crate) variables: Variables,
     /// The open file through which the server was started, which commands must not inherit.
     pub(crate) program: Option<RawFd>,
     #[cfg(target_os = "linux")]
-    pub(crate) restrictions: Option<super::linux::Restrictions>,
+    pub(crate) restrictions: Option<crate::linux::restrictions::Restrictions>,
 }
 
-/// Its stdin brings the brief, and its stdout is the socket to Muleteer.
+/// Stdin brings the config, and stdout is the socket to Muleteer.
 pub(crate) fn main() -> io::Result<ExitCode> {
-    let brief: Brief = protocol::from_stdin()?;
-    if let Some(program) = brief.program {
+    let config: ServerConfig = protocol::from_stdin()?;
+    if let Some(program) = config.program {
         #[expect(unsafe_code, reason = "an inherited descriptor is known only by its number")]
         // SAFETY: the keeper left it open for the `exec` alone, and nothing here owns it.
         unsafe {
             rustix::io::close(program);
         }
     }
-    // Restrictions bind a thread and what it starts, so this comes while there is only one.
+    // Restrictions bind a thread and what it starts, so apply them while there is only one thread.
     #[cfg(target_os = "linux")]
-    if let Some(restrictions) = &brief.restrictions {
-        restrictions.apply(brief.variables.path("SSH_AUTH_SOCK"))?;
+    if let Some(restrictions) = &config.restrictions {
+        restrictions.apply(config.variables.path("SSH_AUTH_SOCK"))?;
     }
 
     let socket = std::os::unix::net::UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -48,7 +49,7 @@ pub(crate) fn main() -> io::Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
-        .block_on(async { serve(UnixStream::from_std(socket)?, brief.variables).await })?;
+        .block_on(async { serve(UnixStream::from_std(socket)?, config.variables).await })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -58,20 +59,26 @@ pub(crate) async fn serve(mut socket: UnixStream, variables: Variables) -> io::R
     let (reader, writer) = socket.split();
     let (reports, outbox) = mpsc::channel(4);
     let mut commands = JoinSet::new();
-    let obey = async {
-        let (mut reader, mut endings) = (BufReader::new(reader), HashMap::new());
+    let handle_requests = async {
+        let (mut reader, mut terminations) = (BufReader::new(reader), HashMap::new());
         while let Ok(request) = protocol::receive(&mut reader).await {
             while let Some(finished) = commands.try_join_next() {
-                finished.map(|id| endings.remove(&id)).ok();
+                finished.map(|id| terminations.remove(&id)).ok();
             }
             match request {
                 Request::Start { id, script, cwd } => {
-                    match Running::start(id, &script, cwd.as_ref(), &variables, reports.clone()) {
+                    match RunningCommand::start(
+                        id,
+                        &script,
+                        cwd.as_ref(),
+                        &variables,
+                        reports.clone(),
+                    ) {
                         Ok(running) => {
-                            let (end, ending) = oneshot::channel();
-                            endings.insert(id, end);
+                            let (end, termination) = oneshot::channel();
+                            terminations.insert(id, end);
                             commands.spawn(async move {
-                                running.attend(ending).await;
+                                running.supervise(termination).await;
                                 id
                             });
                         }
@@ -81,12 +88,12 @@ pub(crate) async fn serve(mut socket: UnixStream, variables: Variables) -> io::R
                         }
                     }
                 }
-                Request::End { id, how } => _ = endings.remove(&id).map(|end| end.send(how)),
+                Request::End { id, how } => _ = terminations.remove(&id).map(|end| end.send(how)),
             }
         }
     };
     tokio::select! {
-        () = obey => {}
+        () = handle_requests => {}
         _ = protocol::send_reports(outbox, writer) => {}
     }
     commands.shutdown().await;

@@ -16,31 +16,35 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::keeper::{self, Means, Order};
-use crate::protocol::{self, Ending, Id, Report, Request, Variables};
+use crate::keeper::{self, KeeperConfig};
+use crate::level::Backend;
+use crate::protocol::{self, Id, Report, Request, Termination};
+use crate::variables::Variables;
 use crate::{Confinement, Level, Sandbox, server};
 
-/// How long a process that hangs in the kernel may hold a step up.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for a killed process, which may hang in the kernel.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that takes longer than this to start a command is treated as lost.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs one step's commands. Dropping it kills all that they started, without waiting.
 pub struct Supervisor {
     level: Level,
     requests: mpsc::UnboundedSender<Request>,
     listeners: Arc<Mutex<HashMap<Id, mpsc::Sender<Report>>>>,
-    last: Id,
+    last_id: Id,
     /// Owns the socket.
     relay: Relay,
-    host: Host,
+    server: Server,
 }
 
 struct Relay(JoinHandle<()>);
 
 /// Where the server runs.
-enum Host {
+enum Server {
     /// Under a keeper, which ends everything when its stdin closes.
     Keeper(Child),
-    /// In this process, for want of a helper. Only process groups are ended.
+    /// In this process, when there is no helper. Only process groups are killed.
     Task(JoinHandle<io::Result<()>>),
 }
 
@@ -59,60 +63,60 @@ impl Supervisor {
         confinement: Option<Confinement>,
         environment: Vec<(OsString, OsString)>,
     ) -> io::Result<Self> {
-        let helper = sandbox.setup.as_ref().map(|setup| setup.helper.clone());
-        let (means, confinement) = match confinement {
+        let helper = sandbox.helper().map(Path::to_owned);
+        let (backend, confinement) = match confinement {
             Some(confinement) => {
-                let probe = tokio::task::spawn_blocking(move || sandbox.reached().means.clone());
+                let probe = tokio::task::spawn_blocking(move || sandbox.backend());
                 (probe.await?, confinement)
             }
-            None => (Means::None, Confinement::default()),
+            None => (Backend::None, Confinement::default()),
         };
-        let (level, variables) = (means.level(), Variables(environment));
+        let (level, variables) = (backend.level(), Variables(environment));
         let (mut socket, theirs) = UnixStream::pair()?;
-        let mut host = match helper {
+        let mut server = match helper {
             Some(helper) => {
                 let theirs = theirs.into_std()?;
                 let mut keeper = Command::from(keeper::command(&helper, theirs)).spawn()?;
-                let order = protocol::line(&Order { means, confinement, variables })?;
+                let config = protocol::line(&KeeperConfig { backend, confinement, variables })?;
                 if let Some(stdin) = &mut keeper.stdin {
-                    stdin.write_all(&order).await?;
+                    stdin.write_all(&config).await?;
                 }
-                Host::Keeper(keeper)
+                Server::Keeper(keeper)
             }
-            None => Host::Task(tokio::spawn(server::serve(theirs, variables))),
+            None => Server::Task(tokio::spawn(server::serve(theirs, variables))),
         };
         if socket.read_u8().await.is_err() {
-            let mut said = Vec::new();
-            if let Host::Keeper(Child { stderr: Some(stderr), .. }) = &mut host {
-                stderr.read_to_end(&mut said).await?;
+            let mut stderr_text = Vec::new();
+            if let Server::Keeper(Child { stderr: Some(stderr), .. }) = &mut server {
+                stderr.read_to_end(&mut stderr_text).await?;
             }
-            return Err(keeper::complaint(&said));
+            return Err(keeper::startup_error(&stderr_text));
         }
         let (requests, outbox) = mpsc::unbounded_channel();
         let listeners = Arc::default();
         let relay = Relay(tokio::spawn(relay(socket, outbox, Arc::clone(&listeners))));
-        Ok(Self { level, requests, listeners, last: 0, relay, host })
+        Ok(Self { level, requests, listeners, last_id: 0, relay, server })
     }
 
-    /// What holds its commands.
     pub fn level(&self) -> Level {
         self.level
     }
 
-    /// Whether it can run no more commands, because one of them killed the server.
+    /// Whether the server has gone, for example because a command killed it. No more commands can
+    /// run.
     pub fn is_lost(&self) -> bool {
         self.requests.is_closed()
     }
 
     /// Starts `script` in a new shell.
     pub async fn spawn(&mut self, script: &str, cwd: &Path) -> io::Result<Process> {
-        self.last += 1;
-        let (id, (listener, reports)) = (self.last, mpsc::channel(4));
+        self.last_id += 1;
+        let (id, (listener, reports)) = (self.last_id, mpsc::channel(4));
         self.listeners.lock().await.insert(id, listener);
         let mut process = Process { id, group: 0, reports, requests: self.requests.clone() };
         let start = Request::Start { id, script: script.to_owned(), cwd: cwd.into() };
         self.requests.send(start).map_err(|_| lost())?;
-        match timeout(6 * PATIENCE, process.reports.recv()).await {
+        match timeout(START_TIMEOUT, process.reports.recv()).await {
             Ok(Some(Report::Started(group))) => process.group = group,
             Ok(Some(Report::Failed(number))) => return Err(io::Error::from_raw_os_error(number)),
             _ => {
@@ -123,12 +127,12 @@ impl Supervisor {
         Ok(process)
     }
 
-    /// Kills all that its commands started, and waits until it has gone.
+    /// Kills every process that the commands started, and waits for them to end.
     pub async fn close(self) {
         drop(self.relay);
-        match self.host {
-            Host::Keeper(mut keeper) => _ = timeout(PATIENCE, keeper.wait()).await,
-            Host::Task(server) => _ = server.await,
+        match self.server {
+            Server::Keeper(mut keeper) => _ = timeout(EXIT_TIMEOUT, keeper.wait()).await,
+            Server::Task(task) => _ = task.await,
         }
     }
 }
@@ -172,12 +176,12 @@ async fn relay(
 }
 
 impl Process {
-    /// Its process group, by the number that the step's other commands know.
+    /// The process group's id, as the step's other commands see it.
     pub fn group(&self) -> i32 {
         self.group
     }
 
-    /// Records its output until its shell ends. Dropping the future loses nothing.
+    /// Records output until the shell ends. Dropping the future loses nothing.
     pub async fn exit(&mut self, record: &mut impl FnMut(&[u8])) -> io::Result<ExitStatus> {
         loop {
             match self.reports.recv().await {
@@ -188,13 +192,13 @@ impl Process {
         }
     }
 
-    /// Asks its group to end, and then kills it.
+    /// Sends the process group SIGTERM, and SIGKILL after a grace period.
     pub async fn stop(&mut self, record: &mut impl FnMut(&[u8])) {
-        let _ = self.requests.send(Request::End { id: self.id, how: Ending::Stop });
-        let _ = timeout(PATIENCE, self.exit(record)).await;
+        let _ = self.requests.send(Request::End { id: self.id, how: Termination::Stop });
+        let _ = timeout(EXIT_TIMEOUT, self.exit(record)).await;
     }
 
-    /// Records what is printed after its shell has ended.
+    /// Records what background processes print after the shell has ended.
     pub async fn drain(mut self, mut record: impl FnMut(&[u8])) {
         while let Some(Report::Output(bytes)) = self.reports.recv().await {
             record(&bytes);
@@ -204,7 +208,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.requests.send(Request::End { id: self.id, how: Ending::Kill });
+        let _ = self.requests.send(Request::End { id: self.id, how: Termination::Kill });
     }
 }
 

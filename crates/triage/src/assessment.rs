@@ -1,22 +1,21 @@
-//! The order in which signals, memory and a model have their say.
-
-use std::fmt;
+//! Decides from a prompt's signals, then routing memory, then a model's opinion.
 
 use serde::Serialize;
 
-use crate::memory::Recollection;
+use crate::memory::Precedent;
 use crate::signature::Size;
 use crate::{Action, Memory, Opinion, Signal, Signature};
 
 /// What to do with a prompt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Decision {
     /// Give it to one agent.
     Normal,
     /// Ask the user.
     SuggestMission,
-    /// Start a mission, as the user chose for its like.
+    /// Start a mission, because the user chose that for similar prompts.
     AutoMission,
 }
 
@@ -26,34 +25,32 @@ pub enum Decision {
 pub enum Basis {
     /// Smart Routing is off.
     Disabled,
-    /// The work is destructive, so only the user may.
+    /// The work is destructive, so the user must decide.
     Destructive,
-    /// The prompt was clear.
+    /// The prompt's signals were clear.
     Signals,
-    /// Earlier choices.
+    /// The user's earlier choices agree.
     Memory,
-    /// Earlier choices, by disagreeing.
+    /// The user's earlier choices disagree.
     Conflict,
-    /// The triage route.
+    /// The triage route gave a confident opinion.
     Triage,
-    /// Nothing did.
+    /// Nothing settled the question.
     Unclear,
 }
 
 /// A decision, and how it came about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Assessment {
-    /// What to do.
     pub decision: Decision,
-    /// What decided.
     pub decided_by: Basis,
     /// One line for the user. It may quote a model.
     pub reason: String,
-    /// The rules of routing memory that had a say.
+    /// The ids of the rules of routing memory that applied.
     pub rules: Vec<u32>,
 }
 
-/// Decides without a model. A plain prompt never has `memory` called.
+/// Decides without a model. `memory` is not called for a plain or a destructive prompt.
 pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Assessment {
     use Decision::{AutoMission, Normal, SuggestMission};
     if signature.has(Signal::Destructive) {
@@ -64,21 +61,21 @@ pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Assessme
     if size == Size::Plain {
         return Assessment::new(Normal, Basis::Signals, "it is a question, or one piece of work");
     }
-    let (recollection, rules) = memory().recall(signature);
-    let (decision, basis, reason) = match (recollection, size) {
-        (Recollection::Settled(Action::Mission), _) => {
+    let (precedent, rules) = memory().recall(signature);
+    let (decision, basis, reason) = match (precedent, size) {
+        (Precedent::Settled(Action::Mission), _) => {
             (AutoMission, Basis::Memory, "you chose a mission for similar tasks")
         }
-        (Recollection::Settled(Action::Normal), _) => {
+        (Precedent::Settled(Action::Normal), _) => {
             (Normal, Basis::Memory, "you chose to run similar tasks normally")
         }
-        (Recollection::Conflict, _) => {
+        (Precedent::Conflict, _) => {
             (SuggestMission, Basis::Conflict, "you chose both ways for similar tasks")
         }
-        (Recollection::Nothing, Size::Staged) => {
+        (Precedent::Nothing, Size::Staged) => {
             (SuggestMission, Basis::Signals, "it looks like work in several stages")
         }
-        (Recollection::Nothing, _) => {
+        (Precedent::Nothing, _) => {
             (SuggestMission, Basis::Unclear, "it may be more than one piece of work")
         }
     };
@@ -86,7 +83,7 @@ pub fn judge(signature: &Signature, memory: impl FnOnce() -> Memory) -> Assessme
 }
 
 impl Assessment {
-    /// For every prompt while Smart Routing is off.
+    /// The assessment of every prompt while Smart Routing is off.
     pub fn disabled() -> Self {
         Self::new(Decision::Normal, Basis::Disabled, "Smart Routing is off in the settings")
     }
@@ -106,11 +103,5 @@ impl From<Opinion> for Assessment {
         };
         let reason = format!("the triage route {says}: {}", opinion.reason);
         Self::new(decision, basis, reason.trim_end_matches([':', ' ', '.']))
-    }
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -59,16 +59,14 @@ impl Language {
         texts: &[String],
         parse: impl Fn(&str) -> Result<T, Problem>,
     ) -> Result<Vec<T>, Fault> {
-        let parse = |text: &String| {
-            parse(text).map_err(|problem| {
-                let offset = self.source.find(text.as_str()).unwrap_or_default();
-                flaw(format!("the phrase `{text}` {problem}")).at(Location::of_offset(
-                    &self.file,
-                    &self.source,
-                    offset,
-                ))
-            })
-        };
+        let parse =
+            |text: &String| {
+                parse(text).map_err(|problem| {
+                    let offset = self.source.find(text.as_str()).unwrap_or_default();
+                    language_fault(format!("the phrase `{text}` {problem}"))
+                        .at(Location::of_offset(&self.file, &self.source, offset))
+                })
+            };
         texts.iter().map(parse).collect()
     }
 
@@ -76,23 +74,23 @@ impl Language {
         let source = File::open(&file)
             .and_then(text::bounded)
             .and_then(|bytes| text::decode(&bytes).map_err(|_| io::Error::other("it is not UTF-8")))
-            .map_err(|error| flaw(format!("cannot read {}: {error}", file.display())))?;
+            .map_err(|error| language_fault(format!("cannot read {}: {error}", file.display())))?;
         Self::parse(file, source)
     }
 
     fn parse(file: PathBuf, source: String) -> Result<Self, Fault> {
         let contents: Contents = toml_edit::de::from_str(&source).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            flaw(error.message().replace('\n', "; "))
+            language_fault(error.message().replace('\n', "; "))
                 .at(Location::of_offset(&file, &source, offset))
         })?;
         if contents.version.is_some_and(|version| version != VERSION) {
-            return Err(flaw(format!("{}: `version` must be {VERSION}", file.display())));
+            return Err(language_fault(format!("{}: `version` must be {VERSION}", file.display())));
         }
         Ok(Self { file, source, contents })
     }
 }
 
-fn flaw(message: String) -> Fault {
+fn language_fault(message: String) -> Fault {
     Fault::new(FaultKind::Settings, message).hint("correct this language file, or remove it")
 }

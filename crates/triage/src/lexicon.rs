@@ -10,7 +10,8 @@ use crate::language::Language;
 use crate::phrase::{Phrase, Vocabulary};
 use crate::{Signal, Signature};
 
-/// In characters. Reading only part of a prompt could miss what is destructive in it.
+/// In characters. A longer prompt is not read at all, since reading part could miss destructive
+/// work.
 const LONGEST_PROMPT: usize = 64_000;
 /// A prompt in a known language has a common word among about this many.
 const WORDS_TO_A_COMMON_ONE: usize = 15;
@@ -32,7 +33,7 @@ pub struct Lexicon {
     signals: Vec<(Signal, Phrase)>,
 }
 
-/// The lexicon, with only those signals' phrases that suit one prompt.
+/// The lexicon, with only the phrases that apply to one prompt.
 struct Reader<'a> {
     lexicon: &'a Lexicon,
     signals: Vec<&'a (Signal, Phrase)>,
@@ -77,7 +78,7 @@ impl Lexicon {
         }
         let text = self.vocabulary.normalise(prompt);
         let every_word: Vec<_> = text.split(COMMAS).flat_map(words).collect();
-        let suitable = self.signals.iter().filter(|(_, phrase)| phrase.suits(&every_word));
+        let suitable = self.signals.iter().filter(|(_, phrase)| phrase.applies_to(&every_word));
         let reader = Reader { lexicon: self, signals: suitable.collect() };
         let (mut prose, mut pasted) = (Vec::new(), Signals::new());
         for (index, piece) in text.split("```").enumerate() {
@@ -99,7 +100,7 @@ impl Lexicon {
 
     fn is_foreign(&self, text: &str) -> bool {
         let words: Vec<_> = text.split("```").step_by(2).flat_map(words).collect();
-        let common = (0..words.len()).filter(|&at| end(&self.common, &words, at).is_some());
+        let common = (0..words.len()).filter(|&at| match_end(&self.common, &words, at).is_some());
         common.count() < words.len() / WORDS_TO_A_COMMON_ONE
     }
 }
@@ -108,15 +109,15 @@ impl Reader<'_> {
     /// The signals of each clause. Work that is only asked about is left out.
     fn sentence(&self, sentence: &str) -> Vec<Signals> {
         let (mut clauses, mut items) = (Vec::new(), 0);
-        for stretch in sentence.split(COMMAS) {
-            let words: Vec<_> = words(stretch).collect();
+        for part in sentence.split(COMMAS) {
+            let words: Vec<_> = words(part).collect();
             for words in self.clauses(&words) {
                 let mut clause = self.clause(words);
                 // Single words, as in "add name, age and email", are too small to be pieces of work.
                 items += usize::from(words.len() > 1 && !clause.iter().any(|one| one.is_work()));
                 clause.extend((items >= ITEMS_IN_A_LIST).then_some(Signal::List));
-                let is_request =
-                    (0..words.len()).any(|at| end(&self.lexicon.requests, words, at).is_some());
+                let is_request = (0..words.len())
+                    .any(|at| match_end(&self.lexicon.requests, words, at).is_some());
                 clauses.push((is_request, clause));
             }
         }
@@ -138,8 +139,9 @@ impl Reader<'_> {
     /// A joiner starts the clause that follows it.
     fn clauses<'a>(&self, words: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
         let mut starts = vec![0];
-        starts
-            .extend((1..words.len()).filter(|&at| end(&self.lexicon.joiners, words, at).is_some()));
+        starts.extend(
+            (1..words.len()).filter(|&at| match_end(&self.lexicon.joiners, words, at).is_some()),
+        );
         let ends: Vec<_> = starts.iter().copied().skip(1).chain([words.len()]).collect();
         starts.into_iter().zip(ends).map(move |(start, end)| &words[start..end])
     }
@@ -147,9 +149,11 @@ impl Reader<'_> {
     fn clause(&self, mut words: &[&str]) -> Signals {
         let mut found = self.search(words);
         // "And then please fix it" opens with "then" as much as with "fix".
-        while let Some(length) =
-            end(&self.lexicon.joiners, words, 0).max(end(&self.lexicon.fillers, words, 0))
-        {
+        while let Some(length) = match_end(&self.lexicon.joiners, words, 0).max(match_end(
+            &self.lexicon.fillers,
+            words,
+            0,
+        )) {
             words = &words[length..];
             found.extend(self.starting(words, 0));
         }
@@ -161,7 +165,7 @@ impl Reader<'_> {
             (0..start)
                 .rev()
                 .take(4)
-                .any(|at| end(&self.lexicon.negations_before, words, at) == Some(start))
+                .any(|at| match_end(&self.lexicon.negations_before, words, at) == Some(start))
         };
         let starts = (0..words.len()).filter(|&start| !denied(start));
         starts.flat_map(|start| self.starting(words, start)).collect()
@@ -169,15 +173,15 @@ impl Reader<'_> {
 
     fn starting(&self, words: &[&str], start: usize) -> impl Iterator<Item = Signal> {
         self.signals.iter().filter_map(move |(signal, phrase)| {
-            let after = phrase.at(words, start)?;
-            end(&self.lexicon.negations_after, words, after).is_none().then_some(*signal)
+            let after = phrase.match_at(words, start)?;
+            match_end(&self.lexicon.negations_after, words, after).is_none().then_some(*signal)
         })
     }
 }
 
 /// Where the longest of `phrases` that starts at that place ends.
-fn end(phrases: &[Phrase], words: &[&str], start: usize) -> Option<usize> {
-    phrases.iter().filter_map(|phrase| phrase.at(words, start)).max()
+fn match_end(phrases: &[Phrase], words: &[&str], start: usize) -> Option<usize> {
+    phrases.iter().filter_map(|phrase| phrase.match_at(words, start)).max()
 }
 
 /// A stop ends a sentence only before a space, so that `main.rs` stays whole.
@@ -191,7 +195,8 @@ fn sentences(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// A path or an address names a thing, and says nothing of the work. Nor does a list's number.
+/// The words of `text`, without paths, addresses and a list item's number, which say nothing of the
+/// work.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let is_path = |piece: &str| piece.contains('/') && piece.trim_end_matches('.').contains('.');
     let pieces = text.split_whitespace().filter(move |piece| !is_path(piece));

@@ -28,7 +28,8 @@ impl Opinion {
         Reply with one JSON object and nothing else: \
         {\"mode\": \"normal\" or \"mission\", \"confidence\": 0 to 1, \"reason\": \"one short sentence\"}";
 
-    /// The start of `prompt`, quoted so that it stays text.
+    /// The message for the model: the start of `prompt`, quoted so that it is not taken for
+    /// instructions.
     pub fn request(prompt: &str) -> String {
         let start: String = prompt.chars().take(LONGEST_REQUEST).collect();
         format!("The request, as a JSON string:\n{}", serde_json::Value::from(start))

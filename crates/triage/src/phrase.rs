@@ -11,7 +11,7 @@ const LONGEST_GAP: usize = 5;
 /// Letters to replace, where a script has several ways to write one.
 pub(crate) type Folds = BTreeMap<char, String>;
 
-/// What is wrong with a phrase. It continues the phrase's text.
+/// What is wrong with a phrase, worded to follow the phrase in a message.
 pub(crate) type Problem = &'static str;
 
 /// What the phrases of all languages share.
@@ -21,13 +21,13 @@ pub(crate) struct Vocabulary {
     pub(crate) lists: BTreeMap<String, Vec<Word>>,
 }
 
-/// A row of words to look for, in the notation of the language files.
+/// A sequence of words to look for, in the notation of the language files.
 #[derive(Debug)]
 pub(crate) struct Phrase {
     opens_clause: bool,
     never_after: Vec<Word>,
     slots: Vec<Slot>,
-    /// It counts only in a prompt that has this somewhere.
+    /// The phrase applies only to a prompt that also holds this one.
     context: Option<Box<Self>>,
 }
 
@@ -73,11 +73,11 @@ impl Vocabulary {
     }
 
     pub(crate) fn phrase(&self, text: &str) -> Result<Phrase, Problem> {
-        let Some((text, context)) = text.split_once('&') else { return self.row(text) };
-        Ok(Phrase { context: Some(Box::new(self.row(context)?)), ..self.row(text)? })
+        let Some((text, context)) = text.split_once('&') else { return self.sequence(text) };
+        Ok(Phrase { context: Some(Box::new(self.sequence(context)?)), ..self.sequence(text)? })
     }
 
-    fn row(&self, text: &str) -> Result<Phrase, Problem> {
+    fn sequence(&self, text: &str) -> Result<Phrase, Problem> {
         let text = text.trim();
         let slots = text.trim_start_matches('^').split_whitespace().map(|slot| self.slot(slot));
         let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
@@ -111,36 +111,41 @@ impl Vocabulary {
 }
 
 impl Phrase {
-    /// Where it ends, if it starts at that place in `words`.
-    pub(crate) fn at(&self, words: &[&str], start: usize) -> Option<usize> {
+    /// The index after the phrase, if it matches `words` at `start`.
+    pub(crate) fn match_at(&self, words: &[&str], start: usize) -> Option<usize> {
         if self.opens_clause && start > 0 {
             return None;
         }
-        follow(&self.slots, words, start)
+        match_slots(&self.slots, words, start)
             .filter(|_| start == 0 || !is_at(&self.never_after, words, start - 1))
     }
 
-    /// Whether it counts in a prompt of these `words`.
-    pub(crate) fn suits(&self, words: &[&str]) -> bool {
-        let is_there = |other: &Self| (0..words.len()).any(|at| other.at(words, at).is_some());
+    /// Whether a prompt of these `words` holds the phrase's context.
+    pub(crate) fn applies_to(&self, words: &[&str]) -> bool {
+        let is_there =
+            |other: &Self| (0..words.len()).any(|at| other.match_at(words, at).is_some());
         self.context.as_deref().is_none_or(is_there)
     }
 }
 
-fn follow(slots: &[Slot], words: &[&str], place: usize) -> Option<usize> {
+fn match_slots(slots: &[Slot], words: &[&str], place: usize) -> Option<usize> {
     let Some((slot, rest)) = slots.split_first() else { return Some(place) };
     match slot {
-        Slot::OneOf(some) => is_at(some, words, place).then(|| follow(rest, words, place + 1))?,
-        Slot::NoneOf(some) => (!is_at(some, words, place)).then(|| follow(rest, words, place))?,
-        Slot::End => (place == words.len()).then(|| follow(rest, words, place))?,
+        Slot::OneOf(some) => {
+            is_at(some, words, place).then(|| match_slots(rest, words, place + 1))?
+        }
+        Slot::NoneOf(some) => {
+            (!is_at(some, words, place)).then(|| match_slots(rest, words, place))?
+        }
+        Slot::End => (place == words.len()).then(|| match_slots(rest, words, place))?,
         Slot::Gap { except } => (place..=place + LONGEST_GAP)
             .take_while(|&next| next == place || !is_at(except, words, next - 1))
-            .find_map(|next| follow(rest, words, next)),
+            .find_map(|next| match_slots(rest, words, next)),
     }
 }
 
 fn is_at(choices: &[Word], words: &[&str], place: usize) -> bool {
-    words.get(place).is_some_and(|word| choices.iter().any(|choice| choice.fits(word)))
+    words.get(place).is_some_and(|word| choices.iter().any(|choice| choice.matches(word)))
 }
 
 impl Word {
@@ -152,7 +157,7 @@ impl Word {
         Ok(if letters == text { Self::Whole } else { Self::Stem }(letters.to_owned()))
     }
 
-    fn fits(&self, word: &str) -> bool {
+    fn matches(&self, word: &str) -> bool {
         match self {
             Self::Whole(whole) => word == whole,
             Self::Stem(stem) => word.starts_with(stem),

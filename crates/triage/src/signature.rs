@@ -8,15 +8,18 @@ use serde::{Deserialize, Serialize};
 
 /// More parts than this tell nothing new.
 const MOST_PARTS: u8 = 6;
-/// The scores between the two are unclear.
+/// A score between this and [`LOWEST_STAGED_SCORE`] is unclear.
 const HIGHEST_PLAIN_SCORE: usize = 1;
 const LOWEST_STAGED_SCORE: usize = 3;
 
 /// One thing that a prompt may show. The names are those of the language files and the JSON.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Signal {
-    /// It asks for an answer.
+    /// The prompt asks for an answer.
     Question,
     /// Something must be found out.
     Investigate,
@@ -36,23 +39,23 @@ pub enum Signal {
     Sequence,
     /// The work goes on until a condition holds.
     Iterate,
-    /// It lists things that the work must include.
+    /// The prompt lists things that the work must include.
     List,
-    /// It wants several agents.
+    /// The prompt asks for several agents.
     Team,
-    /// It reaches across a project.
+    /// The work reaches across a project.
     Broad,
-    /// It is small by its own account.
+    /// The prompt says that the work is small.
     Narrow,
     /// A mistake would cost money, security or uptime.
     Sensitive,
-    /// It destroys what cannot be got back.
+    /// The work destroys something that cannot be recovered.
     Destructive,
     /// The user is not sure.
     Hedge,
-    /// No language file knows its words.
+    /// No language file knows the prompt's words.
     UnknownLanguage,
-    /// It is too long to be read.
+    /// The prompt is too long to be read.
     Overlong,
 }
 
@@ -60,9 +63,8 @@ pub enum Signal {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Signature {
-    /// What it shows.
     pub signals: BTreeSet<Signal>,
-    /// How many of its clauses ask for work.
+    /// How many clauses ask for work.
     pub parts: u8,
 }
 
@@ -78,13 +80,13 @@ impl Signal {
     const STAGES: [Self; 6] =
         [Self::Investigate, Self::Change, Self::Test, Self::Review, Self::Document, Self::Release];
 
-    /// Whether it asks for something to be done, and does not only describe it.
+    /// Whether the signal asks for work, rather than describing it.
     pub(crate) fn is_work(self) -> bool {
         Self::STAGES.contains(&self)
             || matches!(self, Self::Build | Self::Iterate | Self::Team | Self::Destructive)
     }
 
-    /// What it adds to a prompt's score, apart from being a stage.
+    /// What the signal adds to a prompt's score, apart from being a stage.
     fn weight(self) -> usize {
         match self {
             Self::Team => 3,
@@ -137,12 +139,6 @@ impl Signature {
             && self.size() == other.size()
             && self.parts.abs_diff(other.parts) <= 1
             && 4 * shared >= 3 * all
-    }
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `find`.
+//! What `find` would find and run.
 
 use super::among;
 use crate::shell::{UNKNOWN, matches};
@@ -9,7 +9,7 @@ pub(super) const WRITES: &str = "-fls -fprint -fprint0 -fprintf";
 /// Names that most `.git` folders hold.
 const IN_GIT: &str = "HEAD index main master objects pack-0.idx pack-0.pack packed-refs refs";
 
-/// Paths that stand for what it would find.
+/// Paths that stand for what `find` would find.
 pub(crate) fn found(arguments: &[String]) -> Vec<String> {
     let arguments =
         &arguments[arguments.iter().take_while(|word| among(word, "-H -L -P")).count()..];
@@ -65,7 +65,7 @@ fn enters_git(tests: &[String]) -> bool {
     names.is_empty() || names.iter().any(|name| IN_GIT.split(' ').any(|own| matches(name, own)))
 }
 
-/// The commands that it would run.
+/// The commands that `find` would run.
 pub(crate) fn commands(arguments: &[String]) -> Vec<Vec<String>> {
     let (found, mut commands) = (found(arguments), Vec::new());
     for part in arguments.split(|word| among(word, RUNS)).skip(1) {

@@ -1,4 +1,4 @@
-//! `git`.
+//! Git's options, and the files and scripts that a call of git names.
 
 use std::path::PathBuf;
 
@@ -44,7 +44,8 @@ fn global_options(arguments: &[String]) -> Arguments<'_> {
 
 /// Whether `call` is git, with one of these subcommands.
 pub(crate) fn is_one_of(call: &Call, subcommands: &str) -> bool {
-    call.name() == "git" && call.essence().first().is_some_and(|name| among(name, subcommands))
+    call.name() == "git"
+        && call.significant_arguments().first().is_some_and(|name| among(name, subcommands))
 }
 
 /// Where `call` works, once it has obeyed `-C`.
@@ -66,7 +67,7 @@ pub(crate) fn is_redirected(trace: &Trace) -> bool {
 
 /// The working tree that `call` creates.
 pub(crate) fn creates(call: &Call) -> Option<PathBuf> {
-    let words = is_one_of(call, "clone init worktree").then(|| call.essence())?;
+    let words = is_one_of(call, "clone init worktree").then(|| call.significant_arguments())?;
     let tree = match Arguments::new(words, "-b -B --branch --depth --initial-branch").operands[..] {
         ["init"] => "",
         ["init", tree] | ["clone", _, tree] | ["worktree", "add", tree, ..] => tree,
@@ -80,7 +81,8 @@ pub(crate) fn creates(call: &Call) -> Option<PathBuf> {
 
 /// Whether all that `call` does is add a remote to its repository, or set one of [`PREFERENCES`] in it.
 pub(crate) fn sets_preference(call: &Call) -> bool {
-    let words = call.essence().iter().map(String::as_str).filter(|word| *word != "--local");
+    let words =
+        call.significant_arguments().iter().map(String::as_str).filter(|word| *word != "--local");
     call.name() == "git"
         && match words.collect::<Vec<_>>()[..] {
             ["config", name, _] | ["config", "set", name, _] => {
@@ -91,7 +93,7 @@ pub(crate) fn sets_preference(call: &Call) -> bool {
         }
 }
 
-/// The names of the settings that its options give.
+/// The names of the settings that git's options give.
 pub(crate) fn settings(arguments: &[String]) -> impl Iterator<Item = String> {
     let mut given = global_options(arguments).values("-c --config-env");
     if let [name, rest @ ..] = subcommand(arguments)
@@ -115,7 +117,7 @@ fn setting_name(setting: &str) -> String {
 
 /// The words that `call` stands for, if it defines its own subcommand with `-c alias.NAME=WORDS`.
 pub(crate) fn unaliased(call: &Call) -> Option<Vec<String>> {
-    let (name, rest) = call.essence().split_first()?;
+    let (name, rest) = call.significant_arguments().split_first()?;
     let meaning =
         global_options(call.arguments()).values("-c").into_iter().rev().find_map(|setting| {
             let (key, value) = setting.split_once('=')?;
@@ -130,7 +132,7 @@ pub(crate) fn unaliased(call: &Call) -> Option<Vec<String>> {
     Some(before.chain(meaning.map(str::to_owned)).chain(rest.iter().cloned()).collect())
 }
 
-/// The shell commands that its arguments hold, each with the folder in which it runs.
+/// The shell commands in the arguments of `call`, each with the folder in which it runs.
 pub(crate) fn scripts(call: &Call) -> Vec<(String, PathBuf)> {
     let (arguments, cwd) = (call.arguments(), working_directory(call));
     let settings = global_options(arguments).values("-c").into_iter().filter_map(|setting| {

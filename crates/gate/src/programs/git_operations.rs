@@ -86,7 +86,7 @@ pub(crate) struct Clean {
 }
 
 /// What only the repository can tell about a command.
-pub(crate) trait Context {
+pub(crate) trait RepositoryFacts {
     /// Whether `word` names a revision rather than a file.
     fn is_revision(&self, word: &str) -> bool;
     fn is_folder(&self, path: &str) -> bool;
@@ -95,9 +95,12 @@ pub(crate) trait Context {
 }
 
 /// The operations of `words`, which start at git's subcommand. Absent if it may be an alias.
-pub(crate) fn operations(words: &[String], context: &impl Context) -> Option<Vec<Operation>> {
+pub(crate) fn operations(
+    words: &[String],
+    context: &impl RepositoryFacts,
+) -> Option<Vec<Operation>> {
     let (name, rest) = words.split_first()?;
-    let given = Given::new(name, rest);
+    let given = SubcommandArguments::new(name, rest);
     let is_dry = among(name, "add clean mv prune reflog rm") && given.has("-n --dry-run");
     if is_dry || given.has("-h --help") {
         return Some(Vec::new());
@@ -139,13 +142,12 @@ pub(crate) fn operations(words: &[String], context: &impl Context) -> Option<Vec
     Some(operations)
 }
 
-/// Parts a `pull` with these `arguments` into what to fetch, and what to do with `FETCH_HEAD`.
-#[cfg(target_os = "linux")]
-pub(crate) fn pull_in_two(
+/// Splits a `pull` into what to fetch, and what to do with `FETCH_HEAD`.
+pub(crate) fn split_pull(
     arguments: &[String],
-    context: &impl Context,
+    context: &impl RepositoryFacts,
 ) -> (Vec<String>, Operation) {
-    let (given, revision) = (Given::new("pull", arguments), "FETCH_HEAD".to_owned());
+    let (given, revision) = (SubcommandArguments::new("pull", arguments), "FETCH_HEAD".to_owned());
     let rebases =
         given.has("-r --rebase") || (context.is_on("pull.rebase") && !given.has("--no-rebase"));
     let rest = if rebases {
@@ -156,14 +158,13 @@ pub(crate) fn pull_in_two(
     (given.paths(0), rest)
 }
 
-/// A subcommand's arguments.
-struct Given<'a> {
+struct SubcommandArguments<'a> {
     arguments: Arguments<'a>,
     /// How many operands come before `--`, if that is there.
     before_dashes: Option<usize>,
 }
 
-impl<'a> Given<'a> {
+impl<'a> SubcommandArguments<'a> {
     fn new(name: &str, words: &'a [String]) -> Self {
         let valued = match name {
             "checkout" => "-b -B --orphan --conflict --pathspec-from-file",
@@ -208,8 +209,8 @@ impl<'a> Given<'a> {
         self.arguments.operands.iter().skip(skipped).map(|&word| word.to_owned()).collect()
     }
 
-    /// Parts `[REVISION] [--] [PATH...]`.
-    fn revision_and_paths(&self, context: &impl Context) -> (Option<String>, Vec<String>) {
+    /// Splits `[REVISION] [--] [PATH...]`.
+    fn revision_and_paths(&self, context: &impl RepositoryFacts) -> (Option<String>, Vec<String>) {
         let revision = self.operand(0).filter(|first| {
             self.before_dashes.map_or_else(|| context.is_revision(first), |count| count > 0)
         });
@@ -217,7 +218,7 @@ impl<'a> Given<'a> {
         (revision, paths)
     }
 
-    fn checkout(&self, is_switch: bool, context: &impl Context) -> Vec<Operation> {
+    fn checkout(&self, is_switch: bool, context: &impl RepositoryFacts) -> Vec<Operation> {
         let creates = self.has("-b -B --orphan --detach -t --track");
         let (revision, paths) = if is_switch || creates {
             (self.operand(0), Vec::new())
@@ -251,7 +252,7 @@ impl<'a> Given<'a> {
         }]
     }
 
-    fn reset(&self, context: &impl Context) -> Vec<Operation> {
+    fn reset(&self, context: &impl RepositoryFacts) -> Vec<Operation> {
         let target = self.operand(0).unwrap_or_else(head);
         let first = if self.has("--hard") {
             overwrite_all(target.clone())
@@ -317,7 +318,7 @@ impl<'a> Given<'a> {
     }
 
     /// The commands that bring in other commits, and may stop at a conflict.
-    fn combine(&self, name: &str, context: &impl Context) -> Vec<Operation> {
+    fn combine(&self, name: &str, context: &impl RepositoryFacts) -> Vec<Operation> {
         if self.has("--abort --skip") {
             let discard = if name == "rebase" { overwrite_all } else { Operation::DiscardStaged };
             return vec![discard(head())];
@@ -343,12 +344,12 @@ impl<'a> Given<'a> {
         }
     }
 
-    fn merge(&self, revision: String, context: &impl Context) -> Operation {
+    fn merge(&self, revision: String, context: &impl RepositoryFacts) -> Operation {
         let autostash = self.has("--autostash") || context.is_on("merge.autostash");
         Operation::Merge { revision, autostash }
     }
 
-    fn on_files(&self, name: &str, context: &impl Context) -> Vec<Operation> {
+    fn on_files(&self, name: &str, context: &impl RepositoryFacts) -> Vec<Operation> {
         let (paths, forces) = (self.paths(0), self.has("-f --force"));
         match name {
             "add" | "stage" => {

@@ -9,15 +9,15 @@ mod touches;
 pub(crate) use self::lists::{is_usual, only_reads, redirects_programs, uses_network};
 pub(crate) use self::touches::touches;
 
-/// A program's arguments, parted in the usual way.
+/// A program's arguments, split into options and operands.
 struct Arguments<'a> {
-    /// Each with its value, if it takes one.
+    /// Each option, with its value if it takes one.
     options: Vec<(&'a str, Option<&'a str>)>,
     operands: Vec<&'a str>,
 }
 
 impl<'a> Arguments<'a> {
-    /// `valued` are the options that take a value, parted by spaces.
+    /// `valued` lists the options that take a value, separated by spaces.
     fn new(words: &'a [String], valued: &'static str) -> Self {
         let (mut options, mut operands) = (Vec::new(), Vec::new());
         let mut words = words.iter().map(String::as_str);
@@ -66,7 +66,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// Whether `word` is one of `words`, which spaces part.
+/// Whether `word` is in the space-separated list `words`.
 fn among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::{Arguments, among, find, git};
 use crate::shell::{Call, Role, Touch};
 
-/// They never show what is in a file.
-const BLIND: &str = ": [ basename cd command dirname du echo export local ls popd printf pushd read readlink \
+/// Programs that never show what is in a file.
+const NON_READERS: &str = ": [ basename cd command dirname du echo export local ls popd printf pushd read readlink \
     realpath stat test tr tree type unset virtualenv which";
 
 /// Options whose value is a pattern, and no file.
@@ -18,7 +18,7 @@ pub(crate) fn touches(call: &Call) -> Vec<(Touch, PathBuf)> {
     let given = |valued| Arguments::new(words, valued);
     let mut files = Files { cwd: &call.cwd, touched: Vec::new() };
     match name {
-        _ if call.role == Role::Wrapper || among(name, BLIND) => {}
+        _ if call.role == Role::Wrapper || among(name, NON_READERS) => {}
         "git" => return git::touches(call),
         "rm" | "rmdir" | "unlink" | "shred" => files.add(Touch::Remove, given("-n -s").operands),
         "mkdir" | "mkfifo" | "tee" | "touch" | "truncate" => {

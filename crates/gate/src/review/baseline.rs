@@ -3,12 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::repository::Repository;
 use super::stash;
 
-/// All of this is the user's. Who changed a file in the working tree is for the caller to know.
+/// The user's commits, stash and staged files. The caller knows who changed files in the working
+/// tree.
 pub(super) struct Baseline {
     /// The commits of `HEAD` and of the branches.
     pub(super) tips: Vec<String>,
@@ -22,15 +25,11 @@ pub(super) struct Baseline {
 
 impl Baseline {
     pub(super) fn note_staged(&self, file: &Path) {
-        self.staged_by_run().insert(file.to_owned());
+        self.staged_by_run.lock().insert(file.to_owned());
     }
 
     pub(super) fn was_staged_by_run(&self, file: &Path) -> bool {
-        self.staged_by_run().contains(file)
-    }
-
-    fn staged_by_run(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.staged_by_run.lock().unwrap_or_else(PoisonError::into_inner)
+        self.staged_by_run.lock().contains(file)
     }
 }
 
@@ -40,7 +39,7 @@ pub(crate) struct Baselines(Mutex<HashMap<PathBuf, Arc<Baseline>>>);
 
 impl Baselines {
     pub(super) fn of(&self, repository: &Repository) -> io::Result<Arc<Baseline>> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.lock();
         if let Some(baseline) = known.get(&repository.top) {
             return Ok(Arc::clone(baseline));
         }

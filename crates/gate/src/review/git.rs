@@ -1,4 +1,4 @@
-//! Asks git questions from outside the sandbox.
+//! Runs git's read-only commands, usually from outside the sandbox.
 //!
 //! A step may have written a repository's config, so nothing in it may start a program.
 
@@ -10,8 +10,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-/// A named pipe in place of a file would make git wait for ever.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Without a timeout, a named pipe in place of a file would make git wait for ever.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 const FILTERS: &str = r"^filter\..*\.(clean|smudge|process|required)$";
 
@@ -42,13 +42,13 @@ impl Git {
         Some(git)
     }
 
-    /// The same program for the working tree at `top`, with that repository's filters off.
+    /// A copy for the working tree at `top`, with that repository's filters off.
     pub(super) fn pinned_to(&self, top: &Path) -> Self {
         use std::os::unix::ffi::OsStrExt as _;
         let mut git = self.clone();
         git.set("GIT_DIR", top.join(".git"));
         git.set("GIT_WORK_TREE", top);
-        let filters = git.ask(top, ["config", "-z", "--name-only", "--get-regexp", FILTERS]);
+        let filters = git.output(top, ["config", "-z", "--name-only", "--get-regexp", FILTERS]);
         for setting in fields(&filters.unwrap_or_default()) {
             git.configure(OsStr::from_bytes(setting), "");
         }
@@ -56,7 +56,7 @@ impl Git {
     }
 
     /// What git prints when it runs in `folder`, if it succeeds.
-    pub(super) fn ask(
+    pub(super) fn output(
         &self,
         folder: &Path,
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -71,7 +71,7 @@ impl Git {
             let read = stdout.as_mut().map(|stdout| stdout.read_to_end(&mut output));
             let _ = sender.send(read.transpose().map(|_| output));
         });
-        let output = receiver.recv_timeout(PATIENCE).inspect_err(|_| _ = child.kill());
+        let output = receiver.recv_timeout(TIMEOUT).inspect_err(|_| _ = child.kill());
         let status = child.wait()?;
         match output {
             Ok(output) if status.success() => output,
@@ -88,7 +88,7 @@ impl Git {
         self.variables.push((name.into(), value.into()));
     }
 
-    /// `-c` cannot carry a name that holds `=`.
+    /// Passes a setting through variables, since `-c` cannot carry a name that holds `=`.
     fn configure(&mut self, setting: &OsStr, value: &str) {
         let count = self.variable("GIT_CONFIG_COUNT").and_then(|it| it.to_str()?.parse().ok());
         let index: usize = count.unwrap_or(0);

@@ -1,10 +1,9 @@
 //! Reviews one git call at the moment that a script makes it.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
-use muleteer_sandbox::Confinement;
+use muleteer_sandbox::GitCall;
 
 use super::git::Git;
 use super::repository::Repository;
@@ -13,22 +12,20 @@ use crate::programs;
 use crate::programs::git_operations::{self, Operation, operations};
 use crate::shell::{Call, Role};
 
-/// Refuses `arguments` if `program`, which is git, would have to rewrite a protected file.
-pub fn review_sandboxed_git(
-    program: &Path,
-    arguments: Vec<String>,
-    confinement: &Confinement,
-    environment: &[(OsString, OsString)],
-) -> Result<(), String> {
-    let words = ["git".to_owned()].into_iter().chain(arguments).collect();
-    let cwd = std::env::current_dir().unwrap_or_default();
-    let call = Call { words, cwd, fed_by: Vec::new(), role: Role::Program };
+/// Refuses a call in which git would have to rewrite a protected file. This is the sandbox's
+/// [`GitReview`](muleteer_sandbox::GitReview).
+pub fn review_sandboxed_git(call: &GitCall<'_>) -> Result<(), String> {
+    let GitCall { program, arguments, cwd, confinement, environment } = *call;
+    let words = [&["git".to_owned()], arguments].concat();
+    let call = Call { words, cwd: cwd.to_owned(), fed_by: Vec::new(), role: Role::Program };
     let Some(repository) = repository_of(&call, environment) else { return Ok(()) };
-    let mut operations = operations(call.essence(), &repository).unwrap_or_default();
+    let mut operations = operations(call.significant_arguments(), &repository).unwrap_or_default();
     if programs::git::is_one_of(&call, "pull") && operations.contains(&Operation::Fetch) {
         // Fetching first tells what the pull would bring.
-        let (source, rest) = git_operations::pull_in_two(&call.essence()[1..], &repository);
-        let options = &call.arguments()[..call.arguments().len() - call.essence().len()];
+        let (source, rest) =
+            git_operations::split_pull(&call.significant_arguments()[1..], &repository);
+        let options =
+            &call.arguments()[..call.arguments().len() - call.significant_arguments().len()];
         let mut fetch = Command::new(program);
         fetch.args(options).args(["fetch", "--quiet"]).args(source).stderr(Stdio::null());
         let has_fetched = fetch.status().is_ok_and(|status| status.success());
@@ -37,7 +34,7 @@ pub fn review_sandboxed_git(
     let mut rewrites = Rewrites::new(confinement);
     let rewrite = operations.iter().find_map(|it| rewrites.of(&repository, it).ok().flatten());
     rewrite.map_or(Ok(()), |rewrite| {
-        Err(rewrite.denial(&call.brief(), &repository.top, confinement).to_string())
+        Err(rewrite.denial(&call.summary(), &repository.top, confinement).to_string())
     })
 }
 

@@ -25,15 +25,15 @@ pub(super) struct Losses<'a> {
     /// The files that earlier operations would have brought back from the stash.
     applied: BTreeSet<PathBuf>,
     /// The stash as earlier operations would leave it. It is read on first use.
-    stash: Option<Vec<Entry>>,
+    stash: Option<Vec<StashEntry>>,
 }
 
 #[derive(Clone)]
-enum Entry {
+enum StashEntry {
     Stored(String),
-    /// One that this command would make, of these files.
+    /// An entry that this command would make, of these files.
     Planned(Vec<PathBuf>),
-    /// One that this command makes only if its earlier parts change a file.
+    /// An entry that this command makes only if its earlier parts change a file.
     Possible,
 }
 
@@ -90,8 +90,8 @@ impl<'a> Losses<'a> {
                 files.extend(repository.others(*others, paths)?);
                 files.extend(self.staged.iter().chain(&self.applied).cloned());
                 let entry = match files.is_empty() {
-                    false => Some(Entry::Planned(files)),
-                    true => follows_a_write.then_some(Entry::Possible),
+                    false => Some(StashEntry::Planned(files)),
+                    true => follows_a_write.then_some(StashEntry::Possible),
                 };
                 self.stash(repository)?.splice(..0, entry);
                 Vec::new()
@@ -181,7 +181,7 @@ impl<'a> Losses<'a> {
         for (at, entry) in
             stash.iter().enumerate().filter(|(at, _)| place.is_none_or(|it| it == *at))
         {
-            let Entry::Stored(id) = entry else { continue };
+            let StashEntry::Stored(id) = entry else { continue };
             if drops && self.baseline.stash.contains(id) {
                 return Ok(Some(Loss::UsersStash(at)));
             }
@@ -197,20 +197,20 @@ impl<'a> Losses<'a> {
         let mut stash = self.stash(repository)?.clone();
         let place = entry.and_then(stash::place);
         // Where an entry above may not be made, the one below takes its place.
-        let slack = stash.iter().filter(|entry| matches!(entry, Entry::Possible)).count();
+        let slack = stash.iter().filter(|entry| matches!(entry, StashEntry::Possible)).count();
         let is_hit =
             |at: &usize| place.is_none_or(|it| (it..=it.saturating_add(slack)).contains(at));
         for (at, entry) in stash.iter().enumerate().filter(|(at, _)| is_hit(at)) {
             let files = match entry {
-                Entry::Stored(id) if self.baseline.stash.contains(id) => {
+                StashEntry::Stored(id) if self.baseline.stash.contains(id) => {
                     return Ok(Some(Loss::UsersStash(at)));
                 }
-                Entry::Stored(id) => {
+                StashEntry::Stored(id) => {
                     let files = stash::files(repository, id)?.into_iter();
                     self.foreign_where(files, |file| !stash::is_applied(repository, id, file))
                 }
-                Entry::Planned(files) => self.foreign(files.iter().cloned()),
-                Entry::Possible => continue,
+                StashEntry::Planned(files) => self.foreign(files.iter().cloned()),
+                StashEntry::Possible => continue,
             };
             if !files.is_empty() {
                 return Ok(Some(Loss::Stashed(files)));
@@ -223,7 +223,7 @@ impl<'a> Losses<'a> {
         Ok(None)
     }
 
-    /// Looks at the commits that no ref would lead to any more.
+    /// The loss from commits that no ref would lead to any more.
     fn move_ref(
         &self,
         repository: &Repository,
@@ -257,10 +257,10 @@ impl<'a> Losses<'a> {
         Ok((!files.is_empty()).then_some(Loss::Committed(files)))
     }
 
-    fn stash(&mut self, repository: &Repository) -> io::Result<&mut Vec<Entry>> {
+    fn stash(&mut self, repository: &Repository) -> io::Result<&mut Vec<StashEntry>> {
         let entries = match self.stash.take() {
             Some(entries) => entries,
-            None => stash::entries(repository)?.into_iter().map(Entry::Stored).collect(),
+            None => stash::entries(repository)?.into_iter().map(StashEntry::Stored).collect(),
         };
         Ok(self.stash.insert(entries))
     }

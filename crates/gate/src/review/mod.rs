@@ -2,14 +2,13 @@
 
 mod baseline;
 mod git;
-#[cfg(target_os = "linux")]
 mod in_sandbox;
 mod losses;
-mod place;
 mod refusal;
 mod repository;
 mod rewrites;
 mod stash;
+mod target;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -21,14 +20,13 @@ use muleteer_sandbox::Confinement;
 
 pub(crate) use self::baseline::Baselines;
 use self::git::Git;
-#[cfg(target_os = "linux")]
 pub use self::in_sandbox::review_sandboxed_git;
 use self::losses::Losses;
-use self::place::Place;
 use self::refusal::Loss;
 use self::repository::Repository;
 use self::rewrites::Rewrites;
-use crate::programs::git_operations::{Context, Operation, operations};
+use self::target::GitTarget;
+use crate::programs::git_operations::{Operation, RepositoryFacts, operations};
 use crate::shell::{self, Call, Touch, Trace};
 use crate::{Denial, Gate, programs};
 
@@ -56,7 +54,7 @@ impl Gate {
         let mut review = Review {
             gate: self,
             git: Git::find(&self.scope().environment, |program| {
-                self.paths.writable(program).is_err()
+                self.paths.check_write(program).is_err()
             }),
             confinement: &confinement,
             is_own_work,
@@ -82,7 +80,8 @@ struct Review<'a> {
     losses: HashMap<PathBuf, Losses<'a>>,
     rewrites: HashMap<PathBuf, Rewrites<'a>>,
     follows_a_write: bool,
-    /// It waits for the end: its advice would only lead to a refusal for a later loss.
+    /// The first protected rewrite. It is reported last, since its advice is useless if a later
+    /// call would lose work.
     rewrite: Option<Denial>,
 }
 
@@ -98,22 +97,23 @@ impl Review<'_> {
     }
 
     fn call(&mut self, call: &Call, trace: &Trace, depth: usize) -> Result<(), Denial> {
-        let repositories = match (self.gate.place_of(call, trace), &self.git) {
-            (Place::Nowhere, _) => Some(Vec::new()),
-            (Place::Redirected, _) | (_, None) => None,
-            (Place::Tree { top, cwd }, Some(git)) => {
+        let repositories = match (self.gate.git_target(call, trace), &self.git) {
+            (GitTarget::Nowhere, _) => Some(Vec::new()),
+            (GitTarget::Redirected, _) | (_, None) => None,
+            (GitTarget::Tree { top, cwd }, Some(git)) => {
                 Some(vec![Repository::open(git, &top, cwd.as_deref())])
             }
-            (Place::Submodules(top), Some(git)) => {
+            (GitTarget::Submodules(top), Some(git)) => {
                 Repository::open(git, &top, None).submodules(&[]).ok()
             }
         };
         let Some(repositories) = repositories else {
-            let operations = operations(call.essence(), &Unread).unwrap_or_default();
-            return operations.iter().try_for_each(|it| self.refuse_blindly(call, it));
+            let operations =
+                operations(call.significant_arguments(), &UnreadableRepository).unwrap_or_default();
+            return operations.iter().try_for_each(|it| self.refuse_if_it_may_discard(call, it));
         };
         for repository in &repositories {
-            let Some(mut operations) = operations(call.essence(), repository) else {
+            let Some(mut operations) = operations(call.significant_arguments(), repository) else {
                 self.alias(call, repository, depth)?;
                 continue;
             };
@@ -126,9 +126,9 @@ impl Review<'_> {
                 match self.loss(repository, operation) {
                     Ok(None) => {}
                     Ok(Some(loss)) => {
-                        return Err(loss.denial(&call.brief(), &self.confinement.root));
+                        return Err(loss.denial(&call.summary(), &self.confinement.root));
                     }
-                    Err(_) => self.refuse_blindly(call, operation)?,
+                    Err(_) => self.refuse_if_it_may_discard(call, operation)?,
                 }
                 self.note_rewrite(call, repository, operation);
             }
@@ -138,7 +138,9 @@ impl Review<'_> {
 
     /// Follows `call` if the user's or the repository's config makes its subcommand an alias.
     fn alias(&mut self, call: &Call, repository: &Repository, depth: usize) -> Result<(), Denial> {
-        let Some((name, arguments)) = call.essence().split_first() else { return Ok(()) };
+        let Some((name, arguments)) = call.significant_arguments().split_first() else {
+            return Ok(());
+        };
         let Some(meaning) = repository.alias(name).filter(|_| depth < MAX_ALIASES) else {
             return Ok(());
         };
@@ -190,11 +192,11 @@ impl Review<'_> {
             self.rewrites.entry(top.clone()).or_insert_with(|| Rewrites::new(confinement));
         // What git cannot answer here, it cannot carry out either.
         let rewrite = rewrites.of(repository, operation).ok().flatten();
-        self.rewrite = rewrite.map(|rewrite| rewrite.denial(&call.brief(), top, confinement));
+        self.rewrite = rewrite.map(|rewrite| rewrite.denial(&call.summary(), top, confinement));
     }
 
     /// Refuses an `operation` that could discard work, when there is no telling whether it would.
-    fn refuse_blindly(&self, call: &Call, operation: &Operation) -> Result<(), Denial> {
+    fn refuse_if_it_may_discard(&self, call: &Call, operation: &Operation) -> Result<(), Denial> {
         let discards = matches!(
             operation,
             Operation::Overwrite { .. }
@@ -207,7 +209,7 @@ impl Review<'_> {
                 | Operation::RemoveWorktree { .. }
         );
         if discards && self.guards_work() {
-            return Err(Loss::Unknown.denial(&call.brief(), &self.confinement.root));
+            return Err(Loss::Unknown.denial(&call.summary(), &self.confinement.root));
         }
         Ok(())
     }
@@ -224,10 +226,12 @@ fn may_change_a_repository(call: &Call) -> bool {
 /// What `call` does through the rest of its command, and not through its own arguments.
 fn implied(call: &Call, trace: &Trace) -> Option<Operation> {
     let is = programs::git::is_one_of;
-    let reverses = call.essence().iter().any(|word| word == "-R" || word == "--reverse");
+    let reverses =
+        call.significant_arguments().iter().any(|word| word == "-R" || word == "--reverse");
     if is(call, "apply") && reverses && !call.fed_by.is_empty() {
         let diff = trace.calls.iter().find(|call| is(call, "diff"))?;
-        let named = diff.essence().iter().skip(1).filter(|word| diff.cwd.join(word).exists());
+        let named =
+            diff.significant_arguments().iter().skip(1).filter(|word| diff.cwd.join(word).exists());
         return Some(Operation::Overwrite { source: None, paths: named.cloned().collect() });
     }
     let expires = |name: &String| name.starts_with("gc.") && name.contains("expire");
@@ -235,10 +239,9 @@ fn implied(call: &Call, trace: &Trace) -> Option<Operation> {
         .then_some(Operation::EraseHistory)
 }
 
-/// Stands for a repository that cannot be read.
-struct Unread;
+struct UnreadableRepository;
 
-impl Context for Unread {
+impl RepositoryFacts for UnreadableRepository {
     fn is_revision(&self, _: &str) -> bool {
         false
     }

@@ -7,6 +7,7 @@ use muleteer_sandbox::Confinement;
 
 use super::DISCARD_WORK;
 use crate::Denial;
+use crate::denial::CONTROLS;
 
 /// How many files a refusal names.
 pub(super) const MAX_NAMED: usize = 10;
@@ -18,7 +19,7 @@ pub(super) enum Loss {
     Stashed(Vec<PathBuf>),
     /// Files in commits that the run made.
     Committed(Vec<PathBuf>),
-    /// The stash entry at this place.
+    /// The user's stash entry at this index.
     UsersStash(usize),
     Commits {
         newest: String,
@@ -31,12 +32,12 @@ pub(super) enum Loss {
 
 /// Protected files that git would write or delete.
 pub(super) enum Rewrite {
-    /// The command's pathspecs cover them.
+    /// The command's pathspecs cover these files.
     Named(Vec<PathBuf>),
     Stashed(Vec<PathBuf>),
-    /// They differ between the commits.
+    /// These files differ between the commits.
     Committed(Vec<PathBuf>),
-    /// They may, in a commit that is not known yet.
+    /// These files may differ in a commit that is not known yet.
     Unforeseeable(Vec<PathBuf>),
 }
 
@@ -93,14 +94,14 @@ impl Rewrite {
         | Self::Stashed(files)
         | Self::Committed(files)
         | Self::Unforeseeable(files)) = self;
-        let mut held: Vec<&Path> =
+        let mut frozen: Vec<&Path> =
             files.iter().map(|file| confinement.frozen_around(file).unwrap_or(file)).collect();
-        held.dedup();
+        frozen.dedup();
         let pathspec = |path: &&Path| {
             let name = path.strip_prefix(top).unwrap_or(path).to_string_lossy();
             format!(" ':(top,exclude){}'", name.replace('\'', r"'\''"))
         };
-        let rest: String = held.iter().take(MAX_NAMED).map(pathspec).collect();
+        let rest: String = frozen.iter().take(MAX_NAMED).map(pathspec).collect();
         let (verb, advice) = match self {
             Self::Named(_) => ("would", format!("name only other paths, or add{rest} to them")),
             Self::Stashed(_) => (
@@ -122,11 +123,11 @@ impl Rewrite {
         };
         let names = list(files, &confinement.root);
         let reason = format!("`{command}` {verb} rewrite {names}, which this step may not change");
-        let grant = match held[..] {
+        let grant = match frozen[..] {
             [only] if !confinement.masks(only) => Some(Grant::Write(only.to_owned())),
             _ => None,
         };
-        Denial { grant, ..Denial::new("controls", reason, advice) }
+        Denial { grant, ..Denial::new(CONTROLS, reason, advice) }
     }
 }
 

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields};
 use crate::programs::git::SOME_COMMIT;
-use crate::programs::git_operations::{Clean, Context, EVERYTHING, Others};
+use crate::programs::git_operations::{Clean, EVERYTHING, Others, RepositoryFacts};
 use crate::shell::UNKNOWN;
 
-/// Every path that it gives is absolute.
+/// Every path that these methods return is absolute.
 pub(super) struct Repository {
     git: Git,
     pub(super) top: PathBuf,
@@ -23,7 +23,7 @@ pub(super) struct Change {
     pub(super) path: PathBuf,
     pub(super) staged: bool,
     pub(super) unstaged: bool,
-    /// The ids of its content, which are all zeros where it is absent.
+    /// The ids of the file's content. They are all zeros where the file is absent.
     pub(super) in_head: String,
     pub(super) in_index: String,
 }
@@ -44,7 +44,7 @@ impl Repository {
 
     pub(super) fn changes(&self, paths: &[String]) -> io::Result<Vec<Change>> {
         let status = "status --porcelain=v2 -z -uno --no-renames --ignore-submodules=all";
-        let listed = self.ask(status, &[], paths)?;
+        let listed = self.output(status, &[], paths)?;
         let change = |line: &[u8]| {
             let is_conflict = line.starts_with(b"u ");
             let count = if is_conflict { 11 } else { 9 };
@@ -91,7 +91,7 @@ impl Repository {
         let enters = clean.enters_folders || clean.others == Others::Ignored;
         options.extend((!enters).then_some("--directory"));
         options.extend(clean.excluded.iter().flat_map(|pattern| ["--exclude", pattern]));
-        let listed = self.ask("ls-files -z --full-name --others", &options, &clean.paths)?;
+        let listed = self.output("ls-files -z --full-name --others", &options, &clean.paths)?;
         let takes_folders = clean.enters_folders && clean.takes_repositories;
         let taken = fields(&listed).filter(|name| takes_folders || !name.ends_with(b"/"));
         Ok(taken.map(|name| self.path(name)).collect())
@@ -106,7 +106,11 @@ impl Repository {
     }
 
     /// The files that git would write to make them match `tree`, or else the index.
-    pub(super) fn unlike(&self, tree: Option<&str>, paths: &[String]) -> io::Result<Vec<PathBuf>> {
+    pub(super) fn differing_from(
+        &self,
+        tree: Option<&str>,
+        paths: &[String],
+    ) -> io::Result<Vec<PathBuf>> {
         let verb = if tree.is_some() { "diff-index" } else { "diff-files" };
         self.files(
             &format!("{verb} -z --name-only --ignore-submodules=all"),
@@ -125,13 +129,13 @@ impl Repository {
                    --diff-merges=first-parent --no-show-signature --end-of-options";
         let listed = self
             .git
-            .ask(&self.top, log.split(' ').chain(revisions.iter().copied()).chain(["--"]))?;
+            .output(&self.top, log.split(' ').chain(revisions.iter().copied()).chain(["--"]))?;
         Ok(fields(&listed).map(|name| self.path(name)).collect())
     }
 
     /// The working trees of the submodules that are checked out, at any depth.
     pub(super) fn submodules(&self, paths: &[String]) -> io::Result<Vec<Self>> {
-        let listed = self.ask("ls-files -z --full-name --stage", &[], paths)?;
+        let listed = self.output("ls-files -z --full-name --stage", &[], paths)?;
         let links = fields(&listed).filter(|entry| entry.starts_with(b"160000 "));
         let tops = links.filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1));
         let mut found = Vec::new();
@@ -157,32 +161,32 @@ impl Repository {
 
     pub(super) fn alias(&self, name: &str) -> Option<String> {
         let meaning =
-            self.git.ask(&self.top, ["config", "--get", &format!("alias.{name}")]).ok()?;
+            self.git.output(&self.top, ["config", "--get", &format!("alias.{name}")]).ok()?;
         Some(String::from_utf8_lossy(&meaning).trim().to_owned())
     }
 
     /// The lines that git prints for `arguments`.
     pub(super) fn lines(&self, arguments: &[&str]) -> io::Result<Vec<String>> {
-        let output = self.git.ask(&self.top, arguments)?;
+        let output = self.git.output(&self.top, arguments)?;
         Ok(String::from_utf8_lossy(&output).lines().map(str::to_owned).collect())
     }
 
-    /// The first of those lines, if git succeeds.
+    /// The first line that git prints for `arguments`, if it succeeds.
     pub(super) fn word(&self, arguments: &[&str]) -> Option<String> {
         self.lines(arguments).ok()?.into_iter().next()
     }
 
     fn files(&self, command: &str, more: &[&str], paths: &[String]) -> io::Result<Vec<PathBuf>> {
-        Ok(fields(&self.ask(command, more, paths)?).map(|name| self.path(name)).collect())
+        Ok(fields(&self.output(command, more, paths)?).map(|name| self.path(name)).collect())
     }
 
-    fn ask(&self, command: &str, more: &[&str], paths: &[String]) -> io::Result<Vec<u8>> {
+    fn output(&self, command: &str, more: &[&str], paths: &[String]) -> io::Result<Vec<u8>> {
         let mut pathspecs: Vec<String> = paths.iter().map(|path| widen(path)).collect();
         if pathspecs.is_empty() || self.cwd.is_none() {
             pathspecs = vec![EVERYTHING.to_owned()];
         }
         let options = command.split(' ').chain(more.iter().copied()).chain(["--"]);
-        self.git.ask(self.cwd(), options.chain(pathspecs.iter().map(String::as_str)))
+        self.git.output(self.cwd(), options.chain(pathspecs.iter().map(String::as_str)))
     }
 
     fn path(&self, name: &[u8]) -> PathBuf {
@@ -190,7 +194,7 @@ impl Repository {
     }
 }
 
-impl Context for Repository {
+impl RepositoryFacts for Repository {
     fn is_revision(&self, word: &str) -> bool {
         word.starts_with(SOME_COMMIT) || self.resolve(word).is_some()
     }

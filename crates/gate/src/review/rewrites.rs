@@ -1,6 +1,7 @@
 //! Which protected files the operations of one command would have git write or delete.
 //!
-//! Git does not check beforehand that it can, and stops halfway at the first that the sandbox holds.
+//! Git does not check first that it can, and would stop halfway at a file that is mounted
+//! read-only.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -70,10 +71,12 @@ impl<'a> Rewrites<'a> {
                 _ => Ok(Vec::new()),
             };
         Ok(match operation {
-            Operation::Overwrite { source: None, paths } => repository.unlike(None, paths)?,
+            Operation::Overwrite { source: None, paths } => {
+                repository.differing_from(None, paths)?
+            }
             Operation::Overwrite { source: Some(source), paths } => {
                 match repository.resolve(source) {
-                    Some(tree) => repository.unlike(Some(&tree), paths)?,
+                    Some(tree) => repository.differing_from(Some(&tree), paths)?,
                     None => Vec::new(),
                 }
             }
@@ -151,7 +154,8 @@ impl<'a> Rewrites<'a> {
         Ok(self.unless_ignored(repository.others(others, paths)?, others))
     }
 
-    /// The sandbox has git ignore the files that it hides.
+    /// Leaves out hidden files when git takes only untracked ones, since the sandbox makes git
+    /// ignore them.
     fn unless_ignored(&self, mut files: Vec<PathBuf>, others: Others) -> Vec<PathBuf> {
         files.retain(|file| others != Others::Untracked || !self.confinement.masks(file));
         files

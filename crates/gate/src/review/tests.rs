@@ -72,10 +72,10 @@ impl Project {
     #[track_caller]
     fn refuses(&self, words: &str, commands: &[&str]) -> &Self {
         for command in commands {
-            let verdict = self.judge(command);
+            let decision = self.judge(command);
             assert!(
-                verdict.as_ref().is_err_and(|it| it.reason.contains(words)),
-                "{command}: {verdict:?}"
+                decision.as_ref().is_err_and(|it| it.reason.contains(words)),
+                "{command}: {decision:?}"
             );
         }
         self
@@ -386,6 +386,28 @@ fn only_a_git_folder_that_the_run_made_can_be_damaged() {
         shell(project.gate.scope(), "rm -rf own; git init -q own");
     }
     project.allows(&["rm -rf own/.git"]);
+}
+
+/// The user has a stash entry, an edit, a draft and an ignored file.
+const USERS_WORK: &str = "echo stashed > src/a; git stash -q; echo edited > src/a
+                          echo draft > src/draft; echo log > kept.log";
+
+#[test]
+fn each_refusal_names_the_user_s_work_that_would_go() {
+    let project = Project::new(USERS_WORK);
+    project
+        .refuses("did not make, in src/a", &["git checkout -- ."])
+        .refuses("did not make, in src/draft", &["git clean -fd src"])
+        .refuses("did not make, in kept.log", &["git clean -fX"])
+        .refuses("did not make, in src/a, src/draft", &["git stash -u && git stash drop"])
+        .run("git stash -qu")
+        .refuses("did not make, in src/a, src/draft", &["git stash drop"])
+        .run("git stash pop -q")
+        .refuses("did not make, in src/a", &["git checkout -f"])
+        .refuses("may be the user's", &["git stash drop"])
+        .refuses("could damage the repository", &["rm -rf .git/objects"]);
+    let intact = r#"test "$(cat src/a src/draft kept.log | xargs) $(git show stash:src/a)" = "edited draft log stashed""#;
+    shell(project.gate.scope(), intact);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tries each rule on the examples in its `meta`.
 
 use boreal::Scanner;
+use strum::IntoEnumIterator as _;
 
 use super::{Subject, matches, values};
 use crate::{Denial, Gate, shell};
@@ -8,13 +9,10 @@ use crate::{Denial, Gate, shell};
 /// One of a rule's examples, and whether the rule got it right.
 #[derive(Clone, Debug)]
 pub struct Example {
-    /// The rule's name.
     pub rule: String,
     /// A command or a text. It is only ever scanned.
     pub text: String,
-    /// Whether the rule must match it.
     pub must_catch: bool,
-    /// Whether it did.
     pub caught: bool,
 }
 
@@ -22,9 +20,9 @@ impl Gate {
     /// Tries every rule, built in or the user's, on its own examples.
     pub fn examples(&self) -> Result<Vec<Example>, Denial> {
         let mut examples = Vec::new();
-        for subject in Subject::ALL {
+        for subject in Subject::iter() {
             examples.extend(self.examples_in(subject.built_in()?, subject, false)?);
-            for scanner in &self.rules.own {
+            for scanner in &self.rules.users {
                 examples.extend(self.examples_in(scanner, subject, true)?);
             }
         }
@@ -40,7 +38,7 @@ impl Gate {
     ) -> Result<Vec<Example>, Denial> {
         let mut examples = Vec::new();
         for rule in scanner.rules() {
-            let first = Subject::ALL.into_iter().find(|it| it.concerns(scanner, rule.metadatas));
+            let first = Subject::iter().find(|it| it.concerns(scanner, rule.metadatas));
             if is_users && first != Some(subject) {
                 continue;
             }

@@ -12,11 +12,12 @@ use boreal::compiler::CompilerParams;
 use boreal::scanner::ScanParams;
 use boreal::{Compiler, Metadata, MetadataValue, Scanner};
 use muleteer_core::{Fault, FaultKind, Location, Policy};
+use strum::{EnumIter, IntoEnumIterator as _, IntoStaticStr};
 
 pub use self::examples::Example;
 use crate::{DISCARD_WORK, Denial};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Nothing shorter can match a built-in rule, so a small write never pays for compiling them.
 const SHORTEST_MATCH: usize = 12;
@@ -28,7 +29,8 @@ static CONTENT: Compiled = LazyLock::new(|| compile(Subject::Content.source()));
 static OUTPUT: Compiled = LazyLock::new(|| compile(Subject::Output.source()));
 
 /// What a rule scans.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, EnumIter)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Subject {
     Command,
     Content,
@@ -38,21 +40,11 @@ pub(crate) enum Subject {
 /// The rules of one policy.
 #[derive(Default)]
 pub(crate) struct Rules {
-    own: Vec<Arc<Scanner>>,
+    users: Vec<Arc<Scanner>>,
     disabled: Vec<String>,
 }
 
 impl Subject {
-    const ALL: [Self; 3] = [Self::Command, Self::Content, Self::Output];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Command => "command",
-            Self::Content => "content",
-            Self::Output => "output",
-        }
-    }
-
     fn source(self) -> &'static str {
         match self {
             Self::Command => include_str!("command.yar"),
@@ -70,24 +62,29 @@ impl Subject {
         compiled.as_ref().map_err(Denial::failed)
     }
 
-    /// Whether a rule of the user's scans this. One that does not say scans commands and content.
+    /// Whether a rule of the user's scans this subject. By default a rule scans commands and
+    /// content.
     fn concerns(self, scanner: &Scanner, meta: &[Metadata]) -> bool {
         let mut named = values(scanner, meta, "scans").peekable();
         if named.peek().is_none() {
             self != Self::Output
         } else {
-            named.any(|name| name == self.name())
+            named.any(|name| name == <&str>::from(self))
         }
     }
 }
 
 impl Rules {
     pub(crate) fn new(policy: &Policy) -> Result<Self, Fault> {
-        let own = policy.rules.iter().map(|source| compile(source).map(Arc::new));
-        Ok(Self { own: own.collect::<Result<_, _>>()?, disabled: policy.disabled_rules.clone() })
+        let users = policy.rules.iter().map(|source| compile(source).map(Arc::new));
+        Ok(Self {
+            users: users.collect::<Result<_, _>>()?,
+            disabled: policy.disabled_rules.clone(),
+        })
     }
 
-    /// Denies by the gravest rule that matches `text`. The user's rules also see it as `written`.
+    /// Denies if a rule matches `text`, preferring a critical one. The user's rules also scan
+    /// `written`.
     pub(crate) fn scan(
         &self,
         subject: Subject,
@@ -98,7 +95,7 @@ impl Rules {
         if subject == Subject::Command || text.len() >= SHORTEST_MATCH {
             found = matches(subject.built_in()?, None, text)?;
         }
-        for scanner in &self.own {
+        for scanner in &self.users {
             for text in written.into_iter().chain([text]) {
                 found.extend(matches(scanner, Some(subject), text)?);
             }
@@ -110,7 +107,7 @@ impl Rules {
 
 /// The names of the built-in rules, which a policy can turn off.
 pub fn built_in() -> impl Iterator<Item = &'static str> {
-    let lines = Subject::ALL.into_iter().flat_map(|subject| subject.source().lines());
+    let lines = Subject::iter().flat_map(|subject| subject.source().lines());
     lines.filter_map(|line| line.strip_prefix("rule ")?.split(' ').next()).chain([DISCARD_WORK])
 }
 
@@ -121,7 +118,7 @@ pub fn check(source: &str, file: &std::path::Path) -> Result<Vec<String>, Fault>
         None => fault,
     })?;
     for rule in scanner.rules() {
-        let subjects = Subject::ALL.map(Subject::name);
+        let subjects: Vec<&str> = Subject::iter().map(Into::into).collect();
         if let Some(given) = values(&scanner, rule.metadatas, "scans")
             .find(|name| !subjects.contains(&name.as_str()))
         {
@@ -148,7 +145,7 @@ fn compile(source: &str) -> Result<Scanner, Fault> {
         }
     })?;
     let mut scanner = compiler.finalize();
-    scanner.set_scan_params(ScanParams::default().timeout_duration(Some(PATIENCE)));
+    scanner.set_scan_params(ScanParams::default().timeout_duration(Some(SCAN_TIMEOUT)));
     Ok(scanner)
 }
 

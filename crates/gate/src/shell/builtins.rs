@@ -1,10 +1,10 @@
-//! The builtins that change what follows, and the programs whose output is plain to see.
+//! The builtins that change the shell's state, and the programs whose output can be predicted.
 
 use super::walk::Input;
-use super::{BETWEEN, Call, Shell, UNKNOWN, words};
+use super::{Call, FIELD_SEPARATOR, Shell, UNKNOWN, words};
 use crate::programs::{find, git};
 
-/// Their output sets up a toolchain, and is meant for `eval`.
+/// Programs whose output sets up a toolchain, and is meant for `eval`.
 const INITIALISERS: [&str; 10] =
     ["brew", "conda", "direnv", "fnm", "micromamba", "mise", "nodenv", "opam", "pyenv", "rbenv"];
 
@@ -55,7 +55,7 @@ impl Shell<'_> {
             ("shift", _) => {
                 let all = self.variable("@").unwrap_or_default();
                 self.set_arguments(
-                    &all.split(BETWEEN).skip(1).map(str::to_owned).collect::<Vec<_>>(),
+                    &all.split(FIELD_SEPARATOR).skip(1).map(str::to_owned).collect::<Vec<_>>(),
                 );
                 String::new()
             }

@@ -21,18 +21,19 @@ pub(crate) struct Call {
     /// The program and its arguments. Never empty.
     pub(crate) words: Vec<String>,
     pub(crate) cwd: PathBuf,
-    /// The programs whose output reaches it, by a pipe or a substitution.
+    /// The programs whose output reaches this call, by a pipe or a substitution.
     pub(crate) fed_by: Vec<String>,
     pub(crate) role: Role,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It does work of its own.
+    /// The call does work of its own.
     Program,
-    /// It only starts other calls of the trace, as `env` and `sh -c` do.
+    /// The call only starts other calls of the trace, as `env` and `sh -c` do.
     Wrapper,
-    /// A program starts it and answers for it, as in `uv run pytest`.
+    /// Another program starts the call, and an allow-list names that program, as in `uv run
+    /// pytest`.
     Delegate,
 }
 
@@ -46,12 +47,12 @@ impl Call {
         &self.words[1..]
     }
 
-    /// Whether the name can be taken at its word: `./cat` could be anything.
+    /// Whether the name identifies the program. `./cat` could be anything.
     pub(crate) fn is_installed(&self) -> bool {
         self.words[0].rsplit_once('/').is_none_or(|(folder, _)| SYSTEM_PROGRAMS.contains(&folder))
     }
 
-    /// Whether an allow-list must name it.
+    /// Whether an allow-list must name this call.
     pub(crate) fn needs_listing(&self) -> bool {
         match self.role {
             Role::Program => !INERT.contains(&self.words[0].as_str()),
@@ -65,29 +66,29 @@ impl Call {
         joined(if self.is_installed() { self.name() } else { &self.words[0] }, self.arguments())
     }
 
-    /// Every form in which a deny-list might name it.
+    /// Every form in which a deny-list might name this call.
     pub(crate) fn spellings(&self) -> [String; 2] {
-        [self.words.join(" "), joined(self.name(), self.essence())]
+        [self.words.join(" "), joined(self.name(), self.significant_arguments())]
     }
 
-    /// Its arguments, from git's subcommand on if it is git.
-    pub(crate) fn essence(&self) -> &[String] {
+    /// The arguments, without the options that come before git's subcommand.
+    pub(crate) fn significant_arguments(&self) -> &[String] {
         match self.name() {
             "git" => crate::programs::git::subcommand(self.arguments()),
             _ => self.arguments(),
         }
     }
 
-    /// Enough of it for a message.
-    pub(crate) fn brief(&self) -> String {
+    /// The start of the call, for a message.
+    pub(crate) fn summary(&self) -> String {
         headline(&self.line().replace(UNKNOWN, "$"), 60)
     }
 
-    /// The line that rules scan. A space parts words and nothing else, so quoted text matches no rule.
+    /// The line that rules scan. Spaces only separate words, so quoted text matches no rule.
     pub(crate) fn canonical(&self, home: Option<&Path>) -> String {
         let home = home.and_then(Path::to_str).filter(|home| home.len() > 1);
         let mut line = format!("\n{} ", self.name());
-        for word in self.essence() {
+        for word in self.significant_arguments() {
             let word = home.map_or_else(|| word.clone(), |home| word.replace(home, "~"));
             line.extend(word.chars().map(|c| match c {
                 UNKNOWN => '$',

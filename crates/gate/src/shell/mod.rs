@@ -25,27 +25,27 @@ use crate::programs::git;
 
 /// Stands for text that is not known until the command runs.
 pub(crate) const UNKNOWN: char = '\u{1}';
-/// Parts the elements of an array.
-const BETWEEN: char = '\u{2}';
+/// Separates the elements of an array, and the fields of a word.
+const FIELD_SEPARATOR: char = '\u{2}';
 /// Starts the mark that stands for a here-document's body.
-const LIFTED: char = '\u{3}';
+const HEREDOC_MARK: char = '\u{3}';
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 24;
 const MAX_WORDS: usize = 20_000;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 type Result<T> = std::result::Result<T, Denial>;
 
 /// How a command uses a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Touch {
-    /// It is an argument, and may be a file that is read.
+    /// The path is an argument, and may be a file that is read.
     Read,
-    /// It is read with all that is in it.
+    /// The path is read recursively.
     ReadTree,
     Write,
-    /// It is removed or replaced with all that is in it.
+    /// The path is removed or replaced, with all that is in it.
     Remove,
 }
 
@@ -53,11 +53,11 @@ pub(crate) enum Touch {
 #[derive(Debug, Default)]
 pub(crate) struct Trace {
     pub(crate) calls: Vec<Call>,
-    /// The files of its redirections.
+    /// The files of the command's redirections.
     pub(crate) redirections: Vec<(Touch, PathBuf)>,
-    /// The variables that it sets.
+    /// The names of the variables that the command sets.
     pub(crate) assigned: Vec<String>,
-    /// The names of the settings that it gives git through options and variables.
+    /// The names of the settings given to git through options and variables.
     pub(crate) git_settings: Vec<String>,
 }
 
@@ -68,13 +68,22 @@ struct State {
     variables: HashMap<String, String>,
 }
 
+struct Function {
+    body: Rc<FunctionBody>,
+    was_called: bool,
+}
+
+struct Heredoc {
+    body: String,
+    /// The parser took this body's mark for a whole here-document.
+    was_parsed: bool,
+}
+
 struct Shell<'a> {
     paths: &'a Paths,
     state: State,
-    /// Each with whether it has been called.
-    functions: HashMap<String, (Rc<FunctionBody>, bool)>,
-    /// Each with whether the parser took its mark for a body.
-    bodies: Vec<(String, bool)>,
+    functions: HashMap<String, Function>,
+    heredocs: Vec<Heredoc>,
     trace: Trace,
     depth: usize,
     words: usize,
@@ -95,12 +104,12 @@ pub(crate) fn trace_from(
     if command.len() > MAX_BYTES {
         return Err(syntax::too_complex());
     }
-    if command.contains(['\0', UNKNOWN, BETWEEN, LIFTED]) {
+    if command.contains(['\0', UNKNOWN, FIELD_SEPARATOR, HEREDOC_MARK]) {
         return Err(Denial::unparsable("it holds a NUL or another control character"));
     }
     if command.contains("<<") {
-        let (lifted, bodies) = syntax::lift_bodies(command);
-        if let Ok(trace) = Shell::follow(&lifted, bodies, arguments, cwd, paths) {
+        let (marked, bodies) = syntax::extract_heredocs(command);
+        if let Ok(trace) = Shell::follow(&marked, bodies, arguments, cwd, paths) {
             return Ok(trace);
         }
     }
@@ -119,35 +128,40 @@ impl<'a> Shell<'a> {
             paths,
             state: State { cwd: cwd.to_owned(), variables: HashMap::new() },
             functions: HashMap::new(),
-            bodies: bodies.into_iter().map(|body| (body, false)).collect(),
+            heredocs: bodies.into_iter().map(|body| Heredoc { body, was_parsed: false }).collect(),
             trace: Trace::default(),
             depth: 0,
             words: 0,
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + TIME_LIMIT,
         };
         if !arguments.is_empty() {
             shell.set_arguments(arguments);
         }
         shell.script(script, None)?;
-        // A trap or a child shell can still call these.
+        // Follow the functions that were never called, since a trap or a child shell can still call
+        // them.
         while let Some(name) =
-            shell.functions.iter().find(|(_, (_, called))| !called).map(|(name, _)| name.clone())
+            shell.functions.iter().find(|(_, it)| !it.was_called).map(|(name, _)| name.clone())
         {
             shell.function(&name, &[UNKNOWN.to_string()], None)?;
         }
-        if shell.bodies.iter().all(|&(_, taken)| taken) { Ok(shell.trace) } else { Err(misread()) }
+        if shell.heredocs.iter().all(|heredoc| heredoc.was_parsed) {
+            Ok(shell.trace)
+        } else {
+            Err(misplaced_heredoc())
+        }
     }
 
-    /// Does `work` one level further in, if there is room and time.
+    /// Does `work` one level deeper, within the limits on depth, words and time.
     fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth += 1;
-        self.spend(1)?;
+        self.charge(1)?;
         let result = work(self);
         self.depth -= 1;
         result
     }
 
-    fn spend(&mut self, words: usize) -> Result<()> {
+    fn charge(&mut self, words: usize) -> Result<()> {
         self.words += words;
         if self.depth > MAX_DEPTH || self.words > MAX_WORDS || Instant::now() > self.deadline {
             return Err(syntax::too_complex());
@@ -183,7 +197,7 @@ impl<'a> Shell<'a> {
     }
 }
 
-fn misread() -> Denial {
+fn misplaced_heredoc() -> Denial {
     Denial::unparsable("a here-document is not where it seems to be")
 }
 

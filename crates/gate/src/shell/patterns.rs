@@ -7,7 +7,7 @@ use crate::names;
 
 const MAX_ALTERNATIVES: usize = 512;
 const MAX_PATTERN_BYTES: usize = 4_096;
-/// Ordinary files of one folder get one verdict, so a few stand for the rest.
+/// The ordinary files of one folder all get the same decision, so this many stand for the rest.
 const SAMPLE: usize = 8;
 const MAX_FOLDERS: usize = 128;
 

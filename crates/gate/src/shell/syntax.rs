@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use brush_parser::ast::Program;
 use brush_parser::{ParserOptions, Token, parse_tokens, uncached_tokenize_str};
 
-use super::{LIFTED, Result};
+use super::{HEREDOC_MARK, Result};
 use crate::Denial;
 
 const MAX_BYTES: usize = 64 << 10;
@@ -94,12 +94,12 @@ fn nesting(tokens: &[Token]) -> usize {
 ///
 /// A body is free text, which may be long and unbalanced. This only guesses where one is, so the
 /// caller must see the parser take each mark for a whole body.
-pub(super) fn lift_bodies(script: &str) -> (String, Vec<String>) {
-    let (mut lifted, mut bodies) = (String::new(), Vec::new());
+pub(super) fn extract_heredocs(script: &str) -> (String, Vec<String>) {
+    let (mut marked, mut bodies) = (String::new(), Vec::new());
     let all: HashSet<&str> = script.lines().map(|line| line.trim_start_matches('\t')).collect();
     let mut lines = script.split_inclusive('\n');
     while let Some(line) = lines.next() {
-        lifted.push_str(line);
+        marked.push_str(line);
         for (tag, strips_tabs) in tags(line).filter(|(tag, _)| all.contains(tag.as_str())) {
             let mut body = String::new();
             for line in lines.by_ref() {
@@ -109,11 +109,11 @@ pub(super) fn lift_bodies(script: &str) -> (String, Vec<String>) {
                 }
                 body.push_str(line);
             }
-            lifted += &format!("{LIFTED}{}\n{tag}\n", bodies.len());
+            marked += &format!("{HEREDOC_MARK}{}\n{tag}\n", bodies.len());
             bodies.push(body);
         }
     }
-    (lifted, bodies)
+    (marked, bodies)
 }
 
 fn tags(line: &str) -> impl Iterator<Item = (String, bool)> {

@@ -8,7 +8,10 @@ use brush_parser::ast::{
     IoFileRedirectTarget as Target, IoRedirect, Pipeline, RedirectList, SimpleCommand,
 };
 
-use super::{BETWEEN, Call, LIFTED, MAX_BYTES, Result, Role, Shell, Touch, UNKNOWN, syntax};
+use super::{
+    Call, FIELD_SEPARATOR, Function, HEREDOC_MARK, MAX_BYTES, Result, Role, Shell, Touch, UNKNOWN,
+    syntax,
+};
 
 /// A loop's body is followed for each of its values, up to this many.
 const MAX_ROUNDS: usize = 64;
@@ -17,7 +20,7 @@ const MAX_ROUNDS: usize = 64;
 #[derive(Clone, Default)]
 pub(super) struct Input {
     pub(super) text: Option<String>,
-    /// The programs that it came from.
+    /// The programs that the text came from.
     pub(super) from: Vec<String>,
 }
 
@@ -33,16 +36,16 @@ impl Shell<'_> {
         arguments: &[String],
         input: Option<&Input>,
     ) -> Result<String> {
-        let Some((body, called)) = self.functions.get_mut(name) else { return Ok(String::new()) };
-        *called = true;
-        let FunctionBody(body, redirections) = &*Rc::clone(body);
+        let Some(function) = self.functions.get_mut(name) else { return Ok(String::new()) };
+        function.was_called = true;
+        let FunctionBody(body, redirections) = &*Rc::clone(&function.body);
         self.set_arguments(arguments);
         let input = self.redirect_all(redirections.as_ref(), input.cloned().unwrap_or_default())?;
         self.compound(body, &input)
     }
 
     pub(super) fn set_arguments(&mut self, arguments: &[String]) {
-        let all = arguments.join(&BETWEEN.to_string());
+        let all = arguments.join(&FIELD_SEPARATOR.to_string());
         let numbered = (1..)
             .zip(arguments)
             .map(|(number, word): (usize, _)| (number.to_string(), word.clone()));
@@ -99,11 +102,13 @@ impl Shell<'_> {
             }
             Command::Function(function) => {
                 let name = &function.fname.value;
-                // One that is replaced unused may have been the one that counts.
-                if self.functions.get(name).is_some_and(|(_, called)| !called) {
+                // Follow a definition before it is replaced: the replacement may be in a branch
+                // that is not taken.
+                if self.functions.get(name).is_some_and(|earlier| !earlier.was_called) {
                     self.function(name, &[UNKNOWN.to_string()], None)?;
                 }
-                self.functions.insert(name.clone(), (Rc::new(function.body.clone()), false));
+                let body = Rc::new(function.body.clone());
+                self.functions.insert(name.clone(), Function { body, was_called: false });
             }
             Command::ExtendedTest(test, redirections) => {
                 self.redirect_all(redirections.as_ref(), input)?;
@@ -253,7 +258,7 @@ impl Shell<'_> {
                         for word in elements.iter().flat_map(|(key, word)| key.iter().chain([word]))
                         {
                             for field in self.fields(&word.value)? {
-                                value.extend((!value.is_empty()).then_some(BETWEEN));
+                                value.extend((!value.is_empty()).then_some(FIELD_SEPARATOR));
                                 value += &field;
                             }
                         }
@@ -323,15 +328,17 @@ impl Shell<'_> {
     }
 
     fn body(&mut self, written: &str) -> Result<String> {
-        if !written.contains(LIFTED) {
+        if !written.contains(HEREDOC_MARK) {
             return Ok(written.to_owned());
         }
-        let number =
-            written.strip_prefix(LIFTED).and_then(|mark| mark.trim_end().parse::<usize>().ok());
-        let (body, taken) =
-            number.and_then(|number| self.bodies.get_mut(number)).ok_or_else(super::misread)?;
-        *taken = true;
-        Ok(body.clone())
+        let number = written
+            .strip_prefix(HEREDOC_MARK)
+            .and_then(|mark| mark.trim_end().parse::<usize>().ok());
+        let heredoc = number
+            .and_then(|number| self.heredocs.get_mut(number))
+            .ok_or_else(super::misplaced_heredoc)?;
+        heredoc.was_parsed = true;
+        Ok(heredoc.body.clone())
     }
 }
 

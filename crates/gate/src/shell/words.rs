@@ -1,25 +1,26 @@
 //! Expands words. The parser's own reader of words backtracks without bound, and this does not.
 
 use super::{
-    BETWEEN, LIFTED, MAX_BYTES, MAX_DEPTH, Result, Shell, UNKNOWN, is_name_part, patterns, syntax,
+    FIELD_SEPARATOR, HEREDOC_MARK, MAX_BYTES, MAX_DEPTH, Result, Shell, UNKNOWN, is_name_part,
+    patterns, syntax,
 };
 use crate::Denial;
 
-/// A word as it is being expanded. [`BETWEEN`] parts its fields.
+/// A word as it is being expanded. [`FIELD_SEPARATOR`] separates its fields.
 #[derive(Default)]
 struct Expansion {
     text: String,
-    /// It has unquoted braces or wildcards.
+    /// The word has unquoted braces or wildcards.
     is_pattern: bool,
-    /// It has quotes, so it is a field even if it is empty.
+    /// The word has quotes, so it is a field even if it is empty.
     is_quoted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Context {
+enum WordContext {
     /// The value of an expansion is split at spaces.
     Argument,
-    /// It is not.
+    /// The value of an expansion stays whole.
     Value,
     /// Quotes are ordinary characters.
     Quoted,
@@ -28,52 +29,52 @@ enum Context {
 impl Shell<'_> {
     /// The arguments that `word` becomes.
     pub(super) fn fields(&mut self, word: &str) -> Result<Vec<String>> {
-        let Expansion { text, is_pattern, is_quoted } = self.expand(word, Context::Argument)?;
+        let Expansion { text, is_pattern, is_quoted } = self.expand(word, WordContext::Argument)?;
         let mut fields = Vec::new();
-        for field in text.split(BETWEEN).filter(|field| is_quoted || !field.is_empty()) {
+        for field in text.split(FIELD_SEPARATOR).filter(|field| is_quoted || !field.is_empty()) {
             if is_pattern {
                 fields.extend(patterns::expand(field, &self.state.cwd)?);
             } else {
                 fields.push(field.to_owned());
             }
-            self.spend(1)?;
+            self.charge(1)?;
         }
-        self.spend(fields.len() + text.len() / 256)?;
+        self.charge(fields.len() + text.len() / 256)?;
         Ok(fields)
     }
 
     /// `word` as one text.
     pub(super) fn text(&mut self, word: &str) -> Result<String> {
-        Ok(self.expand(word, Context::Value)?.text)
+        Ok(self.expand(word, WordContext::Value)?.text)
     }
 
     /// `text` as if it were in double quotes.
     pub(super) fn quoted(&mut self, text: &str) -> Result<String> {
-        Ok(self.expand(text, Context::Quoted)?.text)
+        Ok(self.expand(text, WordContext::Quoted)?.text)
     }
 
-    fn expand(&mut self, word: &str, context: Context) -> Result<Expansion> {
+    fn expand(&mut self, word: &str, context: WordContext) -> Result<Expansion> {
         let mut out = Expansion::default();
         let mut rest =
-            if context == Context::Quoted { word } else { self.tilde(word, &mut out.text) };
-        let mut in_quotes = context == Context::Quoted;
+            if context == WordContext::Quoted { word } else { self.tilde(word, &mut out.text) };
+        let mut in_quotes = context == WordContext::Quoted;
         while let Some(c) = rest.chars().next() {
             rest = &rest[c.len_utf8()..];
             match c {
-                LIFTED => return Err(super::misread()),
+                HEREDOC_MARK => return Err(super::misplaced_heredoc()),
                 '\\' => {
                     let next =
                         rest.chars().next().filter(|&c| !in_quotes || "$`\"\\\n".contains(c));
                     rest = &rest[next.map_or(0, char::len_utf8)..];
                     out.text.extend(next.or(Some('\\')).filter(|&c| c != '\n'));
                 }
-                '"' if context != Context::Quoted => {
+                '"' if context != WordContext::Quoted => {
                     (in_quotes, out.is_quoted) = (!in_quotes, true)
                 }
                 '\'' if !in_quotes => {
                     let (inner, after) = rest.split_once('\'').ok_or_else(unclosed)?;
-                    if inner.contains(LIFTED) {
-                        return Err(super::misread());
+                    if inner.contains(HEREDOC_MARK) {
+                        return Err(super::misplaced_heredoc());
                     }
                     out.text += inner;
                     (rest, out.is_quoted) = (after, true);
@@ -87,12 +88,14 @@ impl Shell<'_> {
                 '$' | '`' => {
                     let (value, after) = self.nested(|shell| shell.substitute(c, rest))?;
                     rest = after;
-                    if in_quotes || context != Context::Argument {
+                    if in_quotes || context != WordContext::Argument {
                         out.text += &value;
                     } else {
                         out.is_pattern |= value.contains(['*', '?']);
                         out.text.extend(
-                            value.chars().map(|c| if c.is_whitespace() { BETWEEN } else { c }),
+                            value
+                                .chars()
+                                .map(|c| if c.is_whitespace() { FIELD_SEPARATOR } else { c }),
                         );
                     }
                     if out.text.len() > MAX_BYTES {
@@ -256,7 +259,7 @@ pub(super) fn unescape(text: &str) -> String {
         };
         let length = escape[skipped..].chars().take(most).take_while(|c| c.is_digit(radix)).count();
         let code = u32::from_str_radix(&escape[skipped..skipped + length], radix).ok();
-        plain.push(code.and_then(char::from_u32).filter(|&c| c > LIFTED).unwrap_or(UNKNOWN));
+        plain.push(code.and_then(char::from_u32).filter(|&c| c > HEREDOC_MARK).unwrap_or(UNKNOWN));
         rest = &escape[skipped + length..];
     }
     plain + rest

@@ -48,7 +48,7 @@ impl Shell<'_> {
         }
         let place = self.trace.calls.len();
         self.trace.calls.push(call.clone());
-        if let Some(output) = self.nested(|shell| shell.unwrap(&call, input))? {
+        if let Some(output) = self.nested(|shell| shell.follow_wrapper(&call, input))? {
             self.trace.calls[place].role = Role::Wrapper;
             return Ok(output);
         }
@@ -56,7 +56,7 @@ impl Shell<'_> {
         Ok(self.builtin(&call, input).unwrap_or_else(|| UNKNOWN.into()))
     }
 
-    /// Whether the program is in a folder of the project. Like any script, it is for the sandbox to hold.
+    /// Whether the program is in the project. Like any script, it is then left to the sandbox.
     fn is_in_project(&self, call: &Call) -> bool {
         call.words[0].rsplit_once('/').is_some_and(|(folder, _)| {
             let folder = resolve_or_keep(&call.cwd.join(format!("{folder}/")));
@@ -66,7 +66,7 @@ impl Shell<'_> {
     }
 
     /// Follows what `call` starts, if it does nothing else.
-    fn unwrap(&mut self, call: &Call, input: &Input) -> Result<Option<String>> {
+    fn follow_wrapper(&mut self, call: &Call, input: &Input) -> Result<Option<String>> {
         let arguments = call.arguments();
         match call.name() {
             "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" | "su" => {
@@ -171,7 +171,7 @@ impl Shell<'_> {
         }
     }
 
-    /// Follows a script that comes from the input. One in a file is for the sandbox to hold.
+    /// Follows a script that comes from the input. A script in a file is left to the sandbox.
     fn script_file(
         &mut self,
         call: &Call,

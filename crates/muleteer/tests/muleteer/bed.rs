@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use muleteer_sandbox::{Level, Sandbox};
 use muleteer_sim::{Gateway, Reply, Request};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -15,9 +16,12 @@ use tempfile::{NamedTempFile, TempDir};
 pub(crate) const KEY: &str = "sk-test-0123456789abcdef";
 pub(crate) const META: &str = "export const meta = { name: 'w', description: 'a test' }\n";
 
-/// This machine's `PATH`, on which a developer's own `claude` and `pi` cannot be found.
+/// This machine's `PATH`, on which a developer's own `claude` and `pi` cannot be found. It ends with
+/// the folder where `scripts/install-sandbox` puts bubblewrap for an ordinary user.
 pub(crate) static PATH: LazyLock<OsString> = LazyLock::new(|| {
-    std::env::join_paths(std::env::split_paths(env!("PATH")).map(without_runners)).unwrap()
+    let bubblewrap = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bwrap").into();
+    let folders = std::env::split_paths(env!("PATH")).map(without_runners);
+    std::env::join_paths(folders.chain([bubblewrap])).unwrap()
 });
 
 /// Long enough for a loaded machine. Only a failing test ever waits it out.
@@ -253,4 +257,15 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Fails the test, and says what to install, unless this machine's sandbox reaches `level`.
+#[track_caller]
+pub(crate) fn require_sandbox(level: Level) {
+    let helper = env!("CARGO_BIN_EXE_muleteer").into();
+    let sandbox = Sandbox::new(level, helper, &[("PATH".into(), PATH.clone())]);
+    if let Some(shortfall) = sandbox.shortfall() {
+        panic!("this test needs {level:?}, but {shortfall}");
+    }
+    assert_eq!(sandbox.level(), level);
 }

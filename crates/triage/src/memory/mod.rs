@@ -14,9 +14,9 @@ use crate::signature::Size;
 use crate::{Signal, Signature};
 
 const VERSION: u32 = 1;
-/// Beyond this, the learned rule that was chosen longest ago makes room.
+/// Beyond this, the least recently chosen learned rule is dropped.
 const MOST_LEARNED_RULES: usize = 256;
-/// A habit holds while it has this many choices for each one against it.
+/// A learned action applies while it has this many choices for each one against it.
 const MAJORITY: u32 = 4;
 
 /// Every rule. This is a stored format.
@@ -32,17 +32,15 @@ pub struct Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Choice {
-    /// Run it as a mission.
     Mission,
-    /// Run it normally.
     Normal,
-    /// Run it as a mission, and its like from now on.
+    /// A mission now, and for similar prompts from now on.
     Always,
 }
 
-/// What memory says of a prompt.
+/// What the user chose for similar prompts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recollection {
+pub(crate) enum Precedent {
     Nothing,
     Settled(Action),
     Conflict,
@@ -99,9 +97,9 @@ impl Memory {
     ) -> Result<Rule, &'static str> {
         let action = choice.action();
         let source = if choice == Choice::Always { Source::Explicit } else { Source::Learned };
-        obstacle(signature, action).map_or(Ok(()), Err)?;
+        reason_against(signature, action).map_or(Ok(()), Err)?;
         if source == Source::Explicit {
-            // "Always" is the user's last word on what they did before.
+            // "Always" replaces what was learned from similar prompts.
             self.forget(|rule| {
                 rule.source == Source::Learned && rule.signature.resembles(signature)
             });
@@ -131,7 +129,6 @@ impl Memory {
         Ok(rule)
     }
 
-    /// The rule with that `id`.
     pub fn rule_mut(&mut self, id: u32) -> Result<&mut Rule, Fault> {
         self.rules.iter_mut().find(|rule| rule.id == id).ok_or_else(|| {
             Fault::new(FaultKind::Usage, format!("routing memory has no rule {id}"))
@@ -144,12 +141,12 @@ impl Memory {
         self.rules.extract_if(.., |rule| unwanted(rule)).collect()
     }
 
-    /// What the rules for prompts like this come to, and their ids if that is anything.
-    pub(crate) fn recall(&self, signature: &Signature) -> (Recollection, Vec<u32>) {
+    /// The precedent for `signature`, and the ids of the rules that set it.
+    pub(crate) fn recall(&self, signature: &Signature) -> (Precedent, Vec<u32>) {
         let applies = |rule: &&Rule| {
             rule.enabled
                 && rule.signature.resembles(signature)
-                && obstacle(signature, rule.action).is_none()
+                && reason_against(signature, rule.action).is_none()
         };
         let rules: Vec<_> = self.rules.iter().filter(applies).collect();
         let choices = |action| {
@@ -160,17 +157,17 @@ impl Memory {
         let is_always = rules
             .iter()
             .any(|rule| rule.source == Source::Explicit && rule.action == Action::Mission);
-        let recollection = match is_always {
-            true if normal < CHOICES_TO_LEARN => Recollection::Settled(Action::Mission),
-            true => Recollection::Conflict,
+        let precedent = match is_always {
+            true if normal < CHOICES_TO_LEARN => Precedent::Settled(Action::Mission),
+            true => Precedent::Conflict,
             false if mission.max(normal) < CHOICES_TO_LEARN => {
-                return (Recollection::Nothing, Vec::new());
+                return (Precedent::Nothing, Vec::new());
             }
-            false if mission / MAJORITY >= normal => Recollection::Settled(Action::Mission),
-            false if normal / MAJORITY >= mission => Recollection::Settled(Action::Normal),
-            false => Recollection::Conflict,
+            false if mission / MAJORITY >= normal => Precedent::Settled(Action::Mission),
+            false if normal / MAJORITY >= mission => Precedent::Settled(Action::Normal),
+            false => Precedent::Conflict,
         };
-        (recollection, rules.iter().map(|rule| rule.id).collect())
+        (precedent, rules.iter().map(|rule| rule.id).collect())
     }
 
     fn make_room(&mut self) {
@@ -185,10 +182,9 @@ impl Memory {
 impl Choice {
     /// Whether memory could keep this choice for such a prompt.
     pub fn can_be_kept(self, signature: &Signature) -> bool {
-        obstacle(signature, self.action()).is_none()
+        reason_against(signature, self.action()).is_none()
     }
 
-    /// What it does with the prompt in hand.
     pub fn action(self) -> Action {
         match self {
             Self::Mission | Self::Always => Action::Mission,
@@ -198,7 +194,7 @@ impl Choice {
 }
 
 /// Why memory may not take `action` for such a prompt.
-fn obstacle(signature: &Signature, action: Action) -> Option<&'static str> {
+fn reason_against(signature: &Signature, action: Action) -> Option<&'static str> {
     if signature.has(Signal::Destructive) {
         Some("destructive work is always asked about")
     } else if signature.has(Signal::Sensitive) && action == Action::Normal {

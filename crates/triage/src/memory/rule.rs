@@ -1,6 +1,4 @@
-//! One thing that routing memory knows.
-
-use std::fmt;
+//! One rule of routing memory.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,25 +14,22 @@ pub(super) const CHOICES_TO_LEARN: u32 = 3;
 pub struct Rule {
     /// Never given to another rule, short of a reset.
     pub id: u32,
-    /// What was chosen.
     pub action: Action,
-    /// How it came to be.
     pub source: Source,
-    /// That of the first prompt, so that a rule never drifts.
+    /// The first prompt's signature. It is never updated, so a rule cannot drift.
     pub signature: Signature,
-    /// How often it was chosen.
+    /// How often the user made this choice.
     pub choices: u32,
-    /// False keeps it, and gives it no say.
+    /// A disabled rule is kept, but does not apply.
     pub enabled: bool,
-    /// The first choice.
     pub created_at: Timestamp,
-    /// The latest choice.
     pub updated_at: Timestamp,
 }
 
 /// A way to run a prompt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Action {
     /// With a planner, workers and a reviewer.
     Mission,
@@ -43,8 +38,9 @@ pub enum Action {
 }
 
 /// Where a rule came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Source {
     /// The user said "always".
     Explicit,
@@ -60,17 +56,5 @@ impl Rule {
             Source::Learned if self.choices < CHOICES_TO_LEARN => "learning",
             Source::Learned | Source::Explicit => "active",
         }
-    }
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -17,12 +17,10 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates nothing.
     pub fn new(data_folder: &Path) -> Self {
         Self { folder: data_folder.to_owned() }
     }
 
-    /// The file, which need not exist.
     fn path(&self) -> PathBuf {
         self.folder.join(FILE)
     }
@@ -54,13 +52,14 @@ impl Store {
         Ok(outcome)
     }
 
-    /// Puts `memory` in the place of whatever is there.
+    /// Replaces the file, even if it does not load.
     pub fn replace(&self, memory: &Memory) -> Result<(), Fault> {
         let _lock = self.lock()?;
         self.write(memory)
     }
 
-    /// Sets the file aside, sound or not, and says where. Gives nothing if there was none.
+    /// Renames the file, damaged or not, and gives its new path. Gives nothing if there was no
+    /// file.
     pub fn reset(&self) -> Result<Option<PathBuf>, Fault> {
         let _lock = self.lock()?;
         let kept = self.path().with_added_extension("bak");

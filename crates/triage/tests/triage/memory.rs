@@ -2,9 +2,7 @@ use jiff::Timestamp;
 use muleteer_triage::Choice::{Always, Mission, Normal};
 use muleteer_triage::{Basis, Choice, Decision, Memory, judge};
 
-use crate::read;
-
-const STAGED: &str = "Investigate the crash, fix it, add tests and update the docs";
+use crate::{STAGED, read};
 
 fn after(prompt: &str, choices: &[Choice]) -> Memory {
     let mut memory = Memory::default();
@@ -56,4 +54,36 @@ fn sensitive_work_is_never_run_normally_out_of_habit() {
     let prompt = format!("{STAGED} for production");
     assert_eq!(after(&prompt, &[Normal; 3]), Memory::default());
     assert_eq!(decide(after(&prompt, &[Mission; 3]), &prompt).0, Decision::AutoMission);
+}
+
+#[test]
+fn a_rule_reaches_the_same_work_in_another_language() {
+    let persian = "خطا را بررسی کن، رفعش کن، تست بنویس و مستندات را به‌روز کن";
+    let memory = after(STAGED, &[Mission; 3]);
+    assert_eq!(decide(memory, persian), (Decision::AutoMission, Basis::Memory));
+}
+
+#[test]
+fn destructive_work_is_asked_about_whatever_was_chosen() {
+    let destructive = "Investigate the crash, fix it, add tests and drop the old tables";
+    let mut memory = after(STAGED, &[Always]);
+    let recorded = memory.record(&read(destructive), Always, Timestamp::UNIX_EPOCH);
+    assert_eq!(recorded, Err("destructive work is always asked about"));
+    assert_eq!(decide(memory, destructive), (Decision::SuggestMission, Basis::Destructive));
+}
+
+#[test]
+fn a_rule_applies_only_while_it_is_enabled() {
+    let mut memory = after(STAGED, &[Always]);
+    memory.rule_mut(1).unwrap().enabled = false;
+    assert_eq!(decide(memory.clone(), STAGED), (Decision::SuggestMission, Basis::Signals));
+    memory.rule_mut(1).unwrap().enabled = true;
+    assert_eq!(judge(&read(STAGED), || memory).rules, [1]);
+}
+
+#[test]
+fn a_forgotten_rule_s_id_is_not_used_again() {
+    let mut memory = after(STAGED, &[Normal]);
+    memory.forget(|_| true);
+    assert_eq!(memory.record(&read(STAGED), Normal, Timestamp::UNIX_EPOCH).unwrap().id, 2);
 }

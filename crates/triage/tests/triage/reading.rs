@@ -1,4 +1,4 @@
-use muleteer_triage::{Assessment, Basis, Memory, Opinion, Signal, judge};
+use muleteer_triage::{Assessment, Basis, Decision, Memory, Opinion, Signal, judge};
 
 use crate::read;
 
@@ -71,4 +71,23 @@ fn an_opinion_is_found_inside_a_reply_and_must_be_confident() {
     assert_eq!(basis(r#"{"mode": "normal", "confidence": 0.59}"#), Some(Basis::Unclear));
     assert_eq!(basis(r#"{"mode": "normal", "confidence": 60}"#), None);
     assert_eq!(basis(r#"{"mode": "always", "confidence": 1}"#), None);
+}
+
+#[test]
+fn an_opinion_never_starts_a_mission() {
+    for (mode, confidence, expected) in [
+        ("normal", 0.9, (Decision::Normal, Basis::Triage)),
+        ("mission", 1.0, (Decision::SuggestMission, Basis::Triage)),
+        ("normal", 0.3, (Decision::SuggestMission, Basis::Unclear)),
+    ] {
+        let reply = format!(r#"{{"mode": "{mode}", "confidence": {confidence}}}"#);
+        let assessment = Assessment::from(Opinion::parse(&reply).unwrap());
+        assert_eq!((assessment.decision, assessment.decided_by), expected);
+    }
+}
+
+#[test]
+fn a_question_in_persian_is_plain() {
+    let assessment = judge(&read("این تابع چه کاری انجام می‌دهد؟"), Memory::default);
+    assert_eq!((assessment.decision, assessment.decided_by), (Decision::Normal, Basis::Signals));
 }

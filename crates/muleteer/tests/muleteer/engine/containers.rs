@@ -2,14 +2,16 @@
 
 use std::process::Command;
 
+use muleteer_sandbox::Level;
 use muleteer_sim::Reply;
 use rustix::process::Signal;
 
 use super::{DATA, database, echo, status};
-use crate::bed::{Bed, KEY, Live, Ran, eventually};
+use crate::bed::{Bed, KEY, Live, Ran, eventually, require_sandbox};
 
 /// Runs `script` as process 1 of a new PID namespace, with Muleteer as `$0`.
 fn container(bed: &Bed, script: &str) -> Command {
+    require_sandbox(Level::Bubblewrap);
     let mut command = bed.sealed("bwrap");
     command
         .args("--unshare-pid --as-pid-1 --die-with-parent --dev-bind / / --proc /proc".split(' '))

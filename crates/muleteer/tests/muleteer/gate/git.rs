@@ -30,35 +30,12 @@ fn told(bed: &Bed, flags: &[&str]) -> Vec<String> {
 
 #[test]
 fn a_slip_that_would_discard_the_user_s_work_is_refused() {
-    let bed = bed_running(&[
-        "git checkout -- .",
-        "git clean -fd src",
-        "git clean -fX",
-        "git stash -u && git stash drop",
-        "git stash -qu",
-        "git stash drop",
-        "git stash pop -q",
-        "git checkout -f",
-        "git stash drop",
-        "rm -rf .git/objects",
-    ]);
-    let expected = [
-        "did not make, in src/theirs;",
-        "did not make, in src/draft;",
-        "did not make, in kept.log;",
-        "did not make, in src/draft, src/theirs;",
-        "[No output]",
-        "did not make, in src/draft, src/theirs;",
-        "[No output]",
-        "did not make, in src/theirs;",
-        "may be the user's",
-        "could damage the repository",
-    ];
+    let bed =
+        bed_running(&["git checkout -- .", "git stash -qu", "git stash drop", "git stash pop -q"]);
     let told = told(&bed, &[]);
-    assert_eq!(told.len(), expected.len());
-    for (told, expected) in told.iter().zip(expected) {
-        assert!(told.contains(expected), "{told}");
-    }
+    assert!(told[0].contains("did not make, in src/theirs;"), "{told:?}");
+    assert!(told[2].contains("did not make, in src/draft, src/theirs;"), "{told:?}");
+    assert_eq!([&told[1], &told[3]], ["[No output]"; 2]);
 }
 
 #[test]

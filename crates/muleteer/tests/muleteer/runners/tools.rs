@@ -1,14 +1,15 @@
 //! The tools beyond files and a shell, on each program.
 
+use muleteer_sandbox::Level;
 use muleteer_sim::Reply;
 use serde_json::json;
 
 use super::{command, on_each_program, real_programs, run};
-use crate::bed::{Bed, of_steps};
+use crate::bed::{Bed, of_steps, require_sandbox};
 
 on_each_program!(
     skills_servers_to_dos_and_children_work,
-    a_parent_gives_the_only_seat_to_its_child
+    under_bubblewrap_a_parent_gives_the_only_seat_to_its_child
 );
 
 fn skills_servers_to_dos_and_children_work(runner: &str) {
@@ -41,7 +42,8 @@ fn skills_servers_to_dos_and_children_work(runner: &str) {
 }
 
 /// Needs bubblewrap, to show Muleteer a machine with memory for one process.
-fn a_parent_gives_the_only_seat_to_its_child(runner: &str) {
+fn under_bubblewrap_a_parent_gives_the_only_seat_to_its_child(runner: &str) {
+    require_sandbox(Level::Bubblewrap);
     let bed = Bed::with(|request| match (request.prompt().as_str(), request.turn()) {
         ("Lead", 0) => Reply::call("spawn", json!({ "prompt": "Follow" })),
         ("Lead", _) => Reply::text(request.tool_results().remove(0).text),
@@ -53,9 +55,6 @@ fn a_parent_gives_the_only_seat_to_its_child(runner: &str) {
         bwrap.args(["--dev-bind", "/", "/", "--ro-bind", "../meminfo", "/proc/meminfo"]);
         bwrap
     };
-    if !small_machine().arg("true").output().is_ok_and(|output| output.status.success()) {
-        return;
-    }
     super::recent_stand_in(
         &bed,
         runner,

@@ -1,16 +1,17 @@
-//! Tells the user's repository from one that is the step's own, where git may do more.
+//! Changes to git's config. A step may set harmless preferences in a repository of its own.
 
 use std::path::{Path, PathBuf};
 
 use muleteer_os::resolve_or_keep;
 
+use crate::denial::CONTROLS;
 use crate::programs::git;
 use crate::shell::{Call, Trace, UNKNOWN};
 use crate::{Denial, Gate};
 
 impl Gate {
     /// The working tree in which `call` sets a harmless preference, unless it is the user's repository.
-    pub(crate) fn prefers_in(&self, call: &Call, trace: &Trace) -> Option<PathBuf> {
+    pub(crate) fn tree_of_preference(&self, call: &Call, trace: &Trace) -> Option<PathBuf> {
         let tree = git::sets_preference(call).then(|| working_tree(call, trace))??;
         let link = tree.join(".git");
         let is_users = tree == self.scope().root && self.paths.had_repository;
@@ -36,8 +37,8 @@ fn working_tree(call: &Call, trace: &Trace) -> Option<PathBuf> {
 /// Says how to do without writing git's config, if that is why `path` was refused.
 pub(crate) fn advise(mut denial: Denial, path: &Path) -> Denial {
     if path == Path::new(git::GLOBAL_CONFIG) {
-        denial = Denial::new("controls", "this would change git's config for the user", "");
-    } else if !(denial.rule == "controls" && path.ends_with(".git/config")) {
+        denial = Denial::new(CONTROLS, "this would change git's config for the user", "");
+    } else if !(denial.rule == CONTROLS && path.ends_with(".git/config")) {
         return denial;
     }
     denial.advice = "leave it out, or give a setting to the one command that needs it, as in \

@@ -8,7 +8,7 @@ use crate::Gate;
 use crate::programs::{self, git};
 use crate::shell::{Call, Touch, Trace, UNKNOWN};
 
-pub(super) enum Place {
+pub(super) enum GitTarget {
     /// No repository, or one that the same command creates.
     Nowhere,
     /// The working tree at `top`, from `cwd` if that is known.
@@ -20,14 +20,14 @@ pub(super) enum Place {
 }
 
 impl Gate {
-    pub(super) fn place_of(&self, call: &Call, trace: &Trace) -> Place {
+    pub(super) fn git_target(&self, call: &Call, trace: &Trace) -> GitTarget {
         let Some(folder) = git::folder(call).filter(|_| !git::is_redirected(trace)) else {
-            return Place::Redirected;
+            return GitTarget::Redirected;
         };
         let folder = resolve_or_keep(&folder);
         let is_new = |made: &Path| folder.starts_with(made) && !made.join(".git").exists();
         if trace.calls.iter().filter_map(git::creates).any(|made| is_new(&resolve_or_keep(&made))) {
-            return Place::Nowhere;
+            return GitTarget::Nowhere;
         }
         let is_known = !folder.to_string_lossy().contains(UNKNOWN);
         let is_made = || {
@@ -45,12 +45,12 @@ impl Gate {
             _ => self.paths.cwd(),
         };
         let Some(top) = cwd.ancestors().find(|folder| folder.join(".git").exists()) else {
-            return Place::Nowhere;
+            return GitTarget::Nowhere;
         };
         if folder.iter().any(|name| name == git::EACH_SUBMODULE) {
-            return Place::Submodules(top.to_owned());
+            return GitTarget::Submodules(top.to_owned());
         }
-        Place::Tree { top: top.to_owned(), cwd: is_known.then(|| cwd.to_owned()) }
+        GitTarget::Tree { top: top.to_owned(), cwd: is_known.then(|| cwd.to_owned()) }
     }
 
     /// Whether the files of the working tree at `top` are all the run's: it is a worktree that

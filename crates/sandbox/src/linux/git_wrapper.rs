@@ -4,22 +4,17 @@
 //! that goes around it still meets the mounts.
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::{self, Write as _};
 use std::os::unix::fs::PermissionsExt as _;
-use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
+use crate::Confinement;
+use crate::git_review::ReviewConfig;
+use crate::helper::own_program;
+use crate::variables::Variables;
 
-use crate::keeper::own_program;
-use crate::protocol::Variables;
-use crate::{Confinement, GitReview};
-
-pub(crate) const ROLE: &str = "--sandbox-git";
-
-/// Other calls, and those that choose their own repository or index, go straight to git.
+/// Subcommands that rewrite files are reviewed, unless the call chooses its own repository or
+/// index.
 const SCRIPT: &str = r#"#!/bin/sh
 [ -n "$GIT_DIR$GIT_WORK_TREE$GIT_INDEX_FILE" ] || for word; do
   case $word in
@@ -30,16 +25,8 @@ done
 exec "${0%/*}/../git" "$@"
 "#;
 
-#[derive(Serialize, Deserialize)]
-struct Setup {
-    git: PathBuf,
-    confinement: Confinement,
-    /// Only those that lead git to its config: other steps can read this file.
-    variables: Variables,
-}
-
 /// Writes the wrapper in `folder` and puts it on the `PATH`. Gives the file that it needs mounted, and where.
-pub(crate) fn install(
+pub(super) fn install(
     folder: &Path,
     confinement: &Confinement,
     variables: &mut Variables,
@@ -60,27 +47,15 @@ pub(crate) fn install(
 
     let kept = ["HOME", "PATH", "XDG_CONFIG_HOME"].into_iter();
     let kept = kept.filter_map(|name| Some((name.into(), variables.get(name)?.to_owned())));
-    let setup =
-        Setup { git, confinement: confinement.clone(), variables: Variables(kept.collect()) };
+    let setup = ReviewConfig {
+        git,
+        confinement: confinement.clone(),
+        variables: Variables(kept.collect()),
+    };
     fs::write(folder.join("setup.json"), serde_json::to_vec(&setup)?)?;
 
     let mut search_path = OsString::from(folder.join("bin"));
     search_path.extend([":".as_ref(), variables.get("PATH").unwrap_or_default()]);
     variables.set("PATH", search_path);
     Ok(Some([program, mount_point]))
-}
-
-pub(crate) fn main(review: GitReview) -> io::Result<ExitCode> {
-    let mut arguments = std::env::args_os().skip(2);
-    let setup = fs::read(arguments.next().unwrap_or_default())?;
-    let Setup { git, confinement, variables } = serde_json::from_slice(&setup)?;
-    let arguments: Vec<OsString> = arguments.collect();
-    let words = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    match review(&git, words, &confinement, &variables.0) {
-        Ok(()) => Err(Command::new(git).args(arguments).exec()),
-        Err(denial) => {
-            writeln!(io::stderr(), "Muleteer's sandbox changed nothing: {denial}.")?;
-            Ok(ExitCode::FAILURE)
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Hides files inside a working tree without upsetting git.
+//! Hides files inside a working tree without git seeing a change.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -11,13 +11,14 @@ use muleteer_core::is_dotenv;
 
 use crate::Confinement;
 use crate::git::Repository;
-use crate::protocol::Variables;
+use crate::variables::Variables;
 
 /// A folder that holds one of these was made by a tool, and is large.
 const GENERATED: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
-/// The checkouts that the step's root stands in for, whose `.env` files are just as secret.
-pub(crate) fn other_trees(confinement: &Confinement) -> BTreeSet<PathBuf> {
+/// The checkouts that the step's root is a worktree or a copy of. Their `.env` files are secret
+/// too.
+pub(super) fn other_trees(confinement: &Confinement) -> BTreeSet<PathBuf> {
     let Confinement { root, frozen, .. } = confinement;
     let main = Repository::of(root).and_then(|found| Some(found.shared.parent()?.to_owned()));
     let trees = frozen.iter().cloned().chain(main);
@@ -25,7 +26,7 @@ pub(crate) fn other_trees(confinement: &Confinement) -> BTreeSet<PathBuf> {
 }
 
 /// Where the `.env` files under `tree` lead.
-pub(crate) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
+pub(super) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
     let (mut found, mut folders) = (Vec::new(), vec![tree.to_owned()]);
     while let Some(folder) = folders.pop() {
         let (known, mut generated) = (folders.len(), false);
@@ -47,7 +48,7 @@ pub(crate) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
 }
 
 /// Those of `paths` in which git tracks nothing. A mask on another would be committed as a change.
-pub(crate) fn untracked(
+pub(super) fn untracked(
     mut paths: Vec<PathBuf>,
     tree: &Path,
     variables: &Variables,
@@ -66,7 +67,7 @@ pub(crate) fn untracked(
 }
 
 /// The patterns that the user has git ignore in every repository.
-pub(crate) fn ignored(root: &Path, variables: &Variables) -> Vec<u8> {
+pub(super) fn ignored(root: &Path, variables: &Variables) -> Vec<u8> {
     let chosen = git(root, variables, ["config", "--path", "core.excludesFile"]);
     let usual = || {
         let settings = variables.path("XDG_CONFIG_HOME");
@@ -82,8 +83,8 @@ pub(crate) fn ignored(root: &Path, variables: &Variables) -> Vec<u8> {
     theirs.and_then(|path| fs::read(path).ok()).unwrap_or_default()
 }
 
-/// Has git ignore `masked` as well as `patterns`, or `git add -A` would commit their stand-ins.
-pub(crate) fn ignore(
+/// Makes git ignore `masked` as well as `patterns`. Otherwise `git add -A` would commit the masks.
+pub(super) fn ignore(
     masked: &[PathBuf],
     mut patterns: Vec<u8>,
     root: &Path,

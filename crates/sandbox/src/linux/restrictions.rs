@@ -1,4 +1,5 @@
-//! What the server gives up on Linux: paths through Landlock, sockets through seccomp, and root's powers.
+//! The server's restrictions on itself: Landlock for paths, seccomp for sockets, and fewer
+//! capabilities.
 
 use std::ffi::c_int;
 use std::path::PathBuf;
@@ -16,14 +17,15 @@ use seccompiler::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::{masks, overmounts};
+use crate::Confinement;
 use crate::git::Repository;
-use crate::keeper::Scratch;
-use crate::layout::{Access, Layout, words};
-use crate::server::Brief;
-use crate::{Confinement, covers, masks};
+use crate::layout::{Access, Layout, paths_in};
+use crate::scratch::ScratchDir;
+use crate::server::ServerConfig;
 
-/// The newest version whose rights are all accounted for here.
-const KNOWN: ABI = ABI::V9;
+/// The newest Landlock version whose rights are all handled here.
+const KNOWN_ABI: ABI = ABI::V9;
 
 /// Where the sockets of name services and local databases are.
 const SERVICES: &str = "/run/mysqld /run/nscd /run/postgresql /run/redis /run/systemd/resolve \
@@ -33,21 +35,21 @@ const SERVICES: &str = "/run/mysqld /run/nscd /run/postgresql /run/redis /run/sy
 pub(crate) struct Restrictions {
     layout: Layout,
     /// What the server mounts for itself.
-    covers: Layout,
-    /// No mounts hold the layout, so nothing may run without Landlock.
-    alone: bool,
+    overmounts: Layout,
+    /// No mounts enforce the layout, so nothing may run without Landlock.
+    needs_landlock: bool,
     forbids_sockets: bool,
 }
 
-/// Briefs the server for Landlock alone.
+/// Configures the server for Landlock alone.
 ///
 /// Landlock cannot deny a path inside a folder that it allows. Where no mount can cover that path, the
 /// folder is allowed entry by entry, and then nothing new can be made directly in it.
-pub(crate) fn prepare(
+pub(crate) fn landlock_alone(
     mut layout: Layout,
     confinement: &Confinement,
-    brief: &mut Brief,
-    scratch: &mut Scratch,
+    config: &mut ServerConfig,
+    scratch: &mut ScratchDir,
 ) -> io::Result<()> {
     if confinement.hides_dotenv {
         for file in masks::other_trees(confinement).iter().flat_map(|it| masks::dotenv_files(it)) {
@@ -57,7 +59,7 @@ pub(crate) fn prepare(
     // Root could read any file from the disk's device.
     layout.0.entry("/dev".into()).or_insert(Access::Hidden);
     layout.keep_existing();
-    // No work is possible without new files in these, so what is protected in them is left to the gate.
+    // Work needs new files in these folders, so only the gate protects the paths inside them.
     let git = Repository::of(&confinement.root).map(|repository| repository.writable());
     for whole in [&confinement.root].into_iter().chain(git.iter().flatten()) {
         if layout.access(whole) == Access::Write {
@@ -65,33 +67,43 @@ pub(crate) fn prepare(
             layout.permit(whole);
         }
     }
-    let covers = covers::take(&mut layout);
-    let temp = brief.variables.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
+    let overmounts = overmounts::take(&mut layout);
+    let temp = config.variables.path("TMPDIR").unwrap_or_else(|| "/tmp".into());
     if temp.canonicalize().is_ok_and(|temp| layout.has_hole(&temp, Access::Write)) {
         layout.permit(scratch.path()?);
-        brief.variables.set("TMPDIR", scratch.path()?);
+        config.variables.set("TMPDIR", scratch.path()?);
     }
-    brief.restrictions =
-        Some(Restrictions { layout, covers, alone: true, forbids_sockets: !confinement.network });
+    config.restrictions = Some(Restrictions {
+        layout,
+        overmounts,
+        needs_landlock: true,
+        forbids_sockets: !confinement.network,
+    });
     Ok(())
 }
 
 impl Restrictions {
-    /// A second fence, inside bubblewrap. What is hidden or frozen is left to the mounts.
-    pub(crate) fn behind_mounts(mut layout: Layout) -> Self {
+    /// Landlock as a second layer inside bubblewrap. Hidden and frozen paths are left to the
+    /// mounts.
+    pub(super) fn behind_mounts(mut layout: Layout) -> Self {
         layout.0.retain(|_, access| *access == Access::Write);
         layout.reveal("/".as_ref());
-        Self { layout, covers: Layout::default(), alone: false, forbids_sockets: false }
+        Self {
+            layout,
+            overmounts: Layout::default(),
+            needs_landlock: false,
+            forbids_sockets: false,
+        }
     }
 
-    /// Binds this thread, and all that it starts. `agent` is the socket of a granted ssh agent.
+    /// Restricts this thread and all that it starts. `agent` is the socket of a granted ssh agent.
     pub(crate) fn apply(&self, agent: Option<PathBuf>) -> io::Result<()> {
-        covers::mount_all(&self.covers)?;
+        overmounts::mount_all(&self.overmounts)?;
         // Commands share the server's rights, but must not take over its socket to Muleteer.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         match self.restrict_paths(agent) {
             Ok(true) => {}
-            Ok(false) if !self.alone => {}
+            Ok(false) if !self.needs_landlock => {}
             Ok(false) => return Err(io::Error::other("the kernel does not enforce it")),
             Err(error) => return Err(io::Error::other(error)),
         }
@@ -117,25 +129,25 @@ impl Restrictions {
         }
         let mut ruleset = ruleset
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_all(KNOWN))?
-            .scope(Scope::from_all(KNOWN))?
+            .handle_access(AccessFs::from_all(KNOWN_ABI))?
+            .scope(Scope::from_all(KNOWN_ABI))?
             .create()?;
         for (path, rights) in rules {
             ruleset = ruleset.add_rules(path_beneath_rules([path], rights))?;
         }
-        let sockets = words(SERVICES, "/".as_ref()).into_iter().chain(agent);
+        let sockets = paths_in(SERVICES, "/".as_ref()).into_iter().chain(agent);
         let status = ruleset
             .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?
             .restrict_self()?;
         Ok(status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs)
     }
 
-    /// Gives `access` to all under `path` that the layout does not speak of separately.
+    /// Allows `access` to everything under `path` that has no entry of its own in the layout.
     fn allow(&self, path: PathBuf, access: Access, rules: &mut Vec<(PathBuf, BitFlags<AccessFs>)>) {
         if !self.layout.has_hole(&path, access) {
             let writes = access == Access::Write;
             let rights =
-                if writes { AccessFs::from_all(KNOWN) } else { AccessFs::from_read(KNOWN) };
+                if writes { AccessFs::from_all(KNOWN_ABI) } else { AccessFs::from_read(KNOWN_ABI) };
             return rules.push((path, rights));
         }
         for entry in fs::read_dir(&path).into_iter().flatten().flatten() {

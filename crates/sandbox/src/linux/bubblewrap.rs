@@ -1,4 +1,4 @@
-//! A layout as mounts, in namespaces that last as long as the step.
+//! Enforces a layout with bubblewrap's mounts, in namespaces that last as long as the step.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,46 +6,49 @@ use std::os::fd::IntoRawFd as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::keeper::{Scratch, own_program};
-use crate::layout::{Access, DEVICES, Layout, words};
-use crate::linux::Restrictions;
-use crate::server::Brief;
-use crate::{Confinement, git_wrapper, masks};
+use super::restrictions::Restrictions;
+use super::{git_wrapper, masks};
+use crate::Confinement;
+use crate::helper::own_program;
+use crate::layout::{Access, DEVICES, Layout, paths_in};
+use crate::scratch::ScratchDir;
+use crate::server::ServerConfig;
 
-/// Programs that load a `.env` file go on working, and a model that reads one learns why it is empty.
-const STAND_IN: &str =
+/// The content of a hidden file. Programs that load `.env` still work, and a model learns why it is
+/// empty.
+const MASK_TEXT: &str =
     "# Muleteer's sandbox hides this file. The user can allow it with `--allow dotenv`.\n";
 
 /// Sockets that start programs outside the sandbox. A read-only mount does not stop a connection.
-const SYSTEM_DOORS: &str = "containerd dbus docker.sock podman systemd/private";
-const USER_DOORS: &str = "bus docker.sock podman systemd";
+const SYSTEM_SOCKETS: &str = "containerd dbus docker.sock podman systemd/private";
+const USER_SOCKETS: &str = "bus docker.sock podman systemd";
 
 /// The command that starts the server inside bubblewrap.
 pub(crate) fn command(
     program: &Path,
     mut layout: Layout,
     confinement: &Confinement,
-    brief: &mut Brief,
-    scratch: &mut Scratch,
+    config: &mut ServerConfig,
+    scratch: &mut ScratchDir,
 ) -> io::Result<Command> {
-    close_doors(&mut layout);
+    hide_service_sockets(&mut layout);
     layout.keep_existing();
-    let (masked, ignored) = take_masks(&mut layout, confinement, brief);
-    let mut stand_in = PathBuf::new();
+    let (masked, ignored) = take_masks(&mut layout, confinement, config);
+    let mut mask = PathBuf::new();
     if !masked.is_empty() {
         let scratch = scratch.path()?;
         layout.reveal(scratch);
-        stand_in = scratch.join("hidden");
-        fs::write(&stand_in, STAND_IN)?;
+        mask = scratch.join("hidden");
+        fs::write(&mask, MASK_TEXT)?;
         let list = scratch.join("ignore");
-        masks::ignore(&masked, ignored, &confinement.root, &mut brief.variables, &list)?;
+        masks::ignore(&masked, ignored, &confinement.root, &mut config.variables, &list)?;
     }
     let mut wrapper = None;
     if confinement.writes_tool_state
-        && (!masked.is_empty() || held(&layout, confinement).next().is_some())
+        && (!masked.is_empty() || read_only_in_tree(&layout, confinement).next().is_some())
     {
         layout.reveal(scratch.path()?);
-        wrapper = git_wrapper::install(scratch.path()?, confinement, &mut brief.variables)?;
+        wrapper = git_wrapper::install(scratch.path()?, confinement, &mut config.variables)?;
     }
 
     let mut command = Command::new(program);
@@ -54,35 +57,39 @@ pub(crate) fn command(
     command.args((!confinement.network).then_some("--unshare-net"));
     mount(&mut command, &layout)?;
     for path in masked.iter().filter(|path| path.is_file()) {
-        command.arg("--ro-bind").args([&stand_in, path]);
+        command.arg("--ro-bind").args([&mask, path]);
     }
     if let Some(paths) = wrapper {
         command.arg("--ro-bind").args(paths);
     }
-    // Its file may be hidden or replaced, so the server starts from a descriptor that it inherits.
+    // The program's file may be hidden or replaced, so the server starts from an inherited
+    // descriptor.
     let server = rustix::io::dup(File::open(own_program()?)?)?.into_raw_fd();
     command.arg("--").arg(format!("/proc/self/fd/{server}"));
-    brief.program = Some(server);
-    brief.restrictions = Some(Restrictions::behind_mounts(layout));
+    config.program = Some(server);
+    config.restrictions = Some(Restrictions::behind_mounts(layout));
     Ok(command)
 }
 
 /// The paths in the working tree that are mounted read-only.
-fn held<'a>(layout: &'a Layout, confinement: &'a Confinement) -> impl Iterator<Item = &'a PathBuf> {
+fn read_only_in_tree<'a>(
+    layout: &'a Layout,
+    confinement: &'a Confinement,
+) -> impl Iterator<Item = &'a PathBuf> {
     let Confinement { root, frozen, .. } = confinement;
     let in_tree =
         move |path: &&PathBuf| path.strip_prefix(root).is_ok_and(|it| !it.starts_with(".git"));
     frozen.iter().filter(in_tree).filter(|path| layout.0.get(*path) == Some(&Access::Read))
 }
 
-fn close_doors(layout: &mut Layout) {
+fn hide_service_sockets(layout: &mut Layout) {
     let user = rustix::process::getuid().as_raw();
-    let mut doors = words(SYSTEM_DOORS, "/run".as_ref());
-    doors.extend(words(USER_DOORS, format!("/run/user/{user}").as_ref()));
-    doors.retain(|door| layout.access(door) == Access::Read);
-    doors.push(format!("/tmp/tmux-{user}").into());
-    for door in doors.iter().filter_map(|door| door.canonicalize().ok()) {
-        layout.0.entry(door).or_insert(Access::Hidden);
+    let mut sockets = paths_in(SYSTEM_SOCKETS, "/run".as_ref());
+    sockets.extend(paths_in(USER_SOCKETS, format!("/run/user/{user}").as_ref()));
+    sockets.retain(|socket| layout.access(socket) == Access::Read);
+    sockets.push(format!("/tmp/tmux-{user}").into());
+    for socket in sockets.iter().filter_map(|socket| socket.canonicalize().ok()) {
+        layout.0.entry(socket).or_insert(Access::Hidden);
     }
 }
 
@@ -90,7 +97,7 @@ fn close_doors(layout: &mut Layout) {
 fn take_masks(
     layout: &mut Layout,
     confinement: &Confinement,
-    brief: &Brief,
+    config: &ServerConfig,
 ) -> (Vec<PathBuf>, Vec<u8>) {
     let Confinement { root, hides_dotenv, .. } = confinement;
     let in_root = |path: &PathBuf, access: &mut Access| {
@@ -107,14 +114,14 @@ fn take_masks(
     // Unless git ignores it, `git stash -u` fails to remove an empty folder, and stops there.
     let is_empty =
         |path: &&PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    paths.extend(held(layout, confinement).filter(is_empty).cloned());
+    paths.extend(read_only_in_tree(layout, confinement).filter(is_empty).cloned());
     if paths.is_empty() {
         return Default::default();
     }
-    // Each asks git, and the step's first command waits for both.
+    // Both run git, and the step's first command waits for them, so they run in parallel.
     let (mut masked, ignored) = std::thread::scope(|scope| {
-        let ignored = scope.spawn(|| masks::ignored(root, &brief.variables));
-        (masks::untracked(paths, root, &brief.variables), ignored.join().unwrap_or_default())
+        let ignored = scope.spawn(|| masks::ignored(root, &config.variables));
+        (masks::untracked(paths, root, &config.variables), ignored.join().unwrap_or_default())
     });
     for folder in masked.iter().filter(|path| !path.is_file()) {
         layout.set(folder, Access::Hidden);
@@ -156,7 +163,7 @@ fn mount(command: &mut Command, layout: &Layout) -> io::Result<()> {
             Access::Hidden => command.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    // Last, since mounts further in need their mount points made first.
+    // Remount last, since inner mounts need their mount points created first.
     for folder in emptied {
         command.arg("--remount-ro").arg(folder);
     }
@@ -164,7 +171,7 @@ fn mount(command: &mut Command, layout: &Layout) -> io::Result<()> {
 }
 
 /// The paths that need a mount of their own.
-pub(crate) fn mounts(layout: &Layout) -> Layout {
+pub(super) fn mounts(layout: &Layout) -> Layout {
     let provided = |path: &Path| {
         path.starts_with("/proc") || DEVICES.iter().chain(&["/dev", "/"]).any(|it| path == *it)
     };

@@ -7,33 +7,34 @@ use std::ffi::{CStr, CString, c_long};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd as _, FromRawFd as _, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::{io, ptr};
 
 use rustix::process::{getegid, geteuid};
 
-use crate::bubblewrap;
-use crate::keeper::own_program;
+use super::bubblewrap;
+use crate::helper::own_program;
 use crate::layout::{Access, Layout};
 
 pub(crate) const ROLE: &str = "--sandbox-trial";
 
-/// Takes from `layout` the mounts that would stand in for its holes, if this machine allows them.
-pub(crate) fn take(layout: &mut Layout) -> Layout {
+/// Moves the paths that lie inside writable folders from `layout` to the mounts that it returns.
+/// Does nothing if this machine allows no mount namespace.
+pub(super) fn take(layout: &mut Layout) -> Layout {
     let whole = layout.clone();
     let is_inner =
         |path: &Path| path.ancestors().skip(1).any(|folder| whole.access(folder) == Access::Write);
-    let mut covers = bubblewrap::mounts(layout);
-    covers.0.retain(|path, _| is_inner(path));
-    if covers.0.values().all(|&access| access == Access::Write) || !are_allowed() {
+    let mut overmounts = bubblewrap::mounts(layout);
+    overmounts.0.retain(|path, _| is_inner(path));
+    if overmounts.0.values().all(|&access| access == Access::Write) || !are_allowed() {
         return Layout::default();
     }
     layout.0.retain(|path, _| !is_inner(path));
-    covers
+    overmounts
 }
 
-/// A process cannot leave a namespace that turns out to be useless, so another one tries first.
+/// A process cannot leave a namespace that turns out to be useless, so a child tries it first.
 fn are_allowed() -> bool {
     let tried = own_program().and_then(|program| {
         let mut command = Command::new(program);
@@ -48,21 +49,21 @@ pub(crate) fn trial() -> io::Result<ExitCode> {
 }
 
 /// Moves this process, which has one thread, to a namespace with these mounts.
-pub(crate) fn mount_all(covers: &Layout) -> io::Result<()> {
-    if covers.0.is_empty() {
+pub(super) fn mount_all(overmounts: &Layout) -> io::Result<()> {
+    if overmounts.0.is_empty() {
         return Ok(());
     }
     enter_namespace()?;
-    // Each is copied before any mount can hide it.
-    let source = |(path, &access): (&std::path::PathBuf, &Access)| match access {
+    // Copy every source before any mount can hide it.
+    let source = |(path, &access): (&PathBuf, &Access)| match access {
         Access::Hidden if path.is_dir() => Ok(None),
         Access::Hidden => copy("/dev/null".as_ref(), READ_ONLY | NO_DEVICES).map(Some),
         Access::Read => copy(path, READ_ONLY).map(Some),
         Access::Write => copy(path, 0).map(Some),
     };
-    let sources: Vec<_> = covers.0.iter().map(source).collect::<io::Result<_>>()?;
+    let sources: Vec<_> = overmounts.0.iter().map(source).collect::<io::Result<_>>()?;
     let mut emptied = Vec::new();
-    for (path, source) in covers.0.keys().zip(sources) {
+    for (path, source) in overmounts.0.keys().zip(sources) {
         let Some(source) = source.map(File::from) else {
             fs::create_dir_all(path)?;
             mount(Some(c"tmpfs"), path, 0)?;
@@ -77,7 +78,7 @@ pub(crate) fn mount_all(covers: &Layout) -> io::Result<()> {
         }
         attach(&source, path)?;
     }
-    // Last, since mounts further in need their mount points made first.
+    // Remount last, since inner mounts need their mount points created first.
     let frozen = libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY;
     emptied.into_iter().try_for_each(|folder| mount(None, folder, frozen))
 }
@@ -102,7 +103,7 @@ fn enter_namespace() -> io::Result<()> {
 
 #[expect(unsafe_code, reason = "the standard library has no mounts")]
 fn mount(kind: Option<&CStr>, path: &Path, flags: libc::c_ulong) -> io::Result<()> {
-    let (kind, path) = (kind.map_or(ptr::null(), CStr::as_ptr), text(path)?);
+    let (kind, path) = (kind.map_or(ptr::null(), CStr::as_ptr), c_path(path)?);
     // SAFETY: each pointer is null, or a C string that outlives the call.
     check(unsafe { libc::mount(kind, path.as_ptr(), kind, flags, ptr::null()) }.into()).map(drop)
 }
@@ -110,7 +111,7 @@ fn mount(kind: Option<&CStr>, path: &Path, flags: libc::c_ulong) -> io::Result<(
 /// A mount of `path` and all below it, with `attributes` set, that is attached nowhere yet.
 #[expect(unsafe_code, reason = "the standard library has no mounts")]
 fn copy(path: &Path, attributes: u64) -> io::Result<OwnedFd> {
-    let (path, attributes) = (text(path)?, [attributes, 0, 0, 0]);
+    let (path, attributes) = (c_path(path)?, [attributes, 0, 0, 0]);
     let how = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE.cast_unsigned();
     let whole = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: the first call gives a new descriptor, and the second reads the four fields of `mount_attr`.
@@ -125,7 +126,7 @@ fn copy(path: &Path, attributes: u64) -> io::Result<OwnedFd> {
 
 #[expect(unsafe_code, reason = "the standard library has no mounts")]
 fn attach(tree: &File, path: &Path) -> io::Result<()> {
-    let (tree, path, how) = (tree.as_raw_fd(), text(path)?, libc::MOVE_MOUNT_F_EMPTY_PATH);
+    let (tree, path, how) = (tree.as_raw_fd(), c_path(path)?, libc::MOVE_MOUNT_F_EMPTY_PATH);
     // SAFETY: the descriptor is open, and both C strings outlive the call.
     let status = unsafe {
         libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), libc::AT_FDCWD, path.as_ptr(), how)
@@ -133,7 +134,7 @@ fn attach(tree: &File, path: &Path) -> io::Result<()> {
     check(status).map(drop)
 }
 
-fn text(path: &Path) -> io::Result<CString> {
+fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
 

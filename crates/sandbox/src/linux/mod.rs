@@ -1,0 +1,7 @@
+//! The two Linux levels: bubblewrap with Landlock inside it, and Landlock alone.
+
+pub(crate) mod bubblewrap;
+mod git_wrapper;
+mod masks;
+pub(crate) mod overmounts;
+pub(crate) mod restrictions;

@@ -1,0 +1,34 @@
+//! The environment of a step's commands.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Of two entries with one name, the later counts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Variables(pub(crate) Vec<(OsString, OsString)>);
+
+impl Variables {
+    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
+    }
+
+    pub(crate) fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.push((name.into(), value.into()));
+    }
+
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// The folders of `PATH`, without those that depend on the working directory.
+    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.get("PATH").unwrap_or_default())
+            .filter(|folder| folder.is_absolute())
+    }
+
+    pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        self.search_path().map(|folder| folder.join(&program)).find(|path| path.is_file())
+    }
+}
