@@ -5,6 +5,7 @@
 //!
 //! Internal to Muleteer.
 
+mod attempt;
 mod bases;
 mod checks;
 mod claim;
@@ -17,12 +18,15 @@ mod markers;
 mod option;
 mod reroot;
 mod review;
+mod sample;
 mod schema;
 mod site;
 
+pub use attempt::{Attempt, Executor, ParsedSpec};
 pub use bases::Bases;
 pub use contract::{Contract, Strictness};
 pub use reroot::Reroot;
 pub use review::{AnswerStatus, DELIVERY_TOOL, MAX_INVALID_DELIVERIES, answer_status};
+pub use sample::sample;
 pub use schema::Schema;
 pub use site::{CheckFailure, ContractIo};

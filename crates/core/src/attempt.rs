@@ -1,28 +1,16 @@
-//! One try at a step: what goes to an executor, and what comes back.
+//! What passes between a running attempt and the engine.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Baseline, Compaction, CompactionReason, Conventions, Fault, FaultKind, FileVersions, Grant,
-    Inspection, Key, Message, ObjectId, Patch, Policy, Reply, Route, StepId, StepProgress,
-    StepSpec, Todo, TreeReport, Usage, Watchdogs,
+    Baseline, Compaction, CompactionReason, Fault, FaultKind, Grant, Inspection, Message, ObjectId,
+    Patch, Reply, StepSpec, Todo, TreeReport, Usage,
 };
-
-/// Carries attempts out. It holds no journal, so it can be on another machine.
-#[async_trait]
-pub trait Executor: Send + Sync {
-    /// Runs one attempt to its end.
-    ///
-    /// Never retries. No process that it started is alive when it returns, and it returns soon
-    /// after [`Host::cancelled`] does.
-    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome;
-}
 
 /// An attempt's only way to reach the engine.
 #[async_trait]
@@ -59,54 +47,6 @@ pub enum Flow {
     Continue,
     /// The run is pausing: finish the turn in hand, and send no further request.
     Pause,
-}
-
-/// All that an executor needs to know. It names models and holds no key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    /// The run's name.
-    pub run: String,
-    /// The step's name.
-    pub step: StepId,
-    /// The same for every attempt at this step, across resumes, and for no step of another run.
-    pub key: Key,
-    /// The job.
-    pub spec: Arc<StepSpec>,
-    /// Who does it.
-    pub route: Route,
-    /// Where it is done.
-    pub place: Place,
-    /// What it may do there.
-    pub policy: Arc<Policy>,
-    /// How many turns the agent may take, unless its type says otherwise.
-    pub max_turns: u32,
-    /// What else it may not do too much of.
-    pub watchdogs: Watchdogs,
-    /// How its contract is read.
-    pub conventions: Conventions,
-    /// The conversation of earlier attempts, which this one continues.
-    pub history: Vec<Message>,
-    /// What they used of the step's limits.
-    #[serde(default)]
-    pub progress: StepProgress,
-    /// The files that they saw, which a conversation that was shortened no longer tells.
-    #[serde(default)]
-    pub seen: FileVersions,
-    /// How its required files stood before the first of them.
-    pub baseline: Option<Baseline>,
-    /// Present if it is to be told of that conversation, instead of continuing it.
-    pub takeover: Option<Takeover>,
-}
-
-/// Why a step has passed to another agent, and what that agent finds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Takeover {
-    /// How the last attempt ended, unless it was killed.
-    pub fault: Option<Fault>,
-    /// That was the agent's own failure, and this route is meant to do better.
-    pub is_escalation: bool,
-    /// What the earlier attempts changed.
-    pub changed: Vec<Change>,
 }
 
 /// Where agents work.

@@ -18,6 +18,7 @@ mod runner;
 mod secrets;
 mod snapshot;
 mod source;
+mod state;
 mod step;
 pub mod stored;
 mod terms;
@@ -27,8 +28,7 @@ mod transcript;
 mod usage;
 
 pub use attempt::{
-    Attempt, AttemptEvent, Change, ChangeKind, Changes, Executor, Flow, Host, Outcome, Place,
-    Takeover, Worktree,
+    AttemptEvent, Change, ChangeKind, Changes, Flow, Host, Outcome, Place, Worktree,
 };
 pub use compaction::{Compaction, CompactionReason};
 pub use dotenv::is_dotenv;
@@ -46,7 +46,8 @@ pub use snapshot::{
     Edit, ObjectId, OpenCalls, Reversal, RunChanges, TreeReport, Vanished, Version,
 };
 pub use source::{Advance, CallId, Input, Reply, Request, Source};
-pub use step::{AgentType, Key, MissionStep, Parent, StepId, StepSpec, StepStatus};
+pub use state::{StepState, Takeover};
+pub use step::{AgentType, Checkout, Key, Parent, StepId, StepOptions, StepSpec, StepStatus};
 pub use terms::{Conventions, WatchdogKind, Watchdogs};
 pub use todo::{Todo, TodoStatus};
 pub use transcript::{Block, FileVersions, Message, NoteKind, Part, ToolCall, ToolResult, Turn};

@@ -68,7 +68,7 @@ pub enum Request {
     Recall {
         /// To judge it by.
         call: CallId,
-        /// Its [posting](StepSpec::posting), and what is displayed of it.
+        /// Only its [fixed key](crate::StepOptions::fixed_key) and what is displayed are read.
         spec: Box<StepSpec>,
     },
     /// Have code do something that takes time, such as a merge. A resume does not remember it.

@@ -46,26 +46,41 @@ pub struct StepSpec {
     pub worktree: bool,
     /// The step that spawned it.
     pub parent: Option<Arc<Parent>>,
-    /// Present for a step of a mission.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub posting: Option<Arc<MissionStep>>,
+    #[serde(default, rename = "posting", skip_serializing_if = "StepOptions::is_default")]
+    pub options: StepOptions,
 }
 
-/// A step's place in a mission.
+/// Options that a source in Rust can set, and a script cannot. The serde names are a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct MissionStep {
-    /// Unique within the mission. It alone makes the step's key, since a mission is not replayed.
-    pub name: String,
-    /// The mission's name for the worktree that the step works in.
-    pub tree: String,
-    /// What that worktree holds when the step begins.
-    pub commit: String,
-    /// Routes to try last, and the last of them last of all.
+#[serde(default)]
+pub struct StepOptions {
+    /// A name, unique within the run, that alone makes the step's key.
+    ///
+    /// For a source that records its own state, and so is not replayed on a resume.
+    #[serde(rename = "name")]
+    pub fixed_key: Option<String>,
+    /// Only an executor that the source brings with it reads this.
+    #[serde(flatten)]
+    pub checkout: Option<Checkout>,
+    /// Routes to try after all others, in this order.
     pub avoid: Vec<Route>,
-    /// No flag moves it from its group, and near its limits it can do nothing but deliver.
-    pub is_review: bool,
-    /// A last message in plain text is an answer too, though the step has a schema.
+    /// No flag or variable moves the step from its `group`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_group: bool,
+    /// Near its limits, the agent may call no tool but the one that delivers its answer.
+    #[serde(rename = "is_review")]
+    pub must_deliver: bool,
+    /// A last message in plain text counts as an answer, though the step has a schema.
     pub takes_text: bool,
+}
+
+/// The worktree that a step works in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkout {
+    /// The source's name for the worktree.
+    pub tree: String,
+    /// What the worktree holds when the step begins.
+    pub commit: String,
 }
 
 /// A running step, as its children inherit from it.
@@ -151,16 +166,6 @@ impl StepSpec {
         self.role.as_ref().or(agent).or(self.phase.as_ref()).map(String::as_str)
     }
 
-    /// Whether it reviews a mission's work.
-    pub fn is_review(&self) -> bool {
-        self.posting.as_ref().is_some_and(|posting| posting.is_review)
-    }
-
-    /// Whether plain text will do where its schema is not met.
-    pub fn takes_text(&self) -> bool {
-        self.posting.as_ref().is_some_and(|posting| posting.takes_text)
-    }
-
     /// The prompt as the model gets it.
     pub fn prompt_text(&self) -> String {
         crate::text::restore_markers(&self.prompt)
@@ -170,6 +175,12 @@ impl StepSpec {
     pub fn title(&self) -> String {
         let label = self.label.as_deref().filter(|label| !label.trim().is_empty());
         label.map_or_else(|| crate::text::headline(&self.prompt_text(), 40), str::to_owned)
+    }
+}
+
+impl StepOptions {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use muleteer_contract::{Contract, Schema};
-use muleteer_core::{Fault, FaultKind, MissionStep, PassedOver, StepId, StepSpec, text};
+use muleteer_contract::{ParsedSpec, Schema};
+use muleteer_core::{Fault, FaultKind, PassedOver, StepId, StepSpec, text};
 use muleteer_routing::{Candidate, Decision, Router};
 
 const LONGEST_ID: usize = 48;
@@ -38,19 +38,14 @@ impl<'a> Admission<'a> {
         Self { router, needs_prices, turns: HashMap::new(), random: fastrand::Rng::with_seed(seed) }
     }
 
-    /// What is wrong with the request itself, given what its source already found.
-    pub fn flaw(spec: &StepSpec, found: Option<Fault>) -> Option<Fault> {
-        Self::contract(spec, found).err()
+    /// Why the schema of `spec` cannot be used, if it cannot.
+    pub fn schema_flaw(spec: &StepSpec) -> Option<Fault> {
+        Schema::compile(spec.schema.as_ref()?).err()
     }
 
-    /// The contract of a request that has no [`flaw`](Self::flaw).
-    pub(crate) fn contract(
-        spec: &StepSpec,
-        found: Option<Fault>,
-    ) -> Result<Option<Contract>, Fault> {
-        found.map_or(Ok(()), Err)?;
-        spec.schema.as_ref().map(Schema::compile).transpose()?;
-        Contract::of(spec)
+    /// Checks the request itself. This is where a step's contract is parsed.
+    pub(crate) fn parse(spec: StepSpec) -> Result<ParsedSpec, Fault> {
+        Self::schema_flaw(&spec).map_or_else(|| ParsedSpec::new(spec), Err)
     }
 
     /// The routes for a `child`: its group's, or else its `parent`'s, from the one at `place`.
@@ -73,13 +68,12 @@ impl<'a> Admission<'a> {
     /// The routes for `spec`, or why it has none.
     pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
         let mut routes = self.order(self.router.decide(spec)?)?;
-        if let Some(MissionStep { avoid, .. }) = spec.posting.as_deref() {
-            // Another model is a better second opinion than the same one on another runner.
-            routes.candidates.sort_by_key(|Candidate { route, .. }| {
-                let same_model = avoid.iter().rposition(|used| used.model == route.model);
-                (same_model, avoid.iter().rposition(|used| used == route))
-            });
-        }
+        let avoid = &spec.options.avoid;
+        // Another model is a better second opinion than the same one on another runner.
+        routes.candidates.sort_by_key(|Candidate { route, .. }| {
+            let same_model = avoid.iter().rposition(|used| used.model == route.model);
+            (same_model, avoid.iter().rposition(|used| used == route))
+        });
         Ok(routes)
     }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::FutureExt as _;
 use jiff::Timestamp;
+use muleteer_contract::{Attempt, Executor};
 use muleteer_core::{
-    Attempt, CallId, Changes, Conventions, Executor, Fault, FaultKind, Outcome, Place, Policy,
-    Record, Reply, Source, Watchdogs,
+    CallId, Changes, Conventions, Fault, FaultKind, Outcome, Place, Policy, Record, Reply, Source,
+    Watchdogs,
 };
 use muleteer_journal::Writer;
 use muleteer_routing::Router;

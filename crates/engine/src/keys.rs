@@ -24,8 +24,8 @@ pub(crate) struct KeyChain {
 impl KeyChain {
     /// The key of a step: all that shapes its answer, and nothing of its label or route.
     pub(crate) fn step(&mut self, spec: &StepSpec) -> Key {
-        if let Some(posting) = &spec.posting {
-            return Key::of(json!({"posting": posting.name}));
+        if let Some(name) = &spec.options.fixed_key {
+            return Key::of(json!({"posting": name}));
         }
         let agent = spec.agent.as_ref().map(|agent| {
             json!([

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
-use muleteer_routing::health::{RouteFailure, Standing};
+use muleteer_routing::health::{Availability, RouteFailure};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -126,12 +126,12 @@ impl RetryState {
     /// Decides from the `standings` of the step's candidates. `jitter` is between 0 and 1.
     pub(crate) fn next(
         &mut self,
-        standings: &[Standing<'_>],
+        standings: &[Availability<'_>],
         retries: u32,
         now: Timestamp,
         jitter: f64,
     ) -> Next {
-        let eligible: Vec<(usize, Standing<'_>)> = standings
+        let eligible: Vec<(usize, Availability<'_>)> = standings
             .iter()
             .copied()
             .enumerate()
@@ -141,9 +141,9 @@ impl RetryState {
             return next;
         }
 
-        let waitable = eligible
-            .iter()
-            .filter(|(_, standing)| !matches!(standing, Standing::Spent(_) | Standing::Refused(_)));
+        let waitable = eligible.iter().filter(|(_, standing)| {
+            !matches!(standing, Availability::Spent(_) | Availability::Refused(_))
+        });
         let (places, troubles): (Vec<usize>, Vec<Option<&RouteFailure>>) =
             waitable.map(|&(place, standing)| (place, trouble_of(standing))).unzip();
         let has_failed = places.iter().any(|place| self.failed.contains(place));
@@ -175,7 +175,7 @@ impl RetryState {
     /// A healthy route if there is one, and otherwise an unwell one that has rested enough.
     fn route_to_try(
         &mut self,
-        eligible: &[(usize, Standing<'_>)],
+        eligible: &[(usize, Availability<'_>)],
         retries: u32,
         now: Timestamp,
     ) -> Option<Next> {
@@ -183,26 +183,28 @@ impl RetryState {
         // A step is never lost on the word of others alone: its last chance is its own.
         let is_last_chance = self.shared_waits > 0 && self.waits + self.shared_waits >= retries;
         let (place, standing) = untried()
-            .find(|(_, standing)| matches!(standing, Standing::Healthy | Standing::ProbeDue(_)))
+            .find(|(_, standing)| {
+                matches!(standing, Availability::Healthy | Availability::ProbeDue(_))
+            })
             .or_else(|| {
                 untried().find(|(_, standing)| match standing {
-                    Standing::Cooling(trouble) => now >= trouble.not_before,
-                    Standing::Probing(trouble) => {
+                    Availability::Cooling(trouble) => now >= trouble.not_before,
+                    Availability::Probing(trouble) => {
                         is_last_chance && !trouble.is_block() && now >= trouble.not_before
                     }
                     _ => false,
                 })
             })?;
-        let probe = standing != Standing::Healthy;
+        let probe = standing != Availability::Healthy;
         if !probe {
             (self.shared_waits, self.failures_seen) = (0, None);
         }
         Some(Next::Try { place, probe })
     }
 
-    fn give_up(&mut self, eligible: &[(usize, Standing<'_>)]) -> Next {
+    fn give_up(&mut self, eligible: &[(usize, Availability<'_>)]) -> Next {
         let spent = eligible.iter().filter_map(|(_, standing)| match standing {
-            Standing::Spent(trouble) => Some(trouble),
+            Availability::Spent(trouble) => Some(trouble),
             _ => None,
         });
         if let Some(soonest) = spent.min_by_key(|trouble| trouble.until) {
@@ -210,7 +212,7 @@ impl RetryState {
             return Next::Spent(RouteFailure::clone(soonest));
         }
         match (eligible, self.last_fault.take()) {
-            ([(_, Standing::Refused(trouble)), ..], _) if self.failed.is_empty() => {
+            ([(_, Availability::Refused(trouble)), ..], _) if self.failed.is_empty() => {
                 Next::Halt(trouble.fault.clone())
             }
             (_, Some(fault)) => Next::Lose(fault),
@@ -225,7 +227,7 @@ impl RetryState {
         &self,
         chosen: usize,
         candidates: &[Candidate],
-        standings: &[Standing<'_>],
+        standings: &[Availability<'_>],
     ) -> Vec<PassedOver> {
         let reason = |place: usize| {
             let ruled_out = self.ruled_out(place).map(|fault| fault.message.clone());
@@ -246,16 +248,16 @@ impl RetryState {
     }
 }
 
-fn trouble_of(standing: Standing<'_>) -> Option<&RouteFailure> {
+fn trouble_of(standing: Availability<'_>) -> Option<&RouteFailure> {
     match standing {
-        Standing::Healthy => None,
+        Availability::Healthy => None,
         // A block that is being probed early is over when the probe answers, not when it says.
-        Standing::Probing(trouble) if trouble.is_block() => None,
-        Standing::ProbeDue(trouble)
-        | Standing::Probing(trouble)
-        | Standing::Cooling(trouble)
-        | Standing::Spent(trouble)
-        | Standing::Refused(trouble) => Some(trouble),
+        Availability::Probing(trouble) if trouble.is_block() => None,
+        Availability::ProbeDue(trouble)
+        | Availability::Probing(trouble)
+        | Availability::Cooling(trouble)
+        | Availability::Spent(trouble)
+        | Availability::Refused(trouble) => Some(trouble),
     }
 }
 
@@ -273,7 +275,10 @@ mod tests {
         let mut is_lost_at = |turns| {
             climb.limited(turns);
             climb.failed(0, &[], Fault::new(FaultKind::RateLimit, "slow down"));
-            matches!(climb.next(&[Standing::Healthy], 1, Timestamp::UNIX_EPOCH, 0.0), Next::Lose(_))
+            matches!(
+                climb.next(&[Availability::Healthy], 1, Timestamp::UNIX_EPOCH, 0.0),
+                Next::Lose(_)
+            )
         };
         assert_eq!([0, 3, 5, 6, 6].map(&mut is_lost_at), [false, false, false, false, true]);
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_core::{
-    AttemptEvent, Baseline, Changes, Event, Fault, FaultKind, FileVersions, Key, Message, Reversal,
-    Route, StepId, StepProgress, Takeover, Usage,
+    AttemptEvent, Changes, Event, Fault, FaultKind, Key, Message, Reversal, Route, StepId,
+    StepProgress, StepState, Takeover, Usage,
 };
 use serde_json::Value;
 
@@ -50,18 +50,11 @@ pub(crate) struct SavedAnswer {
 /// A step that was cut off, or lost to its provider.
 #[derive(Debug, Default)]
 pub(crate) struct Unfinished {
-    pub(crate) history: Vec<Message>,
-    pub(crate) progress: StepProgress,
-    /// The files that its attempts have read or written.
-    pub(crate) seen: FileVersions,
+    pub(crate) state: StepState,
     /// Output tokens that `budget.spent()` has not yet counted.
     pub(crate) output_tokens: u64,
-    /// How its required files stood before its first attempt.
-    pub(crate) baseline: Option<Baseline>,
     /// Why it was escalated, if it was.
     pub(crate) escalated_for: Option<Fault>,
-    /// It has been escalated, and its conversation is still the one that failed.
-    pub(crate) needs_briefing: bool,
     /// What its attempts have changed.
     pub(crate) changes: Changes,
     /// The route of its last attempt, and how that ended.
@@ -80,26 +73,23 @@ impl Unfinished {
     pub(crate) fn started(&mut self, route: &Route, continues: bool) {
         self.last = Some((route.clone(), None));
         if !continues {
-            (self.history, self.progress, self.seen) = Default::default();
+            let StepState { history, progress, seen, .. } = &mut self.state;
+            (*history, *progress, *seen) = Default::default();
         }
     }
 
     /// Takes in all of `event` but its messages, which a live attempt holds until it ends.
     pub(crate) fn apply(&mut self, event: &AttemptEvent) {
-        self.progress.apply(event);
+        self.state.apply_except_history(event);
         self.output_tokens = self.output_tokens.saturating_add(event.usage().tokens.output);
-        match event {
-            AttemptEvent::Said { message, .. } => self.seen.extend(message.seen()),
-            AttemptEvent::Compacted(_) => self.needs_briefing = false,
-            AttemptEvent::Baseline(files) => self.baseline = Some(files.clone()),
-            _ => {}
-        }
     }
 
     /// The step goes to the `escalate` route, whose agent gets limits of its own.
     pub(crate) fn escalated(&mut self, fault: &Fault) {
-        (self.escalated_for, self.needs_briefing) = (Some(fault.clone()), true);
-        self.progress = StepProgress::default();
+        self.escalated_for = Some(fault.clone());
+        self.state.progress = StepProgress::default();
+        let (fault, changed) = (Some(fault.clone()), Vec::new());
+        self.state.takeover = Some(Takeover { fault, is_escalation: true, changed });
     }
 
     /// Its attempt has ended.
@@ -112,24 +102,21 @@ impl Unfinished {
 
     /// Whether its conversation holds a turn, which another runner could not continue.
     fn holds_a_turn(&self) -> bool {
-        self.history.iter().any(|message| matches!(message, Message::Assistant(_)))
+        self.state.history.iter().any(|message| matches!(message, Message::Assistant(_)))
     }
 
     /// What an attempt on `route` must be told, if it is not to continue the conversation.
     pub(crate) fn takeover(&self, route: &Route) -> Option<Takeover> {
         let (last, fault) = self.last.as_ref()?;
-        (self.needs_briefing || (last.runner != route.runner && self.holds_a_turn())).then(|| {
-            Takeover {
-                fault: self
-                    .escalated_for
-                    .as_ref()
-                    .filter(|_| self.needs_briefing)
-                    .or(fault.as_ref())
-                    .cloned(),
-                is_escalation: self.needs_briefing,
-                changed: self.changes.files.clone(),
-            }
-        })
+        let changed = self.changes.files.clone();
+        match self.state.takeover.clone() {
+            Some(escalation) => Some(Takeover { changed, ..escalation }),
+            None => (last.runner != route.runner && self.holds_a_turn()).then(|| Takeover {
+                fault: fault.clone(),
+                is_escalation: false,
+                changed,
+            }),
+        }
     }
 }
 
@@ -190,7 +177,7 @@ impl Saved {
             Event::Progress { event, .. } => {
                 let step = self.unfinished.entry(key).or_default();
                 step.apply(event);
-                event.update_history(&mut step.history);
+                event.update_history(&mut step.state.history);
             }
             Event::AttemptEnded { changes, fault, .. } => {
                 self.unfinished.entry(key).or_default().ended(changes, fault.as_ref())

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_contract::{Bases, Contract, Strictness};
+use muleteer_contract::{Attempt, Bases, Contract, Strictness};
 use muleteer_core::{
-    Attempt, AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection, StepSpec,
+    AttemptEvent, Baseline, Change, Claimed, Fault, FaultKind, Inspection, StepSpec,
 };
 use muleteer_gate::{Bounds, Gate};
 use muleteer_tools::canonical_name;
@@ -18,7 +18,7 @@ const IMPLICIT_READS: [&str; 5] = [".cache", ".config", ".npm", ".nvm", ".pi"];
 
 pub(crate) struct Examiner<'a> {
     pub(crate) attempt: &'a Attempt,
-    pub(crate) contract: Contract,
+    pub(crate) contract: &'a Contract,
     pub(crate) site: CheckContext,
 }
 

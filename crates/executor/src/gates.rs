@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use muleteer_core::{Attempt, Fault, Place, Policy};
+use muleteer_contract::Attempt;
+use muleteer_core::{Fault, Place, Policy};
 use muleteer_gate::Gate;
 
 use crate::Machine;

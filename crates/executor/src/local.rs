@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, Contract, Reroot, Schema};
+use muleteer_contract::{Attempt, Bases, Executor, Reroot, Schema};
 use muleteer_core::{
-    Attempt, AttemptEvent, Changes, Conversation, Executor, Fault, FaultKind, Host, Message,
-    Outcome, Parent, Place, Policy, Route, Secrets, StepSpec,
+    AttemptEvent, Changes, Conversation, Fault, FaultKind, Host, Message, Outcome, Parent, Place,
+    Policy, Route, Secrets, StepSpec,
 };
 use muleteer_gate::Gate;
 use muleteer_runners::Registry;
@@ -44,7 +44,7 @@ pub struct LocalExecutor {
 #[async_trait]
 impl Executor for LocalExecutor {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
-        let mut history = std::mem::take(&mut attempt.history);
+        let mut history = std::mem::take(&mut attempt.state.history);
         let mut changes = Changes::default();
         let secrets = Secrets::new(self.machine.secrets.clone());
         let host: Arc<dyn Host> = Arc::new(RedactingHost { host, secrets: secrets.clone() });
@@ -143,24 +143,21 @@ impl LocalExecutor {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let spec = &attempt.spec;
+        let spec = attempt.spec.unparsed();
         let runner = self.runners.find(&attempt.route.runner)?;
         let schema = spec.schema.as_ref().map(Schema::compile).transpose()?;
         let instructions = self.instructions(&attempt.place, host.as_ref()).await;
         let gate = self.gates.get(&self.machine, attempt, place)?;
         self.machine.sandbox.satisfies(gate.policy())?;
-        let contract = Contract::of(spec)?;
-        let narrowed = contract
-            .as_ref()
-            .map_or_else(|| spec.clone(), |contract| examiner::narrowed(spec, contract));
+        let contract = attempt.spec.contract();
+        let narrowed =
+            contract.map_or_else(|| spec.clone(), |contract| examiner::narrowed(spec, contract));
         self.equip(&narrowed, gate.policy(), host.as_ref()).await?;
         let lease = (self.dependencies)
-            .for_step(&self.machine, spec, contract.as_ref(), place, &gate, host.as_ref())
+            .for_step(&self.machine, spec, contract, place, &gate, host.as_ref())
             .await?;
         let bases = || Bases::of(place, &attempt.conventions);
-        let inherited =
-            spec.parent.as_ref().map(|parent| Contract::of(&parent.spec)).transpose()?.flatten();
-        let bounds = (contract.as_ref().or(inherited.as_ref()))
+        let bounds = (contract.or(attempt.spec.parent_contract()))
             .map(|contract| examiner::bounds(contract, &bases(), attempt, &gate));
         let tracker = Arc::new(self.trees.as_ref().map_or_else(Tracker::default, |trees| {
             let declared = contract.iter().flat_map(|it| examiner::declared(it, &bases()));
@@ -196,8 +193,8 @@ impl LocalExecutor {
         });
         let toolbox =
             toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
-        toolbox.carry_over(attempt.progress.tool_calls);
-        toolbox.recall(&attempt.seen);
+        toolbox.carry_over(attempt.state.progress.tool_calls);
+        toolbox.recall(&attempt.state.seen);
         // A fleet delivers an attempt again with a longer history, unknown to the engine.
         history.iter().for_each(|message| toolbox.recall(&message.seen()));
         Message::open_calls(history).iter().for_each(|call| toolbox.clear_up_after(call));
@@ -212,7 +209,7 @@ impl LocalExecutor {
                 toolbox.guidance(),
             ),
             messages: std::mem::take(history),
-            progress: attempt.progress.clone(),
+            progress: attempt.state.progress.clone(),
             max_turns: spec
                 .agent
                 .as_ref()

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use muleteer_contract::{
-    AnswerStatus, DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, answer_status,
+    AnswerStatus, Attempt, DELIVERY_TOOL, MAX_INVALID_DELIVERIES, Schema, answer_status,
 };
 use muleteer_core::{
-    Attempt, Baseline, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Inspection,
-    Message, NoteKind, REDACTED, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
+    Baseline, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Inspection, Message,
+    NoteKind, REDACTED, Runner, ToolCall, ToolOutput, ToolSpec, Tools,
 };
 use muleteer_tools::Toolbox;
 use serde_json::Value;
@@ -51,7 +51,7 @@ impl Job<'_> {
     ) -> Result<Value, Fault> {
         let mut baseline = Baseline::new();
         if let Some(examiner) = self.examiner {
-            baseline = Box::pin(examiner.prepare(self.attempt.baseline.as_ref())).await?;
+            baseline = Box::pin(examiner.prepare(self.attempt.state.baseline.as_ref())).await?;
             if let Some(result) = examiner.preflight().await {
                 return result;
             }
@@ -60,7 +60,7 @@ impl Job<'_> {
         loop {
             let Conversation { messages, progress, .. } = &*conversation;
             let verdict = match answer_status(messages, progress, self.schema) {
-                AnswerStatus::Missing(_) if self.attempt.spec.takes_text() => {
+                AnswerStatus::Missing(_) if self.attempt.spec.options.takes_text => {
                     answer_status(messages, progress, None)
                 }
                 verdict => verdict,
@@ -92,7 +92,7 @@ impl Job<'_> {
     /// Makes the conversation one that a model can answer.
     async fn open(&self, conversation: &mut Conversation) -> Flow {
         let prompt = || Message::User(self.attempt.spec.prompt_text());
-        if let Some(takeover) = &self.attempt.takeover {
+        if let Some(takeover) = &self.attempt.state.takeover {
             let work = conversation.messages.get(1..).unwrap_or_default();
             let briefing = briefing(takeover, work, &conversation.progress.misses);
             let messages = vec![prompt(), NoteKind::Briefing.saying(briefing)];
@@ -124,7 +124,7 @@ impl Job<'_> {
             tools: self.tools,
             invalid: conversation.progress.invalid_deliveries.into(),
             calls: conversation.progress.tool_calls.into(),
-            allowance: self.attempt.spec.is_review().then(|| {
+            allowance: self.attempt.spec.options.must_deliver.then(|| {
                 let limit = self.attempt.policy.max_tool_calls.min(conversation.max_turns as usize);
                 limit.saturating_sub(RESERVE)
             }),

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use muleteer_contract::{Bases, Contract};
-use muleteer_core::{Attempt, AttemptEvent, Changes, Fault, FaultKind, Host, Key, Place, text};
+use muleteer_contract::{Attempt, Bases, Contract};
+use muleteer_core::{AttemptEvent, Changes, Fault, FaultKind, Host, Key, Place, text};
 use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
 use serde_json::Value;
 
@@ -37,7 +37,7 @@ impl StepWorktree {
         let name = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
         let (folder, branch) =
             (folder(worktrees, &attempt.key), Some(BranchSpec { name: &name, adopt: false }));
-        let is_new = attempt.history.is_empty() && !folder.exists();
+        let is_new = attempt.state.history.is_empty() && !folder.exists();
         let worktree = Worktree::open(&repository, project, &folder, Start::Head, branch).await?;
         let missing = if is_new { repository.changed_files().await } else { Vec::new() };
         if !missing.is_empty() {
@@ -109,7 +109,8 @@ async fn tell(host: &dyn Host, notice: String) {
 /// The files in `worktree` that the step's contract names, from its root.
 fn declared_files(attempt: &Attempt, worktree: &Worktree) -> Vec<PathBuf> {
     let bases = Bases::of(worktree.place(), &attempt.conventions);
-    let contract = Contract::of(&attempt.spec).ok().flatten();
-    let files = contract.iter().flat_map(Contract::declared_files).map(|path| bases.locate(path));
+    let contract = attempt.spec.contract();
+    let files =
+        contract.into_iter().flat_map(Contract::declared_files).map(|path| bases.locate(path));
     files.filter_map(|file| Some(file.strip_prefix(&bases.root).ok()?.to_owned())).collect()
 }

@@ -2,15 +2,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use muleteer_contract::{Bases, Contract};
-use muleteer_core::{Attempt, Fault, FaultKind, Place};
+use muleteer_contract::{Attempt, Bases};
+use muleteer_core::{Fault, FaultKind, Place};
 
 /// Every place where one of them may be, from the root.
 ///
 /// # Errors
 /// One is outside the project, where no other machine can see it.
 pub(crate) fn paths(attempt: &Attempt) -> Result<Vec<PathBuf>, Fault> {
-    let Some(contract) = Contract::of(&attempt.spec)? else { return Ok(Vec::new()) };
+    let Some(contract) = attempt.spec.contract() else { return Ok(Vec::new()) };
     let Bases { cwd, root, project } = Bases::of(&attempt.place, &attempt.conventions);
     let mut paths = Vec::new();
     for path in contract.inputs().chain(contract.outputs()) {

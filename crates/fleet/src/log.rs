@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_core::{
-    Attempt, AttemptEvent, CompactionReason, Fault, FaultKind, Patch, Reply, StepSpec,
-};
+use muleteer_contract::Attempt;
+use muleteer_core::{AttemptEvent, CompactionReason, Fault, FaultKind, Patch, Reply, StepSpec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -110,22 +109,14 @@ impl SegmentLog {
     /// The attempt as it stood after the first `count` events.
     pub(crate) fn attempt_after(&self, count: usize) -> Attempt {
         let mut attempt = self.order.attempt.clone();
-        for event in self.events.iter().take(count) {
-            event.update_history(&mut attempt.history);
-            attempt.progress.apply(event);
-            match event {
-                AttemptEvent::Compacted(_) => attempt.takeover = None,
-                AttemptEvent::Baseline(files) => attempt.baseline = Some(files.clone()),
-                _ => {}
-            }
-        }
+        self.events.iter().take(count).for_each(|event| attempt.state.apply(event));
         attempt
     }
 
     /// The event that takes the conversation back to the last checkpoint, if it has gone further.
     pub(crate) fn rewind(&self) -> Option<AttemptEvent> {
         let [then, now] =
-            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count));
+            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count).state);
         let reason = CompactionReason::Rewind(then.progress.into());
         (then.history != now.history).then(|| AttemptEvent::compacted(reason, then.history))
     }

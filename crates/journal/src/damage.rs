@@ -10,7 +10,7 @@ use muleteer_core::Fault;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use crate::RunEntry;
-use crate::idle::{Idle, run_locks};
+use crate::idle::{IdleJournal, run_locks};
 use crate::store::{FILE_NAME, Trouble, about, open_as_it_is};
 
 /// How the name starts of a journal that was set aside.
@@ -18,7 +18,7 @@ const ASIDE: &str = "journal-damaged-";
 
 /// What a reading of every page finds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Condition {
+pub enum Integrity {
     /// There is no journal yet.
     Absent,
     /// Nothing is wrong with it, and it is this large.
@@ -30,7 +30,7 @@ pub enum Condition {
     Damaged(String),
 }
 
-impl Condition {
+impl Integrity {
     /// Of the journal in `folder`. Changes nothing.
     pub fn of(folder: &Path) -> Result<Self, Fault> {
         let Ok(file) = folder.join(FILE_NAME).metadata() else { return Ok(Self::Absent) };
@@ -58,11 +58,11 @@ pub fn damaged_journals(folder: &Path) -> Vec<PathBuf> {
     found
 }
 
-impl Idle {
+impl IdleJournal {
     /// Moves the journal aside if it is damaged, and says where to.
     pub fn set_aside_if_damaged(&self) -> Result<Option<PathBuf>, Fault> {
         // Another process may have done so already, and started a new one.
-        let Condition::Damaged(_) = Condition::of(&self.folder)? else { return Ok(None) };
+        let Integrity::Damaged(_) = Integrity::of(&self.folder)? else { return Ok(None) };
         let name = format!("{ASIDE}{}.sqlite", Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"));
         // The file itself goes last: a new journal must never meet the old one's log.
         for suffix in ["-shm", "-wal", ""] {
@@ -83,7 +83,7 @@ impl Idle {
 /// The fault for damage that was met in use. The journal is set aside, unless a run still writes to it.
 pub(crate) fn report(folder: &Path, cause: &dyn Error) -> Fault {
     let damaged = about(folder, format_args!("it is damaged ({cause})"));
-    match Idle::seize(folder).and_then(|idle| idle.set_aside_if_damaged()) {
+    match IdleJournal::acquire(folder).and_then(|idle| idle.set_aside_if_damaged()) {
         Ok(Some(aside)) => Fault {
             message: format!("{damaged}, and has been set aside as {}", aside.display()),
             ..damaged

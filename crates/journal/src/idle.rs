@@ -12,20 +12,20 @@ use crate::store::about;
 
 /// Proof that no run is live. While it lasts, nobody can open the journal or claim a run, its holder included.
 #[derive(Debug)]
-pub struct Idle {
+pub struct IdleJournal {
     pub(crate) folder: PathBuf,
     _turn: File,
 }
 
-impl Idle {
+impl IdleJournal {
     /// Fails if a run of the journal in `folder` is live.
-    pub fn seize(folder: &Path) -> Result<Self, Fault> {
+    pub fn acquire(folder: &Path) -> Result<Self, Fault> {
         let turn = take_turn(folder).map_err(|error| about(folder, error))?;
         Self::check(folder)?;
         Ok(Self { folder: folder.to_owned(), _turn: turn })
     }
 
-    /// Says whether [`Self::seize`] would be refused now. Creates nothing.
+    /// Says whether [`Self::acquire`] would be refused now. Creates nothing.
     pub fn check(folder: &Path) -> Result<(), Fault> {
         let live = run_locks(folder).filter(|path| lock::is_held(path)).count();
         if live == 0 {

@@ -19,9 +19,9 @@ const STOP_BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Tells one pass of a run from the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claim(pub(crate) u32);
+pub struct PassNumber(pub(crate) u32);
 
-impl Claim {
+impl PassNumber {
     /// False for a pass that began before the journal had an inbox.
     pub fn reads_inbox(self) -> bool {
         self.0 > 0
@@ -33,11 +33,11 @@ impl Claim {
 #[serde(rename_all = "snake_case")]
 pub enum InboxMessage {
     /// This pass is to end as interrupted.
-    Stop(Claim),
+    Stop(PassNumber),
 }
 
 impl InboxMessage {
-    fn is_for(&self, pass: Claim) -> bool {
+    fn is_for(&self, pass: PassNumber) -> bool {
         match self {
             Self::Stop(claim) => *claim == pass,
         }
@@ -46,7 +46,7 @@ impl InboxMessage {
 
 impl Journal {
     /// Asks the latest pass of `run` to stop, and says which that is. No later pass heeds it.
-    pub fn ask_to_stop(&self, run: &RunEntry) -> Result<Claim, Fault> {
+    pub fn ask_to_stop(&self, run: &RunEntry) -> Result<PassNumber, Fault> {
         self.guard(|db| {
             db.busy_timeout(STOP_BUSY_TIMEOUT)?;
             // This waits for a claim that has the run's lock and is not yet committed.
@@ -54,7 +54,7 @@ impl Journal {
             db.busy_timeout(BUSY_TIMEOUT)?;
             let transaction = transaction?;
             let select = "SELECT claim FROM runs WHERE id = ?1";
-            let claim = db.query_one(select, [run.id], |row| row.get(0).map(Claim))?;
+            let claim = db.query_one(select, [run.id], |row| row.get(0).map(PassNumber))?;
             let message = serde_json::to_string(&InboxMessage::Stop(claim))?;
             db.execute("INSERT INTO inbox (run, message) VALUES (?1, ?2)", (run.id, message))?;
             transaction.commit()?;
@@ -100,7 +100,7 @@ struct Reader {
     /// Opened by the first poll, which a short run never reaches.
     db: Option<Connection>,
     run: i64,
-    claim: Claim,
+    claim: PassNumber,
     last_read: i64,
 }
 

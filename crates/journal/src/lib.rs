@@ -19,13 +19,13 @@ mod store;
 mod view;
 mod writer;
 
-pub use damage::{Condition, damaged_journals};
+pub use damage::{Integrity, damaged_journals};
 pub use facts::{Assignment, AttemptFacts, RunFacts};
-pub use idle::Idle;
-pub use inbox::{Claim, InboxMessage, Listener};
+pub use idle::IdleJournal;
+pub use inbox::{InboxMessage, Listener, PassNumber};
 pub use lock::Lock;
 pub use runs::{NewRun, RunEntry, Tally};
-pub use snapshot::Snapshot;
+pub use snapshot::JournalCopy;
 pub use store::{Cursor, Journal};
 pub use view::{AttemptView, RunView, StepView};
 pub use writer::Writer;

@@ -8,7 +8,7 @@ use rusqlite::{Transaction, TransactionBehavior};
 
 use crate::holder::Proof;
 use crate::runs::select_any;
-use crate::{Idle, Journal, Lock, RunEntry};
+use crate::{IdleJournal, Journal, Lock, RunEntry};
 
 impl Journal {
     /// Every run, oldest first, with those that `--fresh` set aside.
@@ -55,7 +55,7 @@ impl Journal {
 
     /// Gives free pages back to the disk, unless that would hold up a live run. New runs use them either way.
     pub fn compact(&self) {
-        if let Ok(_idle) = Idle::seize(&self.folder) {
+        if let Ok(_idle) = IdleJournal::acquire(&self.folder) {
             let _ = self.db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);");
         }
     }

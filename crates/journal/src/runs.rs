@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::store::Trouble;
-use crate::{Claim, Journal, Lock, Writer, idle, lock};
+use crate::{Journal, Lock, PassNumber, Writer, idle, lock};
 
 /// A run, as the journal lists it.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub struct RunEntry {
     /// A digest of its events.
     pub tally: Tally,
     /// Its latest pass.
-    pub claim: Claim,
+    pub claim: PassNumber,
 }
 
 /// What a list of runs shows, kept beside the events so that listing need not read them.
@@ -142,7 +142,7 @@ impl Journal {
             let claim = db.query_one(
                 "UPDATE runs SET program = ?2, claim = claim + 1 WHERE id = ?1 RETURNING claim",
                 (entry.id, run.program),
-                |row| row.get(0).map(Claim),
+                |row| row.get(0).map(PassNumber),
             )?;
             db.execute(
                 "REPLACE INTO launches (run, launch) VALUES (?1, ?2)",
@@ -265,7 +265,7 @@ pub(crate) fn select_any(
             simulated: row.get(4)?,
             started_at: row.get_ref(5)?.as_str()?.parse()?,
             tally: Tally::parse(row.get_ref(6)?.as_str()?)?,
-            claim: Claim(row.get(7)?),
+            claim: PassNumber(row.get(7)?),
         })
     })?;
     entries.collect()

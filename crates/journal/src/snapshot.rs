@@ -6,20 +6,20 @@ use muleteer_core::{Fault, FaultKind};
 use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 
-use crate::Idle;
+use crate::IdleJournal;
 use crate::damage::{check_not_emptied, check_pages};
 use crate::runs::select;
 use crate::store::{FILE_NAME, Trouble, about, create_private, explain, migrate, open_as_it_is};
 
 /// A copy of a journal, every page of which has been found sound.
 #[derive(Debug)]
-pub struct Snapshot {
+pub struct JournalCopy {
     file: PathBuf,
     /// How many runs it lists.
     pub runs: usize,
 }
 
-impl Snapshot {
+impl JournalCopy {
     /// Copies the journal in `folder` to the new `file`, as it stands at one instant. Runs go on meanwhile.
     pub fn take(folder: &Path, file: &Path) -> Result<Self, Fault> {
         let take = || {
@@ -59,9 +59,9 @@ impl Snapshot {
     }
 }
 
-impl Idle {
+impl IdleJournal {
     /// Makes the journal hold what `snapshot` does, in one transaction, so that its readers see one or the other.
-    pub fn restore(&self, snapshot: &Snapshot) -> Result<(), Fault> {
+    pub fn restore(&self, snapshot: &JournalCopy) -> Result<(), Fault> {
         let file = self.folder.join(FILE_NAME);
         create_private(&file);
         let restore = || copy_pages(&open_as_it_is(&snapshot.file)?, &mut open_as_it_is(&file)?);

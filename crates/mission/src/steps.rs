@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muleteer_core::text::{defuse_markers, slug};
-use muleteer_core::{AgentType, MissionStep, StepSpec};
+use muleteer_core::{AgentType, Checkout, StepOptions, StepSpec};
 
 use crate::evidence::Report;
 use crate::mission::{StepPurpose, free_name};
@@ -43,40 +43,42 @@ impl StepBuilder {
 
     /// The step called `name`, as far as it is displayed and keyed.
     pub(crate) fn outline(&self, name: &str, purpose: StepPurpose) -> StepSpec {
-        self.post(purpose, MissionStep { name: name.to_owned(), ..MissionStep::default() })
+        self.post(name, purpose, StepOptions::default())
     }
 
     pub(crate) fn planner(&self, mission: &Mission, name: &str) -> StepSpec {
-        let (name, tree, commit) = (name.into(), BRANCH_TREE.into(), mission.tip.clone());
+        let checkout = Some(Checkout { tree: BRANCH_TREE.into(), commit: mission.tip.clone() });
         StepSpec {
             prompt: self.instructed(prompts::planner(mission)),
             schema: Some(PlannerAnswer::schema()),
-            ..self.post(
-                StepPurpose::Plan,
-                MissionStep { name, tree, commit, ..MissionStep::default() },
-            )
+            ..self.post(name, StepPurpose::Plan, StepOptions { checkout, ..StepOptions::default() })
         }
     }
 
     pub(crate) fn worker(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
         let purpose =
             if task.is_investigation() { StepPurpose::Investigate } else { StepPurpose::Implement };
-        let mut posting = MissionStep { takes_text: true, ..posting(mission, task, name) };
+        let mut options = StepOptions { takes_text: true, ..task_options(mission, task, name) };
         // A conflict is no fault of the route that did the work.
         if task.round != Round::Repair {
-            posting.avoid.clear();
+            options.avoid.clear();
         }
         let packet = task.packet.as_ref().map(|packet| packet.text.clone());
         StepSpec {
             prompt: self.instructed(packet.unwrap_or_default()),
             schema: Some(Report::schema()),
-            ..self.post(purpose, posting)
+            ..self.post(name, purpose, options)
         }
     }
 
     pub(crate) fn reviewer(&self, mission: &Mission, task: &Task, name: &str) -> StepSpec {
-        let posting = MissionStep { is_review: true, ..posting(mission, task, name) };
-        let mut spec = self.post(StepPurpose::Review, posting);
+        // A flag that moved reviews too would have one model review its own work.
+        let options = StepOptions {
+            keeps_group: true,
+            must_deliver: true,
+            ..task_options(mission, task, name)
+        };
+        let mut spec = self.post(name, StepPurpose::Review, options);
         if let Some(agent) = spec.agent.as_mut().map(Arc::make_mut) {
             agent.max_turns = Some(self.max_turns.min(MAX_REVIEW_TURNS));
         }
@@ -89,16 +91,16 @@ impl StepBuilder {
             + &defuse_markers(&prompt)
     }
 
-    fn post(&self, purpose: StepPurpose, posting: MissionStep) -> StepSpec {
+    fn post(&self, name: &str, purpose: StepPurpose, options: StepOptions) -> StepSpec {
         let phase = match purpose {
             StepPurpose::Plan => "Plan",
             StepPurpose::Investigate | StepPurpose::Implement => "Work",
             StepPurpose::Review => "Review",
         };
         StepSpec {
-            label: Some(posting.name.clone()),
+            label: Some(name.to_owned()),
             phase: Some(phase.to_owned()),
-            posting: Some(Arc::new(posting)),
+            options: StepOptions { fixed_key: Some(name.to_owned()), ..options },
             ..self.cast(purpose)
         }
     }
@@ -133,15 +135,13 @@ impl Mission {
     }
 }
 
-fn posting(mission: &Mission, task: &Task, name: &str) -> MissionStep {
+fn task_options(mission: &Mission, task: &Task, name: &str) -> StepOptions {
     // A task about the whole branch has every implementer for its author.
     let others = mission.done().filter(|it| task.reviews_branch && !it.is_investigation());
     let authors = others.chain([task]).flat_map(|task| &task.workers).filter(|&step| step != name);
-    MissionStep {
-        name: name.to_owned(),
-        tree: task.tree(),
-        commit: task.commit.clone(),
+    StepOptions {
+        checkout: Some(Checkout { tree: task.tree(), commit: task.commit.clone() }),
         avoid: authors.filter_map(|step| mission.routes.get(step)).cloned().collect(),
-        ..MissionStep::default()
+        ..StepOptions::default()
     }
 }

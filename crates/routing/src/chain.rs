@@ -3,7 +3,7 @@
 use muleteer_config::{Binding, Environment, Program, Sequence, Settings};
 use muleteer_core::{Arm, Fault, FaultKind, StepSpec};
 
-use crate::{Context, rollout};
+use crate::{RoutingContext, rollout};
 
 /// What decides an escalated attempt. It comes before every middleware.
 pub(crate) const ESCALATE: &str = "escalate";
@@ -101,7 +101,7 @@ impl Controls {
     pub(crate) fn gather(
         settings: &Settings,
         environment: &Environment,
-        context: &Context,
+        context: &RoutingContext,
     ) -> Result<Self, Fault> {
         let flags = context.overrides.binding()?;
         let variable = |name| environment.get(name).map(|value| value.trim().to_owned());

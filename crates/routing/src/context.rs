@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// The run that steps are routed for.
 #[derive(Clone, Debug, Default)]
-pub struct Context {
+pub struct RoutingContext {
     /// The workflow's name, `task`, or a program of the user's.
     pub program: String,
     /// The run's name. A rollout always treats it the same way.

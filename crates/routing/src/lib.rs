@@ -14,7 +14,7 @@ mod router;
 mod runners;
 mod validate;
 
-pub use context::{Context, Overrides};
+pub use context::{Overrides, RoutingContext};
 pub use decision::{Candidate, DecidedBy, Decision, Field, Overruled};
 pub use muleteer_config::{Sequence, Strategy};
 pub use router::Router;

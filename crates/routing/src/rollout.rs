@@ -3,14 +3,14 @@
 use muleteer_config::{Binding, Program, Settings};
 use muleteer_core::{Arm, Key};
 
-use crate::Context;
+use crate::RoutingContext;
 
 /// The run's arm, and what the rollout asserts for it.
 ///
 /// A run whose `overrides` replace all that the rollout would change is in neither arm.
 pub(crate) fn draw(
     settings: &Settings,
-    context: &Context,
+    context: &RoutingContext,
     overrides: &Binding,
 ) -> Option<(Arm, Binding)> {
     let of = |program: &str| settings.rollouts.iter().find(|rollout| rollout.program == program);

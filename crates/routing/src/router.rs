@@ -8,14 +8,14 @@ use muleteer_core::{Arm, Fault, FaultKind, StepSpec};
 use crate::candidates::{Assertion, Completer};
 use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
 use crate::names::{Author, Names, Target};
-use crate::{Context, DecidedBy, Decision, Field, Overruled, Strategy, runners, validate};
+use crate::{DecidedBy, Decision, Field, Overruled, RoutingContext, Strategy, runners, validate};
 
 /// Chooses the routes of one run. The same step always gets the same decision.
 #[derive(Debug)]
 pub struct Router {
     names: Names,
     controls: Controls,
-    context: Context,
+    context: RoutingContext,
 }
 
 /// What each middleware asserted for one step, in order of precedence.
@@ -27,7 +27,7 @@ impl Router {
         settings: Arc<Settings>,
         catalog: Arc<Catalog>,
         environment: &Environment,
-        context: Context,
+        context: RoutingContext,
     ) -> Result<Self, Fault> {
         let controls = Controls::gather(&settings, environment, &context)?;
         let said = Assertions::gather(&controls, &StepSpec::default());
@@ -74,7 +74,7 @@ impl Router {
     }
 
     /// Whether another route may take a step over halfway.
-    pub fn hands_off(&self) -> bool {
+    pub fn allows_handoff(&self) -> bool {
         self.inherit(|program| program.handoff).or(self.names.settings.handoff).unwrap_or(true)
     }
 
@@ -88,8 +88,7 @@ impl Router {
         let said = Assertions::gather(&self.controls, step);
         let (runners, models, thinking) =
             (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
-        // A flag that moved reviews too would have one model review its own work.
-        let keeps_group = step.is_review() && step.group.is_some();
+        let keeps_group = step.options.keeps_group && step.group.is_some();
         let models =
             models.into_iter().filter(|model| !keeps_group || model.voice != Voice::Override);
         let models: Vec<_> = fixed.into_iter().chain(models).collect();

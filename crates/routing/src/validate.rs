@@ -7,9 +7,13 @@ use muleteer_core::{Fault, FaultKind};
 
 use crate::chain::{Controls, MODEL_VARIABLE, RUNNER_VARIABLE, SEQUENCE_VARIABLE};
 use crate::names::{Author, Names, Target};
-use crate::{Context, runners};
+use crate::{RoutingContext, runners};
 
-pub(crate) fn all(names: &Names, controls: &Controls, context: &Context) -> Result<(), Fault> {
+pub(crate) fn all(
+    names: &Names,
+    controls: &Controls,
+    context: &RoutingContext,
+) -> Result<(), Fault> {
     permission(names, controls, context)?;
     aliases(names, context)?;
     programs(names, context)?;
@@ -36,7 +40,7 @@ pub(crate) fn all(names: &Names, controls: &Controls, context: &Context) -> Resu
 }
 
 /// Refuses flags and variables if `allow_overrides` is false.
-fn permission(names: &Names, controls: &Controls, context: &Context) -> Result<(), Fault> {
+fn permission(names: &Names, controls: &Controls, context: &RoutingContext) -> Result<(), Fault> {
     let settings = &names.settings;
     let switches = [
         (controls.program.allow_overrides, &["programs", &context.program, "allow_overrides"][..]),
@@ -69,7 +73,7 @@ fn permission(names: &Names, controls: &Controls, context: &Context) -> Result<(
     ))
 }
 
-fn aliases(names: &Names, context: &Context) -> Result<(), Fault> {
+fn aliases(names: &Names, context: &RoutingContext) -> Result<(), Fault> {
     let check = |alias: &str| {
         if alias.is_empty() || alias.starts_with('#') || alias.trim() != alias {
             return Err(Fault::new(
@@ -89,7 +93,7 @@ fn aliases(names: &Names, context: &Context) -> Result<(), Fault> {
     Ok(())
 }
 
-fn programs(names: &Names, context: &Context) -> Result<(), Fault> {
+fn programs(names: &Names, context: &RoutingContext) -> Result<(), Fault> {
     let settings = &names.settings;
     let blame = |table: &[&str], key, fault| settings.blame(&[table, &[key]].concat(), fault);
     let check_model = |table: &[&str], key, model: Option<&str>| {

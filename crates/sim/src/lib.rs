@@ -12,7 +12,6 @@ mod models;
 mod render;
 mod reply;
 mod request;
-mod sample;
 
 pub use claude_code::workflow_host;
 pub use fuzz::fuzz;
@@ -21,4 +20,3 @@ pub use latch::Latch;
 pub use models::{demo, directed};
 pub use reply::Reply;
 pub use request::{Request, ToolResult};
-pub use sample::sample;

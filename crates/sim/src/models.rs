@@ -4,11 +4,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use muleteer_contract::sample;
 use muleteer_core::text::headline;
 use serde_json::json;
 
 use crate::request::{STRUCTURED_OUTPUT, tokens_in};
-use crate::{Reply, Request, sample};
+use crate::{Reply, Request};
 
 /// A model for tests. It obeys these directives in the prompt:
 ///

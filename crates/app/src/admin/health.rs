@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muleteer_core::{Fault, FaultKind};
-use muleteer_routing::health::{Board, Health, RouteFailure, Scope, Throttle};
+use muleteer_routing::health::{Health, HealthBoard, RouteFailure, Scope, Throttle};
 use serde::Serialize;
 
 use crate::App;
@@ -59,7 +59,7 @@ pub fn report(app: &App) -> HealthReport {
 pub fn reset(app: &App) -> Result<HealthReport, Fault> {
     let (folder, now) = (&app.folders.data, Timestamp::now());
     if !folder.exists() {
-        return Ok(describe(&Board::default(), now));
+        return Ok(describe(&HealthBoard::default(), now));
     }
     let (cleared, saved) = Health::shared(folder).update(now, std::mem::take);
     saved.map(|()| describe(&cleared, now)).map_err(|error| {
@@ -68,7 +68,7 @@ pub fn reset(app: &App) -> Result<HealthReport, Fault> {
     })
 }
 
-fn describe(board: &Board, now: Timestamp) -> HealthReport {
+fn describe(board: &HealthBoard, now: Timestamp) -> HealthReport {
     let outage = |failure: &RouteFailure| Outage {
         scope: failure.scope,
         name: failure.name.clone(),
@@ -86,7 +86,7 @@ fn describe(board: &Board, now: Timestamp) -> HealthReport {
         account: failure.account.clone(),
     };
     HealthReport {
-        outages: board.troubles.iter().map(outage).collect(),
+        outages: board.failures.iter().map(outage).collect(),
         throttles: board.throttles.clone(),
     }
 }

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use muleteer_config::{Program, Settings};
 use muleteer_core::{Arm, Fault, FaultKind, PassedOver, Profile, Route, StepSpec, text};
-use muleteer_routing::health::{Board, Health, ProbePolicy, Standing};
+use muleteer_routing::health::{Availability, Health, HealthBoard, ProbePolicy};
 use muleteer_routing::{
-    Candidate, Context, DecidedBy, Decision, Overrides, Overruled, Sequence, Strategy,
+    Candidate, DecidedBy, Decision, Overrides, Overruled, RoutingContext, Sequence, Strategy,
 };
 use serde::Serialize;
 
@@ -57,11 +57,11 @@ pub fn explain(app: &App, query: RouteQuery) -> Result<Explanation, Fault> {
     if run.is_none() {
         notices.extend(use_control_arm(&mut settings, &program));
     }
-    let context = Context {
+    let context = RoutingContext {
         program: program.clone(),
         run: run.unwrap_or_default(),
         overrides,
-        ..Context::default()
+        ..RoutingContext::default()
     };
     let router = LoadedSettings::new(app, settings)?.router(&app.environment, context)?;
     let decision = router.decide(&StepSpec { role, ..StepSpec::default() })?;
@@ -71,9 +71,9 @@ pub fn explain(app: &App, query: RouteQuery) -> Result<Explanation, Fault> {
     let mut health = Health::shared(&app.folders.data);
     let board = health.board(now);
     let rank = |candidate: &&Candidate| match standing(board, candidate, now) {
-        Standing::Healthy | Standing::ProbeDue(_) => 0,
-        Standing::Cooling(_) | Standing::Probing(_) => 1,
-        Standing::Spent(_) | Standing::Refused(_) => 2,
+        Availability::Healthy | Availability::ProbeDue(_) => 0,
+        Availability::Cooling(_) | Availability::Probing(_) => 1,
+        Availability::Spent(_) | Availability::Refused(_) => 2,
     };
     let winner = decision.order(0, || 0.0).into_iter().min_by_key(rank);
     let winner = winner.ok_or_else(|| Fault::new(FaultKind::Internal, "no route was usable"))?;
@@ -115,11 +115,11 @@ pub fn runners(app: &App) -> Result<Vec<Profile>, Fault> {
 
 /// The health of `candidate`, as a run that started `now` would see it.
 pub(super) fn standing<'a>(
-    board: &'a Board,
+    board: &'a HealthBoard,
     candidate: &Candidate,
     now: Timestamp,
-) -> Standing<'a> {
-    board.standing(candidate, now, ProbePolicy { since: now, resumed: false })
+) -> Availability<'a> {
+    board.availability(candidate, now, ProbePolicy { since: now, resumed: false })
 }
 
 /// Why a usable, healthy route is not the winner.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use muleteer_config::{Catalog, Editor, Environment, Scope, Services, Settings, looks_secret};
 use muleteer_core::Fault;
-use muleteer_routing::{Context, Router};
+use muleteer_routing::{Router, RoutingContext};
 use muleteer_runners::Registry;
 use secrecy::SecretString;
 use serde::Serialize;
@@ -43,9 +43,9 @@ impl LoadedSettings {
     pub(super) fn router(
         &self,
         variables: &Environment,
-        context: Context,
+        context: RoutingContext,
     ) -> Result<Router, Fault> {
-        let context = Context { runners: self.runners.profiles(), ..context };
+        let context = RoutingContext { runners: self.runners.profiles(), ..context };
         Router::new(self.settings.clone(), self.catalog.clone(), variables, context)
     }
 }
@@ -98,7 +98,7 @@ pub(super) fn edited(
     let mut notices: Vec<_> =
         groups.iter().filter(|name| there.contains_key(*name)).map(shadowing).collect();
     let obstacle = |settings: Result<Settings, Fault>, place: &str| {
-        let route = |settings| plain_router(app, settings, Context::default());
+        let route = |settings| plain_router(app, settings, RoutingContext::default());
         let fault = settings.and_then(route).err()?;
         Some(format!("no run can start{place} until this is corrected: {fault}"))
     };
@@ -127,7 +127,7 @@ pub(crate) fn catalog(app: &App, settings: &Settings) -> Result<Catalog, Fault> 
 pub(super) fn plain_router(
     app: &App,
     settings: Settings,
-    context: Context,
+    context: RoutingContext,
 ) -> Result<Router, Fault> {
     LoadedSettings::new(app, settings)?.router(&Environment::default(), context)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_config::Folders;
-use muleteer_core::{Attempt, AttemptEvent, Executor, Fault, Host, Key, Outcome};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{AttemptEvent, Fault, Host, Key, Outcome};
 use muleteer_workspace::snapshots::{Purpose, Snapshots, Store, Tree};
 use tokio::sync::OnceCell;
 

@@ -92,7 +92,9 @@ fn work(cue: &Cue, request: &Request) -> Option<Reply> {
 
 fn lie(cue: &Cue, request: &Request) -> Reply {
     match request.schema() {
-        Some(schema) => Reply::call(muleteer_contract::DELIVERY_TOOL, muleteer_sim::sample(schema)),
+        Some(schema) => {
+            Reply::call(muleteer_contract::DELIVERY_TOOL, muleteer_contract::sample(schema))
+        }
         None => {
             let claim = json!({"status": "ok", "outputArtifacts": cue.files});
             Reply::text(format!("I wrote the files.\n```json\n{claim}\n```"))

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use muleteer_contract::{Attempt, Executor as _, ParsedSpec};
 use muleteer_core::{
-    Attempt, AttemptEvent, Block, Conventions, Executor as _, Flow, Key, Message, Outcome, Place,
-    Policy, Route, StepId, StepProgress, StepSpec, Turn, Watchdogs,
+    AttemptEvent, Block, Conventions, Flow, Key, Message, Outcome, Place, Policy, Route, StepId,
+    StepSpec, StepState, Turn, Watchdogs,
 };
 use muleteer_executor::LocalExecutor;
 use muleteer_tools::ToolResources;
@@ -67,22 +68,27 @@ impl Bench<'_> {
         history: Vec<Message>,
         flow: Flow,
     ) -> (Outcome, Vec<AttemptEvent>) {
+        let spec = match ParsedSpec::new(spec) {
+            Ok(spec) => spec,
+            Err(fault) => {
+                return (
+                    Outcome { result: Err(fault), history, changes: Default::default() },
+                    Vec::new(),
+                );
+            }
+        };
         let attempt = Attempt {
             run: NAME.to_owned(),
             step: StepId(NAME.into()),
             key: Key::of(NAME.into()),
-            spec: spec.into(),
+            spec,
             route: self.route.clone(),
             place: self.place.clone(),
             policy: policy.clone(),
             max_turns: u32::MAX,
             watchdogs: self.watchdogs,
             conventions: Conventions::default(),
-            history,
-            progress: StepProgress::default(),
-            seen: [].into(),
-            baseline: None,
-            takeover: None,
+            state: StepState { history, ..StepState::default() },
         };
         let recorder = Arc::new(Recorder::new(flow, self.interrupt.clone()));
         let outcome = self.executor.attempt(attempt, recorder.clone()).await;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use muleteer_core::{Fault, FaultKind};
-use muleteer_journal::{Claim, Journal, RunEntry};
+use muleteer_journal::{Journal, PassNumber, RunEntry};
 use rustix::process::{Signal, kill_process};
 
 use crate::{App, view};
@@ -37,7 +37,7 @@ fn end_pass(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
         if asked.is_some_and(is_resumed) {
             break;
         }
-        let (waited, is_told) = (began.elapsed(), asked.is_some_and(Claim::reads_inbox));
+        let (waited, is_told) = (began.elapsed(), asked.is_some_and(PassNumber::reads_inbox));
         let signal = match (waited < GRACE, is_told) {
             // A suspended run must wake to read its inbox.
             (true, true) => Signal::CONT,
@@ -67,8 +67,8 @@ fn end_pass(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
     Ok(())
 }
 
-fn out_of_reach(name: &str, asked: Option<Claim>) -> Fault {
-    let state = match asked.map(Claim::reads_inbox) {
+fn out_of_reach(name: &str, asked: Option<PassNumber>) -> Fault {
+    let state = match asked.map(PassNumber::reads_inbox) {
         Some(true) => "was asked to stop and has not done so yet",
         Some(false) => "was started by an earlier Muleteer, which only a signal stops",
         None => "cannot be asked to stop, because the journal cannot be written",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muleteer_contract::Contract;
+use muleteer_contract::{Contract, ParsedSpec};
 use muleteer_core::{
     Advance, CallId, Event, Fault, FaultKind, Input, Key, Reply, Request, StepId, StepSpec,
 };
@@ -100,17 +100,18 @@ impl Run<'_> {
         mut spec: StepSpec,
         reply: oneshot::Sender<Reply>,
     ) {
-        if let Some(flaw) = Admission::flaw(&spec, None) {
-            return self.effects.replies.push((reply, Err(flaw)));
-        }
         let Some(step) = self.steps.get_mut(&parent) else { return };
+        spec.phase.clone_from(&step.spec.phase);
+        let spec = match Admission::parse(spec) {
+            Ok(spec) => spec,
+            Err(flaw) => return self.effects.replies.push((reply, Err(flaw))),
+        };
         let Some((routes, attempt)) = step.routes.as_ref().zip(step.attempt) else { return };
         let routes = match self.admission.admit_child(&spec, routes, attempt.place) {
             Ok(routes) => routes,
             Err(fault) => return self.effects.replies.push((reply, Err(fault))),
         };
         step.children += 1;
-        spec.phase.clone_from(&step.spec.phase);
         let (parent_id, key) =
             (step.id.clone(), Key::of(json!([step.key, self.urgency.since, self.asked])));
         self.seats.leave(parent);
@@ -126,10 +127,12 @@ impl Run<'_> {
     fn take_request(&mut self, request: Request, zone: Zone) {
         match request {
             Request::Step { .. } if zone == Zone::Beyond => {}
-            Request::Step { call, spec, flaw } => match Admission::contract(&spec, flaw) {
-                Ok(contract) => self.ask_step(call, *spec, contract, zone),
-                Err(flaw) => self.refusals.push_back((call, flaw)),
-            },
+            Request::Step { call, spec, flaw } => {
+                match flaw.map_or_else(|| Admission::parse(*spec), Err) {
+                    Ok(spec) => self.ask_step(call, spec, zone),
+                    Err(flaw) => self.refusals.push_back((call, flaw)),
+                }
+            }
             Request::Recall { call, spec } => self.recall(call, &spec),
             Request::Chore { .. } if self.ending.is_some() => {}
             Request::Chore { call, chore } => {
@@ -152,7 +155,8 @@ impl Run<'_> {
         }
     }
 
-    fn ask_step(&mut self, call: CallId, spec: StepSpec, contract: Option<Contract>, zone: Zone) {
+    fn ask_step(&mut self, call: CallId, spec: ParsedSpec, zone: Zone) {
+        let contract = spec.contract().cloned();
         self.idle_timers = 0;
         let key = self.keys.step(&spec);
         let id = self.announce(&spec, &key, contract.as_ref(), None);
@@ -221,12 +225,12 @@ impl Run<'_> {
         &mut self,
         id: StepId,
         key: Key,
-        spec: StepSpec,
+        spec: ParsedSpec,
         asker: Asker,
         work: Unfinished,
         contract: Option<Contract>,
     ) -> StepNo {
-        let (spec, climb) = (Arc::new(spec), RetryState::default());
+        let (spec, climb) = (spec, RetryState::default());
         self.asked += 1;
         let step = Step {
             id,

@@ -16,12 +16,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_contract::{Bases, Contract};
+use muleteer_contract::{Attempt, Bases, Contract, ParsedSpec};
 use muleteer_core::{
-    Attempt, CallId, Conventions, Event, Fault, Flow, Input, Inspection, Key, Place, Policy,
-    Record, Reply, Source, StepId, StepSpec,
+    CallId, Conventions, Event, Fault, Flow, Input, Inspection, Key, Place, Policy, Record, Reply,
+    Source, StepId,
 };
-use muleteer_routing::health::{Board, Health, ProbePolicy};
+use muleteer_routing::health::{Health, HealthBoard, ProbePolicy};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -100,7 +100,7 @@ pub(crate) struct Run<'a> {
     spent: u64,
 
     admission: Admission<'a>,
-    hands_off: bool,
+    allows_handoff: bool,
     health: Health,
     urgency: ProbePolicy,
     steps: HashMap<StepNo, Step>,
@@ -126,7 +126,7 @@ pub(crate) struct Run<'a> {
 struct Step {
     id: StepId,
     key: Key,
-    spec: Arc<StepSpec>,
+    spec: ParsedSpec,
     asker: Asker,
     /// Absent until it first gets a slot.
     routes: Option<Admitted>,
@@ -202,7 +202,7 @@ impl<'a> Run<'a> {
             idle_timers: 0,
             spent: 0,
             admission: Admission::new(router, limits.max_cost.is_some(), seed),
-            hands_off: router.hands_off(),
+            allows_handoff: router.allows_handoff(),
             health,
             urgency: ProbePolicy { since: now, resumed: saved.is_resume() },
             steps: HashMap::new(),
@@ -250,7 +250,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn update_health<T>(&mut self, change: impl FnOnce(&mut Board) -> T) -> T {
+    fn update_health<T>(&mut self, change: impl FnOnce(&mut HealthBoard) -> T) -> T {
         let (value, saved) = self.health.update(self.now, change);
         if let Err(error) = saved {
             self.notice(format!("route health cannot be shared with other runs: {error}"));

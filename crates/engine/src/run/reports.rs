@@ -75,7 +75,7 @@ impl Run<'_> {
         else {
             return;
         };
-        (step.work.history, step.held_reply) = (history, None);
+        (step.work.state.history, step.held_reply) = (history, None);
         let fault = result.as_ref().err();
         step.work.ended(&changes, fault);
         if fault.is_some_and(|fault| fault.kind == FaultKind::RateLimit) {

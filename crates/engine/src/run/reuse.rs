@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muleteer_contract::{Bases, Contract};
+use muleteer_contract::{Bases, Contract, ParsedSpec};
 use muleteer_core::{Event, Fault, FaultKind, Key, Source, StepId, StepSpec};
 use muleteer_routing::health::Health;
 use serde_json::Value;
@@ -33,7 +33,7 @@ pub struct CheckedStep {
     /// Of its saved answer.
     pub key: Key,
     /// As the source asks for it now.
-    pub spec: StepSpec,
+    pub spec: ParsedSpec,
 }
 
 impl Engine<'_> {
@@ -67,7 +67,7 @@ impl Run<'_> {
         &mut self,
         step: &StepId,
         key: &Key,
-        spec: &StepSpec,
+        spec: &ParsedSpec,
         contract: Option<&Contract>,
         zone: Zone,
     ) -> Option<SavedAnswer> {
@@ -108,7 +108,7 @@ impl Run<'_> {
     fn note_checked(
         &mut self,
         key: &Key,
-        spec: &StepSpec,
+        spec: &ParsedSpec,
         contract: Option<&Contract>,
         saved: &SavedAnswer,
     ) {
@@ -119,11 +119,11 @@ impl Run<'_> {
     }
 
     /// For a step before the range: whatever it last answered, and otherwise a sample.
-    fn stand_in(&mut self, step: &StepId, spec: &StepSpec) -> SavedAnswer {
+    fn stand_in(&mut self, step: &StepId, spec: &ParsedSpec) -> SavedAnswer {
         let mut answer = self.saved.stand_in(step);
         if answer.answer.is_null() {
             self.notice(format!("step {step} is before the range and has no saved answer, so the script gets a sample"));
-            answer.answer = Arc::new(sample(step, spec));
+            answer.answer = Arc::new(sample(step, spec, spec.contract()));
         }
         answer
     }
@@ -184,13 +184,11 @@ impl Run<'_> {
 }
 
 /// An answer of the right shape for a step that is not run.
-pub fn sample(step: &StepId, spec: &StepSpec) -> Value {
-    let preflight = Contract::of(spec)
-        .ok()
-        .flatten()
-        .and_then(|contract| contract.preflight)
+pub fn sample(step: &StepId, spec: &StepSpec, contract: Option<&Contract>) -> Value {
+    let preflight = contract
+        .and_then(|contract| contract.preflight.as_ref())
         .map(|_| Contract::preflight_answer(&[]));
     preflight
-        .or_else(|| spec.schema.as_ref().map(muleteer_sim::sample))
+        .or_else(|| spec.schema.as_ref().map(muleteer_contract::sample))
         .unwrap_or_else(|| format!("[sample answer of {step}]").into())
 }

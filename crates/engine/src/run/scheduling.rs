@@ -1,9 +1,10 @@
 //! Gives steps their slots and routes, and starts their attempts.
 
 use jiff::Timestamp;
-use muleteer_core::{Attempt, Event, Fault, FaultDetail, FaultKind, PassedOver};
+use muleteer_contract::Attempt;
+use muleteer_core::{Event, Fault, FaultDetail, FaultKind, PassedOver};
 use muleteer_routing::Candidate;
-use muleteer_routing::health::{Board, RouteFailure};
+use muleteer_routing::health::{HealthBoard, RouteFailure};
 
 use super::{Ending, Run, Running, Step, StepNo};
 use crate::ladder::{Next, RetryState};
@@ -72,9 +73,9 @@ impl Run<'_> {
 
     /// Why `next` may not take the step over, if handoffs are off.
     fn needs_review(&self, number: StepNo, next: &Candidate) -> Option<Fault> {
-        let step = self.steps.get(&number).filter(|step| step.was_tried && !self.hands_off)?;
+        let step = self.steps.get(&number).filter(|step| step.was_tried && !self.allows_handoff)?;
         let (last, Some(fault)) = step.work.last.as_ref()? else { return None };
-        (*last != next.route && step.work.progress.turns > 0).then(|| {
+        (*last != next.route && step.work.state.progress.turns > 0).then(|| {
             let message = format!("step {} stopped halfway on {last}, and `handoff` is off: {fault}", step.id);
             let hint = format!("review its work with `muleteer logs {} {}`; a resume lets the next route take over", self.identity.name, step.id);
             Fault::new(fault.kind, message).detail(FaultDetail::HandoffOff).hint(hint)
@@ -140,10 +141,10 @@ impl Run<'_> {
             candidates.iter().map(|candidate| self.seats.busy_at(candidate.provider())).collect();
         let (now, urgency, retries, jitter) =
             (self.now, self.urgency, self.limits.retries, self.random.f64());
-        let look = |board: &Board| {
+        let look = |board: &HealthBoard| {
             let standings: Vec<_> = candidates
                 .iter()
-                .map(|candidate| board.standing(candidate, now, urgency))
+                .map(|candidate| board.availability(candidate, now, urgency))
                 .collect();
             let mut climb = climb.clone();
             let next = climb.next(&standings, retries, now, jitter);
@@ -184,7 +185,7 @@ impl Run<'_> {
         let candidate = &routes.candidates[place];
         step.attempt = Some(Running { place, probe, has_changed_files: false });
         passed_over.extend(routes.passed_over.iter().cloned());
-        let continues = !step.work.history.is_empty();
+        let continues = !step.work.state.history.is_empty();
         let takeover = step.work.takeover(&candidate.route);
         step.work.started(&candidate.route, continues);
         step.was_tried = true;
@@ -207,11 +208,11 @@ impl Run<'_> {
             max_turns: self.limits.max_turns,
             watchdogs: self.limits.watchdogs,
             conventions: self.conventions.clone(),
-            takeover,
-            history: std::mem::take(&mut step.work.history),
-            progress: step.work.progress.clone(),
-            seen: step.work.seen.clone(),
-            baseline: step.work.baseline.clone(),
+            state: muleteer_core::StepState {
+                takeover,
+                history: std::mem::take(&mut step.work.state.history),
+                ..step.work.state.clone()
+            },
         };
         if let Some(source) = &mut self.source {
             source.attempted(&step.id, &candidate.route);

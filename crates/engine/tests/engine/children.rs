@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use muleteer_core::{Attempt, Executor, Fault, FaultKind, Host, RunStatus, StepStatus};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{Fault, FaultKind, Host, RunStatus, StepStatus};
 use serde_json::json;
 
 use crate::sources::FanOut;

@@ -11,13 +11,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use muleteer_config::{Catalog, Environment, Folders, Settings};
-use muleteer_core::{
-    Attempt, Changes, Event, Executor, Host, Outcome, Place, Reply, Source, StepSpec,
-};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{Changes, Event, Host, Outcome, Place, Reply, Source, StepSpec};
 use muleteer_engine::{Engine, Limits, Saved};
 use muleteer_journal::{Journal, NewRun, RunView};
 use muleteer_routing::health::Health;
-use muleteer_routing::{Context, Router};
+use muleteer_routing::{Router, RoutingContext};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -65,7 +64,8 @@ impl Bed {
         let folders = Folders::locate(&environment).unwrap();
         let settings = Settings::load(&folders, home.path(), false).unwrap();
         let catalog = Catalog::new(&settings, &environment, &folders).unwrap();
-        let context = Context { runners: vec!["builtin".into()], ..Context::default() };
+        let context =
+            RoutingContext { runners: vec!["builtin".into()], ..RoutingContext::default() };
         let router = Router::new(settings.into(), catalog.into(), &environment, context).unwrap();
         let limits = Limits {
             concurrency,

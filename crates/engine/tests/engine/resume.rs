@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
+use muleteer_contract::{Attempt, Executor};
 use muleteer_core::{
-    Advance, Attempt, AttemptEvent, Executor, Fault, FaultKind, Host, Input, RunStatus, Source,
-    StepSpec, StepStatus,
+    Advance, AttemptEvent, Fault, FaultKind, Host, Input, RunStatus, Source, StepSpec, StepStatus,
 };
 use muleteer_journal::RunView;
 use serde_json::{Value, json};

@@ -14,7 +14,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use muleteer_core::{Attempt, Changes, Executor, Fault, FaultKind, Host, Outcome, Price};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{Changes, Fault, FaultKind, Host, Outcome, Price};
 use muleteer_executor::worktree::StepWorktree;
 use muleteer_workspace::snapshots::Trees;
 use muleteer_workspace::{Destination, Git, SecretFilter};
@@ -158,14 +159,19 @@ impl Coordinator {
             Ok(tree) => tree,
             Err(fault) => {
                 let changes = Changes::default();
-                return Outcome { result: Err(fault), history: attempt.history, changes };
+                return Outcome { result: Err(fault), history: attempt.state.history, changes };
             }
         };
-        remote_attempt::move_to(&mut attempt, tree.place());
-        let history = std::mem::take(&mut attempt.history);
+        let moved = remote_attempt::move_to(&mut attempt, tree.place());
+        let history = std::mem::take(&mut attempt.state.history);
         let asked = attempt.clone();
-        attempt.history = history;
-        let mut outcome = RemoteAttempt::new(self, attempt, host).run().await;
+        let mut outcome = match moved {
+            Ok(()) => {
+                attempt.state.history = history;
+                RemoteAttempt::new(self, attempt, host).run().await
+            }
+            Err(fault) => Outcome { result: Err(fault), history, changes: Changes::default() },
+        };
         self.trees.lock().unwrap_or_else(PoisonError::into_inner).remove(&tree.place().root);
         tree.leave(&asked, &mut outcome.result, &mut outcome.changes, host.as_ref()).await;
         outcome

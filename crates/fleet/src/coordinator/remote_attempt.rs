@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::join_all;
-use muleteer_contract::Reroot;
+use muleteer_contract::{Attempt, ParsedSpec, Reroot};
 use muleteer_core::{
-    Attempt, AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply,
-    StepId, StepSpec, text,
+    AttemptEvent, Changes, Fault, FaultKind, Flow, Host, Outcome, Patch, Place, Reply, StepId,
+    StepSpec, text,
 };
 use muleteer_workspace::included_files;
 use muleteer_workspace::snapshots::Tracker;
@@ -47,7 +47,7 @@ impl<'a> RemoteAttempt<'a> {
         if let Err(fault) = self.tracker.finish().await {
             self.host.emit(AttemptEvent::Notice(fault.message)).await;
         }
-        Outcome { result, history: self.attempt.history, changes: self.changes }
+        Outcome { result, history: self.attempt.state.history, changes: self.changes }
     }
 
     async fn run_segments(&mut self) -> Reply {
@@ -128,7 +128,7 @@ impl<'a> RemoteAttempt<'a> {
         &self,
         files: impl Iterator<Item = &'f Path>,
     ) -> Result<(), Fault> {
-        if self.attempt.history.is_empty() {
+        if self.attempt.state.history.is_empty() {
             return Ok(());
         }
         let suffix = side_suffix(&self.attempt.step);
@@ -181,10 +181,7 @@ impl<'a> RemoteAttempt<'a> {
     }
 
     fn catch_up_with(&mut self, log: &SegmentLog, events: usize) {
-        let Attempt { history, progress, baseline, takeover, .. } = log.attempt_after(events);
-        let attempt = &mut self.attempt;
-        (attempt.history, attempt.progress) = (history, progress);
-        (attempt.baseline, attempt.takeover) = (baseline, takeover);
+        self.attempt.state = log.attempt_after(events).state;
     }
 
     async fn await_all(&self, children: Vec<StepSpec>) -> Vec<(String, Reply)> {
@@ -233,14 +230,15 @@ fn notices(merged: &Merged, step: &StepId, replaced_folder: &Path) -> Vec<String
 }
 
 /// Makes `attempt` one that works in `place`, which is its worktree.
-pub(super) fn move_to(attempt: &mut Attempt, place: &Place) {
+pub(super) fn move_to(attempt: &mut Attempt, place: &Place) -> Result<(), Fault> {
     let [from, to] = [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
     let reroot = Reroot { from, to };
-    let spec = Arc::make_mut(&mut attempt.spec);
-    reroot.step(spec);
-    spec.worktree = false;
+    let mut spec = StepSpec { worktree: false, ..StepSpec::clone(&attempt.spec) };
+    reroot.step(&mut spec);
+    attempt.spec = ParsedSpec::new(spec)?;
     if let Some(folder) = &mut attempt.conventions.project_dir {
         *folder = reroot.text(&folder.to_string_lossy()).into();
     }
     attempt.place = place.clone();
+    Ok(())
 }

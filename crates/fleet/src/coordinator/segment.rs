@@ -7,7 +7,8 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt as _;
-use muleteer_core::{Attempt, AttemptEvent, Fault, FaultKind, Flow, Host};
+use muleteer_contract::Attempt;
+use muleteer_core::{AttemptEvent, Fault, FaultKind, Flow, Host};
 use temporalio_client::errors::{
     WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError,
 };
@@ -99,9 +100,9 @@ impl<'a> Segment<'a> {
         let _ = log.read_new(&coordinator.store, &record.name).await;
 
         // The journal may be ahead of the stub.
-        let mut history = log.attempt_after(record.forwarded).history;
+        let mut history = log.attempt_after(record.forwarded).state.history;
         let mut unforwarded = log.events.iter().skip(record.forwarded);
-        while history != attempt.history {
+        while history != attempt.state.history {
             let Some(event) = unforwarded.next() else {
                 coordinator.terminate(&record).await;
                 return Ok(None);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_contract::{Bases, Contract};
-use muleteer_core::{Attempt, AttemptEvent, Changes, Fault, FaultKind, Host as _, Outcome, Reply};
+use muleteer_contract::{Attempt, Bases};
+use muleteer_core::{AttemptEvent, Changes, Fault, FaultKind, Host as _, Outcome, Reply};
 use muleteer_os::blocking;
 use muleteer_workspace::Destination;
 use temporalio_sdk::activities::ActivityContext;
@@ -153,7 +153,7 @@ impl Delivery<'_> {
         let replies = log.replies_due();
         let awaited_children = !replies.is_empty();
         let state = HostState {
-            history: sent.history.clone(),
+            history: sent.state.history.clone(),
             events: log.events.len(),
             files: files.clone(),
             replies,
@@ -169,9 +169,10 @@ impl Delivery<'_> {
         let cwd = &attempt.place.cwd;
         fs::create_dir_all(cwd).map_err(cannot("create", cwd))?;
         let bases = Bases::of(&attempt.place, &attempt.conventions);
-        if let Some((files, contract)) = attempt.baseline.as_mut().zip(Contract::of(&attempt.spec)?)
+        if let Some((files, contract)) =
+            attempt.state.baseline.as_mut().zip(attempt.spec.contract())
         {
-            *files = baseline::local(files, &contract, &bases);
+            *files = baseline::local(files, contract, &bases);
         }
         let host = WorkerHost {
             context: self.context.clone(),

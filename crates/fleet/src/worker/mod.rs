@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{Executor, Fault, FaultKind, Place, Policy, Route};
+use muleteer_contract::Executor;
+use muleteer_core::{Fault, FaultKind, Place, Policy, Route};
 use muleteer_workspace::{Git, SecretFilter};
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_macros::activities;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use muleteer_contract::Reroot;
-use muleteer_core::{Attempt, Fault, FaultKind, Place};
+use muleteer_contract::{Attempt, ParsedSpec, Reroot};
+use muleteer_core::{Fault, FaultKind, Place, StepSpec};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -25,18 +25,20 @@ impl Translation {
 
     /// `attempt` as it would be, had it been made for the workspace.
     pub(super) fn attempt(&self, mut attempt: Attempt) -> Result<Attempt, Fault> {
-        self.inward.step(Arc::make_mut(&mut attempt.spec));
+        let mut spec = StepSpec::clone(std::mem::take(&mut attempt.spec).unparsed());
+        self.inward.step(&mut spec);
+        let mut spec = self.inward(&spec)?;
         let mut attempt = self.inward(&attempt)?;
         // A gate is made for the place that an attempt names, so the ceiling holds only if that is ours.
         let root = PathBuf::from(&self.inward.to);
         let mut cwd = root.clone();
         cwd.extend(declared::within(&root, &attempt.place.cwd));
         attempt.place = Place { root, cwd };
-        let spec = Arc::make_mut(&mut attempt.spec);
         spec.worktree = false;
         if let Some(parent) = &mut spec.parent {
             Arc::make_mut(parent).place = attempt.place.clone();
         }
+        attempt.spec = ParsedSpec::new(spec)?;
         Ok(attempt)
     }
 

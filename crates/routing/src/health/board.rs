@@ -22,9 +22,10 @@ const MEMORY: Duration = Duration::from_secs(3600);
 /// Everything that is unwell.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Board {
+pub struct HealthBoard {
     /// Cooldowns and blocks.
-    pub troubles: Vec<RouteFailure>,
+    #[serde(rename = "troubles")]
+    pub failures: Vec<RouteFailure>,
     /// Providers whose concurrency has backed off.
     pub throttles: Vec<Throttle>,
 }
@@ -93,7 +94,7 @@ pub struct ProbePolicy {
 
 /// Whether a route may be used now.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing<'a> {
+pub enum Availability<'a> {
     /// Yes.
     Healthy,
     /// By one attempt, as a probe.
@@ -126,29 +127,29 @@ impl RouteFailure {
     }
 }
 
-impl Board {
+impl HealthBoard {
     /// Whether `candidate` may be used now.
-    pub fn standing(
+    pub fn availability(
         &self,
         candidate: &Candidate,
         now: Timestamp,
         urgency: ProbePolicy,
-    ) -> Standing<'_> {
-        let troubles = self.troubles.iter().filter(|trouble| trouble.covers(candidate));
+    ) -> Availability<'_> {
+        let troubles = self.failures.iter().filter(|trouble| trouble.covers(candidate));
         let standings = troubles.map(|trouble| {
             let is_old = trouble.since < urgency.since;
             match trouble.scope {
-                Scope::Key if !is_old => Standing::Refused(trouble),
-                _ if trouble.is_being_probed(now) => Standing::Probing(trouble),
-                Scope::Key => Standing::ProbeDue(trouble),
+                Scope::Key if !is_old => Availability::Refused(trouble),
+                _ if trouble.is_being_probed(now) => Availability::Probing(trouble),
+                Scope::Key => Availability::ProbeDue(trouble),
                 _ if now >= trouble.until || (trouble.is_block() && is_old && urgency.resumed) => {
-                    Standing::ProbeDue(trouble)
+                    Availability::ProbeDue(trouble)
                 }
-                _ if trouble.is_block() => Standing::Spent(trouble),
-                _ => Standing::Cooling(trouble),
+                _ if trouble.is_block() => Availability::Spent(trouble),
+                _ => Availability::Cooling(trouble),
             }
         });
-        standings.max_by_key(|standing| standing.severity()).unwrap_or(Standing::Healthy)
+        standings.max_by_key(|standing| standing.severity()).unwrap_or(Availability::Healthy)
     }
 
     /// How many attempts one run may have at `candidate`'s provider.
@@ -176,17 +177,17 @@ impl Board {
 
     /// Records that a probe of `candidate` was answered.
     pub fn recover(&mut self, candidate: &Candidate) {
-        self.troubles.retain(|trouble| !trouble.covers(candidate));
+        self.failures.retain(|trouble| !trouble.covers(candidate));
     }
 
     /// Records a failure of `candidate`. A poor answer or a bad request says nothing about health.
     pub fn fail(&mut self, candidate: &Candidate, fault: &Fault, was_probe: bool, now: Timestamp) {
         let Some(scope) = scope_of(fault.kind) else { return };
         let place = self
-            .troubles
+            .failures
             .iter()
             .position(|trouble| trouble.scope == scope && trouble.covers(candidate));
-        let earlier = place.map(|place| self.troubles.remove(place));
+        let earlier = place.map(|place| self.failures.remove(place));
         // Requests that were already in flight fail together, and count as one.
         let failures =
             earlier.as_ref().map_or(1, |earlier| earlier.failures.saturating_add(was_probe.into()));
@@ -201,7 +202,7 @@ impl Board {
         let in_flight = earlier.filter(|_| !was_probe);
         let at_least =
             |wait, earlier: Option<Timestamp>| later(now, wait).max(earlier.unwrap_or(now));
-        self.troubles.push(RouteFailure {
+        self.failures.push(RouteFailure {
             scope,
             name: name(scope, candidate),
             account: candidate.account.clone(),
@@ -241,18 +242,18 @@ impl Board {
     /// Drops what has lapsed, and the probes of processes that are gone.
     pub(super) fn tidy(&mut self, now: Timestamp, is_alive: impl Fn(u32) -> bool) {
         self.throttles.retain(|throttle| now < throttle.until);
-        self.troubles.retain_mut(|trouble| {
+        self.failures.retain_mut(|trouble| {
             trouble.probe = trouble.probe.filter(|probe| is_alive(probe.pid));
             now < later(trouble.until, MEMORY)
         });
     }
 
     fn covering(&mut self, candidate: &Candidate) -> impl Iterator<Item = &mut RouteFailure> {
-        self.troubles.iter_mut().filter(move |trouble| trouble.covers(candidate))
+        self.failures.iter_mut().filter(move |trouble| trouble.covers(candidate))
     }
 }
 
-impl Standing<'_> {
+impl Availability<'_> {
     /// Why the route is not simply used, or nothing if it is healthy.
     pub fn reason(self) -> Option<String> {
         let clock = |at: Timestamp| at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();

@@ -3,5 +3,5 @@
 mod board;
 mod store;
 
-pub use board::{Board, ProbePolicy, RouteFailure, Scope, Standing, Throttle};
+pub use board::{Availability, HealthBoard, ProbePolicy, RouteFailure, Scope, Throttle};
 pub use store::Health;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::Board;
+use super::HealthBoard;
 
 /// A board, and the file that it is shared through.
 ///
@@ -18,7 +18,7 @@ pub struct Health {
     file: Option<PathBuf>,
     /// The file as it was last seen. Its inode and time can both repeat, so only its bytes tell.
     seen: Vec<u8>,
-    board: Board,
+    board: HealthBoard,
 }
 
 impl Health {
@@ -28,7 +28,7 @@ impl Health {
     }
 
     /// The board as it stands. Writes nothing.
-    pub fn board(&mut self, now: Timestamp) -> &Board {
+    pub fn board(&mut self, now: Timestamp) -> &HealthBoard {
         self.load(now);
         &self.board
     }
@@ -37,7 +37,7 @@ impl Health {
     pub fn update<T>(
         &mut self,
         now: Timestamp,
-        change: impl FnOnce(&mut Board) -> T,
+        change: impl FnOnce(&mut HealthBoard) -> T,
     ) -> (T, io::Result<()>) {
         let lock = self.file.as_deref().map(lock).transpose();
         self.load(now);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use muleteer_config::{Catalog, Environment, Folders, Settings};
 use muleteer_core::{Fault, StepSpec};
-use muleteer_routing::{Context, Decision, Overrides, Router};
+use muleteer_routing::{Decision, Overrides, Router, RoutingContext};
 
 /// It comes last in the file, so that the lines of a test's own settings count from 1.
 const ACME: &str = "
@@ -58,7 +58,7 @@ impl Run {
         let catalog = Catalog::new(&settings, &environment, &folders)?;
         let catalog =
             if self.simulated { catalog.simulated("http://127.0.0.1:9") } else { catalog };
-        let context = Context {
+        let context = RoutingContext {
             program: "review".into(),
             run: self.name.clone(),
             overrides: self.flags.clone(),

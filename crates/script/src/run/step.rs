@@ -100,7 +100,7 @@ impl Ask {
             policy: self.policy,
             worktree: isolation.as_deref() == Some("worktree"),
             parent: None,
-            posting: None,
+            options: Default::default(),
         };
         Draft { spec, flaw: flaws.into_iter().next(), warnings: definition.warnings }
     }

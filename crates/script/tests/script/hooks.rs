@@ -41,7 +41,7 @@ fn options_become_a_step() {
         role: Some("r".into()),
         worktree: true,
         parent: None,
-        posting: None,
+        options: Default::default(),
     };
     assert_eq!((run.steps(), run.result()), (vec![expected], json!({ "n": 1 })));
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use muleteer_config::{Revision, SettingsHistory};
 use muleteer_core::{Fault, FaultKind};
-use muleteer_journal::Snapshot;
+use muleteer_journal::JournalCopy;
 use muleteer_workspace::cannot;
 use serde::Serialize;
 use tempfile::NamedTempFile;
@@ -110,7 +110,7 @@ fn back_up(
             Part::Settings => notices = gather_settings(app, &mut contents, &staging)?,
             Part::Journal => {
                 let copy = contents.journal.insert(staging.path().join("snapshot"));
-                runs = Some(Snapshot::take(&app.folders.data, copy)?.runs);
+                runs = Some(JournalCopy::take(&app.folders.data, copy)?.runs);
             }
             Part::Memory => {
                 let memory = memory::store(app).load()?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use muleteer_config::{Editor, SettingsHistory};
 use muleteer_core::{Fault, FaultKind, text};
-use muleteer_journal::{Condition, Idle, Snapshot};
+use muleteer_journal::{IdleJournal, Integrity, JournalCopy};
 use muleteer_triage::Memory;
 use muleteer_workspace::cannot;
 use serde::Serialize;
@@ -25,7 +25,7 @@ pub struct PreparedRestore {
     app: App,
     parts: Vec<Part>,
     contents: Contents,
-    journal: Option<Snapshot>,
+    journal: Option<JournalCopy>,
     memory: Option<Memory>,
     staging: Staging,
 }
@@ -70,10 +70,10 @@ pub fn prepare_restore(app: &App, backup: &str, only: &[Part]) -> Result<Prepare
         effects.extend(notices);
     }
     let journal = contents.journal.as_deref().filter(|_| parts.contains(&Part::Journal));
-    let journal = journal.map(Snapshot::check).transpose();
+    let journal = journal.map(JournalCopy::check).transpose();
     let journal = journal.map_err(|why| refuse(&format_args!("its journal is unfit ({why})")))?;
-    if let Some(Snapshot { runs, .. }) = &journal {
-        Idle::check(&app.folders.data)?;
+    if let Some(JournalCopy { runs, .. }) = &journal {
+        IdleJournal::check(&app.folders.data)?;
         let runs = text::counted(*runs, "run");
         effects.push(format!("the journal of every project is replaced by one of {runs}"));
     }
@@ -111,7 +111,8 @@ impl PreparedRestore {
     /// Replaces each part whole. Refused, with nothing changed, if a run is writing to the journal.
     pub fn apply(self) -> Result<Restored, Fault> {
         let folders = &self.app.folders;
-        let idle = self.journal.as_ref().map(|_| Idle::seize(&folders.data)).transpose()?;
+        let idle =
+            self.journal.as_ref().map(|_| IdleJournal::acquire(&folders.data)).transpose()?;
         let sound = self.intact_parts()?;
         let undo = (!sound.is_empty()).then(|| back_up(&self.app, &sound, None, "before-restore-"));
         let undo = undo.transpose()?.map(|created| created.backup.name);
@@ -151,7 +152,7 @@ impl PreparedRestore {
                 Part::Settings => {
                     gather_settings(&self.app, &mut Contents::default(), &self.staging).is_ok()
                 }
-                Part::Journal => !matches!(Condition::of(data)?, Condition::Damaged(_)),
+                Part::Journal => !matches!(Integrity::of(data)?, Integrity::Damaged(_)),
                 Part::Memory => memory::store(&self.app).load().is_ok(),
             };
             sound.extend(is_sound.then_some(part));

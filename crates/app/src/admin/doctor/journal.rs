@@ -1,7 +1,7 @@
 //! Checks the journal, and whether it has a backup.
 
 use muleteer_core::{Fault, FaultKind, text};
-use muleteer_journal::{Condition, Journal, damaged_journals};
+use muleteer_journal::{Integrity, Journal, damaged_journals};
 use muleteer_workspace::cannot;
 use rustix::fs::{Access, access};
 
@@ -21,14 +21,14 @@ pub(super) fn check_journal(app: &App) -> Vec<Finding> {
         let nearest = data.ancestors().find(|folder| folder.exists()).unwrap_or(data);
         access(nearest, Access::WRITE_OK)
             .map_err(|error| cannot("write in", nearest)(error.into()))?;
-        match Condition::of(data)? {
-            Condition::Absent => Ok(Finding::ok("there is no journal yet")),
-            Condition::Sound { bytes } => {
+        match Integrity::of(data)? {
+            Integrity::Absent => Ok(Finding::ok("there is no journal yet")),
+            Integrity::Sound { bytes } => {
                 let runs = text::counted(Journal::open(data)?.count_runs()?, "run");
                 let megabytes = bytes as f64 / 1e6;
                 Ok(Finding::ok(format!("every page is sound: {runs}, {megabytes:.1} MB")))
             }
-            Condition::Damaged(how) => {
+            Integrity::Damaged(how) => {
                 let advice = match &restore {
                     Some(restore) => {
                         format!("{restore} sets it aside and brings back a sound one")

@@ -2,7 +2,7 @@
 
 use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, SettingsDocument, Strategy};
 use muleteer_core::{Fault, FaultKind, text};
-use muleteer_routing::Context;
+use muleteer_routing::RoutingContext;
 
 use crate::App;
 use crate::admin::settings;
@@ -126,7 +126,7 @@ fn check_additions(
         settings
             .programs
             .insert(TRIAL.to_owned(), Program { runner, model: Some(model), ..Program::default() });
-        let context = Context { program: TRIAL.to_owned(), ..Context::default() };
+        let context = RoutingContext { program: TRIAL.to_owned(), ..RoutingContext::default() };
         settings::plain_router(app, settings.clone(), context)?;
     }
     Ok(())

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use muleteer_config::{Group, GroupRoute, Program, Scope, Settings, Strategy};
 use muleteer_core::{Fault, FaultKind, StepSpec, Thinking};
 use muleteer_routing::health::Health;
-use muleteer_routing::{Candidate, Context, Router};
+use muleteer_routing::{Candidate, Router, RoutingContext};
 use serde::Serialize;
 
 pub use self::edit::{GroupEdit, edit, move_to};
@@ -156,7 +156,7 @@ fn check_routes(
 /// A router for resolving groups. Programs and aliases that would stop it from being built are
 /// dropped.
 fn group_router(app: &App, mut settings: Settings) -> Result<Router, Fault> {
-    let build = |settings| settings::plain_router(app, settings, Context::default());
+    let build = |settings| settings::plain_router(app, settings, RoutingContext::default());
     settings.rollouts.clear();
     settings.programs.retain(|name, _| name == Program::DEFAULT);
     settings.programs.values_mut().for_each(|program| program.roles.clear());

@@ -12,7 +12,7 @@ use muleteer_core::{
     Conversation, Fault, FaultKind, Key, Message, Route, Runner, Secrets, StepProgress, StepSpec,
     ToolCall, ToolOutput, ToolSpec, Tools, Usage,
 };
-use muleteer_routing::{Context, Overrides};
+use muleteer_routing::{Overrides, RoutingContext};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -78,7 +78,8 @@ pub async fn analyse(
     let mut settings = settings::load(app)?;
     settings.rollouts.clear();
     let loaded = LoadedSettings::new(app, settings)?;
-    let router = loaded.router(&app.environment, Context { overrides, ..Context::default() })?;
+    let router = loaded
+        .router(&app.environment, RoutingContext { overrides, ..RoutingContext::default() })?;
     let decision = router.decide(&StepSpec::default())?;
     decision.obstacle().map_or(Ok(()), Err)?;
 

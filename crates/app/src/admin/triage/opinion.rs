@@ -7,8 +7,8 @@ use muleteer_core::{
     Conversation, Fault, FaultKind, Message, Route, StepProgress, ToolCall, ToolOutput, ToolSpec,
     Tools,
 };
-use muleteer_routing::Context;
-use muleteer_routing::health::{Health, ProbePolicy, Standing};
+use muleteer_routing::RoutingContext;
+use muleteer_routing::health::{Availability, Health, ProbePolicy};
 use muleteer_runners::Registry;
 use muleteer_triage::Opinion;
 
@@ -34,7 +34,8 @@ pub(super) async fn seek_opinion(
     }
     let timeout = settings.smart_routing.triage_timeout;
     let loaded = LoadedSettings::new(app, settings)?;
-    let context = Context { program: Program::DEFAULT.to_owned(), ..Context::default() };
+    let context =
+        RoutingContext { program: Program::DEFAULT.to_owned(), ..RoutingContext::default() };
     // Variables such as `MULETEER_MODEL` choose the route of the work, not that of triage.
     let router = loaded.router(&Environment::default(), context)?;
     let Some(decision) = router.triage()? else { return Ok(None) };
@@ -45,7 +46,7 @@ pub(super) async fn seek_opinion(
     let mut health = Health::shared(&app.folders.data);
     let (board, policy) = (health.board(now), ProbePolicy { since: now, resumed: false });
     let mut candidates = decision.order(0, fastrand::f64);
-    candidates.sort_by_key(|one| board.standing(one, now, policy) != Standing::Healthy);
+    candidates.sort_by_key(|one| board.availability(one, now, policy) != Availability::Healthy);
     for route in candidates.into_iter().take(MAX_ROUTES).map(|one| &one.route) {
         let timed_out = |_| Fault::new(FaultKind::Timeout, format!("no answer in {timeout:?}"));
         let asked = tokio::time::timeout(timeout, ask(app, &loaded.runners, route, prompt)).await;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use muleteer_config::{Catalog, Library, Services, Settings};
 use muleteer_core::{Conventions, Fault, Policy, Watchdogs};
 use muleteer_engine::Limits;
-use muleteer_routing::{Context, Router};
+use muleteer_routing::{Router, RoutingContext};
 use muleteer_runners::Registry;
 use muleteer_sandbox::Sandbox;
 
@@ -93,7 +93,7 @@ impl Assembly {
             // It is the workers that need the programs.
             runners.iter_mut().for_each(|runner| runner.installation = None);
         }
-        let context = Context {
+        let context = RoutingContext {
             program: self.program().to_owned(),
             run: run.to_owned(),
             overrides: self.choices.overrides.clone(),

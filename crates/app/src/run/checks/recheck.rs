@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo};
+use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo, ParsedSpec};
 use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
 use muleteer_engine::{CheckedStep, Engine};
 use muleteer_executor::CommandOutcome;
@@ -91,7 +91,7 @@ impl Checker {
         let mut judged = Vec::new();
         // Of the steps that share a check, the last one answers for it: the least is then paid again.
         for step in engine.checked_steps(source).iter().rev().filter(|step| !step.spec.worktree) {
-            for (index, condition) in conditions(&step.spec)?.into_iter().enumerate() {
+            for (index, condition) in conditions(&step.spec).into_iter().enumerate() {
                 if judged.contains(&condition) {
                     continue;
                 }
@@ -130,7 +130,9 @@ impl Recheck<'_> {
         let gate = Gate::under(policy.clone(), machine.scope(place))?;
         let bases = Bases::of(place, &conventions);
         let site = CheckSite { recheck: self, place, policy, gate, bases };
-        let Some(condition) = conditions(&spec)?.into_iter().nth(index) else { return Ok(None) };
+        let Some(condition) = conditions(&ParsedSpec::new(spec)?).into_iter().nth(index) else {
+            return Ok(None);
+        };
         let breach = condition.first_miss(&site).await;
         if self.cancel.is_cancelled() {
             let message = "the run was stopped while it ran its saved checks again";
@@ -191,6 +193,6 @@ impl ContractIo for CheckSite<'_> {
     }
 }
 
-fn conditions(spec: &StepSpec) -> Result<Vec<Contract>, Fault> {
-    Ok(Contract::of(spec)?.iter().flat_map(Contract::conditions).collect())
+fn conditions(spec: &ParsedSpec) -> Vec<Contract> {
+    spec.contract().map(Contract::conditions).into_iter().flatten().collect()
 }

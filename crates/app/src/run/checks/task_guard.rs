@@ -8,9 +8,10 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+use muleteer_contract::{Attempt, Executor};
 use muleteer_core::{
-    Attempt, AttemptEvent, Baseline, Edit, Executor, Fault, FaultKind, Flow, Host, Inspection,
-    NoteKind, Outcome, Reply, StepProgress, StepSpec, text,
+    AttemptEvent, Baseline, Edit, Fault, FaultKind, Flow, Host, Inspection, NoteKind, Outcome,
+    Reply, StepProgress, StepSpec, StepState, text,
 };
 use muleteer_engine::Engine;
 use muleteer_executor::{CommandOutcome, missed_contract_note};
@@ -85,9 +86,9 @@ impl Executor for TaskGuard {
             host,
             root: self.checker.place.root.clone(),
             edits: self.edits.clone(),
-            baseline: attempt.baseline.clone().into(),
+            baseline: attempt.state.baseline.clone().into(),
             inspection: Mutex::default(),
-            progress: attempt.progress.clone().into(),
+            progress: attempt.state.progress.clone().into(),
         });
         let mut outcome = self.executor.attempt(attempt.clone(), host.clone()).await;
         while outcome.result.is_ok() && attempt.spec.parent.is_none() {
@@ -112,7 +113,9 @@ impl Executor for TaskGuard {
             let Outcome { history, mut changes, .. } = outcome;
             let baseline = locked(&host.baseline).clone();
             let progress = locked(&host.progress).clone();
-            let again = Attempt { history, progress, baseline, takeover: None, ..attempt.clone() };
+            let seen = attempt.state.seen.clone();
+            let state = StepState { history, progress, seen, baseline, takeover: None };
+            let again = Attempt { state, ..attempt.clone() };
             outcome = self.executor.attempt(again, host.clone()).await;
             changes.absorb(&outcome.changes);
             changes.patches.append(&mut outcome.changes.patches);

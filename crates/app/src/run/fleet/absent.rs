@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use muleteer_core::{Executor, Fault, FaultKind, Place};
+use muleteer_contract::Executor;
+use muleteer_core::{Fault, FaultKind, Place};
 use muleteer_journal::Writer;
 use muleteer_workspace::snapshots::Trees;
 use tokio_util::sync::CancellationToken;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{AttemptEvent, Event, Executor, Fault, FaultKind, Grant, Place, Policy};
+use muleteer_contract::Executor;
+use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Grant, Place, Policy};
 use muleteer_fleet::{Coordinator, CoordinatorConfig, Remote, Server};
 use muleteer_journal::Writer;
 use muleteer_workspace::Git;

@@ -11,9 +11,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{
-    Attempt, AttemptEvent, CompactionReason, Executor, Fault, FaultKind, Grant, Host, Outcome,
-};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{AttemptEvent, CompactionReason, Fault, FaultKind, Grant, Host, Outcome};
 use muleteer_journal::RunEntry;
 use serde::{Deserialize, Serialize};
 
@@ -124,12 +123,11 @@ impl Executor for OffFleet {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
         let stub = self.stubs.join(attempt.key.as_str());
         if stub.exists() {
-            if !attempt.history.is_empty() {
+            if !attempt.state.history.is_empty() {
                 let notice = format!("step {} starts over: its work is on the fleet", attempt.step);
                 host.emit(AttemptEvent::Notice(notice)).await;
                 host.emit(AttemptEvent::compacted(CompactionReason::Restart, Vec::new())).await;
-                (attempt.history, attempt.progress) = Default::default();
-                (attempt.baseline, attempt.takeover) = (None, None);
+                attempt.state = Default::default();
             }
             let _ = std::fs::remove_file(stub);
             if let (Ok(()), Some(folder)) = (std::fs::remove_dir(&self.stubs), self.stubs.parent())

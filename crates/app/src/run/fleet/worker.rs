@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{Attempt, Executor, Fault, Host, Outcome, Place, Policy};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{Fault, Host, Outcome, Place, Policy};
 use muleteer_executor::LocalExecutor;
 use muleteer_fleet::{ExecutorFactory, ExecutorRequest, Remote, Worker, WorkerExecutor};
 use muleteer_sandbox::Sandbox;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_core::{Attempt, Changes, Executor, Fault, Host, Outcome, Place, RunBranch};
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{Changes, Fault, Host, Outcome, Place, RunBranch, StepOptions};
 use muleteer_engine::Engine;
 use muleteer_executor::LocalExecutor;
 use muleteer_journal::RunEntry;
@@ -165,11 +166,13 @@ impl Executor for WorktreeExecutor {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
         if let Some(parent) = &attempt.spec.parent {
             attempt.place = parent.place.clone();
-        } else if let Some(posting) = &attempt.spec.posting {
-            match self.repo.worktree_for_step(&posting.name, &posting.tree, &posting.commit).await {
+        } else if let StepOptions { fixed_key: Some(name), checkout: Some(checkout), .. } =
+            &attempt.spec.options
+        {
+            match self.repo.worktree_for_step(name, &checkout.tree, &checkout.commit).await {
                 Ok(tree) => attempt.place = tree.place().clone(),
                 Err(fault) => {
-                    let (history, changes) = (attempt.history, Changes::default());
+                    let (history, changes) = (attempt.state.history, Changes::default());
                     return Outcome { result: Err(fault), history, changes };
                 }
             }

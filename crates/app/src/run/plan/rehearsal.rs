@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use muleteer_contract::Contract;
+use muleteer_contract::ParsedSpec;
 use muleteer_core::{
     Advance, CallId, Fault, FaultKind, Input, Policy, Request, Route, Source, StepSpec,
 };
@@ -109,7 +109,9 @@ impl Rehearsal<'_> {
         let label = spec.title();
         let id = self.names.next(&label);
         let unknown_policy = || self.policy.find(spec.policy.as_deref()?).err();
-        if let Some(flaw) = Admission::flaw(&spec, flaw).or_else(unknown_policy) {
+        let parsed = ParsedSpec::new(spec.clone());
+        let flaw = flaw.or_else(|| Admission::schema_flaw(&spec)).or_else(|| parsed.clone().err());
+        if let Some(flaw) = flaw.or_else(unknown_policy) {
             let message = if flaw.location.is_some() {
                 flaw.message.clone()
             } else {
@@ -129,8 +131,8 @@ impl Rehearsal<'_> {
             }
         }
         let route = self.route(&spec);
-        self.open.push_back((call, muleteer_engine::sample(&id, &spec)));
-        let contract = Contract::of(&spec).ok().flatten();
+        let contract = parsed.ok().and_then(|parsed| parsed.contract().cloned());
+        self.open.push_back((call, muleteer_engine::sample(&id, &spec, contract.as_ref())));
         if let Some(contract) = &contract {
             let mut beside =
                 self.plan.steps.iter().filter(|other| other.stage == stage && !spec.worktree);

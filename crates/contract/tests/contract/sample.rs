@@ -1,4 +1,4 @@
-use muleteer_sim::sample;
+use muleteer_contract::sample;
 use serde_json::{Value, json};
 
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Rules, Site};
+use super::{Position, Rules};
 
 /// Above this, a float no longer holds every integer.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
@@ -10,7 +10,7 @@ const MAX_EXACT: f64 = (1u64 << 53) as f64;
 /// How far to keep from an exclusive bound.
 const MARGIN: f64 = 1e-6;
 
-pub(super) fn fitting(rules: &Rules<'_>, site: Site<'_>, integer: bool) -> Option<Value> {
+pub(super) fn fitting(rules: &Rules<'_>, position: Position<'_>, integer: bool) -> Option<Value> {
     let limits = |keyword| rules.all(keyword).filter_map(Value::as_f64);
     let floor = |keyword| limits(keyword).fold(f64::NEG_INFINITY, f64::max);
     let ceiling = |keyword| limits(keyword).fold(f64::INFINITY, f64::min);
@@ -18,10 +18,10 @@ pub(super) fn fitting(rules: &Rules<'_>, site: Site<'_>, integer: bool) -> Optio
     let high = ceiling("maximum").min(ceiling("exclusiveMaximum") - MARGIN);
     let multiple = limits("multipleOf").find(|&step| step > 0.0);
 
-    let wish = match site.name {
+    let wish = match position.name {
         name if name.is_trouble() => 0.0,
         name if name.is_score() && high.abs() < MAX_EXACT => high,
-        _ => site.ordinal as f64,
+        _ => position.ordinal as f64,
     };
     let step = match multiple {
         Some(step) if !integer => step,
@@ -31,7 +31,7 @@ pub(super) fn fitting(rules: &Rules<'_>, site: Site<'_>, integer: bool) -> Optio
         None => 1.0,
     };
     let (first, last) = ((low / step).ceil(), (high / step).floor());
-    let variant = site.variant as f64;
+    let variant = position.variant as f64;
     let number = if !integer && multiple.is_none() && last - first < variant {
         // Too few whole numbers lie between the bounds.
         (low <= high).then(|| low + (high - low) / (variant + 2.0))?

@@ -4,7 +4,7 @@ use regex::RegexBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::Value;
 
-use super::{Rules, Site};
+use super::{Position, Rules};
 
 /// No string is made longer than this.
 const MAX_LENGTH: usize = 100_000;
@@ -16,7 +16,7 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 pub(super) fn fitting(
     rules: &Rules<'_>,
-    site: Site<'_>,
+    position: Position<'_>,
     spend: &mut dyn FnMut(usize) -> Option<()>,
 ) -> Option<String> {
     let (least, most) = rules.sizes("minLength", "maxLength");
@@ -26,11 +26,11 @@ pub(super) fn fitting(
     let mut text = match rules
         .first("format")
         .and_then(Value::as_str)
-        .and_then(|name| formatted(name, site.ordinal))
+        .and_then(|name| formatted(name, position.ordinal))
     {
         Some(text) => text,
-        None if site.name.is_trouble() && least == 0 && site.variant == 0 => String::new(),
-        None => format!("sample {} {}", site.name.0, site.ordinal),
+        None if position.name.is_trouble() && least == 0 && position.variant == 0 => String::new(),
+        None => format!("sample {} {}", position.name.0, position.ordinal),
     };
     // The end is kept, since that is what tells items apart.
     text = text.chars().skip(text.chars().count().saturating_sub(most)).collect();
@@ -38,7 +38,7 @@ pub(super) fn fitting(
 
     if let Some(pattern) = rules.first("pattern").and_then(Value::as_str) {
         spend(PATTERN_EFFORT + pattern.len() / 16)?;
-        text = matching(pattern, &text, site.ordinal, least).unwrap_or(text);
+        text = matching(pattern, &text, position.ordinal, least).unwrap_or(text);
     }
     spend(text.len() / 64).map(|()| text)
 }

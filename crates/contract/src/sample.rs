@@ -25,13 +25,13 @@ const MAX_DEPTH: usize = 64;
 /// ignored. A schema that nothing of a sane size fits gives an empty object.
 pub fn sample(schema: &Value) -> Value {
     let mut sampler = Sampler { root: schema, entered: Vec::new(), effort: 0 };
-    let site = Site { name: Name("text"), ordinal: 1, variant: 0, depth: 0 };
-    sampler.value(vec![schema], site).unwrap_or_else(|| Map::new().into())
+    let position = Position { name: Name("text"), ordinal: 1, variant: 0, depth: 0 };
+    sampler.value(vec![schema], position).unwrap_or_else(|| Map::new().into())
 }
 
 /// Where in the answer a value goes.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct Position<'a> {
     /// The nearest property's name.
     name: Name<'a>,
     /// Tells list items apart. Counted from 1.
@@ -83,22 +83,22 @@ struct Sampler<'a> {
 
 /// Each method gives `None` where nothing fits, and its caller then does without or tries another branch.
 impl<'a> Sampler<'a> {
-    fn value(&mut self, schemas: Vec<&'a Value>, site: Site<'a>) -> Option<Value> {
-        self.refine(Rules::default(), schemas, site)
+    fn value(&mut self, schemas: Vec<&'a Value>, position: Position<'a>) -> Option<Value> {
+        self.refine(Rules::default(), schemas, position)
     }
 
     fn refine(
         &mut self,
         mut rules: Rules<'a>,
         schemas: Vec<&'a Value>,
-        site: Site<'a>,
+        position: Position<'a>,
     ) -> Option<Value> {
-        self.spend(1 + rules.schemas.len()).filter(|()| site.depth < MAX_DEPTH)?;
-        let site = Site { depth: site.depth + 1, ..site };
+        self.spend(1 + rules.schemas.len()).filter(|()| position.depth < MAX_DEPTH)?;
+        let position = Position { depth: position.depth + 1, ..position };
         let entered = self.entered.len();
         let value = self.gather(&mut rules, schemas).and_then(|()| match rules.choices.pop() {
-            Some((branches, exclusive)) => self.choose(&rules, branches, exclusive, site),
-            None => self.plain(&rules, site),
+            Some((branches, exclusive)) => self.choose(&rules, branches, exclusive, position),
+            None => self.plain(&rules, position),
         });
         self.entered.truncate(entered);
         value
@@ -139,7 +139,7 @@ impl<'a> Sampler<'a> {
         rules: &Rules<'a>,
         branches: &'a [Value],
         exclusive: bool,
-        site: Site<'a>,
+        position: Position<'a>,
     ) -> Option<Value> {
         self.spend(branches.len())?;
         let mut rules = rules.clone();
@@ -152,12 +152,12 @@ impl<'a> Sampler<'a> {
             );
         }
         let mut ranked: Vec<&Value> = branches.iter().collect();
-        ranked.sort_by_key(|branch| (branch["type"] == "null") != site.name.is_trouble());
-        ranked.rotate_left(site.variant.checked_rem(branches.len())?);
-        ranked.into_iter().find_map(|branch| self.refine(rules.clone(), vec![branch], site))
+        ranked.sort_by_key(|branch| (branch["type"] == "null") != position.name.is_trouble());
+        ranked.rotate_left(position.variant.checked_rem(branches.len())?);
+        ranked.into_iter().find_map(|branch| self.refine(rules.clone(), vec![branch], position))
     }
 
-    fn plain(&mut self, rules: &Rules<'a>, site: Site<'a>) -> Option<Value> {
+    fn plain(&mut self, rules: &Rules<'a>, position: Position<'a>) -> Option<Value> {
         if let Some(constant) = rules.first("const") {
             return self.copy(constant);
         }
@@ -168,11 +168,11 @@ impl<'a> Sampler<'a> {
             };
             let mut ranked: Vec<&Value> = list(options).iter().filter(allowed).collect();
             ranked.sort_by_cached_key(|option| names::rank(option));
-            return self.copy(ranked[site.variant.checked_rem(ranked.len())?]);
+            return self.copy(ranked[position.variant.checked_rem(ranked.len())?]);
         }
 
         let typed = rules.first("type").is_some();
-        if typed && site.name.is_trouble() && rules.allows("null") {
+        if typed && position.name.is_trouble() && rules.allows("null") {
             return Some(Value::Null);
         }
         let implied = [
@@ -189,18 +189,17 @@ impl<'a> Sampler<'a> {
             implied.chain(["string", "object", "array", "number", "integer", "boolean", "null"]);
         kinds.find_map(|kind| match kind {
             _ if !rules.allows(kind) => None,
-            "object" => self.object(rules, site),
-            "array" => self.array(rules, site),
-            "string" => {
-                string::fitting(rules, site, &mut |effort| self.spend(effort)).map(Value::String)
-            }
-            "number" | "integer" => number::fitting(rules, site, kind == "integer"),
-            "boolean" => Some((site.name.is_trouble() == (site.variant % 2 == 1)).into()),
+            "object" => self.object(rules, position),
+            "array" => self.array(rules, position),
+            "string" => string::fitting(rules, position, &mut |effort| self.spend(effort))
+                .map(Value::String),
+            "number" | "integer" => number::fitting(rules, position, kind == "integer"),
+            "boolean" => Some((position.name.is_trouble() == (position.variant % 2 == 1)).into()),
             _ => Some(Value::Null),
         })
     }
 
-    fn object(&mut self, rules: &Rules<'a>, site: Site<'a>) -> Option<Value> {
+    fn object(&mut self, rules: &Rules<'a>, position: Position<'a>) -> Option<Value> {
         let required: Vec<&str> =
             rules.all("required").flat_map(list).filter_map(Value::as_str).collect();
         let declared = rules
@@ -217,13 +216,13 @@ impl<'a> Sampler<'a> {
             if object.contains_key(name) {
                 continue;
             }
-            let site = Site { name: Name(name), ..site };
+            let position = Position { name: Name(name), ..position };
             if required.contains(&name) {
-                object.insert(name.to_owned(), self.value(property(rules, name), site)?);
+                object.insert(name.to_owned(), self.value(property(rules, name), position)?);
             } else if spare > 0
                 && self.is_generous()
                 && !rules.shunned.contains(&name)
-                && let Some(value) = self.value(property(rules, name), site)
+                && let Some(value) = self.value(property(rules, name), position)
             {
                 object.insert(name.to_owned(), value);
                 spare -= 1;
@@ -234,7 +233,8 @@ impl<'a> Sampler<'a> {
         let usual = if is_map && self.is_generous() { USUAL_ITEMS.min(most) } else { 0 };
         for ordinal in object.len() as u64 + 1..=least.max(usual) {
             let name = format!("sample{ordinal}");
-            let Some(value) = self.value(property(rules, &name), Site { ordinal, ..site }) else {
+            let Some(value) = self.value(property(rules, &name), Position { ordinal, ..position })
+            else {
                 break;
             };
             object.insert(name, value);
@@ -242,12 +242,12 @@ impl<'a> Sampler<'a> {
         (object.len() as u64 >= least).then(|| object.into())
     }
 
-    fn array(&mut self, rules: &Rules<'a>, site: Site<'a>) -> Option<Value> {
+    fn array(&mut self, rules: &Rules<'a>, position: Position<'a>) -> Option<Value> {
         let (least, most) = rules.sizes("minItems", "maxItems");
         let tuple = rules.all("prefixItems").chain(rules.all("items")).find_map(Value::as_array);
         let usual = match tuple {
             Some(tuple) => tuple.len() as u64,
-            None if self.is_generous() && !site.name.is_trouble() => USUAL_ITEMS,
+            None if self.is_generous() && !position.name.is_trouble() => USUAL_ITEMS,
             None => 0,
         };
         let count = usual.max(least).min(most);
@@ -259,14 +259,14 @@ impl<'a> Sampler<'a> {
                 Some(schema) => vec![schema],
                 None => rules.all("items").chain(rules.all("contains")).collect(),
             };
-            let site = Site {
-                ordinal: (site.ordinal - 1).saturating_mul(count).saturating_add(number),
-                ..site
+            let position = Position {
+                ordinal: (position.ordinal - 1).saturating_mul(count).saturating_add(number),
+                ..position
             };
-            let Some(mut item) = self.value(schemas.clone(), site) else { break };
+            let Some(mut item) = self.value(schemas.clone(), position) else { break };
             self.spend(index / 64)?;
             if positional.is_none() && items.contains(&item) {
-                item = self.value(schemas, Site { variant: index, ..site }).unwrap_or(item);
+                item = self.value(schemas, Position { variant: index, ..position }).unwrap_or(item);
                 if number > least && items.contains(&item) {
                     break;
                 }

@@ -1,0 +1,143 @@
+//! An attempt as an executor gets it, with its contract already parsed.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use muleteer_core::{
+    Conventions, Fault, Host, Key, Outcome, Place, Policy, Route, StepId, StepSpec, StepState,
+    Watchdogs,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Contract;
+
+/// Carries attempts out. An executor holds no journal, so it can be on another machine.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Runs one attempt to its end.
+    ///
+    /// Never retries. No process that it started is alive when it returns, and it returns soon
+    /// after [`Host::cancelled`] does.
+    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome;
+}
+
+/// One try at a step. A fleet stores and sends it, so it names models and holds no key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The run's name.
+    pub run: String,
+    pub step: StepId,
+    /// The same for every attempt at this step, across resumes, and for no step of another run.
+    pub key: Key,
+    pub spec: ParsedSpec,
+    pub route: Route,
+    pub place: Place,
+    pub policy: Arc<Policy>,
+    /// Applies unless the step's agent type has a limit of its own.
+    pub max_turns: u32,
+    pub watchdogs: Watchdogs,
+    pub conventions: Conventions,
+    /// What earlier attempts left, which this one continues.
+    #[serde(flatten)]
+    pub state: StepState,
+}
+
+/// A [`StepSpec`] and the contracts that it states. It is immutable, so they cannot disagree.
+///
+/// Only the spec is serialised. A machine that receives it parses the contracts for itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StepSpec", into = "Arc<StepSpec>")]
+pub struct ParsedSpec {
+    spec: Arc<StepSpec>,
+    contract: Option<Arc<Contract>>,
+    parent_contract: Option<Arc<Contract>>,
+}
+
+impl ParsedSpec {
+    /// # Errors
+    /// The step's contract, or its parent's, is malformed.
+    pub fn new(spec: StepSpec) -> Result<Self, Fault> {
+        let contract = Contract::of(&spec)?.map(Arc::new);
+        let parent_contract = match &spec.parent {
+            Some(parent) => Contract::of(&parent.spec)?.map(Arc::new),
+            None => None,
+        };
+        Ok(Self { spec: Arc::new(spec), contract, parent_contract })
+    }
+
+    pub fn contract(&self) -> Option<&Contract> {
+        self.contract.as_deref()
+    }
+
+    /// The contract of the step that spawned this one.
+    pub fn parent_contract(&self) -> Option<&Contract> {
+        self.parent_contract.as_deref()
+    }
+
+    pub fn unparsed(&self) -> &Arc<StepSpec> {
+        &self.spec
+    }
+}
+
+impl Deref for ParsedSpec {
+    type Target = StepSpec;
+
+    fn deref(&self) -> &StepSpec {
+        &self.spec
+    }
+}
+
+impl TryFrom<StepSpec> for ParsedSpec {
+    type Error = Fault;
+
+    fn try_from(spec: StepSpec) -> Result<Self, Fault> {
+        Self::new(spec)
+    }
+}
+
+impl From<ParsedSpec> for Arc<StepSpec> {
+    fn from(parsed: ParsedSpec) -> Self {
+        parsed.spec
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::{Checkout, Message, StepOptions};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_attempt_that_an_earlier_release_stored_is_read_and_written_alike() {
+        let route = json!({"runner": "builtin", "model": "acme/m", "thinking": null});
+        let posting = json!({
+            "name": "review-a", "tree": "a", "commit": "c0", "avoid": [route],
+            "is_review": true, "takes_text": false,
+        });
+        let stored = json!({
+            "run": "r1", "step": "a", "key": "k", "route": route, "max_turns": 9, "policy": {},
+            "spec": {"prompt": "go", "contract": {"artifacts": ["out.md"]}, "worktree": false, "posting": posting},
+            "place": {"root": "/p", "cwd": "/p"},
+            "watchdogs": Watchdogs::default(), "conventions": Conventions::default(),
+            "history": [{"user": "go"}], "baseline": null, "takeover": null,
+        });
+        let attempt: Attempt = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(attempt.spec.contract().unwrap().artifacts, ["out.md"]);
+        assert_eq!(attempt.state.history, [Message::User("go".into())]);
+        let options = StepOptions {
+            fixed_key: Some("review-a".into()),
+            checkout: Some(Checkout { tree: "a".into(), commit: "c0".into() }),
+            avoid: vec![attempt.route.clone()],
+            must_deliver: true,
+            ..StepOptions::default()
+        };
+        assert_eq!(attempt.spec.options, options);
+
+        let written = json!(attempt);
+        assert_eq!(written["spec"]["posting"], posting);
+        assert_eq!(written["history"], stored["history"]);
+        assert_eq!(serde_json::from_value::<Attempt>(written).unwrap(), attempt);
+    }
+}

@@ -1,0 +1,4 @@
+//! Contracts, seen from outside.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod sample;
