@@ -172,7 +172,7 @@ fn gather_settings(
     contents.settings = Some(bytes);
     let revision =
         |Revision { path, replaced_at }| Some((replaced_at, scrub(&fs::read(path).ok()?)?.bytes));
-    let revisions = History::new(&app.folders).revisions();
+    let revisions = SettingsHistory::new(&app.folders).revisions();
     contents.history = revisions.into_iter().filter_map(revision).collect();
     let notice = |RemovedKey { place, replacement }| {
         format!("{place} held a key, so the backup has \"{replacement}\" there")

@@ -62,7 +62,7 @@ fn apply(
     name: &str,
     edit: &GroupEdit,
 ) -> Result<(), Fault> {
-    let locate = |sheet: &Sheet, route: &str| {
+    let locate = |sheet: &SettingsDocument, route: &str| {
         let group = sheet.group(name)?;
         let index = find_route(name, &group, route)?;
         Ok::<_, Fault>((

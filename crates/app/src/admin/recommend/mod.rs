@@ -156,7 +156,7 @@ impl Recommendations {
 }
 
 impl SettingsChange {
-    fn apply_to(&self, sheet: &mut Sheet, settings: &Settings) -> Result<(), Fault> {
+    fn apply_to(&self, sheet: &mut SettingsDocument, settings: &Settings) -> Result<(), Fault> {
         let (program, percent) = match self {
             Self::Reorder { group, from, to } => {
                 let mut order = Vec::from_iter(0..sheet.group(group)?.routes.len());
