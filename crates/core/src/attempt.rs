@@ -18,7 +18,7 @@ pub trait Host: Send + Sync {
     /// Records `event`, and returns once it is durable.
     async fn emit(&self, event: AttemptEvent) -> Flow;
 
-    /// Hears a piece of a reply as it streams in. An empty piece is only a sign of life.
+    /// Receives a piece of a reply as it streams in. An empty piece is only a sign of life.
     ///
     /// # Errors
     /// The reply is going nowhere, and must be abandoned.
@@ -31,7 +31,7 @@ pub trait Host: Send + Sync {
     /// A group that has no usable route is a `Settings` fault, and then no child has existed.
     async fn spawn(&self, child: StepSpec) -> Reply;
 
-    /// Whether the conversation was set down at a `spawn`, so that none of its open calls has run.
+    /// Whether the conversation was suspended at a `spawn`, so that none of its open calls has run.
     fn awaited_children(&self) -> bool {
         false
     }
@@ -43,9 +43,8 @@ pub trait Host: Send + Sync {
 /// Whether an attempt may go on spending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
-    /// Carry on.
     Continue,
-    /// The run is pausing: finish the turn in hand, and send no further request.
+    /// The run is pausing: finish the current turn, and send no further request.
     Pause,
 }
 
@@ -65,7 +64,6 @@ pub struct Outcome {
     pub result: Result<Value, Fault>,
     /// The conversation as it stands, for the next attempt.
     pub history: Vec<Message>,
-    /// What it left on disk.
     pub changes: Changes,
 }
 
@@ -73,53 +71,48 @@ pub struct Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptEvent {
-    /// The conversation grew.
     Said {
-        /// The new last entry.
         message: Message,
-        /// What it cost, for a model's turn. One event carries both, so a crash cannot part them.
+        /// The cost of a model's turn. One event carries both, so a crash cannot part them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
     },
     /// A request was paid for and added nothing to the conversation: a summary, or a cut reply.
     Spent(Usage),
-    /// The conversation was replaced.
     Compacted(Compaction),
     /// A tool call passed the gate, and will run once this is durable.
     ToolStarted {
-        /// Muleteer's name for the tool.
+        /// Muleteer's name for the tool, whatever the model called it.
         tool: String,
         /// One short line: the path, the pattern or the command.
         subject: String,
-        /// It may change files.
+        /// The call may change files.
         mutates: bool,
     },
     /// The gate refused a tool call.
     Denied {
-        /// Muleteer's name for the tool.
+        /// Muleteer's name for the tool, whatever the model called it.
         tool: String,
-        /// As the model was told.
+        /// The words that the model got.
         reason: String,
-        /// What would allow it.
+        /// What would allow the call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         grant: Option<Grant>,
     },
     /// The attempt is about to run its first command.
     Sandboxed {
-        /// The level that really holds its commands.
+        /// The level of sandbox that is really in force.
         level: String,
     },
-    /// The required files stand like this, before the agent has done anything.
+    /// The state of the required files before the agent has done anything.
     Baseline(Baseline),
-    /// The project stood like this when the pass first attempted a step. No content is kept.
+    /// The project as it stood when the pass first attempted a step. No content is kept.
     Project(ObjectId),
-    /// The attempt looked at its tree.
     Tree(Box<TreeReport>),
     /// Code checked the work against the contract.
     Inspected(Box<Inspection>),
-    /// The step's commands changed these files, which it does not own.
+    /// The step's commands changed these files, which the step does not own.
     Trespassed(Vec<String>),
-    /// The agent replaced its to-do list.
     Todos(Vec<Todo>),
     /// Something that the user should know. The run shows each text once.
     Notice(String),
@@ -130,41 +123,35 @@ pub enum AttemptEvent {
 pub struct Changes {
     /// Sorted by path.
     pub files: Vec<Change>,
-    /// How they changed, by path, for as many as is worth keeping.
+    /// Diffs by path. An attempt that changes many files keeps only some.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub patches: BTreeMap<String, Patch>,
-    /// The worktree that holds them, if the step had one and it was kept.
+    /// The step's worktree, if it had one and it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
 }
 
-/// One changed file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// Relative to the root, or absolute if outside it.
     pub path: String,
-    /// What happened to it.
     pub kind: ChangeKind,
-    /// It was only seen around a command, so the user or another step may have done it.
+    /// The change was only seen around a command, so the user or another step may have made it.
     pub approximate: bool,
 }
 
-/// What happened to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum ChangeKind {
     Added,
     Modified,
     Removed,
 }
 
-/// A git worktree that holds a step's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
-    /// Its folder, unless that was removed because the branch has all the work.
+    /// Absent if the folder was removed because the branch has all the work.
     pub path: Option<PathBuf>,
-    /// Its branch.
     pub branch: String,
 }
 
@@ -179,7 +166,6 @@ impl Flow {
 }
 
 impl AttemptEvent {
-    /// Says that `messages` have replaced the conversation.
     pub fn compacted(reason: CompactionReason, messages: Vec<Message>) -> Self {
         Self::Compacted(Compaction { reason, messages })
     }
@@ -194,7 +180,6 @@ impl AttemptEvent {
         true
     }
 
-    /// What it says was used.
     pub fn usage(&self) -> Usage {
         match self {
             Self::Said { usage: Some(usage), .. } | Self::Spent(usage) => *usage,
@@ -209,11 +194,11 @@ impl Changes {
         self.worktree.clone_from(&later.worktree);
         for change in &later.files {
             match self.files.binary_search_by(|earlier| earlier.path.cmp(&change.path)) {
-                Err(place) => self.files.insert(place, change.clone()),
-                Ok(place) => match (self.files[place].kind, change.kind) {
-                    (ChangeKind::Added, ChangeKind::Removed) => drop(self.files.remove(place)),
+                Err(index) => self.files.insert(index, change.clone()),
+                Ok(index) => match (self.files[index].kind, change.kind) {
+                    (ChangeKind::Added, ChangeKind::Removed) => drop(self.files.remove(index)),
                     (ChangeKind::Added, _) => {}
-                    _ => self.files[place] = change.clone(),
+                    _ => self.files[index] = change.clone(),
                 },
             }
         }

@@ -10,7 +10,6 @@ use crate::{Message, StepProgress};
 pub struct Compaction {
     /// Decides what becomes of the step's [`StepProgress`].
     pub reason: CompactionReason,
-    /// The whole new conversation.
     pub messages: Vec<Message>,
 }
 
@@ -18,7 +17,7 @@ pub struct Compaction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CompactionReason {
-    /// It outgrew the model's window.
+    /// The conversation outgrew the model's window.
     Summary,
     /// Another agent took the step over, and gets a briefing.
     Handoff,

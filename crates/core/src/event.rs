@@ -9,32 +9,28 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::IntoStaticStr;
 
 use crate::{
     Arm, AttemptEvent, Changes, Edit, Fault, Key, PassedOver, Reversal, Route, RunChanges, StepId,
 };
 
-/// An event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    /// When it happened.
     pub at: Timestamp,
-    /// What happened.
     pub event: Event,
 }
 
-/// Something that happened in a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Event {
     /// The source starts from its top: once for a new run, and again for each resume.
-    PassStarted { rollout: Option<Arm> },
-    /// Why the run has taken the place of a finished one of its name. Told before its first pass.
+    PassStarted {
+        rollout: Option<Arm>,
+    },
+    /// Why the run has replaced a finished one of its name. Recorded before its first pass.
     StartedAfresh(String),
-    /// The source began a phase.
     Phase(String),
-    /// The source logged a line.
     Log(String),
     /// Something that the user should know.
     Notice(String),
@@ -50,16 +46,19 @@ pub enum Event {
         /// See [`StepSpec::role_name`](crate::StepSpec::role_name).
         #[serde(default, skip_serializing_if = "Option::is_none")]
         role: Option<String>,
-        /// Its contract declares files or checks.
+        /// The step's contract declares files or checks.
         #[serde(default, skip_serializing_if = "Not::not")]
         bound: bool,
-        /// It only looks for files, and calls no model.
+        /// The step only looks for files, and calls no model.
         #[serde(default, skip_serializing_if = "Not::not")]
         preflight: bool,
     },
     /// The journal answered a step.
-    StepReused { step: StepId },
-    /// An attempt began, `decided_by` that middleware. Unless it `continues`, its conversation is new.
+    StepReused {
+        step: StepId,
+    },
+    /// `decided_by` names the middleware that chose the route. The conversation is new unless the
+    /// attempt `continues`.
     AttemptStarted {
         step: StepId,
         route: Route,
@@ -69,28 +68,58 @@ pub enum Event {
         passed_over: Vec<PassedOver>,
         continues: bool,
     },
-    /// An attempt reported something.
-    Progress { step: StepId, event: AttemptEvent },
-    /// An attempt ended, well unless there is a `fault`.
-    AttemptEnded { step: StepId, fault: Option<Fault>, changes: Changes },
+    Progress {
+        step: StepId,
+        event: AttemptEvent,
+    },
+    AttemptEnded {
+        step: StepId,
+        fault: Option<Fault>,
+        changes: Changes,
+    },
     /// A step will be tried again at `until`.
-    StepWaiting { step: StepId, until: Timestamp },
+    StepWaiting {
+        step: StepId,
+        until: Timestamp,
+    },
     /// A step will be tried on the `escalate` route, because of `fault`.
-    StepEscalated { step: StepId, fault: Fault },
+    StepEscalated {
+        step: StepId,
+        fault: Fault,
+    },
     /// A step met its contract. From then on, `budget.spent()` gave `spent`.
-    StepAnswered { step: StepId, answer: Arc<Value>, spent: u64 },
-    /// A step was lost. It is `blocked` if it ended without meeting its contract on disk.
-    StepLost { step: StepId, fault: Fault, blocked: bool },
+    StepAnswered {
+        step: StepId,
+        answer: Arc<Value>,
+        spent: u64,
+    },
+    /// `blocked` means that the step ended without meeting its contract on disk.
+    StepLost {
+        step: StepId,
+        fault: Fault,
+        blocked: bool,
+    },
     /// The source passed or rejected a step's work. A later verdict replaces an earlier one.
-    StepJudged { step: StepId, passed: bool },
+    StepJudged {
+        step: StepId,
+        passed: bool,
+    },
     /// A timer fired, while `budget.spent()` gave `spent`.
-    TimerFired { key: Key, spent: u64 },
+    TimerFired {
+        key: Key,
+        spent: u64,
+    },
     /// A timer that had fired in an earlier pass was replayed.
-    TimerReplayed { key: Key },
-    /// A live step may change files, so all that earlier passes saved and this one has not used is void.
+    TimerReplayed {
+        key: Key,
+    },
+    /// A live step may change files. All that earlier passes saved and this one has not used is
+    /// void.
     SavedDiscarded,
     /// A step is run although it had a saved answer, which is void from now on.
-    AnswerDiscarded { step: StepId },
+    AnswerDiscarded {
+        step: StepId,
+    },
     /// A step removed these files, which earlier steps had declared.
     FilesRemoved(Vec<String>),
     /// The calls that a kill cut off had made these edits to the tree at `root`.
@@ -107,11 +136,11 @@ pub enum Event {
     Redone(Reversal),
     /// The user brought work from a worktree into the project, with these edits.
     Applied(Vec<Edit>),
-    /// All that the run has changed so far: told after a pass, an `undo` or an `apply`.
+    /// All that the run has changed so far. Recorded after a pass, an `undo` or an `apply`.
     Changed(RunChanges),
-    /// Where the run's own branch stands: told before a pass starts, and again after it has ended.
+    /// Recorded before a pass in a worktree starts, and again after it has ended.
     Branch(RunBranch),
-    /// A fact of a mission. Its state is a fold over these.
+    /// A fact of a mission. The mission's state is a fold over these.
     Mission(Value),
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
     PassEnded {
@@ -125,17 +154,16 @@ pub enum Event {
 /// The branch of a run that works in a worktree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunBranch {
-    /// Its name.
     pub branch: String,
-    /// Its worktree, unless that has been removed.
+    /// Absent once the worktree has been removed.
     pub path: Option<PathBuf>,
-    /// When the pass ended, it had commits that the project lacked.
+    /// When the pass ended, the branch had commits that the project lacked.
     pub unmerged: bool,
 }
 
-/// Where a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum RunStatus {
     /// A process holds it.
     Running,
@@ -152,7 +180,6 @@ pub enum RunStatus {
 }
 
 impl Event {
-    /// The step that it is about, if any.
     pub fn step(&self) -> Option<&StepId> {
         match self {
             Self::StepAsked { step, .. }
@@ -189,15 +216,7 @@ impl Event {
 }
 
 impl RunStatus {
-    /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Ok => "ok",
-            Self::Partial => "partial",
-            Self::Failed => "failed",
-            Self::Paused => "paused",
-            Self::Interrupted => "interrupted",
-        }
+        self.into()
     }
 }

@@ -12,7 +12,6 @@ use crate::WatchdogKind;
 /// A failure, classified once where it was seen. Everything later decides from its kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
-    /// The class of failure.
     pub kind: FaultKind,
     /// Which failure of that class, where code needs to know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -24,7 +23,6 @@ pub struct Fault {
     /// How long the provider asked us to wait, or how long until its quota returns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
-    /// The place in a file that is at fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Box<Location>>,
 }
@@ -33,9 +31,7 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FaultKind {
-    /// The provider asked us to slow down.
     RateLimit,
-    /// The provider is out of capacity.
     Overloaded,
     /// Any other 5xx, or an unclassified error inside a 200.
     Server,
@@ -67,11 +63,9 @@ pub enum FaultKind {
     Violation,
     /// The run reached a limit on cost, tokens or steps.
     Budget,
-    /// The run was stopped.
     Cancelled,
     /// A command or a step was asked for in a way that cannot work.
     Usage,
-    /// The settings are wrong or incomplete.
     Settings,
     /// A script cannot be loaded, or threw.
     Script,
@@ -79,7 +73,6 @@ pub enum FaultKind {
     Workspace,
     /// The fleet's server, its git remote or its workers cannot be reached.
     Fleet,
-    /// The journal cannot be read or written.
     Journal,
     /// A defect in Muleteer.
     Internal,
@@ -95,7 +88,6 @@ pub enum FaultDetail {
     HandoffOff,
 }
 
-/// A place in a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     /// The file, as the user would name it.
@@ -104,13 +96,12 @@ pub struct Location {
     pub line: usize,
     /// In characters, counted from 1.
     pub column: usize,
-    /// The text of that line. Absent where it might hold a secret.
+    /// The text of the line. Absent where it might hold a secret.
     #[serde(skip)]
     pub excerpt: Option<String>,
 }
 
 impl Fault {
-    /// A fault with no hint yet.
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -122,13 +113,11 @@ impl Fault {
         }
     }
 
-    /// Says which failure of its kind it is.
     #[must_use]
     pub fn detail(self, detail: FaultDetail) -> Self {
         Self { detail: Some(detail), ..self }
     }
 
-    /// Says what to do next.
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
@@ -162,7 +151,6 @@ impl Fault {
         Self { retry_after_ms: Some(u64::try_from(wait.as_millis()).unwrap_or(u64::MAX)), ..self }
     }
 
-    /// How long the provider asked us to wait, if it said.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after_ms.map(Duration::from_millis)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// How each required file stood before a step began, so that an old file cannot pass for its work.
 pub type Baseline = BTreeMap<String, String>;
 
-/// One look at a step's work.
+/// What code found when it checked a step against its contract.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inspection {
@@ -15,35 +15,29 @@ pub struct Inspection {
     pub misses: Vec<String>,
     /// What is doubtful, and does not fail the step.
     pub warnings: Vec<String>,
-    /// The required files.
     pub files: Vec<FileFinding>,
-    /// The contract's checks, in order.
     pub checks: Vec<CheckFinding>,
-    /// What the agent said of its own work.
     pub claim: Option<Claim>,
 }
 
-/// A required file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileFinding {
     /// As the contract names it.
     pub path: String,
     /// Absent if there is no such file.
     pub bytes: Option<u64>,
-    /// How it breaks the contract's schema.
+    /// How the file breaks the contract's schema.
     pub violations: Vec<String>,
 }
 
-/// A check that was run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckFinding {
     /// Such as `command` or `json-parses`.
     pub kind: String,
     /// The file, or the command.
     pub subject: String,
-    /// Why it failed, if it did.
     pub failure: Option<String>,
-    /// Its failure fails the step.
+    /// A failure of this check fails the step.
     pub blocks: bool,
     /// The shell found no such program, or could not start it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -54,11 +48,9 @@ pub struct CheckFinding {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Claim {
-    /// How it says that the step went.
     pub status: Claimed,
-    /// In its words.
     pub summary: String,
-    /// The files that it says it wrote.
+    /// The files that the agent says it wrote.
     pub files: Vec<String>,
     /// Problems with the work.
     pub issues: Vec<String>,
@@ -66,28 +58,25 @@ pub struct Claim {
     pub findings: Vec<String>,
 }
 
-/// How an agent says that a step went.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Claimed {
-    /// Or anything else that is neither of the others.
+    /// Also stands for any status that is not known.
     #[default]
     Ok,
     /// Done, but with something left open.
     Gap,
-    /// It could not be done.
     Blocked,
 }
 
 impl Inspection {
-    /// How the agent says that the step went.
     pub fn claimed(&self) -> Claimed {
         self.claim.as_ref().map(|claim| claim.status).unwrap_or_default()
     }
 }
 
 impl FileFinding {
-    /// It exists and is not empty.
+    /// Whether the file exists and is not empty.
     pub fn is_present(&self) -> bool {
         self.bytes.is_some_and(|bytes| bytes > 0)
     }

@@ -1,5 +1,7 @@
 //! Muleteer's vocabulary, and the seams between its parts. Nothing here does I/O.
 //!
+//! The `Executor` seam is in `muleteer-contract`, because an attempt carries its parsed contract.
+//!
 //! Like every `muleteer-*` crate, this one is internal: the supported interface is the command
 //! line, the settings, the JSON and the script hooks.
 

@@ -9,11 +9,9 @@ use crate::{Price, Thinking};
 /// A model at a provider. It holds a key, so it is never serialised: attempts name it instead.
 #[derive(Clone, Debug)]
 pub struct Model {
-    /// The provider's name in the settings.
     pub provider: String,
-    /// The id that the provider knows it by.
+    /// The provider's id for the model.
     pub id: String,
-    /// The protocol to speak.
     pub api: Api,
     /// As the user wrote it, with or without `/v1`.
     pub base_url: String,
@@ -25,9 +23,8 @@ pub struct Model {
     pub context_window: Option<u64>,
     /// The longest reply, in tokens. Absent where unknown.
     pub max_output_tokens: Option<u64>,
-    /// The levels that it accepts, in order: empty if it cannot reason, absent where unknown.
+    /// The accepted levels, in order: empty if the model cannot reason, absent where unknown.
     pub thinking_levels: Option<Vec<Thinking>>,
-    /// Whether it accepts images.
     pub images: bool,
     /// Absent where unknown.
     pub price: Option<Price>,
@@ -56,11 +53,9 @@ pub enum Api {
 /// A key, and how to present it.
 #[derive(Clone, Debug)]
 pub struct Credential {
-    /// The key itself.
     pub key: SecretString,
-    /// The header that carries it.
     pub auth: Auth,
-    /// Where it came from, such as `ACME_KEY`, for messages.
+    /// Where the key came from, such as `ACME_KEY`, for messages.
     pub source: String,
 }
 

@@ -6,24 +6,21 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Patch {
-    /// It is text.
     Text {
-        /// In lines, with any that were cut.
+        /// Counts lines, including any that were cut.
         added: usize,
-        /// In lines, with any that were cut.
+        /// Counts lines, including any that were cut.
         removed: usize,
         /// A unified diff, from its first `@@`.
         hunks: String,
         /// The hunks stop short of the end.
         cut: bool,
     },
-    /// It is not text.
     Binary,
-    /// It may hold secrets.
+    /// The file may hold secrets.
     Private,
-    /// It is too large to compare.
     TooLarge,
-    /// Its earlier content is not known, or the attempt changed too many files.
+    /// The earlier content is not known, or the attempt changed too many files.
     Unknown,
 }
 

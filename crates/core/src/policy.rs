@@ -15,15 +15,11 @@ use crate::{Fault, FaultKind};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Policy {
-    /// What the user calls it.
     pub name: String,
-    /// Nothing may be changed.
     pub read_only: bool,
-    /// Commands run in the sandbox.
     pub sandboxed: bool,
     /// Nothing runs unless the sandbox is all that was asked for.
     pub require_sandbox: bool,
-    /// Commands may use the network.
     pub network: bool,
     /// Prompt injection in a tool's output stops the step.
     pub stops_on_injection: bool,
@@ -31,7 +27,7 @@ pub struct Policy {
     pub commands: Vec<Commands>,
     /// If present, all that may be read besides the system's folders. Relative to the step's root.
     pub read: Option<Vec<PathBuf>>,
-    /// What widens it. Paths are absolute.
+    /// Paths in these are absolute.
     pub grants: Vec<Grant>,
     /// Rules in the form of Claude Code's `permissions.deny`.
     pub deny: Vec<String>,
@@ -39,7 +35,7 @@ pub struct Policy {
     pub rules: Vec<String>,
     /// The names of the rules that are turned off.
     pub disabled_rules: Vec<String>,
-    /// How many tools a step may call.
+    /// Per step.
     pub max_tool_calls: usize,
     /// The policies that a step may name.
     pub named: BTreeMap<String, Self>,
@@ -59,9 +55,7 @@ pub enum Commands {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Grant {
-    /// Reading a file or a folder.
     Read(PathBuf),
-    /// Writing a file or a folder.
     Write(PathBuf),
     /// A variable for the shell.
     Env(String),
@@ -98,7 +92,6 @@ impl Policy {
     /// The names of the policies that need no settings.
     pub const BUILT_IN: [&str; 4] = ["read-only", "workspace", "strict", "open"];
 
-    /// The built-in policy called `name`.
     pub fn built_in(name: &str) -> Option<Self> {
         let base = Self { name: name.to_owned(), ..Self::default() };
         match name {
@@ -147,7 +140,7 @@ impl Policy {
         }
     }
 
-    /// The variables that its grants pass to the shell.
+    /// The variables that the grants pass to the shell.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.grants.iter().flat_map(|grant| match grant {
             Grant::Env(name) => vec![name.as_str()],

@@ -26,7 +26,6 @@ pub struct StepProgress {
 }
 
 impl StepProgress {
-    /// Counts the step's next event.
     pub fn apply(&mut self, event: &AttemptEvent) {
         match event {
             AttemptEvent::Said { message, .. } => self.count(message),
@@ -40,12 +39,10 @@ impl StepProgress {
         }
     }
 
-    /// Whether the agent has had a note of this `kind`.
     pub fn was_told(&self, kind: NoteKind) -> bool {
         self.notes.contains(&kind)
     }
 
-    /// Whether the agent has had its work sent back.
     pub fn was_sent_back(&self) -> bool {
         self.notes.iter().any(|kind| kind.sends_work_back())
     }

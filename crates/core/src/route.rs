@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::{Fault, FaultKind};
 
@@ -19,19 +20,15 @@ pub struct Route {
     pub thinking: Option<Thinking>,
 }
 
-/// A route that a step did not take.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PassedOver {
-    /// The route.
     pub route: Route,
-    /// Why not.
     pub reason: String,
 }
 
 /// A run's part in a rollout, kept so that the two arms can be compared.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Arm {
-    /// The rollout's name.
     pub rollout: String,
     /// The run gets the rollout's route. Otherwise it is a control.
     pub treated: bool,
@@ -39,10 +36,21 @@ pub struct Arm {
 
 /// How hard a model thinks, from least to most.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "the names are the whole story")]
+#[strum(serialize_all = "lowercase")]
 pub enum Thinking {
     Off,
     Minimal,
@@ -58,17 +66,8 @@ impl Thinking {
     pub const ALL: [Self; 7] =
         [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
 
-    /// The name that users write.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Minimal => "minimal",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::Xhigh => "xhigh",
-            Self::Max => "max",
-        }
+        self.into()
     }
 }
 

@@ -29,13 +29,13 @@ pub trait Runner: Send + Sync {
 /// What a runner can do, so that routing need not know it by name.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// As routes and the journal have it.
+    /// The name that routes and the journal use.
     pub name: &'static str,
     /// Other names that a user may write.
     pub aliases: &'static [&'static str],
-    /// The one protocol that it speaks, if it does not speak them all.
+    /// The one protocol that the runner speaks, if it does not speak them all.
     pub only_api: Option<Api>,
-    /// It has a sign-in of its own, so it serves `login/MODEL`.
+    /// The runner has a sign-in of its own, so it serves `login/MODEL`.
     pub signs_in: bool,
     /// Absent for a runner that is part of Muleteer.
     pub installation: Option<Arc<dyn Installation>>,
@@ -43,10 +43,11 @@ pub struct Profile {
 
 /// The program that a runner drives.
 pub trait Installation: fmt::Debug + Send + Sync {
-    /// Fails if it is missing or too old. The first call may start it, and block until it answers.
+    /// Fails if the program is missing or too old. The first call may start it, and block until it
+    /// answers.
     fn check(&self) -> Result<(), Fault>;
 
-    /// Its version, if it is installed at all. This too may start it.
+    /// Absent if the program is not installed. May block as `check` does.
     fn version(&self) -> Option<String>;
 }
 
@@ -58,24 +59,21 @@ impl From<&'static str> for Profile {
 }
 
 impl Profile {
-    /// Fails if it cannot work on this machine.
+    /// Fails if the runner cannot work on this machine.
     pub fn check(&self) -> Result<(), Fault> {
         self.installation.as_ref().map_or(Ok(()), |installation| installation.check())
     }
 }
 
-/// What a runner is given, and adds to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
-    /// The model to ask, and how hard it should think.
     pub route: Route,
-    /// Where its tools work.
     pub cwd: std::path::PathBuf,
     /// The system prompt. It never changes, so that caches and thinking signatures stay valid.
     pub system: String,
-    /// It ends with something for the model to answer, and every tool call in it has a result.
+    /// Ends with something for the model to answer. Every tool call has a result.
     pub messages: Vec<Message>,
-    /// How many turns the model may take in all.
+    /// Counted over all attempts at the step.
     pub max_turns: u32,
     /// What the step has used of its limits, here and in earlier attempts.
     pub progress: StepProgress,
@@ -108,28 +106,22 @@ impl Conversation {
 /// The tools of one attempt: the one point that every tool call passes, whichever runner asks.
 #[async_trait]
 pub trait Tools: Send + Sync {
-    /// What to offer the model.
     fn specs(&self) -> &[ToolSpec];
 
     /// Checks, gates, records and runs one call. A failure is an output that the model can act on.
     async fn call(&self, call: &ToolCall) -> ToolOutput;
 }
 
-/// A tool as a model is told of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
-    /// What the model calls it.
     pub name: String,
-    /// When and how to use it.
     pub description: String,
     /// A JSON Schema with an object at its root.
     pub parameters: Value,
 }
 
-/// What a tool gave.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolOutput {
-    /// What the model is shown.
     pub content: Vec<Part>,
     /// The call failed or was denied.
     pub is_error: bool,
@@ -142,13 +134,12 @@ pub struct ToolOutput {
 }
 
 impl ToolOutput {
-    /// A success.
     pub fn text(text: impl Into<String>) -> Self {
         let (content, seen) = (vec![Part::Text(text.into())], FileVersions::new());
         Self { content, is_error: false, exit_code: None, ends_conversation: false, seen }
     }
 
-    /// A failure. Say what to do instead.
+    /// `text` should say what to do instead.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
     }

@@ -15,9 +15,8 @@ pub struct ObjectId(#[serde(with = "hex")] pub [u8; 20]);
 /// A file as it was at one moment.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Version {
-    /// Names its content.
     pub id: ObjectId,
-    /// Its type and permissions, as `stat` gives them.
+    /// The file's type and permissions, as `stat` gives them.
     pub mode: u32,
 }
 
@@ -27,13 +26,12 @@ pub struct Edit {
     /// From the tree's root, or absolute if outside it.
     #[serde(with = "any_path")]
     pub path: PathBuf,
-    /// The file that was found.
     pub before: Option<Version>,
-    /// The file that was left.
     pub after: Option<Version>,
     /// The steps that made the change, or may have.
     pub steps: Vec<StepId>,
-    /// Some of it was only seen around a command, in a tree that the user or another step could change too.
+    /// Some of the change was only seen around a command, in a tree that the user or another step
+    /// could change too.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub approximate: bool,
     /// For a removal, the folders above the file that were closed to somebody: how far up, and the mode.
@@ -72,7 +70,7 @@ pub struct Vanished {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OpenCalls {
-    /// A command is among them, which may change any file.
+    /// A command is running, which may change any file.
     pub command: bool,
     /// The files that are about to be written, each with its `before`.
     pub writes: Vec<Edit>,
@@ -85,7 +83,7 @@ pub struct Reversal {
     pub edits: Vec<usize>,
     /// The steps whose saved answers go, or come back, with those edits.
     pub keys: Vec<Key>,
-    /// What it wrote in the project.
+    /// What was written in the project.
     pub written: Vec<Edit>,
 }
 
@@ -93,9 +91,9 @@ pub struct Reversal {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunChanges {
-    /// The files that it changed in the project.
+    /// The files changed in the project.
     pub files: Vec<Change>,
-    /// The files that it changed in worktrees, and that `apply` would bring.
+    /// The files changed in worktrees, which `apply` would bring.
     pub unapplied: Vec<Change>,
     /// Those of `files` in which the user's uncommitted work was removed or replaced.
     pub overwritten: Vec<String>,
@@ -106,12 +104,10 @@ pub struct RunChanges {
 }
 
 impl Vanished {
-    /// Whether nothing is gone.
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty() && self.stash.is_empty()
     }
 
-    /// Adds `more`.
     pub fn extend(&mut self, more: Self) {
         self.paths.extend(more.paths);
         self.stash.extend(more.stash);
@@ -122,7 +118,7 @@ impl Version {
     /// Git's mode for a link.
     pub const LINK: u32 = 0o120_000;
 
-    /// Its mode as git has it, which keeps only whether it is a link or can be run.
+    /// Git keeps only whether a file is a link or can be run.
     pub fn git_mode(self) -> u32 {
         match self.mode {
             mode if mode & 0o170_000 == Self::LINK => Self::LINK,
@@ -131,7 +127,7 @@ impl Version {
         }
     }
 
-    /// Whether it is a symbolic link, whose content is where it leads.
+    /// A symbolic link's content is its target.
     pub fn is_link(self) -> bool {
         self.git_mode() == Self::LINK
     }
@@ -163,7 +159,6 @@ impl Edit {
         Self { before: self.after, after: self.before, ..self }
     }
 
-    /// As documents show it.
     pub fn change(&self) -> Change {
         let kind = match (self.before, self.after) {
             (None, _) => ChangeKind::Added,
@@ -179,7 +174,6 @@ impl Edit {
 }
 
 impl OpenCalls {
-    /// Whether the step can change nothing.
     pub fn is_empty(&self) -> bool {
         !self.command && self.writes.is_empty()
     }

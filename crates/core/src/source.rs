@@ -16,7 +16,7 @@ pub trait Source {
     /// Never called again after it has returned an [`Advance::end`].
     fn advance(&mut self, input: Input) -> Advance;
 
-    /// Hears that an attempt at `step` starts on `route`.
+    /// Called as an attempt at `step` starts on `route`.
     fn attempted(&mut self, _step: &StepId, _route: &Route) {}
 }
 
@@ -24,14 +24,12 @@ pub trait Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub u32);
 
-/// What a source is told.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     /// Always first, and only once.
     Start,
-    /// A request came to its end.
+    /// A step, timer or chore has ended.
     Settle {
-        /// The step or timer.
         call: CallId,
         /// Null for a timer.
         reply: Reply,
@@ -43,37 +41,32 @@ pub enum Input {
 /// What a call gives, or what it throws.
 pub type Reply = Result<Value, Fault>;
 
-/// All that a source did with one input.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Advance {
     /// In the order in which they were made.
     pub requests: Vec<Request>,
-    /// Its result or its failure, once it has ended.
+    /// The source's result or failure, once it has ended.
     pub end: Option<Result<Value, Fault>>,
 }
 
-/// Something that a source asks for or reports.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
-    /// Run a step.
     Step {
-        /// To be settled with its answer.
         call: CallId,
         /// As much of the request as made sense.
         spec: Box<StepSpec>,
-        /// Why it cannot run, such as an unknown agent type. A run throws this; a plan lists it.
+        /// Why the step cannot run, such as an unknown agent type. A run throws this; a plan lists it.
         flaw: Option<Fault>,
     },
     /// Show a step that an earlier pass answered as part of this pass. It is not settled again.
+    ///
+    /// Of `spec`, only the [fixed key](crate::StepOptions::fixed_key) and what is displayed are read.
     Recall {
-        /// To judge it by.
         call: CallId,
-        /// Only its [fixed key](crate::StepOptions::fixed_key) and what is displayed are read.
         spec: Box<StepSpec>,
     },
     /// Have code do something that takes time, such as a merge. A resume does not remember it.
     Chore {
-        /// To be settled with what came of it.
         call: CallId,
         /// In a form that only the source and its chores know.
         chore: Value,
@@ -82,11 +75,9 @@ pub enum Request {
     Record(Value),
     /// End the pass as paused, since the source waits for the user.
     Pause(Fault),
-    /// Settle `call` after `delay`.
+    /// Settle `call` with null after `delay`.
     Timer {
-        /// To be settled with null.
         call: CallId,
-        /// How long to wait.
         delay: Duration,
     },
     /// Forget a timer that has not fired.
@@ -94,14 +85,10 @@ pub enum Request {
     /// Pass or reject the work of a step that has been settled. A verdict that is repeated, as on
     /// a resume, is recorded once.
     Judge {
-        /// The step.
         call: CallId,
-        /// Whether its work is good.
         passed: bool,
     },
-    /// A phase began.
     Phase(String),
-    /// A line for the user.
     Log(String),
     /// Something that the user should know, such as a doubtful line in an agent's file.
     Notice(String),
@@ -111,7 +98,7 @@ pub enum Request {
     Unawaited {
         /// In the order in which they were asked for.
         calls: Vec<CallId>,
-        /// Says where, and what to do. It does not name them.
+        /// Says where, and what to do. The engine adds the names of the steps.
         fault: Fault,
     },
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use strum::IntoStaticStr;
 
 use crate::{Place, Route, Thinking};
 
@@ -24,27 +25,22 @@ pub struct StepSpec {
     pub prompt: String,
     /// For display. Without one, the start of the prompt is shown.
     pub label: Option<String>,
-    /// The phase that it is shown under.
     pub phase: Option<String>,
     /// The JSON Schema of the answer. Without one, the answer is text.
     pub schema: Option<Value>,
-    /// The `contract` option.
+    /// The `contract` option, unparsed.
     pub contract: Option<Value>,
     /// Absent for the general-purpose agent.
     pub agent: Option<Arc<AgentType>>,
-    /// The `model` option: an alias or an id.
+    /// An alias or an id.
     pub model: Option<String>,
-    /// The `effort` option.
     pub effort: Option<Thinking>,
-    /// The `group` option.
     pub group: Option<String>,
-    /// The `role` option.
     pub role: Option<String>,
     /// The `policy` option, which can only narrow the run's.
     pub policy: Option<String>,
     /// Whether the option or the agent's file asks for a git worktree.
     pub worktree: bool,
-    /// The step that spawned it.
     pub parent: Option<Arc<Parent>>,
     #[serde(default, rename = "posting", skip_serializing_if = "StepOptions::is_default")]
     pub options: StepOptions,
@@ -86,56 +82,49 @@ pub struct Checkout {
 /// A running step, as its children inherit from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parent {
-    /// Its job, whose limits bind them too.
+    /// The parent's limits bind its children too.
     pub spec: Arc<StepSpec>,
-    /// Who is doing it.
     pub route: Route,
-    /// Where it works, which may be its worktree.
+    /// May be the parent's worktree.
     pub place: Place,
 }
 
 /// A kind of agent: built in, or defined by a file under `.claude/agents/`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentType {
-    /// The name that scripts use.
     pub name: String,
-    /// Its system prompt.
+    /// The agent's system prompt.
     pub prompt: String,
-    /// The tools that it may use, as the file names them. Absent means all.
+    /// As the file names them. Absent means all.
     pub tools: Option<Vec<String>>,
-    /// The tools that it may not use.
     pub disallowed_tools: Vec<String>,
-    /// It may change no file.
     pub read_only: bool,
     /// Absent for `inherit`.
     pub model: Option<String>,
     /// Used unless the step gives its own.
     pub effort: Option<Thinking>,
-    /// How many turns it may take.
     pub max_turns: Option<u32>,
-    /// The skills that it asks to have loaded.
     pub skills: Vec<String>,
 }
 
-/// Where a step stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StepStatus {
     /// Asked for, and waiting for a slot or for the run to be resumed.
     Pending,
     /// Being attempted, or waiting to try again.
     Running,
-    /// It met its contract.
     Ok,
-    /// Its answer came from the journal.
+    /// The answer came from the journal.
     Reused,
-    /// It met its contract, and its agent says that something is left open.
+    /// The step met its contract, and its agent says that something is left open.
     Gap,
-    /// It ended without meeting its contract on disk.
+    /// The step ended without meeting its contract on disk.
     Blocked,
-    /// It was lost.
+    /// The step was lost in any other way.
     Error,
-    /// The run ended before it did.
+    /// The run ended before the step did.
     Cancelled,
 }
 
@@ -154,13 +143,13 @@ impl Key {
 }
 
 impl StepSpec {
-    /// The agent types that narrow what it may do: its own, and its parent's.
+    /// The agent types that narrow what the step may do: its own, and its parent's.
     pub fn agents(&self) -> impl Iterator<Item = &AgentType> {
         let inherited = self.parent.iter().flat_map(|parent| &parent.spec.agent);
         self.agent.iter().chain(inherited).map(Arc::as_ref)
     }
 
-    /// The most particular name of its role: the `role` option, its agent type or its phase.
+    /// The `role` option, else the agent type, else the phase.
     pub fn role_name(&self) -> Option<&str> {
         let agent = self.agent.as_ref().map(|agent| &agent.name);
         self.role.as_ref().or(agent).or(self.phase.as_ref()).map(String::as_str)
@@ -185,23 +174,12 @@ impl StepOptions {
 }
 
 impl StepStatus {
-    /// Whether the step has given its answer.
     pub fn is_answered(self) -> bool {
         matches!(self, Self::Ok | Self::Reused | Self::Gap)
     }
 
-    /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Ok => "ok",
-            Self::Reused => "reused",
-            Self::Gap => "gap",
-            Self::Blocked => "blocked",
-            Self::Error => "error",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 /// Limits on an agent's own behaviour. Zero turns one off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,12 +28,11 @@ pub struct Conventions {
 }
 
 /// One of the [`Watchdogs`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum WatchdogKind {
-    /// The attempt took too long.
     Timeout,
-    /// The agent was silent for too long.
     Stall,
     /// The model repeated its words.
     Loop,
@@ -41,13 +41,8 @@ pub enum WatchdogKind {
 }
 
 impl WatchdogKind {
-    /// What users and agents are told that it is called.
+    /// The name that users and agents are shown.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Timeout => "timeout",
-            Self::Stall => "stall",
-            Self::Loop => "loop",
-            Self::ToolThrash => "tool-thrash",
-        }
+        self.into()
     }
 }

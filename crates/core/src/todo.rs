@@ -2,19 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-/// One item of the list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Todo {
     /// One line.
     pub content: String,
-    /// How far it has come.
     pub status: TodoStatus,
 }
 
-/// How far an item has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum TodoStatus {
     Pending,
     InProgress,
@@ -22,7 +18,7 @@ pub enum TodoStatus {
 }
 
 impl Todo {
-    /// How much of `list` is done, and the item in hand or next.
+    /// How much of `list` is done, and the current or next item.
     pub fn summary(list: &[Self]) -> String {
         let having = |status| list.iter().filter(move |todo| todo.status == status);
         let done = format!("{}/{} done", having(TodoStatus::Completed).count(), list.len());

@@ -8,21 +8,17 @@ use serde_json::Value;
 /// For each file's path, a digest of the content that a step last saw in it.
 pub type FileVersions = BTreeMap<String, String>;
 
-/// One entry of a transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
     /// The step's prompt. Release 0.1.0 stored its notes this way too.
     User(String),
-    /// A finished turn of the model.
     Assistant(Turn),
     /// The answer to one tool call of the turn before it.
     Tool(ToolResult),
     /// Muleteer's own words to the agent. A model gets them as a user's message.
     Note {
-        /// What code decides from.
         kind: NoteKind,
-        /// What the model reads.
         text: String,
     },
 }
@@ -31,23 +27,23 @@ pub enum Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NoteKind {
-    /// It stopped without delivering an answer.
+    /// The agent stopped without delivering an answer.
     NoAnswer,
-    /// The JSON in its reply did not match the schema.
+    /// The JSON in the agent's reply did not match the schema.
     InvalidAnswer,
-    /// Its work did not meet the contract.
+    /// The work did not meet the contract.
     ContractMissed,
-    /// Its checks pass only because it changed tests.
+    /// The checks pass only because the agent changed tests.
     TestsChanged,
-    /// A watchdog stopped it.
+    /// A watchdog stopped the agent.
     Stuck,
-    /// Its reply hit the output limit.
+    /// A reply hit the output limit.
     CutOff,
-    /// It is about to run out of turns.
+    /// The agent is about to run out of turns.
     WrapUp,
-    /// The text stands for its earlier turns.
+    /// The text replaces earlier turns.
     Summary,
-    /// The text tells of the agent that it takes over from.
+    /// The text describes the work that the agent takes over.
     Briefing,
 }
 
@@ -56,32 +52,26 @@ pub enum NoteKind {
 pub struct Turn {
     /// `provider/model`. Thinking and opaque fields go back to this model alone.
     pub model: String,
-    /// In the order in which they came.
     pub blocks: Vec<Block>,
     /// The token limit ended the reply. A tool call that it cut is not among the blocks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
 }
 
-/// A piece of a turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Block {
-    /// Words for the reader.
     Text(String),
-    /// The model's reasoning.
     Thinking {
-        /// Empty where the provider hides it.
+        /// Empty where the provider hides the reasoning.
         text: String,
         /// What the protocol needs in order to send it back, such as a signature.
         #[serde(default, skip_serializing_if = "Value::is_null")]
         opaque: Value,
     },
-    /// A complete request for a tool.
     Call(ToolCall),
 }
 
-/// A model's request for a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     /// Never empty, and unique within its turn.
@@ -95,12 +85,10 @@ pub struct ToolCall {
     pub opaque: Value,
 }
 
-/// What a tool call came to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     /// The [`ToolCall::id`] that this answers.
     pub call: String,
-    /// What the model is shown.
     pub content: Vec<Part>,
     /// The call failed or was denied, and `content` says why.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -110,13 +98,10 @@ pub struct ToolResult {
     pub seen: FileVersions,
 }
 
-/// A piece of a tool's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
-    /// Plain text.
     Text(String),
-    /// A picture.
     Image {
         /// Such as `image/png`.
         media_type: String,
@@ -149,19 +134,17 @@ impl Message {
 }
 
 impl NoteKind {
-    /// A note of this kind.
     pub fn saying(self, text: impl Into<String>) -> Message {
         Message::Note { kind: self, text: text.into() }
     }
 
-    /// Whether it rejects finished work, so that no answer from before it counts.
+    /// Whether the note rejects finished work, so that no earlier answer counts.
     pub fn sends_work_back(self) -> bool {
         matches!(self, Self::ContractMissed | Self::TestsChanged)
     }
 }
 
 impl Turn {
-    /// Its text blocks, joined.
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
             Block::Text(text) => Some(text.as_str()),
@@ -170,7 +153,6 @@ impl Turn {
         texts.collect::<Vec<_>>().join("\n")
     }
 
-    /// Its tool calls, in order.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Call(call) => Some(call),
@@ -184,10 +166,10 @@ impl ToolCall {
     pub const DELIVERY: &str = "StructuredOutput";
     /// The tool that runs a child step.
     pub const SPAWN: &str = "spawn";
-    /// Claude Code's names for it.
+    /// Claude Code's names for [`Self::SPAWN`].
     pub const SPAWN_ALIASES: [&str; 2] = ["Agent", "Task"];
 
-    /// Whether it asks for a child step. Such calls may run together.
+    /// Whether the call asks for a child step. Such calls may run together.
     pub fn spawns(&self) -> bool {
         let mut names = [Self::SPAWN].into_iter().chain(Self::SPAWN_ALIASES);
         names.any(|name| name.eq_ignore_ascii_case(self.name.trim()))
@@ -195,7 +177,7 @@ impl ToolCall {
 }
 
 impl ToolResult {
-    /// Its text, with a placeholder for each image.
+    /// Has a placeholder for each image.
     pub fn text(&self) -> String {
         let texts = self.content.iter().map(|part| match part {
             Part::Text(text) => text.as_str(),

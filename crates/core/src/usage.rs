@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// Token counts. The four never overlap: `input` leaves out what was read from or written to a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,
@@ -16,7 +15,6 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// All four together.
     pub fn total(self) -> u64 {
         [self.input, self.output, self.cache_read, self.cache_write]
             .into_iter()

@@ -39,7 +39,6 @@ pub struct Redacted<R> {
 }
 
 impl Secrets {
-    /// Does no work.
     pub fn new(secrets: Arc<[SecretString]>) -> Self {
         Self { keys: secrets, min_length: MIN_LENGTH }
     }
@@ -50,12 +49,12 @@ impl Secrets {
         Self { min_length, ..self }
     }
 
-    /// Whether `text` holds one.
+    /// Whether `text` holds a secret.
     pub fn are_in(&self, text: &str) -> bool {
         self.values().any(|secret| text.contains(secret)) || tokens::find(text).is_some()
     }
 
-    /// Where `content` holds them: in order, and with no overlap.
+    /// Where `content` holds secrets: in order, and with no overlap.
     pub fn find(&self, content: &[u8]) -> Vec<Range<usize>> {
         let (mut found, mut start) = (Vec::new(), 0);
         for chunk in content.utf8_chunks() {
@@ -77,7 +76,7 @@ impl Secrets {
         found
     }
 
-    /// `text` with a placeholder for each.
+    /// `text` with a placeholder for each secret.
     pub fn redact(&self, mut text: String) -> String {
         self.scrub(&mut text);
         text
