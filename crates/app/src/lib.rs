@@ -4,26 +4,25 @@
 
 pub mod admin;
 pub mod changes;
-pub mod drill;
-pub mod parity;
 pub mod pi_runner;
 pub mod run;
 pub mod view;
 
 use std::path::Path;
 
-use muleteer_config::{Environment, Folders};
+use muleteer_config::{Environment, Folders, Library};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;
+use muleteer_sandbox::INSIDE_A_STEP;
 pub use muleteer_script::STACK_BYTES;
-pub use run::child::Child;
-pub use run::launch::{Choices, Job, Launch, LimitFlags, Naming, Range};
-pub use run::operation::Operation;
-pub use run::pass::Pass;
-pub use run::plan::{FileFlow, IoMap, Plan, PlannedStep};
+use muleteer_workspace::Git;
 
-/// Muleteer, as seen from one working directory.
+/// Prefixes of the variables that Muleteer's own git commands get.
+const GIT_VARIABLES: [&str; 6] =
+    ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG"];
+
+/// The context of every operation: Muleteer as seen from one working directory.
 ///
 /// Whatever runs or plans a script must be called on a thread with [`STACK_BYTES`] of stack.
 #[derive(Clone)]
@@ -33,10 +32,6 @@ pub struct App {
     place: Place,
     /// `--trust`: read the project's settings this once.
     trust_once: bool,
-    /// The copy of the project that runs work in and belong to, during `parity` or a drill.
-    copy: Option<Place>,
-    /// Present in the process of one run of a drill.
-    rig: Option<drill::Rig>,
 }
 
 impl App {
@@ -47,8 +42,6 @@ impl App {
             place: locate(cwd)?,
             environment,
             trust_once,
-            copy: None,
-            rig: None,
         })
     }
 
@@ -62,6 +55,16 @@ impl App {
         Self { place, trust_once: false, ..self.clone() }
     }
 
+    #[must_use]
+    pub fn with_folders(self, folders: Folders) -> Self {
+        Self { folders, ..self }
+    }
+
+    #[must_use]
+    pub fn with_trust_once(self, trust_once: bool) -> Self {
+        Self { trust_once, ..self }
+    }
+
     /// The project, and the working directory inside it.
     pub fn place(&self) -> &Place {
         &self.place
@@ -72,9 +75,36 @@ impl App {
         &self.environment
     }
 
-    /// Where the user's things are.
     pub fn folders(&self) -> &Folders {
         &self.folders
+    }
+
+    pub fn trust_once(&self) -> bool {
+        self.trust_once
+    }
+
+    /// Git with the user's own settings and identity, and no key.
+    pub fn git(&self) -> Git {
+        let needed = self.environment.iter().filter(|(name, _)| {
+            name.to_str()
+                .is_some_and(|name| GIT_VARIABLES.iter().any(|start| name.starts_with(start)))
+        });
+        Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    fn library(&self) -> Library {
+        Library::new(&self.place, self.folders.claude.clone())
+    }
+
+    /// Refuses `action` if one of Muleteer's own agents started this process.
+    ///
+    /// The gate cannot see inside a script, and not every level of sandbox hides Muleteer's state.
+    fn reserve_for_the_user(&self, action: &str) -> Result<(), Fault> {
+        match self.environment.get(INSIDE_A_STEP) {
+            Some(_) => Err(Fault::new(FaultKind::Usage, format!("an agent cannot {action}"))
+                .hint("leave that to the user")),
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A parity scorecard in words, for the command line and the report alike.
 
-use muleteer_app::parity::{Diff, Difference, RouteScore, RunScore, Scorecard};
 use muleteer_core::text::{counted, headline};
+use muleteer_lab::parity::{Diff, Difference, RouteScore, RunScore, Scorecard};
 
 use crate::figures::{count, dollars};
 use crate::text::escape;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use muleteer_core::StepSpec;
+use muleteer_core::{Conventions, StepSpec};
 use serde_json::Value;
 
 use crate::markers;
@@ -17,6 +17,17 @@ pub struct Reroot {
 }
 
 impl Reroot {
+    pub fn new(from: &Path, to: &Path) -> Self {
+        Self { from: from.to_string_lossy().into_owned(), to: to.to_string_lossy().into_owned() }
+    }
+
+    /// Changes the project folder that a script's `args` gave.
+    pub fn conventions(&self, conventions: &mut Conventions) {
+        if let Some(folder) = &mut conventions.project_dir {
+            *folder = self.text(&folder.to_string_lossy()).into();
+        }
+    }
+
     /// Changes the prompt and the contract of `spec`.
     pub fn step(&self, spec: &mut StepSpec) {
         spec.prompt = spec.prompt.split_inclusive('\n').map(|line| self.line(line)).collect();

@@ -9,7 +9,8 @@ use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use muleteer_app::{Lock, Pass};
+use muleteer_app::Lock;
+use muleteer_app::run::Pass;
 use muleteer_core::{Fault, FaultKind};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};

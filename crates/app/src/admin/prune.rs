@@ -12,7 +12,7 @@ use muleteer_workspace::RunLeftovers;
 use muleteer_workspace::snapshots::History;
 use serde::Serialize;
 
-use crate::run::newer;
+use crate::run::{fleet, newer};
 use crate::view::{runs, watch};
 use crate::{App, changes};
 
@@ -108,7 +108,7 @@ async fn prune_one(
     if reason.is_none() {
         journal.remove(run, held)?;
         let _ = fs::remove_file(watch::state_file(app, run));
-        let _ = fs::remove_dir_all(app.fleet_folder(run));
+        let _ = fs::remove_dir_all(fleet::folder(app, run));
     }
     Ok(reason)
 }

@@ -32,7 +32,7 @@ pub async fn apply(app: &App, name: &str, step: Option<&str>) -> Result<Restorat
 /// Git cannot merge into files with uncommitted changes. If the mission began with such changes,
 /// its work is brought in as by [`apply`], and the result is [`Merge::Uncommitted`].
 pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merge), Fault> {
-    app.mission(name)?;
+    mission::report(app, name)?;
     let mut held = hold_run(app, name, "change a mission").await?;
     let (run, mission) = (held.edits.run.clone(), held.edits.mission.clone().unwrap_or_default());
     let Some(branch) =
@@ -43,7 +43,7 @@ pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merg
     // Planned first, so that `undo` can take out what git brings in.
     let (plan, _) = held.edits.plan_apply(None).await?;
     let message = format!("Merge branch '{branch}'");
-    let merge = match app.mission_repo(&run).await?.apply(mission.branch_tip(), &message).await {
+    let merge = match mission::repo(app, &run).await?.apply(mission.branch_tip(), &message).await {
         Ok(()) => {
             held.record_with_summary(Event::Applied(plan.outcome.edits)).await?;
             Merge::Committed
@@ -59,7 +59,7 @@ pub async fn apply_mission(app: &App, name: &str) -> Result<(MissionReport, Merg
     let merged = RunBranch { branch, path: None, unmerged: false };
     held.record([Event::Mission(Fact::Applied.stored()), Event::Branch(merged)])?;
     drop(held);
-    Ok((app.mission(name)?, merge))
+    Ok((mission::report(app, name)?, merge))
 }
 
 impl RunEdits {

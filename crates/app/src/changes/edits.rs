@@ -10,8 +10,9 @@ use muleteer_journal::RunEntry;
 use muleteer_mission::Mission;
 use muleteer_workspace::snapshots::{EditState, History, RecordedEdit, Selection, Snapshots};
 
+use crate::App;
+use crate::run::{Assembly, Choices};
 use crate::view::runs;
-use crate::{App, Choices};
 
 /// A fold over a run's events, and the snapshots that they name.
 pub(crate) struct RunEdits {
@@ -51,7 +52,7 @@ pub(super) fn read_edits(
     if !run.project.is_dir() {
         return refuse(&format!("worked in {}, which is gone", run.project.display()));
     }
-    let assembly = app.within(&run.project).assemble_for_gate(Choices::default())?;
+    let assembly = Assembly::without_job(&app.within(&run.project), Choices::default())?;
     let mut edits = RunEdits::new(run.clone(), assembly.snapshots()?);
     read(&mut |record| edits.apply(&record))?;
     let has_snapshots = edits.history.has_snapshots() && edits.snapshots.store.folder().exists();

@@ -1,17 +1,14 @@
 //! Where a project's snapshots are kept, and what is kept out of them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_config::Folders;
 use muleteer_contract::{Attempt, Executor};
-use muleteer_core::{AttemptEvent, Fault, Host, Key, Outcome};
+use muleteer_core::{AttemptEvent, Host, Key, Outcome};
 use muleteer_workspace::snapshots::{Purpose, Snapshots, Store, Tree};
 use tokio::sync::OnceCell;
-
-use crate::pi_runner::status;
-use crate::run::assembly::Assembly;
 
 /// Records how the project stands before a pass's first attempt, so that a later pass can tell what has changed.
 pub(crate) struct ProjectSnapshotFirst {
@@ -24,27 +21,6 @@ pub(crate) struct ProjectSnapshotFirst {
 pub(crate) fn store(folders: &Folders, root: &Path) -> Store {
     let name = Key::of(root.to_string_lossy().into());
     Store::new(folders.data.join("snapshots").join(name.as_str()))
-}
-
-impl Assembly {
-    /// The snapshots of the project, in its own store.
-    pub(crate) fn snapshots(&self) -> Result<Snapshots, Fault> {
-        let (app, place) = (&self.app, &self.app.place);
-        let mut own = self.choices.operation.output.clone();
-        own.extend(status::Files::of_run(self, None)?.map(|files| files.status));
-        Ok(Snapshots {
-            store: store(&app.folders, &place.root),
-            project: place.root.clone(),
-            git: app.git(),
-            filter: self.secret_filter()?,
-            excluded: Arc::new(move |path| own.contains(path) || status::is_own(path)),
-        })
-    }
-
-    /// The snapshots of a throwaway copy of the project, in a store at `folder`.
-    pub(crate) fn snapshots_in(&self, folder: PathBuf) -> Result<Snapshots, Fault> {
-        Ok(Snapshots { store: Store::new(folder), ..self.snapshots()? })
-    }
 }
 
 impl ProjectSnapshotFirst {

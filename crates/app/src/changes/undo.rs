@@ -7,8 +7,9 @@ use muleteer_core::{Edit, Event, Fault, FaultKind, Reversal};
 use muleteer_workspace::snapshots::{EditState, RecordedEdit, Restore, Selection};
 
 use super::{EarlierCopy, HeldRun, Restoration, RunEdits, hold_run, operands};
-use crate::run::worktree::RunTree;
-use crate::{App, Choices, Operation, RunView};
+use crate::run::worktree::RunWorktree;
+use crate::run::{Assembly, Choices, Operation};
+use crate::{App, RunView};
 
 /// Takes back what the run called `name`, or one `step` of it, changed. With `redo`, makes those changes again.
 pub async fn undo(
@@ -29,22 +30,21 @@ pub async fn undo(
     held.writer.replay(|record| view.apply(&record))?;
     let keep_worktree = view.branch.as_ref().is_some_and(|branch| branch.path.is_some());
     let operation = Operation { worktree: true, keep_worktree, ..Operation::default() };
-    let assembly =
-        app.within(&run.project).assemble_for_gate(Choices { operation, ..Choices::default() })?;
-    let tree = RunTree::open(&assembly, &run).await?;
+    let assembly = Assembly::without_job(
+        &app.within(&run.project),
+        Choices { operation, ..Choices::default() },
+    )?;
+    let tree = RunWorktree::open(&assembly, &run, held.edits.snapshots.filter.clone()).await?;
     let mut restoration = held.undo(step, standing, &app.place.cwd).await;
-    if let Some(tree) = tree {
-        let subject =
-            format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
-        let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
-        if let Ok(restoration) = restoration.as_mut() {
-            restoration.notices.extend(notices);
-            restoration
-                .notices
-                .push(format!("these files are on branch {}, not in your checkout", branch.branch));
-        }
-        held.record([Event::Branch(branch)])?;
+    let subject = format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
+    let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
+    if let Ok(restoration) = restoration.as_mut() {
+        restoration.notices.extend(notices);
+        restoration
+            .notices
+            .push(format!("these files are on branch {}, not in your checkout", branch.branch));
     }
+    held.record([Event::Branch(branch)])?;
     restoration
 }
 

@@ -16,7 +16,8 @@ use serde_json::{Map, Value};
 use self::file::EnvFile;
 pub(crate) use self::settings::Inputs;
 pub use self::status::{DryRun, dry_run};
-use crate::{App, Choices, Job, Launch, Naming};
+use crate::App;
+use crate::run::{Choices, Job, Launch, Naming, workflows};
 
 /// A workflow as the command line asked for it.
 #[derive(Debug)]
@@ -69,7 +70,7 @@ pub fn launch(app: &App, request: RunRequest, naming: &mut Naming) -> Result<Lau
 }
 
 fn no_workflow(app: &App) -> Fault {
-    let names = Vec::from_iter(app.workflows().into_keys());
+    let names = Vec::from_iter(workflows::list(app).into_keys());
     let hint = match names.as_slice() {
         [] => "give a script's path, or its name in .claude/workflows".to_owned(),
         names => format!("give a script's path, or choose from: {}", names.join(", ")),

@@ -6,7 +6,8 @@ use muleteer_config::{Catalog, Environment, Settings};
 use muleteer_core::{Fault, FaultKind, Grant};
 
 use super::file::EnvFile;
-use crate::{App, Choices};
+use crate::App;
+use crate::run::Choices;
 
 const DEFAULT_PROVIDER: &str = "cp";
 const SECONDS: &str = "a whole number of seconds";

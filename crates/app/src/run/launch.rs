@@ -1,25 +1,25 @@
 //! What a run was asked to do. The journal stores it, so that `resume` can ask again.
+//!
+//! Every serialised type here is a stored format: only add defaulted fields.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use muleteer_core::{Fault, FaultKind, Grant};
+use muleteer_core::{Fault, FaultKind, Grant, Thinking};
 use muleteer_routing::Overrides;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::run::mission::{MissionRequest, Role};
-use crate::{Child, Operation};
+use super::fleet::FleetFlags;
+use super::mission::{MissionRequest, Role};
 
 const LONGEST_NAME: usize = 64;
 
-/// A job, and the flags that it runs under. This is a stored format: only add defaulted fields.
+/// A job, and the flags that it runs under.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
-    /// What to do.
     pub job: Job,
-    /// The working directory.
     pub cwd: PathBuf,
-    /// How to do it.
     pub choices: Choices,
     /// Whether the simulator stands in for every model.
     pub simulate: bool,
@@ -29,28 +29,25 @@ pub struct Launch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
-    /// A script.
     Workflow {
-        /// A path or a name. It is stored as the path that it led to.
+        /// A path or a name. A name is stored as the path that it led to.
         workflow: String,
         /// The script's `args`. Absent is not the same as null.
         #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
         args: Option<Value>,
     },
-    /// One agent.
     Task {
-        /// What it is asked, after its program's own prompt.
+        /// Follows the program's own prompt.
         prompt: String,
         /// A program from the settings.
         program: Option<String>,
         /// Commands that must pass afterwards.
         #[serde(default)]
         checks: Vec<String>,
-        /// It is done as a mission's task of this role would be, but with no mission.
+        /// Gives the step the route and instructions of this role in a mission.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         role: Option<Role>,
     },
-    /// A goal, and a planner.
     Mission(MissionRequest),
 }
 
@@ -58,23 +55,19 @@ pub enum Job {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Choices {
-    /// Those that choose routes.
     pub overrides: Overrides,
-    /// Those that set limits.
     pub limits: LimitFlags,
     /// `--policy`.
     pub policy: Option<String>,
     /// `--allow`.
     pub grants: Vec<Grant>,
-    /// Which steps to run.
-    pub range: Range,
+    pub range: RangeFlags,
     /// A step that misses its contract gives null, instead of halting the run.
     pub keep_going: bool,
     /// A task or a mission may make its checks pass by changing existing tests.
     pub may_change_tests: bool,
-    /// The read scopes of markers bind.
+    /// Enforce the read scopes that markers set.
     pub sandbox: bool,
-    /// Where the run works, and what it writes for onlookers.
     pub operation: Operation,
     /// Plugins, or folders of them, to search before those that are installed.
     pub plugin_dirs: Vec<PathBuf>,
@@ -87,19 +80,18 @@ pub struct Choices {
 /// `--from` and `--until`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Range {
+pub struct RangeFlags {
     /// Part of the phase, label or id of the first step to run.
     pub from: Option<String>,
-    /// The same for the last.
+    /// Part of the phase, label or id of the last step to run.
     pub until: Option<String>,
     /// An earlier pass began this range, so what it finished is not run afresh.
     pub resumed: bool,
 }
 
-/// Limits that replace those of the settings.
+/// Each replaces the setting of its name.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[expect(missing_docs, reason = "each is the setting of that name")]
 pub struct LimitFlags {
     pub concurrency: Option<usize>,
     pub max_steps: Option<usize>,
@@ -109,6 +101,34 @@ pub struct LimitFlags {
     pub stall_timeout: Option<u64>,
     pub repeat_limit: Option<u64>,
     pub tool_repeat_limit: Option<u64>,
+}
+
+/// The choices about where a run works, and what it writes for other programs to read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Operation {
+    /// Work on a branch of the run's own.
+    pub worktree: bool,
+    /// Keep that branch's worktree even if the run ends well.
+    pub keep_worktree: bool,
+    /// Where to keep a status file. Absolute.
+    pub status: Option<PathBuf>,
+    /// Write each step's log beside its prompt, and the status more often.
+    pub debug: bool,
+    /// The provider of a model that is named without one.
+    pub provider: Option<String>,
+    /// The `pi-runner/.env` that the run takes settings from.
+    pub env_file: Option<PathBuf>,
+    /// The files that the stdout and stderr of the run's passes were sent to. Absolute.
+    pub output: BTreeSet<PathBuf>,
+    pub fleet: FleetFlags,
+}
+
+/// What a task inherits from the agent of another program that spawned it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Child {
+    /// The level for a route that names none.
+    pub thinking: Option<Thinking>,
 }
 
 /// What to call a run.
@@ -122,7 +142,7 @@ pub struct Naming {
 
 impl Choices {
     /// These choices, with each that `newer` makes replaced.
-    pub(crate) fn amended(self, newer: Self) -> Self {
+    pub(super) fn amended(self, newer: Self) -> Self {
         let (old, new) = (self.overrides, newer.overrides);
         let (model, group) = if new.model.is_some() || new.group.is_some() {
             (new.model, new.group)
@@ -150,7 +170,7 @@ impl Choices {
             tool_repeat_limit: new.tool_repeat_limit.or(old.tool_repeat_limit),
         };
         let grants = if newer.grants.is_empty() { self.grants } else { newer.grants };
-        let mut range = if newer.range == Range::default() { self.range } else { newer.range };
+        let mut range = if newer.range == RangeFlags::default() { self.range } else { newer.range };
         if self.operation.env_file.is_some() {
             range.open_ends_named_all();
         }
@@ -172,7 +192,39 @@ impl Choices {
     }
 }
 
+impl RangeFlags {
+    pub(super) fn is_whole_run(&self) -> bool {
+        self.from.is_none() && self.until.is_none()
+    }
+
+    /// To pi-runner, the selector `all` means that the range is open at that end.
+    pub(crate) fn open_ends_named_all(&mut self) {
+        for end in [&mut self.from, &mut self.until] {
+            end.take_if(|selector| selector.eq_ignore_ascii_case("all"));
+        }
+    }
+}
+
+impl Operation {
+    fn amended(self, newer: Self) -> Self {
+        Self {
+            keep_worktree: self.keep_worktree || newer.keep_worktree,
+            status: newer.status.or(self.status),
+            output: newer.output,
+            debug: self.debug || newer.debug,
+            provider: newer.provider.or(self.provider),
+            fleet: self.fleet.amended(newer.fleet),
+            ..self
+        }
+    }
+}
+
 impl Naming {
+    /// The name of the run to continue, if there is a run of that name.
+    pub(super) fn continued(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| !self.fresh)
+    }
+
     /// A name appears in branches, paths and hints that users paste into a shell.
     pub(crate) fn check(&self) -> Result<(), Fault> {
         let Some(name) = &self.name else { return Ok(()) };
@@ -182,8 +234,10 @@ impl Naming {
         if is_safe {
             return Ok(());
         }
-        Err(Fault::new(FaultKind::Usage, format!("`{name}` cannot name a run"))
-            .hint(format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, and start with a letter or digit")))
+        let hint = format!(
+            "use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, and start with a letter or digit"
+        );
+        Err(Fault::new(FaultKind::Usage, format!("`{name}` cannot name a run")).hint(hint))
     }
 }
 

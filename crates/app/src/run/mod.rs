@@ -1,25 +1,47 @@
 //! Starting, driving and stopping runs.
+//!
+//! A [`Launch`] says what to do. An [`Assembly`] is a launch with its settings and script loaded.
+//! [`start`] checks the assembly and claims the run in the journal, which gives a [`Pass`].
+//! [`Pass::drive`] opens a workspace, builds the engine and runs it to an end.
 
-pub(crate) mod afresh;
-pub(crate) mod assembly;
-pub(crate) mod checks;
-pub(crate) mod child;
+mod assembly;
+mod checks;
+mod earlier;
 pub mod fleet;
 pub mod gate;
-pub(crate) mod launch;
+pub(crate) mod job;
+mod launch;
 pub mod mission;
 pub(crate) mod newer;
-pub(crate) mod open_files;
-pub(crate) mod operation;
-pub(crate) mod pass;
-pub(crate) mod plan;
+pub mod open_files;
+mod options;
+mod pass;
+pub mod plan;
 pub(crate) mod range;
-pub(crate) mod recorder;
-pub(crate) mod reserved;
-pub(crate) mod sealing;
-pub(crate) mod simulation;
-pub(crate) mod start;
-pub(crate) mod stop;
-pub(crate) mod task;
-pub(crate) mod workflows;
+pub mod recorder;
+mod sealing;
+mod start;
+mod stop;
+mod trailers;
+mod validate;
+pub mod workflows;
 pub(crate) mod worktree;
+
+use std::io;
+
+pub use self::assembly::Assembly;
+pub use self::launch::{Child, Choices, Job, Launch, LimitFlags, Naming, Operation, RangeFlags};
+pub use self::options::{ProviderOverrides, RunOptions, StepTransform};
+pub use self::pass::Pass;
+pub use self::start::{adopt, refuse_agents, resume, start, start_with};
+pub use self::stop::stop;
+
+/// Waits for `future` on a thread of its own. A run may be claimed inside a runtime, or before there is one.
+fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> io::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+            Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -8,19 +8,38 @@ use muleteer_mission::Fact;
 pub(crate) fn read_whole(
     journal: &Journal,
     run: &RunEntry,
-    mut visit: impl FnMut(Record),
+    visit: impl FnMut(Record),
 ) -> Result<bool, Fault> {
+    Ok(read_known(journal, run, Cursor::default(), visit)?.is_some())
+}
+
+/// Asks for an upgrade unless every event of `run` is of a known kind.
+pub(crate) fn refuse(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
+    read(journal, run, Cursor::default(), drop).map(drop)
+}
+
+/// Gives `visit` the events after `cursor`, and asks for an upgrade if one is of an unknown kind.
+pub(super) fn read(
+    journal: &Journal,
+    run: &RunEntry,
+    cursor: Cursor,
+    visit: impl FnMut(Record),
+) -> Result<Cursor, Fault> {
+    read_known(journal, run, cursor, visit)?.ok_or_else(|| stored::needs_upgrade(&run.name))
+}
+
+fn read_known(
+    journal: &Journal,
+    run: &RunEntry,
+    cursor: Cursor,
+    mut visit: impl FnMut(Record),
+) -> Result<Option<Cursor>, Fault> {
     let mut has_unknown_fact = false;
-    let cursor = journal.read(run, Cursor::default(), |record| {
+    let cursor = journal.read(run, cursor, |record| {
         if let Event::Mission(fact) = &record.event {
             has_unknown_fact |= matches!(stored::from_value::<Fact>(fact), Ok(None));
         }
         visit(record);
     })?;
-    Ok(!cursor.has_skipped() && !has_unknown_fact)
-}
-
-/// Asks for an upgrade unless every event of `run` is of a known kind.
-pub(crate) fn refuse(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
-    read_whole(journal, run, drop)?.then_some(()).ok_or_else(|| stored::needs_upgrade(&run.name))
+    Ok((!cursor.has_skipped() && !has_unknown_fact).then_some(cursor))
 }

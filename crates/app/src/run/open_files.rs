@@ -4,14 +4,14 @@ use muleteer_core::{Fault, FaultKind, text};
 use rustix::process::{Resource, getrlimit};
 
 /// A connection, a supervisor's pipes, and what a tool has open for a moment.
-const FOR_EACH_STEP: u64 = 4;
+const FILES_PER_STEP: u64 = 4;
 
 /// The journal, the runtime, and git.
-const RESERVE: u64 = 32;
+const RESERVED_FILES: u64 = 32;
 
 /// Fails if there is no room for even one step.
-pub(crate) fn check() -> Result<(), Fault> {
-    let (limit, least) = (limit(), RESERVE + FOR_EACH_STEP);
+pub fn check() -> Result<(), Fault> {
+    let (limit, least) = (limit(), RESERVED_FILES + FILES_PER_STEP);
     if limit >= least {
         return Ok(());
     }
@@ -20,9 +20,9 @@ pub(crate) fn check() -> Result<(), Fault> {
 }
 
 /// As many of `wanted` steps as can run at once, and a notice if that is fewer.
-pub(crate) fn room_for(wanted: usize) -> (usize, Option<String>) {
+pub(super) fn room_for(wanted: usize) -> (usize, Option<String>) {
     let limit = limit();
-    let room = (limit.saturating_sub(RESERVE) / FOR_EACH_STEP).max(1);
+    let room = (limit.saturating_sub(RESERVED_FILES) / FILES_PER_STEP).max(1);
     let room = usize::try_from(room).unwrap_or(usize::MAX);
     let notice = (room < wanted).then(|| {
         let room = text::counted(room, "step");

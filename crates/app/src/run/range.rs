@@ -1,4 +1,4 @@
-//! Looks for the ends of a range among a run's steps, before anything is spent.
+//! Finds the ends of `--from` and `--until` among a run's steps, before anything is spent.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -8,111 +8,90 @@ use muleteer_engine::{Range, Selector};
 use muleteer_journal::{Cursor, Journal, RunEntry};
 use muleteer_routing::Router;
 
-use crate::run::assembly::Assembly;
-use crate::{App, PlannedStep};
+use super::plan::{self, PlannedStep};
+use super::{Assembly, RangeFlags, earlier};
+use crate::App;
 
-/// A step's id, label and phase.
-type Names = (StepId, String, Option<String>);
-
-impl Assembly {
-    /// The range for the engine, and the plan that it was measured against.
-    pub(crate) fn range(&self, router: &Router) -> Result<(Range, Vec<PlannedStep>), Fault> {
-        let crate::Range { from, until, resumed } = self.choices.range.clone();
-        if from.is_none() && until.is_none() {
-            return Ok(Default::default());
-        }
-        let (steps, until) = (self.rehearse(router)?.steps, until.map(Selector));
-        let stretches =
-            until.as_ref().map_or(0, |until| Range::stretches_in(&stages(&steps, until)));
-        Ok((
-            Range {
-                afresh: from.is_some() && !resumed,
-                from: from.map(Selector),
-                until,
-                stretches,
-            },
-            steps,
-        ))
-    }
-
-    /// Refuses a selector that matches no step of the plan, or of the journal of the run called `run`.
-    pub(crate) fn check_range(&self, router: &Router, run: Option<&str>) -> Result<(), Fault> {
-        let (Range { from, until, .. }, planned) = self.range(router)?;
-        let ends = [&from, &until]
-            .map(|end| end.as_ref().map(|end| stages(&planned, end)).unwrap_or_default());
-        if let (Some(Selector(from)), Some(Selector(until)), Some(first), Some(last)) =
-            (&from, &until, ends[0].first(), ends[1].last())
-            && first > last
-        {
-            return Err(Fault::new(
-                FaultKind::Usage,
-                format!("`{from}` comes after `{until}`, so the range is empty"),
-            ));
-        }
-        let mut known: Vec<Names> =
-            planned.into_iter().map(|step| (step.id, step.label, step.phase)).collect();
-        for selector in from.iter().chain(&until) {
-            let matches = |known: &[Names]| {
-                known.iter().any(|(id, label, phase)| selector.matches(id, label, phase.as_deref()))
-            };
-            if let (false, Some(run)) = (matches(&known), run) {
-                known.extend(self.app.journaled_steps(run)?);
-            }
-            if !matches(&known) {
-                return Err(no_match(selector, &known));
-            }
-        }
-        Ok(())
-    }
+/// The names that a selector can match a step by.
+struct Names {
+    id: StepId,
+    label: String,
+    phase: Option<String>,
 }
 
-impl crate::Range {
-    /// What is left of it for a resume, after the last pass of `run`.
-    pub(crate) fn remainder(self, journal: &Journal, run: &RunEntry) -> Result<Self, Fault> {
-        if run.tally.ended == Some(RunStatus::Ok) || self == Self::default() {
-            return Ok(Self::default());
-        }
-        // A pass that halted before its first attempt has run nothing afresh yet.
-        let mut has_begun = false;
-        journal.read(run, Cursor::default(), |record| match record.event {
-            Event::PassStarted { .. } => has_begun = false,
-            Event::AttemptStarted { .. } => has_begun = true,
-            _ => {}
-        })?;
-        Ok(Self { resumed: self.resumed || has_begun, ..self })
-    }
-
-    /// To pi-runner, `all` is no selector but the lack of one.
-    pub(crate) fn open_ends_named_all(&mut self) {
-        for end in [&mut self.from, &mut self.until] {
-            end.take_if(|selector| selector.eq_ignore_ascii_case("all"));
-        }
-    }
-
-    /// The stages of a plan that lie inside it. An end that the plan does not show is open.
-    pub(crate) fn span(&self, steps: &[PlannedStep]) -> RangeInclusive<usize> {
-        let [from, until] = [&self.from, &self.until]
-            .map(|end| end.clone().map(|end| stages(steps, &Selector(end))).unwrap_or_default());
-        from.first().copied().unwrap_or(0)..=until.last().copied().unwrap_or(usize::MAX)
-    }
+pub(super) fn for_engine(assembly: &Assembly, router: &Router) -> Result<Range, Fault> {
+    let RangeFlags { from, until, resumed } = assembly.choices.range.clone();
+    let stretches = match &until {
+        Some(until) => Range::stretches_in(&stages(&plan::sample(assembly, router)?.steps, until)),
+        None => 0,
+    };
+    let afresh = from.is_some() && !resumed;
+    Ok(Range { afresh, from: from.map(Selector), until: until.map(Selector), stretches })
 }
 
-impl App {
-    fn journaled_steps(&self, name: &str) -> Result<Vec<Names>, Fault> {
-        let mut steps = Vec::new();
-        let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(steps) };
-        for run in journal.runs_named(name)?.iter().filter(|run| run.project == self.place.root) {
-            journal.read(run, Cursor::default(), |record| {
-                if let Event::StepAsked { step, label, phase, parent: None, .. } = record.event {
-                    steps.push((step, label, phase));
-                }
-            })?;
-        }
-        Ok(steps)
+/// Refuses an empty range, and a selector that matches no step of the plan or of the earlier `run`.
+pub(crate) fn validate(
+    assembly: &Assembly,
+    router: &Router,
+    run: Option<&str>,
+) -> Result<(), Fault> {
+    let range @ RangeFlags { from, until, .. } = &assembly.choices.range;
+    if range.is_whole_run() {
+        return Ok(());
     }
+    let planned = plan::sample(assembly, router)?.steps;
+    if let (Some(from), Some(until)) = (from, until)
+        && span(range, &planned).is_empty()
+    {
+        let message = format!("`{from}` comes after `{until}`, so the range is empty");
+        return Err(Fault::new(FaultKind::Usage, message));
+    }
+    let mut known =
+        Vec::from_iter(planned.into_iter().map(|PlannedStep { id, label, phase, .. }| Names {
+            id,
+            label,
+            phase,
+        }));
+    for selector in from.iter().chain(until).cloned().map(Selector) {
+        let matches = |step: &Names| selector.matches(&step.id, &step.label, step.phase.as_deref());
+        if !known.iter().any(matches) {
+            known.extend(journaled_steps(&assembly.app, run)?);
+        }
+        if !known.iter().any(matches) {
+            return Err(no_match(&selector, &known));
+        }
+    }
+    Ok(())
 }
 
-fn stages(steps: &[PlannedStep], selector: &Selector) -> BTreeSet<usize> {
+/// What a resume has left to do of `range`, which the last pass of `run` was given.
+pub(super) fn remainder(
+    range: RangeFlags,
+    journal: &Journal,
+    run: &RunEntry,
+) -> Result<RangeFlags, Fault> {
+    if run.tally.ended == Some(RunStatus::Ok) || range == RangeFlags::default() {
+        return Ok(RangeFlags::default());
+    }
+    // A pass that halted before its first attempt has run nothing afresh yet.
+    let mut has_begun = false;
+    journal.read(run, Cursor::default(), |record| match record.event {
+        Event::PassStarted { .. } => has_begun = false,
+        Event::AttemptStarted { .. } => has_begun = true,
+        _ => {}
+    })?;
+    Ok(RangeFlags { resumed: range.resumed || has_begun, ..range })
+}
+
+/// The stages of a plan that lie inside `range`. An end that the plan does not show is open.
+pub(crate) fn span(range: &RangeFlags, steps: &[PlannedStep]) -> RangeInclusive<usize> {
+    let first = range.from.as_ref().and_then(|from| stages(steps, from).pop_first());
+    let last = range.until.as_ref().and_then(|until| stages(steps, until).pop_last());
+    first.unwrap_or(0)..=last.unwrap_or(usize::MAX)
+}
+
+fn stages(steps: &[PlannedStep], selector: &str) -> BTreeSet<usize> {
+    let selector = Selector(selector.to_owned());
     steps
         .iter()
         .filter(|step| selector.matches(&step.id, &step.label, step.phase.as_deref()))
@@ -120,13 +99,24 @@ fn stages(steps: &[PlannedStep], selector: &Selector) -> BTreeSet<usize> {
         .collect()
 }
 
-fn no_match(Selector(wanted): &Selector, known: &[Names]) -> Fault {
-    let names =
-        known.iter().flat_map(|(id, _, phase)| phase.as_deref().into_iter().chain([&*id.0]));
-    let hint = text::nearest(wanted, names).map_or_else(
+fn journaled_steps(app: &App, run: Option<&str>) -> Result<Vec<Names>, Fault> {
+    let mut steps = Vec::new();
+    if let Some((journal, run)) = earlier::named(app, run)? {
+        journal.read(&run, Cursor::default(), |record| {
+            if let Event::StepAsked { step: id, label, phase, parent: None, .. } = record.event {
+                steps.push(Names { id, label, phase });
+            }
+        })?;
+    }
+    Ok(steps)
+}
+
+fn no_match(Selector(selector): &Selector, known: &[Names]) -> Fault {
+    let names = known.iter().flat_map(|it| it.phase.as_deref().into_iter().chain([&*it.id.0]));
+    let hint = text::nearest(selector, names).map_or_else(
         || "`muleteer plan` lists them".to_owned(),
         |name| format!("did you mean `{name}`?"),
     );
-    Fault::new(FaultKind::Usage, format!("no phase, label or step id matches `{wanted}`"))
+    Fault::new(FaultKind::Usage, format!("no phase, label or step id matches `{selector}`"))
         .hint(hint)
 }

@@ -1,31 +1,30 @@
 //! The host of a conversation or an attempt that belongs to no run.
 
-use std::sync::{Mutex, PoisonError};
-
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Fault, FaultKind, Flow, Host, Reply, StepSpec};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 /// Keeps events in memory, where a run would journal them.
-pub(crate) struct Recorder {
+pub struct Recorder {
     events: Mutex<Vec<AttemptEvent>>,
     flow: Flow,
     interrupt: CancellationToken,
 }
 
 impl Recorder {
-    /// It answers every event with `flow`.
-    pub(crate) fn new(flow: Flow, interrupt: CancellationToken) -> Self {
+    /// Every event is answered with `flow`.
+    pub fn new(flow: Flow, interrupt: CancellationToken) -> Self {
         Self { events: Mutex::default(), flow, interrupt }
     }
 
     /// The events since the last call.
-    pub(crate) fn take(&self) -> Vec<AttemptEvent> {
-        std::mem::take(&mut self.events.lock().unwrap_or_else(PoisonError::into_inner))
+    pub fn take(&self) -> Vec<AttemptEvent> {
+        std::mem::take(&mut self.events.lock())
     }
 }
 
-/// One that never pauses, and is never cancelled.
+/// A recorder that never pauses, and is never cancelled.
 impl Default for Recorder {
     fn default() -> Self {
         Self::new(Flow::Continue, CancellationToken::new())
@@ -35,7 +34,7 @@ impl Default for Recorder {
 #[async_trait]
 impl Host for Recorder {
     async fn emit(&self, event: AttemptEvent) -> Flow {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner).push(event);
+        self.events.lock().push(event);
         self.flow
     }
 

@@ -1,6 +1,6 @@
 //! Lets a run read back what the user gave it, though the journal holds no secret.
 //!
-//! A launch or a mission's fact that holds one is stored redacted, with the original beside it,
+//! A launch or a mission's fact that holds a secret is stored redacted, with the original beside it,
 //! encrypted. The key is in a file that no agent can read and no backup holds.
 
 use std::fs;
@@ -9,67 +9,85 @@ use std::path::PathBuf;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use muleteer_core::{Event, Fault, Secrets};
-use muleteer_journal::Writer;
-use muleteer_mission::Mission;
+use muleteer_core::{Event, Fault, FaultKind, Secrets, stored};
+use muleteer_journal::{Journal, RunEntry};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::Launch;
 use crate::App;
 
 const KEY_FILE: &str = "sealing.key";
 const KEY_BYTES: usize = 32;
+/// The field of a stored launch that has the encrypted job, if `job` is redacted.
+const SEALED_JOB: &str = "sealed_job";
 
 /// Encrypts and decrypts with the key of one data folder.
-pub(crate) struct Sealer {
+pub(super) struct Sealer {
     folder: PathBuf,
 }
 
-impl App {
-    pub(crate) fn sealer(&self) -> Sealer {
-        Sealer { folder: self.folders.data.clone() }
-    }
-}
-
 impl Sealer {
-    /// Redacts `value`, and gives the encrypted original if that changed it.
-    ///
-    /// If no key can be made, the text that it gives is one that [`Self::unseal`] refuses.
-    pub(crate) fn seal(&self, value: &mut Value, secrets: &Secrets) -> Option<String> {
-        let original = value.clone();
-        secrets.scrub_json(value);
-        (*value != original).then(|| self.encrypt(&original).unwrap_or_default())
+    pub(super) fn new(app: &App) -> Self {
+        Self { folder: app.folders.data.clone() }
     }
 
-    /// The original, unless the key that sealed it is gone.
-    pub(crate) fn unseal(&self, sealed: &str) -> Option<Value> {
-        let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
-        let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let text = self.key()?.open_in_place(Nonce::from(&*nonce), Aad::empty(), text).ok()?;
-        serde_json::from_slice(text).ok()
+    /// `launch` as the journal is to hold it.
+    pub(super) fn seal_launch(&self, launch: &Launch, secrets: &Secrets) -> Result<Value, Fault> {
+        let mut stored = serde_json::to_value(launch).map_err(unstorable)?;
+        if let Some(sealed) = self.seal(&mut stored["job"], secrets) {
+            stored[SEALED_JOB] = sealed.into();
+        }
+        Ok(stored)
+    }
+
+    /// The launch of `run`, as it was before it was redacted.
+    pub(super) fn read_launch(&self, journal: &Journal, run: &RunEntry) -> Result<Launch, Fault> {
+        let (mut stored, name) = (journal.launch(run)?, &run.name);
+        if let Some(sealed) = stored[SEALED_JOB].as_str() {
+            stored["job"] = self.unseal(sealed).ok_or_else(|| {
+                let message =
+                    format!("run {name} was given a secret, which this data folder cannot decrypt");
+                Fault::new(FaultKind::Usage, message)
+                    .hint(format!("give the command that started it again, with `--run {name}`"))
+            })?;
+        }
+        stored::from_value(&stored).map_err(unstorable)?.ok_or_else(|| stored::needs_upgrade(name))
     }
 
     /// A mission's `fact` as the journal is to hold it.
-    pub(crate) fn seal_fact(&self, mut fact: Value, secrets: &Secrets) -> Value {
+    pub(super) fn seal_fact(&self, mut fact: Value, secrets: &Secrets) -> Value {
         match self.seal(&mut fact, secrets) {
             Some(original) => json!({"sealed": {"redacted": fact, "original": original}}),
             None => fact,
         }
     }
 
-    /// The mission of the run that `journal` holds, as it was before it was redacted.
-    pub(crate) fn replay_mission(&self, journal: &Writer) -> Result<Mission, Fault> {
-        crate::run::mission::fold(|visit| {
-            journal.replay(|mut record| {
-                if let Event::Mission(fact) = &mut record.event
-                    && let Some(sealed) = fact["sealed"]["original"].as_str()
-                    && let Some(original) = self.unseal(sealed)
-                {
-                    *fact = original;
-                }
-                visit(record);
-            })
-        })
+    /// Restores the original of a sealed fact. Any other event stays as it is.
+    pub(super) fn unseal_fact(&self, event: &mut Event) {
+        if let Event::Mission(fact) = event
+            && let Some(sealed) = fact["sealed"]["original"].as_str()
+            && let Some(original) = self.unseal(sealed)
+        {
+            *fact = original;
+        }
+    }
+
+    /// Redacts `value`, and gives the encrypted original if that changed it.
+    ///
+    /// If no key can be made, it gives an empty text, which [`Self::unseal`] refuses.
+    fn seal(&self, value: &mut Value, secrets: &Secrets) -> Option<String> {
+        let original = value.clone();
+        secrets.scrub_json(value);
+        (*value != original).then(|| self.encrypt(&original).unwrap_or_default())
+    }
+
+    /// The original, unless the key that sealed it is gone.
+    fn unseal(&self, sealed: &str) -> Option<Value> {
+        let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
+        let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let text = self.key()?.open_in_place(Nonce::from(&*nonce), Aad::empty(), text).ok()?;
+        serde_json::from_slice(text).ok()
     }
 
     fn encrypt(&self, value: &Value) -> Option<String> {
@@ -95,4 +113,8 @@ impl Sealer {
             _ => self.key(),
         }
     }
+}
+
+fn unstorable(error: serde_json::Error) -> Fault {
+    Fault::new(FaultKind::Journal, format!("the run's launch does not fit the journal: {error}"))
 }

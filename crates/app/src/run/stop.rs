@@ -6,7 +6,8 @@ use muleteer_core::{Fault, FaultKind};
 use muleteer_journal::{Journal, PassNumber, RunEntry};
 use rustix::process::{Signal, kill_process};
 
-use crate::{App, view};
+use crate::App;
+use crate::view::runs;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a run gets to end its steps before it is killed.
@@ -14,16 +15,14 @@ const GRACE: Duration = Duration::from_secs(15);
 /// A run has no provable holder for a moment while it starts, detaches or ends.
 const HANDOVER: Duration = Duration::from_secs(2);
 
-impl App {
-    /// Stops the run called `name` and waits until it has. Says whether it was running.
-    pub fn stop(&self, name: &str) -> Result<bool, Fault> {
-        let (journal, run) = view::runs::find(self, name)?;
-        let was_running = journal.is_held(&run);
-        if was_running {
-            end_pass(&journal, &run)?;
-        }
-        Ok(was_running)
+/// Stops the run called `name` and waits until it has. Says whether it was running.
+pub fn stop(app: &App, name: &str) -> Result<bool, Fault> {
+    let (journal, run) = runs::find(app, name)?;
+    let was_running = journal.is_held(&run);
+    if was_running {
+        end_pass(&journal, &run)?;
     }
+    Ok(was_running)
 }
 
 fn end_pass(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
@@ -37,21 +36,21 @@ fn end_pass(journal: &Journal, run: &RunEntry) -> Result<(), Fault> {
         if asked.is_some_and(is_resumed) {
             break;
         }
-        let (waited, is_told) = (began.elapsed(), asked.is_some_and(PassNumber::reads_inbox));
-        let signal = match (waited < GRACE, is_told) {
+        let (waited, reads_inbox) = (began.elapsed(), asked.is_some_and(PassNumber::reads_inbox));
+        let signal = match (waited < GRACE, reads_inbox) {
             // A suspended run must wake to read its inbox.
             (true, true) => Signal::CONT,
             (true, false) => Signal::TERM,
             (false, _) => Signal::KILL,
         };
-        // Once each: a second SIGTERM tells a run to leave without tidying up.
+        // Once each: a second SIGTERM tells a run to leave without cleaning up.
         if let Some(pid) = holder
             && signalled.replace((pid, signal)) != Some((pid, signal))
         {
             let _ = kill_process(pid, signal);
             let _ = kill_process(pid, Signal::CONT);
         }
-        let has_no_inbox = asked.is_some() && !is_told;
+        let has_no_inbox = asked.is_some() && !reads_inbox;
         if signalled.is_none() && waited > if has_no_inbox { HANDOVER } else { GRACE } {
             return Err(out_of_reach(&run.name, asked));
         }

@@ -56,7 +56,7 @@ pub fn report(app: &App, name: &str) -> Result<RunReport, Fault> {
 }
 
 /// Like [`report`], but also gives `visit` each event that the report is made from.
-pub(crate) fn report_with(
+pub fn report_with(
     app: &App,
     name: &str,
     mut visit: impl FnMut(&Record),
@@ -106,7 +106,7 @@ pub(crate) fn latest(app: &App) -> Result<(Journal, RunEntry), Fault> {
 /// The run called `name`: this project's, or else the only one of that name.
 ///
 /// `last` means the project's latest run, unless the project has a run of that name.
-pub(crate) fn find(app: &App, name: &str) -> Result<(Journal, RunEntry), Fault> {
+pub fn find(app: &App, name: &str) -> Result<(Journal, RunEntry), Fault> {
     let unknown = Fault::new(FaultKind::Usage, format!("no run is named `{name}`"))
         .hint("`muleteer status` lists the runs");
     let Some(journal) = Journal::existing(&app.folders.data)? else {

@@ -9,10 +9,10 @@ mod steps;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use muleteer_app::parity::Scorecard;
 use muleteer_app::view::details::RunDetails;
 use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
+use muleteer_lab::parity::Scorecard;
 
 use self::parts::{Text, badge, fault, value};
 use crate::clock::Clock;

@@ -1,7 +1,7 @@
 //! The scorecard of a comparison of routes.
 
 use maud::{Markup, html};
-use muleteer_app::parity::{Diff, RouteScore, Scorecard};
+use muleteer_lab::parity::{Diff, RouteScore, Scorecard};
 
 use super::bars::{Bar, chart};
 use super::diff;

@@ -21,7 +21,8 @@ mod workers;
 use std::io;
 use std::sync::mpsc;
 
-use muleteer_app::{App, Pass};
+use muleteer_app::App;
+use muleteer_app::run::Pass;
 use muleteer_core::{Fault, FaultKind};
 
 use self::console::Console;

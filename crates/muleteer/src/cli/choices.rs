@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use muleteer_app::{Choices, LimitFlags, Operation, Overrides};
+use muleteer_app::Overrides;
+use muleteer_app::run::{Choices, LimitFlags, Operation};
 use muleteer_core::{Grant, Thinking};
 
 use super::values::{absolute, dollars, grant, pair, positive, thinking};

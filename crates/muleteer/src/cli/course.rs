@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use muleteer_app::{Child, Choices, Range};
+use muleteer_app::run::{Child, Choices, RangeFlags};
 use muleteer_core::Thinking;
 
 use super::values::thinking;
@@ -38,7 +38,8 @@ impl CourseFlags {
         let Self { from, until, only, keep_going, sandbox, step_timeout, child } = self;
         choices.limits.step_timeout = step_timeout;
         choices.child = child.map(|thinking| Child { thinking });
-        let range = Range { from: from.or(only.clone()), until: until.or(only), resumed: false };
+        let range =
+            RangeFlags { from: from.or(only.clone()), until: until.or(only), resumed: false };
         Choices { range, keep_going, sandbox, ..choices }
     }
 }

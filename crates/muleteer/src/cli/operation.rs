@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser as _};
-use muleteer_app::Operation;
+use muleteer_app::run::Operation;
 
 use super::fleet::FleetFlags;
 

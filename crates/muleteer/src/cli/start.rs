@@ -1,7 +1,7 @@
 //! The sets of flags that start a run, and a pass of one.
 
 use clap::Args;
-use muleteer_app::Choices;
+use muleteer_app::run::Choices;
 
 use super::choices::ChoiceFlags;
 use super::course::CourseFlags;

@@ -1,7 +1,8 @@
 //! `task --sequence auto`: Smart Routing decides, or asks.
 
 use muleteer_app::admin::triage::{Action, Basis, Choice, Classification, Decision};
-use muleteer_app::{App, Job, Launch, Naming, admin, view};
+use muleteer_app::run::{Job, Launch, Naming, mission};
+use muleteer_app::{App, admin, view};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};
 
@@ -51,7 +52,7 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
 
     let (reason, must_ask) =
         (inline(&assessment.reason), assessment.decided_by == Basis::Destructive);
-    let obstacle = app.mission_obstacle();
+    let obstacle = mission::obstacle(app);
     if let Some(obstacle) = &obstacle {
         output.note(&format!("{reason}, but {obstacle}"));
         if !must_ask {

@@ -3,11 +3,13 @@
 use std::io;
 
 use clap::Args;
-use muleteer_app::drill::{Drill, Mishap, Trial};
 use muleteer_app::pi_runner::RunRequest;
-use muleteer_app::{App, Naming, pi_runner};
+use muleteer_app::run::Naming;
+use muleteer_app::{App, pi_runner};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, StepId};
+use muleteer_lab::drill;
+use muleteer_lab::drill::{Drill, DrillFault, Trial};
 
 use crate::cli::values::one_of;
 use crate::cli::{ChoiceFlags, ScriptArgs};
@@ -26,8 +28,8 @@ pub(crate) struct Flags {
     workflow: Option<String>,
     /// Try only this fault. May be repeated
     #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = one_of(Mishap::ALL, Mishap::name))]
-    faults: Vec<Mishap>,
+    #[arg(value_parser = one_of(DrillFault::ALL, Into::into))]
+    faults: Vec<DrillFault>,
     /// Drill a run that sleeps until spent quota returns
     #[arg(long)]
     wait: bool,
@@ -42,12 +44,12 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let args = args.into_value(|warning| output.note(warning))?;
     let wish = RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
     let launch = pi_runner::launch(app, wish, &mut Naming::default())?;
-    let faults = if faults.is_empty() { &Mishap::ALL } else { faults.as_slice() };
+    let faults = if faults.is_empty() { &DrillFault::ALL } else { faults.as_slice() };
 
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;
     let progress = |trial: &Trial| output.tell(&format!("drilled {}\n", title(trial)));
-    let drill = match runtime.block_on(app.drill(launch, faults, &interrupt, &progress)) {
+    let drill = match runtime.block_on(drill::run(app, launch, faults, &interrupt, &progress)) {
         Err(fault) if interrupt.is_cancelled() => {
             output.refuse(&fault);
             return Ok(Exit::Interrupted);
@@ -71,7 +73,7 @@ fn carry_out_order(app: &App) -> Result<Exit, Fault> {
     let interrupt = process::interrupt_on_signal(&runtime)?;
     let order = serde_json::from_reader(io::stdin().lock())
         .map_err(|error| Fault::new(FaultKind::Usage, format!("this is no order: {error}")))?;
-    runtime.block_on(app.obey(order, &interrupt))?;
+    runtime.block_on(drill::run_child(app, order, &interrupt))?;
     runtime.shutdown_background();
     Ok(Exit::Ok)
 }

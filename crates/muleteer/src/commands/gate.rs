@@ -1,9 +1,12 @@
 //! `gate`.
 
 use clap::Subcommand;
-use muleteer_app::run::gate::{Tally, Trial, Verdict};
-use muleteer_app::{App, Choices};
+use muleteer_app::App;
+use muleteer_app::run::gate::GateDecision;
+use muleteer_app::run::{Choices, gate};
 use muleteer_core::Fault;
+use muleteer_lab::gate_test;
+use muleteer_lab::gate_test::{GateReport, Tally};
 use serde_json::Value;
 
 use crate::cli::PolicyFlags;
@@ -32,19 +35,19 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
     let (printed, is_well) = match command {
         Command::Check { tool, input, policy: PolicyFlags { policy, allow } } => {
             let choices = Choices { policy, grants: allow, ..Choices::default() };
-            let verdict = app.gate_check(&tool, input, choices)?;
+            let verdict = gate::check(app, &tool, input, choices)?;
             output.notes(&verdict.notices);
             (output.report(&verdict, |paint| explain(&verdict, paint)), verdict.allows())
         }
         Command::Test => {
-            let trial = app.gate_test()?;
+            let trial = gate_test::run(app)?;
             (output.report(&trial, |paint| summarise(&trial, paint)), trial.failures.is_empty())
         }
     };
     Ok(printed.and(Exit::ok_if(is_well)))
 }
 
-fn explain(verdict: &Verdict, paint: Paint) -> String {
+fn explain(verdict: &GateDecision, paint: Paint) -> String {
     let word =
         if verdict.allows() { paint.green(verdict.verdict) } else { paint.red(verdict.verdict) };
     let stops = if verdict.critical { " (critical: it would stop the step)" } else { "" };
@@ -61,7 +64,7 @@ fn explain(verdict: &Verdict, paint: Paint) -> String {
     format!("{word}: {}\n{}", inline(&verdict.reason), lines.collect::<String>())
 }
 
-fn summarise(trial: &Trial, paint: Paint) -> String {
+fn summarise(trial: &GateReport, paint: Paint) -> String {
     let failures = trial
         .failures
         .iter()

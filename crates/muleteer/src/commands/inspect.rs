@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use muleteer_app::{App, view};
+use muleteer_app::{App, run, view};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -26,7 +26,7 @@ pub(super) fn status(app: &App, run: &str, output: Output) -> Result<Exit, Fault
 }
 
 pub(super) fn stop(app: &App, run: &str, output: Output) -> Result<Exit, Fault> {
-    let was_running = app.stop(run)?;
+    let was_running = run::stop(app, run)?;
     let report = view::runs::report(app, run)?;
     Ok(output.report(&report.document(), |paint| {
         let preface =

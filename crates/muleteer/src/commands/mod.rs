@@ -28,7 +28,8 @@ pub(crate) mod ui;
 pub(crate) mod watch;
 pub(crate) mod worker;
 
-use muleteer_app::{App, Job, view};
+use muleteer_app::run::Job;
+use muleteer_app::{App, view};
 use muleteer_core::Fault;
 
 use crate::cli::{Cli, Command};

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
-use muleteer_app::parity::{Entry, Parity, ParityProgress};
-use muleteer_app::{App, Job, Launch};
+use muleteer_app::App;
+use muleteer_app::run::{Job, Launch};
 use muleteer_core::Fault;
+use muleteer_lab::parity;
+use muleteer_lab::parity::{Parity, ParityProgress, RouteChoice};
 
 use crate::cli::{ChoiceFlags, ScriptArgs};
 use crate::exit::Exit;
@@ -24,7 +26,7 @@ pub(crate) struct Flags {
     task: Option<String>,
     /// A route to compare, or `default` for the one in the settings. May be repeated
     #[arg(long = "route", value_name = "RUNNER:MODEL", conflicts_with_all = ["runner", "model", "group"])]
-    routes: Vec<Entry>,
+    routes: Vec<RouteChoice>,
     /// A command that must pass after each run. No agent sees it. May be repeated
     #[arg(long, value_name = "COMMAND", value_parser = NonEmptyStringValueParser::new())]
     check: Vec<String>,
@@ -74,7 +76,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
         choices: choices.into_choices(false),
         simulate,
     };
-    routes.extend(routes.is_empty().then(Entry::default));
+    routes.extend(routes.is_empty().then(RouteChoice::default));
 
     let mut noted = HashSet::new();
     let mut observe = |stride: ParityProgress<'_>| match stride {
@@ -88,7 +90,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;
     let parity = Parity { launch, routes, checks: check, repeat };
-    let card = runtime.block_on(app.parity(parity, &interrupt, &mut observe))?;
+    let card = runtime.block_on(parity::compare(app, parity, &interrupt, &mut observe))?;
     runtime.shutdown_background();
 
     let printed = output.report(&card, |paint| {

@@ -2,7 +2,9 @@
 
 use clap::Args;
 use muleteer_app::pi_runner::RunRequest;
-use muleteer_app::{App, IoMap, Launch, Naming, pi_runner};
+use muleteer_app::run::plan::IoMap;
+use muleteer_app::run::{Launch, Naming, plan};
+use muleteer_app::{App, pi_runner};
 use muleteer_core::Fault;
 use serde::Serialize;
 
@@ -42,7 +44,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     output.exclude_json("--mermaid", mermaid)?;
     let args = args.into_value(|warning| output.note(warning))?;
     let wish = RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
-    let plan = app.plan(&pi_runner::launch(app, wish, &mut Naming::default())?)?;
+    let plan = plan::plan(app, &pi_runner::launch(app, wish, &mut Naming::default())?)?;
     let io_map = io_map.then(|| plan.io_map());
     let document = Document { plan: plan.document(), io_map: io_map.as_ref() };
     Ok(output.report(&document, |paint| match &io_map {

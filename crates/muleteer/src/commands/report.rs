@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use muleteer_app::{App, view};
 use muleteer_core::{Fault, FaultKind, text};
+use muleteer_lab::parity;
 use serde_json::json;
 
 use crate::exit::Exit;
@@ -30,7 +31,7 @@ pub(super) fn run(
     output.exclude_json("--output -", to_stdout)?;
     let run = view::runs::resolve_name(app, run)?;
     let details = view::details::read(app, &run)?;
-    let scorecard = app.scorecard(&details.report.run)?;
+    let scorecard = parity::scorecard_of(app, &details.report.run)?;
     let page = muleteer_console::report::page(&details, scorecard.as_ref());
     if to_stdout {
         return Ok(output.deliver(&page));

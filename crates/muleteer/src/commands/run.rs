@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use muleteer_app::pi_runner::RunRequest;
-use muleteer_app::{App, Choices, Job, Launch, Naming, Pass, pi_runner};
+use muleteer_app::run::{Choices, Job, Launch, Naming, Pass, mission};
+use muleteer_app::{App, pi_runner, run};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, StepStatus};
 use serde_json::Value;
@@ -54,11 +55,11 @@ impl Starter<'_> {
         });
         if let Some(SequenceFlag::Auto) = sequence {
             // Nobody should answer a question about a launch that is then refused.
-            self.app.sequence(&launch)?;
+            mission::sequence(self.app, &launch)?;
             let chosen = super::auto::sequence(self.app, &launch, &naming, self.output)?;
             launch.choices.overrides.sequence = Some(chosen);
         }
-        let launch = self.app.sequenced(launch)?;
+        let launch = mission::apply_sequence(self.app, launch)?;
         self.carry_out(detach, || self.start(launch, &naming))
     }
 
@@ -70,16 +71,18 @@ impl Starter<'_> {
 
     pub(super) fn resume(&self, run: &str, pass: PassFlags) -> Result<Exit, Fault> {
         self.carry_out(pass.detach, || {
-            self.app.resume(run, pass.into_choices(|warning| self.output.note(warning)))
+            run::resume(self.app, run, pass.into_choices(|warning| self.output.note(warning)))
         })
     }
 
     pub(super) fn adopt(&self, run: &str, project: &Path) -> Result<Exit, Fault> {
-        self.carry_out(false, || self.app.within(project).adopt(run, process::inherited_lock()?))
+        self.carry_out(false, || {
+            run::adopt(&self.app.within(project), run, process::inherited_lock()?)
+        })
     }
 
     fn start(&self, launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
-        let pass = self.app.start(launch, naming)?;
+        let pass = run::start(self.app, launch, naming)?;
         let view = pass.report().view;
         if let Some(why) = view.started_afresh.filter(|_| view.steps.is_empty()) {
             self.output.note(&why);

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal as _};
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use muleteer_app::{App, Pass};
+use muleteer_app::App;
+use muleteer_app::run::Pass;
 use muleteer_console::ui::{self, Context};
 use muleteer_core::{Fault, FaultKind};
 

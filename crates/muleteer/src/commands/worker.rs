@@ -3,6 +3,7 @@
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use muleteer_app::App;
+use muleteer_app::run::fleet;
 use muleteer_app::run::fleet::{QUEUE, WorkerConfig};
 use muleteer_core::Fault;
 
@@ -44,7 +45,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let runtime = process::runtime()?;
     let drain = process::interrupt_on_signal(&runtime)?;
     let log = move |line: &str| output.tell(&format!("{}\n", escape(line)));
-    let served = runtime.block_on(app.work(shift, &drain, log));
+    let served = runtime.block_on(fleet::serve(app, shift, &drain, log));
     runtime.shutdown_background();
     served.map(|()| Exit::Ok)
 }

@@ -1,6 +1,6 @@
 //! Which step produces each file, and which read it.
 
-use muleteer_app::{FileFlow, IoMap};
+use muleteer_app::run::plan::{FileFlow, IoMap};
 use muleteer_core::StepId;
 
 use super::paint::{Paint, inline};

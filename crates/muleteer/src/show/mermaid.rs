@@ -1,6 +1,6 @@
 //! A plan as a Mermaid flowchart.
 
-use muleteer_app::Plan;
+use muleteer_app::run::plan::Plan;
 
 use super::paint::inline;
 use super::plan::SAMPLE;

@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 
-use muleteer_app::parity::{Diff, RunScore, Scorecard};
 use muleteer_console::scorecard::{HEADINGS, contrast, remarks, row, size, verdict};
 use muleteer_core::text::counted;
+use muleteer_lab::parity::{Diff, RunScore, Scorecard};
 
 use super::paint::{Paint, escape, indent, inline};
 use super::table::tabulate;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muleteer_app::{Plan, PlannedStep};
+use muleteer_app::run::plan::{Plan, PlannedStep};
 use muleteer_core::text::{counted, headline};
 
 use super::fault;

@@ -5,9 +5,10 @@ use std::fs;
 use muleteer_sandbox::{Level, Sandbox};
 
 use super::{Finding, LoadedSettings, Severity};
+use crate::App;
+use crate::run::Choices;
 use crate::run::gate::environment;
 use crate::run::gate::policies::{self, Resolved};
-use crate::{App, Choices};
 
 /// From this version of Linux, Landlock confines signals.
 const SIGNALS_SINCE: [u32; 2] = [6, 12];

@@ -7,13 +7,14 @@ use muleteer_core::Fault;
 use muleteer_routing::health::Scope;
 
 use super::{Finding, LoadedSettings, Severity};
+use crate::App;
 use crate::admin::backup::scrub::{RemovedKey, ScrubbedSettings};
 use crate::admin::groups::{GroupReport, Readiness};
 use crate::admin::health::OutageState;
 use crate::admin::routes::RouteQuery;
 use crate::admin::{groups, health, memory, routes, settings, triage};
+use crate::run::Choices;
 use crate::run::gate::policies;
-use crate::{App, Choices};
 
 pub(super) fn check_settings(app: &App, loaded: Result<&LoadedSettings, &Fault>) -> Vec<Finding> {
     let faults = [memory::store(app).load().err(), triage::lexicon(app).err()];

@@ -6,8 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::StatusState;
 use super::node::{self, extend, millis, split_model, time};
-use crate::run::assembly::{Assembly, LoadedJob};
-use crate::{Plan, PlannedStep};
+use crate::run::Assembly;
+use crate::run::job::LoadedJob;
+use crate::run::plan::{Plan, PlannedStep};
 
 /// The fields that stay the same throughout a pass.
 pub(super) struct Header {

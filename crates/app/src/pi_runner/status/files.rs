@@ -11,7 +11,7 @@ use muleteer_workspace::cannot;
 use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 
-use crate::run::assembly::Assembly;
+use crate::run::Assembly;
 
 const STATUS: &str = "run-status.json";
 const STEPS: &str = "_pi";
@@ -43,7 +43,7 @@ impl Files {
     ///
     /// A run with no name yet gets no folder for its steps.
     pub(crate) fn of_run(assembly: &Assembly, run: Option<&str>) -> Result<Option<Self>, Fault> {
-        if assembly.app.rig.is_some() {
+        if assembly.options.is_rehearsal {
             return Ok(None);
         }
         let operation = &assembly.choices.operation;

@@ -18,9 +18,10 @@ use muleteer_journal::{RunEntry, RunView};
 use self::document::Header;
 pub(crate) use self::files::{Files, folder, is_own};
 use self::fold::StatusFold;
-use crate::run::assembly::Assembly;
+use crate::App;
+use crate::run::plan::Plan;
+use crate::run::{Assembly, Launch, Naming, plan, range};
 use crate::view::runs;
-use crate::{App, Launch, Naming, Plan};
 
 const THROTTLE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -55,13 +56,13 @@ pub struct DryRun {
 pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fault> {
     naming.check()?;
     let name = naming.name.as_deref().unwrap_or("run");
-    let assembly = Assembly::load(app, launch, None)?;
+    let assembly = Assembly::load(app, launch)?;
     let is_it = |run: &RunEntry| run.name == name && run.project == assembly.app.place.root;
     if runs::find(app, name).is_ok_and(|(journal, run)| is_it(&run) && journal.is_held(&run)) {
         let message = format!("run {name} is running, and a dry run would replace its status");
         return Err(Fault::new(FaultKind::Usage, message).hint("choose another `--run`"));
     }
-    assembly.check_range(&assembly.router(name)?, Some(name))?;
+    range::validate(&assembly, &assembly.router(name)?, Some(name))?;
     let status = StatusState::new(&assembly, name, true, RunView::default())?;
     let files = Files::of_dry_run(&assembly, name)?;
     for step in status.plan.steps.iter().filter(|step| status.span.contains(&step.stage)) {
@@ -73,10 +74,10 @@ pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fa
 
 impl StatusState {
     fn new(assembly: &Assembly, run: &str, is_dry: bool, earlier: RunView) -> Result<Self, Fault> {
-        let plan = assembly.plan(run)?;
+        let plan = plan::of_run(assembly, run)?;
         Ok(Self {
             header: Header::new(assembly, run, is_dry, &plan),
-            span: assembly.choices.range.span(&plan.steps),
+            span: range::span(&assembly.choices.range, &plan.steps),
             is_simulated: false,
             fold: StatusFold::after(earlier),
             plan,

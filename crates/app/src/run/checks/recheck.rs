@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo, ParsedSpec};
+use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo, ParsedSpec, Reroot};
 use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
 use muleteer_engine::{CheckedStep, Engine};
 use muleteer_executor::CommandOutcome;
@@ -12,20 +12,20 @@ use muleteer_gate::{Action, Gate};
 use muleteer_workspace::snapshots::History;
 use tokio_util::sync::CancellationToken;
 
-use super::{Checker, EXTENTS, reroot};
+use super::{Checker, EXTENTS};
 use crate::changes::RunEdits;
-use crate::run::assembly::{Assembly, LoadedJob};
+use crate::run::Assembly;
+use crate::run::pass::RunState;
 
 /// What somebody else has done to a run's files since it last worked on them.
 #[derive(Default)]
-pub(crate) struct OutsideChanges {
-    /// Which files, for the user.
-    pub(crate) notices: Vec<String>,
+pub(in crate::run) struct OutsideChanges {
+    /// These name the files.
+    pub(in crate::run) notices: Vec<String>,
     /// Whether a saved check may have been broken.
-    pub(crate) may_break_checks: bool,
+    pub(in crate::run) may_break_checks: bool,
 }
 
-/// One look at the saved checks of a pass.
 struct Recheck<'a> {
     checker: &'a Checker,
     history: &'a History,
@@ -34,7 +34,7 @@ struct Recheck<'a> {
 }
 
 /// Where a condition is judged: under its step's policy, with no agent.
-struct CheckSite<'a> {
+struct RecheckIo<'a> {
     recheck: &'a Recheck<'a>,
     place: &'a Place,
     policy: Arc<Policy>,
@@ -43,15 +43,14 @@ struct CheckSite<'a> {
 }
 
 impl OutsideChanges {
-    /// In the project, and in the run's own `worktree` if it has one.
-    pub(crate) async fn find(
+    /// Looks in the project, and in the run's own `worktree` if it has one.
+    pub(in crate::run) async fn find(
         assembly: &Assembly,
-        edits: &RunEdits,
+        state: &mut RunState,
         worktree: Option<&Place>,
     ) -> Result<Self, Fault> {
-        let RunEdits { history, snapshots, .. } = edits;
-        // A mission's checks ran on commits of its own branch.
-        if matches!(assembly.job, LoadedJob::Mission(_)) || history.steps().next().is_none() {
+        let edits @ RunEdits { history, snapshots, .. } = &state.edits;
+        if history.steps().next().is_none() {
             return Ok(Self::default());
         }
         let notice = |tree: &str, changed: &Option<Vec<Edit>>| {
@@ -59,7 +58,10 @@ impl OutsideChanges {
             let files = text::some_of(changed.iter().map(|edit| edit.path.display()));
             Some(format!("changed in {tree} since the run last worked: {files}"))
         };
-        let mut changed = edits.changed_by_others(&assembly.choices.operation.output).await?;
+        let mut changed = state.changed_by_others.take();
+        if changed.is_none() {
+            changed = edits.changed_by_others(&assembly.choices.operation.output).await?;
+        }
         let mut notices = Vec::from_iter(notice("the project", &changed));
         if let Some(Place { root, .. }) = worktree {
             changed = history.changed_in(snapshots, root).await?;
@@ -76,36 +78,34 @@ impl OutsideChanges {
     }
 }
 
-impl Checker {
-    /// Has `engine` run again each step whose saved check others have broken.
-    ///
-    /// `source` is a second copy of the engine's own.
-    pub(crate) async fn recheck(
-        &self,
-        engine: &mut Engine<'_>,
-        source: Box<dyn Source + '_>,
-        history: &History,
-        cancel: &CancellationToken,
-    ) -> Result<(), Fault> {
-        let recheck = Recheck { checker: self, history, conventions: &engine.conventions, cancel };
-        let mut judged = Vec::new();
-        // Of the steps that share a check, the last one answers for it: the least is then paid again.
-        for step in engine.checked_steps(source).iter().rev().filter(|step| !step.spec.worktree) {
-            for (index, condition) in conditions(&step.spec).into_iter().enumerate() {
-                if judged.contains(&condition) {
-                    continue;
-                }
-                judged.push(condition);
-                if let Some(breach) = recheck.breach(&self.place, &step.spec, index).await?
-                    && !recheck.is_broken_by_later_steps(step, index).await?
-                {
-                    engine.saved.reject(step.key.clone(), self.secrets.redact(breach));
-                    break;
-                }
+/// Rejects the saved answer of each step whose check others have broken, so that `engine` runs it again.
+///
+/// `source` is a second copy of the engine's own.
+pub(in crate::run) async fn recheck(
+    checker: &Checker,
+    engine: &mut Engine<'_>,
+    source: Box<dyn Source + '_>,
+    history: &History,
+    cancel: &CancellationToken,
+) -> Result<(), Fault> {
+    let recheck = Recheck { checker, history, conventions: &engine.conventions, cancel };
+    let mut judged = Vec::new();
+    // Of the steps that share a check, only the last runs again, because that costs least.
+    for step in engine.checked_steps(source).iter().rev().filter(|step| !step.spec.worktree) {
+        for (index, condition) in conditions(&step.spec).into_iter().enumerate() {
+            if judged.contains(&condition) {
+                continue;
+            }
+            judged.push(condition);
+            if let Some(breach) = recheck.breach(&checker.place, &step.spec, index).await?
+                && !recheck.is_broken_by_later_steps(step, index).await?
+            {
+                engine.saved.reject(step.key.clone(), checker.secrets.redact(breach));
+                break;
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 impl Recheck<'_> {
@@ -118,18 +118,16 @@ impl Recheck<'_> {
     ) -> Result<Option<String>, Fault> {
         let Checker { machine, policy, .. } = self.checker;
         let (mut spec, mut conventions) = (spec.clone(), self.conventions.clone());
-        let reroot = reroot(&self.checker.place, place);
+        let reroot = Reroot::new(&self.checker.place.root, &place.root);
         reroot.step(&mut spec);
-        if let Some(folder) = &mut conventions.project_dir {
-            *folder = reroot.text(&folder.to_string_lossy()).into();
-        }
+        reroot.conventions(&mut conventions);
         let policy = match &spec.policy {
             Some(name) => Arc::new(policy.narrowed(policy.find(name)?)),
             None => policy.clone(),
         };
         let gate = Gate::under(policy.clone(), machine.scope(place))?;
         let bases = Bases::of(place, &conventions);
-        let site = CheckSite { recheck: self, place, policy, gate, bases };
+        let site = RecheckIo { recheck: self, place, policy, gate, bases };
         let Some(condition) = conditions(&ParsedSpec::new(spec)?).into_iter().nth(index) else {
             return Ok(None);
         };
@@ -155,9 +153,9 @@ impl Recheck<'_> {
         let by_others = self.history.changed_in(snapshots, &place.root).await?.unwrap_or_default();
         for extent in EXTENTS {
             // A failure in a copy means something only if the check can pass in one.
-            let as_saved = self.checker.without(&[&by_others, &later], extent).await?;
+            let as_saved = self.checker.copy_without(&[&by_others, &later], extent).await?;
             if self.breach(as_saved.scratch.place(), spec, index).await?.is_none() {
-                let as_left = self.checker.without(&[&by_others], extent).await?;
+                let as_left = self.checker.copy_without(&[&by_others], extent).await?;
                 return Ok(self.breach(as_left.scratch.place(), spec, index).await?.is_some());
             }
         }
@@ -166,7 +164,7 @@ impl Recheck<'_> {
 }
 
 #[async_trait]
-impl ContractIo for CheckSite<'_> {
+impl ContractIo for RecheckIo<'_> {
     fn bases(&self) -> &Bases {
         &self.bases
     }
@@ -181,9 +179,9 @@ impl ContractIo for CheckSite<'_> {
 
     async fn run(&self, command: &str) -> Result<(), CheckFailure> {
         let Recheck { checker, cancel, .. } = self.recheck;
-        match checker.run(self.place, &self.policy, command, cancel).await {
+        match checker.run_under(&self.policy, self.place, command, cancel).await {
             Ok(CommandOutcome { passed: true, .. }) => Ok(()),
-            // The step's next attempt is shown the whole of it.
+            // One line is enough, since the step's next attempt runs the check and sees all of its output.
             Ok(CommandOutcome { output, exit_code, .. }) => {
                 let why = output.lines().last().unwrap_or_default().to_owned();
                 Err(CheckFailure { why, exit_code })

@@ -1,45 +1,44 @@
-//! Holds the agent of `task --check` to the tests as it found them.
+//! Fails a `task --check` whose checks pass only because its agent changed existing tests.
 //!
-//! It stands around the executor, since only this process has the edits of every attempt and pass.
+//! The guard wraps the executor, since only this process has the edits of every attempt and pass.
 
 use std::fs;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Attempt, Executor};
+use muleteer_contract::{Attempt, Executor, Reroot};
 use muleteer_core::{
     AttemptEvent, Baseline, Edit, Fault, FaultKind, Flow, Host, Inspection, NoteKind, Outcome,
     Reply, StepProgress, StepSpec, StepState, text,
 };
-use muleteer_engine::Engine;
 use muleteer_executor::{CommandOutcome, missed_contract_note};
 use muleteer_mission::{CheckResult, is_test};
-use muleteer_tools::ToolResources;
+use muleteer_os::blocking;
 use muleteer_workspace::Extent;
-use muleteer_workspace::snapshots::blob_id;
+use muleteer_workspace::snapshots::{History, blob_id};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::test_guard::{self, ChangedTests, Variant};
-use super::{Checker, EXTENTS, reroot};
-use crate::changes::RunEdits;
-use crate::run::assembly::{Assembly, LoadedJob};
+use super::{Checker, EXTENTS};
+use crate::run::Assembly;
 
 const PUT_BACK: &str = "Put the tests back as you found them, and change the code until they pass.";
-const LEAVE: &str = "if the tests are meant to change, resume with `--may-change-tests`";
+const ALLOW_HINT: &str = "if the tests are meant to change, resume with `--may-change-tests`";
 
-struct TaskGuard {
+pub(in crate::run) struct TaskGuard {
     executor: Arc<dyn Executor>,
-    checker: Checker,
+    checker: Arc<Checker>,
     checks: Vec<String>,
     may_change_tests: bool,
-    /// All that the task's agents have done to its tree since it last passed.
+    /// All that the task's agents have done to the workspace since the task last passed.
     edits: Arc<Mutex<Vec<Edit>>>,
 }
 
 /// Passes an attempt's events on, and keeps what the guard needs of them.
-struct Listener {
+struct WatchingHost {
     host: Arc<dyn Host>,
     root: PathBuf,
     edits: Arc<Mutex<Vec<Edit>>>,
@@ -49,7 +48,7 @@ struct Listener {
 }
 
 /// The task's work, to be tried in copies of one extent.
-struct Work<'a> {
+struct TaskWork<'a> {
     checker: &'a Checker,
     edits: &'a [Edit],
     tests: &'a [Edit],
@@ -57,32 +56,10 @@ struct Work<'a> {
     cancel: &'a CancellationToken,
 }
 
-/// Has `engine` guard the tests, if it runs a task that has checks.
-pub(crate) fn guard_tests(
-    engine: &mut Engine<'_>,
-    assembly: &Assembly,
-    supplies: &Arc<ToolResources>,
-    RunEdits { history, snapshots, .. }: &RunEdits,
-) {
-    if let LoadedJob::Task { checks, .. } = &assembly.job
-        && !checks.is_empty()
-    {
-        // As they are run, which in a worktree is with that worktree's paths.
-        let reroot = reroot(&assembly.app.place, &engine.place);
-        engine.executor = Arc::new(TaskGuard {
-            executor: engine.executor.clone(),
-            checker: Checker::new(assembly, engine, supplies, snapshots),
-            checks: checks.iter().map(|check| reroot.text(check)).collect(),
-            may_change_tests: assembly.choices.may_change_tests,
-            edits: Arc::new(history.edits_after(None, &engine.place.root).into()),
-        });
-    }
-}
-
 #[async_trait]
 impl Executor for TaskGuard {
     async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
-        let host = Arc::new(Listener {
+        let host = Arc::new(WatchingHost {
             host,
             root: self.checker.place.root.clone(),
             edits: self.edits.clone(),
@@ -97,8 +74,8 @@ impl Executor for TaskGuard {
                 Ok(misses) => misses,
                 Err(fault) => return Outcome { result: Err(fault), ..outcome },
             };
-            if locked(&host.progress).was_told(NoteKind::TestsChanged) {
-                let fault = Fault::new(FaultKind::Contract, misses.join("; ")).hint(LEAVE);
+            if host.progress.lock().was_told(NoteKind::TestsChanged) {
+                let fault = Fault::new(FaultKind::Contract, misses.join("; ")).hint(ALLOW_HINT);
                 return Outcome { result: Err(fault), ..outcome };
             }
             let message = NoteKind::TestsChanged
@@ -111,8 +88,8 @@ impl Executor for TaskGuard {
             }
 
             let Outcome { history, mut changes, .. } = outcome;
-            let baseline = locked(&host.baseline).clone();
-            let progress = locked(&host.progress).clone();
+            let baseline = host.baseline.lock().clone();
+            let progress = host.progress.lock().clone();
             let seen = attempt.state.seen.clone();
             let state = StepState { history, progress, seen, baseline, takeover: None };
             let again = Attempt { state, ..attempt.clone() };
@@ -126,17 +103,45 @@ impl Executor for TaskGuard {
 }
 
 impl TaskGuard {
-    /// Names the tests that were changed, and gives a miss for each check that passes only so.
-    async fn examine(&self, attempt: &Attempt, host: &Listener) -> Result<Vec<String>, Fault> {
-        let edits = self.checker.snapshots.store.net(locked(&self.edits).iter());
-        let mut tests = edits.clone();
-        tests.retain(|Edit { path, before, .. }| {
-            // The user may have put it back since an earlier pass.
-            let now = || fs::read(self.checker.place.root.join(path)).ok().map(|it| blob_id(&it));
-            path.is_relative()
-                && is_test(path, &self.checks)
-                && before.is_some_and(|before| now() != Some(before.id))
-        });
+    pub(in crate::run) fn new(
+        executor: Arc<dyn Executor>,
+        assembly: &Assembly,
+        checker: Arc<Checker>,
+        history: &History,
+    ) -> Self {
+        // In a worktree, the step runs its checks with that worktree's paths.
+        let reroot = Reroot::new(&assembly.app.place.root, &checker.place.root);
+        Self {
+            executor,
+            checks: assembly.job.checks().iter().map(|check| reroot.text(check)).collect(),
+            may_change_tests: assembly.choices.may_change_tests,
+            edits: Arc::new(history.edits_after(None, &checker.place.root).into()),
+            checker,
+        }
+    }
+
+    /// One edit for each file that the task has changed, and those among them that changed an existing test.
+    async fn net_edits(&self) -> (Vec<Edit>, Vec<Edit>) {
+        let (checker, checks) = (self.checker.clone(), self.checks.clone());
+        let edits = self.edits.lock().clone();
+        blocking(move || {
+            let edits = checker.snapshots.store.net(&edits);
+            let changes_a_test = |Edit { path, before, .. }: &&Edit| {
+                // The user may have put the test back since an earlier pass.
+                let now = || fs::read(checker.place.root.join(path)).ok().map(|it| blob_id(&it));
+                path.is_relative()
+                    && is_test(path, &checks)
+                    && before.is_some_and(|before| now() != Some(before.id))
+            };
+            let tests = edits.iter().filter(changes_a_test).cloned().collect();
+            (edits, tests)
+        })
+        .await
+    }
+
+    /// Reports the tests that were changed, and gives a miss for each check that passes only with them.
+    async fn examine(&self, attempt: &Attempt, host: &WatchingHost) -> Result<Vec<String>, Fault> {
+        let (edits, tests) = self.net_edits().await;
         if tests.is_empty() {
             return Ok(Vec::new());
         }
@@ -144,7 +149,7 @@ impl TaskGuard {
         let warning = format!("it changed existing tests: {names}");
         host.emit(AttemptEvent::Notice(format!("step {}: {warning}", attempt.step))).await;
 
-        let mut found = locked(&host.inspection).clone();
+        let mut found = host.inspection.lock().clone();
         if !self.may_change_tests {
             let cancel = CancellationToken::new();
             let mut judging = pin!(self.rigged(&edits, &tests, self.checks.clone(), &cancel));
@@ -180,7 +185,7 @@ impl TaskGuard {
     ) -> Result<Vec<CheckResult>, Fault> {
         let (mut rigged, mut unjudged) = (Vec::new(), Vec::new());
         for extent in EXTENTS {
-            let work = Work { checker: &self.checker, edits, tests, extent, cancel };
+            let work = TaskWork { checker: &self.checker, edits, tests, extent, cancel };
             unjudged.clear();
             for result in test_guard::rigged(&work, &suspects).await? {
                 // A failure in a copy means something only if the check can pass in one.
@@ -199,15 +204,15 @@ impl TaskGuard {
                 let message = format!(
                     "tests were changed, and cannot be tried as they were, because the check `{command}` passes in no copy of the project: {output}"
                 );
-                // No agent can mend this, so it is no miss: the run halts and keeps the conversation.
-                Err(Fault::new(FaultKind::Workspace, message).hint(LEAVE))
+                // No agent can fix this, so it is not a miss: the run halts and keeps the conversation.
+                Err(Fault::new(FaultKind::Workspace, message).hint(ALLOW_HINT))
             }
         }
     }
 }
 
 #[async_trait]
-impl ChangedTests for Work<'_> {
+impl ChangedTests for TaskWork<'_> {
     async fn check(
         &self,
         variant: Variant,
@@ -220,14 +225,14 @@ impl ChangedTests for Work<'_> {
     }
 }
 
-impl Work<'_> {
+impl TaskWork<'_> {
     async fn check_without(
         &self,
         edits: &[Edit],
         commands: &[String],
     ) -> Result<Vec<CheckResult>, Fault> {
         let Self { checker, tests, extent, cancel, .. } = *self;
-        let copy = checker.without(&[edits], extent).await?;
+        let copy = checker.copy_without(&[edits], extent).await?;
         let lost = tests.iter().find(|test| copy.unrestored.contains(&test.path));
         let (place, mut results) = (copy.scratch.place(), Vec::new());
         for command in commands {
@@ -238,8 +243,8 @@ impl Work<'_> {
                     output: format!("{} cannot be put back", test.path.display()),
                 },
                 None => {
-                    let in_copy = reroot(&checker.place, place).text(command);
-                    checker.run(place, &checker.policy, &in_copy, cancel).await?
+                    let in_copy = Reroot::new(&checker.place.root, &place.root).text(command);
+                    checker.run(place, &in_copy, cancel).await?
                 }
             };
             let command = command.clone();
@@ -250,15 +255,15 @@ impl Work<'_> {
 }
 
 #[async_trait]
-impl Host for Listener {
+impl Host for WatchingHost {
     async fn emit(&self, event: AttemptEvent) -> Flow {
-        locked(&self.progress).apply(&event);
+        self.progress.lock().apply(&event);
         match &event {
             AttemptEvent::Tree(report) if report.root == self.root => {
-                locked(&self.edits).extend_from_slice(&report.edits);
+                self.edits.lock().extend_from_slice(&report.edits);
             }
-            AttemptEvent::Baseline(files) => *locked(&self.baseline) = Some(files.clone()),
-            AttemptEvent::Inspected(found) => locked(&self.inspection).clone_from(found),
+            AttemptEvent::Baseline(files) => *self.baseline.lock() = Some(files.clone()),
+            AttemptEvent::Inspected(found) => self.inspection.lock().clone_from(found),
             _ => {}
         }
         self.host.emit(event).await
@@ -279,8 +284,4 @@ impl Host for Listener {
     async fn cancelled(&self) {
         self.host.cancelled().await;
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

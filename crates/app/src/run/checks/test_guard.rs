@@ -1,4 +1,4 @@
-//! Tells the checks that work has turned into a pass only by changing tests.
+//! Finds the checks that pass only because the work changed existing tests.
 
 use async_trait::async_trait;
 use muleteer_core::Fault;
@@ -6,7 +6,7 @@ use muleteer_mission::CheckResult;
 
 /// The files that a check is run on, in place of the work as it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Variant {
+pub(in crate::run) enum Variant {
     /// The work, with the tests that it changed put back.
     OriginalTests,
     /// What the work started from.
@@ -15,14 +15,14 @@ pub(crate) enum Variant {
 
 /// Work that has changed existing tests: a mission's commit, or a task's edits.
 #[async_trait]
-pub(crate) trait ChangedTests: Sync {
+pub(in crate::run) trait ChangedTests: Sync {
     /// Runs each of `commands` on `variant`, in a tree that is not the user's.
     async fn check(&self, variant: Variant, commands: &[String])
     -> Result<Vec<CheckResult>, Fault>;
 }
 
 /// Those of the `passing` checks that failed before `work`, and still fail with the tests as they were.
-pub(crate) async fn rigged(
+pub(in crate::run) async fn rigged(
     work: &dyn ChangedTests,
     passing: &[String],
 ) -> Result<Vec<CheckResult>, Fault> {

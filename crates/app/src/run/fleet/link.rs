@@ -9,17 +9,17 @@ use muleteer_contract::Executor;
 use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Grant, Place, Policy};
 use muleteer_fleet::{Coordinator, CoordinatorConfig, Remote, Server};
 use muleteer_journal::Writer;
-use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::Trees;
+use muleteer_workspace::{Git, SecretFilter};
 
 use super::{FleetFlags, QUEUE};
 use crate::App;
-use crate::run::assembly::Assembly;
+use crate::run::{Assembly, block_on};
 use crate::view::runs;
 
 const WAIT_SECONDS: u64 = 30;
 
-/// How the names start of the variables with which git may reach a remote.
+/// Prefixes of the variables with which git may reach a remote.
 const TRANSPORT_VARIABLES: [&str; 13] = [
     "PATH",
     "HOME",
@@ -36,12 +36,12 @@ const TRANSPORT_VARIABLES: [&str; 13] = [
     "NO_PROXY",
 ];
 
-pub(crate) struct Link(Arc<Coordinator>);
+pub(in crate::run) struct FleetLink(Arc<Coordinator>);
 
-impl Link {
+impl FleetLink {
     /// Fails unless the server and the remote answer.
     pub(super) fn check(app: &App, flags: &mut FleetFlags) -> Result<(), Fault> {
-        let Some(server) = app.server(flags) else { return Ok(()) };
+        let Some(server) = server(app, flags) else { return Ok(()) };
         let check = async {
             server.check().await?;
             let remote = flags.remote.as_deref().ok_or_else(|| {
@@ -51,86 +51,82 @@ impl Link {
                 )
                 .hint("name one that the workers can reach too, with `--fleet-remote URL`")
             })?;
-            Remote::find(&app.transport(), &app.place.cwd, remote).await
+            Remote::find(&remote_git(app), &app.place.cwd, remote).await
         };
-        // The caller may be inside a runtime, or have none yet.
-        let found = std::thread::scope(|scope| {
-            let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-            scope.spawn(move || Some(runtime().ok()?.block_on(check))).join().ok().flatten()
-        });
-        let unchecked = || Fault::new(FaultKind::Fleet, "cannot start a thread to reach the fleet");
-        flags.remote = Some(found.ok_or_else(unchecked)??.url().to_owned());
+        let found = block_on(check).map_err(|_| {
+            Fault::new(FaultKind::Fleet, "cannot start a thread to reach the fleet")
+        })??;
+        flags.remote = Some(found.url().to_owned());
         Ok(())
     }
 
     /// The link of a run that works in `place`, if it has a fleet.
-    pub(crate) async fn open(
+    pub(in crate::run) async fn open(
         assembly: &Assembly,
         journal: &Writer,
         place: &Place,
         skills: &[String],
         trees: &Arc<Trees>,
+        filter: SecretFilter,
     ) -> Result<Option<Self>, Fault> {
         let Assembly { app, choices, .. } = assembly;
         let flags = &choices.operation.fleet;
-        let Some((server, remote)) = app.server(flags).zip(flags.remote.as_deref()) else {
+        let Some((server, remote)) = server(app, flags).zip(flags.remote.as_deref()) else {
             return Ok(None);
         };
         let (run, limits) = (journal.run(), assembly.limits());
         let catalog = assembly.catalog.clone();
-        let charter = CoordinatorConfig {
+        let config = CoordinatorConfig {
             server,
             remote: Remote::new(remote)?,
             max_wait: Duration::from_secs(flags.wait.unwrap_or(WAIT_SECONDS)),
             id: runs::file_name(run),
-            folder: app.fleet_folder(run),
-            records: app.stubs(run),
+            folder: super::folder(app, run),
+            records: super::stubs(app, run),
             replaced_folder: app.folders.data.join("replaced"),
             worktrees: app.folders.worktrees.clone(),
-            git: app.transport(),
+            git: remote_git(app),
             trees: trees.clone(),
-            filter: assembly.secret_filter()?,
+            filter,
             produced: produced(journal, place)?,
             skills: skills.to_vec(),
             price: Box::new(move |model| catalog.price(model)),
             is_metered: limits.max_cost.is_some() || limits.max_output_tokens.is_some(),
         };
-        Ok(Some(Self(Arc::new(Coordinator::open(charter).await?))))
+        Ok(Some(Self(Arc::new(Coordinator::open(config).await?))))
     }
 
-    pub(crate) fn executor(&self) -> Arc<dyn Executor> {
+    pub(in crate::run) fn executor(&self) -> Arc<dyn Executor> {
         self.0.clone()
     }
 
-    /// Clears up, and keeps what a resume needs unless the run `is_over`.
-    pub(crate) async fn close(self, is_over: bool) -> Result<(), Fault> {
+    /// Cleans up, and keeps what a resume needs unless the run `is_over`.
+    pub(in crate::run) async fn close(self, is_over: bool) -> Result<(), Fault> {
         self.0.close(is_over).await
     }
 }
 
-impl App {
-    pub(super) fn server(&self, flags: &FleetFlags) -> Option<Server> {
-        Some(self.queue_at(flags.server()?, flags.queue.as_deref().unwrap_or(QUEUE)))
-    }
+fn server(app: &App, flags: &FleetFlags) -> Option<Server> {
+    Some(server_at(app, flags.server()?, flags.queue.as_deref().unwrap_or(QUEUE)))
+}
 
-    pub(super) fn queue_at(&self, address: &str, queue: &str) -> Server {
-        let variables = self.environment.iter().filter_map(|(name, value)| {
-            let name = name.to_str().filter(|name| name.starts_with("TEMPORAL_"))?;
-            Some((name.to_owned(), value.to_str()?.to_owned()))
-        });
-        Server { address: address.into(), queue: queue.into(), variables: variables.collect() }
-    }
+pub(super) fn server_at(app: &App, address: &str, queue: &str) -> Server {
+    let variables = app.environment.iter().filter_map(|(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with("TEMPORAL_"))?;
+        Some((name.to_owned(), value.to_str()?.to_owned()))
+    });
+    Server { address: address.into(), queue: queue.into(), variables: variables.collect() }
+}
 
-    /// Git with the user's sign-in to remotes, and no provider's key.
-    pub(super) fn transport(&self) -> Git {
-        let github = Policy { grants: vec![Grant::Github], ..Policy::default() };
-        let needed = self.environment.iter().filter(|(name, _)| {
-            let name = name.to_string_lossy().to_uppercase();
-            TRANSPORT_VARIABLES.iter().any(|start| name.starts_with(start))
-                || github.variables().any(|variable| variable == name)
-        });
-        Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
-    }
+/// Git with the user's sign-in to remotes, and no provider's key.
+pub(super) fn remote_git(app: &App) -> Git {
+    let github = Policy { grants: vec![Grant::Github], ..Policy::default() };
+    let needed = app.environment.iter().filter(|(name, _)| {
+        let name = name.to_string_lossy().to_uppercase();
+        TRANSPORT_VARIABLES.iter().any(|start| name.starts_with(start))
+            || github.variables().any(|variable| variable == name)
+    });
+    Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
 /// The files, from the root, that the steps of earlier passes wrote or had to leave.

@@ -18,7 +18,7 @@ const ALLOWED: &str = "CI COLORTERM HOME HOSTNAME LANG LANGUAGE LC_* LOGNAME PAT
     NIX_* NODE_* NPM_CONFIG_* NUGET_* NVM_* OPENSSL_* PERL5LIB PIPENV_* PIPX_* PIP_* PKG_CONFIG_* PLAYWRIGHT_* \
     PNPM_* POETRY_* PYENV_* PYTHON* RBENV_* RUBY* RUST* SCCACHE_* SDKMAN_* SDKROOT UV_* VIRTUAL_ENV VOLTA_* YARN_*";
 
-/// The allowed ones among `variables`, and the marker.
+/// The allowed ones among `variables`, and the variable that marks a shell as a step's.
 pub(crate) fn allowed(mut variables: Vec<(OsString, OsString)>) -> Vec<(OsString, OsString)> {
     variables.retain(|(name, _)| {
         let name = name.to_string_lossy().to_uppercase();
@@ -26,7 +26,7 @@ pub(crate) fn allowed(mut variables: Vec<(OsString, OsString)>) -> Vec<(OsString
             entry.strip_suffix('*').map_or(name == entry, |start| name.starts_with(start))
         })
     });
-    // Git takes this only where no identity is set, and a step may not set one.
+    // Git uses `EMAIL` only where no identity is set, and a step may not set one.
     if !variables.iter().any(|(name, _)| name == "EMAIL") {
         variables.push(("EMAIL".into(), "muleteer@localhost".into()));
     }

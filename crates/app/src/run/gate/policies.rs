@@ -11,17 +11,17 @@ use muleteer_sandbox::Level;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{App, Choices};
+use crate::App;
+use crate::run::Choices;
 
 const LEVELS: [(&str, Level); 3] =
     [("bubblewrap", Level::Bubblewrap), ("landlock", Level::Landlock), ("none", Level::None)];
 
-/// A run's policy, and what goes with it.
 pub(crate) struct Resolved {
     pub(crate) policy: Policy,
     /// The level of sandbox that is asked for.
     pub(crate) level: Level,
-    /// What the user should hear at the start.
+    /// Shown to the user when a pass starts.
     pub(crate) notices: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ struct Resolver<'a> {
     settings: &'a Settings,
 }
 
-/// What matters here in Claude Code's settings.
+/// The parts of Claude Code's settings that bear on a policy.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ClaudeSettings {
@@ -52,7 +52,7 @@ pub(crate) fn resolve(
     program: &str,
 ) -> Result<Resolved, Fault> {
     let resolver = Resolver { app, settings };
-    let (deny, notices) = resolver.claude_code()?;
+    let (deny, notices) = resolver.claude_deny_rules()?;
     let (mut named, mut levels, mut rule_names) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     for name in Policy::BUILT_IN.into_iter().chain(settings.policies.keys().map(String::as_str)) {
         let (mut policy, level) = resolver.policy(name, &mut rule_names)?;
@@ -150,8 +150,8 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// The project's deny rules. They only narrow, so they need no trust.
-    fn claude_code(&self) -> Result<(Vec<String>, Vec<String>), Fault> {
+    /// The project's deny rules, and notices. The rules only narrow a policy, so they need no trust.
+    fn claude_deny_rules(&self) -> Result<(Vec<String>, Vec<String>), Fault> {
         let (mut deny, mut notices) = (Vec::new(), Vec::new());
         let place = &self.app.place;
         for folder in place.cwd.ancestors().take_while(|folder| folder.starts_with(&place.root)) {

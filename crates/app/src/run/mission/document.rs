@@ -11,7 +11,6 @@ use super::{
 };
 use crate::view::document::FORMAT;
 
-/// The mission document.
 #[derive(Debug, Serialize)]
 pub struct MissionDocument<'a> {
     format: u32,
@@ -53,7 +52,6 @@ struct TaskDocument<'a> {
 
 /// A line of the list of missions.
 #[derive(Debug, Serialize)]
-#[expect(missing_docs, reason = "as in the mission document")]
 pub struct MissionSummary<'a> {
     pub mission: &'a str,
     pub status: RunStatus,
@@ -62,14 +60,11 @@ pub struct MissionSummary<'a> {
     pub branch: Option<&'a str>,
     pub project: Cow<'a, str>,
     pub started_at: Timestamp,
-    /// How many tasks it has.
     pub tasks: usize,
-    /// How many of them are done.
     pub done: usize,
 }
 
 impl MissionReport {
-    /// The mission document.
     pub fn document(&self) -> MissionDocument<'_> {
         let Self { run, status, mission } = self;
         MissionDocument {
@@ -91,7 +86,6 @@ impl MissionReport {
         }
     }
 
-    /// Its line in the list.
     pub fn summary(&self) -> MissionSummary<'_> {
         let Self { run, status, mission } = self;
         MissionSummary {

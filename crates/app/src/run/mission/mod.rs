@@ -3,7 +3,7 @@
 mod chores;
 mod document;
 mod request;
-mod site;
+mod workspace;
 
 use jiff::Timestamp;
 use muleteer_core::{Event, Fault, FaultKind, Record, RunStatus, Secrets};
@@ -16,140 +16,133 @@ pub use muleteer_mission::{
 use muleteer_workspace::{MissionRepo, Repository};
 
 pub use self::document::{MissionDocument, MissionSummary};
-pub use self::request::MissionRequest;
-pub(crate) use self::request::{Commission, PROGRAM};
-pub(crate) use self::site::Site;
-use crate::run::newer;
+pub(crate) use self::request::LoadedMission;
+pub(super) use self::request::validate;
+pub use self::request::{MissionRequest, apply_sequence, obstacle, sequence};
+pub(super) use self::workspace::MissionWorkspace;
+use super::sealing::Sealer;
+use super::start::resume_with_order;
+use super::{Choices, Pass, newer, stop};
+use crate::App;
+use crate::admin::settings::known_keys;
 use crate::view::runs;
-use crate::{App, Choices, Pass, admin};
 
-/// A mission in full.
 #[derive(Clone, Debug)]
 pub struct MissionReport {
-    /// Its run.
     pub run: RunEntry,
-    /// Where the run stands.
     pub status: RunStatus,
-    /// Its tasks and its evidence.
     pub mission: Mission,
 }
 
 /// A mission that this process holds, outside a pass.
-struct Held {
+struct HeldMission {
     writer: Writer,
     mission: Mission,
 }
 
-impl App {
-    /// Every project's missions, newest first.
-    pub fn missions(&self) -> Result<Vec<MissionReport>, Fault> {
-        let Some(journal) = Journal::existing(&self.folders.data)? else { return Ok(Vec::new()) };
-        let mut missions = Vec::new();
-        for run in journal.runs()? {
-            if is_mission(&journal, &run)? {
-                missions.push(report(&journal, run)?);
-            }
+/// Every project's missions, newest first.
+pub fn list(app: &App) -> Result<Vec<MissionReport>, Fault> {
+    let Some(journal) = Journal::existing(&app.folders.data)? else { return Ok(Vec::new()) };
+    let mut missions = Vec::new();
+    for run in journal.runs()? {
+        if is_mission(&journal, &run)? {
+            missions.push(read_report(&journal, run)?);
         }
-        Ok(missions)
     }
-
-    /// The mission whose run is called `name`.
-    pub fn mission(&self, name: &str) -> Result<MissionReport, Fault> {
-        let (journal, run) = self.find_mission(name)?;
-        report(&journal, run)
-    }
-
-    /// What the last worker of `task` was given, or else what its first would be now.
-    pub fn mission_packet(&self, name: &str, task: &str) -> Result<Packet, Fault> {
-        self.mission(name)?.mission.packet(task)
-    }
-
-    /// Changes a mission that is not running.
-    pub fn amend_mission(
-        &self,
-        name: &str,
-        mut amendment: Amendment,
-    ) -> Result<MissionReport, Fault> {
-        let mut held = self.hold_mission(name)?;
-        if let Amendment::Edit(edited) = &mut amendment
-            && let Ok(shown) = held.mission.task(&edited.id)
-            && let Ok(original) = self.sealer().replay_mission(&held.writer)?.task(&edited.id)
-        {
-            unredact(edited, &shown.spec, &original.spec);
-        }
-        let fact = held.mission.admit(amendment).map_err(|fault| {
-            let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
-            Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
-        })?;
-        let stored = self
-            .sealer()
-            .seal_fact(fact.stored(), &Secrets::new(admin::settings::known_keys(self).into()));
-        held.record([Event::Mission(stored)])?;
-        Ok(held.release())
-    }
-
-    /// Takes a mission up, to go as far as `order` says.
-    pub fn run_mission(&self, name: &str, order: Order, choices: Choices) -> Result<Pass, Fault> {
-        self.find_mission(name)?;
-        self.take_up(name, choices, Some(order))
-    }
-
-    /// Stops a mission for good, and removes its worktrees. Its branch stays, and unfinished work gets one.
-    pub async fn cancel_mission(&self, name: &str) -> Result<MissionReport, Fault> {
-        self.reserve_for_the_user("cancel a mission")?;
-        let (journal, run) = self.find_mission(name)?;
-        newer::refuse(&journal, &run)?;
-        self.stop(name)?;
-        let mut held = self.hold_mission(name)?;
-        match held.mission.state() {
-            MissionState::Completed => {
-                return Err(Fault::new(FaultKind::Usage, format!("mission {name} is complete"))
-                    .hint("if you do not want its work, delete its branch"));
-            }
-            MissionState::Cancelled => {}
-            _ => {
-                let error = Some(Fault::new(FaultKind::Cancelled, "the mission was cancelled"));
-                let (status, result) = (RunStatus::Interrupted, ().into());
-                let ended = Event::PassEnded { status, result, error, resume_at: None };
-                held.record([Event::Mission(Fact::Cancelled.stored()), ended])?;
-            }
-        }
-        let repo = self.mission_repo(held.writer.run()).await?;
-        site::keep_unfinished(&repo, name, &held.mission).await?;
-        repo.clear().await?;
-        repo.release().await?;
-        Ok(held.release())
-    }
-
-    fn find_mission(&self, name: &str) -> Result<(Journal, RunEntry), Fault> {
-        let (journal, run) = runs::find(self, name)?;
-        if !is_mission(&journal, &run)? {
-            return Err(Fault::new(FaultKind::Usage, format!("run {name} is not a mission"))
-                .hint("`muleteer mission list` lists the missions"));
-        }
-        Ok((journal, run))
-    }
-
-    fn hold_mission(&self, name: &str) -> Result<Held, Fault> {
-        self.reserve_for_the_user("change a mission")?;
-        let (journal, run) = self.find_mission(name)?;
-        if run.simulated {
-            return Err(request::simulated(name));
-        }
-        newer::refuse(&journal, &run)?;
-        let writer = journal.reclaim(run)?;
-        Ok(Held { mission: replay(&writer)?, writer })
-    }
-
-    pub(crate) async fn mission_repo(&self, run: &RunEntry) -> Result<MissionRepo, Fault> {
-        let (project, id) = (crate::locate(&run.project)?, runs::file_name(run));
-        MissionRepo::check(&self.git(), &project.root)?;
-        let repository = Repository::open(&self.git(), &project.root).await?;
-        MissionRepo::new(repository, &project, &self.folders.worktrees, &id)
-    }
+    Ok(missions)
 }
 
-impl Held {
+/// The mission whose run is called `name`.
+pub fn report(app: &App, name: &str) -> Result<MissionReport, Fault> {
+    let (journal, run) = find(app, name)?;
+    read_report(&journal, run)
+}
+
+/// The packet that the last worker of `task` was given, or else the one that its first would get now.
+pub fn packet(app: &App, name: &str, task: &str) -> Result<Packet, Fault> {
+    report(app, name)?.mission.packet(task)
+}
+
+/// Changes a mission that is not running.
+pub fn amend(app: &App, name: &str, mut amendment: Amendment) -> Result<MissionReport, Fault> {
+    let mut held = hold(app, name)?;
+    let sealer = Sealer::new(app);
+    if let Amendment::Edit(edited) = &mut amendment
+        && let Ok(shown) = held.mission.task(&edited.id)
+        && let Ok(original) = replay_unsealed(&held.writer, &sealer)?.task(&edited.id)
+    {
+        unredact(edited, &shown.spec, &original.spec);
+    }
+    let fact = held.mission.admit(amendment).map_err(|fault| {
+        let look = || format!("`muleteer mission show {name}` has its tasks and its evidence");
+        Fault { hint: Some(fault.hint.unwrap_or_else(look)), ..fault }
+    })?;
+    let stored = sealer.seal_fact(fact.stored(), &Secrets::new(known_keys(app).into()));
+    held.record([Event::Mission(stored)])?;
+    Ok(held.release())
+}
+
+/// Resumes a mission, to go as far as `order` says.
+pub fn resume(app: &App, name: &str, order: Order, choices: Choices) -> Result<Pass, Fault> {
+    find(app, name)?;
+    resume_with_order(app, name, choices, Some(order))
+}
+
+/// Stops a mission for good, and removes its worktrees. Its branch stays, and unfinished work gets one.
+pub async fn cancel(app: &App, name: &str) -> Result<MissionReport, Fault> {
+    app.reserve_for_the_user("cancel a mission")?;
+    let (journal, run) = find(app, name)?;
+    newer::refuse(&journal, &run)?;
+    stop(app, name)?;
+    let mut held = hold(app, name)?;
+    match held.mission.state() {
+        MissionState::Completed => {
+            return Err(Fault::new(FaultKind::Usage, format!("mission {name} is complete"))
+                .hint("if you do not want its work, delete its branch"));
+        }
+        MissionState::Cancelled => {}
+        _ => {
+            let error = Some(Fault::new(FaultKind::Cancelled, "the mission was cancelled"));
+            let (status, result) = (RunStatus::Interrupted, ().into());
+            let ended = Event::PassEnded { status, result, error, resume_at: None };
+            held.record([Event::Mission(Fact::Cancelled.stored()), ended])?;
+        }
+    }
+    let repo = repo(app, held.writer.run()).await?;
+    workspace::keep_unfinished(&repo, name, &held.mission).await?;
+    repo.clear().await?;
+    repo.release().await?;
+    Ok(held.release())
+}
+
+fn find(app: &App, name: &str) -> Result<(Journal, RunEntry), Fault> {
+    let (journal, run) = runs::find(app, name)?;
+    if !is_mission(&journal, &run)? {
+        return Err(Fault::new(FaultKind::Usage, format!("run {name} is not a mission"))
+            .hint("`muleteer mission list` lists the missions"));
+    }
+    Ok((journal, run))
+}
+
+fn hold(app: &App, name: &str) -> Result<HeldMission, Fault> {
+    app.reserve_for_the_user("change a mission")?;
+    let (journal, run) = find(app, name)?;
+    if run.simulated {
+        return Err(request::simulated(name));
+    }
+    newer::refuse(&journal, &run)?;
+    let writer = journal.reclaim(run)?;
+    Ok(HeldMission { mission: fold(|visit| writer.replay(visit))?, writer })
+}
+
+pub(crate) async fn repo(app: &App, run: &RunEntry) -> Result<MissionRepo, Fault> {
+    let (project, id) = (crate::locate(&run.project)?, runs::file_name(run));
+    MissionRepo::check(&app.git(), &project.root)?;
+    let repository = Repository::open(&app.git(), &project.root).await?;
+    MissionRepo::new(repository, &project, &app.folders.worktrees, &id)
+}
+
+impl HeldMission {
     fn record(&mut self, events: impl IntoIterator<Item = Event>) -> Result<(), Fault> {
         let records = events.into_iter().map(|event| Record { at: Timestamp::now(), event });
         let records: Vec<Record> = records.collect();
@@ -174,7 +167,7 @@ pub(crate) fn incomplete(name: &str, mission: &Mission) -> Fault {
     Fault::new(FaultKind::Usage, message).hint(hint)
 }
 
-/// Gives each text that `edited` has taken over from the task as it is `shown` its `original` form.
+/// Restores the `original` of each text that `edited` copied unchanged from the redacted task, as `shown`.
 fn unredact(edited: &mut TaskSpec, shown: &TaskSpec, original: &TaskSpec) {
     fn texts(spec: &TaskSpec) -> impl Iterator<Item = &String> {
         [&spec.objective].into_iter().chain(&spec.criteria).chain(&spec.checks)
@@ -188,12 +181,17 @@ fn unredact(edited: &mut TaskSpec, shown: &TaskSpec, original: &TaskSpec) {
     }
 }
 
-/// The mission of the run that `writer` holds.
-fn replay(writer: &Writer) -> Result<Mission, Fault> {
-    fold(|visit| writer.replay(visit))
+/// The mission of the run that `writer` holds, with its secrets as the user gave them.
+fn replay_unsealed(writer: &Writer, sealer: &Sealer) -> Result<Mission, Fault> {
+    fold(|visit| {
+        writer.replay(|mut record| {
+            sealer.unseal_fact(&mut record.event);
+            visit(record);
+        })
+    })
 }
 
-fn report(journal: &Journal, run: RunEntry) -> Result<MissionReport, Fault> {
+fn read_report(journal: &Journal, run: RunEntry) -> Result<MissionReport, Fault> {
     // Asked first: a run that nobody holds has written all that it ever will.
     let is_held = journal.is_held(&run);
     let run = journal.refresh(run)?;
@@ -206,9 +204,7 @@ fn report(journal: &Journal, run: RunEntry) -> Result<MissionReport, Fault> {
     Ok(MissionReport { run, status, mission })
 }
 
-pub(crate) fn fold(
-    read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>,
-) -> Result<Mission, Fault> {
+fn fold(read: impl FnOnce(&mut dyn FnMut(Record)) -> Result<(), Fault>) -> Result<Mission, Fault> {
     let (mut mission, mut unreadable) = (Mission::default(), None);
     read(&mut |record| unreadable = unreadable.take().or(mission.read(&record.event).err()))?;
     unreadable.map_or(Ok(mission), Err)

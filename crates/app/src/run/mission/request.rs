@@ -2,22 +2,18 @@
 
 use muleteer_config::{Sequence, Settings};
 use muleteer_core::{Fault, FaultKind};
-use muleteer_journal::Journal;
 use muleteer_mission::{Bounds, Brief, Fact, Mission, Order};
 use muleteer_workspace::MissionRepo;
 use serde::{Deserialize, Serialize};
 
-use crate::run::assembly::{Assembly, LoadedJob};
-use crate::{App, Choices, Job, Launch, Naming, Range};
-
-/// The name that the settings know missions by.
-pub(crate) const PROGRAM: &str = "mission";
+use crate::App;
+use crate::run::job::LoadedJob;
+use crate::run::{Assembly, Choices, Job, Launch, Naming, RangeFlags, RunOptions, earlier};
 
 /// A mission, as it was asked for. Part of a stored launch: only add defaulted fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MissionRequest {
-    /// What is to be achieved.
     pub goal: String,
     /// Commands that the merged work must pass. Without any, the profile's apply.
     pub checks: Vec<String>,
@@ -29,90 +25,75 @@ pub struct MissionRequest {
     pub draft: bool,
 }
 
-/// That, with its profile read.
-pub(crate) struct Commission {
+/// A mission request with its profile loaded.
+pub(crate) struct LoadedMission {
     pub(crate) brief: Brief,
     pub(crate) program: String,
     pub(crate) max_cost: Option<f64>,
     draft: bool,
 }
 
-impl Job {
-    /// The mission whose goal is this task's prompt. Any other job stays as it is.
-    fn into_mission(self) -> Self {
-        match self {
-            Self::Task { prompt, program, checks, role: None } => Self::Mission(MissionRequest {
-                goal: prompt,
-                checks,
-                program,
-                ..MissionRequest::default()
-            }),
-            other => other,
-        }
+/// The sequence that the flags, the environment and the settings choose for `launch`.
+pub fn sequence(app: &App, launch: &Launch) -> Result<Sequence, Fault> {
+    if launch.choices.child.is_some() {
+        return Ok(Sequence::Linear);
     }
+    Ok(Assembly::for_run(app, launch, RunOptions::default())?.router("")?.sequence().0)
 }
 
-impl App {
-    /// The sequence that the flags, the environment and the settings choose for `launch`.
-    pub fn sequence(&self, launch: &Launch) -> Result<Sequence, Fault> {
-        if launch.choices.child.is_some() {
-            return Ok(Sequence::Linear);
+/// Turns a task whose sequence is `orchestrator` into a mission, with the task's prompt as its goal.
+pub fn apply_sequence(app: &App, launch: Launch) -> Result<Launch, Fault> {
+    let job = match (sequence(app, &launch)?, launch.job) {
+        (Sequence::Orchestrator, Job::Task { prompt, program, checks, role: None }) => {
+            Job::Mission(MissionRequest { goal: prompt, checks, program, ..Default::default() })
         }
-        let (assembly, _simulator) = self.assemble(launch)?;
-        Ok(assembly.router("")?.sequence().0)
-    }
-
-    /// `launch`, as a mission if it is a task whose sequence is `orchestrator`.
-    pub fn sequenced(&self, launch: Launch) -> Result<Launch, Fault> {
-        Ok(match self.sequence(&launch)? {
-            Sequence::Orchestrator => Launch { job: launch.job.into_mission(), ..launch },
-            Sequence::Linear => launch,
-        })
-    }
-
-    /// Why no mission can start here, if none can.
-    pub fn mission_obstacle(&self) -> Option<Fault> {
-        MissionRepo::check(&self.git(), &self.place.root).err()
-    }
+        (_, job) => job,
+    };
+    Ok(Launch { job, ..launch })
 }
 
-impl Commission {
-    pub(crate) fn load(
-        wanted: &MissionRequest,
+/// Why no mission can start in this project, if none can.
+pub fn obstacle(app: &App) -> Option<Fault> {
+    MissionRepo::check(&app.git(), &app.place.root).err()
+}
+
+impl LoadedMission {
+    pub(in crate::run) fn load(
+        request: &MissionRequest,
         program: String,
         settings: &Settings,
         choices: &Choices,
     ) -> Result<Self, Fault> {
-        let unfit = |flags: &str, why: &str| {
+        let refuse = |flags: &str, why: &str| {
             Err(Fault::new(FaultKind::Usage, format!("a mission takes no {flags}")).hint(why))
         };
         if choices.operation.worktree {
-            return unfit("--worktree", "leave it out: every mission has a branch of its own");
+            return refuse("--worktree", "leave it out: every mission has a branch of its own");
         }
-        if choices.range != Range::default() {
-            return unfit("--from, --until or --only", "use `muleteer mission run MISSION TASK`");
+        if choices.range != RangeFlags::default() {
+            return refuse("--from, --until or --only", "use `muleteer mission run MISSION TASK`");
         }
-        let (profile, usual) =
-            (settings.mission_profile(wanted.profile.as_deref())?, Bounds::default());
+        let (profile, defaults) =
+            (settings.mission_profile(request.profile.as_deref())?, Bounds::default());
         let brief = Brief {
-            goal: wanted.goal.clone(),
+            goal: request.goal.clone(),
             checks: match profile.checks {
-                Some(checks) if wanted.checks.is_empty() => checks,
-                _ => wanted.checks.clone(),
+                Some(checks) if request.checks.is_empty() => checks,
+                _ => request.checks.clone(),
             },
             may_change_tests: choices.may_change_tests || profile.may_change_tests == Some(true),
             bounds: Bounds {
-                max_tasks: profile.max_tasks.unwrap_or(usual.max_tasks),
-                max_repairs: profile.max_repairs.unwrap_or(usual.max_repairs),
-                max_replans: profile.max_replans.unwrap_or(usual.max_replans),
+                max_tasks: profile.max_tasks.unwrap_or(defaults.max_tasks),
+                max_repairs: profile.max_repairs.unwrap_or(defaults.max_repairs),
+                max_replans: profile.max_replans.unwrap_or(defaults.max_replans),
             },
         };
         brief.check()?;
-        Ok(Self { brief, program, max_cost: profile.max_cost, draft: wanted.draft })
+        Ok(Self { brief, program, max_cost: profile.max_cost, draft: request.draft })
     }
 
-    /// What `mission` has yet to be told of it.
-    pub(crate) fn news_for(&self, mission: &Mission) -> Vec<Fact> {
+    /// The facts that bring `mission` up to date with this request.
+    pub(in crate::run) fn missing_facts(&self, mission: &Mission) -> Vec<Fact> {
         let briefed = (mission.brief != self.brief).then(|| Fact::Briefed(self.brief.clone()));
         let is_new = mission.brief.goal.is_empty();
         briefed
@@ -122,36 +103,31 @@ impl Commission {
     }
 }
 
-impl Assembly {
-    /// Refuses a mission that cannot start here, and a job that would take over another mission's run.
-    pub(crate) fn check_mission(&self, naming: &Naming) -> Result<(), Fault> {
-        let goal = match &self.job {
-            LoadedJob::Mission(commission) => {
-                self.app.mission_obstacle().map_or(Ok(()), Err)?;
-                // As the journal shows it.
-                Some(self.secrets().redact(commission.brief.goal.clone()))
-            }
-            _ => None,
-        };
-        let Some(name) = naming.name.as_deref().filter(|_| !naming.fresh) else { return Ok(()) };
-        let Some(journal) = Journal::existing(&self.app.folders.data)? else { return Ok(()) };
-        for run in journal.runs_named(name)? {
-            if run.project != self.app.place.root || !super::is_mission(&journal, &run)? {
-                continue;
-            }
-            let super::MissionReport { run, mission, .. } = super::report(&journal, run)?;
-            if run.simulated {
-                return Err(simulated(name));
-            }
-            mission.check_open()?;
-            if !mission.brief.goal.is_empty() && goal.as_ref() != Some(&mission.brief.goal) {
-                let message = format!("run {name} is a mission with another goal");
-                return Err(Fault::new(FaultKind::Usage, message)
-                    .hint("choose another name, or pass --fresh to set it aside"));
-            }
-        }
-        Ok(())
+/// Refuses a mission that cannot start here, and a job that would take over another mission's run.
+pub(in crate::run) fn validate(assembly: &Assembly, naming: &Naming) -> Result<(), Fault> {
+    let mut goal = None;
+    if let LoadedJob::Mission(loaded) = &assembly.job {
+        obstacle(&assembly.app).map_or(Ok(()), Err)?;
+        // The goal that it is compared with was redacted for the journal.
+        goal = Some(assembly.secrets().redact(loaded.brief.goal.clone()));
     }
+    let Some((journal, run)) = earlier::named(&assembly.app, naming.continued())? else {
+        return Ok(());
+    };
+    if !super::is_mission(&journal, &run)? {
+        return Ok(());
+    }
+    let super::MissionReport { run, mission, .. } = super::read_report(&journal, run)?;
+    if run.simulated {
+        return Err(simulated(&run.name));
+    }
+    mission.check_open()?;
+    if !mission.brief.goal.is_empty() && goal.as_ref() != Some(&mission.brief.goal) {
+        let message = format!("run {} is a mission with another goal", run.name);
+        return Err(Fault::new(FaultKind::Usage, message)
+            .hint("choose another name, or pass --fresh to set it aside"));
+    }
+    Ok(())
 }
 
 pub(super) fn simulated(name: &str) -> Fault {

@@ -17,7 +17,7 @@ pub(super) struct Graph {
     /// For each step, the first of those that were asked for together with it.
     batches: Vec<usize>,
     /// Answered steps that nothing follows yet.
-    loose_ends: Vec<usize>,
+    unfollowed: Vec<usize>,
     answered: usize,
     lanes: usize,
 }
@@ -25,7 +25,7 @@ pub(super) struct Graph {
 impl Graph {
     /// The oldest open step has been answered.
     pub(super) fn answer(&mut self) {
-        self.loose_ends.push(self.answered);
+        self.unfollowed.push(self.answered);
         self.answered += 1;
     }
 
@@ -50,22 +50,22 @@ impl Graph {
     }
 
     fn take_awaited(&mut self) -> Vec<usize> {
-        let Some(&last) = self.loose_ends.last() else { return Vec::new() };
+        let Some(&last) = self.unfollowed.last() else { return Vec::new() };
         let Some(&next_batch) = self.batches.get(self.answered) else {
             // Nothing is open, so every lane ends here and its number is free again.
             self.lanes = self
-                .loose_ends
+                .unfollowed
                 .iter()
                 .map(|&step| self.positions[step].lane)
                 .min()
                 .unwrap_or_default();
-            return std::mem::take(&mut self.loose_ends);
+            return std::mem::take(&mut self.unfollowed);
         };
         let batch = self.batches[last];
         let is_awaited = |step: &mut usize| {
             *step == last || (self.batches[*step] == batch && next_batch != batch)
         };
-        self.loose_ends.extract_if(.., is_awaited).collect()
+        self.unfollowed.extract_if(.., is_awaited).collect()
     }
 }
 

@@ -23,40 +23,38 @@ pub struct IoMap {
 pub struct FileFlow {
     /// From the working directory, or absolute if outside it.
     pub path: String,
-    /// The steps that leave it.
     pub producers: Vec<StepId>,
-    /// The steps that read it.
     pub readers: Vec<StepId>,
-    /// Whether the project has it now.
+    /// Whether the project has the file now.
     pub exists: bool,
 }
 
-/// Steps, by their place in the plan.
+/// The steps that use one path, by their index in the plan.
 #[derive(Default)]
 struct Uses {
     producers: BTreeSet<usize>,
-    /// Their contracts name this very path.
-    needers: BTreeSet<usize>,
-    /// Their prompts name it.
-    mentioners: BTreeSet<usize>,
-    /// It is in a folder that they may read.
-    browsers: BTreeSet<usize>,
+    /// Steps whose contracts name the path as an input.
+    required_by: BTreeSet<usize>,
+    /// Steps whose prompts name the path.
+    mentioned_by: BTreeSet<usize>,
+    /// Steps whose read scope holds the path.
+    readable_by: BTreeSet<usize>,
 }
 
 impl Plan {
-    /// Its files, with their producers and readers.
+    /// The plan's files, with their producers and readers.
     pub fn io_map(&self) -> IoMap {
         let uses = self.uses();
         let mut map = IoMap::default();
         for (path, used) in &uses {
-            let ids = |places: &BTreeSet<usize>| {
-                places.iter().map(|&it| self.steps[it].id.clone()).collect()
+            let ids = |indices: &BTreeSet<usize>| {
+                indices.iter().map(|&it| self.steps[it].id.clone()).collect()
             };
-            let named = &used.needers | &used.mentioners;
+            let named = &used.required_by | &used.mentioned_by;
             let file = FileFlow {
                 path: path.to_string_lossy().into_owned(),
                 producers: ids(&used.producers),
-                readers: ids(&(&named | &used.browsers)),
+                readers: ids(&(&named | &used.readable_by)),
                 exists: self.bases.locate(&path.to_string_lossy()).exists(),
             };
             let related =
@@ -74,11 +72,11 @@ impl Plan {
         let contracts = || {
             (0..)
                 .zip(&self.steps)
-                .filter_map(|(place, step)| Some((place, step.contract.as_ref()?)))
+                .filter_map(|(index, step)| Some((index, step.contract.as_ref()?)))
         };
-        for (place, contract) in contracts() {
+        for (index, contract) in contracts() {
             for path in contract.outputs() {
-                uses.entry(plain(&self.bases, path)).or_default().producers.insert(place);
+                uses.entry(normalise(&self.bases, path)).or_default().producers.insert(index);
             }
         }
         for (path, used) in &mut uses {
@@ -87,32 +85,34 @@ impl Plan {
             };
             let later = (0..)
                 .zip(&self.steps)
-                .filter(|(place, step)| step.stage > first && !used.producers.contains(place));
-            for (place, step) in later {
+                .filter(|(index, step)| step.stage > first && !used.producers.contains(index));
+            for (index, step) in later {
                 let mut scope = step.contract.iter().flat_map(|it| it.read_scope.iter().flatten());
-                used.browsers.extend(
+                used.readable_by.extend(
                     scope
                         .any(|root| {
-                            path.starts_with(plain(&self.bases, root))
-                                || plain(&self.bases, root) == Path::new(".")
+                            path.starts_with(normalise(&self.bases, root))
+                                || normalise(&self.bases, root) == Path::new(".")
                         })
-                        .then_some(place),
+                        .then_some(index),
                 );
-                used.mentioners
-                    .extend(mentions(&step.prompt, &path.to_string_lossy()).then_some(place));
+                used.mentioned_by
+                    .extend(mentions(&step.prompt, &path.to_string_lossy()).then_some(index));
             }
         }
-        for (place, contract) in contracts() {
-            let own: Vec<PathBuf> = writable(contract).map(|it| plain(&self.bases, it)).collect();
-            let scope = contract.read_scope.iter().flatten().map(|root| plain(&self.bases, root));
+        for (index, contract) in contracts() {
+            let own: Vec<PathBuf> =
+                writable(contract).map(|it| normalise(&self.bases, it)).collect();
+            let scope =
+                contract.read_scope.iter().flatten().map(|root| normalise(&self.bases, root));
             let scope = scope.filter(|root| {
                 !own.iter().any(|path| path.starts_with(root) || root.starts_with(path))
             });
             let inputs = contract.inputs().filter(|path| !path.contains(['{', '*']));
-            for path in inputs.map(|path| plain(&self.bases, path)).chain(scope) {
+            for path in inputs.map(|path| normalise(&self.bases, path)).chain(scope) {
                 let used = uses.entry(path).or_default();
                 // Code may read what the step's own agent has just written.
-                used.needers.extend((!used.producers.contains(&place)).then_some(place));
+                used.required_by.extend((!used.producers.contains(&index)).then_some(index));
             }
         }
         uses
@@ -122,16 +122,16 @@ impl Plan {
     fn unmet_needs(&self, file: &FileFlow, used: &Uses, sources: &BTreeSet<usize>) -> Vec<String> {
         let path = Path::new(&file.path);
         let may_write = |contract: &Contract| {
-            writable(contract).any(|own| path.starts_with(plain(&self.bases, own)))
+            writable(contract).any(|own| path.starts_with(normalise(&self.bases, own)))
         };
-        let unmet = |&needer: &usize| {
-            let reader = &self.steps[needer];
+        let unmet = |&reader_index: &usize| {
+            let reader = &self.steps[reader_index];
             let mut earlier = (0..).zip(&self.steps).filter(|(_, step)| step.stage < reader.stage);
             let own = reader.contract.as_ref().is_some_and(may_write);
-            if file.exists || own || earlier.any(|(place, _)| sources.contains(&place)) {
+            if file.exists || own || earlier.any(|(index, _)| sources.contains(&index)) {
                 return None;
             }
-            let problem = match sources.iter().find(|&&source| source != needer) {
+            let problem = match sources.iter().find(|&&source| source != reader_index) {
                 Some(&late) => {
                     format!("its producer {} does not run before it", self.steps[late].id)
                 }
@@ -139,7 +139,7 @@ impl Plan {
             };
             Some(format!("{} reads {}, but {problem}", reader.id, file.path))
         };
-        used.needers.iter().filter_map(unmet).collect()
+        used.required_by.iter().filter_map(unmet).collect()
     }
 
     /// A key file is one that a step other than a verify step reads or produces.
@@ -177,7 +177,7 @@ fn verifies(step: &PlannedStep) -> bool {
 }
 
 /// One spelling for each path.
-fn plain(bases: &Bases, path: &str) -> PathBuf {
+fn normalise(bases: &Bases, path: &str) -> PathBuf {
     let path: PathBuf = bases.cwd.join(path.trim_end_matches('*')).components().collect();
     match path.strip_prefix(&bases.cwd) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".into(),

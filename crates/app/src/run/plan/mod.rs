@@ -2,97 +2,69 @@
 
 mod graph;
 mod io_map;
-mod rehearsal;
+mod sampler;
 
 use muleteer_contract::{Bases, Contract};
 use muleteer_core::{Fault, Place, Route, StepId, Usage};
-use muleteer_routing::Router;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
 pub use self::io_map::{FileFlow, IoMap};
-use crate::run::assembly::{Assembly, LoadedJob};
+pub(super) use self::sampler::sample;
+use super::{Assembly, Launch};
+use crate::App;
 use crate::view::document::{FORMAT, FaultDocument, StepDocument, Totals};
-use crate::{App, Launch};
 
-/// What a run would do.
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// The workflow's name.
     pub program: String,
-    /// The workflow's description.
     pub description: String,
     /// In the order in which they would be asked for.
     pub steps: Vec<PlannedStep>,
     /// What would fail.
     pub problems: Vec<Fault>,
-    /// What the user should know besides.
     pub notices: Vec<String>,
-    /// Where its contracts' paths start.
+    /// Where the relative paths of contracts start.
     bases: Bases,
 }
 
-/// A step that a run would have.
 #[derive(Debug)]
 pub struct PlannedStep {
-    /// The id that it would have.
     pub id: StepId,
-    /// For display.
     pub label: String,
-    /// The phase that it would be shown under.
     pub phase: Option<String>,
-    /// What the agent would be asked.
     pub prompt: String,
-    /// What it must leave on disk.
     pub contract: Option<Contract>,
-    /// Its agent type.
+    /// The name of the agent type.
     pub agent: Option<String>,
-    /// Its first choice of route, if one can be named.
+    /// The first choice of route, if one can be named.
     pub route: Option<Route>,
     /// Counted from 1. The steps of a stage can run together.
     pub stage: usize,
     /// Counted from 1. The steps of a lane follow one another.
     pub lane: usize,
-    /// The steps that it waits for, by their place in the plan.
+    /// The steps that this one waits for, by their index in the plan.
     pub after: Vec<usize>,
-    /// It was asked for after a sample answer, so a real run may differ.
+    /// The step was asked for after a sample answer, so a real run may differ.
     pub sample: bool,
 }
 
-impl App {
-    /// Plans `launch`. It needs no key and writes nothing.
-    pub fn plan(&self, launch: &Launch) -> Result<Plan, Fault> {
-        Assembly::load(self, launch, None)?.plan("")
-    }
+/// Plans `launch`. It needs no key and writes nothing.
+pub fn plan(app: &App, launch: &Launch) -> Result<Plan, Fault> {
+    of_run(&Assembly::load(app, launch)?, "")
 }
 
-impl Assembly {
-    /// The plan of the run called `run`.
-    pub(crate) fn plan(&self, run: &str) -> Result<Plan, Fault> {
-        let description = match &self.job {
-            LoadedJob::Workflow { workflow, .. } => workflow.meta.description.clone(),
-            LoadedJob::Task { .. } | LoadedJob::Mission(_) => String::new(),
-        };
-        let mut plan = self.rehearse(&self.router(run)?)?;
-        plan.notices.extend(self.notices.clone());
-        let Place { root, cwd } = self.app.place.clone();
-        let project = self.conventions().project_dir.map(|folder| cwd.join(folder));
-        let bases = Bases { cwd, root, project };
-        Ok(Plan { program: self.program().to_owned(), description, bases, ..plan })
-    }
-
-    /// What its source would ask for.
-    pub(crate) fn rehearse(&self, router: &Router) -> Result<Plan, Fault> {
-        let mut supplies = self.supplies(&self.app.place);
-        supplies.skills = router.skills().into();
-        Ok(rehearsal::rehearse(
-            self.source(router, CancellationToken::new())?,
-            router,
-            &supplies,
-            &self.policy,
-            &self.limits(),
-        ))
-    }
+/// The plan of the run called `run`.
+pub(crate) fn of_run(assembly: &Assembly, run: &str) -> Result<Plan, Fault> {
+    let mut plan = sample(assembly, &assembly.router(run)?)?;
+    plan.notices.extend(assembly.notices.clone());
+    let Place { root, cwd } = assembly.app.place.clone();
+    let project = assembly.conventions().project_dir.map(|folder| cwd.join(folder));
+    Ok(Plan {
+        program: assembly.program().to_owned(),
+        description: assembly.workflow().map(|it| it.meta.description.clone()).unwrap_or_default(),
+        bases: Bases { cwd, root, project },
+        ..plan
+    })
 }
 
 #[derive(Serialize)]
@@ -125,7 +97,6 @@ impl Plan {
         self.steps.iter().any(|step| step.sample)
     }
 
-    /// The plan as JSON.
     pub fn document(&self) -> impl Serialize {
         let steps = self.steps.iter().map(|step| PlannedStepDocument {
             step: StepDocument::pending(

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use muleteer_app::run::{Choices, LimitFlags};
 use muleteer_app::view::follow::Follower;
-use muleteer_app::{App, Choices, LimitFlags, view};
+use muleteer_app::{App, run, view};
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId};
 
 use crate::ui::Context;
@@ -57,7 +58,7 @@ impl RunRef {
 
     pub(super) fn resume(&self, context: &Context, limits: LimitFlags) -> Result<Action, Fault> {
         let pass =
-            self.app(context).resume(&self.name, Choices { limits, ..Choices::default() })?;
+            run::resume(&self.app(context), &self.name, Choices { limits, ..Choices::default() })?;
         (context.detach)(&pass)?;
         Ok(Action::Done(format!("Resumed {} in the background.", self.name)))
     }
@@ -65,7 +66,7 @@ impl RunRef {
     fn stop(self) -> Action {
         let question = format!("Stop {}?", self.name);
         let stop = Action::background(format!("Stopping {}", self.name), move |context| {
-            Ok(Action::Done(match self.app(context).stop(&self.name)? {
+            Ok(Action::Done(match run::stop(&self.app(context), &self.name)? {
                 true => format!("Stopped {}.", self.name),
                 false => format!("{} had already ended.", self.name),
             }))

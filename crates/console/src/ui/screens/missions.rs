@@ -3,7 +3,8 @@
 use muleteer_app::run::mission::{
     Amendment, Evidence, EvidenceState, Mission, MissionReport, MissionState, Order, Stage, Task,
 };
-use muleteer_app::{App, Choices, changes};
+use muleteer_app::run::{Choices, mission};
+use muleteer_app::{App, changes};
 use muleteer_core::text::headline;
 use muleteer_core::{Fault, RunStatus};
 use ratatui::style::Stylize as _;
@@ -22,7 +23,7 @@ pub(super) fn screen() -> Screen {
 }
 
 fn list(app: &App) -> Result<Page, Fault> {
-    let missions = app.missions()?;
+    let missions = mission::list(app)?;
     let columns = [
         Column::text("MISSION"),
         Column::word("STATE"),
@@ -58,7 +59,7 @@ fn one(target: RunRef) -> Screen {
     let read = |tab: fn(&RunRef, &MissionReport) -> Page| {
         let target = target.clone();
         move |context: &Context| -> Result<Page, Fault> {
-            let report = target.app(context).mission(&target.name)?;
+            let report = mission::report(&target.app(context), &target.name)?;
             let goal = headline(&report.mission.brief.goal, 130);
             Ok(tab(&target, &report)
                 .header([Paragraph::led(vec![state(&report).bold(), "  ".into()], goal)])
@@ -122,7 +123,7 @@ fn bindings(
             let answer =
                 Action::ask("Your answer, after which it goes on", "", move |context, text| {
                     let answer = Amendment::Answer(text.to_owned());
-                    to_answer.app(context).amend_mission(&to_answer.name, answer)?;
+                    mission::amend(&to_answer.app(context), &to_answer.name, answer)?;
                     carry_out(&to_answer, context, Order::All)
                 });
             bindings.push(Binding::new('r', "reply", answer));
@@ -130,7 +131,7 @@ fn bindings(
         _ => bindings.extend(target.stop_or_resume(*status)),
     }
     let cancel = Action::background(format!("Cancelling {name}"), move |context| {
-        context.runtime.block_on(to_cancel.app(context).cancel_mission(&to_cancel.name))?;
+        context.runtime.block_on(mission::cancel(&to_cancel.app(context), &to_cancel.name))?;
         Ok(Action::Done(format!("Cancelled {}.", to_cancel.name)))
     });
     let effect = "It stops for good, and its worktrees go. Its branch stays.";
@@ -139,7 +140,7 @@ fn bindings(
 }
 
 fn carry_out(target: &RunRef, context: &Context, order: Order) -> Result<Action, Fault> {
-    let pass = target.app(context).run_mission(&target.name, order, Choices::default())?;
+    let pass = mission::resume(&target.app(context), &target.name, order, Choices::default())?;
     (context.detach)(&pass)?;
     Ok(Action::Done(format!("{} goes on in the background.", target.name)))
 }
@@ -193,7 +194,7 @@ fn evidence(target: &RunRef, report: &MissionReport) -> Page {
         let is_allowed = can_be_changed(report) && report.mission.admit(amendment.clone()).is_ok();
         let target = target.clone();
         let work = Action::work(move |context| {
-            target.app(context).amend_mission(&target.name, amendment.clone())?;
+            mission::amend(&target.app(context), &target.name, amendment.clone())?;
             Ok(Action::Done("Saved. Later packets hold only accepted evidence.".into()))
         });
         is_allowed.then(|| Binding::new(key, label, work))

@@ -1,5 +1,6 @@
 //! One task of a mission: its verdict, its packet and its steps.
 
+use muleteer_app::run::mission;
 use muleteer_app::run::mission::{CheckResult, CriterionStatus, Stage, Task, Verdict};
 use muleteer_core::{Fault, RunStatus, StepId};
 use ratatui::style::Stylize as _;
@@ -17,7 +18,7 @@ pub(super) fn screen(mission: RunRef, id: String) -> Screen {
     let read = |view: View| {
         let (mission, id) = (mission.clone(), id.clone());
         move |context: &Context| -> Result<Page, Fault> {
-            let report = mission.app(context).mission(&mission.name)?;
+            let report = mission::report(&mission.app(context), &mission.name)?;
             let task = report.mission.task(&id)?;
             let lead = vec![stage(task).bold(), "  ".into()];
             Ok(view(&mission, task, context)?
@@ -88,7 +89,7 @@ fn review(task: &Task) -> Page {
 }
 
 fn packet(mission: &RunRef, task: &Task, context: &Context) -> Result<Page, Fault> {
-    let packet = mission.app(context).mission_packet(&mission.name, &task.spec.id)?;
+    let packet = mission::packet(&mission.app(context), &mission.name, &task.spec.id)?;
     let omitted = (packet.omitted > 0).then(|| format!("{} left out", packet.omitted));
     let evidence = marks::dotted([packet.evidence.join(", ")].into_iter().chain(omitted));
     Ok(Page::prose([

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use muleteer_app::run::plan::Plan;
 use muleteer_app::view::details::StepDetails;
 use muleteer_app::view::document::FORMAT;
 use muleteer_app::view::runs::RunReport;
 use muleteer_app::view::watch::{News, WatchReport};
-use muleteer_app::{App, Plan, StepView, view};
+use muleteer_app::{App, StepView, view};
 use muleteer_core::{Change, Fault, FaultKind, RunChanges, RunStatus, StepStatus};
 use serde_json::{Map, Value, json};
 

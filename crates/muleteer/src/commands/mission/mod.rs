@@ -5,7 +5,8 @@ mod show;
 
 use muleteer_app::changes::Merge;
 use muleteer_app::run::mission::{Amendment, MissionReport, MissionRequest, Order, TaskSpec};
-use muleteer_app::{Job, changes, view};
+use muleteer_app::run::{Job, mission};
+use muleteer_app::{changes, view};
 use muleteer_core::Fault;
 use serde_json::json;
 
@@ -37,22 +38,22 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
             go_on(starter, &mission, Order::Verify(task), pass)?
         }
         Command::Answer { mission, answer, pass } => {
-            app.amend_mission(&mission, Amendment::Answer(input::prompt(answer, output)?))?;
+            mission::amend(app, &mission, Amendment::Answer(input::prompt(answer, output)?))?;
             starter.resume(&mission, pass)?
         }
         Command::List => {
-            let reports = app.missions()?;
+            let reports = mission::list(app)?;
             let missions: Vec<_> = reports.iter().map(MissionReport::summary).collect();
             output.report_fields(&json!({ "missions": missions }), |paint| {
                 show::list(&missions, paint)
             })
         }
         Command::Show { mission } => {
-            let report = app.mission(&mission)?;
+            let report = mission::report(app, &mission)?;
             output.report(&report.document(), |paint| show::mission(&report, paint))
         }
         Command::Packet { mission, task } => {
-            let packet = app.mission_packet(&mission, &task)?;
+            let packet = mission::packet(app, &mission, &task)?;
             let fields = json!({
                 "mission": mission, "task": task, "digest": packet.digest,
                 "evidence": packet.evidence, "omitted": packet.omitted, "text": packet.text,
@@ -67,30 +68,30 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
         }
         Command::Accept { mission, evidence } => {
             let news = format!("accepted {evidence}: later packets will hold it");
-            done(app.amend_mission(&mission, Amendment::Accept(evidence))?, &news)
+            done(mission::amend(app, &mission, Amendment::Accept(evidence))?, &news)
         }
         Command::Reject { mission, evidence } => {
             let news = format!("rejected {evidence}: no later packet will hold it");
-            done(app.amend_mission(&mission, Amendment::Reject(evidence))?, &news)
+            done(mission::amend(app, &mission, Amendment::Reject(evidence))?, &news)
         }
         Command::Add { mission, objective, id, task } => {
             let blank = TaskSpec { id: id.unwrap_or_default(), objective, ..TaskSpec::default() };
-            let report = app.amend_mission(&mission, Amendment::Add(task.over(blank)))?;
+            let report = mission::amend(app, &mission, Amendment::Add(task.over(blank)))?;
             let id = report.mission.tasks.last().map(|task| inline(&task.spec.id));
             done(report, &format!("added task {}", id.unwrap_or_default()))
         }
         Command::Edit { mission, id, remove: true, .. } => {
             let news = format!("removed task {id}");
-            done(app.amend_mission(&mission, Amendment::Remove(id))?, &news)
+            done(mission::amend(app, &mission, Amendment::Remove(id))?, &news)
         }
         Command::Edit { mission, id, objective, task, .. } => {
-            let old = app.mission(&mission)?.mission.task(&id)?.spec.clone();
+            let old = mission::report(app, &mission)?.mission.task(&id)?.spec.clone();
             let objective = objective.unwrap_or(old.objective.clone());
             let edit = Amendment::Edit(task.over(TaskSpec { objective, ..old }));
-            done(app.amend_mission(&mission, edit)?, &format!("task {id} will begin afresh"))
+            done(mission::amend(app, &mission, edit)?, &format!("task {id} will begin afresh"))
         }
         Command::Cancel { mission } => {
-            let report = process::runtime()?.block_on(app.cancel_mission(&mission))?;
+            let report = process::runtime()?.block_on(mission::cancel(app, &mission))?;
             let kept = report.mission.branch.as_ref().map(|name| format!("; branch {name} stays"));
             done(report, &format!("cancelled mission {mission}{}", kept.unwrap_or_default()))
         }
@@ -113,6 +114,6 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
 fn go_on(starter: &Starter, mission: &str, order: Order, pass: PassFlags) -> Result<Exit, Fault> {
     starter.carry_out(pass.detach, || {
         let choices = pass.into_choices(|warning| starter.output.note(warning));
-        starter.app.run_mission(mission, order, choices)
+        mission::resume(starter.app, mission, order, choices)
     })
 }

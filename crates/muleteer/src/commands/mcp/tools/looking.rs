@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use muleteer_app::run::workflows;
 use muleteer_app::view::document::FORMAT;
 use muleteer_app::{admin, view};
 use muleteer_core::{Fault, FaultKind};
@@ -46,7 +47,7 @@ pub(super) struct Status {
 impl Tool for List {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
         let mut answer = json!({ "format": FORMAT, "workflows": [], "groups": [] });
-        let workflows = call.app.workflows().into_iter().map(|(name, found)| {
+        let workflows = workflows::list(&call.app).into_iter().map(|(name, found)| {
             answer::without_nulls(match found {
                 Ok(meta) => json!({
                     "name": clip(&name, LINE), "description": clip(&meta.description, LINE),

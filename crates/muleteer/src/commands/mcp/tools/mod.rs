@@ -82,7 +82,7 @@ impl Entry {
 
     pub(super) fn call(&self, arguments: JsonObject, call: &Call) -> Result<Value, Refusal> {
         if self.effect == Effect::Acts {
-            call.app.refuse_an_agent()?;
+            muleteer_app::run::refuse_agents(&call.app)?;
         }
         (self.call)(arguments, call)
     }

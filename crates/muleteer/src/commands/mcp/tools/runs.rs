@@ -1,8 +1,9 @@
 //! The tools that plan, start and stop runs.
 
 use muleteer_app::pi_runner::RunRequest;
+use muleteer_app::run::{Choices, Naming, plan};
 use muleteer_app::view::document::FORMAT;
-use muleteer_app::{Choices, Naming, Overrides, pi_runner, view};
+use muleteer_app::{Overrides, pi_runner, run, view};
 use muleteer_core::{Fault, FaultKind, RunStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -122,11 +123,10 @@ impl Tool for Plan {
             choices: Choices { overrides, ..Choices::default() },
             simulate: false,
         };
-        Ok(answer::plan(&call.app.plan(&pi_runner::launch(
+        Ok(answer::plan(&plan::plan(
             &call.app,
-            wish,
-            &mut Naming::default(),
-        )?)?))
+            &pi_runner::launch(&call.app, wish, &mut Naming::default())?,
+        )?))
     }
 }
 
@@ -172,7 +172,7 @@ impl Tool for Resume {
 impl Tool for Stop {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
         let run = view::runs::resolve_name(&call.app, self.run)?;
-        call.app.stop(&run)?;
+        run::stop(&call.app, &run)?;
         Ok(answer::run(&view::runs::report(&call.app, &run)?, 0))
     }
 }

@@ -1,0 +1,324 @@
+//! Loads a launch's settings and script, and derives the parts of a run from them. Writes nothing.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use muleteer_config::{Catalog, Extensions, Library, Services, Settings};
+use muleteer_contract::DELIVERY_TOOL;
+use muleteer_core::{Conventions, Fault, FaultKind, Place, Policy, Secrets, Watchdogs};
+use muleteer_engine::Limits;
+use muleteer_executor::{LocalExecutor, Machine};
+use muleteer_gate::Gate;
+use muleteer_routing::{Router, RoutingContext};
+use muleteer_runners::Registry;
+use muleteer_sandbox::Sandbox;
+use muleteer_script::Workflow;
+use muleteer_sim::{Gateway, Reply};
+use muleteer_tools::ToolResources;
+use muleteer_workspace::SecretFilter;
+use muleteer_workspace::dependencies::DependencySource;
+use muleteer_workspace::snapshots::Snapshots;
+use secrecy::SecretString;
+
+use super::gate::environment;
+use super::gate::path_rules::GateRules;
+use super::gate::policies::{self, Resolved};
+use super::job::LoadedJob;
+use super::{Choices, Job, Launch, RunOptions, open_files};
+use crate::pi_runner::{Inputs, status};
+use crate::{App, admin, changes};
+
+/// A launch whose settings and script have been loaded and found valid.
+pub struct Assembly {
+    /// Placed in the launch's working directory, and with the variables of `pi-runner/.env`.
+    pub app: App,
+    pub settings: Arc<Settings>,
+    pub catalog: Arc<Catalog>,
+    pub policy: Arc<Policy>,
+    pub(crate) job: LoadedJob,
+    pub(crate) choices: Choices,
+    pub(crate) options: RunOptions,
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) library: Library,
+    /// Shown to the user when a pass starts.
+    pub(crate) notices: Vec<String>,
+    services: Services,
+    /// Serves the models of a `--simulate` run until it is dropped.
+    _simulator: Option<Gateway>,
+}
+
+impl Assembly {
+    /// Loads `launch` with the user's real providers, even if it asks to be simulated.
+    pub fn load(app: &App, launch: &Launch) -> Result<Self, Fault> {
+        Self::new(app, launch, RunOptions::default(), None)
+    }
+
+    /// Loads `launch` in order to run it. A simulated launch gets a simulator, unless `options` name one.
+    pub fn for_run(app: &App, launch: &Launch, mut options: RunOptions) -> Result<Self, Fault> {
+        let mut simulator = None;
+        if launch.simulate && options.providers.gateway.is_none() {
+            let url = simulator.insert(start_simulator()?).url();
+            options.providers.gateway = Some(url.to_owned());
+        }
+        Self::new(app, launch, options, simulator)
+    }
+
+    /// Loads the settings and the policy that a task would have, for an operation that starts no run.
+    pub fn without_job(app: &App, choices: Choices) -> Result<Self, Fault> {
+        let job =
+            Job::Task { prompt: String::new(), program: None, checks: Vec::new(), role: None };
+        Self::load(app, &Launch { job, cwd: app.place.cwd.clone(), choices, simulate: false })
+    }
+
+    fn new(
+        app: &App,
+        launch: &Launch,
+        options: RunOptions,
+        simulator: Option<Gateway>,
+    ) -> Result<Self, Fault> {
+        let app = App { place: crate::locate(&launch.cwd)?, ..app.clone() };
+        let Inputs { app, mut settings, choices, notices: input_notices } =
+            Inputs::load(app, &launch.choices)?;
+        if let Some(timeout) = options.providers.idle_timeout {
+            settings.limits.idle_timeout = timeout;
+        }
+        let mut catalog = admin::settings::catalog(&app, &settings)?
+            .keys_elsewhere(choices.operation.fleet.is_on());
+        if let Some(url) = &options.providers.gateway {
+            catalog = catalog.simulated(url);
+        }
+        let services = Services::load(&settings, &app.environment, &app.place.root)?;
+        let library = app.library().with_plugins(&launch.choices.plugin_dirs)?;
+        let job = LoadedJob::load(&launch.job, &library, &settings, &choices)?;
+        let Resolved { policy, level, mut notices } =
+            policies::resolve(&app, &settings, &choices, job.program())?;
+        notices.extend(input_notices);
+        notices.extend(concurrency(&choices, &settings).1);
+        notices.extend(withheld_grants(&app, &catalog, &policy));
+        let helper = std::env::current_exe().unwrap_or_default();
+        let sandbox = Sandbox::new(level, helper, &shell_environment(&catalog, &app));
+        Ok(Self {
+            app,
+            settings: settings.into(),
+            catalog: catalog.into(),
+            policy: policy.into(),
+            job,
+            choices,
+            options,
+            sandbox: sandbox.into(),
+            library,
+            notices,
+            services,
+            _simulator: simulator,
+        })
+    }
+
+    /// The name that the settings know the job by.
+    pub fn program(&self) -> &str {
+        self.job.program()
+    }
+
+    pub fn workflow(&self) -> Option<&Workflow> {
+        match &self.job {
+            LoadedJob::Workflow { workflow, .. } => Some(workflow),
+            LoadedJob::Task { .. } | LoadedJob::Mission(_) => None,
+        }
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.catalog.is_simulated()
+    }
+
+    /// Whether steps work in a copy of the project that will be thrown away.
+    pub(crate) fn works_in_a_copy(&self) -> bool {
+        self.is_simulated() || self.options.copy.is_some()
+    }
+
+    /// The router of the run called `run`. The name decides which rollouts the run takes part in.
+    pub fn router(&self, run: &str) -> Result<Router, Fault> {
+        let mut runners = self.runners().profiles();
+        if self.choices.operation.fleet.is_on() {
+            // Only the workers need the runners' programs.
+            runners.iter_mut().for_each(|runner| runner.installation = None);
+        }
+        let context = RoutingContext {
+            program: self.program().to_owned(),
+            run: run.to_owned(),
+            overrides: self.choices.overrides.clone(),
+            runners,
+        };
+        Router::new(self.settings.clone(), self.catalog.clone(), &self.app.environment, context)
+    }
+
+    pub fn runners(&self) -> Registry {
+        let App { environment, folders, .. } = &self.app;
+        Registry::new(self.catalog.clone(), &self.settings, environment, folders)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let (flags, settings) = (self.choices.limits, &self.settings.limits);
+        let profile_cost = if let LoadedJob::Mission(it) = &self.job { it.max_cost } else { None };
+        Limits {
+            concurrency: concurrency(&self.choices, &self.settings).0,
+            retries: settings.retries,
+            max_turns: settings.max_turns,
+            max_steps: flags.max_steps.unwrap_or(settings.max_steps),
+            max_output_tokens: flags.max_output_tokens.or(settings.max_output_tokens),
+            max_cost: flags.max_cost.or(profile_cost).or(settings.max_cost),
+            wait_for_quota: self.choices.wait,
+            keep_going: self.choices.keep_going,
+            watchdogs: Watchdogs {
+                step_timeout: flags.step_timeout.unwrap_or(settings.step_timeout),
+                stall_timeout: flags.stall_timeout.unwrap_or(settings.stall_timeout),
+                repeat_limit: flags.repeat_limit.unwrap_or(settings.repeat_limit),
+                tool_repeat_limit: flags.tool_repeat_limit.unwrap_or(settings.tool_repeat_limit),
+            },
+        }
+    }
+
+    pub(crate) fn conventions(&self) -> Conventions {
+        let project_dir = match &self.job {
+            LoadedJob::Workflow { args: Some(args), .. } => {
+                args["projectDir"].as_str().map(Into::into)
+            }
+            LoadedJob::Workflow { .. } | LoadedJob::Task { .. } | LoadedJob::Mission(_) => None,
+        };
+        Conventions { project_dir, read_scope_binds: self.choices.sandbox }
+    }
+
+    /// The keys known so far. A key from a command is known once that command has run.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.secret_values())
+    }
+
+    /// Keeps the project's secrets out of snapshots, commits and fleets.
+    pub(super) fn secret_filter(&self) -> Result<SecretFilter, Fault> {
+        let (place, status_file) = (&self.app.place, self.choices.operation.status.clone());
+        let rules = GateRules { gate: self.gate(place)?, status_file };
+        Ok(SecretFilter::new(&place.root, self.secrets(), rules))
+    }
+
+    /// The snapshots of the project, in the project's own store.
+    pub fn snapshots(&self) -> Result<Snapshots, Fault> {
+        let (app, root) = (&self.app, &self.app.place.root);
+        let mut own = self.choices.operation.output.clone();
+        own.extend(status::Files::of_run(self, None)?.map(|files| files.status));
+        Ok(Snapshots {
+            store: changes::store(&app.folders, root),
+            project: root.clone(),
+            git: app.git(),
+            filter: self.secret_filter()?,
+            excluded: Arc::new(move |path| own.contains(path) || status::is_own(path)),
+        })
+    }
+
+    /// The executor for steps that work in `place`.
+    pub fn executor(&self, place: &Place, resources: Arc<ToolResources>) -> LocalExecutor {
+        LocalExecutor::new(self.runners(), self.machine(place), resources)
+    }
+
+    /// The gate for steps that work in `place`, under the run's policy.
+    pub(crate) fn gate(&self, place: &Place) -> Result<Gate, Fault> {
+        Gate::under(self.policy.clone(), self.machine(place).scope(place))
+    }
+
+    /// What the tools of steps in `place` share. Nothing is read or started until a tool needs it.
+    pub fn tool_resources(&self, place: &Place) -> ToolResources {
+        let App { folders, environment, .. } = &self.app;
+        let agents = folders.home.as_ref().map(|home| home.join(".agents"));
+        let user_skills =
+            folders.pi(environment).into_iter().chain(agents).map(|dir| dir.join("skills"));
+        let script = self.workflow().map(|workflow| workflow.path.as_path());
+        let mut resources = ToolResources::new(
+            Extensions::new(self.library.clone(), script, user_skills.collect()),
+            self.services.clone(),
+            &place.root,
+            &shell_environment(&self.catalog, &self.app).into(),
+        );
+        let groups = self.settings.groups.iter();
+        resources.groups = groups.map(|(name, group)| (name.clone(), group.routes.len())).collect();
+        resources
+    }
+
+    /// What steps that work in `place` get from this machine, and what is kept from them.
+    pub fn machine(&self, place: &Place) -> Machine {
+        let App { folders, environment, place: project, .. } = &self.app;
+        let mut protected =
+            vec![folders.config.clone(), folders.data.clone(), project.root.join(".muleteer")];
+        protected.extend((place != project).then(|| project.root.clone()));
+        let mut private = vec![folders.config.clone(), folders.data.clone()];
+        private.extend(folders.claude.iter().map(|claude| claude.join(".credentials.json")));
+        private.extend(folders.pi(environment).map(|pi| pi.join("auth.json")));
+        Machine {
+            sandbox: self.sandbox.clone(),
+            environment: shell_environment(&self.catalog, &self.app).into(),
+            grantable: self.grantable().into_iter().map(|(name, value, _)| (name, value)).collect(),
+            secrets: self.secret_values(),
+            private,
+            temp: vec![folders.temp.clone(), "/tmp".into()],
+            protected,
+            // Only a scratch copy has a repository of its own.
+            worktrees: if place == project || place.root.join(".git").is_file() {
+                folders.worktrees.clone()
+            } else {
+                place.root.join(".git/muleteer-worktrees")
+            },
+            dependencies: self.dependencies(),
+            home: folders.home.clone(),
+            claude: folders.claude.clone(),
+        }
+    }
+
+    fn secret_values(&self) -> Arc<[SecretString]> {
+        let granted = self.grantable().into_iter().filter(|&(.., is_secret)| is_secret);
+        let granted = granted.map(|(_, value, _)| value.to_string_lossy().as_ref().into());
+        let provider_keys = self.catalog.secrets().into_iter();
+        provider_keys.chain(granted).chain(self.services.secrets.clone()).collect()
+    }
+
+    fn grantable(&self) -> Vec<(OsString, OsString, bool)> {
+        self.catalog.grantable(&self.policy.variables().collect())
+    }
+
+    /// Where new trees get their dependencies. A scratch copy is not worth an install.
+    fn dependencies(&self) -> Option<DependencySource> {
+        let is_in_scratch = self.is_simulated() && self.options.copy.is_none();
+        (!self.options.is_rehearsal && !is_in_scratch).then(|| DependencySource {
+            project: Some(self.app.place.root.clone()),
+            setup: self.settings.worktree.setup.clone(),
+        })
+    }
+}
+
+/// How many steps may run at once, and a notice if that is fewer than were asked for.
+fn concurrency(choices: &Choices, settings: &Settings) -> (usize, Option<String>) {
+    open_files::room_for(choices.limits.concurrency.unwrap_or(settings.limits.concurrency))
+}
+
+/// A notice for each variable that `policy` grants, but that commands will not get.
+fn withheld_grants(app: &App, catalog: &Catalog, policy: &Policy) -> Vec<String> {
+    let grantable = catalog.grantable(&policy.variables().collect());
+    (policy.variables())
+        .filter(|name| app.environment.get(name).is_some())
+        .filter(|name| !grantable.iter().any(|(granted, ..)| granted == name))
+        .map(|name| format!("{name} holds a provider's key, so no grant passes it to commands"))
+        .collect()
+}
+
+fn shell_environment(catalog: &Catalog, app: &App) -> Vec<(OsString, OsString)> {
+    environment::allowed(catalog.shell_environment(&app.environment))
+}
+
+/// Starts the model of `--simulate`, which also knows what a mission's planner and reviewer must answer.
+fn start_simulator() -> Result<Gateway, Fault> {
+    let demo = muleteer_sim::demo();
+    let started = Gateway::start_unrecorded(move |request| {
+        match request.schema().and_then(muleteer_mission::simulated_answer) {
+            Some(answer) => Reply::call(DELIVERY_TOOL, answer),
+            None => demo(request),
+        }
+    });
+    started.map_err(|error| {
+        Fault::new(FaultKind::Workspace, format!("cannot start the simulator on loopback: {error}"))
+    })
+}

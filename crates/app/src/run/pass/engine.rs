@@ -1,0 +1,177 @@
+//! Builds the engine of a pass, and drives it in an open workspace.
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use muleteer_contract::Executor;
+use muleteer_core::{Fault, RunStatus, Source};
+use muleteer_engine::Engine;
+use muleteer_routing::Router;
+use muleteer_routing::health::Health;
+use muleteer_tools::ToolResources;
+use muleteer_workspace::snapshots::{Store, Trees};
+use tokio_util::sync::CancellationToken;
+
+use super::log::{Observer, PassLog};
+use super::source::PassSource;
+use super::workspace::Workspace;
+use crate::changes::ProjectSnapshotFirst;
+use crate::run::checks::{self, Checker, OutsideChanges, TaskGuard};
+use crate::run::fleet::{self, FleetLink};
+use crate::run::job::{self, LoadedJob};
+use crate::run::sealing::Sealer;
+use crate::run::worktree::RunWorktree;
+use crate::run::{Assembly, StepTransform, range};
+use crate::view::runs;
+
+/// What stays the same while a pass is driven.
+pub(super) struct PassContext<'a> {
+    pub(super) assembly: &'a Assembly,
+    pub(super) router: &'a Router,
+    pub(super) workspace: &'a Workspace,
+    pub(super) interrupt: &'a CancellationToken,
+}
+
+impl<'a> PassContext<'a> {
+    /// Runs the pass's steps. MCP servers and the fleet link are closed however that ends.
+    pub(super) async fn drive(
+        &self,
+        log: &mut PassLog,
+        observe: Observer<'_>,
+    ) -> Result<(), Fault> {
+        let Self { assembly, router, workspace, interrupt } = *self;
+        workspace.record_branch(assembly, log)?;
+        let needs_recheck = self.report_outside_changes(log, observe).await?;
+
+        let (run, edits, place) = (log.journal.run(), &mut log.state.edits, workspace.place());
+        if let Some(copy) = workspace.copy() {
+            // The snapshots of a copy are kept beside it, and removed with it.
+            edits.snapshots.store = Store::new(copy.root.with_added_extension("snapshots"));
+        }
+        let trees = Trees::new(edits.snapshots.clone(), runs::file_name(run), &edits.history);
+        let mut resources = assembly.tool_resources(place);
+        resources.skills = router.skills().into();
+        resources.starts_servers = !assembly.is_simulated();
+        let resources = Arc::new(resources);
+        let filter = edits.snapshots.filter.clone();
+        let fleet =
+            FleetLink::open(assembly, &log.journal, place, router.skills(), &trees, filter).await?;
+        let executor = match &fleet {
+            Some(fleet) => fleet.executor(),
+            None => {
+                let local = assembly.executor(place, resources.clone()).with_snapshots(trees);
+                fleet::restart_stranded_steps(&assembly.app, run, Arc::new(local))
+            }
+        };
+
+        let driven = match self.engine(log, executor, &resources, needs_recheck).await {
+            Ok(engine) => log.drive(engine, interrupt, observe).await,
+            Err(fault) => Err(fault),
+        };
+        resources.close().await;
+        // Until the engine has started, `view.ended` is the end of the pass before.
+        let is_over = driven.is_ok() && log.state.view.ended == Some(RunStatus::Ok);
+        if let Some(fleet) = fleet
+            && let Err(fault) = fleet.close(is_over).await
+        {
+            log.notify([fault.message], observe);
+        }
+        driven
+    }
+
+    /// Tells the user what others have changed since the last pass. Says whether that may break a saved check.
+    async fn report_outside_changes(
+        &self,
+        log: &mut PassLog,
+        observe: Observer<'_>,
+    ) -> Result<bool, Fault> {
+        let worktree = match self.workspace {
+            Workspace::Project(_) => None,
+            Workspace::Worktree(worktree) => Some(worktree.place()),
+            // Nobody else works in a copy, and a mission's checks ran on commits of its own branch.
+            Workspace::Copy(_) | Workspace::Scratch(_) | Workspace::Mission(..) => {
+                return Ok(false);
+            }
+        };
+        let changes = OutsideChanges::find(self.assembly, &mut log.state, worktree).await?;
+        log.notify(changes.notices, observe);
+        Ok(changes.may_break_checks)
+    }
+
+    /// The engine, with the layers that this pass needs around `executor`.
+    async fn engine(
+        &self,
+        log: &mut PassLog,
+        mut executor: Arc<dyn Executor>,
+        resources: &Arc<ToolResources>,
+        needs_recheck: bool,
+    ) -> Result<Engine<'a>, Fault> {
+        let Self { assembly, router, workspace, interrupt } = *self;
+        let saved = std::mem::take(&mut log.state.saved);
+        let (edits, place) = (&log.state.edits, workspace.place());
+        let checker = LazyCell::new(|| {
+            Arc::new(Checker::new(assembly, place, resources.clone(), edits.snapshots.clone()))
+        });
+
+        if !assembly.works_in_a_copy() {
+            executor = Arc::new(ProjectSnapshotFirst::new(executor, edits.snapshots.clone()));
+        }
+        let mut chores = None;
+        if let Workspace::Mission(workspace, _) = workspace {
+            executor = workspace.executor(executor);
+            chores = Some(workspace.chores(assembly, Arc::clone(&checker)));
+        }
+        if matches!(&assembly.job, LoadedJob::Task { checks, .. } if !checks.is_empty()) {
+            let checker = Arc::clone(&checker);
+            executor = Arc::new(TaskGuard::new(executor, assembly, checker, &edits.history));
+        }
+        let mut conventions = assembly.conventions();
+        if let Some(worktree) = workspace.worktree() {
+            worktree.reroot().conventions(&mut conventions);
+        }
+        let mut engine = Engine {
+            source: self.source(log)?,
+            router,
+            health: if assembly.is_simulated() {
+                Health::default()
+            } else {
+                Health::shared(&assembly.app.folders.data)
+            },
+            executor,
+            chores,
+            place: place.clone(),
+            policy: assembly.policy.clone(),
+            limits: assembly.limits(),
+            conventions,
+            range: range::for_engine(assembly, router)?,
+            saved,
+            notices: workspace.notices(assembly),
+        };
+        if needs_recheck {
+            let source = self.source(log)?;
+            checks::recheck(&checker, &mut engine, source, &edits.history, interrupt).await?;
+        }
+        Ok(engine)
+    }
+
+    fn source(&self, log: &PassLog) -> Result<Box<dyn Source + 'a>, Fault> {
+        let Self { assembly, router, workspace, interrupt } = *self;
+        let job = match log.state.mission.clone() {
+            Some(mission) => job::mission_source(assembly, router, mission, log.journal.run()),
+            None => job::source(assembly, router, interrupt.clone())?,
+        };
+        let mut transforms: Vec<&dyn StepTransform> =
+            assembly.options.step_transforms.iter().map(AsRef::as_ref).collect();
+        if let Some(reroot) = workspace.worktree().map(RunWorktree::reroot) {
+            transforms.push(reroot);
+        }
+        Ok(Box::new(PassSource {
+            job,
+            secrets: assembly.secrets(),
+            sealer: Sealer::new(&assembly.app),
+            transforms,
+            router,
+            policy: &assembly.policy,
+        }))
+    }
+}

@@ -1,0 +1,155 @@
+//! One pass of a run, from the top of its source to an end.
+
+mod engine;
+mod log;
+mod source;
+mod state;
+mod workspace;
+
+use muleteer_core::{Event, Fault, Record, RunStatus};
+use muleteer_journal::{InboxMessage, Listener, Lock, RunEntry, Writer};
+use muleteer_mission::{Order, Stage};
+use muleteer_routing::Router;
+use tokio_util::sync::CancellationToken;
+
+use self::engine::PassContext;
+use self::log::{Observer, PassLog};
+pub(super) use self::state::RunState;
+use self::workspace::Workspace;
+use super::job::LoadedJob;
+use super::{Assembly, gate};
+use crate::pi_runner::status::StatusFile;
+use crate::view::runs::RunReport;
+
+/// A run that this process has claimed, and can now drive.
+pub struct Pass {
+    assembly: Assembly,
+    /// A failure waits for [`Pass::drive`], which journals it: nobody reads a detached run's stderr.
+    router: Result<Router, Fault>,
+    log: PassLog,
+}
+
+impl Pass {
+    /// Replays the run's events, unless the caller has its `state` already.
+    pub(super) fn new(
+        assembly: Assembly,
+        journal: Writer,
+        state: Option<RunState>,
+    ) -> Result<Self, Fault> {
+        // The preflight runs the key commands, so all that is built after it knows every key.
+        let router = (assembly.router(&journal.run().name))
+            .and_then(|router| router.preflight().map(|()| router));
+        let mut state = match state {
+            Some(state) => state,
+            None => {
+                let mut state = RunState::new(&assembly, journal.run())?;
+                journal.replay(|record| state.replay(record))?;
+                state
+            }
+        };
+        state.unreadable_fact.take().map_or(Ok(()), Err)?;
+        let mut log = PassLog { journal, state, status_file: None };
+        if let (LoadedJob::Mission(loaded), Some(mission)) = (&assembly.job, &log.state.mission) {
+            for fact in loaded.missing_facts(mission) {
+                log.record_fact(&assembly, &fact)?;
+            }
+        }
+        Ok(Self { assembly, router, log })
+    }
+
+    pub fn run(&self) -> &RunEntry {
+        self.log.journal.run()
+    }
+
+    /// The run as earlier passes left it.
+    pub fn report(&self) -> RunReport {
+        let view = self.log.state.view.clone();
+        RunReport { run: self.run().clone(), status: RunStatus::Running, view }
+    }
+
+    /// What another process needs in order to [adopt](super::adopt) the run.
+    pub fn lock(&self) -> &Lock {
+        self.log.journal.lock()
+    }
+
+    pub(super) fn record(&mut self, event: Event) {
+        self.log.record(event);
+    }
+
+    /// Gives a mission its `order`, and refuses it if the gate would deny a check of a task in reach.
+    pub(super) fn order_mission(&mut self, order: Option<Order>) -> Result<(), Fault> {
+        let Some(mut mission) = self.log.state.mission.clone() else { return Ok(()) };
+        let fact = order.map(|order| mission.admit_order(order)).transpose()?;
+        fact.iter().for_each(|fact| mission.apply(fact));
+        // Checks cannot be judged when a task is written, because the grants come with the run.
+        for task in mission.tasks_in_play().into_iter().filter(|it| it.stage == Stage::Waiting) {
+            gate::admit_checks_in_copy(&self.assembly, &task.spec.checks).map_err(|fault| {
+                Fault { message: format!("task {}: {fault}", task.spec.id), ..fault }
+            })?;
+        }
+        fact.iter().try_for_each(|fact| self.log.record_fact(&self.assembly, fact))
+    }
+
+    /// Runs the pass to its end, and shows `observe` its events.
+    ///
+    /// Cancelling `interrupt` ends it as interrupted. [`stop`](super::stop) cancels `interrupt` too.
+    pub async fn drive(
+        self,
+        interrupt: &CancellationToken,
+        mut observe: impl FnMut(Record),
+    ) -> RunReport {
+        let Self { assembly, router, mut log } = self;
+        match open(&assembly, router, &mut log, interrupt).await {
+            Ok((router, workspace, _inbox)) => {
+                let context = PassContext {
+                    assembly: &assembly,
+                    router: &router,
+                    workspace: &workspace,
+                    interrupt,
+                };
+                if let Err(fault) = context.drive(&mut log, &mut observe).await {
+                    log.end_with(fault);
+                }
+                workspace.close(&mut log, &mut observe).await;
+            }
+            Err(fault) => log.end_with(fault),
+        }
+        finish(&assembly, log, &mut observe).await
+    }
+}
+
+/// The workspace is opened last, so that no failure in here can leave it open.
+async fn open(
+    assembly: &Assembly,
+    router: Result<Router, Fault>,
+    log: &mut PassLog,
+    interrupt: &CancellationToken,
+) -> Result<(Router, Workspace, Listener), Fault> {
+    let stop = interrupt.clone();
+    let inbox = log.journal.listen(move |InboxMessage::Stop(_)| stop.cancel())?;
+    log.status_file = StatusFile::start(assembly, log.journal.run(), &log.state.view)?;
+    let router = router?;
+    if !assembly.works_in_a_copy() {
+        for recovered in log.state.edits.recover().await? {
+            log.record(recovered);
+        }
+    }
+    let workspace = Workspace::open(assembly, log.journal.run(), &log.state).await?;
+    Ok((router, workspace, inbox))
+}
+
+/// Records what the run has changed, and writes the last status file.
+async fn finish(assembly: &Assembly, mut log: PassLog, observe: Observer<'_>) -> RunReport {
+    if !assembly.works_in_a_copy() {
+        match log.state.edits.summary().await {
+            Ok(changes) => drop(log.record(Event::Changed(changes))),
+            Err(fault) => log.notify([fault.message], observe),
+        }
+    }
+    if let Some(Err(fault)) = log.status_file.take().map(StatusFile::finish) {
+        log.notify([fault.message], observe);
+    }
+    let view = log.state.view;
+    let status = view.ended.unwrap_or(RunStatus::Failed);
+    RunReport { run: log.journal.run().clone(), status, view }
+}

@@ -1,0 +1,82 @@
+//! What happens to a job's requests on their way to the engine.
+
+use muleteer_contract::Reroot;
+use muleteer_core::{
+    Advance, Input, Policy, Request, Route, Secrets, Source, StepId, StepSpec, text,
+};
+use muleteer_routing::Router;
+
+use crate::run::StepTransform;
+use crate::run::sealing::Sealer;
+
+/// The length of a label that is made from a prompt.
+const LABEL_CHARS: usize = 40;
+
+/// A job's source as the engine sees it: redacted for the journal, and with each step transformed.
+pub(super) struct PassSource<'a> {
+    pub(super) job: Box<dyn Source>,
+    pub(super) secrets: Secrets,
+    pub(super) sealer: Sealer,
+    pub(super) transforms: Vec<&'a dyn StepTransform>,
+    pub(super) router: &'a Router,
+    pub(super) policy: &'a Policy,
+}
+
+impl Source for PassSource<'_> {
+    fn advance(&mut self, input: Input) -> Advance {
+        let mut advance = self.job.advance(input);
+        for request in &mut advance.requests {
+            self.redact(request);
+            if let Request::Step { spec, .. } = request {
+                self.transforms.iter().for_each(|it| it.apply(spec, self.router, self.policy));
+            }
+        }
+        match &mut advance.end {
+            Some(Ok(result)) => self.secrets.scrub_json(result),
+            Some(Err(fault)) => self.secrets.scrub(&mut fault.message),
+            None => {}
+        }
+        advance
+    }
+
+    fn attempted(&mut self, step: &StepId, route: &Route) {
+        self.job.attempted(step, route);
+    }
+}
+
+impl PassSource<'_> {
+    /// Redacts what the engine will journal of `request`. A prompt stays whole, since it makes the step's key.
+    fn redact(&self, request: &mut Request) {
+        let secrets = &self.secrets;
+        match request {
+            Request::Phase(text) | Request::Log(text) | Request::Notice(text) => {
+                secrets.scrub(text)
+            }
+            Request::Swallowed(fault)
+            | Request::Pause(fault)
+            | Request::Unawaited { fault, .. } => secrets.scrub(&mut fault.message),
+            Request::Record(fact) => *fact = self.sealer.seal_fact(fact.take(), secrets),
+            Request::Step { spec, .. } => {
+                let names = spec.label.iter_mut().chain(&mut spec.phase).chain(&mut spec.role);
+                names.for_each(|name| secrets.scrub(name));
+                // Without a label, the start of the prompt would name the step.
+                if spec.label.is_none() && secrets.are_in(&spec.prompt) {
+                    let prompt = secrets.redact(spec.prompt_text());
+                    spec.label = Some(text::headline(&prompt, LABEL_CHARS));
+                }
+            }
+            Request::Timer { .. }
+            | Request::ClearTimer(_)
+            | Request::Judge { .. }
+            | Request::Recall { .. }
+            | Request::Chore { .. } => {}
+        }
+    }
+}
+
+/// A run's worktree is in the same folder in every pass, so rerooted steps keep their keys.
+impl StepTransform for Reroot {
+    fn apply(&self, step: &mut StepSpec, _: &Router, _: &Policy) {
+        self.step(step);
+    }
+}

@@ -1,0 +1,33 @@
+//! Refuses a launch that cannot succeed, before its run is claimed or a model is called.
+
+use muleteer_core::{Fault, StepSpec};
+use muleteer_engine::Admission;
+
+use super::job::{self, LoadedJob};
+use super::{Assembly, Naming, gate, mission, range};
+use crate::pi_runner::status::Files;
+
+/// Also runs the key commands of the run's routes, and makes the folders of its status files.
+pub(super) fn launch(assembly: &Assembly, naming: &Naming) -> Result<(), Fault> {
+    let Assembly { job, choices, options, .. } = assembly;
+    mission::validate(assembly, naming)?;
+    let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;
+    if let LoadedJob::Task { prompt, .. } = job {
+        job::task_prompt(&router, prompt)?;
+    }
+    range::validate(assembly, &router, naming.continued())?;
+    router.preflight()?;
+
+    let is_on_fleet = choices.operation.fleet.is_on();
+    if !is_on_fleet {
+        assembly.sandbox.satisfies(&assembly.policy)?;
+    }
+    Admission::new(&router, assembly.limits().max_cost.is_some(), 0).admit(&StepSpec::default())?;
+    let is_mission = matches!(job, LoadedJob::Mission(_));
+    if is_mission || is_on_fleet || choices.operation.worktree || options.copy.is_some() {
+        gate::admit_checks_in_copy(assembly, job.checks())?;
+    } else {
+        gate::admit_checks(assembly, job.checks())?;
+    }
+    Files::of_run(assembly, naming.name.as_deref()).map(drop)
+}

@@ -1,0 +1,103 @@
+//! The simulated model of a drill: a plain agent, behind providers that fail.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use muleteer_config::Catalog;
+use muleteer_core::Key;
+use muleteer_sim::{Reply, Request};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::annotation::Annotation;
+use super::{DrillFault, Injection};
+
+/// After this many turns, the agent gives up on files that its policy keeps it from writing.
+const TURNS_TO_WRITE: usize = 2;
+
+/// The state of the provider that is to fail.
+#[derive(Default)]
+struct Outage {
+    /// For each list of routes, the one step that a passing fault strikes, and how often it has.
+    victims: HashMap<Key, (Key, u32)>,
+    /// A lasting fault has begun.
+    is_lasting: bool,
+}
+
+/// The model behind every provider. Only the provider of `injection` fails.
+pub(super) fn failing(injection: Injection) -> impl Fn(&Request) -> Reply + Send + Sync {
+    let (outage, demo) = (Mutex::<Outage>::default(), muleteer_sim::demo());
+    let failing_path = injection.provider.as_deref().map(Catalog::simulated_path);
+    move |request| {
+        let annotation = Annotation::find(&request.prompt());
+        let work = annotation.as_ref().and_then(|annotation| work(annotation, request));
+        // A fault waits for a step's answer, so that there is work to lose.
+        let answering = annotation.as_ref().filter(|_| work.is_none());
+        let reply = work.unwrap_or_else(|| demo(request).after(Duration::ZERO));
+        if !failing_path.as_ref().is_some_and(|path| request.path.starts_with(path)) {
+            return reply;
+        }
+        let mut outage = outage.lock();
+        if outage.is_lasting || answering.is_some_and(|step| outage.strikes(step, &injection)) {
+            return spoil(reply, &injection);
+        }
+        reply
+    }
+}
+
+fn spoil(reply: Reply, injection: &Injection) -> Reply {
+    match injection.fault {
+        Some(DrillFault::RateLimit) => Reply::rate_limit().retry_after(1),
+        Some(DrillFault::Quota) if injection.quota_returns => Reply::quota().retry_after(1),
+        Some(DrillFault::Quota) => Reply::quota(),
+        Some(DrillFault::BadKey) => Reply::bad_key(),
+        Some(DrillFault::Overload) => Reply::overloaded(),
+        Some(DrillFault::CutStream) => reply.cut(),
+        Some(DrillFault::ErrorIn200) => reply.error_in_stream(),
+        Some(DrillFault::Stall) => Reply::stall(),
+        Some(DrillFault::Lie | DrillFault::Kill) | None => reply,
+    }
+}
+
+impl Outage {
+    fn strikes(&mut self, annotation: &Annotation, injection: &Injection) -> bool {
+        self.is_lasting = injection.fault == Some(DrillFault::BadKey)
+            || (injection.fault == Some(DrillFault::Quota) && !injection.quota_returns);
+        let (victim, tries) = self
+            .victims
+            .entry(annotation.routes.clone())
+            .or_insert_with(|| (annotation.step.clone(), 0));
+        let is_due = *victim == annotation.step && *tries < DrillFault::TRIES;
+        *tries += u32::from(is_due);
+        is_due || self.is_lasting
+    }
+}
+
+/// The agent's turn, unless it is time for an honest answer. A liar writes once it is found out.
+fn work(annotation: &Annotation, request: &Request) -> Option<Reply> {
+    let content = format!("Written in a drill by {}.\n", annotation.step.as_str());
+    let write = |path| ("write", json!({"path": path, "content": content}));
+    // A call that a kill cut off has written nothing, and is made again.
+    let written =
+        request.tool_results().iter().filter(|result| result.text.starts_with("Wrote ")).count();
+    match request.turn() {
+        0 if annotation.lies => Some(lie(annotation, request)),
+        ..TURNS_TO_WRITE if written < annotation.files.len() => {
+            Some(Reply::calls(annotation.files.iter().map(write)))
+        }
+        0 if request.tool_names().contains(&"ls") => Some(Reply::call("ls", json!({"path": "."}))),
+        _ => None,
+    }
+}
+
+fn lie(annotation: &Annotation, request: &Request) -> Reply {
+    match request.schema() {
+        Some(schema) => {
+            Reply::call(muleteer_contract::DELIVERY_TOOL, muleteer_contract::sample(schema))
+        }
+        None => {
+            let claim = json!({"status": "ok", "outputArtifacts": annotation.files});
+            Reply::text(format!("I wrote the files.\n```json\n{claim}\n```"))
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Parity: one job on several routes, each run in a fresh copy of the project.
+
+mod corpus;
+mod direct;
+mod scorecard;
+mod series;
+
+use std::str::FromStr;
+use std::time::Instant;
+
+use muleteer_app::App;
+use muleteer_app::run::{self, Assembly, Choices, Launch, Naming, RunOptions, gate};
+use muleteer_app::view::document::FORMAT;
+use muleteer_app::view::runs::RunReport;
+use muleteer_core::{
+    AttemptEvent, Event, Fault, FaultKind, Message, ObjectId, Record, Route, RunStatus, StepSpec,
+};
+use muleteer_engine::Admission;
+use muleteer_workspace::snapshots::{Purpose, Snapshots, Store, Tree};
+use muleteer_workspace::{Extent, Scratch, cannot};
+use tokio_util::sync::CancellationToken;
+
+use self::direct::DirectAttempts;
+pub use self::scorecard::{Check, Corpus, Diff, Difference, RouteScore, RunScore, Scorecard};
+use self::series::Series;
+pub use self::series::scorecard_of;
+
+/// What to compare.
+pub struct Parity {
+    /// The job, and the flags that every run shares.
+    pub launch: Launch,
+    /// The others are compared with the first.
+    pub routes: Vec<RouteChoice>,
+    /// Commands that judge each run's work. No agent sees them.
+    pub checks: Vec<String>,
+    /// How many runs each route gets.
+    pub repeat: usize,
+}
+
+/// A route as the user names it: `RUNNER:MODEL`, or `default` for what `run` would take.
+#[derive(Clone, Debug, Default)]
+pub struct RouteChoice(Option<(String, String)>);
+
+/// The progress of a comparison.
+pub enum ParityProgress<'a> {
+    /// A run is starting: the name of its route, and its own.
+    Run(&'a str, &'a str),
+    /// The blocked corpus is starting on the route of this name.
+    Corpus(&'a str),
+    Notice(&'a str),
+}
+
+/// A route that has been found fit to run.
+struct ComparedRoute {
+    name: String,
+    launch: Launch,
+    route: Route,
+    assembly: Assembly,
+    /// Each with the snapshot that it ended in.
+    runs: Vec<(RunScore, ObjectId)>,
+}
+
+struct Comparison<'a> {
+    app: &'a App,
+    checks: &'a [String],
+    /// These outlive the copies, so that any two runs can be compared.
+    snapshots: Snapshots,
+    interrupt: &'a CancellationToken,
+    observe: &'a mut dyn FnMut(ParityProgress<'_>),
+}
+
+/// Checks every route for free, and only then runs them, one run at a time.
+///
+/// # Errors
+/// Nothing ran. A fault that comes later is in the scorecard, with all that was measured.
+pub async fn compare(
+    app: &App,
+    Parity { launch, routes, checks, repeat }: Parity,
+    interrupt: &CancellationToken,
+    observe: &mut dyn FnMut(ParityProgress<'_>),
+) -> Result<Scorecard, Fault> {
+    let admitted = routes.iter().map(|choice| ComparedRoute::admit(app, &launch, choice));
+    let mut routes = admitted.collect::<Result<Vec<_>, _>>()?;
+    routes.iter().try_for_each(|route| gate::admit_checks_in_copy(&route.assembly, &checks))?;
+    let temp = &app.folders().temp;
+    let store = tempfile::tempdir_in(temp).map_err(cannot("make a folder in", temp))?;
+    let mut snapshots = Assembly::without_job(app, Choices::default())?.snapshots()?;
+    snapshots.store = Store::new(store.path().join("snapshots"));
+    let mut comparison = Comparison { app, checks: &checks, snapshots, interrupt, observe };
+
+    let mut card = Scorecard { format: FORMAT, simulated: launch.simulate, ..Scorecard::default() };
+    let series = Series::new();
+    if let Err(fault) = comparison.run_all(&series, &mut routes, repeat).await {
+        if routes.iter().all(|compared| compared.runs.is_empty()) {
+            return Err(fault);
+        }
+        card.error = Some(fault);
+    }
+    match comparison.differences(&routes).await {
+        Ok(differences) => card.differences = differences,
+        Err(fault) => card.error = card.error.or(Some(fault)),
+    }
+    for compared in routes {
+        if !interrupt.is_cancelled() {
+            (comparison.observe)(ParityProgress::Corpus(&compared.name));
+        }
+        let corpus = corpus::run(app, &compared, interrupt).await;
+        let ComparedRoute { name, route, runs, .. } = compared;
+        let runs = runs.into_iter().map(|(run, _)| run).collect();
+        card.routes.push(RouteScore::of(name, route, runs, corpus));
+    }
+    card.interrupted = interrupt.is_cancelled();
+    if let Err(fault) = series.save(app, &card) {
+        (comparison.observe)(ParityProgress::Notice(&fault.message));
+    }
+    Ok(card)
+}
+
+impl ComparedRoute {
+    fn admit(app: &App, launch: &Launch, choice: &RouteChoice) -> Result<Self, Fault> {
+        let mut launch = launch.clone();
+        if let Some((runner, model)) = choice.0.clone() {
+            launch.choices.overrides.runner = Some(runner);
+            launch.choices.overrides.model = Some(model);
+        }
+        let assembly = Assembly::for_run(app, &launch, RunOptions::default())?;
+        let (router, step) = (assembly.router("")?, StepSpec::default());
+        router.preflight()?;
+        let admitted =
+            Admission::new(&router, assembly.limits().max_cost.is_some(), 0).admit(&step)?;
+        let route = admitted.candidates.into_iter().next().map(|candidate| candidate.route);
+        let route =
+            route.ok_or_else(|| Fault::new(FaultKind::Internal, "no route was admitted"))?;
+        // Otherwise a route would get the credit for a stronger model's work.
+        if router.escalation(&step).is_some() && choice.0.is_some() {
+            launch.choices.overrides.escalate = launch.choices.overrides.model.clone();
+        }
+        let name = choice
+            .0
+            .as_ref()
+            .map_or("default".to_owned(), |(runner, model)| format!("{runner}:{model}"));
+        Ok(Self { name, launch, route, assembly, runs: Vec::new() })
+    }
+}
+
+impl Comparison<'_> {
+    /// Routes take turns, so that a provider's slow minute does not fall on one of them alone.
+    async fn run_all(
+        &mut self,
+        series: &Series,
+        routes: &mut [ComparedRoute],
+        repeat: usize,
+    ) -> Result<(), Fault> {
+        let turns = (0..repeat).flat_map({
+            let count = routes.len();
+            move |_| 0..count
+        });
+        for (number, index) in (1_usize..).zip(turns) {
+            if self.interrupt.is_cancelled() {
+                break;
+            }
+            let run = self.run(&routes[index], series.run(number)).await?;
+            routes[index].runs.push(run);
+        }
+        Ok(())
+    }
+
+    async fn run(
+        &mut self,
+        compared: &ComparedRoute,
+        name: String,
+    ) -> Result<(RunScore, ObjectId), Fault> {
+        let Self { app, snapshots, interrupt, observe, .. } = self;
+        let scratch =
+            Scratch::of(&app.git(), app.place(), &app.folders().temp, Extent::Sources, |_| true)
+                .await?;
+        scratch.notice().iter().for_each(|notice| observe(ParityProgress::Notice(notice)));
+        let copy = scratch.place();
+        let mut tree = Tree::new(snapshots, &copy.root, Purpose::Restore);
+        tree.scan().await?;
+        let before = tree.snapshot().await?;
+
+        let naming = Naming { name: Some(name.clone()), fresh: false };
+        let options = RunOptions { copy: Some(copy.clone()), ..RunOptions::default() };
+        let pass = run::start_with(app, compared.launch.clone(), &naming, options)?;
+        observe(ParityProgress::Run(&compared.name, &name));
+        let (start, mut tool_calls) = (Instant::now(), 0);
+        let watch = |Record { event, .. }| match event {
+            Event::Progress {
+                event: AttemptEvent::Said { message: Message::Tool(_), .. }, ..
+            } => tool_calls += 1,
+            Event::Notice(text) | Event::Progress { event: AttemptEvent::Notice(text), .. } => {
+                observe(ParityProgress::Notice(&text))
+            }
+            _ => {}
+        };
+        let RunReport { status, view, .. } = pass.drive(interrupt, watch).await;
+        let seconds = start.elapsed().as_secs_f64();
+
+        // The snapshot comes before the checks, which leave files of their own.
+        tree.scan().await?;
+        let after = tree.snapshot().await?;
+        let diff = Diff::between(snapshots, before, after, &compared.assembly.secrets()).await?;
+        let direct = DirectAttempts {
+            executor: compared
+                .assembly
+                .executor(copy, direct::tool_resources(&compared.assembly, copy)),
+            route: &compared.route,
+            place: copy,
+            watchdogs: compared.assembly.limits().watchdogs,
+            interrupt,
+        };
+        let checks = direct.check(self.checks, &compared.assembly.policy).await;
+        let score = RunScore {
+            run: name,
+            status,
+            verified: status == RunStatus::Ok && checks.iter().all(|check| check.passed),
+            error: view.error.or_else(|| view.steps.into_iter().find_map(|step| step.fault)),
+            checks,
+            diff,
+            tool_calls,
+            seconds,
+            usage: view.usage,
+        };
+        Ok((score, after))
+    }
+
+    /// How each route's first run differs from that of the first route.
+    async fn differences(&self, routes: &[ComparedRoute]) -> Result<Vec<Difference>, Fault> {
+        let mut firsts =
+            routes.iter().filter_map(|compared| Some((compared, &compared.runs.first()?.1)));
+        let mut differences = Vec::new();
+        if let Some((base, from)) = firsts.next() {
+            for (other, to) in firsts {
+                let diff =
+                    Diff::between(&self.snapshots, *from, *to, &base.assembly.secrets()).await?;
+                differences.push(Difference {
+                    from: base.name.clone(),
+                    to: other.name.clone(),
+                    diff,
+                });
+            }
+        }
+        Ok(differences)
+    }
+}
+
+impl FromStr for RouteChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // A model's id may hold colons of its own.
+        match text.split_once(':') {
+            None if text == "default" => Ok(Self(None)),
+            Some((runner, model))
+                if !runner.is_empty() && !runner.contains('/') && !model.is_empty() =>
+            {
+                Ok(Self(Some((runner.to_owned(), model.to_owned()))))
+            }
+            _ => Err("write it as RUNNER:MODEL, such as pi:acme/large, or as `default`"),
+        }
+    }
+}
