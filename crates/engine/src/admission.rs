@@ -8,7 +8,7 @@ use muleteer_routing::{Candidate, Decision, Router};
 
 const LONGEST_ID: usize = 48;
 
-/// Routes steps.
+/// Gives steps their routes, in the order in which to try them.
 pub struct Admission<'a> {
     router: &'a Router,
     needs_prices: bool,
@@ -17,14 +17,13 @@ pub struct Admission<'a> {
     random: fastrand::Rng,
 }
 
-/// The routes that a step may take.
 #[derive(Clone, Debug)]
 pub struct Admitted {
     /// Best first, and never empty.
     pub candidates: Vec<Candidate>,
     /// Absent for a lone route.
     pub group: Option<String>,
-    /// The rest of its group.
+    /// The unusable routes of the group.
     pub passed_over: Vec<PassedOver>,
     /// The highest middleware that decided any part of the route.
     pub decided_by: String,
@@ -48,24 +47,24 @@ impl<'a> Admission<'a> {
         Self::schema_flaw(&spec).map_or_else(|| ParsedSpec::new(spec), Err)
     }
 
-    /// The routes for a `child`: its group's, or else its `parent`'s, from the one at `place`.
+    /// The routes of the child's own group. Without one they are its `parent`'s, with the running
+    /// one at `index` first.
     pub(crate) fn admit_child(
         &mut self,
         child: &StepSpec,
         parent: &Admitted,
-        place: usize,
+        index: usize,
     ) -> Result<Admitted, Fault> {
         let unknown = self.router.unknown_group(child);
         if child.group.is_some() && unknown.is_none() {
             return self.admit(child).map_err(|fault| Fault { kind: FaultKind::Settings, ..fault });
         }
         let mut routes = parent.clone();
-        routes.candidates[..=place].rotate_right(1);
+        routes.candidates[..=index].rotate_right(1);
         (routes.decided_by, routes.notices) = ("parent".to_owned(), Vec::from_iter(unknown));
         Ok(routes)
     }
 
-    /// The routes for `spec`, or why it has none.
     pub fn admit(&mut self, spec: &StepSpec) -> Result<Admitted, Fault> {
         let mut routes = self.order(self.router.decide(spec)?)?;
         let avoid = &spec.options.avoid;
@@ -133,7 +132,6 @@ pub struct StepNames {
 }
 
 impl StepNames {
-    /// An id that no earlier step has.
     pub fn next(&mut self, label: &str) -> StepId {
         let slug: String = text::slug(label).chars().take(LONGEST_ID).collect();
         let stem =

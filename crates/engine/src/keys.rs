@@ -37,7 +37,9 @@ impl KeyChain {
                 agent.skills
             ])
         });
-        let mut call = json!({"prompt": spec.prompt, "schema": spec.schema, "agent": agent, "worktree": spec.worktree});
+        let mut call = json!({
+            "prompt": spec.prompt, "schema": spec.schema, "agent": agent, "worktree": spec.worktree,
+        });
         // An option that is not given leaves no trace, so that a new option changes no old key.
         for (option, value) in [("contract", json!(spec.contract)), ("policy", json!(spec.policy))]
         {
@@ -48,7 +50,6 @@ impl KeyChain {
         self.next(call)
     }
 
-    /// The key of a timer.
     pub(crate) fn timer(&mut self, delay: Duration) -> Key {
         self.next(json!({"timer": delay.as_millis().to_string()}))
     }
@@ -59,7 +60,7 @@ impl KeyChain {
         self.alike.clear();
     }
 
-    /// The source has been told that `key` was lost. What it asks now, it may not ask after an answer.
+    /// The source has been told that `key` was lost. Its next keys differ from those after an answer.
     pub(crate) fn lost(&mut self, key: &Key) {
         self.answered(Key::of(json!({"lost": key})));
     }
@@ -74,7 +75,7 @@ impl KeyChain {
 
 #[cfg(test)]
 mod tests {
-    use muleteer_core::Thinking;
+    use muleteer_core::{StepOptions, Thinking};
 
     use super::*;
 
@@ -87,6 +88,11 @@ mod tests {
         assert_eq!(
             first_key(StepSpec { prompt: "hello".into(), ..StepSpec::default() }).as_str(),
             "8014831620f6187d3f34d5954da259a8"
+        );
+        let options = StepOptions { fixed_key: Some("plan".into()), ..StepOptions::default() };
+        assert_eq!(
+            first_key(StepSpec { options, ..StepSpec::default() }),
+            Key::of(json!({"posting": "plan"}))
         );
     }
 

@@ -15,19 +15,19 @@ const PROBE_POLL: Duration = Duration::from_millis(100);
 /// What a fault says about the route that it happened on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FaultClass {
-    /// It may work in a moment.
+    /// The route may work in a moment.
     Transient,
-    /// Its account is out of use, which health now knows.
+    /// The route's account is out of use, which the health board records.
     Account,
-    /// It will never serve this step.
+    /// The route will never serve this step.
     Unfit,
-    /// Its window is too small, and so is any that is no larger.
+    /// The route's context window is too small, and so is any that is no larger.
     TooSmall,
-    /// Nothing: the step itself has failed, and its `agent()` throws.
+    /// The route is fine. The step itself has failed, and its `agent()` throws.
     StepFailed,
-    /// Nothing: no route would do better, and the run halts.
+    /// No route would do better, and the run halts.
     Fatal,
-    /// Nothing: the run is ending.
+    /// The route is fine, and the run is ending.
     RunEnding,
 }
 
@@ -49,11 +49,10 @@ impl FaultClass {
     }
 }
 
-/// What a step does next.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Next {
-    /// Attempt the candidate at this place. A `probe` tests a route that has been unwell.
-    Try { place: usize, probe: bool },
+    /// Attempt the candidate at `index`. A `probe` tests a route that has failed.
+    Try { index: usize, probe: bool },
     /// Ask again at this time.
     Wait(Timestamp),
     /// Only spent quota is left, and this block ends first.
@@ -64,21 +63,21 @@ pub(crate) enum Next {
     Lose(Fault),
 }
 
-/// One step's way down the ladder.
+/// One step's failures and waits. Routes are named by their index among its candidates.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RetryState {
-    /// The routes that have failed it since it last waited, by their place among its candidates.
+    /// The routes that have failed the step since it last waited.
     failed: Vec<usize>,
-    /// The routes that it will not try again, and why.
+    /// The routes that the step will not try again, and why.
     ruled_out: Vec<(usize, Fault)>,
     last_fault: Option<Fault>,
     /// Waits after its own failures, since its last finished turn.
     waits: u32,
     /// Waits after other steps' failed probes. Counting them bounds the time that a dead route takes.
     shared_waits: u32,
-    /// How many failures its routes had had when it last waited.
+    /// How many failures the step's routes had had when it last waited.
     failures_seen: Option<u32>,
-    /// How many turns its provider had finished when it was last rate limited.
+    /// How many turns the provider had finished when the step was last rate limited.
     turns_seen: u64,
 }
 
@@ -88,24 +87,23 @@ impl RetryState {
         *self = Self { ruled_out: std::mem::take(&mut self.ruled_out), ..Self::default() };
     }
 
-    /// It was rate limited by a provider that has finished `turns` turns for this run.
+    /// The step was rate limited by a provider that has finished `turns` turns for this run.
     ///
     /// While other steps get through, the provider is only crowded, and no step is lost to that.
-    pub(crate) fn limited(&mut self, turns: u64) {
+    pub(crate) fn rate_limited(&mut self, turns: u64) {
         if turns > self.turns_seen {
             (self.waits, self.shared_waits, self.turns_seen) = (0, 0, turns);
         }
     }
 
-    /// The candidate at `place` failed.
-    pub(crate) fn failed(&mut self, place: usize, candidates: &[Candidate], fault: Fault) {
+    pub(crate) fn failed(&mut self, index: usize, candidates: &[Candidate], fault: Fault) {
         match FaultClass::of(fault.kind) {
-            FaultClass::Transient => self.failed.push(place),
-            FaultClass::Unfit => self.ruled_out.push((place, fault.clone())),
+            FaultClass::Transient => self.failed.push(index),
+            FaultClass::Unfit => self.ruled_out.push((index, fault.clone())),
             FaultClass::TooSmall => {
-                let window = candidates[place].context_window;
+                let window = candidates[index].context_window;
                 let may_be_larger = |other: &Candidate| {
-                    other.route.model != candidates[place].route.model
+                    other.route.model != candidates[index].route.model
                         && other
                             .context_window
                             .zip(window)
@@ -113,7 +111,7 @@ impl RetryState {
                 };
                 let too_small =
                     candidates.iter().enumerate().filter(|(_, other)| !may_be_larger(other));
-                self.ruled_out.extend(too_small.map(|(place, _)| (place, fault.clone())));
+                self.ruled_out.extend(too_small.map(|(index, _)| (index, fault.clone())));
             }
             FaultClass::Account
             | FaultClass::StepFailed
@@ -123,48 +121,48 @@ impl RetryState {
         self.last_fault = Some(fault);
     }
 
-    /// Decides from the `standings` of the step's candidates. `jitter` is between 0 and 1.
+    /// Decides from the `availabilities` of the step's candidates. `jitter` is between 0 and 1.
     pub(crate) fn next(
         &mut self,
-        standings: &[Availability<'_>],
+        availabilities: &[Availability<'_>],
         retries: u32,
         now: Timestamp,
         jitter: f64,
     ) -> Next {
-        let eligible: Vec<(usize, Availability<'_>)> = standings
+        let eligible: Vec<(usize, Availability<'_>)> = availabilities
             .iter()
             .copied()
             .enumerate()
-            .filter(|&(place, _)| self.ruled_out(place).is_none())
+            .filter(|&(index, _)| self.ruled_out(index).is_none())
             .collect();
         if let Some(next) = self.route_to_try(&eligible, retries, now) {
             return next;
         }
 
-        let waitable = eligible.iter().filter(|(_, standing)| {
-            !matches!(standing, Availability::Spent(_) | Availability::Refused(_))
+        let waitable = eligible.iter().filter(|(_, availability)| {
+            !matches!(availability, Availability::Spent(_) | Availability::Refused(_))
         });
-        let (places, troubles): (Vec<usize>, Vec<Option<&RouteFailure>>) =
-            waitable.map(|&(place, standing)| (place, trouble_of(standing))).unzip();
-        let has_failed = places.iter().any(|place| self.failed.contains(place));
-        if places.is_empty() || (has_failed && self.waits + self.shared_waits >= retries) {
+        let (indexes, route_failures): (Vec<usize>, Vec<Option<&RouteFailure>>) =
+            waitable.map(|&(index, availability)| (index, failure_of(availability))).unzip();
+        let has_failed = indexes.iter().any(|index| self.failed.contains(index));
+        if indexes.is_empty() || (has_failed && self.waits + self.shared_waits >= retries) {
             return self.give_up(&eligible);
         }
 
-        let failures = troubles.iter().flatten().map(|trouble| trouble.failures).sum();
+        let failures = route_failures.iter().flatten().map(|failure| failure.failures).sum();
         let others_failed =
             self.failures_seen.replace(failures).is_some_and(|seen| failures > seen);
-        let reopens = troubles
+        let reopens = route_failures
             .iter()
-            .map(|trouble| trouble.map_or(now, |trouble| trouble.not_before))
+            .map(|failure| failure.map_or(now, |failure| failure.not_before))
             .min()
             .unwrap_or(now);
         if !has_failed && !others_failed {
             return Next::Wait(if reopens > now { reopens } else { now + PROBE_POLL });
         }
-        let was_told = troubles
+        let was_told = route_failures
             .iter()
-            .all(|trouble| trouble.is_some_and(|trouble| trouble.fault.retry_after_ms.is_some()));
+            .all(|failure| failure.is_some_and(|failure| failure.fault.retry_after_ms.is_some()));
         let pause =
             if was_told { Duration::ZERO } else { backoff(self.waits + self.shared_waits, jitter) };
         *(if has_failed { &mut self.waits } else { &mut self.shared_waits }) += 1;
@@ -172,48 +170,48 @@ impl RetryState {
         Next::Wait(reopens.max(now + pause))
     }
 
-    /// A healthy route if there is one, and otherwise an unwell one that has rested enough.
+    /// A healthy route if there is one, and otherwise a failed one that may be probed.
     fn route_to_try(
         &mut self,
         eligible: &[(usize, Availability<'_>)],
         retries: u32,
         now: Timestamp,
     ) -> Option<Next> {
-        let untried = || eligible.iter().copied().filter(|(place, _)| !self.failed.contains(place));
-        // A step is never lost on the word of others alone: its last chance is its own.
+        let untried = || eligible.iter().copied().filter(|(index, _)| !self.failed.contains(index));
+        // Other steps' failed probes use up retries, so try once before giving up.
         let is_last_chance = self.shared_waits > 0 && self.waits + self.shared_waits >= retries;
-        let (place, standing) = untried()
-            .find(|(_, standing)| {
-                matches!(standing, Availability::Healthy | Availability::ProbeDue(_))
+        let (index, availability) = untried()
+            .find(|(_, availability)| {
+                matches!(availability, Availability::Healthy | Availability::ProbeDue(_))
             })
             .or_else(|| {
-                untried().find(|(_, standing)| match standing {
-                    Availability::Cooling(trouble) => now >= trouble.not_before,
-                    Availability::Probing(trouble) => {
-                        is_last_chance && !trouble.is_block() && now >= trouble.not_before
+                untried().find(|(_, availability)| match availability {
+                    Availability::Cooling(failure) => now >= failure.not_before,
+                    Availability::Probing(failure) => {
+                        is_last_chance && !failure.is_block() && now >= failure.not_before
                     }
                     _ => false,
                 })
             })?;
-        let probe = standing != Availability::Healthy;
+        let probe = availability != Availability::Healthy;
         if !probe {
             (self.shared_waits, self.failures_seen) = (0, None);
         }
-        Some(Next::Try { place, probe })
+        Some(Next::Try { index, probe })
     }
 
     fn give_up(&mut self, eligible: &[(usize, Availability<'_>)]) -> Next {
-        let spent = eligible.iter().filter_map(|(_, standing)| match standing {
-            Availability::Spent(trouble) => Some(trouble),
+        let spent = eligible.iter().filter_map(|(_, availability)| match availability {
+            Availability::Spent(failure) => Some(failure),
             _ => None,
         });
-        if let Some(soonest) = spent.min_by_key(|trouble| trouble.until) {
+        if let Some(soonest) = spent.min_by_key(|failure| failure.until) {
             self.progressed();
             return Next::Spent(RouteFailure::clone(soonest));
         }
         match (eligible, self.last_fault.take()) {
-            ([(_, Availability::Refused(trouble)), ..], _) if self.failed.is_empty() => {
-                Next::Halt(trouble.fault.clone())
+            ([(_, Availability::Refused(failure)), ..], _) if self.failed.is_empty() => {
+                Next::Halt(failure.fault.clone())
             }
             (_, Some(fault)) => Next::Lose(fault),
             (_, None) => {
@@ -222,42 +220,42 @@ impl RetryState {
         }
     }
 
-    /// Why the candidates that it prefers to the one at `chosen` were not taken.
+    /// Why the candidates before the one at `chosen` were not taken.
     pub(crate) fn passed_over(
         &self,
         chosen: usize,
         candidates: &[Candidate],
-        standings: &[Availability<'_>],
+        availabilities: &[Availability<'_>],
     ) -> Vec<PassedOver> {
-        let reason = |place: usize| {
-            let ruled_out = self.ruled_out(place).map(|fault| fault.message.clone());
+        let reason = |index: usize| {
+            let ruled_out = self.ruled_out(index).map(|fault| fault.message.clone());
             ruled_out
-                .or_else(|| standings[place].reason())
+                .or_else(|| availabilities[index].reason())
                 .unwrap_or_else(|| "it has just failed this step".to_owned())
         };
         (0..chosen)
-            .map(|place| PassedOver {
-                route: candidates[place].route.clone(),
-                reason: reason(place),
+            .map(|index| PassedOver {
+                route: candidates[index].route.clone(),
+                reason: reason(index),
             })
             .collect()
     }
 
-    fn ruled_out(&self, place: usize) -> Option<&Fault> {
-        self.ruled_out.iter().find(|(ruled_out, _)| *ruled_out == place).map(|(_, fault)| fault)
+    fn ruled_out(&self, index: usize) -> Option<&Fault> {
+        self.ruled_out.iter().find(|(ruled_out, _)| *ruled_out == index).map(|(_, fault)| fault)
     }
 }
 
-fn trouble_of(standing: Availability<'_>) -> Option<&RouteFailure> {
-    match standing {
+fn failure_of(availability: Availability<'_>) -> Option<&RouteFailure> {
+    match availability {
         Availability::Healthy => None,
         // A block that is being probed early is over when the probe answers, not when it says.
-        Availability::Probing(trouble) if trouble.is_block() => None,
-        Availability::ProbeDue(trouble)
-        | Availability::Probing(trouble)
-        | Availability::Cooling(trouble)
-        | Availability::Spent(trouble)
-        | Availability::Refused(trouble) => Some(trouble),
+        Availability::Probing(failure) if failure.is_block() => None,
+        Availability::ProbeDue(failure)
+        | Availability::Probing(failure)
+        | Availability::Cooling(failure)
+        | Availability::Spent(failure)
+        | Availability::Refused(failure) => Some(failure),
     }
 }
 
@@ -271,12 +269,12 @@ mod tests {
 
     #[test]
     fn rate_limits_use_up_retries_only_while_nobody_gets_through() {
-        let mut climb = RetryState::default();
+        let mut retry = RetryState::default();
         let mut is_lost_at = |turns| {
-            climb.limited(turns);
-            climb.failed(0, &[], Fault::new(FaultKind::RateLimit, "slow down"));
+            retry.rate_limited(turns);
+            retry.failed(0, &[], Fault::new(FaultKind::RateLimit, "slow down"));
             matches!(
-                climb.next(&[Availability::Healthy], 1, Timestamp::UNIX_EPOCH, 0.0),
+                retry.next(&[Availability::Healthy], 1, Timestamp::UNIX_EPOCH, 0.0),
                 Next::Lose(_)
             )
         };

@@ -1,22 +1,23 @@
 //! The one owner of run state: scheduling, the failure ladder, limits and resume.
 //!
-//! [`run`] is a synchronous state machine, and [`drive`] is the only code that waits. Between them,
-//! every event is in the journal before anything acts on it.
+//! [`run::Run`] is a state machine with no I/O, and [`Engine::drive`] is the loop that does its I/O
+//! and its waiting. Every event is in the journal before anything acts on it.
 //!
 //! Internal to Muleteer.
 
 mod admission;
 mod drive;
-mod host;
 mod keys;
 mod ladder;
+mod limits;
 mod range;
-mod run;
+pub mod run;
 mod saved;
 
 pub use admission::{Admission, Admitted, StepNames};
-pub use drive::{Chores, Engine, Limits};
+pub use drive::{Chores, Engine};
 pub use keys::attempt_key;
+pub use limits::Limits;
 pub use range::{Range, Selector};
 pub use run::{CheckedStep, sample};
 pub use saved::Saved;

@@ -12,7 +12,7 @@ use crate::StepNames;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector(pub String);
 
-/// The part of a run that a pass takes on.
+/// The part of a run that a pass runs.
 #[derive(Clone, Debug, Default)]
 pub struct Range {
     /// Steps before the first stage that matches are not run.
@@ -21,11 +21,11 @@ pub struct Range {
     pub until: Option<Selector>,
     /// How many separate stretches of stages `until` is expected to match. A live script cannot say.
     pub stretches: usize,
-    /// Steps inside it run even if they have a saved answer.
+    /// Steps inside the range run even if they have a saved answer.
     pub afresh: bool,
 }
 
-/// Where a step lies.
+/// Where a step lies, relative to the range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Zone {
     Before,
@@ -36,12 +36,12 @@ pub(crate) enum Zone {
 /// Follows a source through a range.
 #[derive(Debug, Default)]
 pub(crate) struct RangeTracker {
-    pub(crate) range: Range,
+    range: Range,
     names: StepNames,
     /// The stage and zone of each step that has not been answered.
     open: HashMap<CallId, (usize, Zone)>,
-    /// Those of the step that was answered last.
-    heard: Option<(usize, Zone)>,
+    /// The stage and zone of the step that was answered last.
+    last_settled: Option<(usize, Zone)>,
     deepest: usize,
     first_stage: Option<usize>,
     until_stages: BTreeSet<usize>,
@@ -50,7 +50,6 @@ pub(crate) struct RangeTracker {
 }
 
 impl Selector {
-    /// Whether it names this step.
     pub fn matches(&self, id: &StepId, label: &str, phase: Option<&str>) -> bool {
         let wanted = self.0.to_lowercase();
         [&*id.0, label].into_iter().chain(phase).any(|name| name.to_lowercase().contains(&wanted))
@@ -69,13 +68,21 @@ impl RangeTracker {
         Self { range, ..Self::default() }
     }
 
-    /// The source is about to be told how `call` ended.
-    pub(crate) fn settle(&mut self, call: CallId) {
-        self.heard = self.open.remove(&call).or(self.heard);
+    pub(crate) fn is_afresh(&self) -> bool {
+        self.range.afresh
     }
 
-    /// Where the steps lie that the source has just asked for together.
-    pub(crate) fn place<'a>(
+    pub(crate) fn has_until(&self) -> bool {
+        self.range.until.is_some()
+    }
+
+    /// The source is about to be told how `call` ended.
+    pub(crate) fn settle(&mut self, call: CallId) {
+        self.last_settled = self.open.remove(&call).or(self.last_settled);
+    }
+
+    /// The zone of the steps that the source has just asked for together.
+    pub(crate) fn zone_of<'a>(
         &mut self,
         batch: impl Iterator<Item = (CallId, &'a StepSpec)>,
     ) -> Zone {
@@ -95,7 +102,7 @@ impl RangeTracker {
         let stage = 1 + if self.open.is_empty() {
             self.deepest
         } else {
-            self.heard.map_or(0, |(stage, _)| stage)
+            self.last_settled.map_or(0, |(stage, _)| stage)
         };
         if starts {
             self.first_stage.get_or_insert(stage);
@@ -104,7 +111,7 @@ impl RangeTracker {
 
         let has_begun = starts
             || self.first_stage.is_some_and(|first| stage >= first)
-            || matches!(self.heard, Some((_, Zone::Inside)));
+            || matches!(self.last_settled, Some((_, Zone::Inside)));
         let is_over = self.until_stages.last().is_some_and(|&last| stage > last)
             && Range::stretches_in(&self.until_stages) >= *stretches;
         let zone = match (has_begun, is_over) {

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use muleteer_core::{
     AttemptEvent, Changes, Event, Fault, FaultKind, Key, Message, Reversal, Route, StepId,
-    StepProgress, StepState, Takeover, Usage,
+    StepProgress, StepState, Takeover,
 };
 use serde_json::Value;
+
+use crate::limits::Spending;
 
 /// The answers that need not be paid for again, and the conversations that can be continued.
 #[derive(Debug, Default)]
@@ -17,33 +19,33 @@ pub struct Saved {
     unfinished: HashMap<Key, Unfinished>,
     /// The answers of steps whose changes the user took back, which `undo --redo` brings back.
     undone: HashMap<Key, SavedAnswer>,
-    /// The answers whose checks no longer pass, each with how one fails.
-    broken: HashMap<Key, String>,
+    /// The answers whose checks no longer pass, each with the failure.
+    failed_checks: HashMap<Key, String>,
     /// The steps of the pass being read.
     keys: HashMap<StepId, Key>,
-    /// What that pass has taken up or produced, and so what a discard spares.
+    /// The keys that the pass being read has asked for or produced. A discard spares them.
     current: HashSet<Key>,
     /// Each step's latest answer, under whatever key and however stale.
     by_id: HashMap<StepId, SavedAnswer>,
     /// Declared files that a step removed, and how many answers there had been by then.
     removed: HashMap<String, u64>,
-    finished: u64,
+    answer_count: u64,
     passes: u32,
-    outlay: Outlay,
+    spending: Spending,
 }
 
 /// A step's answer, or a timer's firing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SavedAnswer {
-    /// Its place in the order in which answers first reached the source.
+    /// Counts answers in the order in which they first reached the source.
     pub(crate) order: u64,
     pub(crate) answer: Arc<Value>,
     pub(crate) spent: u64,
     /// Where the step left its files, if not in the project.
     pub(crate) worktree: Option<PathBuf>,
-    /// It was not given to this very call, so nothing that follows from it may be served as if it had been.
+    /// The answer was not given to this very call, so no later key may chain on it.
     pub(crate) is_stand_in: bool,
-    /// The source's verdict on it, if the journal has one.
+    /// The source's verdict, if the journal has one.
     pub(crate) passed: Option<bool>,
 }
 
@@ -53,38 +55,28 @@ pub(crate) struct Unfinished {
     pub(crate) state: StepState,
     /// Output tokens that `budget.spent()` has not yet counted.
     pub(crate) output_tokens: u64,
-    /// Why it was escalated, if it was.
     pub(crate) escalated_for: Option<Fault>,
-    /// What its attempts have changed.
+    /// Accumulated over the step's attempts.
     pub(crate) changes: Changes,
-    /// The route of its last attempt, and how that ended.
-    pub(crate) last: Option<(Route, Option<Fault>)>,
-}
-
-/// What a run's limits count. A request with no known price does not make the rest unknown.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Outlay {
-    pub(crate) output_tokens: u64,
-    pub(crate) cost: f64,
+    /// The route, and the fault if the attempt has failed.
+    pub(crate) last_attempt: Option<(Route, Option<Fault>)>,
 }
 
 impl Unfinished {
-    /// An attempt has begun on `route`. Unless it `continues`, the step starts from nothing.
-    pub(crate) fn started(&mut self, route: &Route, continues: bool) {
-        self.last = Some((route.clone(), None));
-        if !continues {
-            let StepState { history, progress, seen, .. } = &mut self.state;
-            (*history, *progress, *seen) = Default::default();
-        }
+    /// Starts a live attempt on `route`, which holds the history until it ends.
+    pub(crate) fn hand_to(&mut self, route: &Route) -> StepState {
+        let takeover = self.takeover(route);
+        self.started(route, !self.state.history.is_empty());
+        let history = std::mem::take(&mut self.state.history);
+        StepState { history, takeover, ..self.state.clone() }
     }
 
-    /// Takes in all of `event` but its messages, which a live attempt holds until it ends.
-    pub(crate) fn apply(&mut self, event: &AttemptEvent) {
+    pub(crate) fn apply_except_history(&mut self, event: &AttemptEvent) {
         self.state.apply_except_history(event);
         self.output_tokens = self.output_tokens.saturating_add(event.usage().tokens.output);
     }
 
-    /// The step goes to the `escalate` route, whose agent gets limits of its own.
+    /// The step goes to the `escalate` route, whose agent gets a briefing and limits of its own.
     pub(crate) fn escalated(&mut self, fault: &Fault) {
         self.escalated_for = Some(fault.clone());
         self.state.progress = StepProgress::default();
@@ -92,43 +84,39 @@ impl Unfinished {
         self.state.takeover = Some(Takeover { fault, is_escalation: true, changed });
     }
 
-    /// Its attempt has ended.
     pub(crate) fn ended(&mut self, changes: &Changes, fault: Option<&Fault>) {
         self.changes.absorb(changes);
-        if let Some((_, ending)) = &mut self.last {
-            *ending = fault.cloned();
+        if let Some((_, last_fault)) = &mut self.last_attempt {
+            *last_fault = fault.cloned();
         }
     }
 
-    /// Whether its conversation holds a turn, which another runner could not continue.
-    fn holds_a_turn(&self) -> bool {
-        self.state.history.iter().any(|message| matches!(message, Message::Assistant(_)))
+    fn started(&mut self, route: &Route, continues: bool) {
+        self.last_attempt = Some((route.clone(), None));
+        if !continues {
+            let StepState { history, progress, seen, .. } = &mut self.state;
+            (*history, *progress, *seen) = Default::default();
+        }
     }
 
-    /// What an attempt on `route` must be told, if it is not to continue the conversation.
-    pub(crate) fn takeover(&self, route: &Route) -> Option<Takeover> {
-        let (last, fault) = self.last.as_ref()?;
+    /// What an attempt on `route` must be told, if it cannot continue the conversation.
+    fn takeover(&self, route: &Route) -> Option<Takeover> {
+        let (last, fault) = self.last_attempt.as_ref()?;
         let changed = self.changes.files.clone();
-        match self.state.takeover.clone() {
-            Some(escalation) => Some(Takeover { changed, ..escalation }),
-            None => (last.runner != route.runner && self.holds_a_turn()).then(|| Takeover {
-                fault: fault.clone(),
-                is_escalation: false,
-                changed,
-            }),
+        if let Some(escalation) = self.state.takeover.clone() {
+            return Some(Takeover { changed, ..escalation });
         }
-    }
-}
-
-impl Outlay {
-    pub(crate) fn add(&mut self, usage: Usage) {
-        self.output_tokens = self.output_tokens.saturating_add(usage.tokens.output);
-        self.cost += usage.cost.unwrap_or_default();
+        // No runner can continue another's turns.
+        let has_turn = self.state.history.iter().any(|it| matches!(it, Message::Assistant(_)));
+        (last.runner != route.runner && has_turn).then(|| Takeover {
+            fault: fault.clone(),
+            is_escalation: false,
+            changed,
+        })
     }
 }
 
 impl Saved {
-    /// Takes the next event of the journal into account.
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::PassStarted { .. } => {
@@ -141,12 +129,12 @@ impl Saved {
                 self.keys.insert(step.clone(), key.clone());
                 self.current.insert(key.clone());
             }
-            Event::Progress { event, .. } => self.outlay.add(event.usage()),
+            Event::Progress { event, .. } => self.spending.add(event.usage()),
             Event::TimerFired { key, spent } => drop(
                 self.save(key.clone(), SavedAnswer { spent: *spent, ..SavedAnswer::default() }),
             ),
             Event::FilesRemoved(paths) => {
-                self.removed.extend(paths.iter().map(|path| (path.clone(), self.finished)))
+                self.removed.extend(paths.iter().map(|path| (path.clone(), self.answer_count)))
             }
             Event::TimerReplayed { key } => drop(self.current.insert(key.clone())),
             Event::Undone(Reversal { keys, .. }) => {
@@ -176,7 +164,7 @@ impl Saved {
             }
             Event::Progress { event, .. } => {
                 let step = self.unfinished.entry(key).or_default();
-                step.apply(event);
+                step.apply_except_history(event);
                 event.update_history(&mut step.state.history);
             }
             Event::AttemptEnded { changes, fault, .. } => {
@@ -222,20 +210,20 @@ impl Saved {
     }
 
     fn save(&mut self, key: Key, mut saved: SavedAnswer) -> SavedAnswer {
-        self.finished += 1;
-        saved.order = self.finished;
+        self.answer_count += 1;
+        saved.order = self.answer_count;
         self.current.insert(key.clone());
         self.answers.insert(key, saved.clone());
         saved
     }
 
-    /// Has the step with `key` run again, since its work no longer passes: `breach` says how.
-    pub fn reject(&mut self, key: Key, breach: String) {
-        self.broken.insert(key, breach);
+    /// Makes the step with `key` run again, because a check of its work now has this `failure`.
+    pub fn reject(&mut self, key: Key, failure: String) {
+        self.failed_checks.insert(key, failure);
     }
 
-    pub(crate) fn take_breach(&mut self, key: &Key) -> Option<String> {
-        self.broken.remove(key)
+    pub(crate) fn take_failed_check(&mut self, key: &Key) -> Option<String> {
+        self.failed_checks.remove(key)
     }
 
     /// A copy that serves the same answers, and has no conversation to continue.
@@ -244,16 +232,16 @@ impl Saved {
             answers: self.answers.clone(),
             by_id: self.by_id.clone(),
             removed: self.removed.clone(),
-            finished: self.finished,
+            answer_count: self.answer_count,
             ..Self::default()
         }
     }
 
-    /// What a step of this id last answered, or null. It is served after every real answer.
+    /// What a step of this id last answered, or null. Served after every real answer.
     pub(crate) fn stand_in(&mut self, step: &StepId) -> SavedAnswer {
-        self.finished += 1;
+        self.answer_count += 1;
         SavedAnswer {
-            order: self.finished,
+            order: self.answer_count,
             is_stand_in: true,
             ..self.by_id.remove(step).unwrap_or_default()
         }
@@ -264,12 +252,10 @@ impl Saved {
         self.removed.get(path).is_some_and(|&answers| saved.is_stand_in || answers >= saved.order)
     }
 
-    /// All that earlier passes used.
-    pub(crate) fn outlay(&self) -> Outlay {
-        self.outlay
+    pub(crate) fn spending(&self) -> Spending {
+        self.spending
     }
 
-    /// Whether there was an earlier pass.
     pub(crate) fn is_resume(&self) -> bool {
         self.passes > 0
     }

@@ -12,7 +12,7 @@ const LEAST_INTERVAL: usize = 512 << 10;
 
 /// Saves a checkpoint whenever the events since the last outweigh it, so the work stays linear.
 #[derive(Debug, Default)]
-pub(crate) struct Pacer {
+pub(crate) struct CheckpointSchedule {
     unfolded: usize,
     last_size: usize,
 }
@@ -20,7 +20,7 @@ pub(crate) struct Pacer {
 impl Journal {
     /// The fold of all of `run`'s events, and where to [`read`](Self::read) on from.
     pub fn view(&self, run: &RunEntry) -> Result<(RunView, Cursor), Fault> {
-        let saved = self.guard(|db| {
+        let saved = self.with_db(|db| {
             let select = "SELECT view, cursor FROM checkpoints WHERE run = ?1 AND version = ?2";
             let saved = db.query_one(select, (run.id, VERSION), |row| {
                 Ok((row.get::<_, String>(0)?, Cursor::after(row.get(1)?)))
@@ -34,10 +34,10 @@ impl Journal {
         Ok((view, cursor))
     }
 
-    /// Gives its size.
+    /// Returns the checkpoint's size in bytes.
     fn save_checkpoint(&self, run: &RunEntry) -> Result<usize, Fault> {
         let (view, cursor) = self.view(run)?;
-        self.guard(|db| {
+        self.with_db(|db| {
             let json = serde_json::to_string(&view)?;
             db.execute(
                 "REPLACE INTO checkpoints (run, version, cursor, view) VALUES (?1, ?2, ?3, ?4)",
@@ -48,7 +48,7 @@ impl Journal {
     }
 }
 
-impl Pacer {
+impl CheckpointSchedule {
     pub(crate) fn wrote(&mut self, bytes: usize, journal: &Journal, run: &RunEntry) {
         self.unfolded += bytes;
         if self.unfolded > self.last_size.max(LEAST_INTERVAL) {

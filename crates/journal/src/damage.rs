@@ -11,19 +11,16 @@ use rusqlite::{Connection, ErrorCode, ffi};
 
 use crate::RunEntry;
 use crate::idle::{IdleJournal, run_locks};
-use crate::store::{FILE_NAME, Trouble, about, open_as_it_is};
+use crate::store::{BoxError, FILE_NAME, open_existing, unusable};
 
-/// How the name starts of a journal that was set aside.
+/// The prefix of the name of a journal that was set aside.
 const ASIDE: &str = "journal-damaged-";
 
-/// What a reading of every page finds.
+/// What a check of every page finds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Integrity {
-    /// There is no journal yet.
     Absent,
-    /// Nothing is wrong with it, and it is this large.
     Sound {
-        /// On disk.
         bytes: u64,
     },
     /// SQLite's first complaint.
@@ -31,17 +28,17 @@ pub enum Integrity {
 }
 
 impl Integrity {
-    /// Of the journal in `folder`. Changes nothing.
+    /// Checks the journal in `folder`, and changes nothing.
     pub fn of(folder: &Path) -> Result<Self, Fault> {
         let Ok(file) = folder.join(FILE_NAME).metadata() else { return Ok(Self::Absent) };
         let examine = || {
             check_not_emptied(folder)?;
-            check_pages(&open_as_it_is(&folder.join(FILE_NAME))?)
+            check_pages(&open_existing(&folder.join(FILE_NAME))?)
         };
         match examine() {
             Ok(()) => Ok(Self::Sound { bytes: file.len() }),
-            Err(trouble) if is_damage(&*trouble) => Ok(Self::Damaged(trouble.to_string())),
-            Err(trouble) => Err(about(folder, trouble).hint("make it a file that you can write")),
+            Err(error) if is_damage(&*error) => Ok(Self::Damaged(error.to_string())),
+            Err(error) => Err(unusable(folder, error).hint("make it a file that you can write")),
         }
     }
 }
@@ -70,7 +67,7 @@ impl IdleJournal {
             match fs::rename(from, to) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     let cause = format!("it is damaged, and cannot be set aside: {error}");
-                    return Err(about(&self.folder, cause).hint("make its folder writable"));
+                    return Err(unusable(&self.folder, cause).hint("make its folder writable"));
                 }
                 _ => {}
             }
@@ -82,7 +79,7 @@ impl IdleJournal {
 
 /// The fault for damage that was met in use. The journal is set aside, unless a run still writes to it.
 pub(crate) fn report(folder: &Path, cause: &dyn Error) -> Fault {
-    let damaged = about(folder, format_args!("it is damaged ({cause})"));
+    let damaged = unusable(folder, format_args!("it is damaged ({cause})"));
     match IdleJournal::acquire(folder).and_then(|idle| idle.set_aside_if_damaged()) {
         Ok(Some(aside)) => Fault {
             message: format!("{damaged}, and has been set aside as {}", aside.display()),
@@ -100,20 +97,20 @@ pub(crate) fn report(folder: &Path, cause: &dyn Error) -> Fault {
 
 /// The fault for one event that cannot be parsed. Other runs are sound, so nothing is set aside.
 pub(crate) fn of_event(folder: &Path, run: &RunEntry, cause: &dyn Error) -> Fault {
-    about(folder, format_args!("an event of run {} is damaged ({cause})", run.name)).hint(
+    unusable(folder, format_args!("an event of run {} is damaged ({cause})", run.name)).hint(
         "bring it back with `muleteer backup restore BACKUP --only journal`, \
          or start the run again with `--fresh`",
     )
 }
 
-pub(crate) fn is_damage(trouble: &(dyn Error + 'static)) -> bool {
-    std::iter::successors(Some(trouble), |&error| error.source())
+pub(crate) fn is_damage(error: &(dyn Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |&error| error.source())
         .filter_map(|error| error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code())
         .any(|code| matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
 }
 
 /// SQLite takes an empty file for a new one. The locks of its runs show that it is not.
-pub(crate) fn check_not_emptied(folder: &Path) -> Result<(), Trouble> {
+pub(crate) fn check_not_emptied(folder: &Path) -> Result<(), BoxError> {
     let is_empty = folder.join(FILE_NAME).metadata().is_ok_and(|file| file.len() == 0);
     if is_empty && run_locks(folder).next().is_some() {
         return Err(damage("the file is empty".to_owned()));
@@ -121,14 +118,14 @@ pub(crate) fn check_not_emptied(folder: &Path) -> Result<(), Trouble> {
     Ok(())
 }
 
-pub(crate) fn check_pages(db: &Connection) -> Result<(), Trouble> {
-    let verdict: String = db.query_row("PRAGMA integrity_check(1)", (), |row| row.get(0))?;
-    match verdict.lines().last() {
+pub(crate) fn check_pages(db: &Connection) -> Result<(), BoxError> {
+    let report: String = db.query_row("PRAGMA integrity_check(1)", (), |row| row.get(0))?;
+    match report.lines().last() {
         Some("ok") => Ok(()),
         complaint => Err(damage(complaint.unwrap_or_default().to_owned())),
     }
 }
 
-fn damage(how: String) -> Trouble {
+fn damage(how: String) -> BoxError {
     rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), Some(how)).into()
 }

@@ -10,7 +10,7 @@ use muleteer_core::{Arm, Fault, FaultKind, Route, RunStatus, Tokens, Usage, stor
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use crate::store::Trouble;
+use crate::store::BoxError;
 use crate::{Journal, Tally};
 
 /// What an attempt was for, and who made it. This is a stored format: only add defaulted fields.
@@ -22,43 +22,34 @@ pub struct Assignment {
     pub role: Option<String>,
     /// The step's contract declares files or checks.
     pub bound: bool,
-    /// The group that the route came from.
     pub group: Option<String>,
-    /// Who tried.
     pub route: Route,
-    /// The middleware that chose the route.
     pub decided_by: String,
-    /// The run's part in a rollout.
     pub arm: Option<Arm>,
 }
 
 /// A real run, even one that `--fresh` has set aside.
 #[derive(Clone, Debug)]
 pub struct RunFacts {
-    /// Tells it from every other.
+    /// Unique across projects.
     pub id: i64,
-    /// The root of its project.
     pub project: PathBuf,
-    /// How its last pass ended.
+    /// How the last pass ended.
     pub ended: Option<RunStatus>,
 }
 
-/// One try at a step.
 #[derive(Clone, Debug)]
 pub struct AttemptFacts {
     /// Shared by all attempts that are alike in this.
     pub assignment: Rc<Assignment>,
-    /// When it last did anything.
+    /// When the attempt last did anything.
     pub at: Timestamp,
-    /// How long it took.
     pub millis: u64,
-    /// What it used.
     pub usage: Usage,
-    /// Why it failed.
     pub fault: Option<FaultKind>,
     /// Whether the step answered or was lost. Absent unless it ended with this attempt.
     pub answered: Option<bool>,
-    /// The verdict on that answer.
+    /// The source's verdict on the step's answer.
     pub passed: Option<bool>,
 }
 
@@ -71,7 +62,7 @@ impl Journal {
         period: Range<Timestamp>,
         mut visit: impl FnMut(&RunFacts, &[AttemptFacts]),
     ) -> Result<(), Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let _snapshot = db.unchecked_transaction()?;
             let mut select = db.prepare(
                 "SELECT step, assignment, at, millis, input, output, cache_read, cache_write, cost, \
@@ -102,12 +93,12 @@ impl Journal {
     }
 }
 
-/// Few are distinct, so each is parsed once.
+/// Few assignments are distinct, so each is parsed once.
 #[derive(Default)]
 struct Assignments(HashMap<String, Rc<Assignment>>);
 
 impl Assignments {
-    fn parse(&mut self, json: &str) -> Result<Option<Rc<Assignment>>, Trouble> {
+    fn parse(&mut self, json: &str) -> Result<Option<Rc<Assignment>>, BoxError> {
         if let Some(known) = self.0.get(json) {
             return Ok(Some(known.clone()));
         }
@@ -120,7 +111,7 @@ impl Assignments {
 }
 
 /// Gives `None` for an attempt whose route or fault is of an unknown kind.
-fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<Option<AttemptFacts>, Trouble> {
+fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<Option<AttemptFacts>, BoxError> {
     let assignment = assignments.parse(row.get_ref(1)?.as_str()?)?;
     let fault = stored::parse(row.get_ref(9)?.as_str_or_null()?.unwrap_or("null"))?;
     let Some((assignment, fault)) = assignment.zip(fault) else { return Ok(None) };
@@ -142,7 +133,7 @@ fn attempt(row: &Row<'_>, assignments: &mut Assignments) -> Result<Option<Attemp
     }))
 }
 
-fn real_runs(db: &Connection) -> Result<Vec<RunFacts>, Trouble> {
+fn real_runs(db: &Connection) -> Result<Vec<RunFacts>, BoxError> {
     let mut select =
         db.prepare("SELECT id, project, tally FROM runs WHERE NOT simulated ORDER BY id")?;
     let runs = select.query_and_then((), |row| {

@@ -15,20 +15,20 @@ use crate::{Journal, RunEntry, lock};
 
 /// A record lock. Unlike the run's own lock it belongs to one process, which the kernel will name.
 ///
-/// It has a file of its own, since a process loses it by closing any handle on that file.
+/// The lock has a file of its own, since a process loses it by closing any handle on that file.
 #[derive(Debug)]
-pub(crate) struct Proof {
+pub(crate) struct HolderProof {
     _file: File,
 }
 
-impl Proof {
+impl HolderProof {
     /// Where the proof is for the run lock at `lock`.
     pub(crate) fn path(lock: &Path) -> PathBuf {
         let run = lock.file_name().unwrap_or_default();
         lock.with_file_name(format!("holder-of-{}", run.display()))
     }
 
-    /// Without one a run still works, and still reads its inbox.
+    /// Without a proof a run still works, and still reads its inbox.
     pub(crate) fn take(lock: &Path) -> Option<Self> {
         let file =
             File::options().read(true).append(true).create(true).open(Self::path(lock)).ok()?;
@@ -49,7 +49,7 @@ impl Journal {
         let lock = self.lock_path(run.id);
         let named = lock::named_pid(&lock)?;
         let pid = Pid::from_raw(named.try_into().ok()?)?;
-        match Proof::owner(&lock) {
+        match HolderProof::owner(&lock) {
             // Both must agree: a virtual machine's locks may be owned by its file server.
             Some(owner) => (owner == pid || is_contained_as(owner, named)).then_some(owner),
             None if run.claim.reads_inbox() || !is_proc_ours() => None,

@@ -1,4 +1,4 @@
-//! Having the whole journal to oneself.
+//! Exclusive access to the whole journal.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -8,21 +8,21 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, text};
 
 use crate::lock;
-use crate::store::about;
+use crate::store::unusable;
 
-/// Proof that no run is live. While it lasts, nobody can open the journal or claim a run, its holder included.
+/// HolderProof that no run is live. While it lasts, nobody can open the journal or claim a run, its holder included.
 #[derive(Debug)]
 pub struct IdleJournal {
     pub(crate) folder: PathBuf,
-    _turn: File,
+    _setup_lock: File,
 }
 
 impl IdleJournal {
     /// Fails if a run of the journal in `folder` is live.
     pub fn acquire(folder: &Path) -> Result<Self, Fault> {
-        let turn = take_turn(folder).map_err(|error| about(folder, error))?;
+        let setup_lock = lock_setup(folder).map_err(|error| unusable(folder, error))?;
         Self::check(folder)?;
-        Ok(Self { folder: folder.to_owned(), _turn: turn })
+        Ok(Self { folder: folder.to_owned(), _setup_lock: setup_lock })
     }
 
     /// Says whether [`Self::acquire`] would be refused now. Creates nothing.
@@ -38,12 +38,12 @@ impl IdleJournal {
 }
 
 /// Waits until nobody else is opening the journal, claiming a run or holding it idle.
-pub(crate) fn take_turn(folder: &Path) -> io::Result<File> {
+pub(crate) fn lock_setup(folder: &Path) -> io::Result<File> {
     // Transcripts hold the user's code, so the folder is theirs alone.
     DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
-    let turn = File::create(folder.join("locks/setup"))?;
-    turn.lock()?;
-    Ok(turn)
+    let setup_lock = File::create(folder.join("locks/setup"))?;
+    setup_lock.lock()?;
+    Ok(setup_lock)
 }
 
 /// The lock file of every run, held or not.

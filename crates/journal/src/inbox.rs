@@ -10,7 +10,7 @@ use muleteer_core::{Fault, stored};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
-use crate::store::{BUSY_TIMEOUT, FILE_NAME, Trouble, open_as_it_is};
+use crate::store::{BUSY_TIMEOUT, BoxError, FILE_NAME, open_existing};
 use crate::{Journal, RunEntry};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -45,9 +45,9 @@ impl InboxMessage {
 }
 
 impl Journal {
-    /// Asks the latest pass of `run` to stop, and says which that is. No later pass heeds it.
+    /// Asks the latest pass of `run` to stop, and says which that is. Later passes ignore the request.
     pub fn ask_to_stop(&self, run: &RunEntry) -> Result<PassNumber, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             db.busy_timeout(STOP_BUSY_TIMEOUT)?;
             // This waits for a claim that has the run's lock and is not yet committed.
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate);
@@ -110,10 +110,10 @@ impl Reader {
     }
 
     /// Gives `receive` the new messages for this pass, but none of an unknown kind.
-    fn poll(&mut self, mut receive: impl FnMut(InboxMessage)) -> Result<(), Trouble> {
+    fn poll(&mut self, mut receive: impl FnMut(InboxMessage)) -> Result<(), BoxError> {
         let db = match &self.db {
             Some(db) => db,
-            None => self.db.insert(open_as_it_is(&self.file)?),
+            None => self.db.insert(open_existing(&self.file)?),
         };
         let mut select = db.prepare_cached(
             "SELECT id, message FROM inbox WHERE run = ?1 AND id > ?2 ORDER BY id",

@@ -2,30 +2,30 @@
 //!
 //! Internal to Muleteer.
 
+mod attempts;
 mod checkpoint;
+mod copy;
 mod damage;
 mod facts;
 mod holder;
 mod idle;
 mod inbox;
 mod lock;
-mod meter;
 mod pruning;
 mod responses;
 mod runs;
 mod scorecards;
-mod snapshot;
 mod store;
 mod view;
 mod writer;
 
+pub use copy::JournalCopy;
 pub use damage::{Integrity, damaged_journals};
 pub use facts::{Assignment, AttemptFacts, RunFacts};
 pub use idle::IdleJournal;
 pub use inbox::{InboxMessage, Listener, PassNumber};
 pub use lock::Lock;
 pub use runs::{NewRun, RunEntry, Tally};
-pub use snapshot::JournalCopy;
 pub use store::{Cursor, Journal};
 pub use view::{AttemptView, RunView, StepView};
 pub use writer::Writer;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt as _;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::holder::Proof;
+use crate::holder::HolderProof;
 
 /// A process that only asks who holds a run has the lock for an instant, so a claim tries again.
 const TRIES: u32 = 20;
@@ -16,7 +16,7 @@ const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub struct Lock {
     // First, so that it is dropped while the run is still held.
-    proof: Option<Proof>,
+    proof: Option<HolderProof>,
     file: File,
 }
 
@@ -28,7 +28,7 @@ impl Lock {
         for _ in 0..TRIES {
             match file.try_lock() {
                 Ok(()) => {
-                    let lock = Self { proof: Proof::take(path), file };
+                    let lock = Self { proof: HolderProof::take(path), file };
                     lock.assign(std::process::id())?;
                     return Ok(Some(lock));
                 }
@@ -46,7 +46,7 @@ impl Lock {
 
     /// Lets others prove that this process holds the inherited lock, which is at `path`.
     pub(crate) fn prove(&mut self, path: &Path) {
-        self.proof = Proof::take(path);
+        self.proof = HolderProof::take(path);
     }
 
     /// A second handle for a child process to inherit, so that the run is never unheld in between.

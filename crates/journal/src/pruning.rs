@@ -1,4 +1,4 @@
-//! Taking old runs out.
+//! Removes old runs.
 
 use std::fs;
 
@@ -6,19 +6,19 @@ use jiff::Timestamp;
 use muleteer_core::Fault;
 use rusqlite::{Transaction, TransactionBehavior};
 
-use crate::holder::Proof;
+use crate::holder::HolderProof;
 use crate::runs::select_any;
 use crate::{IdleJournal, Journal, Lock, RunEntry};
 
 impl Journal {
     /// Every run, oldest first, with those that `--fresh` set aside.
     pub fn every_run(&self) -> Result<Vec<RunEntry>, Fault> {
-        self.guard(|db| Ok(select_any(db, "TRUE", ())?.into_iter().rev().collect()))
+        self.with_db(|db| Ok(select_any(db, "TRUE", ())?.into_iter().rev().collect()))
     }
 
     /// When `run` last did anything.
     pub fn last_active(&self, run: &RunEntry) -> Result<Timestamp, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let last: Option<i64> = db.query_one(
                 "SELECT (SELECT at FROM events WHERE run = ?1 ORDER BY id DESC LIMIT 1)",
                 [run.id],
@@ -30,12 +30,12 @@ impl Journal {
 
     /// Keeps `run` from being resumed, unless it is live.
     pub fn hold(&self, run: &RunEntry) -> Result<Option<Lock>, Fault> {
-        self.guard(|_| Ok(Lock::take(&self.lock_path(run.id))?))
+        self.with_db(|_| Ok(Lock::take(&self.lock_path(run.id))?))
     }
 
     /// Deletes `run`, and its rows in every table that refers to runs.
     pub fn remove(&self, run: &RunEntry, _held: Lock) -> Result<(), Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let mut referrers = db.prepare(
                 "SELECT t.name, k.\"from\" FROM sqlite_schema t, pragma_foreign_key_list(t.name) k \
@@ -48,7 +48,7 @@ impl Journal {
             db.execute("DELETE FROM runs WHERE id = ?1", [run.id])?;
             Ok(transaction.commit()?)
         })?;
-        let _ = fs::remove_file(Proof::path(&self.lock_path(run.id)));
+        let _ = fs::remove_file(HolderProof::path(&self.lock_path(run.id)));
         let _ = fs::remove_file(self.lock_path(run.id));
         Ok(())
     }

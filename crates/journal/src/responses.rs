@@ -1,4 +1,4 @@
-//! What was made of recommendations. The journal only keeps it.
+//! The user's responses to recommendations, stored as opaque JSON.
 
 use muleteer_core::Fault;
 use serde::Serialize;
@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use crate::Journal;
 
 impl Journal {
-    /// Adds a response.
     pub fn respond(&self, response: &impl Serialize) -> Result<(), Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let json = serde_json::to_string(response)?;
             db.execute("INSERT INTO responses (response) VALUES (?1)", [json])?;
             Ok(())
@@ -18,7 +17,7 @@ impl Journal {
 
     /// Every response, oldest first.
     pub fn responses<T: DeserializeOwned>(&self) -> Result<Vec<T>, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let mut select = db.prepare("SELECT response FROM responses ORDER BY id")?;
             let responses = select
                 .query_and_then((), |row| Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?))?;

@@ -8,10 +8,9 @@ use rusqlite::{Connection, Params, Transaction, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::store::Trouble;
+use crate::store::BoxError;
 use crate::{Journal, Lock, PassNumber, Writer, idle, lock};
 
-/// A run, as the journal lists it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunEntry {
     pub(crate) id: i64,
@@ -21,13 +20,11 @@ pub struct RunEntry {
     pub name: String,
     /// The workflow's name, or `task`.
     pub program: String,
-    /// Whether the simulator stood in for every model.
     pub simulated: bool,
-    /// When its first pass began.
+    /// When the first pass began.
     pub started_at: Timestamp,
-    /// A digest of its events.
     pub tally: Tally,
-    /// Its latest pass.
+    /// The run's latest pass.
     pub claim: PassNumber,
 }
 
@@ -38,7 +35,7 @@ pub struct Tally {
     pub ended: Option<RunStatus>,
     /// The steps that the last pass asked for.
     pub steps: usize,
-    /// Those of them that have an answer.
+    /// How many of `steps` have an answer.
     pub answered: usize,
     /// All that the run has used, in every pass.
     pub usage: Usage,
@@ -53,17 +50,16 @@ pub struct NewRun<'a> {
     pub name: Option<&'a str>,
     /// The workflow's name, or `task`.
     pub program: &'a str,
-    /// Whether the simulator stands in for every model.
     pub simulated: bool,
     /// Set aside a run of this name instead of continuing it.
     pub fresh: bool,
-    /// What `resume` needs to start it again.
+    /// What `resume` needs to start the run again.
     pub launch: Value,
 }
 
 impl Tally {
-    /// An ending of an unknown kind is read as none.
-    pub(crate) fn parse(json: &str) -> Result<Self, Trouble> {
+    /// A status of an unknown kind is read as none.
+    pub(crate) fn parse(json: &str) -> Result<Self, BoxError> {
         if let Some(tally) = stored::parse(json)? {
             return Ok(tally);
         }
@@ -87,7 +83,7 @@ impl Tally {
 impl Journal {
     /// Every project's runs, newest first.
     pub fn runs(&self) -> Result<Vec<RunEntry>, Fault> {
-        self.guard(|db| select(db, "TRUE", ()))
+        self.with_db(|db| select(db, "TRUE", ()))
     }
 
     /// The newest `most` runs, and then the older ones that have not said how they ended.
@@ -95,12 +91,12 @@ impl Journal {
         let condition = "id IN (\
              SELECT id FROM (SELECT id FROM runs WHERE NOT superseded ORDER BY id DESC LIMIT ?1) \
              UNION ALL SELECT id FROM runs WHERE tally ->> 'ended' IS NULL)";
-        self.guard(|db| select(db, condition, [most]))
+        self.with_db(|db| select(db, condition, [most]))
     }
 
     /// How many runs [`runs`](Self::runs) would give.
     pub fn count_runs(&self) -> Result<usize, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let select = "SELECT count(*) FROM runs WHERE NOT superseded";
             Ok(usize::try_from(db.query_one(select, (), |row| row.get::<_, i64>(0))?)?)
         })
@@ -108,17 +104,17 @@ impl Journal {
 
     /// The runs called `name`, in any project, newest first.
     pub fn runs_named(&self, name: &str) -> Result<Vec<RunEntry>, Fault> {
-        self.guard(|db| select(db, "name = ?1", [name]))
+        self.with_db(|db| select(db, "name = ?1", [name]))
     }
 
-    /// `run` as it stands now.
+    /// Reads `run` again.
     pub fn refresh(&self, run: RunEntry) -> Result<RunEntry, Fault> {
-        self.guard(|db| Ok(select(db, "id = ?1", [run.id])?.pop().unwrap_or(run)))
+        self.with_db(|db| Ok(select(db, "id = ?1", [run.id])?.pop().unwrap_or(run)))
     }
 
     /// What `run` was last started with.
     pub fn launch(&self, run: &RunEntry) -> Result<Value, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let launch: String =
                 db.query_one("SELECT launch FROM launches WHERE run = ?1", [run.id], |row| {
                     row.get(0)
@@ -127,15 +123,14 @@ impl Journal {
         })
     }
 
-    /// Whether a process holds `run`.
     pub fn is_held(&self, run: &RunEntry) -> bool {
         lock::is_held(&self.lock_path(run.id))
     }
 
-    /// Starts `run` or takes it up again, as its only writer.
+    /// Starts or continues `run`, as its only writer.
     pub fn claim(self, run: &NewRun<'_>) -> Result<Writer, Fault> {
-        let (entry, lock) = self.guard(|db| {
-            let _turn = idle::take_turn(&self.folder)?;
+        let (entry, lock) = self.with_db(|db| {
+            let _setup_lock = idle::lock_setup(&self.folder)?;
             // The lock is taken before the commit, so nobody sees a new run that nobody holds.
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let (entry, lock) = self.find_or_insert(run)?;
@@ -156,8 +151,8 @@ impl Journal {
 
     /// Becomes the only writer of `run`, and leaves its launch as it is.
     pub fn reclaim(self, run: RunEntry) -> Result<Writer, Fault> {
-        let lock = self.guard(|_| {
-            let _turn = idle::take_turn(&self.folder)?;
+        let lock = self.with_db(|_| {
+            let _setup_lock = idle::lock_setup(&self.folder)?;
             self.lock(&run)
         })?;
         let run = self.refresh(run)?;
@@ -167,7 +162,7 @@ impl Journal {
     /// The run that was started last in the project at `root`.
     pub fn latest_in(&self, root: &Path) -> Result<Option<RunEntry>, Fault> {
         let last = "id = (SELECT max(id) FROM runs WHERE project = ?1)";
-        self.guard(|db| Ok(select(db, last, [root.to_string_lossy()])?.pop()))
+        self.with_db(|db| Ok(select(db, last, [root.to_string_lossy()])?.pop()))
     }
 
     /// Becomes the writer of `run`, with the lock that a parent process claimed for it.
@@ -176,7 +171,7 @@ impl Journal {
         Writer::new(self, run, lock)
     }
 
-    fn find_or_insert(&self, run: &NewRun<'_>) -> Result<(RunEntry, Lock), Trouble> {
+    fn find_or_insert(&self, run: &NewRun<'_>) -> Result<(RunEntry, Lock), BoxError> {
         let project = run.project.to_string_lossy();
         let name = run.name.map_or_else(|| next_name(&self.db), |name| Ok(name.to_owned()))?;
         let find = || {
@@ -190,7 +185,7 @@ impl Journal {
                 return if earlier.simulated == run.simulated {
                     Ok((earlier, lock))
                 } else {
-                    Err(mixed(&earlier).into())
+                    Err(mixed_simulation(&earlier).into())
                 };
             }
             self.db.execute("UPDATE runs SET superseded = TRUE WHERE id = ?1", [earlier.id])?;
@@ -205,7 +200,7 @@ impl Journal {
         Ok((entry, lock))
     }
 
-    fn lock(&self, run: &RunEntry) -> Result<Lock, Trouble> {
+    fn lock(&self, run: &RunEntry) -> Result<Lock, BoxError> {
         Ok(Lock::take(&self.lock_path(run.id))?.ok_or_else(|| {
             let name = &run.name;
             let holder = self.holder(run).map_or_else(|| "another process".to_owned(), |pid| format!("process {}", pid.as_raw_nonzero()));
@@ -220,7 +215,7 @@ impl Journal {
 }
 
 /// Simulated answers must never be served to a real run, nor the other way round.
-fn mixed(earlier: &RunEntry) -> Fault {
+fn mixed_simulation(earlier: &RunEntry) -> Fault {
     let (was, now) = if earlier.simulated { ("simulated", "real") } else { ("real", "simulated") };
     Fault::new(
         FaultKind::Usage,
@@ -230,7 +225,7 @@ fn mixed(earlier: &RunEntry) -> Fault {
 }
 
 /// Unique across projects, so that it can be used from anywhere. A pruned run's number is not reused.
-fn next_name(db: &Connection) -> Result<String, Trouble> {
+fn next_name(db: &Connection) -> Result<String, BoxError> {
     let next = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'runs'";
     let mut number: i64 = db.query_one(next, (), |row| row.get(0))?;
     while !select(db, "name = ?1", [format!("r{number}")])?.is_empty() {
@@ -243,7 +238,7 @@ pub(crate) fn select(
     db: &Connection,
     condition: &'static str,
     parameters: impl Params,
-) -> Result<Vec<RunEntry>, Trouble> {
+) -> Result<Vec<RunEntry>, BoxError> {
     select_any(db, &format!("NOT superseded AND {condition}"), parameters)
 }
 
@@ -251,7 +246,7 @@ pub(crate) fn select_any(
     db: &Connection,
     condition: &str,
     parameters: impl Params,
-) -> Result<Vec<RunEntry>, Trouble> {
+) -> Result<Vec<RunEntry>, BoxError> {
     let mut statement = db.prepare(&format!(
         "SELECT id, project, name, program, simulated, started_at, tally, claim FROM runs \
          WHERE {condition} ORDER BY id DESC"

@@ -22,7 +22,6 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("migrations/2-inbox.sql")),
 ];
 
-/// An open journal.
 #[derive(Debug)]
 pub struct Journal {
     pub(crate) db: Connection,
@@ -48,12 +47,12 @@ impl Cursor {
 }
 
 /// Whatever went wrong inside this crate, on its way to becoming a [`Fault`].
-pub(crate) type Trouble = Box<dyn std::error::Error>;
+pub(crate) type BoxError = Box<dyn std::error::Error>;
 
 impl Journal {
     /// Opens the journal in `folder`, and creates or migrates it as needed.
     pub fn open(folder: &Path) -> Result<Self, Fault> {
-        let db = connect(folder).map_err(|trouble| fault(folder, trouble))?;
+        let db = connect(folder).map_err(|error| fault(folder, error))?;
         Ok(Self { db, folder: folder.to_owned() })
     }
 
@@ -71,7 +70,7 @@ impl Journal {
         mut cursor: Cursor,
         mut visit: impl FnMut(Record),
     ) -> Result<Cursor, Fault> {
-        self.guard(|db| {
+        self.with_db(|db| {
             let mut select = db.prepare_cached(
                 "SELECT id, at, event FROM events WHERE run = ?1 AND id > ?2 ORDER BY id",
             )?;
@@ -79,7 +78,7 @@ impl Journal {
             while let Some(row) = rows.next()? {
                 cursor.event = row.get(0)?;
                 let at = Timestamp::from_millisecond(row.get(1)?)?;
-                let parse = || Ok::<_, Trouble>(stored::parse(row.get_ref(2)?.as_str()?)?);
+                let parse = || Ok::<_, BoxError>(stored::parse(row.get_ref(2)?.as_str()?)?);
                 match parse().map_err(|cause| damage::of_event(&self.folder, run, &*cause))? {
                     Some(event) => visit(Record { at, event }),
                     None => cursor.has_skipped = true,
@@ -90,20 +89,20 @@ impl Journal {
     }
 
     /// Runs `work`, and reports its failure as the journal's.
-    pub(crate) fn guard<T>(
+    pub(crate) fn with_db<T>(
         &self,
-        work: impl FnOnce(&Connection) -> Result<T, Trouble>,
+        work: impl FnOnce(&Connection) -> Result<T, BoxError>,
     ) -> Result<T, Fault> {
-        work(&self.db).map_err(|trouble| fault(&self.folder, trouble))
+        work(&self.db).map_err(|error| fault(&self.folder, error))
     }
 }
 
-fn connect(folder: &Path) -> Result<Connection, Trouble> {
+fn connect(folder: &Path) -> Result<Connection, BoxError> {
     // SQLite does not wait its turn when two processes switch a new file to WAL.
-    let _turn = idle::take_turn(folder)?;
+    let _setup_lock = idle::lock_setup(folder)?;
     damage::check_not_emptied(folder)?;
     create_private(&folder.join(FILE_NAME));
-    let mut db = open_as_it_is(&folder.join(FILE_NAME))?;
+    let mut db = open_existing(&folder.join(FILE_NAME))?;
     is_current(&db)?;
     // In WAL mode, NORMAL survives any crash of the process. A power cut may lose the last commits.
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")?;
@@ -116,22 +115,22 @@ pub(crate) fn create_private(file: &Path) {
     let _ = File::options().write(true).create_new(true).mode(0o600).open(file);
 }
 
-pub(crate) fn open_as_it_is(file: &Path) -> Result<Connection, Trouble> {
+pub(crate) fn open_existing(file: &Path) -> Result<Connection, BoxError> {
     let db =
         Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     Ok(db)
 }
 
-pub(crate) fn migrate(db: &mut Connection) -> Result<(), Trouble> {
+pub(crate) fn migrate(db: &mut Connection) -> Result<(), BoxError> {
     if !is_current(db)? {
         Migrations::from_slice(MIGRATIONS).to_latest(db)?;
     }
     Ok(())
 }
 
-/// Fails if it is newer.
-fn is_current(db: &Connection) -> Result<bool, Trouble> {
+/// Fails if the format is newer than this version knows.
+fn is_current(db: &Connection) -> Result<bool, BoxError> {
     let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version as usize > MIGRATIONS.len() {
         return Err(TooNew(version).into());
@@ -143,28 +142,28 @@ fn is_current(db: &Connection) -> Result<bool, Trouble> {
 #[error("its format is version {0}, and this Muleteer knows only up to {known}", known = MIGRATIONS.len())]
 struct TooNew(u32);
 
-fn fault(folder: &Path, trouble: Trouble) -> Fault {
-    if damage::is_damage(&*trouble) {
-        damage::report(folder, &*trouble)
+fn fault(folder: &Path, error: BoxError) -> Fault {
+    if damage::is_damage(&*error) {
+        damage::report(folder, &*error)
     } else {
-        explain(folder, trouble)
+        explain(folder, error)
     }
 }
 
-/// Unlike [`Journal::guard`], this sets nothing aside.
-pub(crate) fn explain(folder: &Path, trouble: Trouble) -> Fault {
-    match trouble.downcast::<Fault>() {
+/// Unlike [`Journal::with_db`], this never sets a damaged journal aside.
+pub(crate) fn explain(folder: &Path, error: BoxError) -> Fault {
+    match error.downcast::<Fault>() {
         Ok(fault) => *fault,
         Err(cause) if cause.is::<TooNew>() => {
-            about(folder, cause).hint("upgrade Muleteer; the journal has not been changed")
+            unusable(folder, cause).hint("upgrade Muleteer; the journal has not been changed")
         }
-        Err(cause) => about(folder, cause).hint(
+        Err(cause) => unusable(folder, cause).hint(
             "check that the disk has room and the folder is writable, or run `muleteer doctor`",
         ),
     }
 }
 
-pub(crate) fn about(folder: &Path, cause: impl Display) -> Fault {
+pub(crate) fn unusable(folder: &Path, cause: impl Display) -> Fault {
     Fault::new(
         FaultKind::Journal,
         format!("cannot use the journal {}: {cause}", folder.join(FILE_NAME).display()),

@@ -17,7 +17,6 @@ pub struct RunView {
     pub steps: Vec<StepView>,
     /// Absent until the pass has ended.
     pub ended: Option<RunStatus>,
-    /// What the source returned.
     pub result: Value,
     /// Why the pass did not end well.
     pub error: Option<Fault>,
@@ -25,83 +24,67 @@ pub struct RunView {
     pub resume_at: Option<Timestamp>,
     /// Exceptions that `parallel` or `pipeline` turned into null.
     pub swallowed: Vec<Fault>,
-    /// The rollout that the pass took part in.
     pub rollout: Option<Arm>,
-    /// Its own branch, if it works in a worktree.
+    /// Present for a run that works in a worktree.
     pub branch: Option<RunBranch>,
-    /// All that it has changed, once its pass has ended and said so.
+    /// All that the run has changed. Absent until the pass has ended and recorded that.
     #[serde(default)]
     pub changes: Option<RunChanges>,
-    /// Why it took the place of a finished run of its name, if it did so unasked.
+    /// Why the run replaced a finished one of its name, if the user did not ask for that.
     #[serde(default)]
     pub started_afresh: Option<String>,
-    /// Its steps come from a mission.
     pub is_mission: bool,
     /// All that the run has used, in every pass.
     pub usage: Usage,
     /// When the pass began.
     pub started_at: Timestamp,
-    /// When it last did anything.
     pub updated_at: Timestamp,
-    places: HashMap<StepId, usize>,
+    #[serde(rename = "places")]
+    indexes: HashMap<StepId, usize>,
     earlier: HashMap<Key, StepView>,
 }
 
-/// One step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepView {
-    /// Its name within the run.
     pub id: StepId,
-    /// The step that spawned it.
     pub parent: Option<StepId>,
-    /// For display.
     pub label: String,
-    /// The phase that it is shown under.
     pub phase: Option<String>,
-    /// Its `role` option, its agent type or its phase.
+    /// The `role` option, else the agent type, else the phase.
     pub role: Option<String>,
-    /// Where it stands.
     pub status: StepStatus,
-    /// Whether its work was passed or rejected, if it was judged.
+    /// The source's verdict on the step's work, if it gave one.
     pub passed: Option<bool>,
-    /// Every try at it, in every pass.
+    /// From every pass.
     pub attempts: Vec<AttemptView>,
-    /// Why it was lost.
+    /// Why the step was lost.
     pub fault: Option<Fault>,
-    /// What its attempts used.
     pub usage: Usage,
-    /// What its attempts left on disk.
     pub changes: Changes,
-    /// What code last found when it checked its contract.
+    /// The latest check of the contract.
     pub inspection: Option<Inspection>,
-    /// The tool that it is running, and on what.
+    /// The running tool, and its subject.
     pub activity: Option<String>,
-    /// Its agent's to-do list.
     pub todos: Vec<Todo>,
-    /// When it will be tried again.
+    /// When the step will be tried again.
     pub waiting_until: Option<Timestamp>,
-    /// When its first attempt of this pass began.
+    /// When the step's first attempt of this pass began.
     pub started_at: Option<Timestamp>,
     key: Key,
 }
 
-/// One try at a step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AttemptView {
-    /// Who tried.
     pub route: Route,
-    /// The group that the route came from.
     pub group: Option<String>,
     /// The middleware that chose the route.
     pub decided_by: String,
-    /// The routes of its group that came first, and why they were not taken.
+    /// The routes of the group that came first, and why they were not taken.
     pub passed_over: Vec<PassedOver>,
-    /// Why it failed.
     pub fault: Option<Fault>,
 }
 
 impl RunView {
-    /// Takes the next event into account.
     pub fn apply(&mut self, Record { at, event }: &Record) {
         // The user may amend a mission, or undo a run, long after its pass has ended.
         if self.ended.is_none() || matches!(event, Event::PassEnded { .. }) {
@@ -132,7 +115,7 @@ impl RunView {
                         (step.todos, step.attempts, step.usage, step.changes, step.inspection)
                     })
                     .unwrap_or_default();
-                self.places.insert(step.clone(), self.steps.len());
+                self.indexes.insert(step.clone(), self.steps.len());
                 self.steps.push(StepView {
                     id: step.clone(),
                     parent: parent.clone(),
@@ -174,8 +157,8 @@ impl RunView {
             }
             _ => {}
         }
-        if let Some(&place) = event.step().and_then(|step| self.places.get(step)) {
-            self.steps[place].apply(*at, event);
+        if let Some(&index) = event.step().and_then(|step| self.indexes.get(step)) {
+            self.steps[index].apply(*at, event);
         }
     }
 
@@ -193,14 +176,13 @@ impl RunView {
         }
     }
 
-    /// The step called `id`.
     pub fn step(&self, id: &StepId) -> Option<&StepView> {
-        self.places.get(id).map(|&place| &self.steps[place])
+        self.indexes.get(id).map(|&index| &self.steps[index])
     }
 }
 
 impl StepView {
-    /// The route of its last attempt.
+    /// The route of the last attempt.
     pub fn route(&self) -> Option<&Route> {
         self.attempts.last().map(|attempt| &attempt.route)
     }

@@ -3,8 +3,8 @@
 use muleteer_core::{Fault, Record, stored};
 use rusqlite::{Transaction, TransactionBehavior};
 
-use crate::checkpoint::Pacer;
-use crate::meter::Meter;
+use crate::attempts::AttemptTable;
+use crate::checkpoint::CheckpointSchedule;
 use crate::{Cursor, InboxMessage, Journal, Listener, Lock, RunEntry};
 
 /// The only writer of a run, for as long as it lives.
@@ -13,21 +13,25 @@ pub struct Writer {
     journal: Journal,
     run: RunEntry,
     lock: Lock,
-    meter: Meter,
-    pacer: Pacer,
+    attempts: AttemptTable,
+    checkpoints: CheckpointSchedule,
 }
 
 impl Writer {
     pub(crate) fn new(journal: Journal, run: RunEntry, lock: Lock) -> Self {
-        Self { journal, run, lock, meter: Meter::default(), pacer: Pacer::default() }
+        Self {
+            journal,
+            run,
+            lock,
+            attempts: AttemptTable::default(),
+            checkpoints: CheckpointSchedule::default(),
+        }
     }
 
-    /// The run that it writes to.
     pub fn run(&self) -> &RunEntry {
         &self.run
     }
 
-    /// What makes it the only writer.
     pub fn lock(&self) -> &Lock {
         &self.lock
     }
@@ -45,7 +49,7 @@ impl Writer {
         &self,
         receive: impl FnMut(InboxMessage) + Send + 'static,
     ) -> Result<Listener, Fault> {
-        self.journal.guard(|_| Ok(Listener::start(&self.journal.folder, &self.run, receive)?))
+        self.journal.with_db(|_| Ok(Listener::start(&self.journal.folder, &self.run, receive)?))
     }
 
     /// Stores all of `records` or none. Once it returns, they survive a crash of this process.
@@ -54,7 +58,7 @@ impl Writer {
             return Ok(());
         }
         let (mut tally, mut bytes) = (self.run.tally, 0);
-        self.journal.guard(|db| {
+        self.journal.with_db(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let mut insert =
                 db.prepare_cached("INSERT INTO events (run, at, event) VALUES (?1, ?2, ?3)")?;
@@ -63,7 +67,7 @@ impl Writer {
                 insert.execute((self.run.id, at.as_millisecond(), &json))?;
                 bytes += json.len();
                 tally.apply(event);
-                self.meter.take(db, &self.run, record)?;
+                self.attempts.apply(db, &self.run, record)?;
             }
             if tally != self.run.tally {
                 let mut update = db.prepare_cached("UPDATE runs SET tally = ?2 WHERE id = ?1")?;
@@ -72,7 +76,7 @@ impl Writer {
             Ok(transaction.commit()?)
         })?;
         self.run.tally = tally;
-        self.pacer.wrote(bytes, &self.journal, &self.run);
+        self.checkpoints.wrote(bytes, &self.journal, &self.run);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use muleteer_config::{Catalog, Group, GroupRoute};
 use muleteer_core::{Fault, FaultKind, Profile, Route, Thinking};
 
-use crate::chain::Voice;
+use crate::chain::Origin;
 use crate::names::{Author, Names, Target};
 use crate::{Candidate, runners};
 
@@ -11,7 +11,7 @@ use crate::{Candidate, runners};
 #[derive(Clone, Copy)]
 pub(crate) struct Assertion<T> {
     pub(crate) middleware: &'static str,
-    pub(crate) voice: Voice,
+    pub(crate) origin: Origin,
     pub(crate) value: T,
 }
 
@@ -74,11 +74,11 @@ impl<'a> Completer<'a> {
     /// `named` says whether the route's model is a model's name at all.
     fn complete(&mut self, route: GroupRoute, named: Result<(), Fault>) -> Candidate {
         let catalog = &self.names.catalog;
-        let from_flag = self.runner.filter(|runner| runner.voice == Voice::Override);
+        let from_flag = self.runner.filter(|runner| runner.origin == Origin::Override);
         let wanted = (from_flag.map(|runner| runner.value))
             .or(route.runner.as_deref())
             .or(self.runner.map(|runner| runner.value))
-            .unwrap_or_else(|| runners::usual(&route.model, self.runners));
+            .unwrap_or_else(|| runners::default_for(&route.model, self.runners));
         let profile = runners::find(wanted, self.runners);
         let runner = profile.as_ref().map_or(wanted, |profile| profile.name).to_owned();
         let usable = if route.enabled {
@@ -91,7 +91,7 @@ impl<'a> Completer<'a> {
         };
 
         let facts = catalog.facts(&route.model);
-        let (thinking, notice) = self.think(&route, facts.thinking_levels.as_deref());
+        let (thinking, notice) = self.thinking_level(&route, facts.thinking_levels.as_deref());
         self.notices.extend(notice.filter(|_| usable.is_ok()));
         // Each runner has a sign-in of its own.
         let account =
@@ -108,7 +108,7 @@ impl<'a> Completer<'a> {
     }
 
     /// The level for a route whose model accepts `levels`, and a notice if that would surprise.
-    fn think(
+    fn thinking_level(
         &self,
         route: &GroupRoute,
         levels: Option<&[Thinking]>,
@@ -116,7 +116,7 @@ impl<'a> Completer<'a> {
         let model = &route.model;
         let first = self.thinking.first();
         let from_flag =
-            first.filter(|first| first.voice == Voice::Override).map(|first| first.value);
+            first.filter(|first| first.origin == Origin::Override).map(|first| first.value);
         let fixed = from_flag.or(route.thinking);
         let wanted = fixed.or(first.map(|first| first.value));
         match levels {
@@ -125,7 +125,9 @@ impl<'a> Completer<'a> {
             Some([]) => (wanted.and(Some(Thinking::Off)), off_notice(model, wanted)),
             Some(levels) => (wanted.map(|wanted| clamp(wanted, levels)), None),
             // A level that the model refuses would lose the step, so only the user may take that risk.
-            None if fixed.is_none() && first.is_some_and(|first| first.voice == Voice::Script) => {
+            None if fixed.is_none()
+                && first.is_some_and(|first| first.origin == Origin::Script) =>
+            {
                 let (provider, id) = model.split_once('/').unwrap_or_default();
                 let notice = format!(
                     "`effort` is ignored, as {model} is not known to reason; \
@@ -138,7 +140,7 @@ impl<'a> Completer<'a> {
     }
 }
 
-/// `route`, of a group that the route `outer` names.
+/// `route` of an inner group, completed from the `outer` route that names that group.
 fn nested(route: &GroupRoute, outer: &GroupRoute) -> GroupRoute {
     GroupRoute {
         runner: route.runner.clone().or_else(|| outer.runner.clone()),

@@ -20,49 +20,49 @@ pub(crate) const DEFAULT: &str = "default";
 /// One control over the route. For each field it either asserts a value or defers.
 pub(crate) struct Middleware {
     pub(crate) name: &'static str,
-    pub(crate) voice: Voice,
+    pub(crate) origin: Origin,
     pub(crate) assert: fn(&Controls, &StepSpec) -> Binding,
 }
 
-/// Who speaks through a middleware.
+/// Where a middleware's values come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Voice {
-    /// The user, of this command. It outranks even the fields of a group's own routes.
+pub(crate) enum Origin {
+    /// A flag or a variable. It outranks even the fields of a group's own routes.
     Override,
-    /// The settings, of some steps.
+    /// Settings for some steps.
     Role,
     /// A script or an agent's file, which may have been written for other models.
     Script,
-    /// The settings, of every step. These make up the default route.
-    Standing,
+    /// Settings for every step. These make up the default route.
+    Baseline,
 }
 
 pub(crate) const ROUTE: [Middleware; 7] = [
     Middleware {
         name: "cli",
-        voice: Voice::Override,
+        origin: Origin::Override,
         assert: |controls, _| controls.flags.clone(),
     },
     Middleware {
         name: "env",
-        voice: Voice::Override,
+        origin: Origin::Override,
         assert: |controls, _| controls.variables.clone(),
     },
-    Middleware { name: "role", voice: Voice::Role, assert: role },
-    Middleware { name: "step", voice: Voice::Script, assert: step },
+    Middleware { name: "role", origin: Origin::Role, assert: role },
+    Middleware { name: "step", origin: Origin::Script, assert: step },
     Middleware {
         name: "rollout",
-        voice: Voice::Standing,
+        origin: Origin::Baseline,
         assert: |controls, _| controls.rollout.clone(),
     },
     Middleware {
         name: "program",
-        voice: Voice::Standing,
+        origin: Origin::Baseline,
         assert: |controls, _| controls.program.binding(),
     },
     Middleware {
         name: DEFAULT,
-        voice: Voice::Standing,
+        origin: Origin::Baseline,
         assert: |controls, _| controls.default.binding(),
     },
 ];
@@ -70,7 +70,7 @@ pub(crate) const ROUTE: [Middleware; 7] = [
 /// Comes first for a child, so that no flag moves it from the group that its parent named.
 pub(crate) const SPAWN: Middleware = Middleware {
     name: "spawn",
-    voice: Voice::Script,
+    origin: Origin::Script,
     assert: |controls, child| Binding { model: step(controls, child).model, ..Binding::default() },
 };
 

@@ -11,11 +11,9 @@ use serde::{Deserialize, Serialize};
 pub struct RoutingContext {
     /// The workflow's name, `task`, or a program of the user's.
     pub program: String,
-    /// The run's name. A rollout always treats it the same way.
+    /// The run's name, which decides its arm of a rollout.
     pub run: String,
-    /// The flags.
     pub overrides: Overrides,
-    /// What each runner in the registry can do.
     pub runners: Vec<Profile>,
 }
 
@@ -23,19 +21,14 @@ pub struct RoutingContext {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
-    /// `--runner`.
     pub runner: Option<String>,
-    /// `--model`.
     pub model: Option<String>,
-    /// `--group`.
     pub group: Option<String>,
     /// Each `--alias`.
     pub aliases: BTreeMap<String, String>,
-    /// `--thinking`.
     pub thinking: Option<Thinking>,
     /// Replaces the program's `escalate`.
     pub escalate: Option<String>,
-    /// `--sequence`.
     pub sequence: Option<Sequence>,
 }
 

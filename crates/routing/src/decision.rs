@@ -11,39 +11,36 @@ use crate::chain;
 pub struct Decision {
     /// Absent for a lone route.
     pub group: Option<String>,
-    /// How the candidates are ordered.
     pub strategy: Strategy,
     /// As the settings list them, and never empty.
     pub candidates: Vec<Candidate>,
-    /// The middleware that won.
     pub decided_by: DecidedBy,
-    /// What other middleware asserted in vain.
+    /// What lower middleware asserted, to no effect.
     pub overruled: Vec<Overruled>,
     /// For the user. A cause always has the same text, so that a run can show it once.
     pub notices: Vec<String>,
 }
 
-/// One route that a step might take.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Candidate {
     /// With its thinking clamped to the model.
     pub route: Route,
-    /// Its share under the random strategy.
+    /// The route's share under the random strategy.
     pub weight: u32,
-    /// Why it must be passed over.
+    /// Why the route must be passed over.
     pub unusable: Option<Fault>,
     /// Absent where unknown.
     pub price: Option<Price>,
     /// Absent where unknown.
     pub context_window: Option<u64>,
-    /// How many steps its provider takes at once, if the settings limit that.
+    /// How many steps the provider takes at once, if the settings limit that.
     pub concurrency: Option<usize>,
-    /// A fingerprint of its address and key.
+    /// A fingerprint of the provider's address and key.
     pub account: String,
 }
 
 impl Candidate {
-    /// The name of its provider. Each runner's sign-in is a provider of its own.
+    /// Each runner's sign-in counts as a provider of its own.
     pub fn provider(&self) -> &str {
         if Catalog::is_login(&self.route.model) {
             return &self.account;
@@ -55,11 +52,8 @@ impl Candidate {
 /// The name of the middleware that decided each field. A group's routes may have their own runner and thinking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct DecidedBy {
-    /// Of the runner.
     pub runner: &'static str,
-    /// Of the model or the group.
     pub model: &'static str,
-    /// Of the thinking level.
     pub thinking: &'static str,
 }
 
@@ -74,21 +68,16 @@ impl DecidedBy {
     }
 }
 
-/// An assertion that lost.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Overruled {
-    /// Who made it.
     pub middleware: &'static str,
-    /// What it was about.
     pub field: Field,
-    /// As it was written.
+    /// As the user or the script wrote it.
     pub value: String,
 }
 
-/// A field of a route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum Field {
     Runner,
     Model,
@@ -120,11 +109,11 @@ impl Decision {
     pub fn obstacle(&self) -> Option<Fault> {
         let faults: Vec<&Fault> =
             self.candidates.iter().map(|one| one.unusable.as_ref()).collect::<Option<_>>()?;
-        let telling = *faults
+        let main_fault = *faults
             .iter()
             .find(|fault| fault.kind == FaultKind::Authentication)
             .or(faults.first())?;
-        let Some(group) = &self.group else { return Some(telling.clone()) };
+        let Some(group) = &self.group else { return Some(main_fault.clone()) };
         let reasons: Vec<String> = self
             .candidates
             .iter()
@@ -132,7 +121,7 @@ impl Decision {
             .map(|(one, fault)| format!("{}: {fault}", one.route))
             .collect();
         let message = format!("no route of group `{group}` is usable ({})", reasons.join("; "));
-        Some(Fault { message, location: None, ..telling.clone() })
+        Some(Fault { message, location: None, ..main_fault.clone() })
     }
 }
 

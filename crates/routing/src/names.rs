@@ -33,7 +33,7 @@ pub(crate) struct Names {
     pub(crate) catalog: Arc<Catalog>,
     /// The model for steps that nothing else routes, or the choices if there is none.
     pub(crate) detected: Result<Detected, Fault>,
-    /// Those of the settings, with those of the flags over them.
+    /// The settings' aliases, overridden by those of `--alias`.
     aliases: BTreeMap<String, String>,
     /// The provider that serves the families' aliases unless they are defined.
     home: Option<String>,

@@ -6,7 +6,7 @@ use muleteer_config::{Binding, Catalog, Environment, Group, Program, Sequence, S
 use muleteer_core::{Arm, Fault, FaultKind, StepSpec};
 
 use crate::candidates::{Assertion, Completer};
-use crate::chain::{self, Controls, DEFAULT, Middleware, Voice};
+use crate::chain::{self, Controls, DEFAULT, Middleware, Origin};
 use crate::names::{Author, Names, Target};
 use crate::{DecidedBy, Decision, Field, Overruled, RoutingContext, Strategy, runners, validate};
 
@@ -30,11 +30,12 @@ impl Router {
         context: RoutingContext,
     ) -> Result<Self, Fault> {
         let controls = Controls::gather(&settings, environment, &context)?;
-        let said = Assertions::gather(&controls, &StepSpec::default());
-        let standing = said.models().into_iter().filter(|model| model.voice == Voice::Standing);
-        let defaults = standing.map(|model| model.value.to_owned());
+        let assertions = Assertions::gather(&controls, &StepSpec::default());
+        let baseline =
+            assertions.models().into_iter().filter(|model| model.origin == Origin::Baseline);
+        let defaults = baseline.map(|model| model.value.to_owned());
         let runner =
-            said.of(|binding| binding.runner.as_deref()).first().map(|runner| runner.value);
+            assertions.of(|binding| binding.runner.as_deref()).first().map(|runner| runner.value);
         let detected = runners::detect(&catalog, runner, &context.runners);
         let names = Names::new(settings, catalog, detected, &context.overrides.aliases, defaults);
         validate::all(&names, &controls, &context)?;
@@ -59,7 +60,7 @@ impl Router {
             .or_else(|| self.inherit(|program| program.escalate.as_deref()))?;
         Some(self.decide_on(
             step,
-            Some(Assertion { middleware: chain::ESCALATE, voice: Voice::Override, value: model }),
+            Some(Assertion { middleware: chain::ESCALATE, origin: Origin::Override, value: model }),
         ))
     }
 
@@ -69,7 +70,7 @@ impl Router {
         let Some(model) = settings.smart_routing.triage.as_deref() else { return Ok(None) };
         validate::check_override(&self.names, model)
             .map_err(|fault| settings.blame(&["smart_routing", "triage"], fault))?;
-        let fixed = Assertion { middleware: DEFAULT, voice: Voice::Override, value: model };
+        let fixed = Assertion { middleware: DEFAULT, origin: Origin::Override, value: model };
         self.decide_on(&StepSpec::default(), Some(fixed)).map(Some)
     }
 
@@ -85,12 +86,15 @@ impl Router {
         fixed: Option<Assertion<&str>>,
     ) -> Result<Decision, Fault> {
         let mut notices = Vec::from_iter(self.unknown_group(step));
-        let said = Assertions::gather(&self.controls, step);
-        let (runners, models, thinking) =
-            (said.of(|b| b.runner.as_deref()), said.models(), said.of(|b| b.thinking));
+        let assertions = Assertions::gather(&self.controls, step);
+        let (runners, models, thinking) = (
+            assertions.of(|b| b.runner.as_deref()),
+            assertions.models(),
+            assertions.of(|b| b.thinking),
+        );
         let keeps_group = step.options.keeps_group && step.group.is_some();
         let models =
-            models.into_iter().filter(|model| !keeps_group || model.voice != Voice::Override);
+            models.into_iter().filter(|model| !keeps_group || model.origin != Origin::Override);
         let models: Vec<_> = fixed.into_iter().chain(models).collect();
         let runner = runners.first().copied();
         let (target, model_by) = self.choose(&models, &mut notices)?;
@@ -122,9 +126,9 @@ impl Router {
             model: model_by,
             thinking: thinking_by,
         };
-        let overruled = losers(Field::Runner, &runners, decided_by.runner)
-            .chain(losers(Field::Model, &models, decided_by.model))
-            .chain(losers(Field::Thinking, &thinking, decided_by.thinking))
+        let overruled = overruled_in(Field::Runner, &runners, decided_by.runner)
+            .chain(overruled_in(Field::Model, &models, decided_by.model))
+            .chain(overruled_in(Field::Thinking, &thinking, decided_by.thinking))
             .collect();
         Ok(Decision {
             group: group.map(str::to_owned),
@@ -139,7 +143,7 @@ impl Router {
     /// What to tell the user if `step` asks for a group that does not exist.
     pub fn unknown_group(&self, step: &StepSpec) -> Option<String> {
         let (group, exists) = self.controls.group_of(step)?;
-        (!exists).then(|| inherited(&self.names.unknown_group(group)))
+        (!exists).then(|| inherit_notice(&self.names.unknown_group(group)))
     }
 
     /// Whether the run can start: the default step and each of the program's own roles has a route, with its key.
@@ -170,17 +174,14 @@ impl Router {
         self.controls.sequence()
     }
 
-    /// The program's own instructions.
     pub fn prompt(&self) -> Option<&str> {
         self.inherit(|program| program.prompt.as_deref())
     }
 
-    /// The skills that the program asks to have loaded.
     pub fn skills(&self) -> &[String] {
         self.inherit(|program| program.skills.as_deref()).unwrap_or_default()
     }
 
-    /// What the program's steps may do.
     pub fn policy(&self) -> Option<&str> {
         self.inherit(|program| program.policy.as_deref())
     }
@@ -197,10 +198,10 @@ impl Router {
     ) -> Result<(Chosen<'_>, &'static str), Fault> {
         let mut to_default_route = false;
         for model in models {
-            if to_default_route && model.voice != Voice::Standing {
+            if to_default_route && model.origin != Origin::Baseline {
                 continue;
             }
-            let author = if model.voice == Voice::Script { Author::Script } else { Author::User };
+            let author = if model.origin == Origin::Script { Author::Script } else { Author::User };
             match self.names.resolve(model.value, author) {
                 Ok(Target::Model(name)) => return Ok((Chosen::Model(name), model.middleware)),
                 Ok(Target::Group(name, group)) => {
@@ -214,10 +215,10 @@ impl Router {
                     ));
                 }
                 Ok(Target::Undefined(group)) => {
-                    notices.push(inherited(&self.names.unknown_group(group)))
+                    notices.push(inherit_notice(&self.names.unknown_group(group)))
                 }
                 // Only a script's names can be wrong by now.
-                Err(fault) => notices.push(inherited(&fault)),
+                Err(fault) => notices.push(inherit_notice(&fault)),
             }
         }
         let detected = self.names.detected.clone()?;
@@ -246,7 +247,7 @@ impl Assertions {
         let asserted = self.0.iter().filter_map(|(middleware, binding)| {
             Some(Assertion {
                 middleware: middleware.name,
-                voice: middleware.voice,
+                origin: middleware.origin,
                 value: field(binding)?,
             })
         });
@@ -258,7 +259,7 @@ impl Assertions {
     }
 }
 
-fn losers<T: ToString>(
+fn overruled_in<T: ToString>(
     field: Field,
     all: &[Assertion<T>],
     winner: &str,
@@ -271,7 +272,7 @@ fn losers<T: ToString>(
     })
 }
 
-fn inherited(cause: &Fault) -> String {
+fn inherit_notice(cause: &Fault) -> String {
     let hint = cause.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
     format!("{cause}, so steps that ask for it inherit their route{hint}")
 }

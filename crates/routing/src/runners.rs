@@ -15,10 +15,11 @@ pub(crate) fn find<'a>(name: &str, runners: &'a [Profile]) -> Result<&'a Profile
 }
 
 /// The runner for `model` where none was chosen. For a sign-in, that is the first one installed.
-pub(crate) fn usual(model: &str, runners: &[Profile]) -> &'static str {
-    let mut able = runners.iter().filter(|runner| runner.signs_in && Catalog::is_login(model));
-    let installed = able.clone().find(|runner| runner.check().is_ok());
-    installed.or_else(|| able.next()).map_or(BUILTIN, |runner| runner.name)
+pub(crate) fn default_for(model: &str, runners: &[Profile]) -> &'static str {
+    let mut with_sign_in =
+        runners.iter().filter(|runner| runner.signs_in && Catalog::is_login(model));
+    let installed = with_sign_in.clone().find(|runner| runner.check().is_ok());
+    installed.or_else(|| with_sign_in.next()).map_or(BUILTIN, |runner| runner.name)
 }
 
 /// The default model: what the catalog found, or else the sign-in of the `chosen` runner or of the usual one.
@@ -29,15 +30,16 @@ pub(crate) fn detect(
 ) -> Result<Detected, Fault> {
     catalog.detected().cloned().or_else(|choices| {
         let chosen = chosen.and_then(|name| find(name, runners).ok());
-        let mut able = runners.iter().filter(|runner| {
+        let mut with_sign_in = runners.iter().filter(|runner| {
             runner.signs_in && chosen.is_none_or(|chosen| chosen.name == runner.name)
         });
-        able.find_map(|runner| catalog.detect_login(runner.name))
+        with_sign_in
+            .find_map(|runner| catalog.detect_login(runner.name))
             .ok_or_else(|| chosen.and_then(|chosen| chosen.check().err()).unwrap_or(choices))
     })
 }
 
-/// Why `runner` cannot serve `model`. Its program is looked at last, since that may be slow.
+/// Why `runner` cannot serve `model`. The runner's program is checked last, since that may be slow.
 pub(crate) fn check(runner: &Profile, model: &str, catalog: &Catalog) -> Result<(), Fault> {
     let unfit = |why: String| {
         Fault::new(FaultKind::Settings, format!("the `{}` runner {why}", runner.name))

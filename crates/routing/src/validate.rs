@@ -17,9 +17,9 @@ pub(crate) fn all(
     permission(names, controls, context)?;
     aliases(names, context)?;
     programs(names, context)?;
-    let mut sound = BTreeSet::new();
+    let mut loop_free = BTreeSet::new();
     for group in names.settings.groups.keys() {
-        group_loops(names, &mut vec![group], &mut sound)?;
+        group_loops(names, &mut vec![group], &mut loop_free)?;
     }
 
     let model_flag = if context.overrides.group.is_some() { "--group" } else { "--model" };
@@ -124,13 +124,13 @@ fn programs(names: &Names, context: &RoutingContext) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Looks below the last group of `trail` for one that is already on it. `sound` holds those with no loop below.
+/// Looks below the last group of `trail` for one that is already on it. `loop_free` caches the groups that have passed.
 fn group_loops<'a>(
     names: &'a Names,
     trail: &mut Vec<&'a str>,
-    sound: &mut BTreeSet<&'a str>,
+    loop_free: &mut BTreeSet<&'a str>,
 ) -> Result<(), Fault> {
-    let Some(&name) = trail.last().filter(|name| !sound.contains(*name)) else { return Ok(()) };
+    let Some(&name) = trail.last().filter(|name| !loop_free.contains(*name)) else { return Ok(()) };
     for (index, route) in names.settings.groups[name].routes.iter().enumerate() {
         let Ok(Target::Group(inner, _)) = names.resolve(&route.model, Author::User) else {
             continue;
@@ -144,10 +144,10 @@ fn group_loops<'a>(
             return Err(names.settings.blame(&path, fault.hint("name a provider/model here")));
         }
         trail.push(inner);
-        group_loops(names, trail, sound)?;
+        group_loops(names, trail, loop_free)?;
         trail.pop();
     }
-    sound.insert(name);
+    loop_free.insert(name);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! When a pass is over, and with what status.
 
 use jiff::Timestamp;
-use muleteer_core::{CallId, Event, Fault, FaultKind, RunStatus};
+use muleteer_core::{CallId, Event, Fault, FaultKind, Reply, RunStatus};
 use serde_json::Value;
 
 use super::Run;
@@ -10,22 +10,30 @@ use crate::Selector;
 /// How many steps a message names.
 const STEPS_NAMED: usize = 10;
 
-/// Why a pass is ending.
-pub(super) enum Ending {
-    /// A step needs more than the run may spend, or the source waits for the user. Running steps finish first.
+/// What decides the status of the pass.
+#[derive(Default)]
+pub(super) struct PassEnd {
+    reason: Option<EndReason>,
+    /// A step was lost, or the source swallowed an exception.
+    pub(super) lost_something: bool,
+    /// Names the steps that the source forgot to wait for.
+    unawaited: Option<Fault>,
+}
+
+pub(super) enum EndReason {
+    /// The run has reached a limit, or waits for quota or the user. Running steps finish first.
+    ///
+    /// The time is when a resume is worth trying.
     Paused(Fault, Option<Timestamp>),
-    /// The user stopped it.
     Interrupted,
-    /// The source has its result.
     Returned(Value),
-    /// The source failed.
     Threw(Fault),
     /// A step cannot be done until the user mends something. Running steps finish first.
     Halted(Fault),
 }
 
-impl Ending {
-    pub(super) fn of_source(end: Result<Value, Fault>) -> Self {
+impl EndReason {
+    pub(super) fn of_source(end: Reply) -> Self {
         match end {
             Ok(result) => Self::Returned(result),
             Err(Fault { kind: FaultKind::Cancelled, .. }) => Self::Interrupted,
@@ -33,8 +41,8 @@ impl Ending {
         }
     }
 
-    /// A later reason replaces an earlier one only if it weighs more.
-    fn weight(&self) -> u8 {
+    /// A later reason replaces an earlier one only if its precedence is higher.
+    fn precedence(&self) -> u8 {
         match self {
             Self::Paused(..) => 0,
             Self::Interrupted => 1,
@@ -48,108 +56,89 @@ impl Ending {
     }
 }
 
-impl Run<'_> {
-    pub(crate) fn interrupt(&mut self) {
-        self.end_with(Ending::Interrupted);
+impl PassEnd {
+    /// Nothing new is started once the pass is ending.
+    pub(super) fn is_ending(&self) -> bool {
+        self.reason.is_some()
     }
 
-    /// Starts nothing more.
-    pub(super) fn end_with(&mut self, ending: Ending) {
-        if !ending.lets_steps_finish() {
-            self.source = None;
-            self.effects.cancel = true;
+    fn last_event(&mut self, reason: EndReason) -> Event {
+        let (status, result, error, resume_at) = match reason {
+            EndReason::Returned(result) if self.lost_something || self.unawaited.is_some() => {
+                (RunStatus::Partial, result, self.unawaited.take(), None)
+            }
+            EndReason::Returned(result) => (RunStatus::Ok, result, None, None),
+            EndReason::Threw(fault) | EndReason::Halted(fault) => {
+                (RunStatus::Failed, Value::Null, Some(fault), None)
+            }
+            EndReason::Paused(fault, resume_at) => {
+                (RunStatus::Paused, Value::Null, Some(fault), resume_at)
+            }
+            EndReason::Interrupted => (RunStatus::Interrupted, Value::Null, None, None),
+        };
+        Event::PassEnded { status, result, error, resume_at }
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn end_with(&mut self, reason: EndReason) {
+        if !reason.lets_steps_finish() {
+            self.source.close();
+            self.out.effects.cancel = true;
         }
-        if self.ending.as_ref().is_none_or(|earlier| ending.weight() > earlier.weight()) {
-            self.ending = Some(ending);
+        if self.end.reason.as_ref().is_none_or(|old| reason.precedence() > old.precedence()) {
+            self.end.reason = Some(reason);
         }
     }
 
     pub(super) fn note_unawaited(&mut self, calls: &[CallId], mut fault: Fault) {
-        let steps =
-            Vec::from_iter(calls.iter().filter_map(|call| Some(&*self.judged.get(call)?.0.0)));
-        // A step beyond the range was never going to run.
-        if steps.is_empty() && self.ranger.range.until.is_some() {
-            return;
-        }
+        let known = calls.iter().filter_map(|call| self.source.calls.get(call));
+        let steps = Vec::from_iter(known.map(|call| &*call.step.0));
         if !steps.is_empty() {
             let more = if steps.len() > STEPS_NAMED { ", and more" } else { "" };
             let named = steps[..steps.len().min(STEPS_NAMED)].join(", ");
             fault.message += &format!("; cancelled: {named}{more}");
+        } else if self.source.range.has_until() {
+            // A step beyond the range was never going to run.
+            return;
         }
-        self.unawaited = Some(fault);
+        self.end.unawaited = Some(fault);
     }
 
-    /// The limit on spending that has been reached, if any.
-    pub(super) fn overspent(&self) -> Option<Fault> {
-        let (output, cost) = (self.outlay.output_tokens, self.outlay.cost);
-        let (message, flag) = match (self.limits.max_output_tokens, self.limits.max_cost) {
-            (Some(limit), _) if output >= limit => (
-                format!("the run has used {output} output tokens, and its limit is {limit}"),
-                "--max-output-tokens",
-            ),
-            (_, Some(limit)) if cost >= limit => {
-                (format!("the run has cost ${cost:.4}, and its limit is ${limit}"), "--max-cost")
+    pub(super) fn end_if_over(&mut self) {
+        if !self.end.is_ending() && self.steps.is_empty() && self.source.running_chores == 0 {
+            if self.source.range.has_cut_off {
+                self.end_with(EndReason::Returned(Value::Null));
+            } else if !self.timers.any_armed() {
+                let message = "the script waits for something that can never happen";
+                self.end_with(EndReason::Threw(Fault::new(FaultKind::Script, message)));
             }
-            _ => return None,
-        };
-        Some(Fault::new(FaultKind::Budget, message).hint(self.raise(flag)))
+        }
+        // Any attempt that is left is a parent, waiting for a child that will not be started.
+        self.out.effects.cancel |= self.end.is_ending() && !self.scheduler.is_any_busy();
+        let is_idle = self.steps.running_attempts + self.source.running_chores == 0;
+        if let Some(reason) = self.end.reason.take_if(|_| is_idle) {
+            let reason = self.within_range(reason);
+            self.out.record(self.end.last_event(reason));
+            self.out.effects.finished = true;
+        }
     }
 
-    pub(super) fn raise(&self, flag: &str) -> String {
-        format!(
-            "go on with `muleteer resume {} {flag} N`, where N is a higher limit for the whole run",
-            self.identity.name
-        )
-    }
-
-    /// A result is only worth reporting if the range was run, and was not cut short.
-    fn within_range(&self, ending: Ending) -> Ending {
-        match (ending, self.ranger.unreached()) {
-            (Ending::Returned(_), Some(Selector(from))) => {
+    /// The source's result is reported only if the range was reached and was not cut short.
+    fn within_range(&self, reason: EndReason) -> EndReason {
+        match (reason, self.source.range.unreached()) {
+            (EndReason::Returned(_), Some(Selector(from))) => {
                 let message =
                     format!("the script ended before it came to `{from}`, so nothing was run");
-                Ending::Threw(
+                EndReason::Threw(
                     Fault::new(FaultKind::Usage, message)
                         .hint("with these answers it takes another path; start the range earlier"),
                 )
             }
-            (Ending::Returned(_), None) if self.ranger.range.until.is_some() => {
-                Ending::Returned(Value::Null)
+            (EndReason::Returned(_), None) if self.source.range.has_until() => {
+                EndReason::Returned(Value::Null)
             }
-            (ending, _) => ending,
+            (reason, _) => reason,
         }
-    }
-
-    pub(super) fn end_if_over(&mut self) {
-        if self.ending.is_none() && self.steps.is_empty() && self.chores == 0 {
-            if self.ranger.has_cut_off {
-                self.end_with(Ending::Returned(Value::Null));
-            } else if self.armed.is_empty() {
-                let fault = Fault::new(
-                    FaultKind::Script,
-                    "the script waits for something that can never happen",
-                );
-                self.end_with(Ending::Threw(fault));
-            }
-        }
-        // Whatever still runs is a parent, waiting for a child that will not be started.
-        self.effects.cancel |= self.ending.is_some() && self.seats.busy() == 0;
-        let Some(ending) = self.ending.take_if(|_| self.running + self.chores == 0) else { return };
-
-        let (status, result, error, resume_at) = match self.within_range(ending) {
-            Ending::Returned(result) if self.lost_something || self.unawaited.is_some() => {
-                (RunStatus::Partial, result, self.unawaited.take(), None)
-            }
-            Ending::Returned(result) => (RunStatus::Ok, result, None, None),
-            Ending::Threw(fault) | Ending::Halted(fault) => {
-                (RunStatus::Failed, Value::Null, Some(fault), None)
-            }
-            Ending::Paused(fault, resume_at) => {
-                (RunStatus::Paused, Value::Null, Some(fault), resume_at)
-            }
-            Ending::Interrupted => (RunStatus::Interrupted, Value::Null, None, None),
-        };
-        self.record(Event::PassEnded { status, result, error, resume_at });
-        self.effects.finished = true;
     }
 }

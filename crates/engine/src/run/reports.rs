@@ -1,166 +1,95 @@
 //! Takes in what attempts report.
 
-use jiff::Timestamp;
-use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Outcome, Reply};
-use muleteer_routing::Candidate;
-use tokio::sync::oneshot;
+use muleteer_core::{AttemptEvent, Event, FaultKind, Message, Outcome};
+use muleteer_routing::health::HealthChange;
 
-use super::{Ending, Run, Step, StepNo};
-use crate::host::Mail;
-use crate::ladder::FaultClass;
+use super::agenda::Task;
+use super::reuse::declared_files;
+use super::{FileQuery, Run, StepNo};
 
 impl Run<'_> {
-    pub(crate) fn receive(&mut self, step: StepNo, mail: Mail, now: Timestamp) {
-        self.now = now;
-        match mail {
-            Mail::Event(event, receipt) => {
-                self.take_event(step, event);
-                self.effects.receipts.push(receipt);
-            }
-            Mail::Spawn(spec, reply) => self.ask_child(step, *spec, reply),
-            Mail::Ended(outcome) => self.take_outcome(step, *outcome),
-        }
-    }
-
-    fn take_event(&mut self, number: StepNo, event: AttemptEvent) {
-        let Some(step) = self.steps.get_mut(&number) else { return };
+    pub(super) fn take_event(&mut self, number: StepNo, event: AttemptEvent) {
+        let Some(step) = self.steps.get_mut(number) else { return };
         let id = step.id.clone();
-        step.work.apply(&event);
-        self.outlay.add(event.usage());
+        step.work.apply_except_history(&event);
+        self.spending.add(event.usage());
         if let AttemptEvent::Inspected(found) = &event {
-            step.inspection = Some(found.clone());
+            step.last_inspection = Some(found.clone());
         }
         let Some(attempt) = &mut step.attempt else { return };
         match &event {
-            AttemptEvent::Notice(text) => return self.notice(text.clone()),
-            AttemptEvent::Said { message: Message::Assistant(_), .. } => self.turn_finished(number),
+            AttemptEvent::Notice(text) => return self.out.notice(text.clone()),
+            AttemptEvent::Said { message: Message::Assistant(_), .. } => self.count_turn(number),
             AttemptEvent::Said { .. } | AttemptEvent::Inspected(_)
-                if std::mem::take(&mut attempt.has_changed_files) =>
+                if std::mem::take(&mut attempt.may_have_changed_files) =>
             {
-                self.note_removed_files();
+                self.look_for_removed_files();
             }
             AttemptEvent::ToolStarted { mutates: true, .. } => {
-                attempt.has_changed_files = true;
+                attempt.may_have_changed_files = true;
                 // The tool waits for its receipt, so this is durable before any file changes.
-                if self.saved.discard() {
-                    self.record(Event::SavedDiscarded);
+                if self.reuse.saved.discard() {
+                    self.out.record(Event::SavedDiscarded);
                 }
             }
             _ => {}
         }
-        self.record(Event::Progress { step: id, event });
+        self.agenda.push(Task::Record(Event::Progress { step: id, event }));
     }
 
-    fn turn_finished(&mut self, number: StepNo) {
-        let Some(step) = self.steps.get_mut(&number) else { return };
-        step.climb.progressed();
-        let was_probe =
-            step.attempt.as_mut().is_some_and(|attempt| std::mem::take(&mut attempt.probe));
-        let Some(candidate) = step.candidate().cloned() else { return };
-        if was_probe {
-            self.update_health(|board| board.recover(&candidate));
-        }
+    /// A finished turn shows that its route works.
+    fn count_turn(&mut self, number: StepNo) {
+        let Some(step) = self.steps.get_mut(number) else { return };
+        step.retry.progressed();
+        let was_probe = step.attempt.as_mut().is_some_and(|it| std::mem::take(&mut it.is_probe));
+        let Some(candidate) = step.running_on() else { return };
         let provider = candidate.provider();
-        let limit = self.health.board(self.now).throttle(provider).map(|throttle| throttle.limit);
-        if self.seats.count_turn(provider, limit) {
-            self.update_health(|board| board.speed_up(provider));
-        }
+        let throttle = self.routes.board.throttle(provider).map(|throttle| throttle.limit);
+        let should_ease = self.scheduler.count_turn(provider, throttle);
+        let changes = [
+            was_probe.then(|| HealthChange::ProbeAnswered(candidate.clone())),
+            should_ease.then(|| HealthChange::EaseThrottle(provider.to_owned())),
+        ];
+        changes.into_iter().flatten().for_each(|change| self.change_health(change));
     }
 
-    fn take_outcome(&mut self, number: StepNo, Outcome { result, history, changes }: Outcome) {
-        self.running -= 1;
-        self.seats.leave(number);
-        let Some(step) = self.steps.get_mut(&number) else { return };
-        let (Some(candidate), Some(attempt)) = (step.candidate().cloned(), step.attempt.take())
-        else {
-            return;
-        };
+    pub(super) fn take_outcome(&mut self, number: StepNo, outcome: Outcome) {
+        let Outcome { result, history, changes } = outcome;
+        self.steps.running_attempts -= 1;
+        self.scheduler.release(number);
+        let Some(step) = self.steps.get_mut(number) else { return };
+        let (Some(routes), Some(attempt)) = (&step.routes, step.attempt.take()) else { return };
+        let (candidate, fault) = (&routes.candidates[attempt.candidate], result.as_ref().err());
+
         (step.work.state.history, step.held_reply) = (history, None);
-        let fault = result.as_ref().err();
         step.work.ended(&changes, fault);
-        if fault.is_some_and(|fault| fault.kind == FaultKind::RateLimit) {
-            step.climb.limited(self.seats.turns_at(candidate.provider()));
+        if let Some(fault) = fault {
+            if fault.kind == FaultKind::RateLimit {
+                step.retry.rate_limited(self.scheduler.turns_at(candidate.provider()));
+            }
+            step.retry.failed(attempt.candidate, &routes.candidates, fault.clone());
         }
-        if let (Some(fault), Some(routes)) = (fault, &step.routes) {
-            step.climb.failed(attempt.place, &routes.candidates, fault.clone());
-        }
+        let health_change =
+            (fault.is_some() || attempt.is_probe).then(|| HealthChange::AttemptEnded {
+                candidate: candidate.clone(),
+                fault: fault.cloned(),
+                was_probe: attempt.is_probe,
+                others: self.scheduler.busy_at(candidate.provider()),
+            });
+        let paths_to_watch = declared_files(step.contract().filter(|_| fault.is_none()));
+        let paths = paths_to_watch.map(str::to_owned).collect();
         // The changes of an attempt on another machine arrive only now.
-        let has_changed_files = attempt.has_changed_files || !changes.files.is_empty();
-        let event = Event::AttemptEnded { step: step.id.clone(), fault: fault.cloned(), changes };
-        self.record(event);
-        self.tell_health(&candidate, fault, attempt.probe);
-        if has_changed_files {
-            self.note_removed_files();
-        }
+        let may_have_changed_files = attempt.may_have_changed_files || !changes.files.is_empty();
 
-        let Err(fault) = result else { return self.finish(number, result) };
-        match FaultClass::of(fault.kind) {
-            FaultClass::StepFailed => self.escalate(number, fault),
-            FaultClass::Fatal => self.halt(number, fault),
-            // It stays unfinished, and the next pass continues it.
-            _ if self.ending.is_some() => {}
-            FaultClass::RunEnding => match self.overspent() {
-                Some(limit) => self.end_with(Ending::Paused(limit, None)),
-                None if fault.kind == FaultKind::Fleet => {
-                    self.end_with(Ending::Paused(fault, None))
-                }
-                None => self.halt(number, fault),
-            },
-            FaultClass::Transient
-            | FaultClass::Account
-            | FaultClass::Unfit
-            | FaultClass::TooSmall => self.dispatch(number),
+        let (step, fault) = (step.id.clone(), fault.cloned());
+        self.out.record(Event::AttemptEnded { step, fault, changes });
+        if let Some(change) = health_change {
+            self.change_health(change);
         }
-    }
-
-    fn tell_health(&mut self, candidate: &Candidate, fault: Option<&Fault>, was_probe: bool) {
-        if fault.is_none() && !was_probe {
-            return;
+        if may_have_changed_files {
+            self.look_for_removed_files();
         }
-        let (provider, now) = (candidate.provider(), self.now);
-        let others = self.seats.busy_at(provider);
-        self.update_health(|board| {
-            if was_probe {
-                board.end_probe(candidate);
-            }
-            if let Some(fault) = fault {
-                board.fail(candidate, fault, was_probe, now);
-                if fault.kind == FaultKind::RateLimit {
-                    board.slow_down(provider, others, now);
-                }
-            }
-        });
-    }
-
-    pub(super) fn child_ended(&mut self, parent: StepNo, reply: (oneshot::Sender<Reply>, Reply)) {
-        let Some(step) = self.steps.get_mut(&parent) else { return };
-        step.children -= 1;
-        if step.children > 0 {
-            return self.effects.replies.push(reply);
-        }
-        self.effects.replies.extend(step.held_reply.replace(reply));
-        self.rejoin(parent);
-    }
-
-    /// Gives a parent its last child's slot and answer, so that it never queues behind new work.
-    pub(super) fn rejoin(&mut self, parent: StepNo) {
-        let Some(step) = self.steps.get_mut(&parent) else { return };
-        let (Some(candidate), true) = (step.candidate(), step.held_reply.is_some()) else { return };
-        let provider = candidate.provider();
-        let is_full =
-            self.seats.busy_at(provider) >= self.health.board(self.now).capacity(candidate);
-        // Nobody is called from the line once the run is ending, and the answer is paid for.
-        if is_full && self.ending.is_none() {
-            return self.seats.queue_for(parent, provider);
-        }
-        self.seats.sit(parent, Some(provider));
-        self.effects.replies.extend(step.held_reply.take());
-    }
-}
-
-impl Step {
-    /// The route of the attempt that is running.
-    fn candidate(&self) -> Option<&Candidate> {
-        self.routes.as_ref()?.candidates.get(self.attempt?.place)
+        self.agenda.query_files(FileQuery { paths, worktree: None });
+        self.agenda.push(Task::FollowOutcome(number, result));
     }
 }

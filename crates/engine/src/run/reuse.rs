@@ -1,194 +1,231 @@
-//! Decides whether a step that has been asked for needs to be run.
+//! Answers steps from the journal, and watches the files that those answers depend on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use muleteer_contract::{Bases, Contract, ParsedSpec};
-use muleteer_core::{Event, Fault, FaultKind, Key, Source, StepId, StepSpec};
-use muleteer_routing::health::Health;
+use muleteer_contract::{Contract, ParsedSpec};
+use muleteer_core::{CallId, Event, Fault, FaultKind, Key, StepId, StepSpec};
 use serde_json::Value;
 
-use super::{Ending, Identity, Run};
-use crate::Engine;
+use super::agenda::Task;
+use super::ending::EndReason;
+use super::requests::{AskedStep, StepCall};
+use super::{FileQuery, FoundFiles, Run};
+use crate::Saved;
 use crate::range::Zone;
 use crate::saved::SavedAnswer;
 
-/// What the run knows of the files that steps declare.
 #[derive(Default)]
-pub(super) struct Ledger {
-    /// Those of finished steps that were there when last seen.
-    present: BTreeSet<String>,
-    /// Those of steps before the range that are not there, each with its owner.
-    missing: Vec<String>,
-    /// The reused steps whose work was judged on disk, by the order in which they finished.
+pub(super) struct Reuse {
+    pub(super) saved: Saved,
+    /// The response to the latest file query.
+    pub(super) found: FoundFiles,
+    /// Saved answers that wait to be served, by the order in which they first finished.
+    replays: BTreeMap<u64, Replay>,
+    /// The declared files of answered steps that were present when last looked for.
+    watched_files: BTreeSet<String>,
+    /// The absent files of steps before the range, each with its step's id, for a message.
+    missing_files: Vec<String>,
+    /// By the order in which they finished.
     checked: BTreeMap<u64, CheckedStep>,
-    /// Steps whose saved answers are void as soon as anything is run in their place.
+    /// Steps whose saved answers are void as soon as any attempt starts.
     superseded: Vec<StepId>,
+}
+
+/// A saved answer that the source has asked for.
+pub(super) struct Replay {
+    pub(super) call: CallId,
+    pub(super) key: Key,
+    /// Absent for a timer.
+    pub(super) step: Option<StepId>,
+    pub(super) saved: SavedAnswer,
 }
 
 /// A step that a pass would answer from the journal, and whose contract judges its work on disk.
 #[derive(Debug)]
 pub struct CheckedStep {
-    /// Of its saved answer.
     pub key: Key,
     /// As the source asks for it now.
     pub spec: ParsedSpec,
 }
 
-impl Engine<'_> {
-    /// Those steps, in the order in which they finished. `source` is a second copy of its own.
-    ///
-    /// Nothing is run or journaled.
-    pub fn checked_steps<'a>(&'a self, source: Box<dyn Source + 'a>) -> Vec<CheckedStep> {
-        let preview = Engine {
-            source,
-            router: self.router,
-            health: Health::default(),
-            executor: self.executor.clone(),
-            chores: None,
-            place: self.place.clone(),
-            policy: self.policy.clone(),
-            limits: self.limits.clone(),
-            conventions: self.conventions.clone(),
-            range: self.range.clone(),
-            saved: self.saved.answers_only(),
-            notices: Vec::new(),
-        };
-        let now = Timestamp::now();
-        let run = Run::start(preview, Identity { name: String::new(), started_at: now }, 0, now);
-        run.ledger.checked.into_values().collect()
+impl Reuse {
+    pub(super) fn new(saved: Saved) -> Self {
+        Self { saved, ..Self::default() }
+    }
+
+    pub(super) fn queue(&mut self, replay: Replay) {
+        self.replays.insert(replay.saved.order, replay);
+    }
+
+    /// Watches the present files of a step that has its answer. Follows a query for those files.
+    pub(super) fn watch_files(&mut self, contract: Option<&Contract>) {
+        let present = declared_files(contract).filter(|path| self.found.in_project.contains(*path));
+        self.watched_files.extend(present.map(str::to_owned));
+    }
+
+    /// The files that `saved` needs and that are gone, unless a later step removed them.
+    fn lost_files<'a>(&self, step: &'a AskedStep, saved: &SavedAnswer) -> Vec<&'a str> {
+        let FoundFiles { in_project, in_worktree } = &self.found;
+        declared_files(step.spec.contract())
+            .filter(|path| !in_project.contains(*path) && !in_worktree.contains(*path))
+            .filter(|path| !self.saved.was_removed_after(path, saved))
+            .collect()
+    }
+
+    fn note_if_checked(&mut self, AskedStep { key, spec, .. }: &AskedStep, saved: &SavedAnswer) {
+        if !saved.is_stand_in && spec.contract().is_some_and(Contract::judges_content) {
+            self.checked.insert(saved.order, CheckedStep { key: key.clone(), spec: spec.clone() });
+        }
     }
 }
 
 impl Run<'_> {
-    /// The answer that spares `step` from being run, if it has one.
-    pub(super) fn answer_for(
-        &mut self,
-        step: &StepId,
-        key: &Key,
-        spec: &ParsedSpec,
-        contract: Option<&Contract>,
-        zone: Zone,
-    ) -> Option<SavedAnswer> {
-        let (saved, breach) = (self.saved.take_answer(key), self.saved.take_breach(key));
-        if zone == Zone::Before {
-            saved.iter().for_each(|saved| self.note_checked(key, spec, contract, saved));
-            if let Some(breach) = breach {
-                self.notice(format!(
-                    "step {step} is before the range, and a pass that includes it will run it again, because now {breach}"
+    /// The steps reused so far whose contracts judge files, in the order in which they finished.
+    pub fn into_checked_steps(self) -> Vec<CheckedStep> {
+        self.reuse.checked.into_values().collect()
+    }
+
+    pub(super) fn reuse_or_run(&mut self, step: AskedStep) {
+        let Some(saved) = self.saved_answer(&step) else { return self.go_live(step) };
+        let paths = declared_files(step.spec.contract()).map(str::to_owned).collect();
+        self.agenda.query_files(FileQuery { paths, worktree: saved.worktree.clone() });
+        self.agenda.push(Task::ReuseIfIntact(step, saved));
+    }
+
+    /// The answer that spares `step` from being run, provided that its files are present.
+    fn saved_answer(&mut self, step: &AskedStep) -> Option<SavedAnswer> {
+        let AskedStep { id, key, zone, .. } = step;
+        let saved = self.reuse.saved.take_answer(key);
+        let failure = self.reuse.saved.take_failed_check(key);
+        if *zone == Zone::Before {
+            if let Some(failure) = failure {
+                self.out.notice(format!(
+                    "step {id} is before the range, and a pass that includes it will run it again, \
+                     because now {failure}"
                 ));
-                self.record(Event::AnswerDiscarded { step: step.clone() });
+                self.out.record(Event::AnswerDiscarded { step: id.clone() });
             }
-            let answer = saved.unwrap_or_else(|| self.stand_in(step, spec));
-            let missing = self.missing_files(contract, &answer);
-            self.ledger
-                .missing
-                .extend(missing.into_iter().map(|path| format!("{path} (from step {step})")));
-            return Some(answer);
+            return saved.or_else(|| Some(self.stand_in(step)));
         }
         let saved = saved?;
-        if let Some(breach) = breach {
-            self.notice(format!("step {step} runs again, because now {breach}"));
-        } else if !self.ranger.range.afresh {
-            let missing = self.missing_files(contract, &saved);
-            if missing.is_empty() {
-                self.note_checked(key, spec, contract, &saved);
-                return Some(saved);
-            }
-            self.notice(format!(
-                "step {step} runs again, because it left {}, now missing or empty",
-                missing.join(", ")
-            ));
+        if let Some(failure) = failure {
+            self.out.notice(format!("step {id} runs again, because now {failure}"));
+        } else if !self.source.range.is_afresh() {
+            return Some(saved);
         }
-        self.ledger.superseded.push(step.clone());
+        self.reuse.superseded.push(id.clone());
         None
     }
 
-    fn note_checked(
-        &mut self,
-        key: &Key,
-        spec: &ParsedSpec,
-        contract: Option<&Contract>,
-        saved: &SavedAnswer,
-    ) {
-        if contract.is_some_and(Contract::judges_content) {
-            let step = CheckedStep { key: key.clone(), spec: spec.clone() };
-            self.ledger.checked.insert(saved.order, step);
-        }
-    }
-
     /// For a step before the range: whatever it last answered, and otherwise a sample.
-    fn stand_in(&mut self, step: &StepId, spec: &ParsedSpec) -> SavedAnswer {
-        let mut answer = self.saved.stand_in(step);
-        if answer.answer.is_null() {
-            self.notice(format!("step {step} is before the range and has no saved answer, so the script gets a sample"));
-            answer.answer = Arc::new(sample(step, spec, spec.contract()));
-        }
-        answer
-    }
-
-    fn missing_files(&self, contract: Option<&Contract>, saved: &SavedAnswer) -> Vec<String> {
-        let in_worktree = saved.worktree.as_ref().map(|root| {
-            let cwd =
-                root.join(self.bases.cwd.strip_prefix(&self.bases.root).unwrap_or(&self.bases.cwd));
-            Bases { cwd, root: root.clone(), project: None }
-        });
-        let is_present = |path: &str| {
-            in_worktree.iter().chain([&self.bases]).any(|bases| bases.is_present(path))
-        };
-        let declared = contract.into_iter().flat_map(Contract::declared_files);
-        declared
-            .filter(|path| !is_present(path) && !self.saved.was_removed_after(path, saved))
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Called once every saved answer has been served, and before anything is spent.
-    pub(super) fn insist_on_earlier_files(&mut self) {
-        if !self.ledger.missing.is_empty() {
-            let missing = std::mem::take(&mut self.ledger.missing).join(", ");
-            let fault = Fault::new(
-                FaultKind::MissingInput,
-                format!("the range needs files that are missing or empty: {missing}"),
-            );
-            self.end_with(Ending::Halted(
-                fault.hint("start the range at the step that writes them"),
+    fn stand_in(&mut self, AskedStep { id, spec, .. }: &AskedStep) -> SavedAnswer {
+        let mut saved = self.reuse.saved.stand_in(id);
+        if saved.answer.is_null() {
+            self.out.notice(format!(
+                "step {id} is before the range and has no saved answer, so the script gets a sample"
             ));
+            saved.answer = Arc::new(sample(id, spec, spec.contract()));
+        }
+        saved
+    }
+
+    /// Follows a query for the step's declared files.
+    pub(super) fn reuse_if_intact(&mut self, step: AskedStep, saved: SavedAnswer) {
+        let (id, lost) = (&step.id, self.reuse.lost_files(&step, &saved));
+        if step.zone == Zone::Before {
+            let missing = lost.iter().map(|path| format!("{path} (from step {id})"));
+            self.reuse.missing_files.extend(missing);
+        } else if !lost.is_empty() {
+            let lost = lost.join(", ");
+            self.out.notice(format!(
+                "step {id} runs again, because it left {lost}, now missing or empty"
+            ));
+            self.reuse.superseded.push(id.clone());
+            return self.go_live(step);
+        }
+        self.reuse.note_if_checked(&step, &saved);
+        self.reuse.watch_files(step.spec.contract());
+        let AskedStep { call, id, key, .. } = step;
+        self.source.calls.insert(call, StepCall { step: id.clone(), passed: saved.passed });
+        self.reuse.queue(Replay { call, key, step: Some(id), saved });
+    }
+
+    /// Shows a step that an earlier pass answered as part of this pass.
+    pub(super) fn recall(&mut self, call: CallId, spec: &StepSpec) {
+        let key = self.source.keys.step(spec);
+        let Some(saved) = self.reuse.saved.take_answer(&key) else { return };
+        let step = self.announce(spec, &key, None, None);
+        self.source.calls.insert(call, StepCall { step: step.clone(), passed: saved.passed });
+        self.spending.steps += 1;
+        self.out.record(Event::StepReused { step });
+    }
+
+    /// Serves the earliest of the saved answers that the source waits for.
+    pub(super) fn replay_next(&mut self) {
+        let next = std::iter::from_fn(|| self.reuse.replays.pop_first())
+            .find(|(_, replay)| replay.step.is_some() || self.timers.disarm(replay.call));
+        let Some((_, Replay { call, key, step, saved })) = next else { return };
+        self.spending.steps += usize::from(step.is_some());
+        self.out.record(match step {
+            Some(step) => Event::StepReused { step },
+            None => Event::TimerReplayed { key: key.clone() },
+        });
+        if saved.is_stand_in {
+            self.source.keys.lost(&key);
+        } else {
+            self.source.keys.answered(key);
+        }
+        self.source.spent = self.source.spent.max(saved.spent);
+        self.settle(call, Ok(Arc::unwrap_or_clone(saved.answer)));
+    }
+
+    /// Halts, before anything is spent, if a step before the range lacks its files.
+    pub(super) fn require_earlier_files(&mut self) {
+        if !self.reuse.missing_files.is_empty() {
+            let missing = std::mem::take(&mut self.reuse.missing_files).join(", ");
+            let message = format!("the range needs files that are missing or empty: {missing}");
+            let fault = Fault::new(FaultKind::MissingInput, message)
+                .hint("start the range at the step that writes them");
+            self.end_with(EndReason::Halted(fault));
         }
     }
 
-    /// Called as an attempt starts. Until then, a run that halts has lost nothing.
-    pub(super) fn supersede_answers(&mut self) {
-        for step in std::mem::take(&mut self.ledger.superseded) {
-            self.record(Event::AnswerDiscarded { step });
+    /// Called as an attempt starts. A run that halts before then has lost no answer.
+    pub(super) fn discard_superseded_answers(&mut self) {
+        for step in self.reuse.superseded.drain(..) {
+            self.out.record(Event::AnswerDiscarded { step });
         }
     }
 
-    /// A step has its answer, so its files are watched from now on.
-    pub(super) fn watch_files(&mut self, contract: Option<&Contract>) {
-        let declared = contract.into_iter().flat_map(Contract::declared_files);
-        self.ledger
-            .present
-            .extend(declared.filter(|path| self.bases.is_present(path)).map(str::to_owned));
+    /// Records the watched files that a step has removed, so that a resume does not see them as lost.
+    pub(super) fn look_for_removed_files(&mut self) {
+        let paths = self.reuse.watched_files.iter().cloned().collect();
+        self.agenda.query_files(FileQuery { paths, worktree: None });
+        self.agenda.push(Task::RecordRemovedFiles);
     }
 
-    /// Records which of them a step has removed, so that a resume does not take that for a loss.
-    pub(super) fn note_removed_files(&mut self) {
-        let removed: Vec<String> =
-            self.ledger.present.extract_if(.., |path| !self.bases.is_present(path)).collect();
+    pub(super) fn record_removed_files(&mut self) {
+        let Reuse { watched_files, found, .. } = &mut self.reuse;
+        let removed =
+            Vec::from_iter(watched_files.extract_if(.., |path| !found.in_project.contains(path)));
         if !removed.is_empty() {
-            self.record(Event::FilesRemoved(removed));
+            self.out.record(Event::FilesRemoved(removed));
         }
     }
 }
 
+pub(super) fn declared_files(contract: Option<&Contract>) -> impl Iterator<Item = &str> {
+    contract.into_iter().flat_map(Contract::declared_files)
+}
+
 /// An answer of the right shape for a step that is not run.
 pub fn sample(step: &StepId, spec: &StepSpec, contract: Option<&Contract>) -> Value {
-    let preflight = contract
-        .and_then(|contract| contract.preflight.as_ref())
-        .map(|_| Contract::preflight_answer(&[]));
-    preflight
-        .or_else(|| spec.schema.as_ref().map(muleteer_contract::sample))
-        .unwrap_or_else(|| format!("[sample answer of {step}]").into())
+    if contract.is_some_and(|contract| contract.preflight.is_some()) {
+        return Contract::preflight_answer(&[]);
+    }
+    match &spec.schema {
+        Some(schema) => muleteer_contract::sample(schema),
+        None => format!("[sample answer of {step}]").into(),
+    }
 }

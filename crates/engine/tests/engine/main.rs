@@ -1,143 +1,101 @@
-//! The engine on a real journal, with made-up sources and executors.
+//! The engine's rules, on the state machine alone. Only `driver` uses a runtime and a journal.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-mod children;
+mod bench;
+mod driver;
+mod escalation;
+mod files;
+mod health;
+mod ladder;
+mod limits;
+mod ranges;
 mod resume;
+mod routes;
+mod script;
 mod sources;
-mod verdicts;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
 use muleteer_config::{Catalog, Environment, Folders, Settings};
-use muleteer_contract::{Attempt, Executor};
-use muleteer_core::{Changes, Event, Host, Outcome, Place, Reply, Source, StepSpec};
-use muleteer_engine::{Engine, Limits, Saved};
-use muleteer_journal::{Journal, NewRun, RunView};
-use muleteer_routing::health::Health;
-use muleteer_routing::{Router, RoutingContext};
-use serde_json::Value;
-use tempfile::TempDir;
-use tokio_util::sync::CancellationToken;
+use muleteer_core::{StepSpec, Watchdogs};
+use muleteer_engine::Limits;
+use muleteer_journal::RunView;
+use muleteer_routing::{Overrides, Router, RoutingContext};
+use serde_json::json;
 
-const SETTINGS: &str = "
-[providers]
-wide = { api = 'openai-completions', base_url = 'https://wide.example' }
-narrow = { api = 'openai-completions', base_url = 'https://narrow.example', concurrency = 1 }
+/// `twin` shares the account of `acme`. An output token of `acme/small` or `acme/chat` is priced.
+const PROVIDERS: &str = "
+[providers.acme]
+api = 'openai-completions'
+base_url = 'https://acme.example'
+api_key = 'env:ACME_KEY'
+models.small.price = { input = 0, output = 1000 }
+models.chat.price = { input = 0, output = 1000 }
+
+[providers.twin]
+api = 'openai-completions'
+base_url = 'https://acme.example'
+api_key = 'env:ACME_KEY'
+
+[providers.other]
+api = 'openai-completions'
+base_url = 'https://other.example'
+
+[providers.narrow]
+api = 'openai-completions'
+base_url = 'https://narrow.example'
+concurrency = 1
+
+[groups.pair]
+routes = [{ model = 'acme/small' }, { model = 'other/backup' }]
 
 [programs.default]
-model = 'wide/m'
+model = 'acme/small'
 ";
 
-/// Only a deadlock waits it out.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// One run, and its journal.
-struct Bed {
-    home: TempDir,
-    router: Router,
-    limits: Limits,
+/// Routes the program `w`, with `settings` after [`PROVIDERS`].
+fn router(settings: &str, overrides: Overrides) -> Router {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::write(home.path().join("config.toml"), format!("{PROVIDERS}{settings}")).unwrap();
+    let variables = [("MULETEER_HOME".into(), home.path().into()), ("ACME_KEY".into(), "k".into())];
+    let environment: Environment = variables.into_iter().collect();
+    let folders = Folders::locate(&environment).unwrap();
+    let settings = Settings::load(&folders, home.path(), false).unwrap();
+    let catalog = Catalog::new(&settings, &environment, &folders).unwrap();
+    let runners = vec!["builtin".into(), "second".into()];
+    let context = RoutingContext { program: "w".into(), run: "r1".into(), overrides, runners };
+    Router::new(settings.into(), catalog.into(), &environment, context).unwrap()
 }
 
-/// An executor made from a function.
-struct Agent<F>(F);
-
-#[async_trait]
-impl<F, Work> Executor for Agent<F>
-where
-    F: Fn(Attempt, Arc<dyn Host>) -> Work + Send + Sync,
-    Work: Future<Output = Reply> + Send,
-{
-    async fn attempt(&self, attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
-        let result = self.0(attempt, host).await;
-        Outcome { result, history: Vec::new(), changes: Changes::default() }
-    }
-}
-
-impl Bed {
-    fn new(concurrency: usize) -> Self {
-        let home = TempDir::new().unwrap();
-        std::fs::write(home.path().join("config.toml"), SETTINGS).unwrap();
-        let environment: Environment =
-            [("MULETEER_HOME".into(), home.path().into())].into_iter().collect();
-        let folders = Folders::locate(&environment).unwrap();
-        let settings = Settings::load(&folders, home.path(), false).unwrap();
-        let catalog = Catalog::new(&settings, &environment, &folders).unwrap();
-        let context =
-            RoutingContext { runners: vec!["builtin".into()], ..RoutingContext::default() };
-        let router = Router::new(settings.into(), catalog.into(), &environment, context).unwrap();
-        let limits = Limits {
-            concurrency,
-            retries: 0,
-            max_turns: 1,
-            max_steps: usize::MAX,
-            max_output_tokens: None,
-            max_cost: None,
-            wait_for_quota: false,
-            keep_going: false,
-            watchdogs: Default::default(),
-        };
-        Self { home, router, limits }
-    }
-
-    /// Runs a pass to its end.
-    fn pass(&self, source: impl Source, executor: impl Executor + 'static) -> RunView {
-        self.pass_until(source, executor, usize::MAX)
-    }
-
-    /// Runs a pass, and drops it with all its attempts, as a crash would, after so many `events`.
-    fn pass_until(
-        &self,
-        source: impl Source,
-        executor: impl Executor + 'static,
-        mut events: usize,
-    ) -> RunView {
-        let project = self.home.path();
-        let run = NewRun {
-            project,
-            name: Some("r1"),
-            program: "test",
-            simulated: false,
-            fresh: false,
-            launch: Value::Null,
-        };
-        let mut journal = Journal::open(project).unwrap().claim(&run).unwrap();
-        let mut saved = Saved::default();
-        journal.replay(|record| saved.apply(&record.event)).unwrap();
-        let engine = Engine {
-            chores: None,
-            conventions: Default::default(),
-            range: Default::default(),
-            source: Box::new(source),
-            router: &self.router,
-            health: Health::default(),
-            executor: Arc::new(executor),
-            place: Place { root: project.into(), cwd: project.into() },
-            policy: Arc::default(),
-            limits: self.limits.clone(),
-            saved,
-            notices: Vec::new(),
-        };
-
-        let (mut view, crash, interrupt) =
-            (RunView::default(), CancellationToken::new(), CancellationToken::new());
-        let pass = engine.drive(&mut journal, &interrupt, |record| {
-            view.apply(&record);
-            events -= usize::from(events > 0 && !matches!(record.event, Event::StepAsked { .. }));
-            if events == 0 {
-                crash.cancel();
-            }
-        });
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let ended = runtime.block_on(async {
-            tokio::time::timeout(PATIENCE, crash.run_until_cancelled(pass)).await
-        });
-        ended.unwrap().transpose().unwrap();
-        view
+fn default_limits() -> Limits {
+    Limits {
+        concurrency: 16,
+        retries: 3,
+        max_turns: 100,
+        max_steps: usize::MAX,
+        max_output_tokens: None,
+        max_cost: None,
+        wait_for_quota: false,
+        keep_going: false,
+        watchdogs: Watchdogs::default(),
     }
 }
 
-fn step(prompt: &str, model: &str) -> StepSpec {
-    StepSpec { prompt: prompt.into(), model: Some(model.into()), ..StepSpec::default() }
+fn step(prompt: &str) -> StepSpec {
+    StepSpec { prompt: prompt.into(), ..StepSpec::default() }
+}
+
+fn step_on(model: &str, prompt: &str) -> StepSpec {
+    StepSpec { model: Some(model.into()), ..step(prompt) }
+}
+
+/// A step whose contract requires the file at `path`.
+fn step_writing(path: &str, prompt: &str) -> StepSpec {
+    StepSpec { contract: Some(json!({"artifacts": [path]})), ..step(prompt) }
+}
+
+fn statuses(view: &RunView) -> Vec<&'static str> {
+    view.steps.iter().map(|step| step.status.name()).collect()
+}
+
+fn error_message(view: &RunView) -> &str {
+    &view.error.as_ref().unwrap().message
 }

@@ -1,74 +1,86 @@
-//! Sources, and the ways in which they can fail to end.
+//! A source's other requests, and the ways in which it can fail to end.
 
 use std::time::Duration;
 
-use muleteer_core::{
-    Advance, CallId, Fault, FaultKind, Input, Request, RunStatus, Source, StepSpec,
-};
-use serde_json::Value;
+use muleteer_core::{Event, Request, RunStatus, Source, StepSpec};
+use muleteer_engine::run::RunInput;
+use muleteer_routing::Overrides;
+use serde_json::json;
 
-use crate::{Agent, Bed, step};
+use crate::bench::{Bench, echo};
+use crate::script::script;
+use crate::{error_message, router, step};
 
-/// Asks for all its steps at once, and returns their answers.
-pub(crate) struct FanOut {
-    steps: Vec<StepSpec>,
-    answers: Vec<Option<Value>>,
-}
-
-impl FanOut {
-    pub(crate) fn new(steps: Vec<StepSpec>) -> Self {
-        Self { answers: vec![None; steps.len()], steps }
-    }
-}
-
-impl Source for FanOut {
-    fn advance(&mut self, input: Input) -> Advance {
-        if let Input::Settle { call, reply, .. } = input {
-            self.answers[call.0 as usize] = Some(reply.unwrap_or_default());
-        }
-        let requests = self.steps.drain(..).zip(0..).map(|(spec, call)| ask(call, spec)).collect();
-        let answers: Option<Value> = self.answers.iter().cloned().collect();
-        Advance { requests, end: answers.map(Ok) }
-    }
-}
-
-pub(crate) fn ask(call: u32, spec: StepSpec) -> Request {
-    Request::Step { call: CallId(call), spec: spec.into(), flaw: None }
-}
-
-/// Makes the same requests whatever it is told, and never ends.
-struct Endless(fn(CallId) -> Vec<Request>, u32);
-
-impl Source for Endless {
-    fn advance(&mut self, _: Input) -> Advance {
-        self.1 += 1;
-        Advance { requests: self.0(CallId(self.1)), end: None }
-    }
-}
-
-fn failure(source: Endless) -> String {
-    let view = Bed::new(1).pass(source, Agent(|_, _| async { Ok(Value::Null) }));
+fn failure(source: Box<dyn Source>) -> String {
+    let view = Bench::new().pass(source, echo);
     assert_eq!(view.ended, Some(RunStatus::Failed));
-    view.error.unwrap().message
+    error_message(&view).to_owned()
 }
 
 #[test]
 fn an_endless_loop_of_timers_fails() {
-    let timers = |call| vec![Request::Timer { call, delay: Duration::ZERO }];
-    assert!(failure(Endless(timers, 0)).contains("10000 timers"));
+    let timers = script(async |s| {
+        loop {
+            s.timer(Duration::from_secs(1)).1.await?;
+        }
+    });
+    assert!(failure(timers).contains("10000 timers"));
+}
+
+#[test]
+fn an_endless_loop_of_malformed_steps_fails() {
+    let malformed = script(async |s| {
+        loop {
+            s.run(StepSpec { contract: Some(json!(7)), ..step("a") }).await.unwrap_err();
+        }
+    });
+    assert!(failure(malformed).contains("10000 calls that cannot run"));
 }
 
 #[test]
 fn a_cleared_timer_is_not_waited_for() {
-    let cleared =
-        |call| vec![Request::Timer { call, delay: Duration::MAX }, Request::ClearTimer(call)];
-    assert!(failure(Endless(cleared, 0)).contains("can never happen"));
+    let cleared = script(async |s| {
+        let (call, fired) = s.timer(Duration::MAX);
+        s.request(Request::ClearTimer(call));
+        fired.await
+    });
+    assert!(failure(cleared).contains("can never happen"));
 }
 
 #[test]
-fn an_attempt_that_cancels_itself_halts_the_run() {
-    let agent =
-        Agent(|_, _| async { Err(Fault::new(FaultKind::Cancelled, "its program was ended")) });
-    let view = Bed::new(1).pass(FanOut::new(vec![step("a", "wide/m")]), agent);
-    assert_eq!((view.ended, view.steps[0].attempts.len()), (Some(RunStatus::Failed), 1));
+fn a_verdict_is_recorded_once_across_resumes_unless_it_changes() {
+    let mut bench = Bench::new();
+    for passed in [false, false, true, true] {
+        let judge_twice = script(async |s| {
+            let (call, reply) =
+                s.call(|call| Request::Step { call, spec: step("a").into(), flaw: None });
+            let reply = reply.await;
+            s.request(Request::Judge { call, passed });
+            s.request(Request::Judge { call, passed });
+            reply
+        });
+        assert_eq!(bench.pass(judge_twice, echo).steps[0].passed, Some(passed));
+    }
+    let verdicts = bench.journal.iter().filter_map(|record| match record.event {
+        Event::StepJudged { passed, .. } => Some(passed),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(verdicts), [false, true]);
+}
+
+#[test]
+fn an_interrupted_pass_cancels_its_chore_and_ends_only_after_it() {
+    let (mut bench, router) = (Bench::new(), router("", Overrides::default()));
+    let merge = script(async |s| s.call(|call| Request::Chore { call, chore: "m".into() }).1.await);
+    let mut run = bench.begin(&router, merge);
+    let (call, _) = bench.tick(&mut run, [RunInput::Start]).chores.remove(0);
+
+    let stopping = bench.tick(&mut run, [RunInput::Interrupt]);
+    assert!(stopping.cancel && !stopping.finished);
+    let last = bench.tick(&mut run, [RunInput::ChoreEnded { call, reply: Ok(json!(null)) }]);
+    assert!(last.finished);
+    assert!(matches!(
+        last.records[0].event,
+        Event::PassEnded { status: RunStatus::Interrupted, .. }
+    ));
 }

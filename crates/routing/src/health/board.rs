@@ -13,13 +13,13 @@ const COOLDOWN: Duration = Duration::from_secs(30);
 /// The longest cooldown, and the block for a quota with no reset time. A longer Retry-After is a block too.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// How long even a step with no other route leaves a failed one alone.
-const BREATHER: Duration = Duration::from_millis(500);
+const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 /// After this, a probe that has not answered no longer keeps others back.
 const PROBE_LEASE: Duration = Duration::from_secs(30);
-/// RouteFailure that nobody has come back to for this long says nothing about today.
-const MEMORY: Duration = Duration::from_secs(3600);
+/// A failure that no run has come back to for this long is dropped.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
 
-/// Everything that is unwell.
+/// The routes, providers and keys that have failed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HealthBoard {
@@ -45,7 +45,6 @@ pub enum Scope {
 /// A cooldown or a block. It lasts until a probe succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RouteFailure {
-    /// What it covers.
     pub scope: Scope,
     /// The route's or the provider's name.
     pub name: String,
@@ -53,7 +52,7 @@ pub struct RouteFailure {
     pub account: String,
     /// The last failure.
     pub fault: Fault,
-    /// When that was.
+    /// When the last failure happened.
     pub since: Timestamp,
     /// When a probe is due.
     pub until: Timestamp,
@@ -73,17 +72,16 @@ struct Probe {
 /// A lowered limit on a provider's simultaneous attempts, in each run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Throttle {
-    /// The provider's name.
     pub provider: String,
-    /// The limit now.
     pub limit: usize,
-    /// How many attempts were running when it was first limited. Reaching this lifts the throttle.
+    /// How many attempts were running when the provider was first throttled. Reaching this lifts
+    /// the throttle.
     pub ceiling: usize,
-    /// When it lapses if nothing else happens.
+    /// When the throttle lapses if nothing else happens.
     pub until: Timestamp,
 }
 
-/// Which older blocks a run puts to the test instead of taking on trust.
+/// Which older blocks a pass probes. Under any other, it skips the route until the block ends.
 #[derive(Clone, Copy, Debug)]
 pub struct ProbePolicy {
     /// When the pass began. A key refused before then gets a probe.
@@ -95,28 +93,26 @@ pub struct ProbePolicy {
 /// Whether a route may be used now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Availability<'a> {
-    /// Yes.
     Healthy,
-    /// By one attempt, as a probe.
+    /// One attempt may use the route, as a probe.
     ProbeDue(&'a RouteFailure),
-    /// Not until another attempt's probe has answered.
+    /// Unusable until another attempt's probe has answered.
     Probing(&'a RouteFailure),
-    /// Only by a step that has no other route, as a probe, and not before [`RouteFailure::not_before`].
+    /// Only a step with no other route may probe, and not before [`RouteFailure::not_before`].
     Cooling(&'a RouteFailure),
-    /// Not until its quota returns.
+    /// Unusable until the quota returns.
     Spent(&'a RouteFailure),
-    /// Not in this run: its key was refused.
+    /// The key was refused, so the route is unusable in this pass.
     Refused(&'a RouteFailure),
 }
 
 impl RouteFailure {
-    /// Whether it is too long to wait out within a step.
+    /// Whether the failure lasts too long to wait out within a step.
     pub fn is_block(&self) -> bool {
         self.scope != Scope::Route
             || self.fault.retry_after().is_some_and(|wait| wait > LONGEST_WAIT)
     }
 
-    /// Whether a probe is on its way.
     pub fn is_being_probed(&self, now: Timestamp) -> bool {
         self.probe.is_some_and(|probe| now < probe.until)
     }
@@ -128,28 +124,29 @@ impl RouteFailure {
 }
 
 impl HealthBoard {
-    /// Whether `candidate` may be used now.
     pub fn availability(
         &self,
         candidate: &Candidate,
         now: Timestamp,
-        urgency: ProbePolicy,
+        policy: ProbePolicy,
     ) -> Availability<'_> {
-        let troubles = self.failures.iter().filter(|trouble| trouble.covers(candidate));
-        let standings = troubles.map(|trouble| {
-            let is_old = trouble.since < urgency.since;
-            match trouble.scope {
-                Scope::Key if !is_old => Availability::Refused(trouble),
-                _ if trouble.is_being_probed(now) => Availability::Probing(trouble),
-                Scope::Key => Availability::ProbeDue(trouble),
-                _ if now >= trouble.until || (trouble.is_block() && is_old && urgency.resumed) => {
-                    Availability::ProbeDue(trouble)
+        let failures = self.failures.iter().filter(|failure| failure.covers(candidate));
+        let availabilities = failures.map(|failure| {
+            let is_old = failure.since < policy.since;
+            match failure.scope {
+                Scope::Key if !is_old => Availability::Refused(failure),
+                _ if failure.is_being_probed(now) => Availability::Probing(failure),
+                Scope::Key => Availability::ProbeDue(failure),
+                _ if now >= failure.until || (failure.is_block() && is_old && policy.resumed) => {
+                    Availability::ProbeDue(failure)
                 }
-                _ if trouble.is_block() => Availability::Spent(trouble),
-                _ => Availability::Cooling(trouble),
+                _ if failure.is_block() => Availability::Spent(failure),
+                _ => Availability::Cooling(failure),
             }
         });
-        standings.max_by_key(|standing| standing.severity()).unwrap_or(Availability::Healthy)
+        availabilities
+            .max_by_key(|availability| availability.severity())
+            .unwrap_or(Availability::Healthy)
     }
 
     /// How many attempts one run may have at `candidate`'s provider.
@@ -158,44 +155,46 @@ impl HealthBoard {
         throttle.into_iter().chain(candidate.concurrency).min().unwrap_or(usize::MAX).max(1)
     }
 
-    /// The throttle on `provider`, if it has one.
     pub fn throttle(&self, provider: &str) -> Option<&Throttle> {
         self.throttles.iter().find(|throttle| throttle.provider == provider)
     }
 
-    /// Records that process `pid` is probing `candidate`.
-    pub fn start_probe(&mut self, candidate: &Candidate, pid: u32, now: Timestamp) {
-        self.covering(candidate).for_each(|trouble| {
-            trouble.probe = Some(Probe { pid, until: later(now, PROBE_LEASE) })
+    pub(super) fn start_probe(&mut self, candidate: &Candidate, pid: u32, now: Timestamp) {
+        self.covering(candidate).for_each(|failure| {
+            failure.probe = Some(Probe { pid, until: later(now, PROBE_LEASE) })
         });
     }
 
-    /// Records that a probe of `candidate` is over, whatever it found.
-    pub fn end_probe(&mut self, candidate: &Candidate) {
-        self.covering(candidate).for_each(|trouble| trouble.probe = None);
+    pub(super) fn end_probe(&mut self, candidate: &Candidate) {
+        self.covering(candidate).for_each(|failure| failure.probe = None);
     }
 
-    /// Records that a probe of `candidate` was answered.
-    pub fn recover(&mut self, candidate: &Candidate) {
-        self.failures.retain(|trouble| !trouble.covers(candidate));
+    pub(super) fn recover(&mut self, candidate: &Candidate) {
+        self.failures.retain(|failure| !failure.covers(candidate));
     }
 
     /// Records a failure of `candidate`. A poor answer or a bad request says nothing about health.
-    pub fn fail(&mut self, candidate: &Candidate, fault: &Fault, was_probe: bool, now: Timestamp) {
+    pub(super) fn fail(
+        &mut self,
+        candidate: &Candidate,
+        fault: &Fault,
+        was_probe: bool,
+        now: Timestamp,
+    ) {
         let Some(scope) = scope_of(fault.kind) else { return };
-        let place = self
+        let index = self
             .failures
             .iter()
-            .position(|trouble| trouble.scope == scope && trouble.covers(candidate));
-        let earlier = place.map(|place| self.failures.remove(place));
+            .position(|failure| failure.scope == scope && failure.covers(candidate));
+        let earlier = index.map(|index| self.failures.remove(index));
         // Requests that were already in flight fail together, and count as one.
         let failures =
             earlier.as_ref().map_or(1, |earlier| earlier.failures.saturating_add(was_probe.into()));
         let (rest, cooldown) = match (fault.retry_after(), scope) {
             (Some(wait), Scope::Route) => (wait, wait),
-            (Some(wait), _) => (wait.max(BREATHER), wait.max(BREATHER)),
+            (Some(wait), _) => (wait.max(SHORTEST_WAIT), wait.max(SHORTEST_WAIT)),
             (None, Scope::Route) => {
-                (BREATHER, (COOLDOWN * 2_u32.pow(failures.clamp(1, 8) - 1)).min(LONGEST_WAIT))
+                (SHORTEST_WAIT, (COOLDOWN * 2_u32.pow(failures.clamp(1, 8) - 1)).min(LONGEST_WAIT))
             }
             (None, _) => (LONGEST_WAIT, LONGEST_WAIT),
         };
@@ -216,7 +215,7 @@ impl HealthBoard {
     }
 
     /// Backs off from `provider`, which limited one attempt while `others` are still running there.
-    pub fn slow_down(&mut self, provider: &str, others: usize, now: Timestamp) {
+    pub(super) fn tighten_throttle(&mut self, provider: &str, others: usize, now: Timestamp) {
         let (limit, ceiling) = match self.throttle(provider) {
             Some(throttle) => (throttle.limit.min(others), throttle.ceiling),
             None => (others.div_ceil(2), others + 1),
@@ -231,8 +230,7 @@ impl HealthBoard {
         });
     }
 
-    /// Lets `provider` have one more attempt at once.
-    pub fn speed_up(&mut self, provider: &str) {
+    pub(super) fn ease_throttle(&mut self, provider: &str) {
         self.throttles.retain_mut(|throttle| {
             throttle.limit += usize::from(throttle.provider == provider);
             throttle.provider != provider || throttle.limit < throttle.ceiling
@@ -240,16 +238,16 @@ impl HealthBoard {
     }
 
     /// Drops what has lapsed, and the probes of processes that are gone.
-    pub(super) fn tidy(&mut self, now: Timestamp, is_alive: impl Fn(u32) -> bool) {
+    pub(super) fn drop_stale(&mut self, now: Timestamp, is_alive: impl Fn(u32) -> bool) {
         self.throttles.retain(|throttle| now < throttle.until);
-        self.failures.retain_mut(|trouble| {
-            trouble.probe = trouble.probe.filter(|probe| is_alive(probe.pid));
-            now < later(trouble.until, MEMORY)
+        self.failures.retain_mut(|failure| {
+            failure.probe = failure.probe.filter(|probe| is_alive(probe.pid));
+            now < later(failure.until, FORGET_AFTER)
         });
     }
 
     fn covering(&mut self, candidate: &Candidate) -> impl Iterator<Item = &mut RouteFailure> {
-        self.failures.iter_mut().filter(move |trouble| trouble.covers(candidate))
+        self.failures.iter_mut().filter(move |failure| failure.covers(candidate))
     }
 }
 
@@ -257,17 +255,17 @@ impl Availability<'_> {
     /// Why the route is not simply used, or nothing if it is healthy.
     pub fn reason(self) -> Option<String> {
         let clock = |at: Timestamp| at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let (state, trouble) = match self {
+        let (state, failure) = match self {
             Self::Healthy => return None,
-            Self::ProbeDue(trouble) => ("due for a probe".to_owned(), trouble),
-            Self::Probing(trouble) => ("being probed".to_owned(), trouble),
-            Self::Cooling(trouble) => {
-                (format!("cooling down until {}", clock(trouble.until)), trouble)
+            Self::ProbeDue(failure) => ("due for a probe".to_owned(), failure),
+            Self::Probing(failure) => ("being probed".to_owned(), failure),
+            Self::Cooling(failure) => {
+                (format!("cooling down until {}", clock(failure.until)), failure)
             }
-            Self::Spent(trouble) => (format!("blocked until {}", clock(trouble.until)), trouble),
-            Self::Refused(trouble) => ("its key was refused".to_owned(), trouble),
+            Self::Spent(failure) => (format!("blocked until {}", clock(failure.until)), failure),
+            Self::Refused(failure) => ("its key was refused".to_owned(), failure),
         };
-        Some(format!("{state}: {}", trouble.fault))
+        Some(format!("{state}: {}", failure.fault))
     }
 
     fn severity(self) -> u8 {

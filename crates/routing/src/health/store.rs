@@ -16,7 +16,7 @@ use super::HealthBoard;
 #[derive(Debug, Default)]
 pub struct Health {
     file: Option<PathBuf>,
-    /// The file as it was last seen. Its inode and time can both repeat, so only its bytes tell.
+    /// The bytes last read or written. An inode and a time can both repeat, so they cannot show a change.
     seen: Vec<u8>,
     board: HealthBoard,
 }
@@ -33,7 +33,7 @@ impl Health {
         &self.board
     }
 
-    /// Applies `change` to the latest board. It holds for this process even if it cannot be saved.
+    /// Applies `change` to the latest board. The change holds for this process even if it cannot be saved.
     pub fn update<T>(
         &mut self,
         now: Timestamp,
@@ -55,7 +55,7 @@ impl Health {
                 self.seen = json;
             }
         }
-        self.board.tidy(now, is_alive);
+        self.board.drop_stale(now, is_alive);
     }
 
     /// Does not wait for the disk, since lost health costs only a few requests.

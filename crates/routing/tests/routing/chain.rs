@@ -112,16 +112,39 @@ fn only_the_user_may_ask_an_unknown_model_to_think() {
 }
 
 #[test]
-fn overrides_can_be_refused() {
+fn allow_overrides_false_refuses_each_flag_and_variable_but_not_a_script() {
     let run = Run::on_acme("allow_overrides = false\nprograms.default.model = 'acme/a'");
+    assert_eq!(run.route(&any_step()), "builtin:acme/a");
     assert_eq!(run.route(&asking("acme/b")), "builtin:acme/b");
-    assert!(
-        run.clone()
-            .model("acme/b")
-            .refusal()
-            .starts_with("1:19: `allow_overrides = false` refuses --model")
-    );
-    assert!(run.variable("MULETEER_RUNNER", "other").refusal().contains("refuses MULETEER_RUNNER"));
+
+    let none = Overrides::default;
+    let flags = [
+        ("--model", Overrides { model: Some("acme/b".into()), ..none() }),
+        ("--group", Overrides { group: Some("g".into()), ..none() }),
+        ("--runner", Overrides { runner: Some("other".into()), ..none() }),
+        ("--thinking", Overrides { thinking: Some(Thinking::Low), ..none() }),
+        ("--alias", Overrides { aliases: [("opus".into(), "acme/b".into())].into(), ..none() }),
+    ];
+    let variables = [
+        ("MULETEER_MODEL", "acme/b"),
+        ("MULETEER_RUNNER", "other"),
+        ("MULETEER_SEQUENCE", "linear"),
+    ];
+    let flagged = flags.map(|(name, flags)| (name, run.clone().flags(flags)));
+    let varied = variables.map(|(name, value)| (name, run.clone().variable(name, value)));
+    for (name, run) in flagged.into_iter().chain(varied) {
+        let expected = format!("1:19: `allow_overrides = false` refuses {name}");
+        assert!(run.refusal().starts_with(&expected), "{}", run.refusal());
+    }
+}
+
+#[test]
+fn a_step_that_keeps_its_group_is_not_moved_by_a_flag() {
+    let run = Run::on_acme("groups.review.routes = [{ model = 'acme/own' }]").model("acme/flag");
+    let mut step = StepSpec { group: Some("review".into()), ..any_step() };
+    assert_eq!(run.route(&step), "builtin:acme/flag");
+    step.options.keeps_group = true;
+    assert_eq!(run.route(&step), "builtin:acme/own");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod chain;
 mod groups;
+mod health;
 mod names;
 
 use std::sync::Arc;

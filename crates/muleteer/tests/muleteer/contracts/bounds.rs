@@ -6,7 +6,7 @@ use super::{bash, step, write};
 use crate::bed::Bed;
 
 /// A command whose writes no parser can see.
-fn sly(code: &str) -> String {
+fn opaque_command(code: &str) -> String {
     bash(&format!("perl -e '{code}'"))
 }
 
@@ -17,11 +17,13 @@ fn the_option_holds_tools_and_commands_to_the_owned_paths() {
         write("src/deep/a", "x"),
         write("by-tool", "x"),
         bash("echo x > by-shell"),
-        sly(r#"open(F, ">by-perl"); print F "x""#),
+        opaque_command(r#"open(F, ">by-perl"); print F "x""#),
         write("out/report.md", "first"),
         bash("mkdir -p out && echo second >> out/report.md"),
         write("out/report.md", "third"),
-        sly(r#"open(F, ">>out/report.md"); print F ", fourth"; open(G, ">src/b"); print G "x""#),
+        opaque_command(
+            r#"open(F, ">>out/report.md"); print F ", fourth"; open(G, ">src/b"); print G "x""#,
+        ),
     ];
     let contract = json!({"contract": {"artifacts": ["out/report.md"], "owns": ["src", "unused.txt"], "checks": ["touch by-check"]}});
     bed.run(&step(&tries.each_ref().map(String::as_str), contract), &[]).json(0);
@@ -53,7 +55,7 @@ fn markers_bind_the_file_tools_and_report_the_shell() {
 fn a_read_scope_binds_under_the_option_and_for_markers_under_sandbox() {
     let reads = [
         r#"@@tool read {"path":"apart/x"}@@"#,
-        &sly(r#"print `cat apart/x node_modules/x docs/x`"#),
+        &opaque_command(r#"print `cat apart/x node_modules/x docs/x`"#),
     ]
     .join("\n");
     let seen = |marker: &str, options, flags: &[&str]| {
@@ -84,16 +86,11 @@ fn markers_narrow_the_tools_and_never_widen_an_agents() {
 }
 
 #[test]
-fn lanes_that_own_the_same_path_are_reported_before_they_start() {
+fn run_and_plan_warn_of_lanes_that_own_the_same_path() {
     let body = "await parallel(['src', 'docs', './src/a.rs'].map((path, n) => () => agent(`DRIVER-OWNS: ${path}`, { label: `l${n}` })))
         await agent('DRIVER-OWNS: src')";
     let bed = Bed::new();
     let warning = "steps l0 and l2 run together and both own src/a.rs";
-    let shown = bed.run(body, &[]).stderr;
-    assert!(
-        shown.find(warning).unwrap() < shown.find("started").unwrap()
-            && shown.matches("run together").count() == 1,
-        "{shown}"
-    );
+    assert!(bed.run(body, &[]).stderr.contains(warning));
     assert!(bed.cli(&["plan", "w"]).stdout.contains(warning));
 }

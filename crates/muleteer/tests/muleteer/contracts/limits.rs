@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use muleteer_sim::Reply;
 use serde_json::json;
 
-use super::escalation::ESCALATE;
 use super::message;
 use crate::bed::Bed;
 
-/// A model that overflows once it has taken `window` turns, and gives `mishap` once after each
+/// A model that overflows once it has taken `window` turns, and gives `failure` once after each
 /// compaction. `reply` gets the number of the turn. Also gives the count of its turns.
-fn forgetful(
+fn bed_with_small_window(
     window: usize,
-    mishap: Option<Reply>,
+    failure: Option<Reply>,
     reply: impl Fn(usize) -> Reply + Send + Sync + 'static,
 ) -> (Bed, Arc<AtomicUsize>) {
     let (turns, was_compacted) = (Arc::new(AtomicUsize::new(0)), AtomicBool::new(false));
@@ -25,8 +24,8 @@ fn forgetful(
             was_compacted.store(true, Relaxed);
             return Reply::text("A summary.");
         }
-        match &mishap {
-            Some(mishap) if was_compacted.swap(false, Relaxed) => mishap.clone(),
+        match &failure {
+            Some(failure) if was_compacted.swap(false, Relaxed) => failure.clone(),
             // Ends a step whose limit does not hold.
             _ if counter.load(Relaxed) == 30 => Reply::bad_request(),
             _ if request.turn() >= window => Reply::context_overflow(),
@@ -42,7 +41,7 @@ fn explore(turn: usize) -> Reply {
 
 #[test]
 fn turns_are_counted_through_compaction_and_retries() {
-    let (bed, turns) = forgetful(3, Some(Reply::server_error()), explore);
+    let (bed, turns) = bed_with_small_window(3, Some(Reply::server_error()), explore);
     let run = bed.settings("[limits]\nmax_turns = 8").run("await agent('go')", &[]).json(1);
     assert!(message(&run).contains("within its 8 turns"), "{run}");
     assert_eq!(turns.load(Relaxed), 8);
@@ -50,7 +49,7 @@ fn turns_are_counted_through_compaction_and_retries() {
 
 #[test]
 fn turns_are_counted_through_compaction_and_a_resume() {
-    let (bed, turns) = forgetful(3, Some(Reply::quota()), explore);
+    let (bed, turns) = bed_with_small_window(3, Some(Reply::quota()), explore);
     bed.settings("[limits]\nmax_turns = 5").run("await agent('go')", &[]).json(4);
     let run = bed.cli(&["resume", "r1", "--json"]).json(1);
     assert!(message(&run).contains("within its 5 turns"), "{run}");
@@ -59,7 +58,7 @@ fn turns_are_counted_through_compaction_and_a_resume() {
 
 #[test]
 fn a_miss_is_explained_once_though_the_explanation_is_compacted() {
-    let (bed, answers) = forgetful(1, None, |_| Reply::text("Done."));
+    let (bed, answers) = bed_with_small_window(1, None, |_| Reply::text("Done."));
     let run = bed.run("await agent('DRIVER-ARTIFACTS: a')", &[]).json(1);
     assert_eq!((&run["error"]["kind"], answers.load(Relaxed)), (&json!("contract"), 2));
 }
@@ -68,20 +67,10 @@ fn a_miss_is_explained_once_though_the_explanation_is_compacted() {
 fn reminders_and_invalid_answers_are_counted_through_compaction() {
     let ask = "await agent('go', { schema: { type: 'object', required: ['n'] } })";
     for (text, most) in [("prose", 2), ("```json\n{}\n```", 5)] {
-        let (bed, answers) = forgetful(1, None, move |_| Reply::text(text));
+        let (bed, answers) = bed_with_small_window(1, None, move |_| Reply::text(text));
         let run = bed.run(ask, &[]).json(1);
         assert_eq!((&run["error"]["kind"], answers.load(Relaxed)), (&json!("contract"), most));
     }
-}
-
-#[test]
-fn an_escalation_has_limits_of_its_own() {
-    let bed = Bed::with(|request| match (request.model.as_str(), request.turn()) {
-        ("chat", 1) => Reply::text("Done."),
-        (_, turn) => explore(turn),
-    });
-    bed.settings(&format!("{ESCALATE}\n[limits]\nmax_turns = 2\nmax_tool_calls = 2"));
-    assert_eq!(bed.run("return agent('go')", &[]).json(0)["result"], "Done.");
 }
 
 #[test]

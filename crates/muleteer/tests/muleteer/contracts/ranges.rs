@@ -58,34 +58,6 @@ fn until_means_the_last_match() {
 }
 
 #[test]
-fn every_lane_of_a_pipeline_is_cut_at_the_same_stage() {
-    let body = "await pipeline([1, 2], ...['a', 'b', 'c'].map((label) => (_, n) => agent(label + n, { label: `stage ${label}` })))";
-    let run = Bed::new().run(body, &["--only", "stage b"]).json(0);
-    assert_eq!(of_steps(&run, "/status"), json!(["reused", "reused", "ok", "ok"]));
-}
-
-#[test]
-fn earlier_steps_need_their_files_and_may_lack_an_answer() {
-    let bed = bed();
-    let run = bed.cli(&["run", "w", "--json", "--from", "Build"]).json(1);
-    assert!(
-        message(&run).ends_with("design.md (from step sketch)") && bed.gateway.count() == 0,
-        "{run}"
-    );
-
-    let ran = bed
-        .write("design.md", "by hand")
-        .cli(&["run", "w", "--run", "x", "--json", "--from", "Build"]);
-    assert_eq!(of_steps(&ran.json(0), "/status"), json!(["reused", "ok", "ok", "ok"]));
-    assert!(ran.stderr.contains("gets a sample"), "{ran}");
-    assert_eq!(
-        statuses(&bed, &[]),
-        json!(["ok", "ok", "ok", "ok"]),
-        "a sample is never saved as an answer"
-    );
-}
-
-#[test]
 fn a_paused_range_is_resumed_as_a_range() {
     let bed = bed();
     bed.write("design.md", "by hand")

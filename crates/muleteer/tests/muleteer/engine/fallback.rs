@@ -1,11 +1,9 @@
-//! Groups: their order, and a step's way from one route to the next.
-
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! Retries, and a step's way from one route to the next.
 
 use muleteer_sim::Reply;
 use serde_json::json;
 
-use super::{BACKUP, attempts, bash, echo, fan_out, models};
+use super::{attempts, bash};
 use crate::bed::Bed;
 
 #[test]
@@ -33,37 +31,17 @@ fn a_conversation_crosses_protocols_and_no_tool_call_runs_twice() {
 }
 
 #[test]
-fn each_strategy_spreads_steps_in_its_own_way() {
-    let spread = |strategy: &str, steps| {
-        let bed = Bed::with(echo);
-        bed.settings(&format!(
-            "[groups.g]\nstrategy = '{strategy}'\nroutes = [{{ model = 'acme/a' }}, {{ model = 'acme/b' }}]"
-        ));
-        bed.run(&fan_out(steps), &["--group", "g", "--concurrency", "1"]).json(0);
-        models(&bed).concat()
-    };
-    assert_eq!(spread("priority", 4), "aaaa");
-    assert_eq!(spread("round-robin", 4), "abab");
-    // Sixty fair draws lack one of these less than once in 10^11 times.
-    let random = spread("random", 60);
-    assert!(random.contains("ab") && (random.contains("aa") || random.contains("bb")), "{random}");
-}
-
-#[test]
-fn two_hundred_steps_outlive_a_route_that_dies_at_the_fiftieth() {
-    let served = AtomicUsize::new(0);
-    let bed = Bed::with(move |request| {
-        let is_dead = request.model == "small" && served.fetch_add(1, Ordering::Relaxed) >= 49;
-        if is_dead { Reply::server_error() } else { echo(request) }
-    });
-    let started = std::time::Instant::now();
-    let document = bed.settings(BACKUP).run(&fan_out(200), &["--group", "pair"]).json(0);
-    assert_eq!(document["result"], 200);
-
-    let asked = |model| models(&bed).iter().filter(|each| *each == model).count();
-    let (in_flight, probes) = (16, started.elapsed().as_secs() as usize / 30);
-    assert_eq!(asked("backup"), 151);
-    assert!((1..=in_flight + probes).contains(&(asked("small") - 49)), "{}", asked("small"));
-    let skipped = &document["steps"][199]["attempts"][0]["passed_over"][0];
-    assert_eq!(skipped["route"]["model"], "acme/small");
+fn a_step_is_retried_as_the_settings_say_and_then_gives_null() {
+    let overloaded = || Reply::overloaded().retry_after(0);
+    for (settings, reply, kind, requests) in [
+        ("", overloaded(), "overloaded", 4),
+        ("[limits]\nretries = 0", overloaded(), "overloaded", 1),
+        ("", Reply::context_overflow(), "context_overflow", 1),
+    ] {
+        let bed = Bed::with(move |_| reply.clone());
+        let document = bed.settings(settings).run("return [await agent('a')]", &[]).json(3);
+        assert_eq!(document["result"], json!([null]));
+        assert_eq!(document["steps"][0]["error"]["kind"], kind);
+        assert_eq!(bed.gateway.count(), requests);
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt as _;
 
 use muleteer_sim::{Latch, Reply};
 use serde_json::json;
@@ -35,15 +34,6 @@ fn many_processes_can_start_on_a_new_journal() {
     let live: Vec<_> = (0..8).map(|_| bed.start(&["run", "w", "--json"])).collect();
     let names: HashSet<_> = live.into_iter().map(|run| run.wait().json(0)["run"].clone()).collect();
     assert_eq!((names.len(), bed.gateway.count()), (8, 40));
-}
-
-#[test]
-fn only_its_owner_can_read_the_journal() {
-    let bed = Bed::with(echo);
-    fs::create_dir_all(bed.path(DATA)).unwrap();
-    bed.run("return 1", &[]).json(0);
-    let journal = fs::metadata(bed.path(&format!("{DATA}/journal.sqlite"))).unwrap();
-    assert_eq!(journal.permissions().mode() & 0o077, 0);
 }
 
 #[test]

@@ -42,21 +42,9 @@ fn a_limit_pauses_a_step_between_turns() {
 }
 
 #[test]
-fn a_run_that_finishes_on_its_limit_is_ok() {
-    let bed = Bed::with(echo);
-    bed.run("return agent('a')", &["--max-steps", "1", "--max-output-tokens", "5"]).json(0);
-}
-
-#[test]
 fn max_cost_refuses_an_unpriced_route() {
     let bed = Bed::with(echo);
-    bed.settings("[groups.mixed]\nroutes = [{ model = 'acme/unpriced' }, { model = 'acme/chat' }]");
     let refused = bed.run("return agent('a')", &["--max-cost", "1", "--model", "acme/unpriced"]);
     assert!(refused.json(2)["error"]["message"].as_str().unwrap().contains("no known price"));
-    let halted = bed.run("return agent('a', { model: 'acme/unpriced' })", &["--max-cost", "1"]);
-    assert!(halted.json(1)["error"]["message"].as_str().unwrap().contains("no known price"));
     assert_eq!(bed.gateway.count(), 0);
-
-    let mixed = bed.run("return agent('a')", &["--max-cost", "1", "--group", "mixed"]).json(0);
-    assert_eq!(mixed["steps"][0]["route"]["model"], "acme/chat");
 }

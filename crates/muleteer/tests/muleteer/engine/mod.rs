@@ -6,7 +6,6 @@ mod crash;
 mod fallback;
 mod health;
 mod journal;
-mod ladder;
 mod limits;
 mod newer;
 mod resume;
@@ -81,8 +80,8 @@ fn attempts(step: &Value) -> Value {
     attempts.map(|attempt| json!([attempt["route"]["model"], attempt["fault"]["kind"]])).collect()
 }
 
-/// What is on the health board: each trouble's scope, and `throttle` for each throttle.
-fn unwell(bed: &Bed) -> Vec<String> {
+/// What is on the health board: each failure's scope, and `throttle` for each throttle.
+fn health_entries(bed: &Bed) -> Vec<String> {
     let Ok(json) = std::fs::read(bed.path(&format!("{DATA}/health.json"))) else { return vec![] };
     let board: Value = serde_json::from_slice(&json).unwrap();
     let troubles = board["troubles"].as_array().unwrap().iter();

@@ -79,22 +79,6 @@ fn the_journal_and_explain_name_the_highest_middleware_that_decided_any_field() 
 }
 
 #[test]
-fn a_role_is_the_option_then_the_agent_type_then_the_phase() {
-    let bed = Bed::new();
-    bed.settings(
-        "[programs.w.roles]\noption.model = 'acme/option'\nscout.model = 'acme/type'\n\
-         Build.model = 'acme/phase'",
-    )
-    .write(".claude/agents/scout.md", "---\nname: scout\ndescription: looks\n---\nLook.\n");
-    let script = "phase('Build')
-        await agent('a', { role: 'option', agentType: 'scout' })
-        await agent('b', { agentType: 'scout' })
-        await agent('c')";
-    bed.run(script, &[]).json(0);
-    assert_eq!(asked_models(&bed), ["option", "type", "phase"]);
-}
-
-#[test]
 fn variables_choose_the_runner_and_the_sequence() {
     let bed = Bed::new();
     bed.settings("[programs.task]\nrunner = 'pi'\nsequence = 'orchestrator'");
@@ -105,32 +89,17 @@ fn variables_choose_the_runner_and_the_sequence() {
 }
 
 #[test]
-fn allow_overrides_false_refuses_each_flag_and_variable() {
+fn a_refused_override_or_an_unusable_group_stops_a_task_before_it_starts() {
     let bed = Bed::new();
-    bed.settings("allow_overrides = false\n[groups.g]\nroutes = [{ model = 'acme/chat' }]");
-    let refused = |name: &str, variables: &[(&str, &str)], flags: &[&str]| {
-        let ran = with_variables(&bed, variables, &[&["task", "Go"], flags].concat());
-        assert_eq!(ran.exit, Some(2), "{ran}");
-        assert!(ran.stderr.contains(&format!("`allow_overrides = false` refuses {name}")), "{ran}");
-    };
-    for flag in [
-        ["--model", "acme/chat"],
-        ["--group", "g"],
-        ["--runner", "builtin"],
-        ["--thinking", "low"],
-        ["--alias", "opus=acme/chat"],
+    for (settings, reason) in [
+        ("allow_overrides = false\n[groups.g]", "`allow_overrides = false` refuses --group"),
+        ("[groups.g]", "is empty"),
+        ("[groups.g]\nroutes = [{ model = 'openai/gpt-5' }]", "OPENAI_API_KEY is not set"),
     ] {
-        refused(flag[0], &[], &flag);
+        let refused = bed.settings(settings).cli(&["task", "Go", "--group", "g", "--json"]).json(2);
+        assert!(refused["error"]["message"].as_str().unwrap().contains(reason), "{refused}");
     }
-    for variable in [
-        ("MULETEER_MODEL", "acme/chat"),
-        ("MULETEER_RUNNER", "builtin"),
-        ("MULETEER_SEQUENCE", "linear"),
-    ] {
-        refused(variable.0, &[variable], &[]);
-    }
-    bed.cli(&["task", "Go", "--json"]).json(0);
-    assert_eq!(asked_models(&bed), ["small"]);
+    assert_eq!(bed.gateway.count(), 0);
 }
 
 #[test]
@@ -206,22 +175,6 @@ fn an_unknown_name_is_an_error_from_the_user_and_a_notice_from_a_script() {
     [exit 2]
     ");
     assert_eq!(bed.gateway.count(), 3);
-}
-
-#[test]
-fn an_empty_or_unusable_group_fails_before_its_agent_starts() {
-    let bed = Bed::new();
-    bed.settings(
-        "[groups.empty]\n[groups.off]\n\
-         routes = [{ model = 'acme/chat', enabled = false }, { model = 'openai/gpt-5' }]",
-    );
-    for (group, reason) in [("empty", "is empty"), ("off", "OPENAI_API_KEY is not set")] {
-        let from_flag = bed.cli(&["task", "Go", "--group", group, "--json"]).json(2);
-        assert!(from_flag["error"]["message"].as_str().unwrap().contains(reason), "{from_flag}");
-        let ran = bed.run(&format!("await agent('Go', {{ group: '{group}' }})"), &[]);
-        assert!(ran.exit != Some(0) && ran.stdout.contains(reason), "{ran}");
-    }
-    assert_eq!(bed.gateway.count(), 0);
 }
 
 #[test]

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use muleteer_contract::{Attempt, Executor};
-use muleteer_core::{Fault, FaultKind, Host, RunStatus, StepStatus};
+use muleteer_core::{Fault, FaultKind, Host, RunStatus, Source, StepStatus};
 use serde_json::json;
 
-use crate::sources::FanOut;
-use crate::{Agent, Bed, step};
+use super::{Agent, Bed};
+use crate::script::together;
+use crate::step_on;
 
 /// Counts the attempts that are at work, and keeps the highest count.
 #[derive(Default)]
@@ -28,7 +29,7 @@ impl Gauge {
 }
 
 /// A step whose prompt is a depth above zero spawns two on `model`. Each answers with its tree's size.
-fn family(model: &'static str, narrow: Arc<Gauge>) -> impl Executor {
+fn spawner(model: &'static str, narrow: Arc<Gauge>) -> impl Executor {
     Agent(move |attempt: Attempt, host: Arc<dyn Host>| {
         let gauge = if attempt.route.model == "narrow/m" { narrow.clone() } else { Arc::default() };
         async move {
@@ -36,7 +37,7 @@ fn family(model: &'static str, narrow: Arc<Gauge>) -> impl Executor {
             let Some(depth) = attempt.spec.prompt.parse::<u32>().unwrap().checked_sub(1) else {
                 return Ok(json!(1));
             };
-            let child = || host.spawn(step(&depth.to_string(), model));
+            let child = || host.spawn(step_on(model, &depth.to_string()));
             let (left, right) = tokio::try_join!(child(), child())?;
             gauge.work(20).await;
             Ok(json!(1 + left.as_u64().unwrap() + right.as_u64().unwrap()))
@@ -44,18 +45,18 @@ fn family(model: &'static str, narrow: Arc<Gauge>) -> impl Executor {
     })
 }
 
-fn parents(count: usize, model: &str) -> FanOut {
-    FanOut::new(vec![step("2", model); count])
+fn parents(count: usize, model: &str) -> Box<dyn Source> {
+    together(vec![step_on(model, "2"); count])
 }
 
 #[test]
 fn waiting_parents_never_starve_their_children_or_crowd_a_provider() {
     for concurrency in [1, 3] {
-        for parent in ["wide/m", "narrow/m"] {
-            for child in ["wide/m", "narrow/m"] {
+        for parent in ["other/m", "narrow/m"] {
+            for child in ["other/m", "narrow/m"] {
                 let narrow = Arc::<Gauge>::default();
                 let view =
-                    Bed::new(concurrency).pass(parents(3, parent), family(child, narrow.clone()));
+                    Bed::new(concurrency).pass(parents(3, parent), spawner(child, narrow.clone()));
                 assert_eq!(view.result, json!([7, 7, 7]));
                 assert_eq!(view.steps.iter().filter(|step| step.parent.is_some()).count(), 18);
                 assert!(narrow.peak.load(Ordering::Relaxed) <= 1, "{concurrency} {parent} {child}");
@@ -66,16 +67,16 @@ fn waiting_parents_never_starve_their_children_or_crowd_a_provider() {
 
 #[test]
 fn a_run_pauses_while_parents_wait_and_then_resumes() {
-    for model in ["wide/m", "narrow/m"] {
+    for model in ["other/m", "narrow/m"] {
         let mut bed = Bed::new(2);
         bed.limits.max_steps = 4;
-        let paused = bed.pass(parents(2, model), family(model, Arc::default()));
+        let paused = bed.pass(parents(2, model), spawner(model, Arc::default()));
         assert_eq!(paused.ended, Some(RunStatus::Paused));
         assert_eq!(paused.steps[0].status, StepStatus::Pending);
 
         bed.limits.max_steps = 100;
         assert_eq!(
-            bed.pass(parents(2, model), family(model, Arc::default())).result,
+            bed.pass(parents(2, model), spawner(model, Arc::default())).result,
             json!([7, 7])
         );
     }
@@ -91,12 +92,12 @@ fn a_parent_hears_of_a_lost_child_but_not_of_one_that_halts_the_run() {
             if attempt.spec.prompt == "child" {
                 return Err(Fault::new(kind, "no"));
             }
-            match host.spawn(step("child", "wide/m")).await.unwrap_err() {
+            match host.spawn(step_on("other/m", "child")).await.unwrap_err() {
                 fault if fault.kind == FaultKind::Cancelled => Err(fault),
                 fault => Ok(json!(fault.kind)),
             }
         });
-        let view = Bed::new(1).pass(parents(1, "wide/m"), agent);
+        let view = Bed::new(1).pass(parents(1, "other/m"), agent);
         assert_eq!((view.ended, view.result), (Some(status), heard));
     }
 }

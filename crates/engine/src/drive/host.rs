@@ -1,4 +1,4 @@
-//! The engine's end of the host seam: a mailbox.
+//! The engine's implementation of [`Host`]: each call is a message to the driver.
 
 use async_trait::async_trait;
 use muleteer_core::{AttemptEvent, Fault, FaultKind, Flow, Host, Outcome, Reply, StepSpec};
@@ -7,48 +7,47 @@ use tokio_util::sync::CancellationToken;
 
 use crate::run::StepNo;
 
-/// What an attempt sends to the engine.
-pub(crate) enum Mail {
+pub(super) enum HostMessage {
     Event(AttemptEvent, oneshot::Sender<Flow>),
     Spawn(Box<StepSpec>, oneshot::Sender<Reply>),
     Ended(Box<Outcome>),
 }
 
-/// One attempt's host. Each sender waits for its reply, which bounds the channel.
-pub(crate) struct Mailbox {
-    pub(crate) step: StepNo,
-    pub(crate) outbox: mpsc::UnboundedSender<(StepNo, Mail)>,
-    pub(crate) cancel: CancellationToken,
+/// One attempt's host. Every call waits for its reply, which bounds the channel.
+pub(super) struct AttemptHost {
+    pub(super) step: StepNo,
+    pub(super) sender: mpsc::UnboundedSender<(StepNo, HostMessage)>,
+    pub(super) cancel: CancellationToken,
 }
 
-impl Mailbox {
-    pub(crate) fn send(&self, mail: Mail) {
-        // The engine outlives its attempts.
-        let _ = self.outbox.send((self.step, mail));
+impl AttemptHost {
+    pub(super) fn send(&self, message: HostMessage) {
+        // The driver outlives its attempts.
+        let _ = self.sender.send((self.step, message));
     }
 }
 
 #[async_trait]
-impl Host for Mailbox {
+impl Host for AttemptHost {
     async fn emit(&self, event: AttemptEvent) -> Flow {
-        let precedes_nothing = match &event {
+        let precedes_no_action = match &event {
             AttemptEvent::Tree(report) => report.open.is_empty(),
             event => matches!(event, AttemptEvent::Notice(_) | AttemptEvent::Project(_)),
         };
         let (receipt, recorded) = oneshot::channel();
-        self.send(Mail::Event(event, receipt));
+        self.send(HostMessage::Event(event, receipt));
         match recorded.await {
             Ok(flow) => flow,
-            // Nothing acts on it, and an attempt may give it while it clears up.
-            Err(_) if precedes_nothing => Flow::Pause,
-            // It is not durable, so nothing may act on it. The attempt is being cancelled.
+            // The journal has failed. An attempt emits these events while it clears up.
+            Err(_) if precedes_no_action => Flow::Pause,
+            // The event is not durable, so nothing may act on it. The attempt is being cancelled.
             Err(_) => std::future::pending().await,
         }
     }
 
     async fn spawn(&self, child: StepSpec) -> Reply {
         let (reply, answered) = oneshot::channel();
-        self.send(Mail::Spawn(Box::new(child), reply));
+        self.send(HostMessage::Spawn(Box::new(child), reply));
         // A child that halts the run never answers, and its parent must not work on without it.
         tokio::select! {
             biased;

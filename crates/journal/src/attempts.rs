@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use muleteer_core::{Arm, Event, FaultKind, Key, Record, StepId, Usage};
 use rusqlite::Connection;
 
-use crate::store::Trouble;
+use crate::store::BoxError;
 use crate::{Assignment, RunEntry};
 
-/// It needs nothing from earlier passes. A reused step has no attempt, and so is never counted again.
+/// Holds only the current pass. A reused step has no attempt, and so is never counted again.
 #[derive(Debug, Default)]
-pub(crate) struct Meter {
+pub(crate) struct AttemptTable {
     arm: Option<Arm>,
     steps: HashMap<StepId, Step>,
 }
@@ -21,7 +21,7 @@ struct Step {
     key: Key,
     role: Option<String>,
     bound: bool,
-    /// Its latest, until the step ends.
+    /// The latest attempt, until the step ends.
     attempt: Option<Box<Row>>,
 }
 
@@ -36,14 +36,14 @@ struct Row {
     answered: Option<bool>,
 }
 
-impl Meter {
+impl AttemptTable {
     /// Takes in the event that has just been inserted into `db`.
-    pub(crate) fn take(
+    pub(crate) fn apply(
         &mut self,
         db: &Connection,
         run: &RunEntry,
         record: &Record,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), BoxError> {
         match &record.event {
             Event::PassStarted { rollout } => {
                 *self = Self { arm: rollout.clone(), ..Self::default() }
@@ -97,7 +97,7 @@ impl Row {
         Self { id, assignment, started_at: at, at, usage, fault: None, answered: None }
     }
 
-    /// Says whether that changed it.
+    /// Returns whether the row has changed.
     fn apply(&mut self, Record { at, event }: &Record) -> bool {
         match event {
             // Saved turn by turn, since an attempt that is killed has still been paid for.
@@ -115,7 +115,7 @@ impl Row {
         true
     }
 
-    fn save(&self, db: &Connection, run: &RunEntry, step: &Key) -> Result<(), Trouble> {
+    fn save(&self, db: &Connection, run: &RunEntry, step: &Key) -> Result<(), BoxError> {
         let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
         let (tokens, at) = (self.usage.tokens, self.at.as_millisecond());
         let mut replace = db.prepare_cached(

@@ -1,0 +1,150 @@
+//! The attempts and chores that are running, and the channels that lead to them.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt as _;
+use muleteer_contract::{Attempt, Executor};
+use muleteer_core::{CallId, Changes, Fault, FaultKind, Flow, Outcome, Reply};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::Chores;
+use super::host::{AttemptHost, HostMessage};
+use crate::run::{Effects, RunInput, SpawnId, StepNo};
+
+const MESSAGES_PER_COMMIT: usize = 256;
+
+pub(super) struct Tasks {
+    executor: Arc<dyn Executor>,
+    chores: Option<Arc<dyn Chores>>,
+    cancel: CancellationToken,
+    running_attempts: usize,
+    running_chores: JoinSet<(CallId, Reply)>,
+    sender: mpsc::UnboundedSender<(StepNo, HostMessage)>,
+    receiver: mpsc::UnboundedReceiver<(StepNo, HostMessage)>,
+    /// The attempts that wait to hear that their event is durable.
+    receipts: Vec<oneshot::Sender<Flow>>,
+    /// The attempts that wait for a child's answer.
+    parents: HashMap<SpawnId, oneshot::Sender<Reply>>,
+    spawns: usize,
+}
+
+impl Tasks {
+    pub(super) fn new(executor: Arc<dyn Executor>, chores: Option<Arc<dyn Chores>>) -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self {
+            executor,
+            chores,
+            cancel: CancellationToken::new(),
+            running_attempts: 0,
+            running_chores: JoinSet::new(),
+            sender,
+            receiver,
+            receipts: Vec::new(),
+            parents: HashMap::new(),
+            spawns: 0,
+        }
+    }
+
+    /// Call this only once the records of `effects` are durable.
+    pub(super) fn carry_out(&mut self, effects: Effects) {
+        if effects.cancel {
+            self.cancel.cancel();
+        }
+        // A send fails only if its attempt has stopped listening.
+        for receipt in self.receipts.drain(..) {
+            let _ = receipt.send(effects.flow);
+        }
+        for (spawn, reply) in effects.replies {
+            if let Some(parent) = self.parents.remove(&spawn) {
+                let _ = parent.send(reply);
+            }
+        }
+        for (step, attempt) in effects.attempts {
+            self.start_attempt(step, attempt);
+        }
+        for (call, chore) in effects.chores {
+            self.start_chore(call, chore);
+        }
+    }
+
+    /// Waits until a chore ends or an attempt reports. Dropping the future loses nothing.
+    pub(super) async fn next_inputs(&mut self) -> Vec<RunInput> {
+        let mut messages = Vec::new();
+        tokio::select! {
+            biased;
+            Some(Ok((call, reply))) = self.running_chores.join_next() => {
+                vec![RunInput::ChoreEnded { call, reply }]
+            }
+            _ = self.receiver.recv_many(&mut messages, MESSAGES_PER_COMMIT) => {
+                messages.into_iter().map(|(step, message)| self.input_of(step, message)).collect()
+            }
+        }
+    }
+
+    /// Stops every attempt and chore and waits for it, recording nothing.
+    pub(super) async fn abandon(mut self) {
+        self.cancel.cancel();
+        // An attempt that is clearing up would otherwise wait for its receipt for ever.
+        self.receipts.clear();
+        self.running_chores.join_all().await;
+        while self.running_attempts > 0
+            && let Some((_, message)) = self.receiver.recv().await
+        {
+            self.running_attempts -= usize::from(matches!(message, HostMessage::Ended(_)));
+        }
+    }
+
+    /// Keeps the message's channel, so that the run gets plain data.
+    fn input_of(&mut self, step: StepNo, message: HostMessage) -> RunInput {
+        match message {
+            HostMessage::Event(event, receipt) => {
+                self.receipts.push(receipt);
+                RunInput::Progress { step, event }
+            }
+            HostMessage::Spawn(spec, reply) => {
+                self.spawns += 1;
+                let spawn = SpawnId(self.spawns);
+                self.parents.insert(spawn, reply);
+                RunInput::Spawn { parent: step, spawn, spec }
+            }
+            HostMessage::Ended(outcome) => {
+                self.running_attempts -= 1;
+                RunInput::AttemptEnded { step, outcome }
+            }
+        }
+    }
+
+    fn start_attempt(&mut self, step: StepNo, attempt: Attempt) {
+        self.running_attempts += 1;
+        let (executor, sender) = (self.executor.clone(), self.sender.clone());
+        let host = Arc::new(AttemptHost { step, sender, cancel: self.cancel.clone() });
+        tokio::spawn(async move {
+            let attempted = AssertUnwindSafe(executor.attempt(attempt, host.clone()));
+            let outcome = attempted.catch_unwind().await.unwrap_or_else(|_| Outcome {
+                result: Err(defect("attempt")),
+                history: Vec::new(),
+                changes: Changes::default(),
+            });
+            host.send(HostMessage::Ended(Box::new(outcome)));
+        });
+    }
+
+    fn start_chore(&mut self, call: CallId, chore: Value) {
+        let (chores, cancel) = (self.chores.clone(), self.cancel.clone());
+        self.running_chores.spawn(async move {
+            let Some(chores) = chores else { return (call, Err(defect("chore"))) };
+            let reply = AssertUnwindSafe(chores.perform(chore, &cancel)).catch_unwind().await;
+            (call, reply.unwrap_or_else(|_| Err(defect("chore"))))
+        });
+    }
+}
+
+fn defect(work: &str) -> Fault {
+    Fault::new(FaultKind::Internal, format!("a defect in Muleteer ended this {work}"))
+        .hint("please report it")
+}

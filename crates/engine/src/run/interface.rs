@@ -1,0 +1,114 @@
+//! What passes between a [`Run`](super::Run) and its driver. All of it is plain data.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use muleteer_contract::Attempt;
+use muleteer_core::{AttemptEvent, CallId, Flow, Outcome, Record, Reply, StepSpec};
+use muleteer_routing::health::{HealthBoard, HealthChange, HealthUpdate};
+use serde_json::Value;
+
+/// A live step's number within its pass. Steps are numbered in the order in which they were asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StepNo(pub(super) usize);
+
+/// The driver's name for one request for a child step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SpawnId(pub usize);
+
+#[derive(Debug)]
+pub enum RunInput {
+    /// Starts the source. Applied once, before the first tick.
+    Start,
+    /// Route health as all processes now see it.
+    Health(HealthBoard),
+    /// The attempt waits until the event is durable, and then gets [`Effects::flow`].
+    Progress {
+        step: StepNo,
+        event: AttemptEvent,
+    },
+    /// The parent waits until `spawn` is among the [`Effects::replies`].
+    Spawn {
+        parent: StepNo,
+        spawn: SpawnId,
+        spec: Box<StepSpec>,
+    },
+    AttemptEnded {
+        step: StepNo,
+        outcome: Box<Outcome>,
+    },
+    ChoreEnded {
+        call: CallId,
+        reply: Reply,
+    },
+    /// The user has stopped the run.
+    Interrupt,
+    /// Ends a batch of inputs: fires due timers, starts the steps that have room, and may end the pass.
+    Tick,
+}
+
+/// I/O that the run needs before it can go on. It does not wait for the journal.
+#[derive(Debug)]
+pub enum Query {
+    /// Needs [`Response::Files`].
+    Files(FileQuery),
+    /// Needs [`Response::Health`], from applying the change as of that time under the shared lock.
+    ChangeHealth(Box<HealthChange>, Timestamp),
+}
+
+#[derive(Debug)]
+pub enum Response {
+    Files(FoundFiles),
+    Health(HealthUpdate),
+}
+
+/// Asks which declared files are present, which means that they exist and are not empty.
+#[derive(Debug)]
+pub struct FileQuery {
+    /// As contracts write them.
+    pub paths: Vec<String>,
+    /// The root of a worktree to look in, besides the project.
+    pub worktree: Option<PathBuf>,
+}
+
+/// The present ones among [`FileQuery::paths`].
+#[derive(Debug, Default)]
+pub struct FoundFiles {
+    pub in_project: BTreeSet<String>,
+    pub in_worktree: BTreeSet<String>,
+}
+
+/// What the driver must do, in this order.
+#[derive(Debug)]
+pub struct Effects {
+    /// Must be durable before anything below is done.
+    pub records: Vec<Record>,
+    /// The pass is over, and nothing is running.
+    pub finished: bool,
+    /// Stop every attempt and chore.
+    pub cancel: bool,
+    /// What to tell each attempt whose event has just become durable.
+    pub flow: Flow,
+    /// Children's answers, for their parents.
+    pub replies: Vec<(SpawnId, Reply)>,
+    pub attempts: Vec<(StepNo, Attempt)>,
+    pub chores: Vec<(CallId, Value)>,
+    /// When to tick even if nothing has happened.
+    pub wake_at: Option<Timestamp>,
+}
+
+impl Default for Effects {
+    fn default() -> Self {
+        Self {
+            records: Vec::new(),
+            finished: false,
+            cancel: false,
+            flow: Flow::Continue,
+            replies: Vec::new(),
+            attempts: Vec::new(),
+            chores: Vec::new(),
+            wake_at: None,
+        }
+    }
+}

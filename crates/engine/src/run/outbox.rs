@@ -1,0 +1,32 @@
+//! Collects effects until the driver takes them.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use muleteer_core::{Event, Record};
+
+use super::Effects;
+
+pub(super) struct Outbox {
+    /// The time of the current input.
+    pub(super) now: Timestamp,
+    pub(super) effects: Effects,
+    shown_notices: HashSet<String>,
+}
+
+impl Outbox {
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self { now, effects: Effects::default(), shown_notices: HashSet::new() }
+    }
+
+    pub(super) fn record(&mut self, event: Event) {
+        self.effects.records.push(Record { at: self.now, event });
+    }
+
+    /// Records `text` unless the pass has done so already.
+    pub(super) fn notice(&mut self, text: String) {
+        if self.shown_notices.insert(text.clone()) {
+            self.record(Event::Notice(text));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The live steps: those that the journal could not answer, until they end.
+
+use std::collections::BTreeMap;
+
+use muleteer_contract::{Contract, ParsedSpec};
+use muleteer_core::{CallId, Inspection, Key, Reply, StepId};
+use muleteer_routing::Candidate;
+
+use super::{SpawnId, StepNo};
+use crate::ladder::RetryState;
+use crate::saved::Unfinished;
+use crate::{Admitted, StepNames};
+
+#[derive(Default)]
+pub(super) struct Steps {
+    live: BTreeMap<StepNo, Box<Step>>,
+    /// How many steps have gone live in this pass.
+    pub(super) added: usize,
+    pub(super) running_attempts: usize,
+    /// Names reused steps too.
+    pub(super) names: StepNames,
+}
+
+pub(super) struct Step {
+    pub(super) id: StepId,
+    pub(super) key: Key,
+    pub(super) spec: ParsedSpec,
+    pub(super) asker: Asker,
+    /// Absent until the step is admitted, which is when it first gets a slot.
+    pub(super) routes: Option<Admitted>,
+    /// A child's routes until it is admitted. They are chosen when it is spawned.
+    pub(super) child_routes: Option<Admitted>,
+    pub(super) retry: RetryState,
+    /// The history in it is empty while an attempt holds it.
+    pub(super) work: Unfinished,
+    pub(super) last_inspection: Option<Box<Inspection>>,
+    /// The step has been attempted in this pass, on its current `routes`.
+    pub(super) was_tried: bool,
+    pub(super) attempt: Option<RunningAttempt>,
+    pub(super) live_children: usize,
+    /// The last child's answer, held until the step's provider has room for it again.
+    pub(super) held_reply: Option<(SpawnId, Reply)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Asker {
+    Source(CallId),
+    Parent(StepNo, SpawnId),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RunningAttempt {
+    /// Indexes the candidates of the step's `routes`.
+    pub(super) candidate: usize,
+    /// The attempt tests a route that has failed, and has not finished a turn yet.
+    pub(super) is_probe: bool,
+    /// A tool that may change files has started since watched files were last looked for.
+    pub(super) may_have_changed_files: bool,
+}
+
+impl Steps {
+    pub(super) fn add(&mut self, step: Step) -> StepNo {
+        self.added += 1;
+        self.live.insert(StepNo(self.added), Box::new(step));
+        StepNo(self.added)
+    }
+
+    pub(super) fn get(&self, number: StepNo) -> Option<&Step> {
+        self.live.get(&number).map(Box::as_ref)
+    }
+
+    pub(super) fn get_mut(&mut self, number: StepNo) -> Option<&mut Step> {
+        self.live.get_mut(&number).map(Box::as_mut)
+    }
+
+    pub(super) fn remove(&mut self, number: StepNo) -> Option<Step> {
+        self.live.remove(&number).map(|step| *step)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    /// A warning about the oldest live step in the project that owns a path of `contract` too.
+    pub(super) fn first_ownership_conflict(
+        &self,
+        id: &StepId,
+        contract: &Contract,
+    ) -> Option<String> {
+        let mut in_project = self.live.values().filter(|other| !other.spec.worktree);
+        in_project.find_map(|other| contract.ownership_conflict(id, other.contract()?, &other.id))
+    }
+}
+
+impl Step {
+    pub(super) fn new(
+        id: StepId,
+        key: Key,
+        spec: ParsedSpec,
+        asker: Asker,
+        work: Unfinished,
+    ) -> Self {
+        Self {
+            id,
+            key,
+            spec,
+            asker,
+            routes: None,
+            child_routes: None,
+            retry: RetryState::default(),
+            work,
+            last_inspection: None,
+            was_tried: false,
+            attempt: None,
+            live_children: 0,
+            held_reply: None,
+        }
+    }
+
+    /// The contract that the source relies on. Only the executor reads a child's.
+    pub(super) fn contract(&self) -> Option<&Contract> {
+        self.spec.contract().filter(|_| matches!(self.asker, Asker::Source(_)))
+    }
+
+    /// Whether the step only looks for files, and calls no model.
+    pub(super) fn is_preflight(&self) -> bool {
+        self.contract().is_some_and(|contract| contract.preflight.is_some())
+    }
+
+    /// Whether later steps may rely on what it leaves on disk, so that its failure halts the run.
+    pub(super) fn is_bound(&self) -> bool {
+        self.last_inspection.is_some() || self.contract().is_some_and(Contract::is_binding)
+    }
+
+    /// Best first. Empty until the step is admitted.
+    pub(super) fn candidates(&self) -> &[Candidate] {
+        self.routes.as_ref().map_or(&[], |routes| &routes.candidates)
+    }
+
+    /// The route of the running attempt.
+    pub(super) fn running_on(&self) -> Option<&Candidate> {
+        self.candidates().get(self.attempt?.candidate)
+    }
+}
