@@ -1,14 +1,14 @@
-//! The files that a step's contract names. They travel even when git ignores them.
+//! The files that a step's contract names. They are sent even if git ignores them.
 
 use std::path::{Component, Path, PathBuf};
 
 use muleteer_contract::{Attempt, Bases};
 use muleteer_core::{Fault, FaultKind, Place};
 
-/// Every place where one of them may be, from the root.
+/// Every path at which a declared file may be, relative to the root.
 ///
 /// # Errors
-/// One is outside the project, where no other machine can see it.
+/// A declared file is outside the project, where no other machine can see it.
 pub(crate) fn paths(attempt: &Attempt) -> Result<Vec<PathBuf>, Fault> {
     let Some(contract) = attempt.spec.contract() else { return Ok(Vec::new()) };
     let Bases { cwd, root, project } = Bases::of(&attempt.place, &attempt.conventions);
@@ -28,12 +28,12 @@ pub(crate) fn paths(attempt: &Attempt) -> Result<Vec<PathBuf>, Fault> {
     }
 }
 
-/// `path`, which starts from the working directory, from the root instead.
+/// Makes `path`, which is relative to the working directory, relative to the root.
 pub(crate) fn inside(place: &Place, path: &Path) -> Option<PathBuf> {
     within(&place.root, &place.cwd.join(path))
 }
 
-/// The absolute `path` from `root`, if it is inside it.
+/// Makes the absolute `path` relative to `root`, if it is inside. Does no I/O.
 pub(crate) fn within(root: &Path, path: &Path) -> Option<PathBuf> {
     let mut plain = PathBuf::new();
     for part in path.components() {

@@ -1,14 +1,13 @@
-//! Attempts on Temporal workers that share no disk with their coordinator.
+//! Internal to Muleteer: attempts on Temporal workers that share no disk with their coordinator.
 //!
-//! An attempt is made of **legs**, usually one. A leg is a Temporal workflow with one activity, and
-//! one ref on a git remote. The coordinator begins the ref with an **order**: the attempt, and the
-//! files that it should see. The worker adds **reports**: events, and the files as they stand.
-//! Temporal queues the leg, notices a dead worker and **delivers** the leg again, but sees only names.
+//! An attempt is made of **segments**, usually one. A segment is a Temporal workflow with one
+//! activity, and one ref on a git remote. The coordinator begins the ref with an **order**: the
+//! attempt, and the files that it should see. The worker adds **reports**: events, and the current
+//! files. Temporal queues the segment, notices a dead worker and **delivers** the segment again,
+//! but sees only names.
 //!
-//! A worker moves the ref only from where it last saw it. So however often a leg is delivered it has
-//! one line of reports and one ending, which the coordinator merges into the project once.
-//!
-//! Internal to Muleteer.
+//! A worker moves the ref only from where it last saw it. So however often a segment is delivered,
+//! it has one line of reports and one end, which the coordinator merges into the project once.
 
 mod coordinator;
 mod declared;

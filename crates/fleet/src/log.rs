@@ -1,4 +1,6 @@
-//! What a leg's commits say: one order, and then reports.
+//! The JSON in a segment's commit messages: one order, and then reports.
+//!
+//! Workers read these types and unfinished runs store them, so their serde names must not change.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{GitId, GitStore, Head, check_id};
 
-/// What a worker is to do. Its paths are the coordinator's.
+/// What a worker is to do. The paths in it are the coordinator's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct WorkOrder {
     pub(crate) attempt: Attempt,
@@ -17,9 +19,9 @@ pub(crate) struct WorkOrder {
     pub(crate) head: Option<Head>,
     /// The skills that the program has every step load.
     pub(crate) skills: Vec<String>,
-    /// The run has a budget, so each request needs the coordinator's leave.
+    /// The run has a budget, so each model request needs a receipt from the coordinator.
     pub(crate) is_metered: bool,
-    /// The children that the last leg ended for, by their prompts, and what each gave.
+    /// The prompt and the reply of each child that the last segment ended for.
     pub(crate) replies: Vec<(String, Reply)>,
 }
 
@@ -30,29 +32,28 @@ pub(crate) struct Report {
     pub(crate) mark: Option<Mark>,
 }
 
-/// Says that a report's files and the conversation agree.
+/// Marks a report whose files match the conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mark {
     /// No tool call is open, so any worker can go on from here.
     Checkpoint,
-    /// With how each file changed.
+    /// Also holds the patch of each changed file.
     End(SegmentEnd, BTreeMap<String, Patch>),
 }
 
-/// How a leg ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SegmentEnd {
     /// The attempt is over.
     Done(Reply),
-    /// The agent waits for these children. It holds no worker meanwhile, since they may need it.
+    /// The agent waits for these children. It frees its worker meanwhile, since they may need it.
     Spawned(Vec<StepSpec>),
-    /// It was cancelled, or had no leave to spend.
+    /// The segment was cancelled, or was not allowed to spend.
     Interrupted,
 }
 
-/// As much of a leg as has been read.
+/// The part of a segment that has been read so far.
 pub(crate) struct SegmentLog {
     pub(crate) order: WorkOrder,
     /// The files that the order came with.
@@ -60,15 +61,21 @@ pub(crate) struct SegmentLog {
     /// The last commit.
     pub(crate) tip: GitId,
     pub(crate) events: Vec<AttemptEvent>,
-    /// How many events the last checkpoint covers, and its files.
-    pub(crate) checkpoint: (usize, GitId),
-    /// The ending, and its files.
+    pub(crate) checkpoint: Checkpoint,
+    /// How the segment ended, and its last files.
     pub(crate) end: Option<(SegmentEnd, GitId)>,
     pub(crate) patches: BTreeMap<String, Patch>,
 }
 
+/// The last point from which any worker can continue.
+pub(crate) struct Checkpoint {
+    /// How many of the segment's events the checkpoint covers.
+    pub(crate) events: usize,
+    pub(crate) files: GitId,
+}
+
 impl SegmentLog {
-    /// The logbook that begins with the commit `order`.
+    /// Reads the order in the commit `order`.
     pub(crate) async fn open(store: &GitStore, order: &str) -> Result<Self, Fault> {
         check_id(order)?;
         let entry = store.log(&format!("{order}^!")).await?.pop();
@@ -77,7 +84,7 @@ impl SegmentLog {
     }
 
     pub(crate) fn new(order: WorkOrder, commit: GitId, files: GitId) -> Self {
-        let checkpoint = (0, files.clone());
+        let checkpoint = Checkpoint { events: 0, files: files.clone() };
         Self {
             order,
             base: files,
@@ -89,14 +96,16 @@ impl SegmentLog {
         }
     }
 
-    /// Reads the reports that the depot's ref `name` has gained.
+    /// Reads the reports that the store's ref `name` has gained.
     pub(crate) async fn read_new(&mut self, store: &GitStore, name: &str) -> Result<(), Fault> {
         for entry in store.log(&format!("{}..{name}", self.tip)).await? {
             let Report { events, mark } = parse(&entry.message)?;
             self.events.extend(events);
             self.tip = entry.commit;
             match mark {
-                Some(Mark::Checkpoint) => self.checkpoint = (self.events.len(), entry.tree),
+                Some(Mark::Checkpoint) => {
+                    self.checkpoint = Checkpoint { events: self.events.len(), files: entry.tree }
+                }
                 Some(Mark::End(ending, patches)) => {
                     (self.end, self.patches) = (Some((ending, entry.tree)), patches);
                 }
@@ -115,15 +124,15 @@ impl SegmentLog {
 
     /// The event that takes the conversation back to the last checkpoint, if it has gone further.
     pub(crate) fn rewind(&self) -> Option<AttemptEvent> {
-        let [then, now] =
-            [self.checkpoint.0, self.events.len()].map(|count| self.attempt_after(count).state);
+        let [then, now] = [self.checkpoint.events, self.events.len()]
+            .map(|count| self.attempt_after(count).state);
         let reason = CompactionReason::Rewind(then.progress.into());
         (then.history != now.history).then(|| AttemptEvent::compacted(reason, then.history))
     }
 
     /// The children's replies, unless the agent had them by the last checkpoint.
     pub(crate) fn replies_due(&self) -> Vec<(String, Reply)> {
-        if self.checkpoint.0 == 0 { self.order.replies.clone() } else { Vec::new() }
+        if self.checkpoint.events == 0 { self.order.replies.clone() } else { Vec::new() }
     }
 }
 

@@ -21,7 +21,6 @@ type Cause = Box<dyn Error + Send + Sync>;
 pub struct Server {
     /// `HOST:PORT`.
     pub address: String,
-    /// The task queue.
     pub queue: String,
     /// The `TEMPORAL_*` variables, which give the namespace, TLS and the API key.
     pub variables: HashMap<String, String>,
@@ -40,7 +39,7 @@ impl Server {
         })?;
         let connect = async {
             let connection = Connection::connect(options).await.map_err(|error| match error {
-                // It would be shown as a dump of its fields.
+                // This variant would be displayed as a dump of its fields.
                 ClientConnectError::SystemInfoCallError(status) => Cause::from(status),
                 error => Cause::from(error),
             })?;

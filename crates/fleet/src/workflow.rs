@@ -1,4 +1,7 @@
-//! All that Temporal sees of a leg. No prompt, file, answer or key is in any of it.
+//! Everything that Temporal sees of a segment. It holds no prompt, file, answer or key.
+//!
+//! Temporal stores the names of the workflow, its signal and query, and the fields, so they must
+//! not change.
 
 use std::time::Duration;
 
@@ -11,44 +14,43 @@ use temporalio_sdk::{
     WorkflowContextView, WorkflowResult,
 };
 
-use crate::worker::Deliveries;
+use crate::worker::Activities;
 
-/// How long a worker may be silent before its leg is delivered again.
+/// How long a worker may be silent before its segment is delivered again.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Temporal would go on for ever, and a step that kills its workers would take them all.
+/// Temporal would retry for ever, and a step that kills its worker would then kill them all.
 const MAX_DELIVERIES: u32 = 5;
-/// Temporal asks for a limit. The step's own is the one that counts.
+/// Temporal requires a limit. The step's own timeout is the one that counts.
 const LONGEST_DELIVERY: Duration = Duration::from_hours(30 * 24);
 
-/// All that Muleteer writes on a remote is under this.
+/// The prefix of every ref that Muleteer writes on a remote.
 pub(crate) const REFS: &str = "refs/muleteer/";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) type Handle = WorkflowHandle<Client, SegmentWorkflow>;
 
-/// Where a worker finds a leg.
+/// Where a worker finds a segment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SegmentLocation {
-    /// The coordinator's. A worker of another version might miss a part of the policy.
+    /// The coordinator's version. A worker of another version might miss a part of the policy.
     pub(crate) version: String,
     pub(crate) remote: String,
-    /// The leg's ref.
+    /// The segment's ref.
     pub(crate) name: String,
-    /// The commit that holds its order.
+    /// The commit that holds the segment's order.
     pub(crate) order: String,
 }
 
-/// A worker's heartbeat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Heartbeat {
-    /// The last commit that it has pushed.
+    /// The last commit that the worker has pushed.
     pub(crate) tip: String,
 }
 
-/// The coordinator's word to a leg that spends from a budget.
+/// Tells a metered segment whether it may go on spending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    /// How many of the leg's events are in the journal.
+    /// How many of the segment's events are in the journal.
     pub(crate) events: usize,
     pub(crate) may_spend: bool,
 }
@@ -71,7 +73,7 @@ impl SegmentWorkflow {
             .retry_policy(RetryPolicy::builder().maximum_attempts(MAX_DELIVERIES).build())
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
             .build();
-        Ok(ctx.execute_activity(Deliveries::deliver, location, options).await?)
+        Ok(ctx.execute_activity(Activities::deliver, location, options).await?)
     }
 
     #[signal]

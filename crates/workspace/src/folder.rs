@@ -1,11 +1,11 @@
-//! The folder of a worktree, apart from git.
+//! File operations on worktrees and git folders.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirEntry, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use muleteer_core::Fault;
 use muleteer_os::{blocking, replace};
@@ -17,19 +17,19 @@ pub(crate) fn is_occupied(folder: &Path) -> bool {
 }
 
 pub(crate) async fn remove_tree(folder: &Path) -> Result<(), Fault> {
-    let doomed = folder.to_owned();
-    match blocking(move || remove(&doomed)).await {
+    let path = folder.to_owned();
+    match blocking(move || remove(&path)).await {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(cannot("remove", folder)(error)),
         _ => Ok(()),
     }
 }
 
 /// The file beside `folder` that marks it as half made or half removed.
-pub(crate) fn note(folder: &Path) -> PathBuf {
+pub(crate) fn unfinished_marker(folder: &Path) -> PathBuf {
     folder.with_added_extension("unfinished")
 }
 
-/// `folder` as git records it. The folders above it are made if need be.
+/// `folder` with a canonical parent, as git records it. Creates the parent.
 pub(crate) fn with_real_parent(folder: &Path) -> io::Result<PathBuf> {
     let (parent, name) =
         folder.parent().zip(folder.file_name()).ok_or(ErrorKind::InvalidFilename)?;
@@ -49,7 +49,7 @@ pub(crate) fn set_git_link(folder: &Path, target: &Path) -> Result<(), Fault> {
     write(&folder.join(".git"), [b"gitdir: ", target.as_os_str().as_bytes(), b"\n"].concat())
 }
 
-/// Writes `path` in one stroke.
+/// Writes `path` atomically.
 pub(crate) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Fault> {
     replace(path, content.as_ref()).map_err(cannot("write", path))
 }
@@ -58,7 +58,7 @@ pub(crate) fn write_paths(file: &Path, paths: &[PathBuf]) -> Result<(), Fault> {
     write(file, Vec::from_iter(paths.iter().map(|it| it.as_os_str().as_bytes())).join(&0))
 }
 
-/// What [`write_paths`] wrote, if anything.
+/// Reads what [`write_paths`] wrote. A missing file is an empty list.
 pub(crate) fn read_paths(file: &Path) -> Vec<PathBuf> {
     let bytes = fs::read(file).unwrap_or_default();
     let names = bytes.split(|&byte| byte == 0).filter(|name| !name.is_empty());
@@ -72,14 +72,14 @@ pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
 /// Removes a file, a link or a folder, if there is one.
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => despite_permissions(path, || fs::remove_dir_all(path)),
+        Ok(found) if found.is_dir() => retry_with_write_access(path, || fs::remove_dir_all(path)),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
     }
 }
 
-/// Makes a `change` inside `folder`, where tools such as Go and Bazel leave folders that are read-only.
-pub(crate) fn despite_permissions(
+/// Retries `change` with write access to `folder`, since Go and Bazel leave read-only folders.
+pub(crate) fn retry_with_write_access(
     folder: &Path,
     change: impl Fn() -> io::Result<()>,
 ) -> io::Result<()> {
@@ -100,14 +100,15 @@ fn make_folders_writable(path: &Path) {
     }
 }
 
-/// Removes those of `files` that are locks, as a killed git leaves them.
+/// Removes the `*.lock` files among `files`, which a killed git leaves.
 pub(crate) fn remove_locks(files: impl Iterator<Item = PathBuf>) {
     for lock in files.filter(|file| file.extension() == Some("lock".as_ref())) {
         let _ = fs::remove_file(lock);
     }
 }
 
-/// Copies a file or a folder, without links. Files keep their times, by which git judges an index.
+/// Copies a file or a folder, and skips links. Files keep their times, since git compares them with
+/// the index's.
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let Ok(found) = from.symlink_metadata() else { return Ok(()) };
     if found.is_dir() {
@@ -124,4 +125,14 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
 pub(crate) fn is_beyond_link(root: &Path, path: &Path) -> bool {
     let mut above = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
     above.any(|folder| root.join(folder).is_symlink())
+}
+
+/// Whether `path`, joined to any folder, names something below that folder.
+pub(crate) fn is_inside(path: &Path) -> bool {
+    path.file_name().is_some() && path.components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+/// `None` for a link, a pipe or a file that cannot be read.
+pub(crate) fn read_regular_file(path: &Path) -> Option<Vec<u8>> {
+    path.symlink_metadata().ok().filter(Metadata::is_file).and_then(|_| fs::read(path).ok())
 }

@@ -1,4 +1,4 @@
-//! The git program.
+//! Runs the git program.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -24,8 +24,11 @@ pub const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_PREFIX",
 ];
 
-/// Who commits, where git has not been told who the user is.
-const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"];
+pub(crate) const SUBMODULE_MODE: u32 = 0o160_000;
+
+/// The committer, if git does not know who the user is.
+const FALLBACK_IDENTITY: [&str; 4] =
+    ["-c", "user.name=Muleteer", "-c", "user.email=muleteer@localhost"];
 
 /// Runs git with a given environment and no other.
 ///
@@ -34,10 +37,58 @@ const STAND_IN: [&str; 4] = ["-c", "user.name=Muleteer", "-c", "user.email=mulet
 #[derive(Clone)]
 pub struct Git {
     environment: Arc<[(OsString, OsString)]>,
-    /// Those of the [`REPOSITORY_VARIABLES`] that Muleteer sets itself.
+    /// The [`REPOSITORY_VARIABLES`] that Muleteer sets itself.
     pointers: Vec<(&'static str, PathBuf)>,
     /// A locked file, which each command keeps open as its input.
     lock: Option<Arc<File>>,
+}
+
+/// A path that differs between two git trees.
+pub(crate) struct TreeDifference {
+    pub(crate) path: PathBuf,
+    pub(crate) before: Option<TreeEntry>,
+    pub(crate) after: Option<TreeEntry>,
+}
+
+pub(crate) struct TreeEntry {
+    pub(crate) mode: u32,
+    /// In hex, since the user's repository may use SHA-256.
+    pub(crate) id: String,
+}
+
+impl TreeEntry {
+    /// `None` for the zero mode with which git marks a missing file.
+    pub(crate) fn parse(mode: &str, id: &str) -> Option<Self> {
+        let mode = u32::from_str_radix(mode, 8).ok().filter(|&mode| mode != 0)?;
+        Some(Self { mode, id: id.to_owned() })
+    }
+
+    pub(crate) fn is_submodule(&self) -> bool {
+        self.mode == SUBMODULE_MODE
+    }
+}
+
+#[derive(Debug)]
+pub enum GitError {
+    Spawn(io::Error),
+    Exit { subcommand: String, folder: PathBuf, stderr: String },
+}
+
+impl From<GitError> for Fault {
+    fn from(error: GitError) -> Self {
+        match error {
+            GitError::Spawn(error) => {
+                Self::new(FaultKind::Workspace, format!("cannot run git: {error}"))
+                    .hint("install git, or put it on PATH")
+            }
+            GitError::Exit { subcommand, folder, stderr } => {
+                let message =
+                    format!("`git {subcommand}` failed in {}: {stderr}", folder.display());
+                Self::new(FaultKind::Workspace, message)
+                    .hint("run `git status` there, and mend what it reports")
+            }
+        }
+    }
 }
 
 impl Git {
@@ -46,7 +97,7 @@ impl Git {
         Self { environment, pointers: Vec::new(), lock: None }
     }
 
-    /// The same git, with one of the [`REPOSITORY_VARIABLES`] set to `path`.
+    /// Sets `variable`, one of the [`REPOSITORY_VARIABLES`], to `path`.
     #[must_use]
     pub fn pointed(&self, variable: &'static str, path: &Path) -> Self {
         let mut git = self.clone();
@@ -54,22 +105,24 @@ impl Git {
         git
     }
 
-    /// The same git, at work on the git folder `folder` and the work tree `root`.
-    pub(crate) fn pinned(&self, folder: &Path, root: &Path) -> Self {
+    /// Sets the git folder to `folder`, and the work tree to `root`.
+    #[must_use]
+    pub fn pinned(&self, folder: &Path, root: &Path) -> Self {
         self.pointed("GIT_DIR", folder).pointed("GIT_WORK_TREE", root)
     }
 
-    /// The same git, with `file` in place of the index.
-    pub(crate) fn with_index(&self, file: &Path) -> Self {
+    /// Uses `file` as the index.
+    #[must_use]
+    pub fn with_index(&self, file: &Path) -> Self {
         self.pointed("GIT_INDEX_FILE", file)
     }
 
-    /// The same git, whose commands hold `lock` until they end, even if this process is killed first.
+    /// Makes each command hold `lock` until it ends, even if this process is killed first.
     pub(crate) fn holding(&self, lock: File) -> Self {
         Self { lock: Some(lock.into()), ..self.clone() }
     }
 
-    /// What git printed, without its last line break.
+    /// Returns git's output without its last line break.
     pub async fn run(
         &self,
         folder: &Path,
@@ -78,7 +131,7 @@ impl Git {
         self.feed(folder, arguments, &[]).await
     }
 
-    /// The same, for a command that reads `input`.
+    /// Like [`Self::run`], with `input` on stdin.
     pub async fn feed(
         &self,
         folder: &Path,
@@ -90,39 +143,35 @@ impl Git {
         Ok(output)
     }
 
-    /// Every byte that git printed, for a command that reads `input`.
-    pub(crate) async fn output(
+    /// Returns git's exact output, with `input` on stdin.
+    pub async fn output(
         &self,
         folder: &Path,
         arguments: &[impl AsRef<OsStr>],
         input: &[u8],
-    ) -> Result<Vec<u8>, Fault> {
+    ) -> Result<Vec<u8>, GitError> {
         let mut command = self.command(folder);
         command.args(arguments).kill_on_drop(true);
-        let output =
-            converse(&mut command, input, self.lock.as_deref()).await.map_err(|error| {
-                Fault::new(FaultKind::Workspace, format!("cannot run git: {error}"))
-                    .hint("install git, or put it on PATH")
-            })?;
-        if !output.status.success() {
-            let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
-            let verb = words
-                .find(|word| !word.starts_with('-') && !word.contains('='))
-                .unwrap_or_default();
-            let said = String::from_utf8_lossy(&output.stderr);
-            let message = format!("`git {verb}` failed in {}: {}", folder.display(), said.trim());
-            return Err(Fault::new(FaultKind::Workspace, message)
-                .hint("run `git status` there, and mend what it reports"));
+        let output = run_with_input(&mut command, input, self.lock.as_deref())
+            .await
+            .map_err(GitError::Spawn)?;
+        if output.status.success() {
+            return Ok(output.stdout);
         }
-        Ok(output.stdout)
+        let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
+        let subcommand = words.find(|word| !word.starts_with('-') && !word.contains('='));
+        Err(GitError::Exit {
+            subcommand: subcommand.unwrap_or_default().into_owned(),
+            folder: folder.to_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        })
     }
 
-    /// What git printed, as text.
     pub async fn text(&self, folder: &Path, arguments: &[&str]) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&self.run(folder, arguments).await?).into_owned())
     }
 
-    /// The paths that git printed under `-z`, as it gave them.
+    /// Runs a command that prints paths under `-z`.
     pub async fn paths(
         &self,
         folder: &Path,
@@ -133,13 +182,28 @@ impl Git {
         Ok(names.map(|name| OsString::from_vec(name.to_vec()).into()).collect())
     }
 
+    /// Runs a command that reads `paths` under `-z`. Does nothing if there are none.
+    pub async fn feed_paths(
+        &self,
+        folder: &Path,
+        arguments: &[&str],
+        paths: impl IntoIterator<Item = &PathBuf>,
+    ) -> Result<(), Fault> {
+        let bytes = paths.into_iter().map(|path| path.as_os_str().as_encoded_bytes());
+        let input = Vec::from_iter(bytes.flat_map(|path| path.iter().copied().chain([0])));
+        if !input.is_empty() {
+            self.output(folder, arguments, &input).await?;
+        }
+        Ok(())
+    }
+
     /// The absolute path that `git rev-parse` gives for `option`.
     pub async fn path(&self, folder: &Path, option: &str) -> Result<PathBuf, Fault> {
         let path = folder.join(OsString::from_vec(self.run(folder, &["rev-parse", option]).await?));
         path.canonicalize().map_err(crate::cannot("find", &path))
     }
 
-    /// Whether git says that the repository at `root` has no commit. It blocks, briefly.
+    /// Whether the repository at `root` has no commit yet. Blocks.
     pub(crate) fn is_unborn(&self, root: &Path) -> bool {
         let mut command = self.command(root);
         let asked =
@@ -151,7 +215,7 @@ impl Git {
     pub(crate) async fn identity(&self, folder: &Path) -> &'static [&'static str] {
         let is_known = self.run(folder, &["var", "GIT_COMMITTER_IDENT"]).await.is_ok()
             && self.run(folder, &["var", "GIT_AUTHOR_IDENT"]).await.is_ok();
-        if is_known { &[] } else { &STAND_IN }
+        if is_known { &[] } else { &FALLBACK_IDENTITY }
     }
 
     /// The commit that `name` stands for, if any.
@@ -159,6 +223,33 @@ impl Git {
         self.text(folder, &["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")])
             .await
             .ok()
+    }
+
+    /// The files and submodules that differ between the trees or commits `from` and `to`.
+    pub(crate) async fn diff_trees(
+        &self,
+        folder: &Path,
+        from: &str,
+        to: &str,
+    ) -> Result<Vec<TreeDifference>, Fault> {
+        let listing =
+            self.run(folder, &["diff-tree", "-r", "-z", "--no-renames", from, to]).await?;
+        let fields = Vec::from_iter(listing.split(|&byte| byte == 0));
+        // Each entry is `:MODE MODE ID ID STATUS`, and then a path.
+        let parse = |[entry, path]: &[&[u8]; 2]| {
+            let entry = String::from_utf8_lossy(entry);
+            let words = Vec::from_iter(entry.trim_start_matches(':').split(' '));
+            let [old_mode, new_mode, old_id, new_id, _] = words[..] else {
+                let message = "git printed a difference that Muleteer cannot read";
+                return Err(Fault::new(FaultKind::Workspace, message));
+            };
+            Ok(TreeDifference {
+                path: OsString::from_vec(path.to_vec()).into(),
+                before: TreeEntry::parse(old_mode, old_id),
+                after: TreeEntry::parse(new_mode, new_id),
+            })
+        };
+        fields.as_chunks().0.iter().map(parse).collect()
     }
 
     pub(crate) async fn tree_of(&self, folder: &Path, commit: &str) -> Result<String, Fault> {
@@ -194,7 +285,7 @@ impl Git {
         Ok(Some(name).filter(|name| !name.is_empty()))
     }
 
-    /// Makes the tracked files in `folder` those of its `HEAD`, whatever they held.
+    /// Resets the tracked files in `folder` to `HEAD`, discarding changes.
     pub(crate) async fn reset(&self, folder: &Path) -> Result<(), Fault> {
         self.run(folder, &["reset", "--quiet", "--hard", "--no-recurse-submodules"]).await.map(drop)
     }
@@ -209,7 +300,7 @@ impl Git {
             pin(&mut command, folder);
         }
         command.envs(self.pointers.iter().map(|(name, path)| (name, path)));
-        // Neither a hook nor a monitor's daemon should start on account of Muleteer's bookkeeping.
+        // Muleteer's own commands must not start a hook or a file system monitor.
         command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
         if self.pointers.iter().any(|(name, _)| *name == "GIT_INDEX_FILE") {
             // The shared half of a split index would be written beside the user's.
@@ -241,7 +332,11 @@ pub(crate) fn with_paths<'a>(arguments: &[&'a str], paths: &'a [PathBuf]) -> Vec
     arguments.chain(paths.iter().map(|path| path.as_os_str())).collect()
 }
 
-async fn converse(command: &mut Command, input: &[u8], lock: Option<&File>) -> io::Result<Output> {
+async fn run_with_input(
+    command: &mut Command,
+    input: &[u8],
+    lock: Option<&File>,
+) -> io::Result<Output> {
     let stdin = match (input, lock) {
         ([], Some(lock)) => lock.try_clone()?.into(),
         ([], None) => Stdio::null(),

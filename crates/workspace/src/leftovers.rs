@@ -5,38 +5,36 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::{file_name, list_folder};
 
-use crate::folder::{entries, is_occupied, note, remove_tree};
+use crate::folder::{is_occupied, remove_tree, unfinished_marker};
 use crate::listing::files_of;
 use crate::mission::{leftovers, work_pins};
 use crate::repository::{Repository, pins};
-use crate::worktree::{Binding, is_same};
+use crate::worktree::{BranchBinding, is_same};
 use crate::{Git, Worktree, has_git, walk};
 
-/// Any other branch was named by an agent or adopted from pi-runner, and is the user's to delete.
+/// The prefixes of the branches that Muleteer may delete. An agent named any other, or it came from
+/// pi-runner.
 ///
-/// The second is for a step of a `--worktree` run, whose own branch has taken the name `muleteer/RUN`.
+/// `muleteer-` is for a step of a `--worktree` run, whose own branch has taken `muleteer/RUN`.
 const OWN_BRANCHES: [&str; 2] = ["muleteer/", "muleteer-"];
 
 /// The worktrees and branches of one run. None need still exist.
 #[derive(Clone, Debug, Default)]
 pub struct RunLeftovers {
-    /// The root of the run's project.
     pub root: PathBuf,
-    /// The folder of its own worktree, or of its mission's, which goes once it holds no work.
+    /// The run's own worktree, or the folder of its mission's worktrees.
     pub home: PathBuf,
-    /// It is a mission.
     pub is_mission: bool,
-    /// The folders of its worktrees.
     pub folders: BTreeSet<PathBuf>,
-    /// Its branches.
     pub branches: BTreeSet<String>,
-    /// The files that its steps wrote or had to leave, from a worktree's root. Git may ignore them.
+    /// The files that steps wrote or declared, relative to a worktree's root. Git may ignore them.
     pub written: BTreeSet<PathBuf>,
 }
 
 impl RunLeftovers {
-    /// Where there is work that the project's `HEAD` lacks, or may lack.
+    /// Describes work that the project's `HEAD` may lack, if there is any.
     pub async fn unmerged(&self, git: &Git) -> Result<Option<String>, Fault> {
         let repository = self.repository(git).await?;
         if self.is_mission && self.is_unfinished(repository.as_ref()).await? {
@@ -48,7 +46,9 @@ impl RunLeftovers {
             let folder = leftovers(&self.home);
             return Ok(Some(format!("{} holds files that its workers left", folder.display())));
         }
-        for folder in self.folders.iter().filter(|it| !self.is_mission && !note(it).exists()) {
+        for folder in
+            self.folders.iter().filter(|it| !self.is_mission && !unfinished_marker(it).exists())
+        {
             if let Some(problem) = self.obstacle(repository.as_ref(), folder).await? {
                 return Ok(Some(format!("{} {problem}", folder.display())));
             }
@@ -64,7 +64,8 @@ impl RunLeftovers {
         Ok(None)
     }
 
-    /// Removes them all, unless there is work that is [`unmerged`](Self::unmerged), which it then gives.
+    /// Removes the worktrees and branches. If there is [`unmerged`](Self::unmerged) work, returns
+    /// that and removes nothing.
     pub async fn clear(&self, git: &Git) -> Result<Option<String>, Fault> {
         if let Some(work) = self.unmerged(git).await? {
             return Ok(Some(work));
@@ -72,7 +73,9 @@ impl RunLeftovers {
         remove_tree(&leftovers(&self.home)).await?;
         let Some(repository) = self.repository(git).await? else { return Ok(None) };
         for folder in self.folders.iter().chain([&self.home]) {
-            match Worktree::find(&repository, folder).filter(|_| !note(folder).exists()) {
+            match Worktree::find(&repository, folder)
+                .filter(|_| !unfinished_marker(folder).exists())
+            {
                 Some(worktree) => worktree.remove().await?,
                 None => Worktree::clear(&repository, folder).await?,
             }
@@ -87,26 +90,27 @@ impl RunLeftovers {
             }
         }
         for folder in self.folders.iter().chain([&self.home]) {
-            let _ = fs::remove_file(Binding::file(&repository, folder));
+            let _ = fs::remove_file(BranchBinding::file(&repository, folder));
         }
         repository.delete_refs(&pins(&self.id())).await?;
         Ok(None)
     }
 
-    /// A step's branch may have been merged into the run's, which was then rid of the user's uncommitted work.
+    /// A step's branch also counts if it was merged into the run's, which was later rewritten
+    /// without the user's uncommitted work.
     async fn is_merged(&self, repository: &Repository, branch: &str, tip: &str) -> bool {
         let is_of_step =
-            Binding::load(repository, &self.home).is_some_and(|it| it.branch != branch);
+            BranchBinding::load(repository, &self.home).is_some_and(|it| it.branch != branch);
         repository.contains("HEAD", tip).await
             || (is_of_step
                 && repository.is_under(&format!("{}/merged", pins(&self.id())), tip).await)
     }
 
     fn id(&self) -> String {
-        self.home.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        file_name(&self.home)
     }
 
-    /// Absent if there is nothing to ask git about, or no repository any more.
+    /// `None` if there is nothing to ask git about, or the repository is gone.
     async fn repository(&self, git: &Git) -> Result<Option<Repository>, Fault> {
         let has_none = self.folders.is_empty() && self.branches.is_empty() && !self.is_mission;
         if has_none || !has_git(&self.root) {
@@ -115,23 +119,24 @@ impl RunLeftovers {
         Repository::open(git, &self.root).await.map(Some)
     }
 
-    /// With those that an attempt never named, because it was killed.
+    /// Includes the branches that a killed attempt never reported.
     fn branches(&self, repository: &Repository) -> BTreeSet<String> {
-        let bound = self.folders.iter().filter_map(|folder| Binding::load(repository, folder));
+        let bound =
+            self.folders.iter().filter_map(|folder| BranchBinding::load(repository, folder));
         bound.map(|binding| binding.branch).chain(self.branches.clone()).collect()
     }
 
     async fn is_unfinished(&self, repository: Option<&Repository>) -> Result<bool, Fault> {
         Ok(match repository {
-            _ if entries(&self.home).any(|entry| is_occupied(&entry.path())) => true,
+            _ if list_folder(&self.home).iter().any(|folder| is_occupied(folder)) => true,
             Some(repository) => repository.has_refs(&work_pins(&self.id())).await?,
             None => false,
         })
     }
 
-    /// Whether a worker of its mission left a file that the project does not have.
+    /// Whether a mission's worker left a file that the project does not have.
     fn has_leftovers(&self) -> bool {
-        entries(&leftovers(&self.home)).map(|entry| entry.path()).any(|top| {
+        list_folder(&leftovers(&self.home)).into_iter().any(|top| {
             files_of(walk(&top).standard_filters(false).filter_entry(|_| true)).any(|file| {
                 !file.strip_prefix(&top).is_ok_and(|path| is_same(&file, &self.root.join(path)))
             })
@@ -144,7 +149,8 @@ impl RunLeftovers {
         repository: Option<&Repository>,
         folder: &Path,
     ) -> Result<Option<&'static str>, Fault> {
-        let Some(worktree) = repository.and_then(|it| Worktree::find_remains(it, folder)) else {
+        let Some(worktree) = repository.and_then(|it| Worktree::find_even_if_deleted(it, folder))
+        else {
             return Ok(is_occupied(folder).then_some("is no longer a worktree of it"));
         };
         if worktree.is_locked() {

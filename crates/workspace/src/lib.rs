@@ -1,4 +1,8 @@
-//! Internal to Muleteer: worktrees, scratch copies, changed files and their diffs.
+//! Internal to Muleteer: everything that reads or writes a project's files as a whole.
+//!
+//! A [`Worktree`] gives agents a checkout of their own, and [`dependencies`] installs what it
+//! needs. [`snapshots`] records, compares, restores and merges the state of a tree. A [`Scratch`]
+//! is a throwaway copy. One [`SecretFilter`] decides what each of them may hold.
 
 mod byproducts;
 pub mod dependencies;
@@ -20,10 +24,10 @@ mod worktree;
 use std::io;
 use std::path::Path;
 
-pub use git::{Git, REPOSITORY_VARIABLES};
+pub use git::{Git, GitError, REPOSITORY_VARIABLES};
 pub use included::included_files;
 pub use leftovers::RunLeftovers;
-pub use listing::{project_files, walk};
+pub use listing::walk;
 pub use mission::{Landing, MissionRepo, MissionWorktree};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use operation::operation_in_progress;
@@ -48,7 +52,7 @@ fn has_git(folder: &Path) -> bool {
 pub fn relocate(place: &Place, root: &Path) -> Result<Place, Fault> {
     let mut cwd = root.to_owned();
     cwd.extend(place.cwd.strip_prefix(&place.root).into_iter().flatten());
-    // An empty, untracked or ignored folder is in no copy.
+    // A copy lacks the working directory if that is empty, untracked or ignored.
     std::fs::create_dir_all(&cwd).map_err(cannot("create", &cwd))?;
     Ok(Place { root: root.to_owned(), cwd })
 }

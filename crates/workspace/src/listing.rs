@@ -10,7 +10,7 @@ use ignore::WalkBuilder;
 use crate::{Git, has_git};
 
 /// Git may be searching a whole home folder, where a bounded walk does better.
-const GIT_PATIENCE: Duration = Duration::from_secs(10);
+const GIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A walk of `folder` in order of name, with hidden files, and without `.git` or what is ignored.
 pub fn walk(folder: &Path) -> WalkBuilder {
@@ -25,10 +25,13 @@ pub fn walk(folder: &Path) -> WalkBuilder {
     walk
 }
 
-/// The files of the project at `root` that are not ignored, found as they are asked for.
+/// Lists the project's files that are not ignored. The iterator is lazy, and blocks.
 ///
-/// Git is asked first, because it alone knows the files that are tracked in spite of an ignore rule.
-pub async fn project_files(git: &Git, root: &Path) -> impl Iterator<Item = PathBuf> + Send + use<> {
+/// Git is asked first, because only it knows the files that are tracked in spite of an ignore rule.
+pub(crate) async fn project_files(
+    git: &Git,
+    root: &Path,
+) -> impl Iterator<Item = PathBuf> + Send + use<> {
     let tops = listed(git, root, &["--others", "--exclude-standard"]).await;
     let tops = tops.unwrap_or_else(|| vec![root.to_owned()]);
     let mut tracked = BTreeSet::new();
@@ -49,7 +52,7 @@ pub async fn project_files(git: &Git, root: &Path) -> impl Iterator<Item = PathB
     })
 }
 
-/// All that `walk` finds, except folders.
+/// Everything that `walk` finds, except folders.
 pub(crate) fn files_of(walk: &WalkBuilder) -> impl Iterator<Item = PathBuf> + Send + use<> {
     let entries = walk.build().flatten();
     entries
@@ -64,6 +67,6 @@ async fn listed(git: &Git, root: &Path, options: &[&str]) -> Option<Vec<PathBuf>
     }
     let arguments = [&["ls-files", "-z", "--cached"], options].concat();
     let listing = git.paths(root, &arguments);
-    let names = tokio::time::timeout(GIT_PATIENCE, listing).await.ok()?.ok()?;
+    let names = tokio::time::timeout(GIT_TIMEOUT, listing).await.ok()?.ok()?;
     Some(names.into_iter().map(|name| root.join(name)).collect())
 }

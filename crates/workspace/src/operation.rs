@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::Git;
 
-/// The file in the git folder that marks each. `git am` shares its folder with `git rebase`.
+/// The file in the git folder that marks each command. `git am` shares its folder with `git
+/// rebase`.
 const MARKERS: [(&str, &str); 5] = [
     ("rebase-apply/applying", "am"),
     ("rebase-apply", "rebase"),
@@ -27,7 +28,7 @@ pub async fn operation_in_progress(git: &Git, root: &Path) -> Option<&'static st
             return Some(command);
         }
     }
-    // A series of either, between two of its commits.
+    // A series of cherry-picks or reverts may have stopped between two commits.
     let todo = std::fs::read(folder.join("sequencer/todo")).ok()?;
     Some(if todo.starts_with(b"revert") { "revert" } else { "cherry-pick" })
 }

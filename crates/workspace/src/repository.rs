@@ -6,52 +6,54 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use muleteer_core::Fault;
+use muleteer_os::list_folder;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::folder::{entries, git_link};
+use crate::folder::git_link;
 use crate::index::Index;
 use crate::worktree::{PRIVATE, PrivateGit};
 use crate::{Destination, Git, SecretFilter, cannot, has_git};
 
-/// The repository of a project, which may itself be a worktree that agents have.
+/// The repository of a project. The project may itself be a worktree with a private git folder.
 #[derive(Clone)]
 pub struct Repository {
-    /// Git on the user's side, even in such a worktree.
+    /// Git on the user's git folder, even if the project has a private one.
     pub(crate) git: Git,
-    /// Git as whoever works in the project has it.
-    pub(crate) plain: Git,
+    /// Git as it runs in the project, and so on the private git folder if there is one.
+    pub(crate) project_git: Git,
     pub(crate) root: PathBuf,
     /// The project's git folder, on the user's side.
-    pub(crate) own: PathBuf,
+    pub(crate) git_dir: PathBuf,
     /// The git folder that all the user's worktrees share.
-    pub(crate) common: PathBuf,
+    pub(crate) common_dir: PathBuf,
     /// The project's git folder, if agents have it.
     private: Option<PrivateGit>,
     pub(crate) secrets: Option<SecretFilter>,
 }
 
-/// The right to add and remove worktrees. Git itself fails on meeting one that is half made.
-pub(crate) struct Locked<'a> {
+/// Held while worktrees are added or removed, since git fails on meeting one that is half made.
+pub(crate) struct RepositoryLock<'a> {
     repository: &'a Repository,
-    /// Holds the lock among processes.
+    /// Holds the file lock, which excludes other processes.
     git: Git,
-    _among_steps: MutexGuard<'static, ()>,
+    _in_process: MutexGuard<'static, ()>,
 }
 
 impl Repository {
-    /// The repository of the project at `root`.
     pub async fn open(git: &Git, root: &Path) -> Result<Self, Fault> {
         let found = git.path(root, "--git-dir").await?;
-        let (users, own, private) = match PrivateGit::lender(&found) {
-            Some(own) => (git.pinned(&own, root), own, Some(PrivateGit::new(git, &found, root))),
+        let (users, git_dir, private) = match PrivateGit::original(&found) {
+            Some(git_dir) => {
+                (git.pinned(&git_dir, root), git_dir, Some(PrivateGit::new(git, &found, root)))
+            }
             None => (git.clone(), found, None),
         };
-        let common = users.path(root, "--git-common-dir").await?;
-        let (plain, root) = (git.clone(), root.to_owned());
-        Ok(Self { git: users, plain, root, own, common, private, secrets: None })
+        let common_dir = users.path(root, "--git-common-dir").await?;
+        let (project_git, root) = (git.clone(), root.to_owned());
+        Ok(Self { git: users, project_git, root, git_dir, common_dir, private, secrets: None })
     }
 
-    /// Why the project at `root` can have no worktree, if it cannot. It blocks, briefly.
+    /// Why the project at `root` cannot have a worktree, if it cannot. Blocks.
     pub fn obstacle(git: &Git, root: &Path) -> Option<&'static str> {
         if has_git(root) {
             git.is_unborn(root).then_some("has no commit yet")
@@ -60,7 +62,7 @@ impl Repository {
         }
     }
 
-    /// The same repository, whose untracked `secrets` are copied into worktrees and never committed.
+    /// Has the untracked files that `secrets` withholds copied into worktrees, and never committed.
     #[must_use]
     pub fn with_secrets(self, secrets: SecretFilter) -> Self {
         Self { secrets: Some(secrets.for_copy(&self.root)), ..self }
@@ -72,12 +74,12 @@ impl Repository {
 
     /// The commit that the project has checked out.
     pub(crate) async fn head(&self) -> Result<String, Fault> {
-        self.plain.text(&self.root, &["rev-parse", "--verify", "HEAD^{commit}"]).await
+        self.project_git.text(&self.root, &["rev-parse", "--verify", "HEAD^{commit}"]).await
     }
 
     /// The files in which the project differs from its `HEAD`, as far as git can tell.
     pub async fn changed_files(&self) -> Vec<PathBuf> {
-        let changed = Index { git: &self.plain, root: &self.root }.changed_files().await;
+        let changed = Index { git: &self.project_git, root: &self.root }.changed_files().await;
         changed.into_iter().flatten().filter(|it| !it.is_byproduct).map(|it| it.path).collect()
     }
 
@@ -104,13 +106,15 @@ impl Repository {
 
     /// Points one of Muleteer's references at `commit`, or deletes it.
     pub(crate) async fn set_ref(&self, name: &str, commit: Option<&str>) -> Result<(), Fault> {
-        // Only the holder of a run writes its references, so a lock is that of a git that was killed.
-        let _ = fs::remove_file(self.common.join(format!("{name}.lock")));
+        // Only the process that holds a run writes its references, so any lock is from a killed
+        // git.
+        let _ = fs::remove_file(self.common_dir.join(format!("{name}.lock")));
         let update = commit.map_or(["update-ref", "-d", name], |it| ["update-ref", name, it]);
         self.git.run(&self.root, &update).await.map(drop)
     }
 
-    /// Keeps `commit` for good. A commit of the repository around this submodule refers to it.
+    /// Keeps `commit` of this submodule for good, since a commit of the outer repository refers to
+    /// it.
     pub(crate) async fn pin_commit(&self, commit: &str) -> Result<(), Fault> {
         self.set_ref(&format!("refs/muleteer/commits/{commit}"), Some(commit)).await
     }
@@ -119,7 +123,6 @@ impl Repository {
         Ok(!self.git.run(&self.root, &["for-each-ref", prefix]).await?.is_empty())
     }
 
-    /// Deletes the references under `prefix`.
     pub(crate) async fn delete_refs(&self, prefix: &str) -> Result<(), Fault> {
         let list = ["for-each-ref", "--format=delete %(refname)", prefix];
         let mut orders = self.git.run(&self.root, &list).await?;
@@ -130,42 +133,45 @@ impl Repository {
         Ok(())
     }
 
-    /// Takes in what agents have committed in the project, so that a worktree can start from it.
-    pub(crate) fn receive_objects(&self) -> Result<(), Fault> {
-        self.private.as_ref().map_or(Ok(()), |private| private.send_objects(self))
+    /// Copies in the objects that agents made in the project, so that a worktree can start from
+    /// them.
+    pub(crate) async fn receive_objects(&self) -> Result<(), Fault> {
+        let Some(private) = &self.private else { return Ok(()) };
+        private.send_objects(self).await
     }
 
     /// Git's record of the worktree at `folder`, if that is one of this repository's.
     ///
-    /// Each must name the other, so that a `.git` which leads to the user's checkout never counts.
+    /// The record and the folder must name each other, so a `.git` that leads to the user's
+    /// checkout never counts.
     pub(crate) fn record_of(&self, folder: &Path) -> Option<PathBuf> {
-        let (link, records) = (git_link(folder)?, self.common.join("worktrees"));
+        let (link, records) = (git_link(folder)?, self.common_dir.join("worktrees"));
         let is_private = link.ends_with(PRIVATE) && link.parent() != Some(&records);
         let record = if is_private { link.parent()? } else { &link };
         (record.parent() == Some(&records) && !folder.is_symlink() && is_record_of(record, folder))
             .then(|| record.to_owned())
     }
 
-    /// The records that name `folder`, whatever is left of it.
+    /// The records that name `folder`, even if the folder is damaged or gone.
     pub(crate) fn records_for(&self, folder: &Path) -> Vec<PathBuf> {
-        let records = entries(&self.common.join("worktrees")).map(|entry| entry.path());
+        let records = list_folder(&self.common_dir.join("worktrees")).into_iter();
         records.filter(|record| is_record_of(record, folder)).collect()
     }
 
-    pub(crate) async fn lock(&self) -> Result<Locked<'_>, Fault> {
+    pub(crate) async fn lock(&self) -> Result<RepositoryLock<'_>, Fault> {
         // Steps queue here, so that only one of them polls the file.
         static QUEUE: Mutex<()> = Mutex::const_new(());
         let turn = QUEUE.lock().await;
-        let path = self.common.join("muleteer.lock");
+        let path = self.common_dir.join("muleteer.lock");
         let file = File::options().read(true).append(true).create(true).open(&path);
         let file = file.map_err(cannot("create", &path))?;
         loop {
             match file.try_lock() {
                 Ok(()) => {
-                    return Ok(Locked {
+                    return Ok(RepositoryLock {
                         repository: self,
                         git: self.git.holding(file),
-                        _among_steps: turn,
+                        _in_process: turn,
                     });
                 }
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
@@ -175,7 +181,7 @@ impl Repository {
     }
 }
 
-impl Locked<'_> {
+impl RepositoryLock<'_> {
     /// The name nearest to `wanted` that a new branch can have.
     pub(crate) async fn free_branch(&self, wanted: &str) -> Result<String, Fault> {
         let (git, root) = (&self.git, &self.repository.root);
@@ -198,8 +204,9 @@ impl Locked<'_> {
         arguments
             .extend(options.iter().map(OsStr::new).chain([folder.as_os_str(), start.as_ref()]));
         self.git.run(&self.repository.root, &arguments).await?;
-        // Under `extensions.worktreeConfig` the shared settings would lead git in it astray.
-        let git = &self.repository.plain;
+        // Under `extensions.worktreeConfig`, these shared settings would misdirect git in the
+        // worktree.
+        let git = &self.repository.project_git;
         let shared = ["config", "--get-regexp", r"^core\.(worktree|bare)$", "!^false$"];
         if let Some(record) = git_link(folder)
             && git.run(folder, &shared).await.is_ok()
@@ -213,7 +220,7 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// Makes a branch at `commit`, with the free name nearest to `wanted`, and gives that name.
+    /// Creates a branch at `commit`, and returns its name: the free one nearest to `wanted`.
     pub(crate) async fn create_branch(&self, wanted: &str, commit: &str) -> Result<String, Fault> {
         if self.repository.tip(wanted).await.as_deref() == Some(commit) {
             return Ok(wanted.to_owned());
@@ -233,7 +240,8 @@ impl Locked<'_> {
         self.update_ref(&format!("refs/heads/{branch}"), commit, old).await
     }
 
-    /// The same for any reference. Agents that have the project see it too.
+    /// Points the reference `name` at `commit`, if it is at `old`. The project's private git folder
+    /// follows.
     pub(crate) async fn update_ref(
         &self,
         name: &str,
@@ -258,15 +266,16 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// Removes what a git leaves that was killed while it wrote one of Muleteer's branches.
+    /// Removes the lock that a killed git may have left on one of Muleteer's branches.
     pub(crate) fn clear_branch_lock(&self, branch: &str) {
-        let _ = fs::remove_file(self.repository.common.join(format!("refs/heads/{branch}.lock")));
+        let _ =
+            fs::remove_file(self.repository.common_dir.join(format!("refs/heads/{branch}.lock")));
     }
 
     /// Deletes `branch` if it still points at `commit` and no worktree is on it.
     pub(crate) async fn drop_branch(&self, branch: &str, commit: &str) {
         if self.repository.tip(branch).await.as_deref() == Some(commit) {
-            // A branch that stays holds nothing, and only costs the next one a suffix.
+            // If this fails, the branch holds no work and only costs the next branch a suffix.
             let _ = self.git.run(&self.repository.root, &["branch", "--quiet", "-D", branch]).await;
             if let Some(private) = &self.repository.private {
                 private.forget_ref(&format!("refs/heads/{branch}"), commit).await;
@@ -275,7 +284,7 @@ impl Locked<'_> {
     }
 }
 
-/// Under this name are the references that the run or the step called `id` keeps until `prune`.
+/// The prefix of the references that the run or step `id` keeps until `prune`.
 pub(crate) fn pins(id: &str) -> String {
     format!("refs/muleteer/runs/{id}")
 }
@@ -284,7 +293,8 @@ pub(crate) fn pins(id: &str) -> String {
 fn is_record_of(record: &Path, folder: &Path) -> bool {
     let link = fs::read_to_string(record.join("gitdir")).unwrap_or_default();
     if link.is_empty() {
-        // A kill cut its making or its removal short. Git names it after the folder, with a number if need be.
+        // A kill left the record incomplete. Git names a record after its folder, plus a number if
+        // need be.
         let [record, folder] =
             [record, folder].map(|path| path.file_name().unwrap_or_default().as_encoded_bytes());
         return record.strip_prefix(folder).is_some_and(|rest| rest.iter().all(u8::is_ascii_digit));

@@ -13,21 +13,22 @@ use tempfile::TempDir;
 
 use crate::listing::{files_of, project_files};
 use crate::worktree::link_tools;
-use crate::{Git, Repository, cannot, has_git, included_files, relocate, walk};
+use crate::{Git, Repository, byproducts, cannot, has_git, included_files, relocate, walk};
 
 const MAX_FILES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
 
-/// A copy for real work is worth little unless it is whole.
+/// The larger bound is for real work, which needs a complete copy.
 const MAX_BYTES_FOR_WORK: u64 = 2 << 30;
 
-/// What a run loads. These are copied even if ignored, and first, so that the bound spares them.
+/// The folders that a run loads. They are copied even if ignored, and first, so that no bound cuts
+/// them off.
 const NEEDED: [&str; 3] = [".claude/workflows", ".claude/agents", ".claude/rules"];
 
 /// A copy of a project in which nothing done touches the original. Dropping it removes it.
 pub struct Scratch {
     place: Place,
-    /// Its limits on files and bytes, if it left some out.
+    /// The limits on files and bytes, if any file was left out.
     partial: Option<(usize, u64)>,
     _folder: TempDir,
 }
@@ -35,11 +36,11 @@ pub struct Scratch {
 /// How much of a project a copy holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    /// As much of what is not ignored as is quick to copy.
+    /// The files that are not ignored, up to bounds that keep the copy quick.
     Quick,
-    /// All that is not ignored.
+    /// Every file that is not ignored.
     Sources,
-    /// Ignored files too, but for installed dependencies.
+    /// Ignored files too, except installed dependencies and test caches.
     Everything,
 }
 
@@ -50,7 +51,7 @@ impl Scratch {
         Self::of(git, place, temp, Extent::Quick, |_| true).await
     }
 
-    /// The same, to the given `extent`, and with only the files that are `wanted`.
+    /// Like [`Self::copy`], to the given `extent` and with only the files that are `wanted`.
     pub async fn of(
         git: &Git,
         place: &Place,
@@ -81,8 +82,9 @@ impl Scratch {
             Extent::Quick => (MAX_FILES, MAX_BYTES),
             _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_WORK),
         };
-        let copier = Copier { from: place.root.clone(), to: root, files_left, bytes_left };
-        // The folder goes along, so that it outlives the copying even if this future is dropped.
+        let copier = ProjectCopier { from: place.root.clone(), to: root, files_left, bytes_left };
+        // The closure owns the folder, so that it outlives the copying even if this future is
+        // dropped.
         blocking(move || {
             let partial = copier.copy_all(files.filter(|file| !file.starts_with(folder.path())))?;
             Ok(Self {
@@ -123,10 +125,11 @@ fn always_copied(place: &Place, names: &[&str]) -> impl Iterator<Item = PathBuf>
     })
 }
 
-/// Dependencies lead back to the original, so a copy gets its own as a worktree does.
+/// Installed dependencies hold the original's paths, so a copy installs its own as a worktree does.
 fn all_but_dependencies(root: &Path) -> impl Iterator<Item = PathBuf> + Send + use<> {
     let wanted = |entry: &ignore::DirEntry| {
-        ![".git", "node_modules", "__pycache__"].iter().any(|name| entry.file_name() == *name)
+        entry.file_name() != ".git"
+            && !byproducts::is_dependencies_or_test_cache(entry.file_name())
             && !entry.path().join("pyvenv.cfg").exists()
     };
     files_of(walk(root).standard_filters(false).filter_entry(wanted))
@@ -158,7 +161,7 @@ async fn clone_history(git: &Git, original: &Path, copy: &Path) -> Result<(), Fa
     share_filters(git, original, copy).await
 }
 
-/// Makes git read and write the files of `copy` as it does those of `original`, as under git-crypt.
+/// Gives `copy` the content filters of `original`, such as git-crypt's.
 async fn share_filters(git: &Git, original: &Path, copy: &Path) -> Result<(), Fault> {
     let list = ["config", "--local", "-z", "--get-regexp", r"^(filter\.|core\.(autocrlf|eol)$)"];
     let settings = git.text(original, &list).await.unwrap_or_default();
@@ -168,15 +171,15 @@ async fn share_filters(git: &Git, original: &Path, copy: &Path) -> Result<(), Fa
     link_tools(&Repository::open(git, original).await?, &copy.join(".git")).map(drop)
 }
 
-struct Copier {
+struct ProjectCopier {
     from: PathBuf,
     to: PathBuf,
     files_left: usize,
     bytes_left: u64,
 }
 
-impl Copier {
-    /// Says whether any of `files` was left out.
+impl ProjectCopier {
+    /// Returns whether any of `files` was left out.
     fn copy_all(mut self, files: impl Iterator<Item = PathBuf>) -> Result<bool, Fault> {
         let (mut seen, mut partial) = (HashSet::new(), false);
         for file in files.filter(|file| seen.insert(file.clone())) {
@@ -216,8 +219,8 @@ impl Copier {
     /// What the copy of `link` should point at, so that it never leads into the original.
     fn retarget(&self, link: &Path, name: &Path) -> io::Result<Option<PathBuf>> {
         let target = link.read_link()?;
-        let climbs = target.components().filter(|part| *part == Component::ParentDir).count();
-        if target.is_relative() && climbs < name.iter().count() {
+        let ups = target.components().filter(|part| *part == Component::ParentDir).count();
+        if target.is_relative() && ups < name.iter().count() {
             return Ok(Some(target));
         }
         let real = link
@@ -244,8 +247,12 @@ mod tests {
         });
         for (files_left, bytes_left, copied) in [(3, 7, 3), (3, 4, 2), (1, 7, 1)] {
             let to = TempDir::new().unwrap();
-            let copier =
-                Copier { from: from.path().into(), to: to.path().into(), files_left, bytes_left };
+            let copier = ProjectCopier {
+                from: from.path().into(),
+                to: to.path().into(),
+                files_left,
+                bytes_left,
+            };
             let partial = copier.copy_all(files.iter().cloned()).unwrap();
             assert_eq!((fs::read_dir(&to).unwrap().count(), partial), (copied, copied < 3));
         }

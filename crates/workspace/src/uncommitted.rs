@@ -1,10 +1,11 @@
-//! The user's uncommitted work: recording it for agents to start from, and taking it out of their commits.
+//! Records the user's uncommitted work for agents to start from, and takes it out of their commits.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, text};
+use muleteer_os::blocking;
 
 use crate::folder::copy;
 use crate::index::{Difference, Index};
@@ -18,10 +19,19 @@ const MESSAGE: &str = "Uncommitted changes that the agents started from\n";
 /// Where agents start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Base {
-    /// The commit that their branch begins at.
+    /// The commit at which the agents' branch begins.
     pub head: String,
-    /// The commit that they see: `head`, or a child of it with the user's uncommitted work.
+    /// The commit that agents see: `head`, or a child of it with the user's uncommitted work.
     pub commit: String,
+}
+
+/// The user's changes, by whether they go into the commit that agents start from.
+#[derive(Default)]
+struct SortedChanges {
+    wanted: Vec<Difference>,
+    unwanted: Vec<Difference>,
+    /// The absolute paths of the unwanted files that the user would expect agents to get.
+    to_report: Vec<PathBuf>,
 }
 
 impl Base {
@@ -32,10 +42,10 @@ impl Base {
 }
 
 impl Repository {
-    /// Records the files as the user sees them, and changes none, nor the index.
+    /// Commits the files as the user sees them, without changing a file, the index or a branch.
     ///
-    /// Adds to `notices` what the user should know about it.
-    pub async fn record_files(&self, notices: &mut Vec<String>) -> Result<Base, Fault> {
+    /// Adds to `notices` what the user should know.
+    pub(crate) async fn record_files(&self, notices: &mut Vec<String>) -> Result<Base, Fault> {
         let mut left_out = Vec::new();
         let base = self.record(&mut left_out).await?;
         if base.commit != base.head {
@@ -55,27 +65,16 @@ impl Repository {
         let (root, head) = (&self.root, self.head().await?);
         let scratch = self.scratch_folder()?;
         let file = scratch.path().join("index");
-        copy(&self.own.join("index"), &file).map_err(cannot("write", &file))?;
-        let git = self.git.with_index(&file);
+        let (git, users_index) = (self.git.with_index(&file), self.git_dir.join("index"));
+        blocking(move || copy(&users_index, &file).map_err(cannot("write", &file))).await?;
         let index = Index { git: &git, root };
         index.unhide().await?;
 
-        let is_wanted = |Difference { path, is_new, .. }: &Difference| {
-            let (file, is_secret) = (root.join(path), || self.is_secret(path, *is_new));
-            // An untracked secret is copied into the worktree instead.
-            if *is_new && is_secret() {
-                return false;
-            }
-            let is_unfit = file.symlink_metadata().is_ok_and(|found| {
-                found.is_file()
-                    && ((*is_new && found.len() > LARGEST_MIB << 20)
-                        || (!*is_new && is_secret())
-                        || File::open(&file).is_err())
-            });
-            left_out.extend(is_unfit.then_some(file));
-            !is_unfit
-        };
-        index.stage(is_wanted).await?;
+        let (repository, changes) = (self.clone(), index.changed_files().await?);
+        let SortedChanges { wanted, unwanted, to_report } =
+            blocking(move || repository.sort_changes(changes)).await;
+        left_out.extend(to_report);
+        index.stage(&wanted, &unwanted).await?;
         for (path, _) in index.entries().await?.gitlinks {
             let Some(submodule) = self.submodule(&path).await else { continue };
             let base = Box::pin(submodule.record(left_out)).await?;
@@ -88,22 +87,50 @@ impl Repository {
         Ok(Base { head, commit })
     }
 
+    /// Blocks, to search new files for keys.
+    fn sort_changes(&self, changes: Vec<Difference>) -> SortedChanges {
+        let mut sorted = SortedChanges::default();
+        for change in changes {
+            let (file, is_new) = (self.root.join(&change.path), change.is_new);
+            // An untracked secret is copied into the worktree instead.
+            let is_skipped = change.is_byproduct || (is_new && self.is_secret(&change.path, true));
+            let is_unfit = |found: Metadata| {
+                found.is_file()
+                    && ((is_new && found.len() > LARGEST_MIB << 20)
+                        || (!is_new && self.is_secret(&change.path, false))
+                        || File::open(&file).is_err())
+            };
+            if is_skipped {
+                sorted.unwanted.push(change);
+            } else if file.symlink_metadata().is_ok_and(is_unfit) {
+                sorted.to_report.push(file);
+                sorted.unwanted.push(change);
+            } else {
+                sorted.wanted.push(change);
+            }
+        }
+        sorted
+    }
+
     /// The untracked files that [`record_files`](Self::record_files) leaves out as secrets.
     pub(crate) async fn untracked_secrets(&self) -> Result<Vec<PathBuf>, Fault> {
-        let changed = Index { git: &self.plain, root: &self.root }.changed_files().await?;
+        let changed = Index { git: &self.project_git, root: &self.root }.changed_files().await?;
         let new = changed.into_iter().filter(|it| it.is_new && !it.is_byproduct).map(|it| it.path);
-        Ok(new.filter(|path| self.is_secret(path, true)).collect())
+        let repository = self.clone();
+        Ok(blocking(move || new.filter(|path| repository.is_secret(path, true)).collect()).await)
     }
 
     /// The user's copy of the submodule at `path`, if it is checked out.
     pub(crate) async fn submodule(&self, path: &Path) -> Option<Self> {
         let root = self.root.join(path);
-        let mut found = has_git(&root).then_some(Self::open(&self.plain, &root))?.await.ok()?;
+        let mut found =
+            has_git(&root).then_some(Self::open(&self.project_git, &root))?.await.ok()?;
         found.secrets = self.secrets.as_ref().map(|filter| filter.for_submodule(path));
         found.head().await.is_ok().then_some(found)
     }
 
-    /// A start at `head` with the work that `uncommitted` added to its own parent, if that applies.
+    /// A base at `head` plus the changes in the commit `uncommitted`. If they conflict, `head`
+    /// alone.
     pub(crate) async fn with_uncommitted(
         &self,
         head: &str,
@@ -112,7 +139,7 @@ impl Repository {
         let parent = self.git.text(&self.root, &["rev-parse", &format!("{uncommitted}^")]).await?;
         let commit = if parent == head {
             uncommitted.to_owned()
-        } else if let Some(tree) = self.transplant(&parent, uncommitted, head).await? {
+        } else if let Some(tree) = self.apply_diff(&parent, uncommitted, head).await? {
             self.git.commit_tree(&self.root, &tree, head, MESSAGE).await?
         } else {
             head.to_owned()
@@ -120,7 +147,8 @@ impl Repository {
         Ok(Base { head: head.to_owned(), commit })
     }
 
-    /// The agents' commits up to `tip`, laid on the head of `base`. None if they need the user's work.
+    /// Rebases the agents' commits up to `tip` onto `base.head`. `None` if they need the user's
+    /// work.
     ///
     /// The same commits always give the same result.
     pub(crate) async fn without_uncommitted(
@@ -133,15 +161,16 @@ impl Repository {
             return Ok(Some(tip.to_owned()));
         }
         if !git.contains(root, tip, start).await {
-            // An agent rewrote the history, perhaps by amending. Only its files can be told apart.
-            let Some(tree) = self.transplant(start, tip, head).await? else { return Ok(None) };
+            // An agent rewrote the history, perhaps by amending, so only the final files can be
+            // carried over.
+            let Some(tree) = self.apply_diff(start, tip, head).await? else { return Ok(None) };
             return self.recommit(tip, &tree, |_| vec![head.clone()]).await.map(Some);
         }
         let range = format!("{start}..{tip}");
         let list = ["rev-list", "--ancestry-path", "--topo-order", "--reverse", &range];
         let mut copies = HashMap::from([(start.clone(), head.clone())]);
         for commit in git.text(root, &list).await?.lines() {
-            let Some(tree) = self.transplant(start, commit, head).await? else { return Ok(None) };
+            let Some(tree) = self.apply_diff(start, commit, head).await? else { return Ok(None) };
             let parents = |old: Vec<String>| {
                 old.into_iter().map(|it| copies.get(&it).cloned().unwrap_or(it)).collect()
             };
@@ -152,7 +181,7 @@ impl Repository {
     }
 
     /// The tree of `onto` with the change from `from` to `to`, unless they conflict.
-    async fn transplant(&self, from: &str, to: &str, onto: &str) -> Result<Option<String>, Fault> {
+    async fn apply_diff(&self, from: &str, to: &str, onto: &str) -> Result<Option<String>, Fault> {
         let (root, scratch) = (&self.root, self.scratch_folder()?);
         let git = self.git.with_index(&scratch.path().join("index"));
         let diff = ["diff-tree", "--patch", "--binary", "--ignore-submodules=none", from, to];
@@ -190,10 +219,11 @@ impl Repository {
         Ok(String::from_utf8_lossy(&self.git.feed(&self.root, &store, &new).await?).into_owned())
     }
 
-    /// In the git folder, since the user's data may be on no other disk that Muleteer can write.
+    /// The folder is inside the git folder, since Muleteer may have no other disk that it can write
+    /// the user's data to.
     fn scratch_folder(&self) -> Result<tempfile::TempDir, Fault> {
-        let made = tempfile::Builder::new().prefix("muleteer-").tempdir_in(&self.common);
-        made.map_err(cannot("write in", &self.common))
+        let made = tempfile::Builder::new().prefix("muleteer-").tempdir_in(&self.common_dir);
+        made.map_err(cannot("write in", &self.common_dir))
     }
 }
 

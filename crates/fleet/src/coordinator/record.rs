@@ -1,20 +1,21 @@
-//! What is kept on disk of a leg that is out, so that a resume can take it up.
+//! The file that lets a resumed run continue an unmerged segment. This is a stored format.
 
 use std::fs;
 use std::path::Path;
 
 use muleteer_core::Fault;
+use muleteer_os::{blocking, replace};
 use serde::{Deserialize, Serialize};
 
 use crate::cannot;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SegmentRecord {
-    /// Its ref.
+    /// The segment's ref.
     pub(super) name: String,
-    /// The commit that holds its order.
+    /// The commit that holds the segment's order.
     pub(super) order: String,
-    /// At least this many of its events are in the journal.
+    /// At least this many of the segment's events are in the journal.
     #[serde(rename = "heard")]
     pub(super) forwarded: usize,
 }
@@ -28,8 +29,8 @@ impl SegmentRecord {
         self.name.trim_start_matches("refs/")
     }
 
-    pub(super) fn save(&self, file: &Path) -> Result<(), Fault> {
-        let write = || muleteer_os::replace(file, &serde_json::to_vec(self)?);
-        write().map_err(cannot("write", file))
+    pub(super) async fn save(&self, file: &Path) -> Result<(), Fault> {
+        let (json, path) = (serde_json::to_vec(self), file.to_owned());
+        blocking(move || replace(&path, &json?)).await.map_err(cannot("write", file))
     }
 }

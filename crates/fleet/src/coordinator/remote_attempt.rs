@@ -1,4 +1,4 @@
-//! One attempt, from leg to leg.
+//! Runs one attempt as a series of segments, and merges the files of each.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,23 +10,22 @@ use muleteer_core::{
     StepSpec, text,
 };
 use muleteer_workspace::included_files;
-use muleteer_workspace::snapshots::Tracker;
+use muleteer_workspace::snapshots::{Merged, Tracker};
 
 use super::segment::{Segment, cancelled, unless_cancelled};
 use super::{Coordinator, SentTree};
 use crate::declared;
 use crate::log::{SegmentEnd, SegmentLog, WorkOrder, to_json};
-use crate::store::{Merged, side_suffix};
 
 pub(super) struct RemoteAttempt<'a> {
     coordinator: &'a Coordinator,
     host: &'a dyn Host,
-    /// As it stands, for the next leg.
+    /// The attempt as the next segment will get it.
     attempt: Attempt,
-    /// For the next leg too: the children's prompts, and what each gave.
+    /// Each child's prompt and reply, for the next segment.
     replies: Vec<(String, Reply)>,
     changes: Changes,
-    /// Follows what its legs bring home.
+    /// Journals the files that merges change.
     tracker: Tracker,
 }
 
@@ -59,7 +58,7 @@ impl<'a> RemoteAttempt<'a> {
             };
             let followed = segment.follow().await;
             self.catch_up_with(&segment.log, segment.forwarded());
-            // The leg may yet end, so it stays out, and a resume takes it up.
+            // The segment may still finish, so its record stays for a resume.
             let failure = followed?;
 
             let (flow, was_cancelled) = (segment.flow, segment.was_cancelled);
@@ -74,17 +73,17 @@ impl<'a> RemoteAttempt<'a> {
         }
     }
 
-    /// Stores the attempt and the files that it should see, as the order of a new leg.
+    /// Commits the attempt and its files as the order of a new segment.
     async fn send(&self) -> Result<Segment<'a>, Fault> {
         let Coordinator { store, config, heads, .. } = self.coordinator;
         let shared = self.coordinator.tree(&self.attempt.place.root);
         let mut sent_tree = shared.lock().await;
         let SentTree { tree, sent } = &mut *sent_tree;
-        tree.want(declared::paths(&self.attempt)?);
-        tree.want(included_files(&config.git, &self.attempt.place.root).await);
-        let files = tree.snapshot().await?;
-        self.refuse_unresolved_conflicts(tree.files())?;
-        let (head, notice) = heads.lock().await.of(store, tree).await?;
+        tree.include(declared::paths(&self.attempt)?);
+        tree.include(included_files(&config.git, &self.attempt.place.root).await);
+        let files = tree.capture().await?.to_string();
+        self.refuse_unresolved_conflicts(tree.paths())?;
+        let (head, notice) = heads.lock().await.of(store, tree.root(), &config.filter).await?;
         let snapshot = match sent.as_ref() {
             Some((same, commit)) if *same == files => commit.clone(),
             earlier => {
@@ -120,10 +119,11 @@ impl<'a> RemoteAttempt<'a> {
         let parents: Vec<&str> =
             [&*snapshot].into_iter().chain(order.head.as_ref().map(|it| &*it.commit)).collect();
         let commit = store.commit(&files, &parents, &message).await?;
-        Segment::begin(self.coordinator, self.host, SegmentLog::new(order, commit, files))
+        Segment::begin(self.coordinator, self.host, SegmentLog::new(order, commit, files)).await
     }
 
-    /// A step whose work met a conflict already has its answer, and would pass without that work.
+    /// Fails while this step's conflict files exist. The step already has its answer, and would
+    /// pass without that work.
     fn refuse_unresolved_conflicts<'f>(
         &self,
         files: impl Iterator<Item = &'f Path>,
@@ -131,7 +131,7 @@ impl<'a> RemoteAttempt<'a> {
         if self.attempt.state.history.is_empty() {
             return Ok(());
         }
-        let suffix = side_suffix(&self.attempt.step);
+        let suffix = conflict_suffix(&self.attempt.step);
         let sides = files.flat_map(|path| path.ancestors());
         let contested = sides.filter_map(|side| side.to_str()?.strip_suffix(&suffix));
         let mut contested = Vec::from_iter(contested.map(PathBuf::from));
@@ -139,22 +139,25 @@ impl<'a> RemoteAttempt<'a> {
         self.refuse_conflicts(&contested)
     }
 
-    /// Merges the leg's files, and only then forgets it. A crash in between merges them again, to no effect.
+    /// Merges the segment's files, and only then forgets it. After a crash in between, a second
+    /// merge changes nothing.
     async fn merge_result(&mut self, mut segment: Segment<'a>) -> Result<SegmentEnd, Fault> {
         let log = &mut segment.log;
-        // A tool that the user cut off is not run again, but one that a mishap cut off is.
+        // A tool that the user interrupted is not run again. After any other interruption it is.
         let is_usable = |(ending, _): &(SegmentEnd, _)| {
             segment.was_cancelled || !matches!(ending, SegmentEnd::Interrupted)
         };
         let end = log.end.take().filter(is_usable);
-        let files = end.as_ref().map_or(&log.checkpoint.1, |(_, files)| files);
+        let files = end.as_ref().map_or(&log.checkpoint.files, |(_, files)| files);
         let shared = self.coordinator.tree(&self.attempt.place.root);
         let (step, config) = (&self.attempt.step, &self.coordinator.config);
         let replaced_folder = config.replaced_folder.join(&config.id).join(step.to_string());
         let merged = {
             let tree = &mut shared.lock().await.tree;
-            let call = self.tracker.begin_writing(&tree.affected(&log.base, files).await?).await?;
-            let merged = tree.merge(&log.base, files, step, &replaced_folder).await;
+            let edits = tree.incoming_edits(&log.base, files).await?;
+            let paths = Vec::from_iter(edits.iter().map(|edit| tree.root().join(&edit.path)));
+            let call = self.tracker.begin_writing(&paths).await?;
+            let merged = tree.merge(edits, &conflict_suffix(step), &replaced_folder).await;
             self.tracker.end(call).await.and(merged)?
         };
         for notice in notices(&merged, step, &replaced_folder) {
@@ -169,7 +172,7 @@ impl<'a> RemoteAttempt<'a> {
         }
         self.changes.absorb(&Changes { files: changes, ..Changes::default() });
         if end.is_none() {
-            self.catch_up_with(log, log.checkpoint.0);
+            self.catch_up_with(log, log.checkpoint.events);
             self.replies = log.replies_due();
             if let Some(rewind) = log.rewind() {
                 unless_cancelled(self.host, self.host.emit(rewind)).await;
@@ -197,7 +200,7 @@ impl<'a> RemoteAttempt<'a> {
         }
         let Attempt { step, run, .. } = &self.attempt;
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        let suffix = side_suffix(step);
+        let suffix = conflict_suffix(step);
         let message = format!(
             "conflict in {}: step {step} and another step or the user changed the same lines; \
              the other's version is in place, and this step's is beside it as *{suffix}, unless it removed the file",
@@ -208,7 +211,12 @@ impl<'a> RemoteAttempt<'a> {
     }
 }
 
-/// What a merge did that the user would not expect.
+/// The suffix of a file that holds `step`'s side of a conflict.
+fn conflict_suffix(step: &StepId) -> String {
+    format!(".conflict-{step}")
+}
+
+/// Describes what a merge did that the user would not expect.
 fn notices(merged: &Merged, step: &StepId, replaced_folder: &Path) -> Vec<String> {
     let Merged { displaced, withheld, .. } = merged;
     let replaced = displaced.first().map(|first| {
@@ -229,7 +237,7 @@ fn notices(merged: &Merged, step: &StepId, replaced_folder: &Path) -> Vec<String
     replaced.into_iter().chain(dropped).collect()
 }
 
-/// Makes `attempt` one that works in `place`, which is its worktree.
+/// Rewrites `attempt` to work in `place`, its worktree.
 pub(super) fn move_to(attempt: &mut Attempt, place: &Place) -> Result<(), Fault> {
     let [from, to] = [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
     let reroot = Reroot { from, to };

@@ -1,9 +1,8 @@
-//! Follows one leg: queues it, and passes its reports to the engine until it ends.
+//! Queues one segment, and forwards its reports to the engine until it ends.
 
 use std::fs;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt as _;
@@ -27,16 +26,18 @@ use crate::log::SegmentLog;
 use crate::server::root_cause;
 use crate::workflow::{Handle, Heartbeat, Receipt, SegmentLocation, SegmentWorkflow, VERSION};
 
-/// How often a leg is looked at. One that is metered waits on each look.
+/// A metered segment waits for each poll, so it is polled more often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const METERED_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// How long one call to Temporal may take.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long work in hand may take once the run is stopped, and a worker to send its files home.
+/// Once the run is stopped: how long an operation may still take, and how long a worker has to push
+/// its files.
 const GRACE: Duration = Duration::from_secs(5);
-/// How long those files may then take to arrive.
+/// How long fetching those files may take.
 const LAST_FETCH: Duration = Duration::from_secs(30);
-/// A workflow is started, and its first task is scheduled, started and completed.
+/// A workflow's first events: it is started, and its first task is scheduled, started and
+/// completed.
 const EVENTS_BEFORE_DELIVERY: usize = 4;
 
 pub(super) struct Segment<'a> {
@@ -46,35 +47,34 @@ pub(super) struct Segment<'a> {
     record: SegmentRecord,
     pub(super) log: SegmentLog,
     stage: Stage,
-    /// The last that the worker was given.
+    /// The last receipt that the worker was sent.
     receipt: Option<Receipt>,
-    /// What the engine last said.
+    /// The engine's answer to the last event.
     pub(super) flow: Flow,
     /// The run was stopped, and the worker was told.
     pub(super) was_cancelled: bool,
 }
 
 enum Stage {
-    /// The order is in the depot.
+    /// The order is only in the local store.
     Written,
-    /// An earlier pass may or may not have pushed it.
+    /// An earlier try may or may not have pushed the order.
     Inherited,
     Pushed,
     Queued,
 }
 
-/// What one look at a leg found.
-enum Poll {
+enum SegmentStatus {
     Working,
-    /// No worker has it, and none has answered for this long.
+    /// No worker has the segment, and none has answered for this long.
     NoWorker(Duration),
-    /// With the reason, if Temporal gave up on it.
+    /// Holds the reason, if Temporal gave up on the segment.
     Ended(Option<Fault>),
 }
 
 impl<'a> Segment<'a> {
-    /// The leg whose order `log` holds. Nothing is sent until it is followed.
-    pub(super) fn begin(
+    /// A new segment for the order in `log`. Nothing is sent until [`Self::follow`].
+    pub(super) async fn begin(
         coordinator: &'a Coordinator,
         host: &'a dyn Host,
         log: SegmentLog,
@@ -82,11 +82,12 @@ impl<'a> Segment<'a> {
         let step = &log.order.attempt.step;
         let name = format!("{}/{step}-{:012x}", coordinator.prefix(), fastrand::u64(..1 << 48));
         let record = SegmentRecord { name, order: log.tip.clone(), forwarded: 0 };
-        record.save(&record_file(coordinator, &log.order.attempt))?;
+        record.save(&record_file(coordinator, &log.order.attempt)).await?;
         Ok(Self::new(coordinator, host, record, log, Stage::Written))
     }
 
-    /// The leg that an earlier pass left out for this step, if `attempt` continues its conversation.
+    /// The segment that an earlier pass left unmerged for this step, if `attempt` continues its
+    /// conversation.
     pub(super) async fn resume(
         coordinator: &'a Coordinator,
         host: &'a dyn Host,
@@ -96,10 +97,10 @@ impl<'a> Segment<'a> {
             return Ok(None);
         };
         let mut log = SegmentLog::open(&coordinator.store, &record.order).await?;
-        // The depot has no such ref unless a report was fetched.
+        // The store has no such ref unless a report was fetched.
         let _ = log.read_new(&coordinator.store, &record.name).await;
 
-        // The journal may be ahead of the stub.
+        // The journal may be ahead of the record.
         let mut history = log.attempt_after(record.forwarded).state.history;
         let mut unforwarded = log.events.iter().skip(record.forwarded);
         while history != attempt.state.history {
@@ -115,7 +116,8 @@ impl<'a> Segment<'a> {
             && sent.attempt.policy == attempt.policy
             && sent.is_metered == coordinator.config.is_metered;
         if !is_same_config {
-            // What it has done so far comes home, and the next leg goes on under the new terms.
+            // The work so far is merged, and the next segment continues with the new route, policy
+            // or budget.
             coordinator.terminate(&record).await;
         }
         Ok(Some(Self::new(coordinator, host, record, log, Stage::Inherited)))
@@ -143,21 +145,21 @@ impl<'a> Segment<'a> {
         }
     }
 
-    /// How many of its events the engine has.
+    /// How many of the segment's events the engine has.
     pub(super) fn forwarded(&self) -> usize {
         self.record.forwarded
     }
 
-    /// Follows it until nothing more will come of it. Gives the reason if no worker would do it.
+    /// Forwards reports until the segment ends. Returns the reason if no worker could do it.
     ///
     /// # Errors
-    /// The fleet could not be reached, so it may still be out.
+    /// The fleet could not be reached, so the segment may still be running.
     pub(super) async fn follow(&mut self) -> Result<Option<Fault>, Fault> {
         let CoordinatorConfig { server, max_wait, is_metered, .. } = &self.coordinator.config;
         let (host, handle) = (self.host, self.handle.clone());
-        // Only a hint, which saves waiting for the next look.
+        // The result only wakes the loop before the next poll.
         let mut result = pin!(handle.get_result(WorkflowGetResultOptions::default()).fuse());
-        let mut connectivity = Connectivity::Since(Instant::now());
+        let mut connectivity = Connectivity::UpSince(Instant::now());
         loop {
             let Some(mut poll) = unless_cancelled(host, self.poll()).await else { break };
             self.forward_events().await?;
@@ -167,15 +169,15 @@ impl<'a> Segment<'a> {
             if let Some(Err(fault)) = unless_cancelled(host, self.acknowledge()).await {
                 poll = Err(fault);
             }
-            let lasted = connectivity.note(poll.is_ok());
+            let lasted = connectivity.update(poll.is_ok());
             let problem = match poll {
-                Ok(Poll::Working) => None,
-                Ok(Poll::Ended(failure)) => return Ok(failure),
-                // Workers cannot be missed for longer than the server has been there.
-                Ok(Poll::NoWorker(absence)) if absence.min(lasted) >= *max_wait => {
+                Ok(SegmentStatus::Working) => None,
+                Ok(SegmentStatus::Ended(failure)) => return Ok(failure),
+                // Time without the server does not count as time without a worker.
+                Ok(SegmentStatus::NoWorker(absence)) if absence.min(lasted) >= *max_wait => {
                     return self.withdraw().await.map(|()| Some(no_worker(server)));
                 }
-                Ok(Poll::NoWorker(_)) => Some(no_worker(server)),
+                Ok(SegmentStatus::NoWorker(_)) => Some(no_worker(server)),
                 Err(fault) if fault.kind == FaultKind::Fleet && lasted < *max_wait => Some(fault),
                 Err(fault) => return Err(fault),
             };
@@ -193,55 +195,51 @@ impl<'a> Segment<'a> {
         self.cancel().await.map(|()| None)
     }
 
-    /// Its files are home, so no resume may take it up.
+    /// Deletes the record once the files are merged, so that no resume continues the segment.
     pub(super) fn forget(self) {
         let _ = fs::remove_file(record_file(self.coordinator, &self.log.order.attempt));
-        self.coordinator
-            .spent
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(self.record.name);
+        self.coordinator.merged_refs.lock().push(self.record.name);
     }
 
-    async fn poll(&mut self) -> Result<Poll, Fault> {
+    async fn poll(&mut self) -> Result<SegmentStatus, Fault> {
         if !matches!(self.stage, Stage::Queued) {
-            return self.queue().await.map(|()| Poll::Working);
+            return self.queue().await.map(|()| SegmentStatus::Working);
         }
         let describe = self.handle.describe(WorkflowDescribeOptions::default());
         let found = match self.call(describe).await? {
             // The server has lost its data, and the reports so far are all on the remote.
             Err(WorkflowInteractionError::NotFound(_)) => {
                 self.stage = Stage::Pushed;
-                return Ok(Poll::Working);
+                return Ok(SegmentStatus::Working);
             }
             found => found.map_err(|error| self.unreachable(&error))?,
         };
         if found.status() != WorkflowExecutionStatus::Running {
             self.fetch().await?;
-            return Ok(Poll::Ended(self.failure(found.status()).await));
+            return Ok(SegmentStatus::Ended(self.failure(found.status()).await));
         }
         let activity = found.raw().pending_activities.first();
         let heartbeat = activity
             .and_then(|activity| activity.heartbeat_details.as_ref()?.payloads.first())
             .and_then(|payload| serde_json::from_slice::<Heartbeat>(&payload.data).ok());
-        // A worker that drains may end a leg, and leave nobody to end its workflow.
+        // A draining worker may end a segment, and leave no worker to end its workflow.
         let may_have_ended = activity.is_none() && found.history_length() > EVENTS_BEFORE_DELIVERY;
         if may_have_ended || heartbeat.is_some_and(|heartbeat| heartbeat.tip != self.log.tip) {
             self.fetch().await?;
         }
         if activity.is_some_and(|activity| activity.state() == PendingActivityState::Started) {
             self.coordinator.liveness.saw_worker();
-            return Ok(Poll::Working);
+            return Ok(SegmentStatus::Working);
         }
         Ok(self
             .coordinator
             .liveness
             .absence(&self.handle)
             .await
-            .map_or(Poll::Working, Poll::NoWorker))
+            .map_or(SegmentStatus::Working, SegmentStatus::NoWorker))
     }
 
-    /// Each stage can be done again, if it was cut off.
+    /// Pushes the order and starts the workflow. Safe to repeat after an interruption.
     async fn queue(&mut self) -> Result<(), Fault> {
         let Coordinator { store, client, config, .. } = self.coordinator;
         let is_there = match self.stage {
@@ -291,7 +289,7 @@ impl<'a> Segment<'a> {
             let flow = unless_cancelled(self.host, self.host.emit(event)).await;
             self.flow = flow.ok_or_else(cancelled)?;
             self.record.forwarded += 1;
-            self.record.save(&file)?;
+            self.record.save(&file).await?;
         }
         Ok(())
     }
@@ -300,8 +298,8 @@ impl<'a> Segment<'a> {
     async fn acknowledge(&mut self) -> Result<(), Fault> {
         let receipt =
             Receipt { events: self.record.forwarded, may_spend: self.flow == Flow::Continue };
-        let is_awaited = self.log.order.is_metered && self.log.checkpoint.0 > 0;
-        let is_news = self.receipt.is_none_or(|last| last.events < self.log.checkpoint.0);
+        let is_awaited = self.log.order.is_metered && self.log.checkpoint.events > 0;
+        let is_news = self.receipt.is_none_or(|last| last.events < self.log.checkpoint.events);
         if is_awaited && is_news {
             let options = WorkflowSignalOptions::default();
             match self
@@ -316,7 +314,7 @@ impl<'a> Segment<'a> {
         Ok(())
     }
 
-    /// Cancels it, and gives its worker a moment to send the files home.
+    /// Cancels the workflow, and gives its worker a moment to push the files.
     async fn cancel(&mut self) -> Result<(), Fault> {
         self.was_cancelled = true;
         let stop = async {
@@ -333,14 +331,15 @@ impl<'a> Segment<'a> {
         self.withdraw().await
     }
 
-    /// Takes it off the queue, and reads whatever it has reported.
+    /// Terminates the workflow, and forwards whatever it has reported.
     async fn withdraw(&mut self) -> Result<(), Fault> {
         self.coordinator.terminate(&self.record).await;
         let _ = timeout(LAST_FETCH, self.fetch()).await;
         self.forward_events().await
     }
 
-    /// Why Temporal gave up. A leg that was cancelled or terminated goes on from its checkpoint.
+    /// Why Temporal gave up. `None` for a cancelled or terminated segment, which continues from its
+    /// checkpoint.
     async fn failure(&self, status: WorkflowExecutionStatus) -> Option<Fault> {
         if status != WorkflowExecutionStatus::Failed {
             return None;
@@ -377,7 +376,7 @@ fn no_worker(Server { address, queue, .. }: &Server) -> Fault {
         .hint(format!("start one with `muleteer worker --fleet {address} --queue {queue}`"))
 }
 
-/// What `work` gives, unless the run is stopped and it does not end soon after.
+/// Awaits `work`, but for at most [`GRACE`] once the run is stopped.
 pub(super) async fn unless_cancelled<T>(
     host: &dyn Host,
     work: impl Future<Output = T>,

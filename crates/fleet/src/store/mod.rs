@@ -3,24 +3,25 @@
 //! It borrows the project's objects, and writes nothing to the project's repository.
 
 mod head;
-mod merge;
 mod remote;
-mod tree;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use muleteer_core::{Fault, FaultKind};
-use muleteer_workspace::Git;
+use muleteer_workspace::snapshots::{Purpose, Snapshots, Store, Tree};
+use muleteer_workspace::{Destination, Git, SecretFilter};
 use serde_json::Value;
+use tempfile::TempDir;
 use tokio::sync::{OnceCell, Semaphore};
 
 pub(crate) use self::head::{Head, Heads};
-pub(crate) use self::merge::{Merged, side_suffix};
 pub use self::remote::Remote;
-pub(crate) use self::tree::Tree;
 use crate::cannot;
 
 /// An SSH server turns away more than ten connections that have not yet signed in.
@@ -28,32 +29,31 @@ const TRANSFERS_AT_ONCE: usize = 8;
 /// Long enough for the first push of a large repository.
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(15);
 
-/// Whatever the user's own settings say.
+/// These override the user's own settings.
 const SETTINGS: &str = "\
 [core]\n\tsplitIndex = false\n\tsparseCheckout = false\n\tignoreStat = false\n\
 [gc]\n\tautoDetach = false\n\
 [i18n]\n\tlogOutputEncoding = UTF-8\n\
 [push]\n\tgpgSign = false\n\trecurseSubmodules = no\n";
-/// Files travel byte for byte.
+/// Files are sent byte for byte.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
-/// The name of a git object.
 pub(crate) type GitId = String;
 const ID_DIGITS: usize = 40;
 
 pub(crate) struct GitStore {
     folder: PathBuf,
     remote: Remote,
-    /// Git as the user has it.
-    plain: Git,
-    /// The same, at work in the depot.
+    /// Git with the user's environment, for their repository and for workspaces.
+    user_git: Git,
+    /// Git, set to work on the store.
     git: Git,
     transfers: Semaphore,
-    /// Set once the first transfer has brought the history, which the others then need not repeat.
-    primed: OnceCell<()>,
+    /// Set once the first transfer has carried the history, which later transfers then need not
+    /// repeat.
+    first_transfer: OnceCell<()>,
 }
 
-/// A commit of a leg.
 pub(crate) struct LogCommit {
     pub(crate) commit: GitId,
     pub(crate) tree: GitId,
@@ -61,7 +61,7 @@ pub(crate) struct LogCommit {
 }
 
 impl GitStore {
-    /// Makes the depot at `folder`, or takes up the one that is there.
+    /// Opens the store at `folder`, and creates it if need be.
     pub(crate) async fn open(git: &Git, folder: &Path, remote: Remote) -> Result<Self, Fault> {
         let attributes = folder.join("info/attributes");
         if !attributes.exists() {
@@ -76,10 +76,10 @@ impl GitStore {
         Ok(Self {
             folder: folder.to_owned(),
             remote,
-            plain: git.clone(),
+            user_git: git.clone(),
             git: git.pointed("GIT_DIR", folder),
             transfers: Semaphore::new(TRANSFERS_AT_ONCE),
-            primed: OnceCell::new(),
+            first_transfer: OnceCell::new(),
         })
     }
 
@@ -89,6 +89,39 @@ impl GitStore {
 
     pub(crate) fn remote(&self) -> &Remote {
         &self.remote
+    }
+
+    /// The folder at `root`, as a tree whose snapshots go in this store.
+    pub(crate) fn tree(
+        &self,
+        root: &Path,
+        filter: &SecretFilter,
+        destination: Destination,
+    ) -> Tree {
+        let snapshots = Snapshots {
+            store: Store::new(self.folder.clone()),
+            project: root.to_owned(),
+            git: self.user_git.clone(),
+            filter: filter.clone(),
+            excluded: Arc::new(|_| false),
+        };
+        Tree::new(&snapshots, root, Purpose::Send(destination))
+    }
+
+    /// Fills the empty `tree` with `files`. Later snapshots cover them, even if git ignores them.
+    pub(crate) async fn check_out(&self, tree: &mut Tree, files: &str) -> Result<(), Fault> {
+        let (git, _index) = self.with_temporary_index(tree.root())?;
+        git.run(tree.root(), &["read-tree", "--reset", "-u", files]).await?;
+        tree.include(git.paths(tree.root(), &["ls-files", "-z"]).await?);
+        Ok(())
+    }
+
+    /// Git on the work tree `root`, with an empty index that lasts as long as the returned folder.
+    fn with_temporary_index(&self, root: &Path) -> Result<(Git, TempDir), Fault> {
+        let folder =
+            tempfile::tempdir_in(&self.folder).map_err(cannot("write in", &self.folder))?;
+        let git = self.user_git.pinned(&self.folder, root).with_index(&folder.path().join("index"));
+        Ok((git, folder))
     }
 
     /// A commit whose message is one line of JSON.
@@ -101,7 +134,7 @@ impl GitStore {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let author = format!("Muleteer <muleteer@localhost> {now} +0000");
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
-        // `commit-tree` would "mend" characters such as U+FFFF.
+        // `commit-tree` would replace characters such as U+FFFF.
         let commit =
             format!("tree {tree}\n{parents}author {author}\ncommitter {author}\n\n{message}\n");
         let arguments = ["hash-object", "-t", "commit", "-w", "--stdin"];
@@ -123,23 +156,30 @@ impl GitStore {
         Ok(entries.collect())
     }
 
-    /// Copies the remote's ref `name` to the depot.
+    /// Copies the remote's ref `name` to the store.
     pub(crate) async fn fetch(&self, name: &str) -> Result<(), Fault> {
         let refspec = format!("+{name}:{name}");
-        let options = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"];
+        // Packing would remove the loose objects that a merge may be reading.
+        let options = ["fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head"];
         self.transfer(&options, &[refspec]).await.map(drop)
     }
 
-    /// Moves the remote's ref `name` to `commit`, only if it is at `from`. Empty means that it is new.
+    /// Moves the remote's ref `name` to `commit`, only if it is at `from`. An empty `from` means a
+    /// new ref.
     pub(crate) async fn push(&self, name: &str, from: &str, commit: &str) -> Result<(), Fault> {
         let lease = format!("--force-with-lease={name}:{from}");
         self.transfer(&["push", "--quiet", &lease], &[format!("{commit}:{name}")]).await.map(drop)
     }
 
-    /// Points the depot's own ref `name` at `commit`, or deletes it.
+    /// Points the store's own ref `name` at `commit`, or deletes it.
     pub(crate) async fn set(&self, name: &str, commit: Option<&str>) -> Result<(), Fault> {
         let arguments = commit.map_or(["update-ref", "-d", name], |to| ["update-ref", name, to]);
         self.git.run(&self.folder, &arguments).await.map(drop)
+    }
+
+    /// Packs objects, if there are many. Must not run during a merge.
+    pub(crate) async fn collect_garbage(&self) -> Result<(), Fault> {
+        self.git.run(&self.folder, &["gc", "--auto", "--quiet"]).await.map(drop)
     }
 
     /// The remote's refs under `prefix`.
@@ -148,7 +188,6 @@ impl GitStore {
         Ok(listing.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
     }
 
-    /// Deletes refs from the remote.
     pub(crate) async fn delete(&self, names: &[String]) -> Result<(), Fault> {
         for batch in names.chunks(500) {
             let refspecs: Vec<String> = batch.iter().map(|name| format!(":{name}")).collect();
@@ -165,11 +204,11 @@ impl GitStore {
             .collect();
         let run = || async {
             let _turn = self.transfers.acquire().await;
-            let git = self.git.run(&self.folder, &arguments);
+            let git = self.git.output(&self.folder, &arguments, &[]);
             self.remote.within(TRANSFER_TIMEOUT, git).await.map(text)
         };
         let mut first = None;
-        self.primed.get_or_init(|| async { first = Some(run().await) }).await;
+        self.first_transfer.get_or_init(|| async { first = Some(run().await) }).await;
         match first {
             Some(result) => result,
             None => run().await,
@@ -187,14 +226,4 @@ pub(crate) fn check_id(id: &str) -> Result<(), Fault> {
 
 fn text(output: Vec<u8>) -> String {
     String::from_utf8_lossy(&output).into_owned()
-}
-
-/// Paths as git reads them under `-z`.
-fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-    let bytes = paths.into_iter().map(|path| path.as_os_str().as_encoded_bytes());
-    bytes.flat_map(|path| path.iter().copied().chain([0])).collect()
-}
-
-fn unexpected(what: &str) -> Fault {
-    Fault::new(FaultKind::Workspace, format!("git printed {what} that Muleteer cannot read"))
 }

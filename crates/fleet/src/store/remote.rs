@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use muleteer_core::text::headline;
 use muleteer_core::{Fault, FaultKind};
-use muleteer_workspace::Git;
+use muleteer_workspace::{Git, GitError};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -14,23 +14,23 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Remote(String);
 
 impl Remote {
-    /// The remote that the user calls `name` in `cwd`: a URL, a path, or one of the project's remotes.
+    /// Resolves `name`, which is a URL, a path or a remote of the project at `cwd`.
     ///
     /// # Errors
-    /// It holds a password, or cannot be reached.
+    /// The URL holds a password, or cannot be reached.
     pub async fn find(git: &Git, cwd: &Path, name: &str) -> Result<Self, Fault> {
         let root = muleteer_workspace::locate(cwd).map_or_else(|_| cwd.into(), |place| place.root);
         let own = git.text(&root, &["config", "--get", &format!("remote.{name}.url")]).await;
         let url = own.as_deref().unwrap_or(name);
         let path = cwd.join(url).canonicalize();
         let remote = Self::new(path.as_deref().ok().and_then(Path::to_str).unwrap_or(url))?;
-        // Elsewhere, so that the project's own git settings cannot make it seem to work.
+        // Runs outside the project, whose own git settings could make the URL seem to work.
         let arguments = ["ls-remote", "--", remote.url(), "refs/muleteer/none"];
-        remote.within(CHECK_TIMEOUT, git.run(Path::new("/"), &arguments)).await?;
+        remote.within(CHECK_TIMEOUT, git.output(Path::new("/"), &arguments, &[])).await?;
         Ok(remote)
     }
 
-    /// The remote at `url`, which is not tried.
+    /// Does not contact the remote.
     pub fn new(url: &str) -> Result<Self, Fault> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let user = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
@@ -45,22 +45,21 @@ impl Remote {
         Ok(Self(url.to_owned()))
     }
 
-    /// As git takes it.
     pub fn url(&self) -> &str {
         &self.0
     }
 
-    /// What `transfer` gives within `limit`. A failure is the fleet's, and not a step's.
+    /// Awaits `transfer` for at most `limit`. A failure counts as the fleet's, and not a step's.
     pub(super) async fn within<T>(
         &self,
         limit: Duration,
-        transfer: impl Future<Output = Result<T, Fault>>,
+        transfer: impl Future<Output = Result<T, GitError>>,
     ) -> Result<T, Fault> {
         let why = match tokio::time::timeout(limit, transfer).await {
             Ok(Ok(done)) => return Ok(done),
-            Ok(Err(fault)) => {
-                let said = fault.message.split_once(": ").map_or("", |(_, said)| said);
-                headline(&said.split_whitespace().collect::<Vec<_>>().join(" "), 300)
+            Ok(Err(GitError::Spawn(error))) => error.to_string(),
+            Ok(Err(GitError::Exit { stderr, .. })) => {
+                headline(&Vec::from_iter(stderr.split_whitespace()).join(" "), 300)
             }
             Err(_) => "it does not answer".to_owned(),
         };

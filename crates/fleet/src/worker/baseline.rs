@@ -1,7 +1,7 @@
-//! A baseline that can travel.
+//! Converts a contract's baseline to a form that holds across workspaces.
 //!
-//! A contract knows an untouched file by its inode and its time, which are new in each workspace.
-//! Between workspaces it is known by its content.
+//! A contract recognises an untouched file by its inode and its time, which are new in each
+//! workspace. Between workspaces, a digest of the content stands in for them.
 
 use std::fs::File;
 use std::io::Read as _;
@@ -9,21 +9,26 @@ use std::path::Path;
 
 use muleteer_contract::{Bases, Contract};
 use muleteer_core::Baseline;
+use muleteer_os::blocking;
 use sha2::{Digest as _, Sha256};
 
-/// The same files as in `local`, by their content now.
-pub(super) fn portable(local: &Baseline, bases: &Bases) -> Baseline {
-    local.keys().map(|path| (path.clone(), digest(&bases.locate(path)))).collect()
+/// Replaces each fingerprint in `local` with a digest of the file's current content.
+pub(super) async fn portable(local: &Baseline, bases: &Bases) -> Baseline {
+    let files = Vec::from_iter(local.keys().map(|path| (path.clone(), bases.locate(path))));
+    blocking(move || files.into_iter().map(|(path, file)| (path, digest(&file))).collect()).await
 }
 
-/// The baseline in this workspace, of the files that are still as `portable` has them.
-pub(super) fn local(portable: &Baseline, contract: &Contract, bases: &Bases) -> Baseline {
-    let mut local = contract.baseline(bases);
-    local.retain(|path, _| portable.get(path) == Some(&digest(&bases.locate(path))));
+/// This workspace's baseline, for the files that still match their digest in `sent`.
+pub(super) async fn local(sent: &Baseline, contract: &Contract, bases: &Bases) -> Baseline {
+    let (contract, here) = (contract.clone(), bases.clone());
+    let mut local = blocking(move || contract.baseline(&here)).await;
+    let digests = portable(&local, bases).await;
+    local.retain(|path, _| sent.get(path) == digests.get(path));
     local
 }
 
-/// Of a file, or of all the files in a folder.
+/// The digest of a file, or of all the files in a folder. Unfinished runs store it, so it must not
+/// change.
 fn digest(path: &Path) -> String {
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
     let entries = muleteer_workspace::walk(path).standard_filters(false).build().flatten();
@@ -35,4 +40,18 @@ fn digest(path: &Path) -> String {
         }
     }
     hex::encode(hasher.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_is_the_one_that_stored_runs_hold() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a"), "bc").unwrap();
+        // A folder's digest covers its files' names, and a file's only its content.
+        assert_eq!(digest(folder.path()), hex::encode(Sha256::digest("abc")));
+        assert_eq!(digest(&folder.path().join("a")), hex::encode(Sha256::digest("bc")));
+    }
 }

@@ -1,4 +1,5 @@
-//! One delivery of a leg: a fresh workspace, the worker's own executor, and the ending.
+//! One delivery of a segment: runs the attempt in a fresh workspace, with the worker's own
+//! executor.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,9 +18,9 @@ use super::dir::WorkerDir;
 use super::host::{HostState, WorkerHost};
 use super::translation::Translation;
 use super::{ExecutorRequest, Worker, WorkerExecutor, baseline, policy};
-use crate::log::{SegmentEnd, SegmentLog};
+use crate::log::{Checkpoint, SegmentEnd, SegmentLog};
 use crate::server::identity;
-use crate::store::{GitId, GitStore, Head, Remote, Tree};
+use crate::store::{GitId, GitStore, Head, Remote};
 use crate::workflow::{Heartbeat, REFS, SegmentLocation, VERSION};
 use crate::{cannot, declared};
 
@@ -33,7 +34,7 @@ struct Delivery<'a> {
     log: SegmentLog,
 }
 
-/// Sees to it that the leg has an ending. After an error, Temporal delivers it again.
+/// Runs the segment to its end. After an error, Temporal delivers it again.
 pub(super) async fn serve(
     worker: &Worker,
     dir: &WorkerDir,
@@ -72,14 +73,14 @@ pub(super) async fn serve(
     }
 }
 
-/// Says that this worker lives, and at once when it has pushed.
+/// Sends a heartbeat at each interval, and at once after each push.
 async fn send_heartbeats(
     context: &ActivityContext,
     mut tip: watch::Receiver<GitId>,
 ) -> std::convert::Infallible {
     loop {
         let heartbeat = Heartbeat { tip: tip.borrow_and_update().clone() };
-        // A pulse is plain JSON, and nothing else can fail here.
+        // Only serialisation can fail, and a heartbeat is plain JSON.
         let _ = context.record_heartbeat(heartbeat).await;
         let _ = tokio::time::timeout(HEARTBEAT_INTERVAL, tip.changed()).await;
     }
@@ -99,7 +100,8 @@ impl Delivery<'_> {
             if let Some(rewind) = log.rewind() {
                 host.add(rewind);
             }
-            // The lost worker may live, and must be shut out before anything is paid for twice.
+            // The lost worker may still be alive. Moving the ref shuts it out before anything is
+            // paid for twice.
             host.push(None).await?;
         }
 
@@ -110,7 +112,7 @@ impl Delivery<'_> {
         };
         let ((reply, changes), ()) = tokio::join!(run, host.keep_pushing(&done));
         let (failure, children) = {
-            let mut state = host.state();
+            let mut state = host.state.lock();
             (state.failure.take(), std::mem::take(&mut state.children))
         };
         failure.map_or(Ok(()), Err)?;
@@ -140,14 +142,15 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Lays the last checkpoint out in `workspace`, and gives the attempt as it is there.
+    /// Checks out the last checkpoint in `workspace`, and returns the attempt with that workspace's
+    /// paths.
     async fn prepare(
         &self,
         workspace: &Path,
         tip: &watch::Sender<GitId>,
     ) -> Result<(WorkerHost, Attempt), Fault> {
         let Self { store, log, .. } = self;
-        let (covered, files) = &log.checkpoint;
+        let Checkpoint { events: covered, files } = &log.checkpoint;
         let sent = log.attempt_after(*covered);
         let translation = Translation::new(&sent.place.root, workspace);
         let replies = log.replies_due();
@@ -161,18 +164,17 @@ impl Delivery<'_> {
         };
         let mut attempt = translation.attempt(sent)?;
 
-        let mut tree =
-            Tree::new(store, workspace, self.worker.filter.clone(), Destination::Coordinator);
+        let mut tree = store.tree(workspace, &self.worker.filter, Destination::Coordinator);
         Head::init_repository(log.order.head.as_ref(), store, workspace).await?;
-        tree.lay_out(files).await?;
-        tree.want(declared::paths(&attempt)?);
+        store.check_out(&mut tree, files).await?;
+        tree.include(declared::paths(&attempt)?);
         let cwd = &attempt.place.cwd;
         fs::create_dir_all(cwd).map_err(cannot("create", cwd))?;
         let bases = Bases::of(&attempt.place, &attempt.conventions);
         if let Some((files, contract)) =
             attempt.state.baseline.as_mut().zip(attempt.spec.contract())
         {
-            *files = baseline::local(files, contract, &bases);
+            *files = baseline::local(files, contract, &bases).await;
         }
         let host = WorkerHost {
             context: self.context.clone(),
@@ -214,7 +216,7 @@ impl Delivery<'_> {
         (result, changes)
     }
 
-    /// What to tell the user of the work that will not come home.
+    /// Notices about the work that the coordinator will not get.
     async fn left_behind(&self, workspace: &Path, written: &[PathBuf]) -> Vec<String> {
         let order = &self.log.order;
         let step = &order.attempt.step;
@@ -232,10 +234,12 @@ impl Delivery<'_> {
         notices
     }
 
-    /// The depot keeps the latest order, so that the next fetch brings only what is new.
+    /// Removes the workspace. The store keeps the latest order, so that the next fetch brings only
+    /// what is new.
     async fn clean_up(&self, workspace: PathBuf) {
         let _ = self.store.set("refs/latest", Some(&self.location.order)).await;
         let _ = self.store.set(&self.location.name, None).await;
+        let _ = self.store.collect_garbage().await;
         let remove = move || fs::remove_dir_all(&workspace).map_err(cannot("remove", &workspace));
         if let Err(fault) = blocking(remove).await {
             self.log(&fault.message);
@@ -248,7 +252,7 @@ impl Delivery<'_> {
     }
 }
 
-/// Names this worker in a fault that is to be mended here.
+/// Names this worker in a fault that must be fixed on this machine.
 fn attributed(fault: Fault) -> Fault {
     match fault.kind {
         FaultKind::Settings | FaultKind::Authentication | FaultKind::Workspace => {

@@ -1,4 +1,4 @@
-//! The folder that one worker process keeps its depots and workspaces in.
+//! The folder in which one worker process keeps its stores and workspaces.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -19,14 +19,14 @@ pub(super) struct WorkerDir {
 }
 
 impl WorkerDir {
-    /// Also clears away what killed workers have left in `parent`.
+    /// Also removes what killed workers have left in `parent`.
     pub(super) async fn open(parent: PathBuf) -> Result<Self, Fault> {
         let make =
             move || LockedTempDir::new(&parent, "worker-").map_err(cannot("write in", &parent));
         Ok(Self { folder: blocking(make).await?, stores: Mutex::default() })
     }
 
-    /// The depot that all legs from `remote` share, so that its history is fetched once.
+    /// The store that all segments from `remote` share, so that the history is fetched once.
     pub(super) async fn store(&self, git: &Git, remote: Remote) -> Result<Arc<GitStore>, Fault> {
         let mut stores = self.stores.lock().await;
         if let Some(store) = stores.get(&remote) {

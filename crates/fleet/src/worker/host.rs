@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use muleteer_contract::Bases;
 use muleteer_core::{AttemptEvent, Fault, Flow, Host, Message, Patch, Place, Reply, StepSpec};
+use muleteer_workspace::snapshots::Tree;
+use parking_lot::Mutex;
 use temporalio_client::WorkflowQueryOptions;
 use temporalio_sdk::activities::ActivityContext;
 use tokio::sync::{Notify, watch};
@@ -18,14 +20,14 @@ use super::baseline;
 use super::translation::Translation;
 use crate::declared;
 use crate::log::{Mark, Report, SegmentEnd, to_json};
-use crate::store::{GitId, GitStore, Tree};
+use crate::store::{GitId, GitStore};
 use crate::workflow::SegmentWorkflow;
 
 /// The least time between two pushes, unless the agent is waiting for one.
 const PUSH_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a push is tried for. To give up is to lose turns that are paid for.
+/// How long a push is retried. Giving up loses turns that are paid for.
 const PUSH_TIMEOUT: Duration = Duration::from_mins(5);
-/// How long a metered leg waits for a receipt, before it frees its slot for others.
+/// How long a metered segment waits for a receipt, before it frees its slot for others.
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(60);
 const RECEIPT_POLL: Duration = Duration::from_millis(100);
 /// How long the calls of one turn have to ask for their children, which then run together.
@@ -34,7 +36,7 @@ const SPAWN_WINDOW: Duration = Duration::from_millis(100);
 pub(super) struct WorkerHost {
     pub(super) context: ActivityContext,
     pub(super) store: Arc<GitStore>,
-    /// The leg's ref.
+    /// The segment's ref.
     pub(super) name: String,
     /// Where the ref is on the remote.
     pub(super) tip: watch::Sender<GitId>,
@@ -42,7 +44,7 @@ pub(super) struct WorkerHost {
     pub(super) place: Place,
     pub(super) bases: Bases,
     pub(super) is_metered: bool,
-    /// The conversation was set down at a `spawn`.
+    /// The last segment ended at a `spawn`.
     pub(super) awaited_children: bool,
     pub(super) tree: tokio::sync::Mutex<Tree>,
     pub(super) state: Mutex<HostState>,
@@ -56,22 +58,23 @@ pub(super) struct WorkerHost {
 pub(super) struct HostState {
     /// The conversation, as the coordinator will have it.
     pub(super) history: Vec<Message>,
-    /// How many events the leg has had, in every delivery.
+    /// How many events the segment has had, in every delivery.
     pub(super) events: usize,
     /// The files at the last checkpoint.
     pub(super) files: GitId,
-    /// The children's prompts, and what each gave.
+    /// Each finished child's prompt and reply.
     pub(super) replies: Vec<(String, Reply)>,
-    /// The children that it now asks for.
+    /// The children that the agent is asking for now.
     pub(super) children: Vec<StepSpec>,
     pub(super) unsent: Vec<AttemptEvent>,
-    /// How many of those the last checkpoint covers, if it has not been sent either.
+    /// How many of the `unsent` events the last checkpoint covers, if that is unsent too.
     pub(super) unsent_checkpoint: Option<usize>,
-    /// Since the last checkpoint, tools may have changed files. They named these.
+    /// `Some` if a tool may have changed files since the last checkpoint. Holds the files that the
+    /// tools named.
     pub(super) touched: Option<Vec<PathBuf>>,
     /// Something was paid for since the last receipt.
     pub(super) has_spent: bool,
-    /// What made the leg's reports unsound.
+    /// Why the segment's reports are incomplete, if they are.
     pub(super) failure: Option<Fault>,
 }
 
@@ -87,7 +90,7 @@ impl Host for WorkerHost {
     async fn spawn(&self, child: StepSpec) -> Reply {
         let child = self.translation.outward(&child)?;
         {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             match state.replies.iter().position(|(prompt, _)| *prompt == child.prompt) {
                 Some(place) => return self.translation.inward(&state.replies.remove(place).1)?,
                 None => state.children.push(child),
@@ -111,13 +114,10 @@ impl Host for WorkerHost {
 }
 
 impl WorkerHost {
-    pub(super) fn state(&self) -> MutexGuard<'_, HostState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Adds an event whose paths are the coordinator's already, and says whether a checkpoint is due.
+    /// Queues an event that already has the coordinator's paths. Returns whether a checkpoint is
+    /// due.
     pub(super) fn add(&self, event: AttemptEvent) -> bool {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.has_spent |= event.usage().tokens.total() > 0;
         let is_said = event.update_history(&mut state.history);
         state.events += 1;
@@ -125,7 +125,7 @@ impl WorkerHost {
         is_said && Message::open_calls(&state.history).is_empty()
     }
 
-    /// Pushes what is new from time to time, until `done`.
+    /// Pushes new events at intervals, until `done`.
     pub(super) async fn keep_pushing(&self, done: &CancellationToken) {
         loop {
             tokio::select! {
@@ -140,7 +140,8 @@ impl WorkerHost {
         }
     }
 
-    /// Pushes the ending, and with it the files as they are, `written` among them.
+    /// Pushes the segment's end with the current files. The `written` files are sent even if
+    /// ignored.
     pub(super) async fn end(
         &self,
         ending: SegmentEnd,
@@ -151,10 +152,10 @@ impl WorkerHost {
         self.push(Some((Mark::End(ending, patches), files))).await
     }
 
-    /// Never to be cancelled or run twice at once, or the lease would no longer fit.
+    /// Must not be cancelled or run twice at once, or `tip` would no longer match the remote.
     pub(super) async fn push(&self, end: Option<(Mark, GitId)>) -> Result<(), Fault> {
         let (mut events, checkpoint, files) = {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             (std::mem::take(&mut state.unsent), state.unsent_checkpoint.take(), state.files.clone())
         };
         let mut reports = Vec::new();
@@ -188,13 +189,14 @@ impl WorkerHost {
 
     async fn record(&self, mut event: AttemptEvent) -> Result<Flow, Fault> {
         match &mut event {
-            // They name a store that only this worker has. The coordinator takes its own.
+            // These events name a snapshot store that only this worker has. The coordinator takes
+            // its own snapshots.
             AttemptEvent::Tree(_) => return Ok(Flow::Continue),
-            AttemptEvent::Baseline(files) => *files = baseline::portable(files, &self.bases),
+            AttemptEvent::Baseline(files) => *files = baseline::portable(files, &self.bases).await,
             AttemptEvent::ToolStarted { mutates: true, subject, .. } => {
                 let named = declared::inside(&self.place, Path::new(subject));
                 let file = named.filter(|path| !self.place.root.join(path).is_dir());
-                self.state().touched.get_or_insert_default().extend(file);
+                self.state.lock().touched.get_or_insert_default().extend(file);
             }
             _ => {}
         }
@@ -204,19 +206,19 @@ impl WorkerHost {
             return Ok(Flow::Continue);
         }
         self.checkpoint().await?;
-        if self.is_metered && precedes_request && self.state().has_spent {
+        if self.is_metered && precedes_request && self.state.lock().has_spent {
             return Ok(self.await_receipt().await);
         }
         Ok(Flow::Continue)
     }
 
     async fn checkpoint(&self) -> Result<(), Fault> {
-        let touched = self.state().touched.take();
+        let touched = self.state.lock().touched.take();
         let files = match touched {
             Some(named) => Some(self.snapshot(named).await?),
             None => None,
         };
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.unsent_checkpoint = Some(state.unsent.len());
         if let Some(files) = files {
             state.files = files;
@@ -226,8 +228,8 @@ impl WorkerHost {
 
     async fn snapshot(&self, written: Vec<PathBuf>) -> Result<GitId, Fault> {
         let mut tree = self.tree.lock().await;
-        tree.want(written);
-        tree.snapshot().await
+        tree.include(written);
+        Ok(tree.capture().await?.to_string())
     }
 
     async fn await_receipt(&self) -> Flow {
@@ -235,14 +237,14 @@ impl WorkerHost {
         let Some(handle) = self.context.workflow_handle::<SegmentWorkflow>() else {
             return Flow::Pause;
         };
-        let (events, began) = (self.state().events, Instant::now());
+        let (events, began) = (self.state.lock().events, Instant::now());
         while began.elapsed() < RECEIPT_TIMEOUT {
             sleep(RECEIPT_POLL + began.elapsed() / 10).await;
             let query = handle.query(SegmentWorkflow::receipt, (), WorkflowQueryOptions::default());
             match timeout(RECEIPT_TIMEOUT / 10, query).await {
                 Ok(Ok(receipt)) if receipt.events < events => {}
                 Ok(Ok(receipt)) if receipt.may_spend => {
-                    self.state().has_spent = false;
+                    self.state.lock().has_spent = false;
                     return Flow::Continue;
                 }
                 Ok(Ok(_)) => break,
@@ -253,7 +255,7 @@ impl WorkerHost {
     }
 
     fn fail(&self, fault: Fault) {
-        self.state().failure.get_or_insert(fault);
+        self.state.lock().failure.get_or_insert(fault);
         self.stop.cancel();
     }
 }

@@ -1,4 +1,4 @@
-//! A process that serves legs.
+//! A process that runs segments.
 
 mod baseline;
 mod delivery;
@@ -26,52 +26,46 @@ use crate::server::{identity, root_cause};
 use crate::workflow::{REFS, SegmentLocation, SegmentWorkflow, VERSION};
 use crate::{Remote, Server};
 
-/// Heartbeats carry news of reports one way, and of cancellation the other.
+/// Kept short, since heartbeats announce reports and their answers announce cancellation.
 const HEARTBEAT_THROTTLE: Duration = Duration::from_millis(100);
 /// Workflow tasks take milliseconds, so these are never the limit.
 const WORKFLOW_SLOTS: usize = 32;
-/// How long a worker that has drained waits for Temporal to let go of it.
+/// How long a drained worker waits for its workflow poller to stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How a worker is set up.
 pub struct Worker {
-    /// Where it finds legs.
     pub server: Server,
-    /// Its own way to the git remote. Without one, it takes each coordinator's.
+    /// The worker's own URL for the git remote. Without one, it uses each coordinator's.
     pub remote: Option<Remote>,
-    /// Legs at once.
+    /// How many segments run at once.
     pub slots: usize,
     /// Where the workers of this machine keep their workspaces.
     pub folder: PathBuf,
-    /// Git with its sign-in to the remote.
+    /// Git with the worker's credentials for the remote.
     pub git: Git,
-    /// What must stay on this machine.
     pub filter: SecretFilter,
-    /// Its settings, keys and sandbox.
+    /// Supplies the worker's own settings, keys and sandbox.
     pub executors: Arc<dyn ExecutorFactory>,
-    /// Hears each line of its log.
+    /// Receives each line of the worker's log.
     pub log: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
-/// Makes a worker's own executor for each leg.
+/// Makes a worker's own executor for each segment.
 pub trait ExecutorFactory: Send + Sync {
     /// May block, since it runs key commands.
     fn executor(&self, request: ExecutorRequest) -> Result<WorkerExecutor, Fault>;
 }
 
-/// What a leg needs of its executor.
 pub struct ExecutorRequest {
-    /// Its workspace.
+    /// The segment's workspace.
     pub place: Place,
-    /// Who does it.
     pub route: Route,
-    /// The skills that its program has every step load.
+    /// The skills that the run's program has every step load.
     pub skills: Vec<String>,
     /// A folder that the agent must not write.
     pub protected: PathBuf,
 }
 
-/// What a leg is done with.
 pub struct WorkerExecutor {
     /// Good for one attempt.
     pub executor: Box<dyn Executor>,
@@ -79,14 +73,13 @@ pub struct WorkerExecutor {
     pub max_policy: Policy,
 }
 
-/// The activity.
-pub(crate) struct Deliveries {
+pub(crate) struct Activities {
     worker: Worker,
     dir: WorkerDir,
 }
 
 #[activities]
-impl Deliveries {
+impl Activities {
     #[activity(name = "muleteer-deliver")]
     pub(crate) async fn deliver(
         self: Arc<Self>,
@@ -113,7 +106,7 @@ impl Deliveries {
 }
 
 impl Worker {
-    /// Serves legs until `drain` is cancelled, and then finishes those that it has.
+    /// Runs segments until `drain` is cancelled, and then finishes those that it has begun.
     pub async fn serve(self, drain: &CancellationToken) -> Result<(), Fault> {
         let client = tokio::select! {
             client = self.server.connect() => client?,
@@ -139,16 +132,17 @@ impl Worker {
                 .deployment_options(WorkerDeploymentOptions::from_build_id(VERSION.to_owned()))
                 .tuner(tuner.clone())
                 .max_heartbeat_throttle_interval(HEARTBEAT_THROTTLE)
-                // A cached workflow waits for its worker, even a dead one. These replay at once.
+                // A cached workflow waits for its worker, even a dead one. Uncached ones replay at
+                // once on any worker.
                 .max_cached_workflows(0)
         };
-        let deliveries =
-            Deliveries { dir: WorkerDir::open(self.folder.clone()).await?, worker: self };
-        let activities = options().register_activities(deliveries).build();
+        let handler = Activities { dir: WorkerDir::open(self.folder.clone()).await?, worker: self };
+        let activities = options().register_activities(handler).build();
         let workflows =
             options().register_workflow::<SegmentWorkflow>().map_err(|it| failed(&it))?;
 
-        // Two, so that the legs in hand still get their receipts while no new one is taken.
+        // Two Temporal workers, so that running segments still get their receipts while no new one
+        // is taken.
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(|it| failed(&it))?;
         let start = |options| temporalio_sdk::Worker::new(&runtime, client.clone(), options);
         let mut activities = start(activities).map_err(|it| failed(&it))?;

@@ -1,8 +1,9 @@
-//! Holds a step's policy within what its worker allows.
+//! Limits a step's policy to what its worker allows.
 
 use muleteer_core::Policy;
 
-/// What both allow, under the name that the run gave it. So too for each policy that a step may name.
+/// What both policies allow, under the name of `policy`. The policies that a step may name are
+/// lowered too.
 pub(super) fn lowered(policy: &Policy, max_policy: &Policy) -> Policy {
     let named = policy.named.iter().map(|(name, named)| (name.clone(), lowered(named, max_policy)));
     Policy { name: policy.name.clone(), named: named.collect(), ..policy.narrowed(max_policy) }
@@ -24,4 +25,26 @@ pub(super) fn notice(asked: &Policy, lowered: &Policy, max_policy: &str) -> Opti
         .collect();
     (!refused.is_empty())
         .then(|| format!("a worker's policy `{max_policy}` does not allow {}", refused.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_gets_only_what_both_its_run_and_its_worker_allow() {
+        let reader = Policy { name: "reader".into(), read_only: true, ..Policy::default() };
+        let writer =
+            Policy { named: [("other".into(), Policy::default())].into(), ..Policy::default() };
+
+        let limited = lowered(&writer, &reader);
+        assert!(limited.read_only && limited.named["other"].read_only);
+        assert_eq!(limited.name, writer.name);
+        let expected = "a worker's policy `reader` does not allow changing files";
+        assert_eq!(notice(&writer, &limited, "reader").unwrap(), expected);
+
+        let unchanged = lowered(&reader, &writer);
+        assert!(unchanged.read_only);
+        assert_eq!(notice(&reader, &unchanged, "writer"), None);
+    }
 }

@@ -1,4 +1,5 @@
-//! Between the coordinator's paths and a workspace's. The journal holds only the coordinator's.
+//! Translates between the coordinator's paths and a workspace's. The journal holds only the
+//! coordinator's.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,13 +24,14 @@ impl Translation {
         Self { outward: Reroot { from: to.clone(), to: from.clone() }, inward: Reroot { from, to } }
     }
 
-    /// `attempt` as it would be, had it been made for the workspace.
+    /// Rewrites `attempt` for the workspace.
     pub(super) fn attempt(&self, mut attempt: Attempt) -> Result<Attempt, Fault> {
         let mut spec = StepSpec::clone(std::mem::take(&mut attempt.spec).unparsed());
         self.inward.step(&mut spec);
         let mut spec = self.inward(&spec)?;
         let mut attempt = self.inward(&attempt)?;
-        // A gate is made for the place that an attempt names, so the ceiling holds only if that is ours.
+        // The gate is made for the attempt's place, so the worker's policy holds only if that is
+        // the workspace.
         let root = PathBuf::from(&self.inward.to);
         let mut cwd = root.clone();
         cwd.extend(declared::within(&root, &attempt.place.cwd));

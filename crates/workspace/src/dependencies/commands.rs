@@ -1,4 +1,4 @@
-//! The commands that bring what is installed in line with manifests that have changed.
+//! Chooses the install commands for the manifests that have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -8,13 +8,13 @@ use muleteer_core::Place;
 
 use super::environment::Environment;
 use super::manifest::{self, Manifest, Manifests, Section};
-use super::{NODE_MODULES, name, python, survey};
+use super::{NODE_MODULES, layout, name, python};
 
 const NPM: &str = "npm install --no-save --no-audit --no-fund --prefer-offline";
 const PNPM: &str = "CI=true pnpm install --no-frozen-lockfile --prefer-offline";
 
 /// The files that mark the top of a Node workspace, each with its program and command.
-const NODE_MARKS: [(&str, &str, &str); 9] = [
+const NODE_MARKERS: [(&str, &str, &str); 9] = [
     ("pnpm-lock.yaml", "pnpm", PNPM),
     ("pnpm-workspace.yaml", "pnpm", PNPM),
     ("node_modules/.modules.yaml", "pnpm", PNPM),
@@ -26,29 +26,29 @@ const NODE_MARKS: [(&str, &str, &str); 9] = [
     ("node_modules/.package-lock.json", "npm", NPM),
 ];
 /// The extras and groups that a first install takes.
-const FOR_TESTS: [&str; 4] = ["dev", "test", "testing", "tests"];
+const TEST_SECTIONS: [&str; 4] = ["dev", "test", "testing", "tests"];
 const NEW_ENVIRONMENT: &str = ".venv";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Install {
-    /// Where it runs, from the root.
+    /// The command's working directory, relative to the root.
     pub(super) folder: PathBuf,
     pub(super) command: String,
-    /// It updates a folder that exists, which is out of date if it fails.
+    /// The command updates an existing dependency folder, which is stale if the command fails.
     pub(super) updates: bool,
-    /// The virtual environment that it makes, from the root.
+    /// The virtual environment that the command creates, relative to the root.
     pub(super) makes: Option<PathBuf>,
 }
 
-pub(super) struct Planner<'a> {
-    pub(super) place: &'a Place,
-    pub(super) environment: &'a Environment,
-    /// What was installed from.
-    pub(super) before: &'a Manifests,
-    pub(super) now: &'a Manifests,
+pub(super) struct InstallPlanner {
+    pub(super) place: Place,
+    pub(super) environment: Environment,
+    /// The manifests of the last successful install.
+    pub(super) before: Manifests,
+    pub(super) now: Manifests,
 }
 
-impl Planner<'_> {
+impl InstallPlanner {
     pub(super) fn installs(&self) -> Vec<Install> {
         let mut installs = Vec::new();
         for install in self.changed().filter_map(|(path, _)| self.node(path)) {
@@ -76,27 +76,27 @@ impl Planner<'_> {
     }
 
     fn is_main(&self, folder: &Path) -> bool {
-        let Place { root, cwd } = self.place;
+        let Place { root, cwd } = &self.place;
         [root, cwd].contains(&&root.join(folder))
     }
 
     /// Whether a first install belongs in `folder`. Deeper ones are examples and fixtures.
-    fn is_prominent(&self, folder: &Path) -> bool {
+    fn is_near_top(&self, folder: &Path) -> bool {
         self.is_main(folder) || folder.iter().count() == 1
     }
 
     fn node(&self, manifest: &Path) -> Option<Install> {
-        let is_mark = NODE_MARKS.iter().any(|(mark, ..)| *mark == name(manifest));
+        let is_mark = NODE_MARKERS.iter().any(|(mark, ..)| *mark == name(manifest));
         let own = manifest.parent().filter(|_| is_mark || name(manifest) == "package.json")?;
         let marked = own.ancestors().find_map(|folder| {
-            let (_, program, command) = NODE_MARKS.iter().find(|it| self.has(folder, it.0))?;
+            let (_, program, command) = NODE_MARKERS.iter().find(|it| self.has(folder, it.0))?;
             Some((folder, *program, *command))
         });
         let is_top = self.is_main(own) || self.has(own, NODE_MODULES);
         let (folder, program, command) = marked.or(is_top.then_some((own, "npm", NPM)))?;
         let updates = self.has(folder, NODE_MODULES);
-        let is_due = updates || self.is_prominent(folder);
-        (is_due && self.environment.has_program(program)).then(|| Install {
+        let is_needed = updates || self.is_near_top(folder);
+        (is_needed && self.environment.has_program(program)).then(|| Install {
             folder: folder.to_owned(),
             command: command.to_owned(),
             updates,
@@ -107,7 +107,7 @@ impl Planner<'_> {
     /// The virtual environments that serve `folder`, as absolute paths.
     fn environments(&self, folder: &Path) -> BTreeSet<PathBuf> {
         let root = &self.place.root;
-        let own = survey::environments(root, folder).into_iter().map(|it| root.join(it));
+        let own = layout::environments(root, folder).into_iter().map(|it| root.join(it));
         let active = self.is_main(folder).then(|| self.environment.active_environments());
         own.chain(active.into_iter().flatten()).filter(|it| it.starts_with(root)).collect()
     }
@@ -122,7 +122,7 @@ impl Planner<'_> {
         (manifest::is_python(manifest) || name(manifest) == "uv.lock").then_some(())?;
         let is_owner = |folder: &&Path| {
             !self.environments(folder).is_empty()
-                || (self.uses_uv(folder) && self.is_prominent(folder))
+                || (self.uses_uv(folder) && self.is_near_top(folder))
         };
         own.ancestors().find(is_owner).or(self.is_main(own).then_some(own))
     }
@@ -150,7 +150,7 @@ impl Planner<'_> {
         commands.into_iter().map(install).collect()
     }
 
-    /// Without `--inexact`, it would remove the extras that the user chose.
+    /// Without `--inexact`, uv would remove the extras that the user chose.
     fn uv_sync(&self, folder: &Path, changed: &[(&Path, &Manifest)]) -> String {
         let own = changed.iter().filter(|(path, _)| path.parent() == Some(folder));
         let sections = own.flat_map(|(path, manifest)| self.added(path, manifest));
@@ -184,8 +184,8 @@ impl Planner<'_> {
             let is_editable = editables.iter().any(|(_, source)| *source == package);
             let depth = path.strip_prefix(folder).ok()?.iter().count();
             if manifest::is_requirements_file(path) {
-                let is_due = depth <= 2;
-                requirements.extend(is_due.then(|| format!("-r {}", quoted(root.join(path)))));
+                let is_needed = depth <= 2;
+                requirements.extend(is_needed.then(|| format!("-r {}", quoted(root.join(path)))));
             } else if manifest::is_python(path) && (is_editable || depth == 1) {
                 let is_stale = match self.before.get(path) {
                     Some(before) => is_editable && before.digest != manifest.digest,
@@ -195,7 +195,7 @@ impl Planner<'_> {
                 requirements.extend(self.added(path, manifest).map(|(_, text)| quoted(text)));
             }
         }
-        // With no network, the build tools that are installed already may do.
+        // Without a network, fall back on the build tools that are already installed.
         let packages = packages.iter().map(|package| {
             format!("{{ {pip} -e {package} || {pip} --no-build-isolation -e {package}; }}")
         });
@@ -212,12 +212,12 @@ impl Planner<'_> {
         manifest.requirements.iter().filter(move |requirement| match (before, &requirement.0) {
             (Some(before), _) => !before.requirements.contains(requirement),
             (None, Section::Main) => true,
-            (None, Section::Extra(name) | Section::Group(name)) => FOR_TESTS.contains(&&**name),
+            (None, Section::Extra(name) | Section::Group(name)) => TEST_SECTIONS.contains(&&**name),
         })
     }
 }
 
-/// One word of a shell command.
+/// Quotes `word` for the shell.
 fn quoted(word: impl AsRef<OsStr>) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).map_or("''".into(), Into::into)
 }

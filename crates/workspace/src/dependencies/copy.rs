@@ -1,6 +1,7 @@
-//! Copies what is installed, so that nothing in the copy leads back to the project.
+//! Copies installed dependencies, so that nothing in the copy leads back to the project.
 //!
-//! Files are cloned where the file system can, and never hard-linked: a write would reach the user's.
+//! Files are cloned where the file system can. They are never hard-linked, since a write would then
+//! reach the user's file.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -11,23 +12,23 @@ use std::sync::{OnceLock, Weak};
 use ignore::{WalkBuilder, WalkState};
 use muleteer_core::Fault;
 
-use super::moves::Moves;
+use super::path_map::PathMap;
 use super::{NODE_MODULES, name, python};
 use crate::cannot;
 
-/// What tools keep in `node_modules` about the project's sources.
+/// Caches of the project's sources that tools keep in `node_modules`.
 const CACHES: [&str; 5] = [".cache", ".tmp", ".vite", ".vite-temp", ".vitest"];
-/// A larger file is a program, and no script or list of paths.
+/// A larger file is taken for a binary, and is not searched for paths.
 const LARGEST_TEXT: u64 = 4 << 20;
 
-pub(super) struct Copier {
-    pub(super) moves: Moves,
-    /// Copying stops once this has been dropped.
-    pub(super) wanted: Weak<()>,
+pub(super) struct DependencyCopier {
+    pub(super) path_map: PathMap,
+    /// Copying stops once the caller has dropped its `Arc`.
+    pub(super) caller: Weak<()>,
 }
 
-impl Copier {
-    /// Copies the file, link or folder `from` to the free place `to`.
+impl DependencyCopier {
+    /// Copies the file, link or folder `from` to `to`, which must not exist.
     pub(super) fn copy(&self, from: &Path, to: &Path) -> Result<(), Fault> {
         if !from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return self.copy_entry(from, to).map_err(cannot("copy", from));
@@ -42,7 +43,7 @@ impl Copier {
                 let copy: PathBuf = to.iter().chain(inside).collect();
                 match self.copy_entry(entry.path(), &copy) {
                     Ok(()) => WalkState::Continue,
-                    // The user's tools may be at work in the original.
+                    // The user's tools may be changing the original.
                     Err(error) if error.kind() == ErrorKind::NotFound => WalkState::Skip,
                     Err(error) => {
                         let _ = failure.set(cannot("copy", entry.path())(error));
@@ -55,7 +56,7 @@ impl Copier {
     }
 
     fn copy_entry(&self, path: &Path, copy: &Path) -> io::Result<()> {
-        if self.wanted.strong_count() == 0 {
+        if self.caller.strong_count() == 0 {
             return Err(ErrorKind::Interrupted.into());
         }
         let found = path.symlink_metadata()?;
@@ -68,7 +69,7 @@ impl Copier {
         }
         if may_hold_paths(path) && found.len() <= LARGEST_TEXT {
             let text = fs::read(path)?;
-            let moved = self.moves.text(&text);
+            let moved = self.path_map.text(&text);
             if moved != text && !text.contains(&0) {
                 fs::write(copy, python::runnable(moved, copy))?;
                 return fs::set_permissions(copy, found.permissions());
@@ -85,13 +86,14 @@ impl Copier {
         let original = beside(link, &target);
         // An interpreter that was installed inside the project is in no worktree.
         let is_interpreter = name(link).starts_with("python") && is_in(link, "bin");
-        let moved = self.moves.path(&original).filter(|_| !is_interpreter || target.is_relative());
+        let moved =
+            self.path_map.path(&original).filter(|_| !is_interpreter || target.is_relative());
         let wanted = moved.unwrap_or(original);
         Ok(if beside(copy, &target) == wanted { target } else { wanted })
     }
 }
 
-/// Where a link at `link` to `target` leads, without asking the disk.
+/// Where a link at `link` to `target` leads. Does no I/O.
 fn beside(link: &Path, target: &Path) -> PathBuf {
     let mut path = link.with_file_name("");
     for part in target.components() {
@@ -106,7 +108,7 @@ fn beside(link: &Path, target: &Path) -> PathBuf {
 
 fn is_cache(path: &Path) -> bool {
     (CACHES.contains(&name(path)) && is_in(path, NODE_MODULES))
-        // The compiled finders of editable installs name the project.
+        // The compiled finders of editable installs hold the project's path.
         || (name(path) == "__pycache__" && is_in(path, "site-packages"))
 }
 

@@ -1,15 +1,15 @@
-//! The variables of commands in a worktree.
+//! Environment variables for commands in a worktree.
 
 use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::moves::Moves;
+use super::path_map::PathMap;
 use super::{is_folder, python};
 
 /// The variables whose paths decide which code runs.
-const SEARCHED: &str = "BUNDLE_GEMFILE CLASSPATH LD_LIBRARY_PATH NODE_PATH PATH PERL5LIB PYTHONPATH \
+const PATH_VARIABLES: &str = "BUNDLE_GEMFILE CLASSPATH LD_LIBRARY_PATH NODE_PATH PATH PERL5LIB PYTHONPATH \
     RUBYLIB UV_PROJECT UV_PROJECT_ENVIRONMENT UV_PYTHON VIRTUAL_ENV";
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub(super) struct Environment(pub(super) Vec<(OsString, OsString)>);
 /// How a worktree's variables differ from the project's.
 #[derive(Debug, Default)]
 pub(super) struct Overrides {
-    pub(super) moves: Moves,
+    pub(super) path_map: PathMap,
     /// A virtual environment to activate.
     pub(super) activated: Option<PathBuf>,
     /// The folder of Python's start-up module.
@@ -59,9 +59,9 @@ impl Environment {
         self.get("UV_PROJECT_ENVIRONMENT").map_or(".venv".as_ref(), Path::new)
     }
 
-    /// The one store of pnpm that the sandbox lets commands write.
+    /// The only pnpm store that the sandbox lets commands write.
     ///
-    /// Left to itself, pnpm would take the sandbox's mounts for other disks, and start a new store.
+    /// By default pnpm would take the sandbox's mounts for other disks, and start a new store.
     pub(super) fn pnpm_store(&self) -> Option<PathBuf> {
         let usual = || Some(Path::new(self.get("HOME")?).join(".local/share/pnpm"));
         Some(self.get("PNPM_HOME").map(PathBuf::from).or_else(usual)?.join("store"))
@@ -86,7 +86,7 @@ impl Environment {
 impl Overrides {
     pub(super) fn apply(&self, variables: &[(OsString, OsString)]) -> Arc<[(OsString, OsString)]> {
         let mut environment = Environment(variables.to_vec());
-        for name in SEARCHED.split(' ') {
+        for name in PATH_VARIABLES.split(' ') {
             let paths = environment.paths(name);
             environment.set_paths(name, paths.into_iter().map(|path| self.counterpart(path)));
         }
@@ -94,7 +94,7 @@ impl Overrides {
             environment.prepend("PATH", activated.join("bin"));
             environment.set("VIRTUAL_ENV", activated);
         }
-        // By default, uv and pnpm hard-link the very files that the user's own folders hold.
+        // By default, uv and pnpm hard-link files that the user's own folders share.
         if let Some(folder) = &self.start_up {
             environment.prepend("PYTHONPATH", folder.clone());
             if !cfg!(target_os = "macos") {
@@ -102,7 +102,7 @@ impl Overrides {
             }
         }
         if let Some(store) = environment.pnpm_store().filter(|_| self.uses_pnpm) {
-            // Version 11 changed the prefix.
+            // pnpm 11 changed the prefix.
             for prefix in ["npm_config", "pnpm_config"] {
                 environment.set(&format!("{prefix}_store_dir"), &store);
                 environment.set(&format!("{prefix}_package_import_method"), "clone-or-copy");
@@ -111,11 +111,12 @@ impl Overrides {
         environment.0.into()
     }
 
-    /// An ignored folder of tools has no counterpart. A dependency folder has one even before it is made.
+    /// The worktree's version of `path`. An ignored folder of tools stays the project's. A
+    /// dependency folder is mapped even before it exists.
     fn counterpart(&self, path: PathBuf) -> PathBuf {
-        let is_due = |moved: &PathBuf| {
+        let is_needed = |moved: &PathBuf| {
             moved.exists() || !path.exists() || path.ancestors().take(2).any(is_folder)
         };
-        self.moves.path(&path).filter(is_due).unwrap_or(path)
+        self.path_map.path(&path).filter(is_needed).unwrap_or(path)
     }
 }

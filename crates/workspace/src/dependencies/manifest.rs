@@ -1,4 +1,4 @@
-//! The files that say what to install, reduced to the parts that do.
+//! Manifests and lock files, reduced to the parts that affect an install.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,7 +14,7 @@ const LOCK_FILES: &str = "Cargo.lock Gemfile.lock Pipfile.lock bun.lock bun.lock
     go.sum mix.lock npm-shrinkwrap.json package-lock.json pdm.lock pnpm-lock.yaml poetry.lock \
     pubspec.lock uv.lock yarn.lock";
 const PYTHON: &str = "Pipfile pyproject.toml setup.cfg setup.py";
-const OTHERS: &str = ".tool-versions Cargo.toml Gemfile build.gradle build.gradle.kts composer.json deno.json \
+const OTHER_MANIFESTS: &str = ".tool-versions Cargo.toml Gemfile build.gradle build.gradle.kts composer.json deno.json \
     environment.yml go.mod mix.exs package.json pnpm-workspace.yaml pom.xml pubspec.yaml";
 
 /// The fields of `package.json` that decide what `node_modules` holds.
@@ -24,16 +24,16 @@ const NODE_FIELDS: &str = "/name /bin /workspaces /dependencies /devDependencies
 const PYTHON_FIELDS: &str = "/build-system /project/name /project/scripts /project/gui-scripts \
     /project/entry-points /tool/hatch/build /tool/poetry /tool/setuptools /tool/uv";
 
-/// By path from the root.
+/// Keyed by path from the root.
 pub(super) type Manifests = BTreeMap<PathBuf, Manifest>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Manifest {
-    /// Of all that matters, except `requirements`.
+    /// Covers everything that affects an install, except `requirements`.
     pub(super) digest: String,
-    /// Those of a `pyproject.toml`.
+    /// Empty unless the manifest is a `pyproject.toml`.
     pub(super) requirements: BTreeSet<(Section, String)>,
-    /// It makes its folder a Python package that can be installed.
+    /// The manifest makes its folder an installable Python package.
     pub(super) builds: bool,
 }
 
@@ -45,7 +45,7 @@ pub(super) enum Section {
     Group(String),
 }
 
-/// Those of `paths` that `root` has.
+/// Reads the manifests at `paths`, and skips those that `root` lacks.
 pub(super) fn read(root: &Path, paths: &[PathBuf]) -> Manifests {
     let read = |path: &PathBuf| {
         let file = Some(root.join(path)).filter(|file| file.is_file())?;
@@ -55,7 +55,7 @@ pub(super) fn read(root: &Path, paths: &[PathBuf]) -> Manifests {
 }
 
 pub(super) fn is_manifest(path: &Path) -> bool {
-    is_lock_file(path) || is_python(path) || is_among(path, OTHERS)
+    is_lock_file(path) || is_python(path) || is_among(path, OTHER_MANIFESTS)
 }
 
 pub(super) fn is_lock_file(path: &Path) -> bool {

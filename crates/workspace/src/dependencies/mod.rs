@@ -7,32 +7,33 @@ mod commands;
 mod copy;
 mod environment;
 mod installer;
+mod layout;
 mod manifest;
-mod moves;
-mod originals;
+mod path_map;
+mod plan;
 mod python;
 mod record;
 mod status;
-mod survey;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 pub use self::installer::{DependencySource, InstallFailure, Installed, Installer, Shell};
-use self::record::Record;
-use self::survey::Survey;
+use self::layout::ProjectLayout;
+use self::record::InstallRecord;
 use crate::folder::is_beyond_link;
 
 const NODE_MODULES: &str = "node_modules";
 /// Holds Python's start-up module, and the copy of an active environment from outside the project.
 const OWN_FOLDER: &str = ".muleteer-env";
 
-/// The folders and files that installing made in the worktree at `root`, relative to it.
+/// The paths that installing made in the worktree at `root`, relative to it. Blocks.
 ///
-/// They are no work: nothing commits them, and cleaning spares them. The project itself has none.
+/// They are never committed or cleaned away. For the project itself the list is empty.
 pub fn installed(root: &Path) -> Vec<PathBuf> {
-    let Some(Record { mut paths, tracked, manifests, .. }) = Record::load(root) else {
+    let Some(InstallRecord { mut paths, tracked, manifests, .. }) = InstallRecord::load(root)
+    else {
         return links_of_old_release(root);
     };
     // An agent may have installed where the project had nothing.
@@ -53,7 +54,7 @@ fn beside_manifests<'a>(
 ) -> Vec<PathBuf> {
     let packages = manifests.into_iter().filter_map(|manifest| manifest.parent());
     let packages = BTreeSet::from_iter(packages.chain([Path::new("")]));
-    let found = packages.iter().flat_map(|package| survey::dependency_folders(root, package));
+    let found = packages.iter().flat_map(|package| layout::dependency_folders(root, package));
     found.filter(|folder| !is_beyond_link(root, folder)).collect()
 }
 
@@ -62,14 +63,14 @@ fn links_of_old_release(root: &Path) -> Vec<PathBuf> {
     if !root.join(".git").is_file() {
         return Vec::new();
     }
-    let mut folders = Survey::of(root).dependency_folders(root);
+    let mut folders = ProjectLayout::of(root).dependency_folders(root);
     folders.retain(|it| {
         root.join(it).read_link().is_ok_and(|to| to.is_absolute() && to.ends_with(it))
     });
     folders
 }
 
-/// The last part of `path`, if that is text.
+/// The file name of `path`, or `""` if it is not UTF-8.
 fn name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
 }

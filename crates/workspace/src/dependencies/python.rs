@@ -10,12 +10,12 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::moves::Moves;
-use super::{name, survey};
+use super::path_map::PathMap;
+use super::{layout, name};
 
 /// The longest first line of a script that every system runs.
 const LONGEST_SHEBANG: usize = 127;
-/// By default, uv builds an editable install again once one of these has been touched.
+/// By default, uv rebuilds an editable install when one of these files is touched.
 const UV_KEYS: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
 
 pub(super) fn is_environment(folder: &Path) -> bool {
@@ -42,7 +42,7 @@ pub(super) fn aliases(environment: &Path) -> BTreeSet<PathBuf> {
         })?;
         Path::new(&python).ancestors().nth(2).map(Path::to_owned)
     };
-    let scripts = survey::entries("/".as_ref(), &environment.join("bin"));
+    let scripts = layout::entries("/".as_ref(), &environment.join("bin"));
     let mut paths = BTreeSet::from_iter(scripts.into_iter().filter_map(of_interpreter));
     paths.extend(activated);
     paths.retain(|path| path.is_absolute() && path != environment);
@@ -63,9 +63,9 @@ pub(super) fn runnable(text: Vec<u8>, path: &Path) -> Vec<u8> {
     through_shell().map_or(text, String::into_bytes)
 }
 
-/// The folder of each editable install in `environment`, after the path that records it.
+/// For each editable install in `environment`: the path that records it, and its source folder.
 pub(super) fn editables(environment: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let entries = |folder: &Path| survey::entries("/".as_ref(), folder);
+    let entries = |folder: &Path| layout::entries("/".as_ref(), folder);
     let versions = entries(&environment.join("lib"));
     let installed = versions.iter().flat_map(|version| entries(&version.join("site-packages")));
     let source = |entry: &Path| {
@@ -80,24 +80,24 @@ pub(super) fn editables(environment: &Path) -> Vec<(PathBuf, PathBuf)> {
     installed.filter_map(|entry| Some((entry.clone(), source(&entry)?))).collect()
 }
 
-/// Tells uv that the editable installs in the copy of `original` are as fresh as they are there.
+/// Tells uv that the editable installs in the copy of `original` are as fresh as the originals.
 ///
-/// It goes by the times of files, and building again could need the network.
-pub(super) fn keep_fresh(original: &Path, moves: &Moves) {
+/// uv compares file times, and a rebuild could need the network.
+pub(super) fn refresh_uv_cache(original: &Path, path_map: &PathMap) {
     let restamp = |record: &Path, source: &Path| {
-        let (mut stamp, copy) = (read_json(&record.join("uv_cache.json"))?, moves.path(source)?);
+        let (mut stamp, copy) = (read_json(&record.join("uv_cache.json"))?, path_map.path(source)?);
         let is_same = |key| fs::read(source.join(key)).ok() == fs::read(copy.join(key)).ok();
-        if !UV_KEYS.into_iter().all(is_same) || *stamp.get("timestamp")? != touched(source)? {
+        if !UV_KEYS.into_iter().all(is_same) || *stamp.get("timestamp")? != last_changed(source)? {
             return None;
         }
-        stamp["timestamp"] = touched(&copy)?;
+        stamp["timestamp"] = last_changed(&copy)?;
         for (folder, time) in stamp["directories"].as_object_mut().into_iter().flatten() {
             if let Ok(found) = copy.join(folder).metadata() {
                 *time = found.created().map_or(json!(found.ino()), |created| json!(created));
             }
         }
         muleteer_os::replace(
-            &moves.path(record)?.join("uv_cache.json"),
+            &path_map.path(record)?.join("uv_cache.json"),
             stamp.to_string().as_bytes(),
         )
         .ok()
@@ -107,7 +107,7 @@ pub(super) fn keep_fresh(original: &Path, moves: &Moves) {
     }
 }
 
-fn touched(package: &Path) -> Option<Value> {
+fn last_changed(package: &Path) -> Option<Value> {
     let times = UV_KEYS.iter().filter_map(|key| {
         let found = package.join(key).metadata().ok()?;
         Some(Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?))

@@ -9,31 +9,32 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Place};
+use muleteer_os::{file_stem, list_folder};
 
 pub use self::worktree::{Landing, MissionWorktree};
-use crate::folder::{entries, with_real_parent};
+use crate::folder::with_real_parent;
 use crate::git::with_paths;
 use crate::index::Index;
 use crate::repository::{Repository, pins};
 use crate::{Base, Git, cannot, has_git, operation_in_progress};
 
 /// The worktree in which a merge into the project is tried first.
-const TRIAL: &str = "apply";
+const TRIAL_WORKTREE: &str = "apply";
 
 /// One mission's part of a repository.
 pub struct MissionRepo {
     repository: Repository,
     project: Place,
-    /// Holds its worktrees.
+    /// Holds the mission's worktrees.
     folder: PathBuf,
-    /// Under this name are the references that keep unmerged work from git's garbage collector.
+    /// The prefix of the references that keep unmerged work from git's garbage collector.
     work_pins: String,
-    /// Under this one are its tip, and what its branch was last given.
+    /// The prefix of the references to the mission's tip and its last published commit.
     pins: String,
 }
 
 impl MissionRepo {
-    /// Says why the project at `root` can have no mission.
+    /// Fails if the project at `root` cannot have a mission. Blocks.
     pub fn check(git: &Git, root: &Path) -> Result<(), Fault> {
         let Some(problem) = Repository::obstacle(git, root) else { return Ok(()) };
         let init = if has_git(root) { "" } else { "run `git init` and " };
@@ -43,7 +44,7 @@ impl MissionRepo {
         )))
     }
 
-    /// That of the mission called `id`, whose worktrees go in `parent`. `id` must be fit for a file's name.
+    /// The mission's worktrees go in `parent/id`, so `id` must be a valid file name.
     pub fn new(
         repository: Repository,
         project: &Place,
@@ -60,7 +61,7 @@ impl MissionRepo {
         })
     }
 
-    /// Where a new mission starts: the project's files as the user sees them.
+    /// Records the project's files as the user sees them, as the base of a new mission.
     pub async fn begin(&self, notices: &mut Vec<String>) -> Result<Base, Fault> {
         let base = self.repository.record_files(notices).await?;
         self.pin("tip", &base.commit).await?;
@@ -72,10 +73,10 @@ impl MissionRepo {
         self.repository.lock().await?.free_branch(wanted).await
     }
 
-    /// Gives `branch` the work from `base` to `tip`, and gives the commit that it is then at.
+    /// Moves `branch` to the work from `base` to `tip`, and returns the branch's new commit.
     ///
-    /// That is `tip` itself only if the user had no uncommitted work, or the agents' work needs it.
-    /// It never drops a commit that somebody else put there.
+    /// That commit is `tip` only if the user had no uncommitted work, or the agents' work needs it.
+    /// A commit that somebody else put on the branch is never dropped.
     pub async fn publish(&self, branch: &str, base: &Base, tip: &str) -> Result<String, Fault> {
         let (repository, Repository { git, root, .. }) = (&self.repository, &self.repository);
         self.pin("tip", tip).await?;
@@ -106,7 +107,7 @@ impl MissionRepo {
         Ok(commit)
     }
 
-    /// Gives work that will never be verified a branch, called `wanted` or nearly so.
+    /// Keeps unverified `work` on a new branch, with the free name nearest to `wanted`.
     pub async fn keep_unfinished(
         &self,
         wanted: &str,
@@ -146,7 +147,7 @@ impl MissionRepo {
         git.paths(root, &list).await
     }
 
-    /// Merges `commit` into what the project has checked out. If it cannot, it changes nothing there.
+    /// Merges `commit` into the project's checkout. If the merge fails, the checkout is unchanged.
     pub async fn apply(&self, commit: &str, message: &str) -> Result<(), Fault> {
         let (repository, Repository { git, root, .. }) = (&self.repository, &self.repository);
         if let Some(command) = operation_in_progress(git, root).await {
@@ -158,7 +159,7 @@ impl MissionRepo {
         let merged = if repository.contains(commit, &head).await {
             commit.to_owned()
         } else {
-            let merged = self.worktree(TRIAL, &head).await?.merge(commit, message).await;
+            let merged = self.worktree(TRIAL_WORKTREE, &head).await?.merge(commit, message).await;
             // Removing the worktree brings its commit into the repository.
             self.clear().await?;
             self.release().await?;
@@ -186,10 +187,9 @@ impl MissionRepo {
 
     /// Removes every worktree that is not locked. Work that was committed stays in the repository.
     pub async fn clear(&self) -> Result<(), Fault> {
-        for entry in entries(&self.folder) {
-            // A note or a lease may be all that is left of one.
-            let name = entry.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            self.remove_worktree(&name).await?;
+        for path in list_folder(&self.folder) {
+            // A marker or an owner file may be all that is left of a worktree.
+            self.remove_worktree(&file_stem(&path)).await?;
         }
         let _ = fs::remove_dir(&self.folder);
         Ok(())
@@ -201,12 +201,12 @@ impl MissionRepo {
     }
 }
 
-/// Where the references to the unmerged work of the mission called `id` are.
+/// The prefix of the references to the unmerged work of the mission `id`.
 pub(crate) fn work_pins(id: &str) -> String {
     format!("refs/muleteer/{id}")
 }
 
-/// Where the leftovers are of the mission whose worktrees are in `folder`.
+/// The leftovers folder of the mission whose worktrees are in `folder`.
 pub(crate) fn leftovers(folder: &Path) -> PathBuf {
     folder.with_added_extension("left")
 }

@@ -4,24 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Place};
+use muleteer_os::blocking;
 
 use super::MissionRepo;
-use crate::folder::{despite_permissions, is_beyond_link, is_occupied, note, write};
+use crate::folder::{
+    is_beyond_link, is_occupied, read_regular_file, retry_with_write_access, unfinished_marker,
+    write,
+};
 use crate::git::with_paths;
 use crate::{Start, Worktree, cannot};
 
-/// A worktree, ready for use.
 pub struct MissionWorktree<'a> {
     mission: &'a MissionRepo,
     worktree: Worktree,
 }
 
-/// A task's work, laid on the tip of the branch.
+/// A task's work, applied to the tip of the branch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Landing {
-    /// The result, whose parent is that tip.
+    /// A child of that tip.
     pub commit: String,
-    /// The files that git could not merge. They are committed as it left them.
+    /// The files that git could not merge. They are committed with their conflict markers.
     pub conflicts: Vec<String>,
 }
 
@@ -29,8 +32,8 @@ impl MissionRepo {
     /// The worktree called `name`, holding `commit` and no other work.
     pub async fn worktree(&self, name: &str, commit: &str) -> Result<MissionWorktree<'_>, Fault> {
         let folder = self.folder.join(name);
-        let _ = fs::remove_file(lease(&folder));
-        if is_occupied(&folder) && !note(&folder).exists() {
+        let _ = fs::remove_file(owner_file(&folder));
+        if is_occupied(&folder) && !unfinished_marker(&folder).exists() {
             let reset = async {
                 let tree = self.open_worktree(&folder, commit).await?;
                 tree.worktree.reset(commit, &self.work_pins).await?;
@@ -49,28 +52,31 @@ impl MissionRepo {
         self.open_worktree(&folder, commit).await
     }
 
-    /// The same, unless `tenant` was the last to use it: then it is as the tenant left it.
+    /// Like [`Self::worktree`], but keeps the worktree as it is if `step` was the last to use it.
     pub async fn worktree_for_step(
         &self,
-        tenant: &str,
+        step: &str,
         name: &str,
         commit: &str,
     ) -> Result<MissionWorktree<'_>, Fault> {
         let folder = self.folder.join(name);
-        let lease = lease(&folder);
-        if fs::read_to_string(&lease).is_ok_and(|holder| holder == tenant) && folder.exists() {
-            // It holds work that is in no commit, so it is never made again unasked.
+        let owner_file = owner_file(&folder);
+        if fs::read_to_string(&owner_file).is_ok_and(|owner| owner == step) && folder.exists() {
+            // The worktree holds uncommitted work, so it must not be reset.
             return self.open_worktree(&folder, commit).await;
         }
         let tree = self.worktree(name, commit).await?;
-        write(&lease, tenant)?;
+        write(&owner_file, step)?;
         Ok(tree)
     }
 
     /// The worktree called `name` as a step left it, if a step was the last to use it.
     pub async fn worktree_as_left(&self, name: &str) -> Result<Option<MissionWorktree<'_>>, Fault> {
         let folder = self.folder.join(name);
-        if !lease(&folder).exists() || !is_occupied(&folder) || note(&folder).exists() {
+        if !owner_file(&folder).exists()
+            || !is_occupied(&folder)
+            || unfinished_marker(&folder).exists()
+        {
             return Ok(None);
         }
         self.open_worktree(&folder, "HEAD").await.map(Some)
@@ -79,15 +85,17 @@ impl MissionRepo {
     /// Removes the worktree called `name`, if there is one and the user has not locked it.
     pub async fn remove_worktree(&self, name: &str) -> Result<(), Fault> {
         let folder = self.folder.join(name);
-        let _ = fs::remove_file(lease(&folder));
-        match Worktree::find(&self.repository, &folder).filter(|_| !note(&folder).exists()) {
+        let _ = fs::remove_file(owner_file(&folder));
+        match Worktree::find(&self.repository, &folder)
+            .filter(|_| !unfinished_marker(&folder).exists())
+        {
             Some(worktree) if worktree.is_locked() => Ok(()),
             Some(worktree) => {
                 worktree.pin_commits(&self.work_pins).await?;
                 worktree.remove().await
             }
             None if self.folder.exists() => {
-                write(&note(&folder), "")?;
+                write(&unfinished_marker(&folder), "")?;
                 Worktree::clear(&self.repository, &folder).await
             }
             None => Ok(()),
@@ -106,12 +114,13 @@ impl MissionRepo {
 }
 
 impl MissionWorktree<'_> {
-    /// Where work is done: the same subfolder as in the project.
+    /// The worktree's counterpart of the project's working directory.
     pub fn place(&self) -> &Place {
         self.worktree.place()
     }
 
-    /// Its files as one commit on `base`; or `base` or `previous` itself, if that holds the same.
+    /// Commits the worktree's files on `base`. Returns `base` or `previous` if that has the same
+    /// files.
     pub async fn commit(&self, base: &str, previous: &str, message: &str) -> Result<String, Fault> {
         let MissionRepo { repository, work_pins, .. } = self.mission;
         let (git, root) = (&repository.git, &repository.root);
@@ -128,25 +137,12 @@ impl MissionWorktree<'_> {
 
     /// Moves out what [`commit`](Self::commit) did not take, before checks clean the worktree.
     pub async fn set_aside_leftovers(&self) -> Result<(), Fault> {
-        let root = &self.place().root;
-        let shelf = self.mission.leftovers().join(root.file_name().unwrap_or_default());
-        for path in self.worktree.unstaged().await? {
-            let (from, mut to) = (root.join(&path), shelf.join(&path));
-            if from.symlink_metadata().is_err() || is_beyond_link(root, &path) {
-                continue;
-            }
-            // A repair may leave a second version.
-            while to.symlink_metadata().is_ok() && !crate::worktree::is_same(&from, &to) {
-                to.as_mut_os_string().push("~");
-            }
-            (to.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| despite_permissions(root, || fs::rename(&from, &to)))
-                .map_err(cannot("move", &from))?;
-        }
-        Ok(())
+        let (root, paths) = (self.place().root.clone(), self.worktree.unstaged().await?);
+        let folder = self.mission.leftovers().join(root.file_name().unwrap_or_default());
+        blocking(move || paths.iter().try_for_each(|path| move_out(&root, path, &folder))).await
     }
 
-    /// Lays the one commit `work` on `tip`, which it must hold.
+    /// Cherry-picks `work` onto `tip`, which must be checked out.
     pub async fn land(&self, work: &str, tip: &str, message: &str) -> Result<Landing, Fault> {
         let conflicts = self.combine(&["cherry-pick", "--no-commit", work]).await?;
         self.worktree.update_submodules().await?;
@@ -159,19 +155,16 @@ impl MissionWorktree<'_> {
         self.worktree.git().run(&self.place().root, &with_paths(&restore, files)).await.map(drop)
     }
 
-    /// Those of `files` that still hold a conflict's markers.
-    pub fn unresolved(&self, files: &[String]) -> Vec<String> {
-        let is_marked = |file: &&String| {
-            let path = self.place().root.join(file);
-            let is_plain = path.symlink_metadata().is_ok_and(|found| found.is_file());
-            let text = is_plain.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-            let mut lines = text.split(|&byte| byte == b'\n');
-            lines.any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
-        };
-        files.iter().filter(is_marked).cloned().collect()
+    /// The `files` that still hold conflict markers.
+    pub async fn unresolved(&self, files: &[String]) -> Vec<String> {
+        let (root, files) = (self.place().root.clone(), files.to_vec());
+        blocking(move || {
+            files.into_iter().filter(|it| has_conflict_markers(&root.join(it))).collect()
+        })
+        .await
     }
 
-    /// Merges `commit` into what it holds, and gives the result.
+    /// Merges `commit` into the worktree's `HEAD`, and returns the new `HEAD`.
     pub(super) async fn merge(&self, commit: &str, message: &str) -> Result<String, Fault> {
         let merge = ["merge", "-q", "--ff", "--no-gpg-sign", "-m", message, commit];
         let conflicts = self.combine(&merge).await?;
@@ -186,7 +179,7 @@ impl MissionWorktree<'_> {
         self.worktree.git().text(&self.place().root, &["rev-parse", "HEAD"]).await
     }
 
-    /// Runs a git command that merges, and gives the files that it left in conflict.
+    /// Runs a git command that merges, and returns the files that it left in conflict.
     async fn combine(&self, command: &[&str]) -> Result<Vec<String>, Fault> {
         let (git, folder) = (self.worktree.git(), &self.place().root);
         let command = [git.identity(folder).await, &["-c", "rerere.enabled=false"], command];
@@ -199,7 +192,28 @@ impl MissionWorktree<'_> {
     }
 }
 
+/// Moves `path` from the worktree at `root` to the same place under `folder`.
+fn move_out(root: &Path, path: &Path, folder: &Path) -> Result<(), Fault> {
+    let (from, mut to) = (root.join(path), folder.join(path));
+    if from.symlink_metadata().is_err() || is_beyond_link(root, path) {
+        return Ok(());
+    }
+    // A repair may leave a second version.
+    while to.symlink_metadata().is_ok() && !crate::worktree::is_same(&from, &to) {
+        to.as_mut_os_string().push("~");
+    }
+    (to.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| retry_with_write_access(root, || fs::rename(&from, &to)))
+        .map_err(cannot("move", &from))
+}
+
+fn has_conflict_markers(path: &Path) -> bool {
+    let text = read_regular_file(path).unwrap_or_default();
+    let mut lines = text.split(|&byte| byte == b'\n');
+    lines.any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
+}
+
 /// The file that names the step whose unfinished work is in `folder`.
-fn lease(folder: &Path) -> PathBuf {
+fn owner_file(folder: &Path) -> PathBuf {
     folder.with_added_extension("tenant")
 }

@@ -1,7 +1,7 @@
-//! What snapshots take from the project's repository.
+//! Reads file contents from the project's repository.
 //!
-//! A large tree is not copied whole. A file that is as `HEAD` has it is copied once it has changed,
-//! so `undo` does not depend on what git collects later.
+//! A large tree is not stored whole. A file that matches `HEAD` is copied into the store once it
+//! changes, so `undo` does not depend on what git collects later.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -12,15 +12,15 @@ use muleteer_core::{Edit, Fault, ObjectId, Version};
 use muleteer_os::blocking;
 
 use super::{Snapshots, blob_id};
+use crate::git::{TreeDifference, TreeEntry};
 use crate::has_git;
 
 /// How many files are read from git at once.
 const BATCH: usize = 500;
-/// Git's mode for one.
-const SUBMODULE: &str = "160000";
 
 impl Snapshots {
-    /// Those of `edits` whose `before` is a file that `HEAD` neither has, nor had just before the Unix time `began`.
+    /// The `edits` whose `before` is neither in `HEAD` now, nor was just before the Unix time
+    /// `began`.
     pub async fn uncommitted<'a>(
         &self,
         edits: impl Iterator<Item = &'a Edit>,
@@ -59,42 +59,58 @@ impl Snapshots {
     /// # Errors
     /// The project's repository lacks one of them.
     pub async fn between_commits(&self, from: &str, to: &str) -> Result<Vec<Edit>, Fault> {
-        let list = ["diff-tree", "-r", "-z", "--no-renames", from, to];
-        let listing = self.git.run(&self.project, &list).await?;
-        let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
         let mut edits = Vec::new();
-        // Each entry is `:MODE MODE ID ID STATUS`, and then a path.
-        for [entry, path] in fields.as_chunks().0 {
-            let entry = String::from_utf8_lossy(entry);
-            let facts: Vec<&str> = entry.trim_start_matches(':').split(' ').collect();
-            let mut edit = Edit::new(OsStr::from_bytes(path).into(), None, None);
-            if let [SUBMODULE, SUBMODULE, from, to, _] = facts[..]
-                && let Some(inside) = Box::pin(self.in_submodule(&edit.path, from, to)).await
+        for TreeDifference { path, before, after } in
+            self.git.diff_trees(&self.project, from, to).await?
+        {
+            if let (Some(before), Some(after)) = (&before, &after)
+                && before.is_submodule()
+                && after.is_submodule()
+                && let Some(inside) =
+                    Box::pin(self.in_submodule(&path, &before.id, &after.id)).await
             {
                 edits.extend(inside);
                 continue;
             }
-            let mut modes = facts.into_iter();
-            for (commit, side) in [(from, &mut edit.before), (to, &mut edit.after)] {
-                let mode = modes.next().and_then(|mode| u32::from_str_radix(mode, 8).ok());
-                let Some(mode) = mode.filter(|&mode| mode != 0) else { continue };
-                let name = [commit.as_bytes(), b":", path].concat();
-                // A submodule that comes or goes has no content, and so is named as left out.
-                let content = self.checked_out(OsStr::from_bytes(&name)).await;
-                let id = blob_id(content.as_deref().unwrap_or(&name));
-                if let Some(content) = content.filter(|_| !self.withholds(&edit.path)) {
-                    self.store
-                        .keep(id, &content, self.filter.secrets())
-                        .map_err(self.cannot_store())?;
+            let mut edit = Edit::new(path, None, None);
+            for (commit, entry, side) in
+                [(from, before, &mut edit.before), (to, after, &mut edit.after)]
+            {
+                if let Some(TreeEntry { mode, .. }) = entry {
+                    *side =
+                        Some(Version { id: self.keep_committed(commit, &edit.path).await?, mode });
                 }
-                *side = Some(Version { id, mode });
             }
             edits.push(edit);
         }
         Ok(edits)
     }
 
-    /// The same for two commits of the submodule at `path`, if the user's copy of it has them.
+    /// Stores the file at `path` as `commit` would check it out, and returns its id.
+    async fn keep_committed(&self, commit: &str, path: &Path) -> Result<ObjectId, Fault> {
+        let name = [commit.as_bytes(), b":", path.as_os_str().as_bytes()].concat();
+        let Some(content) = self.checked_out(OsStr::from_bytes(&name)).await else {
+            // A submodule that is added or removed has no content, and so is reported as left out.
+            return Ok(blob_id(&name));
+        };
+        let (snapshots, path) = (self.clone(), path.to_owned());
+        blocking(move || {
+            let id = blob_id(&content);
+            snapshots.keep(&path, id, &content).map(|()| id)
+        })
+        .await
+    }
+
+    /// Stores `content` as the file at `path`, unless that file is withheld. Blocks.
+    pub(super) fn keep(&self, path: &Path, id: ObjectId, content: &[u8]) -> Result<(), Fault> {
+        if self.withholds(path) {
+            return Ok(());
+        }
+        self.store.keep(id, content, self.filter.secrets()).map_err(self.cannot_store())
+    }
+
+    /// [`Self::between_commits`] for the submodule at `path`. `None` if the user's copy lacks a
+    /// commit.
     async fn in_submodule(&self, path: &Path, from: &str, to: &str) -> Option<Vec<Edit>> {
         let submodule = Self {
             project: self.project.join(path),
@@ -107,7 +123,7 @@ impl Snapshots {
 
     /// The files that the project has at `revision`.
     pub(super) async fn committed(&self, revision: &str) -> HashMap<PathBuf, ObjectId> {
-        let listing = self.ask(&["ls-tree", "-r", "-z", revision], &[]).await;
+        let listing = self.query(&["ls-tree", "-r", "-z", revision], &[]).await;
         // Each entry is `MODE TYPE ID`, a tab and a path.
         let files = listing.split(|&byte| byte == 0).filter_map(|entry| {
             let (mut fields, mut id) = (entry.splitn(4, u8::is_ascii_whitespace), [0; 20]);
@@ -130,19 +146,21 @@ impl Snapshots {
     /// What git ignores in the project. A folder that is ignored whole is named alone.
     pub(super) async fn ignored(&self) -> Vec<PathBuf> {
         let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        let listing = self.ask(&list, &[]).await;
+        let listing = self.query(&list, &[]).await;
         let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
         names.map(|name| OsStr::from_bytes(name).into()).collect()
     }
 
-    /// Copies into the store what `edits` need, and so far only the project's repository has.
+    /// Copies into the store the contents that `edits` need and only the project's repository has.
     pub(super) async fn fetch_committed(&self, edits: &[Edit]) -> Result<(), Fault> {
         let sides = edits.iter().flat_map(|edit| {
             [edit.before, edit.after].into_iter().flatten().map(|side| (edit.path.clone(), side.id))
         });
-        let (mut lacking, snapshots): (Vec<(PathBuf, ObjectId)>, _) =
-            (sides.collect(), self.clone());
-        lacking.retain(|(path, id)| !snapshots.store.has(*id) && !snapshots.withholds(path));
+        let (sides, snapshots) = (Vec::from_iter(sides), self.clone());
+        let is_lacking = move |(path, id): &(PathBuf, ObjectId)| {
+            !snapshots.store.has(*id) && !snapshots.withholds(path)
+        };
+        let lacking = blocking(move || Vec::from_iter(sides.into_iter().filter(is_lacking))).await;
         for batch in lacking.chunks(BATCH) {
             let names: Vec<Vec<u8>> = batch.iter().map(|(_, id)| id.to_string().into()).collect();
             let (contents, Self { store, filter, .. }) = (self.blobs(&names).await, self.clone());
@@ -155,20 +173,12 @@ impl Snapshots {
         Ok(())
     }
 
-    /// The content of each of `names` that the repository has. A name holds no line break.
+    /// The content of each object in `names`, if the repository has it. A name must have no line
+    /// break.
     pub(super) async fn blobs(&self, names: &[Vec<u8>]) -> Vec<Option<Vec<u8>>> {
         let lines = names.iter().flat_map(|name| name.iter().copied().chain([b'\n']));
-        let answers = self.ask(&["cat-file", "--batch"], &Vec::from_iter(lines)).await;
-        let mut rest = &answers[..];
-        // An answer is `ID TYPE SIZE` and the content on the next lines, or else `NAME missing`.
-        let mut next = || {
-            let heading = rest.split_off(..=rest.iter().position(|&byte| byte == b'\n')?)?;
-            let (kind, size) = str::from_utf8(heading).ok()?.trim_end().rsplit_once(' ')?;
-            let content = rest.split_off(..size.parse().ok()?)?;
-            rest.split_off_first();
-            kind.ends_with("blob").then(|| content.to_vec())
-        };
-        names.iter().map(|_| next()).collect()
+        let answers = self.query(&["cat-file", "--batch"], &Vec::from_iter(lines)).await;
+        parse_batch(&answers, names.len())
     }
 
     async fn checked_out(&self, name: &OsStr) -> Option<Vec<u8>> {
@@ -181,15 +191,28 @@ impl Snapshots {
     }
 
     async fn lines(&self, arguments: &[&str]) -> Vec<String> {
-        let answer = self.ask(arguments, &[]).await;
+        let answer = self.query(arguments, &[]).await;
         String::from_utf8_lossy(&answer).lines().map(str::to_owned).collect()
     }
 
     /// Git's answer, which is empty if there is no repository or it cannot be read.
-    async fn ask(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
+    async fn query(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
         if !has_git(&self.project) {
             return Vec::new();
         }
         self.git.output(&self.project, arguments, input).await.unwrap_or_default()
     }
+}
+
+/// The blobs in the first `count` answers of `git cat-file --batch`.
+pub(super) fn parse_batch(mut output: &[u8], count: usize) -> Vec<Option<Vec<u8>>> {
+    // An answer is `ID TYPE SIZE` and the content on the next lines, or else `NAME missing`.
+    let mut next = || {
+        let heading = output.split_off(..=output.iter().position(|&byte| byte == b'\n')?)?;
+        let (kind, size) = str::from_utf8(heading).ok()?.trim_end().rsplit_once(' ')?;
+        let content = output.split_off(..size.parse().ok()?)?;
+        output.split_off_first();
+        kind.ends_with("blob").then(|| content.to_vec())
+    };
+    (0..count).map(|_| next()).collect()
 }

@@ -9,11 +9,11 @@ use similar::{ChangeTag, TextDiff};
 
 use super::Snapshots;
 use super::redaction::redact;
-use super::store::Kept;
+use super::store::StoredContent;
 
 /// How many files of one attempt get a patch.
 const MAX_FILES: usize = 200;
-/// The largest file that gets one.
+/// The largest file that gets a patch.
 const MAX_CONTENT_BYTES: usize = 1 << 20;
 const MAX_FILE_BYTES: usize = 32 << 10;
 const MAX_ATTEMPT_BYTES: usize = 256 << 10;
@@ -21,7 +21,8 @@ const MAX_ATTEMPT_BYTES: usize = 256 << 10;
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 impl Snapshots {
-    /// The patches of the first of `edits`, by path. They share the bounds of one attempt. It blocks.
+    /// Patches for the first [`MAX_FILES`] of `edits`, by path, within the bounds of one attempt.
+    /// Blocks.
     pub(super) fn excerpts(&self, edits: &[Edit]) -> BTreeMap<String, Patch> {
         let (mut room, deadline) = (MAX_ATTEMPT_BYTES, Instant::now() + TIME_LIMIT);
         let excerpt = |edit: &Edit| {
@@ -38,12 +39,14 @@ impl Snapshots {
     /// The file as text, or the patch that says why it has none.
     fn text(&self, version: Option<Version>) -> Result<String, Patch> {
         let Some(version) = version else { return Ok(String::new()) };
-        let kept = self.store.content(version.id).filter(|it| it.bytes.len() <= MAX_CONTENT_BYTES);
-        let text = text::decode(&kept.ok_or(Patch::TooLarge)?.shown());
+        let stored =
+            self.store.content(version.id).filter(|it| it.bytes.len() <= MAX_CONTENT_BYTES);
+        let text = text::decode(&stored.ok_or(Patch::TooLarge)?.shown());
         let text = text.ok().filter(|text| !text.contains('\0')).ok_or(Patch::Binary)?;
         // A key in UTF-16 shows only once it is decoded.
         let Some(bytes) = redact(self.filter.secrets(), text.as_bytes()) else { return Ok(text) };
-        Ok(String::from_utf8_lossy(&Kept { bytes, has_placeholders: true }.shown()).into_owned())
+        Ok(String::from_utf8_lossy(&StoredContent { bytes, has_placeholders: true }.shown())
+            .into_owned())
     }
 }
 

@@ -1,7 +1,7 @@
-//! Notes when this process dies, even of `kill -9`.
+//! Records when this process dies, even of `kill -9`.
 //!
-//! A command that a kill cut off never reported its changes. The time of death tells them from
-//! what the user changed afterwards.
+//! A command that a kill cut off never reported its changes. The time of death separates those from
+//! the user's later changes.
 
 use std::os::unix::process::CommandExt as _;
 use std::path::Path;
@@ -16,7 +16,7 @@ impl ExitWatch {
         let _ = fs::remove_file(mark);
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "read -r line; : > \"$0\""]).arg(mark).env_clear().current_dir("/");
-        // In a group of its own, so that a signal to this process's group spares it.
+        // A separate process group keeps the shell from signals to this process's group.
         shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         shell.spawn().map(Self)
     }

@@ -12,26 +12,27 @@ use muleteer_core::{
 
 use super::stamp::{Stamp, Stamper};
 use super::{Files, Purpose, Snapshots, Store, Tree};
-use crate::{cannot, walk};
+use crate::walk;
 
 /// The edits of a run, in every pass and every tree.
 #[derive(Debug)]
 pub struct History {
     project: Arc<Path>,
     entries: Vec<RecordedEdit>,
-    /// The steps of every pass, each as the latest pass to have it knew it.
+    /// The steps of every pass. A later pass replaces an earlier one's entry.
     steps: HashMap<StepId, Lineage>,
     /// The keys of the steps that the last pass asked for.
     current: HashSet<Key>,
-    trees: HashMap<Arc<Path>, Latest>,
-    /// The project when the last pass to attempt a step began, and all that the run wrote in it since.
+    trees: HashMap<Arc<Path>, LastKnown>,
+    /// The project's snapshot from the last pass that attempted a step, and the run's edits to the
+    /// project since.
     expected: Option<(ObjectId, Vec<Edit>)>,
     snapshots: HashSet<ObjectId>,
-    /// How many entries there were when each step that the source asked for last answered.
+    /// For each top-level step, the length of `entries` when it last answered.
     answered: HashMap<Key, usize>,
-    /// When an attempt was last heard from.
+    /// When an attempt last reported anything.
     last_active: Option<SystemTime>,
-    /// Whether any step has been held to a check.
+    /// Whether any step's contract has run a check.
     has_checks: bool,
     vanished: Vanished,
     obscured: Vec<Edit>,
@@ -40,26 +41,23 @@ pub struct History {
 /// One edit, and what has become of it.
 #[derive(Clone, Debug)]
 pub struct RecordedEdit {
-    /// The tree in which it was made.
+    /// The tree in which the edit was made.
     pub root: Arc<Path>,
-    /// What changed.
     pub edit: Edit,
-    /// Whether it is still there.
     pub state: EditState,
-    /// `apply` made it, from work that was done in a worktree.
+    /// `apply` made the edit, from work that was done in a worktree.
     pub is_applied: bool,
-    /// The steps that made it, or may have, each with the steps that spawned it.
+    /// The steps that made the edit, or may have.
     pub makers: Vec<Lineage>,
 }
 
 /// Whether an edit is still in its tree, as far as Muleteer is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EditState {
-    /// It has not been taken back.
     Made,
-    /// `undo` took it back.
+    /// `undo` took the edit back.
     Undone,
-    /// It was undone, and its step has run again since.
+    /// The edit was undone, and its step has run again since.
     Replaced,
 }
 
@@ -68,24 +66,24 @@ pub enum EditState {
 pub struct Lineage {
     /// The step itself comes last.
     pub steps: Arc<[StepId]>,
-    /// Of the first, whose saved answer holds the work of them all.
+    /// The key of the top-level step, whose saved answer holds its descendants' work.
     pub key: Key,
 }
 
-/// Which of a run's steps are meant: one with its children, or else all.
+/// One step with its descendants, or `None` for every step.
 pub type Selection<'a> = Option<&'a StepId>;
 
-/// The last that was heard of a tree.
+/// The last reported state of a tree.
 #[derive(Debug, Default)]
-struct Latest {
+struct LastKnown {
     snapshot: Option<(ObjectId, SystemTime)>,
-    /// What was reported after that snapshot.
+    /// The edits that were reported after `snapshot`.
     edits: Vec<Edit>,
     open: BTreeMap<Arc<str>, OpenCalls>,
 }
 
 impl History {
-    /// Of a run in the project at `root`, before its first event.
+    /// An empty history for a run in the project at `root`.
     pub fn new(root: &Path) -> Self {
         Self {
             project: root.into(),
@@ -103,7 +101,6 @@ impl History {
         }
     }
 
-    /// Takes the next event into account.
     pub fn apply(&mut self, Record { at, event }: &Record) {
         if matches!(event, Event::Progress { .. } | Event::AttemptEnded { .. }) {
             self.last_active = (*at).try_into().ok();
@@ -146,17 +143,18 @@ impl History {
         }
     }
 
-    /// In the order in which they were made.
+    /// Every edit, in the order in which they were made.
     pub fn entries(&self) -> &[RecordedEdit] {
         &self.entries
     }
 
-    /// What went from the project while a command ran, and no snapshot covers.
+    /// The files and stashes outside any snapshot that disappeared while a command ran.
     pub fn vanished(&self) -> &Vanished {
         &self.vanished
     }
 
-    /// The files that somebody changed after a kill, which a call that it cut off may have changed first.
+    /// The files that somebody changed after a kill. A call that the kill cut off may have changed
+    /// them first.
     pub fn obscured(&self) -> &[Edit] {
         &self.obscured
     }
@@ -171,12 +169,11 @@ impl History {
         entry.makers.iter().any(|maker| self.current.contains(&maker.key))
     }
 
-    /// Whether any step has had a snapshot. None has in a run that an earlier version stored.
+    /// False for a run that was stored before Muleteer took snapshots.
     pub fn has_snapshots(&self) -> bool {
         !self.snapshots.is_empty()
     }
 
-    /// Whether any step has been held to a check.
     pub fn has_checks(&self) -> bool {
         self.has_checks
     }
@@ -213,7 +210,7 @@ impl History {
 
     /// What somebody else has changed in the project since the run last worked on it.
     ///
-    /// Absent if the run has no snapshot to tell by.
+    /// `None` if the run has no snapshot to compare with.
     pub async fn changed_by_others(
         &self,
         snapshots: &Snapshots,
@@ -222,26 +219,28 @@ impl History {
         differences(snapshots, &self.project, *id, written).await
     }
 
-    /// How the tree at `root` differs from what a step last saw of it. Absent if none has looked.
+    /// How the tree at `root` differs from its last reported state. `None` if it has no snapshot.
     pub async fn changed_in(
         &self,
         snapshots: &Snapshots,
         root: &Path,
     ) -> Result<Option<Vec<Edit>>, Fault> {
-        let Some(Latest { snapshot: Some((id, _)), edits, .. }) = self.trees.get(root) else {
+        let Some(LastKnown { snapshot: Some((id, _)), edits, .. }) = self.trees.get(root) else {
             return Ok(None);
         };
         differences(snapshots, root, *id, edits).await
     }
 
-    /// Whether any file or folder at `root` may have changed since the last attempt, by its times alone.
+    /// Whether file times say that anything at `root` may have changed since the last attempt.
+    /// Blocks.
     pub fn is_touched(&self, root: &Path) -> bool {
         let Some(last_active) = self.last_active else { return false };
         let mut found = walk(root).build().flatten().filter_map(|entry| entry.metadata().ok());
         found.any(|found| !Stamp::of(&found).is_settled_by(last_active))
     }
 
-    /// The project's files, from its root, whose times say that they were written after the last attempt.
+    /// The project's files that were written after the last attempt, going by their times. The
+    /// iterator blocks.
     pub fn written_since(&self, with_ignored: bool) -> impl Iterator<Item = PathBuf> {
         let mut walk = walk(&self.project);
         if with_ignored {
@@ -255,9 +254,10 @@ impl History {
         })
     }
 
-    /// The edits that stand in the tree at `root`, of those made after the step with `key` answered.
+    /// The edits to the tree at `root` that were made after the step `key` answered, and not
+    /// undone.
     ///
-    /// With no key, that is the last step to have answered. If none has, all of them count.
+    /// Without a key, the last step to answer counts. If none has answered, every edit is returned.
     pub fn edits_after(&self, key: Option<&Key>, root: &Path) -> Vec<Edit> {
         let start = key.map_or_else(|| self.answered.values().max(), |key| self.answered.get(key));
         let later = self.entries[start.copied().unwrap_or(0)..].iter();
@@ -314,25 +314,22 @@ impl History {
 }
 
 impl RecordedEdit {
-    /// Whether one of the `selected` steps made it, or may have.
+    /// Whether one of the `selected` steps made the edit, or may have.
     pub fn is_of(&self, selected: Selection<'_>) -> bool {
         selected.is_none_or(|step| self.makers.iter().any(|maker| maker.steps.contains(step)))
     }
 
-    /// Whether only they can have made it.
+    /// Whether no step but the `selected` ones can have made the edit.
     pub fn is_only_of(&self, selected: Selection<'_>) -> bool {
         selected.is_none_or(|step| self.makers.iter().all(|maker| maker.steps.contains(step)))
     }
 }
 
-impl Latest {
-    /// What has changed in the tree at `root` that its open calls could have changed.
+impl LastKnown {
+    /// The changes in the tree at `root` that its open calls could have made.
     async fn unreported(&self, snapshots: &Snapshots, root: &Path) -> Result<Vec<Edit>, Fault> {
         let Some((id, taken)) = self.snapshot else { return Ok(Vec::new()) };
-        let files = snapshots
-            .store
-            .files(id)
-            .map_err(cannot("read a snapshot in", snapshots.store.folder()))?;
+        let files = snapshots.files(id).await?;
         let step = |name: &Arc<str>| StepId(name.clone());
         let writes = self
             .open
@@ -362,19 +359,20 @@ impl Latest {
     }
 }
 
-/// How the tree at `root` differs from the snapshot `id` with `edits` made to it, unless that is gone.
+/// How the tree at `root` differs from the snapshot `id` plus `edits`. `None` if the snapshot is
+/// gone.
 async fn differences(
     snapshots: &Snapshots,
     root: &Path,
     id: ObjectId,
     edits: &[Edit],
 ) -> Result<Option<Vec<Edit>>, Fault> {
-    let Ok(files) = snapshots.store.files(id) else { return Ok(None) };
+    let Ok(files) = snapshots.files(id).await else { return Ok(None) };
     let tree = Tree::new(snapshots, root, Purpose::Compare);
     tree.starting_from(edited(files, edits.iter()), None).scan().await.map(Some)
 }
 
-/// `files`, once `edits` have been made to them.
+/// Applies `edits` to `files`.
 fn edited<'a>(mut files: Files, edits: impl Iterator<Item = &'a Edit>) -> Files {
     for Edit { path, after, .. } in edits {
         match after {

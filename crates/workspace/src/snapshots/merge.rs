@@ -1,4 +1,4 @@
-//! Combining changes to one file.
+//! Three-way merges of changes to one file.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,20 +6,22 @@ use std::path::Path;
 use muleteer_core::{Edit, Version};
 
 use super::Store;
-use super::store::Kept;
+use super::store::StoredContent;
 
 /// Two changes touch the same lines, or a file that cannot be merged.
 pub(super) struct Conflict;
 
 impl Store {
-    /// The net change to each file, from `edits` in the order in which they were made.
+    /// The net change to each file. `edits` must be in the order in which they were made.
     ///
-    /// What somebody else changed between two of them is on both sides of the result, and so no part of it.
+    /// Somebody else's change between two edits is on both sides of the result, and so is no part
+    /// of it.
     pub fn net<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Vec<Edit> {
         self.net_and_superseded(edits).0
     }
 
-    /// The same, and the changes that it leaves out because somebody wrote over them before a later one.
+    /// Like [`Self::net`], and also returns the edits that somebody else overwrote before a later
+    /// edit.
     pub fn net_and_superseded<'a>(
         &self,
         edits: impl IntoIterator<Item = &'a Edit>,
@@ -34,11 +36,11 @@ impl Store {
         (net.filter(|edit| edit.before != edit.after).collect(), superseded)
     }
 
-    /// Adds `other`, which was made in another tree, to `edit`. Says whether the two could be merged.
+    /// Adds `other`, which was made in another tree, to `edit`. Returns false on a conflict.
     pub fn combine(&self, edit: &mut Edit, other: &Edit) -> bool {
         let Ok(after) = self.merge(edit.after, other) else { return false };
         edit.after = after;
-        credit(edit, other);
+        add_steps(edit, other);
         true
     }
 
@@ -67,27 +69,32 @@ impl Store {
         Ok(Some(Version { id, mode }))
     }
 
-    fn merge_lines(&self, sides: [Version; 3]) -> Result<Kept, Conflict> {
-        let text = |side: Version| self.content(side.id).filter(|kept| !kept.bytes.contains(&0));
+    fn merge_lines(&self, sides: [Version; 3]) -> Result<StoredContent, Conflict> {
+        let text =
+            |side: Version| self.content(side.id).filter(|stored| !stored.bytes.contains(&0));
         let [Some(base), Some(ours), Some(theirs)] = sides.map(text) else { return Err(Conflict) };
         let bytes =
             diffy::merge_bytes(&base.bytes, &ours.bytes, &theirs.bytes).map_err(|_| Conflict)?;
-        Ok(Kept { bytes, has_placeholders: ours.has_placeholders || theirs.has_placeholders })
+        Ok(StoredContent {
+            bytes,
+            has_placeholders: ours.has_placeholders || theirs.has_placeholders,
+        })
     }
 
     fn net_of_file(&self, edits: &[&Edit], superseded: &mut Vec<Edit>) -> Option<Edit> {
-        // Each stretch of edits that follow one another with nobody else's in between.
+        // A stretch is a series of edits with nobody else's change in between.
         let mut stretches = edits.chunk_by(|a, b| a.after == b.before).rev().map(|stretch| {
             let mut whole = Edit { after: stretch[stretch.len() - 1].after, ..stretch[0].clone() };
-            stretch.iter().for_each(|edit| credit(&mut whole, edit));
+            stretch.iter().for_each(|edit| add_steps(&mut whole, edit));
             whole
         });
         let mut net = stretches.next()?;
         for earlier in stretches {
-            // If it does not come out, somebody wrote over it, and their version is the one to go back to.
+            // If the earlier stretch cannot be reverted, somebody overwrote it, and undo returns to
+            // their version.
             if let Ok(before) = self.merge(net.before, &earlier.clone().reversed()) {
                 net.before = before;
-                credit(&mut net, &earlier);
+                add_steps(&mut net, &earlier);
             } else {
                 superseded.push(earlier);
             }
@@ -96,7 +103,7 @@ impl Store {
     }
 }
 
-fn credit(whole: &mut Edit, part: &Edit) {
+fn add_steps(whole: &mut Edit, part: &Edit) {
     whole.approximate |= part.approximate;
     if whole.private_folders.is_empty() {
         whole.private_folders.clone_from(&part.private_folders);

@@ -10,24 +10,21 @@ use muleteer_core::{Edit, Fault, ObjectId, Version};
 use muleteer_os::blocking;
 
 use super::redaction::REDACTED;
-use super::store::Kept;
+use super::store::StoredContent;
 use super::tree::is_in_tree;
 use super::{Files, Snapshots, Store};
 
-/// A patch, and what it comes to.
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
-    /// With `[redacted]` for each secret. It is UTF-8 only if the files are.
+    /// Has `[redacted]` for each secret. It is UTF-8 only if the files are.
     pub patch: Vec<u8>,
-    /// Whether a secret is among its lines, so that git will not apply it as it is.
+    /// Whether the patch shows a redacted line, and so does not apply.
     pub is_redacted: bool,
-    /// For each file in the patch. A binary file has none.
+    /// The counts for each file in the patch. `None` for a binary file.
     pub lines: BTreeMap<PathBuf, Option<LineCounts>>,
 }
 
-/// How many lines of a file change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub struct LineCounts {
     pub added: u64,
     pub removed: u64,
@@ -45,18 +42,24 @@ impl Snapshots {
             Some((OsStr::from_bytes(fields.next()?).into(), counts))
         });
         let patch = self.patch(edits).await?;
-        Ok(Diff { lines: lines.collect(), is_redacted: self.is_redacted(&patch, edits), patch })
+        Ok(Diff {
+            lines: lines.collect(),
+            is_redacted: self.is_redacted(&patch, edits).await,
+            patch,
+        })
     }
 
-    /// The same patch as text. A file in another encoding than UTF-8 takes git's binary form.
+    /// The patch of [`Self::diff`] as text. A file that is not UTF-8 takes git's binary form.
     pub async fn text_patch(&self, edits: &[Edit]) -> Result<String, Fault> {
-        let is_text = |edit: &Edit| {
+        let (store, edits) = (self.store.clone(), edits.to_vec());
+        let is_text = move |edit: &Edit| {
             let sides = [edit.before, edit.after].into_iter().flatten();
             sides
-                .filter_map(|side| self.store.content(side.id))
+                .filter_map(|side| store.content(side.id))
                 .all(|it| str::from_utf8(&it.bytes).is_ok())
         };
-        let (text, other): (Vec<Edit>, Vec<Edit>) = edits.iter().cloned().partition(is_text);
+        let (text, other): (Vec<Edit>, Vec<Edit>) =
+            blocking(move || edits.into_iter().partition(is_text)).await;
         let attributes = self.store.folder().join("binary-attributes");
         muleteer_os::replace(&attributes, b"* -diff\n").map_err(self.cannot_store())?;
         let setting = format!("core.attributesFile={}", attributes.display());
@@ -67,10 +70,7 @@ impl Snapshots {
 
     /// How the snapshot `to` differs from `from`.
     pub async fn between(&self, from: ObjectId, to: ObjectId) -> Result<Vec<Edit>, Fault> {
-        let files = |id| {
-            self.store.files(id).map_err(crate::cannot("read a snapshot in", self.store.folder()))
-        };
-        let (before, after) = (files(from)?, files(to)?);
+        let (before, after) = (self.files(from).await?, self.files(to).await?);
         let paths = before.keys().chain(after.keys().filter(|path| !before.contains_key(*path)));
         let edits = paths.map(|path| {
             Edit::new(path.into(), before.get(path).copied(), after.get(path).copied())
@@ -81,20 +81,28 @@ impl Snapshots {
         Ok(edits)
     }
 
-    /// With less context if that keeps a secret out, since `[redacted]` matches no line of the file.
+    /// Uses less context if that keeps a secret out, since `[redacted]` matches no line of the
+    /// file.
     async fn patch(&self, edits: &[Edit]) -> Result<Vec<u8>, Fault> {
         let patch = self.diff_tree(edits, &PATCH).await?;
-        if !self.is_redacted(&patch, edits) {
+        if !self.is_redacted(&patch, edits).await {
             return Ok(patch);
         }
         let narrow = self.diff_tree(edits, &[&PATCH[..], &["--unified=1"]].concat()).await?;
-        Ok(if self.is_redacted(&narrow, edits) { patch } else { narrow })
+        Ok(if self.is_redacted(&narrow, edits).await { patch } else { narrow })
     }
 
-    fn is_redacted(&self, patch: &[u8], edits: &[Edit]) -> bool {
-        let sides = edits.iter().flat_map(|edit| [edit.before, edit.after]).flatten();
-        patch.windows(REDACTED.len()).any(|part| part == REDACTED)
-            && sides.filter_map(|side| self.store.content(side.id)).any(|it| it.has_placeholders)
+    async fn is_redacted(&self, patch: &[u8], edits: &[Edit]) -> bool {
+        if !patch.windows(REDACTED.len()).any(|part| part == REDACTED) {
+            return false;
+        }
+        let sides =
+            Vec::from_iter(edits.iter().flat_map(|edit| [edit.before, edit.after]).flatten());
+        let store = self.store.clone();
+        blocking(move || {
+            sides.iter().filter_map(|side| store.content(side.id)).any(|it| it.has_placeholders)
+        })
+        .await
     }
 
     async fn diff_tree(&self, edits: &[Edit], command: &[&str]) -> Result<Vec<u8>, Fault> {
@@ -105,15 +113,14 @@ impl Snapshots {
         let trees = blocking(move || store.put_sides(&edits)).await.map_err(self.cannot_store())?;
         let [before, after] = trees.map(|tree| tree.to_string());
         let arguments = [command, &["-r", "--no-renames", &before, &after]].concat();
-        let folder = self.store.folder();
-        self.git.pointed("GIT_DIR", folder).output(folder, &arguments, &[]).await
+        Ok(self.store_git().output(self.store.folder(), &arguments, &[]).await?)
     }
 }
 
 const PATCH: [&str; 5] = ["-c", "core.quotePath=true", "diff-tree", "--patch", "--binary"];
 
 impl Store {
-    /// Two trees that hold the files of `edits` alone: before, and after.
+    /// Stores the `before` and the `after` sides of `edits` as two trees.
     fn put_sides(&self, edits: &[Edit]) -> io::Result<[ObjectId; 2]> {
         let mut sides = [Files::new(), Files::new()];
         for edit in edits.iter().filter(|edit| is_in_tree(&edit.path)) {
@@ -124,7 +131,7 @@ impl Store {
             for (files, version) in sides.iter_mut().zip(versions) {
                 let Some(Version { id, mode }) = version else { continue };
                 let bytes = self.content(id).ok_or(io::ErrorKind::InvalidData)?.shown();
-                let id = self.keep_derived(&Kept { bytes, has_placeholders: false })?;
+                let id = self.keep_derived(&StoredContent { bytes, has_placeholders: false })?;
                 files.insert(edit.path.clone().into(), Version { id, mode });
             }
         }

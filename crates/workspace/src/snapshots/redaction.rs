@@ -1,7 +1,8 @@
 //! Keeps secrets out of snapshots.
 //!
-//! A file with a key in it is still the user's work, so it is kept with a placeholder for the key.
-//! The placeholder names the key by a hash, so that `undo` can put it back if it finds it elsewhere.
+//! A file with a key in it is still the user's work, so it is stored with a placeholder for the
+//! key. The placeholder has the key's hash, so that `undo` can restore a key that it finds
+//! elsewhere.
 
 use std::collections::HashMap;
 
@@ -9,7 +10,6 @@ use muleteer_core::Secrets;
 
 use super::blob_id;
 
-/// What is shown in place of a secret.
 pub(super) const REDACTED: &[u8] = muleteer_core::REDACTED.as_bytes();
 const OPENING: &[u8] = b"[redacted:";
 const PLACEHOLDER_BYTES: usize = OPENING.len() + 16 + "]".len();
@@ -30,7 +30,7 @@ pub(super) fn redact(secrets: &Secrets, content: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl KnownSecrets {
-    /// The censor's keys, and the secrets in `contents`.
+    /// The configured keys, and the secrets in `contents`.
     pub(super) fn of<'a>(secrets: &Secrets, contents: impl Iterator<Item = &'a [u8]>) -> Self {
         let found = contents.flat_map(|content| {
             secrets.find(content).into_iter().map(move |secret| content[secret].to_vec())
@@ -39,7 +39,8 @@ impl KnownSecrets {
         Self(known.map(|secret| (placeholder(&secret), secret)).collect())
     }
 
-    /// Puts the secrets back into `redacted`, and says whether it knew them all. Any other becomes `[redacted]`.
+    /// Puts the secrets back into `redacted`, and returns whether all were known. An unknown one
+    /// becomes `[redacted]`.
     pub(super) fn reveal(&self, mut redacted: &[u8]) -> (Vec<u8>, bool) {
         let is_placeholder = |part: &[u8]| part.starts_with(OPENING) && part.ends_with(b"]");
         let (mut content, mut is_whole) = (Vec::new(), true);

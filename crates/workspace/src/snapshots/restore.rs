@@ -1,38 +1,39 @@
-//! Makes edits to a tree that others may have changed meanwhile: all of them, or none.
+//! Applies all of a set of edits, or none, to a tree that others may have changed meanwhile.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write as _};
+use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _, symlink};
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Edit, Fault, Version};
-use muleteer_os::{replace, replace_with};
+use muleteer_os::blocking;
 
+use super::disk::{self, ModeSource};
+use super::merge::Conflict;
 use super::redaction::KnownSecrets;
-use super::stamp::Stamper;
 use super::{Purpose, Snapshots, Tree, blob_id};
 use crate::listing::files_of;
 use crate::{cannot, walk};
 
-/// What it takes to make some edits to one tree. Nothing has been changed yet.
+/// A plan for applying edits to one tree. Nothing changes until [`Restore::apply`].
 pub struct Restore {
     root: PathBuf,
     writes: Vec<Write>,
-    /// What would come of it.
+    /// What applying the plan will do.
     pub outcome: Restored,
 }
 
-/// What came of making edits to a tree.
 #[derive(Clone, Debug, Default)]
 pub struct Restored {
     /// The files that change.
     pub edits: Vec<Edit>,
-    /// The files in which somebody else has changed the same lines. With any, nothing is written.
+    /// The files in which somebody else has changed the same lines. A plan with any must not be
+    /// applied.
     pub conflicts: Vec<PathBuf>,
-    /// The files that stay as they are, since no snapshot holds what is needed or what would go.
+    /// The files that stay as they are, because the store lacks their new content or what a removal
+    /// would lose.
     pub left_out: Vec<PathBuf>,
     /// The files that get `[redacted]` in place of a secret which could not be found again.
     pub redacted: Vec<PathBuf>,
@@ -51,9 +52,10 @@ struct Content {
 }
 
 impl Restore {
-    /// Works out how to make `edits`, one for each file, to the tree at `root`.
+    /// Plans `edits`, at most one for each file, to the tree at `root`.
     ///
-    /// A file that the store lacks is looked for in the project's repository, and in the trees at `sources`.
+    /// Content that the store lacks is looked for in the project's repository, and in the trees at
+    /// `sources`.
     pub async fn plan(
         snapshots: &Snapshots,
         root: &Path,
@@ -66,32 +68,31 @@ impl Restore {
             Self { root: root.to_owned(), writes: Vec::new(), outcome: Restored::default() };
         for edit in edits {
             let current = tree.version(&edit.path);
-            match snapshots.store.merge(current, edit) {
+            let (store, wanted) = (snapshots.store.clone(), edit.clone());
+            let mut sides = [edit.before, edit.after].into_iter().flatten();
+            match blocking(move || store.merge(current, &wanted)).await {
                 Ok(after) if after == current => {}
                 Ok(after) => {
-                    restore
-                        .add(snapshots, Edit { before: current, after, ..edit.clone() }, sources)
-                        .await?
+                    let edit = Edit { before: current, after, ..edit.clone() };
+                    restore.add(snapshots, edit, sources).await?;
                 }
-                // Whoever changed it, the edit could not have been made.
-                Err(_)
-                    if [edit.before, edit.after]
-                        .iter()
-                        .flatten()
-                        .any(|it| !snapshots.store.has(it.id)) =>
-                {
+                // The edit could not have been made even if nobody had changed the file.
+                Err(Conflict) if sides.any(|side| !snapshots.store.has(side.id)) => {
                     restore.outcome.left_out.push(edit.path.clone());
                 }
-                Err(_) => restore.outcome.conflicts.push(edit.path.clone()),
+                Err(Conflict) => restore.outcome.conflicts.push(edit.path.clone()),
             }
         }
-        restore.find_obstacles();
-        Ok(restore)
+        Ok(blocking(move || {
+            restore.outcome.conflicts.extend(restore.obstructed());
+            restore
+        })
+        .await)
     }
 
-    /// Writes the files of every plan. If one fails, it puts back those that it has changed.
+    /// Writes the files of every plan. If one write fails, the earlier ones are reverted. Blocks.
     ///
-    /// A folder that is left empty goes too, unless it is or holds `spared`.
+    /// A folder that is left empty is removed, unless it is or holds `spared`.
     pub fn apply(plans: &[Self], spared: &Path) -> Result<(), Fault> {
         let writes =
             plans.iter().flat_map(|plan| plan.writes.iter().map(move |write| (plan, write)));
@@ -103,7 +104,7 @@ impl Restore {
                 plan.make_folders(write).and_then(|()| plan.put(path, new.as_ref(), spared));
             if let Err(error) = written {
                 for (plan, Write { path, old, .. }) in writes[..done].iter().rev() {
-                    // There is no more to be done for a file that cannot be put back. The store has it.
+                    // If reverting fails too, the store still has the old content.
                     let _ = plan.put(path, old.as_ref(), spared);
                 }
                 return Err(cannot("write", &plan.root.join(path))(error));
@@ -119,8 +120,10 @@ impl Restore {
         sources: &[&Path],
     ) -> Result<(), Fault> {
         let path = edit.path.clone();
-        let read = |version| read(&self.root, &path).map(|(bytes, _)| Content { bytes, version });
-        let old = edit.before.and_then(read);
+        let mut old = None;
+        if let Some(version) = edit.before {
+            old = read(&self.root, &path).await.map(|(bytes, _)| Content { bytes, version });
+        }
         let mut new = None;
         if let Some(version) = edit.after {
             new = snapshots.find(&path, version, old.as_ref(), sources).await;
@@ -134,47 +137,38 @@ impl Restore {
             self.outcome.left_out.push(path);
             return Ok(());
         }
-        let new = new.map(|(content, is_whole)| {
-            self.outcome.redacted.extend((!is_whole).then(|| path.clone()));
-            content
-        });
-        if let Some(Content { bytes, version }) =
-            new.as_ref().filter(|_| !snapshots.withholds(&path))
-        {
-            let kept = snapshots.store.keep(version.id, bytes, snapshots.filter.secrets());
-            kept.map_err(snapshots.cannot_store())?;
-        }
+        let (new, is_whole) = new.unzip();
+        self.outcome.redacted.extend((is_whole == Some(false)).then(|| path.clone()));
+        let (snapshots, file) = (snapshots.clone(), path.clone());
+        let keep =
+            move |new: Content| snapshots.keep(&file, new.version.id, &new.bytes).map(|()| new);
+        let new = blocking(move || new.map(keep).transpose()).await?;
         edit.after = new.as_ref().map(|content| content.version);
         self.writes.push(Write { path, old, new, private_folders: edit.private_folders.clone() });
         self.outcome.edits.push(edit);
         Ok(())
     }
 
-    /// Counts as a conflict any file or link that stands where a folder must be, and the other way round.
-    fn find_obstacles(&mut self) {
+    /// The files that cannot be written, because a file is where a folder must be or the reverse. Blocks.
+    fn obstructed(&self) -> Vec<PathBuf> {
         let (removals, writes): (Vec<&Write>, Vec<&Write>) =
             self.writes.iter().partition(|it| it.new.is_none());
         let removed: HashSet<PathBuf> =
             removals.iter().map(|it| self.root.join(&it.path)).collect();
-        for write in writes {
-            let target = self.root.join(&write.path);
-            let above = target
-                .ancestors()
-                .skip(1)
-                .filter(|it| it.symlink_metadata().is_ok_and(|it| !it.is_dir()));
-            let is_blocked = match above.last() {
-                Some(file) => !removed.contains(file),
-                None if target.symlink_metadata().is_ok_and(|found| found.is_dir()) => {
-                    files_of(walk(&target).standard_filters(false))
-                        .any(|file| !removed.contains(&file))
-                }
+        let is_obstructed = |path: &PathBuf| {
+            let target = self.root.join(path);
+            match disk::file_above(&self.root, path) {
+                Some(file) => !removed.contains(&self.root.join(file)),
+                None if disk::is_folder(&target) => files_of(walk(&target).standard_filters(false))
+                    .any(|file| !removed.contains(&file)),
                 None => false,
-            };
-            self.outcome.conflicts.extend(is_blocked.then(|| write.path.clone()));
-        }
+            }
+        };
+        writes.iter().map(|write| write.path.clone()).filter(is_obstructed).collect()
     }
 
-    /// Brings back the private folders that went with a file, before the file could be read through open ones.
+    /// Recreates a removed file's private folders first, so that the file is never readable through
+    /// open ones.
     fn make_folders(&self, write: &Write) -> io::Result<()> {
         let target = self.root.join(&write.path);
         for &(up, mode) in write.private_folders.iter().rev().filter(|_| write.new.is_some()) {
@@ -187,35 +181,11 @@ impl Restore {
     }
 
     fn put(&self, path: &Path, content: Option<&Content>, spared: &Path) -> io::Result<()> {
-        let target = self.root.join(path);
-        let Some(Content { bytes, version }) = content else {
-            fs::remove_file(&target)?;
-            let is_ours = |it: &&Path| {
-                it.starts_with(&self.root) && *it != self.root && !spared.starts_with(it)
-            };
-            let _ = target.ancestors().skip(1).take_while(is_ours).try_for_each(fs::remove_dir);
-            return Ok(());
-        };
-        let found = target.symlink_metadata().ok();
-        if found.as_ref().is_some_and(fs::Metadata::is_dir) {
-            remove_empty_folders(&target)?;
-        }
-        let permissions = Permissions::from_mode(version.mode & 0o7777);
-        match found.filter(fs::Metadata::is_file) {
-            _ if version.is_link() => {
-                replace_with(&target, |draft| symlink(OsStr::from_bytes(bytes), draft))
+        match content {
+            Some(Content { bytes, version }) => {
+                disk::write(&self.root.join(path), bytes, *version, ModeSource::Disk)
             }
-            Some(found) => {
-                replace(&target, bytes)?;
-                let is_as_wanted =
-                    Version { mode: found.permissions().mode(), ..*version } == *version;
-                if is_as_wanted { Ok(()) } else { fs::set_permissions(&target, permissions) }
-            }
-            None => replace_with(&target, |draft| {
-                let mut draft =
-                    File::options().write(true).create_new(true).mode(0o600).open(draft)?;
-                draft.write_all(bytes).and_then(|()| draft.set_permissions(permissions.clone()))
-            }),
+            None => disk::remove(&self.root, path, spared),
         }
     }
 }
@@ -231,9 +201,10 @@ impl Snapshots {
     ) -> Option<(Content, bool)> {
         let content =
             |bytes: Vec<u8>| Content { version: Version { id: blob_id(&bytes), ..version }, bytes };
-        let kept = match self.store.content(version.id) {
-            Some(kept) if !kept.has_placeholders => return Some((content(kept.bytes), true)),
-            kept => kept,
+        let store = self.store.clone();
+        let stored = match blocking(move || store.content(version.id)).await {
+            Some(stored) if !stored.has_placeholders => return Some((content(stored.bytes), true)),
+            stored => stored,
         };
         let committed = [b"HEAD:", path.as_os_str().as_bytes()].concat();
         let names = [version.id.to_string().into(), committed]
@@ -241,7 +212,8 @@ impl Snapshots {
             .filter(|it| !it.contains(&b'\n'));
         let mut others: Vec<Vec<u8>> =
             self.blobs(&Vec::from_iter(names)).await.into_iter().flatten().collect();
-        for (bytes, unread) in sources.iter().filter_map(|root| read(root, path)) {
+        for root in sources {
+            let Some((bytes, unread)) = read(root, path).await else { continue };
             if unread == version {
                 return Some((content(bytes), true));
             }
@@ -252,24 +224,12 @@ impl Snapshots {
         }
         let others = others.iter().chain(current.map(|it| &it.bytes)).map(Vec::as_slice);
         let (bytes, is_whole) =
-            KnownSecrets::of(self.filter.secrets(), others).reveal(&kept?.bytes);
+            KnownSecrets::of(self.filter.secrets(), others).reveal(&stored?.bytes);
         Some((content(bytes), is_whole))
     }
 }
 
-/// Removes `folder` and the folders in it. It fails at any file.
-fn remove_empty_folders(folder: &Path) -> io::Result<()> {
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove_empty_folders(&entry.path())?;
-        }
-    }
-    fs::remove_dir(folder)
-}
-
-/// The file at `path` in the tree at `root`, and the version that it has if it is too large to keep.
-fn read(root: &Path, path: &Path) -> Option<(Vec<u8>, Version)> {
-    let stamp = Stamper::new(root).stamp(path)?;
-    Some((stamp.read(&root.join(path)).ok()?, stamp.version()))
+async fn read(root: &Path, path: &Path) -> Option<(Vec<u8>, Version)> {
+    let (root, path) = (root.to_owned(), path.to_owned());
+    blocking(move || disk::read(&root, &path)).await
 }

@@ -1,4 +1,4 @@
-//! One look at a tree's files. It blocks, and changes nothing but the store.
+//! One scan of a tree's files. Everything here blocks, and changes only the store.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -19,28 +19,29 @@ pub const MAX_FILES: usize = 200_000;
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 /// How much one scan reads.
 const MAX_BYTES: u64 = 2 << 30;
-/// A scan that finds no more than this reads and keeps it all, with no thought of saving work.
+/// Up to these bounds, a scan reads and stores every file without trying to save work.
 const FEW_FILES: usize = 2_000;
 const FEW_BYTES: u64 = 32 << 20;
 
 /// What a tree's snapshots are for, which decides how much they hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// Telling later whether files have changed. No content is kept, and little is read.
+    /// Telling later whether files have changed. No content is stored, and little is read.
     Compare,
     /// Diff and undo.
     Restore,
-    /// Another machine. Every file is kept whole, whatever its size, or else is not listed at all.
+    /// Sending to another machine. A file is stored whole, whatever its size, or is not listed at
+    /// all.
     Send(Destination),
 }
 
 /// A file as the last scan found it.
 #[derive(Clone, Copy)]
-pub(super) struct Seen {
+pub(super) struct SeenFile {
     pub(super) version: Version,
-    /// Absent if it was never stamped, as when it comes from a stored snapshot.
+    /// `None` if the file was loaded from a stored snapshot.
     pub(super) stamp: Option<Stamp>,
-    /// While its stamp stays the same, so does its content.
+    /// The content cannot change without the stamp changing.
     pub(super) is_settled: bool,
 }
 
@@ -48,18 +49,18 @@ pub(super) struct Scan {
     pub(super) snapshots: Snapshots,
     pub(super) root: PathBuf,
     pub(super) purpose: Purpose,
-    pub(super) known: Arc<BTreeMap<OsString, Seen>>,
+    pub(super) known: Arc<BTreeMap<OsString, SeenFile>>,
     pub(super) began: SystemTime,
-    /// A file that is older than this was there all along, and has only ceased to be ignored.
+    /// A newly listed file that is older than this was not created, but has ceased to be ignored.
     pub(super) watched_since: Option<SystemTime>,
 }
 
-/// The files whose stamps have changed, smallest first. One with no stamp is gone, and comes before those.
+/// The files whose stamps have changed: first the removed ones, which have no stamp, then by size.
 pub(super) type Stale = Vec<(OsString, Option<Stamp>)>;
 
 #[derive(Default)]
-pub(super) struct Findings {
-    pub(super) updates: Vec<(OsString, Option<Seen>)>,
+pub(super) struct ScanResult {
+    pub(super) updates: Vec<(OsString, Option<SeenFile>)>,
     pub(super) edits: Vec<Edit>,
     /// The files that are past a limit on size.
     pub(super) too_large: Vec<PathBuf>,
@@ -78,15 +79,20 @@ impl Scan {
         (stale, stamper.folders)
     }
 
-    /// Whether `stale` is so much that it pays to leave committed files in the project's repository.
-    pub(super) fn may_borrow(&self, stale: &Stale) -> bool {
+    /// Whether `stale` is large enough that committed files are better left in the project's
+    /// repository.
+    pub(super) fn may_skip_committed(&self, stale: &Stale) -> bool {
         let bytes: u64 = stale.iter().flat_map(|(_, stamp)| stamp).map(|stamp| stamp.len).sum();
         self.purpose == Purpose::Restore && (stale.len() > FEW_FILES || bytes > FEW_BYTES)
     }
 
     /// Reads the `stale` files, and keeps those whose content is not among the `committed`.
-    pub(super) fn read(&self, stale: Stale, committed: &HashSet<ObjectId>) -> io::Result<Findings> {
-        let (mut findings, mut inodes) = (Findings::default(), None);
+    pub(super) fn read(
+        &self,
+        stale: Stale,
+        committed: &HashSet<ObjectId>,
+    ) -> io::Result<ScanResult> {
+        let (mut result, mut inodes) = (ScanResult::default(), None);
         let (mut count, mut bytes, mut removed) = (0, 0, HashSet::new());
         for (name, stamp) in stale {
             let (path, before) = (Path::new(&name), self.known.get(&name).map(|it| it.version));
@@ -101,13 +107,13 @@ impl Scan {
                     }
                     _ => stamp.len <= MAX_FILE_BYTES && bytes <= MAX_BYTES,
                 };
-                findings.too_large.extend((!fits).then(|| path.to_owned()));
+                result.too_large.extend((!fits).then(|| path.to_owned()));
                 let read =
                     if fits && !is_unread { self.keep(path, stamp, committed)? } else { None };
                 let version =
                     read.or((!matches!(self.purpose, Purpose::Send(_))).then(|| stamp.version()));
                 let is_settled = read.is_none() || stamp.is_settled_by(self.began);
-                seen = version.map(|version| Seen { version, stamp: Some(stamp), is_settled });
+                seen = version.map(|version| SeenFile { version, stamp: Some(stamp), is_settled });
             }
             let after = seen.map(|seen| seen.version);
             removed.extend(before.filter(|_| stamp.is_none()).map(|it| it.id));
@@ -119,12 +125,12 @@ impl Scan {
                     && !after.is_some_and(|it| removed.contains(&it.id))
             });
             if before != after && !was_ignored {
-                findings.edits.push(Edit::new(path.to_owned(), before, after));
+                result.edits.push(Edit::new(path.to_owned(), before, after));
             }
-            findings.updates.push((name, seen));
+            result.updates.push((name, seen));
         }
-        findings.edits.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(findings)
+        result.edits.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(result)
     }
 
     /// The version of the file at `path`, unless it cannot be read, or may not be sent.
@@ -137,7 +143,7 @@ impl Scan {
         let Snapshots { store, filter, .. } = &self.snapshots;
         let content = match stamp.read(&self.root.join(path)) {
             Ok(content) => content,
-            Err(error) if is_about_the_file(&error) => return Ok(None),
+            Err(error) if is_unreadable_file(&error) => return Ok(None),
             Err(error) => return Err(error),
         };
         let id = blob_id(&content);
@@ -156,8 +162,8 @@ impl Scan {
     }
 }
 
-/// Whether a file is private, or has been replaced since it was stamped. Any other error is the machine's.
-fn is_about_the_file(error: &io::Error) -> bool {
+/// Whether the error is about one file, which is private or was replaced after it was stamped.
+fn is_unreadable_file(error: &io::Error) -> bool {
     use ErrorKind::{
         InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied, WouldBlock,
     };

@@ -1,4 +1,4 @@
-//! One tree, and what the steps in it are doing.
+//! Attributes the changes in one tree to the steps that work in it.
 //!
 //! A change belongs to the calls that were under way when it was made. If there were none, it is
 //! the user's.
@@ -13,48 +13,48 @@ use muleteer_core::{Edit, Fault, OpenCalls, StepId, Vanished};
 use super::uncovered::Uncovered;
 use super::{Purpose, Snapshots, Tree};
 
-/// For how long a scan serves steps that run no command, in multiples of the time that it took.
+/// How long steps that run no command may reuse a scan, in multiples of the time that it took.
 ///
-/// Their own writes are seen exactly without one, and so a thousand quick steps cost few scans.
+/// A file tool's writes are seen without a whole scan, so a thousand quick steps cost few scans.
 const SCAN_REUSE: u32 = 30;
 const LONGEST_REUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct SharedTree {
     pub(super) tree: Tree,
     snapshots: Snapshots,
-    /// It is the user's own checkout, in which they may save a file at any time.
+    /// The tree is the user's own checkout, where they may save a file at any time.
     is_project: bool,
     /// When the last whole scan began.
     scanned: Option<Instant>,
-    /// Until then, the last snapshot and the edits since stand for a new one.
+    /// Until this moment, the last snapshot plus the later edits stands in for a new snapshot.
     fresh_until: Instant,
     calls: Vec<OpenCall>,
     pub(super) unreported: Vec<Edit>,
-    /// Present in the project, from its first command on.
+    /// Set only for the project, from its first command on.
     pub(super) uncovered: Option<Uncovered>,
-    /// What has gone of that while a command ran, and has not been reported.
+    /// The `uncovered` things that disappeared while a command ran, and are not yet reported.
     pub(super) vanished: Vanished,
-    /// What each step has done, from its first call that may change files until it leaves.
-    made: HashMap<StepId, Vec<Made>>,
+    /// Each step's edits, from its first call that may change files until it leaves.
+    made: HashMap<StepId, Vec<StepEdit>>,
 }
 
 /// What a call may change.
-pub(super) enum Reach {
+pub(super) enum CallScope {
     /// These files, each with its `before`.
     Files(Vec<Edit>),
     /// Any file. The command's text may name some.
     Command(String),
 }
 
-pub(super) struct Made {
+pub(super) struct StepEdit {
     pub(super) edit: Edit,
     pub(super) by_file_tool: bool,
 }
 
 struct OpenCall {
     step: StepId,
-    reach: Reach,
-    /// Dead once the call has ended. It stays open until its changes have been seen.
+    scope: CallScope,
+    /// Dead once the call has ended. The call stays open until a scan has seen its changes.
     running: Weak<()>,
 }
 
@@ -99,39 +99,39 @@ impl SharedTree {
         }
     }
 
-    pub(super) fn open(&mut self, step: &StepId, reach: Reach, running: Weak<()>) {
-        self.calls.push(OpenCall { step: step.clone(), reach, running });
+    pub(super) fn open(&mut self, step: &StepId, scope: CallScope, running: Weak<()>) {
+        self.calls.push(OpenCall { step: step.clone(), scope, running });
         self.made.entry(step.clone()).or_default();
     }
 
     pub(super) fn open_calls(&self, step: &StepId) -> OpenCalls {
         let mut open = OpenCalls::default();
         for call in self.calls.iter().filter(|call| call.step == *step) {
-            match &call.reach {
-                Reach::Files(writes) => open.writes.extend_from_slice(writes),
-                Reach::Command(_) => open.command = true,
+            match &call.scope {
+                CallScope::Files(writes) => open.writes.extend_from_slice(writes),
+                CallScope::Command(_) => open.command = true,
             }
         }
         open
     }
 
-    /// Forgets `step`, and gives what it has done.
-    pub(super) fn leave(&mut self, step: &StepId) -> Vec<Made> {
+    /// Forgets `step`, and returns its edits.
+    pub(super) fn leave(&mut self, step: &StepId) -> Vec<StepEdit> {
         self.calls.retain(|call| call.step != *step);
         self.made.remove(step).unwrap_or_default()
     }
 
-    /// Looks at the whole tree, unless a scan has begun since this one was `asked` for.
+    /// Scans the whole tree, unless another scan began after `asked`.
     pub(super) async fn scan(&mut self, asked: Instant) -> Result<(), Fault> {
         if self.scanned > Some(asked) {
             return Ok(());
         }
         let began = Instant::now();
-        let ended = self.ended(|reach| matches!(reach, Reach::Command(_)));
-        // First, since nothing may be awaited between a scan and the settling of its edits.
+        let ended = self.ended(|scope| matches!(scope, CallScope::Command(_)));
+        // This comes first, since nothing may be awaited between a scan and `settle`.
         if let Some(uncovered) = &mut self.uncovered {
             let vanished = uncovered.take_vanished(&self.snapshots).await;
-            if self.calls.iter().any(|call| matches!(call.reach, Reach::Command(_))) {
+            if self.calls.iter().any(|call| matches!(call.scope, CallScope::Command(_))) {
                 self.vanished.extend(vanished);
             }
         }
@@ -142,24 +142,24 @@ impl SharedTree {
         Ok(())
     }
 
-    /// Looks at these files alone.
     pub(super) async fn scan_files(&mut self, paths: &[PathBuf]) -> Result<(), Fault> {
         if paths.is_empty() {
             return Ok(());
         }
-        let ended = self.ended(|reach| {
-            matches!(reach, Reach::Files(writes) if writes.iter().all(|it| paths.contains(&it.path)))
+        let ended = self.ended(|scope| {
+            matches!(scope, CallScope::Files(writes) if writes.iter().all(|it| paths.contains(&it.path)))
         });
         let edits = self.tree.scan_files(paths).await?;
         self.settle(edits, &ended);
         Ok(())
     }
 
-    /// Which calls a scan will close. Asked before it, since a call that ends meanwhile may write behind it.
-    fn ended(&self, is_covered: impl Fn(&Reach) -> bool) -> Vec<bool> {
+    /// Which calls the next scan will close. A call that ends during the scan may write behind it,
+    /// and stays open.
+    fn ended(&self, is_covered: impl Fn(&CallScope) -> bool) -> Vec<bool> {
         self.calls
             .iter()
-            .map(|it| it.running.strong_count() == 0 && is_covered(&it.reach))
+            .map(|it| it.running.strong_count() == 0 && is_covered(&it.scope))
             .collect()
     }
 
@@ -169,12 +169,15 @@ impl SharedTree {
         self.calls.retain(|_| ended.next() != Some(&true));
     }
 
-    /// Gives `edit` to the file tool that was writing that file, or else to the commands that were running.
+    /// Attributes `edit` to the file tool that was writing the file, or else to the running
+    /// commands.
     fn attribute(&mut self, mut edit: Edit) {
         let writer = self.calls.iter().rfind(|call| call.writes(&edit.path));
         let mut makers: Vec<&OpenCall> = match writer {
             Some(writer) => vec![writer],
-            None => self.calls.iter().filter(|it| matches!(it.reach, Reach::Command(_))).collect(),
+            None => {
+                self.calls.iter().filter(|it| matches!(it.scope, CallScope::Command(_))).collect()
+            }
         };
         let Some(first) = makers.first() else { return };
         let is_contested = makers.iter().any(|call| call.step != first.step);
@@ -189,7 +192,7 @@ impl SharedTree {
             }
         }
         for step in &edit.steps {
-            let made = Made { edit: edit.clone(), by_file_tool: writer.is_some() };
+            let made = StepEdit { edit: edit.clone(), by_file_tool: writer.is_some() };
             self.made.entry(step.clone()).or_default().push(made);
         }
         self.unreported.push(edit);
@@ -198,11 +201,11 @@ impl SharedTree {
 
 impl OpenCall {
     fn writes(&self, path: &Path) -> bool {
-        matches!(&self.reach, Reach::Files(writes) if writes.iter().any(|it| it.path == path))
+        matches!(&self.scope, CallScope::Files(writes) if writes.iter().any(|it| it.path == path))
     }
 
     fn names(&self, path: &Path) -> bool {
-        let (Reach::Command(text), Some(name)) = (&self.reach, path.file_name()) else {
+        let (CallScope::Command(text), Some(name)) = (&self.scope, path.file_name()) else {
             return false;
         };
         text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).any(|word| name == word)

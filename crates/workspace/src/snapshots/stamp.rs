@@ -1,4 +1,4 @@
-//! What `stat` says of a file, which tells whether it must be read again.
+//! File metadata that tells whether a file must be read again.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
@@ -13,20 +13,21 @@ use rustix::fs::OFlags;
 
 use super::store::id_of;
 
-/// It changes whenever its file does.
+/// Changes whenever its file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stamp {
     pub(super) len: u64,
     pub(super) inode: u64,
     pub(super) mode: u32,
-    /// When its content or its metadata last changed. No program can set this.
+    /// The ctime, which no program can set.
     pub(super) changed: SystemTime,
     modified: (i64, i64),
-    /// As `changed`, on a file system that does not say.
+    /// The creation time, or `changed` if the file system does not record one.
     born: SystemTime,
 }
 
-/// The permissions of folders, by their paths from the root. None for what is no folder, or lies beyond a link.
+/// The permissions of folders, by path from the root. `None` if the path is no folder, or lies
+/// beyond a link.
 pub(super) type FolderModes = HashMap<PathBuf, Option<u32>>;
 
 /// Stamps the files of one tree, and never follows a link on the way to one.
@@ -40,7 +41,7 @@ impl<'a> Stamper<'a> {
         Self { root, folders: HashMap::new() }
     }
 
-    /// Absent unless there is a file or a link at `path`, which is from the root.
+    /// `None` unless there is a file or a link at `path`, which is relative to the root.
     pub(super) fn stamp(&mut self, path: &Path) -> Option<Stamp> {
         let found = self.is_folder(path.parent()?).then(|| self.root.join(path).symlink_metadata());
         found?.ok().filter(|found| found.is_file() || found.is_symlink()).map(|it| Stamp::of(&it))
@@ -73,7 +74,7 @@ impl Stamp {
         }
     }
 
-    /// The version of a file that is not read. It differs from every other, but names no content.
+    /// A version for a file that is not read. Its id is unique, and names no content.
     pub(super) fn version(self) -> Version {
         let Self { len, inode, modified, mode, .. } = self;
         Version { id: id_of("stamp", format!("{len} {inode} {modified:?}").as_bytes()), mode }
@@ -89,12 +90,12 @@ impl Stamp {
         self.born + self.tick() < moment
     }
 
-    /// What the file at `path` holds, or for a link where it leads.
+    /// Reads the file at `path`, or the target of the link there.
     pub(super) fn read(self, path: &Path) -> io::Result<Vec<u8>> {
         if self.mode & 0o170_000 == Version::LINK {
             return Ok(fs::read_link(path)?.into_os_string().into_vec());
         }
-        // A command may have put a link or a pipe there since.
+        // A command may have replaced the file with a link or a pipe.
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
         let file = File::options().read(true).custom_flags(flags).open(path)?;
         let mut content = Vec::with_capacity(self.len as usize);

@@ -1,8 +1,8 @@
 //! A bare git repository of Muleteer's own, which holds the files of snapshots.
 //!
-//! Objects are written here and not by git, since a process for each would cost more than the step.
-//! A tree may name a file that the store lacks: a secret, one that is too large, or one that the
-//! project's repository has.
+//! This module writes loose objects itself, since a git process for each would cost more than the
+//! step. A tree may name a file that the store lacks: a secret, one that is too large, or one that
+//! the project's repository has. Every method that does I/O blocks.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -23,14 +23,14 @@ use super::redaction::{KnownSecrets, redact};
 use crate::cannot;
 
 const OBJECTS: &str = "objects";
-/// Laid out as [`OBJECTS`] is. Each is filed under the name of the content that it stands in for.
+/// Holds redacted contents, laid out as [`OBJECTS`] is. Each is filed under the id of its original.
 const REDACTED: &str = "redacted";
 /// Holds plain copies of the files that `undo` could not put back.
 const EXPORTS: &str = "earlier";
 /// Holds a file for each run, whose time is when the run's process died.
 const EXITS: &str = "exits";
 
-/// It is made when something is first put in it.
+/// The repository is created when the first object is stored.
 #[derive(Clone, Debug)]
 pub struct Store {
     folder: PathBuf,
@@ -39,36 +39,34 @@ pub struct Store {
 }
 
 /// A file's content, as a store holds it.
-pub(super) struct Kept {
+pub(super) struct StoredContent {
     pub(super) bytes: Vec<u8>,
     pub(super) has_placeholders: bool,
 }
 
-/// Git's name for a file with this content.
+/// Git's id for a file with this content.
 pub fn blob_id(content: &[u8]) -> ObjectId {
     id_of("blob", content)
 }
 
 impl Store {
-    /// Does no I/O.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, in_use: Arc::default() }
     }
 
-    /// The repository, for git to read.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Whether it holds the content called `id`, if only with its secrets left out.
+    /// Whether the store has the content `id`, whole or redacted.
     pub fn has(&self, id: ObjectId) -> bool {
         [OBJECTS, REDACTED].iter().any(|kind| is_written(&self.path(kind, id)))
     }
 
-    /// Deletes every object that `needed` does not give, unless a process is using the store.
+    /// Deletes every object that `needed` does not return, unless a process is using the store.
     ///
-    /// `needed` is called once no process can add to the store. If it gives an empty set, the store
-    /// goes. If it cannot tell and gives `None`, everything stays.
+    /// `needed` is called once no process can add objects. An empty set removes the whole store,
+    /// and `None` keeps everything.
     pub fn sweep(
         &self,
         needed: impl FnOnce() -> Result<Option<HashSet<ObjectId>>, Fault>,
@@ -100,23 +98,24 @@ impl Store {
     }
 
     /// The file whose time says when the process of the run called `id` died.
-    pub fn exit_mark(&self, id: &str) -> PathBuf {
+    pub(super) fn exit_mark(&self, id: &str) -> PathBuf {
         self.folder.join(EXITS).join(id)
     }
 
-    /// Writes out what `edit` found in its file, for the user to open. Absent if that is nothing, or was not kept.
+    /// Copies the `before` side of `edit` to a file for the user to open. `None` if the store has
+    /// no such content.
     pub fn export_before(&self, edit: &Edit) -> Result<Option<PathBuf>, Fault> {
-        let Some((id, kept)) = edit.before.and_then(|it| Some((it.id, self.content(it.id)?)))
+        let Some((id, stored)) = edit.before.and_then(|it| Some((it.id, self.content(it.id)?)))
         else {
             return Ok(None);
         };
         let name = edit.path.file_name().unwrap_or_default();
         let copy = self.folder.join(EXPORTS).join(&id.to_string()[..12]).join(name);
-        muleteer_os::replace(&copy, &kept.shown()).map_err(cannot("write", &copy))?;
+        muleteer_os::replace(&copy, &stored.shown()).map_err(cannot("write", &copy))?;
         Ok(Some(copy))
     }
 
-    /// Keeps `content`, whose name is `id`, without its secrets.
+    /// Stores `content` under `id`, with a placeholder for each secret.
     pub(super) fn keep(&self, id: ObjectId, content: &[u8], secrets: &Secrets) -> io::Result<()> {
         self.open()?;
         if self.has(id) {
@@ -133,16 +132,19 @@ impl Store {
         self.write(OBJECTS, id, "blob", content)
     }
 
-    /// Keeps content that was made of what the store holds, and gives its name.
-    pub(super) fn keep_derived(&self, kept: &Kept) -> io::Result<ObjectId> {
+    /// Stores content that was made from stored content, and returns its id.
+    pub(super) fn keep_derived(&self, stored: &StoredContent) -> io::Result<ObjectId> {
         let (id, kind) =
-            (blob_id(&kept.bytes), if kept.has_placeholders { REDACTED } else { OBJECTS });
-        self.write(kind, id, "blob", &kept.bytes).map(|()| id)
+            (blob_id(&stored.bytes), if stored.has_placeholders { REDACTED } else { OBJECTS });
+        self.write(kind, id, "blob", &stored.bytes).map(|()| id)
     }
 
-    pub(super) fn content(&self, id: ObjectId) -> Option<Kept> {
+    pub(super) fn content(&self, id: ObjectId) -> Option<StoredContent> {
         let read = |kind| {
-            Some(Kept { bytes: self.read(kind, id).ok()?, has_placeholders: kind == REDACTED })
+            Some(StoredContent {
+                bytes: self.read(kind, id).ok()?,
+                has_placeholders: kind == REDACTED,
+            })
         };
         read(OBJECTS).or_else(|| read(REDACTED))
     }
@@ -156,7 +158,7 @@ impl Store {
         self.read(OBJECTS, id)
     }
 
-    /// Makes the repository if need be, and holds it until this process ends.
+    /// Creates the repository if need be, and takes the shared lock.
     pub(super) fn open(&self) -> io::Result<()> {
         if self.in_use.get().is_some() {
             return Ok(());
@@ -174,7 +176,7 @@ impl Store {
         Ok(())
     }
 
-    /// Beside the folder, so that it outlives a sweep that removes the store.
+    /// The lock is beside the folder, so that it outlives a sweep that removes the store.
     fn lock_file(&self) -> io::Result<File> {
         private_folders().create(self.folder.parent().unwrap_or(&self.folder))?;
         File::options().append(true).create(true).open(self.folder.with_added_extension("lock"))
@@ -207,8 +209,8 @@ impl Store {
     }
 }
 
-impl Kept {
-    /// With `[redacted]` for each secret.
+impl StoredContent {
+    /// The content with `[redacted]` for each secret.
     pub(super) fn shown(self) -> Vec<u8> {
         if self.has_placeholders {
             KnownSecrets::default().reveal(&self.bytes).0
@@ -231,7 +233,7 @@ fn is_written(object: &Path) -> bool {
 
 fn compressed(parts: [&[u8]; 2]) -> io::Result<Vec<u8>> {
     thread_local! {
-        // Setting one up costs more than compressing a small file.
+        // Creating an encoder costs more than compressing a small file.
         static ENCODER: RefCell<ZlibEncoder<Vec<u8>>> =
             ZlibEncoder::new(Vec::new(), Compression::fast()).into();
     }

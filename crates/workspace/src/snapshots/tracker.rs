@@ -1,41 +1,42 @@
-//! Looks at an attempt's tree around each call that may change files, and journals what it sees.
+//! Scans an attempt's tree around each call that may change files, and journals the changes.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use muleteer_core::{AttemptEvent, Changes, Edit, Fault, Host, StepId, TreeReport};
 use muleteer_os::blocking;
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::shared_tree::{Made, Reach, SharedTree};
-use super::trees::Shared;
-use super::{Snapshots, Trees, locked};
+use super::shared_tree::{CallScope, SharedTree, StepEdit};
+use super::trees::TreeHandle;
+use super::{Snapshots, Trees};
 
-/// The right, among this process's steps, to write one file.
-type Turn = tokio::sync::Mutex<()>;
+/// Lets one step of this process at a time write a file.
+type WriteLock = tokio::sync::Mutex<()>;
 
-/// Follows the changes of one attempt. The default follows nothing, for calls that are no step's.
+/// Follows the changes of one attempt. The default follows nothing, for calls outside any step.
 #[derive(Default)]
-pub struct Tracker(Option<Attempt>);
+pub struct Tracker(Option<TrackedAttempt>);
 
 /// A call that may change files. Keep it for as long as the call, or any process of it, runs.
 #[derive(Default)]
 pub struct Call {
     running: Arc<()>,
-    turns: Vec<OwnedMutexGuard<()>>,
+    locks: Vec<OwnedMutexGuard<()>>,
 }
 
-struct Attempt {
+struct TrackedAttempt {
     trees: Arc<Trees>,
-    shared: Arc<Shared>,
+    shared: Arc<TreeHandle>,
     root: PathBuf,
     step: StepId,
     host: Arc<dyn Host>,
     declared: Vec<PathBuf>,
-    /// Its last report named a call that was under way.
+    /// The attempt's last report named a call that was under way.
     is_open_in_journal: AtomicBool,
 }
 
@@ -51,7 +52,7 @@ impl Trees {
         host: Arc<dyn Host>,
     ) -> Tracker {
         let (trees, shared, root, step) = (self.clone(), self.at(root), root.into(), step.clone());
-        Tracker(Some(Attempt {
+        Tracker(Some(TrackedAttempt {
             trees,
             shared,
             root,
@@ -71,20 +72,21 @@ impl Tracker {
         let shared = &mut *attempt.enter().await;
         shared.scan(asked).await?;
         shared.watch_uncovered().await;
-        attempt.open(shared, Reach::Command(text.to_owned()), true).await
+        attempt.open(shared, CallScope::Command(text.to_owned()), true).await
     }
 
-    /// The same before writing `paths`, which are canonical. No other step can write them until the call ends.
+    /// Takes a snapshot before a write to `paths`, which are canonical. No other step can write
+    /// them until the call ends.
     pub async fn begin_writing(&self, paths: &[PathBuf]) -> Result<Call, Fault> {
-        let mut turns = Vec::new();
-        // In order, so that two calls never wait for each other.
+        let mut locks = Vec::new();
+        // Locking in sorted order keeps two calls from deadlocking.
         for path in BTreeSet::from_iter(paths) {
-            turns.push(turn_at(path).lock_owned().await);
+            locks.push(write_lock(path).lock_owned().await);
         }
-        Ok(Call { turns, ..self.claim(paths).await? })
+        Ok(Call { locks, ..self.claim(paths).await? })
     }
 
-    /// Counts any change to `paths` as the step's until the call ends, and keeps nobody from them.
+    /// Attributes any change to `paths` to the step until the call ends, without locking them.
     pub async fn claim(&self, paths: &[PathBuf]) -> Result<Call, Fault> {
         let Some(attempt) = self.0.as_ref().filter(|_| !paths.is_empty()) else {
             return Ok(Call::default());
@@ -98,13 +100,13 @@ impl Tracker {
         shared.scan_files(&paths).await?;
         let as_found = |path: PathBuf| Edit::new(path.clone(), shared.tree.version(&path), None);
         let writes = paths.into_iter().map(as_found).collect();
-        attempt.open(shared, Reach::Files(writes), is_whole).await
+        attempt.open(shared, CallScope::Files(writes), is_whole).await
     }
 
     /// Ends `call`, and journals what it changed.
     pub async fn end(
         &self,
-        Call { running, turns: _held_until_journaled }: Call,
+        Call { running, locks: _held_until_journaled }: Call,
     ) -> Result<(), Fault> {
         drop(running);
         self.catch_up().await
@@ -118,7 +120,7 @@ impl Tracker {
         if !shared.has(&attempt.step) {
             return Ok(());
         }
-        let is_whole = attempt.look_after_calls(shared, asked, false).await?;
+        let is_whole = attempt.scan_after_calls(shared, asked, false).await?;
         attempt.report(shared, is_whole).await
     }
 
@@ -143,7 +145,8 @@ impl Tracker {
         false
     }
 
-    /// Takes the attempt's last snapshot, if it may have changed anything. Call it once its commands have ended.
+    /// Takes the attempt's last snapshot, if it may have changed anything. Call this after its
+    /// commands have ended.
     pub async fn finish(&self) -> Result<Changes, Fault> {
         let Some(attempt) = &self.0 else { return Ok(Changes::default()) };
         let asked = Instant::now();
@@ -152,10 +155,10 @@ impl Tracker {
             return Ok(Changes::default());
         }
         let is_due = !shared.is_fresh_at(asked);
-        let has_news = is_due || attempt.is_open_in_journal.load(Ordering::Relaxed);
-        let looked = attempt.look_after_calls(&mut shared, asked, is_due).await;
+        let must_report = is_due || attempt.is_open_in_journal.load(Ordering::Relaxed);
+        let looked = attempt.scan_after_calls(&mut shared, asked, is_due).await;
         let made = shared.leave(&attempt.step);
-        if has_news {
+        if must_report {
             attempt.report(&mut shared, looked?).await?;
         }
         drop(shared);
@@ -165,7 +168,7 @@ impl Tracker {
     }
 }
 
-impl Attempt {
+impl TrackedAttempt {
     async fn enter(&self) -> tokio::sync::MutexGuard<'_, SharedTree> {
         let mut shared = self.shared.lock().await;
         if !shared.has(&self.step) {
@@ -177,17 +180,18 @@ impl Attempt {
     async fn open(
         &self,
         shared: &mut SharedTree,
-        reach: Reach,
+        scope: CallScope,
         with_snapshot: bool,
     ) -> Result<Call, Fault> {
-        self.trees.watch_for_exit()?;
+        self.trees.watch_for_exit().await?;
         let call = Call::default();
-        shared.open(&self.step, reach, Arc::downgrade(&call.running));
+        shared.open(&self.step, scope, Arc::downgrade(&call.running));
         self.report(shared, with_snapshot).await.map(|()| call)
     }
 
-    /// Looks wherever the step's open calls may have written, or `everywhere`. Says whether that was the whole tree.
-    async fn look_after_calls(
+    /// Scans wherever the step's open calls may have written, or `everywhere`. Returns whether the
+    /// whole tree was scanned.
+    async fn scan_after_calls(
         &self,
         shared: &mut SharedTree,
         asked: Instant,
@@ -222,26 +226,26 @@ impl Attempt {
     }
 }
 
-/// What an attempt reports of all that it has `made`. It blocks.
-fn changes(snapshots: &Snapshots, made: &[Made]) -> Changes {
+/// Summarises the edits that an attempt has `made`. Blocks.
+fn changes(snapshots: &Snapshots, made: &[StepEdit]) -> Changes {
     let mut net = snapshots.store.net(made.iter().map(|it| &it.edit));
     let mut files: Vec<_> = net.iter().map(Edit::change).collect();
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    // What the agent wrote itself comes before what a build or a generator left.
+    // The agent's own writes get patches before the output of a build or a generator does.
     let written: BTreeSet<_> =
         made.iter().filter(|it| it.by_file_tool).map(|it| &it.edit.path).collect();
     net.sort_by_key(|edit| !written.contains(&edit.path));
     Changes { files, patches: snapshots.excerpts(&net), worktree: None }
 }
 
-fn turn_at(path: &Path) -> Arc<Turn> {
-    static TURNS: Mutex<Vec<(PathBuf, Weak<Turn>)>> = Mutex::new(Vec::new());
-    let mut turns = locked(&TURNS);
-    turns.retain(|(_, turn)| turn.strong_count() > 0);
-    let known = turns.iter().filter(|(known, _)| known == path).find_map(|(_, it)| it.upgrade());
+fn write_lock(path: &Path) -> Arc<WriteLock> {
+    static WRITE_LOCKS: Mutex<Vec<(PathBuf, Weak<WriteLock>)>> = Mutex::new(Vec::new());
+    let mut locks = WRITE_LOCKS.lock();
+    locks.retain(|(_, lock)| lock.strong_count() > 0);
+    let known = locks.iter().filter(|(known, _)| known == path).find_map(|(_, it)| it.upgrade());
     known.unwrap_or_else(|| {
-        let turn = Arc::default();
-        turns.push((path.to_owned(), Arc::downgrade(&turn)));
-        turn
+        let lock = Arc::default();
+        locks.push((path.to_owned(), Arc::downgrade(&lock)));
+        lock
     })
 }

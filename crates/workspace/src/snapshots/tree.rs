@@ -1,7 +1,7 @@
 //! A folder of files, followed from one scan to the next.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,13 +11,11 @@ use muleteer_core::{Edit, Fault, ObjectId, Version};
 use muleteer_os::{DRAFT_PREFIX, blocking};
 
 use super::Snapshots;
-use super::scan::{Findings, MAX_FILE_BYTES, MAX_FILES, Purpose, Scan, Seen};
-use crate::listing::files_of;
-use crate::{cannot, dependencies, has_git, project_files, walk};
+use super::scan::{MAX_FILE_BYTES, MAX_FILES, Purpose, Scan, ScanResult, SeenFile};
+use crate::byproducts::{self, Byproduct};
+use crate::listing::{files_of, project_files};
+use crate::{dependencies, has_git, walk};
 
-/// What running a project's tests leaves behind, even where the project forgets to ignore it.
-pub(super) const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
-pub(super) const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 /// The permissions with which anybody can look into a folder.
 const OPEN: u32 = 0o055;
 const FILES_NAMED: usize = 10;
@@ -25,12 +23,12 @@ const FILES_NAMED: usize = 10;
 /// The files of a snapshot, by their paths from the root.
 pub type Files = BTreeMap<OsString, Version>;
 
-/// A scan reads only what has changed since the last. One that is cancelled has no effect.
+/// A scan reads only what has changed since the last scan. A cancelled scan has no effect.
 pub struct Tree {
-    snapshots: Snapshots,
-    root: PathBuf,
-    purpose: Purpose,
-    files: Arc<BTreeMap<OsString, Seen>>,
+    pub(super) snapshots: Snapshots,
+    pub(super) root: PathBuf,
+    pub(super) purpose: Purpose,
+    pub(super) files: Arc<BTreeMap<OsString, SeenFile>>,
     /// Files and folders, from the root, that are covered even if git ignores them.
     included: Arc<BTreeSet<PathBuf>>,
     /// The folders that were last seen with less than [`OPEN`], and their permissions.
@@ -42,7 +40,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// The tree at `root`, which is canonical. It knows no file yet.
+    /// `root` must be canonical. The tree knows no file until it is scanned.
     pub fn new(snapshots: &Snapshots, root: &Path, purpose: Purpose) -> Self {
         Self {
             snapshots: snapshots.clone(),
@@ -57,17 +55,21 @@ impl Tree {
         }
     }
 
-    /// The same tree, whose next scan tells how it differs from `files`, as they were at `taken`.
+    /// Makes the next scan compare with `files`, which were recorded at `taken`.
     #[must_use]
-    pub fn starting_from(self, files: Files, taken: Option<SystemTime>) -> Self {
-        let seen = |(path, version)| (path, Seen { version, stamp: None, is_settled: false });
+    pub(super) fn starting_from(self, files: Files, taken: Option<SystemTime>) -> Self {
+        let seen = |(path, version)| (path, SeenFile { version, stamp: None, is_settled: false });
         let files = Arc::new(files.into_iter().map(seen).collect());
         Self { files, watched_since: taken, id: None, ..self }
     }
 
-    /// From now on it covers these files and folders, from the root, even if git ignores them.
+    /// Makes scans cover `paths`, relative to the root, even if git ignores them.
     pub fn include(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         Arc::make_mut(&mut self.included).extend(paths);
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     /// The file at `path` as it was last seen.
@@ -80,12 +82,12 @@ impl Tree {
         self.files.keys().map(Path::new)
     }
 
-    /// What the user should know of the files that were left out since the last call.
-    pub fn take_notices(&mut self) -> Vec<String> {
+    /// Takes the notices about files that scans have left out.
+    pub(super) fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notices)
     }
 
-    /// Looks at every file, and gives what has changed.
+    /// Scans every file, and returns what has changed.
     pub async fn scan(&mut self) -> Result<Vec<Edit>, Fault> {
         let scan = self.begin();
         let listed = project_files(&self.snapshots.git, &self.root).await;
@@ -100,12 +102,13 @@ impl Tree {
             self.notices
                 .push(format!("snapshots cover only the first {MAX_FILES} files in {root}"));
         }
-        self.look(scan, paths).await
+        self.update(scan, paths).await
     }
 
-    /// Looks at these files alone, ignored or not, and gives what has changed. Later scans cover them too.
-    pub async fn scan_files(&mut self, paths: &[PathBuf]) -> Result<Vec<Edit>, Fault> {
-        self.look(self.begin(), paths.iter().map(Into::into).collect()).await
+    /// Scans only `paths`, ignored or not, and returns what has changed. Later scans cover them
+    /// too.
+    pub(super) async fn scan_files(&mut self, paths: &[PathBuf]) -> Result<Vec<Edit>, Fault> {
+        self.update(self.begin(), paths.iter().map(Into::into).collect()).await
     }
 
     /// Stores the tree as it was last seen.
@@ -121,6 +124,12 @@ impl Tree {
         Ok(*self.id.insert(stored.await.map_err(self.snapshots.cannot_store())?))
     }
 
+    /// Scans the tree and stores it.
+    pub async fn capture(&mut self) -> Result<ObjectId, Fault> {
+        self.scan().await?;
+        self.snapshot().await
+    }
+
     fn begin(&self) -> Scan {
         Scan {
             snapshots: self.snapshots.clone(),
@@ -132,7 +141,7 @@ impl Tree {
         }
     }
 
-    async fn look(&mut self, scan: Scan, paths: BTreeSet<OsString>) -> Result<Vec<Edit>, Fault> {
+    async fn update(&mut self, scan: Scan, paths: BTreeSet<OsString>) -> Result<Vec<Edit>, Fault> {
         let began = scan.began;
         // One `stat` costs less than handing it to a thread.
         let ((stale, folders), scan) = match paths.len() {
@@ -151,12 +160,12 @@ impl Tree {
             return Ok(Vec::new());
         }
         let mut committed = HashSet::new();
-        if scan.may_borrow(&stale) {
+        if scan.may_skip_committed(&stale) {
             committed.extend(self.snapshots.committed("HEAD").await.into_values());
         }
-        let findings = blocking(move || scan.read(stale, &committed)).await;
-        let Findings { updates, mut edits, too_large } =
-            findings.map_err(self.snapshots.cannot_store())?;
+        let result = blocking(move || scan.read(stale, &committed)).await;
+        let ScanResult { updates, mut edits, too_large } =
+            result.map_err(self.snapshots.cannot_store())?;
         if self.purpose == Purpose::Restore && self.watched_since.is_some() {
             self.snapshots.fetch_committed(&edits).await?;
         }
@@ -182,18 +191,12 @@ impl Tree {
     }
 }
 
-impl Snapshots {
-    pub(super) fn cannot_store(&self) -> impl FnOnce(std::io::Error) -> Fault {
-        cannot("keep a snapshot in", self.store.folder())
-    }
-}
-
 /// Whether `path` can be part of a git tree. A file tool may also write outside the root.
 pub(super) fn is_in_tree(path: &Path) -> bool {
     path.is_relative() && !path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
-/// The paths that a whole scan looks at, and whether the limit left some out.
+/// The paths that a whole scan covers, and whether the limit left some out.
 fn covered(
     Scan { snapshots, root, known, purpose, .. }: &Scan,
     listed: impl Iterator<Item = PathBuf>,
@@ -205,11 +208,13 @@ fn covered(
         inside.into_iter().flatten().chain([path])
     });
     // Only git can say that dependencies are part of a project.
-    let dependencies = if has_git(root) { &[][..] } else { &DEPENDENCIES };
+    let covers_dependencies = has_git(root);
     let installed = dependencies::installed(root);
-    let is_skipped = |name: &std::ffi::OsStr| {
-        CACHES.iter().chain(dependencies).any(|skipped| name == *skipped)
-            || name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
+    let is_skipped = |name: &OsStr| match byproducts::kind(name) {
+        Some(Byproduct::TestCache) => true,
+        Some(Byproduct::Dependencies) => !covers_dependencies,
+        Some(Byproduct::Other) => false,
+        None => name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()),
     };
     let mut found =
         included.chain(listed).filter(|path| !(snapshots.excluded)(path)).filter_map(|path| {

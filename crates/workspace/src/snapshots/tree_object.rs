@@ -1,4 +1,4 @@
-//! A list of files as git's tree objects, and back.
+//! Converts between a list of files and git's tree objects.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
@@ -30,7 +30,7 @@ impl Store {
         Ok(files)
     }
 
-    /// Adds to `reached` the snapshot called `id`, and all that the store has of it.
+    /// Adds to `reached` the snapshot `id` and every object under it.
     pub fn reach(&self, id: ObjectId, reached: &mut HashSet<ObjectId>) {
         let mut folders = vec![id];
         while let Some(id) = folders.pop() {
@@ -45,7 +45,8 @@ impl Store {
         }
     }
 
-    /// Stores `files` as a tree. They come in the order of their paths' bytes, which is git's order.
+    /// Stores `files` as a tree. They must be sorted by the bytes of their paths, which is git's
+    /// order.
     pub(super) fn put_files<'a>(
         &self,
         files: impl Iterator<Item = (&'a OsString, Version)>,

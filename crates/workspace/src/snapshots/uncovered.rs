@@ -1,6 +1,6 @@
-//! The user's things that no snapshot covers: ignored files, repositories and the stash.
+//! Watches what no snapshot covers: ignored files, repositories and the stash.
 //!
-//! `undo` cannot bring them back, but a command that removes one must not go unremarked.
+//! `undo` cannot restore them, so the user is told when a command removes one.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,11 @@ use muleteer_core::Vanished;
 use muleteer_os::blocking;
 
 use super::Snapshots;
-use super::tree::{CACHES, DEPENDENCIES};
+use crate::byproducts;
 
 /// What the project held before the run's first command, and still held when last looked at.
 pub(super) struct Uncovered {
-    /// From the root. A folder stands for all that is in it.
+    /// Relative to the root. A folder stands for everything in it.
     paths: Vec<PathBuf>,
     stash: Vec<String>,
     /// The commit that was checked out.
@@ -31,15 +31,14 @@ impl Uncovered {
 
         let (ignored, stash, head) =
             tokio::join!(snapshots.ignored(), snapshots.stash(), snapshots.head());
-        let is_rebuilt = |path: &PathBuf| {
-            path.iter().any(|name| CACHES.iter().chain(&DEPENDENCIES).any(|it| name == *it))
-        };
+        let is_rebuilt =
+            |path: &PathBuf| path.iter().any(byproducts::is_dependencies_or_test_cache);
         paths.extend(ignored.into_iter().filter(|path| !is_rebuilt(path)));
         let (paths, _) = present_and_gone(snapshots, paths).await;
         Self { paths, stash, head }
     }
 
-    /// What has gone since the last call.
+    /// What has disappeared since the last call.
     pub(super) async fn take_vanished(&mut self, snapshots: &Snapshots) -> Vanished {
         let (present, gone) = present_and_gone(snapshots, self.paths.clone()).await;
         let stash = if self.stash.is_empty() { Vec::new() } else { snapshots.stash().await };
@@ -52,7 +51,7 @@ impl Uncovered {
 }
 
 impl Snapshots {
-    /// Those of the `vanished` that have not come back, as the output of a build does.
+    /// Drops from `vanished` whatever has come back, such as the output of a build.
     pub async fn still_missing(&self, vanished: &Vanished) -> Vanished {
         let Vanished { mut paths, mut stash } = vanished.clone();
         paths.retain(|path| is_gone(&self.project.join(path)));

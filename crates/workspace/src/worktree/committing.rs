@@ -1,4 +1,4 @@
-//! Committing what agents left in a worktree.
+//! Commits what agents left in a worktree.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +7,8 @@ use muleteer_core::Fault;
 use super::files::COPIED;
 use super::{PrivateGit, Worktree, submodules};
 use crate::folder::read_paths;
+use crate::has_git;
 use crate::index::Index;
-use crate::{dependencies, has_git};
 
 impl Worktree {
     /// Commits all that has changed on top of the agents' own commits, without hooks or a signature.
@@ -17,11 +17,12 @@ impl Worktree {
         commit_staged(&self.private, message).await
     }
 
-    /// Its files as a tree in the user's repository. Changes in a submodule get a commit with `message`.
+    /// Writes the worktree's files as a tree in the user's repository. Changes in a submodule get a
+    /// commit with `message`.
     pub(crate) async fn write_tree(&self, message: &str) -> Result<String, Fault> {
         self.stage(message).await?;
         let tree = Index { git: &self.private.git, root: &self.place.root }.write_tree().await?;
-        self.private.send_objects(&self.repository)?;
+        self.private.send_objects(&self.repository).await?;
         self.save_submodules().await?;
         Ok(tree)
     }
@@ -29,26 +30,26 @@ impl Worktree {
     async fn stage(&self, message: &str) -> Result<(), Fault> {
         let root = &self.place.root;
         let copied = read_paths(&self.record.join(COPIED));
-        let barred = [copied, dependencies::installed(root)].concat();
-        let barred = Vec::from_iter(barred.iter().map(|path| root.join(path)));
-        stage(&self.private, &self.modules(), &barred, message).await
+        let excluded = [copied, self.installed().await].concat();
+        let excluded = Vec::from_iter(excluded.iter().map(|path| root.join(path)));
+        stage(&self.private, &self.modules(), &excluded, message).await
     }
 }
 
-/// Stages all the work in `tree`. No new file at or under `barred` is work.
+/// Stages every change in `tree`, except byproducts and new files at or under `excluded`.
 async fn stage(
     tree: &PrivateGit,
     modules: &Path,
-    barred: &[PathBuf],
+    excluded: &[PathBuf],
     message: &str,
 ) -> Result<(), Fault> {
-    tree.unlock();
+    tree.unlock().await;
     let (git, root) = (&tree.git, &tree.root);
     let index = Index { git, root };
     let entries = index.entries().await?;
     let ours = submodules::checked_out(git, root, &entries.gitlinks, modules);
     for inner in ours.iter().map(|submodule| &submodule.private) {
-        Box::pin(stage(inner, &inner.folder.join("modules"), barred, message)).await?;
+        Box::pin(stage(inner, &inner.folder.join("modules"), excluded, message)).await?;
         commit_staged(inner, message).await?;
     }
 
@@ -64,8 +65,11 @@ async fn stage(
         index.remove(&nested).await?;
     }
 
-    let is_barred = |path: &Path| barred.iter().any(|barred| root.join(path).starts_with(barred));
-    index.stage(|change| !(change.is_new && is_barred(&change.path))).await
+    let is_excluded =
+        |path: &Path| excluded.iter().any(|excluded| root.join(path).starts_with(excluded));
+    let (unwanted, wanted): (Vec<_>, Vec<_>) = (index.changed_files().await?.into_iter())
+        .partition(|change| change.is_byproduct || (change.is_new && is_excluded(&change.path)));
+    index.stage(&wanted, &unwanted).await
 }
 
 async fn commit_staged(

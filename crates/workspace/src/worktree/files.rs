@@ -1,4 +1,4 @@
-//! Filling a worktree with files, and emptying it again.
+//! Fills a worktree with files, and cleans it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -8,19 +8,21 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use muleteer_core::Fault;
+use muleteer_os::blocking;
 
 use super::{PrivateGit, Worktree};
 use crate::folder::{git_link, is_beyond_link, read_paths, write, write_paths};
 use crate::index::Index;
-use crate::{byproducts, cannot, dependencies, included_files};
+use crate::{byproducts, cannot, included_files};
 
-/// In git's record of the worktree, the list of files that were copied in. None is newer than it.
+/// The file in git's record of the worktree that lists the files copied in. A copy that is newer
+/// than the list has been edited.
 pub(super) const COPIED: &str = "muleteer-copied";
 /// Cargo's folder outlives a reset if it is ignored: it is slow to fill, and Cargo sees what is stale.
 const BUILD_FOLDER: &str = "target/";
 
 impl Worktree {
-    /// Writes the files of its `HEAD`, its submodules, and the project's local files.
+    /// Writes the files of `HEAD`, the submodules, and the project's local files.
     pub(super) async fn write_files(&self) -> Result<(), Fault> {
         self.private.git.reset(&self.place.root).await?;
         self.update_submodules().await?;
@@ -31,7 +33,7 @@ impl Worktree {
     pub(super) async fn clean(&self) -> Result<(), Fault> {
         let (git, root) = (&self.private.git, &self.place.root);
         git.reset(root).await?;
-        let mut spared = dependencies::installed(root);
+        let mut spared = self.installed().await;
         if root.join("Cargo.toml").exists()
             && git.run(root, &["check-ignore", "--quiet", BUILD_FOLDER]).await.is_ok()
         {
@@ -44,43 +46,39 @@ impl Worktree {
         crate::folder::remove(&list).map_err(cannot("remove", &list))
     }
 
-    /// Copies in, once, what git does not carry, and keeps `git add` from taking any of it.
+    /// Copies in the included files and untracked secrets, once, and keeps `git add` from taking
+    /// them.
     pub(super) async fn copy_local_files(&self) -> Result<(), Fault> {
         let (repository, root, list) =
             (&self.repository, &self.place.root, self.record.join(COPIED));
         if !list.exists() {
-            let mut files = included_files(&repository.plain, &repository.root).await;
+            let mut files = included_files(&repository.project_git, &repository.root).await;
             if repository.secrets.is_some() {
                 files.extend(repository.untracked_secrets().await?);
             }
-            let mut copied = Vec::new();
-            for file in files {
-                if root.join(&file).symlink_metadata().is_err() && !is_beyond_link(root, &file) {
-                    let source = repository.root.join(&file);
-                    copy_file(&repository.root, root, &file).map_err(cannot("copy", &source))?;
-                    copied.push(file);
-                }
-            }
-            write_paths(&list, &copied)?;
+            let (project, root, list) = (repository.root.clone(), root.clone(), list.clone());
+            blocking(move || write_paths(&list, &copy_missing(&project, &root, files)?)).await?;
         }
 
         // A project that tracks its `node_modules` wants new files in there too.
         let tracked = Index { git: &self.private.git, root }.entries().await?.files;
         let tracked = BTreeSet::from_iter(tracked.iter().flat_map(|file| file.iter()));
-        let names =
-            byproducts::NAMES.iter().filter(|it| !tracked.contains(Path::new(it).as_os_str()));
-        let paths = [read_paths(&list), dependencies::installed(root)].concat();
+        let names = byproducts::BY_NAME
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|it| !tracked.contains(Path::new(it).as_os_str()));
+        let paths = [read_paths(&list), self.installed().await].concat();
         let patterns = names.map(|name| name.as_bytes().to_vec());
         exclude(&self.private.folder, patterns.chain(paths.iter().map(|path| pattern(path))))
     }
 }
 
-/// Keeps agents' `git add` from taking `paths`, if `root` is a worktree that they have.
+/// Keeps agents' `git add` from taking `paths`, if `root` has a private git folder.
 pub(crate) fn exclude_in<'a>(
     root: &Path,
     paths: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<(), Fault> {
-    match git_link(root).filter(|folder| PrivateGit::lender(folder).is_some()) {
+    match git_link(root).filter(|folder| PrivateGit::original(folder).is_some()) {
         Some(folder) => exclude(&folder, paths.into_iter().map(|path| pattern(path))),
         None => Ok(()),
     }
@@ -109,10 +107,26 @@ fn pattern(path: &Path) -> Vec<u8> {
     pattern
 }
 
+/// Copies those of `files` that `worktree` lacks, and returns them.
+fn copy_missing(
+    project: &Path,
+    worktree: &Path,
+    files: Vec<PathBuf>,
+) -> Result<Vec<PathBuf>, Fault> {
+    let mut copied = Vec::new();
+    for file in files {
+        if worktree.join(&file).symlink_metadata().is_err() && !is_beyond_link(worktree, &file) {
+            copy_file(project, worktree, &file).map_err(cannot("copy", &project.join(&file)))?;
+            copied.push(file);
+        }
+    }
+    Ok(copied)
+}
+
 /// A link stays a link, and never leads back into the project.
 fn copy_file(project: &Path, worktree: &Path, file: &Path) -> io::Result<()> {
     let (from, to) = (project.join(file), worktree.join(file));
-    // It may be a broken link, or have been deleted meanwhile.
+    // The file may be a broken link, or have been deleted meanwhile.
     let Ok(real) = from.canonicalize() else { return Ok(()) };
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     if from.is_symlink() {

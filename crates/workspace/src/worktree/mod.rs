@@ -1,10 +1,11 @@
 //! A worktree for a step, a run or a mission's task.
 //!
-//! At rest it is an ordinary linked worktree. While agents have it, its `.git` leads to a
-//! [private git folder](private) instead, and [`Worktree::hand_back`] brings their work to the user.
+//! At rest it is an ordinary linked worktree. While agents use it, its `.git` leads to a [private
+//! git folder](private) instead, and [`Worktree::hand_back`] brings their work to the user.
 //!
-//! While one is being made or removed, a note beside its folder says so. After a crash, a folder
-//! with that note holds no work and is cleared away. A folder without it is never deleted unchecked.
+//! While a worktree is being made or removed, an [`unfinished_marker`] lies beside its folder.
+//! After a crash, a marked folder holds no work and is removed. An unmarked one is never removed
+//! unchecked.
 
 mod committing;
 mod files;
@@ -19,32 +20,34 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Place};
+use muleteer_os::{blocking, file_name};
 
 pub(crate) use self::files::exclude_in;
 pub use self::handover::Handover;
 pub(crate) use self::private::{PrivateGit, link_tools};
-pub(crate) use self::records::Binding;
-use self::records::{Origin, Session};
+pub(crate) use self::records::BranchBinding;
+use self::records::{AgentSession, CreatedBranch};
 pub(crate) use self::unsaved::is_same;
 use crate::folder::{
-    is_occupied, note, remove_tree, set_git_link, with_real_parent, write, write_paths,
+    is_occupied, remove_tree, set_git_link, unfinished_marker, with_real_parent, write, write_paths,
 };
 use crate::repository::{Repository, pins};
-use crate::{Base, Git, cannot, relocate};
+use crate::{Base, Git, cannot, dependencies, relocate};
 
-/// The private git folder's name in git's record of the worktree. The sandbox knows it.
+/// The private git folder's name in git's record of the worktree. The sandbox depends on this name.
 pub(crate) const PRIVATE: &str = "muleteer";
-/// In that record, the list of the tools' folders in the user's repository, which the sandbox lets agents write.
+/// The file in that record which lists tools' folders in the user's repository. The sandbox lets
+/// agents write them.
 const TOOLS: &str = "muleteer-tools";
 
-/// A worktree. Dropping it leaves it on disk, for the next attempt or pass.
+/// Dropping a worktree leaves it on disk, for the next attempt or pass.
 pub struct Worktree {
     repository: Repository,
     place: Place,
-    /// Git's record of it, in the user's repository.
+    /// Git's record of the worktree, in the user's repository.
     record: PathBuf,
     private: PrivateGit,
-    /// What the user should know about how it began.
+    /// What the user should know about how the worktree was made.
     pub notices: Vec<String>,
 }
 
@@ -53,7 +56,7 @@ pub struct Worktree {
 pub enum Start<'a> {
     /// The project's `HEAD`.
     Head,
-    /// The project's files as the user sees them. Its branch still begins at `HEAD`.
+    /// The project's files as the user sees them. The worktree's branch still begins at `HEAD`.
     Files,
     /// A commit that the project's repository has.
     Commit(&'a str),
@@ -62,16 +65,17 @@ pub enum Start<'a> {
 /// How a worktree that has no branch yet gets one.
 #[derive(Clone, Copy, Debug)]
 pub struct BranchSpec<'a> {
-    /// The branch's name, or the nearest that is free.
+    /// The branch gets the free name nearest to this one.
     pub name: &'a str,
-    /// If a branch has that very name, go on from it.
+    /// If a branch has exactly that name, continue it.
     pub adopt: bool,
 }
 
 impl Worktree {
-    /// Readies the worktree at `folder` for agents: as it was left, from its branch, or else new.
+    /// Prepares the worktree at `folder` for agents: as it was left, or from its branch, or else
+    /// new.
     ///
-    /// With a `branch`, the folder's name must be that of no other worktree of the repository.
+    /// With a `branch`, no other worktree of the repository may have the same folder name.
     pub async fn open(
         repository: &Repository,
         project: &Place,
@@ -79,16 +83,16 @@ impl Worktree {
         start: Start<'_>,
         branch: Option<BranchSpec<'_>>,
     ) -> Result<Self, Fault> {
-        let binding = branch.and_then(|_| Binding::load(repository, folder));
+        let binding = branch.and_then(|_| BranchBinding::load(repository, folder));
         let folder = binding.as_ref().map_or(folder, |binding| &binding.folder);
         let folder = with_real_parent(folder).map_err(cannot("create", folder))?;
-        repository.receive_objects()?;
-        let mut tree = if note(&folder).exists() || !is_occupied(&folder) {
+        repository.receive_objects().await?;
+        let mut tree = if unfinished_marker(&folder).exists() || !is_occupied(&folder) {
             Self::clear(repository, &folder).await?;
             Self::create(repository, &folder, start, branch).await?
         } else {
             let tree = Self::find(repository, &folder).ok_or_else(|| not_ours(&folder))?;
-            tree.let_agents_in(branch.is_some()).await?;
+            tree.use_private_git(branch.is_some()).await?;
             tree.copy_local_files().await?;
             tree
         };
@@ -101,8 +105,8 @@ impl Worktree {
         repository.record_of(folder).map(|record| Self::at(repository, folder, record))
     }
 
-    /// The same, or what git still has of it if its files are gone.
-    pub(crate) fn find_remains(repository: &Repository, folder: &Path) -> Option<Self> {
+    /// Like [`Self::find`], but also finds git's record of a worktree whose files are gone.
+    pub(crate) fn find_even_if_deleted(repository: &Repository, folder: &Path) -> Option<Self> {
         if is_occupied(folder) {
             return Self::find(repository, folder);
         }
@@ -113,60 +117,61 @@ impl Worktree {
         Self {
             repository: repository.clone(),
             place: Place { root: folder.to_owned(), cwd: folder.to_owned() },
-            private: PrivateGit::new(&repository.plain, &record.join(PRIVATE), folder),
+            private: PrivateGit::new(&repository.project_git, &record.join(PRIVATE), folder),
             record,
             notices: Vec::new(),
         }
     }
 
-    /// Where work is done: the same subfolder as in the project.
+    /// The worktree's counterpart of the project's working directory.
     pub fn place(&self) -> &Place {
         &self.place
     }
 
-    /// The branch that its work goes to, if it has one.
+    /// The branch that gets the worktree's commits, if any.
     pub fn branch(&self) -> Option<String> {
-        let bound = Binding::load(&self.repository, &self.place.root);
+        let bound = BranchBinding::load(&self.repository, &self.place.root);
         let bound = bound.filter(|binding| binding.folder == self.place.root);
-        bound.map(|binding| binding.branch).or_else(|| Some(self.origin()?.branch))
+        bound.map(|binding| binding.branch).or_else(|| Some(self.created_branch()?.branch))
     }
 
-    /// Whether the user has protected it with `git worktree lock`.
+    /// Whether the user has run `git worktree lock`.
     pub fn is_locked(&self) -> bool {
         self.record.join("locked").exists()
     }
 
-    /// Whether its branch is the one that was made for it, and has not moved.
+    /// Whether the worktree is on the branch that was created for it, and that has not moved.
     pub async fn is_unused(&self) -> bool {
-        let Some(Origin { commit, branch }) = self.origin() else { return false };
+        let Some(CreatedBranch { commit, branch }) = self.created_branch() else { return false };
         self.repository.tip(&branch).await == Some(commit) && self.branch() == Some(branch)
     }
 
-    /// Removes it, with whatever in it is [unsaved](Self::unsaved). Its branch stays.
+    /// Removes the worktree, including [unsaved](Self::unsaved) work. The branch stays.
     pub async fn remove(self) -> Result<(), Fault> {
         self.remove_with(None).await
     }
 
-    /// The same, and the branch that was made for it goes too if that has not moved.
+    /// Like [`Self::remove`], and deletes the branch that was created for the worktree if that has
+    /// not moved.
     pub async fn remove_with_unused_branch(self) -> Result<(), Fault> {
-        let origin = self.origin();
-        self.remove_with(origin).await
+        let created = self.created_branch();
+        self.remove_with(created).await
     }
 
-    async fn remove_with(self, origin: Option<Origin>) -> Result<(), Fault> {
-        let (folder, note) = (&self.place.root, note(&self.place.root));
+    async fn remove_with(self, created: Option<CreatedBranch>) -> Result<(), Fault> {
+        let (folder, marker) = (&self.place.root, unfinished_marker(&self.place.root));
         if self.is_locked() {
             return Err(locked(folder));
         }
         self.save_submodules().await?;
-        origin.map_or_else(|| write(&note, ""), |origin| origin.save(&note))?;
+        created.map_or_else(|| write(&marker, ""), |created| created.save(&marker))?;
         Self::clear(&self.repository, folder).await
     }
 
-    /// Clears away what is left of a worktree that has a note, or whose folder is gone.
+    /// Removes what is left of a worktree that is marked unfinished, or whose folder is gone.
     pub(crate) async fn clear(repository: &Repository, folder: &Path) -> Result<(), Fault> {
-        let note = note(folder);
-        if !note.exists() {
+        let marker = unfinished_marker(folder);
+        if !marker.exists() {
             let records = repository.records_for(folder);
             if records.is_empty() {
                 return Ok(());
@@ -175,22 +180,23 @@ impl Worktree {
                 if tree.is_locked() {
                     return Err(locked(folder));
                 }
-                // Its commits outlive its files.
+                // The agents' commits must survive the loss of the folder.
                 tree.publish().await?;
             }
         }
         remove_tree(folder).await?;
         let locked = repository.lock().await?;
         locked.forget(folder)?;
-        if let Some(Origin { commit, branch }) = Origin::load(&note) {
+        if let Some(CreatedBranch { commit, branch }) = CreatedBranch::load(&marker) {
             locked.clear_branch_lock(&branch);
             locked.drop_branch(&branch, &commit).await;
-            let is_bound = Binding::load(repository, folder).is_some_and(|it| it.branch == branch);
+            let is_bound =
+                BranchBinding::load(repository, folder).is_some_and(|it| it.branch == branch);
             if is_bound && repository.tip(&branch).await.is_none() {
-                let _ = fs::remove_file(Binding::file(repository, folder));
+                let _ = fs::remove_file(BranchBinding::file(repository, folder));
             }
         }
-        crate::folder::remove(&note).map_err(cannot("remove", &note))
+        crate::folder::remove(&marker).map_err(cannot("remove", &marker))
     }
 
     async fn create(
@@ -199,8 +205,9 @@ impl Worktree {
         start: Start<'_>,
         branch: Option<BranchSpec<'_>>,
     ) -> Result<Self, Fault> {
-        let (note, mut notices) = (note(folder), Vec::new());
-        let bound = branch.and_then(|_| Binding::load(repository, folder)).map(|it| it.branch);
+        let (marker, mut notices) = (unfinished_marker(folder), Vec::new());
+        let bound =
+            branch.and_then(|_| BranchBinding::load(repository, folder)).map(|it| it.branch);
         let adopted = branch.filter(|spec| spec.adopt).map(|spec| spec.name.to_owned());
         let mut existing = None;
         if let Some(name) = bound.clone().or(adopted) {
@@ -220,19 +227,19 @@ impl Worktree {
 
         let locked = repository.lock().await?;
         let bind = |branch: &str| {
-            Binding { branch: branch.to_owned(), folder: folder.to_owned() }.save(repository)
+            BranchBinding { branch: branch.to_owned(), folder: folder.to_owned() }.save(repository)
         };
-        let mut origin = None;
-        write(&note, "")?;
+        let mut created = None;
+        write(&marker, "")?;
         if let Some(name) = existing {
             bind(&name)?;
             locked.add(folder, &[], &name).await?;
         } else if let Some(spec) = branch {
             let branch = locked.free_branch(bound.as_deref().unwrap_or(spec.name)).await?;
-            let Origin { commit, branch } = {
-                let origin = origin.insert(Origin { commit, branch });
-                origin.save(&note)?;
-                &*origin
+            let CreatedBranch { commit, branch } = {
+                let created = created.insert(CreatedBranch { commit, branch });
+                created.save(&marker)?;
+                &*created
             };
             bind(branch)?;
             locked.add(folder, &["--no-track", "-b", branch], commit).await?;
@@ -243,16 +250,16 @@ impl Worktree {
         drop(locked);
 
         let tree = Self::find(repository, folder).ok_or_else(|| not_ours(folder))?;
-        origin.map_or(Ok(()), |origin| origin.save(&tree.record.join(Origin::FILE)))?;
-        tree.let_agents_in(branch.is_some()).await?;
+        created.map_or(Ok(()), |created| created.save(&tree.record.join(CreatedBranch::FILE)))?;
+        tree.use_private_git(branch.is_some()).await?;
         tree.write_files().await?;
-        fs::remove_file(&note).map_err(cannot("remove", &note))?;
+        fs::remove_file(&marker).map_err(cannot("remove", &marker))?;
         Ok(Self { notices, ..tree })
     }
 
-    /// Makes it hold `commit` and no other work, on no branch. Dependencies stay.
+    /// Checks out `commit` on no branch, and discards all other work. Dependencies stay.
     ///
-    /// Any commit that agents made is first put under the references `pins`.
+    /// Any commit that agents made first gets a reference under the prefix `pins`.
     pub(crate) async fn reset(&self, commit: &str, pins: &str) -> Result<(), Fault> {
         self.pin_commits(pins).await?;
         self.save_submodules().await?;
@@ -262,16 +269,17 @@ impl Worktree {
         handover::clear_operation(&self.private.folder)?;
         self.private.prepare(&self.repository, &self.record).await?;
         self.private.set_head(None, commit)?;
-        Session { base: Base::at(commit), branch: None }.save(&self.record)?;
+        AgentSession { base: Base::at(commit), branch: None }.save(&self.record)?;
         self.clean().await?;
         self.write_files().await
     }
 
-    /// Leads its `.git` to the private folder, which a crash may have left in use.
-    async fn let_agents_in(&self, has_branch: bool) -> Result<(), Fault> {
+    /// Points the worktree's `.git` at the private git folder. After a crash, the earlier session
+    /// continues.
+    async fn use_private_git(&self, has_branch: bool) -> Result<(), Fault> {
         let (Self { repository, record, private, .. }, root) = (self, &self.place.root);
-        private.unlock();
-        if Session::load(record).is_none() {
+        private.unlock().await;
+        if AgentSession::load(record).is_none() {
             let (linked, branch) = (self.linked(), self.branch().filter(|_| has_branch));
             let current = linked.branch(root).await?;
             let head = linked.text(root, &["rev-parse", "--verify", "HEAD"]).await?;
@@ -292,7 +300,7 @@ impl Worktree {
 
             write_paths(&record.join(TOOLS), &link_tools(repository, record)?)?;
             private.prepare(repository, record).await?;
-            handover::copy_state(record, &private.folder)?;
+            handover::copy_state(record, &private.folder).await?;
             private.set_head(current.as_deref(), &head)?;
             if let Some(branch) = &branch {
                 private.set_branch(branch, &base.commit)?;
@@ -300,23 +308,28 @@ impl Worktree {
             if base.commit != base.head && private.folder.join("index").exists() {
                 private.git.run(root, &["reset", "--quiet"]).await?;
             }
-            Session { base, branch }.save(record)?;
+            AgentSession { base, branch }.save(record)?;
         }
         set_git_link(root, &private.folder)
     }
 
-    fn origin(&self) -> Option<Origin> {
-        Origin::load(&self.record.join(Origin::FILE))
+    async fn installed(&self) -> Vec<PathBuf> {
+        let root = self.place.root.clone();
+        blocking(move || dependencies::installed(&root)).await
     }
 
-    /// Git as it is for the worktree at rest.
+    fn created_branch(&self) -> Option<CreatedBranch> {
+        CreatedBranch::load(&self.record.join(CreatedBranch::FILE))
+    }
+
+    /// Git on the worktree's record in the user's repository.
     fn linked(&self) -> Git {
-        self.repository.plain.pinned(&self.record, &self.place.root)
+        self.repository.project_git.pinned(&self.record, &self.place.root)
     }
 
-    /// Git as agents have it, if they have the worktree.
+    /// Git on the private git folder while agents use the worktree, and otherwise on its record.
     pub(crate) fn git(&self) -> Git {
-        if self.record.join(Session::FILE).exists() {
+        if self.record.join(AgentSession::FILE).exists() {
             self.private.git.clone()
         } else {
             self.linked()
@@ -324,9 +337,9 @@ impl Worktree {
     }
 }
 
-/// Under this name are the references that the worktree at `folder` keeps until `prune`.
+/// The prefix of the references that the worktree at `folder` keeps until `prune`.
 fn pins_of(folder: &Path) -> String {
-    pins(&folder.file_name().unwrap_or_default().to_string_lossy())
+    pins(&file_name(folder))
 }
 
 /// The reference to the user's uncommitted work that the worktree at `folder` started from.

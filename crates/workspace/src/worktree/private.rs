@@ -1,7 +1,7 @@
-//! The git folder that agents work in: a copy of a repository's references that borrows its objects.
+//! The git folder that agents work in. It copies a repository's references and borrows its objects.
 //!
-//! No rule can see what a script does with git. Here it may move, delete or stash what it likes, and
-//! the user's repository, which the sandbox keeps read-only, stays as it was.
+//! No gate rule can see what a script does with git. Here a script may move, delete or stash
+//! anything, and the user's repository, which the sandbox keeps read-only, stays as it was.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -11,33 +11,34 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use muleteer_core::Fault;
+use muleteer_os::{blocking, list_folder};
 
 use crate::folder::{copy, entries, read_paths, remove, remove_locks, write, write_paths};
 use crate::repository::Repository;
 use crate::{Git, cannot};
 
-/// Names the git folder, on the user's side, that this one stands in for.
-const LENDER: &str = "muleteer-lender";
-/// The references as they were copied.
+/// The file that names the user's git folder which this one stands in for.
+const ORIGINAL: &str = "muleteer-lender";
+/// The file that lists the references as they were copied.
 const COPIED_REFS: &str = "muleteer-refs";
 const STASH: &str = "refs/stash";
 /// The references that belong to one work tree, or to Muleteer.
 const NOT_COPIED: [&str; 5] =
     [STASH, "refs/bisect/", "refs/muleteer/", "refs/rewritten/", "refs/worktree/"];
-/// Any other folder in a git folder is a tool's, such as git-crypt's keys or the store of Git LFS.
+/// Git's own folders. Any other folder belongs to a tool, such as git-crypt or Git LFS.
 const GIT_FOLDERS: &str = "branches fsmonitor--daemon hooks info logs lost-found modules objects \
                            rebase-apply rebase-merge refs reftable remotes rr-cache sequencer worktrees";
 
 /// Commits by the full name of their reference.
 pub(crate) type Refs = BTreeMap<String, String>;
 
-/// A private git folder. It need not exist yet.
+/// The folder need not exist yet.
 #[derive(Clone)]
 pub(crate) struct PrivateGit {
     pub(crate) folder: PathBuf,
-    /// Its work tree.
+    /// The work tree.
     pub(crate) root: PathBuf,
-    /// Pinned to both, whatever the work tree's `.git` says.
+    /// Pinned to `folder` and `root`, whatever the work tree's `.git` says.
     pub(crate) git: Git,
 }
 
@@ -46,21 +47,36 @@ impl PrivateGit {
         Self { folder: folder.to_owned(), root: root.to_owned(), git: git.pinned(folder, root) }
     }
 
-    /// The git folder that the private one at `folder` stands in for, if it is a private one.
-    pub(crate) fn lender(folder: &Path) -> Option<PathBuf> {
-        read_paths(&folder.join(LENDER)).pop()
+    /// The git folder that `folder` stands in for. `None` if `folder` is not a private one.
+    pub(crate) fn original(folder: &Path) -> Option<PathBuf> {
+        read_paths(&folder.join(ORIGINAL)).pop()
     }
 
-    /// Makes it, or brings it up to date, to stand in for `lender`, a git folder of `repository`.
+    /// Creates or updates the folder to stand in for `original`, a git folder of `repository`.
     ///
-    /// Its objects, its index and its stash stay. It has no `HEAD` until [`Self::set_head`].
+    /// Existing objects, index and stash are kept. The caller must then call [`Self::set_head`].
     pub(crate) async fn prepare(
         &self,
         repository: &Repository,
-        lender: &Path,
+        original: &Path,
     ) -> Result<(), Fault> {
         let list = ["for-each-ref", "--format=%(objectname) %(refname) %(symref)"];
-        let listing = repository.plain.text(&repository.root, &list).await?;
+        let listing = repository.project_git.text(&repository.root, &list).await?;
+        let format = repository.git.text(&repository.root, &["rev-parse", "--show-object-format"]);
+        let config = config(&format.await?, &repository.common_dir, original);
+        let (private, repository, original) =
+            (self.clone(), repository.clone(), original.to_owned());
+        blocking(move || private.write_files(&repository, &original, &listing, &config)).await
+    }
+
+    /// `listing` is the output of `for-each-ref`.
+    fn write_files(
+        &self,
+        repository: &Repository,
+        original: &Path,
+        listing: &str,
+        config: &[u8],
+    ) -> Result<(), Fault> {
         let (mut refs, mut aliases) = (Refs::new(), Vec::new());
         for line in listing.lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
@@ -70,10 +86,7 @@ impl PrivateGit {
                 _ => {}
             }
         }
-        let format = repository.git.text(&repository.root, &["rev-parse", "--show-object-format"]);
-        let config = config(&format.await?, &repository.common, lender);
-
-        self.lay_out(repository, lender).map_err(cannot("write in", &self.folder))?;
+        self.lay_out(repository, original).map_err(cannot("write in", &self.folder))?;
         write(&self.folder.join("config"), config)?;
         let lines = String::from_iter(refs.iter().map(|(name, id)| format!("{id} {name}\n")));
         write(&self.folder.join("packed-refs"), &lines)?;
@@ -85,11 +98,11 @@ impl PrivateGit {
             write(&self.folder.join(STASH), format!("{top}\n"))?;
         }
         link_tools(repository, &self.folder)?;
-        write_paths(&self.folder.join(LENDER), &[lender.to_owned()])
+        write_paths(&self.folder.join(ORIGINAL), &[original.to_owned()])
     }
 
-    fn lay_out(&self, repository: &Repository, lender: &Path) -> io::Result<()> {
-        let (folder, common) = (&self.folder, &repository.common);
+    fn lay_out(&self, repository: &Repository, original: &Path) -> io::Result<()> {
+        let (folder, common) = (&self.folder, &repository.common_dir);
         for name in ["refs", "info", "hooks", "shallow", "config.worktree", "commondir"] {
             remove(&folder.join(name))?;
         }
@@ -100,14 +113,14 @@ impl PrivateGit {
         muleteer_os::replace(&folder.join("objects/info/alternates"), &borrowed)?;
         symlink(common.join("hooks"), folder.join("hooks"))?;
         for name in ["shallow", "info/exclude", "info/attributes", "info/grafts"] {
-            // The user's may be a link.
+            // The user's file may be a link.
             let real = common.join(name).canonicalize();
             real.map_or(Ok(()), |real| copy(&real, &folder.join(name)))?;
         }
-        copy(&lender.join("info/sparse-checkout"), &folder.join("info/sparse-checkout"))
+        copy(&original.join("info/sparse-checkout"), &folder.join("info/sparse-checkout"))
     }
 
-    /// Puts it on `branch`, or else on none at `commit`. No file changes.
+    /// Points `HEAD` at `branch`, or detaches it at `commit`. The work tree does not change.
     pub(crate) fn set_head(&self, branch: Option<&str>, commit: &str) -> Result<(), Fault> {
         let head = branch.map_or_else(|| commit.to_owned(), |it| format!("ref: refs/heads/{it}"));
         write(&self.folder.join("HEAD"), head + "\n")
@@ -143,19 +156,19 @@ impl PrivateGit {
         Ok(refs)
     }
 
-    /// The branch that it is on, and its commit.
+    /// The current branch and commit.
     pub(crate) async fn head(&self) -> (Option<String>, Option<String>) {
         let text = fs::read_to_string(self.folder.join("HEAD")).unwrap_or_default();
         let branch = text.trim_end().strip_prefix("ref: refs/heads/").map(str::to_owned);
         (branch, self.ask(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]).await.ok())
     }
 
-    /// Its stash, oldest first.
+    /// The stash's commits, oldest first.
     pub(crate) fn stashes(&self) -> Vec<String> {
         self.log(STASH).filter_map(|line| Some(line.split(' ').nth(1)?.to_owned())).collect()
     }
 
-    /// The commits at which it was on no branch when it switched away.
+    /// The commits that a detached `HEAD` switched away from. Only git's reflog records them.
     pub(crate) fn abandoned(&self) -> Vec<String> {
         let left = self.log("HEAD").filter_map(|line| {
             let (old, _) = line.split_once(' ')?;
@@ -164,7 +177,8 @@ impl PrivateGit {
         left.collect()
     }
 
-    /// Every commit that work may end in.
+    /// The last commit of every line of work: changed references, `HEAD`, stashes and abandoned
+    /// commits.
     pub(crate) async fn tips(&self) -> Result<BTreeSet<String>, Fault> {
         let named = self.changed_refs().await?.into_values().chain(self.head().await.1);
         Ok(named.chain(self.stashes()).chain(self.abandoned()).collect())
@@ -173,7 +187,12 @@ impl PrivateGit {
     /// Gives `repository` the objects that were made here.
     ///
     /// A fetch would miss those that only the index or an unfinished rebase refers to.
-    pub(crate) fn send_objects(&self, repository: &Repository) -> Result<(), Fault> {
+    pub(crate) async fn send_objects(&self, repository: &Repository) -> Result<(), Fault> {
+        let (private, repository) = (self.clone(), repository.clone());
+        blocking(move || private.link_objects(&repository)).await
+    }
+
+    fn link_objects(&self, repository: &Repository) -> Result<(), Fault> {
         let is_hex = |name: &OsStr| name.as_bytes().iter().all(u8::is_ascii_hexdigit);
         let mut files = Vec::new();
         for part in entries(&self.folder.join("objects")) {
@@ -186,10 +205,10 @@ impl PrivateGit {
                 files.extend(found.map(|file| Path::new("objects").join(&name).join(file)));
             }
         }
-        // Git takes a pack for whole once it has an index.
+        // Indexes go last, since git takes a pack for complete once it has one.
         files.sort_by_key(|file| file.extension() == Some("idx".as_ref()));
         for file in files {
-            let (from, to) = (self.folder.join(&file), repository.common.join(&file));
+            let (from, to) = (self.folder.join(&file), repository.common_dir.join(&file));
             let link = || fs::create_dir_all(to.with_file_name("")).and(fs::hard_link(&from, &to));
             if !to.exists() && link().is_err() {
                 let copied =
@@ -201,18 +220,22 @@ impl PrivateGit {
     }
 
     /// Removes the locks that a killed git leaves. No agent may be at work.
-    pub(crate) fn unlock(&self) {
-        let branches = crate::walk(&self.folder.join("refs")).standard_filters(false).build();
-        let files = entries(&self.folder).map(|entry| entry.path());
-        remove_locks(files.chain(branches.flatten().map(|entry| entry.into_path())));
+    pub(crate) async fn unlock(&self) {
+        let folder = self.folder.clone();
+        blocking(move || {
+            let branches = crate::walk(&folder.join("refs")).standard_filters(false).build();
+            let files = list_folder(&folder).into_iter();
+            remove_locks(files.chain(branches.flatten().map(|entry| entry.into_path())));
+        })
+        .await;
     }
 
-    /// Forgets its stash and where `HEAD` has been.
+    /// Forgets the stash and the reflog.
     pub(crate) fn clear_logs(&self) -> Result<(), Fault> {
         remove(&self.folder.join("logs")).map_err(cannot("write in", &self.folder))
     }
 
-    /// Asks about references. The work tree need not exist any more.
+    /// Runs a git command about references. The work tree need not exist any more.
     async fn ask(&self, arguments: &[&str]) -> Result<String, Fault> {
         self.git.pinned(&self.folder, &self.folder).text(&self.folder, arguments).await
     }
@@ -223,10 +246,11 @@ impl PrivateGit {
     }
 }
 
-/// Links the folders that tools keep in `repository` into the git folder `folder`, and gives them.
+/// Links the folders that tools keep in `repository` into the git folder `folder`, and returns
+/// them.
 pub(crate) fn link_tools(repository: &Repository, folder: &Path) -> Result<Vec<PathBuf>, Fault> {
     let mut linked = Vec::new();
-    for entry in entries(&repository.own).chain(entries(&repository.common)) {
+    for entry in entries(&repository.git_dir).chain(entries(&repository.common_dir)) {
         let name = entry.file_name();
         let is_tools = !GIT_FOLDERS.split_whitespace().any(|known| name == known)
             && !name.as_bytes().starts_with(b"muleteer");
@@ -243,10 +267,11 @@ pub(crate) fn link_tools(repository: &Repository, folder: &Path) -> Result<Vec<P
     Ok(linked)
 }
 
-/// Git reads `core.worktree` and the extensions from this file alone, and never from one that it includes.
-fn config(object_format: &str, common: &Path, lender: &Path) -> Vec<u8> {
+/// The private folder's `config`. Git reads `core.worktree` and extensions only from this file, and
+/// not from those it includes.
+fn config(object_format: &str, common: &Path, original: &Path) -> Vec<u8> {
     let mut config = Vec::new();
-    for file in [common.join("config"), lender.join("config.worktree")] {
+    for file in [common.join("config"), original.join("config.worktree")] {
         config.extend(b"[include]\n\tpath = \"");
         for &byte in file.as_os_str().as_bytes() {
             match byte {

@@ -1,31 +1,33 @@
-//! Giving agents' commits branches in the user's repository, without moving any but the worktree's own.
+//! Puts agents' commits on branches in the user's repository. Only the worktree's own branch is
+//! ever moved.
 
 use muleteer_core::Fault;
 
 use super::private::Refs;
-use super::records::{Binding, Session};
+use super::records::{AgentSession, BranchBinding};
 use super::{Handover, Worktree, pins_of, uncommitted};
-use crate::repository::{Locked, Repository};
+use crate::repository::{Repository, RepositoryLock};
 use crate::{Base, holds_uncommitted, operation_in_progress};
 
 /// Where a worktree's `HEAD` is to be, once its commits are published.
 pub(super) struct Published {
     pub(super) handover: Handover,
-    /// The commit, if it is on no branch.
+    /// The commit, if `HEAD` is detached.
     pub(super) detached: Option<String>,
-    /// Its commit no longer holds the user's uncommitted work, though its index does.
+    /// The published commit no longer holds the user's uncommitted work, though the index does.
     pub(super) is_rewritten: bool,
 }
 
 /// Where agents left `HEAD`.
-enum Head {
+enum HeadPosition {
     /// On the worktree's own branch, or on no commit at all.
     Own,
     /// Elsewhere, at a commit that the own branch can take.
     Ahead(String),
-    /// At a commit that needs another branch, of about this name.
-    Apart { wanted: String, commit: String },
-    /// At a commit that they only visited, or in the middle of a rebase.
+    /// At a commit that needs a new branch, with a name near `wanted`.
+    Diverged { wanted: String, commit: String },
+    /// At the commit of one of the user's references, or in the middle of a command such as a
+    /// rebase.
     Detached(String),
 }
 
@@ -33,25 +35,26 @@ enum Head {
 struct Publisher<'a> {
     tree: &'a Worktree,
     repository: &'a Repository,
-    locked: Locked<'a>,
+    locked: RepositoryLock<'a>,
     base: Base,
     /// The worktree's own branch.
     own: String,
     /// The user's references, as agents found them.
     copied: Refs,
-    /// Those that agents made or moved, and that are not dealt with yet.
+    /// The references that agents made or moved, and that are not yet published.
     changed: Refs,
     notices: Vec<String>,
 }
 
 impl Worktree {
-    /// Gives nothing unless agents have it, and it has a branch.
+    /// `None` unless agents are using the worktree and it has a branch.
     pub(super) async fn publish(&self) -> Result<Option<Published>, Fault> {
-        let Some(Session { base, branch: Some(own) }) = Session::load(&self.record) else {
+        let Some(AgentSession { base, branch: Some(own) }) = AgentSession::load(&self.record)
+        else {
             return Ok(None);
         };
         let Self { repository, private, .. } = self;
-        private.send_objects(repository)?;
+        private.send_objects(repository).await?;
         self.save_submodules().await?;
         let (copied, changed) = (private.copied_refs(), private.changed_refs().await?);
         let (locked, notices) = (repository.lock().await?, Vec::new());
@@ -68,19 +71,19 @@ impl Publisher<'_> {
         let moved = self.changed.remove(&format!("refs/heads/{own}"));
         let mut tip = moved.unwrap_or_else(|| self.base.head.clone());
         let head = self.head(&tip).await;
-        if let Head::Ahead(ahead) = &head {
+        if let HeadPosition::Ahead(ahead) = &head {
             tip.clone_from(ahead);
         }
-        let mut commit = self.own_work(&tip, &own).await?;
+        let mut commit = self.without_uncommitted(&tip, &own).await?;
         let mut branch = self.advance(&commit).await?;
-        if let Head::Apart { wanted, commit: apart } = &head {
-            if commit != self.base.head && !repository.contains(apart, &tip).await {
+        if let HeadPosition::Diverged { wanted, commit: diverged } = &head {
+            if commit != self.base.head && !repository.contains(diverged, &tip).await {
                 self.notices.push(format!("earlier commits are on branch {branch}"));
             }
-            (commit, tip) = (self.own_work(apart, wanted).await?, apart.clone());
+            (commit, tip) = (self.without_uncommitted(diverged, wanted).await?, diverged.clone());
             branch = self.locked.create_branch(wanted, &commit).await?;
         }
-        Binding { branch: branch.clone(), folder: root.clone() }.save(repository)?;
+        BranchBinding { branch: branch.clone(), folder: root.clone() }.save(repository)?;
 
         let is_rewritten = commit != tip;
         if is_rewritten && commit != self.base.head {
@@ -90,8 +93,8 @@ impl Publisher<'_> {
             // The branch has the user's work now, so no later pass need add it.
             repository.set_ref(&uncommitted(root), None).await?;
         }
-        let detached = if let Head::Detached(commit) = head { Some(commit) } else { None };
-        self.keep_the_rest(&tip, detached.clone()).await?;
+        let detached = if let HeadPosition::Detached(commit) = head { Some(commit) } else { None };
+        self.publish_other_refs(&tip, detached.clone()).await?;
 
         let is_ahead = !repository.contains("HEAD", &commit).await;
         let handover = Handover { branch, is_ahead, notices: self.notices };
@@ -99,39 +102,43 @@ impl Publisher<'_> {
     }
 
     /// `tip` is where the own branch is.
-    async fn head(&mut self, tip: &str) -> Head {
+    async fn head(&mut self, tip: &str) -> HeadPosition {
         let private = &self.tree.private;
-        let (current, Some(commit)) = private.head().await else { return Head::Own };
+        let (current, Some(commit)) = private.head().await else { return HeadPosition::Own };
         if let Some(wanted) = current {
             let name = format!("refs/heads/{wanted}");
             self.changed.remove(&name);
             if wanted == self.own {
-                return Head::Own;
+                return HeadPosition::Own;
             } else if !self.copied.contains_key(&name) {
-                return Head::Apart { wanted, commit };
+                return HeadPosition::Diverged { wanted, commit };
             }
         }
-        let is_visit = commit != tip && self.copied.values().any(|known| *known == commit);
+        let is_existing_ref = commit != tip && self.copied.values().any(|known| *known == commit);
         let is_unused = tip == self.base.commit && self.tree.is_unused().await;
-        if is_visit || operation_in_progress(&private.git, &private.root).await.is_some() {
-            Head::Detached(commit)
+        if is_existing_ref || operation_in_progress(&private.git, &private.root).await.is_some() {
+            HeadPosition::Detached(commit)
         } else if is_unused || self.repository.contains(&commit, tip).await {
-            Head::Ahead(commit)
+            HeadPosition::Ahead(commit)
         } else {
-            Head::Apart { wanted: self.own.clone(), commit }
+            HeadPosition::Diverged { wanted: self.own.clone(), commit }
         }
     }
 
     /// Publishes new branches and tags, and gives a branch to every other commit that `tip` lacks.
-    async fn keep_the_rest(&mut self, tip: &str, detached: Option<String>) -> Result<(), Fault> {
-        let mut strays = Vec::new();
+    async fn publish_other_refs(
+        &mut self,
+        tip: &str,
+        detached: Option<String>,
+    ) -> Result<(), Fault> {
+        let mut unreferenced = Vec::new();
         for (name, commit) in std::mem::take(&mut self.changed) {
             match (name.strip_prefix("refs/heads/"), self.copied.contains_key(&name)) {
                 (Some(branch), false) => {
-                    let commit = self.own_work(&commit, branch).await?;
+                    let commit = self.without_uncommitted(&commit, branch).await?;
                     self.locked.create_branch(branch, &commit).await?;
                 }
-                (Some(branch), true) => strays.push((commit, branch.to_owned())),
+                (Some(branch), true) => unreferenced.push((commit, branch.to_owned())),
                 // A tag that the user has made meanwhile stays theirs.
                 (None, false) => drop(self.locked.update_ref(&name, &commit, "").await),
                 (None, true) => {}
@@ -139,11 +146,12 @@ impl Publisher<'_> {
         }
         let private = &self.tree.private;
         let detached = private.abandoned().into_iter().chain(detached);
-        strays.extend(detached.map(|commit| (commit, "detached".to_owned())));
-        strays.extend(private.stashes().into_iter().map(|commit| (commit, "stash".to_owned())));
+        unreferenced.extend(detached.map(|commit| (commit, "detached".to_owned())));
+        unreferenced
+            .extend(private.stashes().into_iter().map(|commit| (commit, "stash".to_owned())));
 
         let repository = self.repository;
-        for (commit, suffix) in strays {
+        for (commit, suffix) in unreferenced {
             if !repository.contains(tip, &commit).await && !repository.reaches(&commit).await {
                 let wanted = format!("{}-{suffix}", self.own);
                 let branch = self.locked.create_branch(&wanted, &commit).await?;
@@ -153,8 +161,9 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// `tip` without the user's uncommitted work, if it can do without.
-    async fn own_work(&mut self, tip: &str, branch: &str) -> Result<String, Fault> {
+    /// Returns `tip` rebased off the user's uncommitted work. If that conflicts, adds a notice and
+    /// returns `tip`.
+    async fn without_uncommitted(&mut self, tip: &str, branch: &str) -> Result<String, Fault> {
         if tip == self.base.head {
             return Ok(tip.to_owned());
         }
@@ -163,7 +172,8 @@ impl Publisher<'_> {
         Ok(alone.unwrap_or_else(|| tip.to_owned()))
     }
 
-    /// Moves the own branch, unless somebody else has. Gives the branch that has `commit`.
+    /// Moves the worktree's branch to `commit`, or creates another if somebody else has moved it.
+    /// Returns the branch.
     async fn advance(&self, commit: &str) -> Result<String, Fault> {
         let (repository, own) = (self.repository, &self.own);
         match repository.tip(own).await {

@@ -11,30 +11,31 @@ use crate::Base;
 use crate::folder::write;
 use crate::repository::Repository;
 
-/// The branch of a folder. It outlives the worktree, so that work goes on from the last commit.
-pub(crate) struct Binding {
+/// The branch of a worktree's folder. The binding outlives the worktree, so that work continues
+/// from the last commit.
+pub(crate) struct BranchBinding {
     pub(crate) branch: String,
     /// Prompts name the folder, so it must not move between passes.
     pub(crate) folder: PathBuf,
 }
 
-/// The branch that was made for a worktree, and where it began.
-pub(crate) struct Origin {
+/// The branch that was created for a worktree, and its first commit.
+pub(crate) struct CreatedBranch {
     pub(crate) commit: String,
     pub(crate) branch: String,
 }
 
-/// How a worktree stood when agents were let in. It exists for as long as they have it.
-pub(crate) struct Session {
+/// How a worktree stood when agents began to use it. The file exists until they hand it back.
+pub(crate) struct AgentSession {
     pub(crate) base: Base,
-    /// The one branch of the user's repository that their work may move.
+    /// The only branch of the user's repository that the agents' work may move.
     pub(crate) branch: Option<String>,
 }
 
-impl Binding {
-    /// Where that of the folder called `name` is.
+impl BranchBinding {
+    /// The binding's file for the folder `name`.
     pub(crate) fn file(repository: &Repository, name: &Path) -> PathBuf {
-        repository.common.join("muleteer-runs").join(name.file_name().unwrap_or_default())
+        repository.common_dir.join("muleteer-runs").join(name.file_name().unwrap_or_default())
     }
 
     pub(crate) fn load(repository: &Repository, folder: &Path) -> Option<Self> {
@@ -53,8 +54,8 @@ impl Binding {
     }
 }
 
-impl Origin {
-    /// Its name in git's record of the worktree.
+impl CreatedBranch {
+    /// The file's name in git's record of the worktree.
     pub(crate) const FILE: &str = "muleteer-origin";
 
     pub(crate) fn load(file: &Path) -> Option<Self> {
@@ -68,8 +69,8 @@ impl Origin {
     }
 }
 
-impl Session {
-    /// Its name in git's record of the worktree.
+impl AgentSession {
+    /// The file's name in git's record of the worktree.
     pub(crate) const FILE: &str = "muleteer-session";
 
     pub(crate) fn load(record: &Path) -> Option<Self> {

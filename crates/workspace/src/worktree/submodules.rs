@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muleteer_core::Fault;
+use muleteer_os::list_folder;
 
 use super::{PrivateGit, Worktree};
 use crate::Git;
@@ -12,13 +13,13 @@ use crate::repository::Repository;
 
 /// A submodule that Muleteer has checked out.
 pub(super) struct Submodule {
-    /// From the root of the tree that holds it.
+    /// Relative to the root of the outer tree.
     pub(super) path: PathBuf,
     pub(super) private: PrivateGit,
 }
 
 impl Worktree {
-    /// Holds the git folders of its submodules, as it does for any worktree.
+    /// The folder that holds the submodules' git folders.
     pub(super) fn modules(&self) -> PathBuf {
         self.record.join("modules")
     }
@@ -28,16 +29,17 @@ impl Worktree {
         check_out(&self.repository, &self.private, &self.modules()).await
     }
 
-    /// Gives the user's submodules the commits that were made in these, and keeps those from `git gc`.
+    /// Copies commits that agents made in submodules to the user's submodules, and keeps them from
+    /// `git gc`.
     pub(super) async fn save_submodules(&self) -> Result<(), Fault> {
         let mut folders = vec![self.modules()];
         while let Some(modules) = folders.pop() {
-            for folder in crate::folder::entries(&modules).map(|entry| entry.path()) {
-                let Some(lender) = PrivateGit::lender(&folder) else { continue };
-                let git = &self.repository.plain;
-                let users = Repository::open(&git.pinned(&lender, &lender), &lender).await?;
+            for folder in list_folder(&modules) {
+                let Some(original) = PrivateGit::original(&folder) else { continue };
+                let git = &self.repository.project_git;
+                let users = Repository::open(&git.pinned(&original, &original), &original).await?;
                 let private = PrivateGit::new(git, &folder, &folder);
-                private.send_objects(&users)?;
+                private.send_objects(&users).await?;
                 for commit in private.tips().await? {
                     if !users.reaches(&commit).await {
                         users.pin_commit(&commit).await?;
@@ -50,7 +52,7 @@ impl Worktree {
     }
 }
 
-/// Those of `gitlinks`, in the tree at `root`, whose git folders are Muleteer's in `modules`.
+/// The `gitlinks` of the tree at `root` that have a private git folder in `modules`.
 pub(super) fn checked_out(
     git: &Git,
     root: &Path,
@@ -62,7 +64,7 @@ pub(super) fn checked_out(
         let is_ours = !inner.is_symlink()
             && !is_beyond_link(root, path)
             && git_link(&inner).as_ref() == Some(&folder)
-            && PrivateGit::lender(&folder).is_some();
+            && PrivateGit::original(&folder).is_some();
         is_ours.then(|| Submodule {
             path: path.clone(),
             private: PrivateGit::new(git, &folder, &inner),
@@ -74,7 +76,7 @@ pub(super) fn checked_out(
 /// Makes each submodule of `outer` hold its recorded commit and nothing else, if `project` has that commit.
 async fn check_out(project: &Repository, outer: &PrivateGit, modules: &Path) -> Result<(), Fault> {
     let gitlinks = Index { git: &outer.git, root: &outer.root }.entries().await?.gitlinks;
-    let ours = checked_out(&project.plain, &outer.root, &gitlinks, modules);
+    let ours = checked_out(&project.project_git, &outer.root, &gitlinks, modules);
     for (path, commit) in gitlinks {
         let root = outer.root.join(&path);
         // A sparse checkout leaves out even the folder.
@@ -83,14 +85,14 @@ async fn check_out(project: &Repository, outer: &PrivateGit, modules: &Path) -> 
             continue;
         }
         let Some(users) = project.submodule(&path).await else { continue };
-        users.receive_objects()?;
+        users.receive_objects().await?;
         if users.git.commit(&users.root, &commit).await.is_none() {
             continue;
         }
-        let inner = PrivateGit::new(&project.plain, &git_folder(modules, &path), &root);
-        inner.unlock();
+        let inner = PrivateGit::new(&project.project_git, &git_folder(modules, &path), &root);
+        inner.unlock().await;
         inner.clear_logs()?;
-        inner.prepare(&users, &users.own).await?;
+        inner.prepare(&users, &users.git_dir).await?;
         inner.set_head(None, &commit)?;
         set_git_link(&root, &inner.folder)?;
         inner.git.reset(&root).await?;
@@ -103,7 +105,8 @@ async fn check_out(project: &Repository, outer: &PrivateGit, modules: &Path) -> 
     Ok(())
 }
 
-/// One level deep, and named so that it is never the folder that git would give a submodule.
+/// A submodule's private git folder. It is one level deep, and never the folder that git itself
+/// would choose.
 fn git_folder(modules: &Path, path: &Path) -> PathBuf {
     let name = path.to_string_lossy().replace('%', "%25").replace('/', "%2f");
     modules.join(format!("muleteer-{name}"))

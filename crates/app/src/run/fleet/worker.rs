@@ -90,7 +90,7 @@ impl ExecutorFactory for AttemptExecutors {
             store: Store::new(store.path().join("snapshots")),
             ..assembly.snapshots()?
         };
-        let trees = Trees::new(snapshots, "leg".to_owned(), &History::new(&app.place.root));
+        let trees = Trees::new(snapshots, "segment".to_owned(), &History::new(&app.place.root));
         machine.protected.push(protected);
         // The project is on another machine, so there is nothing to copy.
         machine.dependencies.iter_mut().for_each(|source| source.project = None);

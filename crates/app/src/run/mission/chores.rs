@@ -87,7 +87,7 @@ impl Chores for ChoreRunner {
             }
             Chore::Check { work, own, shared, passed_before, conflicts, origin } => {
                 let tree = self.repo.worktree(&work.tree, &work.commit).await?;
-                let unresolved = tree.unresolved(&conflicts);
+                let unresolved = tree.unresolved(&conflicts).await;
                 let mut results =
                     self.run_checks(&tree, &[&own[..], &shared].concat(), cancel).await?;
                 let is_shared_failure = |it: &CheckResult| !it.passed && !own.contains(&it.command);

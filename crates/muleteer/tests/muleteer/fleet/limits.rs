@@ -1,4 +1,4 @@
-//! Budgets, a worker's ceiling, and a fleet that is not there.
+//! Budgets, a worker's policy, and a fleet that is not there.
 
 use muleteer_sim::Latch;
 
@@ -30,13 +30,13 @@ fn a_step_gets_only_what_both_its_run_and_its_worker_allow() {
     let (server, bed) = (server(), Bed::new());
     let fleet = Fleet::new(&bed, &server);
     let write = r#"@@tool write {"path": "made", "content": "x"}@@ @@echo@@"#;
-    for (run, ceiling) in [("open", "read-only"), ("read-only", "open")] {
+    for (run, max_policy) in [("open", "read-only"), ("read-only", "open")] {
         let fleet = Fleet {
             queue: format!("{}-{run}", fleet.queue),
             address: fleet.address.clone(),
             bed: &bed,
         };
-        let _worker = fleet.worker(run, &["--policy", ceiling]);
+        let _worker = fleet.worker(run, &["--policy", max_policy]);
         let document = fleet.start(&["task", write, "--policy", run, "--run", run]).wait().json(0);
         assert!(!bed.path("made").exists(), "{document}");
     }

@@ -1,7 +1,7 @@
 //! Steps on a fleet: a real Temporal server, and workers with homes and keys of their own.
 
+mod interruptions;
 mod limits;
-mod mishaps;
 mod temporal;
 mod travel;
 
@@ -92,7 +92,7 @@ impl<'a> Fleet<'a> {
         });
     }
 
-    /// Waits until a leg's last report on the remote holds `text`.
+    /// Waits until a segment's last report on the remote holds `text`.
     fn wait_for_report(&self, text: &str) {
         eventually(text, || {
             std::thread::sleep(std::time::Duration::from_millis(100));
@@ -151,19 +151,19 @@ fn files(bed: &Bed) -> BTreeMap<String, String> {
     files
 }
 
-/// What a run came to: its result, and the project's files.
-type Upshot = (Value, BTreeMap<String, String>);
+/// A run's result, and the project's files.
+type RunResult = (Value, BTreeMap<String, String>);
 
-fn upshot(bed: &Bed, document: &Value) -> Upshot {
+fn run_result(bed: &Bed, document: &Value) -> RunResult {
     (document["result"].clone(), files(bed))
 }
 
-/// That of a run on one machine, in a project that `prepare` makes.
-fn local_upshot(prepare: impl Fn(&Bed)) -> Upshot {
+/// The result of a run on one machine, in a project that `prepare` makes.
+fn local_result(prepare: impl Fn(&Bed)) -> RunResult {
     let latch = Latch::new();
     latch.release();
     let bed = Bed::with(shell(&latch));
     prepare(&bed);
     // Steps that share a disk would overwrite each other's edits of one file.
-    upshot(&bed, &bed.cli(&["run", "w", "--json", "--concurrency", "1"]).json(0))
+    run_result(&bed, &bed.cli(&["run", "w", "--json", "--concurrency", "1"]).json(0))
 }

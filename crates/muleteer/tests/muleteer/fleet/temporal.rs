@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/temporal/temporal");
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Temporal {
     pub(crate) address: String,
@@ -23,7 +23,7 @@ impl Temporal {
         assert!(Path::new(PROGRAM).exists(), "Temporal is missing: run scripts/install-temporal");
         let home = tempfile::tempdir().expect("a scratch folder");
         let mut server = Self { address: free_address(), is_durable, home, process: None };
-        server.revive();
+        server.restart();
         server
     }
 
@@ -35,8 +35,8 @@ impl Temporal {
     }
 
     /// Returns once it serves.
-    pub(crate) fn revive(&mut self) {
-        let (deadline, log) = (Instant::now() + PATIENCE, self.home.path().join("log"));
+    pub(crate) fn restart(&mut self) {
+        let (deadline, log) = (Instant::now() + START_TIMEOUT, self.home.path().join("log"));
         loop {
             // It chooses its inner ports before it binds them, and exits if one is taken meanwhile.
             if self.process.as_mut().is_none_or(|it| !matches!(it.try_wait(), Ok(None))) {

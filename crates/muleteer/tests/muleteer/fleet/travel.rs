@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use muleteer_sim::{Latch, Reply};
 use serde_json::json;
 
-use super::{Fleet, WORKER_KEY, bash, local_upshot, server, shell, upshot};
+use super::{Fleet, WORKER_KEY, bash, local_result, run_result, server, shell};
 use crate::bed::{Bed, KEY, of_steps};
 
 const PIPELINE: &str = r#"
@@ -41,7 +41,7 @@ fn a_run_on_two_workers_ends_as_a_local_one_and_leaves_no_trace() {
 
     let document = fleet.start(&["run", "w"]).wait().json(0);
 
-    assert_eq!(upshot(&bed, &document), local_upshot(project));
+    assert_eq!(run_result(&bed, &document), local_result(project));
     assert!(document["result"][1].as_str().unwrap().ends_with("SEVEN\n$BED/project"));
     assert_eq!(document["totals"]["tokens"]["output"], 20 * bed.gateway.count());
     assert!(bed.gateway.requests().iter().all(|request| request.key() == Some(WORKER_KEY)));
@@ -75,7 +75,7 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
         "100",
     ]));
     bed.gateway.wait_for(1);
-    let leg = fleet.remote(&["for-each-ref", "--format=%(refname:lstrip=1)"]);
+    let segment = fleet.remote(&["for-each-ref", "--format=%(refname:lstrip=1)"]);
     latch.release();
 
     let ran = live.wait();
@@ -89,7 +89,8 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     assert!(objects.contains("my-errand"));
     assert_eq!(["canary", KEY, WORKER_KEY].map(|secret| objects.contains(secret)), [false; 3]);
 
-    let show = ["workflow", "show", "--detailed", "--address", &fleet.address, "-w", leg.trim()];
+    let show =
+        ["workflow", "show", "--detailed", "--address", &fleet.address, "-w", segment.trim()];
     let history = bed.launch(server.command().args(show)).wait().stdout;
     assert!(history.contains("remote.git"), "{history}");
     let private = ["my-errand", ".env.example", KEY, WORKER_KEY];

@@ -1,5 +1,6 @@
 //! A run with snapshots, for the tests of tracking and restoring.
 
+mod merging;
 mod restoring;
 mod tracking;
 

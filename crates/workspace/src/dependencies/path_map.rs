@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-/// Folders and their counterparts, the innermost first.
+/// Pairs of a folder and its counterpart, the innermost folder first.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Moves(Vec<(PathBuf, PathBuf)>);
+pub(super) struct PathMap(Vec<(PathBuf, PathBuf)>);
 
-impl Moves {
+impl PathMap {
     pub(super) fn add(&mut self, from: &Path, to: &Path) {
         let at = self.0.partition_point(|(known, _)| known.iter().count() > from.iter().count());
         self.0.insert(at, (from.to_owned(), to.to_owned()));
     }
 
-    /// The counterpart of `path`, by its name or by where it really is.
+    /// The counterpart of `path`, or else of its canonical form.
     pub(super) fn path(&self, path: &Path) -> Option<PathBuf> {
         let moved = |path: &Path| {
             let inside = |(from, to): &(PathBuf, PathBuf)| {
@@ -37,7 +37,7 @@ impl Moves {
 
         let (mut moved, mut rest) = (Vec::with_capacity(text.len()), text);
         while let Some((&byte, after)) = rest.split_first() {
-            // `/app` is no part of `/srv/app`, `/app-old` or `/app/../other`.
+            // `/app` must not match in `/srv/app`, `/app-old` or `/app/../other`.
             let is_whole = |(from, _): &&(Vec<u8>, Vec<u8>)| {
                 let after = rest.strip_prefix(&from[..]);
                 after.is_some_and(|after| !is_in_name(after.first()) && !after.starts_with(b"/../"))
@@ -67,12 +67,12 @@ mod tests {
 
     #[test]
     fn only_whole_paths_move() {
-        let mut moves = Moves::default();
-        moves.add("/app".as_ref(), "/my tree".as_ref());
-        moves.add("/app/env".as_ref(), "/copy".as_ref());
+        let mut path_map = PathMap::default();
+        path_map.add("/app".as_ref(), "/my tree".as_ref());
+        path_map.add("/app/env".as_ref(), "/copy".as_ref());
         let text = b"/app/src:/srv/app:/app-old '/app' /app/env/bin file:///app/x";
         assert_eq!(
-            String::from_utf8(moves.text(text)).unwrap(),
+            String::from_utf8(path_map.text(text)).unwrap(),
             "/my tree/src:/srv/app:/app-old '/my tree' /copy/bin file:///my%20tree/x"
         );
     }

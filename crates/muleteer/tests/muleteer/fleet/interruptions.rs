@@ -6,7 +6,7 @@ use muleteer_sim::Latch;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Fleet, Temporal, Upshot, local_upshot, server, shell, upshot};
+use super::{Fleet, RunResult, Temporal, local_result, run_result, server, shell};
 use crate::bed::{Bed, Live, of_steps};
 
 /// Appends, so that anything done twice shows. Its fourth request is held.
@@ -17,7 +17,7 @@ fn project(bed: &Bed) {
     );
 }
 const TURNS: usize = 5;
-static LOCAL: LazyLock<Upshot> = LazyLock::new(|| local_upshot(project));
+static LOCAL: LazyLock<RunResult> = LazyLock::new(|| local_result(project));
 
 /// Starts the run, and returns once the turns before the held one are in its journal.
 fn run_until_held(fleet: &Fleet<'_>) -> Live {
@@ -32,7 +32,7 @@ fn run_until_held(fleet: &Fleet<'_>) -> Live {
 /// `repeated` says whether the held request, which was never answered, may have been sent again.
 #[track_caller]
 fn assert_whole(fleet: &Fleet<'_>, document: &Value, repeated: bool) {
-    assert_eq!(upshot(fleet.bed, document), *LOCAL);
+    assert_eq!(run_result(fleet.bed, document), *LOCAL);
     assert_eq!(document["totals"]["tokens"]["output"], 20 * TURNS);
     let requests = fleet.bed.gateway.count();
     assert!((TURNS..=TURNS + usize::from(repeated)).contains(&requests), "{requests}");
@@ -44,11 +44,11 @@ fn another_worker_goes_on_where_a_killed_one_was() {
     let latch = Latch::new();
     let (server, bed) = (server(), Bed::with(shell(&latch)));
     let fleet = Fleet::new(&bed, &server);
-    let doomed = fleet.worker("one", &[]);
+    let killed = fleet.worker("one", &[]);
     let live = run_until_held(&fleet);
 
-    drop(doomed);
-    let _heir = fleet.worker("two", &[]);
+    drop(killed);
+    let _second = fleet.worker("two", &[]);
     bed.gateway.wait_for(5);
     latch.release();
 
@@ -67,7 +67,7 @@ fn a_step_ends_while_the_server_is_down() {
     server.kill();
     latch.release();
     fleet.wait_for_report("before\\nafter\"}");
-    server.revive();
+    server.restart();
 
     assert_whole(&fleet, &live.wait().json(0), false);
     assert_eq!(fleet.start(&["task", "echo again"]).wait().json(0)["result"], "again");
@@ -110,9 +110,9 @@ fn a_resume_collects_ignored_files_and_loses_none_of_the_users() {
     assert_eq!([bed.read("report"), bed.read("notes")], ["old\nnew\n", "theirs\n"]);
     let log = bed.cli(&["logs", "r1"]).stdout;
     assert!(log.contains("replaced 1 ignored file that it was not sent"), "{log}");
-    let attics = bed.path("../home/.local/share/muleteer/replaced");
-    let attic = attics.read_dir().unwrap().next().unwrap().unwrap().path();
-    assert_eq!(std::fs::read_to_string(attic.join("s/notes")).unwrap(), "mine\n");
+    let backups = bed.path("../home/.local/share/muleteer/replaced");
+    let backup = backups.read_dir().unwrap().next().unwrap().unwrap().path();
+    assert_eq!(std::fs::read_to_string(backup.join("s/notes")).unwrap(), "mine\n");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_step_whose_files_are_stranded_on_a_worker_starts_over_off_the_fleet() {
     latch.release();
 
     let document = bed.cli(&["resume", "r1", "--fleet", "off", "--json"]).json(0);
-    assert_eq!(upshot(&bed, &document), *LOCAL);
+    assert_eq!(run_result(&bed, &document), *LOCAL);
 }
 
 #[test]
@@ -162,6 +162,6 @@ fn a_worker_that_is_told_to_end_finishes_its_step() {
     assert_whole(&fleet, &live.wait().json(0), false);
     let ran = worker.wait();
     assert!(ran.exit == Some(0) && ran.stderr.contains("draining"), "{ran}");
-    let premises = bed.path("../one/.local/state/muleteer/worktrees/fleet");
-    assert_eq!(premises.read_dir().unwrap().count(), 0);
+    let folders = bed.path("../one/.local/state/muleteer/worktrees/fleet");
+    assert_eq!(folders.read_dir().unwrap().count(), 0);
 }

@@ -6,34 +6,35 @@ use std::path::{Path, PathBuf};
 use super::{NODE_MODULES, is_folder, manifest, name};
 use crate::walk;
 
-/// A worktree without what git ignores. Paths are relative to its root, and pass through no link.
+/// A worktree's manifests and folders, without those that git ignores. Paths are relative to the
+/// root, and pass through no link.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct ProjectLayout {
     pub(super) manifests: Vec<PathBuf>,
     folders: Vec<PathBuf>,
 }
 
-impl Survey {
+impl ProjectLayout {
     pub(super) fn of(root: &Path) -> Self {
         let mut walk = walk(root);
         walk.filter_entry(|entry| {
             let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
             entry.file_name() != ".git" && !(is_dir && is_folder(entry.path()))
         });
-        let mut survey = Self::default();
+        let mut layout = Self::default();
         for entry in walk.build().flatten() {
             let path = entry.path().strip_prefix(root).ok();
             let Some(path) = path.filter(|path| path.to_str().is_some()) else { continue };
             if entry.file_type().is_some_and(|kind| kind.is_dir()) {
-                survey.folders.push(path.to_owned());
+                layout.folders.push(path.to_owned());
             } else if manifest::is_manifest(path) {
-                survey.manifests.push(path.to_owned());
+                layout.manifests.push(path.to_owned());
             }
         }
-        survey
+        layout
     }
 
-    /// The dependency folders that `root` has in the worktree's folders.
+    /// The dependency folders that the tree at `root` has in any of these folders.
     pub(super) fn dependency_folders(&self, root: &Path) -> Vec<PathBuf> {
         self.folders.iter().flat_map(|folder| dependency_folders(root, folder)).collect()
     }
@@ -77,7 +78,7 @@ pub(super) fn environments(root: &Path, folder: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// What `folder` of `root` holds, from `root`.
+/// The entries of `folder`. Both `folder` and the results are relative to `root`.
 pub(super) fn entries(root: &Path, folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
     entries.filter_map(|entry| Some(folder.join(entry.file_name().to_str()?))).collect()

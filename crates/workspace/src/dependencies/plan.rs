@@ -1,4 +1,4 @@
-//! What a worktree takes from the project, and where it goes.
+//! Which of the project's dependencies a worktree copies, and where it puts them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -7,19 +7,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 
 use muleteer_core::Fault;
+use muleteer_os::blocking;
 
-use super::copy::Copier;
+use super::copy::DependencyCopier;
 use super::environment::Environment;
-use super::moves::Moves;
+use super::path_map::PathMap;
 use super::{OWN_FOLDER, is_beyond_link, python};
 use crate::cannot;
 
-/// The path of each original, by the path of its copy from the worktree's root.
+/// Maps each copy, relative to the worktree's root, to the absolute path of its original.
 #[derive(Debug, Default)]
-pub(super) struct Originals(pub(super) BTreeMap<PathBuf, PathBuf>);
+pub(super) struct CopyPlan(pub(super) BTreeMap<PathBuf, PathBuf>);
 
-impl Originals {
-    /// The active virtual environments. One that is outside `project` goes into Muleteer's own folder.
+impl CopyPlan {
+    /// A plan for the active virtual environments. One outside `project` is copied into
+    /// [`OWN_FOLDER`].
     pub(super) fn active(project: &Path, environment: &Environment) -> Self {
         let found = environment.active_environments().into_iter();
         let found = found.filter(|real| !project.starts_with(real)).enumerate();
@@ -39,32 +41,36 @@ impl Originals {
         self.0.extend(paths.into_iter().filter_map(real));
     }
 
-    /// From the project and these originals, to the worktree at `root`.
-    pub(super) fn moves(&self, project: &Path, root: &Path) -> Moves {
-        let mut moves = Moves::default();
-        moves.add(project, root);
+    /// Maps the paths of `project` and of each original to the worktree at `root`.
+    pub(super) async fn path_map(&self, project: &Path, root: &Path) -> PathMap {
+        let mut path_map = PathMap::default();
+        path_map.add(project, root);
         for (copy, original) in &self.0 {
             if *original != project.join(copy) {
-                moves.add(original, &root.join(copy));
+                path_map.add(original, &root.join(copy));
             }
-            for alias in python::aliases(original) {
-                moves.add(&alias, &root.join(copy));
+            let original = original.clone();
+            for alias in blocking(move || python::aliases(&original)).await {
+                path_map.add(&alias, &root.join(copy));
             }
         }
-        moves
+        path_map
     }
 
-    /// Copies them to `root`, in the place of whatever is there. It stops once `wanted` is dropped.
+    /// Makes the copies under `root`, replacing whatever is there. Blocks, and stops once `caller`
+    /// is dropped.
     pub(super) fn copy(
         &self,
         root: &Path,
-        mut moves: Moves,
+        mut path_map: PathMap,
         environment: &Environment,
-        wanted: Weak<()>,
+        caller: Weak<()>,
     ) -> Result<(), Fault> {
         let stores = self.0.values().filter_map(|original| pnpm_store(original));
-        stores.zip(environment.pnpm_store().iter().cycle()).for_each(|(it, to)| moves.add(&it, to));
-        let copier = Copier { moves, wanted };
+        stores
+            .zip(environment.pnpm_store().iter().cycle())
+            .for_each(|(it, to)| path_map.add(&it, to));
+        let copier = DependencyCopier { path_map, caller };
         for (name, original) in self.0.iter().filter(|(name, _)| !is_beyond_link(root, name)) {
             let copy = root.join(name);
             make_room(&copy).map_err(cannot("replace", &copy))?;
@@ -72,7 +78,7 @@ impl Originals {
             if copy.is_dir() && !copy.is_symlink() {
                 ignore_all(&copy).map_err(cannot("write in", &copy))?;
             }
-            python::keep_fresh(original, &copier.moves);
+            python::refresh_uv_cache(original, &copier.path_map);
         }
         Ok(())
     }
@@ -80,11 +86,8 @@ impl Originals {
 
 /// Removes what is at `path`, following no link, and makes the folders above it.
 pub(super) fn make_room(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => path.parent().map_or(Ok(()), fs::create_dir_all),
-    }
+    crate::folder::remove(path)?;
+    path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
 /// Has git ignore `folder`, so that an agent's `git add -A` skips it even where the project forgets to.
@@ -97,7 +100,7 @@ pub(super) fn ignore_all(folder: &Path) -> io::Result<()> {
 
 /// The store from which pnpm filled `node_modules`, without its version.
 fn pnpm_store(node_modules: &Path) -> Option<PathBuf> {
-    // The file is YAML or JSON, by the version.
+    // The file is YAML or JSON, depending on pnpm's version.
     let text = fs::read_to_string(node_modules.join(".modules.yaml")).ok()?;
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     let (_, value) = fields.find(|(key, _)| key.trim_matches([' ', '"']) == "storeDir")?;
