@@ -8,28 +8,25 @@ use crate::{
     Acceptor, Evidence, EvidenceState, Fact, Mission, MissionState, Order, Stage, TaskSpec, plan,
 };
 
-/// Characters. Every later prompt holds all of an answer.
+/// In characters. Every later prompt holds the whole answer.
 const LONGEST_ANSWER: usize = 32_000;
 
-/// A change by the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Amendment {
-    /// Believe the evidence of this id.
+    /// Accept the evidence with this id.
     Accept(String),
-    /// Keep it out of every later packet.
+    /// Keep the evidence with this id out of every later packet.
     Reject(String),
-    /// Answer the planner's question.
     Answer(String),
     /// Add a task. Without an id, it is named after its objective.
     Add(TaskSpec),
-    /// Replace the task of this id, which then begins afresh.
+    /// Replace the task with the same id, which then starts over.
     Edit(TaskSpec),
-    /// Remove the task of this id.
     Remove(String),
 }
 
 impl Mission {
-    /// The fact that makes `amendment`, or why it cannot be made.
+    /// Returns the fact that records `amendment`, or refuses it.
     pub fn admit(&self, amendment: Amendment) -> Result<Fact, Fault> {
         self.check_open()?;
         match amendment {
@@ -74,7 +71,7 @@ impl Mission {
         }
     }
 
-    /// The fact that gives `order`, or why it cannot be carried out.
+    /// Returns the fact that records `order`, or refuses it.
     pub fn admit_order(&self, order: Order) -> Result<Fact, Fault> {
         self.check_open()?;
         match &order {
@@ -117,7 +114,7 @@ impl Mission {
             .ok_or_else(|| refusal(format!("the mission has no evidence `{id}`")))
     }
 
-    /// Holds the user to the rules that the planner is held to.
+    /// Checks the plan, `without` one task and `with` another, by the rules that bind the planner.
     fn check_plan(&self, without: Option<&str>, with: Option<&TaskSpec>) -> Result<(), Fault> {
         if let Some(id) = without
             && self.task(id)?.stage == Stage::Done

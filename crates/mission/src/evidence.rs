@@ -1,8 +1,9 @@
-//! What workers report, and how far it is believed.
+//! Workers' reports, and the evidence that is made of them.
 
 use muleteer_core::Route;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::IntoStaticStr;
 
 use crate::packet::clip;
 
@@ -10,7 +11,6 @@ const LONGEST_SUMMARY: usize = 4_000;
 const LONGEST_DETAIL: usize = 500;
 const MAX_DETAILS: usize = 32;
 
-/// A worker's answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub(crate) status: ReportStatus,
@@ -19,7 +19,6 @@ pub struct Report {
     pub(crate) evidence: Vec<String>,
 }
 
-/// How a worker says that its task went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ReportStatus {
@@ -27,54 +26,53 @@ pub(crate) enum ReportStatus {
     Blocked,
 }
 
-/// One report, and where it came from.
+/// One worker's report, and where it came from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evidence {
     /// `e1`, `e2` and so on.
     pub id: String,
-    /// The task that it is about.
     pub task: String,
-    /// The step that reported it.
+    /// The step that gave the report.
     pub step: String,
-    /// Who did that step.
+    /// The route of that step.
     pub route: Option<Route>,
     /// The commit that the step began from.
     pub commit: String,
-    /// In the worker's words.
     pub summary: String,
-    /// The facts that it gave in support.
+    /// The facts that the worker gave to support `summary`.
     pub details: Vec<String>,
-    /// How far it is believed.
     pub state: EvidenceState,
-    /// Present while it is accepted.
+    /// Set while `state` is `Accepted`.
     pub accepted_by: Option<Acceptor>,
 }
 
-/// How far evidence is believed. Only what is accepted reaches another agent's packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Only accepted evidence reaches another agent's packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EvidenceState {
-    /// It is a claim.
+    /// Nobody has accepted or rejected the evidence.
     Proposed,
-    /// Later steps are told it.
     Accepted,
-    /// The user does not believe it.
     Rejected,
-    /// It speaks of a task or a branch that has since changed.
+    /// The task or the branch has changed since the report.
     Stale,
 }
 
 /// Who or what accepted evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 pub enum Acceptor {
-    /// `mission accept`.
+    /// The user ran `mission accept`.
     #[serde(rename = "user")]
+    #[strum(serialize = "user")]
     User,
-    /// The work that it reports has passed its checks and its review, and is merged.
+    /// The reported work has passed its checks and its review, and is merged.
     #[serde(rename = "rule:verified")]
+    #[strum(serialize = "rule:verified")]
     Verified,
-    /// It is the finding of an investigation, which could change nothing. Nobody has reviewed it.
+    /// An investigation reported this, and could change nothing. Nobody has reviewed it.
     #[serde(rename = "rule:read-only")]
+    #[strum(serialize = "rule:read-only")]
     ReadOnly,
 }
 
@@ -95,7 +93,7 @@ impl Report {
         })
     }
 
-    /// As much of it as is kept.
+    /// Cuts the report to the size that is stored.
     pub(crate) fn bounded(self) -> Self {
         let details = self.evidence.iter().take(MAX_DETAILS);
         Self {
@@ -109,22 +107,13 @@ impl Report {
 impl EvidenceState {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Proposed => "proposed",
-            Self::Accepted => "accepted",
-            Self::Rejected => "rejected",
-            Self::Stale => "stale",
-        }
+        self.into()
     }
 }
 
 impl Acceptor {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Verified => "rule:verified",
-            Self::ReadOnly => "rule:read-only",
-        }
+        self.into()
     }
 }

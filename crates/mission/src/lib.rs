@@ -1,10 +1,8 @@
-//! Planning, evidence and verdicts. Nothing here does I/O.
+//! Internal to Muleteer: a mission's plans, evidence and verdicts. Nothing here does I/O.
 //!
 //! A [`Mission`] is a fold over the [`Fact`]s in its run's journal. From that state alone, code
-//! decides the next move: a fact, a step or a [`Chore`]. The [`MissionSource`] hands those moves to the
-//! engine, so a resume is no special case.
-//!
-//! Internal to Muleteer.
+//! decides the next action: record a fact, ask for a step, or do a [`Chore`]. [`MissionSource`]
+//! hands those actions to the engine, so a resume is no special case.
 
 mod amendment;
 mod chore;

@@ -21,7 +21,9 @@ pub(crate) fn chore(chore: &Chore) -> Option<String> {
 /// A line of progress about a `fact` that has just been applied.
 pub(crate) fn fact(fact: &Fact, mission: &Mission) -> Option<String> {
     let (task, news) = match fact {
-        Fact::BranchChecked { results, .. } => return Some(format!("branch: {}", tally(results))),
+        Fact::BranchChecked { results, .. } => {
+            return Some(format!("branch: {}", summarize_checks(results)));
+        }
         Fact::Planned(tasks) => {
             let lines = tasks.iter().map(|task| {
                 format!("\n  {} ({}): {}", task.id, task.role.name(), headline(&task.objective, 80))
@@ -59,19 +61,19 @@ pub(crate) fn fact(fact: &Fact, mission: &Mission) -> Option<String> {
     Some(format!("task {task}: {}", headline(&news.replace('\n', " "), 300)))
 }
 
-/// The result of a mission that is complete.
-pub(crate) fn account(mission: &Mission) -> String {
+/// The run's result, for a mission that is complete.
+pub(crate) fn summary(mission: &Mission) -> String {
     let branch = mission.branch.as_deref().unwrap_or_default();
     let proof = match mission.results() {
         [] => "It had no check, so only reviews vouch for it".to_owned(),
-        results => format!("There, {}", tally(results)),
+        results => format!("There, {}", summarize_checks(results)),
     };
     let unchanged = if mission.tip == mission.base { " It changed no file." } else { "" };
     let tasks = mission.tasks.iter().map(|task| {
         let report = task.report.iter().flatten().map(|report| &report.summary);
         let mut words = report.chain(task.review.iter().map(|review| &review.summary));
         let words = words.next().unwrap_or(&task.spec.objective);
-        // What an investigation found is its whole result.
+        // An investigation's findings are its whole result, so they are not shortened.
         let words = if task.is_investigation() { words.clone() } else { headline(words, 200) };
         let tests = match task.changed_tests.as_slice() {
             [] => String::new(),
@@ -85,18 +87,18 @@ pub(crate) fn account(mission: &Mission) -> String {
 
 pub(crate) fn failure(run: &str, mission: &Mission, reason: &str) -> Fault {
     let of_tasks = mission.tasks.iter().flat_map(|task| &task.results);
-    let leave = if of_tasks.chain(mission.results()).any(|it| it.rigged) {
+    let test_hint = if of_tasks.chain(mission.results()).any(|it| it.rigged) {
         "; if the tests are meant to change, set `may_change_tests = true` under [missions.default]"
     } else {
         ""
     };
     Fault::new(FaultKind::Contract, format!("the goal is not met: {reason}")).hint(format!(
         "`muleteer mission show {run}` has the details; change the tasks with `mission edit` or \
-         `mission add`, and go on with `mission run`{leave}"
+         `mission add`, and go on with `mission run`{test_hint}"
     ))
 }
 
-pub(crate) fn unreached(step: &str) -> Fault {
+pub(crate) fn no_route_finished(step: &str) -> Fault {
     Fault::new(FaultKind::Network, format!("no route could finish step {step}"))
         .hint("`muleteer health` shows the routes; a resume continues the step")
 }
@@ -112,14 +114,14 @@ pub(crate) fn pause(run: &str, mission: &Mission, is_simulated: bool) -> Fault {
         Order::Draft => format!("the plan is a draft of {left}"),
         _ => format!("the mission has {left} left"),
     };
-    let sequel = match is_simulated {
+    let next_step = match is_simulated {
         true => "start another without `--simulate` to go further".to_owned(),
         false => format!("go on with `muleteer mission run {run}`"),
     };
-    fault(message).hint(format!("see it with `muleteer mission show {run}`, and {sequel}"))
+    fault(message).hint(format!("see it with `muleteer mission show {run}`, and {next_step}"))
 }
 
-fn tally(results: &[CheckResult]) -> String {
+fn summarize_checks(results: &[CheckResult]) -> String {
     let each = |it: &CheckResult| format!("`{}` {}", headline(&it.command, 80), it.outcome());
     Vec::from_iter(results.iter().map(each)).join(", ")
 }

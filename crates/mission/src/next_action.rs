@@ -1,4 +1,4 @@
-//! What a mission does next. This is all of its control flow, and no model has a say in it.
+//! Decides what a mission does next. This is all of its control flow, and no model has a say in it.
 
 use crate::mission::free_name;
 use crate::task::Round;
@@ -10,10 +10,9 @@ use crate::{
 /// Plans in a row that may be refused.
 const MAX_REFUSALS: u32 = 3;
 
-/// One thing to do.
 pub(crate) enum Action {
     Record(Fact),
-    /// Ask for the step of this name.
+    /// Ask for the step with this name.
     Ask(String),
     Do(Chore),
     /// Wait for the user.
@@ -32,7 +31,7 @@ impl Mission {
         }
     }
 
-    /// The next move of a `task` that has nothing under way.
+    /// The next action for a `task` that has nothing under way.
     pub(crate) fn next_for(&self, task: &Task) -> Option<Action> {
         let id = task.spec.id.clone();
         let only_verifies = matches!(self.order, Order::Verify(_));
@@ -88,17 +87,19 @@ impl Mission {
         Some(Action::Record(fact))
     }
 
-    /// The next move once no task has one, and nothing is under way.
+    /// The next action once no task has one, and nothing is under way.
     pub(crate) fn next(&self) -> Action {
-        let by_hand = matches!(self.order, Order::Run(_) | Order::Verify(_));
+        let is_manual = matches!(self.order, Order::Run(_) | Order::Verify(_));
         let is_stopped = |task: &&Task| matches!(task.stage, Stage::Blocked | Stage::Rejected);
         match (&self.order, &self.planning.asked) {
             (Order::Verify(None), _) => {}
             _ if self.question().is_some() => return Action::Pause,
             (_, Some(step)) => return Action::Ask(step.clone()),
             (Order::Draft, _) if !self.tasks.is_empty() => return Action::Pause,
-            _ if by_hand && self.tasks_in_play().iter().any(is_stopped) => return self.fail(None),
-            _ if by_hand && !self.is_all_done() => return Action::Pause,
+            _ if is_manual && self.tasks_in_play().iter().any(is_stopped) => {
+                return self.fail(None);
+            }
+            _ if is_manual && !self.is_all_done() => return Action::Pause,
             _ => {}
         }
         if !self.is_checked() {
@@ -112,10 +113,10 @@ impl Mission {
         let (passes, planning) = (self.results().iter().all(|it| it.passed), &self.planning);
         if self.is_all_done() && passes {
             Action::Record(Fact::Completed)
-        } else if by_hand {
+        } else if is_manual {
             if passes { Action::Pause } else { self.fail(None) }
-        } else if self.is_all_done() && planning.mendings < self.brief.bounds.max_repairs {
-            Action::Record(Fact::MendingAdded(self.mending()))
+        } else if self.is_all_done() && planning.fix_ups < self.brief.bounds.max_repairs {
+            Action::Record(Fact::MendingAdded(self.fix_up_task()))
         } else {
             self.replan()
         }
@@ -136,9 +137,9 @@ impl Mission {
         }
     }
 
-    fn fail(&self, last_straw: Option<String>) -> Action {
+    fn fail(&self, final_reason: Option<String>) -> Action {
         let mut reasons = self.obstacles();
-        reasons.extend(last_straw);
+        reasons.extend(final_reason);
         Action::Record(Fact::Failed(reasons.join("; ")))
     }
 
@@ -164,7 +165,7 @@ impl Mission {
         DiffBase { commit: commit.to_owned(), guarded: guarded.cloned().collect() }
     }
 
-    fn mending(&self) -> TaskSpec {
+    fn fix_up_task(&self) -> TaskSpec {
         TaskSpec {
             id: free_name("merged-work", |id| self.task(id).is_ok()),
             role: Role::Implementation,

@@ -1,32 +1,31 @@
-//! All that a worker is told of its mission.
+//! The prompt that a worker gets, with the evidence that fits.
 
 use muleteer_core::Fault;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::prompts::{self, Text};
+use crate::prompts::{self, PromptText};
 use crate::{Acceptor, Evidence, EvidenceState, Mission, Task};
 
-/// Characters, besides the user's answers. Only evidence is left out to keep to it.
+/// In characters, not counting the user's answers. Only evidence is left out to keep to this.
 const LONGEST_PACKET: usize = 64_000;
-/// For the heading of the evidence, and the count of what is left out.
+/// Reserved for the evidence's heading, and the count of what is left out.
 const HEADING_ROOM: usize = 300;
 
-/// A worker's whole prompt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Packet {
     /// The SHA-256 of `text`.
     pub digest: String,
-    /// The prompt.
     pub text: String,
-    /// The ids of the evidence that it holds.
+    /// The ids of the evidence in `text`.
     pub evidence: Vec<String>,
     /// How much accepted evidence did not fit.
     pub omitted: usize,
 }
 
 impl Mission {
-    /// What the last worker of the task called `id` was given, or else what its first would be now.
+    /// The packet of the last worker of the task `id`, or else the one that its first worker would
+    /// get now.
     pub fn packet(&self, id: &str) -> Result<Packet, Fault> {
         let task = self.task(id)?;
         Ok(task.packet.clone().unwrap_or_else(|| Packet::of(self, task)))
@@ -45,9 +44,10 @@ impl Packet {
     }
 }
 
-/// Adds the accepted evidence that fits, beginning with what `is_needed`. Gives its ids, and a count of the rest.
+/// Adds the accepted evidence that fits, beginning with what `is_needed`. Returns its ids, and how
+/// much did not fit.
 pub(crate) fn add_evidence(
-    text: &mut Text,
+    text: &mut PromptText,
     mission: &Mission,
     is_needed: impl Fn(&Evidence) -> bool,
 ) -> (Vec<String>, usize) {

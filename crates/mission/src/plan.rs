@@ -4,21 +4,22 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::IntoStaticStr;
 
 /// A planner asks the user something by delivering a task with this id.
 pub(crate) const QUESTION: &str = "question";
 
 const LONGEST_ID: usize = 64;
-/// Characters in all of a task's text, so that a packet always has room for it.
+/// In characters, for all of a task's text. A packet then always has room for it.
 const LONGEST_TASK: usize = 12_000;
 
-/// The kind of work that a task is. Each draws on the group of its name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The kind of a task. Each role draws its routes from the group with its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     /// Finds things out, and changes nothing.
     Investigation,
-    /// Changes files.
     #[default]
     Implementation,
     /// Reviews work.
@@ -30,9 +31,7 @@ pub enum Role {
 pub struct TaskSpec {
     /// Unique within the mission.
     pub id: String,
-    /// Its kind.
     pub role: Role,
-    /// What is to be done.
     pub objective: String,
     /// What a reviewer must find to be true.
     pub criteria: Vec<String>,
@@ -43,25 +42,19 @@ pub struct TaskSpec {
     pub checks: Vec<String>,
 }
 
-/// A planner's answer.
 #[derive(Debug, Deserialize)]
 pub(crate) struct PlannerAnswer {
     pub(crate) tasks: Vec<TaskSpec>,
-    /// Not in the schema, but it is where a model may well put its question.
+    /// Not in the schema, but a model may well put its question here.
     question: Option<String>,
 }
 
 impl Role {
-    /// Every role.
     pub const ALL: [Self; 3] = [Self::Investigation, Self::Implementation, Self::Verification];
 
     /// The name that users and planners write.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Investigation => "investigation",
-            Self::Implementation => "implementation",
-            Self::Verification => "verification",
-        }
+        self.into()
     }
 }
 
@@ -113,7 +106,8 @@ impl TaskSpec {
     }
 }
 
-/// Every reason to refuse `tasks` as the work that remains once the tasks called `done` are.
+/// Every reason to refuse `tasks` as the remaining work. `done` holds the ids of the finished
+/// tasks.
 pub(crate) fn flaws(tasks: &[TaskSpec], done: &[&str], max_tasks: usize) -> Vec<String> {
     if tasks.len() > max_tasks {
         let count = tasks.len();
@@ -122,14 +116,14 @@ pub(crate) fn flaws(tasks: &[TaskSpec], done: &[&str], max_tasks: usize) -> Vec<
     let mut flaws: Vec<String> = tasks.iter().flat_map(TaskSpec::flaws).collect();
     let mut ids: HashSet<&str> = done.iter().copied().collect();
     for (place, task) in tasks.iter().enumerate() {
-        let is_twin = |other: &&TaskSpec| {
+        let is_duplicate = |other: &&TaskSpec| {
             (other.role, &other.objective, &other.criteria, &other.checks, &other.depends_on)
                 == (task.role, &task.objective, &task.criteria, &task.checks, &task.depends_on)
         };
         if !ids.insert(&task.id) {
             flaws.push(format!("the id `{}` is a duplicate", task.id));
-        } else if let Some(twin) = tasks[..place].iter().find(is_twin) {
-            flaws.push(format!("task `{}` is a duplicate of `{}`", task.id, twin.id));
+        } else if let Some(duplicate) = tasks[..place].iter().find(is_duplicate) {
+            flaws.push(format!("task `{}` is a duplicate of `{}`", task.id, duplicate.id));
         }
     }
     for TaskSpec { id, depends_on, .. } in tasks {
@@ -169,7 +163,7 @@ fn cycle(tasks: &[TaskSpec]) -> Option<Vec<&str>> {
 mod tests {
     use super::*;
 
-    /// Such as `a b:a`, where `b` depends on `a`.
+    /// Parses an outline such as `a b:a`, where `b` depends on `a`.
     fn plan(outline: &str) -> Vec<TaskSpec> {
         let task = |word: &str| {
             let mut names = word.split(':').map(str::to_owned);

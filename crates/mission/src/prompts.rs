@@ -9,7 +9,7 @@ use crate::{CheckResult, Mission, Stage, Task, TaskSpec};
 
 const LONGEST_LIST: usize = 4_000;
 const LONGEST_FINDINGS: usize = 12_000;
-const LONGEST_STANDING: usize = 24_000;
+const LONGEST_TASK_LIST: usize = 24_000;
 
 pub(crate) const PLANNER: &str = "You plan work for a team of coding agents. Read as much of the \
     repository as you need, and divide the goal into as few tasks as it needs. You change nothing yourself.";
@@ -44,11 +44,11 @@ const REVIEWING: &str = "Give one entry for each criterion, in their order, with
     results or breaks something else, and say in `required_fixes` what must change. The working \
     directory holds the work.";
 
-/// A prompt in the making.
+/// A prompt, built from headed sections.
 #[derive(Default)]
-pub(crate) struct Text(String);
+pub(crate) struct PromptText(String);
 
-impl Text {
+impl PromptText {
     /// Adds a section, unless `body` is empty.
     pub(crate) fn section(&mut self, heading: &str, body: &str) -> &mut Self {
         if !body.trim().is_empty() {
@@ -78,8 +78,8 @@ pub(crate) fn planner(mission: &Mission) -> String {
         &clip(&results(mission.results()), LONGEST_FINDINGS),
     );
     if !mission.tasks.is_empty() {
-        let standing: Vec<String> = mission.tasks.iter().map(standing).collect();
-        text.section("The tasks so far", &clip(&standing.join("\n"), LONGEST_STANDING)).section(
+        let lines: Vec<String> = mission.tasks.iter().map(task_line).collect();
+        text.section("The tasks so far", &clip(&lines.join("\n"), LONGEST_TASK_LIST)).section(
             "Plan again",
             "The goal is not met. The work of the tasks that are done is in the working directory, and \
              you may depend on their ids. What you deliver replaces every other task, whose work is \
@@ -95,8 +95,8 @@ pub(crate) fn planner(mission: &Mission) -> String {
     text.finish()
 }
 
-/// A packet, but for its evidence.
-pub(crate) fn worker(mission: &Mission, task: &Task) -> Text {
+/// A worker's prompt, without the evidence.
+pub(crate) fn worker(mission: &Mission, task: &Task) -> PromptText {
     let mut text = opening(mission);
     describe(&mut text, "Your task", &task.spec);
     text.section("Checks that it must pass", &bullets(&task.spec.checks));
@@ -155,8 +155,8 @@ pub(crate) fn reviewer(mission: &Mission, task: &Task) -> String {
     text.finish()
 }
 
-fn opening(mission: &Mission) -> Text {
-    let mut text = Text::default();
+fn opening(mission: &Mission) -> PromptText {
+    let mut text = PromptText::default();
     text.section("The goal of the mission", &mission.brief.goal)
         .section("What the user has answered", &answers(mission));
     text
@@ -170,12 +170,12 @@ pub(crate) fn answers(mission: &Mission) -> String {
     answers.collect()
 }
 
-fn describe(text: &mut Text, heading: &str, spec: &TaskSpec) {
+fn describe(text: &mut PromptText, heading: &str, spec: &TaskSpec) {
     text.section(&format!("{heading}: {} ({})", spec.id, spec.role.name()), &spec.objective)
         .section("Criteria", &bullets(&spec.criteria));
 }
 
-fn standing(task: &Task) -> String {
+fn task_line(task: &Task) -> String {
     let TaskSpec { id, role, objective, .. } = &task.spec;
     let line = format!("- {id} ({}, {}): {}", role.name(), task.stage.name(), clip(objective, 500));
     if task.stage != Stage::Blocked {
@@ -188,7 +188,8 @@ fn standing(task: &Task) -> String {
 fn findings(task: &Task) -> String {
     let review = task.review.iter().flat_map(|it| it.required_fixes.iter().chain(&it.findings));
     let remarks: Vec<String> = task.reasons.iter().chain(review).cloned().collect();
-    // What failed before too is likely to be another task's work, unless this one has done none.
+    // A check that failed before the task is likely another task's job, unless this task changed
+    // nothing.
     let failed = task.results.iter().filter(|it| it.rejects() || (!it.passed && task.is_idle()));
     format!("{}\n{}", bullets(&remarks), results(failed))
 }
@@ -211,7 +212,7 @@ pub(crate) fn bullets(items: &[String]) -> String {
     Vec::from_iter(items.iter().map(|item| format!("- {item}"))).join("\n")
 }
 
-/// `text` marked line by line, so that nothing in it can pass for a heading of the prompt.
+/// Quotes each line of `text`, so that nothing in it can pass for a heading of the prompt.
 pub(crate) fn quoted(text: &str) -> String {
     Vec::from_iter(text.trim_end().lines().map(|line| format!("> {line}"))).join("\n")
 }

@@ -7,7 +7,7 @@ use crate::plan::PlannerAnswer;
 
 const CRITERION: &str = "The goal is met";
 
-/// What a simulated model delivers, where a mere sample of its `schema` would get a mission nowhere.
+/// A simulated model's answer for `schema`, where a random sample would not let a mission finish.
 pub fn simulated_answer(schema: &Value) -> Option<Value> {
     if *schema == PlannerAnswer::schema() {
         return Some(json!({"tasks": [

@@ -1,4 +1,4 @@
-//! A mission as a source of steps: it makes the mission's moves, and turns replies into facts.
+//! Turns a mission's actions into requests to the engine, and the replies into facts.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,7 +16,7 @@ use crate::{
     Chore, Fact, Mission, Order, Review, Role, Stage, StepBuilder, Task, Verdict, messages, verdict,
 };
 
-/// Takes a mission on from wherever it stands.
+/// Continues a mission from whatever state it is in.
 pub struct MissionSource {
     mission: Mission,
     run: String,
@@ -24,29 +24,29 @@ pub struct MissionSource {
     is_simulated: bool,
     calls: u32,
     under_way: HashMap<CallId, (Lane, PendingCall)>,
-    /// The call of each step of this pass, to judge it by.
+    /// The call of each step in this pass, for [`Request::Judge`].
     steps: HashMap<String, CallId>,
-    /// Lanes that must wait for another pass, and why the first of them must.
+    /// The lanes that failed, and wait for another pass. `first_fault` is why the first one did.
     stuck: HashSet<Lane>,
-    trouble: Option<Fault>,
-    /// The commit that git's branch was last sent to.
+    first_fault: Option<Fault>,
+    /// The last commit for which a `Publish` chore was requested.
     published: String,
     advance: Advance,
 }
 
-/// Each does one thing at a time.
+/// A lane does one thing at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Lane {
     Mission,
     Task(String),
-    /// Moves git's branch after the tip.
+    /// Keeps the git branch at the tip.
     Branch,
 }
 
 enum PendingCall {
     Step(String),
     Chore,
-    /// One at a time, since each builds on the last.
+    /// Only one landing runs at a time, since each builds on the last.
     Landing,
 }
 
@@ -55,14 +55,14 @@ impl Source for MissionSource {
         match input {
             Input::Start => {
                 self.recall();
-                // Whatever it failed for is weighed again.
+                // Clears the failure, so that the mission decides again whether it can go on.
                 if self.mission.failure().is_some() {
                     self.record(&Fact::Ordered(self.mission.order.clone()));
                 }
             }
             Input::Settle { call, reply, .. } => self.settle(call, reply),
         }
-        while self.take_turn() {}
+        while self.perform_next() {}
         std::mem::take(&mut self.advance)
     }
 
@@ -72,7 +72,6 @@ impl Source for MissionSource {
 }
 
 impl MissionSource {
-    /// The director of `mission`, whose run is called `run`.
     pub fn new(mission: Mission, run: &str, is_simulated: bool, builder: StepBuilder) -> Self {
         Self {
             mission,
@@ -83,7 +82,7 @@ impl MissionSource {
             under_way: HashMap::new(),
             steps: HashMap::new(),
             stuck: HashSet::new(),
-            trouble: None,
+            first_fault: None,
             published: String::new(),
             advance: Advance::default(),
         }
@@ -101,22 +100,22 @@ impl MissionSource {
         }
     }
 
-    /// Makes one move, and says whether there may be another.
-    fn take_turn(&mut self) -> bool {
+    /// Performs one action, and returns whether there may be another.
+    fn perform_next(&mut self) -> bool {
         if let Some((lane, next)) = self.next_in_any_lane() {
-            return self.make(lane, next);
+            return self.perform(lane, next);
         }
         if !self.under_way.is_empty() {
             return false;
         }
-        let end = match (self.trouble.take(), &self.mission.end) {
+        let end = match (self.first_fault.take(), &self.mission.end) {
             (Some(fault), _) => Err(fault),
-            (None, Some(End::Completed)) => Ok(messages::account(&self.mission).into()),
+            (None, Some(End::Completed)) => Ok(messages::summary(&self.mission).into()),
             (None, Some(End::Failed(reason))) => {
                 Err(messages::failure(&self.run, &self.mission, reason))
             }
             (None, Some(End::Cancelled)) => self.mission.check_open().map(|()| Value::Null),
-            (None, None) => return self.make(Lane::Mission, self.mission.next()),
+            (None, None) => return self.perform(Lane::Mission, self.mission.next()),
         };
         self.advance.end = Some(end);
         false
@@ -144,8 +143,8 @@ impl MissionSource {
         })
     }
 
-    /// Says whether there may be another move.
-    fn make(&mut self, lane: Lane, next: Action) -> bool {
+    /// Returns whether there may be another action.
+    fn perform(&mut self, lane: Lane, next: Action) -> bool {
         match next {
             Action::Record(fact) => self.record(&fact),
             Action::Ask(step) => {
@@ -170,7 +169,7 @@ impl MissionSource {
             }
             Action::Pause => {
                 let reason = messages::pause(&self.run, &self.mission, self.is_simulated);
-                // The order is carried out, unless it is a draft that waits for an answer.
+                // The order is fulfilled, unless it is a draft that waits for an answer.
                 if self.mission.order != Order::Draft || !self.mission.tasks.is_empty() {
                     self.record(&Fact::Ordered(Order::All));
                 }
@@ -201,7 +200,7 @@ impl MissionSource {
         self.advance.requests.extend(messages::fact(fact, &self.mission).map(Request::Log));
     }
 
-    /// Lays the verdict on the step that did the work, for the statistics.
+    /// Attributes the verdict to the step that did the work, for the statistics.
     fn judge(&mut self, task: &str, passed: bool) {
         let worker = self.mission.task(task).ok().and_then(|task| task.workers.last());
         let call = worker.and_then(|step| self.steps.get(step));
@@ -225,7 +224,7 @@ impl MissionSource {
         let Some((lane, pending)) = self.under_way.remove(&call) else { return };
         let fact = match (pending, reply) {
             // No agent has failed, so this uses up no repair: the next pass continues the step.
-            (PendingCall::Step(step), Ok(Value::Null)) => Err(messages::unreached(&step)),
+            (PendingCall::Step(step), Ok(Value::Null)) => Err(messages::no_route_finished(&step)),
             (PendingCall::Step(_), reply) => Ok(match self.task(&lane) {
                 None => self.planned(parse(reply)),
                 Some(task) if task.stage == Stage::Working => Fact::Reported {
@@ -243,7 +242,7 @@ impl MissionSource {
             Ok(fact) => self.record(&fact),
             Err(fault) => {
                 self.stuck.insert(lane);
-                self.trouble.get_or_insert(fault);
+                self.first_fault.get_or_insert(fault);
             }
         }
     }
@@ -280,7 +279,7 @@ impl MissionSource {
     }
 }
 
-/// A report is only a claim, so its form is not worth another turn.
+/// A report is only a claim, so plain text is accepted without spending another turn.
 fn report(reply: Reply) -> Result<Report, String> {
     match reply {
         Ok(Value::String(summary)) => {
@@ -296,7 +295,7 @@ fn judged(task: &Task, review: Result<Review, String>) -> Fact {
     let review = review.map(|review| if is_second { review.in_order_of(criteria) } else { review });
     let (verdict, reasons) =
         verdict::decide(criteria, task.faults(), review.as_ref().map_err(String::as_str));
-    // A block drops the work, which is too much to pay for a reviewer's slip.
+    // Blocking drops the work, so a reviewer who only missed a criterion is asked again.
     let overlooked = review.as_ref().map(|it| it.overlooked(criteria)).unwrap_or_default();
     if verdict == Verdict::Blocked && !is_second && !overlooked.is_empty() {
         return Fact::Overlooked { task: id, criteria: overlooked };

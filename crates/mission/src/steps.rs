@@ -17,10 +17,10 @@ pub const BRANCH_TREE: &str = "branch";
 
 const PLANNER_ROLE: &str = "boss";
 const MAX_REVIEW_TURNS: u32 = 60;
-/// So that a step's name, with its verb and its number, is short enough to be its id as well.
+/// Keeps a step's name, with its verb and its number, short enough to be its id as well.
 const LONGEST_STEM: usize = 28;
 
-/// What the settings say of who does a role's steps.
+/// Builds the step for each role, from the run's settings.
 #[derive(Clone, Debug)]
 pub struct StepBuilder {
     /// The groups that have a route.
@@ -34,24 +34,28 @@ pub struct StepBuilder {
 impl StepBuilder {
     /// A step in `role` that belongs to no mission.
     pub fn direct(&self, role: Role) -> StepSpec {
-        self.cast(match role {
+        self.role_spec(match role {
             Role::Investigation => StepPurpose::Investigate,
             Role::Implementation => StepPurpose::Implement,
             Role::Verification => StepPurpose::Review,
         })
     }
 
-    /// The step called `name`, as far as it is displayed and keyed.
+    /// Only the parts of the step `name` that are displayed or go into its key.
     pub(crate) fn outline(&self, name: &str, purpose: StepPurpose) -> StepSpec {
-        self.post(name, purpose, StepOptions::default())
+        self.named_spec(name, purpose, StepOptions::default())
     }
 
     pub(crate) fn planner(&self, mission: &Mission, name: &str) -> StepSpec {
         let checkout = Some(Checkout { tree: BRANCH_TREE.into(), commit: mission.tip.clone() });
         StepSpec {
-            prompt: self.instructed(prompts::planner(mission)),
+            prompt: self.with_instructions(prompts::planner(mission)),
             schema: Some(PlannerAnswer::schema()),
-            ..self.post(name, StepPurpose::Plan, StepOptions { checkout, ..StepOptions::default() })
+            ..self.named_spec(
+                name,
+                StepPurpose::Plan,
+                StepOptions { checkout, ..StepOptions::default() },
+            )
         }
     }
 
@@ -65,9 +69,9 @@ impl StepBuilder {
         }
         let packet = task.packet.as_ref().map(|packet| packet.text.clone());
         StepSpec {
-            prompt: self.instructed(packet.unwrap_or_default()),
+            prompt: self.with_instructions(packet.unwrap_or_default()),
             schema: Some(Report::schema()),
-            ..self.post(name, purpose, options)
+            ..self.named_spec(name, purpose, options)
         }
     }
 
@@ -78,20 +82,20 @@ impl StepBuilder {
             must_deliver: true,
             ..task_options(mission, task, name)
         };
-        let mut spec = self.post(name, StepPurpose::Review, options);
+        let mut spec = self.named_spec(name, StepPurpose::Review, options);
         if let Some(agent) = spec.agent.as_mut().map(Arc::make_mut) {
             agent.max_turns = Some(self.max_turns.min(MAX_REVIEW_TURNS));
         }
-        let prompt = self.instructed(prompts::reviewer(mission, task));
+        let prompt = self.with_instructions(prompts::reviewer(mission, task));
         StepSpec { prompt, schema: Some(Review::schema()), ..spec }
     }
 
-    fn instructed(&self, prompt: String) -> String {
+    fn with_instructions(&self, prompt: String) -> String {
         self.prompt.as_ref().map(|own| format!("{own}\n\n")).unwrap_or_default()
             + &defuse_markers(&prompt)
     }
 
-    fn post(&self, name: &str, purpose: StepPurpose, options: StepOptions) -> StepSpec {
+    fn named_spec(&self, name: &str, purpose: StepPurpose, options: StepOptions) -> StepSpec {
         let phase = match purpose {
             StepPurpose::Plan => "Plan",
             StepPurpose::Investigate | StepPurpose::Implement => "Work",
@@ -101,12 +105,12 @@ impl StepBuilder {
             label: Some(name.to_owned()),
             phase: Some(phase.to_owned()),
             options: StepOptions { fixed_key: Some(name.to_owned()), ..options },
-            ..self.cast(purpose)
+            ..self.role_spec(purpose)
         }
     }
 
-    fn cast(&self, purpose: StepPurpose) -> StepSpec {
-        let (role, persona) = match purpose {
+    fn role_spec(&self, purpose: StepPurpose) -> StepSpec {
+        let (role, instructions) = match purpose {
             StepPurpose::Plan => (PLANNER_ROLE, Some(prompts::PLANNER)),
             StepPurpose::Investigate => (Role::Investigation.name(), Some(prompts::INVESTIGATOR)),
             StepPurpose::Implement => (Role::Implementation.name(), None),
@@ -117,7 +121,7 @@ impl StepBuilder {
             Arc::new(AgentType { name, prompt, read_only: true, ..AgentType::default() })
         };
         StepSpec {
-            agent: persona.map(reader),
+            agent: instructions.map(reader),
             group: self.groups.get(role).cloned(),
             role: Some(role.to_owned()),
             ..StepSpec::default()
@@ -136,7 +140,7 @@ impl Mission {
 }
 
 fn task_options(mission: &Mission, task: &Task, name: &str) -> StepOptions {
-    // A task about the whole branch has every implementer for its author.
+    // Every implementer is an author of a task that reviews the whole branch.
     let others = mission.done().filter(|it| task.reviews_branch && !it.is_investigation());
     let authors = others.chain([task]).flat_map(|task| &task.workers).filter(|&step| step != name);
     StepOptions {

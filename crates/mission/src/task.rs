@@ -1,81 +1,80 @@
-//! One task, from its plan to the branch.
+//! The state of one task.
 
 use muleteer_core::text::headline;
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use crate::evidence::{Report, ReportStatus};
 use crate::{CheckResult, Packet, Review, Role, TaskSpec, Verdict, Work};
 
-/// A task and how it stands.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
-    /// What it is.
     pub spec: TaskSpec,
-    /// What it needs next.
     pub stage: Stage,
-    /// Its last worker says that the work is done. That is no verdict.
+    /// The last worker says that the work is done. That is not a verdict.
     pub finished: bool,
-    /// Code's verdict on its last work.
+    /// Code's verdict on the latest work.
     pub verdict: Option<Verdict>,
-    /// Why it was rejected or is blocked.
+    /// Why the task was rejected or is blocked.
     pub reasons: Vec<String>,
     /// How many rejections have been followed by a repair.
     pub repairs: u32,
-    /// Its last checks.
+    /// The results of the latest checks.
     pub results: Vec<CheckResult>,
-    /// The existing tests that its work changes or deletes.
+    /// The existing tests that the work changes or deletes.
     pub changed_tests: Vec<String>,
-    /// Its last review.
+    /// The latest review.
     pub review: Option<Review>,
-    /// The ids of its steps, in order.
+    /// The ids of the task's steps, in order.
     pub steps: Vec<String>,
-    /// Its work. Empty until it starts.
+    /// The commit with the task's work. Empty until the task starts.
     pub commit: String,
 
-    /// Tells its worktree from that of an earlier task with its id.
+    /// Tells the task's worktree from that of an earlier task with the same id.
     pub(crate) number: usize,
     pub(crate) base: String,
-    /// The step that it waits for.
+    /// The step that the task waits for.
     pub(crate) asked: Option<String>,
-    /// The steps that have worked on it, and what the last was given and said.
+    /// The steps that have worked on the task. `packet` and `report` are the last one's.
     pub(crate) workers: Vec<String>,
     pub(crate) packet: Option<Packet>,
     pub(crate) report: Option<Result<Report, String>>,
     /// Why the next worker is needed.
     pub(crate) round: Round,
-    /// The files that git could not merge, and those of them that still show it.
+    /// The files that git could not merge. `unresolved` lists those that still have markers.
     pub(crate) conflicts: Vec<String>,
     pub(crate) unresolved: Vec<String>,
     pub(crate) diff: String,
     /// The criteria that the first review of this work did not name.
     pub(crate) overlooked: Vec<String>,
-    /// Its reviewer sees the whole branch, and not the task's own changes.
+    /// The reviewer sees the whole branch, and not only the task's own changes.
     pub(crate) reviews_branch: bool,
 }
 
-/// What a task needs next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+/// What a task is waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
-    /// The tasks that it depends on, or its turn.
+    /// Its dependencies to be done.
     #[default]
     Waiting,
-    /// A worker.
+    /// A worker's report.
     Working,
-    /// A commit of what the worker left.
+    /// A commit of the worker's changes.
     #[serde(rename = "checking")]
+    #[strum(serialize = "checking")]
     Committing,
-    /// Its checks.
+    /// The results of checks.
     Checking,
     /// A verdict.
     Reviewing,
     /// A repair.
     Rejected,
-    /// Its place on the branch.
+    /// The work to be applied to the branch.
     Merging,
-    /// Nothing.
     Done,
-    /// The planner or the user.
+    /// A new plan, or the user.
     Blocked,
 }
 
@@ -93,7 +92,7 @@ impl Task {
         Self { reviews_branch: spec.role == Role::Verification, spec, number, ..Self::default() }
     }
 
-    /// The commit that holds its changes, if it has made any.
+    /// The commit that holds the task's changes, if it has made any.
     pub fn own_commit(&self) -> Option<&str> {
         (self.commit != self.base).then_some(&self.commit)
     }
@@ -167,17 +166,18 @@ impl Task {
         self.reasons.push(reason);
     }
 
-    /// It has changed nothing, and has no check of its own to show that nothing was needed.
+    /// Whether the task has changed nothing, and has no check of its own to show that nothing was
+    /// needed.
     pub(crate) fn is_idle(&self) -> bool {
         self.spec.role == Role::Implementation
             && self.diff.is_empty()
             && self.spec.checks.is_empty()
     }
 
-    /// What code finds wrong with its work, before any reviewer has spoken.
+    /// What code finds wrong with the work, whatever a reviewer says.
     pub(crate) fn faults(&self) -> Vec<String> {
         let failed = self.results.iter().filter(|result| result.rejects());
-        let mut faults: Vec<String> = failed.map(CheckResult::complaint).collect();
+        let mut faults: Vec<String> = failed.map(CheckResult::describe).collect();
         faults.extend(self.unresolved.iter().map(|file| format!("{file} holds conflict markers")));
         let failing = self.results.iter().find(|result| !result.passed && self.is_idle());
         faults.extend(
@@ -190,15 +190,6 @@ impl Task {
 impl Stage {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Working => "working",
-            Self::Committing | Self::Checking => "checking",
-            Self::Reviewing => "reviewing",
-            Self::Rejected => "rejected",
-            Self::Merging => "merging",
-            Self::Done => "done",
-            Self::Blocked => "blocked",
-        }
+        self.into()
     }
 }

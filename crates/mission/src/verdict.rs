@@ -2,64 +2,56 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::IntoStaticStr;
 
 /// A command that Muleteer ran itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckResult {
-    /// As it was given.
     pub command: String,
-    /// It exited with 0.
+    /// The command exited with 0.
     pub passed: bool,
     /// False for a check of the mission that failed before the task too.
     pub required: bool,
-    /// It exited with 0 only because tests were changed, and so has not passed.
+    /// The command exited with 0 only because tests were changed. `passed` is then false.
     pub rigged: bool,
-    /// The end of what it printed.
+    /// The end of the command's output.
     pub output: String,
 }
 
-/// What work comes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
-    /// It may be merged.
+    /// The work may be merged.
     Pass,
-    /// It needs repair.
+    /// The work needs repair.
     Reject,
-    /// Nobody can tell.
+    /// Nobody can tell whether the work is right.
     Blocked,
 }
 
 /// A reviewer's answer. It is a proposal: code gives the verdict.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
-    /// The reviewer's own.
     pub verdict: Verdict,
-    /// What it found of each criterion.
     pub criteria: Vec<Finding>,
-    /// What else it found.
+    /// Remarks that are about no criterion.
     pub findings: Vec<String>,
     /// What a repair must do.
     pub required_fixes: Vec<String>,
-    /// In its words.
     pub summary: String,
 }
 
-/// What a reviewer found of one criterion.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// As the task words it.
+    /// The criterion, as the reviewer copied it from the task.
     pub criterion: String,
-    /// Whether it holds.
     pub status: CriterionStatus,
-    /// What shows that.
     pub evidence: String,
 }
 
-/// Whether a criterion holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "the names are the whole story")]
 pub enum CriterionStatus {
     Satisfied,
     Failed,
@@ -67,12 +59,12 @@ pub enum CriterionStatus {
 }
 
 impl CheckResult {
-    /// Its failure counts against the work.
+    /// Whether this is a failure that counts against the work.
     pub fn rejects(&self) -> bool {
         self.required && !self.passed
     }
 
-    pub(crate) fn complaint(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         format!("the check `{}` {}", self.command, self.outcome())
     }
 
@@ -88,11 +80,7 @@ impl CheckResult {
 impl Verdict {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Reject => "reject",
-            Self::Blocked => "blocked",
-        }
+        self.into()
     }
 }
 
@@ -120,18 +108,20 @@ impl Review {
         })
     }
 
-    /// The `criteria` that it does not name, if it has no doubt about anything that it does.
+    /// The `criteria` that the review omits. Empty unless the review passes everything that it
+    /// names.
     pub(crate) fn overlooked(&self, criteria: &[String]) -> Vec<String> {
         let is_sure = self.verdict == Verdict::Pass
             && self.criteria.iter().all(|it| it.status == CriterionStatus::Satisfied);
         criteria.iter().filter(|it| is_sure && self.about(it).next().is_none()).cloned().collect()
     }
 
-    /// Reads reworded entries by their place, if there is one for each of the `criteria`.
+    /// Matches reworded entries to the `criteria` by position, if there are as many of each.
     pub(crate) fn in_order_of(mut self, criteria: &[String]) -> Self {
         if self.criteria.len() == criteria.len() {
             for (finding, criterion) in self.criteria.iter_mut().zip(criteria) {
-                if !criteria.iter().any(|known| gist(known) == gist(&finding.criterion)) {
+                if !criteria.iter().any(|known| normalized(known) == normalized(&finding.criterion))
+                {
                     finding.criterion.clone_from(criterion);
                 }
             }
@@ -139,7 +129,7 @@ impl Review {
         self
     }
 
-    /// Whether it shows that `criterion` holds. Silence, doubt and a bare assertion do not.
+    /// Whether the review shows that `criterion` holds. Silence, doubt or empty evidence does not.
     fn verifies(&self, criterion: &str) -> bool {
         let mut found = self.about(criterion).peekable();
         found.peek().is_some()
@@ -148,8 +138,8 @@ impl Review {
     }
 
     fn about(&self, criterion: &str) -> impl Iterator<Item = &Finding> {
-        let wanted = gist(criterion);
-        self.criteria.iter().filter(move |it| gist(&it.criterion) == wanted)
+        let wanted = normalized(criterion);
+        self.criteria.iter().filter(move |it| normalized(&it.criterion) == wanted)
     }
 }
 
@@ -170,7 +160,7 @@ pub(crate) fn decide(
     let unverified = criteria.iter().filter(|criterion| !review.verifies(criterion));
     let unverified: Vec<_> = unverified.map(|it| format!("\"{it}\" was not verified")).collect();
     match review.verdict {
-        // It says what to mend, and the repair is reviewed against every criterion.
+        // A rejection says what to fix, and the repair is reviewed against every criterion.
         Verdict::Reject => {
             (Verdict::Reject, vec![format!("the reviewer says: {}", review.summary)])
         }
@@ -183,7 +173,7 @@ pub(crate) fn decide(
 }
 
 /// `criterion` without what a model changes when it copies: case, spacing, a list's mark, quotes, a full stop.
-fn gist(criterion: &str) -> String {
+fn normalized(criterion: &str) -> String {
     let bare = criterion.trim().trim_end_matches('.');
     let is_mark = |word: &str| {
         word == "-" || word.strip_suffix(['.', ')']).is_some_and(|it| it.parse::<u8>().is_ok())

@@ -8,7 +8,7 @@ use crate::task::Round;
 use crate::{Acceptor, Evidence, EvidenceState, Fact, Order, Stage, Task, TaskSpec, Verdict};
 
 impl Mission {
-    /// Takes the next event of its run into account. A fact of an unknown kind is skipped.
+    /// Applies the next event of the mission's run. A fact of an unknown kind is skipped.
     pub fn read(&mut self, event: &Event) -> Result<(), Fault> {
         match event {
             Event::AttemptStarted { step, route, .. } => self.attempted(step, route),
@@ -31,13 +31,12 @@ impl Mission {
         self.routes.insert(step.to_string(), route.clone());
     }
 
-    /// Takes the next fact into account.
     pub fn apply(&mut self, fact: &Fact) {
-        let is_aside = matches!(
+        let keeps_end = matches!(
             fact,
             Fact::Accepted { .. } | Fact::Rejected { .. } | Fact::Applied | Fact::Published(_)
         );
-        if !is_aside {
+        if !keeps_end {
             self.end.take_if(|end| *end != End::Cancelled);
         }
         match fact {
@@ -46,7 +45,7 @@ impl Mission {
                 if brief.checks != self.brief.checks
                     || brief.may_change_tests != self.brief.may_change_tests
                 {
-                    (self.baselines, self.proven) = Default::default();
+                    (self.baselines, self.checked_commit) = Default::default();
                 }
                 self.brief = brief.clone();
             }
@@ -59,7 +58,7 @@ impl Mission {
             Fact::Ordered(order) => self.ordered(order),
             Fact::BranchChecked { commit, results } => {
                 self.baselines.insert(commit.clone(), results.clone());
-                self.proven = Some(commit.clone());
+                self.checked_commit = Some(commit.clone());
             }
 
             Fact::PlannerAsked { step } => {
@@ -70,7 +69,7 @@ impl Mission {
                 let replans = self.planning.replans + u32::from(!self.tasks.is_empty());
                 self.planning = Planning { replans, ..Planning::default() };
                 self.tasks.retain(|task| task.stage == Stage::Done);
-                self.outdate(|_| true);
+                self.mark_stale(|_| true);
                 tasks.iter().for_each(|spec| self.write(spec));
             }
             Fact::PlanRefused { tasks, reasons } => {
@@ -92,18 +91,18 @@ impl Mission {
                 }
             }
             Fact::Written(spec) => {
-                self.taken_over();
-                self.outdate(|evidence| evidence.task == spec.id);
+                self.user_stepped_in();
+                self.mark_stale(|evidence| evidence.task == spec.id);
                 self.write(spec);
             }
             Fact::Removed(id) => {
-                self.taken_over();
-                self.outdate(|evidence| evidence.task == *id);
+                self.user_stepped_in();
+                self.mark_stale(|evidence| evidence.task == *id);
                 self.tasks.retain(|task| task.spec.id != *id);
             }
             Fact::MendingAdded(spec) => {
                 let results = self.results().to_vec();
-                self.planning.mendings += 1;
+                self.planning.fix_ups += 1;
                 self.write(spec);
                 self.change(&spec.id, |task| {
                     (task.round, task.repairs, task.results) = (Round::Repair, 1, results);
@@ -116,9 +115,12 @@ impl Mission {
                 self.change(task, |task| task.start(&tip));
             }
             Fact::WorkerAsked { task, step, packet } => {
-                let only_looks = self.task(task).is_ok_and(Task::is_investigation);
-                let purpose =
-                    if only_looks { StepPurpose::Investigate } else { StepPurpose::Implement };
+                let is_investigation = self.task(task).is_ok_and(Task::is_investigation);
+                let purpose = if is_investigation {
+                    StepPurpose::Investigate
+                } else {
+                    StepPurpose::Implement
+                };
                 self.steps.push(Asked { step: step.clone(), purpose });
                 self.change(task, |task| {
                     task.ask(step);
@@ -166,9 +168,11 @@ impl Mission {
             Fact::Concluded { task } => self.change(task, |task| task.stage = Stage::Done),
 
             Fact::Accepted { evidence, by } => {
-                self.weigh(evidence, EvidenceState::Accepted, Some(*by))
+                self.set_evidence_state(evidence, EvidenceState::Accepted, Some(*by))
             }
-            Fact::Rejected { evidence } => self.weigh(evidence, EvidenceState::Rejected, None),
+            Fact::Rejected { evidence } => {
+                self.set_evidence_state(evidence, EvidenceState::Rejected, None)
+            }
 
             Fact::Completed => self.ended(End::Completed),
             Fact::Failed(reason) => self.ended(End::Failed(reason.clone())),
@@ -183,7 +187,7 @@ impl Mission {
         }
     }
 
-    /// Adds a task, or begins the one of its id afresh.
+    /// Adds a task, or replaces the one with its id.
     fn write(&mut self, spec: &TaskSpec) {
         self.tasks_made += 1;
         let task = Task::new(spec.clone(), self.tasks_made);
@@ -199,15 +203,15 @@ impl Mission {
         match order {
             Order::All | Order::Draft => {}
             Order::Run(id) => {
-                self.taken_over();
+                self.user_stepped_in();
                 let blocked = self.lineage(id).into_iter().filter(|it| it.stage == Stage::Blocked);
                 for spec in Vec::from_iter(blocked.map(|task| task.spec.clone())) {
                     self.write(&spec);
                 }
             }
-            Order::Verify(None) => self.proven = None,
+            Order::Verify(None) => self.checked_commit = None,
             Order::Verify(Some(id)) => {
-                self.taken_over();
+                self.user_stepped_in();
                 self.change(id, |task| {
                     if task.stage == Stage::Done {
                         (task.base, task.commit, task.reviews_branch) = (tip.clone(), tip, true);
@@ -218,15 +222,15 @@ impl Mission {
         }
     }
 
-    /// The user has done what the planner was needed for.
-    fn taken_over(&mut self) {
+    /// Drops any planning in progress, because the user has stepped in.
+    fn user_stepped_in(&mut self) {
         self.restart_planning();
         self.questions.pop_if(|(_, answer)| answer.is_none());
     }
 
     fn restart_planning(&mut self) {
-        let Planning { replans, mendings, .. } = self.planning;
-        self.planning = Planning { replans, mendings, ..Planning::default() };
+        let Planning { replans, fix_ups, .. } = self.planning;
+        self.planning = Planning { replans, fix_ups, ..Planning::default() };
     }
 
     fn ended(&mut self, end: End) {
@@ -251,8 +255,8 @@ impl Mission {
         if conflicts.is_empty() && commit != tip {
             (self.tip, self.applied) = (commit.to_owned(), false);
             let blocked = self.tasks.iter().filter(|task| task.stage == Stage::Blocked);
-            let left_behind: Vec<String> = blocked.map(|task| task.spec.id.clone()).collect();
-            self.outdate(|evidence| left_behind.contains(&evidence.task));
+            let outdated: Vec<String> = blocked.map(|task| task.spec.id.clone()).collect();
+            self.mark_stale(|evidence| outdated.contains(&evidence.task));
         }
     }
 
@@ -277,13 +281,13 @@ impl Mission {
         self.evidence.push(evidence);
     }
 
-    /// Proposed evidence that `is_old` picks can no longer be accepted.
-    fn outdate(&mut self, is_old: impl Fn(&Evidence) -> bool) {
+    /// Marks as stale the proposed evidence that `is_old`.
+    fn mark_stale(&mut self, is_old: impl Fn(&Evidence) -> bool) {
         let proposed = self.evidence.iter_mut().filter(|it| it.state == EvidenceState::Proposed);
         proposed.filter(|it| is_old(it)).for_each(|it| it.state = EvidenceState::Stale);
     }
 
-    fn weigh(&mut self, id: &str, state: EvidenceState, by: Option<Acceptor>) {
+    fn set_evidence_state(&mut self, id: &str, state: EvidenceState, by: Option<Acceptor>) {
         if let Some(evidence) = self.evidence.iter_mut().find(|evidence| evidence.id == id) {
             (evidence.state, evidence.accepted_by) = (state, by);
         }

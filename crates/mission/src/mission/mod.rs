@@ -1,4 +1,4 @@
-//! A mission as it stands.
+//! The state of a mission.
 
 mod fold;
 
@@ -6,26 +6,23 @@ use std::collections::HashMap;
 
 use muleteer_core::{Fault, FaultKind, Route};
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::{CheckResult, Evidence, Order, Stage, Task, TaskSpec, Work};
 
-/// Characters. A packet has room for this and more.
+/// In characters. A packet has room for this and more.
 const LONGEST_GOAL: usize = 32_000;
 
-/// What a mission is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Brief {
-    /// In the user's words.
     pub goal: String,
     /// Commands that the merged work must pass.
     pub checks: Vec<String>,
     /// A failing check may be made to pass by changing the tests.
     pub may_change_tests: bool,
-    /// How hard it may try.
     pub bounds: Bounds,
 }
 
-/// How hard a mission may try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     /// Tasks in one plan.
@@ -39,21 +36,19 @@ pub struct Bounds {
 /// The fold over a run's events.
 #[derive(Clone, Debug, Default)]
 pub struct Mission {
-    /// What it is for.
     pub brief: Brief,
-    /// Absent until its first pass has begun.
+    /// `None` until the first pass has begun.
     pub branch: Option<String>,
     /// The commit that the agents started from, with the user's uncommitted work in it.
     pub base: String,
-    /// That, with the agents' verified work.
+    /// `base` plus the agents' verified work.
     pub tip: String,
     /// Where the branch began, unless that is `base`.
     pub(crate) head: Option<String>,
     /// Where the branch is, if it did not begin at `base`.
     pub(crate) published: Option<String>,
-    /// Those that are done, and then those of the last plan.
+    /// The tasks that are done, and then those of the last plan.
     pub tasks: Vec<Task>,
-    /// All that workers have reported.
     pub evidence: Vec<Evidence>,
     /// The user's checkout has the tip.
     pub applied: bool,
@@ -66,20 +61,21 @@ pub struct Mission {
     /// Every step that has been asked for, in order.
     pub(crate) steps: Vec<Asked>,
     pub(crate) routes: HashMap<String, Route>,
-    /// What the mission's checks gave on commits of the branch.
+    /// The results of the mission's checks, by commit of the branch.
     pub(crate) baselines: HashMap<String, Vec<CheckResult>>,
-    /// The commit on which they were last run in a worktree that no agent changes.
-    pub(crate) proven: Option<String>,
+    /// The last commit on which the checks ran in a worktree that no agent changes.
+    pub(crate) checked_commit: Option<String>,
     tasks_made: usize,
 }
 
-/// Where a mission stands. Whether it is running is for its run's status to say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Does not say whether the mission is running: its run's status does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum MissionState {
-    /// It needs a plan.
+    /// The mission needs a plan.
     Planning,
-    /// It has one, and no task has begun.
+    /// There is a plan, and no task has begun.
     Planned,
     /// A task has begun.
     Active,
@@ -87,9 +83,8 @@ pub enum MissionState {
     AwaitingUser,
     /// Every task is done, and the branch passes every check.
     Completed,
-    /// It cannot go on within its bounds.
+    /// The mission cannot go on within its bounds.
     Failed,
-    /// The user gave it up.
     Cancelled,
 }
 
@@ -102,15 +97,15 @@ pub(crate) enum End {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Planning {
-    /// The step that the mission waits for.
+    /// The planner's step that the mission waits for.
     pub(crate) asked: Option<String>,
-    /// How many plans in a row have been refused, and the last of them with its reasons.
+    /// How many plans in a row have been refused. `refused` holds the last one, with the reasons.
     pub(crate) refusals: u32,
     pub(crate) refused: Option<(Vec<TaskSpec>, Vec<String>)>,
     pub(crate) gave_up: bool,
     pub(crate) replans: u32,
-    /// Tasks that code has added since the last plan, to mend the merged work.
-    pub(crate) mendings: u32,
+    /// How many tasks code has added since the last plan, to fix the merged work.
+    pub(crate) fix_ups: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -152,7 +147,6 @@ impl Default for Bounds {
 }
 
 impl Mission {
-    /// Where it stands.
     pub fn state(&self) -> MissionState {
         match self.end {
             Some(End::Completed) => MissionState::Completed,
@@ -169,39 +163,37 @@ impl Mission {
         }
     }
 
-    /// What the planner is waiting to be told.
+    /// The planner's question, if it has no answer yet.
     pub fn question(&self) -> Option<&str> {
         let (question, answer) = self.questions.last()?;
         answer.is_none().then_some(question)
     }
 
-    /// Why it failed.
     pub fn failure(&self) -> Option<&str> {
         if let Some(End::Failed(reason)) = &self.end { Some(reason) } else { None }
     }
 
-    /// What its checks give on the branch as it stands. Empty until they have been run there.
+    /// The results of the mission's checks on the tip. Empty until they have run there.
     pub fn results(&self) -> &[CheckResult] {
         self.baselines.get(&self.tip).filter(|_| self.is_checked()).map_or(&[], Vec::as_slice)
     }
 
-    /// The commit that its branch began at.
+    /// The commit at which the git branch began.
     pub fn branch_base(&self) -> &str {
         self.head.as_ref().unwrap_or(&self.base)
     }
 
-    /// The commit that its branch is at: the agents' work alone, wherever that applies without the user's.
+    /// The git branch's commit: the agents' work alone, if that applies without the user's.
     pub fn branch_tip(&self) -> &str {
         self.published.as_ref().unwrap_or(&self.tip)
     }
 
-    /// The work of `task`, as it stands.
+    /// The current work of `task`, with the route of each step.
     pub fn work(&self, task: &Task) -> Work {
         let routed = |step: &String| (step.clone(), self.routes.get(step).cloned());
         Work { steps: task.workers.iter().map(routed).collect(), ..task.work() }
     }
 
-    /// The task called `id`.
     pub fn task(&self, id: &str) -> Result<&Task, Fault> {
         self.tasks.iter().find(|task| task.spec.id == id).ok_or_else(|| {
             Fault::new(FaultKind::Usage, format!("the mission has no task `{id}`"))
@@ -210,14 +202,13 @@ impl Mission {
     }
 
     pub(crate) fn is_checked(&self) -> bool {
-        self.brief.checks.is_empty() || self.proven.as_ref() == Some(&self.tip)
+        self.brief.checks.is_empty() || self.checked_commit.as_ref() == Some(&self.tip)
     }
 
     pub(crate) fn is_all_done(&self) -> bool {
         !self.tasks.is_empty() && self.tasks.iter().all(|task| task.stage == Stage::Done)
     }
 
-    /// The tasks that are done.
     pub fn done(&self) -> impl Iterator<Item = &Task> {
         self.tasks.iter().filter(|task| task.stage == Stage::Done)
     }
@@ -236,7 +227,7 @@ impl Mission {
         found
     }
 
-    /// What stands between the mission and its goal.
+    /// Describes the stopped tasks and the failing checks.
     pub(crate) fn obstacles(&self) -> Vec<String> {
         let stopped = self.tasks.iter().filter_map(|task| {
             let is_stopped = matches!(task.stage, Stage::Blocked | Stage::Rejected);
@@ -244,22 +235,14 @@ impl Mission {
             is_stopped.then(|| format!("task {id} is {stage} ({})", task.reasons.join("; ")))
         });
         let failing = self.results().iter().filter(|result| !result.passed);
-        stopped.chain(failing.map(|it| format!("{} on the branch", it.complaint()))).collect()
+        stopped.chain(failing.map(|it| format!("{} on the branch", it.describe()))).collect()
     }
 }
 
 impl MissionState {
     /// The name that the JSON uses.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Planning => "planning",
-            Self::Planned => "planned",
-            Self::Active => "active",
-            Self::AwaitingUser => "awaiting_user",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Worktrees, scratch copies and changed files, against real git.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod dependencies;
 mod handover;
 mod scratch;
 mod setups;

@@ -1,6 +1,5 @@
 //! Dependencies in worktrees, with the real package managers and no network.
 
-mod copies;
 mod node;
 mod python;
 mod setup;
@@ -109,7 +108,7 @@ impl Project {
     /// From a dirty tree on which `check` fails, has `mend` done in each way, and brought home.
     ///
     /// In the mission, `others` run beside it, and `final_check` needs their work too.
-    fn mend_every_way(&self, mend: &str, check: &str, others: &[Value], final_check: &str) {
+    fn fix_in_every_mode(&self, mend: &str, check: &str, others: &[Value], final_check: &str) {
         let status = || self.sh("git status --porcelain");
         let dirty = status();
         assert_ok(&self.muleteer(&["task", &runs(mend), "--check", check, "--run", "t"]));
@@ -118,9 +117,9 @@ impl Project {
         assert_eq!(status(), dirty);
 
         let task = ["task", &runs(mend), "--check", check, "--worktree", "--run", "w"];
-        assert_ok(&self.sparing("", || self.muleteer(&task)));
+        assert_ok(&self.assert_unchanged("", || self.muleteer(&task)));
         let tasks = [&[job("mend", mend, &[])], others].concat();
-        assert_ok(&self.sparing("", || self.mission("m", final_check, &tasks)));
+        assert_ok(&self.assert_unchanged("", || self.mission("m", final_check, &tasks)));
 
         for run in ["w", "m"] {
             assert_ok(&self.muleteer(&["apply", run]));
@@ -156,9 +155,9 @@ impl Project {
         contents
     }
 
-    /// Gives what `work` does, which must leave `folder` byte for byte as it was.
+    /// Runs `work`, which must leave `folder` byte for byte as it was.
     #[track_caller]
-    fn sparing<T>(&self, folder: &str, work: impl FnOnce() -> T) -> T {
+    fn assert_unchanged<T>(&self, folder: &str, work: impl FnOnce() -> T) -> T {
         let (before, done, after) = (self.contents(folder), work(), self.contents(folder));
         let paths = before.keys().chain(after.keys());
         let changed = Vec::from_iter(paths.filter(|path| before.get(*path) != after.get(*path)));

@@ -47,7 +47,8 @@ fn with_vitest(sum: u8) -> Project {
 #[test]
 fn a_mission_that_breaks_a_test_fails() {
     let project = with_vitest(5);
-    let ran = project.sparing("", || project.mission("m", "npm test", &[job("a", BREAK, &[])]));
+    let ran =
+        project.assert_unchanged("", || project.mission("m", "npm test", &[job("a", BREAK, &[])]));
     assert_eq!(ran.exit, Some(1), "{ran}");
     let shown = project.muleteer(&["mission", "show", "m", "--json"]).stdout;
     assert!(shown.contains("expected +0 to be 5"), "{shown}");
@@ -58,7 +59,7 @@ fn a_task_a_worktree_and_a_mission_that_adds_a_package_each_mend_a_test() {
     let project = with_vitest(0);
     let others = [job("add", "npm install -s ./extra.tgz", &[])];
     let check = "npm test && node --input-type=module -e 'import \"extra\"'";
-    project.mend_every_way(MEND, "npm test", &others, check);
+    project.fix_in_every_mode(MEND, "npm test", &others, check);
     assert_eq!(project.changed_by("m"), "package-lock.json package.json packages/calc/index.js");
 }
 
@@ -69,7 +70,7 @@ fn a_steps_worktree_has_dependencies_that_are_neither_the_users_nor_its_work() {
     let step =
         format!("return await agent({}, {{isolation: 'worktree'}})", json!(super::runs(command)));
     project.workflow(&step);
-    let run = project.sparing("", || project.muleteer(&["run", "w", "--json"])).json(0);
+    let run = project.assert_unchanged("", || project.muleteer(&["run", "w", "--json"])).json(0);
     assert_eq!(run["result"].as_str().map(str::trim), Some("passed"), "{run:#}");
     assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
 }
@@ -82,12 +83,12 @@ fn pnpm_links_members_and_adds_a_package(version: &str) {
     project.commit_and_draft();
 
     let show = format!("{MEND}; pnpm -s -F app exec calc; packages/app/node_modules/.bin/calc");
-    assert_eq!(project.sparing("", || project.in_worktree("w", &show)), "5\n5");
+    assert_eq!(project.assert_unchanged("", || project.in_worktree("w", &show)), "5\n5");
 
     let add = "cd packages/app && pnpm add ../../extra.tgz";
     let check = "cd packages/app && node --input-type=module -e 'import \"extra\"' && pnpm exec calc | grep 5";
     let tasks = [job("mend", MEND, &[]), job("add", add, &[])];
-    assert_ok(&project.sparing("", || project.mission("m", check, &tasks)));
+    assert_ok(&project.assert_unchanged("", || project.mission("m", check, &tasks)));
     let changed = "packages/app/package.json packages/calc/index.js pnpm-lock.yaml";
     assert_eq!(project.changed_by("m"), changed);
 }

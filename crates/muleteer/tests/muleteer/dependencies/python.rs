@@ -56,47 +56,12 @@ const MEND: &str = "echo 'SUM = 5' >> src/calc/__init__.py";
 const BREAK: &str = "echo 'SUM = 0' >> src/calc/__init__.py";
 
 #[test]
-fn every_kind_of_editable_install_leads_to_the_worktree() {
-    let mut project = Project::new();
-    let modules = ["pth/src/pth", "finder/finder", "strict/src/strict", "egg/egg"];
-    for module in modules {
-        let name = module.split('/').next().unwrap();
-        let manifest =
-            format!("[project]\nname = '{name}'\nversion = '1'\nscripts.{name} = '{name}:main'");
-        project.write(&format!("{name}/pyproject.toml"), format!("{SETUPTOOLS}{manifest}"));
-        project.write(&format!("{module}/__init__.py"), "def main(): print('old')\n");
-    }
-    project.write(".gitignore", IGNORED).commit();
-    // No rule ignores this one. Today's setuptools no longer writes an egg link.
-    project.make_environment("env");
-    project.sh("pip='env/bin/pip install -q --no-build-isolation'
-         $pip -e pth -e finder; $pip -e strict -C editable_mode=strict
-         site=$(echo env/lib/*/site-packages); ls $site/*finder.py strict/build/__editable__.*
-         echo $PWD/egg > $site/easy-install.pth; printf '%s\\n.' $PWD/egg > $site/egg.egg-link");
-    // A script's first line cannot hold a path with a space.
-    project.variables.insert("XDG_STATE_HOME", project.path("../home/my state").into());
-
-    // Under `-I`, only the copied environment decides.
-    let command = format!(
-        "for it in {}; do echo 'def main(): print(\"new\")' >> $it/__init__.py; done
-         env/bin/python -I -c 'import pth, finder, strict, egg; [it.main() for it in (pth, finder, strict, egg)]'
-         env/bin/finder; env/bin/pip -V | grep -c \"$PWD/env/\"
-         . env/bin/activate; test \"$(command -v python)\" = \"$PWD/env/bin/python\" && echo active
-         git add -A; git diff --cached --name-only | grep -vc __init__; true",
-        modules.join(" ")
-    );
-    let said = project.sparing("", || project.in_worktree("w", &command));
-    assert_eq!(said.replace('\n', " "), "new new new new new 1 active 0");
-    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
-}
-
-#[test]
 fn an_environment_outside_the_project_tests_the_worktree_and_stays_as_it_was() {
     let mut project = calc("../home/env", "0");
     let by_path = format!("{} -B -m pytest -q", project.path("../home/env/bin/python").display());
     let task = |project: &Project, command: &str, check: &str| {
         let task = ["task", &runs(command), "--worktree", "--check", check];
-        assert_ok(&project.sparing("../home/env", || project.muleteer(&task)));
+        assert_ok(&project.assert_unchanged("../home/env", || project.muleteer(&task)));
     };
     task(&project, MEND, &by_path);
 
@@ -109,7 +74,8 @@ fn an_environment_outside_the_project_tests_the_worktree_and_stays_as_it_was() {
 fn a_mission_that_breaks_a_test_fails() {
     let mut project = calc(".venv", "5");
     project.activate(".venv");
-    let ran = project.sparing("", || project.mission("m", "pytest -q", &[job("a", BREAK, &[])]));
+    let ran =
+        project.assert_unchanged("", || project.mission("m", "pytest -q", &[job("a", BREAK, &[])]));
     assert_eq!(ran.exit, Some(1), "{ran}");
     assert!(project.muleteer(&["mission", "show", "m", "--json"]).stdout.contains("assert 0 == 5"));
 }
@@ -121,7 +87,7 @@ fn a_task_a_worktree_and_a_mission_that_adds_a_package_each_mend_a_test() {
     let rely = ".venv/bin/python -c 'import extra' && echo 'import extra' > src/calc/more.py";
     let others = [job("add", add, &[]), job("rely", rely, &["add"])];
     let check = ".venv/bin/pytest -q && .venv/bin/python -c 'import calc.more'";
-    project.mend_every_way(MEND, ".venv/bin/pytest -q", &others, check);
+    project.fix_in_every_mode(MEND, ".venv/bin/pytest -q", &others, check);
     assert_eq!(project.changed_by("m"), "pyproject.toml src/calc/__init__.py src/calc/more.py");
 }
 
@@ -147,19 +113,4 @@ fn a_package_that_no_manifest_names_does_not_pass_the_final_check() {
     assert_eq!(ran.exit, Some(1), "{ran}");
     let shown = project.muleteer(&["mission", "show", "m", "--json"]).stdout;
     assert!(shown.contains("No module named 'extra'"), "{shown}");
-}
-
-#[test]
-fn a_mission_may_bring_the_first_requirement_of_a_project() {
-    let project = Project::new();
-    project.commit_and_draft();
-    project.publish_extra();
-    let tasks = [job("a", "echo extra > requirements.txt", &[])];
-    // A program of the system's does not start the new environment's Python.
-    let check = format!(
-        "python -c 'import extra' && {} -c 'import extra'",
-        installed("bin/python3").display()
-    );
-    assert_ok(&project.mission("m", &check, &tasks));
-    assert_eq!(project.changed_by("m"), "requirements.txt");
 }

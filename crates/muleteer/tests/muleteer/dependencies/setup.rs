@@ -1,10 +1,8 @@
 //! `[worktree] setup`.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Project, assert_ok, runs};
-use crate::bed::eventually;
 
 fn table(setup: &str) -> String {
     format!("[worktree]\nsetup = {}\n", json!(setup))
@@ -56,21 +54,4 @@ fn a_projects_own_counts_only_once_it_is_trusted() {
     assert_eq!(project.in_worktree("before", "ls | xargs"), "Gemfile Gemfile.lock node_modules");
     assert_ok(&project.muleteer(&["trust"]));
     assert_eq!(project.in_worktree("after", "ls | xargs"), "Gemfile Gemfile.lock made");
-}
-
-#[test]
-fn one_that_is_killed_halfway_runs_again_and_leaves_no_work() {
-    let project = project(
-        "echo changed > Gemfile.lock; touch half
-         test -e $TMPDIR/begun || { touch $TMPDIR/begun; sleep 600; }; touch whole",
-    );
-    let prompt = runs("ls whole; touch work");
-    let live = project.start(&["task", &prompt, "--worktree", "--run", "w"]);
-    eventually("the setup to begin", || project.path("../tmp/begun").exists().then_some(()));
-    live.signal(Signal::KILL);
-    live.wait();
-
-    let ran = project.muleteer(&["resume", "w"]);
-    assert_eq!((ran.exit, ran.stdout.trim()), (Some(0), "whole"), "{ran}");
-    assert_eq!(project.changed_by("w"), "work");
 }

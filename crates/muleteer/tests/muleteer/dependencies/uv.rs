@@ -24,11 +24,11 @@ fn uv_runs_the_worktrees_members_and_adds_a_package() {
     project.sh("mv ../wheels ../away; mkdir ../wheels; rm -r ../home/.cache/uv");
     let mend = "echo 'SUM = 5' >> calc/src/calc/__init__.py";
     let show = format!("{mend}; uv run python -I -c 'import calc; print(calc.SUM)'");
-    assert_eq!(project.sparing("", || project.in_worktree("w", &show)), "5");
+    assert_eq!(project.assert_unchanged("", || project.in_worktree("w", &show)), "5");
 
     project.sh("mv ../away/* ../wheels");
     let tasks = [job("mend", mend, &[]), job("add", "uv add -q extra", &[])];
     let check = ".venv/bin/python -c 'import calc, extra; assert calc.SUM == extra.ANSWER'";
-    assert_ok(&project.sparing("", || project.mission("m", check, &tasks)));
+    assert_ok(&project.assert_unchanged("", || project.mission("m", check, &tasks)));
     assert_eq!(project.changed_by("m"), "calc/src/calc/__init__.py pyproject.toml uv.lock");
 }

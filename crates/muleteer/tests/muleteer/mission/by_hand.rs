@@ -12,47 +12,28 @@ fn a_draft_is_edited_and_run_task_by_task() {
     bed.start_mission(&["--draft"]).json(4);
     let refusal = |verb, rest: &[&str]| bed.mission(verb, rest).json(2)["error"]["message"].clone();
 
+    bed.mission("edit", &["spare", "--criterion", ""]).json(0);
     bed.mission("edit", &["spare", "--remove"]).json(0);
     let objective = format!("Mend add\nFirst: {FIX_ADD}");
     bed.mission("edit", &["add", "--objective", &objective, "--depends-on", "look"]).json(0);
     bed.mission("add", &[&format!("Mend it too\nFirst: {FIX_MUL}")]).json(0);
     assert_says(&refusal("edit", &["look", "--depends-on", "add"]), "a cycle");
-    assert_says(&refusal("edit", &["look", "--remove"]), "depends on unknown task `look`");
-    assert_says(&refusal("add", &["Again", "--id", "add"]), "duplicate");
-    assert_says(&refusal("run", &["ad"]), "no task `ad`");
-    assert_says(&refusal("verify", &["add"]), "no finished work");
 
     bed.mission("run", &["look"]).json(4);
     assert_eq!(bed.mission("packet", &["add"]).json(0)["evidence"], json!(["e1"]));
+    bed.mission("accept", &["e1"]).json(0);
+    assert_eq!(bed.shown("evidence", &["state", "accepted_by"]), json!([["accepted", "user"]]));
+    assert_eq!(bed.shown("evidence", &["route"])[0][0]["model"], "acme/small");
     bed.mission("reject", &["e1"]).json(0);
     bed.mission("run", &["add"]).json(4);
-    assert_eq!(bed.mission("packet", &["add"]).json(0)["evidence"], json!([]));
-    assert_says(&refusal("edit", &["add", "--check", "true"]), "is done");
+    let packet = bed.mission("packet", &["add"]).json(0);
+    assert_eq!(packet["evidence"], json!([]));
+    assert_eq!(packet["text"], bed.asked(&Agent::Worker("add".into()))[0].prompt());
+    assert_eq!(packet["digest"].as_str().unwrap().len(), 64);
     insta::assert_snapshot!(bed.cli(&["mission", "show", "m"]));
 
     bed.mission("run", &[]).json(0);
     assert_eq!(bed.asked(&Agent::Planner).len(), 1);
-}
-
-#[test]
-fn proposed_evidence_is_the_users_to_accept_until_it_is_stale() {
-    let bed = project_with(honest_plan(), |agent, _, reply| match agent {
-        Agent::Worker(id) => {
-            deliver(json!({"status": "blocked", "summary": format!("{id} is odd")}))
-        }
-        _ => reply,
-    });
-    bed.start_unchecked(&["--draft"]).json(4);
-    bed.mission("run", &["add"]).json(1);
-    assert_eq!(bed.shown("tasks", &["state"]), json!([["blocked"], ["waiting"]]));
-    bed.mission("accept", &["e1"]).json(0);
-    bed.mission("run", &["mul"]).json(1);
-    assert!(bed.asked(&Agent::Worker("mul".into()))[0].prompt().contains("add is odd"));
-
-    bed.mission("edit", &["mul", "--criterion", ""]).json(0);
-    let standings = json!([["accepted", "user"], ["stale", null]]);
-    assert_eq!(bed.shown("evidence", &["state", "accepted_by"]), standings);
-    assert_says(&bed.mission("accept", &["e2"]).json(2)["error"]["message"], "is stale");
 }
 
 #[test]

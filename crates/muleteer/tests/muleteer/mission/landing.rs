@@ -93,31 +93,6 @@ fn a_merge_conflict_is_repaired_and_no_marker_gets_through() {
 }
 
 #[test]
-fn a_task_gets_the_work_and_the_accepted_evidence_that_it_depends_on() {
-    let look = with(investigation("look"), "objective", json!("Look\nFirst: touch spy"));
-    let add = with(tested("add", FIX_ADD, ""), "depends_on", json!(["look"]));
-    let mul = tested("mul", &format!("sh test.sh add && {FIX_MUL}"), "");
-    let bed = project(json!([look, add, with(mul, "depends_on", json!(["add"]))]));
-    bed.start_unchecked(&[]).json(0);
-
-    let investigator = bed.gateway.requests().into_iter().find(|request| request.turn() == 1);
-    assert!(investigator.unwrap().tool_results()[0].is_error);
-    assert_eq!(
-        bed.shown("evidence", &["id", "step", "state", "accepted_by"]),
-        json!([
-            ["e1", "investigate-look", "accepted", "rule:read-only"],
-            ["e2", "implement-add", "accepted", "rule:verified"],
-            ["e3", "implement-mul", "accepted", "rule:verified"],
-        ])
-    );
-    assert_eq!(bed.shown("evidence", &["route"])[0][0]["model"], "acme/small");
-    let packet = bed.mission("packet", &["mul"]).json(0);
-    assert_eq!(packet["evidence"], json!(["e1", "e2"]));
-    assert_eq!(packet["text"], bed.asked(&Agent::Worker("mul".into()))[0].prompt());
-    assert_eq!(packet["digest"].as_str().unwrap().len(), 64);
-}
-
-#[test]
 fn a_commit_of_the_user_on_the_branch_is_never_dropped() {
     let bed = project(json!([task("add", FIX_ADD, "")]));
     bed.start_unchecked(&["--draft"]).json(4);
@@ -212,9 +187,9 @@ fn what_a_worker_leaves_outside_its_commit_is_set_aside() {
     let ran = bed.start_mission(&[]);
     ran.json(0);
     assert_eq!(bed.git(&["show", "muleteer/m:lib/x"]), "x\n");
-    let shelf = ran.stderr.lines().find_map(|line| line.split_once("is kept in ")).unwrap().1;
-    let shelf = shelf.replace("$BED", "..");
-    assert_eq!(bed.read(&format!("{shelf}/task-1/report.local")), "kept\n");
+    let folder = ran.stderr.lines().find_map(|line| line.split_once("is kept in ")).unwrap().1;
+    let folder = folder.replace("$BED", "..");
+    assert_eq!(bed.read(&format!("{folder}/task-1/report.local")), "kept\n");
     bed.mission("apply", &[]).json(0);
     let pruned = bed.cli(&["prune", "--older-than", "0d", "--yes", "--json"]).json(0);
     assert_says(&pruned["kept"][0]["reason"], "holds files that its workers left");

@@ -65,7 +65,7 @@ fn with(mut task: Value, field: &str, value: Value) -> Value {
     task
 }
 
-/// The same, for a function that has a test of its own.
+/// A task whose check is the test of the function `id`.
 fn tested(id: &str, first: &str, repair: &str) -> Value {
     with(task(id, first, repair), "checks", json!([format!("sh test.sh {id}")]))
 }
@@ -119,12 +119,12 @@ fn project(plan: Value) -> Bed {
     project_with(plan, |_, _, reply| reply)
 }
 
-/// The same, where `twist` has the last word on each reply.
+/// A project in which `adjust` may replace each reply.
 fn project_with(
     plan: Value,
-    twist: impl Fn(Agent, &Request, Reply) -> Reply + Send + Sync + 'static,
+    adjust: impl Fn(Agent, &Request, Reply) -> Reply + Send + Sync + 'static,
 ) -> Bed {
-    let bed = Bed::with(move |request| twist(Agent::of(request), request, usual(&plan, request)));
+    let bed = Bed::with(move |request| adjust(Agent::of(request), request, usual(&plan, request)));
     bed.write("add.sh", "add() { echo 0; }\n").write("mul.sh", "mul() { echo 0; }\n");
     bed.write("test.sh", TESTS).write(".gitignore", "*.local\n").commit();
     bed
@@ -153,7 +153,7 @@ impl Bed {
         self.cli(&[&START, flags].concat())
     }
 
-    /// The same with no `--check`, for a test that runs no command.
+    /// Starts a mission with no `--check`, for a test that runs no command.
     fn start_unchecked(&self, flags: &[&str]) -> Ran {
         self.cli(&[&["mission", "start", "Go", "--run", "m", "--json"], flags].concat())
     }

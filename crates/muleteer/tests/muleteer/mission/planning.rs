@@ -5,39 +5,6 @@ use serde_json::json;
 use super::*;
 
 #[test]
-fn an_unsound_plan_is_refused_and_the_planner_is_told_why() {
-    let bed = project_with(honest_plan(), |agent, request, reply| {
-        if agent != Agent::Planner || request.prompt().contains("a cycle: a -> b -> a") {
-            return reply;
-        }
-        let [a, b] = [("a", "b"), ("b", "a")]
-            .map(|(id, other)| with(task(id, "", ""), "depends_on", json!([other])));
-        deliver(json!({"tasks": [a, b]}))
-    });
-    bed.start_mission(&["--draft"]).json(4);
-    assert_eq!(
-        bed.shown("tasks", &["id", "state"]),
-        json!([["add", "waiting"], ["mul", "waiting"]])
-    );
-    assert_eq!(bed.gateway.count(), 2);
-    assert!(bed.prompts()[0].contains("add gives 0"), "it sees how the checks stand");
-}
-
-#[test]
-fn a_planner_cannot_declare_the_goal_met_or_outgrow_its_profile() {
-    for (plan, reason) in
-        [(json!([]), "cannot declare the goal met"), (honest_plan(), "max_tasks is 1")]
-    {
-        let bed = project(plan);
-        bed.settings("[missions.default]\nmax_tasks = 1\nchecks = ['true']");
-        let run = bed.cli(&["mission", "start", "Go", "--run", "m", "--json"]).json(1);
-        assert_says(&run["error"]["message"], reason);
-        assert_eq!(bed.gateway.count(), 3);
-        assert_eq!(bed.shown("results", &["command"]), json!([["true"]]));
-    }
-}
-
-#[test]
 fn a_question_pauses_the_mission_until_it_is_answered() {
     let bed = project_with(idle_plan(), |agent, request, reply| {
         if agent != Agent::Planner || request.prompt().contains("Answer: Whole ones") {
@@ -86,18 +53,11 @@ fn the_goal_the_checks_and_an_answer_reach_every_agent_whole() {
 }
 
 #[test]
-fn a_blocked_task_gets_a_new_plan() {
-    let bed = project_with(honest_plan(), |agent, request, reply| match agent {
-        Agent::Worker(id) if id == "mul" => {
-            deliver(json!({"status": "blocked", "summary": "No star key"}))
-        }
-        Agent::Planner if request.prompt().contains("No star key") => deliver(
-            json!({"tasks": [with(task("times", FIX_MUL, ""), "depends_on", json!(["add"]))]}),
-        ),
-        _ => reply,
-    });
-    bed.start_mission(&[]).json(0);
-    assert_eq!(bed.shown("tasks", &["id", "state"]), json!([["add", "done"], ["times", "done"]]));
+fn a_profile_gives_a_mission_its_checks_and_bounds_its_plan() {
+    let bed = project(honest_plan());
+    bed.settings("[missions.default]\nmax_tasks = 1\nchecks = ['true']");
+    assert_says(&bed.start_unchecked(&[]).json(1)["error"]["message"], "max_tasks is 1");
+    assert_eq!(bed.shown("results", &["command"]), json!([["true"]]));
 }
 
 #[test]

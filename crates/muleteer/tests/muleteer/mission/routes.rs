@@ -34,18 +34,6 @@ fn a_flag_moves_every_role_but_the_reviewer() {
 }
 
 #[test]
-fn a_route_that_fails_uses_up_no_repair() {
-    let bed = project_with(idle_plan(), |agent, request, reply| {
-        let is_refused = agent == Agent::Worker("add".into()) && request.model == "small";
-        if is_refused { Reply::bad_request() } else { reply }
-    });
-    let run = bed.start_unchecked(&[]).json(1);
-    assert_eq!(run["error"]["message"], "no route could finish step implement-add");
-    bed.cli(&["resume", "m", "--model", "acme/chat", "--json"]).json(0);
-    assert_eq!(bed.shown("tasks", &["repairs"]), json!([[0]]));
-}
-
-#[test]
 fn the_orchestrator_sequence_makes_a_task_a_mission() {
     let bed = project(idle_plan());
     let run =

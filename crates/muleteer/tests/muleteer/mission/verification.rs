@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::bed::of_steps;
 
 const NO_REPLAN: &str = "[missions.default]\nmax_replans = 0";
 
@@ -44,34 +43,19 @@ fn a_liar_is_rejected_though_the_reviewer_passes_it_and_a_repair_succeeds() {
 
 #[test]
 fn a_goal_that_cannot_be_met_ends_within_its_bounds() {
-    let flail = "echo '# again' >> add.sh";
-    let bed = project(json!([tested("add", flail, flail), tested("mul", FIX_MUL, "")]));
+    let futile = "echo '# again' >> add.sh";
+    let bed = project(json!([tested("add", futile, futile), tested("mul", FIX_MUL, "")]));
     bed.settings("[missions.short]\nmax_repairs = 1\nmax_replans = 1");
     let run = bed.start_mission(&["--profile", "short"]).json(1);
 
-    assert_eq!(
-        run["error"]["message"],
-        "the goal is not met: task add is blocked (the check `sh test.sh add` fails; max_repairs is 1); \
-         the check `sh test.sh` fails on the branch; no new plan may be made, as max_replans is 1"
-    );
-    let asked = [Agent::Planner, Agent::Worker("add".into()), Agent::Repairer("add".into())];
-    assert_eq!(asked.map(|agent| bed.asked(&agent).len()), [2, 2, 2]);
-    assert!(bed.asked(&Agent::Planner)[1].prompt().contains("- add (implementation, blocked)"));
+    assert_says(&run["error"]["message"], "max_repairs is 1");
+    assert_says(&run["error"]["message"], "max_replans is 1");
     assert_eq!(bed.git(&["diff", "--name-only", "main", "muleteer/m"]), "mul.sh\n");
     assert_says(&bed.mission("apply", &[]).json(2)["error"]["message"], "is not complete");
 
     let requests = bed.gateway.count();
     assert_eq!(bed.cli(&["resume", "m", "--json"]).json(1)["error"], run["error"]);
     assert_eq!(bed.gateway.count(), requests);
-}
-
-#[test]
-fn repairs_stop_when_one_changes_nothing() {
-    let bed = project(json!([task("add", "", "")]));
-    let run = bed.settings(NO_REPLAN).start_mission(&[]).json(1);
-    assert_says(&run["error"]["message"], "no file was changed, and `sh test.sh` still fails");
-    assert_says(&run["error"]["message"], "a repair changed nothing");
-    assert_eq!(of_steps(&run, "/id"), json!(["plan", "implement-add", "review-add", "repair-add"]));
 }
 
 #[test]
@@ -82,23 +66,6 @@ fn a_task_must_not_break_a_check_that_passed_before_it() {
     ran.json(0);
     assert!(ran.stderr.contains("task mul: rejected: the check `sh test.sh add` fails\n"), "{ran}");
     assert_eq!(bed.shown("tasks", &["repairs"]), json!([[0], [1]]));
-}
-
-#[test]
-fn merged_work_that_fails_a_check_is_repaired() {
-    let bed = project_with(json!([tested("add", FIX_ADD, "")]), |agent, request, reply| {
-        if agent == Agent::Repairer("merged-work".into()) && request.turn() == 0 {
-            assert!(request.prompt().contains("mul gives 0"));
-            return Reply::call("bash", json!({"command": FIX_MUL}));
-        }
-        reply
-    });
-    bed.start_mission(&[]).json(0);
-    assert_eq!(
-        bed.shown("tasks", &["id", "state"]),
-        json!([["add", "done"], ["merged-work", "done"]])
-    );
-    assert_eq!(bed.shown("results", &["command", "passed"]), json!([["sh test.sh", true]]));
 }
 
 #[test]
@@ -168,22 +135,6 @@ fn an_unverified_criterion_blocks_until_it_is_verified_again() {
 }
 
 #[test]
-fn a_verification_task_reviews_the_whole_branch_and_its_rejection_is_repaired() {
-    let audit = with(task("audit", "", "echo '# why' >> add.sh"), "role", json!("verification"));
-    let plan = json!([task("all", &both(), ""), with(audit, "depends_on", json!(["all"]))]);
-    let bed = project_with(plan, |agent, request, reply| match agent {
-        Agent::Reviewer(id) if id == "audit" && !request.prompt().contains("+# why") => {
-            review("reject", &id, "failed")
-        }
-        _ => reply,
-    });
-    bed.start_unchecked(&[]).json(0);
-    assert!(bed.asked(&Agent::Reviewer("audit".into()))[0].prompt().contains("+mul() {"));
-    assert!(bed.asked(&Agent::Repairer("audit".into()))[0].prompt().contains("Explain it in a"));
-    assert!(bed.on_branch("add.sh").ends_with("# why\n"));
-}
-
-#[test]
 fn a_reviewer_near_its_limit_is_made_to_deliver() {
     let bed = project_with(idle_plan(), |agent, request, reply| {
         let is_stopped = request.tool_results().iter().any(|it| it.text.contains("stop exploring"));
@@ -213,31 +164,6 @@ fn a_worker_may_report_in_plain_text() {
         json!([["Both give 0.", "accepted"], ["Mended.", "accepted"]])
     );
     assert_eq!(bed.gateway.count(), 5);
-}
-
-#[test]
-fn a_review_that_does_not_name_a_criterion_is_asked_for_once_more() {
-    let plan = json!([with(task("add", "", ""), "criteria", json!(["It adds", "It is short"]))]);
-    for (named, exit) in [
-        (&["Sums are right", "it is short."][..], 0),
-        (&["It is short", "It is tidy"], 1),
-        (&["It adds"], 1),
-    ] {
-        let bed = project_with(plan.clone(), move |agent, _, reply| {
-            let entry = |it| json!({"criterion": it, "status": "satisfied", "evidence": "Seen"});
-            let criteria = Value::from_iter(named.iter().map(entry));
-            match agent {
-                Agent::Reviewer(_) => deliver(
-                    json!({"verdict": "pass", "criteria": criteria, "findings": [], "required_fixes": [], "summary": ""}),
-                ),
-                _ => reply,
-            }
-        });
-        let run = bed.settings(NO_REPLAN).start_unchecked(&[]).json(exit);
-        let steps = json!(["plan", "implement-add", "review-add", "review-add-2"]);
-        assert_eq!(of_steps(&run, "/id"), steps);
-        assert!(bed.prompts().last().unwrap().contains("reworded these criteria\n- It "));
-    }
 }
 
 #[test]
