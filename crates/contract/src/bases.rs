@@ -1,23 +1,20 @@
-//! Where a contract's paths lead.
+//! Resolves a contract's relative paths.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Conventions, Place};
 
-/// The folders that relative paths start from.
+/// The folders that relative paths start from. Methods that take a path block.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bases {
-    /// The working directory.
     pub cwd: PathBuf,
-    /// The project's root.
     pub root: PathBuf,
     /// The script's `args.projectDir`.
     pub project: Option<PathBuf>,
 }
 
 impl Bases {
-    /// The bases for a step that works in `place`.
     pub fn of(place: &Place, conventions: &Conventions) -> Self {
         let project = conventions.project_dir.as_ref().map(|folder| place.cwd.join(folder));
         Self { cwd: place.cwd.clone(), root: place.root.clone(), project }
@@ -48,7 +45,7 @@ impl Bases {
     }
 
     /// The folder that `PROJECT` and `MERGE` work in.
-    pub(crate) fn workbench(&self) -> &Path {
+    pub(crate) fn project_dir(&self) -> &Path {
         self.project.as_ref().unwrap_or(&self.cwd)
     }
 }

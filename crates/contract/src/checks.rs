@@ -7,7 +7,7 @@ use muleteer_core::text;
 use serde_json::Value;
 
 use crate::json::{dig, items};
-use crate::{CheckFailure, ContractIo, fenced};
+use crate::{CheckFailure, ContractIo, StepFiles, fenced};
 
 const KINDS: [&str; 9] = [
     "command",
@@ -26,7 +26,7 @@ pub(crate) struct Check {
     pub(crate) kind: String,
     /// The file, or the command.
     pub(crate) subject: String,
-    /// Its severity is `warn`, not `fail`.
+    /// Whether the severity is `warn`, not `fail`.
     pub(crate) is_minor: bool,
     test: Test,
 }
@@ -45,7 +45,7 @@ enum Test {
 }
 
 impl Check {
-    /// From a list of `{kind, path, param, severity}`. A bare string is a command.
+    /// Reads a list of `{kind, path, param, severity}`. A bare string is a command.
     pub(crate) fn read_all(list: &Value) -> Result<Vec<Self>, String> {
         let checks = items(list).iter().enumerate();
         checks
@@ -96,8 +96,8 @@ impl Check {
         Ok(Self { kind, subject, is_minor: check["severity"] == "warn", test })
     }
 
-    /// Markers only warn of a kind that is not known. A strict contract refuses it.
-    pub(crate) fn insist_on_known(&self) -> Result<(), String> {
+    /// A strict contract refuses a kind that is not known. Markers only warn of it.
+    pub(crate) fn require_known_kind(&self) -> Result<(), String> {
         if self.test != Test::Unknown {
             return Ok(());
         }
@@ -107,51 +107,48 @@ impl Check {
         Err(format!("no kind of check is named `{}`{nearest}", self.kind))
     }
 
-    /// Says why it fails, if it does.
-    pub(crate) async fn run(&self, site: &dyn ContractIo) -> Result<(), CheckFailure> {
+    pub(crate) async fn run(&self, io: &dyn ContractIo) -> Result<(), CheckFailure> {
+        if self.test == Test::Command {
+            return io.run(&self.subject).await;
+        }
+        let check = self.clone();
+        Ok(io.with_files(move |files| check.test_file(files)).await?)
+    }
+
+    fn test_file(&self, files: &StepFiles) -> Result<(), String> {
         let require =
             |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
-        let file = || site.bases().locate(&self.subject);
-        let tested = match &self.test {
-            Test::Command => return site.run(&self.subject).await,
-            Test::Exists => {
-                require(site.bases().size(&self.subject).is_some(), "it does not exist")
-            }
+        let path = files.bases.locate(&self.subject);
+        match &self.test {
+            Test::Exists => require(files.bases.size(&self.subject).is_some(), "it does not exist"),
             Test::NonEmpty => {
-                require(site.bases().is_present(&self.subject), "it is missing or empty")
+                require(files.bases.is_present(&self.subject), "it is missing or empty")
             }
             Test::Regex { pattern, wanted } => {
-                let content = site.read_text(&file())?;
-                match Regex::new(pattern)
-                    .and_then(|regex| regex.find(&content))
-                    .map_err(|error| error.to_string())?
-                {
+                let content = files.read_text(&path)?;
+                let found = Regex::new(pattern).and_then(|regex| regex.find(&content));
+                match found.map_err(|error| error.to_string())? {
                     Some(found) if !wanted => {
                         let line = content[..found.start()].matches('\n').count() + 1;
                         Err(format!("line {line} matches /{pattern}/"))
                     }
-                    found => {
-                        require(found.is_some() == *wanted, &format!("nothing matches /{pattern}/"))
-                    }
+                    None if *wanted => Err(format!("nothing matches /{pattern}/")),
+                    _ => Ok(()),
                 }
             }
-            Test::JsonParses => site.read_json(&file()).map(drop),
-            Test::FieldPresent(field) => require(
-                dig(&site.read_json(&file())?, field).is_some(),
-                &format!("it has no `{field}`"),
-            ),
-            Test::CountFloor { field, least } => at_least(*least, &site.read_json(&file())?, field),
-            Test::FencedTail { language, field, least } => {
-                let block = fenced::last_block(&site.read_text(&file())?, language);
-                at_least(
-                    *least,
-                    &block.ok_or(format!("it has no fenced `{language}` block that parses"))?,
-                    field,
-                )
+            Test::JsonParses => files.read_json(&path).map(drop),
+            Test::FieldPresent(field) => {
+                let is_present = dig(&files.read_json(&path)?, field).is_some();
+                require(is_present, &format!("it has no `{field}`"))
             }
-            Test::Unknown => self.insist_on_known(),
-        };
-        Ok(tested?)
+            Test::CountFloor { field, least } => at_least(*least, &files.read_json(&path)?, field),
+            Test::FencedTail { language, field, least } => {
+                let block = fenced::last_block(&files.read_text(&path)?, language)
+                    .ok_or(format!("it has no fenced `{language}` block that parses"))?;
+                at_least(*least, &block, field)
+            }
+            Test::Command | Test::Unknown => self.require_known_kind(),
+        }
     }
 }
 

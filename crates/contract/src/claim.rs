@@ -1,4 +1,4 @@
-//! An agent's own account of its step, in any of the forms in which models give it.
+//! Reads an agent's claim about its step, in any of the forms in which models give it.
 
 use muleteer_core::{Claim, Claimed};
 use serde_json::Value;
@@ -6,29 +6,29 @@ use serde_json::Value;
 use crate::fenced;
 use crate::json::{items, unquoted};
 
-/// How to give that account.
+/// Tells an agent how to give its claim.
 pub(crate) const INSTRUCTION: &str = "Unless you deliver through StructuredOutput, end your last message with one fenced json block: \
     {\"status\": \"ok\" | \"gap\" | \"blocked\", \"outputArtifacts\": [paths], \"summary\": text, \"issues\": [text], \
     \"pipelineFindings\": [text]}. Use \"gap\" if something is left open, and \"blocked\" if the step cannot be done; \
     say \"missing input\" if that is why.";
 
-const TELLING_KEYS: [&str; 3] = ["status", "outputArtifacts", "node"];
+const CLAIM_KEYS: [&str; 3] = ["status", "outputArtifacts", "node"];
 
-/// The account in `answer`: the answer itself if it is structured, or else the last block of its text.
+/// The claim in `answer`: the answer itself if it is structured, or else the last block of its text.
 pub(crate) fn read(answer: &Value) -> Option<Claim> {
     let Value::String(text) = answer else { return Some(from_object(answer)) };
-    let fenced = fenced::blocks(text).map(|(_, block)| block).find(is_account);
+    let fenced = fenced::blocks(text).map(|(_, block)| block).find(is_claim);
     let found = fenced.or_else(|| unfenced(text)).or_else(|| fenced::last_object(text));
     found.as_ref().map(from_object)
 }
 
-/// The last account in `text`, even in the middle of a sentence.
+/// The last claim in `text`, even in the middle of a sentence.
 pub(crate) fn unfenced(text: &str) -> Option<Value> {
-    fenced::objects(text).filter(is_account).last()
+    fenced::objects(text).filter(is_claim).last()
 }
 
-fn is_account(object: &Value) -> bool {
-    TELLING_KEYS.iter().any(|key| object.get(key).is_some())
+fn is_claim(object: &Value) -> bool {
+    CLAIM_KEYS.iter().any(|key| object.get(key).is_some())
 }
 
 fn from_object(object: &Value) -> Claim {

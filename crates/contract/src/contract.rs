@@ -1,4 +1,4 @@
-//! The one type that markers and the `contract` option both give.
+//! [`Contract`], which markers and the `contract` option are both read into.
 
 use std::path::{Path, PathBuf};
 
@@ -16,26 +16,25 @@ pub struct Contract {
     pub strictness: Strictness,
     /// Files that must exist and not be empty afterwards.
     pub artifacts: Vec<String>,
-    /// What it may write. Absent means all that its policy allows.
+    /// What the step may write. Absent means all that its policy allows.
     pub owns: Option<Vec<String>>,
-    /// What it may read. Absent means all that its policy allows.
+    /// What the step may read. Absent means all that its policy allows.
     pub read_scope: Option<Vec<String>>,
     /// No model runs: the step only checks that these files are present.
     pub preflight: Option<Vec<String>>,
-    /// The only tools that it may use.
+    /// The only tools that the step may use.
     pub tools: Option<Vec<String>>,
-    /// Tools that it may not use.
     pub excluded_tools: Vec<String>,
-    /// A miss is final.
+    /// A missed contract is not escalated to a stronger route.
     pub no_escalate: bool,
-    /// What was written in vain, for the user to hear of.
+    /// Warnings about contract fields that have no effect.
     pub warnings: Vec<String>,
     pub(crate) file_schema: Option<FileSchema>,
     /// Text of a template that no required file may still hold.
     pub(crate) fill_sentinel: Option<String>,
     pub(crate) checks: Vec<Check>,
     pub(crate) severities: Severities,
-    /// The agent must give its own account of the step.
+    /// The agent must end with a claim: its status, files and issues.
     pub(crate) needs_claim: bool,
     pub(crate) note: Option<String>,
     pub(crate) seeds: Vec<Seed>,
@@ -43,7 +42,6 @@ pub struct Contract {
     pub(crate) merges: Vec<Merge>,
 }
 
-/// How firmly a contract is held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strictness {
     /// From markers alone. Existing scripts rely on what this lets pass.
@@ -74,7 +72,7 @@ impl Default for Severities {
 }
 
 impl Severities {
-    /// From `{fail, warn}`. Any action but `warn` blocks.
+    /// Reads `{fail, warn}`. Any action but `warn` blocks.
     pub(crate) fn read(policy: &Value) -> Result<Self, String> {
         let policy =
             policy.as_object().ok_or("it must be an object such as {\"fail\": \"block\"}")?;
@@ -84,7 +82,7 @@ impl Severities {
     }
 }
 
-/// From `required` or `optional`.
+/// Reads `required` or `optional`.
 pub(crate) fn needs_claim(word: &str) -> Result<bool, String> {
     match word {
         "required" => Ok(true),
@@ -102,36 +100,35 @@ impl Contract {
         }
     }
 
-    /// Whether it has commands to run.
     pub fn has_checks(&self) -> bool {
         !self.checks.is_empty()
     }
 
-    /// Whether it declares files or checks. A step that does not meet those halts its run.
+    /// Whether the contract declares files or checks. A step that does not meet those halts its run.
     pub fn is_binding(&self) -> bool {
         !self.artifacts.is_empty() || !self.checks.is_empty() || self.preflight.is_some()
     }
 
-    /// Whether it asks more of the work than that its files exist.
+    /// Whether the contract asks more of the work than that its files exist.
     pub fn judges_content(&self) -> bool {
         !self.checks.is_empty() || self.file_schema.is_some() || self.fill_sentinel.is_some()
     }
 
-    /// The files and folders that it may write, if it names any. Required files are always among them.
+    /// The files and folders that the step may write, if restricted. They include its required files.
     pub fn owned(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
         let owns = self.owns.as_ref()?;
         let required = self.artifacts.iter().filter(|path| !owns.contains(path));
-        Some(owns.iter().chain(required).map(|path| bases.locate(tree(path))).collect())
+        Some(owns.iter().chain(required).map(|path| bases.locate(without_glob(path))).collect())
     }
 
-    /// Those of them that are files. One that is not required counts as a file if it has an extension.
+    /// The owned paths that are files. One that is not required counts as a file if it has an extension.
     pub fn owned_files(&self, bases: &Bases) -> Vec<PathBuf> {
         let named = self.owns.iter().flatten().filter(|path| Path::new(path).extension().is_some());
-        let files = named.chain(&self.artifacts).filter(|path| !tree(path).ends_with('/'));
+        let files = named.chain(&self.artifacts).filter(|path| !without_glob(path).ends_with('/'));
         files.map(|path| bases.locate(path)).collect()
     }
 
-    /// The files and folders that it may read, if it names any. What it may write is among them.
+    /// The files and folders that the step may read, if restricted. They include what it may write.
     pub fn readable(&self, bases: &Bases) -> Option<Vec<PathBuf>> {
         let own = self.owns.iter().flatten().chain(&self.artifacts);
         Some(
@@ -139,17 +136,17 @@ impl Contract {
                 .as_ref()?
                 .iter()
                 .chain(own)
-                .map(|path| bases.locate(tree(path)))
+                .map(|path| bases.locate(without_glob(path)))
                 .collect(),
         )
     }
 
-    /// The files that must be there for its answer to stand.
+    /// The files that must exist for the step's answer to stay valid.
     pub fn declared_files(&self) -> impl Iterator<Item = &str> {
         self.artifacts.iter().chain(self.preflight.iter().flatten()).map(String::as_str)
     }
 
-    /// A warning, if the step `id` with this contract would race the step `other_id` for a path.
+    /// A warning, if the steps `id` and `other_id` own the same path.
     pub fn ownership_conflict(
         &self,
         id: &StepId,
@@ -172,12 +169,16 @@ impl Contract {
     }
 
     fn claimed_paths(&self) -> impl Iterator<Item = &Path> {
-        let paths =
-            self.owns.iter().flatten().chain(&self.artifacts).map(|path| Path::new(tree(path)));
+        let paths = self
+            .owns
+            .iter()
+            .flatten()
+            .chain(&self.artifacts)
+            .map(|path| Path::new(without_glob(path)));
         paths.map(|path| path.strip_prefix(".").unwrap_or(path))
     }
 
-    /// The files that code reads for it.
+    /// The files that the preflight and the hooks read.
     pub fn inputs(&self) -> impl Iterator<Item = &str> {
         let seeds = self.seeds.iter().map(|seed| seed.source.as_str());
         self.preflight
@@ -188,7 +189,7 @@ impl Contract {
             .chain(self.merges.iter().filter_map(Merge::input))
     }
 
-    /// The files that it leaves: those that are required, and those that code writes for it.
+    /// The required files, and those that the hooks write.
     pub fn outputs(&self) -> impl Iterator<Item = &str> {
         let seeds = self.seeds.iter().map(|seed| seed.destination.as_str());
         self.artifacts
@@ -198,7 +199,7 @@ impl Contract {
             .chain(self.merges.iter().filter_map(Merge::output))
     }
 
-    /// What the agent must be told. Markers need no retelling, since they are in its prompt.
+    /// The contract as the system prompt explains it. Markers are in the prompt already.
     pub fn briefing(&self) -> String {
         if self.strictness == Strictness::Loose {
             return claim::INSTRUCTION.to_owned();
@@ -235,7 +236,7 @@ impl Contract {
 }
 
 /// `dir`, `dir/`, `dir/*` and `dir/**` all mean the whole tree.
-fn tree(path: &str) -> &str {
+fn without_glob(path: &str) -> &str {
     match path.trim_end_matches('*') {
         "" => ".",
         folder if folder.ends_with('/') => folder,

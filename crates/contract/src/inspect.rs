@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::checks::Check;
 use crate::contract::{Contract, FileSchema, Severities, Strictness};
-use crate::{Bases, ContractIo, claim, schema};
+use crate::{Bases, ContractIo, StepFiles, claim, schema};
 
 impl Contract {
-    /// How the required files stand now.
+    /// The fingerprint of each required file that exists now. It blocks.
     pub fn baseline(&self, bases: &Bases) -> Baseline {
         self.artifacts
             .iter()
@@ -20,18 +20,19 @@ impl Contract {
             .collect()
     }
 
-    /// What a `PREFLIGHT` step finds. Absent for any other step.
-    pub fn preflight(&self, site: &dyn ContractIo) -> Option<Inspection> {
-        let bases = site.bases();
-        let size = |path| site.may_read(&bases.locate(path)).ok().and_then(|()| bases.size(path));
-        let paths = self.preflight.as_ref()?.iter();
-        let files: Vec<_> = paths
-            .map(|path| FileFinding {
-                path: path.clone(),
-                bytes: size(path),
-                violations: Vec::new(),
+    /// Looks for the inputs of a `PREFLIGHT` step. Absent for any other step.
+    pub async fn preflight(&self, io: &dyn ContractIo) -> Option<Inspection> {
+        let paths = self.preflight.clone()?;
+        let files: Vec<_> = io
+            .with_files(move |files| {
+                let finding = |path: String| {
+                    let is_readable = files.is_readable(&files.bases.locate(&path));
+                    let bytes = files.bases.size(&path).filter(|_| is_readable);
+                    FileFinding { path, bytes, violations: Vec::new() }
+                };
+                paths.into_iter().map(finding).collect()
             })
-            .collect();
+            .await;
         let absent = files.iter().filter(|file| !file.is_present());
         let misses =
             absent.map(|file| format!("{} is missing, empty or unreadable", file.path)).collect();
@@ -49,7 +50,7 @@ impl Contract {
         json!({"ok": missing.is_empty(), "missing": missing, "summary": summary})
     }
 
-    /// What must stay true for its step's answer to stand, each as a contract that asks nothing else.
+    /// What must stay true for a saved answer to stay valid, each as a contract that asks nothing else.
     pub fn conditions(&self) -> Vec<Self> {
         let Self { file_schema, fill_sentinel, severities, .. } = self;
         let judged =
@@ -66,62 +67,69 @@ impl Contract {
         files.chain(checks).collect()
     }
 
-    /// Why one of those conditions does not hold now, if it does not. A missing file is the engine's to notice.
-    pub async fn first_miss(&self, site: &dyn ContractIo) -> Option<String> {
-        if !self.artifacts.iter().all(|path| site.bases().is_present(path)) {
+    /// Why one of the [conditions](Self::conditions) fails now. Missing files are left to the engine.
+    pub async fn first_miss(&self, io: &dyn ContractIo) -> Option<String> {
+        let required = self.artifacts.clone();
+        if !io.with_files(move |files| required.iter().all(|it| files.bases.is_present(it))).await {
             return None;
         }
-        self.inspect(site, &Value::Null, &Baseline::new()).await.misses.into_iter().next()
+        self.inspect(io, &Value::Null, &Baseline::new()).await.misses.into_iter().next()
     }
 
-    /// Judges the disk, after the agent has given `answer`.
+    /// Checks the required files, the checks and the claim, after the agent has given `answer`.
     pub async fn inspect(
         &self,
-        site: &dyn ContractIo,
+        io: &dyn ContractIo,
         answer: &Value,
         baseline: &Baseline,
     ) -> Inspection {
-        let mut found = Inspection { claim: claim::read(answer), ..Inspection::default() };
-        let schema = self.file_schema.as_ref().map(|schema| compile(schema, site)).transpose();
-        let schema = schema.map_err(|problem| {
-            found.misses.push(format!("the contract's schema is unusable: {problem}"))
-        });
-        let schema = schema.ok().flatten();
-        for path in &self.artifacts {
-            self.inspect_file(site, path, baseline.get(path), schema.as_ref(), &mut found);
-        }
+        let (contract, baseline) = (self.clone(), baseline.clone());
+        let mut found = io.with_files(move |files| contract.inspect_files(files, &baseline)).await;
+        found.claim = claim::read(answer);
         // Commands can be slow, and cannot save a step that has given up.
         if found.claimed() != Claimed::Blocked {
-            self.run_checks(site, &mut found).await;
+            self.run_checks(io, &mut found).await;
         }
         match &found.claim {
             None if self.needs_claim => {
                 found.misses.push("the final fenced JSON block is missing".to_owned())
             }
-            Some(claim) if self.artifacts.is_empty() => {
-                let absent = claim.files.iter().filter(|path| site.bases().size(path).is_none());
-                found.misses.extend(
-                    absent
-                        .map(|path| format!("{path} was reported as written, and does not exist")),
-                );
+            Some(claim) if self.artifacts.is_empty() && !claim.files.is_empty() => {
+                let claimed = claim.files.clone();
+                found
+                    .misses
+                    .extend(io.with_files(move |files| false_claims(files, &claimed)).await);
             }
             _ => {}
         }
         found
     }
 
+    fn inspect_files(&self, files: &StepFiles, baseline: &Baseline) -> Inspection {
+        let mut found = Inspection::default();
+        let schema = self.file_schema.as_ref().map(|schema| compile(schema, files)).transpose();
+        let schema = schema.unwrap_or_else(|problem| {
+            found.misses.push(format!("the contract's schema is unusable: {problem}"));
+            None
+        });
+        for path in &self.artifacts {
+            self.inspect_file(files, path, baseline.get(path), schema.as_ref(), &mut found);
+        }
+        found
+    }
+
     fn inspect_file(
         &self,
-        site: &dyn ContractIo,
+        files: &StepFiles,
         path: &str,
         before: Option<&String>,
         schema: Option<&Validator>,
         found: &mut Inspection,
     ) {
-        let place = site.bases().locate(path);
+        let place = files.bases.locate(path);
         let mut file = FileFinding {
             path: path.to_owned(),
-            bytes: site.bases().size(path),
+            bytes: files.bases.size(path),
             violations: Vec::new(),
         };
         if !file.is_present() {
@@ -142,7 +150,7 @@ impl Contract {
             ));
         }
         if let Some(sentinel) = self.fill_sentinel.as_ref().filter(|_| place.is_file()) {
-            match site.read_text(&place) {
+            match files.read_text(&place) {
                 Ok(content) if content.contains(sentinel) => {
                     found.misses.push(format!("{path} still contains `{sentinel}`"))
                 }
@@ -151,7 +159,7 @@ impl Contract {
             }
         }
         if let Some(schema) = schema {
-            file.violations = site
+            file.violations = files
                 .read_json(&place)
                 .map_or_else(|problem| vec![problem], |json| schema::violations(schema, &json));
             if !file.violations.is_empty() {
@@ -166,12 +174,13 @@ impl Contract {
 
     fn is_blocked_by(&self, check: &Check) -> bool {
         let Severities { fail_blocks, warn_blocks } = self.severities;
-        (if check.is_minor { warn_blocks } else { fail_blocks }) && check.insist_on_known().is_ok()
+        (if check.is_minor { warn_blocks } else { fail_blocks })
+            && check.require_known_kind().is_ok()
     }
 
-    async fn run_checks(&self, site: &dyn ContractIo, found: &mut Inspection) {
+    async fn run_checks(&self, io: &dyn ContractIo, found: &mut Inspection) {
         for check in &self.checks {
-            let failure = check.run(site).await.err();
+            let failure = check.run(io).await.err();
             let never_started = failure.as_ref().is_some_and(|failure| failure.never_started());
             let failure = failure.map(|failure| failure.why);
             let blocks = self.is_blocked_by(check);
@@ -188,9 +197,14 @@ impl Contract {
     }
 }
 
-fn compile(schema: &FileSchema, site: &dyn ContractIo) -> Result<Validator, String> {
+fn false_claims(files: &StepFiles, claimed: &[String]) -> Vec<String> {
+    let absent = claimed.iter().filter(|path| files.bases.size(path).is_none());
+    absent.map(|path| format!("{path} was reported as written, and does not exist")).collect()
+}
+
+fn compile(schema: &FileSchema, files: &StepFiles) -> Result<Validator, String> {
     let mut json = match schema {
-        FileSchema::Path(path) => site.read_json(&site.bases().locate(path))?,
+        FileSchema::Path(path) => files.read_json(&files.bases.locate(path))?,
         FileSchema::Inline(json) => json.clone(),
     };
     schema::validator(&mut json)

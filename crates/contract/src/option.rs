@@ -49,7 +49,7 @@ fn apply(contract: &mut Contract, key: &str, value: &Value) -> Result<(), String
         }
         "checks" => {
             let checks = Check::read_all(value)?;
-            checks.iter().try_for_each(Check::insist_on_known)?;
+            checks.iter().try_for_each(Check::require_known_kind)?;
             contract.checks.extend(checks);
         }
         "fillSentinel" => contract.fill_sentinel = Some(text()?).filter(|text| !text.is_empty()),

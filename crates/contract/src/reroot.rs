@@ -7,12 +7,10 @@ use serde_json::Value;
 
 use crate::markers;
 
-/// Puts one root in place of another.
+/// Replaces the root `from` with `to`.
 #[derive(Clone, Debug)]
 pub struct Reroot {
-    /// The root to look for.
     pub from: String,
-    /// The root to put there.
     pub to: String,
 }
 
@@ -21,14 +19,14 @@ impl Reroot {
         Self { from: from.to_string_lossy().into_owned(), to: to.to_string_lossy().into_owned() }
     }
 
-    /// Changes the project folder that a script's `args` gave.
+    /// Reroots the project folder that a script's `args` gave.
     pub fn conventions(&self, conventions: &mut Conventions) {
         if let Some(folder) = &mut conventions.project_dir {
             *folder = self.text(&folder.to_string_lossy()).into();
         }
     }
 
-    /// Changes the prompt and the contract of `spec`.
+    /// Reroots the prompt and the contract of `spec`.
     pub fn step(&self, spec: &mut StepSpec) {
         spec.prompt = spec.prompt.split_inclusive('\n').map(|line| self.line(line)).collect();
         spec.contract.iter_mut().for_each(|contract| self.value(contract));
@@ -39,7 +37,7 @@ impl Reroot {
         self.text_except(text, |_| false)
     }
 
-    /// The same for a shell command, but a path stays if only the original has that file.
+    /// Reroots a shell command, except for paths that exist only under the old root. It blocks.
     pub fn command(&self, command: &str) -> String {
         self.text_except(command, |rest| {
             let ends_path = |c: char| c.is_whitespace() || "\"'`;&|<>():".contains(c);
@@ -49,7 +47,7 @@ impl Reroot {
         })
     }
 
-    /// `stays` is given what follows the root.
+    /// Reroots `text`, except where `stays` returns true for what follows the root.
     fn text_except(&self, text: &str, stays: impl Fn(&str) -> bool) -> String {
         let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
         let (mut rerooted, mut copied) = (String::new(), 0);
@@ -79,7 +77,7 @@ impl Reroot {
         (value != original).then(|| line.replacen(payload, &value.to_string(), 1))
     }
 
-    /// Changes every text in `value`.
+    /// Reroots every string in `value`.
     pub fn value(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.text(text),

@@ -1,11 +1,12 @@
 //! The JSON Schema of a step's answer.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use jsonschema::{Draft, ValidationError, Validator};
 use muleteer_core::text::headline;
 use muleteer_core::{Fault, FaultKind};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 const VIOLATIONS_SHOWN: usize = 10;
@@ -25,7 +26,7 @@ impl Schema {
     /// Compiles `json`. Unknown keywords are ignored, and `format` is not enforced.
     pub fn compile(json: &Value) -> Result<Arc<Self>, Fault> {
         let text = json.to_string();
-        let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = COMPILED.lock();
         if let Some(schema) = compiled.get(&text) {
             return Ok(schema.clone());
         }
@@ -65,7 +66,7 @@ impl Schema {
         self.accept(answer).map(drop)
     }
 
-    /// Checks `answer`, and gives it as the script gets it.
+    /// Checks `answer`, and returns it as the script gets it.
     ///
     /// Models often send a field as JSON text. Like Claude Code, this reads it, at the top level only.
     pub(crate) fn accept(&self, answer: &Value) -> Result<Value, String> {
@@ -86,7 +87,7 @@ impl Schema {
 }
 
 /// Rewrites OpenAPI's `nullable: true`, which Claude Code honours, as JSON Schema says it.
-fn admit_nulls(schema: &mut Value) {
+fn rewrite_nullable(schema: &mut Value) {
     if schema["nullable"] == true {
         let null = Value::from("null");
         match schema.get_mut("type") {
@@ -98,8 +99,8 @@ fn admit_nulls(schema: &mut Value) {
         }
     }
     match schema {
-        Value::Object(keywords) => keywords.values_mut().for_each(admit_nulls),
-        Value::Array(schemas) => schemas.iter_mut().for_each(admit_nulls),
+        Value::Object(keywords) => keywords.values_mut().for_each(rewrite_nullable),
+        Value::Array(schemas) => schemas.iter_mut().for_each(rewrite_nullable),
         _ => {}
     }
 }
@@ -108,7 +109,7 @@ fn admit_nulls(schema: &mut Value) {
 pub(crate) fn validator(schema: &mut Value) -> Result<Validator, String> {
     schema.as_object_mut().map(|root| root.shift_remove("$schema"));
     let mut schema = schema.clone();
-    admit_nulls(&mut schema);
+    rewrite_nullable(&mut schema);
     let build = |draft| {
         jsonschema::options().with_draft(draft).should_validate_formats(false).build(&schema)
     };

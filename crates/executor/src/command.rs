@@ -7,24 +7,23 @@ use muleteer_core::{
 use muleteer_tools::Toolbox;
 use serde_json::{Value, json};
 
-/// The longest that the shell allows.
-pub(crate) const LONGEST_SECONDS: u64 = 7_200;
+/// The longest timeout that the `bash` tool allows.
+pub(crate) const MAX_SECONDS: u64 = 7_200;
 /// Failures are explained at the end of an output.
-const EVIDENCE_BYTES: usize = 3_000;
+const TAIL_BYTES: usize = 3_000;
 
-/// What came of a command.
 #[derive(Clone, Debug)]
 pub struct CommandOutcome {
-    /// It was allowed, and exited with 0 in time.
+    /// Whether the command was allowed, and exited with 0 in time.
     pub passed: bool,
-    /// How it exited, if it failed by doing so.
+    /// Present if the command failed by exiting.
     pub exit_code: Option<i32>,
-    /// The end of what it printed, with no secret in it.
+    /// The end of what the command printed, redacted.
     pub output: String,
 }
 
 pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) -> CommandOutcome {
-    let timeout = seconds.map_or(LONGEST_SECONDS, |seconds| seconds.min(LONGEST_SECONDS));
+    let timeout = seconds.map_or(MAX_SECONDS, |seconds| seconds.min(MAX_SECONDS));
     let call = ToolCall {
         id: "check".to_owned(),
         name: "bash".to_owned(),
@@ -33,7 +32,7 @@ pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) ->
     };
     let result = tools.call(&call).await;
     let output = match result.content.first() {
-        Some(Part::Text(text)) => evidence(text),
+        Some(Part::Text(text)) => output_tail(text),
         _ => "it gave no output",
     };
     CommandOutcome {
@@ -43,16 +42,15 @@ pub(crate) async fn run(tools: &Toolbox, command: &str, seconds: Option<u64>) ->
     }
 }
 
-/// The end of a command's `output`.
-pub(crate) fn evidence(output: &str) -> &str {
-    output[output.ceil_char_boundary(output.len().saturating_sub(EVIDENCE_BYTES))..].trim()
+pub(crate) fn output_tail(output: &str) -> &str {
+    output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..].trim()
 }
 
 /// The host of a command that belongs to no step.
-pub(crate) struct Unattended;
+pub(crate) struct NullHost;
 
 #[async_trait]
-impl Host for Unattended {
+impl Host for NullHost {
     async fn emit(&self, _: AttemptEvent) -> Flow {
         Flow::Continue
     }

@@ -1,9 +1,9 @@
-//! Has a worktree's dependencies installed before anything runs in it.
+//! Installs a worktree's dependencies before anything runs in it.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use muleteer_contract::Contract;
@@ -12,12 +12,12 @@ use muleteer_gate::Gate;
 use muleteer_sandbox::Supervisor;
 use muleteer_workspace::Git;
 use muleteer_workspace::dependencies::{InstallFailure, Installed, Installer, Shell};
+use parking_lot::Mutex;
 
 use crate::Machine;
 use crate::command::{self, CommandOutcome};
-use crate::local::cancelled;
 
-/// A worktree, for as long as a step or a check holds it.
+/// What is installed in one worktree, for as long as a step or a check holds a [`Lease`] on it.
 type Slot = Arc<tokio::sync::Mutex<Weak<Installed>>>;
 
 /// The dependencies of all the worktrees that one executor works in.
@@ -26,17 +26,17 @@ pub(crate) struct Dependencies {
     worktrees: Mutex<HashMap<PathBuf, Slot>>,
 }
 
-/// A place that is ready for commands. While this lives, no step's start installs anything there.
+/// A place that is ready for commands. While a lease is held, no starting step installs anything there.
 pub(crate) struct Lease(Option<Arc<Installed>>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum User {
+pub(crate) enum Purpose {
     Step,
     Check,
 }
 
 /// Runs installs under a step's sandbox. They are not an agent's commands, so the gate's lists do not apply.
-struct Sandboxed<'a> {
+struct InstallShell<'a> {
     machine: &'a Machine,
     gate: &'a Gate,
 }
@@ -46,7 +46,7 @@ impl Dependencies {
         Self { git, worktrees: Mutex::default() }
     }
 
-    /// Readies `place` for a step. An install that fails leaves a notice, since the agent may mend it.
+    /// Installs for a step. A failed install is only a notice, since the agent may fix it.
     pub(crate) async fn for_step(
         &self,
         machine: &Machine,
@@ -61,38 +61,20 @@ impl Dependencies {
         if spec.agents().any(|agent| agent.read_only) && !has_checks {
             return Ok(Lease(None));
         }
-        let lease = tokio::select! {
-            biased;
-            lease = self.lease(machine, place, gate, User::Step) => lease?,
-            () = host.cancelled() => return Err(cancelled()),
-        };
+        let lease = self.install(machine, place, gate, Purpose::Step).await?;
         if let Some(failure) = lease.failure() {
             host.emit(AttemptEvent::Notice(failure.message.clone())).await;
         }
         Ok(lease)
     }
 
-    /// Readies `place` for a check that belongs to no step.
-    pub(crate) async fn for_check(
+    /// Installs what `place` lacks. The project itself, and a read-only step, get nothing.
+    pub(crate) async fn install(
         &self,
         machine: &Machine,
         place: &Place,
         gate: &Gate,
-        cancel: impl Future<Output = ()>,
-    ) -> Result<Lease, Fault> {
-        tokio::select! {
-            biased;
-            () = cancel => Err(cancelled()),
-            lease = self.lease(machine, place, gate, User::Check) => lease,
-        }
-    }
-
-    async fn lease(
-        &self,
-        machine: &Machine,
-        place: &Place,
-        gate: &Gate,
-        user: User,
+        purpose: Purpose,
     ) -> Result<Lease, Fault> {
         let source = machine.dependencies.as_ref().filter(|_| !gate.is_read_only());
         let Some(source) = source.filter(|it| it.project.as_ref() != Some(&place.root)) else {
@@ -101,7 +83,7 @@ impl Dependencies {
         let slot = self.slot(&place.root);
         let mut slot = slot.lock().await;
         // Another step may be halfway through changing a manifest, or be using what is installed.
-        if let Some(ready) = slot.upgrade().filter(|_| user == User::Step) {
+        if let Some(ready) = slot.upgrade().filter(|_| purpose == Purpose::Step) {
             return Ok(Lease(Some(ready)));
         }
         let installer = Installer {
@@ -109,8 +91,8 @@ impl Dependencies {
             place,
             environment: &machine.environment_under(gate.policy()),
             git: &self.git,
-            shell: &Sandboxed { machine, gate },
-            retries: user == User::Check,
+            shell: &InstallShell { machine, gate },
+            retries: purpose == Purpose::Check,
         };
         // Boxed, so that the many steps with no worktree do not carry room for it.
         let ready = Arc::new(Box::pin(installer.run()).await?);
@@ -119,8 +101,7 @@ impl Dependencies {
     }
 
     fn slot(&self, root: &Path) -> Slot {
-        let mut worktrees = self.worktrees.lock().unwrap_or_else(PoisonError::into_inner);
-        worktrees.entry(root.to_owned()).or_default().clone()
+        self.worktrees.lock().entry(root.to_owned()).or_default().clone()
     }
 }
 
@@ -135,17 +116,17 @@ impl Lease {
         self.0.as_ref().map_or_else(|| usual.clone(), |ready| ready.environment(&usual))
     }
 
-    /// What a check that `ran` here is worth. A pass on the wrong dependencies is none.
-    pub(crate) fn judge(&self, ran: CommandOutcome) -> CommandOutcome {
+    /// Adds a failed install to a check's `outcome`. A pass on stale dependencies is a failure.
+    pub(crate) fn qualify(&self, outcome: CommandOutcome) -> CommandOutcome {
         match self.failure() {
-            Some(InstallFailure { message, is_stale }) if *is_stale || !ran.passed => {
+            Some(InstallFailure { message, is_stale }) if *is_stale || !outcome.passed => {
                 CommandOutcome {
                     passed: false,
-                    output: format!("{}\n\n{message}", ran.output),
-                    ..ran
+                    output: format!("{}\n\n{message}", outcome.output),
+                    ..outcome
                 }
             }
-            _ => ran,
+            _ => outcome,
         }
     }
 
@@ -154,7 +135,7 @@ impl Lease {
     }
 }
 
-impl Shell for Sandboxed<'_> {
+impl Shell for InstallShell<'_> {
     async fn run(
         &self,
         command: &str,
@@ -165,7 +146,9 @@ impl Shell for Sandboxed<'_> {
         let mut environment = environment.to_vec();
         let unattended = [("NO_COLOR", "1"), ("GIT_TERMINAL_PROMPT", "0")];
         environment.extend(unattended.map(|(name, value)| (name.into(), value.into())));
-        let started = Supervisor::start(machine.sandbox.clone(), gate.confinement(), environment);
+        let gate = Gate::clone(gate);
+        let confinement = muleteer_os::blocking(move || gate.confinement()).await;
+        let started = Supervisor::start(machine.sandbox.clone(), confinement, environment);
         let mut supervisor =
             started.await.map_err(|error| format!("the sandbox did not start: {error}"))?;
 
@@ -174,7 +157,7 @@ impl Shell for Sandboxed<'_> {
             let mut process = supervisor.spawn(command, folder).await?;
             process.exit(&mut |chunk| output.extend_from_slice(chunk)).await
         };
-        let ended = tokio::time::timeout(Duration::from_secs(command::LONGEST_SECONDS), run).await;
+        let ended = tokio::time::timeout(Duration::from_secs(command::MAX_SECONDS), run).await;
         supervisor.close().await;
         let ending = match ended {
             Ok(Ok(status)) if status.success() => return Ok(()),
@@ -183,7 +166,8 @@ impl Shell for Sandboxed<'_> {
             Err(_) => "timed out".to_owned(),
         };
         let output = String::from_utf8_lossy(&output).into_owned();
+        // Redacted before it is cut.
         let output = Secrets::new(machine.secrets.clone()).redact(output);
-        Err(format!("{}\n[{ending}]", command::evidence(&output)).trim_start().to_owned())
+        Err(format!("{}\n[{ending}]", command::output_tail(&output)).trim_start().to_owned())
     }
 }

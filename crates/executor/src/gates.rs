@@ -1,56 +1,68 @@
 //! Gives each attempt its gate.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use muleteer_contract::Attempt;
 use muleteer_core::{Fault, Place, Policy};
 use muleteer_gate::Gate;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use crate::Machine;
 
-/// How many gates are kept for sharing. Making one resolves many paths.
-const SHARED: usize = 16;
+const MAX_GATES: usize = 16;
 
+/// The latest gates, newest first. Attempts share them, because making one resolves many paths.
 #[derive(Default)]
-pub(crate) struct Gates(Mutex<Vec<Shared>>);
+pub(crate) struct Gates(Mutex<Vec<(GateKey, Arc<OnceCell<Gate>>)>>);
 
-struct Shared {
+#[derive(PartialEq)]
+struct GateKey {
     policy: Arc<Policy>,
     narrowed_to: Option<String>,
     place: Place,
-    gate: Gate,
 }
 
 impl Gates {
     /// The gate of an `attempt` that works in `place`.
-    pub(crate) fn get(
+    ///
+    /// # Errors
+    /// The policy is not valid, or requires a sandbox that this machine lacks.
+    pub(crate) async fn get(
         &self,
         machine: &Machine,
         attempt: &Attempt,
         place: &Place,
     ) -> Result<Gate, Fault> {
-        let narrowed_to = &attempt.spec.policy;
-        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let fits = |known: &&Shared| {
-            known.policy == attempt.policy
-                && known.narrowed_to == *narrowed_to
-                && known.place == *place
+        let Attempt { policy, spec, place: project, .. } = attempt;
+        let make = || async {
+            let policy = match &spec.policy {
+                Some(name) => Arc::new(policy.narrowed(policy.find(name)?)),
+                None => policy.clone(),
+            };
+            let (mut scope, sandbox) = (machine.scope(place), machine.sandbox.clone());
+            scope.protected.extend((place.root != project.root).then(|| project.root.clone()));
+            muleteer_os::blocking(move || {
+                let gate = Gate::under(policy, scope)?;
+                sandbox.satisfies(gate.policy()).map(|()| gate)
+            })
+            .await
         };
-        if let Some(known) = shared.iter().find(fits) {
-            return Ok(known.gate.clone());
+        let key = GateKey {
+            policy: policy.clone(),
+            narrowed_to: spec.policy.clone(),
+            place: place.clone(),
+        };
+        self.cell(key).get_or_try_init(make).await.cloned()
+    }
+
+    fn cell(&self, key: GateKey) -> Arc<OnceCell<Gate>> {
+        let mut gates = self.0.lock();
+        if let Some((_, cell)) = gates.iter().find(|(known, _)| *known == key) {
+            return cell.clone();
         }
-        let policy = match narrowed_to {
-            Some(name) => Arc::new(attempt.policy.narrowed(attempt.policy.find(name)?)),
-            None => attempt.policy.clone(),
-        };
-        let mut scope = machine.scope(place);
-        scope
-            .protected
-            .extend((place.root != attempt.place.root).then(|| attempt.place.root.clone()));
-        let gate = Gate::under(policy, scope)?;
-        shared.truncate(SHARED - 1);
-        let (policy, narrowed_to) = (attempt.policy.clone(), narrowed_to.clone());
-        shared.insert(0, Shared { policy, narrowed_to, place: place.clone(), gate: gate.clone() });
-        Ok(gate)
+        gates.truncate(MAX_GATES - 1);
+        gates.insert(0, (key, Arc::default()));
+        gates[0].1.clone()
     }
 }

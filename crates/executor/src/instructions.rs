@@ -1,10 +1,15 @@
 //! A project's standing instructions: AGENTS.md, CLAUDE.md, their `@` imports and `.claude/rules`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use muleteer_core::{Place, text};
+use muleteer_core::{AttemptEvent, Host, Place, text};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::Machine;
 
 const PROJECT_FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const MAX_IMPORT_DEPTH: usize = 5;
@@ -12,18 +17,45 @@ const MAX_BYTES: u64 = 256 * 1024;
 
 const HEADING: &str = "Follow these instructions. A rule with `paths` in its front matter applies only to those files.";
 
+/// The instructions of each working directory. They are read once, so that all steps share one prompt cache.
+#[derive(Default)]
+pub(crate) struct InstructionCache(Mutex<HashMap<PathBuf, Arc<OnceCell<Arc<str>>>>>);
+
+impl InstructionCache {
+    /// The first step to need the instructions reports to its `host` what was left out of them.
+    pub(crate) async fn get(
+        &self,
+        machine: &Machine,
+        project: &Place,
+        host: &dyn Host,
+    ) -> Arc<str> {
+        let cell = self.0.lock().entry(project.cwd.clone()).or_default().clone();
+        let load = || async {
+            let (project, claude, home) =
+                (project.clone(), machine.claude.clone(), machine.home.clone());
+            let load = move || Instructions::load(&project, claude.as_deref(), home.as_deref());
+            let Instructions { text, notices } = muleteer_os::blocking(load).await;
+            for notice in notices {
+                host.emit(AttemptEvent::Notice(notice)).await;
+            }
+            text.into()
+        };
+        cell.get_or_init(load).await.clone()
+    }
+}
+
 /// The instructions as one section of the system prompt.
 #[derive(Debug, Default)]
-pub(crate) struct Instructions {
+struct Instructions {
     /// Empty if there are none.
-    pub(crate) text: String,
+    text: String,
     /// What was left out, and why.
-    pub(crate) notices: Vec<String>,
+    notices: Vec<String>,
 }
 
 impl Instructions {
     /// Reads the user's instructions, then the project's from its root down to the working directory.
-    pub(crate) fn load(place: &Place, claude: Option<&Path>, home: Option<&Path>) -> Self {
+    fn load(place: &Place, claude: Option<&Path>, home: Option<&Path>) -> Self {
         let mut reader =
             Reader { found: Self::default(), seen: HashSet::new(), root: &place.root, home };
         if let Some(claude) = claude {
@@ -49,7 +81,7 @@ impl Instructions {
     }
 }
 
-/// A cloned project must not be able to send the user's other files to a model.
+/// Who wrote a file. A cloned project must not be able to send the user's other files to a model.
 #[derive(Clone, Copy, PartialEq)]
 enum Author {
     User,

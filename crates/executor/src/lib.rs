@@ -1,23 +1,27 @@
 //! One attempt from start to end, on this machine: workspace, runner, contract.
 //!
+//! All attempts share one async thread. Whatever touches the disk, or may take long, goes through
+//! [`muleteer_os::blocking`]. Each hop costs CPU, so a step makes none for what it does not use.
+//!
 //! Internal to Muleteer.
 
+mod attempt_loop;
+mod bounds;
 mod command;
 mod dependencies;
-mod examiner;
+mod gated_io;
 mod gates;
+mod inspector;
 mod instructions;
 mod local;
 mod machine;
 mod redaction;
-mod site;
-mod supervision;
 mod system_prompt;
 mod takeover;
 mod watchdog;
 pub mod worktree;
 
+pub use attempt_loop::missed_contract_note;
 pub use command::CommandOutcome;
 pub use local::LocalExecutor;
 pub use machine::Machine;
-pub use supervision::missed_contract_note;

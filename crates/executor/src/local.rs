@@ -1,44 +1,55 @@
-//! Sets an attempt up, lets it run, and clears up after it.
+//! Sets an attempt up, lets it run, and cleans up after it.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::pin::pin;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Attempt, Bases, Executor, Reroot, Schema};
+use muleteer_contract::{Attempt, Bases, Executor, Schema};
 use muleteer_core::{
     AttemptEvent, Changes, Conversation, Fault, FaultKind, Host, Message, Outcome, Parent, Place,
     Policy, Route, Secrets, StepSpec,
 };
 use muleteer_gate::Gate;
+use muleteer_os::blocking;
 use muleteer_runners::Registry;
 use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
 use muleteer_workspace::Git;
 use muleteer_workspace::snapshots::{Tracker, Trees};
 use serde_json::Value;
 
-use crate::command::{self, CommandOutcome, Unattended};
-use crate::dependencies::Dependencies;
-use crate::examiner::{self, Examiner};
+use crate::attempt_loop::AttemptLoop;
+use crate::command::{self, CommandOutcome, NullHost};
+use crate::dependencies::{Dependencies, Lease, Purpose};
+use crate::gated_io::GatedIo;
 use crate::gates::Gates;
-use crate::instructions::Instructions;
+use crate::inspector::Inspector;
+use crate::instructions::InstructionCache;
 use crate::redaction::RedactingHost;
-use crate::site::CheckContext;
 use crate::worktree::StepWorktree;
-use crate::{Machine, supervision, system_prompt, watchdog};
+use crate::{Machine, bounds, system_prompt, watchdog};
 
 /// The executor that works in this process.
 pub struct LocalExecutor {
     runners: Registry,
     machine: Machine,
-    supplies: Arc<ToolResources>,
+    resources: Arc<ToolResources>,
     git: Git,
-    /// Absent where changes are of no interest.
+    /// Absent if no snapshots are taken.
     trees: Option<Arc<Trees>>,
     gates: Gates,
     dependencies: Dependencies,
-    /// Read once, so that every step shares one prompt cache.
-    instructions: Mutex<HashMap<PathBuf, Arc<Instructions>>>,
+    instructions: InstructionCache,
+}
+
+/// An attempt that is ready for its runner. No process of its own has started yet.
+struct Prepared<'a> {
+    system_prompt: String,
+    schema: Option<Arc<Schema>>,
+    tools: Toolbox,
+    /// Present if the step has a contract.
+    inspector: Option<Box<Inspector<'a>>>,
+    tracker: Arc<Tracker>,
+    _dependencies: Lease,
 }
 
 #[async_trait]
@@ -46,7 +57,7 @@ impl Executor for LocalExecutor {
     async fn attempt(&self, mut attempt: Attempt, host: Arc<dyn Host>) -> Outcome {
         let mut history = std::mem::take(&mut attempt.state.history);
         let mut changes = Changes::default();
-        let secrets = Secrets::new(self.machine.secrets.clone());
+        let secrets = self.secrets();
         let host: Arc<dyn Host> = Arc::new(RedactingHost { host, secrets: secrets.clone() });
         let mut result = if attempt.spec.worktree {
             // Boxed, so that the many steps with no worktree do not carry room for one.
@@ -64,8 +75,7 @@ impl Executor for LocalExecutor {
 }
 
 impl LocalExecutor {
-    /// An executor that finds its runners in `runners`.
-    pub fn new(runners: Registry, machine: Machine, supplies: Arc<ToolResources>) -> Self {
+    pub fn new(runners: Registry, machine: Machine, resources: Arc<ToolResources>) -> Self {
         let git = Git::new(machine.environment.clone());
         Self {
             runners,
@@ -73,19 +83,19 @@ impl LocalExecutor {
             trees: None,
             git,
             machine,
-            supplies,
+            resources,
             gates: Gates::default(),
-            instructions: Mutex::default(),
+            instructions: InstructionCache::default(),
         }
     }
 
-    /// The same executor, which takes snapshots around what its attempts change.
+    /// Makes the executor take snapshots around what its attempts change.
     #[must_use]
     pub fn with_snapshots(self, trees: Arc<Trees>) -> Self {
         Self { trees: Some(trees), ..self }
     }
 
-    /// Runs `command` in `place` for no step, for at most `seconds`, or until `cancel` returns.
+    /// Runs `command` in `place` outside any step, for at most `seconds`, or until `cancel` returns.
     ///
     /// No process that it started is alive when it returns.
     pub async fn check(
@@ -96,29 +106,19 @@ impl LocalExecutor {
         seconds: Option<u64>,
         cancel: impl Future<Output = ()>,
     ) -> Result<CommandOutcome, Fault> {
-        let nobody = Route { runner: String::new(), model: String::new(), thinking: None };
-        let gate = Gate::under(policy.clone(), self.machine.scope(place))?;
-        let mut cancel = std::pin::pin!(cancel);
-        let lease = self.dependencies.for_check(&self.machine, place, &gate, &mut cancel).await?;
-        let tools = Toolbox::new(ToolboxSetup {
-            cwd: place.cwd.clone(),
-            environment: lease.environment(&self.machine, &gate),
-            gate,
-            sandbox: self.machine.sandbox.clone(),
-            step: Arc::new(Parent { spec: Arc::default(), route: nobody, place: place.clone() }),
-            supplies: self.supplies.clone(),
-            schema: None,
-            secrets: self.machine.secrets.clone(),
-            tracker: Arc::default(),
-            host: Arc::new(Unattended),
-        });
-        let ran = tokio::select! {
-            biased;
-            () = cancel => Err(cancelled()),
-            ran = command::run(&tools, command, seconds) => Ok(lease.judge(ran)),
-        };
+        let mut cancel = pin!(cancel);
+        let (policy, scope) = (policy.clone(), self.machine.scope(place));
+        let gate = blocking(move || Gate::under(policy, scope)).await?;
+        let lease = self.dependencies.install(&self.machine, place, &gate, Purpose::Check);
+        let lease = unless_cancelled(&mut cancel, lease).await?;
+        let route = Route { runner: String::new(), model: String::new(), thinking: None };
+        let step = Parent { spec: Arc::default(), route, place: place.clone() };
+        let setup = self.toolbox_setup(step, gate, &lease, Arc::default(), Arc::new(NullHost));
+        let tools = Toolbox::open(setup).await;
+        let run = async { Ok(lease.qualify(command::run(&tools, command, seconds).await)) };
+        let outcome = unless_cancelled(cancel, run).await;
         tools.close().await;
-        ran
+        outcome
     }
 
     async fn work_in_worktree(
@@ -143,143 +143,145 @@ impl LocalExecutor {
         changes: &mut Changes,
         host: &Arc<dyn Host>,
     ) -> Result<Value, Fault> {
-        let spec = attempt.spec.unparsed();
         let runner = self.runners.find(&attempt.route.runner)?;
-        let schema = spec.schema.as_ref().map(Schema::compile).transpose()?;
-        let instructions = self.instructions(&attempt.place, host.as_ref()).await;
-        let gate = self.gates.get(&self.machine, attempt, place)?;
-        self.machine.sandbox.satisfies(gate.policy())?;
-        let contract = attempt.spec.contract();
-        let narrowed =
-            contract.map_or_else(|| spec.clone(), |contract| examiner::narrowed(spec, contract));
-        self.equip(&narrowed, gate.policy(), host.as_ref()).await?;
-        let lease = (self.dependencies)
-            .for_step(&self.machine, spec, contract, place, &gate, host.as_ref())
-            .await?;
-        let bases = || Bases::of(place, &attempt.conventions);
-        let bounds = (contract.or(attempt.spec.parent_contract()))
-            .map(|contract| examiner::bounds(contract, &bases(), attempt, &gate));
-        let tracker = Arc::new(self.trees.as_ref().map_or_else(Tracker::default, |trees| {
-            let declared = contract.iter().flat_map(|it| examiner::declared(it, &bases()));
-            trees.track(&place.root, &attempt.step, declared.collect(), host.clone())
-        }));
-        let toolbox = |gate: Gate, spec, schema| {
-            Toolbox::new(ToolboxSetup {
-                cwd: place.cwd.clone(),
-                environment: lease.environment(&self.machine, &gate),
-                gate,
-                sandbox: self.machine.sandbox.clone(),
-                step: Arc::new(Parent { spec, route: attempt.route.clone(), place: place.clone() }),
-                supplies: self.supplies.clone(),
-                schema,
-                secrets: self.machine.secrets.clone(),
-                tracker: tracker.clone(),
-                host: host.clone(),
-            })
-        };
-        let examiner = contract.map(|contract| {
-            let [from, to] =
-                [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
-            let site = CheckContext {
-                bases: bases(),
-                reroot: Reroot { from, to },
-                gate: gate.clone(),
-                tools: toolbox(gate.clone(), Arc::default(), None),
-                tracker: tracker.clone(),
-                host: host.clone(),
-                written: Mutex::default(),
-            };
-            Box::new(Examiner { attempt, contract, site })
-        });
-        let toolbox =
-            toolbox(bounds.into_iter().fold(gate, Gate::within), narrowed, schema.clone());
-        toolbox.carry_over(attempt.state.progress.tool_calls);
-        toolbox.recall(&attempt.state.seen);
-        // A fleet delivers an attempt again with a longer history, unknown to the engine.
-        history.iter().for_each(|message| toolbox.recall(&message.seen()));
-        Message::open_calls(history).iter().for_each(|call| toolbox.clear_up_after(call));
+        // Boxed, so that a thousand running attempts do not keep room for their set-up.
+        let prepare = Box::pin(self.prepare(attempt, place, history, host));
+        let Prepared { system_prompt, schema, tools, inspector, tracker, _dependencies } =
+            unless_cancelled(host.cancelled(), prepare).await?;
+        let own_limit = attempt.spec.agent.as_ref().and_then(|agent| agent.max_turns);
         let mut conversation = Conversation {
             route: attempt.route.clone(),
             cwd: place.cwd.clone(),
-            system: system_prompt::compose(
-                spec,
-                place,
-                &attempt.place,
-                &instructions.text,
-                toolbox.guidance(),
-            ),
+            system: system_prompt,
             messages: std::mem::take(history),
             progress: attempt.state.progress.clone(),
-            max_turns: spec
-                .agent
-                .as_ref()
-                .and_then(|agent| agent.max_turns)
-                .unwrap_or(attempt.max_turns),
+            max_turns: own_limit.unwrap_or(attempt.max_turns),
         };
 
-        conversation.system.extend(examiner.as_ref().and_then(|examiner| examiner.briefing()));
-
-        let (schema, examiner, host) = (schema.as_deref(), examiner.as_deref(), host.as_ref());
-        let job = supervision::Job { attempt, schema, examiner, runner, tools: &toolbox, host };
+        let (schema, inspector, host) = (schema.as_deref(), inspector.as_deref(), host.as_ref());
+        let attempt_loop = AttemptLoop { attempt, schema, inspector, runner, tools: &tools, host };
         let result = tokio::select! {
             biased;
             () = host.cancelled() => Err(cancelled()),
-            result = job.see_through(&mut conversation) => result,
+            result = attempt_loop.run(&mut conversation) => result,
             fault = watchdog::timeout(attempt.watchdogs) => Err(fault),
         };
 
-        toolbox.close().await;
-        if let Some(examiner) = examiner {
-            examiner.site.tools.close().await;
+        tools.close().await;
+        if let Some(inspector) = inspector {
+            inspector.io.close().await;
         }
         match tracker.finish().await {
             Ok(found) => *changes = found,
             // The answer is paid for, and each call's changes are in the journal already.
             Err(fault) => drop(host.emit(AttemptEvent::Notice(fault.message)).await),
         }
-        if let Some(examiner) = examiner {
-            examiner.report_trespass(&changes.files).await;
+        if let Some(inspector) = inspector {
+            inspector.report_unowned(&changes.files).await;
         }
         *history = conversation.messages;
         result
     }
 
-    /// Starts the servers that a step needs, and says what it will have to do without.
-    async fn equip(&self, spec: &StepSpec, policy: &Policy, host: &dyn Host) -> Result<(), Fault> {
-        tokio::select! {
-            biased;
-            () = self.supplies.prepare(spec, policy) => {}
-            () = host.cancelled() => return Err(cancelled()),
+    async fn prepare<'a>(
+        &self,
+        attempt: &'a Attempt,
+        place: &Place,
+        history: &[Message],
+        host: &Arc<dyn Host>,
+    ) -> Result<Prepared<'a>, Fault> {
+        let Attempt { spec, place: project, .. } = attempt;
+        let schema = spec.schema.as_ref().map(Schema::compile).transpose()?;
+        let instructions = self.instructions.get(&self.machine, project, &**host).await;
+        let gate = self.gates.get(&self.machine, attempt, place).await?;
+        let contract = spec.contract();
+        let narrowed_spec = bounds::narrow_tools(spec.unparsed(), contract);
+        self.start_servers(&narrowed_spec, gate.policy(), &**host).await;
+        let lease = (self.dependencies)
+            .for_step(&self.machine, spec, contract, place, &gate, &**host)
+            .await?;
+
+        let bases = Bases::of(place, &attempt.conventions);
+        let (mut narrowed_gate, mut declared) = (gate.clone(), Vec::new());
+        if let Some(binding) = contract.or(spec.parent_contract()).cloned() {
+            let (is_own, bases) = (contract.is_some(), bases.clone());
+            let conventions = attempt.conventions.clone();
+            (narrowed_gate, declared) = blocking(move || {
+                let declared = is_own.then(|| bounds::declared_paths(&binding, &bases));
+                let gate = bounds::narrow_gate(narrowed_gate, &binding, &bases, &conventions);
+                (gate, declared.unwrap_or_default())
+            })
+            .await;
         }
-        for warning in self.supplies.warnings(spec, policy) {
-            host.emit(AttemptEvent::Notice(warning.text)).await;
+        let tracker = Arc::new(self.trees.as_ref().map_or_else(Tracker::default, |trees| {
+            trees.track(&place.root, &attempt.step, declared, host.clone())
+        }));
+
+        let setup = |spec, gate| {
+            let step = Parent { spec, route: attempt.route.clone(), place: place.clone() };
+            self.toolbox_setup(step, gate, &lease, tracker.clone(), host.clone())
+        };
+        let mut inspector = None;
+        if let Some(contract) = contract {
+            let io = GatedIo::open(setup(Arc::default(), gate), bases, &project.root).await;
+            inspector = Some(Box::new(Inspector { attempt, contract, io }));
         }
-        Ok(())
+        let setup = ToolboxSetup { schema: schema.clone(), ..setup(narrowed_spec, narrowed_gate) };
+        let tools = Toolbox::open(setup).await;
+        tools.resume(attempt.state.progress.tool_calls, &attempt.state.seen, history).await;
+
+        let mut system_prompt =
+            system_prompt::compose(spec, place, project, &instructions, tools.guidance());
+        system_prompt.extend(inspector.as_ref().and_then(|inspector| inspector.briefing()));
+        Ok(Prepared { system_prompt, schema, tools, inspector, tracker, _dependencies: lease })
     }
 
-    /// The project's instructions. The first step to need them reports what was wrong with them.
-    async fn instructions(&self, project: &Place, host: &dyn Host) -> Arc<Instructions> {
-        let mut notices = Vec::new();
-        let instructions = {
-            let mut loaded = self.instructions.lock().unwrap_or_else(PoisonError::into_inner);
-            let load = || {
-                let found = Instructions::load(
-                    project,
-                    self.machine.claude.as_deref(),
-                    self.machine.home.as_deref(),
-                );
-                notices.clone_from(&found.notices);
-                Arc::new(found)
-            };
-            loaded.entry(project.cwd.clone()).or_insert_with(load).clone()
-        };
-        for notice in notices {
-            host.emit(AttemptEvent::Notice(notice)).await;
+    /// Starts the MCP servers that a step needs, and reports what it will have to do without.
+    async fn start_servers(&self, spec: &StepSpec, policy: &Policy, host: &dyn Host) {
+        self.resources.prepare(spec, policy).await;
+        for warning in self.resources.warnings(spec, policy) {
+            host.emit(AttemptEvent::Notice(warning.text)).await;
         }
-        instructions
+    }
+
+    fn toolbox_setup(
+        &self,
+        step: Parent,
+        gate: Gate,
+        lease: &Lease,
+        tracker: Arc<Tracker>,
+        host: Arc<dyn Host>,
+    ) -> ToolboxSetup {
+        ToolboxSetup {
+            cwd: step.place.cwd.clone(),
+            environment: lease.environment(&self.machine, &gate),
+            gate,
+            sandbox: self.machine.sandbox.clone(),
+            step: Arc::new(step),
+            resources: self.resources.clone(),
+            schema: None,
+            secrets: self.secrets(),
+            tracker,
+            host,
+        }
+    }
+
+    fn secrets(&self) -> Secrets {
+        Secrets::new(self.machine.secrets.clone())
     }
 }
 
-pub(crate) fn cancelled() -> Fault {
+async fn unless_cancelled<T>(
+    cancel: impl Future<Output = ()>,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    tokio::select! {
+        biased;
+        () = cancel => Err(cancelled()),
+        result = work => result,
+    }
+}
+
+fn cancelled() -> Fault {
     Fault::new(FaultKind::Cancelled, "the run ended before this step did")
 }

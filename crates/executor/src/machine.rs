@@ -1,4 +1,4 @@
-//! The machine that an executor is on.
+//! What an executor is given of the machine that it runs on.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,27 +10,24 @@ use muleteer_sandbox::Sandbox;
 use muleteer_workspace::dependencies::DependencySource;
 use secrecy::SecretString;
 
-/// What an executor needs to know about the machine that it is on.
 pub struct Machine {
     /// The whole environment of every command, with no key in it.
     pub environment: Arc<[(OsString, OsString)]>,
-    /// What commands get besides, where a policy grants it.
+    /// More variables, which commands get where a policy grants them.
     pub grantable: Vec<(OsString, OsString)>,
     /// Values that no tool's output may show.
     pub secrets: Arc<[SecretString]>,
-    /// Holds commands.
     pub sandbox: Arc<Sandbox>,
     /// Where agents may write besides their project.
     pub temp: Vec<PathBuf>,
     /// Muleteer's own state, which agents may not write.
     pub protected: Vec<PathBuf>,
-    /// Its state and the runners' sign-ins, which agents may not read.
+    /// Muleteer's state and the runners' sign-ins, which agents may not read.
     pub private: Vec<PathBuf>,
     /// Where worktrees are made.
     pub worktrees: PathBuf,
     /// Where every place but the project gets its dependencies. Absent if they get none.
     pub dependencies: Option<DependencySource>,
-    /// The user's home folder.
     pub home: Option<PathBuf>,
     /// The user's Claude Code folder.
     pub claude: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The one point at which secrets leave what an attempt reports.
+//! Redacts every event of an attempt, on its way to the journal.
 //!
 //! The live conversation keeps a secret that its prompt or its model wrote. One that is resumed
 //! comes from the journal, and has the placeholder in what the model wrote.
@@ -12,7 +12,6 @@ use muleteer_core::{
 };
 use serde_json::Value;
 
-/// A host that never hears a secret.
 pub(crate) struct RedactingHost {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) secrets: Secrets,
@@ -26,9 +25,14 @@ impl Host for RedactingHost {
             AttemptEvent::Compacted(Compaction { messages, .. }) => {
                 messages.iter_mut().for_each(|message| self.scrub(message))
             }
-            AttemptEvent::ToolStarted { subject: text, .. }
-            | AttemptEvent::Denied { reason: text, .. }
-            | AttemptEvent::Notice(text) => self.secrets.scrub(text),
+            AttemptEvent::Denied { reason, grant, .. } => {
+                self.secrets.scrub(reason);
+                // A grant with a placeholder in it would allow nothing.
+                grant.take_if(|grant| self.secrets.are_in(&grant.to_string()));
+            }
+            AttemptEvent::ToolStarted { subject: text, .. } | AttemptEvent::Notice(text) => {
+                self.secrets.scrub(text)
+            }
             AttemptEvent::Inspected(found) => {
                 let Inspection { misses, warnings, files, checks, claim } = &mut **found;
                 let said = claim.iter_mut().flat_map(|claim| {
@@ -50,11 +54,13 @@ impl Host for RedactingHost {
             AttemptEvent::Trespassed(paths) => {
                 paths.iter_mut().for_each(|path| self.secrets.scrub(path))
             }
+            AttemptEvent::Todos(todos) => {
+                todos.iter_mut().for_each(|todo| self.secrets.scrub(&mut todo.content))
+            }
             AttemptEvent::Baseline(_)
             | AttemptEvent::Project(_)
             | AttemptEvent::Tree(_)
             | AttemptEvent::Spent(_)
-            | AttemptEvent::Todos(_)
             | AttemptEvent::Sandboxed { .. } => {}
         }
         self.host.emit(event).await
@@ -90,7 +96,7 @@ impl RedactingHost {
                     match block {
                         Block::Text(text) => secrets.scrub(text),
                         Block::Call(call) => secrets.scrub_json(&mut call.arguments),
-                        // Its signature would no longer fit, and a provider would refuse it.
+                        // The block's signature would no longer fit, and a provider would refuse it.
                         Block::Thinking { text, opaque } if secrets.are_in(text) => {
                             secrets.scrub(text);
                             *opaque = Value::Null;

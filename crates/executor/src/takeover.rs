@@ -1,4 +1,4 @@
-//! What an agent is told when it takes a step over from another. Code writes it, and it is bounded.
+//! The briefing for an agent that takes a step over from another. Its size is bounded.
 
 use std::collections::BTreeSet;
 

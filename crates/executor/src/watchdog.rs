@@ -1,8 +1,7 @@
-//! Notices an agent that is getting nowhere. It watches the host and the tools, so it serves every runner.
+//! Stops an agent that makes no progress. It wraps the host and the tools, so it serves every runner.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,27 +10,27 @@ use muleteer_core::{
     AttemptEvent, Fault, FaultDetail, FaultKind, Flow, Host, Part, Reply, StepSpec, ToolCall,
     ToolOutput, ToolSpec, Tools, WatchdogKind, Watchdogs,
 };
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 /// A call that takes this long is waiting for something, however often it is repeated.
-const PATIENT_CALL: Duration = Duration::from_secs(5);
+const SLOW_CALL: Duration = Duration::from_secs(5);
 /// A loop may be a cycle of up to this many pieces of text.
 const LONGEST_CYCLE: usize = 8;
-/// Shorter pieces repeat innocently, as in a ruled line.
+/// Shorter cycles repeat in normal text, as in a ruled line.
 const SHORTEST_LOOP: usize = 4;
 
-/// Stands between a runner and its host and tools.
 pub(crate) struct Watchdog<'a> {
     limits: Watchdogs,
     host: &'a dyn Host,
     tools: &'a dyn Tools,
-    state: Mutex<State>,
+    state: Mutex<WatchdogState>,
 }
 
-struct State {
-    last_sign_of_life: Instant,
+struct WatchdogState {
+    last_activity: Instant,
     tools_running: usize,
-    echoes: Echoes,
+    repetition: Repetition,
     /// How often each call has given the same result since the agent last tried something new.
     calls: HashMap<u64, u64>,
     tripped: Option<Fault>,
@@ -39,10 +38,10 @@ struct State {
 
 impl<'a> Watchdog<'a> {
     pub(crate) fn new(limits: Watchdogs, host: &'a dyn Host, tools: &'a dyn Tools) -> Self {
-        let state = State {
-            last_sign_of_life: Instant::now(),
+        let state = WatchdogState {
+            last_activity: Instant::now(),
             tools_running: 0,
-            echoes: Echoes::default(),
+            repetition: Repetition::default(),
             calls: HashMap::new(),
             tripped: None,
         };
@@ -58,7 +57,7 @@ impl<'a> Watchdog<'a> {
             ended = conversation => ended,
             fault = self.stall() => return Err(fault),
         };
-        self.state().tripped.take().map_or(Ok(ended), Err)
+        self.state.lock().tripped.take().map_or(Ok(ended), Err)
     }
 
     async fn stall(&self) -> Fault {
@@ -66,9 +65,10 @@ impl<'a> Watchdog<'a> {
             return std::future::pending().await;
         };
         loop {
-            let quiet_since = Some(&*self.state())
-                .filter(|state| state.tools_running == 0)
-                .map(|state| state.last_sign_of_life);
+            let quiet_since = {
+                let state = self.state.lock();
+                (state.tools_running == 0).then_some(state.last_activity)
+            };
             match quiet_since {
                 Some(since) if since.elapsed() >= limit => {
                     return fault(
@@ -90,7 +90,7 @@ impl<'a> Watchdog<'a> {
             .collect();
         let (signature, limit) =
             (hash((&call.name, &call.arguments, texts)), self.limits.tool_repeat_limit);
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if !state.calls.contains_key(&signature) {
             state.calls.values_mut().for_each(|count| *count = 0);
         }
@@ -106,29 +106,25 @@ impl<'a> Watchdog<'a> {
         ));
         true
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[async_trait]
 impl Host for Watchdog<'_> {
     async fn emit(&self, event: AttemptEvent) -> Flow {
         if matches!(event, AttemptEvent::Compacted(_)) {
-            // It has forgotten what it read, and may read it again.
-            self.state().calls.clear();
+            // The agent has forgotten what it read, and may read it again.
+            self.state.lock().calls.clear();
         }
         let flow = self.host.emit(event).await;
-        let mut state = self.state();
-        (state.last_sign_of_life, state.echoes) = (Instant::now(), Echoes::default());
+        let mut state = self.state.lock();
+        (state.last_activity, state.repetition) = (Instant::now(), Repetition::default());
         flow
     }
 
     fn hear(&self, piece: &str) -> Result<(), Fault> {
-        let (mut state, limit) = (self.state(), self.limits.repeat_limit);
-        state.last_sign_of_life = Instant::now();
-        if limit > 0 && !piece.is_empty() && state.echoes.hear(piece) >= limit {
+        let (mut state, limit) = (self.state.lock(), self.limits.repeat_limit);
+        state.last_activity = Instant::now();
+        if limit > 0 && !piece.is_empty() && state.repetition.hear(piece) >= limit {
             let message =
                 format!("the model repeated itself {limit} times, with {:?}", headline(piece, 60));
             return Err(state.tripped.insert(fault(WatchdogKind::Loop, &message)).clone());
@@ -153,22 +149,21 @@ impl Tools for Watchdog<'_> {
 
     async fn call(&self, call: &ToolCall) -> ToolOutput {
         let began = Instant::now();
-        self.state().tools_running += 1;
+        self.state.lock().tools_running += 1;
         let mut output = self.tools.call(call).await;
         {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             state.tools_running -= 1;
-            state.last_sign_of_life = Instant::now();
+            state.last_activity = Instant::now();
         }
         // Deliveries have a limit of their own.
-        let counts =
-            began.elapsed() < PATIENT_CALL && call.name != muleteer_contract::DELIVERY_TOOL;
+        let counts = began.elapsed() < SLOW_CALL && call.name != muleteer_contract::DELIVERY_TOOL;
         output.ends_conversation |= counts && self.is_thrashing(call, &output);
         output
     }
 }
 
-/// Returns once an attempt has had its time.
+/// Returns once an attempt has used up `step_timeout`.
 pub(crate) async fn timeout(limits: Watchdogs) -> Fault {
     let Some(limit) = seconds(limits.step_timeout) else { return std::future::pending().await };
     sleep(limit).await;
@@ -177,12 +172,12 @@ pub(crate) async fn timeout(limits: Watchdogs) -> Fault {
 
 /// The latest pieces of a reply, and for each length of cycle, how many have repeated it.
 #[derive(Default)]
-struct Echoes {
+struct Repetition {
     latest: VecDeque<(u64, usize)>,
     runs: [u64; LONGEST_CYCLE],
 }
 
-impl Echoes {
+impl Repetition {
     /// How many times in a row the most repeated cycle has now been heard.
     fn hear(&mut self, piece: &str) -> u64 {
         let heard = (hash(piece), piece.trim().len());
@@ -225,11 +220,53 @@ fn hash(value: impl Hash) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt as _;
+    use serde_json::Value;
+
     use super::*;
+    use crate::command::NullHost;
+
+    struct EndlessTool;
+
+    #[async_trait]
+    impl Tools for EndlessTool {
+        fn specs(&self) -> &[ToolSpec] {
+            &[]
+        }
+
+        async fn call(&self, _: &ToolCall) -> ToolOutput {
+            std::future::pending().await
+        }
+    }
+
+    fn silent_for_too_long() -> Watchdog<'static> {
+        let limits = Watchdogs { stall_timeout: 10, ..Watchdogs::default() };
+        let watchdog = Watchdog::new(limits, &NullHost, &EndlessTool);
+        watchdog.state.lock().last_activity -= Duration::from_secs(10);
+        assert!(watchdog.stall().now_or_never().is_some());
+        watchdog
+    }
+
+    #[tokio::test]
+    async fn an_agent_whose_tool_is_running_has_not_stalled() {
+        let watchdog = silent_for_too_long();
+        let (id, name) = ("1".to_owned(), "bash".to_owned());
+        let call = ToolCall { id, name, arguments: Value::Null, opaque: Value::Null };
+        let mut running = watchdog.call(&call);
+        assert_eq!((&mut running).now_or_never(), None);
+        assert_eq!(watchdog.stall().now_or_never(), None);
+    }
+
+    #[tokio::test]
+    async fn an_agent_whose_reply_is_streaming_has_not_stalled() {
+        let watchdog = silent_for_too_long();
+        watchdog.hear("a thought").unwrap();
+        assert_eq!(watchdog.stall().now_or_never(), None);
+    }
 
     fn repeats<'a>(pieces: impl IntoIterator<Item = &'a str>) -> u64 {
-        let mut echoes = Echoes::default();
-        pieces.into_iter().map(|piece| echoes.hear(piece)).max().unwrap()
+        let mut repetition = Repetition::default();
+        pieces.into_iter().map(|piece| repetition.hear(piece)).max().unwrap()
     }
 
     #[test]

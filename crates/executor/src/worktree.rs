@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use muleteer_contract::{Attempt, Bases, Contract};
 use muleteer_core::{AttemptEvent, Changes, Fault, FaultKind, Host, Key, Place, text};
+use muleteer_os::blocking;
 use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
 use serde_json::Value;
 
@@ -19,7 +20,7 @@ pub fn folder(worktrees: &Path, key: &Key) -> PathBuf {
 }
 
 impl StepWorktree {
-    /// Makes it among `worktrees`, or takes up what an earlier attempt left.
+    /// Creates the worktree among `worktrees`, or reopens the one that an earlier attempt left.
     pub async fn enter(
         git: &Git,
         worktrees: &Path,
@@ -27,7 +28,12 @@ impl StepWorktree {
         host: &dyn Host,
     ) -> Result<Self, Fault> {
         let project = &attempt.place;
-        if let Some(problem) = Repository::obstacle(git, &project.root) {
+        let folder = folder(worktrees, &attempt.key);
+        let (obstacle, exists) = {
+            let (git, root, folder) = (git.clone(), project.root.clone(), folder.clone());
+            blocking(move || (Repository::obstacle(&git, &root), folder.exists())).await
+        };
+        if let Some(problem) = obstacle {
             let root = project.root.display();
             let message = format!("the step asks for a worktree, but {root} {problem}");
             return Err(Fault::new(FaultKind::Workspace, message)
@@ -35,9 +41,8 @@ impl StepWorktree {
         }
         let repository = Repository::open(git, &project.root).await?;
         let name = format!("muleteer/{}/{}", text::slug(&attempt.run), attempt.step);
-        let (folder, branch) =
-            (folder(worktrees, &attempt.key), Some(BranchSpec { name: &name, adopt: false }));
-        let is_new = attempt.state.history.is_empty() && !folder.exists();
+        let branch = Some(BranchSpec { name: &name, adopt: false });
+        let is_new = attempt.state.history.is_empty() && !exists;
         let worktree = Worktree::open(&repository, project, &folder, Start::Head, branch).await?;
         let missing = if is_new { repository.changed_files().await } else { Vec::new() };
         if !missing.is_empty() {
@@ -45,17 +50,16 @@ impl StepWorktree {
             let notice = format!(
                 "its worktree starts from HEAD, without the uncommitted changes to {files}"
             );
-            tell(host, notice).await;
+            notify(host, notice).await;
         }
         Ok(Self { repository, worktree })
     }
 
-    /// Where the step works.
     pub fn place(&self) -> &Place {
         self.worktree.place()
     }
 
-    /// Publishes its commits, removes it if nothing would go with it, and says in `changes` what is left.
+    /// Publishes the worktree's commits, removes it if that loses nothing, and records in `changes` what is left.
     ///
     /// An attempt whose commits cannot be published fails, since later steps would not find them.
     pub async fn leave(
@@ -69,23 +73,29 @@ impl StepWorktree {
         let path = Some(worktree.place().root.clone());
         let branch = worktree.branch().unwrap_or_default();
         let left = changes.worktree.insert(muleteer_core::Worktree { path, branch });
-        let declared = declared_files(attempt, &worktree);
-        let written = changes.files.iter().map(|change| PathBuf::from(&change.path));
-        let outputs = worktree.add_outputs(written.chain(declared.iter().cloned()));
+        let (spec, bases) =
+            (attempt.spec.clone(), Bases::of(worktree.place(), &attempt.conventions));
+        let written = Vec::from_iter(changes.files.iter().map(|it| PathBuf::from(&it.path)));
+        let (outputs, declared, worktree) = blocking(move || {
+            let declared = declared_files(spec.contract(), &bases);
+            let outputs = worktree.add_outputs(written.into_iter().chain(declared.iter().cloned()));
+            (outputs, declared, worktree)
+        })
+        .await;
         let handover = match outputs.and(worktree.hand_back().await) {
             Ok(handover) => handover,
             Err(fault) if result.is_ok() => {
                 *result = Err(fault);
                 return;
             }
-            Err(fault) => return tell(host, fault.message).await,
+            Err(fault) => return notify(host, fault.message).await,
         };
         left.branch = handover.branch;
         for notice in handover.notices {
-            tell(host, notice).await;
+            notify(host, notice).await;
         }
 
-        // The next attempt goes on in it, and later steps and a resume look for declared files there.
+        // The next attempt continues in the worktree, and later steps and a resume look for declared files there.
         let is_needed = result.is_err() || !declared.is_empty();
         if (is_needed && !worktree.is_unused().await)
             || worktree.is_locked()
@@ -97,19 +107,17 @@ impl StepWorktree {
             Ok(()) if repository.tip(&left.branch).await.is_some() => left.path = None,
             Ok(()) => changes.worktree = None,
             // The answer is paid for, so a failure to tidy up must not lose it.
-            Err(fault) => tell(host, fault.message).await,
+            Err(fault) => notify(host, fault.message).await,
         }
     }
 }
 
-async fn tell(host: &dyn Host, notice: String) {
+async fn notify(host: &dyn Host, notice: String) {
     host.emit(AttemptEvent::Notice(notice)).await;
 }
 
-/// The files in `worktree` that the step's contract names, from its root.
-fn declared_files(attempt: &Attempt, worktree: &Worktree) -> Vec<PathBuf> {
-    let bases = Bases::of(worktree.place(), &attempt.conventions);
-    let contract = attempt.spec.contract();
+/// The files inside the root that `contract` names, relative to the root.
+fn declared_files(contract: Option<&Contract>, bases: &Bases) -> Vec<PathBuf> {
     let files =
         contract.into_iter().flat_map(Contract::declared_files).map(|path| bases.locate(path));
     files.filter_map(|file| Some(file.strip_prefix(&bases.root).ok()?.to_owned())).collect()

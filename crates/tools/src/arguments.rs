@@ -1,4 +1,4 @@
-//! A call's arguments, read with forgiveness for the slips that models make.
+//! Reads a call's arguments, and tolerates the mistakes that models commonly make.
 //!
 //! Each reader takes every name that an argument goes by, pi's first. Null counts as absent.
 
@@ -8,7 +8,7 @@ use muleteer_core::ToolCall;
 use muleteer_core::text::headline;
 use serde_json::Value;
 
-use crate::job::Result;
+use crate::tool::Result;
 
 pub(crate) const PATH: &[&str] = &["path", "file_path", "filePath"];
 
@@ -63,7 +63,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// A list of texts, or one alone. It is empty if it is absent.
+    /// A list of strings, or a single string. Absent means empty.
     pub(crate) fn texts(self, names: &[&str]) -> Result<Vec<String>> {
         let Some(given) = self.optional(names) else { return Ok(Vec::new()) };
         let value = self.structure(names)?;

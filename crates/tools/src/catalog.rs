@@ -1,18 +1,18 @@
 //! Which tools exist.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use muleteer_contract::DELIVERY_TOOL;
 use muleteer_core::ToolSpec;
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::job::Tool;
 use crate::mcp::RemoteTool;
+use crate::tool::Tool;
 use crate::{bash, edit, env, read, search, skill, spawn, todo, web, write};
 
-/// Files and the shell.
-pub(crate) static LOCAL: [&Tool; 7] = [
+pub(crate) static FILE_AND_SHELL_TOOLS: [&Tool; 7] = [
     &read::TOOL,
     &write::TOOL,
     &edit::TOOL,
@@ -22,7 +22,7 @@ pub(crate) static LOCAL: [&Tool; 7] = [
     &search::LS,
 ];
 
-pub(crate) static OTHERS: [&Tool; 7] = [
+pub(crate) static OTHER_TOOLS: [&Tool; 7] = [
     &spawn::TOOL,
     &todo::TOOL,
     &skill::TOOL,
@@ -36,7 +36,7 @@ pub(crate) static OTHERS: [&Tool; 7] = [
 const SHARED_SETS: usize = 32;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Tool> {
-    LOCAL.into_iter().chain(OTHERS)
+    FILE_AND_SHELL_TOOLS.into_iter().chain(OTHER_TOOLS)
 }
 
 /// The tool that goes by `name`, in pi or in Claude Code.
@@ -61,7 +61,7 @@ pub(crate) fn specs(
             && specs[tools.len()..][..remote.len()].iter().eq(remote.clone())
             && specs.get(tools.len() + remote.len()).map(|answer| &answer.parameters) == schema
     };
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut shared = SHARED.lock();
     if let Some(specs) = shared.iter().find(fits) {
         return Arc::clone(specs);
     }

@@ -1,4 +1,4 @@
-//! Opening and replacing files, for every tool that does.
+//! Opens and replaces files for the file tools. Every function here blocks.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Read as _};
@@ -10,53 +10,56 @@ use muleteer_gate::Action;
 use rustix::fs::OFlags;
 use sha2::{Digest as _, Sha256};
 
-use crate::job::{Context, Result, Target};
+use crate::context::{Target, ToolContext};
+use crate::tool::Result;
 
 /// The largest file that a tool holds in memory.
 pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Tells one content of a file from another, on any machine.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Version(pub(crate) String);
+/// Stands for a file that changed between the step's reading it and the write.
+const CHANGED_MEANWHILE: ErrorKind = ErrorKind::StaleNetworkFileHandle;
 
-/// A file at one moment.
-pub(crate) struct Loaded {
-    pub(crate) version: Version,
-    /// Unless it is absent, unreadable or too large.
+/// Tells one content of a file from another, on any machine. Transcripts store it as text.
+#[derive(Clone, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum FileVersion {
+    Absent,
+    Unreadable,
+    /// A hash of the bytes, or the size and time of a file that is too large to read.
+    #[strum(default)]
+    Content(String),
+}
+
+pub(crate) struct LoadedFile {
+    pub(crate) version: FileVersion,
+    /// Absent if the file is missing, unreadable or too large.
     pub(crate) bytes: Option<Vec<u8>>,
 }
 
-impl Version {
-    const ABSENT: &str = "absent";
-    const UNREADABLE: &str = "unreadable";
-
+impl FileVersion {
     pub(crate) fn at(path: &Path) -> Self {
-        Loaded::at(path).version
+        LoadedFile::at(path).version
     }
 
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self(hex::encode(&Sha256::digest(bytes)[..8]))
+        Self::Content(hex::encode(&Sha256::digest(bytes)[..8]))
     }
 
     pub(crate) fn is_absent(&self) -> bool {
-        self.0 == Self::ABSENT
-    }
-
-    pub(crate) fn is_a_file_or_absent(&self) -> bool {
-        self.0 != Self::UNREADABLE
+        *self == Self::Absent
     }
 }
 
-impl Loaded {
+impl LoadedFile {
     pub(crate) fn at(path: &Path) -> Self {
-        Self::read(path).unwrap_or_else(|_| Self::without_bytes(Version::UNREADABLE))
+        Self::read(path).unwrap_or(Self { version: FileVersion::Unreadable, bytes: None })
     }
 
     /// A file that is absent or too large is no error.
     pub(crate) fn read(path: &Path) -> io::Result<Self> {
         let file = match open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Ok(Self::without_bytes(Version::ABSENT));
+                return Ok(Self { version: FileVersion::Absent, bytes: None });
             }
             file => file?,
         };
@@ -65,13 +68,10 @@ impl Loaded {
             || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
         {
             let (size, seconds, nanos) = (found.len(), found.mtime(), found.mtime_nsec());
-            return Ok(Self::without_bytes(&format!("{size}@{seconds}.{nanos}")));
+            let version = FileVersion::Content(format!("{size}@{seconds}.{nanos}"));
+            return Ok(Self { version, bytes: None });
         }
-        Ok(Self { version: Version::of(&bytes), bytes: Some(bytes) })
-    }
-
-    fn without_bytes(version: &str) -> Self {
-        Self { version: Version(version.to_owned()), bytes: None }
+        Ok(Self { version: FileVersion::of(&bytes), bytes: Some(bytes) })
     }
 }
 
@@ -116,31 +116,31 @@ pub(crate) fn explain(target: &Target, verb: &str, error: &io::Error) -> String 
     }
 }
 
-/// Gives `target` this content, if it is still at the version `base`.
+/// Writes `content` to `target`, if the file is still at the version `base`.
 pub(crate) fn save(
     target: &Target,
-    base: &Version,
+    base: &FileVersion,
     content: &[u8],
-    context: &Context,
+    context: &ToolContext,
 ) -> Result<()> {
     let path = &target.real;
-    // Another process may have written since: only this one's steps take turns.
-    let is_unchanged = || match Version::at(path) == *base {
+    // Another process may have written since, because only the steps of this one take turns.
+    let is_unchanged = || match FileVersion::at(path) == *base {
         true => Ok(()),
-        false => Err(ErrorKind::StaleNetworkFileHandle.into()),
+        false => Err(CHANGED_MEANWHILE.into()),
     };
     let in_place = context.gate.grants_by_name(path) && path.is_file();
     check_writable(path, context)
         .and_then(|()| muleteer_os::overwrite(path, content, in_place, is_unchanged))
         .map_err(|error| match error.kind() {
-            ErrorKind::StaleNetworkFileHandle => changed_meanwhile(target),
+            CHANGED_MEANWHILE => changed_meanwhile(target),
             _ => explain(target, "write", &error),
         })?;
-    context.seen.changed(path, base, Version::of(content));
+    context.seen.wrote(path, base, FileVersion::of(content));
     Ok(())
 }
 
-fn check_writable(path: &Path, context: &Context) -> io::Result<()> {
+fn check_writable(path: &Path, context: &ToolContext) -> io::Result<()> {
     let found = match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         found => regular(found?)?,
@@ -158,7 +158,7 @@ fn check_writable(path: &Path, context: &Context) -> io::Result<()> {
 }
 
 /// A change shows under every name of a file, and one of them may be in a package manager's store.
-fn may_write_every_link(file: &Metadata, context: &Context) -> bool {
+fn may_write_every_link(file: &Metadata, context: &ToolContext) -> bool {
     let is_it = |found: Metadata| (found.dev(), found.ino()) == (file.dev(), file.ino());
     let tree = ignore::WalkBuilder::new(&context.gate.scope().root).standard_filters(false).build();
     let mut allowed = (tree.flatten())

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use muleteer_core::text;
 
-use crate::job::Result;
+use crate::tool::Result;
 
 pub(crate) const MARK: &str = "\u{feff}";
 
@@ -44,7 +44,7 @@ impl Encoding {
     }
 
     /// Refuses text that this encoding may not be able to hold.
-    pub(crate) fn admit(self, text: &str) -> Result<()> {
+    pub(crate) fn require_encodable(self, text: &str) -> Result<()> {
         if matches!(self.scheme, Scheme::Unknown) && !text.is_ascii() {
             return Err(
                 "It is not UTF-8, so only ASCII can be put in it. Use edit around the other \

@@ -1,18 +1,19 @@
 //! Internal to Muleteer: every tool that an agent can call, once, for all runners.
 //!
-//! A tool is one row of the catalog: a spec, and a function that parses arguments into a job. The
-//! [`Toolbox`] takes each job through the gate and into the journal before it runs.
+//! A tool is one row of the catalog: a spec, and a function that parses arguments into an invocation.
+//! The [`Toolbox`] takes each invocation through the gate and into the journal before it runs, and
+//! redacts its output.
 
+mod admission;
 mod arguments;
 mod bash;
-mod bound;
 mod catalog;
+mod clip;
+mod context;
 mod disk;
 mod edit;
 mod encoding;
 mod env;
-mod job;
-mod judge;
 mod lines;
 mod mcp;
 mod offer;
@@ -23,12 +24,13 @@ mod seen;
 mod skill;
 mod spawn;
 mod todo;
+mod tool;
 mod toolbox;
 mod web;
 mod write;
 
+pub use admission::judge;
 pub use catalog::canonical_name;
-pub use judge::judge;
 pub use offer::ToolWarning;
 pub use resources::ToolResources;
 pub use toolbox::{Toolbox, ToolboxSetup};

@@ -11,11 +11,11 @@ const DIFF_TIME: Duration = Duration::from_secs(5);
 /// Where a new line comes from, by the index of an old one.
 #[derive(Clone, Copy)]
 pub(crate) enum Origin {
-    /// It repeats that line.
+    /// Equal to that line.
     Kept(usize),
-    /// It takes that line's place.
+    /// Replaces that line.
     Changed(usize),
-    /// It is added beside that line.
+    /// Added beside that line.
     Added(usize),
 }
 

@@ -1,16 +1,16 @@
-//! Which tools and skills a step gets, and what it names in vain.
+//! Which tools and skills a step gets, and warnings about those that it names and will not get.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muleteer_config::{Search, Skill};
 use muleteer_contract::DELIVERY_TOOL;
-use muleteer_core::{AgentType, Policy, StepSpec, text};
+use muleteer_core::{AgentType, Policy, Secrets, StepSpec, text};
 use muleteer_gate::{Action, Gate};
 
-use crate::catalog::{self, LOCAL, OTHERS};
-use crate::job::Tool;
+use crate::catalog::{self, FILE_AND_SHELL_TOOLS, OTHER_TOOLS};
 use crate::mcp::{self, RemoteTool, Server};
+use crate::tool::Tool;
 use crate::web::{fetch, search};
 use crate::{ToolResources, bash, skill, spawn};
 
@@ -20,20 +20,20 @@ const MAX_PROMPT_WARNINGS: usize = 5;
 /// Something that a step names and will not get.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolWarning {
-    /// For the user. A cause always has the same text, so that a run can show it once.
+    /// One cause always has the same text, so that a run can show it once.
     pub text: String,
-    /// An agent's file or the settings ask for it outright.
+    /// Whether an agent's file or the settings ask for the missing thing, and not only a prompt.
     pub is_certain: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Offer<'a> {
-    pub(crate) supplies: &'a ToolResources,
+pub(crate) struct ToolOffer<'a> {
+    pub(crate) resources: &'a ToolResources,
     pub(crate) step: &'a StepSpec,
     pub(crate) policy: &'a Policy,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> ToolOffer<'a> {
     pub(crate) fn tools(self) -> Vec<&'static Tool> {
         catalog::all().filter(|tool| self.has(tool)).collect()
     }
@@ -44,7 +44,7 @@ impl<'a> Offer<'a> {
                 && (self.policy.network || !tool.uses_network)
                 && self.permits(|entry| covers(entry, &tool.spec.name), true)
         };
-        self.supplies.servers.iter().flat_map(Server::tools).filter(fits).cloned().collect()
+        self.resources.servers.iter().flat_map(Server::tools).filter(fits).cloned().collect()
     }
 
     /// Whether the step may get a tool of `server`.
@@ -57,15 +57,16 @@ impl<'a> Offer<'a> {
         let searches =
             self.search_tool().is_some_and(|tool| server.owns(tool)) && self.has(&search::TOOL);
         let is_reachable = self.policy.network || server.is_local();
-        searches || (is_reachable && self.step.agents().all(lists) && !self.bars(is_whole, true))
+        searches
+            || (is_reachable && self.step.agents().all(lists) && !self.disallows(is_whole, true))
     }
 
     /// The system prompt's part on groups, skills and missing tools.
-    pub(crate) fn guidance(self, gate: &Gate) -> String {
+    pub(crate) fn guidance(self, gate: &Gate, secrets: &Secrets) -> String {
         let may_load = |skill: &&Skill| {
             gate.decide(&Action::Load { skill: &skill.name, path: &skill.path }).is_ok()
         };
-        let ToolResources { extensions, groups, .. } = self.supplies;
+        let ToolResources { extensions, groups, .. } = self.resources;
         let loaded: Vec<&Skill> =
             self.preloads().flat_map(|name| extensions.skill(name)).filter(may_load).collect();
         let mut sections: Vec<_> =
@@ -74,7 +75,7 @@ impl<'a> Offer<'a> {
             let others =
                 extensions.skills().iter().filter(|skill| skill.listed && !loaded.contains(skill));
             let others: Vec<&Skill> = others.collect();
-            sections.extend((!others.is_empty()).then(|| skill::listing(&others)));
+            sections.extend((!others.is_empty()).then(|| skill::listing(&others, secrets)));
         }
         if self.has(&spawn::TOOL) && !groups.is_empty() {
             let names: Vec<_> = groups.keys().map(|name| name.escape_debug().to_string()).collect();
@@ -84,11 +85,12 @@ impl<'a> Offer<'a> {
             ));
         }
         let named = self.listed().chain(self.mentioned());
-        let lacking: BTreeSet<&str> = named.filter(|name| self.lack(name).is_some()).collect();
-        if !lacking.is_empty() {
+        let missing: BTreeSet<&str> =
+            named.filter(|name| self.unavailable(name).is_some()).collect();
+        if !missing.is_empty() {
             sections.push(format!(
                 "These tools are not available: {}. If you need one, say so, and never invent what it would give.",
-                Vec::from_iter(lacking).join(", ")
+                Vec::from_iter(missing).join(", ")
             ));
         }
         sections.join("\n\n")
@@ -100,13 +102,13 @@ impl<'a> Offer<'a> {
             self.step.agent.as_ref().map(|agent| &agent.name).filter(|name| !name.is_empty());
         let lister = || name.map_or("a contract".to_owned(), |name| format!("agent `{name}`"));
         let listed = self.listed().filter_map(|tool| {
-            let why = self.lack(tool)?;
+            let why = self.unavailable(tool)?;
             Some(format!(
                 "{} lists the tool `{tool}`, which nothing provides, and cannot use it{why}",
                 lister()
             ))
         });
-        let skills = self.preloads().filter_map(|name| self.supplies.extensions.skill(name).err());
+        let skills = self.preloads().filter_map(|name| self.resources.extensions.skill(name).err());
         let skills = skills.map(|fault| {
             format!(
                 "{fault}, so it is not preloaded; {}",
@@ -116,12 +118,12 @@ impl<'a> Offer<'a> {
         let mentioned = self.mentioned().filter_map(|tool| {
             Some(format!(
                 "a prompt names the tool `{tool}`, which nothing provides{}",
-                self.lack(tool)?
+                self.unavailable(tool)?
             ))
         });
-        let servers = self.supplies.servers.iter().filter(|server| self.needs(server));
-        let servers =
-            servers.filter_map(|server| Some(format!("{}; steps run without it", server.flaw()?)));
+        let servers = self.resources.servers.iter().filter(|server| self.needs(server));
+        let servers = servers
+            .filter_map(|server| Some(format!("{}; steps run without it", server.start_error()?)));
 
         let certain = listed.chain(skills).map(|text| ToolWarning { text, is_certain: true });
         certain
@@ -130,40 +132,41 @@ impl<'a> Offer<'a> {
     }
 
     fn has(self, tool: &Tool) -> bool {
-        let is_it = |entry: &str| {
+        let matches = |entry: &str| {
             entry == "*" || catalog::find(entry).is_some_and(|it| it.name == tool.name)
         };
-        let is_of_use = || match tool.name {
+        let is_usable = || match tool.name {
             // The gate holds a read-only step's shell to commands that only read.
             name if name == bash::TOOL.name => true,
             name if name == spawn::TOOL.name => self.step.parent.is_none(),
             name if name == skill::TOOL.name => {
-                self.supplies.extensions.skills().iter().any(|skill| skill.listed)
+                self.resources.extensions.skills().iter().any(|skill| skill.listed)
             }
-            _ => !(tool.mutates && self.is_read_only()) && self.obstacle(tool).is_none(),
+            _ => !(tool.mutates && self.is_read_only()) && self.web_obstacle(tool).is_none(),
         };
         // What the project denies of files and commands is left for the gate to explain.
-        self.permits(is_it, !LOCAL.iter().any(|local| local.name == tool.name)) && is_of_use()
+        self.permits(matches, !FILE_AND_SHELL_TOOLS.iter().any(|local| local.name == tool.name))
+            && is_usable()
     }
 
     /// Why a tool for the web cannot work.
-    fn obstacle(self, tool: &Tool) -> Option<String> {
+    fn web_obstacle(self, tool: &Tool) -> Option<String> {
         let searches = tool.name == search::TOOL.name;
         if (searches || tool.name == fetch::TOOL.name) && !self.policy.network {
             return Some(format!("the policy `{}` has no network", self.policy.name));
         }
-        match Some(&self.supplies.search).filter(|_| searches)? {
-            Ok(_) => self.supplies.servers.lack(self.search_tool()?),
+        match Some(&self.resources.search).filter(|_| searches)? {
+            Ok(_) => self.resources.servers.unavailable(self.search_tool()?),
             Err(why) => Some(why.clone()),
         }
     }
 
     /// If nothing provides the tool `name`, the end of a sentence that says so.
-    fn lack(self, name: &str) -> Option<String> {
+    fn unavailable(self, name: &str) -> Option<String> {
         let why = match catalog::find(name) {
-            Some(tool) => self.obstacle(tool)?,
+            Some(tool) => self.web_obstacle(tool)?,
             None if matches!(name, "*" | "mcp__*" | DELIVERY_TOOL) => return None,
-            None if name.starts_with(mcp::PREFIX) => self.supplies.servers.lack(name)?,
+            None if name.starts_with(mcp::PREFIX) => self.resources.servers.unavailable(name)?,
             None => {
                 let nearest = text::nearest(name, catalog::all().flat_map(catalog::names));
                 return Some(
@@ -176,13 +179,13 @@ impl<'a> Offer<'a> {
         Some(format!(": {why}"))
     }
 
-    /// The tools that its agent's file lists.
+    /// The tools that the agent's file lists.
     fn listed(self) -> impl Iterator<Item = &'a str> {
         let entries = self.step.agent.iter().flat_map(|agent| agent.tools.iter().flatten());
         entries.map(|entry| split(entry).0)
     }
 
-    /// The tools that its prompt names, of those whose names are no ordinary words.
+    /// The tools that the prompt names, of those whose names are not ordinary words.
     fn mentioned(self) -> impl Iterator<Item = &'a str> {
         let prompt = &self.step.prompt;
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
@@ -193,7 +196,7 @@ impl<'a> Offer<'a> {
             .map(|word| word.trim_end_matches('_'));
         let is_tool = |word: &&str| {
             word.starts_with(mcp::PREFIX)
-                || OTHERS.into_iter().flat_map(catalog::names).any(|name| name == *word)
+                || OTHER_TOOLS.into_iter().flat_map(catalog::names).any(|name| name == *word)
         };
         words.filter(is_tool).collect::<BTreeSet<_>>().into_iter().take(MAX_PROMPT_WARNINGS)
     }
@@ -201,7 +204,7 @@ impl<'a> Offer<'a> {
     fn preloads(self) -> impl Iterator<Item = &'a str> {
         let own = self.step.agent.iter().flat_map(|agent| &agent.skills);
         let mut seen = BTreeSet::new();
-        self.supplies
+        self.resources
             .skills
             .iter()
             .chain(own)
@@ -210,7 +213,7 @@ impl<'a> Offer<'a> {
     }
 
     fn search_tool(self) -> Option<&'a str> {
-        match &self.supplies.search {
+        match &self.resources.search {
             Ok(Search::Mcp { tool }) => Some(tool),
             _ => None,
         }
@@ -220,19 +223,20 @@ impl<'a> Offer<'a> {
         self.policy.read_only || self.step.agents().any(|agent| agent.read_only)
     }
 
-    /// Whether its agent, and its parent's, list a tool and nothing bars it.
-    fn permits(self, is_it: impl Fn(&str) -> bool, heed_project: bool) -> bool {
-        let lists = |entries: &Vec<String>| entries.iter().any(|entry| is_it(split(entry).0));
+    /// Whether the step's agent and its parent's both list a tool, and nothing disallows it.
+    fn permits(self, matches: impl Fn(&str) -> bool, with_project_rules: bool) -> bool {
+        let lists = |entries: &Vec<String>| entries.iter().any(|entry| matches(split(entry).0));
         self.step.agents().all(|agent| agent.tools.as_ref().is_none_or(lists))
-            && !self.bars(&is_it, heed_project)
+            && !self.disallows(&matches, with_project_rules)
     }
 
-    /// A pattern bars only what it matches, which is for the gate to see.
-    fn bars(self, is_it: impl Fn(&str) -> bool, heed_project: bool) -> bool {
+    /// An entry with a pattern, such as `Bash(rm:*)`, leaves the tool on offer. The gate enforces it.
+    fn disallows(self, matches: impl Fn(&str) -> bool, with_project_rules: bool) -> bool {
         let own = self.step.agents().flat_map(|agent| &agent.disallowed_tools);
-        let mut entries =
-            own.chain(self.policy.deny.iter().filter(|_| heed_project)).map(|entry| split(entry));
-        entries.any(|(name, restricted)| !restricted && is_it(name))
+        let mut entries = own
+            .chain(self.policy.deny.iter().filter(|_| with_project_rules))
+            .map(|entry| split(entry));
+        entries.any(|(name, restricted)| !restricted && matches(name))
     }
 }
 

@@ -14,8 +14,9 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::arguments::{Arguments, PATH};
-use crate::disk::{self, Version};
-use crate::job::{Context, Job, MAX_OUTPUT, Result, Target, Tool, blocking};
+use crate::context::{Target, ToolContext};
+use crate::disk::{self, FileVersion};
+use crate::tool::{Invocation, MAX_OUTPUT_BYTES, Result, Tool};
 
 const DEFAULT_LINES: usize = 2_000;
 const MAX_UTF16_BYTES: u64 = 16 << 20;
@@ -48,7 +49,7 @@ struct Read {
     column: usize,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     Ok(Box::new(Read {
         target: context.target(&arguments.text(PATH)?)?,
         offset: arguments.count(&["offset"])?.unwrap_or(1),
@@ -58,7 +59,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
 }
 
 #[async_trait]
-impl Job for Read {
+impl Invocation for Read {
     fn action(&self) -> Action<'_> {
         Action::Read(&self.target.named)
     }
@@ -67,31 +68,32 @@ impl Job for Read {
         &self.target.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        blocking(move |abandoned| {
-            let (path, seen) = (&self.target.real, &context.seen);
-            // Taken first, so that a change during the read counts as unseen.
-            let version = Version::at(path);
-            match self.show(&context, abandoned) {
-                Ok((output, next)) => {
-                    seen.lines(path, version, self.offset, next);
-                    Ok(output)
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        context
+            .read_files(move |context, abandoned| {
+                let (path, seen) = (&self.target.real, &context.seen);
+                // Taken first, so that a change during the read counts as unseen.
+                let version = FileVersion::at(path);
+                match self.show(context, abandoned) {
+                    Ok((output, next)) => {
+                        seen.saw_lines(path, version, self.offset, next);
+                        Ok(output)
+                    }
+                    Err(error) => {
+                        seen.saw_part(path, version);
+                        Err(disk::explain(&self.target, "read", &error))
+                    }
                 }
-                Err(error) => {
-                    seen.part(path, version);
-                    Err(disk::explain(&self.target, "read", &error))
-                }
-            }
-        })
-        .await
+            })
+            .await
     }
 }
 
 /// What a call shows, and the first line after that if the file goes on.
-type Page = (ToolOutput, Option<usize>);
+type ShownLines = (ToolOutput, Option<usize>);
 
 impl Read {
-    fn show(&self, context: &Context, abandoned: &CancellationToken) -> io::Result<Page> {
+    fn show(&self, context: &ToolContext, abandoned: &CancellationToken) -> io::Result<ShownLines> {
         let file = disk::open(&self.target.real)?;
         let size = file.metadata()?.len();
         let mut file = BufReader::new(file);
@@ -109,10 +111,11 @@ impl Read {
         } else if start.starts_with("\u{feff}".as_bytes()) {
             file.consume(3);
         }
+        // Redacted as a stream, because a page may end in the middle of a key.
         match decoded {
             Some(text) => self.lines(context.secrets.reader(text.as_bytes()), abandoned),
             // A command's output is text even with a stray NUL in it.
-            None if !binary || context.shell.logged(&self.target.real) => {
+            None if !binary || context.shell.is_log(&self.target.real) => {
                 self.lines(context.secrets.reader(file), abandoned)
             }
             None => Ok((
@@ -151,8 +154,12 @@ impl Read {
         Ok(output)
     }
 
-    /// Holds no more than it shows, however long the file or its lines.
-    fn lines(&self, mut file: impl BufRead, abandoned: &CancellationToken) -> io::Result<Page> {
+    /// Holds no more in memory than it shows, however long the file or its lines.
+    fn lines(
+        &self,
+        mut file: impl BufRead,
+        abandoned: &CancellationToken,
+    ) -> io::Result<ShownLines> {
         let mut number = 1;
         while number < self.offset && !abandoned.is_cancelled() && file.skip_until(b'\n')? > 0 {
             number += 1;
@@ -169,7 +176,7 @@ impl Read {
 
         let mut shown = String::new();
         while !file.fill_buf()?.is_empty() {
-            let room = MAX_OUTPUT.saturating_sub(shown.len());
+            let room = MAX_OUTPUT_BYTES.saturating_sub(shown.len());
             let mut line = Vec::new();
             file.by_ref().take(room as u64).read_until(b'\n', &mut line)?;
             let whole = line.ends_with(b"\n") || (room > 0 && file.fill_buf()?.is_empty());

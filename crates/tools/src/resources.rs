@@ -1,4 +1,4 @@
-//! What the tools of one run draw on.
+//! What the tools of all the steps of one run share.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,16 +8,18 @@ use std::sync::Arc;
 use futures::future::join_all;
 use muleteer_config::{Extensions, Search, Services};
 use muleteer_core::{Policy, StepSpec};
+use tokio::sync::OnceCell;
 
-use crate::job::Result;
 use crate::mcp::Servers;
-use crate::offer::{Offer, ToolWarning};
+use crate::offer::{ToolOffer, ToolWarning};
+use crate::tool::Result;
 
-/// Shared by every step. Nothing in it is read or started until a step needs it.
+/// Nothing here is read or started until a step needs it.
 pub struct ToolResources {
-    pub(crate) extensions: Extensions,
+    pub(crate) extensions: Arc<Extensions>,
+    skills_loaded: OnceCell<()>,
     pub(crate) servers: Servers,
-    /// Or why there is none.
+    /// An error says why there is no search backend.
     pub(crate) search: Result<Search>,
     /// How many routes each group has, by its name.
     pub groups: BTreeMap<String, usize>,
@@ -36,7 +38,8 @@ impl ToolResources {
         environment: &Arc<[(OsString, OsString)]>,
     ) -> Self {
         Self {
-            extensions,
+            extensions: Arc::new(extensions),
+            skills_loaded: OnceCell::new(),
             servers: Servers::new(servers, root, environment),
             search,
             groups: BTreeMap::new(),
@@ -45,20 +48,28 @@ impl ToolResources {
         }
     }
 
-    /// Starts the servers that `step` could use and that no earlier step has needed.
+    /// Reads the skills, and starts the servers that `step` could use, unless an earlier step has.
     pub async fn prepare(&self, step: &StepSpec, policy: &Policy) {
-        let offer = Offer { supplies: self, step, policy };
+        self.load_skills().await;
+        let offer = ToolOffer { resources: self, step, policy };
         let wanted =
             self.servers.iter().filter(|server| self.starts_servers && offer.needs(server));
         join_all(wanted.map(|server| server.start())).await;
     }
 
-    /// What `step` names and will not get, as far as is known. It starts nothing.
-    pub fn warnings(&self, step: &StepSpec, policy: &Policy) -> Vec<ToolWarning> {
-        Offer { supplies: self, step, policy }.warnings()
+    /// Reads the folders of skills on a blocking thread, so that looking a skill up does no I/O.
+    pub(crate) async fn load_skills(&self) {
+        let extensions = self.extensions.clone();
+        let load = || muleteer_os::blocking(move || _ = extensions.skills());
+        self.skills_loaded.get_or_init(load).await;
     }
 
-    /// Stops the servers. Dropping the supplies kills them.
+    /// What `step` names and will not get, as far as is known. It starts nothing.
+    pub fn warnings(&self, step: &StepSpec, policy: &Policy) -> Vec<ToolWarning> {
+        ToolOffer { resources: self, step, policy }.warnings()
+    }
+
+    /// Stops the servers. Dropping the resources kills them.
     pub async fn close(&self) {
         self.servers.close().await;
     }

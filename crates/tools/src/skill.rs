@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_config::Skill;
-use muleteer_core::ToolOutput;
+use muleteer_core::{Secrets, ToolOutput};
 use muleteer_gate::Action;
 use serde_json::json;
 
 use crate::arguments::Arguments;
-use crate::bound::{bounded, one_line};
-use crate::job::{Context, Job, Result, Tool, advice};
+use crate::clip::{clip_line, clip_output};
+use crate::context::ToolContext;
+use crate::tool::{Invocation, Result, Tool, with_hint};
 
 const MAX_DESCRIPTION: usize = 250;
 /// Every turn pays for the list. Past this many bytes it has names alone.
@@ -31,24 +32,24 @@ pub(crate) static TOOL: Tool = Tool {
     parse,
 };
 
-struct Load {
+struct LoadSkill {
     skill: Skill,
     args: String,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let name = arguments.text(&["name", "skill", "command"])?;
-    let found = context.supplies.extensions.skill(name.trim().trim_start_matches('/'));
-    let skill = found.map_err(|fault| advice(&fault))?;
+    let found = context.resources.extensions.skill(name.trim().trim_start_matches('/'));
+    let skill = found.map_err(|fault| with_hint(&fault))?;
     if !skill.listed {
         return Err(format!("Only the user may load `{}`. Do without it.", skill.name));
     }
     let args = arguments.optional_text(&["args"])?.unwrap_or_default().into_owned();
-    Ok(Box::new(Load { skill: skill.clone(), args }))
+    Ok(Box::new(LoadSkill { skill: skill.clone(), args }))
 }
 
 #[async_trait]
-impl Job for Load {
+impl Invocation for LoadSkill {
     fn action(&self) -> Action<'_> {
         Action::Load { skill: &self.skill.name, path: &self.skill.path }
     }
@@ -57,12 +58,12 @@ impl Job for Load {
         &self.skill.name
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        Ok(ToolOutput::text(bounded(instructions(&self.skill, &self.args), &context)))
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        Ok(ToolOutput::text(clip_output(instructions(&self.skill, &self.args), &context.secrets)))
     }
 }
 
-/// The whole of `skill`.
+/// The text that a model gets when `skill` is loaded.
 pub(crate) fn instructions(skill: &Skill, args: &str) -> String {
     let (name, folder) = (&skill.name, skill.folder().display());
     let body = skill.body.replace("$ARGUMENTS", args);
@@ -70,12 +71,12 @@ pub(crate) fn instructions(skill: &Skill, args: &str) -> String {
 }
 
 /// The names of `skills`, and what each is for.
-pub(crate) fn listing(skills: &[&Skill]) -> String {
+pub(crate) fn listing(skills: &[&Skill], secrets: &Secrets) -> String {
     let mut list = "When one of these skills fits your task, load it first:".to_owned();
     for skill in skills {
-        let _ = write!(list, "\n- {}", one_line(&skill.name, 100));
+        let _ = write!(list, "\n- {}", clip_line(&skill.name, 100, secrets));
         if list.len() < MAX_DESCRIBED && !skill.description.is_empty() {
-            let _ = write!(list, ": {}", one_line(&skill.description, MAX_DESCRIPTION));
+            let _ = write!(list, ": {}", clip_line(&skill.description, MAX_DESCRIPTION, secrets));
         }
     }
     list

@@ -9,8 +9,9 @@ use muleteer_gate::Action;
 use serde_json::{Value, json};
 
 use crate::arguments::Arguments;
-use crate::bound::{bounded, one_line};
-use crate::job::{Caller, Context, Job, Result, Tool, advice};
+use crate::clip::{clip_line, clip_output};
+use crate::context::{Caller, ToolContext};
+use crate::tool::{Invocation, Result, Tool, with_hint};
 
 pub(crate) static TOOL: Tool = Tool {
     name: ToolCall::SPAWN,
@@ -33,18 +34,19 @@ struct Spawn {
     title: String,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let words = |names| {
         let text = arguments.optional_text(names)?;
         Result::Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
     };
     let prompt = words(&["prompt"])?.ok_or("`prompt` is missing. Say what the child must do.")?;
     let agent = words(&["agentType", "subagent_type", "agent_type"])?
-        .map(|name| context.supplies.extensions.agent(&name).map_err(|fault| advice(&fault)))
+        .map(|name| context.resources.extensions.agent(&name).map_err(|fault| with_hint(&fault)))
         .transpose()?;
     let child = StepSpec {
+        // Another model sees the prompt, and the title is cut from it.
         prompt: defuse_markers(&context.secrets.redact(prompt)),
-        label: words(&["description"])?.map(|label| one_line(&context.secrets.redact(label), 60)),
+        label: words(&["description"])?.map(|label| clip_line(&label, 60, &context.secrets)),
         agent: agent.flatten(),
         group: words(&["group"])?
             .map(|group| group.trim_start_matches('#').to_owned())
@@ -55,7 +57,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
 }
 
 #[async_trait]
-impl Job for Spawn {
+impl Invocation for Spawn {
     fn action(&self) -> Action<'_> {
         let name = self.child.agent.as_ref().map_or("general-purpose", |agent| &agent.name);
         Action::Spawn(name)
@@ -65,16 +67,20 @@ impl Job for Spawn {
         &self.title
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         let group = self.child.group.clone();
         let Caller { host, step } = context.caller.as_ref().ok_or("No step is running.")?;
         let child =
             StepSpec { policy: step.spec.policy.clone(), parent: Some(step.clone()), ..self.child };
         match (host.spawn(child).await, group) {
-            (Ok(Value::String(answer)), _) => Ok(ToolOutput::text(bounded(answer, &context))),
-            (Ok(answer), _) => Ok(ToolOutput::text(bounded(answer.to_string(), &context))),
+            (Ok(Value::String(answer)), _) => {
+                Ok(ToolOutput::text(clip_output(answer, &context.secrets)))
+            }
+            (Ok(answer), _) => {
+                Ok(ToolOutput::text(clip_output(answer.to_string(), &context.secrets)))
+            }
             (Err(fault), Some(group)) if fault.kind == FaultKind::Settings => {
-                Err(unusable(&group, context.supplies.groups.get(&group) == Some(&0), &fault))
+                Err(unusable(&group, context.resources.groups.get(&group) == Some(&0), &fault))
             }
             (Err(fault), _) => Err(format!(
                 "The child gave no answer: {fault}. Check what it changed, and do the rest yourself."

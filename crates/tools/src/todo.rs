@@ -8,8 +8,9 @@ use muleteer_gate::Action;
 use serde_json::{Value, json};
 
 use crate::arguments::Arguments;
-use crate::bound::one_line;
-use crate::job::{Context, Job, Result, Tool};
+use crate::clip::clip_line;
+use crate::context::ToolContext;
+use crate::tool::{Invocation, Result, Tool};
 
 const MAX_ITEMS: usize = 100;
 const MAX_CHARACTERS: usize = 200;
@@ -30,33 +31,33 @@ pub(crate) static TOOL: Tool = Tool {
     parse,
 };
 
-struct Replace {
+struct ReplaceTodos {
     todos: Vec<Todo>,
     summary: String,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let items = arguments.structure(&["todos"])?;
     let items = items.as_array().filter(|items| items.len() <= MAX_ITEMS).ok_or_else(|| {
         format!("`todos` must be a list of at most {MAX_ITEMS} items. Send the whole list again.")
     })?;
     let todo = |object: &Value| {
         let item = Arguments { object, ..arguments };
-        let content = context.secrets.redact(item.text(&["content"])?.into_owned());
+        let content = clip_line(&item.text(&["content"])?, MAX_CHARACTERS, &context.secrets);
         let status = match item.optional_text(&["status"])?.as_deref() {
             None | Some("pending") => TodoStatus::Pending,
             Some("in_progress" | "in-progress") => TodoStatus::InProgress,
             Some("completed" | "done") => TodoStatus::Completed,
             Some(_) => return Err("`status` must be pending, in_progress or completed.".to_owned()),
         };
-        Ok(Todo { content: one_line(&content, MAX_CHARACTERS), status })
+        Ok(Todo { content, status })
     };
     let todos: Vec<Todo> = items.iter().map(todo).collect::<Result<_>>()?;
-    Ok(Box::new(Replace { summary: Todo::summary(&todos), todos }))
+    Ok(Box::new(ReplaceTodos { summary: Todo::summary(&todos), todos }))
 }
 
 #[async_trait]
-impl Job for Replace {
+impl Invocation for ReplaceTodos {
     fn action(&self) -> Action<'_> {
         Action::Note
     }
@@ -65,7 +66,7 @@ impl Job for Replace {
         &self.summary
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         context.emit(AttemptEvent::Todos(self.todos)).await;
         Ok(ToolOutput::text(format!("Noted: {}", self.summary)))
     }

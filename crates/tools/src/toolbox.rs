@@ -2,52 +2,53 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::text::headline;
 use muleteer_core::{
-    AttemptEvent, Fault, FaultKind, FileVersions, Host, Parent, Part, Secrets, ToolCall,
+    AttemptEvent, Fault, FaultKind, FileVersions, Host, Message, Parent, Part, Secrets, ToolCall,
     ToolOutput, ToolSpec, Tools,
 };
 use muleteer_gate::{Action, Denial, Effect, Gate};
+use muleteer_os::blocking;
 use muleteer_sandbox::{Level, Placeholders, Sandbox};
 use muleteer_workspace::snapshots::{Call, Tracker};
-use secrecy::SecretString;
+use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::runtime::Handle;
 
+use crate::admission::{Callee, Rejection};
 use crate::arguments::Arguments;
 use crate::bash::Shell;
-use crate::disk::Version;
-use crate::job::{Caller, Context, Job, Result, Tool};
-use crate::mcp::{self, RemoteTool};
-use crate::offer::Offer;
-use crate::seen::Seen;
+use crate::context::{Caller, ToolContext};
+use crate::disk::FileVersion;
+use crate::mcp::RemoteTool;
+use crate::offer::ToolOffer;
+use crate::seen::SeenFiles;
+use crate::tool::{Invocation, Result, Tool};
 use crate::{ToolResources, catalog};
 
 /// What one attempt's tools need.
 pub struct ToolboxSetup {
-    /// Where relative paths start and commands run. It is canonical.
+    /// Where relative paths start and commands run. It must be canonical.
     pub cwd: PathBuf,
-    /// Decides each call.
+    /// The toolbox narrows this by the files of the step's agent and of its parent's.
     pub gate: Gate,
-    /// Holds its commands.
     pub sandbox: Arc<Sandbox>,
-    /// The step. Its agent's file may narrow the tools.
     pub step: Arc<Parent>,
-    /// What the run's steps share, [prepared](ToolResources::prepare) for this one.
-    pub supplies: Arc<ToolResources>,
-    /// With one, the step is offered [`DELIVERY_TOOL`].
+    /// These must have been [prepared](ToolResources::prepare) for the step.
+    pub resources: Arc<ToolResources>,
+    /// With a schema, the step is offered [`DELIVERY_TOOL`].
     pub schema: Option<Arc<Schema>>,
     /// The shell's whole environment, with no key in it.
     pub environment: Arc<[(OsString, OsString)]>,
-    /// Redacted from every output and event.
-    pub secrets: Arc<[SecretString]>,
-    /// Is told of each call that may change files.
+    /// Redacted from all that the model sees.
+    pub secrets: Secrets,
     pub tracker: Arc<Tracker>,
-    /// Records each call before it runs.
+    /// Records each call before it runs. Redacting events is the host's job.
     pub host: Arc<dyn Host>,
 }
 
@@ -57,79 +58,54 @@ pub struct Toolbox {
     remote: Vec<Arc<RemoteTool>>,
     guidance: String,
     schema: Option<Arc<Schema>>,
-    context: Arc<Context>,
-    sandbox: Arc<Sandbox>,
-    /// Whether the level of the sandbox has been reported.
-    ran_a_command: AtomicBool,
+    context: Arc<ToolContext>,
     calls: AtomicUsize,
-    halt: OnceLock<Fault>,
-    /// With the call that makes their files the step's own.
-    placeholders: Mutex<(Placeholders, Call)>,
-    /// The last command, while it or an earlier one has a process left.
+    stop_fault: OnceLock<Fault>,
+    /// A queue, so that the children of one turn start in the order of their calls.
+    admission: tokio::sync::Mutex<()>,
+    /// Present from the first command on. The tracked call makes the files the step's own.
+    placeholders: Mutex<Option<(Placeholders, Call)>>,
+    /// The last command, kept open while it or an earlier one has a process left.
     background: Mutex<Option<Call>>,
 }
 
-/// What a call's name leads to.
-enum Callee<'a> {
-    Own(&'static Tool),
-    Remote(&'a Arc<RemoteTool>),
-}
-
-impl Callee<'_> {
-    fn name(&self) -> &str {
-        match self {
-            Self::Own(tool) => tool.name,
-            Self::Remote(tool) => &tool.spec.name,
-        }
-    }
-
-    fn parse(&self, arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
-        match self {
-            Self::Own(tool) => (tool.parse)(arguments, context),
-            Self::Remote(tool) => Ok(Box::new(mcp::Call::new(tool, arguments.object))),
-        }
-    }
-}
-
 impl Toolbox {
-    /// Starts nothing.
-    pub fn new(setup: ToolboxSetup) -> Self {
-        let ToolboxSetup {
-            cwd,
-            gate,
-            sandbox,
-            step,
-            supplies,
-            schema,
-            environment,
-            secrets,
-            tracker,
-            host,
-        } = setup;
-        let gate = step.spec.agents().fold(gate, Gate::for_agent);
-        let offer = Offer { supplies: &supplies, step: &step.spec, policy: gate.policy() };
-        let (remote, guidance) = (offer.remote_tools(), offer.guidance(&gate));
-        let specs = catalog::specs(&offer.tools(), &remote, schema.as_deref().map(Schema::json));
-        let secrets = Secrets::new(secrets);
-        let guidance = secrets.redact(guidance);
-        let caller = Some(Caller { host, step });
-        let shell = Shell::new(environment, sandbox.clone());
-        let seen = Seen::new(cwd.clone());
-        let context =
-            Arc::new(Context { cwd, gate, secrets, seen, shell, tracker, supplies, caller });
-        let (ran_a_command, calls, halt, placeholders, background) = Default::default();
+    /// Decides which tools the step is offered. It starts no process.
+    pub async fn open(setup: ToolboxSetup) -> Self {
+        setup.resources.load_skills().await;
+        // Only an agent's file and preloaded skills name paths to resolve. Other steps save the hop.
+        if setup.step.spec.agents().next().is_none() && setup.resources.skills.is_empty() {
+            return Self::new(setup);
+        }
+        blocking(move || Self::new(setup)).await
+    }
+
+    fn new(setup: ToolboxSetup) -> Self {
+        let ToolboxSetup { cwd, step, resources, schema, secrets, .. } = setup;
+        let gate = step.spec.agents().fold(setup.gate, Gate::for_agent);
+        let offer = ToolOffer { resources: &resources, step: &step.spec, policy: gate.policy() };
+        let remote = offer.remote_tools();
         Self {
-            specs,
+            specs: catalog::specs(&offer.tools(), &remote, schema.as_deref().map(Schema::json)),
+            guidance: secrets.redact(offer.guidance(&gate, &secrets)),
             remote,
-            guidance,
             schema,
-            context,
-            sandbox,
-            ran_a_command,
-            calls,
-            halt,
-            placeholders,
-            background,
+            context: Arc::new(ToolContext {
+                seen: SeenFiles::new(cwd.clone()),
+                shell: Shell::new(setup.environment, setup.sandbox),
+                tracker: setup.tracker,
+                caller: Some(Caller { host: setup.host, step }),
+                writing: Arc::default(),
+                cwd,
+                gate,
+                secrets,
+                resources,
+            }),
+            calls: AtomicUsize::new(0),
+            stop_fault: OnceLock::new(),
+            admission: tokio::sync::Mutex::default(),
+            placeholders: Mutex::default(),
+            background: Mutex::default(),
         }
     }
 
@@ -138,178 +114,207 @@ impl Toolbox {
         &self.guidance
     }
 
-    /// Counts the `calls` of earlier attempts against the step's limit.
-    pub fn carry_over(&self, calls: usize) {
+    /// Continues from the step's earlier attempts, which made so many `calls` and left `history`.
+    ///
+    /// `write` is held to the versions of files that they saw, and the draft of a write that a kill
+    /// cut off is removed.
+    pub async fn resume(&self, calls: usize, seen: &FileVersions, history: &[Message]) {
         self.calls.fetch_add(calls, Ordering::Relaxed);
-    }
-
-    /// Holds `write` to the versions of files that earlier attempts saw.
-    pub fn recall(&self, seen: &FileVersions) {
         self.context.seen.recall(seen);
-    }
-
-    /// Removes what `call` may have left half made, if a kill cut it off.
-    pub fn clear_up_after(&self, call: &ToolCall) {
-        let parse = |callee: Callee<'_>| callee.parse(Arguments::of(call)?, &self.context);
-        if let Ok(job) = self.resolve(&call.name).and_then(parse)
-            && let Action::Write { path, .. } | Action::SetKeys { path, .. } = job.action()
-            && self.context.gate.decide(&job.action()).is_ok()
-            && let Ok(real) = muleteer_os::resolve(path)
-        {
-            muleteer_os::discard_draft(&real);
+        // A fleet delivers an attempt again with a longer history than the engine knows.
+        for message in history {
+            self.context.seen.recall(&message.seen());
+        }
+        for call in Message::open_calls(history) {
+            if let Ok(callee) = self.resolve(&call.name) {
+                self.context.blocking(move |context| discard_draft(&callee, &call, context)).await;
+            }
         }
     }
 
     /// Why the step must stop, once it must. No tool runs after that.
-    pub fn halt(&self) -> Option<&Fault> {
-        self.halt.get()
+    pub fn stop_fault(&self) -> Option<&Fault> {
+        self.stop_fault.get()
     }
 
-    /// Ends every process that the step started, and removes the files that hold their output.
+    /// Waits for a write in progress, ends the step's processes, and removes their logs and placeholders.
     pub async fn close(&self) {
+        drop(self.context.writing.lock().await);
         self.context.shell.close().await;
-        self.hold(Default::default());
-    }
-
-    fn hold(&self, placeholders: (Placeholders, Call)) {
-        *self.placeholders.lock().unwrap_or_else(PoisonError::into_inner) = placeholders;
+        let placeholders = self.placeholders.lock().take();
+        if placeholders.is_some() {
+            blocking(move || drop(placeholders)).await;
+        }
     }
 
     async fn dispatch(&self, call: &ToolCall) -> Result<ToolOutput> {
-        if let Some(fault) = self.halt() {
+        if let Some(fault) = self.stop_fault() {
             return Err(format!("Not run: {fault}."));
         }
         if let Some(schema) = self.schema.as_ref().filter(|_| call.name == DELIVERY_TOOL) {
-            return answer(schema, Arguments::of(call)?.object);
+            return deliver(schema, Arguments::of(call)?.object);
         }
-        let (callee, Context { gate, secrets, .. }) = (self.resolve(&call.name)?, &*self.context);
+        let callee = self.resolve(&call.name)?;
         let tool = callee.name();
-        let most = gate.policy().max_tool_calls;
-        if self.calls.fetch_add(1, Ordering::Relaxed) >= most {
-            let reason = format!("the step has reached its limit of {most} tool calls");
-            let fault = Fault::new(FaultKind::Watchdog, &reason)
-                .hint("raise `max_tool_calls` in the settings");
-            let _ = self.halt.set(fault);
-            return Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await);
+        self.count_call(tool).await?;
+        let (invocation, effect) = self.admit(&callee, call).await?;
+
+        let mutates = effect == Effect::Mutates;
+        let is_command = matches!(invocation.action(), Action::Run(_));
+        // The report of a write is Muleteer's own text.
+        let needs_screening = !matches!(invocation.action(), Action::Write { .. });
+        if is_command && self.placeholders.lock().is_none() {
+            self.before_first_command().await?;
         }
-        let job = callee.parse(Arguments::of(call)?, &self.context)?;
-        let mutates = match self.context.decide(job.action()).await {
-            Ok(effect) => effect == Effect::Mutates,
-            Err(denial) => return Err(self.deny(tool, denial).await),
-        };
-        let (is_command, shows_text) = match job.action() {
-            Action::Run(_) => (true, true),
-            action => (false, !matches!(action, Action::Write { .. })),
-        };
-        if is_command && !self.ran_a_command.swap(true, Ordering::Relaxed) {
-            let claim = self.tracked(self.context.tracker.claim(&gate.missing_files()).await)?;
-            self.hold((gate.reserve(), claim));
-            self.report_sandbox().await;
-        }
-        let subject = headline(&secrets.redact(job.subject().to_owned()), 120);
+        let subject = headline(&self.context.secrets.redact(invocation.subject().to_owned()), 120);
         let started =
             AttemptEvent::ToolStarted { tool: tool.to_owned(), subject: subject.clone(), mutates };
         self.context.emit(started).await;
+
         let mut output = if mutates {
-            self.run_tracked(job).await?
+            self.run_tracked(invocation).await?
         } else {
-            job.run(self.context.clone()).await?
+            invocation.run(self.context.clone()).await?
         };
-        for part in output.content.iter_mut().filter(|_| shows_text) {
+        for part in output.content.iter_mut().filter(|_| needs_screening) {
             if let Part::Text(text) = part {
-                if is_command {
-                    gate.skip_hidden(text);
-                }
-                self.screen(text, tool, &subject).await;
+                *text = self.screen(std::mem::take(text), is_command, tool, &subject).await;
             }
         }
         Ok(output)
     }
 
-    /// Runs a job that may change files, between two looks at them.
-    async fn run_tracked(&self, job: Box<dyn Job>) -> Result<ToolOutput> {
-        let Context { tracker, shell, seen, .. } = &*self.context;
-        let written = match job.action() {
-            Action::Write { path, .. } | Action::SetKeys { path, .. } => {
-                muleteer_os::resolve(path).ok()
-            }
-            _ => None,
-        };
-        let call = self.tracked(match &written {
-            Some(path) => tracker.begin_writing(std::slice::from_ref(path)).await,
-            None => tracker.begin_command(job.subject()).await,
-        })?;
-        let own_files = if written.is_none() { seen.own_files() } else { Vec::new() };
-        let output = job.run(self.context.clone()).await;
-        // What its own command does to a file that it made is nobody else's work to keep.
-        own_files.iter().for_each(|path| seen.whole(path, Version::at(path)));
-        let ended = if written.is_some() {
-            tracker.end(call).await
-        } else {
-            *self.background.lock().unwrap_or_else(PoisonError::into_inner) =
-                Some(call).filter(|_| shell.is_busy());
-            tracker.catch_up().await
-        };
-        self.tracked(ended).and(output)
+    async fn count_call(&self, tool: &str) -> Result<()> {
+        let limit = self.context.gate.policy().max_tool_calls;
+        if self.calls.fetch_add(1, Ordering::Relaxed) < limit {
+            return Ok(());
+        }
+        let reason = format!("the step has reached its limit of {limit} tool calls");
+        let fault =
+            Fault::new(FaultKind::Watchdog, &reason).hint("raise `max_tool_calls` in the settings");
+        let _ = self.stop_fault.set(fault);
+        Err(self.deny(tool, Denial::new("max_tool_calls", reason, "stop here")).await)
+    }
+
+    async fn admit(
+        &self,
+        callee: &Callee,
+        call: &ToolCall,
+    ) -> Result<(Box<dyn Invocation>, Effect)> {
+        let _in_order = self.admission.lock().await;
+        let (owned_callee, call, runtime) = (callee.clone(), call.clone(), Handle::current());
+        let admitted = self.context.blocking(move |context| {
+            let tracker = &context.tracker;
+            owned_callee.admit(&call, context, &|path| runtime.block_on(tracker.is_own_work(path)))
+        });
+        match admitted.await {
+            Ok(admitted) => Ok(admitted),
+            Err(Rejection::Invalid(text)) => Err(text),
+            Err(Rejection::Denied(denial)) => Err(self.deny(callee.name(), denial).await),
+        }
+    }
+
+    /// Creates the owned paths that the sandbox must grant, and reports the level of the sandbox.
+    async fn before_first_command(&self) -> Result<()> {
+        let context = &self.context;
+        let missing = context.blocking(|context| context.gate.missing_files()).await;
+        let claim = self.or_stop(context.tracker.claim(&missing).await)?;
+        let (placeholders, level, shortfall) = context
+            .blocking(|ToolContext { gate, shell, .. }| {
+                let sandbox = gate.policy().sandboxed.then(|| shell.sandbox());
+                let level = sandbox.map_or(Level::None, Sandbox::level);
+                (gate.reserve(), level, sandbox.and_then(Sandbox::shortfall))
+            })
+            .await;
+        *self.placeholders.lock() = Some((placeholders, claim));
+        context.emit(AttemptEvent::Sandboxed { level: format!("{level:?}").to_lowercase() }).await;
+        if let Some(shortfall) = shortfall {
+            context.emit(AttemptEvent::Notice(shortfall)).await;
+        }
+        Ok(())
+    }
+
+    /// Runs a call that may change files, and has the tracker record what it changed.
+    async fn run_tracked(&self, invocation: Box<dyn Invocation>) -> Result<ToolOutput> {
+        let context = &self.context;
+        let tracker = &context.tracker;
+        if let Some(path) = invocation.written_file() {
+            let call = self.or_stop(tracker.begin_writing(&[path.to_owned()]).await)?;
+            let output = invocation.run(context.clone()).await;
+            return self.or_stop(tracker.end(call).await).and(output);
+        }
+        let call = self.or_stop(tracker.begin_command(invocation.subject()).await)?;
+        let own_files = context.blocking(|context| context.seen.own_files()).await;
+        let output = invocation.run(context.clone()).await;
+        // The step may write over what its own command did to a file that it created.
+        if !own_files.is_empty() {
+            let see_again = move |ToolContext { seen, .. }: &ToolContext| {
+                own_files.iter().for_each(|path| seen.saw_all(path, FileVersion::at(path)));
+            };
+            context.blocking(see_again).await;
+        }
+        *self.background.lock() = Some(call).filter(|_| context.shell.is_busy());
+        self.or_stop(tracker.catch_up().await).and(output)
     }
 
     /// Stops the step if a snapshot has failed, since what it did next could not be undone.
-    fn tracked<T>(&self, result: std::result::Result<T, Fault>) -> Result<T> {
-        result.map_err(|fault| format!("Stopped: {}.", self.halt.get_or_init(|| fault)))
+    fn or_stop<T>(&self, snapshot: std::result::Result<T, Fault>) -> Result<T> {
+        snapshot.map_err(|fault| format!("Stopped: {}.", self.stop_fault.get_or_init(|| fault)))
     }
 
-    /// Records `denial`, and gives what the model is told.
+    /// Records `denial`, and returns what the model is told.
     async fn deny(&self, tool: &str, denial: Denial) -> String {
         if denial.critical {
-            self.stop(format!("the gate stopped the step at {tool}: {}", denial.reason));
+            self.stop_for_violation(format!(
+                "the gate stopped the step at {tool}: {}",
+                denial.reason
+            ));
         }
         let told = self.context.refuse(tool, denial).await;
         if self.offers(tool) { told } else { format!("{told} {}", self.choices()) }
     }
 
-    /// Labels `text` if it holds prompt injection.
-    async fn screen(&self, text: &mut String, tool: &str, subject: &str) {
-        let Err(Denial { reason, advice, critical, .. }) = self.context.gate.scan_output(text)
-        else {
-            return;
+    /// Drops a command's lines from hidden files, and labels `text` if it holds prompt injection.
+    async fn screen(
+        &self,
+        mut text: String,
+        is_command: bool,
+        tool: &str,
+        subject: &str,
+    ) -> String {
+        let screened = self.context.blocking(move |ToolContext { gate, .. }| {
+            if is_command {
+                gate.skip_hidden(&mut text);
+            }
+            (gate.scan_output(&text), text)
+        });
+        let (Denial { reason, advice, critical, .. }, text) = match screened.await {
+            (Ok(()), text) => return text,
+            (Err(denial), text) => (denial, text),
         };
-        text.insert_str(
-            0,
-            &format!("[Warning: possible prompt injection below: {reason}; {advice}.]\n"),
-        );
         let notice =
             format!("possible prompt injection in the output of {tool} `{subject}`: {reason}");
         if critical {
-            self.stop(notice.clone());
+            self.stop_for_violation(notice.clone());
         }
         self.context.emit(AttemptEvent::Notice(notice)).await;
+        format!("[Warning: possible prompt injection below: {reason}; {advice}.]\n{text}")
     }
 
-    fn stop(&self, message: String) {
+    fn stop_for_violation(&self, message: String) {
         let hint =
             "see what led to it with `muleteer logs`; `muleteer gate check` explains a verdict";
-        let _ = self.halt.set(Fault::new(FaultKind::Violation, message).hint(hint));
+        let _ = self.stop_fault.set(Fault::new(FaultKind::Violation, message).hint(hint));
     }
 
-    async fn report_sandbox(&self) {
-        let sandbox = self.context.gate.policy().sandboxed.then_some(&self.sandbox);
-        let level = sandbox.map_or(Level::None, |sandbox| sandbox.level());
-        self.context
-            .emit(AttemptEvent::Sandboxed { level: format!("{level:?}").to_lowercase() })
-            .await;
-        if let Some(shortfall) = sandbox.and_then(|sandbox| sandbox.shortfall()) {
-            self.context.emit(AttemptEvent::Notice(shortfall)).await;
-        }
-    }
-
-    fn resolve(&self, name: &str) -> Result<Callee<'_>> {
+    fn resolve(&self, name: &str) -> Result<Callee> {
         if let Some(tool) = self.remote.iter().find(|tool| tool.spec.name == name) {
-            return Ok(Callee::Remote(tool));
+            return Ok(Callee::Remote(tool.clone()));
         }
         // What a read-only step tries to change goes on to the gate, so that the user hears of it.
         let for_the_gate = |tool: &Tool| tool.mutates && self.context.gate.is_read_only();
         let tool = catalog::find(name).filter(|tool| self.offers(tool.name) || for_the_gate(tool));
-        (tool.map(Callee::Own))
+        (tool.map(Callee::Builtin))
             .ok_or_else(|| format!("This step has no tool named `{name}`. {}", self.choices()))
     }
 
@@ -341,18 +346,28 @@ impl Tools for Toolbox {
             }
         }
         output.seen = self.context.seen.take_unreported();
-        output.ends_conversation |= self.halt().is_some();
+        output.ends_conversation |= self.stop_fault().is_some();
         output
     }
 }
 
-fn answer(schema: &Schema, value: &Value) -> Result<ToolOutput> {
-    match schema.check(value) {
+fn deliver(schema: &Schema, answer: &Value) -> Result<ToolOutput> {
+    match schema.check(answer) {
         Ok(()) => {
             Ok(ToolOutput { ends_conversation: true, ..ToolOutput::text("Answer accepted.") })
         }
         Err(violations) => Err(format!(
             "The answer does not match the schema:\n{violations}\nCorrect it and call {DELIVERY_TOOL} again."
         )),
+    }
+}
+
+/// Removes the draft that `call` left, if it was a write that the gate allows.
+fn discard_draft(callee: &Callee, call: &ToolCall, context: &ToolContext) {
+    if let Ok(invocation) = callee.parse(call, context)
+        && let Some(path) = invocation.written_file()
+        && context.gate.decide(&invocation.action()).is_ok()
+    {
+        muleteer_os::discard_draft(path);
     }
 }

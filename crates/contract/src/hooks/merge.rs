@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::HookAction;
 use crate::json::{dig, unquoted};
-use crate::{ContractIo, schema};
+use crate::{StepFiles, schema};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -17,7 +18,7 @@ pub(crate) enum Merge {
     Reconcile(Reconcile),
     /// Sets one top-level key to the content of another file.
     Fold { from: String, to: String, into: String },
-    /// Runs a program. Its arguments are never read as shell.
+    /// Runs a program. The shell does not interpret the arguments.
     Run {
         cmd: String,
         #[serde(default)]
@@ -42,7 +43,7 @@ pub(crate) struct Reconcile {
 const KINDS: [&str; 4] = ["concat", "reconcile", "fold", "run"];
 
 impl Merge {
-    /// From `{ops: [...]}`. An operation is `{KIND: {fields}}`, or its fields beside `op: KIND`.
+    /// Reads `{ops: [...]}`. An operation is `{KIND: {fields}}`, or its fields beside `op: KIND`.
     pub(crate) fn read_all(payload: Value) -> Result<Vec<Self>, String> {
         let operations =
             payload.get("ops").unwrap_or(&payload).as_array().ok_or("it has no list `ops`")?;
@@ -79,26 +80,25 @@ impl Merge {
         }
     }
 
-    pub(super) async fn apply(&self, site: &dyn ContractIo) -> Result<(), String> {
-        let bench = site.bases().workbench();
+    pub(super) fn plan(&self, files: &StepFiles) -> Result<HookAction, String> {
+        let project = files.bases.project_dir();
         match self {
             Self::Concat { glob, to, heading } => {
-                concat(site, glob, &bench.join(to), heading.as_deref().unwrap_or("## {name}")).await
+                concat(files, glob, &project.join(to), heading.as_deref().unwrap_or("## {name}"))
             }
-            Self::Reconcile(reconcile) => reconcile.apply(site).await,
+            Self::Reconcile(reconcile) => reconcile.plan(files),
             Self::Fold { from, to, into } => {
-                let (fragment, mut whole) =
-                    (site.read_json(&bench.join(from))?, site.read_json(&bench.join(to))?);
-                whole
-                    .as_object_mut()
-                    .ok_or(format!("{to} does not hold an object"))?
-                    .insert(into.clone(), fragment);
-                site.write_json(&bench.join(to), &whole).await
+                let fragment = files.read_json(&project.join(from))?;
+                let mut whole = files.read_json(&project.join(to))?;
+                let fields =
+                    whole.as_object_mut().ok_or(format!("{to} does not hold an object"))?;
+                fields.insert(into.clone(), fragment);
+                Ok(HookAction::write_json(project.join(to), &whole))
             }
             Self::Run { cmd, args, cwd } => {
-                let root = &site.bases().root;
+                let root = &files.bases.root;
                 let expand = |text: &str| {
-                    text.replace("{project}", &bench.to_string_lossy())
+                    text.replace("{project}", &project.to_string_lossy())
                         .replace("{root}", &root.to_string_lossy())
                 };
                 let program = if cmd.contains('/') {
@@ -111,25 +111,24 @@ impl Merge {
                     .map(|argument| argument.as_str().map_or_else(|| argument.to_string(), expand));
                 let words: Vec<String> = [program].into_iter().chain(arguments).collect();
                 let folder = root.join(expand(cwd.as_deref().unwrap_or_default()));
-                let enter = line(["cd", &folder.to_string_lossy()])?;
-                let command = format!("{enter} && {}", line(words.iter().map(String::as_str))?);
-                site.run(&command).await.map_err(|failure| failure.why)
+                let enter = shell_quoted(["cd", &folder.to_string_lossy()])?;
+                let command = shell_quoted(words.iter().map(String::as_str))?;
+                Ok(HookAction::Run(format!("{enter} && {command}")))
             }
         }
     }
 }
 
-/// A command of which the shell reads each word as it stands.
-fn line<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String, String> {
+fn shell_quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String, String> {
     shlex::try_join(words).map_err(|error| error.to_string())
 }
 
-async fn concat(
-    site: &dyn ContractIo,
+fn concat(
+    files: &StepFiles,
     glob: &str,
     target: &Path,
     heading: &str,
-) -> Result<(), String> {
+) -> Result<HookAction, String> {
     let (folder, pattern) = glob
         .rsplit_once('/')
         .map_or((Path::new(""), glob), |(folder, name)| (folder.as_ref(), name));
@@ -137,32 +136,34 @@ async fn concat(
     let pattern =
         globset::Glob::new(&pattern).map_err(|error| error.to_string())?.compile_matcher();
     let listing =
-        std::fs::read_dir(site.bases().workbench().join(folder)).into_iter().flatten().flatten();
-    let mut files: Vec<_> = listing
+        std::fs::read_dir(files.bases.project_dir().join(folder)).into_iter().flatten().flatten();
+    let mut matches: Vec<_> = listing
         .filter(|file| {
             pattern.is_match(file.file_name()) && file.path() != target && file.path().is_file()
         })
         .collect();
-    files.sort_by_key(std::fs::DirEntry::file_name);
+    matches.sort_by_key(std::fs::DirEntry::file_name);
 
     let part = |file: &std::fs::DirEntry| {
         let name = file.file_name();
         let heading = heading
             .replace("{name}", &name.to_string_lossy())
             .replace("{path}", &folder.join(&name).to_string_lossy());
-        Ok(format!("{heading}\n\n{}\n", site.read_text(&file.path())?.trim_end()))
+        Ok(format!("{heading}\n\n{}\n", files.read_text(&file.path())?.trim_end()))
     };
-    match files.iter().map(part).collect::<Result<Vec<_>, String>>()?.as_slice() {
+    match matches.iter().map(part).collect::<Result<Vec<_>, String>>()?.as_slice() {
         [] => Err(format!("nothing matches {glob}")),
-        parts => site.write(target, parts.join("\n").as_bytes()).await,
+        parts => Ok(HookAction::Write(target.to_owned(), parts.join("\n").into())),
     }
 }
 
 impl Reconcile {
-    async fn apply(&self, site: &dyn ContractIo) -> Result<(), String> {
-        let bench = site.bases().workbench();
-        let (source, mut target) =
-            (site.read_json(&bench.join(&self.from))?, site.read_json(&bench.join(&self.to))?);
+    fn plan(&self, files: &StepFiles) -> Result<HookAction, String> {
+        let project = files.bases.project_dir();
+        let (source, mut target) = (
+            files.read_json(&project.join(&self.from))?,
+            files.read_json(&project.join(&self.to))?,
+        );
         let [key, array_at, from_at] =
             [(&self.key, "slot"), (&self.array_at, "slots"), (&self.from_at, "slots")]
                 .map(|(given, usual)| given.as_deref().unwrap_or(usual));
@@ -190,11 +191,11 @@ impl Reconcile {
             }
         }
         if let Some(path) = &self.schema {
-            let validator = schema::validator(&mut site.read_json(&site.bases().locate(path))?)?;
+            let validator = schema::validator(&mut files.read_json(&files.bases.locate(path))?)?;
             if let Some(violation) = schema::violations(&validator, &target).first() {
                 return Err(format!("{} would not match {path}: {violation}", self.to));
             }
         }
-        site.write_json(&bench.join(&self.to), &target).await
+        Ok(HookAction::write_json(project.join(&self.to), &target))
     }
 }

@@ -1,14 +1,15 @@
 //! `PROJECT`: files that are derived from one JSON file, by the rules of a map.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use muleteer_core::Fault;
 use serde_json::{Map, Value};
 
-use super::tokens;
-use crate::ContractIo;
+use super::{HookAction, perform, tokens};
 use crate::contract::malformed;
 use crate::json::{dig, items};
+use crate::{ContractIo, StepFiles};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Projection {
@@ -30,14 +31,16 @@ impl Projection {
     }
 
     /// Refuses rules that belong to one game project. Rules that cannot be read yet pass for now.
-    pub(super) fn vet(&self, site: &dyn ContractIo) -> Result<(), Fault> {
+    pub(super) async fn require_supported(&self, io: &dyn ContractIo) -> Result<(), Fault> {
+        let projection = self.clone();
+        let rules = io.with_files(move |files| projection.rules(files)).await;
         let is_entity = |field: &Value| {
             field
                 .as_str()
                 .or(field["from"].as_str())
                 .is_some_and(|path| path.starts_with("@entity:"))
         };
-        let refused = self.rules(site).unwrap_or_default().iter().find_map(|rule| {
+        let refused = rules.unwrap_or_default().iter().find_map(|rule| {
             let mut fields = rule["assemble"]["fields"].as_object().into_iter().flatten();
             let has_entity =
                 fields.any(|(name, field)| name.starts_with("@entity:") || is_entity(field));
@@ -53,21 +56,27 @@ impl Projection {
     }
 
     /// Applies each rule, and describes those that failed.
-    pub(super) async fn apply(&self, site: &dyn ContractIo) -> Vec<String> {
-        let (source, rules) = match (site.read_json(&find(&self.source, site)), self.rules(site)) {
-            (Ok(source), Ok(rules)) => (source, rules),
-            (Err(why), _) | (_, Err(why)) => return vec![why],
+    pub(super) async fn apply(&self, io: &dyn ContractIo) -> Vec<String> {
+        let projection = self.clone();
+        let loaded = io.with_files(move |files| {
+            let source = files.read_json(&find(&projection.source, files))?;
+            Ok((Arc::new(source), projection.rules(files)?))
+        });
+        let (source, rules) = match loaded.await {
+            Ok(loaded) => loaded,
+            Err(why) => return vec![why],
         };
         let mut failures = Vec::new();
-        for rule in &rules {
-            failures.extend(derive(rule, &source, site).await.err());
+        for rule in rules {
+            let source = source.clone();
+            failures.extend(perform(io, move |files| derive(&rule, &source, files)).await.err());
         }
         failures
     }
 
-    fn rules(&self, site: &dyn ContractIo) -> Result<Vec<Value>, String> {
+    fn rules(&self, files: &StepFiles) -> Result<Vec<Value>, String> {
         let (genre, map) =
-            (tokens::expand(&self.genre, site), site.read_json(&find(&self.map, site))?);
+            (tokens::expand(&self.genre, files), files.read_json(&find(&self.map, files))?);
         let record =
             map["genres"].as_array().into_iter().flatten().find(|record| record["id"] == *genre);
         match &record.ok_or(format!("{} has no genre `{genre}`", self.map))?["projections"] {
@@ -80,17 +89,17 @@ impl Projection {
     }
 }
 
-fn find(path: &str, site: &dyn ContractIo) -> PathBuf {
-    Some(site.bases().workbench().join(path))
+fn find(path: &str, files: &StepFiles) -> PathBuf {
+    Some(files.bases.project_dir().join(path))
         .filter(|place| place.exists())
-        .unwrap_or_else(|| site.bases().locate(path))
+        .unwrap_or_else(|| files.bases.locate(path))
 }
 
-async fn derive(rule: &Value, source: &Value, site: &dyn ContractIo) -> Result<(), String> {
+fn derive(rule: &Value, source: &Value, files: &StepFiles) -> Result<HookAction, String> {
     let to = rule["to"].as_str().ok_or("a projection has no `to`")?;
-    let target = site.bases().workbench().join(to);
+    let target = files.bases.project_dir().join(to);
     let on_disk =
-        || match if target.exists() { site.read_json(&target)? } else { Map::new().into() } {
+        || match if target.exists() { files.read_json(&target)? } else { Map::new().into() } {
             Value::Object(object) => Ok(object),
             _ => Err(format!("{to} does not hold an object")),
         };
@@ -102,7 +111,7 @@ async fn derive(rule: &Value, source: &Value, site: &dyn ContractIo) -> Result<(
         (_, _, rule @ Value::Object(_)) => assemble(rule, source, on_disk()?).into(),
         _ => return Err(format!("the projection of {to} is none of copy, merge, assemble")),
     };
-    site.write_json(&target, &derived).await
+    Ok(HookAction::write_json(target, &derived))
 }
 
 /// Updates the `value` of keys that are already under `wrapInto`, and sets the literals.

@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::tokens;
-use crate::ContractIo;
+use crate::{ContractIo, StepFiles};
 
-const MOST_FILES: usize = 20_000;
+const MAX_FILES: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Seed {
@@ -27,43 +27,51 @@ impl Seed {
     }
 
     /// Never replaces work that is already there, so it is safe to repeat on a resume.
-    pub(super) async fn plant(&self, site: &dyn ContractIo) -> Result<(), String> {
-        let source = site.bases().locate(&tokens::expand(&self.source, site));
-        let destination = site.bases().locate(&self.destination);
-        if !source.exists() {
-            return Err(format!("there is no {}", site.name_of(&source)));
-        }
-        if source.is_dir() && entries(&source)?.iter().all(|name| destination.join(name).exists()) {
-            return Ok(());
-        }
-        for (from, to) in files(source, destination)? {
-            if to.metadata().is_ok_and(|found| found.len() > 0) {
-                continue;
-            }
-            site.write(&to, &site.read(&from)?).await?;
-            // A script stays executable, and a read-only template becomes a file that can be filled in.
-            if let Ok(found) = from.metadata() {
-                let _ = fs::set_permissions(
-                    &to,
-                    fs::Permissions::from_mode(found.permissions().mode() & 0o777 | 0o200),
-                );
-            }
+    pub(super) async fn copy(&self, io: &dyn ContractIo) -> Result<(), String> {
+        let seed = self.clone();
+        for (from, to) in io.with_files(move |files| seed.missing_copies(files)).await? {
+            let source = from.clone();
+            io.write(&to, io.with_files(move |files| files.read(&source)).await?).await?;
+            muleteer_os::blocking(move || copy_mode(&from, &to)).await;
         }
         Ok(())
+    }
+
+    /// The source and destination of each file that is still to be copied.
+    fn missing_copies(&self, files: &StepFiles) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+        let source = files.bases.locate(&tokens::expand(&self.source, files));
+        let destination = files.bases.locate(&self.destination);
+        if !source.exists() {
+            return Err(format!("there is no {}", files.name_of(&source)));
+        }
+        if source.is_dir() && entries(&source)?.iter().all(|name| destination.join(name).exists()) {
+            return Ok(Vec::new());
+        }
+        let mut pairs = file_pairs(source, destination)?;
+        pairs.retain(|(_, to)| !to.metadata().is_ok_and(|found| found.len() > 0));
+        Ok(pairs)
+    }
+}
+
+/// A script stays executable, and a read-only template becomes a file that can be filled in.
+fn copy_mode(from: &Path, to: &Path) {
+    if let Ok(found) = from.metadata() {
+        let mode = found.permissions().mode() & 0o777 | 0o200;
+        let _ = fs::set_permissions(to, fs::Permissions::from_mode(mode));
     }
 }
 
 /// Each file under `source`, with its place under `destination`. Links to folders are not followed.
-fn files(source: PathBuf, destination: PathBuf) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+fn file_pairs(source: PathBuf, destination: PathBuf) -> Result<Vec<(PathBuf, PathBuf)>, String> {
     let (mut files, mut open) = (Vec::new(), vec![(source, destination)]);
     while let Some((from, to)) = open.pop() {
         if from.is_dir() {
             let inside = entries(&from)?.into_iter().map(|name| (from.join(&name), to.join(name)));
             open.extend(inside.filter(|(from, _)| !from.is_symlink() || from.is_file()));
-        } else if files.len() < MOST_FILES {
+        } else if files.len() < MAX_FILES {
             files.push((from, to));
         } else {
-            return Err(format!("it has over {MOST_FILES} files"));
+            return Err(format!("it has over {MAX_FILES} files"));
         }
     }
     Ok(files)

@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use crate::ContractIo;
+use crate::StepFiles;
 use crate::json::dig;
 
 const PASSES: usize = 8;
 
-/// `text` with its tokens replaced, innermost first. One that leads nowhere stays as it is.
-pub(super) fn expand(text: &str, site: &dyn ContractIo) -> String {
+/// Replaces the tokens of `text`, innermost first. A token that finds no value stays as it is.
+pub(super) fn expand(text: &str, files: &StepFiles) -> String {
     let mut text = text.to_owned();
     for _ in 0..PASSES {
         let expanded: String = text
             .split_inclusive('}')
-            .map(|piece| replace_last(piece, site).unwrap_or_else(|| piece.to_owned()))
+            .map(|piece| replace_last(piece, files).unwrap_or_else(|| piece.to_owned()))
             .collect();
         if expanded == text {
             break;
@@ -24,10 +24,10 @@ pub(super) fn expand(text: &str, site: &dyn ContractIo) -> String {
 }
 
 /// `piece` has one closing brace, at its end.
-fn replace_last(piece: &str, site: &dyn ContractIo) -> Option<String> {
+fn replace_last(piece: &str, files: &StepFiles) -> Option<String> {
     let (before, token) = piece.strip_suffix('}')?.rsplit_once('{')?;
     let (file, path) = token.split_once(':')?;
-    match dig(&site.read_json(&site.bases().locate(file)).ok()?, path)? {
+    match dig(&files.read_json(&files.bases.locate(file)).ok()?, path)? {
         Value::String(text) => Some(format!("{before}{text}")),
         scalar @ (Value::Number(_) | Value::Bool(_)) => Some(format!("{before}{scalar}")),
         _ => None,

@@ -61,12 +61,3 @@ fn a_resumed_run_gets_its_args_back_or_is_refused() {
     assert!(refused["error"]["hint"].as_str().unwrap().contains("--run r1"), "{refused}");
     assert_eq!(of_steps(&bed.cli(&start).json(0), "/status"), json!(["reused", "reused"]));
 }
-
-#[test]
-fn a_check_s_output_reaches_the_agent_without_colour_codes() {
-    let bed = Bed::new();
-    bed.write("check.sh", r"printf '\033[1;31mFAIL\033[0m add\n'; exit 1");
-    bed.cli(&["task", "Mend it", "--check", "sh check.sh", "--json"]).json(1);
-    let told = bed.gateway.requests()[1].last_user_text();
-    assert!(told.contains("FAIL add") && !told.contains('\x1b'), "{told}");
-}

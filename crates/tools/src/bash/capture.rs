@@ -1,74 +1,74 @@
-//! A command's output, in bounded memory and bounded disk.
+//! A command's output, in bounded memory.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use muleteer_core::Redactor;
+use muleteer_core::{Redactor, Secrets};
 
 use super::escapes::Escapes;
-use crate::job::Context;
+use super::log::{LogFile, LogWriter};
+use crate::context::ToolContext;
 
-const HEAD: usize = 10 << 10;
-/// Larger, because builds and tests end with what matters.
-const TAIL: usize = 20 << 10;
-const MAX_LOG: usize = 64 << 20;
+const HEAD_BYTES: usize = 10 << 10;
+/// Larger than the head, because builds and tests end with what matters.
+const TAIL_BYTES: usize = 20 << 10;
+
+/// Takes escape codes and keys out of output, before any of it is cut or logged.
+pub(super) struct OutputFilter {
+    escapes: Escapes,
+    redactor: Redactor,
+}
+
+impl OutputFilter {
+    pub(super) fn new(secrets: &Secrets) -> Self {
+        Self { escapes: Escapes::default(), redactor: secrets.stream() }
+    }
+
+    pub(super) fn pass(&mut self, chunk: &[u8]) -> Vec<u8> {
+        // Codes go first, since one inside a key would hide it from the redactor.
+        self.redactor.pass(&self.escapes.strip(chunk), false)
+    }
+
+    fn flush(&mut self) -> Vec<u8> {
+        self.redactor.pass(&[], true)
+    }
+}
 
 /// Keeps the two ends of an output, and logs all of it once it outgrows them.
 pub(super) struct Capture<'a> {
-    context: &'a Context,
-    escapes: Escapes,
-    redactor: Redactor,
+    context: &'a Arc<ToolContext>,
+    filter: OutputFilter,
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    /// How many bytes fell between the two.
+    /// How many bytes fell between the head and the tail.
     omitted: usize,
-    log: Option<Log>,
-}
-
-/// A file of output that `read` can open.
-pub(super) struct Log {
-    pub(super) path: PathBuf,
-    /// Closed when it is full, or when the disk is.
-    file: Option<File>,
-    length: usize,
+    log: Option<LogWriter>,
 }
 
 impl<'a> Capture<'a> {
-    pub(super) fn new(context: &'a Context) -> Self {
-        let (escapes, redactor) = (Escapes::default(), context.secrets.stream());
-        Self {
-            context,
-            escapes,
-            redactor,
-            head: Vec::new(),
-            tail: VecDeque::new(),
-            omitted: 0,
-            log: None,
-        }
+    pub(super) fn new(context: &'a Arc<ToolContext>) -> Self {
+        let filter = OutputFilter::new(&context.secrets);
+        Self { context, filter, head: Vec::new(), tail: VecDeque::new(), omitted: 0, log: None }
     }
 
     pub(super) fn push(&mut self, chunk: &[u8]) {
-        // Codes go first, since one inside a key would hide it from the redactor.
-        let clean = self.redactor.pass(&self.escapes.strip(chunk), false);
-        self.keep(&clean);
+        let clean = self.filter.pass(chunk);
+        self.keep(clean);
     }
 
-    pub(super) fn finish(mut self) -> String {
-        let held = self.redactor.pass(&[], true);
-        self.keep(&held);
+    pub(super) async fn finish(mut self) -> String {
+        let held = self.filter.flush();
+        self.keep(held);
         let Self { mut head, tail, omitted, log, .. } = self;
-        if omitted > 0 {
+        if let Some(log) = log {
             let line = head.iter().filter(|&&byte| byte == b'\n').count() + 1;
-            let advice = match log {
-                Some(Log { path, file, length }) => {
-                    let part = if file.is_some() {
-                        "them".to_owned()
-                    } else {
-                        format!("the first {length} bytes")
+            let advice = match log.finish().await {
+                Some(file) => {
+                    let part = match file.cut_at() {
+                        Some(length) => format!("the first {length} bytes"),
+                        None => "them".to_owned(),
                     };
-                    format!("Read or grep {part} in {}, from offset={line}", path.display())
+                    format!("Read or grep {part} in {}, from offset={line}", file.path.display())
                 }
                 None => "Send the output to a file to see them".to_owned(),
             };
@@ -78,38 +78,18 @@ impl<'a> Capture<'a> {
         String::from_utf8_lossy(&head).into_owned()
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
-        if let Some(log) = &mut self.log {
-            log.append(bytes);
-        }
-        let (early, late) = bytes.split_at(bytes.len().min(HEAD - self.head.len()));
+    fn keep(&mut self, bytes: Vec<u8>) {
+        let (early, late) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
         self.head.extend(early);
         self.tail.extend(late);
-        let excess = self.tail.len().saturating_sub(TAIL);
-        if excess > 0 && self.omitted == 0 {
-            self.log = self.context.shell.log(&self.context.gate).ok();
-            if let Some(log) = &mut self.log {
-                log.append(&self.head);
-                log.append(self.tail.make_contiguous());
-            }
+        let excess = self.tail.len().saturating_sub(TAIL_BYTES);
+        if let Some(log) = &mut self.log {
+            log.append(bytes);
+        } else if excess > 0 {
+            let log = self.log.insert(LogWriter::start(LogFile::create(self.context.clone())));
+            log.append(self.head.iter().chain(&self.tail).copied().collect());
         }
         self.tail.drain(..excess);
         self.omitted += excess;
-    }
-}
-
-impl Log {
-    pub(super) fn new(file: File, path: PathBuf) -> Self {
-        Self { path, file: Some(file), length: 0 }
-    }
-
-    pub(super) fn append(&mut self, bytes: &[u8]) {
-        let Some(file) = &mut self.file else { return };
-        if self.length + bytes.len() <= MAX_LOG && file.write_all(bytes).is_ok() {
-            self.length += bytes.len();
-        } else {
-            let _ = file.write_all(b"\n[The log is full. Later output is not kept.]\n");
-            self.file = None;
-        }
     }
 }

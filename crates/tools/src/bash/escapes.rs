@@ -6,7 +6,7 @@
 const ESCAPE: u8 = 0x1B;
 const BELL: u8 = 0x07;
 
-/// Where the output stands, since a code may straddle two chunks.
+/// The parser's state, which is kept because a code may straddle two chunks.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Escapes {
     #[default]
@@ -22,7 +22,7 @@ pub(super) enum Escapes {
 }
 
 impl Escapes {
-    /// The text of the next `chunk`.
+    /// The next `chunk` without its escape codes.
     pub(super) fn strip(&mut self, chunk: &[u8]) -> Vec<u8> {
         if matches!(self, Self::Text) && !chunk.contains(&ESCAPE) {
             return chunk.to_vec();

@@ -1,8 +1,9 @@
 //! The `bash` tool.
 
-mod blame;
 mod capture;
 mod escapes;
+mod log;
+mod sandbox_hint;
 mod shell;
 
 use std::io;
@@ -16,12 +17,13 @@ use muleteer_core::ToolOutput;
 use muleteer_gate::Action;
 use serde_json::json;
 
-use self::capture::Capture;
-use self::escapes::Escapes;
+use self::capture::{Capture, OutputFilter};
+use self::log::{LogFile, LogWriter};
 pub(crate) use self::shell::Shell;
 use crate::arguments::Arguments;
-use crate::disk::Version;
-use crate::job::{Context, Job, Result, Tool};
+use crate::context::ToolContext;
+use crate::disk::FileVersion;
+use crate::tool::{Invocation, Result, Tool};
 
 const DEFAULT_SECONDS: f64 = 300.0;
 const MAX_SECONDS: f64 = 7_200.0;
@@ -49,7 +51,7 @@ struct Bash {
     background: bool,
 }
 
-fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, _: &ToolContext) -> Result<Box<dyn Invocation>> {
     let command = arguments.text(&["command", "cmd"])?.into_owned();
     if command.trim().is_empty() {
         return Err("`command` is empty. Give the command to run.".to_owned());
@@ -64,7 +66,7 @@ fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
 }
 
 #[async_trait]
-impl Job for Bash {
+impl Invocation for Bash {
     fn action(&self) -> Action<'_> {
         Action::Run(&self.command)
     }
@@ -73,11 +75,11 @@ impl Job for Bash {
         &self.command
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         let ran = if self.background {
-            self.start(&context).await
+            self.run_in_background(&context).await
         } else {
-            self.complete(&context).await
+            self.run_to_end(&context).await
         };
         ran.map_err(|error| match error.kind() {
             io::ErrorKind::ArgumentListTooLong => {
@@ -95,12 +97,16 @@ impl Job for Bash {
 }
 
 impl Bash {
-    async fn complete(&self, context: &Context) -> io::Result<ToolOutput> {
-        let viewed = context.gate.files_viewed_by(&self.command).into_iter();
-        let viewed = Vec::from_iter(viewed.map(|path| (Version::at(&path), path)));
+    async fn run_to_end(&self, context: &Arc<ToolContext>) -> io::Result<ToolOutput> {
+        let command = self.command.clone();
+        let viewed = context.blocking(move |context| {
+            let paths = context.gate.files_viewed_by(&command).into_iter();
+            Vec::from_iter(paths.map(|path| (FileVersion::at(&path), path)))
+        });
+        let viewed = viewed.await;
         let mut capture = Capture::new(context);
         let mut record = |chunk: &[u8]| capture.push(chunk);
-        let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
+        let mut process = shell::spawn(context, &self.command).await?;
         let exit = tokio::time::timeout(self.timeout, process.exit(&mut record)).await;
         let exit_code = exit.as_ref().ok().and_then(|status| status.as_ref().ok()?.code());
         let ending = match exit {
@@ -114,16 +120,22 @@ impl Bash {
             }
         };
 
-        // It is gone at once, unless it left something running.
-        let _ = tokio::time::timeout(LINGER, context.shell.follow(process.drain(|_| {}))).await;
+        // The process group is gone at once, unless the command left something running.
+        let _ = tokio::time::timeout(LINGER, context.shell.keep_busy(process.drain(|_| {}))).await;
 
-        let output = capture.finish();
-        viewed.into_iter().for_each(|(before, path)| context.seen.printed(&path, before, &output));
+        let output = capture.finish().await;
+        if !viewed.is_empty() {
+            let output = output.clone();
+            let note_viewed = move |context: &ToolContext| {
+                for (before, path) in viewed {
+                    context.seen.saw_printed(&path, before, &output);
+                }
+            };
+            context.blocking(note_viewed).await;
+        }
         Ok(match ending {
             Some(ending) => {
-                let confined = context.shell.is_confined().await;
-                let confinement = confined.then(|| context.gate.confinement()).flatten();
-                let advice = confinement.and_then(|it| blame::advice(&output, &it));
+                let advice = sandbox_hint::for_failure(&output, context).await;
                 let told =
                     format!("{}\n{ending}\n{}", output.trim_end(), advice.unwrap_or_default());
                 ToolOutput { exit_code, ..ToolOutput::error(told.trim_matches('\n')) }
@@ -133,17 +145,17 @@ impl Bash {
         })
     }
 
-    async fn start(&self, context: &Context) -> io::Result<ToolOutput> {
-        let (mut log, mut redactor) = (context.shell.log(&context.gate)?, context.secrets.stream());
-        let mut process = context.shell.spawn(&self.command, &context.cwd, &context.gate).await?;
+    async fn run_in_background(&self, context: &Arc<ToolContext>) -> io::Result<ToolOutput> {
+        let (log, mut filter) =
+            (LogFile::create(context.clone()).await?, OutputFilter::new(&context.secrets));
+        let mut process = shell::spawn(context, &self.command).await?;
         let (path, group) = (log.path.display(), process.group());
         let told = format!(
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
         );
-        context.shell.follow(async move {
-            let mut escapes = Escapes::default();
-            let mut record =
-                |chunk: &[u8]| log.append(&redactor.pass(&escapes.strip(chunk), false));
+        context.shell.keep_busy(async move {
+            let mut log = LogWriter::start(async { Ok(log) });
+            let mut record = |chunk: &[u8]| log.append(filter.pass(chunk));
             let status = process.exit(&mut record).await;
             let ending = failure(status).unwrap_or_else(|| "[Exit code 0]".to_owned());
             record(format!("\n{ending}\n").as_bytes());

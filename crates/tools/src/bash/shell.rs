@@ -5,15 +5,16 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use muleteer_gate::Gate;
 use muleteer_sandbox::{Level, Process, Sandbox, Supervisor};
 use muleteer_workspace::REPOSITORY_VARIABLES;
+use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 
-use super::capture::Log;
+use crate::context::ToolContext;
 
 /// Nobody is there to page, edit or answer a prompt.
 const UNATTENDED: [(&str, &str); 12] = [
@@ -31,7 +32,7 @@ const UNATTENDED: [(&str, &str); 12] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// It costs nothing until the first command. Dropping it kills every process, without waiting.
+/// A step's shell. It costs nothing until the first command, and dropping it kills every process.
 pub(crate) struct Shell {
     environment: Arc<[(OsString, OsString)]>,
     sandbox: Arc<Sandbox>,
@@ -52,6 +53,10 @@ impl Shell {
         }
     }
 
+    pub(crate) fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment
             .iter()
@@ -59,9 +64,8 @@ impl Shell {
             .map(|(_, value)| value.as_os_str())
     }
 
-    /// Whether `path` is one of its logs.
-    pub(crate) fn logged(&self, path: &Path) -> bool {
-        self.logs().as_ref().is_some_and(|logs| path.starts_with(logs))
+    pub(crate) fn is_log(&self, path: &Path) -> bool {
+        self.logs.lock().as_ref().is_some_and(|logs| path.starts_with(logs))
     }
 
     /// Whether a command has left something running.
@@ -69,8 +73,8 @@ impl Shell {
         Arc::strong_count(&self.running) > 1
     }
 
-    /// Is busy until `command` returns.
-    pub(super) fn follow(
+    /// Runs `command` as a task. The shell is busy until it returns.
+    pub(super) fn keep_busy(
         &self,
         command: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {
@@ -86,48 +90,21 @@ impl Shell {
         if let Some(supervisor) = self.supervisor.lock().await.take() {
             supervisor.close().await;
         }
-        self.logs().take();
-    }
-
-    pub(super) async fn spawn(&self, script: &str, cwd: &Path, gate: &Gate) -> io::Result<Process> {
-        let mut slot = self.supervisor.lock().await;
-        let supervisor = match slot.take().filter(|supervisor| !supervisor.is_lost()) {
-            Some(supervisor) => supervisor,
-            None => self
-                .supervise(gate)
-                .await
-                .map_err(|error| io::Error::other(format!("the sandbox did not start: {error}")))?,
-        };
-        slot.insert(supervisor).spawn(script, cwd).await
-    }
-
-    async fn supervise(&self, gate: &Gate) -> io::Result<Supervisor> {
-        let confinement = gate.confinement();
-        let sandbox = Arc::clone(&self.sandbox);
-        // Landlock may have to allow the temporary folder entry by entry, and would miss a later one.
-        if confinement.is_some()
-            && spawn_blocking(move || sandbox.level()).await? == Level::Landlock
-        {
-            let _ = self.log_folder(gate);
+        let logs = self.logs.lock().take();
+        if logs.is_some() {
+            muleteer_os::blocking(move || drop(logs)).await;
         }
-        Supervisor::start(Arc::clone(&self.sandbox), confinement, self.variables()).await
     }
 
-    /// Whether a sandbox holds the commands that it has started.
+    /// Whether a sandbox holds the commands that have been started.
     pub(super) async fn is_confined(&self) -> bool {
         let supervisor = self.supervisor.lock().await;
         supervisor.as_ref().is_some_and(|supervisor| supervisor.level() > Level::None)
     }
 
-    pub(super) fn log(&self, gate: &Gate) -> io::Result<Log> {
-        let folder = self.log_folder(gate)?;
-        let (file, path) =
-            tempfile::Builder::new().prefix("").suffix(".log").tempfile_in(folder)?.keep()?;
-        Ok(Log::new(file, path))
-    }
-
-    fn log_folder(&self, gate: &Gate) -> io::Result<PathBuf> {
-        let mut logs = self.logs();
+    /// Creates the folder for logs on first use. It blocks.
+    pub(super) fn log_folder(&self, gate: &Gate) -> io::Result<PathBuf> {
+        let mut logs = self.logs.lock();
         let logs = match &mut *logs {
             Some(logs) => logs,
             none => {
@@ -156,8 +133,29 @@ impl Shell {
             .chain(UNATTENDED.map(|(name, value)| (name.into(), value.into())))
             .collect()
     }
+}
 
-    fn logs(&self) -> MutexGuard<'_, Option<TempDir>> {
-        self.logs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Starts `script` in the step's sandbox, which the first command sets up.
+pub(super) async fn spawn(context: &Arc<ToolContext>, script: &str) -> io::Result<Process> {
+    let mut slot = context.shell.supervisor.lock().await;
+    let supervisor = match slot.take().filter(|supervisor| !supervisor.is_lost()) {
+        Some(supervisor) => supervisor,
+        None => start_supervisor(context)
+            .await
+            .map_err(|error| io::Error::other(format!("the sandbox did not start: {error}")))?,
+    };
+    slot.insert(supervisor).spawn(script, &context.cwd).await
+}
+
+async fn start_supervisor(context: &Arc<ToolContext>) -> io::Result<Supervisor> {
+    let confinement = context.blocking(|ToolContext { gate, shell, .. }| {
+        let confinement = gate.confinement();
+        // Landlock may have to allow the temporary folder entry by entry, and would miss a later one.
+        if confinement.is_some() && shell.sandbox.level() == Level::Landlock {
+            let _ = shell.log_folder(gate);
+        }
+        confinement
+    });
+    let shell = &context.shell;
+    Supervisor::start(shell.sandbox.clone(), confinement.await, shell.variables()).await
 }

@@ -12,7 +12,7 @@ pub(super) struct Indentation {
 }
 
 impl Indentation {
-    /// Nothing if the two nest their lines differently, which in Python or YAML is another meaning.
+    /// Absent if the two nest their lines differently, which changes the meaning in Python or YAML.
     pub(super) fn between(quoted: &[&str], actual: &[&str]) -> Option<Self> {
         let mut levels = BTreeMap::new();
         for (quoted, actual) in

@@ -8,13 +8,13 @@ use std::ops::Range;
 use super::indentation::Indentation;
 
 /// A place that holds the quote. It has as many line breaks as the quote, less a last one at the file's end.
-pub(super) struct Found {
+pub(super) struct Match {
     pub(super) range: Range<usize>,
     pub(super) indentation: Indentation,
 }
 
-/// Every place, overlapping or not, and whether a slip had to be forgiven. `quote` is not empty.
-pub(super) fn locate(text: &str, quote: &str) -> (Vec<Found>, bool) {
+/// Every match, overlapping or not, and whether they are inexact. `quote` must not be empty.
+pub(super) fn locate(text: &str, quote: &str) -> (Vec<Match>, bool) {
     let exact = occurrences(text, quote, false);
     if !exact.is_empty() {
         return (exact, false);
@@ -23,12 +23,12 @@ pub(super) fn locate(text: &str, quote: &str) -> (Vec<Found>, bool) {
     (if loose.is_empty() { reindented(text, quote) } else { loose }, true)
 }
 
-fn occurrences(text: &str, quote: &str, loose: bool) -> Vec<Found> {
-    let (text, quote) = (View::of(text, loose), View::of(quote, loose).text);
+fn occurrences(text: &str, quote: &str, loose: bool) -> Vec<Match> {
+    let (text, quote) = (Normalized::of(text, loose), Normalized::of(quote, loose).text);
     let next = |from: usize| text.text.get(from..)?.find(&quote).map(|at| from + at);
     let starts = iter::successors(next(0), |start| next(text.text.ceil_char_boundary(start + 1)));
     starts
-        .map(|start| Found {
+        .map(|start| Match {
             range: text.origin(start..start + quote.len()),
             indentation: Indentation::default(),
         })
@@ -36,7 +36,7 @@ fn occurrences(text: &str, quote: &str, loose: bool) -> Vec<Found> {
 }
 
 /// Runs of whole lines that differ from the quote's only in the whitespace around them.
-fn reindented(text: &str, quote: &str) -> Vec<Found> {
+fn reindented(text: &str, quote: &str) -> Vec<Match> {
     if quote.trim().is_empty() {
         return Vec::new();
     }
@@ -57,7 +57,7 @@ fn reindented(text: &str, quote: &str) -> Vec<Found> {
         if !quote.ends_with('\n') {
             run = run.strip_suffix("\r\n").or(run.strip_suffix('\n')).unwrap_or(run);
         }
-        Some(Found { range: start..start + run.len(), indentation })
+        Some(Match { range: start..start + run.len(), indentation })
     });
     found.collect()
 }
@@ -70,11 +70,11 @@ pub(super) fn nearest(text: &str, quote: &str) -> Option<String> {
         quote.lines().map(|line| &line[..line.floor_char_boundary(300)]).take(20).collect();
 
     // Each line that resembles one of the quote's longest votes for where the quote would start.
-    let mut telling: Vec<(usize, &str)> =
+    let mut longest: Vec<(usize, &str)> =
         quoted.iter().map(|line| line.trim()).enumerate().collect();
-    telling.sort_by_key(|(_, line)| std::cmp::Reverse(line.len()));
+    longest.sort_by_key(|(_, line)| std::cmp::Reverse(line.len()));
     let mut votes: HashMap<usize, f64> = HashMap::new();
-    for &(position, wanted) in telling.iter().take(4).filter(|(_, line)| !line.is_empty()) {
+    for &(position, wanted) in longest.iter().take(4).filter(|(_, line)| !line.is_empty()) {
         for (index, line) in lines.iter().enumerate() {
             let likeness = strsim::sorensen_dice(wanted, line);
             if likeness > 0.4 {
@@ -93,17 +93,17 @@ pub(super) fn nearest(text: &str, quote: &str) -> Option<String> {
 }
 
 /// A text as it is compared, with the way back to the original.
-struct View<'a> {
+struct Normalized<'a> {
     source: &'a str,
     text: String,
     /// For each byte of `text`, where its character starts in `source`. Edited files are far below 4 GiB.
     origins: Vec<u32>,
 }
 
-impl<'a> View<'a> {
-    /// Every line break is `\n`. A `loose` view also has plain punctuation, and no space before a break.
+impl<'a> Normalized<'a> {
+    /// Every line break becomes `\n`. If `loose`, punctuation becomes ASCII and trailing space is dropped.
     fn of(source: &'a str, loose: bool) -> Self {
-        let mut view =
+        let mut normalized =
             Self { source, text: String::with_capacity(source.len()), origins: Vec::new() };
         let mut start = 0;
         for line in source.split_inclusive('\n') {
@@ -112,14 +112,14 @@ impl<'a> View<'a> {
             for (at, character) in
                 if loose && broken { body.trim_end() } else { body }.char_indices()
             {
-                view.push(if loose { plain(character) } else { character }, start + at);
+                normalized.push(if loose { plain(character) } else { character }, start + at);
             }
             if broken {
-                view.push('\n', start + body.len());
+                normalized.push('\n', start + body.len());
             }
             start += line.len();
         }
-        view
+        normalized
     }
 
     fn push(&mut self, character: char, origin: usize) {

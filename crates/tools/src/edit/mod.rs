@@ -7,6 +7,7 @@ mod splice;
 mod tests;
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,9 +18,10 @@ use serde_json::{Value, json};
 
 use self::splice::{Edit, Edited};
 use crate::arguments::{Arguments, PATH};
-use crate::disk::{self, Loaded, MAX_FILE_BYTES, Version};
+use crate::context::{Target, ToolContext};
+use crate::disk::{self, FileVersion, LoadedFile, MAX_FILE_BYTES};
 use crate::encoding::Encoding;
-use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::tool::{Invocation, Result, Tool};
 
 const OLD: &[&str] = &["oldText", "old_string", "old_text", "oldString"];
 const NEW: &[&str] = &["newText", "new_string", "new_text", "newString"];
@@ -43,16 +45,16 @@ pub(crate) static TOOL: Tool = Tool {
     parse,
 };
 
-struct Revision {
+struct EditFile {
     target: Target,
     edits: Vec<Edit>,
-    /// The new text of them all.
+    /// The new text of all the edits, for the gate to scan.
     added: String,
     /// Claude Code's edits each see the result of the one before. Pi's all see the original.
-    in_turn: bool,
+    sequential: bool,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let target = context.target(&arguments.text(PATH)?)?;
     let listed = arguments.get(&["edits"]);
     // Some models send the list as a string of JSON.
@@ -68,7 +70,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
         );
     }
 
-    let in_turn = arguments.called_as == "MultiEdit" || entries[0].get("old_string").is_some();
+    let sequential = arguments.called_as == "MultiEdit" || entries[0].get("old_string").is_some();
     let edits = entries.into_iter().map(|object| {
         let entry = Arguments { object, ..arguments };
         Ok(Edit::new(
@@ -79,11 +81,11 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
     });
     let edits: Vec<Edit> = edits.collect::<Result<_>>()?;
     let added = edits.iter().flat_map(|edit| [edit.new.as_str(), "\n"]).collect();
-    Ok(Box::new(Revision { target, edits, added, in_turn }))
+    Ok(Box::new(EditFile { target, edits, added, sequential }))
 }
 
 #[async_trait]
-impl Job for Revision {
+impl Invocation for EditFile {
     fn action(&self) -> Action<'_> {
         Action::Write { path: &self.target.named, text: &self.added }
     }
@@ -92,45 +94,46 @@ impl Job for Revision {
         &self.target.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        let revision: Arc<Self> = self.into();
-        let (base, bytes, report) = {
-            let (revision, context) = (revision.clone(), context.clone());
-            blocking(move |_| revision.apply(&context)).await?
-        };
-        disk::save(&revision.target, &base, &bytes, &context)?;
-        Ok(ToolOutput::text(report))
+    fn written_file(&self) -> Option<&Path> {
+        Some(&self.target.real)
+    }
+
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        context.write_files(move |context| self.apply(context)).await
     }
 }
 
-impl Revision {
-    /// The version that was edited, its new bytes, and what to tell the model.
-    fn apply(&self, context: &Context) -> Result<(Version, Vec<u8>, String)> {
+impl EditFile {
+    fn apply(&self, context: &ToolContext) -> Result<ToolOutput> {
         let name = &self.target.given;
         let refuse = |reason: String| format!("{name} was not changed. {reason}");
         let (base, bytes) = self.load()?;
         let (encoding, before) = Encoding::decode(&bytes).map_err(refuse)?;
-        self.edits.iter().try_for_each(|edit| encoding.admit(&edit.new)).map_err(refuse)?;
-        let Edited { text, places, forgiven } =
-            splice::apply(&before, &self.edits, self.in_turn, &context.secrets).map_err(refuse)?;
+        self.edits
+            .iter()
+            .try_for_each(|edit| encoding.require_encodable(&edit.new))
+            .map_err(refuse)?;
+        let Edited { text, places, is_inexact } =
+            splice::apply(&before, &self.edits, self.sequential, &context.secrets)
+                .map_err(refuse)?;
         if text == before {
             return Err(refuse(
                 "The new text is the same as what is there. Read the file, and send a change."
                     .into(),
             ));
         }
-        let note = if forgiven {
+        let note = if is_inexact {
             " The old text differed in whitespace or quotes, and the file's were kept."
         } else {
             ""
         };
-        let report = format!("Edited {name} in {}.{note}", counted(places, "place"));
-        Ok((base, encoding.encode(&text), report))
+        disk::save(&self.target, &base, &encoding.encode(&text), context)?;
+        Ok(ToolOutput::text(format!("Edited {name} in {}.{note}", counted(places, "place"))))
     }
 
-    fn load(&self) -> Result<(Version, Vec<u8>)> {
+    fn load(&self) -> Result<(FileVersion, Vec<u8>)> {
         let explain = |error| disk::explain(&self.target, "edit", &error);
-        let Loaded { version, bytes } = Loaded::read(&self.target.real).map_err(explain)?;
+        let LoadedFile { version, bytes } = LoadedFile::read(&self.target.real).map_err(explain)?;
         match bytes {
             Some(bytes) => Ok((version, bytes)),
             None if !version.is_absent() => Err(format!(

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use muleteer_core::{REDACTED, Secrets};
 
-use super::locate::{Found, locate, nearest};
-use crate::job::Result;
+use super::locate::{Match, locate, nearest};
 use crate::lines::{Origin, origins};
+use crate::tool::Result;
 
 /// One replacement, with `\n` for every line break.
 pub(super) struct Edit {
@@ -19,13 +19,13 @@ pub(super) struct Edited {
     pub(super) text: String,
     pub(super) places: usize,
     /// Some old text was not quoted exactly.
-    pub(super) forgiven: bool,
+    pub(super) is_inexact: bool,
 }
 
-struct Patch {
+struct Replacement {
     range: Range<usize>,
     text: String,
-    /// Which edit it comes from, counted from 1.
+    /// The number of the edit that this comes from, counted from 1.
     edit: usize,
 }
 
@@ -35,19 +35,20 @@ impl Edit {
         Self { old: unify(old), new: unify(new), everywhere }
     }
 
-    fn places(&self, text: &str, secrets: &Secrets) -> Result<(Vec<Found>, bool)> {
+    fn places(&self, text: &str, secrets: &Secrets) -> Result<(Vec<Match>, bool)> {
         if self.old.is_empty() {
-            let whole = Found { range: 0..0, indentation: Default::default() };
+            let whole = Match { range: 0..0, indentation: Default::default() };
             let advice = "oldText is empty. Quote the text to replace, or use write to replace the whole file.";
             return if text.is_empty() { Ok((vec![whole], false)) } else { Err(advice.to_owned()) };
         }
-        let (mut found, forgiven) = locate(text, &self.old);
+        let (mut found, is_inexact) = locate(text, &self.old);
         if found.is_empty() && self.old.contains(REDACTED) && secrets.are_in(text) {
             return Err(format!(
                 "{REDACTED} stands for a key that you cannot see. Quote only the text around it."
             ));
         }
         if found.is_empty() {
+            // Redacted first, because long lines are cut.
             return Err(match nearest(&secrets.redact(text.to_owned()), &self.old) {
                 Some(lines) => format!(
                     "oldText was not found. Quote the file exactly. The nearest text is:{lines}"
@@ -60,7 +61,7 @@ impl Edit {
         }
         if found.len() > 1 && !self.everywhere {
             let line_of =
-                |found: &Found| (text[..found.range.start].matches('\n').count() + 1).to_string();
+                |found: &Match| (text[..found.range.start].matches('\n').count() + 1).to_string();
             let lines = found.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
             let (count, more) = (found.len(), if found.len() > 10 { " and more" } else { "" });
             return Err(format!(
@@ -68,11 +69,11 @@ impl Edit {
             ));
         }
         found.dedup_by(|later, earlier| later.range.start < earlier.range.end);
-        Ok((found, forgiven))
+        Ok((found, is_inexact))
     }
 
     /// The new text as it should stand at `found`.
-    fn replacement(&self, text: &str, found: &Found) -> String {
+    fn replacement(&self, text: &str, found: &Match) -> String {
         let Range { start, end } = found.range;
         let (old, new): (Vec<_>, Vec<_>) =
             (self.old.split('\n').collect(), self.new.split('\n').collect());
@@ -98,46 +99,46 @@ impl Edit {
     }
 }
 
-/// Applies `edits`: `in_turn`, or else all to the original.
+/// Applies `edits`: each to the result of the last if `sequential`, or else all to the original.
 pub(super) fn apply(
     text: &str,
     edits: &[Edit],
-    in_turn: bool,
+    sequential: bool,
     secrets: &Secrets,
 ) -> Result<Edited> {
-    let mut edited = Edited { text: text.to_owned(), places: 0, forgiven: false };
-    let mut patches = Vec::new();
+    let mut edited = Edited { text: text.to_owned(), places: 0, is_inexact: false };
+    let mut replacements = Vec::new();
     for (number, edit) in (1..).zip(edits) {
-        let (found, forgiven) =
+        let (found, is_inexact) =
             edit.places(&edited.text, secrets).map_err(|reason| match edits.len() {
                 1 => reason,
                 count => format!("Edit {number} of {count}: {reason}"),
             })?;
         edited.places += found.len();
-        edited.forgiven |= forgiven;
+        edited.is_inexact |= is_inexact;
         for found in found {
-            patches.push(Patch {
+            replacements.push(Replacement {
                 text: edit.replacement(&edited.text, &found),
                 range: found.range,
                 edit: number,
             });
         }
-        if in_turn || number == edits.len() {
-            edited.text = patched(&edited.text, std::mem::take(&mut patches))?;
+        if sequential || number == edits.len() {
+            edited.text = replace_all(&edited.text, std::mem::take(&mut replacements))?;
         }
     }
     Ok(edited)
 }
 
-fn patched(text: &str, mut patches: Vec<Patch>) -> Result<String> {
-    patches.sort_by_key(|patch| patch.range.start);
-    if let Some([a, b]) = patches.array_windows().find(|[a, b]| b.range.start < a.range.end) {
+fn replace_all(text: &str, mut replacements: Vec<Replacement>) -> Result<String> {
+    replacements.sort_by_key(|replacement| replacement.range.start);
+    if let Some([a, b]) = replacements.array_windows().find(|[a, b]| b.range.start < a.range.end) {
         return Err(format!("Edits {} and {} overlap. Merge them into one.", a.edit, b.edit));
     }
     let (mut result, mut done) = (String::with_capacity(text.len()), 0);
-    for patch in patches {
-        result.extend([&text[done..patch.range.start], &patch.text]);
-        done = patch.range.end;
+    for replacement in replacements {
+        result.extend([&text[done..replacement.range.start], &replacement.text]);
+        done = replacement.range.end;
     }
     Ok(result + &text[done..])
 }

@@ -7,11 +7,11 @@ use super::splice::{Edit, apply};
 fn edit_all(
     text: &str,
     edits: &[(&str, &str)],
-    in_turn: bool,
+    sequential: bool,
     everywhere: bool,
 ) -> Result<String, String> {
     let edits: Vec<_> = edits.iter().map(|(old, new)| Edit::new(old, new, everywhere)).collect();
-    apply(text, &edits, in_turn, &Secrets::new([].into())).map(|edited| edited.text)
+    apply(text, &edits, sequential, &Secrets::new([].into())).map(|edited| edited.text)
 }
 
 fn edit(text: &str, old: &str, new: &str) -> Result<String, String> {
@@ -33,7 +33,7 @@ fn line_endings_stay_as_they_are() {
 }
 
 #[test]
-fn slips_are_forgiven_and_other_lines_untouched() {
+fn an_inexact_quote_matches_and_other_lines_are_untouched() {
     for (text, old, new, expected) in [
         ("a  \nb \nc \n", "a\nb\n", "a\nB\n", "a  \nB \nc \n"),
         ("it’s a\u{a0}“cat”\n", "it's a \"cat\"", "it's a \"dog\"", "it’s a\u{a0}“dog”\n"),
@@ -58,7 +58,7 @@ fn slips_are_forgiven_and_other_lines_untouched() {
 }
 
 #[test]
-fn forgiveness_never_changes_the_meaning() {
+fn inexact_matching_never_changes_the_meaning() {
     for (text, old) in
         [("max = 1\n", "  x = 1"), ("foobar\n", "foo "), ("if a:\n    b\nc\n", "if a:\n  b\n  c")]
     {

@@ -1,5 +1,6 @@
 //! `check_env_keys` and `set_env_values`: work on `.env` files that never shows a value.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,9 +10,10 @@ use muleteer_gate::{Action, Denial};
 use serde_json::{Map, Value, json};
 
 use crate::arguments::{Arguments, PATH};
-use crate::bound::bounded;
-use crate::disk::{self, Loaded, Version};
-use crate::job::{Context, Job, Result, Target, Tool};
+use crate::clip::clip_output;
+use crate::context::{Target, ToolContext};
+use crate::disk::{self, FileVersion, LoadedFile};
+use crate::tool::{Invocation, Result, Tool};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -43,32 +45,32 @@ pub(crate) static SET: Tool = Tool {
     parse: parse_set,
 };
 
-struct Check {
+struct CheckKeys {
     target: Target,
     keys: Vec<String>,
 }
 
-struct Set {
+struct SetValues {
     target: Target,
     /// Each key, and its value as the file will have it.
     values: Vec<(String, String)>,
-    /// All that is new, for the gate.
+    /// The new lines, for the gate to scan.
     text: String,
 }
 
-fn target(arguments: Arguments<'_>, context: &Context) -> Result<Target> {
+fn target(arguments: Arguments<'_>, context: &ToolContext) -> Result<Target> {
     context.target(&arguments.optional_text(PATH)?.unwrap_or(".env".into()))
 }
 
-fn parse_check(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse_check(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let keys = arguments.texts(&["keys"])?;
     if keys.is_empty() {
         return Err("`keys` is missing. List the names to look for.".to_owned());
     }
-    Ok(Box::new(Check { target: target(arguments, context)?, keys }))
+    Ok(Box::new(CheckKeys { target: target(arguments, context)?, keys }))
 }
 
-fn parse_set(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse_set(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let given = arguments.structure(&["values"])?;
     let given = (given.as_object().filter(|given| !given.is_empty()))
         .ok_or("`values` must be an object such as {\"PORT\": \"3000\"}.")?;
@@ -85,11 +87,11 @@ fn parse_set(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>
     };
     let values: Vec<_> = given.iter().map(entry).collect::<Result<_>>()?;
     let text = values.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
-    Ok(Box::new(Set { target: target(arguments, context)?, values, text }))
+    Ok(Box::new(SetValues { target: target(arguments, context)?, values, text }))
 }
 
-/// The gate lets a step into other places too, such as the temporary folder.
-async fn keep_to_project(tool: &Tool, target: &Target, context: &Context) -> Result<()> {
+/// Refuses a file outside the project. The gate alone would also allow the temporary folder.
+async fn keep_to_project(tool: &Tool, target: &Target, context: &ToolContext) -> Result<()> {
     let root = &context.gate.scope().root;
     if target.real.starts_with(root) {
         return Ok(());
@@ -100,9 +102,9 @@ async fn keep_to_project(tool: &Tool, target: &Target, context: &Context) -> Res
 }
 
 /// A file that is not there is empty.
-fn load(target: &Target) -> Result<(Version, DotEnv)> {
-    let Loaded { version, bytes } =
-        Loaded::read(&target.real).map_err(|error| disk::explain(target, "read", &error))?;
+fn load(target: &Target) -> Result<(FileVersion, DotEnv)> {
+    let LoadedFile { version, bytes } =
+        LoadedFile::read(&target.real).map_err(|error| disk::explain(target, "read", &error))?;
     match bytes.or_else(|| version.is_absent().then(Vec::new)) {
         Some(bytes) if bytes.len() <= MAX_BYTES && !bytes.contains(&0) => {
             Ok((version, DotEnv::new(bytes)))
@@ -112,7 +114,7 @@ fn load(target: &Target) -> Result<(Version, DotEnv)> {
 }
 
 #[async_trait]
-impl Job for Check {
+impl Invocation for CheckKeys {
     fn action(&self) -> Action<'_> {
         Action::ReadKeys(&self.target.named)
     }
@@ -121,18 +123,24 @@ impl Job for Check {
         &self.target.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         keep_to_project(&CHECK, &self.target, &context).await?;
+        context.read_files(move |context, _| self.report(context)).await
+    }
+}
+
+impl CheckKeys {
+    fn report(&self, context: &ToolContext) -> Result<ToolOutput> {
         let (_, file) = load(&self.target)?;
         let state = |key: &str| if file.has(key) { "present" } else { "missing" };
         let found: Map<_, _> =
             self.keys.iter().map(|key| (key.clone(), state(key).into())).collect();
-        Ok(ToolOutput::text(bounded(Value::from(found).to_string(), &context)))
+        Ok(ToolOutput::text(clip_output(Value::from(found).to_string(), &context.secrets)))
     }
 }
 
 #[async_trait]
-impl Job for Set {
+impl Invocation for SetValues {
     fn action(&self) -> Action<'_> {
         Action::SetKeys { path: &self.target.named, text: &self.text }
     }
@@ -141,15 +149,25 @@ impl Job for Set {
         &self.target.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    fn written_file(&self) -> Option<&Path> {
+        Some(&self.target.real)
+    }
+
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         keep_to_project(&SET, &self.target, &context).await?;
+        context.write_files(move |context| self.apply(context)).await
+    }
+}
+
+impl SetValues {
+    fn apply(&self, context: &ToolContext) -> Result<ToolOutput> {
         let (base, mut file) = load(&self.target)?;
         for (key, value) in &self.values {
             file.set(key, value).map_err(|problem| {
                 format!("{} {problem}. Nothing was set. Report that.", self.target.given)
             })?;
         }
-        disk::save(&self.target, &base, file.bytes(), &context)?;
+        disk::save(&self.target, &base, file.bytes(), context)?;
         let count = muleteer_core::text::counted(self.values.len(), "key");
         Ok(ToolOutput::text(format!("Set {count} in {}.", self.target.given)))
     }

@@ -1,4 +1,4 @@
-//! The talk with one server. Every wait has a limit.
+//! The connection to one MCP server. Every wait has a limit.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -25,12 +25,12 @@ use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::bound::cause;
-use crate::job::Result;
+use crate::clip::cause;
+use crate::tool::Result;
 
-const TO_START: Duration = Duration::from_secs(30);
-const TO_ANSWER: Duration = Duration::from_secs(120);
-const TO_STOP: Duration = Duration::from_millis(500);
+const START_LIMIT: Duration = Duration::from_secs(30);
+const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+const STOP_LIMIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Connection {
     name: String,
@@ -61,16 +61,17 @@ impl Connection {
     }
 
     pub(super) async fn list(&self) -> Result<Vec<Tool>> {
-        let limit = self.setup.timeout.unwrap_or(TO_START);
+        let limit = self.setup.timeout.unwrap_or(START_LIMIT);
         let list = async {
             let peer = self.peer().await?;
             if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
                 return Ok(Vec::new());
             }
             let tools = peer.list_all_tools().await;
-            tools.map_err(|error| self.fault(&format!("did not list its tools: {}", cause(&error))))
+            tools.map_err(|error| self.error(&format!("did not list its tools: {}", cause(&error))))
         };
-        let listed = timeout(limit, list).await.unwrap_or_else(|_| Err(self.late("start", limit)));
+        let listed =
+            timeout(limit, list).await.unwrap_or_else(|_| Err(self.timed_out("start", limit)));
         if listed.is_err() {
             self.session.lock().await.take();
         }
@@ -79,21 +80,22 @@ impl Connection {
 
     /// The result of a call, as the protocol writes it.
     pub(super) async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<Value> {
-        let limit = self.patience();
+        let limit = self.setup.timeout.unwrap_or(ANSWER_LIMIT);
         let mut parameters = CallToolRequestParams::new(tool.to_owned());
         parameters.arguments = Some(arguments);
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));
-        let peer = timeout(limit, self.peer()).await.map_err(|_| self.late("start", limit))??;
+        let peer =
+            timeout(limit, self.peer()).await.map_err(|_| self.timed_out("start", limit))??;
         let answer = async {
             // With a limit of its own, the request is cancelled at the server too.
             let options = PeerRequestOptions::with_timeout(limit);
             peer.send_request_with_option(request, options).await?.await_response().await
         };
-        match timeout(limit + TO_STOP, answer).await {
+        match timeout(limit + STOP_LIMIT, answer).await {
             Ok(Ok(result)) => Ok(serde_json::to_value(result).unwrap_or_default()),
-            Err(_) | Ok(Err(ServiceError::Timeout { .. })) => Err(self.late("answer", limit)),
+            Err(_) | Ok(Err(ServiceError::Timeout { .. })) => Err(self.timed_out("answer", limit)),
             Ok(Err(ServiceError::McpError(error))) => {
-                Err(self.fault(&format!("refused the call: {}", error.message)))
+                Err(self.error(&format!("refused the call: {}", error.message)))
             }
             Ok(Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_)))) => {
                 // Only the first of several calls that fail together may end the session.
@@ -101,12 +103,12 @@ impl Connection {
                     !self.is_local() || session.service.is_transport_closed()
                 };
                 self.session.lock().await.take_if(is_dead);
-                Err(self.fault(&format!(
+                Err(self.error(&format!(
                     "has stopped ({}); the next call starts it afresh, and this one may have taken effect",
                     cause(&error)
                 )))
             }
-            Ok(Err(error)) => Err(self.fault(&format!("failed: {}", cause(&error)))),
+            Ok(Err(error)) => Err(self.error(&format!("failed: {}", cause(&error)))),
         }
     }
 
@@ -118,7 +120,7 @@ impl Connection {
                 let _ = process.wait().await;
             }
         };
-        let _ = timeout(TO_STOP, stop).await;
+        let _ = timeout(STOP_LIMIT, stop).await;
     }
 
     async fn peer(&self) -> Result<Peer<RoleClient>> {
@@ -126,7 +128,7 @@ impl Connection {
         let session = match &mut *session {
             Some(session) => session,
             none => none.insert(
-                self.start().await.map_err(|why| self.fault(&format!("did not start: {why}")))?,
+                self.start().await.map_err(|why| self.error(&format!("did not start: {why}")))?,
             ),
         };
         Ok(session.service.peer().clone())
@@ -154,8 +156,8 @@ impl Connection {
             Transport::Http { url, headers } => {
                 let headers = headers.iter().map(header).collect::<Result<HashMap<_, _>>>()?;
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                let http = crate::web::trusting(url).pool_max_idle_per_host(0).build();
-                let http = http.map_err(|error| cause(&error))?;
+                let http = crate::web::service_client(url).pool_max_idle_per_host(0);
+                let http = crate::web::build(http).await.map_err(|error| cause(&error))?;
                 let transport = StreamableHttpClientTransport::with_client(
                     http,
                     config.custom_headers(headers),
@@ -166,15 +168,11 @@ impl Connection {
         }
     }
 
-    fn patience(&self) -> Duration {
-        self.setup.timeout.unwrap_or(TO_ANSWER)
+    fn timed_out(&self, verb: &str, limit: Duration) -> String {
+        self.error(&format!("did not {verb} within its `timeout` of {} s", limit.as_secs_f64()))
     }
 
-    fn late(&self, verb: &str, limit: Duration) -> String {
-        self.fault(&format!("did not {verb} within its `timeout` of {} s", limit.as_secs_f64()))
-    }
-
-    fn fault(&self, what: &str) -> String {
+    fn error(&self, what: &str) -> String {
         format!("the MCP server `{}` {what}", self.name)
     }
 }

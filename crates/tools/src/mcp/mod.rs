@@ -13,8 +13,8 @@ use muleteer_config::McpServer;
 use tokio::sync::OnceCell;
 
 use self::connection::Connection;
-pub(crate) use self::tool::{Call, RemoteTool};
-use crate::job::Result;
+pub(crate) use self::tool::{RemoteCall, RemoteTool};
+use crate::tool::Result;
 
 pub(crate) const PREFIX: &str = "mcp__";
 
@@ -24,21 +24,21 @@ pub(crate) struct Servers(Vec<Server>);
 pub(crate) struct Server {
     /// `mcp__NAME`, with which the names of its tools start.
     pub(crate) name: String,
-    /// Or why it cannot be started as it is set up.
+    /// An error says why the server cannot be started as it is set up.
     connection: Result<Arc<Connection>>,
     /// Listed once, so that every step is offered the same and a server that fails is waited for once.
     tools: OnceCell<Result<Vec<Arc<RemoteTool>>>>,
 }
 
 impl Servers {
-    /// Starts nothing. Those that are programs will run in `cwd`, with `environment` and their own.
+    /// Starts nothing. A server that is a program will run in `cwd`, with `environment` and its own variables.
     pub(crate) fn new(
         servers: BTreeMap<String, Result<McpServer>>,
         cwd: &Path,
         environment: &Arc<[(OsString, OsString)]>,
     ) -> Self {
         let server = |(name, setup): (String, Result<McpServer>)| Server {
-            name: format!("{PREFIX}{}", tool::plain(&name)),
+            name: format!("{PREFIX}{}", tool::sanitized(&name)),
             connection: setup
                 .map_err(|why| format!("the MCP server `{name}` {why}"))
                 .map(|setup| Arc::new(Connection::new(name, setup, cwd, environment))),
@@ -63,14 +63,14 @@ impl Servers {
     }
 
     /// Why nothing will answer to `name`, as far as is known without starting a server.
-    pub(crate) fn lack(&self, name: &str) -> Option<String> {
+    pub(crate) fn unavailable(&self, name: &str) -> Option<String> {
         let Some(server) = self.of(name) else {
             return Some("no such server is under [mcp_servers] in the settings, or in the .mcp.json of a trusted project".to_owned());
         };
         let is_one_tool = name != server.name && !name.ends_with('*');
         let is_absent = is_one_tool && server.tools.initialized() && self.tool(name).is_err();
         server
-            .flaw()
+            .start_error()
             .cloned()
             .or_else(|| is_absent.then(|| "its server has no such tool".to_owned()))
     }
@@ -91,17 +91,17 @@ impl Server {
         self.connection.as_ref().is_ok_and(|connection| connection.is_local())
     }
 
-    /// Why it cannot start, or did not.
-    pub(crate) fn flaw(&self) -> Option<&String> {
+    /// Why the server cannot start, or did not.
+    pub(crate) fn start_error(&self) -> Option<&String> {
         self.connection.as_ref().err().or_else(|| self.tools.get()?.as_ref().err())
     }
 
-    /// It has none until it has started.
+    /// Empty until the server has started.
     pub(crate) fn tools(&self) -> impl Iterator<Item = &Arc<RemoteTool>> {
         self.tools.get().into_iter().flatten().flatten()
     }
 
-    /// Starts it, the first time.
+    /// Starts the server and lists its tools, unless that has been tried.
     pub(crate) async fn start(&self) {
         let list = || async {
             let connection = self.connection.as_ref()?;

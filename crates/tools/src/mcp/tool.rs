@@ -9,8 +9,9 @@ use muleteer_gate::Action;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
-use crate::bound::bounded;
-use crate::job::{Context, Job, Result};
+use crate::clip::clip_output;
+use crate::context::ToolContext;
+use crate::tool::{Invocation, Result};
 
 /// Providers refuse a longer name.
 const MAX_NAME: usize = 64;
@@ -22,16 +23,15 @@ const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/w
 
 pub(crate) struct RemoteTool {
     pub(crate) spec: ToolSpec,
-    /// Unless its server says that it changes nothing.
+    /// True unless the server says that the tool changes nothing.
     pub(crate) mutates: bool,
-    /// Unless its server runs here, and says that it reaches nothing else.
+    /// True unless the server runs here, and says that the tool reaches nothing else.
     pub(crate) uses_network: bool,
-    own_name: String,
+    name_at_server: String,
     connection: Arc<Connection>,
 }
 
-/// One call, not yet sent.
-pub(crate) struct Call {
+pub(crate) struct RemoteCall {
     tool: Arc<RemoteTool>,
     arguments: Value,
     text: String,
@@ -45,7 +45,7 @@ impl RemoteTool {
     ) -> Vec<Arc<Self>> {
         let mut taken = HashSet::new();
         let offer = |tool: rmcp::model::Tool| {
-            let mut name = format!("{server}__{}", plain(&tool.name));
+            let mut name = format!("{server}__{}", sanitized(&tool.name));
             if name.len() > MAX_NAME || taken.contains(&name) {
                 let hash = Key::of(json!([server, tool.name]));
                 name.truncate(MAX_NAME - 9);
@@ -63,7 +63,7 @@ impl RemoteTool {
                     spec: ToolSpec { name, description, parameters: parameters.into() },
                     mutates: hints.read_only_hint != Some(true),
                     uses_network: hints.open_world_hint != Some(false) || !connection.is_local(),
-                    own_name: tool.name.into_owned(),
+                    name_at_server: tool.name.into_owned(),
                     connection: Arc::clone(connection),
                 })
             })
@@ -79,13 +79,16 @@ impl RemoteTool {
         other.unwrap_or("query")
     }
 
-    pub(crate) async fn call(&self, mut arguments: Value, context: &Context) -> ToolOutput {
+    pub(crate) async fn call(&self, mut arguments: Value, context: &ToolContext) -> ToolOutput {
         let arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
-        let result = match self.connection.call(&self.own_name, arguments).await {
+        let result = match self.connection.call(&self.name_at_server, arguments).await {
             Ok(result) => result,
             // An output, and so screened, since it may quote the server.
             Err(why) => {
-                return ToolOutput::error(bounded(format!("The call failed: {why}."), context));
+                return ToolOutput::error(clip_output(
+                    format!("The call failed: {why}."),
+                    &context.secrets,
+                ));
             }
         };
 
@@ -101,7 +104,7 @@ impl RemoteTool {
                 result.get("structuredContent").map_or("(no text)".to_owned(), Value::to_string),
             );
         }
-        let mut output = ToolOutput::text(bounded(texts.join("\n"), context));
+        let mut output = ToolOutput::text(clip_output(texts.join("\n"), &context.secrets));
         output.content.extend(images);
         ToolOutput { is_error: result["isError"] == true, ..output }
     }
@@ -123,19 +126,19 @@ fn text(block: &Value) -> String {
     }
 }
 
-/// `name` in the characters that providers allow.
-pub(super) fn plain(name: &str) -> String {
+/// Replaces the characters that providers do not allow in a name.
+pub(super) fn sanitized(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-impl Call {
+impl RemoteCall {
     pub(crate) fn new(tool: &Arc<RemoteTool>, arguments: &Value) -> Self {
         Self { tool: Arc::clone(tool), arguments: arguments.clone(), text: arguments.to_string() }
     }
 }
 
 #[async_trait]
-impl Job for Call {
+impl Invocation for RemoteCall {
     fn action(&self) -> Action<'_> {
         let RemoteTool { mutates, uses_network, .. } = *self.tool;
         Action::Call { arguments: &self.text, mutates, uses_network }
@@ -145,7 +148,7 @@ impl Job for Call {
         &self.text
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         Ok(self.tool.call(self.arguments, &context).await)
     }
 }

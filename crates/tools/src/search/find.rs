@@ -7,9 +7,10 @@ use muleteer_core::ToolOutput;
 use muleteer_gate::Action;
 use serde_json::json;
 
-use super::{Glob, Page, marked, start, walk};
+use super::{Glob, ResultPage, search_root, walk, with_folder_slash};
 use crate::arguments::Arguments;
-use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::context::{Target, ToolContext};
+use crate::tool::{Invocation, Result, Tool};
 
 pub(crate) static TOOL: Tool = Tool {
     name: "find",
@@ -33,14 +34,14 @@ struct Find {
     pattern: String,
     base: Target,
     glob: Glob,
-    /// The pattern's own folders, where the walk starts, may not exist.
+    /// Whether the walk starts in folders that the pattern names, which may not exist.
     narrowed: bool,
-    page: Page,
+    page: ResultPage,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let pattern = arguments.text(&["pattern", "glob"])?.into_owned();
-    let mut base = start(arguments, context)?;
+    let mut base = search_root(arguments, context)?;
     // Starting at the pattern's plain folders serves `/absolute/*` and `../*`, and shows the gate the true place.
     let plain =
         pattern.trim_end_matches('/').split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
@@ -51,11 +52,11 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
         base = context.target(if folders.starts_with(['/', '~']) { folders } else { &joined })?;
     }
     let glob = Glob::new(&if narrowed { format!("./{rest}") } else { pattern.clone() })?;
-    Ok(Box::new(Find { pattern, base, glob, narrowed, page: Page::new(arguments, 1_000)? }))
+    Ok(Box::new(Find { pattern, base, glob, narrowed, page: ResultPage::new(arguments, 1_000)? }))
 }
 
 #[async_trait]
-impl Job for Find {
+impl Invocation for Find {
     fn action(&self) -> Action<'_> {
         Action::Read(&self.base.real)
     }
@@ -64,24 +65,25 @@ impl Job for Find {
         &self.pattern
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         let Self { base, glob, narrowed, mut page, .. } = *self;
-        blocking(move |abandoned| {
-            if narrowed && !base.real.exists() {
-                return Ok(ToolOutput::text(format!(
-                    "No files match: {} does not exist.",
-                    context.name_of(&base.real)
-                )));
-            }
-            page.fill(&walk(&base)?, &context, abandoned, |page, entry| {
-                if (entry.depth() > 0 || entry.path().is_file())
-                    && glob.matches(entry.path(), &base.real)
-                {
-                    let _ = page.add(&marked(context.name_of(entry.path()), entry));
+        context
+            .read_files(move |context, abandoned| {
+                if narrowed && !base.real.exists() {
+                    return Ok(ToolOutput::text(format!(
+                        "No files match: {} does not exist.",
+                        context.name_of(&base.real)
+                    )));
                 }
-            });
-            Ok(page.finish(NOTHING))
-        })
-        .await
+                page.fill(&walk(&base)?, context, abandoned, |page, entry| {
+                    if (entry.depth() > 0 || entry.path().is_file())
+                        && glob.matches(entry.path(), &base.real)
+                    {
+                        let _ = page.add(&with_folder_slash(context.name_of(entry.path()), entry));
+                    }
+                });
+                Ok(page.finish(NOTHING))
+            })
+            .await
     }
 }

@@ -16,10 +16,11 @@ use muleteer_gate::Action;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Glob, Page, start, walk};
+use super::{Glob, ResultPage, search_root, walk};
 use crate::arguments::Arguments;
+use crate::context::{Target, ToolContext};
 use crate::disk;
-use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::tool::{Invocation, Result, Tool};
 
 const MAX_LINE: usize = 500;
 const MAX_CONTEXT: usize = 100;
@@ -48,7 +49,7 @@ pub(crate) static TOOL: Tool = Tool {
 
 struct Grep {
     query: Query,
-    page: Page,
+    page: ResultPage,
 }
 
 struct Query {
@@ -70,7 +71,7 @@ enum Mode {
     Count,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let mode = match arguments.optional_text(&["output_mode"])?.as_deref() {
         None | Some("content") => Mode::Content,
         Some("files_with_matches") => Mode::Files,
@@ -112,7 +113,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
     });
     let query = Query {
         pattern,
-        base: start(arguments, context)?,
+        base: search_root(arguments, context)?,
         glob: glob.transpose()?,
         types: arguments
             .optional_text(&["type"])?
@@ -121,7 +122,7 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
         searcher,
         mode,
     };
-    Ok(Box::new(Grep { query, page: Page::new(arguments, 100)? }))
+    Ok(Box::new(Grep { query, page: ResultPage::new(arguments, 100)? }))
 }
 
 fn file_type(name: &str) -> Result<Types> {
@@ -132,7 +133,7 @@ fn file_type(name: &str) -> Result<Types> {
 }
 
 #[async_trait]
-impl Job for Grep {
+impl Invocation for Grep {
     fn action(&self) -> Action<'_> {
         Action::Read(&self.query.base.named)
     }
@@ -141,20 +142,22 @@ impl Job for Grep {
         &self.query.pattern
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        blocking(move |abandoned| self.query.search(self.page, &context, abandoned)).await
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        context
+            .read_files(move |context, abandoned| self.query.search(self.page, context, abandoned))
+            .await
     }
 }
 
 impl Query {
     fn search(
         self,
-        mut page: Page,
-        context: &Context,
+        mut page: ResultPage,
+        context: &ToolContext,
         abandoned: &CancellationToken,
     ) -> Result<ToolOutput> {
         let (matcher, mut searcher) = (self.matcher()?, self.searcher.build());
-        context.seen.part(&self.base.real, disk::Version::at(&self.base.real));
+        context.seen.saw_part(&self.base.real, disk::FileVersion::at(&self.base.real));
         let mut unread = None;
         page.fill(
             walk(&self.base)?.types(self.types.clone()),
@@ -167,17 +170,23 @@ impl Query {
                     return;
                 }
                 let name = context.name_of(entry.path());
-                let mut hits =
-                    Hits { page, context, name: &name, mode: self.mode, count: 0, pending: None };
+                let mut sink = MatchSink {
+                    page,
+                    context,
+                    name: &name,
+                    mode: self.mode,
+                    count: 0,
+                    pending: None,
+                };
                 // Searched after redaction, so that no series of guesses can spell out a key.
                 let searched = disk::open(entry.path()).and_then(|file| {
                     searcher.search_reader(
                         &matcher,
                         context.secrets.reader(io::BufReader::new(file)),
-                        &mut hits,
+                        &mut sink,
                     )
                 });
-                hits.finish_file();
+                sink.finish_file();
                 if let Err(error) = searched {
                     unread.get_or_insert_with(|| {
                         format!("[Some files were not searched, such as {name}: {error}.]")
@@ -198,7 +207,7 @@ impl Query {
     }
 
     /// Models write a glob's folders from the searched folder or from the working directory.
-    fn selects(&self, path: &Path, context: &Context) -> bool {
+    fn selects(&self, path: &Path, context: &ToolContext) -> bool {
         self.glob.as_ref().is_none_or(|(glob, wanted)| {
             [&self.base.real, &context.cwd, Path::new("")]
                 .iter()
@@ -209,9 +218,9 @@ impl Query {
 }
 
 /// Turns one file's matches into results: each is a match with the lines around it.
-struct Hits<'a> {
-    page: &'a mut Page,
-    context: &'a Context,
+struct MatchSink<'a> {
+    page: &'a mut ResultPage,
+    context: &'a ToolContext,
     name: &'a str,
     mode: Mode,
     count: usize,
@@ -219,7 +228,7 @@ struct Hits<'a> {
     pending: Option<(String, bool)>,
 }
 
-impl Hits<'_> {
+impl MatchSink<'_> {
     /// Adds lines to the pending result, after closing it if they belong to the next match.
     fn gather(
         &mut self,
@@ -235,7 +244,7 @@ impl Hits<'_> {
         let (text, matched) = self.pending.get_or_insert_default();
         *matched |= kind.is_none();
         let mark = if kind.is_none() { ':' } else { '-' };
-        // Redacted again, because a UTF-16 file is decoded only by the searcher.
+        // Redacted again before lines are cut, because only the searcher decodes a UTF-16 file.
         let lines = self.context.secrets.redact(String::from_utf8_lossy(bytes).into_owned());
         for (number, line) in (first_line.unwrap_or(1)..).zip(lines.lines()) {
             let kept = &line[..line.floor_char_boundary(MAX_LINE)];
@@ -264,7 +273,7 @@ impl Hits<'_> {
     }
 }
 
-impl Sink for Hits<'_> {
+impl Sink for MatchSink<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {

@@ -8,9 +8,10 @@ use muleteer_core::ToolOutput;
 use muleteer_gate::Action;
 use serde_json::{Value, json};
 
-use super::{Glob, Page, marked, start, walk};
+use super::{Glob, ResultPage, search_root, walk, with_folder_slash};
 use crate::arguments::Arguments;
-use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::context::{Target, ToolContext};
+use crate::tool::{Invocation, Result, Tool};
 
 pub(crate) static TOOL: Tool = Tool {
     name: "ls",
@@ -30,21 +31,21 @@ pub(crate) static TOOL: Tool = Tool {
 struct Ls {
     folder: Target,
     unwanted: Vec<Glob>,
-    page: Page,
+    page: ResultPage,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let patterns = arguments.get(&["ignore"]).and_then(Value::as_array).into_iter().flatten();
     let unwanted = patterns.filter_map(Value::as_str).map(Glob::new).collect::<Result<_>>()?;
     Ok(Box::new(Ls {
-        folder: start(arguments, context)?,
+        folder: search_root(arguments, context)?,
         unwanted,
-        page: Page::new(arguments, 500)?,
+        page: ResultPage::new(arguments, 500)?,
     }))
 }
 
 #[async_trait]
-impl Job for Ls {
+impl Invocation for Ls {
     fn action(&self) -> Action<'_> {
         Action::Read(&self.folder.real)
     }
@@ -53,27 +54,31 @@ impl Job for Ls {
         &self.folder.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
         let Self { folder, unwanted, mut page } = *self;
-        blocking(move |abandoned| {
-            let mut walk = walk(&folder)?;
-            walk.max_depth(Some(1));
-            let searched: HashSet<_> =
-                walk.build().flatten().map(ignore::DirEntry::into_path).collect();
-            // An ignored entry is shown and labelled: a model that cannot see `dist/` decides that the build failed.
-            page.fill(walk.standard_filters(false), &context, abandoned, |page, entry| {
-                let is_the_folder = entry.depth() == 0 && entry.path().is_dir();
-                if !is_the_folder
-                    && !unwanted.iter().any(|glob| glob.matches(entry.path(), &folder.real))
-                {
-                    let label = if searched.contains(entry.path()) { "" } else { " (ignored)" };
-                    let _ = page.add(
-                        &(marked(entry.file_name().to_string_lossy().into_owned(), entry) + label),
-                    );
-                }
-            });
-            Ok(page.finish("The folder is empty."))
-        })
-        .await
+        context
+            .read_files(move |context, abandoned| {
+                let mut walk = walk(&folder)?;
+                walk.max_depth(Some(1));
+                let searched: HashSet<_> =
+                    walk.build().flatten().map(ignore::DirEntry::into_path).collect();
+                // An ignored entry is shown and labelled: a model that cannot see `dist/` decides that the build failed.
+                page.fill(walk.standard_filters(false), context, abandoned, |page, entry| {
+                    let is_the_folder = entry.depth() == 0 && entry.path().is_dir();
+                    if !is_the_folder
+                        && !unwanted.iter().any(|glob| glob.matches(entry.path(), &folder.real))
+                    {
+                        let label = if searched.contains(entry.path()) { "" } else { " (ignored)" };
+                        let _ = page.add(
+                            &(with_folder_slash(
+                                entry.file_name().to_string_lossy().into_owned(),
+                                entry,
+                            ) + label),
+                        );
+                    }
+                });
+                Ok(page.finish("The folder is empty."))
+            })
+            .await
     }
 }

@@ -18,13 +18,14 @@ pub(crate) use self::find::TOOL as FIND;
 pub(crate) use self::grep::TOOL as GREP;
 pub(crate) use self::ls::TOOL as LS;
 use crate::arguments::{Arguments, PATH};
+use crate::context::{Target, ToolContext};
 use crate::disk;
-use crate::job::{Context, MAX_OUTPUT, Result, Target};
+use crate::tool::{MAX_OUTPUT_BYTES, Result};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Where to look: the working directory, unless the call names a path.
-fn start(arguments: Arguments<'_>, context: &Context) -> Result<Target> {
+fn search_root(arguments: Arguments<'_>, context: &ToolContext) -> Result<Target> {
     context.target(arguments.optional_text(PATH)?.as_deref().unwrap_or("."))
 }
 
@@ -39,8 +40,7 @@ fn walk(target: &Target) -> Result<WalkBuilder> {
     }
 }
 
-/// `name`, with a slash after it if `entry` is a folder.
-fn marked(name: String, entry: &DirEntry) -> String {
+fn with_folder_slash(name: String, entry: &DirEntry) -> String {
     if entry.path().is_dir() { name + "/" } else { name }
 }
 
@@ -77,8 +77,7 @@ impl Glob {
     }
 }
 
-/// One page of results.
-struct Page {
+struct ResultPage {
     text: String,
     offset: usize,
     limit: usize,
@@ -88,7 +87,7 @@ struct Page {
     cut: Option<String>,
 }
 
-impl Page {
+impl ResultPage {
     fn new(arguments: Arguments<'_>, default_limit: usize) -> Result<Self> {
         let offset = arguments.count(&["offset"])?.unwrap_or(0);
         let limit = arguments.count(&["limit", "head_limit"])?.unwrap_or(default_limit);
@@ -99,16 +98,16 @@ impl Page {
     fn fill(
         &mut self,
         walk: &WalkBuilder,
-        context: &Context,
+        context: &ToolContext,
         abandoned: &CancellationToken,
         mut visit: impl FnMut(&mut Self, &DirEntry),
     ) {
         let started = Instant::now();
         for entry in walk.build().flatten().filter(|entry| !context.gate.hides(entry.path())) {
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIME_LIMIT {
                 self.cut = Some(format!(
                     "[Stopped after {} seconds. Search a smaller folder.]",
-                    PATIENCE.as_secs()
+                    TIME_LIMIT.as_secs()
                 ));
             }
             if self.cut.is_some() || abandoned.is_cancelled() {
@@ -121,14 +120,16 @@ impl Page {
     /// Adds one result, which may have several lines.
     fn add(&mut self, result: &str) -> ControlFlow<()> {
         if let Some(shown) = self.seen.checked_sub(self.offset) {
-            if shown == self.limit || (shown > 0 && self.text.len() + result.len() > MAX_OUTPUT) {
+            if shown == self.limit
+                || (shown > 0 && self.text.len() + result.len() > MAX_OUTPUT_BYTES)
+            {
                 self.cut = Some(format!(
                     "[More follows. Narrow the search, or go on with offset={}.]",
                     self.seen
                 ));
                 return ControlFlow::Break(());
             }
-            self.text.extend([&result[..result.floor_char_boundary(MAX_OUTPUT)], "\n"]);
+            self.text.extend([&result[..result.floor_char_boundary(MAX_OUTPUT_BYTES)], "\n"]);
         }
         self.seen += 1;
         ControlFlow::Continue(())

@@ -11,10 +11,11 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde_json::json;
 
-use super::{MAX_BODY, body, client, in_time, page, unreachable};
+use super::{MAX_BODY, body, build, client, page, request_failed, with_time_limit};
 use crate::arguments::Arguments;
-use crate::bound::{fitting, one_line};
-use crate::job::{Context, Job, Result, Tool};
+use crate::clip::{clip_line, fitting_start};
+use crate::context::ToolContext;
+use crate::tool::{Invocation, Result, Tool};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -38,12 +39,12 @@ struct Fetch {
     offset: usize,
 }
 
-fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let given = arguments.text(&["url"])?;
     let url = Url::parse(given.trim()).ok().filter(is_fetchable).ok_or_else(|| {
         format!(
             "{:?} is not a web address. Give one that starts with https:// or http://.",
-            one_line(&given, 200)
+            clip_line(&given, 200, &context.secrets)
         )
     })?;
     Ok(Box::new(Fetch { url, offset: arguments.count(&["offset"])?.unwrap_or(0) }))
@@ -58,26 +59,34 @@ fn visit<'a>(url: &'a Url, addresses: &'a [SocketAddr]) -> Action<'a> {
     Action::Fetch { url: url.as_str(), host: url.host_str().unwrap_or_default(), addresses }
 }
 
+/// Puts to the gate what was not known when the call was admitted.
+async fn ask_gate(url: Url, addresses: Vec<SocketAddr>, context: &Arc<ToolContext>) -> Result<()> {
+    match context.blocking(move |context| context.gate.decide(&visit(&url, &addresses))).await {
+        Ok(_) => Ok(()),
+        Err(denial) => Err(context.refuse(TOOL.name, denial).await),
+    }
+}
+
 /// Sends one request, to no other addresses than those that the gate allowed.
-async fn get(url: &Url, context: &Context) -> Result<Response> {
+async fn get(url: &Url, context: &Arc<ToolContext>) -> Result<Response> {
     let host = url.host_str().unwrap_or_default();
     let port = url.port_or_known_default().unwrap_or_default();
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
     let addresses: Vec<SocketAddr> = found
         .map_err(|error| format!("Cannot find {host}: {error}. Check the address."))?
         .collect();
-    context.ask_again(&TOOL, &visit(url, &addresses)).await?;
+    ask_gate(url.clone(), addresses.clone(), context).await?;
     // A proxy would resolve the name again, out of the gate's sight.
-    let client = client(url).no_proxy().resolve_to_addrs(host, &addresses).build();
-    let request = client.map_err(unreachable)?.get(url.clone());
+    let client = build(client(url).no_proxy().resolve_to_addrs(host, &addresses)).await;
+    let request = client.map_err(request_failed)?.get(url.clone());
     request
         .header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.5")
         .send()
         .await
-        .map_err(unreachable)
+        .map_err(request_failed)
 }
 
-async fn follow(mut url: Url, context: &Context) -> Result<Response> {
+async fn follow(mut url: Url, context: &Arc<ToolContext>) -> Result<Response> {
     for _ in 0..=MAX_REDIRECTS {
         let reply = get(&url, context).await?;
         let location = reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection());
@@ -87,26 +96,27 @@ async fn follow(mut url: Url, context: &Context) -> Result<Response> {
         url =
             next.ok_or_else(|| format!("{url} redirects to something that is not a web address."))?;
         // Even looking a name up tells its owner something.
-        context.ask_again(&TOOL, &visit(&url, &[])).await?;
+        ask_gate(url.clone(), Vec::new(), context).await?;
     }
     Err(format!("Gave up after {MAX_REDIRECTS} redirects. Try another source."))
 }
 
 impl Fetch {
-    async fn read(&self, context: &Context) -> Result<ToolOutput> {
+    async fn read(&self, context: &Arc<ToolContext>) -> Result<ToolOutput> {
         let reply = follow(self.url.clone(), context).await?;
         let (url, status) = (reply.url().clone(), reply.status());
-        let source = one_line(url.as_str(), 2_000);
+        let source = clip_line(url.as_str(), 2_000, &context.secrets);
         if !status.is_success() {
             return Err(format!("{source} answered {status}. Try another source."));
         }
         let kind = reply.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let kind = kind.unwrap_or_default().to_lowercase();
         let (bytes, is_whole) = body(reply).await?;
-        let text = context.secrets.redact(page::text(bytes, kind, url).await?);
+        let text = page::text(bytes, kind, url).await?;
+        let text = context.blocking(move |context| context.secrets.redact(text)).await;
 
         let start = text.floor_char_boundary(self.offset);
-        let part = fitting(&text[start..]);
+        let part = fitting_start(&text[start..]);
         let end = start + part.len();
         let mut shown = format!("Source: {source}\n\n{part}");
         let _ = match (end < text.len(), is_whole) {
@@ -124,7 +134,7 @@ impl Fetch {
 }
 
 #[async_trait]
-impl Job for Fetch {
+impl Invocation for Fetch {
     fn action(&self) -> Action<'_> {
         visit(&self.url, &[])
     }
@@ -133,7 +143,7 @@ impl Job for Fetch {
         self.url.as_str()
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        in_time(self.read(&context)).await
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        with_time_limit(self.read(&context)).await
     }
 }

@@ -6,18 +6,18 @@ pub(crate) mod search;
 
 use std::time::Duration;
 
-use reqwest::{ClientBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
-use crate::bound::cause;
-use crate::job::Result;
+use crate::clip::cause;
+use crate::tool::Result;
 
 /// For a whole call, redirects included.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_BODY: usize = 5 << 20;
 
 /// A client for `url` that follows no redirect by itself.
 fn client(url: &Url) -> ClientBuilder {
-    let builder = reqwest::Client::builder()
+    let builder = Client::builder()
         .user_agent(concat!("muleteer/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none());
     // Certificates take time to load, and a machine may have none.
@@ -25,15 +25,20 @@ fn client(url: &Url) -> ClientBuilder {
 }
 
 /// A client for a service that the user set up, at any address and through the user's proxy.
-pub(crate) fn trusting(url: &Url) -> ClientBuilder {
+pub(crate) fn service_client(url: &Url) -> ClientBuilder {
     let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     if is_local { client(url).no_proxy() } else { client(url) }
+}
+
+/// Builds a client on a blocking thread, since that may read the machine's certificates.
+pub(crate) async fn build(client: ClientBuilder) -> reqwest::Result<Client> {
+    muleteer_os::blocking(move || client.build()).await
 }
 
 /// The start of a reply's body, and whether that is all of it.
 async fn body(mut reply: Response) -> Result<(Vec<u8>, bool)> {
     let mut bytes = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(unreachable)? {
+    while let Some(chunk) = reply.chunk().await.map_err(request_failed)? {
         bytes.extend(chunk);
         if bytes.len() > MAX_BODY {
             bytes.truncate(MAX_BODY);
@@ -43,13 +48,13 @@ async fn body(mut reply: Response) -> Result<(Vec<u8>, bool)> {
     Ok((bytes, true))
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_time_limit<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let late =
-        || format!("No whole reply came in {} seconds. Try another source.", PATIENCE.as_secs());
-    tokio::time::timeout(PATIENCE, work).await.map_err(|_| late())?
+        || format!("No whole reply came in {} seconds. Try another source.", TIME_LIMIT.as_secs());
+    tokio::time::timeout(TIME_LIMIT, work).await.map_err(|_| late())?
 }
 
-fn unreachable(error: reqwest::Error) -> String {
+fn request_failed(error: reqwest::Error) -> String {
     format!("The request failed: {}. Try another source, or say that you could not.", cause(&error))
 }
 

@@ -5,17 +5,17 @@ use std::rc::Rc;
 use encoding_rs::{Encoding, UTF_8};
 use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::{Element, HtmlToMarkdown, Node};
+use muleteer_core::text::headline;
 use reqwest::Url;
 use tokio::sync::oneshot;
 
-use crate::bound::one_line;
-use crate::job::Result;
+use crate::tool::Result;
 
 /// Conversion recurses, so a deeper page could overflow the stack.
 const MAX_DEPTH: usize = 512;
 const STACK_BYTES: usize = 32 << 20;
 
-const UNREAD: [&str; 7] = ["iframe", "img", "noscript", "script", "style", "svg", "template"];
+const SKIPPED_TAGS: [&str; 7] = ["iframe", "img", "noscript", "script", "style", "svg", "template"];
 
 /// HTML becomes Markdown, and other text stays as it is. `kind` is the content type, in lower case.
 pub(super) async fn text(bytes: Vec<u8>, kind: String, url: Url) -> Result<String> {
@@ -24,7 +24,7 @@ pub(super) async fn text(bytes: Vec<u8>, kind: String, url: Url) -> Result<Strin
     let declared = charset(&kind).or_else(|| charset(&head).filter(|_| is_html));
     let (text, ..) = declared.unwrap_or(UTF_8).decode(&bytes);
     if text.contains('\0') || text.starts_with("%PDF-") {
-        let kind = one_line(&kind, 100);
+        let kind = headline(&kind, 100);
         return Err(format!("This is not text ({kind}). Download it with bash if you need it."));
     }
     let text = text.into_owned();
@@ -54,8 +54,10 @@ fn markdown(html: &str, base: Url) -> Option<String> {
         let link = target.map(|url| format!("[{}]({url})", words.trim()));
         Some(HandlerResult::from(link.unwrap_or(words)))
     };
-    let converter =
-        HtmlToMarkdown::builder().skip_tags(UNREAD.into()).add_handler(vec!["a"], link).build();
+    let converter = HtmlToMarkdown::builder()
+        .skip_tags(SKIPPED_TAGS.into())
+        .add_handler(vec!["a"], link)
+        .build();
     let tree = converter.html_to_tree(html).ok()?;
     prune(&tree);
     Some(converter.tree_to_markdown(&tree))

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_config::Search as Backend;
-use muleteer_core::ToolOutput;
+use muleteer_core::{Secrets, ToolOutput};
 use muleteer_gate::Action;
 use reqwest::header::ACCEPT;
 use reqwest::{StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::{body, in_time, is_within, trusting, unreachable};
+use super::{body, build, is_within, request_failed, service_client, with_time_limit};
 use crate::arguments::Arguments;
-use crate::bound::{bounded, one_line};
-use crate::job::{Context, Job, Result, Tool};
+use crate::clip::{clip_line, clip_output};
+use crate::context::ToolContext;
+use crate::tool::{Invocation, Result, Tool};
 
 const MAX_RESULTS: usize = 10;
 
@@ -32,13 +33,13 @@ pub(crate) static TOOL: Tool = Tool {
 };
 
 struct Search {
-    /// With an operator for each domain, which not every engine obeys.
+    /// The words, with a `site:` operator for each allowed domain. Not every engine obeys those.
     query: String,
     allowed: Vec<String>,
     blocked: Vec<String>,
 }
 
-fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, _: &ToolContext) -> Result<Box<dyn Invocation>> {
     let words = arguments.text(&["query", "q"])?;
     if words.trim().is_empty() {
         return Err("`query` is empty. Say what to search for.".to_owned());
@@ -51,22 +52,22 @@ fn parse(arguments: Arguments<'_>, _: &Context) -> Result<Box<dyn Job>> {
 }
 
 impl Search {
-    async fn searxng(&self, base: &Url) -> Result<String> {
+    async fn searxng(&self, base: &Url, secrets: &Secrets) -> Result<String> {
         let mut url = below(base, "/search");
         url.query_pairs_mut().append_pair("q", &self.query).append_pair("format", "json");
         let reply = ask(url, None).await?;
         let (results, failed) = (&reply["results"], &reply["unresponsive_engines"]);
-        // It answers 200 even when every engine behind it failed.
+        // SearXNG answers 200 even when every engine behind it failed.
         if results.get(0).is_none() && failed.get(0).is_some() {
-            let failed = one_line(&failed.to_string(), 300);
+            let failed = clip_line(&failed.to_string(), 300, secrets);
             return Err(format!(
                 "Nothing was found, and some engines failed: {failed}. Try again."
             ));
         }
-        Ok(self.list(results, "content"))
+        Ok(self.list(results, "content", secrets))
     }
 
-    async fn brave(&self, base: &Url, key: &SecretString) -> Result<String> {
+    async fn brave(&self, base: &Url, key: &SecretString, secrets: &Secrets) -> Result<String> {
         if self.query.chars().count() > 400 || self.query.split_whitespace().count() > 50 {
             return Err("A query may have 400 characters and 50 words. Shorten it.".to_owned());
         }
@@ -74,15 +75,16 @@ impl Search {
         let pairs =
             [("q", self.query.as_str()), ("result_filter", "web"), ("text_decorations", "false")];
         url.query_pairs_mut().extend_pairs(pairs);
-        Ok(self.list(&ask(url, Some(key)).await?["web"]["results"], "description"))
+        Ok(self.list(&ask(url, Some(key)).await?["web"]["results"], "description", secrets))
     }
 
-    fn list(&self, results: &Value, excerpt: &str) -> String {
+    fn list(&self, results: &Value, excerpt: &str, secrets: &Secrets) -> String {
         let entry = |result: &Value| {
             let url = Url::parse(result["url"].as_str()?).ok()?;
             let has_host = |domain: &String| is_within(url.host_str().unwrap_or_default(), domain);
             let wanted = self.allowed.is_empty() || self.allowed.iter().any(has_host);
-            let field = |name: &str| one_line(result[name].as_str().unwrap_or_default(), 500);
+            let field =
+                |name: &str| clip_line(result[name].as_str().unwrap_or_default(), 500, secrets);
             (wanted && !self.blocked.iter().any(has_host))
                 .then(|| format!("{}\n{url}\n{}", field("title"), field(excerpt)))
         };
@@ -104,12 +106,15 @@ fn below(base: &Url, path: &str) -> Url {
 }
 
 async fn ask(url: Url, key: Option<&SecretString>) -> Result<Value> {
-    let mut request =
-        trusting(&url).build().map_err(unreachable)?.get(url).header(ACCEPT, "application/json");
+    let mut request = build(service_client(&url))
+        .await
+        .map_err(request_failed)?
+        .get(url)
+        .header(ACCEPT, "application/json");
     if let Some(key) = key {
         request = request.header("X-Subscription-Token", key.expose_secret());
     }
-    let reply = request.send().await.map_err(unreachable)?;
+    let reply = request.send().await.map_err(request_failed)?;
     let status = reply.status();
     let (bytes, _) = body(reply).await?;
     let advice = match (status, serde_json::from_slice::<Value>(&bytes)) {
@@ -124,7 +129,7 @@ async fn ask(url: Url, key: Option<&SecretString>) -> Result<Value> {
 }
 
 #[async_trait]
-impl Job for Search {
+impl Invocation for Search {
     fn action(&self) -> Action<'_> {
         Action::Search(&self.query)
     }
@@ -133,18 +138,18 @@ impl Job for Search {
         &self.query
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        let supplies = &context.supplies;
-        let list = match supplies.search.as_ref()? {
-            Backend::Searxng { url } => in_time(self.searxng(url)).await?,
-            Backend::Brave { url, key } => in_time(self.brave(url, key)).await?,
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        let ToolContext { resources, secrets, .. } = &*context;
+        let list = match resources.search.as_ref()? {
+            Backend::Searxng { url } => with_time_limit(self.searxng(url, secrets)).await?,
+            Backend::Brave { url, key } => with_time_limit(self.brave(url, key, secrets)).await?,
             Backend::Mcp { tool } => {
-                let tool = supplies.servers.tool(tool)?;
+                let tool = resources.servers.tool(tool)?;
                 return Ok(tool
                     .call(json!({ tool.query_parameter(): self.query }), &context)
                     .await);
             }
         };
-        Ok(ToolOutput::text(bounded(list, &context)))
+        Ok(ToolOutput::text(clip_output(list, secrets)))
     }
 }

@@ -6,11 +6,11 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::encoding::{Encoding, MARK};
-use crate::job::Result;
 use crate::lines::{Origin, origins};
+use crate::tool::Result;
 
 /// `content` in the encoding of the `old` file, with its line ends. Unchanged lines keep every byte.
-pub(super) fn like(old: &[u8], content: &str) -> Result<Vec<u8>> {
+pub(super) fn in_format_of(old: &[u8], content: &str) -> Result<Vec<u8>> {
     let (encoding, old) = match Encoding::decode(old) {
         Ok(decoded) => decoded,
         // Such as UTF-32, or UTF-16 with no mark.
@@ -52,7 +52,7 @@ fn merged(encoding: Encoding, old: &str, new: &str, keeps_last_end: bool) -> Res
         text += match origin {
             Origin::Kept(_) => before.body,
             Origin::Changed(_) | Origin::Added(_) => {
-                encoding.admit(line.body).map(|()| line.body)?
+                encoding.require_encodable(line.body).map(|()| line.body)?
             }
         };
         let ending = last_end.filter(|_| number == new.len()).unwrap_or(line.end);
@@ -113,7 +113,7 @@ mod tests {
             (b"\xEF\xBB\xBFa\r\n", "", b""),
         ];
         for (old, content, expected) in cases {
-            let written = like(old, content).unwrap();
+            let written = in_format_of(old, content).unwrap();
             assert_eq!(written.escape_ascii().to_string(), expected.escape_ascii().to_string());
         }
     }
@@ -121,9 +121,9 @@ mod tests {
     #[test]
     fn what_cannot_be_kept_is_refused() {
         for content in ["caf\u{fffd} two\n", "café one\n"] {
-            assert!(like(b"caf\xE9 one\n", content).unwrap_err().contains("not UTF-8"));
+            assert!(in_format_of(b"caf\xE9 one\n", content).unwrap_err().contains("not UTF-8"));
         }
-        assert!(like(b"a\0 \0b\0", "a c").unwrap_err().contains("binary"));
+        assert!(in_format_of(b"a\0 \0b\0", "a c").unwrap_err().contains("binary"));
     }
 
     proptest! {
@@ -136,7 +136,7 @@ mod tests {
             if ends_a_line && !content.ends_with('\n') {
                 content.push('\n');
             }
-            prop_assert_eq!(like(file("old").as_bytes(), &content), Ok(file("new").into_bytes()));
+            prop_assert_eq!(in_format_of(file("old").as_bytes(), &content), Ok(file("new").into_bytes()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod format;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,9 +12,10 @@ use muleteer_gate::Action;
 use serde_json::json;
 
 use crate::arguments::{Arguments, PATH};
-use crate::disk::{self, Loaded};
+use crate::context::{Target, ToolContext};
+use crate::disk::{self, LoadedFile};
 use crate::encoding::Encoding;
-use crate::job::{Context, Job, Result, Target, Tool, blocking};
+use crate::tool::{Invocation, Result, Tool};
 
 pub(crate) static TOOL: Tool = Tool {
     name: "write",
@@ -34,7 +36,7 @@ struct Write {
     content: String,
 }
 
-fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
+fn parse(arguments: Arguments<'_>, context: &ToolContext) -> Result<Box<dyn Invocation>> {
     let path = arguments.text(PATH)?;
     if path.ends_with('/') {
         return Err(format!(
@@ -50,8 +52,28 @@ fn parse(arguments: Arguments<'_>, context: &Context) -> Result<Box<dyn Job>> {
 }
 
 impl Write {
+    fn apply(&self, context: &ToolContext) -> Result<ToolOutput> {
+        let Self { target, content } = self;
+        let LoadedFile { version, bytes } = LoadedFile::at(&target.real);
+        if context.seen.is_outdated(&target.real, &version) {
+            return Err(disk::changed_meanwhile(target));
+        }
+        let bytes = match bytes {
+            Some(old) => self.replacing(&old, context)?,
+            None => content.clone().into(),
+        };
+        disk::save(target, &version, &bytes, context)?;
+        let note = if bytes == content.as_bytes() {
+            ""
+        } else {
+            " It keeps its encoding, line ends and final newline. Change those with a command."
+        };
+        let size = counted(bytes.len(), "byte");
+        Ok(ToolOutput::text(format!("Wrote {size} to {}.{note}", target.given)))
+    }
+
     /// The bytes that are to take the place of `old`.
-    fn replacing(&self, old: &[u8], context: &Context) -> Result<Vec<u8>> {
+    fn replacing(&self, old: &[u8], context: &ToolContext) -> Result<Vec<u8>> {
         let name = &self.target.given;
         let text = || {
             Encoding::decode(old).map_or_else(|_| String::from_utf8_lossy(old).into(), |it| it.1)
@@ -62,16 +84,16 @@ impl Write {
             ));
         }
         // The format of a file that the step made is the step's to change.
-        if context.seen.created(&self.target.real) {
+        if context.seen.was_created(&self.target.real) {
             return Ok(self.content.clone().into());
         }
-        format::like(old, &self.content)
+        format::in_format_of(old, &self.content)
             .map_err(|reason| format!("{name} was not changed. {reason}"))
     }
 }
 
 #[async_trait]
-impl Job for Write {
+impl Invocation for Write {
     fn action(&self) -> Action<'_> {
         Action::Write { path: &self.target.named, text: &self.content }
     }
@@ -80,27 +102,11 @@ impl Job for Write {
         &self.target.given
     }
 
-    async fn run(self: Box<Self>, context: Arc<Context>) -> Result<ToolOutput> {
-        let write: Arc<Self> = self.into();
-        let Self { target, content } = &*write;
-        let Loaded { version, bytes } = Loaded::at(&target.real);
-        if context.seen.is_outdated(&target.real, &version) {
-            return Err(disk::changed_meanwhile(target));
-        }
-        let bytes = match bytes {
-            Some(old) => {
-                let (write, context) = (write.clone(), context.clone());
-                blocking(move |_| write.replacing(&old, &context)).await?
-            }
-            None => content.clone().into(),
-        };
-        disk::save(target, &version, &bytes, &context)?;
-        let note = if bytes == content.as_bytes() {
-            ""
-        } else {
-            " It keeps its encoding, line ends and final newline. Change those with a command."
-        };
-        let size = counted(bytes.len(), "byte");
-        Ok(ToolOutput::text(format!("Wrote {size} to {}.{note}", target.given)))
+    fn written_file(&self) -> Option<&Path> {
+        Some(&self.target.real)
+    }
+
+    async fn run(self: Box<Self>, context: Arc<ToolContext>) -> Result<ToolOutput> {
+        context.write_files(move |context| self.apply(context)).await
     }
 }

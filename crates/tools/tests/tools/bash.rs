@@ -20,7 +20,7 @@ async fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
     panic!("it never happened");
 }
 
-async fn pid_in(bed: &Bed, name: &str) -> String {
+pub(crate) async fn line_in(bed: &Bed, name: &str) -> String {
     eventually(|| {
         Some(fs::read_to_string(bed.root.join(name)).ok()?.strip_suffix('\n')?.to_owned())
     })
@@ -40,7 +40,7 @@ fn alive(pid: &str) -> bool {
     !state.is_empty() && !state.starts_with(['Z', 'X'])
 }
 
-async fn gone(pids: &[String]) {
+pub(crate) async fn gone(pids: &[String]) {
     eventually(|| (!pids.iter().any(|pid| alive(pid))).then_some(())).await;
 }
 
@@ -56,7 +56,7 @@ fn strays() -> (String, Vec<&'static str>) {
 async fn living_strays(bed: &Bed) -> Vec<String> {
     let mut pids = Vec::new();
     for name in strays().1 {
-        pids.push(pid_in(bed, name).await);
+        pids.push(line_in(bed, name).await);
     }
     assert!(pids.iter().all(|pid| alive(pid)));
     pids
@@ -64,7 +64,7 @@ async fn living_strays(bed: &Bed) -> Vec<String> {
 
 #[tokio::test]
 async fn output_and_exit_are_reported() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     assert_eq!(bed.sh(r"echo 1; echo 2 >&2; printf '\xff'").await, "1\n2\n\u{fffd}");
     assert_eq!(bed.sh("cat; touch made").await, "[No output]");
     assert_eq!(
@@ -79,13 +79,13 @@ async fn output_and_exit_are_reported() {
 
 #[tokio::test]
 async fn the_shell_inherits_nothing_and_waits_for_nobody() {
-    let told = Bed::new().sh("echo ${CARGO_PKG_NAME-unset} $PAGER $GIT_TERMINAL_PROMPT; (: </dev/tty) 2>&- || echo none").await;
+    let told = Bed::new().await.sh("echo ${CARGO_PKG_NAME-unset} $PAGER $GIT_TERMINAL_PROMPT; (: </dev/tty) 2>&- || echo none").await;
     assert_eq!(told, "unset cat 0\nnone\n");
 }
 
 #[tokio::test]
 async fn long_output_keeps_its_ends_and_a_file_with_the_rest() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let told = bed.sh("seq 50000").await;
     assert!(told.starts_with("1\n2\n") && told.ends_with("\n50000\n") && told.len() < 32_000);
     let log = told.split(" in ").nth(1).unwrap().split(',').next().unwrap();
@@ -100,7 +100,7 @@ async fn long_output_keeps_its_ends_and_a_file_with_the_rest() {
 
 #[tokio::test]
 async fn a_timeout_ends_even_a_command_that_resists() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     has(&bed.error("Bash", json!({ "command": SLEEP, "timeout": 50 })).await, "after 0.05 seconds");
     let command = format!("trap '' TERM; {SLEEP} & echo $!; wait");
     let told = bed.error("bash", json!({ "command": command, "timeout": "1" })).await;
@@ -110,12 +110,12 @@ async fn a_timeout_ends_even_a_command_that_resists() {
 
 #[tokio::test]
 async fn background_processes_last_until_the_step_ends() {
-    let (bed, neighbour) = (Bed::new(), Bed::new());
+    let (bed, neighbour) = (Bed::new().await, Bed::new().await);
     bed.sh(&strays().0).await;
     neighbour.sh(&strays().0).await;
     bed.sh("(until [ -e go ]; do sleep 0.01; done; seq 100000 && echo 0 > survived) &").await;
     bed.sh("touch go").await;
-    pid_in(&bed, "survived").await;
+    line_in(&bed, "survived").await;
 
     let pids = living_strays(&bed).await;
     bed.tools.close().await;
@@ -127,7 +127,7 @@ async fn background_processes_last_until_the_step_ends() {
 
 #[tokio::test]
 async fn a_command_run_in_the_background_logs_to_a_file() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let command = "until [ -e go ]; do sleep 0.01; done; echo ready; exit 4";
     let told = bed.ok("Bash", json!({ "command": command, "run_in_background": true })).await;
     let log = told.split(" to ").nth(1).unwrap().split(',').next().unwrap();
@@ -138,11 +138,11 @@ async fn a_command_run_in_the_background_logs_to_a_file() {
 
 #[tokio::test]
 async fn dropping_a_call_kills_its_command() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let command = format!("{SLEEP} & echo $! > pid; wait");
     let pid = tokio::select! {
         told = bed.sh(&command) => panic!("{told}"),
-        pid = pid_in(&bed, "pid") => pid,
+        pid = line_in(&bed, "pid") => pid,
     };
     gone(&[pid]).await;
 }

@@ -1,7 +1,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muleteer_core::{Part, ToolCall};
+use muleteer_core::{Block, FileVersions, Message, Part, ToolCall, Turn};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -9,7 +9,7 @@ use crate::{Bed, has};
 
 #[tokio::test]
 async fn read_shows_a_range_and_how_to_go_on() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("notes.txt", "\u{feff}one\r\ntwo\r\nthree");
     bed.put("empty", "");
     assert_eq!(
@@ -27,7 +27,7 @@ async fn read_shows_a_range_and_how_to_go_on() {
 
 #[tokio::test]
 async fn following_read_s_advice_shows_every_byte() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let content = format!("{}{}\nend", "line\n".repeat(2_500), "€".repeat(40_000));
     bed.put("long", &content);
     let (mut arguments, mut seen) = (json!({ "path": "long" }), String::new());
@@ -46,7 +46,7 @@ async fn following_read_s_advice_shows_every_byte() {
 
 #[tokio::test]
 async fn read_knows_an_image_by_its_content() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let png = |width: u32| {
         [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", &width.to_be_bytes()[..], b"\0\0\0\x02\x08\x02\0\0\0"]
             .concat()
@@ -65,7 +65,7 @@ async fn read_knows_an_image_by_its_content() {
 
 #[tokio::test]
 async fn what_is_not_a_text_file_is_refused_without_hanging() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.sh(r"mkfifo pipe; mkdir folder; printf 'x\0' > binary").await;
     for (path, said) in
         [("pipe", "not a regular file"), ("folder", "is a folder"), ("binary", "binary file")]
@@ -82,7 +82,7 @@ async fn what_is_not_a_text_file_is_refused_without_hanging() {
 
 #[tokio::test]
 async fn write_makes_folders_and_keeps_modes_and_links() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.sh("touch run locked; chmod 750 run; chmod 444 locked; ln -s run link").await;
     bed.ok("write", json!({ "path": "deep/er/a.json", "content": { "a": 1 } })).await;
     bed.ok("write", json!({ "path": "link", "content": "new" })).await;
@@ -95,7 +95,7 @@ async fn write_makes_folders_and_keeps_modes_and_links() {
 
 #[tokio::test]
 async fn edit_takes_the_arguments_of_pi_and_of_claude_code() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let step = |old, new| json!({ "old_string": old, "new_string": new });
     for (tool, arguments, result) in [
         ("Edit", json!({ "file_path": "a", "old_string": "", "new_string": "a b b" }), "a b b"),
@@ -122,7 +122,7 @@ async fn edit_takes_the_arguments_of_pi_and_of_claude_code() {
 
 #[tokio::test]
 async fn edit_keeps_the_encoding() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     for (before, after) in [
         (&b"\xEF\xBB\xBFa\r\n"[..], &b"\xEF\xBB\xBFb\r\n"[..]),
         (b"\xFF\xFEa\0\xE9\0", b"\xFF\xFEb\0\xE9\0"),
@@ -142,12 +142,12 @@ async fn edit_keeps_the_encoding() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn steps_that_edit_one_file_at_once_lose_nothing() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let lines = |state| (0..40).map(|number| format!("<{number}> {state}\n")).collect::<String>();
     bed.put("list", lines("open"));
     let mut steps = JoinSet::new();
     for number in 0..40 {
-        let step = Bed::at(&bed.root, |_| {});
+        let step = Bed::at(&bed.root, |_| {}).await;
         let edit = json!({ "path": "list", "oldText": format!("<{number}> open"), "newText": format!("<{number}> done") });
         steps.spawn(async move { step.ok("edit", edit).await });
     }
@@ -157,7 +157,7 @@ async fn steps_that_edit_one_file_at_once_lose_nothing() {
 
 #[tokio::test]
 async fn the_env_tools_keep_to_the_project_even_in_the_temporary_folder() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("../tmp/app.env", "A=1\n");
     std::os::unix::fs::symlink("../tmp", bed.root.join("link")).unwrap();
     for path in ["../tmp/app.env", "link/app.env", "../tmp/new.env"] {
@@ -172,9 +172,9 @@ async fn the_env_tools_keep_to_the_project_even_in_the_temporary_folder() {
     assert_eq!(bed.get(".env"), "A=2\n");
 }
 
-#[test]
-fn a_write_that_was_cut_off_leaves_no_draft() {
-    let bed = Bed::new();
+#[tokio::test]
+async fn a_write_that_was_cut_off_leaves_no_draft() {
+    let bed = Bed::new().await;
     let killed = |draft: &_| fs::write(draft, "half").map(|()| panic!("killed"));
     let file = bed.root.join("a");
     std::panic::catch_unwind(|| muleteer_os::replace_with(&file, killed)).unwrap_err();
@@ -182,11 +182,8 @@ fn a_write_that_was_cut_off_leaves_no_draft() {
     assert_eq!(files(), 1);
 
     let arguments = json!({ "path": "a", "content": "whole" });
-    bed.tools.clear_up_after(&ToolCall {
-        id: "1".into(),
-        name: "write".into(),
-        arguments,
-        opaque: json!(null),
-    });
+    let call = ToolCall { id: "1".into(), name: "write".into(), arguments, opaque: json!(null) };
+    let turn = Turn { model: "m".into(), blocks: vec![Block::Call(call)], truncated: false };
+    bed.tools.resume(0, &FileVersions::new(), &[Message::Assistant(turn)]).await;
     assert_eq!(files(), 0);
 }

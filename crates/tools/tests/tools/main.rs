@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod bash;
+mod env;
 mod files;
+mod mcp;
 mod search;
 mod toolbox;
+mod web;
 mod write;
 
 use std::ffi::OsString;
@@ -13,10 +16,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use muleteer_config::{Extensions, Library, Services};
+use muleteer_config::{Environment, Extensions, Folders, Library, Services, Settings};
 use muleteer_core::{
-    AttemptEvent, Flow, Host, Parent, Part, Place, Reply, Route, StepSpec, ToolCall, ToolOutput,
-    Tools,
+    AttemptEvent, Flow, Host, Parent, Part, Place, Policy, Reply, Route, Secrets, StepSpec,
+    ToolCall, ToolOutput, Tools,
 };
 use muleteer_gate::{Gate, Scope};
 use muleteer_tools::{ToolResources, Toolbox, ToolboxSetup};
@@ -31,6 +34,7 @@ const SECRET: &str = "sk-canary-0123456789";
 /// A project and a temporary folder, side by side, and one step's tools.
 struct Bed {
     tools: Toolbox,
+    resources: Arc<ToolResources>,
     root: PathBuf,
     journal: Arc<Journal>,
     tracker: Arc<Tracker>,
@@ -45,17 +49,17 @@ struct Journal {
 }
 
 impl Bed {
-    fn new() -> Self {
-        Self::with(|_| {})
+    async fn new() -> Self {
+        Self::with(|_| {}).await
     }
 
-    fn with(adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
+    async fn with(adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
         let folder = TempDir::new().unwrap();
-        let bed = Self::at(&folder.path().canonicalize().unwrap().join("project"), adjust);
+        let bed = Self::at(&folder.path().canonicalize().unwrap().join("project"), adjust).await;
         Self { _folder: Some(folder), ..bed }
     }
 
-    fn at(root: &Path, adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
+    async fn at(root: &Path, adjust: impl FnOnce(&mut ToolboxSetup)) -> Self {
         let temp = root.with_file_name("tmp");
         for folder in [root, &temp] {
             fs::create_dir_all(folder).unwrap();
@@ -84,15 +88,50 @@ impl Bed {
             cwd: root.into(),
             gate: Gate::new(Scope { root: root.into(), temp: vec![temp], ..Scope::default() }),
             step: step(root, StepSpec::default()),
-            supplies: supplies(root).into(),
+            resources: resources(root).into(),
             schema: None,
             environment,
-            secrets: [SECRET.into()].into(),
+            secrets: Secrets::new([SECRET.into()].into()),
             tracker: tracker.clone(),
             host: journal.clone(),
         };
         adjust(&mut setup);
-        Self { tools: Toolbox::new(setup), root: root.into(), journal, tracker, _folder: None }
+        let resources = setup.resources.clone();
+        resources.prepare(&setup.step.spec, setup.gate.policy()).await;
+        Self {
+            tools: Toolbox::open(setup).await,
+            resources,
+            root: root.into(),
+            journal,
+            tracker,
+            _folder: None,
+        }
+    }
+
+    async fn under(policy: Policy) -> Self {
+        Self::with(|setup| {
+            setup.gate = Gate::under(policy.into(), setup.gate.scope().clone()).unwrap()
+        })
+        .await
+    }
+
+    /// With the MCP servers and the search backend of `settings`.
+    async fn with_services(settings: &str) -> Self {
+        Self::with(|setup| {
+            let home = setup.cwd.with_file_name("home");
+            let environment = Environment::from_iter([("HOME".into(), home.into())]);
+            let folders = Folders::locate(&environment).unwrap();
+            fs::create_dir_all(&folders.config).unwrap();
+            fs::write(folders.settings_file(), settings).unwrap();
+            let settings = Settings::load(&folders, &setup.cwd, false).unwrap();
+            let services = Services::load(&settings, &environment, &setup.cwd).unwrap();
+            setup.resources = resources_with(&setup.cwd, services, &setup.environment).into();
+        })
+        .await
+    }
+
+    fn offers(&self, tool: &str) -> bool {
+        self.tools.specs().iter().any(|spec| spec.name == tool)
     }
 
     fn put(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -140,11 +179,19 @@ fn step(root: &Path, spec: StepSpec) -> Arc<Parent> {
 }
 
 /// No skills, no servers and no search backend.
-fn supplies(root: &Path) -> ToolResources {
-    let library = Library::new(&Place { root: root.into(), cwd: root.into() }, None);
+fn resources(root: &Path) -> ToolResources {
     let services =
         Services { servers: [].into(), search: Err("none is set".into()), secrets: Vec::new() };
-    ToolResources::new(Extensions::new(library, None, Vec::new()), services, root, &Arc::default())
+    resources_with(root, services, &Arc::default())
+}
+
+fn resources_with(
+    root: &Path,
+    services: Services,
+    environment: &Arc<[(OsString, OsString)]>,
+) -> ToolResources {
+    let library = Library::new(&Place { root: root.into(), cwd: root.into() }, None);
+    ToolResources::new(Extensions::new(library, None, Vec::new()), services, root, environment)
 }
 
 fn text_of(output: ToolOutput, is_error: bool) -> String {

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use crate::{Bed, has};
 
-fn project() -> Bed {
-    let bed = Bed::new();
+async fn project() -> Bed {
+    let bed = Bed::new().await;
     bed.put("../.gitignore", "*");
     bed.put(".gitignore", "out/\n");
     bed.put(".git/config", "needle");
@@ -16,7 +16,7 @@ fn project() -> Bed {
 
 #[tokio::test]
 async fn grep_takes_the_arguments_of_pi_and_of_claude_code() {
-    let bed = project();
+    let bed = project().await;
     bed.put("../outside", "needle");
     std::os::unix::fs::symlink("../outside", bed.root.join("link")).unwrap();
     for (arguments, found) in [
@@ -60,7 +60,7 @@ async fn grep_takes_the_arguments_of_pi_and_of_claude_code() {
 
 #[tokio::test]
 async fn find_matches_names_or_paths() {
-    let bed = project();
+    let bed = project().await;
     for (arguments, found) in [
         (json!({ "pattern": "*.rs" }), "src/a.rs\n"),
         (
@@ -81,7 +81,7 @@ async fn find_matches_names_or_paths() {
 
 #[tokio::test]
 async fn ls_labels_what_searches_skip() {
-    let bed = project();
+    let bed = project().await;
     assert_eq!(bed.ok("ls", json!(null)).await, ".gitignore\n.hidden\nout/ (ignored)\nsrc/\n");
     assert_eq!(bed.ok("LS", json!({ "path": "src", "ignore": ["*.rs"] })).await, "deep/\n");
     has(&bed.ok("ls", json!({ "limit": 1 })).await, ".gitignore\n[More follows");
@@ -89,7 +89,7 @@ async fn ls_labels_what_searches_skip() {
 
 #[tokio::test]
 async fn a_search_is_bounded_whatever_its_limit() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("many", format!("{}\n", "x".repeat(1_000)).repeat(500));
     let found = bed.ok("grep", json!({ "pattern": "x", "limit": 1_000_000 })).await;
     assert!(found.len() < 52_000);

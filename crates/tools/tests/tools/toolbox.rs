@@ -4,7 +4,7 @@ use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::{AgentType, AttemptEvent, Policy, StepSpec, Tools};
 use serde_json::{Value, json};
 
-use crate::{Bed, SECRET, has, step, supplies};
+use crate::{Bed, SECRET, has, resources, step};
 
 fn agent(tools: Option<&[&str]>, disallowed: &[&str]) -> AgentType {
     let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
@@ -16,21 +16,22 @@ fn agent(tools: Option<&[&str]>, disallowed: &[&str]) -> AgentType {
     }
 }
 
-fn bed(agent: AgentType, schema: Option<Value>) -> Bed {
+async fn bed(agent: AgentType, schema: Option<Value>) -> Bed {
     Bed::with(|setup| {
         setup.step =
             step(&setup.cwd, StepSpec { agent: Some(Arc::new(agent)), ..StepSpec::default() });
         setup.schema = schema.map(|schema| Schema::compile(&schema).unwrap());
     })
+    .await
 }
 
 fn offered(bed: &Bed) -> String {
     bed.tools.specs().iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>().join(" ")
 }
 
-#[test]
-fn the_specs_are_small() {
-    let bed = bed(agent(None, &[]), Some(json!({ "type": "object" })));
+#[tokio::test]
+async fn the_specs_are_small() {
+    let bed = bed(agent(None, &[]), Some(json!({ "type": "object" }))).await;
     assert_eq!(
         offered(&bed),
         "read write edit bash grep find ls spawn todo_write web_fetch check_env_keys set_env_values StructuredOutput"
@@ -43,8 +44,8 @@ fn the_specs_are_small() {
     assert!(size < 5_000, "{size} bytes");
 }
 
-#[test]
-fn an_agent_s_file_narrows_the_tools() {
+#[tokio::test]
+async fn an_agent_s_file_narrows_the_tools() {
     for (agent, names) in [
         (
             agent(Some(&["Glob", "Read", "Bash(git diff:*)", "MultiEdit", "WebSearch"]), &[]),
@@ -57,18 +58,18 @@ fn an_agent_s_file_narrows_the_tools() {
         (agent(Some(&[]), &[]), ""),
         (AgentType { read_only: true, ..agent(Some(&["LS", "Bash", "Write"]), &[]) }, "bash ls"),
     ] {
-        assert_eq!(offered(&bed(agent, None)), names);
+        assert_eq!(offered(&bed(agent, None).await), names);
     }
 }
 
-#[test]
-fn what_an_agent_will_not_get_is_a_warning() {
+#[tokio::test]
+async fn what_an_agent_will_not_get_is_a_warning() {
     let listed = ["Read", "Bash(*)", "Raed", "WebSearch", "Bash(git diff:*)"];
     let spec = StepSpec {
         agent: Some(agent(Some(&listed), &["Bash(rm:*)"]).into()),
         ..StepSpec::default()
     };
-    let warnings = supplies(&Bed::new().root).warnings(&spec, &Policy::default());
+    let warnings = resources(&Bed::new().await.root).warnings(&spec, &Policy::default());
     assert_eq!(
         warnings.into_iter().map(|warning| warning.text).collect::<Vec<_>>(),
         [
@@ -80,7 +81,7 @@ fn what_an_agent_will_not_get_is_a_warning() {
 
 #[tokio::test]
 async fn a_call_that_cannot_run_says_why_and_records_nothing() {
-    let bed = bed(agent(Some(&["Read", "Write"]), &[]), None);
+    let bed = bed(agent(Some(&["Read", "Write"]), &[]), None).await;
     for (name, arguments, said) in [
         ("bash", json!({ "command": "touch a" }), "no tool named `bash`. Use one of: read, write."),
         (DELIVERY_TOOL, json!({}), "no tool named"),
@@ -98,7 +99,7 @@ async fn a_call_that_cannot_run_says_why_and_records_nothing() {
 
 #[tokio::test]
 async fn a_tool_runs_only_once_its_event_is_durable() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let stall = bed.journal.stall.write().await;
     let release = async {
         assert!(!bed.root.join("a").exists());
@@ -114,7 +115,7 @@ async fn a_tool_runs_only_once_its_event_is_durable() {
 
 #[tokio::test]
 async fn a_denied_call_is_recorded_and_not_run() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     std::os::unix::fs::symlink("../outside", bed.root.join("link")).unwrap();
     let told = bed.error("write", json!({ "path": "link", "content": "x" })).await;
     let [AttemptEvent::Denied { reason, .. }] = &bed.events()[..] else { panic!("{told}") };
@@ -124,7 +125,7 @@ async fn a_denied_call_is_recorded_and_not_run() {
 
 #[tokio::test]
 async fn a_read_only_step_is_denied_every_change() {
-    let bed = bed(AgentType { read_only: true, ..agent(None, &[]) }, None);
+    let bed = bed(AgentType { read_only: true, ..agent(None, &[]) }, None).await;
     bed.put("a", "old");
     let arguments = json!({ "path": "a", "content": "new", "oldText": "old", "newText": "new", "command": "rm a" });
     for tool in ["write", "Edit", "bash"] {
@@ -139,9 +140,9 @@ async fn a_read_only_step_is_denied_every_change() {
 
 #[tokio::test]
 async fn only_a_valid_answer_ends_the_conversation() {
-    let other = bed(agent(Some(&[]), &[]), Some(json!({ "type": "object" })));
+    let other = bed(agent(Some(&[]), &[]), Some(json!({ "type": "object" }))).await;
     let schema = json!({ "type": "object", "required": ["total"], "properties": { "total": { "type": "number" } } });
-    let bed = bed(agent(Some(&[]), &[]), Some(schema.clone()));
+    let bed = bed(agent(Some(&[]), &[]), Some(schema.clone())).await;
     assert_eq!(bed.tools.specs()[0].parameters, schema);
     assert_ne!(bed.tools.specs(), other.tools.specs());
     has(&bed.error(DELIVERY_TOOL, json!({})).await, "total");
@@ -151,7 +152,7 @@ async fn only_a_valid_answer_ends_the_conversation() {
 
 #[tokio::test]
 async fn no_part_of_a_secret_is_shown_wherever_the_cut_falls() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let mut shown = String::new();
     for padding in [0, 288, 488, (10 << 10) - 12, (50 << 10) - 12] {
         bed.put("a", format!("{}{SECRET}{}", "x".repeat(padding), "x".repeat(padding * 3)));
@@ -169,7 +170,7 @@ async fn no_part_of_a_secret_is_shown_wherever_the_cut_falls() {
 
 #[tokio::test]
 async fn a_key_is_not_overwritten_with_its_placeholder() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("keys", format!("KEY={SECRET}"));
     let arguments = json!({ "path": "keys", "content": "KEY=[redacted]", "oldText": "=[redacted]", "newText": "" });
     for tool in ["write", "edit"] {

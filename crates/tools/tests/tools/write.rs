@@ -27,7 +27,7 @@ async fn any_look_at_a_file_holds_a_write_to_that_version() {
         command("head -n 1 dir/f"),
     ] {
         for existed in [true, false] {
-            let bed = Bed::new();
+            let bed = Bed::new().await;
             bed.put(if existed { "dir/f" } else { "dir/other" }, "one\ntwo\nthree\n");
             bed.call(tool, look.clone()).await;
             bed.put("dir/f", "theirs\n");
@@ -41,7 +41,7 @@ async fn any_look_at_a_file_holds_a_write_to_that_version() {
 
 #[tokio::test]
 async fn only_a_whole_reading_makes_up_for_a_missed_change() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     let page = |offset| json!({ "path": "dir/f", "offset": offset, "limit": 1 });
     bed.put("dir/f", "one\ntwo\n");
     bed.ok("read", read()).await;
@@ -63,7 +63,7 @@ async fn only_a_whole_reading_makes_up_for_a_missed_change() {
 
 #[tokio::test]
 async fn a_write_that_loses_nothing_unseen_goes_through() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.sh("mkdir dir; cat > dir/f <<< 'never read'").await;
     bed.put("dir/f", "theirs\n");
     bed.ok("write", write("one\n")).await;
@@ -79,7 +79,7 @@ async fn a_write_that_loses_nothing_unseen_goes_through() {
 
 #[tokio::test]
 async fn hard_links_are_kept_or_the_change_is_refused() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("dir/f", "one\n");
     let link = |name: &str| fs::hard_link(bed.root.join("dir/f"), bed.root.join(name)).unwrap();
     link("twin");
@@ -95,7 +95,7 @@ async fn hard_links_are_kept_or_the_change_is_refused() {
 
 #[tokio::test]
 async fn a_key_is_not_lost_from_a_file_in_another_encoding() {
-    let bed = Bed::new();
+    let bed = Bed::new().await;
     bed.put("dir/f", [b"\xE9\nkey=", crate::SECRET.as_bytes()].concat());
     has(&bed.error("write", write("\u{fffd}\nkey=[redacted]")).await, "would lose it");
 }

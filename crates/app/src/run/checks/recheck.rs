@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo, ParsedSpec, Reroot};
+use muleteer_contract::{Bases, CheckFailure, Contract, ContractIo, ParsedSpec, Reroot, StepFiles};
 use muleteer_core::{Conventions, Edit, Fault, FaultKind, Place, Policy, Source, StepSpec, text};
 use muleteer_engine::{CheckedStep, Engine};
 use muleteer_executor::CommandOutcome;
@@ -38,8 +38,7 @@ struct RecheckIo<'a> {
     recheck: &'a Recheck<'a>,
     place: &'a Place,
     policy: Arc<Policy>,
-    gate: Gate,
-    bases: Bases,
+    files: Arc<StepFiles>,
 }
 
 impl OutsideChanges {
@@ -126,8 +125,10 @@ impl Recheck<'_> {
             None => policy.clone(),
         };
         let gate = Gate::under(policy.clone(), machine.scope(place))?;
-        let bases = Bases::of(place, &conventions);
-        let site = RecheckIo { recheck: self, place, policy, gate, bases };
+        let files = StepFiles::new(Bases::of(place, &conventions), move |path| {
+            gate.decide(&Action::Read(path)).map(drop).map_err(|denial| denial.reason)
+        });
+        let site = RecheckIo { recheck: self, place, policy, files };
         let Some(condition) = conditions(&ParsedSpec::new(spec)?).into_iter().nth(index) else {
             return Ok(None);
         };
@@ -165,15 +166,11 @@ impl Recheck<'_> {
 
 #[async_trait]
 impl ContractIo for RecheckIo<'_> {
-    fn bases(&self) -> &Bases {
-        &self.bases
+    fn files(&self) -> &Arc<StepFiles> {
+        &self.files
     }
 
-    fn may_read(&self, path: &Path) -> Result<(), String> {
-        self.gate.decide(&Action::Read(path)).map(drop).map_err(|denial| denial.reason)
-    }
-
-    async fn write(&self, path: &Path, _: &[u8]) -> Result<(), String> {
+    async fn write(&self, path: &Path, _: Vec<u8>) -> Result<(), String> {
         Err(format!("a check may not write {}", path.display()))
     }
 

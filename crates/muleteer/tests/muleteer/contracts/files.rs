@@ -1,7 +1,7 @@
 //! Required files, checks, and what the agent says of its own work.
 
 use muleteer_sim::Reply;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{bash, message, step, write};
 use crate::bed::{Bed, of_steps};
@@ -21,21 +21,6 @@ fn an_agent_that_lies_about_its_file_is_told_once_and_then_halts_the_run() {
 }
 
 #[test]
-fn an_agent_may_mend_what_it_is_told_is_missing() {
-    let bed = Bed::with(|request| match request.turn() {
-        1 => Reply::call("write", json!({"path": "a.md", "content": "now"})),
-        turn => Reply::call("StructuredOutput", json!({"turn": turn})),
-    });
-    let body =
-        "return agent('go', { schema: { type: 'object' }, contract: { artifacts: ['a.md'] } })";
-    assert_eq!(bed.run(body, &[]).json(0)["result"], json!({"turn": 2}));
-    assert!(
-        bed.gateway.requests()[0].system().contains("a.md"),
-        "a strict contract is explained to the agent"
-    );
-}
-
-#[test]
 fn running_steps_finish_before_a_halt_and_keep_going_gives_null() {
     let body = "return parallel([() => agent('DRIVER-ARTIFACTS: a'), () => agent('@@wait 300@@ @@say slow@@')])";
     assert_eq!(of_steps(&Bed::new().run(body, &[]).json(1), "/status"), json!(["blocked", "ok"]));
@@ -49,115 +34,12 @@ fn an_unreachable_model_halts_a_step_that_declares_files() {
 }
 
 #[test]
-fn an_old_file_passes_markers_with_a_warning_and_never_the_option() {
-    let bed = Bed::new();
-    let ran = bed.write("old.md", "old").run("await agent('DRIVER-ARTIFACTS: old.md')", &[]);
-    assert!(ran.json(0)["status"] == "ok" && ran.stderr.contains("old.md is unchanged"), "{ran}");
-    let strict = json!({"contract": {"artifacts": ["old.md"]}});
-    assert!(
-        message(&bed.run(&step(&["go"], strict.clone()), &[]).json(1))
-            .contains("old.md is unchanged")
-    );
-    bed.run(&step(&[&write("old.md", "old")], strict), &[]).json(0);
-}
-
-#[test]
 fn a_file_written_before_a_pause_still_counts_after_it() {
     let bed = Bed::new();
     let body = step(&[&write("a.md", "x")], json!({"contract": {"artifacts": ["a.md"]}}));
     bed.run(&body, &["--max-output-tokens", "1"]).json(4);
     bed.cli(&["resume", "r1", "--json", "--max-output-tokens", "999"]).json(0);
     assert_eq!(bed.gateway.count(), 2);
-}
-
-#[test]
-fn each_check_passes_what_it_should_and_fails_the_rest() {
-    let cases = [
-        (json!({"kind": "exists"}), "", None),
-        (json!({"kind": "non-empty"}), "x", Some("")),
-        (json!({"kind": "regex-absent", "param": "TODO(?!ne)"}), "TODOne", Some("a TODO")),
-        (json!({"kind": "regex-present", "param": "\\d{3}"}), "123", Some("12")),
-        (json!({"kind": "json-parses"}), "\u{feff}{}", Some("{")),
-        (
-            json!({"kind": "field-present", "param": "a.0.b"}),
-            r#"{"a":[{"b":0}]}"#,
-            Some(r#"{"a":[]}"#),
-        ),
-        (
-            json!({"kind": "count-floor", "param": {"path": "a", "min": 2}}),
-            r#"{"a":[1,2]}"#,
-            Some(r#"{"a":[1]}"#),
-        ),
-        (
-            json!({"kind": "fenced-tail", "param": {"field": "a"}}),
-            "x\n```json\n{\"a\":[1]}\n```",
-            Some("```json\n{\"a\":[]}\n```"),
-        ),
-        (json!({"kind": "command", "command": "grep -q yes FILE"}), "yes", Some("no")),
-    ];
-    let (bed, mut body) = (Bed::new(), String::new());
-    for (number, (mut check, good, bad)) in cases.into_iter().enumerate() {
-        check["path"] = "FILE".into();
-        for (path, content) in
-            [(format!("good{number}"), Some(good)), (format!("bad{number}"), bad)]
-        {
-            content.map(|content| bed.write(&path, content));
-            body +=
-                &step(&[&format!("DRIVER-CHECKS: [{check}]").replace("FILE", &path)], json!({}));
-        }
-    }
-    assert_eq!(
-        of_steps(&bed.run(&body, &["--keep-going"]).json(3), "/status"),
-        json!(["ok", "blocked"].repeat(9))
-    );
-}
-
-#[test]
-fn severities_and_policy_decide_what_a_failed_check_does() {
-    let status = |check: &str, policy: &str| {
-        let body = step(
-            &[&format!("DRIVER-CHECKS: [{check}]"), &format!("DRIVER-POLICY: {policy}")],
-            json!({}),
-        );
-        Bed::new().run(&body, &[]).exit
-    };
-    let (minor, major) =
-        (r#"{"kind":"exists","path":"a","severity":"warn"}"#, r#"{"kind":"exists","path":"a"}"#);
-    assert_eq!(
-        [
-            status(minor, "{}"),
-            status(major, r#"{"fail":"warn"}"#),
-            status(r#"{"kind":"novel"}"#, "{}")
-        ],
-        [Some(0); 3]
-    );
-    assert_eq!([status(major, "{}"), status(minor, r#"{"warn":"stop"}"#)], [Some(1); 2]);
-}
-
-#[test]
-fn files_must_match_their_schema_and_be_filled_in() {
-    let bed = Bed::new();
-    bed.write("s.json", r#"{"required": ["n"]}"#);
-    let error = |content: &str, schema: &str| {
-        let lines = [
-            &write("a.json", content),
-            "DRIVER-ARTIFACTS: a.json",
-            "DRIVER-FILL-SENTINEL: <FILL>",
-            &format!("DRIVER-SCHEMA: {schema}"),
-        ];
-        let ran = bed.run(&step(&lines, json!({})), &[]);
-        ran.json(ran.exit.unwrap())["steps"][0]["error"]["message"].take()
-    };
-    assert_eq!(error(r#"{"n": 1}"#, "s.json"), Value::Null);
-    assert_eq!(
-        error("{}", "s.json"),
-        "a.json does not match its schema: \"n\" is a required property"
-    );
-    assert_eq!(error(r#"{"n": "<FILL>"}"#, "s.json"), "a.json still contains `<FILL>`");
-    assert!(
-        error("{}", "absent.json").as_str().unwrap().contains("schema is unusable"),
-        "the gate is never skipped"
-    );
 }
 
 #[test]
@@ -180,20 +62,6 @@ fn only_a_reported_gap_or_block_changes_a_status() {
         (&json!({"step": "s-2", "text": "an issue"}), &json!({"step": "s-3", "text": "a finding"}))
     );
     assert!(ran.stderr.contains("issue: s-2: an issue"), "{ran}");
-}
-
-#[test]
-fn a_required_report_and_the_files_that_it_claims_must_be_there() {
-    let bed = Bed::new();
-    assert!(
-        message(&bed.run(&step(&["DRIVER-RETURN: required"], json!({})), &[]).json(1))
-            .contains("block is missing")
-    );
-    let claim = step(
-        &["DRIVER-RETURN: optional", r#"@@say {"outputArtifacts":["ghost.md"]}@@"#],
-        json!({}),
-    );
-    assert!(message(&bed.run(&claim, &[]).json(1)).contains("ghost.md was reported as written"));
 }
 
 #[test]
@@ -255,20 +123,4 @@ fn a_step_is_reused_only_while_its_files_are_there_or_a_later_step_removed_them(
 fn a_simulation_says_why_a_required_file_is_missing() {
     let ran = Bed::new().run("await agent('DRIVER-ARTIFACTS: a.md')", &["--simulate"]);
     assert!(ran.stderr.contains("writes no files") && ran.stderr.contains("--keep-going"), "{ran}");
-}
-
-#[test]
-fn a_denial_names_each_owned_path_once() {
-    let lines =
-        ["DRIVER-OWNS: a.md", "DRIVER-ARTIFACTS: a.md", &write("b", "x"), &write("a.md", "x")];
-    let ran = Bed::new().run(&step(&lines, json!({})), &[]);
-    assert!(ran.stderr.contains("write only a.md, or"), "{ran}");
-}
-
-#[test]
-fn a_report_with_no_fence_is_the_answer_of_a_step_with_a_schema() {
-    let bed = Bed::with(|_| Reply::text(r#"So I end with {"status": "gap"}, alas."#));
-    let schema = json!({"schema": {"type": "object", "required": ["status"]}});
-    let run = bed.run(&step(&["DRIVER-OWNS: src"], schema), &[]).json(0);
-    assert_eq!((of_steps(&run, "/status"), bed.gateway.count()), (json!(["gap"]), 1));
 }

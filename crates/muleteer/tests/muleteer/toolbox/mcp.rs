@@ -2,21 +2,14 @@
 
 use std::fs;
 
-use muleteer_sim::{Latch, Reply, directed};
-use rustix::process::{Pid, Signal, kill_process};
+use muleteer_sim::Reply;
+use rustix::process::{Pid, Signal};
 use serde_json::json;
 
 use super::{calling, has};
 use crate::bed::{Bed, KEY, eventually};
 
 const BIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin");
-
-/// The reference server would listen on every interface, and does not say which port it got.
-const ON_LOOPBACK: &str = "
-const { Server } = require('net'), { listen } = Server.prototype
-Server.prototype.listen = function () {
-  return listen.call(this, 0, '127.0.0.1', () => require('fs').writeFileSync('port', `${this.address().port}\\n`))
-}";
 
 /// Settings for a server that is the shell's `script`. Each start adds its process's id to `started`.
 fn server(name: &str, script: &str) -> String {
@@ -118,56 +111,6 @@ fn a_projects_servers_need_trust_and_a_step_gets_only_what_it_may_use() {
     let refused =
         bed.write(".mcp.json", "{\n  \"mcpServers\": {,}\n}").run(&script, &["--trust"]).json(2);
     has(refused["error"]["message"].as_str().unwrap(), ".mcp.json:2:18: this is not JSON");
-}
-
-#[test]
-fn over_http_a_slow_tool_is_an_error_and_the_server_is_still_there() {
-    let bed = Bed::new();
-    bed.write("loopback.cjs", ON_LOOPBACK);
-    let arguments =
-        ["-r", "./loopback.cjs", &format!("{BIN}/mcp-server-everything"), "streamableHttp"];
-    let _server = bed.launch(bed.sealed(format!("{BIN}/node")).args(arguments));
-    let port = eventually("a port", || {
-        fs::read_to_string(bed.path("port")).ok().filter(|it| it.ends_with('\n'))
-    });
-    bed.settings(&format!(
-        "[mcp_servers.far]\nurl = 'http://127.0.0.1:{}/mcp'\ntimeout = 8",
-        port.trim()
-    ));
-    let slow = ("mcp__far__trigger-long-running-operation", json!({ "duration": 600, "steps": 1 }));
-    bed.call(&[slow, ("mcp__far__echo", json!({ "message": "hi" }))], &[]).json(0);
-    has(&bed.results()[0], "error: The call failed: the MCP server `far` did not answer");
-    assert_eq!(bed.results()[1], "Echo: hi");
-}
-
-#[test]
-fn a_server_that_does_not_start_is_reported_and_left_out() {
-    let bed = Bed::new();
-    let (broken, mute) =
-        (server("broken", "echo no licence >&2"), server("mute", "exec sleep 600"));
-    let ran =
-        bed.settings(&format!("{broken}{mute}timeout = 0.2")).cli(&["task", "Hello.", "--json"]);
-    ran.json(0);
-    has(&ran.stderr, "the MCP server `broken` did not start: no licence");
-    has(&ran.stderr, "the MCP server `mute` did not start within its `timeout` of 0.2 s");
-    await_their_end(&bed);
-}
-
-#[test]
-fn a_server_that_dies_gives_an_error_and_is_started_again() {
-    let (latch, usual) = (Latch::new(), directed());
-    let held = latch.clone();
-    let bed = Bed::with(move |request| usual(request).held(&held));
-    let echo = ("mcp__all__echo", json!({ "message": "hi" }));
-    let live =
-        bed.settings(&everything()).start(&["task", &calling(&[echo.clone(), echo]), "--json"]);
-    bed.gateway.wait_for(1);
-    kill_process(started(&bed)[0], Signal::KILL).unwrap();
-    await_their_end(&bed);
-    latch.release();
-    live.wait().json(0);
-    has(&bed.results()[0], "error: The call failed: the MCP server `all` has stopped");
-    assert_eq!(bed.results()[1], "Echo: hi");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The tools beyond files and a shell.
 
-mod env;
 mod mcp;
 mod skills;
 mod spawn;

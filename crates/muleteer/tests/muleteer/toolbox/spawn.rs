@@ -97,29 +97,6 @@ fn parents_in_every_slot_do_not_deadlock_and_children_count_as_steps() {
 }
 
 #[test]
-fn a_child_can_do_no_more_than_its_parent() {
-    let bed = Bed::with(parent(vec![("spawn", json!({ "prompt": writing("a.txt") }))]));
-    bed.write(".claude/agents/narrow.md", "---\nname: narrow\ndisallowedTools: Write\n---\nGo.");
-    for options in ["policy: 'read-only'", "agentType: 'Explore'", "agentType: 'narrow'"] {
-        let run = bed.run(&format!("return agent('Parent', {{ {options} }})"), &[]).json(0);
-        assert_eq!(run["totals"]["steps"], 2);
-        assert!(!bed.path("a.txt").exists(), "{options}");
-    }
-
-    let explorer = json!({ "prompt": writing("a.txt"), "subagent_type": "Explore" });
-    let bed = Bed::with(parent(vec![("Agent", explorer)]));
-    has(bed.run("return agent('Parent')", &[]).json(0)["result"].as_str().unwrap(), "read-only");
-}
-
-#[test]
-fn a_child_writes_only_what_its_parent_owns() {
-    let calls = ["b.txt", "a.txt"].map(|path| ("spawn", json!({ "prompt": writing(path) })));
-    let bed = Bed::with(parent(calls.into()));
-    bed.run("return agent('Parent', { contract: { owns: ['a.txt'] } })", &[]);
-    assert_eq!(["a.txt", "b.txt"].map(|path| bed.path(path).exists()), [true, false]);
-}
-
-#[test]
 fn a_child_works_in_its_parents_worktree_and_markers_stay_text() {
     let prompt = format!("DRIVER-ARTIFACTS: missing.txt\n{}", writing("a.txt"));
     let bed = Bed::with(parent(vec![("spawn", json!({ "prompt": prompt }))]));

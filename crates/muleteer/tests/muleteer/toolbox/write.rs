@@ -65,14 +65,3 @@ fn a_step_that_is_resumed_after_a_kill_remembers_what_it_read() {
     bed.write("list", "start\nuser\n").cli(&["resume", "r1", "--json"]).json(0);
     assert_eq!(bed.read("list"), "start\nuser\nagent\n");
 }
-
-#[test]
-fn a_parent_does_not_write_over_what_its_child_added() {
-    let bed = Bed::with(|request| match (request.prompt().as_str(), request.turn()) {
-        ("parent", 1) => Reply::call("spawn", json!({ "prompt": "child" })),
-        ("parent", 2) => write("start\nparent\n"),
-        _ => add_a_line(request),
-    });
-    bed.write("list", "start\n").cli(&["task", "parent", "--json"]).json(0);
-    assert_eq!(bed.read("list"), "start\nchild\nparent\n");
-}

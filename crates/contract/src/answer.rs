@@ -1,4 +1,6 @@
-//! Judges a conversation from its transcript and its step's progress, so a resumed step is judged like any other.
+//! Decides whether a conversation holds an answer.
+//!
+//! It needs only the transcript and the step's progress, so a resumed step is judged like any other.
 
 use muleteer_core::text::headline;
 use muleteer_core::{
@@ -11,7 +13,7 @@ use crate::{Schema, claim, fenced};
 /// The tool through which an agent delivers an answer that has a schema.
 pub const DELIVERY_TOOL: &str = ToolCall::DELIVERY;
 
-/// A step is lost at this many invalid deliveries.
+/// A step fails at this many invalid deliveries.
 pub const MAX_INVALID_DELIVERIES: usize = 5;
 
 const REMINDER: &str = "You have not delivered your answer. Call the StructuredOutput tool with it now. \
@@ -20,17 +22,16 @@ const REMINDER: &str = "You have not delivered your answer. Call the StructuredO
 const REJECTION: &str = "The JSON in your reply does not match the schema. \
     Call the StructuredOutput tool with a corrected answer.";
 
-/// What a conversation has come to.
 #[derive(Debug, PartialEq)]
 pub enum AnswerStatus {
-    /// The contract is met, with this answer.
-    Met(Value),
-    /// It is the model's turn.
-    Open,
+    /// The model has given this answer, and it matches the schema.
+    Given(Value),
+    /// The model has not finished.
+    Pending,
     /// The model stopped short. Give it this note, and let it go on.
-    Missing(Message),
-    /// The model has had its chances.
-    Missed(Fault),
+    Remind(Message),
+    /// The model has used up its chances to answer.
+    Failed(Fault),
 }
 
 /// Judges `messages` against `schema`. Without a schema, the last reply is the answer.
@@ -42,34 +43,34 @@ pub fn answer_status(
     let messages = since_last_request(messages);
     let reply = messages.last().and_then(final_reply);
     let Some(schema) = schema else {
-        return reply.map_or(AnswerStatus::Open, |turn| AnswerStatus::Met(turn.text().into()));
+        return reply.map_or(AnswerStatus::Pending, |turn| AnswerStatus::Given(turn.text().into()));
     };
     if let Some(answer) =
         deliveries(messages).rev().find_map(|(call, _)| schema.accept(&call.arguments).ok())
     {
-        return AnswerStatus::Met(answer);
+        return AnswerStatus::Given(answer);
     }
     let invalid = progress.invalid_deliveries;
     let Some(reply) = reply else {
         return match deliveries(messages).next_back() {
             Some((_, result)) if invalid >= MAX_INVALID_DELIVERIES => never_valid(&result.text()),
-            _ => AnswerStatus::Open,
+            _ => AnswerStatus::Pending,
         };
     };
     let text = reply.text();
     let fenced = fenced::last_object(&text).map(|answer| schema.accept(&answer));
     match fenced.or_else(|| schema.accept(&claim::unfenced(&text)?).ok().map(Ok)) {
-        Some(Ok(answer)) => AnswerStatus::Met(answer),
+        Some(Ok(answer)) => AnswerStatus::Given(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
-        Some(Err(violations)) => AnswerStatus::Missing(
+        Some(Err(violations)) => AnswerStatus::Remind(
             NoteKind::InvalidAnswer.saying(format!("{REJECTION}\n{violations}")),
         ),
         None if !progress.was_told(NoteKind::NoAnswer) => {
-            AnswerStatus::Missing(NoteKind::NoAnswer.saying(REMINDER))
+            AnswerStatus::Remind(NoteKind::NoAnswer.saying(REMINDER))
         }
         None => {
             let said = headline(&text, 120);
-            missed(format!("the agent delivered no answer, even when reminded; it said: {said}"))
+            failed(format!("the agent delivered no answer, even when reminded; it said: {said}"))
         }
     }
 }
@@ -107,14 +108,14 @@ fn deliveries(messages: &[Message]) -> impl DoubleEndedIterator<Item = (&ToolCal
 
 fn never_valid(violations: &str) -> AnswerStatus {
     let first = violations.lines().find_map(|line| line.strip_prefix("- ")).unwrap_or(violations);
-    missed(format!(
+    failed(format!(
         "{MAX_INVALID_DELIVERIES} answers did not match the schema; the last: {}",
         headline(first, 200)
     ))
 }
 
-fn missed(message: String) -> AnswerStatus {
-    AnswerStatus::Missed(
+fn failed(message: String) -> AnswerStatus {
+    AnswerStatus::Failed(
         Fault::new(FaultKind::Contract, message)
             .hint("simplify the schema, or resume with a stronger `--model`"),
     )
@@ -138,9 +139,9 @@ mod tests {
             let messages = [Message::Assistant(turn.clone()), result.clone(), last];
             answer_status(&messages, &StepProgress::default(), Some(&schema))
         };
-        assert_eq!(after(NoteKind::Stuck.saying("any")), AnswerStatus::Met(json!({})));
-        assert_eq!(after(NoteKind::ContractMissed.saying("any")), AnswerStatus::Open);
+        assert_eq!(after(NoteKind::Stuck.saying("any")), AnswerStatus::Given(json!({})));
+        assert_eq!(after(NoteKind::ContractMissed.saying("any")), AnswerStatus::Pending);
         // As release 0.1.0 stored that note.
-        assert_eq!(after(Message::User("any".into())), AnswerStatus::Open);
+        assert_eq!(after(Message::User("any".into())), AnswerStatus::Pending);
     }
 }

@@ -1,6 +1,10 @@
 //! Tells the model when a failure looks like the sandbox's doing, so that it does not fight it.
 
+use std::sync::Arc;
+
 use muleteer_sandbox::Confinement;
+
+use crate::context::ToolContext;
 
 const FILES: [&str; 7] = [
     "permission denied",
@@ -24,8 +28,15 @@ const NETWORK: [&str; 9] = [
     "enotfound",
 ];
 
-/// One line about the `output` of a command that failed under `confinement`.
-pub(super) fn advice(output: &str, confinement: &Confinement) -> Option<String> {
+/// One line of advice about the `output` of a failed command, if a sandbox held it.
+pub(super) async fn for_failure(output: &str, context: &Arc<ToolContext>) -> Option<String> {
+    if !context.shell.is_confined().await {
+        return None;
+    }
+    hint(output, &context.blocking(|context| context.gate.confinement()).await?)
+}
+
+fn hint(output: &str, confinement: &Confinement) -> Option<String> {
     let output = output.to_lowercase();
     let shows = |signs: &[&str]| {
         // As a whole word, or `FileNotFoundError` would pass for `ENOTFOUND`.

@@ -1,7 +1,8 @@
-//! How a contract's own code reads, writes and runs commands.
+//! How a contract's checks and hooks read files, write files and run commands.
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use muleteer_core::text;
@@ -10,28 +11,35 @@ use serde_json::Value;
 use crate::Bases;
 
 /// Larger than any file that a model writes, and small enough to hold in memory.
-const LARGEST_FILE: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// A step's workspace. Code that works for a contract is held to the step's policy, as its agent is.
+/// The I/O of one step's contract. An implementation must hold it to the step's policy.
 #[async_trait]
 pub trait ContractIo: Send + Sync {
-    /// Where relative paths start.
-    fn bases(&self) -> &Bases;
-
-    /// Says why `path` may not be read, if it may not.
-    fn may_read(&self, path: &Path) -> Result<(), String>;
+    fn files(&self) -> &Arc<StepFiles>;
 
     /// Creates or replaces the file at `path`, and any folders on the way to it.
-    async fn write(&self, path: &Path, content: &[u8]) -> Result<(), String>;
+    async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), String>;
 
     /// Runs a shell command in the working directory. The error holds the end of its output.
     async fn run(&self, command: &str) -> Result<(), CheckFailure>;
 }
 
+impl dyn ContractIo + '_ {
+    /// Runs `work` on a blocking thread.
+    pub async fn with_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&StepFiles) -> T + Send + 'static,
+    ) -> T {
+        let files = self.files().clone();
+        muleteer_os::blocking(move || work(&files)).await
+    }
+}
+
 /// Why a check or a command failed.
 #[derive(Debug)]
 pub struct CheckFailure {
-    /// For the agent and the user.
+    /// Shown to the agent and the user.
     pub why: String,
     /// Present if a command ran and exited.
     pub exit_code: Option<i32>,
@@ -50,15 +58,40 @@ impl From<String> for CheckFailure {
     }
 }
 
-impl dyn ContractIo + '_ {
+type ReadPolicy = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
+
+/// Read access to a step's files. Reading blocks, so async code goes through `with_files`.
+pub struct StepFiles {
+    pub bases: Bases,
+    may_read: Box<ReadPolicy>,
+}
+
+impl StepFiles {
+    /// `may_read` allows a path, or gives the reason why it must not be read.
+    pub fn new(
+        bases: Bases,
+        may_read: impl Fn(&Path) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { bases, may_read: Box::new(may_read) })
+    }
+
+    /// The shortest name for `path` in a message.
+    pub fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.bases.cwd).unwrap_or(path).display().to_string()
+    }
+
+    pub(crate) fn is_readable(&self, path: &Path) -> bool {
+        (self.may_read)(path).is_ok()
+    }
+
     pub(crate) fn read(&self, path: &Path) -> Result<Vec<u8>, String> {
-        self.may_read(path)?;
+        (self.may_read)(path)?;
         let unreadable =
             |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", self.name_of(path));
         match fs::metadata(path).map_err(|error| unreadable(&error.kind()))? {
             found if !found.is_file() => Err(unreadable(&"it is not a file")),
-            found if found.len() > LARGEST_FILE => {
-                Err(unreadable(&format!("it is over {} MiB", LARGEST_FILE >> 20)))
+            found if found.len() > MAX_FILE_BYTES => {
+                Err(unreadable(&format!("it is over {} MiB", MAX_FILE_BYTES >> 20)))
             }
             _ => fs::read(path).map_err(|error| unreadable(&error)),
         }
@@ -72,13 +105,5 @@ impl dyn ContractIo + '_ {
     pub(crate) fn read_json(&self, path: &Path) -> Result<Value, String> {
         serde_json::from_str(&self.read_text(path)?)
             .map_err(|error| format!("{} is not valid JSON: {error}", self.name_of(path)))
-    }
-
-    pub(crate) async fn write_json(&self, path: &Path, value: &Value) -> Result<(), String> {
-        self.write(path, format!("{value:#}\n").as_bytes()).await
-    }
-
-    pub(crate) fn name_of(&self, path: &Path) -> String {
-        path.strip_prefix(&self.bases().cwd).unwrap_or(path).display().to_string()
     }
 }

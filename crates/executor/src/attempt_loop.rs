@@ -1,4 +1,4 @@
-//! Keeps a runner at its conversation until the contract is met or missed.
+//! Sends a conversation back to its runner until the contract is met or missed.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -13,7 +13,7 @@ use muleteer_core::{
 use muleteer_tools::Toolbox;
 use serde_json::Value;
 
-use crate::examiner::Examiner;
+use crate::inspector::Inspector;
 use crate::takeover::briefing;
 use crate::watchdog::Watchdog;
 
@@ -30,56 +30,52 @@ const DELIVER_NOW: &str = "Not run: you are near your limit, so stop exploring. 
     with what you know, and say what you could not verify.";
 
 /// The turns and calls that a reviewer keeps for its delivery.
-const RESERVE: usize = 4;
+const RESERVED_FOR_DELIVERY: usize = 4;
 
-/// What is to be done, by whom and with what.
-pub(crate) struct Job<'a> {
+pub(crate) struct AttemptLoop<'a> {
     pub(crate) attempt: &'a Attempt,
     pub(crate) schema: Option<&'a Schema>,
-    /// Present if the step has a contract on disk.
-    pub(crate) examiner: Option<&'a Examiner<'a>>,
+    /// Present if the step has a contract.
+    pub(crate) inspector: Option<&'a Inspector<'a>>,
     pub(crate) runner: &'a dyn Runner,
     pub(crate) tools: &'a Toolbox,
     pub(crate) host: &'a dyn Host,
 }
 
-impl Job<'_> {
-    /// Takes `conversation` up wherever it stands. One that already holds its answer costs nothing.
-    pub(crate) async fn see_through(
-        &self,
-        conversation: &mut Conversation,
-    ) -> Result<Value, Fault> {
+impl AttemptLoop<'_> {
+    /// Continues `conversation` from where it stands. One that already holds its answer costs nothing.
+    pub(crate) async fn run(&self, conversation: &mut Conversation) -> Result<Value, Fault> {
         let mut baseline = Baseline::new();
-        if let Some(examiner) = self.examiner {
-            baseline = Box::pin(examiner.prepare(self.attempt.state.baseline.as_ref())).await?;
-            if let Some(result) = examiner.preflight().await {
+        if let Some(inspector) = self.inspector {
+            baseline = Box::pin(inspector.before_model()).await?;
+            if let Some(result) = inspector.preflight().await {
                 return result;
             }
         }
-        let mut flow = self.open(conversation).await;
+        let mut flow = self.begin(conversation).await;
         loop {
             let Conversation { messages, progress, .. } = &*conversation;
-            let verdict = match answer_status(messages, progress, self.schema) {
-                AnswerStatus::Missing(_) if self.attempt.spec.options.takes_text => {
+            let status = match answer_status(messages, progress, self.schema) {
+                AnswerStatus::Remind(_) if self.attempt.spec.options.takes_text => {
                     answer_status(messages, progress, None)
                 }
-                verdict => verdict,
+                status => status,
             };
-            let note = match (verdict, self.examiner) {
-                (AnswerStatus::Met(answer), None) => return Ok(answer),
-                (AnswerStatus::Met(answer), Some(examiner)) => {
-                    let found = Box::pin(examiner.examine(&answer, &baseline)).await?;
+            let note = match (status, self.inspector) {
+                (AnswerStatus::Given(answer), None) => return Ok(answer),
+                (AnswerStatus::Given(answer), Some(inspector)) => {
+                    let found = Box::pin(inspector.inspect(&answer, &baseline)).await?;
                     match found.misses.as_slice() {
                         [] => return Ok(answer),
-                        _ if progress.was_sent_back() => return Err(missed(&found)),
+                        _ if progress.was_sent_back() => return Err(contract_fault(&found)),
                         misses => {
                             Some(NoteKind::ContractMissed.saying(missed_contract_note(misses)))
                         }
                     }
                 }
-                (AnswerStatus::Missed(fault), _) => return Err(fault),
-                (AnswerStatus::Missing(note), _) => Some(note),
-                (AnswerStatus::Open, _) => {
+                (AnswerStatus::Failed(fault), _) => return Err(fault),
+                (AnswerStatus::Remind(note), _) => Some(note),
+                (AnswerStatus::Pending, _) => {
                     flow.may_spend().map(|()| self.converse(conversation))?.await?
                 }
             };
@@ -90,7 +86,7 @@ impl Job<'_> {
     }
 
     /// Makes the conversation one that a model can answer.
-    async fn open(&self, conversation: &mut Conversation) -> Flow {
+    async fn begin(&self, conversation: &mut Conversation) -> Flow {
         let prompt = || Message::User(self.attempt.spec.prompt_text());
         if let Some(takeover) = &self.attempt.state.takeover {
             let work = conversation.messages.get(1..).unwrap_or_default();
@@ -118,20 +114,20 @@ impl Job<'_> {
         flow
     }
 
-    /// Lets the model work. The first time that a watchdog stops it, this gives what to tell it.
+    /// Lets the model work. The first time that a watchdog stops it, this returns the note to give it.
     async fn converse(&self, conversation: &mut Conversation) -> Result<Option<Message>, Fault> {
         let tools = DeliveryLimits {
             tools: self.tools,
             invalid: conversation.progress.invalid_deliveries.into(),
             calls: conversation.progress.tool_calls.into(),
-            allowance: self.attempt.spec.options.must_deliver.then(|| {
+            exploring_calls: self.attempt.spec.options.must_deliver.then(|| {
                 let limit = self.attempt.policy.max_tool_calls.min(conversation.max_turns as usize);
-                limit.saturating_sub(RESERVE)
+                limit.saturating_sub(RESERVED_FOR_DELIVERY)
             }),
         };
         let watchdog = Watchdog::new(self.attempt.watchdogs, self.host, &tools);
         let ended = watchdog.watch(self.runner.converse(conversation, &watchdog, &watchdog)).await;
-        match (self.tools.halt(), ended) {
+        match (self.tools.stop_fault(), ended) {
             (Some(fault), _) => Err(fault.clone()),
             (None, Ok(ended)) => ended.map(|()| None),
             (None, Err(fault)) if !conversation.progress.was_told(NoteKind::Stuck) => {
@@ -147,7 +143,7 @@ pub fn missed_contract_note(misses: &[String]) -> String {
     format!("{UNFINISHED}\n- {}", misses.join("\n- "))
 }
 
-fn missed(Inspection { misses, checks, .. }: &Inspection) -> Fault {
+fn contract_fault(Inspection { misses, checks, .. }: &Inspection) -> Fault {
     let hint = if checks.iter().any(|check| check.blocks && check.never_started) {
         "the check's program did not start: correct the check, or install the program unless the agent was to write it"
     } else {
@@ -156,13 +152,13 @@ fn missed(Inspection { misses, checks, .. }: &Inspection) -> Fault {
     Fault::new(FaultKind::Contract, misses.join("; ")).hint(hint)
 }
 
-/// Ends the conversation once the model has used up its deliveries, and a reviewer's exploring in good time.
+/// Ends the conversation after too many invalid deliveries, and stops a reviewer's exploring near its limit.
 struct DeliveryLimits<'a> {
     tools: &'a dyn Tools,
     invalid: AtomicUsize,
     calls: AtomicUsize,
-    /// After so many calls, only a delivery is taken.
-    allowance: Option<usize>,
+    /// After this many calls, only a delivery is taken.
+    exploring_calls: Option<usize>,
 }
 
 #[async_trait]
@@ -173,7 +169,7 @@ impl Tools for DeliveryLimits<'_> {
 
     async fn call(&self, call: &ToolCall) -> ToolOutput {
         let calls = self.calls.fetch_add(1, Ordering::Relaxed);
-        if call.name != DELIVERY_TOOL && self.allowance.is_some_and(|most| calls >= most) {
+        if call.name != DELIVERY_TOOL && self.exploring_calls.is_some_and(|most| calls >= most) {
             return ToolOutput::error(DELIVER_NOW);
         }
         let mut output = self.tools.call(call).await;
