@@ -116,21 +116,6 @@ fn an_unknown_price_is_null() {
 }
 
 #[test]
-fn status_lists_every_projects_runs_and_prefers_this_ones() {
-    let bed = Bed::new();
-    bed.write("../other/file", "");
-    let elsewhere = |arguments: &[&str]| {
-        bed.launch(bed.command(arguments).current_dir(bed.path("../other"))).wait()
-    };
-    bed.cli(&["task", "@@say here@@", "--run", "same"]);
-    elsewhere(&["task", "@@say there@@", "--run", "same"]);
-    let runs = bed.cli(&["status", "--json"]).json(0)["runs"].take();
-    assert_eq!([&runs[0]["project"], &runs[1]["project"]], ["$BED/other", "$BED/project"]);
-    assert_eq!(bed.cli(&["status", "same", "--json"]).json(0)["result"], "here");
-    assert_eq!(elsewhere(&["status", "same", "--json"]).json(0)["result"], "there");
-}
-
-#[test]
 fn a_task_can_come_from_stdin() {
     let bed = Bed::new();
     bed.write("prompt.txt", "\u{feff}@@say piped@@");

@@ -2,7 +2,11 @@
 
 use std::fs;
 
-use super::{DATA, JOURNAL, each, ok, refused, runs, with_a_live_run};
+use super::JOURNAL;
+use super::each;
+use super::ok;
+use super::refused;
+use super::runs;
 use crate::bed::Bed;
 
 const ALL: &str = "prune --older-than 0d --yes";
@@ -25,26 +29,6 @@ fn old_runs_go_once_that_is_confirmed_and_leave_no_trace() {
         !String::from_utf8_lossy(&fs::read(bed.path(JOURNAL)).unwrap()).contains("unmistakable")
     );
     assert_eq!(ok(&bed, "task next")["run"], "r3");
-}
-
-#[test]
-fn what_a_run_keeps_beside_the_journal_goes_with_it() {
-    let bed = Bed::new();
-    ok(&bed, "task one");
-    ok(&bed, "watch r1");
-    let watched = bed.path(DATA).join("watched").read_dir().unwrap().next().unwrap().unwrap();
-    let fleet = format!("{DATA}/fleet/{}", watched.file_name().display());
-    bed.write(&format!("{fleet}/stubs/step"), "{}");
-    ok(&bed, ALL);
-    assert!(!watched.path().exists() && !bed.path(&fleet).exists());
-}
-
-#[test]
-fn a_live_run_is_kept() {
-    let (bed, live, latch) = with_a_live_run();
-    assert_eq!(each(&ok(&bed, ALL)["kept"], "reason"), ["it is running"]);
-    latch.release();
-    assert_eq!(live.wait().json(0)["result"], "done");
 }
 
 #[test]

@@ -30,10 +30,6 @@ fn it_is_this_project_s_latest_run_and_is_called_by_its_own_name() {
     says(&bed, "mission show last", "run newer is not a mission");
     says(&bed, "resume last --detach", "muleteer stop newer");
     says(&bed, "watch last", "[exit 0]");
-
-    bed.cli(&["task", "@@say named@@", "--run", "last"]);
-    bed.cli(&["task", "@@say newest@@"]);
-    assert_eq!(bed.cli(&["status", "last", "--json"]).json(0)["result"], "named");
 }
 
 #[test]

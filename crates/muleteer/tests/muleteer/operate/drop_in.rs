@@ -52,22 +52,6 @@ fn a_run_needs_only_its_name() {
 }
 
 #[test]
-fn flags_beat_the_environment_which_beats_the_file() {
-    let bed = bed_with("PI_CP_MODEL=last\nPI_RUNNER_MODEL=ant", TWO_STEPS);
-    for (variable, flags, model) in [
-        ("", &[][..], "cp/ant"),
-        ("maker/big", &[], "cp/maker/big"),
-        ("big", &["--model", "zebra"], "cp/zebra"),
-        ("", &["--model", "before/other"], "before/other"),
-        ("", &["--provider", "before", "--model", "any"], "before/any"),
-    ] {
-        let mut plan = bed.command(&[&["plan", "--json"], flags].concat());
-        let plan = bed.launch(plan.env("PI_RUNNER_MODEL", variable)).wait().json(0);
-        assert_eq!(plan["steps"][0]["route"]["model"], model);
-    }
-}
-
-#[test]
 fn the_file_sets_ranges_watchdogs_and_escalation() {
     let variables = "PI_RUNNER_UNTIL=design\nPI_RUNNER_TOOL_REPEAT_KILL=2\nPI_RUNNER_ESCALATE=on\nPI_RUNNER_ESCALATE_MODEL=ant";
     let bed = bed_with(
@@ -86,37 +70,17 @@ fn the_file_sets_ranges_watchdogs_and_escalation() {
 #[test]
 fn a_dry_run_writes_prompts_and_calls_no_model() {
     let bed = bed_with("PI_RUNNER_WORKTREE=1", TWO_STEPS);
-    bed.cli(&["run", "--id", "d", "--dry-run", "--from", "build", "--json"]).json(0);
+    let line = "run --id d --dry-run --from build --provider before --model any --json";
+    bed.cli(&Vec::from_iter(line.split(' '))).json(0);
     let status = status_at(&bed, "out/d/run-status.json");
     assert_eq!(nodes(&status), "w1-design=reused w2-build=dry");
+    assert_eq!(json!([status["provider"], status["model"]]), json!(["before", "any"]));
     assert_eq!(json!([status["dryRun"], status["done"], status["ok"]]), json!([true, true, null]));
     assert_eq!(
         (bed.read("out/d/_pi/w2-build.prompt.md").as_str(), bed.gateway.count()),
         ("two", 0)
     );
     bed.cli(&["run", "--dry-run", "--only", "biuld", "--json"]).json(2);
-}
-
-#[test]
-fn settings_that_name_code_or_another_root_need_trust() {
-    for line in [
-        "PI_RUNNER_ROOT=../beside",
-        "PI_RUNNER_CWD=link",
-        "PI_RUNNER_WORKFLOW=../beside/.claude/workflows/w.js",
-        "PI_RUNNER_CONTRACT_EXT=./mine.ts",
-        "PI_CODING_AGENT_DIR=~/.pi/agent",
-    ] {
-        let bed = bed_with(line, TWO_STEPS);
-        bed.write("../beside/.claude/workflows/w.js", bed.read(".claude/workflows/w.js"));
-        std::os::unix::fs::symlink("../beside", bed.path("link")).unwrap();
-        let refusal = bed.cli(&["run", "--json"]).json(2);
-        let message = refusal["error"]["message"].as_str().unwrap();
-        assert!(
-            message.starts_with("pi-runner/.env:3:") && message.ends_with("not trusted"),
-            "{message}"
-        );
-        bed.cli(&["run", "--trust", "--json"]).json(0);
-    }
 }
 
 #[test]
@@ -132,19 +96,11 @@ fn other_variables_reach_commands_only_with_trust() {
 }
 
 #[test]
-fn what_has_no_effect_or_makes_no_sense_is_said() {
+fn what_has_no_effect_is_said() {
     let bed = bed_with("PI_RUNNER_MODLE=ant", TWO_STEPS);
     let ran = bed.cli(&["run", "-e", "mine.ts"]);
     for expected in ["mine.ts is not loaded", "did you mean PI_RUNNER_MODEL?"] {
         assert!(ran.stderr.contains(expected), "{ran}");
-    }
-    for (line, expected) in [
-        ("PI_RUNNER_NODE_TIMEOUT=soon", "PI_RUNNER_NODE_TIMEOUT must be a whole number of seconds"),
-        ("PI_RUNNER_WORKFLOW=CHANGEME.js", "PI_RUNNER_WORKFLOW names $BED/project/CHANGEME.js"),
-        ("PI_RUNNER_PROVIDER=pc", "no provider is named `pc`"),
-    ] {
-        let ran = bed_with(line, TWO_STEPS).cli(&["run"]);
-        assert!(ran.exit == Some(2) && ran.stderr.contains(expected), "{ran}");
     }
     assert!(Bed::new().cli(&["run"]).stderr.contains("no workflow is given"));
 }

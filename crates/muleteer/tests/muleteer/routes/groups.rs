@@ -8,17 +8,6 @@ use serde_json::{Value, json};
 use super::{GLOBAL, PROJECT, asked_models, each, groups};
 use crate::bed::Bed;
 
-/// One group, `g`, in each way that TOML can spell it. Every comment must outlive every edit.
-const SPELLINGS: [&str; 5] = [
-    "# top\n[groups.g] # beside\nroutes = [\n  # above\n  { model = 'acme/a' }, # why\n  { model = 'acme/b' },\n]\n",
-    "# top\ngroups = { g = { routes = [{ model = 'acme/a' }, { model = 'acme/b' }] } } # beside\n",
-    "# top\ngroups.g.strategy = 'priority' # beside\ngroups.g.routes = [{ model = 'acme/a' }, { model = 'acme/b' }]\n",
-    "# top\n[groups]\n# above\ng = { routes = [{ model = 'acme/a' }, { model = 'acme/b' }] } # beside\n",
-    "# top\n[[groups.g.routes]]\nmodel = 'acme/a' # why\n\n# above\n[[groups.g.routes]]\nmodel = 'acme/b'\n",
-];
-const PROVIDER: &str =
-    "[providers.acme]\napi = 'openai-completions'\nbase_url = 'http://127.0.0.1'\n";
-
 fn files_beside(bed: &Bed, file: &str) -> Vec<String> {
     let entries = fs::read_dir(bed.path(file).parent().unwrap()).unwrap();
     let mut names: Vec<_> =
@@ -27,71 +16,30 @@ fn files_beside(bed: &Bed, file: &str) -> Vec<String> {
     names
 }
 
-fn edit_every_way(bed: &Bed, file: &str, scope: &str, original: &str) {
-    bed.write(file, original);
+#[test]
+fn each_edit_has_its_command() {
+    let bed = Bed::new();
     for edit in [
+        "create g acme/a acme/b",
         "add g acme/c acme/d --thinking low",
         "reorder g acme/c 1",
         "disable g acme/a",
         "disable g 3",
         "enable g acme/b",
         "remove g acme/d",
-        "create extra acme/e --strategy random --weight 2",
+        "create extra acme/e --strategy random --weight 2 --global",
         "rename g h",
         "delete extra",
+        "move h --project",
     ] {
-        groups(bed, &format!("{edit} {scope} --json")).json(0);
+        groups(&bed, &format!("{edit} --trust --json")).json(0);
     }
-    let (listed, text) = (groups(bed, &format!("list {scope} --json")).json(0), bed.read(file));
-    let routes = &listed["groups"][0]["routes"];
-    assert_eq!(each(&listed["groups"], "name"), json!(["h"]), "{text}");
-    assert_eq!(each(routes, "model"), json!(["acme/c", "acme/a", "acme/b"]), "{text}");
-    assert_eq!(each(routes, "enabled"), json!([true, false, true]), "{text}");
-    assert_eq!(each(routes, "thinking"), json!(["low", null, null]), "{text}");
-    assert_eq!(text.matches('#').count(), original.matches('#').count(), "{text}");
-    assert_eq!(files_beside(bed, file), ["config.toml"]);
-}
-
-#[test]
-fn every_edit_works_on_every_spelling_in_both_scopes() {
-    for spelling in SPELLINGS {
-        let bed = Bed::new();
-        edit_every_way(&bed, GLOBAL, "--global", &format!("{spelling}\n{PROVIDER}"));
-
-        bed.cli(&["trust", "--json"]).json(0);
-        let from_windows = format!("\u{FEFF}{spelling}").replace('\n', "\r\n");
-        edit_every_way(&bed, PROJECT, "--project", &from_windows);
-        let text = bed.read(PROJECT);
-        assert!(text.starts_with('\u{FEFF}'), "{text:?}");
-        assert_eq!(text.matches('\n').count(), text.matches("\r\n").count(), "{text:?}");
-    }
-}
-
-#[test]
-fn a_group_moves_there_and_back_from_every_spelling() {
-    for spelling in SPELLINGS {
-        let bed = Bed::new();
-        bed.write(GLOBAL, format!("{spelling}\n{PROVIDER}"));
-        for scope in ["project", "global"] {
-            groups(&bed, &format!("move g --{scope} --trust --json")).json(0);
-            let listed = &groups(&bed, "list --trust --json").json(0)["groups"];
-            assert_eq!(each(listed, "scope"), json!([scope]));
-            assert_eq!(each(&listed[0]["routes"], "model"), json!(["acme/a", "acme/b"]));
-            let both = bed.read(GLOBAL) + &bed.read(PROJECT);
-            assert_eq!(both.matches('#').count(), spelling.matches('#').count(), "{both}");
-        }
-    }
-}
-
-#[test]
-fn a_group_that_moves_into_an_inline_table_keeps_its_comments() {
-    for spelling in SPELLINGS {
-        let bed = Bed::new();
-        bed.write(GLOBAL, format!("{spelling}\n{PROVIDER}")).write(PROJECT, "groups = {}\n");
-        groups(&bed, "move g --project --trust --json").json(0);
-        let both = bed.read(GLOBAL) + &bed.read(PROJECT);
-        assert_eq!(both.matches('#').count(), spelling.matches('#').count(), "{both}");
-    }
+    let listed = &groups(&bed, "list --trust --json").json(0)["groups"];
+    assert_eq!((each(listed, "name"), each(listed, "scope")), (json!(["h"]), json!(["project"])));
+    let routes = &listed[0]["routes"];
+    assert_eq!(each(routes, "model"), json!(["acme/c", "acme/a", "acme/b"]));
+    assert_eq!(each(routes, "enabled"), json!([true, false, true]));
+    assert_eq!(each(routes, "thinking"), json!(["low", null, null]));
 }
 
 #[test]
@@ -225,19 +173,6 @@ fn a_bad_edit_says_why_and_changes_nothing() {
     [exit 2]
     ");
     assert_eq!(bed.read(GLOBAL), before);
-}
-
-#[test]
-fn a_rename_follows_references_and_an_edit_that_breaks_one_says_so() {
-    let bed = Bed::new();
-    bed.settings("[aliases]\nhaiku = '#g'\n[groups.g]\nroutes = [{ model = 'acme/a' }]");
-    let notices = |edit: &str| groups(&bed, edit).json(0)["notices"].to_string();
-    assert_eq!(notices("rename g h --json"), "[]");
-    assert!(bed.read(GLOBAL).contains("haiku = \"#h\""));
-    assert!(notices("add h acme/b --weight 2 --json").contains("only under the random strategy"));
-    assert!(notices("move h --project --trust --json").contains("in other projects"));
-    assert!(notices("delete h --trust --json").contains("no run can start"));
-    assert_eq!(notices("create h acme/a --json"), "[]");
 }
 
 #[test]

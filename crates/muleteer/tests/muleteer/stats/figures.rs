@@ -49,40 +49,25 @@ fn stats(bed: &Bed, flags: &[&str]) -> Value {
     bed.cli(&[&["stats", "--json"], flags].concat()).json(0)
 }
 
-const COUNTS: [&str; 5] = ["steps", "succeeded", "verified", "fallbacks", "rejections"];
-
 #[test]
-fn a_step_counts_for_each_route_that_tried_it_and_once_in_all() {
+fn the_json_agrees_with_the_run_and_divides_by_any_fields() {
     let bed = every_way();
-    let by_route = stats(&bed, &[]);
+    let stats = stats(&bed, &["--by", "program,role,role", "--by", "group,runner,arm"]);
     assert_eq!(
-        pick(&by_route["rows"], &["route"]),
-        json!([["builtin:acme/chat"], ["builtin:acme/small"]])
-    );
-    assert_eq!(pick(&by_route["rows"], &COUNTS), json!([[3, 2, 1, 0, 0], [5, 2, 1, 3, 1]]));
-    assert_eq!(pick(&json!([by_route["total"]]), &COUNTS), json!([[5, 4, 2, 3, 1]]));
-
-    let spent = bed.cli(&["status", "r1", "--json"]).json(0)["totals"].take();
-    let total = &by_route["total"];
-    assert_eq!((&total["tokens"], &total["cost"]), (&spent["tokens"], &spent["cost"]));
-    assert_eq!(total["cost_per_verified"], spent["cost"].as_f64().unwrap() / 2.0);
-    assert_eq!((&total["success_rate"], &total["verified_rate"]), (&json!(0.8), &json!(0.4)));
-    assert!(total["median_ms"].as_u64().unwrap() <= total["p95_ms"].as_u64().unwrap());
-
-    let by_all = stats(&bed, &["--by", "program,role,role", "--by", "group,runner,arm"]);
-    assert_eq!(
-        pick(&by_all["rows"], &["program", "role", "group", "runner", "arm", "steps", "succeeded"]),
+        pick(&stats["rows"], &["program", "role", "group", "runner", "arm", "steps", "succeeded"]),
         json!([
             ["w", "Build", null, "builtin", null, 1, 1],
             ["w", "Build", "pair", "builtin", null, 3, 2],
             ["w", "Review", "pair", "builtin", null, 2, 1],
         ])
     );
-    assert_eq!(by_all["total"], *total);
+    let spent = bed.cli(&["status", "r1", "--json"]).json(0)["totals"].take();
+    let total = &stats["total"];
+    assert_eq!((&total["tokens"], &total["cost"]), (&spent["tokens"], &spent["cost"]));
 }
 
 #[test]
-fn the_table_says_what_the_json_does() {
+fn the_table_has_a_row_for_each_route() {
     let table = every_way().cli(&["stats", "--since", "24h"]).to_string();
     let times = Regex::new(r"( +(\d+m)?[\d.]+s){2}|  MEDIAN +P95| from .*").unwrap();
     assert_snapshot!(times.replace_all(&table, ""), @r"
@@ -94,41 +79,6 @@ fn the_table_says_what_the_json_does() {
     1 run
     [exit 0]
     ");
-}
-
-#[test]
-fn reused_and_simulated_steps_are_left_out_and_unfinished_ones_only_cost() {
-    let bed = Bed::with(|request| match (request.prompt().as_str(), request.turn()) {
-        ("long", 0) => Reply::call("ls", json!({})).usage(0, 1000),
-        _ => Reply::text("done").usage(0, 1000),
-    });
-    let total = || {
-        pick(
-            &json!([stats(&bed, &[])["total"]]),
-            &["runs", "steps", "succeeded", "unfinished", "cost"],
-        )
-    };
-    let script = "await agent('short'); await agent('long')";
-    bed.run("await agent('@@say hi@@')", &["--simulate", "--run", "s"]).json(0);
-    assert_eq!(total(), json!([[0, 0, 0, 0, null]]));
-
-    bed.run(script, &["--run", "a", "--max-output-tokens", "1500"]).json(4);
-    assert_eq!(total(), json!([[1, 1, 1, 1, 2.0]]));
-    for _ in 0..2 {
-        bed.cli(&["resume", "a", "--json", "--max-output-tokens", "9000"]).json(0);
-        assert_eq!(total(), json!([[1, 2, 2, 0, 3.0]]));
-    }
-    bed.run(script, &["--run", "a", "--fresh"]).json(0);
-    assert_eq!(total(), json!([[2, 4, 4, 0, 6.0]]));
-}
-
-#[test]
-fn an_unknown_price_is_not_zero() {
-    let bed = Bed::with(model);
-    bed.run("await agent('a'); await agent('b', { model: 'acme/unpriced' })", &[]).json(0);
-    let stats = stats(&bed, &[]);
-    assert_eq!(pick(&stats["rows"], &["cost"]), json!([[1.0], [null]]));
-    assert_eq!(stats["total"]["cost"], Value::Null);
 }
 
 #[test]

@@ -8,7 +8,6 @@ use super::pick;
 use crate::bed::Bed;
 
 const GLOBAL: &str = "../home/.config/muleteer/config.toml";
-const PROJECT: &str = ".muleteer/config.toml";
 
 const GROUP: &str = r#"
 [groups.g]
@@ -107,23 +106,6 @@ fn a_better_route_is_proposed_and_moved_only_when_asked() {
 }
 
 #[test]
-fn a_projects_group_is_judged_by_that_project_alone() {
-    let bed = Bed::with(model);
-    bed.settings(GROUP).write(PROJECT, GROUP).write("../other/.muleteer/config.toml", GROUP);
-    assert_eq!(bed.cli(&["trust"]).exit, Some(0));
-    work(&bed, 5);
-    let mut elsewhere = bed.command(&["recommend", "--trust", "--json"]);
-    let elsewhere = bed.launch(elsewhere.current_dir(bed.path("../other"))).wait().json(0);
-    assert_eq!(elsewhere["proposals"], json!([]));
-
-    let global = bed.read(GLOBAL);
-    let applied = bed.cli(&["recommend", "apply", &proposal(&bed).1, "--json"]).json(0);
-    assert_eq!(applied["applied"]["file"], "$BED/project/.muleteer/config.toml");
-    assert_eq!(bed.read(GLOBAL), global);
-    assert_ne!(bed.read(PROJECT), GROUP);
-}
-
-#[test]
 fn an_analyst_sees_metadata_and_changes_nothing() {
     let bed = Bed::with(model);
     bed.write("AGENTS.md", "private instructions")
@@ -201,20 +183,3 @@ fn a_rollout_that_fails_is_reverted() {
     assert_eq!(reason(&bed), "it gets no runs");
 }
 
-#[test]
-fn a_rollout_is_ramped_a_step_at_a_time_and_while_the_evidence_holds() {
-    let bed = Bed::with(model);
-    fill_arm(&bed, "small", "chat", 0, 5);
-    fill_arm(&bed, "small", "chat", 100, 5);
-    let (first, id) = proposal(bed.settings(&rollout("small", "chat", 30)));
-    assert_eq!(first["summary"], "ramp rollout `try` from 30% to 60%");
-    bed.cli(&["recommend", "apply", &id, "--json"]).json(0);
-    assert!(bed.read(GLOBAL).contains("percent = 60 # for now"));
-    assert_eq!(reason(&bed), "the treated arm has 0 of the 5 new runs that a further ramp needs");
-
-    fill_arm(&bed, "small", "chat", 100, 5);
-    let (second, id) = proposal(bed.settings(&rollout("small", "chat", 60)));
-    assert_eq!(second["summary"], "ramp rollout `try` from 60% to 100%");
-    fill_arm(&bed, "chat", "chat", 0, 5);
-    assert_stale(bed.settings(&rollout("small", "chat", 60)), &id, GLOBAL);
-}

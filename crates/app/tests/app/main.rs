@@ -1,0 +1,13 @@
+//! The rules of app's operations, on a real journal and real files. No model is called.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod backup;
+mod groups;
+mod pi_runner;
+mod project;
+mod prune;
+mod recommend;
+mod runs;
+mod stats;
+mod watch;
