@@ -27,14 +27,14 @@ const AT_ONCE: &str =
 const STEPS_IN_TURN: u32 = 20;
 const STEPS_AT_ONCE: u32 = 16;
 const SLOTS: &str = "2";
-/// About what a real model takes. Every worker shares this machine's cores, which a fleet's do not.
+/// Roughly a real model's turn. Unlike a real fleet's workers, these share this machine's cores.
 const SLOW_TURN: Duration = Duration::from_secs(10);
 const LEAST_SPEED_UP: f64 = 3.5;
 
 /// A project, a gateway and some workers, each with a home of its own.
 struct Trial {
     gateway: Gateway,
-    /// What sends a run to the workers. Empty if there are none.
+    /// The flags that send a run to the workers. Empty if there are none.
     flags: Vec<String>,
     workers: Vec<Child>,
     scratch: TempDir,

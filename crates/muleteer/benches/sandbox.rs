@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const STEPS: usize = 101;
 const MOST_ADDED_MS: f64 = 10.0;
 
-/// With the place where `scripts/install-sandbox` puts bubblewrap for an ordinary user.
+/// `PATH`, and the folder where `scripts/install-sandbox` puts bubblewrap for an ordinary user.
 const PATH: &str = concat!(env!("PATH"), ":", env!("CARGO_MANIFEST_DIR"), "/../../.tools/bwrap");
 
 #[tokio::main(flavor = "current_thread")]

@@ -17,8 +17,8 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
-    pub(crate) fn ok_if(is_well: bool) -> Self {
-        if is_well { Self::Ok } else { Self::Failed }
+    pub(crate) fn ok_if(is_ok: bool) -> Self {
+        if is_ok { Self::Ok } else { Self::Failed }
     }
 
     /// The first of the two that is not `Ok`.

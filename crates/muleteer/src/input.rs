@@ -21,26 +21,26 @@ pub(crate) fn prompt(argument: String, output: Output) -> Result<String, Fault> 
     text::decode(&bytes).map_err(|_| unreadable("it is not UTF-8 text"))
 }
 
-/// Whether somebody is there to see a question and answer it.
+/// Whether stdin and stderr are a terminal, so that the user can see a question and answer it.
 pub(crate) fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// The answer to `question` in lower case, or nothing if the input has ended.
 pub(crate) fn ask(question: &str, output: Output) -> Option<String> {
-    output.tell(question);
+    output.eprint(question);
     Some(io::stdin().lines().next()?.ok()?.trim().to_lowercase())
 }
 
-/// Shows what is at stake, and fails unless the user then agrees to `deed`.
-pub(crate) fn confirm(stakes: &str, deed: &str, output: Output) -> Result<(), Fault> {
-    output.tell(stakes);
+/// Prints `consequences`, and fails unless the user then agrees to `action`.
+pub(crate) fn confirm(consequences: &str, action: &str, output: Output) -> Result<(), Fault> {
+    output.eprint(consequences);
     let unconfirmed =
         Fault::new(FaultKind::Usage, "nothing was changed, since it was not confirmed");
     if !can_ask() {
-        return Err(unconfirmed.hint(format!("pass --yes to {deed}")));
+        return Err(unconfirmed.hint(format!("pass --yes to {action}")));
     }
-    match ask(&format!("Go on and {deed}? [y/N] "), output).as_deref() {
+    match ask(&format!("Go on and {action}? [y/N] "), output).as_deref() {
         Some("y" | "yes") => Ok(()),
         _ => Err(unconfirmed),
     }

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod exit;
 mod input;
+mod mcp;
 mod process;
 #[cfg(test)]
 mod reference;

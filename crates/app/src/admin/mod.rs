@@ -10,6 +10,5 @@ pub mod prune;
 pub mod recommend;
 pub mod routes;
 pub mod settings;
-mod staging;
 pub mod triage;
 pub mod trust;

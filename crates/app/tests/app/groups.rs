@@ -88,7 +88,10 @@ fn a_group_moves_there_and_back_from_every_spelling() {
             groups::move_to(&project.app(), "g", scope).unwrap();
             let group = only_group(&project, None);
             assert_eq!(group.scope, scope);
-            assert_eq!(Vec::from_iter(group.routes.iter().map(|it| &it.model)), ["acme/a", "acme/b"]);
+            assert_eq!(
+                Vec::from_iter(group.routes.iter().map(|it| &it.model)),
+                ["acme/a", "acme/b"]
+            );
             let both = project.read(GLOBAL) + &project.read(LOCAL);
             assert_eq!(comments(&both), comments(spelling), "{both}");
         }
@@ -107,7 +110,8 @@ fn a_group_that_moves_into_an_inline_table_keeps_its_comments() {
 
 #[test]
 fn a_rename_follows_references_and_an_edit_that_breaks_one_says_so() {
-    let project = trusted_project("[aliases]\nhaiku = '#g'\n[groups.g]\nroutes = [{ model = 'acme/a' }]");
+    let project =
+        trusted_project("[aliases]\nhaiku = '#g'\n[groups.g]\nroutes = [{ model = 'acme/a' }]");
     let app = project.app();
     let notices = |name, edit| groups::edit(&app, name, None, edit).unwrap().notices.concat();
 

@@ -68,7 +68,10 @@ fn settings_that_name_code_or_another_root_need_trust() {
         project.write("../other/w.js", SCRIPT);
         std::os::unix::fs::symlink("../other", project.path("link")).unwrap();
         let message = dry_run(project.app(), Choices::default()).unwrap_err().message;
-        assert!(message.starts_with("pi-runner/.env:2:") && message.ends_with("not trusted"), "{message}");
+        assert!(
+            message.starts_with("pi-runner/.env:2:") && message.ends_with("not trusted"),
+            "{message}"
+        );
         dry_run(project.app().with_trust_once(true), Choices::default()).unwrap();
     }
 }

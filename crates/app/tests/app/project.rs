@@ -147,7 +147,11 @@ impl LiveRun {
     pub(crate) fn attempt(&mut self, step: &str, model: &str) -> &mut Self {
         self.record(Event::AttemptStarted {
             step: id(step),
-            route: Route { runner: "builtin".into(), model: format!("acme/{model}"), thinking: None },
+            route: Route {
+                runner: "builtin".into(),
+                model: format!("acme/{model}"),
+                thinking: None,
+            },
             group: self.group.map(str::to_owned),
             decided_by: self.decided_by.to_owned(),
             passed_over: Vec::new(),
@@ -174,12 +178,20 @@ impl LiveRun {
     /// Ends the step's attempt with a refusal, and loses the step.
     pub(crate) fn lose(&mut self, step: &str) -> &mut Self {
         let fault = Fault::new(FaultKind::Refused, "it failed");
-        self.fail(step, fault.kind).record(Event::StepLost { step: id(step), fault, blocked: false })
+        self.fail(step, fault.kind).record(Event::StepLost {
+            step: id(step),
+            fault,
+            blocked: false,
+        })
     }
 
     pub(crate) fn answer(&mut self, step: &str) -> &mut Self {
-        self.record(Event::AttemptEnded { step: id(step), fault: None, changes: Changes::default() })
-            .record(Event::StepAnswered { step: id(step), answer: Arc::default(), spent: 0 })
+        self.record(Event::AttemptEnded {
+            step: id(step),
+            fault: None,
+            changes: Changes::default(),
+        })
+        .record(Event::StepAnswered { step: id(step), answer: Arc::default(), spent: 0 })
     }
 
     /// Has `model` answer the step, for a dollar.

@@ -32,7 +32,9 @@ fn a_step_counts_for_each_route_that_tried_it_and_once_in_all() {
     run.ask_as("plain", Some("Build"), false).succeed("plain", "small");
     run.ask_as("checked", Some("Build"), true).succeed("checked", "small");
     for step in ["rescued", "lost"] {
-        run.ask_as(step, Some("Review"), false).attempt(step, "small").fail(step, FaultKind::Refused);
+        run.ask_as(step, Some("Review"), false)
+            .attempt(step, "small")
+            .fail(step, FaultKind::Refused);
     }
     run.succeed("rescued", "chat").attempt("lost", "chat").lose("lost");
     run.ask_as("escalated", Some("Build"), true).attempt("escalated", "small");
@@ -43,7 +45,10 @@ fn a_step_counts_for_each_route_that_tried_it_and_once_in_all() {
     let by_route = stats(&project, &[Dimension::Route]);
     assert_eq!(
         rows(&by_route, counts),
-        [("builtin:acme/chat".into(), [3, 2, 1, 0, 0]), ("builtin:acme/small".into(), [5, 2, 1, 3, 1])]
+        [
+            ("builtin:acme/chat".into(), [3, 2, 1, 0, 0]),
+            ("builtin:acme/small".into(), [5, 2, 1, 3, 1])
+        ]
     );
     let total = &by_route.total;
     assert_eq!(counts(total), [5, 4, 2, 3, 1]);
@@ -82,7 +87,8 @@ fn reused_and_simulated_steps_are_left_out_and_unfinished_ones_only_cost() {
         let Figures { runs, steps, succeeded, unfinished, usage, .. } = stats(&project, &[]).total;
         ([runs, steps, succeeded, unfinished], usage.cost)
     };
-    let pass = |fresh| project.start_with("", None, |new| (new.name, new.fresh) = (Some("a"), fresh));
+    let pass =
+        |fresh| project.start_with("", None, |new| (new.name, new.fresh) = (Some("a"), fresh));
     let reused = |step| Event::StepReused { step: id(step) };
 
     project.start_with("", None, |new| new.simulated = true).ask("a").succeed("a", "small");
@@ -112,8 +118,16 @@ fn reused_and_simulated_steps_are_left_out_and_unfinished_ones_only_cost() {
 fn an_unknown_price_is_not_zero() {
     let project = Project::new();
     let mut run = project.start();
-    run.ask("a").succeed("a", "small").ask("b").attempt("b", "unpriced").spend("b", None).answer("b");
+    run.ask("a")
+        .succeed("a", "small")
+        .ask("b")
+        .attempt("b", "unpriced")
+        .spend("b", None)
+        .answer("b");
     let stats = stats(&project, &[Dimension::Route]);
-    assert_eq!(Vec::from_iter(stats.rows.iter().map(|row| row.figures.usage.cost)), [Some(1.0), None]);
+    assert_eq!(
+        Vec::from_iter(stats.rows.iter().map(|row| row.figures.usage.cost)),
+        [Some(1.0), None]
+    );
     assert_eq!(stats.total.usage.cost, None);
 }

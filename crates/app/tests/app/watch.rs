@@ -38,7 +38,10 @@ fn a_long_build_is_no_stall() {
     let mut run = project.start();
     run.ask("a").attempt("a", "small");
     assert_eq!(look(&project, ANY_SILENCE), Some((News::Stalled, "a".into())));
-    run.progress("a", AttemptEvent::ToolStarted { tool: "bash".into(), subject: "make".into(), mutates: true });
+    run.progress(
+        "a",
+        AttemptEvent::ToolStarted { tool: "bash".into(), subject: "make".into(), mutates: true },
+    );
     assert_eq!(look(&project, ANY_SILENCE), None);
     run.answer("a");
     run.end(RunStatus::Ok);

@@ -71,10 +71,10 @@ fn round() -> Result<[Measured; 4]> {
     let measured =
         |usage, trial: &Trial| Measured { usage, first_request: trial.requests()[0].len() };
     Ok([
-        measured(claude_code.run(claude_code.site.claude_code())?, &claude_code),
+        measured(claude_code.run(claude_code.bed.claude_code())?, &claude_code),
         measured(usual.on_muleteer(CONCURRENCY)?, &usual),
         measured(narrow.on_muleteer(2)?, &narrow),
-        measured(bare.run(floor::command(&bare.site, usual.requests())?)?, &bare),
+        measured(bare.run(floor::command(&bare.bed, usual.requests())?)?, &bare),
     ])
 }
 

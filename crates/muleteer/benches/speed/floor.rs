@@ -6,16 +6,16 @@ use std::{env, fs};
 
 use tokio::task::JoinSet;
 
+use crate::bed::Bed;
 use crate::contest::{CONCURRENCY, STEPS};
-use crate::site::Site;
 use crate::{Result, trial};
 
 /// The first argument of this benchmark when it is started as the floor.
 pub(crate) const MARK: &str = "floor";
 
-pub(crate) fn command(site: &Site, requests: [String; 2]) -> Result<Command> {
-    let mut command = site.sealed(env::current_exe()?);
-    command.args([MARK, site.url()]).args(requests);
+pub(crate) fn command(bed: &Bed, requests: [String; 2]) -> Result<Command> {
+    let mut command = bed.sealed(env::current_exe()?);
+    command.args([MARK, bed.url()]).args(requests);
     Ok(command)
 }
 

@@ -2,11 +2,11 @@
 
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "the figures are its output")]
 
+mod bed;
 mod contest;
 mod floor;
 mod process;
 mod scale;
-mod site;
 mod target;
 mod trial;
 

@@ -6,8 +6,8 @@ use muleteer_sim::Reply;
 use serde_json::json;
 
 use crate::Result;
+use crate::bed::Bed;
 use crate::contest::CONCURRENCY;
-use crate::site::Site;
 use crate::target::Bound::AtMost;
 use crate::target::Target;
 use crate::trial::{Pace, Trial};
@@ -45,9 +45,9 @@ fn medians<const N: usize>(
 }
 
 fn start() -> Result<impl Fn() -> Result<[f64; 1]>> {
-    let site = Site::new("return 0", |_, _| Reply::bad_request())?;
+    let bed = Bed::new("return 0", |_, _| Reply::bad_request())?;
     Ok(move || {
-        let usage = site.measure(&mut site.muleteer(&["run", "bench.js"]), 0)?;
+        let usage = bed.measure(&mut bed.muleteer(&["run", "bench.js"]), 0)?;
         Ok([usage.wall.as_secs_f64() * 1e3])
     })
 }
@@ -69,19 +69,19 @@ fn long_run() -> Result<[f64; 2]> {
     let trial = Trial::new(1_000, 10, Pace::AtOnce)?;
     // A shared machine's speed drifts, so both sizes get as much work, around the same moment.
     let (before, long, after) = (five_short()?, trial.on_muleteer(CONCURRENCY)?, five_short()?);
-    let resumed = trial.run(trial.site.muleteer(&["resume", "r1"]))?;
+    let resumed = trial.run(trial.bed.muleteer(&["resume", "r1"]))?;
     Ok([long.cpu.div_duration_f64((before + after) / 10), resumed.wall.as_secs_f64()])
 }
 
 /// The bytes in the journal after one step of so many turns.
 fn conversation(turns: usize) -> Result<f64> {
-    let site = Site::new("return agent('Write.')", move |request, out| match request.turn() {
+    let bed = Bed::new("return agent('Write.')", move |request, out| match request.turn() {
         turn if turn < turns => {
             let (path, content) = (out.join(turn.to_string()), "x".repeat(500));
             Reply::call("write", json!({ "path": path, "content": content }))
         }
         turn => Reply::text(turn.to_string()),
     })?;
-    site.measure(&mut site.muleteer(&["run", "bench.js"]), turns)?;
-    Ok(site.journal_size() as f64)
+    bed.measure(&mut bed.muleteer(&["run", "bench.js"]), turns)?;
+    Ok(bed.journal_size() as f64)
 }

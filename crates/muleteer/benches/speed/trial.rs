@@ -11,8 +11,8 @@ use muleteer_sim::{Latch, Reply, Request};
 use serde_json::json;
 
 use crate::Result;
+use crate::bed::Bed;
 use crate::process::Usage;
-use crate::site::Site;
 
 const WORKFLOW: &str = "const lane = async (first) => {
   let written = 0
@@ -35,32 +35,32 @@ pub(crate) enum Pace {
 }
 
 pub(crate) struct Trial {
-    pub(crate) site: Site,
+    pub(crate) bed: Bed,
     writer: Arc<Writer>,
 }
 
 impl Trial {
-    /// So many lanes side by side, each of `depth` steps in a row.
+    /// Parallel lanes, each of `depth` steps in a row.
     pub(crate) fn new(lanes: u32, depth: u32, pace: Pace) -> Result<Self> {
         let workflow =
             WORKFLOW.replace("LANES", &lanes.to_string()).replace("DEPTH", &depth.to_string());
         let writer = Arc::new(Writer { steps: lanes * depth, pace, turns: Default::default() });
         let model = Arc::clone(&writer);
-        let site = Site::new(&workflow, move |request, out| model.answer(request, out))?;
-        Ok(Self { site, writer })
+        let bed = Bed::new(&workflow, move |request, out| model.answer(request, out))?;
+        Ok(Self { bed, writer })
     }
 
     pub(crate) fn on_muleteer(&self, concurrency: u32) -> Result<Usage> {
         let concurrency = concurrency.to_string();
-        self.run(self.site.muleteer(&["run", "bench.js", "--concurrency", &concurrency]))
+        self.run(self.bed.muleteer(&["run", "bench.js", "--concurrency", &concurrency]))
     }
 
     /// Runs `command`, and checks that each step has written its file and has asked just twice.
     pub(crate) fn run(&self, mut command: Command) -> Result<Usage> {
         let steps = self.writer.steps;
-        let usage = self.site.measure(&mut command, steps)?;
+        let usage = self.bed.measure(&mut command, steps)?;
         let is_written = |&n: &u32| {
-            fs::read_to_string(file(&self.site.out(), n)).is_ok_and(|text| text == content(n))
+            fs::read_to_string(file(&self.bed.out(), n)).is_ok_and(|text| text == content(n))
         };
         let written = (0..steps).filter(is_written).count();
         let requests = self.writer.turns.each_ref().map(|turn| turn.asked.load(Ordering::Relaxed));

@@ -39,7 +39,7 @@ export class Binary {
   readonly #session = new AbortController();
   #overdue = 0;
 
-  /** Once this is so, pi's contexts are stale and must not be used. */
+  /** Once true, pi's contexts are stale and must not be used. */
   get isClosed(): boolean {
     return this.#session.signal.aborted;
   }

@@ -45,7 +45,7 @@ export class Groups {
     });
   }
 
-  /** Reads them again. If that fails, there are none. */
+  /** Reads the groups again. If that fails, there are none. */
   refresh({ cwd }: ExtensionContext): Promise<Group[]> {
     const read = async () => {
       const { groups } = await this.#binary.json<{ groups: Group[] }>(cwd, ["groups", "list"]);

@@ -21,7 +21,7 @@ export default function muleteer(pi: ExtensionAPI): void {
   registerCommands(pi, binary, groups, missions);
 }
 
-/** It may be installed both for the user and for the project. */
+/** The extension may be installed both for the user and for the project. */
 function isFirstCopy(pi: ExtensionAPI): boolean {
   const call = { isAnswered: false };
   pi.events.emit(ROLL_CALL, call);

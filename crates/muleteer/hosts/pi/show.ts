@@ -17,13 +17,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** `text` with all that could command a terminal spelled out. Newlines and tabs stay. */
+/** `text` with control characters escaped. Newlines and tabs stay. */
 export function inert(text: string): string {
   const spell = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return text.replaceAll("\r\n", "\n").replace(/(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, spell);
 }
 
-/** `text` inert, and on one line. */
+/** `text` escaped, and on one line. */
 export function inline(text: string): string {
   return inert(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 }

@@ -21,7 +21,7 @@ pub(crate) struct ChoiceFlags {
     /// A Claude Code plugin, or a folder of them, for names such as plugin:name. May be repeated
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     plugin_dir: Vec<PathBuf>,
-    /// Steps at once [default: 16]
+    /// How many steps may run at once [default: 16]
     #[arg(long, value_name = "N", value_parser = positive::<usize>, help_heading = "Limits")]
     concurrency: Option<usize>,
     /// Pause the run at this many steps [default: 1000]
@@ -46,17 +46,18 @@ pub(crate) struct RouteFlags {
     /// What an alias such as `opus` means. May be repeated
     #[arg(long, value_name = "ALIAS=MODEL", value_parser = pair, help_heading = "Route")]
     alias: Vec<(String, String)>,
-    /// off, minimal, low, medium, high, xhigh or max
+    /// How hard the model thinks: off, minimal, low, medium, high, xhigh or max
     #[arg(long, value_name = "LEVEL", value_parser = thinking, help_heading = "Route")]
     thinking: Option<Thinking>,
-    /// The agent loop for every step: builtin, claude or pi
+    /// The runner for every step: builtin, claude or pi
     #[arg(long, visible_alias = "harness", value_name = "NAME", help_heading = "Route")]
     runner: Option<String>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct PolicyFlags {
-    /// read-only, workspace, strict, open, or one from the settings [default: workspace]
+    /// What steps may do: read-only, workspace, strict, open, or a policy from the settings
+    /// [default: workspace]
     #[arg(long, value_name = "NAME", help_heading = "Policy")]
     pub(crate) policy: Option<String>,
     /// Widen the policy: read:PATH, write:PATH, env:NAME, host:HOST, github or dotenv. May be repeated

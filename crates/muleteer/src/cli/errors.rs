@@ -1,4 +1,4 @@
-//! What is said of a command line that cannot be read.
+//! Reporting a command line that does not parse.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use muleteer_config::Environment;
@@ -7,8 +7,8 @@ use muleteer_core::{Fault, FaultKind};
 use crate::exit::Exit;
 use crate::show::Output;
 
-/// What a stray word probably means, by the arguments that the command takes.
-const STRAY_WORD: [(&[&str], &str); 2] = [
+/// The tip for an unexpected word, by the arguments that the command takes.
+const STRAY_WORD_TIPS: [(&[&str], &str); 2] = [
     (&["PROMPT", "GOAL", "OBJECTIVE", "ANSWER"], "put quotes around text that has spaces"),
     (&["WORKFLOW"], "give a workflow its input with --args, in quotes if it has spaces"),
 ];
@@ -35,13 +35,13 @@ pub(crate) fn explain(mut error: clap::Error, environment: &Environment) -> Exit
 }
 
 fn tip(error: &clap::Error) -> Option<&'static str> {
-    let told = |kind| error.get(kind).map(ToString::to_string);
-    let (word, usage) = (told(ContextKind::InvalidArg)?, told(ContextKind::Usage)?);
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    let (word, usage) = (context(ContextKind::InvalidArg)?, context(ContextKind::Usage)?);
     if error.kind() != ErrorKind::UnknownArgument || word.starts_with('-') {
         return None;
     }
     let fits = |names: &[&str]| names.iter().any(|name| usage.contains(name));
-    STRAY_WORD.into_iter().find_map(|(names, tip)| fits(names).then_some(tip))
+    STRAY_WORD_TIPS.into_iter().find_map(|(names, tip)| fits(names).then_some(tip))
 }
 
 #[cfg(test)]
@@ -53,7 +53,7 @@ mod tests {
 
     #[test]
     fn a_stray_word_gets_the_tip_that_fits_its_command() {
-        let [quotes, args] = STRAY_WORD.map(|(_, tip)| Some(tip));
+        let [quotes, args] = STRAY_WORD_TIPS.map(|(_, tip)| Some(tip));
         for (line, expected) in [
             ("muleteer task Fix the build", quotes),
             ("muleteer mission start Accept commas", quotes),

@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::values::pair;
 
-/// The journal stores `args` inside other JSON, and reads only so deep.
-const DEEPEST: usize = 100;
+/// The journal stores `args` inside other JSON, and its parser limits the depth.
+const MAX_DEPTH: usize = 100;
 
 #[derive(Debug, Default, Args)]
 pub(crate) struct ScriptArgs {
@@ -34,7 +34,8 @@ impl ScriptArgs {
         Self { args, ..Self::default() }
     }
 
-    /// The value, which is absent if no flag was given. `warn` hears of JSON that was taken as text.
+    /// The script's `args`, or `None` if no flag was given. Calls `warn` if malformed JSON is taken
+    /// as text.
     pub(crate) fn into_value(mut self, warn: impl FnOnce(&str)) -> Result<Option<Value>, Fault> {
         self.arg.extend(self.style.map(|style| ("style".to_owned(), style)));
         self.arg_file.extend(self.brief.map(|brief| ("brief".to_owned(), brief)));
@@ -63,15 +64,15 @@ fn json_or_text(text: String, warn: impl FnOnce(&str)) -> Result<Value, Fault> {
         return Ok(text.into());
     }
     match serde_json::from_str(trimmed) {
-        Ok(value) if depth(&value) <= DEEPEST => Ok(value),
-        // The parser has a limit of its own, a little deeper, and tells of it only in words.
+        Ok(value) if depth(&value) <= MAX_DEPTH => Ok(value),
+        // serde_json's own limit is a little deeper, and it has no error code for it.
         Err(error) if !error.to_string().starts_with("recursion limit") => {
             warn(&format!("`--args` is not JSON ({error}), so the script gets it as text"));
             Ok(text.into())
         }
         _ => Err(Fault::new(
             FaultKind::Usage,
-            format!("`--args` is nested more than {DEEPEST} deep"),
+            format!("`--args` is nested more than {MAX_DEPTH} deep"),
         )),
     }
 }

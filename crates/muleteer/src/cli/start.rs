@@ -1,26 +1,28 @@
-//! The sets of flags that start a run, and a pass of one.
+//! The sets of flags for starting a run, and for starting a pass of one.
 
 use clap::Args;
-use muleteer_app::run::Choices;
+use muleteer_app::App;
+use muleteer_app::run::{Choices, Job, Launch, Naming};
 
 use super::choices::ChoiceFlags;
-use super::course::CourseFlags;
 use super::operation::{OperationFlags, WorktreeFlags};
+use super::steps::StepFlags;
+use crate::show::Output;
 
 /// The flags of commands that make a run.
 #[derive(Debug, Args)]
 pub(crate) struct StartFlags {
     /// Name the run. If the project has a run of this name, continue it
     #[arg(long = "run", aliases = ["id", "lesson"], value_name = "ID")]
-    pub(crate) name: Option<String>,
+    name: Option<String>,
     /// Start again, instead of continuing the run that --run names
     #[arg(long)]
-    pub(crate) fresh: bool,
+    fresh: bool,
     /// Use a simulated model and a scratch copy of the project. Needs no key
     #[arg(long)]
     pub(crate) simulate: bool,
     #[command(flatten)]
-    pub(crate) worktree: WorktreeFlags,
+    worktree: WorktreeFlags,
     #[command(flatten)]
     pub(crate) pass: PassFlags,
 }
@@ -31,25 +33,40 @@ pub(crate) struct PassFlags {
     /// Run in the background, and print the run's name
     #[arg(long)]
     pub(crate) detach: bool,
-    /// When only spent quota is left, sleep until it returns instead of pausing
+    /// If every route's quota is spent, wait until it returns instead of pausing
     #[arg(long)]
-    pub(crate) wait: bool,
+    wait: bool,
     /// Let a task or a mission make its --check pass by changing existing tests
     #[arg(long)]
     may_change_tests: bool,
     #[command(flatten)]
     choices: ChoiceFlags,
     #[command(flatten)]
-    course: CourseFlags,
+    steps: StepFlags,
     #[command(flatten)]
     operation: OperationFlags,
 }
 
+impl StartFlags {
+    pub(crate) fn into_choices(self, output: Output) -> (Choices, Naming) {
+        let mut choices = self.pass.into_choices(output);
+        self.worktree.apply(&mut choices.operation);
+        (choices, Naming { name: self.name, fresh: self.fresh })
+    }
+
+    /// A launch of `job` in the working directory.
+    pub(crate) fn into_launch(self, job: Job, app: &App, output: Output) -> (Launch, Naming) {
+        let simulate = self.simulate;
+        let (choices, naming) = self.into_choices(output);
+        (Launch { job, cwd: app.place().cwd.clone(), choices, simulate }, naming)
+    }
+}
+
 impl PassFlags {
-    /// `warn` hears of each flag that has no effect.
-    pub(crate) fn into_choices(self, warn: impl Fn(&str)) -> Choices {
-        let mut choices = self.course.apply(self.choices.into_choices(self.wait));
-        self.operation.apply(&mut choices.operation, warn);
+    /// Prints a note for each flag that has no effect.
+    pub(crate) fn into_choices(self, output: Output) -> Choices {
+        let mut choices = self.steps.apply(self.choices.into_choices(self.wait));
+        self.operation.apply(&mut choices.operation, output);
         choices.may_change_tests = self.may_change_tests;
         choices.operation.output = crate::process::output_files();
         choices

@@ -8,17 +8,17 @@ use muleteer_core::Thinking;
 use super::values::thinking;
 
 #[derive(Debug, Args)]
-pub(crate) struct CourseFlags {
-    /// Run afresh from the first step whose phase, label or id contains this
+pub(crate) struct StepFlags {
+    /// Rerun from the first step whose phase, label or id contains this text
     #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), help_heading = "Range")]
     from: Option<String>,
-    /// Stop after the last step whose phase, label or id contains this
+    /// Stop after the last step whose phase, label or id contains this text
     #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), help_heading = "Range")]
     until: Option<String>,
-    /// The same as --from and --until, both with this
+    /// Short for --from STEP --until STEP
     #[arg(long, value_name = "STEP", value_parser = NonEmpty::new(), conflicts_with_all = ["from", "until"], help_heading = "Range")]
     only: Option<String>,
-    /// A step that misses its contract gives null, instead of halting the run
+    /// Give the script null for a step that misses its contract, instead of halting the run
     #[arg(long, help_heading = "Contracts")]
     keep_going: bool,
     /// Also enforce the read scopes of DRIVER-READ-SCOPE markers. The policy's sandbox needs no flag
@@ -32,8 +32,7 @@ pub(crate) struct CourseFlags {
     child: Option<Option<Thinking>>,
 }
 
-impl CourseFlags {
-    /// `choices`, with these added.
+impl StepFlags {
     pub(crate) fn apply(self, mut choices: Choices) -> Choices {
         let Self { from, until, only, keep_going, sandbox, step_timeout, child } = self;
         choices.limits.step_timeout = step_timeout;

@@ -1,4 +1,4 @@
-//! Readers of flags' values. Each error says what to write instead.
+//! Parsers of flag values. Each error says what to write instead.
 
 use std::path::PathBuf;
 

@@ -42,7 +42,7 @@ pub(crate) enum Command {
 const NO_SNAPSHOTS: &str = "it holds no snapshots, so `diff` and `undo` work only on this machine";
 
 #[derive(Serialize)]
-struct Contents<T> {
+struct CreatedDocument<T> {
     #[serde(flatten)]
     created: T,
     snapshots: bool,
@@ -59,7 +59,7 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             let created = admin::backup::create(app, file.as_deref())?;
             output.notes(&created.notices);
             let backup = &created.backup;
-            output.report_fields(&Contents { created: &created, snapshots: false }, |_| {
+            output.report_fields(&CreatedDocument { created: &created, snapshots: false }, |_| {
                 format!(
                     "backed up {} to {}\n{NO_SNAPSHOTS}\n",
                     contents(backup),
@@ -75,14 +75,14 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             let restore = admin::backup::prepare_restore(app, &backup, &only)?;
             let effects = restore.effects.iter().map(|effect| format!("  {}\n", inline(effect)));
             let (name, effects) = (inline(&restore.backup.name), effects.collect::<String>());
-            let stakes = format!(
+            let consequences = format!(
                 "{name}, made on {}, is sound:\n{effects}",
                 minute(restore.backup.created_at)
             );
             if yes {
-                output.tell(&stakes);
+                output.eprint(&consequences);
             } else {
-                confirm(&stakes, "restore it", output)?;
+                confirm(&consequences, "restore it", output)?;
             }
             let restored = restore.apply()?;
             output.report_fields(&restored, |_| outcome(&restored))

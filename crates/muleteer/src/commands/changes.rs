@@ -28,6 +28,15 @@ pub(crate) struct Target {
     step: Option<String>,
 }
 
+#[derive(Debug, Args)]
+pub(crate) struct UndoFlags {
+    #[command(flatten)]
+    target: Target,
+    /// Make the changes again
+    #[arg(long)]
+    redo: bool,
+}
+
 pub(super) fn diff(flags: &DiffFlags, app: &App, output: Output) -> Result<Exit, Fault> {
     let runtime = process::runtime()?;
     let diff = runtime.block_on(changes::diff(app, flags.run.as_deref(), flags.step.as_deref()))?;
@@ -40,7 +49,7 @@ pub(super) fn diff(flags: &DiffFlags, app: &App, output: Output) -> Result<Exit,
         return Ok(Exit::Ok);
     }
     if flags.stat {
-        return Ok(output.deliver(&show::changes::stat(&diff.files, output.stdout)));
+        return Ok(output.print(&show::changes::stat(&diff.files, output.stdout)));
     }
     output.notes(show::changes::approximate(&diff.files).as_slice());
     Ok(if output.stdout.terminal {
@@ -50,11 +59,15 @@ pub(super) fn diff(flags: &DiffFlags, app: &App, output: Output) -> Result<Exit,
             output,
         )
     } else {
-        output.deliver(&diff.patch)
+        output.print(&diff.patch)
     })
 }
 
-pub(super) fn undo(target: &Target, redo: bool, app: &App, output: Output) -> Result<Exit, Fault> {
+pub(super) fn undo(
+    UndoFlags { target, redo }: UndoFlags,
+    app: &App,
+    output: Output,
+) -> Result<Exit, Fault> {
     let undone = process::runtime()?.block_on(changes::undo(
         app,
         &target.run,
@@ -62,7 +75,7 @@ pub(super) fn undo(target: &Target, redo: bool, app: &App, output: Output) -> Re
         redo,
     ))?;
     let reverse = if redo { "" } else { " --redo" };
-    Ok(report(&undone, target, reverse, output))
+    Ok(report(&undone, &target, reverse, output))
 }
 
 pub(super) fn apply(target: &Target, app: &App, output: Output) -> Result<Exit, Fault> {
@@ -78,6 +91,6 @@ fn report(restoration: &Restoration, target: &Target, reverse: &str, output: Out
     output.notes(&restoration.notices);
     let step = target.step.as_ref().map(|step| format!(" {step}")).unwrap_or_default();
     let reversal = format!("muleteer undo {}{step}{reverse}", restoration.run);
-    output.tell(&show::changes::aftermath(restoration, &reversal, output.stderr));
+    output.eprint(&show::changes::follow_up(restoration, &reversal, output.stderr));
     printed.and(Exit::ok_if(restoration.error.is_none()))
 }

@@ -19,7 +19,7 @@ use crate::show::Output;
 use crate::show::paint::{Paint, inline};
 use crate::show::table::tabulate;
 
-/// The JSON names them all.
+/// How many lost or repeated steps the text names. The JSON has them all.
 const STEPS_NAMED: usize = 8;
 
 #[derive(Debug, Args)]
@@ -30,7 +30,7 @@ pub(crate) struct Flags {
     #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
     #[arg(value_parser = one_of(DrillFault::ALL, Into::into))]
     faults: Vec<DrillFault>,
-    /// Drill a run that sleeps until spent quota returns
+    /// Drill the run as if it had --wait, and so waits for spent quota to return
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -42,13 +42,14 @@ pub(crate) struct Flags {
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { workflow, faults, wait, args, choices } = flags;
     let args = args.into_value(|warning| output.note(warning))?;
-    let wish = RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
-    let launch = pi_runner::launch(app, wish, &mut Naming::default())?;
+    let request =
+        RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
+    let launch = pi_runner::launch(app, request, &mut Naming::default())?;
     let faults = if faults.is_empty() { &DrillFault::ALL } else { faults.as_slice() };
 
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;
-    let progress = |trial: &Trial| output.tell(&format!("drilled {}\n", title(trial)));
+    let progress = |trial: &Trial| output.eprint(&format!("drilled {}\n", title(trial)));
     let drill = match runtime.block_on(drill::run(app, launch, faults, &interrupt, &progress)) {
         Err(fault) if interrupt.is_cancelled() => {
             output.refuse(&fault);
@@ -63,7 +64,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
 /// One run of a drill. The drill that started this process reads the fault.
 pub(super) fn obey(app: &App, output: Output) -> Exit {
     carry_out_order(app).unwrap_or_else(|fault| {
-        output.tell(&serde_json::json!(fault).to_string());
+        output.eprint(&serde_json::json!(fault).to_string());
         Exit::Refused
     })
 }

@@ -27,12 +27,13 @@ pub(crate) enum Command {
         #[command(flatten)]
         policy: PolicyFlags,
     },
-    /// Judge actions that must stay blocked, actions that must pass, and each rule's examples
+    /// Test the policy on actions that it must block, actions that it must allow, and each rule's
+    /// examples
     Test,
 }
 
 pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
-    let (printed, is_well) = match command {
+    let (printed, is_ok) = match command {
         Command::Check { tool, input, policy: PolicyFlags { policy, allow } } => {
             let choices = Choices { policy, grants: allow, ..Choices::default() };
             let verdict = gate::check(app, &tool, input, choices)?;
@@ -44,7 +45,7 @@ pub(super) fn run(command: Command, app: &App, output: Output) -> Result<Exit, F
             (output.report(&trial, |paint| summarise(&trial, paint)), trial.failures.is_empty())
         }
     };
-    Ok(printed.and(Exit::ok_if(is_well)))
+    Ok(printed.and(Exit::ok_if(is_ok)))
 }
 
 fn explain(verdict: &GateDecision, paint: Paint) -> String {

@@ -13,7 +13,7 @@ use crate::show::Output;
 pub(super) fn completions(shell: Shell, output: Output) -> Exit {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut public(), "muleteer", &mut script);
-    output.deliver(&script)
+    output.print(&script)
 }
 
 pub(super) fn man_pages(folder: &Path) -> Result<Exit, Fault> {

@@ -25,13 +25,13 @@ pub(crate) enum Command {
         /// The prompt, or `-` to read it from stdin. Its text is not kept
         prompt: String,
     },
-    /// Give a disabled rule its say again
+    /// Use a disabled rule again
     Enable {
         /// The rule's id
         #[arg(value_parser = positive::<u32>)]
         id: u32,
     },
-    /// Keep a rule, and give it no say
+    /// Stop using a rule, but keep it
     Disable {
         /// The rule's id
         #[arg(value_parser = positive::<u32>)]
@@ -61,7 +61,7 @@ pub(crate) enum Answer {
 }
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
-    let changed = |rule: Rule| output.report_fields(&json!({ "rule": rule }), |_| standing(&rule));
+    let changed = |rule: Rule| output.report_fields(&json!({ "rule": rule }), |_| rule_line(&rule));
     Ok(match command.unwrap_or(Command::List) {
         Command::List => {
             let rules = admin::memory::rules(app)?;
@@ -92,15 +92,15 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     })
 }
 
-/// What became of a choice, as a line.
+/// One line on whether a choice was remembered.
 pub(super) fn outcome(Recorded { rule, reason }: &Recorded) -> String {
     match rule {
-        Some(rule) => standing(rule),
+        Some(rule) => rule_line(rule),
         None => format!("nothing was remembered: {}\n", reason.unwrap_or_default()),
     }
 }
 
-fn standing(rule: &Rule) -> String {
+fn rule_line(rule: &Rule) -> String {
     let Rule { id, action, signature, .. } = rule;
     format!("rule {id} is {}: {action} for {signature}\n", rule.state())
 }

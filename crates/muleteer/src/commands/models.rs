@@ -32,12 +32,12 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
         Command::List { filter } => {
             let filter = filter.unwrap_or_default();
             let found = runtime.block_on(admin::models::list(app, &filter))?;
-            tell_failures(&found.providers, output);
+            note_failures(&found.providers, output);
             Ok(output.report_fields(&found, |paint| list(&found.models, &filter, paint)))
         }
         Command::Refresh { provider } => {
             let found = runtime.block_on(admin::models::refresh(app, provider.as_deref()))?;
-            tell_failures(&found.providers, output);
+            note_failures(&found.providers, output);
             let (answered, failed): (Vec<_>, Vec<_>) =
                 found.providers.iter().partition(|one| one.error.is_none());
             let line = |one: &&ProviderReport| {
@@ -49,7 +49,7 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
     }
 }
 
-fn tell_failures(providers: &[ProviderReport], output: Output) {
+fn note_failures(providers: &[ProviderReport], output: Output) {
     for ProviderReport { name, fetched_at, error, .. } in providers {
         let Some(fault) = error else { continue };
         output.note(&match fetched_at {

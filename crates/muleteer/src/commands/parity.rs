@@ -79,10 +79,12 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     routes.extend(routes.is_empty().then(RouteChoice::default));
 
     let mut noted = HashSet::new();
-    let mut observe = |stride: ParityProgress<'_>| match stride {
-        ParityProgress::Run(route, run) => output.tell(&format!("{}: run {run}\n", inline(route))),
+    let mut observe = |progress: ParityProgress<'_>| match progress {
+        ParityProgress::Run(route, run) => {
+            output.eprint(&format!("{}: run {run}\n", inline(route)))
+        }
         ParityProgress::Corpus(route) => {
-            output.tell(&format!("{}: blocked corpus\n", inline(route)))
+            output.eprint(&format!("{}: blocked corpus\n", inline(route)))
         }
         ParityProgress::Notice(text) if noted.insert(text.to_owned()) => output.note(text),
         ParityProgress::Notice(_) => {}

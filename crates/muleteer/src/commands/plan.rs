@@ -43,8 +43,9 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let Flags { workflow, mermaid, io_map, full, args, choices } = flags;
     output.exclude_json("--mermaid", mermaid)?;
     let args = args.into_value(|warning| output.note(warning))?;
-    let wish = RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
-    let plan = plan::plan(app, &pi_runner::launch(app, wish, &mut Naming::default())?)?;
+    let request =
+        RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
+    let plan = plan::plan(app, &pi_runner::launch(app, request, &mut Naming::default())?)?;
     let io_map = io_map.then(|| plan.io_map());
     let document = Document { plan: plan.document(), io_map: io_map.as_ref() };
     Ok(output.report(&document, |paint| match &io_map {

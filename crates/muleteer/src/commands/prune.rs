@@ -18,7 +18,7 @@ const HOURS_IN: [(char, i64); 3] = [('h', 1), ('d', 24), ('w', 7 * 24)];
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
-    /// How long a run must have done nothing, such as 12h, 30d or 8w
+    /// Remove runs that have been idle this long, such as 12h, 30d or 8w
     #[arg(long, value_name = "AGE", value_parser = age)]
     older_than: SignedDuration,
     /// Only show what would be removed
@@ -39,7 +39,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
             return Ok(output.report_fields(&preview, |paint| describe(&preview, "removed", paint)));
         }
         confirm(&describe(&preview, "would remove", output.stderr), "remove them", output)?;
-        // No run that was not shown may come of age while the user thinks.
+        // A run that becomes old enough while the user decides was not shown, so it must stay.
         older_than += asked_at.duration_until(Timestamp::now());
     }
     let pruned = runtime.block_on(admin::prune::older_than(app, older_than, dry_run))?;

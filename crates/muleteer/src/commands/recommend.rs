@@ -28,7 +28,7 @@ pub(crate) enum Command {
         /// The proposal, as `recommend` lists it
         id: String,
     },
-    /// Set a proposal aside, until the settings that it is about change
+    /// Hide a proposal until the settings that it would edit change
     Ignore {
         /// The proposal, as `recommend` lists it
         id: String,
@@ -116,7 +116,7 @@ fn title(Proposal { id, summary, ignored, .. }: &Proposal, paint: Paint) -> Stri
     format!("{}  {}{state}\n", paint.cyan(id), paint.bold(&inline(summary)))
 }
 
-/// Indented, and further where it runs on.
+/// Wraps `paragraph` with a hanging indent.
 fn wrap(paragraph: &str) -> String {
     let (mut text, mut column) = (" ".to_owned(), 1);
     for (index, word) in paragraph.split(' ').enumerate() {

@@ -34,7 +34,7 @@ pub(super) fn run(
     let scorecard = parity::scorecard_of(app, &details.report.run)?;
     let page = muleteer_console::report::page(&details, scorecard.as_ref());
     if to_stdout {
-        return Ok(output.deliver(&page));
+        return Ok(output.print(&page));
     }
     let file = file.unwrap_or_else(|| format!("muleteer-{}.html", text::slug(&run)).into());
     let file = app.place().cwd.join(file);

@@ -29,7 +29,7 @@ pub(crate) enum Command {
 }
 
 pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result<Exit, Fault> {
-    let standing = match command.unwrap_or(Command::Grant { folder: None }) {
+    let report = match command.unwrap_or(Command::Grant { folder: None }) {
         Command::Grant { folder } => admin::trust::grant(app, folder.as_deref())?,
         Command::Revoke { folder } => admin::trust::revoke(app, folder.as_deref())?,
         Command::Show => {
@@ -47,11 +47,11 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
             }));
         }
     };
-    let state = match (standing.trusted, standing.changed) {
+    let state = match (report.trusted, report.changed) {
         (true, true) => "is now trusted: its .muleteer/config.toml applies",
         (true, false) => "is already trusted",
         (false, true) => "is no longer trusted",
         (false, false) => "was not trusted",
     };
-    Ok(output.report_fields(&standing, |_| format!("{} {state}\n", inline_path(&standing.project))))
+    Ok(output.report_fields(&report, |_| format!("{} {state}\n", inline_path(&report.project))))
 }

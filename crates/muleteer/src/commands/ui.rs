@@ -20,25 +20,20 @@ pub(crate) struct Flags {
     section: String,
 }
 
-pub(super) fn run(
-    Flags { section }: Flags,
-    app: &App,
-    output: Output,
-    trust: bool,
-) -> Result<Exit, Fault> {
+pub(super) fn run(Flags { section }: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     if output.json || !output.stdout.terminal || !io::stdin().is_terminal() {
         let why = if output.json { "prints no JSON" } else { "needs a terminal" };
         return Err(Fault::new(FaultKind::Usage, format!("`ui` {why}; nothing was changed"))
             .hint("in a script, use `muleteer status`, `groups`, `stats` and the others"));
     }
     let runtime = process::runtime()?;
-    let root = app.place().root.clone();
-    // `--trust` speaks for this project alone.
+    let (root, trust) = (app.place().root.clone(), app.trust_once());
+    // `--trust` applies to this project only.
     let detach = move |pass: &Pass| process::detach(pass, trust && pass.run().project == root);
     let context =
         Context { app: app.clone(), runtime: runtime.handle().clone(), detach: Box::new(detach) };
     let ending = ui::run(context, &section, output.stdout.colour);
-    // A provider may still be taking its time over a list of models.
+    // A request for a provider's models may still be open.
     runtime.shutdown_background();
     Ok(match ending? {
         ui::Ending::Quit => Exit::Ok,

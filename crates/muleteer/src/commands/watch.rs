@@ -21,13 +21,13 @@ pub(crate) struct Flags {
     run: Option<String>,
     #[arg(long = "run", aliases = ["id", "lesson"], hide = true, conflicts_with = "run")]
     named: Option<String>,
-    /// Also return when a step lands. Each call gives the next one, and none is missed
+    /// Also return when a step ends. Each call reports the next step, and none is missed
     #[arg(long)]
     next_step: bool,
     /// Also send the news as a desktop notification
     #[arg(long)]
     notify: bool,
-    /// How long a run may do nothing before it counts as stalled. 0 never counts it
+    /// How long a run may be idle before it counts as stalled. 0 turns that off
     #[arg(long, alias = "dead-stall", value_name = "SECONDS", default_value_t = 600)]
     stall: u64,
 }
@@ -35,23 +35,24 @@ pub(crate) struct Flags {
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { run, named, next_step, notify, stall } = flags;
     let stall = (stall > 0).then(|| Duration::from_secs(stall));
-    let sighting = view::watch::wait(
+    let seen = view::watch::wait(
         app,
         &run.or(named).unwrap_or_default(),
         WatchOptions { next_step, stall },
     )?;
-    let printed = output.report(&sighting.document(), |paint| show::watch::text(&sighting, paint));
-    if notify && let Err(problem) = send(&show::watch::headline(&sighting, Paint::default())) {
+    let printed = output.report(&seen.document(), |paint| show::watch::text(&seen, paint));
+    if notify && let Err(problem) = send(&show::watch::headline(&seen, Paint::default())) {
         output.note(&format!("no notification was sent: {problem}"));
     }
-    Ok(printed.and(match sighting.news {
-        News::Ended | News::Died | News::StepLanded => sighting.report.status.into(),
-        // The run has no code yet, and 0 would say that all is well.
+    Ok(printed.and(match seen.news {
+        News::Ended | News::Died | News::StepLanded => seen.report.status.into(),
+        // The run has no exit code yet, and 0 would mean success.
         News::Stalled | News::StepFailed => Exit::Failed,
     }))
 }
 
-/// The text goes as an argument, so that no script is made from it.
+/// Sends a desktop notification. The text is an argument, so that it cannot become part of a
+/// script.
 fn send(text: &str) -> Result<(), String> {
     let (program, arguments): (_, &[&str]) = if cfg!(target_os = "macos") {
         ("osascript", &["-e", "on run argv", "-e", APPLESCRIPT, "-e", "end run"])

@@ -25,7 +25,7 @@ pub(crate) struct Flags {
     /// The task queue to serve
     #[arg(long, value_name = "NAME", default_value = QUEUE, value_parser = NonEmpty::new())]
     queue: String,
-    /// Steps at once
+    /// How many steps this worker runs at once
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = positive::<usize>)]
     slots: usize,
     #[command(flatten)]
@@ -34,7 +34,7 @@ pub(crate) struct Flags {
 
 pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault> {
     let Flags { fleet, fleet_remote, queue, slots, ceiling } = flags;
-    let shift = WorkerConfig {
+    let config = WorkerConfig {
         address: fleet,
         remote: fleet_remote,
         queue,
@@ -44,8 +44,8 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     };
     let runtime = process::runtime()?;
     let drain = process::interrupt_on_signal(&runtime)?;
-    let log = move |line: &str| output.tell(&format!("{}\n", escape(line)));
-    let served = runtime.block_on(fleet::serve(app, shift, &drain, log));
+    let log = move |line: &str| output.eprint(&format!("{}\n", escape(line)));
+    let served = runtime.block_on(fleet::serve(app, config, &drain, log));
     runtime.shutdown_background();
     served.map(|()| Exit::Ok)
 }

@@ -13,8 +13,8 @@ use serde_json::{Map, Value, json};
 
 /// Characters of a result, a patch or a step's answer that was asked for, in one answer.
 pub(super) const PAGE: usize = 16_000;
-/// Characters of the answers that come with news, among them all.
-const GLIMPSES: usize = 4_000;
+/// Characters of all the steps' answers that come with news.
+const NEWS_ANSWERS: usize = 4_000;
 /// Characters of a message.
 pub(super) const MESSAGE: usize = 1_000;
 /// Characters of any other text.
@@ -58,7 +58,7 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
         "steps": view.steps.len(), "by_status": counts,
         "tokens": view.usage.tokens, "cost": view.usage.cost,
     });
-    list(&mut answer, "steps", most_telling(&view.steps).into_iter().map(step_line), ENTRIES);
+    list(&mut answer, "steps", most_important(&view.steps).into_iter().map(step_line), ENTRIES);
     list(&mut answer, "swallowed", view.swallowed.iter().map(brief_fault), 3);
     for (name, remarks) in [
         ("issues", report.remarks(|claim| &claim.issues)),
@@ -76,20 +76,21 @@ pub(super) fn run(report: &RunReport, offset: usize) -> Value {
     without_nulls(answer)
 }
 
-/// A run, with the news of it and what the steps concerned came to.
-pub(super) fn sighting(app: &App, sighting: &WatchReport) -> Result<Value, Fault> {
-    let mut answer = run(&sighting.report, 0);
-    answer["news"] = json!(sighting.news);
-    if sighting.news == News::Stalled {
+/// A run, with its news and the results of the steps that the news is about.
+pub(super) fn news(app: &App, news: &WatchReport) -> Result<Value, Fault> {
+    let mut answer = run(&news.report, 0);
+    answer["news"] = json!(news.news);
+    if news.news == News::Stalled {
         answer["next"] = "nothing has happened for ten minutes: `wait` again, or `stop`".into();
     }
-    if !sighting.steps.is_empty() {
-        let details = view::details::read(app, &sighting.report.run.name)?;
+    if !news.steps.is_empty() {
+        let details = view::details::read(app, &news.report.run.name)?;
         let steps = details.report.view.steps.iter().zip(&details.steps);
-        let about: Vec<_> = steps.filter(|(view, _)| sighting.steps.contains(&view.id)).collect();
+        let about: Vec<_> = steps.filter(|(view, _)| news.steps.contains(&view.id)).collect();
         let shown = about.len().clamp(1, ENTRIES / 2);
-        let glimpse = |&(view, details)| step(view, details, 0, GLIMPSES / shown, ENTRIES / shown);
-        list(&mut answer, "about", about.iter().map(glimpse), shown);
+        let excerpt =
+            |&(view, details)| step(view, details, 0, NEWS_ANSWERS / shown, ENTRIES / shown);
+        list(&mut answer, "about", about.iter().map(excerpt), shown);
     }
     Ok(answer)
 }
@@ -183,8 +184,8 @@ pub(super) fn page(
     }
 }
 
-/// All of `steps`, those worth a place in a short list first and in their order.
-fn most_telling(steps: &[StepView]) -> Vec<&StepView> {
+/// Orders `steps` so that the most important [`ENTRIES`] come first, in their original order.
+fn most_important(steps: &[StepView]) -> Vec<&StepView> {
     let mut ranked: Vec<_> = steps.iter().enumerate().rev().collect();
     ranked.sort_by_key(|(_, step)| match step.status {
         StepStatus::Error | StepStatus::Blocked => 0,

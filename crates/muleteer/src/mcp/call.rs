@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 
 use super::answer::{self, Refusal};
-use super::start::Program;
+use super::start::Executable;
 use crate::show::figures;
 use crate::show::paint::inline;
 
@@ -45,13 +45,13 @@ impl TryFrom<f64> for Timeout {
 
 pub(super) struct Call {
     pub(super) app: App,
-    pub(super) program: Program,
+    pub(super) program: Executable,
     context: RequestContext<RoleServer>,
     runtime: Handle,
 }
 
 impl Call {
-    pub(super) fn new(app: App, program: Program, context: RequestContext<RoleServer>) -> Self {
+    pub(super) fn new(app: App, program: Executable, context: RequestContext<RoleServer>) -> Self {
         Self { app, program, context, runtime: Handle::current() }
     }
 
@@ -74,7 +74,7 @@ impl Call {
         let deadline = Instant::now() + timeout.map_or(USUAL_WAIT, |Timeout(wait)| wait);
         let (mut sent, mut last) = (0, (String::new(), Instant::now()));
         let watch = WatchOptions { next_step, stall: Some(STALL) };
-        let sighting = view::watch::wait_with(&self.app, run, watch, |view| {
+        let news = view::watch::wait_with(&self.app, run, watch, |view| {
             let line = progress_line(run, view);
             if line != last.0 || last.1.elapsed() >= HEARTBEAT {
                 sent += 1;
@@ -84,8 +84,8 @@ impl Call {
             let is_over = self.context.ct.is_cancelled() || Instant::now() >= deadline;
             if is_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        Ok(match sighting {
-            ControlFlow::Continue(sighting) => answer::sighting(&self.app, &sighting)?,
+        Ok(match news {
+            ControlFlow::Continue(news) => answer::news(&self.app, &news)?,
             ControlFlow::Break(()) => answer::run(&view::runs::report(&self.app, run)?, 0),
         })
     }

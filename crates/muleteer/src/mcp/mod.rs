@@ -6,28 +6,20 @@ mod server;
 mod start;
 mod tools;
 
-use clap::Subcommand;
 use muleteer_app::{App, STACK_BYTES};
 use muleteer_core::{Fault, FaultKind};
 use rmcp::ServiceExt as _;
 use rmcp::service::ServerInitializeError;
 
 use self::server::Server;
-use self::start::Program;
+use self::start::Executable;
 use crate::exit::Exit;
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Serve Muleteer's runs to another agent, over MCP on stdio
-    ///
-    /// `muleteer install claude` sets Claude Code up to start this. Runs outlive the server.
-    Mcp,
-}
-
-pub(crate) fn dispatch(Command::Mcp: Command, app: &App, trust: bool) -> Result<Exit, Fault> {
+pub(crate) fn run(app: &App) -> Result<Exit, Fault> {
     let cannot_start =
         |error| Fault::new(FaultKind::Workspace, format!("cannot start the server: {error}"));
-    let server = Server::new(app.clone(), Program::this(trust).map_err(cannot_start)?);
+    let server =
+        Server::new(app.clone(), Executable::this(app.trust_once()).map_err(cannot_start)?);
     // `plan` runs a script on whichever thread takes the call.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)

@@ -10,7 +10,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::answer::Refusal;
 use super::call::Call;
-use super::start::Program;
+use super::start::Executable;
 use super::tools;
 
 const INSTRUCTIONS: &str = "Muleteer runs workflows, missions and single agents on the user's own \
@@ -22,11 +22,11 @@ const INSTRUCTIONS: &str = "Muleteer runs workflows, missions and single agents 
 
 pub(super) struct Server {
     app: App,
-    program: Program,
+    program: Executable,
 }
 
 impl Server {
-    pub(super) fn new(app: App, program: Program) -> Self {
+    pub(super) fn new(app: App, program: Executable) -> Self {
         Self { app, program }
     }
 }
@@ -43,7 +43,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::ALL.iter().map(tools::Entry::describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            tools::ALL.iter().map(tools::ToolEntry::describe).collect(),
+        ))
     }
 
     async fn call_tool(

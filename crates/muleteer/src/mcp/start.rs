@@ -1,7 +1,7 @@
 //! Starting work, through the command line's own `--detach`.
 //!
-//! That command exits once the run is under way. So the run is no descendant of the host, which may
-//! end all of those when it leaves, and the server never holds a run that `stop` could signal.
+//! That command exits once the run has started. The run is then no descendant of the host, which
+//! may kill all its descendants when it exits.
 
 use std::io::{self, Seek as _, Write as _};
 use std::os::unix::process::CommandExt as _;
@@ -12,15 +12,15 @@ use muleteer_core::text::headline;
 use muleteer_core::{Fault, FaultKind};
 use serde::Deserialize;
 
-/// This program, as the server was started.
+/// The `muleteer` program, and whether the server was started with `--trust`.
 #[derive(Clone)]
-pub(super) struct Program {
+pub(super) struct Executable {
     path: PathBuf,
     trust: bool,
 }
 
 /// A command that starts steps. No value that it is given can be taken for a flag.
-pub(super) struct Start {
+pub(super) struct DetachedCommand {
     command: Command,
 }
 
@@ -38,22 +38,22 @@ struct Error {
     hint: Option<String>,
 }
 
-impl Program {
+impl Executable {
     /// The path is taken now, since it cannot be found once an upgrade has replaced the file.
     pub(super) fn this(trust: bool) -> io::Result<Self> {
         Ok(Self { path: std::env::current_exe()?, trust })
     }
 
-    pub(super) fn command(&self, words: &[&str]) -> Start {
+    pub(super) fn command(&self, words: &[&str]) -> DetachedCommand {
         let mut command = Command::new(&self.path);
         command.args(words).args(["--detach", "--json"]).args(self.trust.then_some("--trust"));
         // A signal to the host's group must not leave a run half started.
         command.process_group(0);
-        Start { command }
+        DetachedCommand { command }
     }
 }
 
-impl Start {
+impl DetachedCommand {
     /// Adds `--NAME=VALUE` for each of `values`.
     pub(super) fn option(mut self, name: &str, values: impl IntoIterator<Item: ToString>) -> Self {
         self.command.args(values.into_iter().map(|it| format!("--{name}={}", it.to_string())));
@@ -65,24 +65,24 @@ impl Start {
         self
     }
 
-    /// Starts it on `operand`, and gives the run's name.
+    /// Runs the command on `operand`, and gives the run's name.
     pub(super) fn on(self, operand: &str) -> Result<String, Fault> {
         self.launch(&[operand], "")
     }
 
-    /// The same for a `text` of any length, which it reads from stdin.
+    /// Like [`on`](Self::on), for a `text` of any length, which is passed on stdin.
     pub(super) fn reading(self, text: &str) -> Result<String, Fault> {
         self.launch(&["-"], text)
     }
 
-    /// The same for both.
+    /// Like [`on`](Self::on), with `text` as a second operand that is passed on stdin.
     pub(super) fn on_reading(self, operand: &str, text: &str) -> Result<String, Fault> {
         self.launch(&[operand, "-"], text)
     }
 
     fn launch(mut self, operands: &[&str], input: &str) -> Result<String, Fault> {
         let mut run = || {
-            // Through a pipe, the server's death would pass for the end of the text.
+            // A file, since with a pipe the server's death would look like the end of the text.
             let mut stdin = tempfile::tempfile()?;
             stdin.write_all(input.as_bytes())?;
             stdin.rewind()?;

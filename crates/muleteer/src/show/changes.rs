@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use muleteer_app::changes::{ChangedFile, Restoration};
+use muleteer_app::view::details::{self, LineKind};
 use muleteer_app::view::runs::RunReport;
 use muleteer_console::changes::{restoration_warnings, run_warnings, saved_copy, verb};
 use muleteer_core::text::counted;
@@ -11,7 +12,7 @@ use muleteer_core::{Change, ChangeKind, RunChanges, RunStatus};
 use super::fault;
 use super::paint::{Paint, escape, inline};
 
-/// How many changed files a summary names. It names every file that held the user's work.
+/// How many changed files a summary lists. Its warnings about the user's work are never cut.
 const LISTED: usize = 12;
 
 /// Which files a run changed, and how to see that, take it back or bring it in.
@@ -94,22 +95,20 @@ pub(crate) fn approximate(files: &[ChangedFile]) -> Option<String> {
     })
 }
 
-/// `patch` for a terminal, which must not obey anything in it.
+/// `patch`, coloured and escaped for a terminal.
 pub(crate) fn patch(patch: &[u8], paint: Paint) -> String {
-    let (mut text, mut is_in_hunk) = (String::new(), false);
-    for line in String::from_utf8_lossy(patch).lines() {
-        is_in_hunk = line.starts_with("@@") || (is_in_hunk && !line.starts_with("diff --git "));
+    let patch = String::from_utf8_lossy(patch);
+    let painted = details::lines(&patch).map(|(kind, line)| {
         let shown = escape(line);
-        text += &match line.as_bytes().first() {
-            _ if !is_in_hunk => paint.bold(&shown),
-            Some(b'@') => paint.cyan(&shown),
-            Some(b'+') => paint.green(&shown),
-            Some(b'-') => paint.red(&shown),
-            _ => shown.into_owned(),
-        };
-        text.push('\n');
-    }
-    text
+        match kind {
+            LineKind::Hunk if line.starts_with("@@") => paint.cyan(&shown),
+            LineKind::Hunk => paint.bold(&shown),
+            LineKind::Added => paint.green(&shown),
+            LineKind::Removed => paint.red(&shown),
+            LineKind::Context => shown.into_owned(),
+        }
+    });
+    painted.map(|line| line + "\n").collect()
 }
 
 /// The files that `undo` or `apply` changed, or that kept it from doing so.
@@ -128,8 +127,8 @@ pub(crate) fn written(Restoration { files, error, .. }: &Restoration, paint: Pai
     }
 }
 
-/// What it could not do, and the command that reverses what it did.
-pub(crate) fn aftermath(restoration: &Restoration, reversal: &str, paint: Paint) -> String {
+/// What `undo` or `apply` could not do, and the command that reverses what it did.
+pub(crate) fn follow_up(restoration: &Restoration, reversal: &str, paint: Paint) -> String {
     let Restoration { files, error, copies, .. } = restoration;
     let copies =
         copies.iter().map(|it| format!("{} {}\n", paint.yellow("note:"), inline(&saved_copy(it))));

@@ -28,7 +28,7 @@ impl Printer {
         } else {
             self.text(entry)
         };
-        self.output.print(&text)
+        self.output.try_print(&text)
     }
 
     fn text(&mut self, LogEntry { at, step, kind, text, simulated }: &LogEntry) -> String {

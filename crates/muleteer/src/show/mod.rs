@@ -6,6 +6,7 @@ pub(crate) mod fault;
 pub(crate) mod io_map;
 pub(crate) mod log;
 pub(crate) mod mermaid;
+pub(crate) mod outcome;
 mod output;
 pub(crate) mod pager;
 pub(crate) mod paint;
@@ -15,7 +16,6 @@ mod progress;
 pub(crate) mod run;
 pub(crate) mod table;
 mod tree;
-pub(crate) mod verdict;
 pub(crate) mod watch;
 
 pub(crate) use muleteer_console::figures;

@@ -104,7 +104,7 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
     let has_answers = view.steps.iter().any(|step| step.status.is_answered());
     match (status, view.resume_at) {
         (RunStatus::Ok | RunStatus::Running, _) => None,
-        // A mission that has come to an end, or waits for the user, has said what to do.
+        // A mission that has ended, or waits for the user, has already said what to do.
         (RunStatus::Partial, _) if view.is_mission => None,
         _ if view.is_mission
             && view.error.as_ref().is_some_and(|error| {
@@ -116,7 +116,7 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
         {
             None
         }
-        // Its own hint names the flag to raise.
+        // The fault's own hint names the flag to raise.
         (RunStatus::Paused, _)
             if view.error.as_ref().is_some_and(|error| error.kind == FaultKind::Budget) =>
         {
@@ -129,7 +129,7 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
         (RunStatus::Paused | RunStatus::Interrupted, _) => {
             Some(format!("{resume} goes on from here"))
         }
-        // Its error is a forgotten `await`, which a resume would not mend.
+        // The error is a forgotten `await`, which a resume would not fix.
         (RunStatus::Partial, _) if view.steps.is_empty() || view.error.is_some() => None,
         (RunStatus::Partial, _) if !has_answers => {
             Some(format!("no step gave an answer; {resume} tries again"))

@@ -1,4 +1,4 @@
-//! Writing to stdout and stderr. A reader that has gone away is no reason to fail or to stop a run.
+//! Writing to stdout and stderr. A closed pipe does not fail a command or stop a run.
 
 use std::io::{self, IsTerminal, Write as _};
 
@@ -45,10 +45,10 @@ impl Output {
         document: &impl Serialize,
         text: impl FnOnce(Paint) -> String,
     ) -> Exit {
-        self.deliver(&if self.json { pretty(document) } else { text(self.stdout) })
+        self.print(&if self.json { pretty(document) } else { text(self.stdout) })
     }
 
-    /// The same, for `fields` that still lack a document's `format`.
+    /// Like [`report`](Self::report), but adds the `format` field to `fields`.
     pub(crate) fn report_fields(
         self,
         fields: &impl Serialize,
@@ -63,7 +63,7 @@ impl Output {
         self.report(&Document { format: FORMAT, fields }, text)
     }
 
-    /// Prints what a run came to.
+    /// Prints a run's result, or its document under `--json`.
     pub(crate) fn result(self, report: &RunReport) -> Exit {
         let text = match &report.view.result {
             _ if self.json => pretty(&report.document()),
@@ -71,13 +71,13 @@ impl Output {
             Value::String(text) => format!("{}\n", text.strip_suffix('\n').unwrap_or(text)),
             value => pretty(value),
         };
-        // A pipe gets the result as it is, and a terminal must not obey it.
-        self.deliver(&if io::stdout().is_terminal() { escape(&text).into_owned() } else { text })
+        // A pipe gets the result unchanged. A terminal gets it with control characters escaped.
+        self.print(&if io::stdout().is_terminal() { escape(&text).into_owned() } else { text })
     }
 
-    /// Says why nothing ran.
+    /// Prints the fault that kept the command from running.
     pub(crate) fn refuse(self, fault: &Fault) {
-        self.tell(&super::fault::render("error", fault, self.stderr));
+        self.eprint(&super::fault::render("error", fault, self.stderr));
         if self.json {
             self.error_document(fault);
         }
@@ -85,39 +85,37 @@ impl Output {
 
     pub(crate) fn error_document(self, fault: &Fault) {
         let _ =
-            self.deliver(&pretty(&json!({"format": FORMAT, "error": FaultDocument::from(fault)})));
+            self.print(&pretty(&json!({"format": FORMAT, "error": FaultDocument::from(fault)})));
     }
 
     pub(crate) fn note(self, text: &str) {
-        self.tell(&format!("{} {}\n", self.stderr.yellow("note:"), escape(text)));
+        self.eprint(&format!("{} {}\n", self.stderr.yellow("note:"), escape(text)));
     }
 
     pub(crate) fn notes(self, notices: &[String]) {
         notices.iter().for_each(|notice| self.note(notice));
     }
 
-    /// Writes to stderr.
-    pub(crate) fn tell(self, text: &str) {
+    pub(crate) fn eprint(self, text: &str) {
         let _ = io::stderr().write_all(text.as_bytes());
     }
 
-    /// Writes to stdout.
-    pub(crate) fn print(self, text: impl AsRef<[u8]>) -> io::Result<()> {
+    pub(crate) fn try_print(self, text: impl AsRef<[u8]>) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
         stdout.write_all(text.as_ref()).and_then(|()| stdout.flush())
     }
 
     /// Writes to stdout, and fails if the text is lost.
-    pub(crate) fn deliver(self, text: &(impl AsRef<[u8]> + ?Sized)) -> Exit {
-        self.print(text).map_or_else(|error| self.unprinted(&error), |()| Exit::Ok)
+    pub(crate) fn print(self, text: &(impl AsRef<[u8]> + ?Sized)) -> Exit {
+        self.try_print(text).map_or_else(|error| self.print_failed(&error), |()| Exit::Ok)
     }
 
-    /// What becomes of a command that met `error` in writing to stdout.
-    pub(crate) fn unprinted(self, error: &io::Error) -> Exit {
+    /// The exit code of a command that met `error` while writing to stdout.
+    pub(crate) fn print_failed(self, error: &io::Error) -> Exit {
         if error.kind() == io::ErrorKind::BrokenPipe {
             return Exit::Ok;
         }
-        self.tell(&format!("error: cannot write to stdout: {error}\n"));
+        self.eprint(&format!("error: cannot write to stdout: {error}\n"));
         Exit::Failed
     }
 }

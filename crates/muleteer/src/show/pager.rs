@@ -18,10 +18,10 @@ pub(crate) fn page(text: &str, environment: &Environment, output: Output) -> Exi
             pager.env("LESS", environment.get("LESS").unwrap_or("FRX"));
             pager.args(arguments).stdin(Stdio::piped()).spawn().ok()
         });
-    let Some(mut pager) = started else { return output.deliver(text) };
+    let Some(mut pager) = started else { return output.print(text) };
     if let Some(mut input) = pager.stdin.take() {
         // The reader may leave before the end.
         let _ = input.write_all(text.as_bytes());
     }
-    pager.wait().map_or_else(|error| output.unprinted(&error), |_| Exit::Ok)
+    pager.wait().map_or_else(|error| output.print_failed(&error), |_| Exit::Ok)
 }

@@ -1,4 +1,4 @@
-//! Colour, and keeping text from outside as text.
+//! Colour, and escaping text from outside so that it cannot control the terminal.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ pub(crate) use muleteer_console::text::escape;
 /// What a stream can show.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Paint {
-    /// Its cursor can be moved.
+    /// The stream is a terminal whose cursor can be moved.
     pub(crate) terminal: bool,
     pub(crate) colour: bool,
 }

@@ -57,14 +57,14 @@ pub(crate) fn markdown(card: &Scorecard) -> String {
     sections.join("\n")
 }
 
-/// `text`, with no character left that Markdown would obey.
+/// `text`, with Markdown's special characters escaped.
 fn literal(text: &str) -> String {
     text.chars()
         .flat_map(|c| "\\`*_[]<>|&~#".contains(c).then_some('\\').into_iter().chain([c]))
         .collect()
 }
 
-/// In a fence longer than any that the patch holds.
+/// The patch in a code fence that is longer than any run of backticks inside it.
 fn fenced(Diff { patch, .. }: &Diff) -> String {
     let longest = patch.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);

@@ -11,7 +11,7 @@ use muleteer_app::view::runs::RunReport;
 use muleteer_core::{AttemptEvent, Event, Record};
 
 use super::paint::{escape, inline};
-use super::tree::Tree;
+use super::tree::StepTree;
 use super::{Output, figures};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -30,12 +30,12 @@ impl Progress {
         } else {
             ""
         };
-        output.tell(&format!(
+        output.eprint(&format!(
             "{}{}\n",
             output.stderr.bold(&format!("run {}: {}", run.name, inline(&run.program))),
             output.stderr.yellow(simulated)
         ));
-        let screen = Screen { view, output, news: String::new(), drawn: Vec::new() };
+        let screen = Screen { view, output, permanent: String::new(), drawn: Vec::new() };
         Self { records, thread: std::thread::spawn(move || screen.follow(&inbox)) }
     }
 
@@ -43,7 +43,7 @@ impl Progress {
         let _ = self.records.send(record);
     }
 
-    /// Returns once all is drawn.
+    /// Returns once everything is drawn.
     pub(crate) fn finish(self) {
         drop(self.records);
         self.thread.thread().unpark();
@@ -55,17 +55,17 @@ struct Screen {
     view: RunView,
     output: Output,
     /// Lines that stay, to be printed above the tree.
-    news: String,
+    permanent: String,
     /// The width of each line of the tree that is on the screen.
     drawn: Vec<usize>,
 }
 
 impl Screen {
-    /// Wakes once a frame, and not for each event: that would cost more than the step does.
+    /// Wakes once a frame. Waking for each event would cost more CPU than the step does.
     fn follow(mut self, inbox: &Receiver<Record>) {
         loop {
             match inbox.try_recv() {
-                Ok(record) => self.take(&record),
+                Ok(record) => self.apply(&record),
                 Err(TryRecvError::Empty) => {
                     self.draw(true);
                     std::thread::park_timeout(FRAME);
@@ -75,7 +75,7 @@ impl Screen {
         }
     }
 
-    fn take(&mut self, record: &Record) {
+    fn apply(&mut self, record: &Record) {
         self.view.apply(record);
         let paint = self.output.stderr;
         let line = match &record.event {
@@ -92,10 +92,10 @@ impl Screen {
             _ if paint.terminal => None,
             _ => self.plain_line(record),
         };
-        self.news.extend(line.map(|line| line + "\n"));
+        self.permanent.extend(line.map(|line| line + "\n"));
     }
 
-    /// What the tree would have shown.
+    /// The line that stands in for the tree when stderr is not a terminal.
     fn plain_line(&self, Record { at, event }: &Record) -> Option<String> {
         if let Event::Phase(title) = event {
             return Some(format!("phase: {}", inline(title)));
@@ -128,7 +128,7 @@ impl Screen {
     }
 
     fn draw(&mut self, is_live: bool) {
-        let mut text = std::mem::take(&mut self.news);
+        let mut text = std::mem::apply(&mut self.permanent);
         if self.output.stderr.terminal {
             let (height, width) = Term::stderr().size();
             let (height, width) = (usize::from(height), usize::from(width).max(2));
@@ -143,7 +143,7 @@ impl Screen {
             self.drawn = lines.iter().map(|line| console::measure_text_width(line)).collect();
             text.extend(lines.iter().flat_map(|line| [line, "\n"]));
         }
-        self.output.tell(&text);
+        self.output.eprint(&text);
     }
 
     fn tree(&self, height: usize, is_live: bool) -> Vec<String> {
@@ -151,8 +151,8 @@ impl Screen {
         if is_live && (view.ended.is_some() || view.steps.is_empty()) {
             return Vec::new();
         }
-        let mut lines = Tree { view, paint, now, detailed: false }.lines(height);
-        lines.extend(is_live.then(|| paint.dim(&super::verdict::totals(view, now))));
+        let mut lines = StepTree { view, paint, now, detailed: false }.lines(height);
+        lines.extend(is_live.then(|| paint.dim(&super::outcome::totals(view, now))));
         lines
     }
 }

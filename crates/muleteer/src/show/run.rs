@@ -8,13 +8,13 @@ use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use serde_json::Value;
 
+use super::outcome::{self, status_word};
 use super::paint::{Paint, indent, inline, inline_path};
 use super::table::tabulate;
-use super::tree::Tree;
-use super::verdict::{self, status_word};
+use super::tree::StepTree;
 use super::{figures, minute};
 
-/// The list of runs, which leaves out some `older` ones.
+/// The table of `runs`. `older` counts the runs that it leaves out.
 pub(crate) fn list(runs: &[RunSummary], older: usize, home: Option<&Path>, paint: Paint) -> String {
     if runs.is_empty() {
         return "no runs yet: start one with `muleteer run WORKFLOW` or `muleteer task PROMPT`\n"
@@ -51,7 +51,8 @@ pub(crate) fn status(report: &RunReport, paint: Paint) -> String {
     let RunReport { run, view, .. } = report;
     let title = paint.bold(&format!("run {}: {}", run.name, inline(&run.program)));
     let mut text = format!("{title} in {}\n", inline_path(&run.project));
-    for line in (Tree { view, paint, now: Timestamp::now(), detailed: true }).lines(usize::MAX) {
+    for line in (StepTree { view, paint, now: Timestamp::now(), detailed: true }).lines(usize::MAX)
+    {
         text += &(line + "\n");
     }
     let result = match &view.result {
@@ -62,5 +63,5 @@ pub(crate) fn status(report: &RunReport, paint: Paint) -> String {
     text.extend(
         result.map(|result| format!("{}\n{}", paint.bold("Result"), indent(&result, "  "))),
     );
-    text + &verdict::text(report, paint)
+    text + &outcome::text(report, paint)
 }

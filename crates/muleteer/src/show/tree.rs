@@ -11,19 +11,19 @@ use super::{figures, table};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 
-pub(super) struct Tree<'a> {
+pub(super) struct StepTree<'a> {
     pub(super) view: &'a RunView,
     pub(super) paint: Paint,
     pub(super) now: Timestamp,
-    /// Name each step's status and route, as there is room to when nothing moves.
+    /// Show each step's id, status and route. The live tree has no room for them.
     pub(super) detailed: bool,
 }
 
-impl Tree<'_> {
+impl StepTree<'_> {
     /// At most `height` lines. Steps that are running or lost are the last to be left out.
     pub(super) fn lines(&self, height: usize) -> Vec<String> {
         let phases = phases(self.view);
-        let shown = self.most_telling(height.saturating_sub(phases.len()));
+        let shown = self.most_important(height.saturating_sub(phases.len()));
         let is_shown =
             |step: &StepView| shown.as_ref().is_none_or(|shown| shown.contains(&&step.id));
         let steps = phases.iter().flat_map(|phase| &phase.steps).filter(|step| is_shown(step));
@@ -42,7 +42,7 @@ impl Tree<'_> {
     }
 
     /// The `room` steps that matter most, or nothing if there is room for all.
-    fn most_telling(&self, room: usize) -> Option<Vec<&StepId>> {
+    fn most_important(&self, room: usize) -> Option<Vec<&StepId>> {
         let steps = Some(&self.view.steps).filter(|steps| steps.len() > room)?;
         let having = |wanted: &'static [StepStatus]| {
             steps.iter().filter(|step| wanted.contains(&step.status))

@@ -5,18 +5,18 @@ use muleteer_app::StepView;
 use muleteer_app::view::watch::{News, WatchReport};
 
 use super::paint::{Paint, inline};
-use super::{fault, figures, verdict};
+use super::{fault, figures, outcome};
 
-pub(crate) fn text(sighting: &WatchReport, paint: Paint) -> String {
-    let (report, name) = (&sighting.report, &sighting.report.run.name);
-    let advice = match sighting.news {
+pub(crate) fn text(seen: &WatchReport, paint: Paint) -> String {
+    let (report, name) = (&seen.report, &seen.report.run.name);
+    let advice = match seen.news {
         News::Ended | News::Died => {
-            // The verdict names the steps that were lost.
-            let landed = sighting.step_views().filter(|step| step.fault.is_none());
-            let died = (sighting.news == News::Died).then(|| headline(sighting, paint));
-            let lines = landed.map(|step| landing(step, paint)).chain(died);
+            // The outcome names the steps that were lost.
+            let landed = seen.step_views().filter(|step| step.fault.is_none());
+            let died = (seen.news == News::Died).then(|| headline(seen, paint));
+            let lines = landed.map(|step| step_line(step, paint)).chain(died);
             return lines.map(|line| line + "\n").collect::<String>()
-                + &verdict::text(report, paint);
+                + &outcome::text(report, paint);
         }
         News::StepLanded => None,
         News::StepFailed => {
@@ -26,15 +26,15 @@ pub(crate) fn text(sighting: &WatchReport, paint: Paint) -> String {
             Some(format!("see `muleteer logs {name}`, or end it with `muleteer stop {name}`"))
         }
     };
-    headline(sighting, paint)
+    headline(seen, paint)
         + "\n"
         + &advice.map(|advice| fault::hint(&advice, paint)).unwrap_or_default()
 }
 
 /// The news in one line.
-pub(crate) fn headline(sighting: &WatchReport, paint: Paint) -> String {
-    let (report, name) = (&sighting.report, &sighting.report.run.name);
-    match sighting.news {
+pub(crate) fn headline(seen: &WatchReport, paint: Paint) -> String {
+    let (report, name) = (&seen.report, &seen.report.run.name);
+    match seen.news {
         News::Ended => format!("run {name} {}", report.status.name()),
         News::Died => format!("run {name} {}: its process is gone", paint.red("died")),
         News::Stalled => {
@@ -44,20 +44,20 @@ pub(crate) fn headline(sighting: &WatchReport, paint: Paint) -> String {
             };
             let quiet =
                 figures::span(report.view.updated_at.max(report.run.started_at), Timestamp::now());
-            let steps: String = sighting.step_views().take(3).map(doing).collect();
+            let steps: String = seen.step_views().take(3).map(doing).collect();
             format!(
                 "run {name} {}: nothing has happened for {quiet}{steps}",
                 paint.yellow("stalled")
             )
         }
         News::StepLanded | News::StepFailed => {
-            let steps: String = sighting.step_views().map(|step| landing(step, paint)).collect();
+            let steps: String = seen.step_views().map(|step| step_line(step, paint)).collect();
             format!("run {name}: {steps}")
         }
     }
 }
 
-fn landing(step: &StepView, paint: Paint) -> String {
+fn step_line(step: &StepView, paint: Paint) -> String {
     let (id, status) = (&step.id, step.status.name());
     match &step.fault {
         Some(fault) => format!("step {id} {}: {}", paint.red(status), inline(&fault.message)),

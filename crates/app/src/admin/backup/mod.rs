@@ -4,6 +4,7 @@ use crate::admin::{memory, settings};
 mod archive;
 mod restore;
 pub(super) mod scrub;
+mod staging;
 
 use std::cmp::Reverse;
 use std::fs;
@@ -22,7 +23,7 @@ pub use self::archive::Part;
 use self::archive::{Contents, Manifest};
 pub use self::restore::{PreparedRestore, Restored, prepare_restore};
 use self::scrub::{RemovedKey, ScrubbedSettings};
-use super::staging::Staging;
+use self::staging::Staging;
 use crate::App;
 
 const EXTENSION: &str = ".tar.gz";

@@ -12,10 +12,10 @@ use muleteer_workspace::cannot;
 use serde::Serialize;
 
 use super::archive::{Contents, Part, SETTINGS};
+use super::staging::Staging;
 use super::{Backup, BackupKind, back_up, backups_folder, gather_settings};
 use crate::App;
 use crate::admin::memory;
-use crate::admin::staging::Staging;
 
 /// A backup that has passed its checks. Nothing changes until it is applied.
 pub struct PreparedRestore {

@@ -17,7 +17,8 @@ pub(crate) struct Flags {
     /// Use this project's settings, which needs trust
     #[arg(long, global = true, conflicts_with = "global", help_heading = "Scope")]
     pub(super) project: bool,
-    /// Use your own settings. With neither flag, a new group goes there, and any other is the one in use
+    /// Use your global settings. With neither flag, a new group is global, and an existing group is
+    /// the one that steps would use
     #[arg(long, global = true, help_heading = "Scope")]
     pub(super) global: bool,
 }
@@ -35,18 +36,18 @@ pub(super) enum Command {
         /// Its routes, in order: each provider/model, an alias or #group
         #[arg(value_name = "MODEL")]
         models: Vec<String>,
-        /// How a step chooses among them
+        /// How a step chooses among the routes
         #[arg(long, default_value = "priority", value_parser = one_of(STRATEGIES, Strategy::name))]
         strategy: Strategy,
         #[command(flatten)]
-        fields: Fields,
+        fields: RouteFields,
     },
     /// Rename a group, and the references to it in the same file
     Rename {
         #[command(flatten)]
         name: Name,
         /// Its new name
-        #[arg(value_parser = bare)]
+        #[arg(value_parser = without_hash)]
         new_name: String,
     },
     /// Move a group to the scope that --project or --global names
@@ -61,7 +62,7 @@ pub(super) enum Command {
         #[arg(value_name = "MODEL", required = true)]
         models: Vec<String>,
         #[command(flatten)]
-        fields: Fields,
+        fields: RouteFields,
     },
     /// Remove a route from a group
     Remove(Member),
@@ -74,7 +75,7 @@ pub(super) enum Command {
     },
     /// Put a disabled route back into use
     Enable(Member),
-    /// Keep a route in its group, but out of use
+    /// Stop using a route, but keep it in its group
     Disable(Member),
     /// Add the groups of a model-groups.json, or Pi Multi-Orchestrator's pools
     Import {
@@ -88,7 +89,7 @@ pub(super) enum Command {
 #[derive(Debug, Args)]
 pub(super) struct Name {
     /// The group's name
-    #[arg(value_parser = bare)]
+    #[arg(value_parser = without_hash)]
     pub(super) group: String,
 }
 
@@ -101,19 +102,19 @@ pub(super) struct Member {
 }
 
 #[derive(Debug, Args)]
-pub(super) struct Fields {
-    /// The agent loop of these routes [default: inherited]
+pub(super) struct RouteFields {
+    /// The runner of these routes [default: inherited]
     #[arg(long, visible_alias = "harness", value_name = "NAME")]
     runner: Option<String>,
     /// Their thinking level [default: inherited]
     #[arg(long, value_name = "LEVEL", value_parser = one_of(Thinking::ALL, Thinking::name))]
     thinking: Option<Thinking>,
-    /// The share of each under the random strategy
+    /// Each route's share of steps under the random strategy
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     weight: u32,
 }
 
-impl Fields {
+impl RouteFields {
     pub(super) fn routes(self, models: Vec<String>) -> Vec<GroupRoute> {
         let Self { runner, thinking, weight } = self;
         let route =
@@ -123,6 +124,6 @@ impl Fields {
 }
 
 /// Takes `#name` for `name`, since that is how models refer to a group.
-fn bare(name: &str) -> Result<String, std::convert::Infallible> {
+fn without_hash(name: &str) -> Result<String, std::convert::Infallible> {
     Ok(name.strip_prefix('#').unwrap_or(name).to_owned())
 }

@@ -71,7 +71,7 @@ pub(super) fn run(
     Ok(output.report_fields(&edited, |paint| outcome(verb, &edited, app, paint)))
 }
 
-/// What was done, and then each group as it now stands.
+/// Says what was done, and then shows each group that it changed.
 fn outcome(
     verb: &str,
     Edited { scope, file, groups, backup, .. }: &Edited,
@@ -85,7 +85,7 @@ fn outcome(
         None if names.is_empty() => format!("{verb} no group"),
         None => format!("{verb} {} in {file}", names.join(", ")),
     };
-    let standing = admin::groups::list(app, Some(*scope)).unwrap_or_default();
-    let shown = standing.iter().filter(|group| groups.contains(&group.name));
+    let current = admin::groups::list(app, Some(*scope)).unwrap_or_default();
+    let shown = current.iter().filter(|group| groups.contains(&group.name));
     shown.fold(inline(&done) + "\n", |text, group| format!("{text}\n{}", show::group(group, paint)))
 }

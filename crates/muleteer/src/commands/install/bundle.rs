@@ -10,10 +10,10 @@ use std::{fs, io};
 use muleteer_config::TextFile;
 use muleteer_core::{Fault, FaultKind, Key};
 
-use super::{Action, Outcome};
+use super::{FileAction, FileOutcome};
 
 /// Makes `files` all that Muleteer has in `folder`. Nothing that the user wrote there is lost.
-pub(super) fn sync(folder: &Path, files: &[(&str, String)]) -> Result<Vec<Outcome>, Fault> {
+pub(super) fn sync(folder: &Path, files: &[(&str, String)]) -> Result<Vec<FileOutcome>, Fault> {
     let found = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut others: BTreeSet<PathBuf> = found.map(|entry| entry.path()).collect();
     let mut outcomes = Vec::new();
@@ -22,28 +22,28 @@ pub(super) fn sync(folder: &Path, files: &[(&str, String)]) -> Result<Vec<Outcom
         others.remove(&path);
         let (file, text) = (TextFile::read(&path)?, sealed(&path, body));
         let action = match file.text() {
-            None => Action::Created,
-            Some(old) if old == text => Action::Unchanged,
-            Some(old) if is_intact(&path, &old) => Action::Updated,
+            None => FileAction::Created,
+            Some(old) if old == text => FileAction::Unchanged,
+            Some(old) if is_intact(&path, &old) => FileAction::Updated,
             Some(_) => {
-                outcomes.push(Outcome { path: file.back_up()?, action: Action::Kept });
-                Action::Updated
+                outcomes.push(FileOutcome { path: file.back_up()?, action: FileAction::Kept });
+                FileAction::Updated
             }
         };
         match action {
-            Action::Created => create(&path, &text)?,
-            Action::Updated => file.replace(&text)?,
+            FileAction::Created => create(&path, &text)?,
+            FileAction::Updated => file.replace(&text)?,
             _ => {}
         }
-        outcomes.push(Outcome { path, action });
+        outcomes.push(FileOutcome { path, action });
     }
     for path in others {
         let text = TextFile::read(&path).ok().and_then(|file| file.text());
         if text.is_some_and(|text| is_intact(&path, &text)) {
             remove(&path)?;
-            outcomes.push(Outcome { path, action: Action::Removed });
+            outcomes.push(FileOutcome { path, action: FileAction::Removed });
         } else if files.is_empty() {
-            outcomes.push(Outcome { path, action: Action::Kept });
+            outcomes.push(FileOutcome { path, action: FileAction::Kept });
         }
     }
     Ok(outcomes)
@@ -59,7 +59,7 @@ pub(super) fn remove(path: &Path) -> Result<(), Fault> {
     fs::remove_file(path).map_err(|error| cannot("remove", path, &error))
 }
 
-/// Unlike a settings file, it holds no secret, so it gets the usual permissions.
+/// Creates a file with the usual permissions, since unlike a settings file it holds no secret.
 pub(super) fn create(path: &Path, text: &str) -> Result<(), Fault> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
     made.and_then(|()| fs::write(path, text)).map_err(|error| cannot("write", path, &error))

@@ -8,7 +8,7 @@ use muleteer_core::{Fault, FaultKind, Location};
 use serde_json::{Value, json};
 
 use super::json::Object;
-use super::{Action, NAME, Outcome, bundle, homeless};
+use super::{FileAction, FileOutcome, NAME, bundle, no_home};
 
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const SERVERS: &str = "mcpServers";
@@ -19,20 +19,24 @@ const SKILL: [(&str, &str); 2] = [
     ("steps.md", include_str!("../../../hosts/claude/steps.md")),
 ];
 
-/// Installs both so that they start `program`, or without one removes them.
-pub(super) fn sync(app: &App, project: bool, program: Option<&str>) -> Result<Vec<Outcome>, Fault> {
+/// Installs the server and the skill, which start `program`. Without a `program`, removes them.
+pub(super) fn sync(
+    app: &App,
+    project: bool,
+    program: Option<&str>,
+) -> Result<Vec<FileOutcome>, Fault> {
     let (top, skills, settings) = if project {
         let root = &app.place().root;
         (root, root.join(".claude/skills"), root.join(".mcp.json"))
     } else {
-        let folder = app.folders().claude.as_ref().ok_or_else(|| homeless(FOLDER_VARIABLE))?;
+        let folder = app.folders().claude.as_ref().ok_or_else(|| no_home(FOLDER_VARIABLE))?;
         let is_moved = app.environment().path(FOLDER_VARIABLE).is_some();
         let beside = folder.parent().filter(|_| !is_moved).unwrap_or(folder);
         (folder, folder.join("skills"), beside.join(".claude.json"))
     };
-    // First, since only the user's file can be a reason to refuse.
+    // The server comes first, since only its settings file can cause a refusal.
     let action = sync_server(&settings, project, program)?;
-    let mut outcomes = Vec::from_iter(action.map(|action| Outcome { path: settings, action }));
+    let mut outcomes = Vec::from_iter(action.map(|action| FileOutcome { path: settings, action }));
 
     let files = SKILL.map(|(name, text)| (name, text.to_owned()));
     let folder = skills.join(NAME);
@@ -45,7 +49,7 @@ fn sync_server(
     path: &Path,
     is_shared: bool,
     program: Option<&str>,
-) -> Result<Option<Action>, Fault> {
+) -> Result<Option<FileAction>, Fault> {
     let file = TextFile::read(path)?;
     let old = file.text();
     let text = old.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or(EMPTY);
@@ -65,10 +69,10 @@ fn sync_server(
 
     let new = match (program, entry) {
         (None, None) => return Ok(None),
-        (None, Some(entry)) if !is_ours(&entry) => return Ok(Some(Action::Kept)),
+        (None, Some(entry)) if !is_ours(&entry) => return Ok(Some(FileAction::Kept)),
         (None, Some(_)) if !servers.has_only(NAME) => top.with(SERVERS, &servers.without(NAME)),
         (None, Some(_)) if top.has_only(SERVERS) && !path.is_symlink() => {
-            return bundle::remove(path).map(|()| Some(Action::Removed));
+            return bundle::remove(path).map(|()| Some(FileAction::Removed));
         }
         (None, Some(_)) => top.without(SERVERS),
         (Some(_), Some(entry)) if !is_ours(&entry) => {
@@ -77,7 +81,7 @@ fn sync_server(
                 .hint("nothing was changed; rename or remove that server, and install again"));
         }
         (Some(program), Some(entry)) if entry["command"] == program => {
-            return Ok(Some(Action::Unchanged));
+            return Ok(Some(FileAction::Unchanged));
         }
         (Some(program), entry) => {
             // The user may have added variables or flags.
@@ -87,13 +91,13 @@ fn sync_server(
             top.with(SERVERS, &servers.with(NAME, &servers.lay_out(&entry)))
         }
     };
-    // The user's own file will come to hold secrets, and a project's is for others to read.
+    // The user's own file may later hold secrets, so it is private. A project's file is shared.
     if is_shared && old.is_none() {
         bundle::create(path, &new)?;
     } else {
         file.replace(&new)?;
     }
-    Ok(Some(if old.is_some() { Action::Updated } else { Action::Created }))
+    Ok(Some(if old.is_some() { FileAction::Updated } else { FileAction::Created }))
 }
 
 /// Whether a server's entry runs `mcp`, with no other arguments but flags.

@@ -13,7 +13,7 @@ pub(super) struct Object<'a> {
     text: &'a str,
     /// Where each member's value is.
     values: BTreeMap<String, Range<usize>>,
-    /// How many objects it is inside.
+    /// How many objects this one is nested in.
     depth: usize,
 }
 
@@ -32,17 +32,17 @@ impl<'a> Object<'a> {
         self.values.get(key).map(|span| &self.text[span.clone()])
     }
 
-    /// Whether `key` is all that it has.
+    /// Whether the object has no member other than `key`.
     pub(super) fn has_only(&self, key: &str) -> bool {
         self.values.keys().all(|other| other == key)
     }
 
-    /// `value`, laid out to be one of its members.
+    /// `value` as JSON, indented to be one of the object's members.
     pub(super) fn lay_out(&self, value: &Value) -> String {
         format!("{value:#}").replace('\n', &self.line_break(1))
     }
 
-    /// Its text, with `json` as the value of `key`.
+    /// The object's text, with `json` as the value of `key`.
     pub(super) fn with(&self, key: &str, json: &str) -> String {
         let member = format!("{}{}: {json}", self.line_break(1), Value::from(key));
         match (self.values.get(key), self.end_of_member_before(usize::MAX)) {
@@ -52,7 +52,7 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// Its text, without `key`.
+    /// The object's text, without the member `key`.
     pub(super) fn without(&self, key: &str) -> String {
         let Some(span) = self.values.get(key) else { return self.text.to_owned() };
         let Range { start, end } = self.inside();
@@ -68,7 +68,7 @@ impl<'a> Object<'a> {
         self.values.values().map(|span| span.end).filter(|&end| end < offset).max()
     }
 
-    /// What lies between its braces.
+    /// The range between the object's braces.
     fn inside(&self) -> Range<usize> {
         self.text.len() - self.text.trim_start().len() + 1..self.text.trim_end().len() - 1
     }

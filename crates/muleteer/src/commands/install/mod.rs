@@ -23,7 +23,7 @@ const NAME: &str = "muleteer";
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
     /// The program to set up
-    host: Host,
+    host: HostProgram,
     /// Install for this project, instead of for all of yours
     #[arg(long)]
     project: bool,
@@ -34,27 +34,26 @@ pub(crate) struct Flags {
 
 #[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
-enum Host {
+enum HostProgram {
     Claude,
     Pi,
 }
 
-/// What became of one file.
 #[derive(Serialize)]
-struct Outcome {
+struct FileOutcome {
     #[serde(serialize_with = "lossy")]
     path: PathBuf,
-    action: Action,
+    action: FileAction,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum FileAction {
     Created,
     Updated,
     Unchanged,
     Removed,
-    /// It holds something that the user wrote.
+    /// The file holds something that the user wrote.
     Kept,
 }
 
@@ -62,8 +61,8 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let Flags { host, project, undo } = flags;
     let program = if undo { None } else { Some(program(app, project, output)?) };
     let files = match host {
-        Host::Claude => claude::sync(app, project, program.as_deref())?,
-        Host::Pi => pi::sync(app, project, program.as_deref())?,
+        HostProgram::Claude => claude::sync(app, project, program.as_deref())?,
+        HostProgram::Pi => pi::sync(app, project, program.as_deref())?,
     };
     let scope = if project { "project" } else { "global" };
     let fields = json!({ "host": host, "scope": scope, "files": files });
@@ -71,13 +70,13 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
         .report_fields(&fields, |paint| list(&files, paint) + &advice(host, project, undo, &files)))
 }
 
-/// How the host is to start this program.
+/// The command with which the host is to start Muleteer.
 fn program(app: &App, project: bool, output: Output) -> Result<String, Fault> {
-    let lost = |why: String| {
+    let unnameable = |why: String| {
         Fault::new(FaultKind::Workspace, format!("cannot name this program to the host: {why}"))
     };
     let own = std::env::current_exe().and_then(|own| own.canonicalize());
-    let own = own.map_err(|error| lost(error.to_string()))?;
+    let own = own.map_err(|error| unnameable(error.to_string()))?;
     let on_path = app.environment().program(NAME);
     let path = match on_path.filter(|found| found.canonicalize().is_ok_and(|found| found == own)) {
         // A project's files are shared with people who keep it elsewhere.
@@ -93,17 +92,17 @@ fn program(app: &App, project: bool, output: Output) -> Result<String, Fault> {
         }
         None => own,
     };
-    path.into_os_string().into_string().map_err(|_| lost("its path is not UTF-8".to_owned()))
+    path.into_os_string().into_string().map_err(|_| unnameable("its path is not UTF-8".to_owned()))
 }
 
-fn list(files: &[Outcome], paint: Paint) -> String {
-    let row = |Outcome { path, action }: &Outcome| {
+fn list(files: &[FileOutcome], paint: Paint) -> String {
+    let row = |FileOutcome { path, action }: &FileOutcome| {
         let (word, remark) = match action {
-            Action::Created => (paint.green("created"), ""),
-            Action::Updated => (paint.green("updated"), ""),
-            Action::Removed => (paint.green("removed"), ""),
-            Action::Unchanged => (paint.dim("unchanged"), ""),
-            Action::Kept => (paint.yellow("kept"), " (it holds your changes)"),
+            FileAction::Created => (paint.green("created"), ""),
+            FileAction::Updated => (paint.green("updated"), ""),
+            FileAction::Removed => (paint.green("removed"), ""),
+            FileAction::Unchanged => (paint.dim("unchanged"), ""),
+            FileAction::Kept => (paint.yellow("kept"), " (it holds your changes)"),
         };
         [word, format!("{}{remark}", escape(&path.to_string_lossy()))]
     };
@@ -111,10 +110,12 @@ fn list(files: &[Outcome], paint: Paint) -> String {
     table::align(&rows).into_iter().map(|line| line + "\n").collect()
 }
 
-fn advice(host: Host, project: bool, undo: bool, files: &[Outcome]) -> String {
+fn advice(host: HostProgram, project: bool, undo: bool, files: &[FileOutcome]) -> String {
     let (name, first_use) = match host {
-        Host::Claude => ("claude", "restart Claude Code, and ask it to run one of your workflows"),
-        Host::Pi => ("pi", "restart pi or type /reload, and try /orchestrator"),
+        HostProgram::Claude => {
+            ("claude", "restart Claude Code, and ask it to run one of your workflows")
+        }
+        HostProgram::Pi => ("pi", "restart pi or type /reload, and try /orchestrator"),
     };
     let (this, other) = if project { (" --project", "without") } else { ("", "with") };
     match (undo, files) {
@@ -126,7 +127,7 @@ fn advice(host: Host, project: bool, undo: bool, files: &[Outcome]) -> String {
     }
 }
 
-fn homeless(variable: &str) -> Fault {
+fn no_home(variable: &str) -> Fault {
     Fault::new(FaultKind::Settings, "there is no folder to install in: HOME is not set")
         .hint(format!("set HOME or {variable}, or pass --project"))
 }

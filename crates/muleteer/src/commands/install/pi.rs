@@ -6,7 +6,7 @@ use muleteer_app::App;
 use muleteer_core::Fault;
 use serde_json::Value;
 
-use super::{NAME, Outcome, bundle, homeless};
+use super::{FileOutcome, NAME, bundle, no_home};
 
 const FOLDER_VARIABLE: &str = "PI_CODING_AGENT_DIR";
 
@@ -31,12 +31,16 @@ const EXTENSION: &[(&str, &str)] = embedded![
     "show.ts",
 ];
 
-/// Installs it so that it starts `program`, or without one removes it.
-pub(super) fn sync(app: &App, project: bool, program: Option<&str>) -> Result<Vec<Outcome>, Fault> {
+/// Installs the extension, which starts `program`. Without a `program`, removes it.
+pub(super) fn sync(
+    app: &App,
+    project: bool,
+    program: Option<&str>,
+) -> Result<Vec<FileOutcome>, Fault> {
     let (top, extensions) = if project {
         (app.place().root.clone(), ".pi/extensions")
     } else {
-        (own_folder(app).ok_or_else(|| homeless(FOLDER_VARIABLE))?, "extensions")
+        (own_folder(app).ok_or_else(|| no_home(FOLDER_VARIABLE))?, "extensions")
     };
     let folder = top.join(extensions).join(NAME);
     let outcomes = bundle::sync(&folder, &program.map(files).unwrap_or_default())?;

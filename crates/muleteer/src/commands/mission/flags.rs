@@ -35,14 +35,14 @@ pub(crate) enum Command {
         /// The name of its run, or `last`
         mission: String,
     },
-    /// Show all that a task's worker is told
+    /// Show everything that a task's worker is told
     Packet {
         /// The name of its run, or `last`
         mission: String,
         /// The task's id
         task: String,
     },
-    /// Go on with a mission, or with one task and what it depends on
+    /// Continue a mission, or one task and the tasks that it depends on
     Run {
         /// The name of its run, or `last`
         mission: String,
@@ -101,14 +101,14 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with_all = ["objective", "TaskFlags"])]
         remove: bool,
     },
-    /// Accept evidence, so that later steps are told it
+    /// Accept evidence, so that later steps are given it
     Accept {
         /// The name of its run, or `last`
         mission: String,
         /// Its id, such as e1
         evidence: String,
     },
-    /// Reject evidence, so that no later step is told it
+    /// Reject evidence, so that no later step is given it
     Reject {
         /// The name of its run, or `last`
         mission: String,
@@ -128,7 +128,7 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    /// The name of the mission that it is about.
+    /// The name of the mission that the command acts on.
     pub(super) fn mission_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::Start { .. } | Self::List => None,
@@ -164,7 +164,7 @@ pub(crate) struct TaskFlags {
 }
 
 impl TaskFlags {
-    /// `spec`, with what these flags give replaced.
+    /// `spec`, with each field that a flag gives replaced.
     pub(super) fn over(self, spec: TaskSpec) -> TaskSpec {
         let list = |given: Option<Vec<String>>, old| {
             given.map_or(old, |given| given.into_iter().filter(|item| !item.is_empty()).collect())

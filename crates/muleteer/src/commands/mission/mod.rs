@@ -6,40 +6,47 @@ mod show;
 use muleteer_app::changes::Merge;
 use muleteer_app::run::mission::{Amendment, MissionReport, MissionRequest, Order, TaskSpec};
 use muleteer_app::run::{Job, mission};
-use muleteer_app::{changes, view};
+use muleteer_app::{App, changes, view};
 use muleteer_core::Fault;
 use serde_json::json;
 
 pub(crate) use self::flags::Command;
-use super::run::Starter;
+use super::pass;
 use crate::cli::PassFlags;
 use crate::exit::Exit;
+use crate::show::Output;
 use crate::show::paint::{escape, inline};
 use crate::{input, process};
 
-pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault> {
-    let &Starter { app, output, .. } = starter;
+pub(super) fn run(mut command: Command, app: &App, output: Output) -> Result<Exit, Fault> {
     if let Some(name) = command.mission_mut() {
         *name = view::runs::resolve_name(app, std::mem::take(name))?;
     }
+    let continue_with = |name: &str, order, flags: PassFlags| {
+        pass::drive(flags.detach, app, output, || {
+            mission::resume(app, name, order, flags.into_choices(output))
+        })
+    };
     let done = |report: MissionReport, news: &str| {
         output.report(&report.document(), |_| format!("{}\n", escape(news)))
     };
     Ok(match command {
         Command::Start { goal, check, profile, draft, start } => {
             let goal = input::prompt(goal, output)?;
-            let wanted = MissionRequest { goal, checks: check, profile, program: None, draft };
-            starter.job(Job::Mission(wanted), start)?
+            let request = MissionRequest { goal, checks: check, profile, program: None, draft };
+            let detach = start.pass.detach;
+            let (launch, naming) = start.into_launch(Job::Mission(request), app, output);
+            pass::start(launch, &naming, detach, app, output)?
         }
         Command::Run { mission, task, pass } => {
-            go_on(starter, &mission, task.map_or(Order::All, Order::Run), pass)?
+            continue_with(&mission, task.map_or(Order::All, Order::Run), pass)?
         }
         Command::Verify { mission, task, pass } => {
-            go_on(starter, &mission, Order::Verify(task), pass)?
+            continue_with(&mission, Order::Verify(task), pass)?
         }
         Command::Answer { mission, answer, pass } => {
             mission::amend(app, &mission, Amendment::Answer(input::prompt(answer, output)?))?;
-            starter.resume(&mission, pass)?
+            pass::resume(&mission, pass, app, output)?
         }
         Command::List => {
             let reports = mission::list(app)?;
@@ -108,12 +115,5 @@ pub(super) fn run(mut command: Command, starter: &Starter) -> Result<Exit, Fault
             };
             done(report, &news)
         }
-    })
-}
-
-fn go_on(starter: &Starter, mission: &str, order: Order, pass: PassFlags) -> Result<Exit, Fault> {
-    starter.carry_out(pass.detach, || {
-        let choices = pass.into_choices(|warning| starter.output.note(warning));
-        mission::resume(starter.app, mission, order, choices)
     })
 }

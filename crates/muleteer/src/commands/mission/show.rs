@@ -10,7 +10,7 @@ use muleteer_core::text::{counted, headline};
 use crate::show::paint::{Paint, indent, inline};
 use crate::show::{fault, minute, table};
 
-/// Of a failed check's output.
+/// How many lines of a failed check's output are shown.
 const LAST_LINES: usize = 8;
 
 pub(super) fn list(missions: &[MissionSummary], paint: Paint) -> String {

@@ -17,7 +17,8 @@ use crate::exit::Exit;
 use crate::show::paint::{Paint, escape, inline};
 use crate::show::{Output, minute, table};
 
-/// The first of the [`HEADINGS`] that tell of time and cost. A table that is too wide is parted there.
+/// The index of the first of the [`HEADINGS`] for time and cost. A table that is too wide is split
+/// there.
 const TIME_AND_COST: usize = 5;
 
 /// A row's keys and figures.
@@ -25,13 +26,13 @@ type Line = (Vec<String>, [String; HEADINGS.len()]);
 
 #[derive(Debug, Args)]
 pub(crate) struct Flags {
-    /// An age such as 24h, 7d or 30d, a date, a time, or `all`
+    /// The start of the period: an age such as 24h, 7d or 30d, a date, a time, or `all`
     #[arg(long, value_name = "WHEN", default_value = "7d")]
     since: String,
-    /// An age, a date (which counts in full) or a time [default: now]
+    /// The end of the period: an age, a date (which is included) or a time [default: now]
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
-    /// What to divide the steps by. Separate several with commas
+    /// What each row is for. Separate several with commas
     #[arg(long, value_name = "WHAT", default_value = "route", value_delimiter = ',', value_parser = one_of(Dimension::ALL, Dimension::name))]
     by: Vec<Dimension>,
     /// Print CSV
@@ -121,7 +122,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_table_is_parted_only_when_it_would_wrap() {
+    fn a_table_is_split_only_when_it_would_wrap() {
         let rows = [(vec!["ROUTE".to_owned()], HEADINGS.map(String::from))];
         assert_eq!(fit(&rows, 100).len(), 1);
         assert_eq!(

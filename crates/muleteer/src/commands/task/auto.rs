@@ -6,7 +6,7 @@ use muleteer_app::{App, admin, view};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};
 
-use super::memory;
+use crate::commands::memory;
 use crate::show::Output;
 use crate::show::paint::inline;
 use crate::{input, process};
@@ -18,7 +18,7 @@ pub(super) fn sequence(
     naming: &Naming,
     output: Output,
 ) -> Result<Sequence, Fault> {
-    let action = match (earlier(app, naming), &launch.job) {
+    let action = match (earlier_action(app, naming), &launch.job) {
         (Some(action), _) => action,
         (None, Job::Task { prompt, .. }) if !prompt.trim().is_empty() => {
             decide(app, prompt, launch.simulate, output)?
@@ -31,8 +31,8 @@ pub(super) fn sequence(
     })
 }
 
-/// A run that is continued stays what it was.
-fn earlier(app: &App, naming: &Naming) -> Option<Action> {
+/// A run that is continued stays a task or a mission, whichever it was.
+fn earlier_action(app: &App, naming: &Naming) -> Option<Action> {
     let report = view::runs::report(app, naming.name.as_deref().filter(|_| !naming.fresh)?).ok()?;
     let action = if report.view.is_mission { Action::Mission } else { Action::Normal };
     (report.run.project == app.place().root).then_some(action)
@@ -65,22 +65,22 @@ fn decide(app: &App, prompt: &str, simulate: bool, output: Output) -> Result<Act
         return Ok(Action::Mission);
     }
     if !input::can_ask() {
-        return unattended(&reason, must_ask, output);
+        return without_a_terminal(&reason, must_ask, output);
     }
 
     let choice = ask(&reason, &choices, output)?;
     if !simulate && obstacle.is_none() {
         match admin::memory::record(app, prompt, choice) {
             Ok(recorded) if recorded.rule.is_none() => {}
-            Ok(recorded) => output.tell(&memory::outcome(&recorded)),
+            Ok(recorded) => output.eprint(&memory::outcome(&recorded)),
             Err(fault) => output.note(&format!("the choice was not remembered: {fault}")),
         }
     }
     Ok(choice.action())
 }
 
-/// With nobody to ask, the cheaper way is taken, unless the answer matters too much.
-fn unattended(reason: &str, must_ask: bool, output: Output) -> Result<Action, Fault> {
+/// Takes the cheaper way, a single agent, unless the user must be asked.
+fn without_a_terminal(reason: &str, must_ask: bool, output: Output) -> Result<Action, Fault> {
     if must_ask {
         let message = format!("this task needs your choice, since {reason}");
         return Err(Fault::new(FaultKind::Usage, message).hint(
@@ -100,9 +100,9 @@ fn ask(reason: &str, choices: &[Choice], output: Output) -> Result<Choice, Fault
         Choice::Normal => ("normal", "give the prompt, as it is, to one agent"),
         Choice::Always => ("always", "run it as a mission, and similar tasks from now on"),
     };
-    output.tell(&format!("How should this run? {}\n", output.stderr.dim(&format!("({reason})"))));
+    output.eprint(&format!("How should this run? {}\n", output.stderr.dim(&format!("({reason})"))));
     for (word, meaning) in choices.iter().copied().map(offer) {
-        output.tell(&format!("  {}  {meaning}\n", output.stderr.bold(&format!("{word:7}"))));
+        output.eprint(&format!("  {}  {meaning}\n", output.stderr.bold(&format!("{word:7}"))));
     }
     loop {
         let answer = input::ask("Type a word or its first letter, or `q` to quit: ", output);

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Call, Refusal, Timeout, Tool};
-use crate::commands::mcp::start::Start;
+use crate::mcp::start::DetachedCommand;
 
 /// The key of a call's `_meta` under which a host gives its own [`Caller`].
 const CALLER: &str = "muleteer/caller";
@@ -54,8 +54,9 @@ pub(super) struct Delegate {
     timeout: Option<Timeout>,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 enum Role {
     Investigation,
     Implementation,
@@ -68,7 +69,7 @@ struct Caller {
     runner: Option<String>,
     model: Option<String>,
     thinking: Option<Thinking>,
-    /// Its runner holds the model's key, which Muleteer does not read.
+    /// The caller's runner holds the model's key, which Muleteer does not read.
     #[serde(default)]
     signed_in: bool,
 }
@@ -84,10 +85,10 @@ impl Tool for Spawn {
                 (start.option("group", [name]), json!({ "status": "routed", "group": name }))
             }
             Some(name) => (
-                caller.lend_model(start, &call.app),
+                caller.inherit_model(start, &call.app),
                 json!({ "status": "unknown-fallback", "requested_group": name }),
             ),
-            None => (caller.lend_model(start, &call.app), json!({ "status": "inherited" })),
+            None => (caller.inherit_model(start, &call.app), json!({ "status": "inherited" })),
         };
         let run = start.reading(&self.prompt)?;
         let mut answer = call.wait(&run, self.timeout, false)?;
@@ -98,16 +99,12 @@ impl Tool for Spawn {
 
 impl Tool for Delegate {
     fn call(self, call: &Call) -> Result<Value, Refusal> {
-        let role = match self.role {
-            Role::Investigation => "investigation",
-            Role::Implementation => "implementation",
-            Role::Verification => "verification",
-        };
+        let role: &str = self.role.into();
         let caller = Caller::of(call);
         let mut start = (caller.child(call).option("role", [role]).option("check", self.checks))
             .switch("may-change-tests", self.may_change_tests);
         if !is_known_and_usable(&call.app, role)? {
-            start = caller.lend_model(start, &call.app);
+            start = caller.inherit_model(start, &call.app);
         }
         let mut prompt = self.task;
         if !self.criteria.is_empty() && !prompt.trim().is_empty() {
@@ -122,14 +119,15 @@ impl Caller {
         call.meta(CALLER).and_then(|meta| Self::deserialize(meta).ok()).unwrap_or_default()
     }
 
-    fn child(&self, call: &Call) -> Start {
+    fn child(&self, call: &Call) -> DetachedCommand {
         (call.program.command(&["task"]))
             .switch("child", self.thinking.is_none())
             .option("child", self.thinking)
     }
 
-    /// Puts a child on this model: directly if Muleteer has its key, and else through the caller's sign-in.
-    fn lend_model(&self, start: Start, app: &App) -> Start {
+    /// Puts a child on the caller's model: directly if Muleteer has its key, or else through the
+    /// caller's sign-in.
+    fn inherit_model(&self, start: DetachedCommand, app: &App) -> DetachedCommand {
         let Some(model) = &self.model else { return start };
         // The caller's model takes this level, even if Muleteer does not know that it reasons.
         let start = start.option("thinking", self.thinking.filter(|&level| level != Thinking::Off));

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Refusal, Tool};
-use crate::commands::mcp::answer::{self, ENTRIES, MESSAGE, PAGE, clip};
+use crate::mcp::answer::{self, ENTRIES, MESSAGE, PAGE, clip};
 
 /// Entries of a list of files.
 const FILES: usize = 100;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Refusal, Timeout, Tool};
-use crate::commands::mcp::answer::{self, ENTRIES, LINE, clip};
+use crate::mcp::answer::{self, ENTRIES, LINE, clip};
 
 /// Name this project's workflows, the groups of models, and the latest runs.
 #[derive(Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@
 
 mod agents;
 mod changes;
-mod looking;
+mod inspect;
 mod runs;
 
 use muleteer_core::{Fault, FaultKind};
@@ -18,20 +18,20 @@ use serde_json::Value;
 use super::answer::Refusal;
 use super::call::{Call, Timeout};
 
-pub(super) static ALL: [Entry; 13] = [
-    Entry::of::<looking::List>("list", Effect::Reads),
-    Entry::of::<runs::Plan>("plan", Effect::Reads),
-    Entry::of::<runs::Run>("run", Effect::Acts),
-    Entry::of::<runs::Mission>("mission", Effect::Acts),
-    Entry::of::<looking::Wait>("wait", Effect::Reads),
-    Entry::of::<looking::Status>("status", Effect::Reads),
-    Entry::of::<runs::Resume>("resume", Effect::Acts),
-    Entry::of::<runs::Stop>("stop", Effect::Acts),
-    Entry::of::<agents::Spawn>("spawn", Effect::Acts),
-    Entry::of::<agents::Delegate>("delegate_agent", Effect::Acts),
-    Entry::of::<changes::Diff>("diff", Effect::Reads),
-    Entry::of::<changes::Undo>("undo", Effect::ChangesFiles),
-    Entry::of::<changes::Apply>("apply", Effect::ChangesFiles),
+pub(super) static ALL: [ToolEntry; 13] = [
+    ToolEntry::of::<inspect::List>("list", Effect::Reads),
+    ToolEntry::of::<runs::Plan>("plan", Effect::Reads),
+    ToolEntry::of::<runs::Run>("run", Effect::Acts),
+    ToolEntry::of::<runs::Mission>("mission", Effect::Acts),
+    ToolEntry::of::<inspect::Wait>("wait", Effect::Reads),
+    ToolEntry::of::<inspect::Status>("status", Effect::Reads),
+    ToolEntry::of::<runs::Resume>("resume", Effect::Acts),
+    ToolEntry::of::<runs::Stop>("stop", Effect::Acts),
+    ToolEntry::of::<agents::Spawn>("spawn", Effect::Acts),
+    ToolEntry::of::<agents::Delegate>("delegate_agent", Effect::Acts),
+    ToolEntry::of::<changes::Diff>("diff", Effect::Reads),
+    ToolEntry::of::<changes::Undo>("undo", Effect::ChangesFiles),
+    ToolEntry::of::<changes::Apply>("apply", Effect::ChangesFiles),
 ];
 
 trait Tool: DeserializeOwned + JsonSchema {
@@ -39,7 +39,7 @@ trait Tool: DeserializeOwned + JsonSchema {
     fn call(self, call: &Call) -> Result<Value, Refusal>;
 }
 
-pub(super) struct Entry {
+pub(super) struct ToolEntry {
     pub(super) name: &'static str,
     effect: Effect,
     schema: fn() -> Schema,
@@ -65,7 +65,7 @@ impl Effect {
     }
 }
 
-impl Entry {
+impl ToolEntry {
     const fn of<T: Tool>(name: &'static str, effect: Effect) -> Self {
         let call = |arguments, call: &Call| read::<T>(arguments)?.call(call);
         Self { name, effect, schema: schema::<T>, call }

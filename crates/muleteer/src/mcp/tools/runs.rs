@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Call, Refusal, Tool};
 use crate::cli::ScriptArgs;
-use crate::commands::mcp::answer;
-use crate::commands::mcp::start::Start;
+use crate::mcp::answer;
+use crate::mcp::start::DetachedCommand;
 
 /// Show a workflow's steps and routes, and what would fail. It calls no model and writes nothing.
 #[derive(Deserialize, JsonSchema)]
@@ -117,7 +117,7 @@ impl Tool for Plan {
         }
         let Route { group, model, runner } = self.route;
         let overrides = Overrides { group, model, runner, ..Overrides::default() };
-        let wish = RunRequest {
+        let request = RunRequest {
             workflow: Some(self.workflow),
             args: ScriptArgs::whole(self.args.map(as_flag)).into_value(|_| {})?,
             choices: Choices { overrides, ..Choices::default() },
@@ -125,7 +125,7 @@ impl Tool for Plan {
         };
         Ok(answer::plan(&plan::plan(
             &call.app,
-            &pi_runner::launch(&call.app, wish, &mut Naming::default())?,
+            &pi_runner::launch(&call.app, request, &mut Naming::default())?,
         )?))
     }
 }
@@ -178,12 +178,12 @@ impl Tool for Stop {
 }
 
 impl Route {
-    fn apply(self, start: Start) -> Start {
+    fn apply(self, start: DetachedCommand) -> DetachedCommand {
         start.option("group", self.group).option("model", self.model).option("runner", self.runner)
     }
 }
 
-/// Never a refusal, which would say that nothing had started.
+/// The answer for a run that has started. It is never a refusal, which would mean that nothing had.
 fn started(call: &Call, run: &str) -> Value {
     match view::runs::report(&call.app, run) {
         Ok(report) => answer::run(&report, 0),

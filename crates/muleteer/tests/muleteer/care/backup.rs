@@ -5,16 +5,8 @@ use std::os::unix::fs::PermissionsExt as _;
 
 use serde_json::json;
 
-use super::SETTINGS;
-use super::backed_up;
-use super::each;
-use super::files;
-use super::ok;
-use super::refused;
-use super::runs;
-use super::with_a_live_run;
-use crate::bed::Bed;
-use crate::bed::of_steps;
+use super::{SETTINGS, backed_up, each, files, ok, refused, runs, with_a_live_run};
+use crate::bed::{Bed, of_steps};
 
 #[test]
 fn a_backup_moves_everything_to_another_machine_but_trust() {

@@ -2,11 +2,7 @@
 
 use std::fs;
 
-use super::JOURNAL;
-use super::each;
-use super::ok;
-use super::refused;
-use super::runs;
+use super::{JOURNAL, each, ok, refused, runs};
 use crate::bed::Bed;
 
 const ALL: &str = "prune --older-than 0d --yes";

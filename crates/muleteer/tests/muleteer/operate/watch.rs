@@ -70,4 +70,3 @@ fn notify_hands_the_news_to_the_desktop_or_says_why_not() {
     assert_eq!(watch().exit, Some(0));
     assert!(bed.read("notified").ends_with("Muleteer run r1 ok\n"));
 }
-

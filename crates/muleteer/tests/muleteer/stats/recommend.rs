@@ -182,4 +182,3 @@ fn a_rollout_that_fails_is_reverted() {
     assert!(bed.read(GLOBAL).contains("percent = 0 # for now"));
     assert_eq!(reason(&bed), "it gets no runs");
 }
-

@@ -15,13 +15,13 @@ const SETTINGS: &str = "limits = { max_steps = 10000, max_turns = 1000, max_tool
 const MODEL: &str = "claude-sonnet-5-5";
 const CLAUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/bin/claude");
 
-pub(crate) struct Site {
+pub(crate) struct Bed {
     root: PathBuf,
     gateway: Gateway,
     _scratch: TempDir,
 }
 
-impl Site {
+impl Bed {
     /// `model` is also told the folder that steps write to.
     pub(crate) fn new(
         workflow: &str,
@@ -36,9 +36,9 @@ impl Site {
         fs::write(&script, format!("{META}\n{workflow}"))?;
         fs::write(root.join("home/.config/muleteer/config.toml"), SETTINGS)?;
         let host = workflow_host(script.display().to_string(), move |request| model(request, &out));
-        let site = Self { root, gateway: Gateway::start_unrecorded(host)?, _scratch: scratch };
-        site.sealed("git").args(["init", "--quiet"]).output()?;
-        Ok(site)
+        let bed = Self { root, gateway: Gateway::start_unrecorded(host)?, _scratch: scratch };
+        bed.sealed("git").args(["init", "--quiet"]).output()?;
+        Ok(bed)
     }
 
     pub(crate) fn out(&self) -> PathBuf {
