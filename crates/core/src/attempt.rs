@@ -116,6 +116,8 @@ pub enum AttemptEvent {
     Todos(Vec<Todo>),
     /// Something that the user should know. The run shows each text once.
     Notice(String),
+    /// A doubt about the step's work. The run also shows it as a notice that names the step.
+    Warning(String),
 }
 
 /// The files that an attempt changed.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::WatchdogKind;
+use crate::{StepId, WatchdogKind};
 
 /// A failure, classified once where it was seen. Everything later decides from its kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Fault {
     pub retry_after_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Box<Location>>,
+    /// The step that halted the run, if `message` names that step and includes its fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halted_by: Option<StepId>,
 }
 
 /// The classes of failure. Their names are part of the JSON interface.
@@ -110,6 +113,7 @@ impl Fault {
             hint: None,
             retry_after_ms: None,
             location: None,
+            halted_by: None,
         }
     }
 

@@ -99,7 +99,7 @@ impl Inspector<'_> {
 
     async fn warn(&self, warnings: &[String]) {
         for warning in warnings {
-            self.emit(AttemptEvent::Notice(format!("step {}: {warning}", self.attempt.step))).await;
+            self.emit(AttemptEvent::Warning(warning.clone())).await;
         }
     }
 

@@ -30,9 +30,9 @@ impl Host for RedactingHost {
                 // A grant with a placeholder in it would allow nothing.
                 grant.take_if(|grant| self.secrets.are_in(&grant.to_string()));
             }
-            AttemptEvent::ToolStarted { subject: text, .. } | AttemptEvent::Notice(text) => {
-                self.secrets.scrub(text)
-            }
+            AttemptEvent::ToolStarted { subject: text, .. }
+            | AttemptEvent::Notice(text)
+            | AttemptEvent::Warning(text) => self.secrets.scrub(text),
             AttemptEvent::Inspected(found) => {
                 let Inspection { misses, warnings, files, checks, claim } = &mut **found;
                 let said = claim.iter_mut().flat_map(|claim| {

@@ -206,6 +206,7 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(LogKind, String)> {
         | AttemptEvent::Spent(_)
         | AttemptEvent::Todos(_)
         | AttemptEvent::Trespassed(_)
+        | AttemptEvent::Warning(_)
         | AttemptEvent::ToolStarted { .. } => Vec::new(),
     }
 }

@@ -32,7 +32,10 @@ impl Host for AttemptHost {
     async fn emit(&self, event: AttemptEvent) -> Flow {
         let precedes_no_action = match &event {
             AttemptEvent::Tree(report) => report.open.is_empty(),
-            event => matches!(event, AttemptEvent::Notice(_) | AttemptEvent::Project(_)),
+            event => matches!(
+                event,
+                AttemptEvent::Notice(_) | AttemptEvent::Warning(_) | AttemptEvent::Project(_)
+            ),
         };
         let (receipt, recorded) = oneshot::channel();
         self.send(HostMessage::Event(event, receipt));

@@ -19,6 +19,7 @@ impl Run<'_> {
         let Some(attempt) = &mut step.attempt else { return };
         match &event {
             AttemptEvent::Notice(text) => return self.out.notice(text.clone()),
+            AttemptEvent::Warning(text) => self.out.notice(format!("step {id}: {text}")),
             AttemptEvent::Said { message: Message::Assistant(_), .. } => self.count_turn(number),
             AttemptEvent::Said { .. } | AttemptEvent::Inspected(_)
                 if std::mem::take(&mut attempt.may_have_changed_files) =>

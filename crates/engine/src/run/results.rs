@@ -88,6 +88,7 @@ impl Run<'_> {
     pub(super) fn halt(&mut self, number: StepNo, mut fault: Fault) {
         if let Some(step) = self.retire(number, &Err(fault.clone())).filter(Step::is_bound) {
             fault.message = format!("step {} did not meet its contract: {fault}", step.id);
+            fault.halted_by = Some(step.id.clone());
         }
         self.end_with(EndReason::Halted(fault));
     }

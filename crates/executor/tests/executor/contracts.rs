@@ -25,7 +25,7 @@ async fn an_agent_may_fix_what_it_is_told_is_missing() {
 async fn a_file_from_before_the_step_counts_under_markers_or_once_it_is_rewritten() {
     let bed = Bed::new();
     bed.write("old.md", "old").run(step(&["DRIVER-ARTIFACTS: old.md"])).await.unwrap();
-    let is_warning = |event: &AttemptEvent| matches!(event, AttemptEvent::Notice(text) if text.contains("old.md is unchanged"));
+    let is_warning = |event: &AttemptEvent| matches!(event, AttemptEvent::Warning(text) if text.contains("old.md is unchanged"));
     assert!(bed.events().iter().any(is_warning));
 
     let strict =

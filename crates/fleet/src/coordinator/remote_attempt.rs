@@ -109,11 +109,8 @@ impl<'a> RemoteAttempt<'a> {
         config.filter.secrets().scrub_json(&mut message);
         let prompt = message["attempt"]["spec"]["prompt"].as_str();
         if prompt != Some(&order.attempt.spec.prompt) {
-            let notice = format!(
-                "step {}: workers get [redacted] for a key or a token in its prompt, since it travels through git",
-                order.attempt.step
-            );
-            self.host.emit(AttemptEvent::Notice(notice)).await;
+            let warning = "workers get [redacted] for a key or a token in its prompt, since it travels through git";
+            self.host.emit(AttemptEvent::Warning(warning.to_owned())).await;
         }
         // The head may have moved while the files stayed the same.
         let parents: Vec<&str> =

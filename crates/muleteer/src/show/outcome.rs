@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use muleteer_app::RunView;
 use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
-use muleteer_core::{FaultKind, RunStatus, StepStatus};
+use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus};
 
 use super::paint::{Paint, escape, inline};
 use super::{fault, figures};
@@ -30,11 +30,7 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
     }
     let mut hints = Vec::new();
     for (step, lost) in view.steps.iter().filter_map(|step| Some((step, step.fault.as_ref()?))) {
-        // The error below says it all for the step that halted the run.
-        if !view.error.as_ref().is_some_and(|error| {
-            error.message.ends_with(&lost.message)
-                && (view.steps.len() == 1 || error.message.contains(&*step.id.0))
-        }) {
+        if !is_in_the_error(view, &step.id, lost) {
             text += &format!("{} {}: {}\n", paint.red("lost:"), step.id, inline(&lost.message));
         }
         hints.extend(lost.hint.as_ref().filter(|hint| !hints.contains(hint)));
@@ -62,6 +58,15 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
     text += &super::branch::text(report, paint);
     text.extend(next_step(&run.name, *status, view).map(|advice| fault::hint(&advice, paint)));
     text
+}
+
+/// Whether the run's error already tells that `step` was `lost`, so that a line for it would repeat that.
+fn is_in_the_error(view: &RunView, step: &StepId, lost: &Fault) -> bool {
+    view.error.as_ref().is_some_and(|error| match &error.halted_by {
+        Some(halted_by) => halted_by == step,
+        // A task fails with its only step's fault, and a script may throw that fault again.
+        None => view.steps.len() == 1 && error.message.ends_with(&lost.message),
+    })
 }
 
 /// Such as `5 steps (1 reused), 12.3k tokens, $0.04, 8s`.
@@ -153,4 +158,20 @@ pub(super) fn status_word(status: RunStatus, simulated: bool, paint: Paint) -> S
         }
     };
     if simulated { word + " (simulated)" } else { word }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_step_that_halted_the_run_is_left_to_its_error() {
+        let [a, b] = ["a", "b"].map(|id| StepId(id.into()));
+        let lost = Fault::new(FaultKind::Contract, "x is missing");
+        // This message holds the letter that is the other step's whole id.
+        let error = Fault::new(FaultKind::Contract, "step b failed: x is missing");
+        let mut view = RunView::default();
+        view.error = Some(Fault { halted_by: Some(b.clone()), ..error });
+        assert_eq!([a, b].map(|step| is_in_the_error(&view, &step, &lost)), [false, true]);
+    }
 }

@@ -128,7 +128,7 @@ impl Screen {
     }
 
     fn draw(&mut self, is_live: bool) {
-        let mut text = std::mem::apply(&mut self.permanent);
+        let mut text = std::mem::take(&mut self.permanent);
         if self.output.stderr.terminal {
             let (height, width) = Term::stderr().size();
             let (height, width) = (usize::from(height), usize::from(width).max(2));

@@ -27,8 +27,8 @@ pub(super) struct StepActivity {
     pub(super) thinking_chars: usize,
     pub(super) thoughts: usize,
     pub(super) was_escalated: bool,
-    /// The run's notices about the step.
-    pub(super) notices: Vec<String>,
+    /// Without duplicates.
+    pub(super) warnings: Vec<String>,
     /// The files that the step changed and does not own.
     pub(super) trespassed: Vec<String>,
 }
@@ -60,13 +60,6 @@ impl StatusFold {
         if let Event::AttemptStarted { step, .. } = &record.event {
             self.activity.entry(step.clone()).or_default();
         }
-        if let Event::Notice(notice) = &record.event
-            && let Some((step, remark)) =
-                notice.strip_prefix("step ").and_then(|rest| rest.split_once(": "))
-            && let Some((_, activity)) = self.activity.iter_mut().find(|(id, _)| &*id.0 == step)
-        {
-            activity.notices.push(remark.to_owned());
-        }
         if let Some(activity) = record.event.step().and_then(|step| self.activity.get_mut(step)) {
             activity.apply(record);
         }
@@ -95,6 +88,12 @@ impl StepActivity {
             }
             Event::Progress { event: AttemptEvent::Trespassed(paths), .. } => {
                 return self.trespassed.clone_from(paths);
+            }
+            Event::Progress { event: AttemptEvent::Warning(warning), .. } => {
+                if !self.warnings.contains(warning) {
+                    self.warnings.push(warning.clone());
+                }
+                return;
             }
             Event::Progress { event, .. } => self.progress(*at, event),
             Event::AttemptEnded { .. } => {
@@ -147,5 +146,23 @@ impl StepActivity {
                 }),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_has_its_own_warnings_and_no_notice_that_only_reads_like_one() {
+        let step = StepId("a".into());
+        let mut fold = StatusFold::after(RunView::default());
+        fold.activity.insert(step.clone(), StepActivity::default());
+        let warning =
+            Event::Progress { step: step.clone(), event: AttemptEvent::Warning("real".into()) };
+        for event in [warning.clone(), Event::Notice("step a: other".into()), warning] {
+            fold.apply(&Record { at: Timestamp::UNIX_EPOCH, event });
+        }
+        assert_eq!(fold.activity[&step].warnings, ["real"]);
     }
 }

@@ -24,11 +24,11 @@ pub(super) fn of_step(step: &StepView, activity: Option<&StepActivity>, now: Tim
     let mut node = bare(&step.id, &step.label, step.phase.as_deref(), status);
     let is_running = step.status == StepStatus::Running;
     if !is_running && status != "pending" {
-        let notices = activity.map_or(&[][..], |activity| &activity.notices);
+        let reported = activity.map_or(&[][..], |activity| &activity.warnings);
         let nothing = Inspection::default();
         extend(
             &mut node,
-            contract_fields(step, step.inspection.as_ref().unwrap_or(&nothing), notices),
+            contract_fields(step, step.inspection.as_ref().unwrap_or(&nothing), reported),
         );
         if let Some(activity) = activity.filter(|activity| !activity.trespassed.is_empty()) {
             node["ownsBreach"] = json!(activity.trespassed);
@@ -152,9 +152,9 @@ fn timeline(activity: &StepActivity, start: Timestamp) -> Value {
     })
 }
 
-fn contract_fields(step: &StepView, found: &Inspection, notices: &[String]) -> Value {
+fn contract_fields(step: &StepView, found: &Inspection, reported: &[String]) -> Value {
     let warnings =
-        found.warnings.iter().chain(notices.iter().filter(|it| !found.warnings.contains(it)));
+        found.warnings.iter().chain(reported.iter().filter(|it| !found.warnings.contains(it)));
     let claim = found.claim.clone().unwrap_or_default();
     let fault = step.fault.as_ref().map(|fault| &fault.message);
     let artifacts: Vec<_> = (found.files.iter())

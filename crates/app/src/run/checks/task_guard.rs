@@ -69,7 +69,7 @@ impl Executor for TaskGuard {
         });
         let mut outcome = self.executor.attempt(attempt.clone(), host.clone()).await;
         while outcome.result.is_ok() && attempt.spec.parent.is_none() {
-            let misses = match self.examine(&attempt, &host).await {
+            let misses = match self.examine(&host).await {
                 Ok(misses) if misses.is_empty() => break,
                 Ok(misses) => misses,
                 Err(fault) => return Outcome { result: Err(fault), ..outcome },
@@ -140,14 +140,14 @@ impl TaskGuard {
     }
 
     /// Reports the tests that were changed, and gives a miss for each check that passes only with them.
-    async fn examine(&self, attempt: &Attempt, host: &WatchingHost) -> Result<Vec<String>, Fault> {
+    async fn examine(&self, host: &WatchingHost) -> Result<Vec<String>, Fault> {
         let (edits, tests) = self.net_edits().await;
         if tests.is_empty() {
             return Ok(Vec::new());
         }
         let names = text::some_of(tests.iter().map(|edit| edit.path.display()));
         let warning = format!("it changed existing tests: {names}");
-        host.emit(AttemptEvent::Notice(format!("step {}: {warning}", attempt.step))).await;
+        host.emit(AttemptEvent::Warning(warning.clone())).await;
 
         let mut found = host.inspection.lock().clone();
         if !self.may_change_tests {
