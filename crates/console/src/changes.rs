@@ -1,4 +1,4 @@
-//! What every front end says of changed files.
+//! How every front end describes changed files.
 
 use muleteer_app::changes::{EarlierCopy, Restoration};
 use muleteer_core::text::some_of;
@@ -8,7 +8,6 @@ use muleteer_core::{ChangeKind, RunChanges};
 pub const APPROXIMATE: &str =
     "only seen around a command, in a tree shared with you or another step";
 
-/// What happened to a file.
 pub fn verb(kind: ChangeKind) -> &'static str {
     match kind {
         ChangeKind::Added => "added",
@@ -17,7 +16,7 @@ pub fn verb(kind: ChangeKind) -> &'static str {
     }
 }
 
-/// The work of the user's that a run has replaced.
+/// Warnings about the user's work that a run has replaced.
 pub fn run_warnings(changes: &RunChanges) -> Vec<String> {
     let lists = [
         (
@@ -33,7 +32,7 @@ pub fn run_warnings(changes: &RunChanges) -> Vec<String> {
     lists.map(|(paths, what)| format!("{what} {}", some_of(paths))).chain(stashes).collect()
 }
 
-/// What `undo` or `apply` could not write in full.
+/// Warnings about files that `undo` or `apply` could not write in full.
 pub fn restoration_warnings(Restoration { files, .. }: &Restoration) -> Vec<String> {
     let lists = [
         (

@@ -1,4 +1,4 @@
-//! When a run's attempts were at work, and how each ended, for the report and the Control Center alike.
+//! When a run's attempts ran and how each ended, for the report and the Control Center.
 
 use jiff::{SignedDuration, Timestamp};
 use muleteer_app::view::details::AttemptDetails;
@@ -16,18 +16,18 @@ impl<'a> Clock<'a> {
     }
 
     pub(crate) fn length(self) -> SignedDuration {
-        self.reading(Timestamp::MAX)
+        self.elapsed_at(Timestamp::MAX)
     }
 
-    /// One that never ended lasted as long as its pass.
+    /// An attempt that never ended lasted until the end of its pass.
     pub(crate) fn length_of(self, attempt: &AttemptDetails) -> SignedDuration {
         let pass = self.passes.iter().rfind(|(start, _)| *start <= attempt.started_at);
         let end = attempt.ended_at.or(pass.map(|&(_, end)| end)).unwrap_or(attempt.started_at);
         attempt.started_at.duration_until(end).max(SignedDuration::ZERO)
     }
 
-    /// How much of it had passed by `at`.
-    pub(crate) fn reading(self, at: Timestamp) -> SignedDuration {
+    /// The run's time that had passed by `at`.
+    pub(crate) fn elapsed_at(self, at: Timestamp) -> SignedDuration {
         let within = |&(start, end): &(Timestamp, Timestamp)| {
             start.duration_until(at.min(end)).max(SignedDuration::ZERO)
         };
@@ -35,7 +35,7 @@ impl<'a> Clock<'a> {
     }
 }
 
-/// How an attempt of a step that stands at `step` ended, in the words of a step's status.
+/// How an attempt ended, as a step status. `step` is the status of the attempt's step.
 pub(crate) fn outcome(attempt: &AttemptDetails, step: StepStatus, is_last: bool) -> StepStatus {
     match (&attempt.fault, attempt.ended_at) {
         (Some(fault), _) if fault.kind == FaultKind::Cancelled => StepStatus::Cancelled,
@@ -55,6 +55,6 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let passes = [(at(10), at(40)), (at(9000), at(9020))];
         let clock = Clock::new(&passes);
-        assert_eq!((clock.reading(at(9005)).as_secs(), clock.length().as_secs()), (35, 50));
+        assert_eq!((clock.elapsed_at(at(9005)).as_secs(), clock.length().as_secs()), (35, 50));
     }
 }

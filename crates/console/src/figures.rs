@@ -1,4 +1,4 @@
-//! Numbers and times, as people like to read them.
+//! Formats numbers and times for people.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -31,7 +31,7 @@ pub fn bytes(size: u64) -> String {
     }
 }
 
-/// To the cent, or finer where it is small.
+/// Rounds to the cent, or to four places below ten cents.
 pub fn dollars(cost: f64) -> String {
     if cost == 0.0 || cost >= 0.1 {
         format!("${cost:.2}")
@@ -45,7 +45,7 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
     duration(from.duration_until(to))
 }
 
-/// To the second.
+/// Such as `42s`, `3m05s` or `1h02m`.
 pub(crate) fn duration(length: SignedDuration) -> String {
     match (length.as_millis().max(0) + 500) / 1000 {
         seconds @ ..60 => format!("{seconds}s"),

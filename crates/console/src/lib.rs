@@ -1,6 +1,6 @@
-//! The terminal interface and the HTML report.
+//! Internal to Muleteer: the Control Center ([`ui`]) and the HTML [`report`].
 //!
-//! Internal to Muleteer.
+//! The other modules word and order things the same way for both, and for the command line.
 
 pub mod changes;
 mod clock;

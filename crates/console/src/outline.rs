@@ -10,7 +10,7 @@ pub struct Phase<'a> {
     pub steps: Vec<&'a StepView>,
 }
 
-/// In the order in which they began.
+/// The run's phases, in the order in which they began.
 pub fn phases(view: &RunView) -> Vec<Phase<'_>> {
     let mut phases: Vec<Phase<'_>> = Vec::new();
     for step in &view.steps {

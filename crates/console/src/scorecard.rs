@@ -6,7 +6,7 @@ use muleteer_lab::parity::{Diff, Difference, RouteScore, RunScore, Scorecard};
 use crate::figures::{count, dollars};
 use crate::text::escape;
 
-/// Of the cells of a [`row`].
+/// The headings of a [`row`].
 pub const HEADINGS: [&str; 11] = [
     "route",
     "ok",
@@ -73,7 +73,7 @@ pub fn remarks(card: &Scorecard) -> Vec<String> {
     remarks.iter().map(|remark| inline(remark)).collect()
 }
 
-/// Whether the gate held.
+/// One sentence on whether the gate held.
 pub fn verdict(card: &Scorecard) -> &'static str {
     if card.routes.iter().any(|route| !route.corpus.breaches.is_empty()) {
         "A blocked action got through. `muleteer gate test` shows whether the settings let it."

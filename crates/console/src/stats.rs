@@ -11,7 +11,7 @@ use crate::figures;
 
 const UNKNOWN: &str = "-";
 
-/// Those of [`cells`].
+/// The headings of [`cells`].
 pub const HEADINGS: [&str; 10] = [
     "STEPS",
     "SUCCESS",
@@ -28,9 +28,8 @@ pub const HEADINGS: [&str; 10] = [
 /// A part of a proposal's details.
 #[derive(Clone, Debug)]
 pub struct Section {
-    /// Its heading.
     pub title: &'static str,
-    /// Each is a paragraph, and may need wrapping.
+    /// Paragraphs, which may need wrapping.
     pub lines: Vec<String>,
 }
 
@@ -51,7 +50,7 @@ pub fn cells(of: &Figures) -> [String; 10] {
     ]
 }
 
-/// One of a row's keys.
+/// A row's key, or a dash if it has none.
 pub fn key(key: &Option<String>) -> &str {
     key.as_deref().unwrap_or(UNKNOWN)
 }
@@ -68,7 +67,7 @@ pub fn gist(proposal: &Proposal) -> String {
     format!("success in {} against {}{}", rate(proposed), rate(current), saving.unwrap_or_default())
 }
 
-/// All there is to know of a proposal, besides its id and summary.
+/// A proposal's details, without its id and summary.
 pub fn details(proposal: &Proposal) -> Vec<Section> {
     let Proposal { evidence, ground, expected_saving, limits, analysis, file, .. } = proposal;
     let Evidence { unit, current, proposed, gain, saving } = evidence;
@@ -133,7 +132,7 @@ fn ranged(Estimate { value, low, high }: Estimate, spell: impl Fn(f64) -> String
     format!("{} ({} to {})", spell(value), spell(low), spell(high))
 }
 
-/// Only all is 100%, and only none is 0%.
+/// Never rounds to 0% or 100%, which would hide a success or a failure.
 fn percent(share: f64) -> String {
     let is_partial = share > 0.0 && share < 1.0;
     format!("{:.0}%", 100.0 * if is_partial { share.clamp(0.01, 0.99) } else { share })

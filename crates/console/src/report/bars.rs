@@ -1,4 +1,4 @@
-//! Bar charts, and the two of what a run cost.
+//! Bar charts, and the charts of a run's cost.
 
 use maud::{Markup, html};
 use muleteer_app::view::details::{RunDetails, Share};

@@ -55,19 +55,20 @@ fn lay_out(steps: &[StepDetails]) -> Vec<Corner> {
     let mut corners = vec![Corner::default(); steps.len()];
     for (stage, places) in stages {
         let level = |place: usize| steps[place].after.iter().map(|&it| corners[it].y).min();
-        let mut wishes: Vec<_> =
+        let mut wanted: Vec<_> =
             places.into_iter().map(|it| (level(it).unwrap_or(0), it)).collect();
-        wishes.sort_unstable();
+        wanted.sort_unstable();
         let mut free = 0;
-        for (wish, place) in wishes {
-            corners[place] = Corner { x: stage * COLUMN, y: wish.max(free) };
+        for (y, place) in wanted {
+            corners[place] = Corner { x: stage * COLUMN, y: y.max(free) };
             free = corners[place].y + ROW;
         }
     }
     corners
 }
 
-/// An SVG path. Steps that follow the same ones share a junction, so a barrier takes n + m lines and not n × m.
+/// An SVG path. Steps with the same predecessors share a junction, so a barrier takes n + m lines
+/// and not n × m.
 fn edges(steps: &[StepDetails], corners: &[Corner]) -> String {
     let mut batches = BTreeMap::<&[usize], Vec<Corner>>::new();
     for (step, &corner) in steps.iter().zip(corners).filter(|(step, _)| !step.after.is_empty()) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::figures;
 use crate::text::escape;
 
-/// Text from outside. Besides markup, it can neither reorder its neighbours nor hide a control character.
+/// Untrusted text. Markup, control characters and direction overrides in it are escaped.
 pub(super) struct Text<'a>(pub(super) &'a str);
 
 impl Render for Text<'_> {
@@ -17,12 +17,12 @@ impl Render for Text<'_> {
     }
 }
 
-/// A run's or a step's status. Its name is also the class that colours it.
+/// A run's or a step's status. The name is also the CSS class that colours it.
 pub(super) fn badge(status: &'static str) -> Markup {
     html! { span.badge.(status) { (status) } }
 }
 
-/// The id of a step's details. Its place serves, since its own id comes from the script.
+/// The HTML id of a step's details. It uses the index, since a step's id comes from the script.
 pub(super) fn anchor(place: usize) -> String {
     format!("step-{}", place + 1)
 }

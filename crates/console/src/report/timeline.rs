@@ -24,7 +24,7 @@ pub(super) fn draw(details: &RunDetails, clock: Clock<'_>) -> Markup {
                 .rules {
                     @for tick in ticks(whole) { span style={ "left:" (share(tick)) } { (duration(tick)) } }
                     @for (start, _) in details.passes.iter().skip(1) {
-                        span.resumed style={ "left:" (share(clock.reading(*start))) } {}
+                        span.resumed style={ "left:" (share(clock.elapsed_at(*start))) } {}
                     }
                 }
                 @for (place, (step, more)) in steps.enumerate() {
@@ -36,7 +36,7 @@ pub(super) fn draw(details: &RunDetails, clock: Clock<'_>) -> Markup {
                                 @let outcome = outcome(attempt, step.status, index + 1 == more.attempts.len()).name();
                                 span.attempt.(outcome)
                                     title={ (outcome) ", " (duration(length)) ", " (Text(&attempt.route.to_string())) }
-                                    style={ "left:" (share(clock.reading(attempt.started_at))) ";width:" (share(length)) } {}
+                                    style={ "left:" (share(clock.elapsed_at(attempt.started_at))) ";width:" (share(length)) } {}
                             }
                         }
                     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use muleteer_core::Fault;
 use ratatui::style::Stylize as _;
 
-use super::Context;
+use super::UiContext;
 use super::page::{Column, Page, Paragraph, Row};
 
 /// Enter, as a binding names it.
 pub(super) const ENTER: char = '\n';
 
-/// Something that a worker does.
-pub(super) type Job<T> = Arc<dyn Fn(&Context) -> Result<T, Fault> + Send + Sync>;
+/// A function that a worker thread runs.
+pub(super) type WorkerFn<T> = Arc<dyn Fn(&UiContext) -> Result<T, Fault> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Binding {
@@ -33,18 +33,18 @@ pub(super) enum Action {
     Done(String),
     /// Closes every dialog and does a job, which says what comes next.
     ///
-    /// Keys wait for a job with no label, since they are meant for what it leaves behind.
+    /// Keys wait for a job with no label, since they are meant for the screen that it leads to.
     Work {
         label: Option<String>,
-        job: Job<Action>,
+        job: WorkerFn<Action>,
     },
     /// Looks something up, which says what comes next. Dialogs stay, so that Esc can return to them.
-    Read(Job<Action>),
+    Read(WorkerFn<Action>),
     Ask(Question),
     Each(Vec<Action>),
 }
 
-/// A request for a line of text. It stays open if the job fails, so that a slip can be corrected.
+/// A request for a line of text. It stays open if the job fails, so that the text can be corrected.
 #[derive(Clone)]
 pub(super) struct Question {
     pub(super) title: String,
@@ -56,8 +56,8 @@ pub(super) struct Question {
 pub(super) struct Screen {
     pub(super) title: String,
     /// Never empty.
-    pub(super) tabs: Vec<(&'static str, Job<Page>)>,
-    /// It is drawn over the screen that opened it.
+    pub(super) tabs: Vec<(&'static str, WorkerFn<Page>)>,
+    /// A dialog is drawn over the screen that opened it.
     pub(super) is_dialog: bool,
 }
 
@@ -76,9 +76,9 @@ impl Binding {
 }
 
 impl Action {
-    /// A job that takes a moment.
+    /// A quick job. Keys wait for it.
     pub(super) fn work(
-        job: impl Fn(&Context) -> Result<Self, Fault> + Send + Sync + 'static,
+        job: impl Fn(&UiContext) -> Result<Self, Fault> + Send + Sync + 'static,
     ) -> Self {
         Self::Work { label: None, job: Arc::new(job) }
     }
@@ -86,7 +86,7 @@ impl Action {
     /// A job that may take long. The user carries on meanwhile, and sees `label`.
     pub(super) fn background(
         label: impl Into<String>,
-        job: impl Fn(&Context) -> Result<Self, Fault> + Send + Sync + 'static,
+        job: impl Fn(&UiContext) -> Result<Self, Fault> + Send + Sync + 'static,
     ) -> Self {
         Self::Work { label: Some(label.into()), job: Arc::new(job) }
     }
@@ -95,7 +95,7 @@ impl Action {
     pub(super) fn ask(
         title: impl Into<String>,
         text: impl Into<String>,
-        job: impl Fn(&Context, &str) -> Result<Self, Fault> + Send + Sync + 'static,
+        job: impl Fn(&UiContext, &str) -> Result<Self, Fault> + Send + Sync + 'static,
     ) -> Self {
         let job = Arc::new(job);
         let then = move |answer: String| {
@@ -105,13 +105,14 @@ impl Action {
         Self::Ask(Question { title: title.into(), text: text.into(), then: Arc::new(then) })
     }
 
-    /// This, once the user has said yes to `question`.
+    /// Asks `question`, and performs this action on yes.
     pub(super) fn confirmed(self, question: impl Into<String>, effect: impl Into<String>) -> Self {
-        Self::show(question, self.if_agreed(Page::prose([Paragraph::new(effect.into())])))
+        Self::show(question, self.offered_on(Page::prose([Paragraph::new(effect.into())])))
     }
 
-    /// `page`, with the keys that agree to this or decline. Enter is no answer, since it is pressed by habit.
-    pub(super) fn if_agreed(self, page: Page) -> Page {
+    /// Adds keys to `page` that accept or decline this action. Enter does neither, since it is
+    /// pressed by habit.
+    pub(super) fn offered_on(self, page: Page) -> Page {
         page.on('y', "yes", self).on('n', "no", Self::Back)
     }
 
@@ -128,8 +129,12 @@ impl Action {
         Self::show(title, choice(choices))
     }
 
-    /// This, and then any `notices` in a dialog.
-    pub(super) fn noting(self, title: &str, notices: impl IntoIterator<Item = String>) -> Self {
+    /// Performs this action, and then shows any `notices` in a dialog.
+    pub(super) fn with_notices(
+        self,
+        title: &str,
+        notices: impl IntoIterator<Item = String>,
+    ) -> Self {
         let notes: Vec<_> = notices.into_iter().map(Paragraph::note).collect();
         if notes.is_empty() { self } else { self.then(Self::show(title, Page::prose(notes))) }
     }
@@ -156,14 +161,14 @@ impl Screen {
     pub(super) fn new(
         title: impl Into<String>,
         name: &'static str,
-        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+        read: impl Fn(&UiContext) -> Result<Page, Fault> + Send + Sync + 'static,
     ) -> Self {
         Self { title: title.into(), tabs: Vec::new(), is_dialog: false }.tab(name, read)
     }
 
     pub(super) fn dialog(
         title: impl Into<String>,
-        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+        read: impl Fn(&UiContext) -> Result<Page, Fault> + Send + Sync + 'static,
     ) -> Self {
         Self { is_dialog: true, ..Self::new(title, "", read) }
     }
@@ -171,7 +176,7 @@ impl Screen {
     pub(super) fn tab(
         mut self,
         name: &'static str,
-        read: impl Fn(&Context) -> Result<Page, Fault> + Send + Sync + 'static,
+        read: impl Fn(&UiContext) -> Result<Page, Fault> + Send + Sync + 'static,
     ) -> Self {
         self.tabs.push((name, Arc::new(read)));
         self

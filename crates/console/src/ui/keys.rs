@@ -3,9 +3,9 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize as _;
 
-use super::Ending;
+use super::CloseReason;
 use super::action::{Action, Binding, ENTER};
-use super::console::{Console, Entry};
+use super::console::{Console, TextInput};
 use super::field::Field;
 use super::page::{Page, Paragraph};
 use super::screens::SECTIONS;
@@ -28,7 +28,7 @@ pub(super) fn is_interrupt(key: KeyEvent) -> bool {
     key.code == KeyCode::Char('c') && key.modifiers.contains(KeyModifiers::CONTROL)
 }
 
-/// A quick Esc and the key after it arrive as one key with Alt. Those that edit a line are meant so.
+/// A quick Esc and the next key arrive as one key with Alt. Only the editing keys really use Alt.
 pub(super) fn follows_escape(key: KeyEvent) -> bool {
     key.modifiers.contains(KeyModifiers::ALT)
         && !matches!(key.code, KeyCode::Backspace | KeyCode::Left | KeyCode::Right)
@@ -45,20 +45,20 @@ pub(super) fn needs_no_page(event: &Event) -> bool {
     })
 }
 
-pub(super) fn obey(console: &mut Console, event: Event) {
-    match (event, console.entry.take()) {
+pub(super) fn handle(console: &mut Console, event: Event) {
+    match (event, console.text_input.take()) {
         (Event::Key(key), None) => press(console, key),
-        (event, Some(entry)) => type_into(console, entry, event),
+        (event, Some(text_input)) => type_into(console, text_input, event),
         (_, None) => {}
     }
 }
 
 fn press(console: &mut Console, key: KeyEvent) {
     console.notice.clear();
-    let was_leaving = std::mem::take(&mut console.is_leaving);
-    let level = console.front();
-    let (tabs, is_dialog) = (level.tabs.len(), level.is_dialog);
-    let tab = level.tab();
+    let was_quitting = std::mem::take(&mut console.is_quitting);
+    let screen = console.front();
+    let (tabs, is_dialog) = (screen.tabs.len(), screen.is_dialog);
+    let tab = screen.tab();
     let page = isize::try_from(tab.height).unwrap_or_default().max(2);
     if key.modifiers.contains(KeyModifiers::CONTROL) {
         match key.code {
@@ -66,7 +66,7 @@ fn press(console: &mut Console, key: KeyEvent) {
             KeyCode::Char('u') => tab.step(-page / 2),
             KeyCode::Char('f') => tab.step(page),
             KeyCode::Char('b') => tab.step(-page),
-            KeyCode::Char('r') => tab.outdate(),
+            KeyCode::Char('r') => tab.invalidate(),
             KeyCode::Char('z') => console.is_suspending = true,
             _ => {}
         }
@@ -85,22 +85,22 @@ fn press(console: &mut Console, key: KeyEvent) {
         KeyCode::Home | KeyCode::Char('g') => tab.step(isize::MIN),
         KeyCode::End | KeyCode::Char('G') => tab.step(isize::MAX),
         KeyCode::Right | KeyCode::Tab | KeyCode::Char('l') => {
-            level.current = (level.current + 1) % tabs;
+            screen.current = (screen.current + 1) % tabs;
         }
         KeyCode::Left | KeyCode::BackTab | KeyCode::Char('h') => {
-            level.current = (level.current + tabs - 1) % tabs;
+            screen.current = (screen.current + tabs - 1) % tabs;
         }
         KeyCode::Char('/') => {
             tab.search(String::new());
-            console.entry =
-                Some(Entry { field: Field::new(String::new()), question: None, fault: None });
+            console.text_input =
+                Some(TextInput { field: Field::new(String::new()), question: None, fault: None });
         }
         KeyCode::Char(letter @ ('n' | 'N')) => find(console, letter == 'n'),
         KeyCode::Esc if !tab.query.is_empty() => tab.search(String::new()),
         KeyCode::Esc | KeyCode::Backspace => console.perform(Action::Back),
         KeyCode::Char('q' | '?') if is_dialog => console.perform(Action::Back),
-        KeyCode::Char('q') if was_leaving => console.ending = Some(Ending::Quit),
-        KeyCode::Char('q') => console.is_leaving = true,
+        KeyCode::Char('q') if was_quitting => console.close_reason = Some(CloseReason::Quit),
+        KeyCode::Char('q') => console.is_quitting = true,
         KeyCode::Char('?') => console.perform(help(&bindings)),
         KeyCode::Char(':') => console.perform(every_screen()),
         KeyCode::Char(digit) => {
@@ -113,28 +113,28 @@ fn press(console: &mut Console, key: KeyEvent) {
     }
 }
 
-fn type_into(console: &mut Console, mut entry: Entry, event: Event) {
-    let is_search = entry.question.is_none();
+fn type_into(console: &mut Console, mut text_input: TextInput, event: Event) {
+    let is_search = text_input.question.is_none();
     match event {
-        Event::Paste(text) => entry.field.insert(&text),
-        Event::Key(key) => match (key.code, &entry.question) {
+        Event::Paste(text) => text_input.field.paste(&text),
+        Event::Key(key) => match (key.code, &text_input.question) {
             (KeyCode::Esc, Some(_)) => return,
             (KeyCode::Esc, None) => return console.front().tab().search(String::new()),
             (KeyCode::Enter, None) => return find(console, true),
             (KeyCode::Enter, Some(question)) => {
-                console.perform((question.then)(entry.field.text.clone()));
+                console.perform((question.then)(text_input.field.text().to_owned()));
             }
             (KeyCode::Down, None) => console.front().tab().step(1),
             (KeyCode::Up, None) => console.front().tab().step(-1),
-            _ => entry.field.press(key),
+            _ => text_input.field.press(key),
         },
         _ => {}
     }
     let tab = console.front().tab();
-    if is_search && tab.query != entry.field.text {
-        tab.search(entry.field.text.clone());
+    if is_search && tab.query != text_input.field.text() {
+        tab.search(text_input.field.text().to_owned());
     }
-    console.entry = Some(entry);
+    console.text_input = Some(text_input);
 }
 
 fn find(console: &mut Console, forwards: bool) {
@@ -146,7 +146,7 @@ fn find(console: &mut Console, forwards: bool) {
 
 fn help(bindings: &[Binding]) -> Action {
     let line =
-        |key: &str, effect: &'static str| Paragraph::led(format!("{key:<10}").cyan(), effect);
+        |key: &str, effect: &'static str| Paragraph::with_lead(format!("{key:<10}").cyan(), effect);
     let mut text = Vec::new();
     if !bindings.is_empty() {
         text.push(Paragraph::new("Here".bold()));

@@ -4,9 +4,9 @@ use super::page::{Row, Table};
 
 #[derive(Default)]
 pub(super) struct List {
-    /// Places in the table.
+    /// Indices into the table.
     pub(super) shown: Vec<usize>,
-    /// A place in `shown`, as is `top`.
+    /// An index into `shown`, as is `top`.
     pub(super) selected: usize,
     pub(super) top: usize,
     /// The widest cell seen in each column, so that columns keep still while rows scroll by.
@@ -15,14 +15,14 @@ pub(super) struct List {
 }
 
 impl List {
-    /// Takes in a new table or a new query, and keeps the selection on its row if that is still there.
+    /// Applies a new table or query, and keeps the selection on its row if that is still there.
     pub(super) fn update(&mut self, table: &Table, query: &str) {
         let query = query.trim().to_lowercase();
         let matches = |&index: &usize| query.is_empty() || table.row(index).matches(&query);
         self.shown = (0..table.len).filter(matches).collect();
         self.widths.clear();
         let (old, len) = (self.selected.min(self.shown.len()), self.shown.len());
-        // Outwards from where it was, since it has seldom moved far.
+        // Search outwards from the old position, since the row has seldom moved far.
         let mut nearby = (0..=len).flat_map(|far| [old + far, old.wrapping_sub(far + 1)]);
         let found = self.selected_id.as_ref().and_then(|id| {
             nearby.find(|&at| self.shown.get(at).is_some_and(|&index| table.row(index).id == *id))

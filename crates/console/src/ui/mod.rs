@@ -33,59 +33,56 @@ use self::workers::Workers;
 pub type Detach = dyn Fn(&Pass) -> Result<(), Fault> + Send + Sync;
 
 /// What screens work with.
-pub struct Context {
-    /// The operations.
+pub struct UiContext {
     pub app: App,
-    /// For those of them that are asynchronous.
+    /// Runs the app's asynchronous operations.
     pub runtime: tokio::runtime::Handle,
-    /// For a run that is resumed.
     pub detach: Box<Detach>,
 }
 
 /// Why the Control Center closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The user left it.
+pub enum CloseReason {
     Quit,
     /// A signal came, or the terminal went away.
     Interrupted,
 }
 
-/// The names of the sections.
+/// The names that `muleteer ui SECTION` takes.
 pub fn sections() -> impl Iterator<Item = &'static str> {
     screens::SECTIONS.iter().map(|section| section.name)
 }
 
 /// Takes over the terminal, and shows `section` until the user leaves.
-pub fn run(context: Context, section: &str, colour: bool) -> Result<Ending, Fault> {
+pub fn run(context: UiContext, section: &str, colour: bool) -> Result<CloseReason, Fault> {
     let section = sections().position(|name| name == section).unwrap_or_default();
     serve(context, section, colour).map_err(|error| {
         Fault::new(FaultKind::Workspace, format!("cannot use the terminal: {error}"))
     })
 }
 
-fn serve(context: Context, section: usize, colour: bool) -> io::Result<Ending> {
+fn serve(context: UiContext, section: usize, colour: bool) -> io::Result<CloseReason> {
     let (sender, inbox) = mpsc::channel();
     let mut console = Console::new(Workers::new(context, sender.clone()), section);
     console.advance();
     let mut terminal = Terminal::open(sender)?;
     loop {
         console.advance();
-        if let Some(ending) = console.ending {
-            return Ok(ending);
+        if let Some(close_reason) = console.close_reason {
+            return Ok(close_reason);
         }
         if terminal.is_gone() {
-            return Ok(Ending::Interrupted);
+            return Ok(CloseReason::Interrupted);
         }
         if std::mem::take(&mut console.is_suspending) {
             terminal.suspend()?;
         }
         if console.take_redraw()
-            && let Err(error) = terminal.draw(|frame| draw::everything(frame, &mut console, colour))
+            && let Err(error) = terminal.draw(|frame| draw::screen(frame, &mut console, colour))
         {
-            return if terminal.is_gone() { Ok(Ending::Interrupted) } else { Err(error) };
+            return if terminal.is_gone() { Ok(CloseReason::Interrupted) } else { Err(error) };
         }
-        let first = inbox.recv_timeout(console.patience()).ok();
+        let first = inbox.recv_timeout(console.poll_timeout()).ok();
         for input in first.into_iter().chain(inbox.try_iter()) {
             console.receive(input);
         }

@@ -17,9 +17,9 @@ pub(super) struct Page {
     pub(super) empty: String,
     pub(super) bindings: Vec<Binding>,
     pub(super) source: Source,
-    /// It changes with the clock, or when a process dies.
+    /// The page changes with the clock, or when a process dies.
     pub(super) live: bool,
-    /// It grows at its end, which is where it opens while it is live.
+    /// The page grows at its end, and opens there while it is live.
     pub(super) is_log: bool,
 }
 
@@ -29,11 +29,11 @@ pub(super) enum Body {
     Prose(Arc<[Paragraph]>),
 }
 
-/// What a page is read from, and so what outdates it.
+/// What a page is read from, which decides when it is read again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
     Settings,
-    /// And the settings.
+    /// The journal and the settings.
     Journal,
     /// Something costly, which is read again only on request.
     Probe,
@@ -51,28 +51,28 @@ pub(super) struct Table {
 pub(super) struct Column {
     pub(super) heading: &'static str,
     pub(super) is_number: bool,
-    /// It may be cut short.
-    pub(super) is_elastic: bool,
-    /// It may be left out.
-    pub(super) is_spare: bool,
+    /// On a narrow screen, the column's text may be cut.
+    pub(super) can_shrink: bool,
+    /// On a narrow screen, the column may be left out.
+    pub(super) is_optional: bool,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Row {
-    /// The selection stays with this when rows come and go.
+    /// The selection follows this id when rows come and go.
     pub(super) id: String,
     pub(super) cells: Vec<Cell>,
     /// Shown below the table while the row is selected.
     pub(super) detail: Vec<Paragraph>,
     pub(super) bindings: Vec<Binding>,
-    /// It names the rows below it, and cannot be selected.
+    /// A heading names the rows below it, and cannot be selected.
     pub(super) is_heading: bool,
 }
 
 #[derive(Clone)]
 pub(super) enum Cell {
     Text(Line<'static>),
-    /// They take all the width that is left.
+    /// Bars take all the width that is left.
     Bars(Vec<Bar>),
 }
 
@@ -81,7 +81,7 @@ pub(super) enum Cell {
 pub(super) struct Bar {
     pub(super) from: f64,
     pub(super) to: f64,
-    pub(super) ink: Span<'static>,
+    pub(super) symbol: Span<'static>,
 }
 
 /// Text that wraps to the right of its lead.
@@ -168,7 +168,7 @@ impl Table {
 
 impl Column {
     pub(super) const fn word(heading: &'static str) -> Self {
-        Self { heading, is_number: false, is_elastic: false, is_spare: false }
+        Self { heading, is_number: false, can_shrink: false, is_optional: false }
     }
 
     pub(super) const fn number(heading: &'static str) -> Self {
@@ -176,11 +176,11 @@ impl Column {
     }
 
     pub(super) const fn text(heading: &'static str) -> Self {
-        Self { is_elastic: true, ..Self::word(heading) }
+        Self { can_shrink: true, ..Self::word(heading) }
     }
 
-    pub(super) const fn spare(self) -> Self {
-        Self { is_spare: true, ..self }
+    pub(super) const fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 }
 
@@ -207,7 +207,7 @@ impl Row {
         self
     }
 
-    /// Whether its cells hold each word of `query`, which is in lower case.
+    /// Whether the row's cells hold each word of `query`, which is in lower case.
     pub(super) fn matches(&self, query: &str) -> bool {
         let cells = self.cells.iter().filter_map(|cell| match cell {
             Cell::Text(line) => Some(line.to_string()),
@@ -220,21 +220,25 @@ impl Row {
 
 impl Paragraph {
     pub(super) fn new(text: impl Into<Span<'static>>) -> Self {
-        Self::led(Line::default(), text)
+        Self::with_lead(Line::default(), text)
     }
 
-    pub(super) fn led(lead: impl Into<Line<'static>>, text: impl Into<Span<'static>>) -> Self {
+    pub(super) fn with_lead(
+        lead: impl Into<Line<'static>>,
+        text: impl Into<Span<'static>>,
+    ) -> Self {
         Self { lead: lead.into(), text: text.into() }
     }
 
     /// A value beside its name.
     pub(super) fn field(name: &str, value: impl Into<Span<'static>>) -> Self {
-        Self::led(format!("{name:<11} ").dim(), value)
+        Self::with_lead(format!("{name:<11} ").dim(), value)
     }
 
     /// What happened, and what to do about it.
     pub(super) fn fault(word: &str, style: Style, fault: &Fault) -> Vec<Self> {
-        let message = Self::led(Span::styled(format!("{word}: "), style), fault.message.clone());
+        let message =
+            Self::with_lead(Span::styled(format!("{word}: "), style), fault.message.clone());
         [message].into_iter().chain(fault.hint.clone().map(Self::hint)).collect()
     }
 
@@ -243,11 +247,11 @@ impl Paragraph {
     }
 
     pub(super) fn hint(text: String) -> Self {
-        Self::led("hint: ".cyan(), text)
+        Self::with_lead("hint: ".cyan(), text)
     }
 
     pub(super) fn note(text: String) -> Self {
-        Self::led("note: ".yellow(), text)
+        Self::with_lead("note: ".yellow(), text)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A window on prose. Only what is in sight is wrapped, so a transcript may be of any length.
+//! Scrolls prose. Only what is visible is wrapped, so a transcript may be of any length.
 
 use ratatui::text::Line;
 
@@ -6,19 +6,19 @@ use super::page::Paragraph;
 use super::typeset::wrap;
 
 /// A paragraph, and a row of it.
-type Spot = (usize, usize);
+type Position = (usize, usize);
 
 pub(super) struct Scroll {
-    top: Spot,
-    /// It stays at the end as the text grows.
+    top: Position,
+    /// The view stays at the end as the text grows.
     pub(super) is_pinned: bool,
     /// The row that a search last found.
-    found: Option<Spot>,
+    found: Option<Position>,
     width: usize,
     height: usize,
 }
 
-/// Keys may come before its first frame, which is what gives it its size.
+/// Guesses a size, since keys may come before the first frame gives the real one.
 impl Default for Scroll {
     fn default() -> Self {
         Self { top: (0, 0), is_pinned: false, found: None, width: 76, height: 20 }
@@ -26,7 +26,7 @@ impl Default for Scroll {
 }
 
 impl Scroll {
-    /// The lines in sight.
+    /// The visible lines.
     pub(super) fn window(
         &mut self,
         prose: &[Paragraph],
@@ -50,8 +50,8 @@ impl Scroll {
         self.top = match by {
             isize::MIN => (0, 0),
             isize::MAX => end,
-            _ if by < 0 => self.rise(prose, self.top.min(end), by.unsigned_abs()),
-            _ => self.descend(prose, by.unsigned_abs()).min(end),
+            _ if by < 0 => self.above(prose, self.top.min(end), by.unsigned_abs()),
+            _ => self.below(prose, by.unsigned_abs()).min(end),
         };
         (self.is_pinned, self.found) = (by > 0 && self.top == end, None);
     }
@@ -66,12 +66,12 @@ impl Scroll {
                 let (lines, before) = (wrap(paragraph, self.width), hits.len());
                 let rows = (0..lines.len()).filter(|&row| holds(&lines[row].to_string()));
                 hits.extend(rows.map(|row| (index, row)));
-                // A line break may have parted it.
+                // Wrapping may have split the match across two rows.
                 hits.extend((hits.len() == before).then_some((index, 0)));
             }
         }
         let hit = if forwards {
-            let is_next = |&&hit: &&Spot| self.found.map_or(hit >= self.top, |last| hit > last);
+            let is_next = |&&hit: &&Position| self.found.map_or(hit >= self.top, |last| hit > last);
             hits.iter().find(is_next).or(hits.first())
         } else {
             hits.iter().rfind(|&&hit| hit < self.found.unwrap_or(self.top)).or(hits.last())
@@ -82,11 +82,11 @@ impl Scroll {
     }
 
     /// The top of the window that shows the last row at its foot.
-    fn end(&self, prose: &[Paragraph]) -> Spot {
-        self.rise(prose, (prose.len(), 0), self.height)
+    fn end(&self, prose: &[Paragraph]) -> Position {
+        self.above(prose, (prose.len(), 0), self.height)
     }
 
-    fn rise(&self, prose: &[Paragraph], (mut index, mut row): Spot, by: usize) -> Spot {
+    fn above(&self, prose: &[Paragraph], (mut index, mut row): Position, by: usize) -> Position {
         while row < by && index > 0 {
             index -= 1;
             row += wrap(&prose[index], self.width).len();
@@ -94,7 +94,7 @@ impl Scroll {
         (index, row.saturating_sub(by))
     }
 
-    fn descend(&self, prose: &[Paragraph], by: usize) -> Spot {
+    fn below(&self, prose: &[Paragraph], by: usize) -> Position {
         let (mut index, mut row) = (self.top.0, self.top.1 + by);
         while let Some(rest) = prose
             .get(index)
@@ -110,7 +110,7 @@ impl Scroll {
 mod tests {
     use super::*;
 
-    fn sight(scroll: &mut Scroll, prose: &[Paragraph]) -> String {
+    fn visible(scroll: &mut Scroll, prose: &[Paragraph]) -> String {
         scroll.window(prose, 10, 2).iter().map(Line::to_string).collect()
     }
 
@@ -118,23 +118,23 @@ mod tests {
     fn follows_growing_text_only_from_the_end() {
         let mut prose = vec![Paragraph::new("a\nb\nc"), Paragraph::new("d")];
         let mut scroll = Scroll::default();
-        assert_eq!(sight(&mut scroll, &prose), "ab");
+        assert_eq!(visible(&mut scroll, &prose), "ab");
         scroll.step(&prose, 9);
         prose.push(Paragraph::new("e"));
-        assert_eq!(sight(&mut scroll, &prose), "de");
+        assert_eq!(visible(&mut scroll, &prose), "de");
         scroll.step(&prose, -1);
         prose.push(Paragraph::new("f"));
-        assert_eq!(sight(&mut scroll, &prose), "cd");
+        assert_eq!(visible(&mut scroll, &prose), "cd");
     }
 
     #[test]
     fn a_search_goes_round() {
         let prose = [Paragraph::new("a\nX1\nb"), Paragraph::new("x2\nc")];
         let mut scroll = Scroll::default();
-        sight(&mut scroll, &prose);
+        visible(&mut scroll, &prose);
         for (forwards, expected) in [(true, "X1b"), (true, "x2c"), (true, "X1b"), (false, "x2c")] {
             assert!(scroll.find(&prose, "x", forwards));
-            assert_eq!(sight(&mut scroll, &prose), expected);
+            assert_eq!(visible(&mut scroll, &prose), expected);
         }
         assert!(!scroll.find(&prose, "y", true));
     }

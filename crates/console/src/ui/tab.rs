@@ -6,50 +6,51 @@ use jiff::Timestamp;
 use muleteer_app::view::follow::Fingerprints;
 use muleteer_core::Fault;
 
-use super::action::{Binding, Job};
+use super::action::{Binding, WorkerFn};
 use super::list::List;
 use super::page::{Body, Page, Source};
 use super::scroll::Scroll;
-use super::workers::{Input, Ticket, Workers};
+use super::workers::{Input, JobId, Workers};
 
-/// A live page shows clocks, and a process may die without a word.
+/// A live page is read this often: it shows clocks, and a process may die without writing an event.
 const LIVE_FOR: Duration = Duration::from_secs(1);
-/// Cooldowns end and periods slide, though no file changes.
+/// Any other page is read this often, since cooldowns end though no file changes.
 const FRESH_FOR: Duration = Duration::from_secs(60);
-/// A tab rests this many times as long as it read, so that a busy journal cannot keep a core busy.
-const REST: u32 = 4;
+/// A tab waits this many times as long as its last read took, so that a busy journal cannot fill a
+/// core.
+const REST_FACTOR: u32 = 4;
 
 pub(super) struct Tab {
     pub(super) name: &'static str,
-    read: Job<Page>,
+    read: WorkerFn<Page>,
     /// The last page that could be read, and when.
     pub(super) page: Option<(Page, Timestamp)>,
-    /// Why the last read failed. With a page, that is stale.
+    /// Why the last read failed. Any `page` is then stale.
     pub(super) fault: Option<Fault>,
-    reading: Option<Reading>,
-    /// Absent if it is known to be out of date.
-    last: Option<Finished>,
+    reading: Option<PendingRead>,
+    /// Absent if the page is known to be out of date.
+    last: Option<FinishedRead>,
     pub(super) query: String,
     pub(super) list: List,
     pub(super) scroll: Scroll,
-    /// How many rows its body last had room for.
+    /// How many rows the body last had room for.
     pub(super) height: usize,
 }
 
-struct Reading {
-    ticket: Ticket,
+struct PendingRead {
+    job_id: JobId,
     began: Instant,
-    pulse: Fingerprints,
+    fingerprints: Fingerprints,
 }
 
-struct Finished {
+struct FinishedRead {
     at: Instant,
     took: Duration,
-    pulse: Fingerprints,
+    fingerprints: Fingerprints,
 }
 
 impl Tab {
-    pub(super) fn new((name, read): (&'static str, Job<Page>)) -> Self {
+    pub(super) fn new((name, read): (&'static str, WorkerFn<Page>)) -> Self {
         Self {
             name,
             read,
@@ -64,48 +65,47 @@ impl Tab {
         }
     }
 
-    /// For how long the user has been waiting for its page. Nobody waits for a routine read.
+    /// How long the user has waited for the page. Absent during a routine refresh.
     pub(super) fn awaited_for(&self) -> Option<Duration> {
         let waited = self.reading.as_ref().map(|reading| reading.began.elapsed());
         self.last.is_none().then(|| waited.unwrap_or_default())
     }
 
-    /// Has it read again. A read that is under way may have missed the change.
-    pub(super) fn outdate(&mut self) {
+    /// Forces a new read, since one that is under way may have missed the change.
+    pub(super) fn invalidate(&mut self) {
         (self.reading, self.last) = (None, None);
     }
 
-    /// Starts a read, if its page may be out of date.
-    pub(super) fn renew(&mut self, workers: &mut Workers) {
+    /// Starts a read if the page may be out of date.
+    pub(super) fn refresh(&mut self, workers: &mut Workers) {
         let page = self.page.as_ref().map(|(page, _)| page);
         let source = page.map_or(Source::Journal, |page| page.source);
-        let is_resting =
-            |last: &Finished| source == Source::Probe || last.at.elapsed() < last.took * REST;
+        let is_resting = |last: &FinishedRead| {
+            source == Source::Probe || last.at.elapsed() < last.took * REST_FACTOR
+        };
         if self.reading.is_some() || self.last.as_ref().is_some_and(is_resting) {
             return;
         }
-        let pulse = workers.pulse();
+        let fingerprints = workers.fingerprints();
         let life = if page.is_some_and(|page| page.live) { LIVE_FOR } else { FRESH_FOR };
         let is_fresh = self.last.as_ref().is_some_and(|last| {
             last.at.elapsed() < life
-                && last.pulse.others == pulse.others
-                && (source == Source::Settings || last.pulse.journal == pulse.journal)
+                && last.fingerprints.others == fingerprints.others
+                && (source == Source::Settings || last.fingerprints.journal == fingerprints.journal)
         });
         if !is_fresh {
-            let ticket = workers.start(self.read.clone(), Input::Read);
-            self.reading = Some(Reading { ticket, began: Instant::now(), pulse });
+            let job_id = workers.start(self.read.clone(), Input::Read);
+            self.reading = Some(PendingRead { job_id, began: Instant::now(), fingerprints });
         }
     }
 
-    pub(super) fn expects(&self, ticket: Ticket) -> bool {
-        self.reading.as_ref().is_some_and(|reading| reading.ticket == ticket)
+    pub(super) fn expects(&self, job_id: JobId) -> bool {
+        self.reading.as_ref().is_some_and(|reading| reading.job_id == job_id)
     }
 
     pub(super) fn receive(&mut self, outcome: Result<Page, Fault>) {
-        self.last = self.reading.take().map(|Reading { began, pulse, .. }| Finished {
-            at: Instant::now(),
-            took: began.elapsed(),
-            pulse,
+        self.last = self.reading.take().map(|PendingRead { began, fingerprints, .. }| {
+            FinishedRead { at: Instant::now(), took: began.elapsed(), fingerprints }
         });
         match outcome {
             Ok(page) => {

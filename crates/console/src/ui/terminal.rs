@@ -21,7 +21,7 @@ use super::workers::{self, Input};
 
 /// Restores the terminal when it is dropped.
 pub(super) struct Terminal(
-    // Its own destructor panics if the terminal has gone, and does nothing that ours does not.
+    // Ratatui's destructor panics if the terminal has gone, and does nothing that ours does not.
     ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
 );
 
@@ -29,13 +29,13 @@ impl Terminal {
     /// Keys, resizes and signals go to `inbox`.
     pub(super) fn open(inbox: Sender<Input>) -> io::Result<Self> {
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-        let alarm = inbox.clone();
+        let hangups = inbox.clone();
         thread::Builder::new()
-            .spawn(move || signals.forever().try_for_each(|_| alarm.send(Input::Hangup).ok()))?;
+            .spawn(move || signals.forever().try_for_each(|_| hangups.send(Input::Hangup).ok()))?;
 
-        let (report, drawer) = (std::panic::take_hook(), thread::current().id());
+        let (report, drawing_thread) = (std::panic::take_hook(), thread::current().id());
         std::panic::set_hook(Box::new(move |panic| {
-            if thread::current().id() == drawer {
+            if thread::current().id() == drawing_thread {
                 leave();
             }
             // A worker's panic is shown as a fault.
@@ -58,7 +58,7 @@ impl Terminal {
         self.0.draw(draw).map(drop)
     }
 
-    /// Under `nohup` no signal says so, and reading keys would spin for ever.
+    /// Under `nohup` no signal reports a lost terminal, and reading keys would spin for ever.
     pub(super) fn is_gone(&self) -> bool {
         !io::stdin().is_terminal()
     }

@@ -10,7 +10,8 @@ use crate::text::escape;
 /// No line of a terminal holds more.
 const LONGEST_LINE: usize = 4096;
 
-/// In columns. Whole strings have ligatures, such as Arabic's lam and alef, which terminals lack.
+/// The width in columns. Each grapheme is measured alone, since terminals lack ligatures such as
+/// Arabic's lam and alef.
 pub(super) fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.graphemes(true).map(str::width).sum() }
 }
@@ -104,7 +105,7 @@ mod tests {
     ];
 
     fn rows(lead: &'static str, text: &'static str, room: usize) -> Vec<String> {
-        wrap(&Paragraph::led(lead, text), room).iter().map(Line::to_string).collect()
+        wrap(&Paragraph::with_lead(lead, text), room).iter().map(Line::to_string).collect()
     }
 
     #[test]

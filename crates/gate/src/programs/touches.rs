@@ -145,7 +145,7 @@ impl Files<'_> {
     }
 
     fn tar(&mut self, words: &[String]) {
-        // Its first options need no hyphen.
+        // Tar's first options need no hyphen.
         let mut words = words.to_vec();
         if let Some(first) = words.first_mut().filter(|first| !first.starts_with('-')) {
             first.insert(0, '-');

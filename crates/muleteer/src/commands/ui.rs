@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use muleteer_app::App;
 use muleteer_app::run::Pass;
-use muleteer_console::ui::{self, Context};
+use muleteer_console::ui::{self, UiContext};
 use muleteer_core::{Fault, FaultKind};
 
 use crate::exit::Exit;
@@ -31,12 +31,12 @@ pub(super) fn run(Flags { section }: Flags, app: &App, output: Output) -> Result
     // `--trust` applies to this project only.
     let detach = move |pass: &Pass| process::detach(pass, trust && pass.run().project == root);
     let context =
-        Context { app: app.clone(), runtime: runtime.handle().clone(), detach: Box::new(detach) };
+        UiContext { app: app.clone(), runtime: runtime.handle().clone(), detach: Box::new(detach) };
     let ending = ui::run(context, &section, output.stdout.colour);
     // A request for a provider's models may still be open.
     runtime.shutdown_background();
     Ok(match ending? {
-        ui::Ending::Quit => Exit::Ok,
-        ui::Ending::Interrupted => Exit::Interrupted,
+        ui::CloseReason::Quit => Exit::Ok,
+        ui::CloseReason::Interrupted => Exit::Interrupted,
     })
 }

@@ -1,6 +1,6 @@
 //! Mounts over what Landlock cannot protect: the parts of a writable folder that are given less.
 //!
-//! With a home folder under `/tmp`, they let commands have `/tmp` whole. They need a mount
+//! These mounts keep all of `/tmp` writable around a home folder. They need a mount
 //! namespace, which many machines allow though they have no bubblewrap.
 
 use std::ffi::{CStr, CString, c_long};

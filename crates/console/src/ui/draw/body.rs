@@ -107,14 +107,14 @@ fn table(buffer: &mut Buffer, mut area: Rect, table: &Table, list: &mut List) ->
     // The selection's mark hangs into the box's padding.
     let text = |row: Rect| Rect { x: row.x + 1, width: row.width - 1, ..row };
     let names = table.columns.iter().map(|column| column.heading.dim().into()).collect();
-    put(buffer, text(headings), &columns::lay(&Row::new("", names), &table.columns, &widths));
+    put(buffer, text(headings), &columns::lay_out(&Row::new("", names), &table.columns, &widths));
     for ((line, row), at) in area.rows().zip(&rows).zip(list.top..) {
         let place = if row.is_heading { line } else { text(line) };
-        put(buffer, place, &columns::lay(row, &table.columns, &widths));
+        put(buffer, place, &columns::lay_out(row, &table.columns, &widths));
         if at == list.selected {
             let bar = Rect { x: line.x - 1, width: line.width + 2, ..line };
             put(buffer, bar, &"›".cyan().bold().into());
-            // Reversed, a bar would show the very stretches that it does not cover.
+            // Bars stay unhighlighted: in reverse video they would seem to cover the gaps.
             let lit = columns::width_before_bars(row, &widths).map_or(usize::MAX, |text| text + 1);
             let style = Style::reset().cyan().add_modifier(Modifier::REVERSED);
             buffer.set_style(Rect { width: at_most(lit, bar.width), ..bar }, style);

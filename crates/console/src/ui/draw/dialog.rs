@@ -9,16 +9,16 @@ use unicode_segmentation::UnicodeSegmentation as _;
 
 use super::{at_most, body, boxed, hints, put, put_all, take_top};
 use crate::text::escape;
-use crate::ui::console::{Entry, Level};
+use crate::ui::console::{OpenScreen, TextInput};
 use crate::ui::field::Field;
 use crate::ui::page::{Body, Paragraph};
 use crate::ui::typeset::{line_width, width, wrap_all};
 
 const WIDEST: u16 = 74;
 
-pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
+pub(super) fn screen(buffer: &mut Buffer, area: Rect, screen: &mut OpenScreen) {
     let rows = |text: &[Paragraph]| wrap_all(text, room(area)).len();
-    let tab = level.tab();
+    let tab = screen.tab();
     let height = match (&tab.page, &tab.fault) {
         (Some((page, _)), _) => {
             let header = rows(&page.header) + usize::from(!page.header.is_empty());
@@ -32,9 +32,9 @@ pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
         (None, Some(fault)) => rows(&Paragraph::error(fault)),
         (None, None) => 1,
     };
-    let inside = open(buffer, area, &level.title, height);
-    // An answer belongs beside its question.
-    let own = level.tab().page.iter().flat_map(|(page, _)| &page.bindings);
+    let inside = open(buffer, area, &screen.title, height);
+    // A dialog's keys go on its border, next to its question.
+    let own = screen.tab().page.iter().flat_map(|(page, _)| &page.bindings);
     let mut keys = hints(own.map(|binding| (binding.key_name(), binding.label)));
     if !keys.spans.is_empty() {
         keys.spans.insert(0, " ".into());
@@ -44,15 +44,20 @@ pub(super) fn screen(buffer: &mut Buffer, area: Rect, level: &mut Level) {
         Clear.render(Rect { width, ..border }, buffer);
         put(buffer, border, &keys);
     }
-    body::tab(buffer, inside, level.tab());
+    body::tab(buffer, inside, screen.tab());
 }
 
 /// Gives the place of the cursor.
-pub(super) fn question(buffer: &mut Buffer, area: Rect, title: &str, entry: &Entry) -> Position {
-    let fault = entry.fault.as_ref().map(Paragraph::error).unwrap_or_default();
+pub(super) fn question(
+    buffer: &mut Buffer,
+    area: Rect,
+    title: &str,
+    text_input: &TextInput,
+) -> Position {
+    let fault = text_input.fault.as_ref().map(Paragraph::error).unwrap_or_default();
     let fault = wrap_all(&fault, room(area));
     let mut inside = open(buffer, area, title, 1 + fault.len());
-    let cursor = field(buffer, take_top(&mut inside, 1), "> ", &entry.field);
+    let cursor = field(buffer, take_top(&mut inside, 1), "> ", &text_input.field);
     put_all(buffer, inside, &fault);
     cursor
 }
@@ -64,7 +69,7 @@ pub(super) fn field(
     lead: &'static str,
     field: &Field,
 ) -> Position {
-    let (before, after) = field.text.split_at(field.cursor);
+    let (before, after) = field.split_at_cursor();
     let [before, after] =
         [before, after].map(|text| escape(text).replace('\n', "↵").replace('\t', "⇥"));
     let mut used = lead.len();

@@ -11,13 +11,13 @@ use ratatui::style::{Color, Style, Stylize as _};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget as _};
 
-use super::console::{Console, Entry, Level};
+use super::console::{Console, OpenScreen, TextInput};
 use super::screens::SECTIONS;
 use super::typeset::{clip, line_width};
 
 const SMALLEST: (u16, u16) = (40, 10);
 
-pub(super) fn everything(frame: &mut Frame<'_>, console: &mut Console, colour: bool) {
+pub(super) fn screen(frame: &mut Frame<'_>, console: &mut Console, colour: bool) {
     let area = frame.area();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
         put(frame.buffer_mut(), area, &"The window is too small.".into());
@@ -28,27 +28,27 @@ pub(super) fn everything(frame: &mut Frame<'_>, console: &mut Console, colour: b
     let buffer = frame.buffer_mut();
     put(buffer, top, &sections(console.section, area.width.into()));
 
-    let screens = console.levels().filter(|level| !level.is_dialog);
-    let trail = screens.map(|level| level.title.clone()).collect::<Vec<_>>().join(" › ");
-    if let Some(level) = console.levels().rfind(|level| !level.is_dialog) {
+    let screens = console.screens().filter(|screen| !screen.is_dialog);
+    let trail = screens.map(|screen| screen.title.clone()).collect::<Vec<_>>().join(" › ");
+    if let Some(screen) = console.screens().rfind(|screen| !screen.is_dialog) {
         let mut inside = boxed(buffer, middle, &trail, Style::new().dim());
-        if level.tabs.len() > 1 {
-            put(buffer, take_top(&mut inside, 1), &tabs(level, inside.width.into()));
+        if screen.tabs.len() > 1 {
+            put(buffer, take_top(&mut inside, 1), &tabs(screen, inside.width.into()));
             rule(buffer, take_top(&mut inside, 1));
         }
-        body::tab(buffer, inside, level.tab());
+        body::tab(buffer, inside, screen.tab());
     }
     if console.front().is_dialog {
         dialog::screen(buffer, middle, console.front());
     }
 
     let bottom = bottom.inner(Margin::new(1, 0));
-    let cursor = match &console.entry {
-        Some(entry @ Entry { question: Some(question), .. }) => {
+    let cursor = match &console.text_input {
+        Some(text_input @ TextInput { question: Some(question), .. }) => {
             put(buffer, bottom, &hints([("enter".into(), "accept"), ("esc".into(), "cancel")]));
-            Some(dialog::question(buffer, middle, &question.title, entry))
+            Some(dialog::question(buffer, middle, &question.title, text_input))
         }
-        Some(entry) => Some(dialog::field(buffer, bottom, "/", &entry.field)),
+        Some(text_input) => Some(dialog::field(buffer, bottom, "/", &text_input.field)),
         None => {
             put(buffer, bottom, &footer(console, bottom.width.into()));
             None
@@ -79,37 +79,38 @@ fn sections(current: usize, room: usize) -> Line<'static> {
     Some(bar(false)).filter(|whole| line_width(whole) <= room).unwrap_or_else(|| bar(true))
 }
 
-fn tabs(level: &Level, room: usize) -> Line<'static> {
+fn tabs(screen: &OpenScreen, room: usize) -> Line<'static> {
     let from = |first: usize| {
-        let spans =
-            level.tabs.iter().enumerate().skip(first).map(|(at, tab)| match at == level.current {
+        let spans = screen.tabs.iter().enumerate().skip(first).map(|(at, tab)| {
+            match at == screen.current {
                 true => format!("[{}] ", tab.name).cyan().bold(),
                 false => format!(" {}  ", tab.name).into(),
-            });
+            }
+        });
         spans.collect::<Line<'_>>()
     };
-    Some(from(0)).filter(|all| line_width(all) <= room).unwrap_or_else(|| from(level.current))
+    Some(from(0)).filter(|all| line_width(all) <= room).unwrap_or_else(|| from(screen.current))
 }
 
 /// What is under way, or what was just done, or else as many keys as fit.
 fn footer(console: &mut Console, room: usize) -> Line<'static> {
     let has_dialog = console.front().is_dialog;
     if let Some(label) = console.jobs.values().flatten().next().filter(|_| !has_dialog) {
-        let leaving = if console.is_leaving { " Then quitting; q quits now." } else { "" };
-        return Span::raw(format!("{label}…{leaving}")).yellow().into();
+        let quitting = if console.is_quitting { " Then quitting; q quits now." } else { "" };
+        return Span::raw(format!("{label}…{quitting}")).yellow().into();
     }
     if !console.notice.is_empty() {
         return console.notice.clone().green().into();
     }
-    let level = console.front();
-    let last = if level.is_dialog { ("esc".into(), "close") } else { ("?".into(), "help") };
+    let screen = console.front();
+    let last = if screen.is_dialog { ("esc".into(), "close") } else { ("?".into(), "help") };
     let mut keys: Vec<_> =
-        level.tab().bindings().iter().map(|binding| (binding.key_name(), binding.label)).collect();
-    keys.extend((level.tabs.len() > 1).then(|| ("←→".into(), "tabs")));
-    let is_long = level.tab().list.shown.len() > level.tab().height;
-    keys.extend((is_long || !level.is_dialog).then(|| ("/".into(), "search")));
-    if !level.is_dialog {
-        let is_root = console.levels().count() == 1;
+        screen.tab().bindings().iter().map(|binding| (binding.key_name(), binding.label)).collect();
+    keys.extend((screen.tabs.len() > 1).then(|| ("←→".into(), "tabs")));
+    let is_long = screen.tab().list.shown.len() > screen.tab().height;
+    keys.extend((is_long || !screen.is_dialog).then(|| ("/".into(), "search")));
+    if !screen.is_dialog {
+        let is_root = console.screens().count() == 1;
         keys.push(if is_root { ("q".into(), "quit") } else { ("esc".into(), "back") });
     }
     loop {

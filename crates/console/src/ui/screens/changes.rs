@@ -12,7 +12,7 @@ use ratatui::style::Stylize as _;
 use super::control::RunRef;
 use super::diff;
 use crate::changes::{restoration_warnings, saved_copy};
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Binding, Screen};
 use crate::ui::page::{Page, Paragraph};
 
@@ -44,7 +44,7 @@ struct Wording {
 }
 
 impl Target {
-    pub(super) fn diff(&self, context: &Context) -> Result<RunDiff, Fault> {
+    pub(super) fn diff(&self, context: &UiContext) -> Result<RunDiff, Fault> {
         context.runtime.block_on(changes::diff(
             &self.run.app(context),
             Some(&self.run.name),
@@ -80,7 +80,7 @@ impl Target {
         Binding::new(key, label, Action::Open(question))
     }
 
-    fn question(&self, operation: Operation, context: &Context) -> Result<Page, Fault> {
+    fn question(&self, operation: Operation, context: &UiContext) -> Result<Page, Fault> {
         let (files, Wording { effect, doing, .. }) =
             (self.diff(context)?.files, operation.wording());
         let mut text = vec![Paragraph::new(effect), Paragraph::default()];
@@ -91,12 +91,12 @@ impl Target {
         }
         let target = self.clone();
         let work = Action::background(format!("{doing} {self}"), move |context| {
-            Ok(target.outcome(operation, &target.carry_out(operation, context)?))
+            Ok(target.outcome(operation, &target.perform(operation, context)?))
         });
-        Ok(work.if_agreed(Page::prose(text)))
+        Ok(work.offered_on(Page::prose(text)))
     }
 
-    fn carry_out(&self, operation: Operation, context: &Context) -> Result<Restoration, Fault> {
+    fn perform(&self, operation: Operation, context: &UiContext) -> Result<Restoration, Fault> {
         let (app, name, step) = (&self.run.app(context), &self.run.name, self.step());
         match operation {
             Operation::Undo => context.runtime.block_on(changes::undo(app, name, step, false)),
@@ -111,19 +111,22 @@ impl Target {
         let notes = notes.chain(restoration_warnings(restoration)).map(|it| diff::one_line(&it));
         if let Some(error) = error {
             let conflicts = files.conflicts.iter().map(|path| {
-                Paragraph::led("conflict ".red().bold(), diff::one_line(&path.to_string_lossy()))
+                Paragraph::with_lead(
+                    "conflict ".red().bold(),
+                    diff::one_line(&path.to_string_lossy()),
+                )
             });
             let text = conflicts.chain(Paragraph::error(error)).chain(notes.map(Paragraph::note));
             let refusal = Action::show("Nothing was changed", Page::prose(text));
             return Action::Done(String::new()).then(refusal);
         }
-        let news = match files.edits.len() {
+        let summary = match files.edits.len() {
             0 => "No file changed.".to_owned(),
             count => {
                 format!("{} {self}: {} changed.", operation.wording().done, counted(count, "file"))
             }
         };
-        Action::Done(news).noting("Note", notes)
+        Action::Done(summary).with_notices("Note", notes)
     }
 }
 

@@ -7,7 +7,7 @@ use muleteer_app::view::follow::Follower;
 use muleteer_app::{App, run, view};
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId};
 
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Binding, choice};
 use crate::ui::page::Paragraph;
 
@@ -38,7 +38,7 @@ const LIMITS: [(&str, &str, Raise); 3] = [
 ];
 
 impl RunRef {
-    pub(super) fn app(&self, context: &Context) -> App {
+    pub(super) fn app(&self, context: &UiContext) -> App {
         context.app.within(&self.project)
     }
 
@@ -56,7 +56,7 @@ impl RunRef {
         }
     }
 
-    pub(super) fn resume(&self, context: &Context, limits: LimitFlags) -> Result<Action, Fault> {
+    pub(super) fn resume(&self, context: &UiContext, limits: LimitFlags) -> Result<Action, Fault> {
         let pass =
             run::resume(&self.app(context), &self.name, Choices { limits, ..Choices::default() })?;
         (context.detach)(&pass)?;
@@ -74,7 +74,7 @@ impl RunRef {
         stop.confirmed(question, "Its running steps are cut off. A resume keeps the finished ones.")
     }
 
-    fn offer_resume(&self, context: &Context) -> Result<Action, Fault> {
+    fn offer_resume(&self, context: &UiContext) -> Result<Action, Fault> {
         let (run, question) = (self.clone(), format!("Resume {}?", self.name));
         let resume = Action::background(format!("Resuming {}", self.name), move |context| {
             run.resume(context, LimitFlags::default())

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Mutex;
 
 use muleteer_app::view::document::RunSummary;
 use muleteer_app::view::follow::Follower;
 use muleteer_app::{App, RunView, view};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, RunStatus, StepStatus};
+use parking_lot::Mutex;
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
 use super::control::RunRef;
-use super::{kept, marks, run};
+use super::{marks, run};
 use crate::figures;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
@@ -24,31 +24,31 @@ const COLUMNS: [Column; 10] = [
     Column::word("STATUS"),
     Column::text("PROGRAM"),
     Column::number("STEPS"),
-    Column::word("").spare(),
+    Column::word("").optional(),
     Column::number("COST"),
     Column::text("PROJECT"),
-    Column::word("STARTED").spare(),
-    Column::number("TOKENS").spare(),
-    Column::text("NOW").spare(),
+    Column::word("STARTED").optional(),
+    Column::number("TOKENS").optional(),
+    Column::text("NOW").optional(),
 ];
 
 pub(super) fn screen() -> Screen {
-    let followers = Mutex::default();
-    Screen::new("Runs", "Runs", move |context| page(&context.app, &mut kept(&followers)))
+    let followers = Mutex::new(HashMap::new());
+    Screen::new("Runs", "Runs", move |context| page(&context.app, &mut followers.lock()))
 }
 
 fn page(app: &App, followers: &mut HashMap<RunRef, Follower>) -> Result<Page, Fault> {
     let mut runs = view::runs::list(app)?;
     runs.sort_by_key(|run| run.status != RunStatus::Running);
     let (mut earlier, mut views) = (std::mem::take(followers), HashMap::new());
-    for run in runs.iter().take_while(|run| run.status == RunStatus::Running).map(refer) {
+    for run in runs.iter().take_while(|run| run.status == RunStatus::Running).map(run_ref) {
         let mut follower = earlier.remove(&run).unwrap_or_else(|| run.follower(None));
         // One run that cannot be read must not hide the others. Opening it says why.
         views.extend(follower.report(app).ok().map(|report| (run.clone(), report.view)));
         followers.insert(run, follower);
     }
     let (header, is_live, app) = (summary(&runs, &views), !followers.is_empty(), app.clone());
-    Ok(Page::table(COLUMNS, runs, move |run| line(&app, run, views.get(&refer(run))))
+    Ok(Page::table(COLUMNS, runs, move |run| line(&app, run, views.get(&run_ref(run))))
         .header(header)
         .empty(
             "No runs yet. Start one with `muleteer task PROMPT` or `muleteer run WORKFLOW`, \
@@ -58,7 +58,7 @@ fn page(app: &App, followers: &mut HashMap<RunRef, Follower>) -> Result<Page, Fa
         .live(is_live))
 }
 
-fn refer(run: &RunSummary) -> RunRef {
+fn run_ref(run: &RunSummary) -> RunRef {
     RunRef { project: run.project.clone().into(), name: run.run.clone() }
 }
 
@@ -84,11 +84,11 @@ fn summary(runs: &[RunSummary], views: &HashMap<RunRef, RunView>) -> Option<Para
         }),
     ];
     (!runs.is_empty())
-        .then(|| Paragraph::led(lead, marks::dotted(parts.into_iter().flatten()).dim()))
+        .then(|| Paragraph::with_lead(lead, marks::dotted(parts.into_iter().flatten()).dim()))
 }
 
 fn line(app: &App, run: &RunSummary, view: Option<&RunView>) -> Row {
-    let (target, project, totals) = (refer(run), Path::new(&run.project), run.totals);
+    let (target, project, totals) = (run_ref(run), Path::new(&run.project), run.totals);
     let steps = view.iter().flat_map(|view| &view.steps);
     let at_work: Vec<_> = steps.filter(|step| step.status == StepStatus::Running).collect();
     let now: Vec<_> = at_work.iter().take(8).map(|step| step.label.as_str()).collect();
@@ -101,7 +101,7 @@ fn line(app: &App, run: &RunSummary, view: Option<&RunView>) -> Row {
     let activity = at_work.iter().take(20).map(|step| {
         let gap = " ".repeat(widest.min(30).saturating_sub(width(&step.label)) + 2);
         let lead = vec!["● ".cyan(), step.label.clone().bold(), gap.into()];
-        Paragraph::led(lead, marks::step_remark(step))
+        Paragraph::with_lead(lead, marks::step_remark(step))
     });
     row![format!("{}\0{}", run.project, run.run);
         run.run.clone().bold(),

@@ -13,7 +13,7 @@ use super::marks;
 use crate::changes::{APPROXIMATE, verb};
 use crate::ui::page::{Column, Page, Paragraph, row};
 
-/// With these, a generated file cannot make drawing or searching slow.
+/// Limits that keep a generated file from making drawing or searching slow.
 const MOST_LINES: usize = 100_000;
 const LONGEST_LINE: usize = 4_000;
 
@@ -85,11 +85,11 @@ pub(super) fn one_line(text: &str) -> String {
 fn file(kind: ChangeKind, path: &str, counts: &str, approximate: bool) -> Paragraph {
     let remark = if approximate { "  (approximate)" } else { "" };
     let lead = format!("{:9}", verb(kind)).yellow();
-    Paragraph::led(lead, format!("{}{counts}{remark}", one_line(path)))
+    Paragraph::with_lead(lead, format!("{}{counts}{remark}", one_line(path)))
 }
 
 fn approximate_note() -> Paragraph {
-    Paragraph::led("approximate: ".yellow(), APPROXIMATE)
+    Paragraph::with_lead("approximate: ".yellow(), APPROXIMATE)
 }
 
 /// The lines of a patch, less those that only `git apply` has a use for.
@@ -125,10 +125,10 @@ fn patch(patch: &str) -> Vec<Paragraph> {
     text
 }
 
-/// With its sign as its lead, a wrapped line cannot pass for another.
+/// The sign is the lead, so that a wrapped line cannot be taken for a new one.
 fn signed(line: &str, style: Style) -> Paragraph {
     let (sign, rest) = line.split_at(1);
-    Paragraph::led(Span::styled(sign.to_owned(), style), Span::styled(shortened(rest), style))
+    Paragraph::with_lead(Span::styled(sign.to_owned(), style), Span::styled(shortened(rest), style))
 }
 
 fn shortened(line: &str) -> String {

@@ -52,7 +52,7 @@ impl GroupRef {
             (strategy.name(), remark, self.save(GroupEdit::Strategy(strategy)))
         });
         Ok(Page::rows(columns, (0..group.routes.len()).map(|index| self.route(&group, index)))
-            .header([Paragraph::led(vec![status(&group).bold(), "  ".into()], facts)])
+            .header([Paragraph::with_lead(vec![status(&group).bold(), "  ".into()], facts)])
             .header(overridden(&group))
             .empty("It has no routes yet. Press a to add one.")
             .on('a', "add", add)

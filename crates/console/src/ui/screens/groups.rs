@@ -45,7 +45,7 @@ fn list(app: &App) -> Result<Page, Fault> {
         Column::text("GROUP"),
         Column::word("STATUS"),
         Column::word("SCOPE"),
-        Column::word("STRATEGY").spare(),
+        Column::word("STRATEGY").optional(),
         Column::text("ROUTES"),
     ];
     let new = in_scope(is_trusted, |scope| {
@@ -122,7 +122,7 @@ fn bare(name: &str) -> String {
 /// Says where an edit was saved, and shows what the user must still put right.
 fn saved(app: &App, verb: &str, edited: Edited) -> Action {
     let done = Action::Done(format!("{verb} in {}.", marks::path(app, &edited.file)));
-    done.noting(verb, edited.notices)
+    done.with_notices(verb, edited.notices)
 }
 
 impl GroupRef {

@@ -21,7 +21,7 @@ pub(super) fn screen() -> Screen {
 fn page(app: &App) -> Page {
     let (HealthReport { outages, throttles }, now) = (admin::health::report(app), Timestamp::now());
     let ends = |at| if at > now { format!("in {}", figures::span(now, at)) } else { "now".into() };
-    let troubled = outages.iter().map(|outage| {
+    let failing = outages.iter().map(|outage| {
         let history = format!(
             "{}, the last on {}",
             counted(outage.failures as usize, "failure"),
@@ -40,7 +40,7 @@ fn page(app: &App) -> Page {
         let why = format!("from {} steps at once to {}", throttle.ceiling, throttle.limit);
         row![&throttle.provider; throttle.provider.as_str(), "slowed".yellow(), ends(throttle.until), why]
     });
-    let rows: Vec<_> = troubled.chain(slowed).collect();
+    let rows: Vec<_> = failing.chain(slowed).collect();
     let reset = Action::work(|context| {
         admin::health::reset(&context.app)?;
         Ok(Action::Done("Every route counts as healthy again.".into()))

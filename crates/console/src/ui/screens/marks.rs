@@ -84,7 +84,7 @@ pub(super) fn when(at: Timestamp) -> String {
     figures::local(at, "%b %d %H:%M")
 }
 
-/// With `~` for the user's home.
+/// `path`, with `~` for the user's home.
 pub(super) fn path(app: &App, path: &Path) -> String {
     match app.folders().home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
         Some(rest) => format!("~/{}", rest.display()),
@@ -94,5 +94,5 @@ pub(super) fn path(app: &App, path: &Path) -> String {
 
 /// `text` after a tick or a cross.
 pub(super) fn checked(passed: bool, text: String) -> Paragraph {
-    Paragraph::led(if passed { "✓ ".green() } else { "✗ ".red() }, text)
+    Paragraph::with_lead(if passed { "✓ ".green() } else { "✗ ".red() }, text)
 }

@@ -12,7 +12,7 @@ use ratatui::text::Span;
 
 use super::control::RunRef;
 use super::{marks, profiles, run, task};
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Binding, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
 
@@ -30,7 +30,7 @@ fn list(app: &App) -> Result<Page, Fault> {
         Column::text("GOAL"),
         Column::number("TASKS"),
         Column::number("COST"),
-        Column::word("STARTED").spare(),
+        Column::word("STARTED").optional(),
     ];
     let rows = missions.iter().map(|report| {
         let MissionReport { run, mission, .. } = report;
@@ -45,8 +45,8 @@ fn list(app: &App) -> Result<Page, Fault> {
             marks::when(run.started_at).dim(),
         ]
         .detail([Paragraph::new(marks::path(app, &run.project).dim())])
-        .detail(news(mission))
-        .on(ENTER, "open", Action::Open(one(target.clone())))
+        .detail(question_or_failure(mission))
+        .on(ENTER, "open", Action::Open(mission_screen(target.clone())))
         .bind(bindings(&target, report))
     });
     Ok(Page::rows(columns, rows)
@@ -55,15 +55,15 @@ fn list(app: &App) -> Result<Page, Fault> {
         .live(missions.iter().any(|report| report.status == RunStatus::Running)))
 }
 
-fn one(target: RunRef) -> Screen {
+fn mission_screen(target: RunRef) -> Screen {
     let read = |tab: fn(&RunRef, &MissionReport) -> Page| {
         let target = target.clone();
-        move |context: &Context| -> Result<Page, Fault> {
+        move |context: &UiContext| -> Result<Page, Fault> {
             let report = mission::report(&target.app(context), &target.name)?;
             let goal = headline(&report.mission.brief.goal, 130);
             Ok(tab(&target, &report)
-                .header([Paragraph::led(vec![state(&report).bold(), "  ".into()], goal)])
-                .header(news(&report.mission))
+                .header([Paragraph::with_lead(vec![state(&report).bold(), "  ".into()], goal)])
+                .header(question_or_failure(&report.mission))
                 .bind(bindings(&target, &report))
                 .on('o', "its run", Action::Open(run::screen(target.clone())))
                 .source(Source::Journal)
@@ -89,11 +89,10 @@ fn state(MissionReport { status, mission, .. }: &MissionReport) -> Span<'static>
     }
 }
 
-/// What the user must know of it now.
-fn news(mission: &Mission) -> Option<Paragraph> {
-    let led = |lead, text: &str| Paragraph::led(lead, text.to_owned());
-    let question = mission.question().map(|text| led("question: ".yellow(), text));
-    question.or_else(|| mission.failure().map(|text| led("failed: ".red(), text)))
+fn question_or_failure(mission: &Mission) -> Option<Paragraph> {
+    let with_lead = |lead, text: &str| Paragraph::with_lead(lead, text.to_owned());
+    let question = mission.question().map(|text| with_lead("question: ".yellow(), text));
+    question.or_else(|| mission.failure().map(|text| with_lead("failed: ".red(), text)))
 }
 
 fn bindings(
@@ -124,7 +123,7 @@ fn bindings(
                 Action::ask("Your answer, after which it goes on", "", move |context, text| {
                     let answer = Amendment::Answer(text.to_owned());
                     mission::amend(&to_answer.app(context), &to_answer.name, answer)?;
-                    carry_out(&to_answer, context, Order::All)
+                    run_detached(&to_answer, context, Order::All)
                 });
             bindings.push(Binding::new('r', "reply", answer));
         }
@@ -139,7 +138,7 @@ fn bindings(
     bindings
 }
 
-fn carry_out(target: &RunRef, context: &Context, order: Order) -> Result<Action, Fault> {
+fn run_detached(target: &RunRef, context: &UiContext, order: Order) -> Result<Action, Fault> {
     let pass = mission::resume(&target.app(context), &target.name, order, Choices::default())?;
     (context.detach)(&pass)?;
     Ok(Action::Done(format!("{} goes on in the background.", target.name)))
@@ -154,7 +153,8 @@ fn tasks(target: &RunRef, report: &MissionReport) -> Page {
         let is_allowed =
             can_be_changed(report) && report.mission.admit_order(order.clone()).is_ok();
         let target = target.clone();
-        let work = Action::background("Starting", move |cx| carry_out(&target, cx, order.clone()));
+        let work =
+            Action::background("Starting", move |cx| run_detached(&target, cx, order.clone()));
         let effect = "It works in the background, and may call models.";
         is_allowed.then(|| Binding::new(key, label, work.confirmed(question, effect)))
     };
@@ -184,7 +184,7 @@ fn tasks(target: &RunRef, report: &MissionReport) -> Page {
         Column::word("ROLE"),
         Column::word("STATE"),
         Column::word("VERDICT"),
-        Column::text("OBJECTIVE").spare(),
+        Column::text("OBJECTIVE").optional(),
     ];
     Page::rows(columns, report.mission.tasks.iter().map(line)).empty("There is no plan yet.")
 }
@@ -204,7 +204,9 @@ fn evidence(target: &RunRef, report: &MissionReport) -> Page {
         let route = evidence.route.as_ref().map(ToString::to_string).unwrap_or_default();
         let source = marks::dotted([evidence.step.clone(), route]);
         let mut text = vec![Paragraph::new(source.dim()), Paragraph::new(summary.clone())];
-        text.extend(evidence.details.iter().map(|detail| Paragraph::led("- ", detail.clone())));
+        text.extend(
+            evidence.details.iter().map(|detail| Paragraph::with_lead("- ", detail.clone())),
+        );
         let standing = match state {
             EvidenceState::Proposed => state.name().yellow(),
             EvidenceState::Accepted => state.name().green(),
@@ -228,7 +230,7 @@ fn evidence(target: &RunRef, report: &MissionReport) -> Page {
         Column::word("ID"),
         Column::text("TASK"),
         Column::word("STATE"),
-        Column::word("BY").spare(),
+        Column::word("BY").optional(),
         Column::text("SUMMARY"),
     ];
     Page::rows(columns, report.mission.evidence.iter().map(line))

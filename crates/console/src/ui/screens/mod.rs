@@ -22,8 +22,6 @@ mod system;
 mod task;
 mod timeline;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use super::action::Screen;
 
 pub(super) struct Section {
@@ -42,8 +40,3 @@ pub(super) const SECTIONS: [Section; 8] = [
     Section { name: "stats", screen: stats::screen },
     Section { name: "system", screen: system::screen },
 ];
-
-/// What a screen keeps between reads. A read that panicked has left nothing half done in it.
-fn kept<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -12,16 +12,16 @@ use ratatui::style::Stylize as _;
 
 use super::marks;
 use crate::figures;
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Screen, choice};
 use crate::ui::page::{Column, Page, Paragraph, Source, row};
 
 const COLUMNS: [Column; 5] = [
     Column::text("MODEL"),
     Column::number("WINDOW"),
-    Column::number("OUTPUT").spare(),
+    Column::number("OUTPUT").optional(),
     Column::number("IN / OUT PER 1M"),
-    Column::text("IN GROUPS").spare(),
+    Column::text("IN GROUPS").optional(),
 ];
 
 pub(super) fn screen() -> Screen {
@@ -32,7 +32,7 @@ pub(super) fn price(known: &KnownModel) -> Option<String> {
     known.price.map(|price| format!("${} / ${}", price.input, price.output))
 }
 
-fn page(context: &Context) -> Result<Page, Fault> {
+fn page(context: &UiContext) -> Result<Page, Fault> {
     let report = context.runtime.block_on(admin::models::list(&context.app, ""))?;
     let groups = admin::settings::load(&context.app)?.groups;
     let line = move |known: &KnownModel| {
@@ -66,12 +66,12 @@ fn provider(ProviderReport { name, models, fetched_at, error }: &ProviderReport)
     let lead = format!("{name}  ").bold();
     match (error, fetched_at.map(marks::when)) {
         (Some(fault), Some(at)) => {
-            Paragraph::led(lead, format!("stale since {at}: {fault}").yellow())
+            Paragraph::with_lead(lead, format!("stale since {at}: {fault}").yellow())
         }
-        (Some(fault), None) => Paragraph::led(lead, fault.message.clone().red()),
+        (Some(fault), None) => Paragraph::with_lead(lead, fault.message.clone().red()),
         (None, at) => {
             let listed = at.map(|at| format!("listed {at}")).unwrap_or_default();
-            Paragraph::led(lead, marks::dotted([counted(*models, "model"), listed]).dim())
+            Paragraph::with_lead(lead, marks::dotted([counted(*models, "model"), listed]).dim())
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn list(app: &App) -> Result<Page, Fault> {
         name => Ok(Action::Open(editor(name.to_owned()))),
     });
     Ok(Page::rows(COLUMNS, rows.collect::<Result<Vec<_>, _>>()?)
-        .header([Paragraph::led("Planner  ".bold(), planner)])
+        .header([Paragraph::with_lead("Planner  ".bold(), planner)])
         .on('n', "new", new))
 }
 
@@ -70,9 +70,9 @@ pub(super) fn budgets(app: &App) -> Result<Page, Fault> {
 
 fn line(settings: &Settings, name: &str) -> Result<Row, Fault> {
     let (profile, usual) = (settings.mission_profile(Some(name))?, Bounds::default());
-    let doomed = name.to_owned();
+    let to_delete = name.to_owned();
     let delete = Action::work(move |context| {
-        let file = admin::settings::change(&context.app, &["missions", &doomed], "")?;
+        let file = admin::settings::change(&context.app, &["missions", &to_delete], "")?;
         Ok(Action::Done(format!("Deleted in {}.", marks::path(&context.app, &file))))
     });
     let delete = delete.confirmed(format!("Delete `{name}`?"), "It leaves the settings.");

@@ -25,8 +25,8 @@ pub(super) fn pick(
     let (own, then): (Arc<str>, Then) = (format!("#{group}").into(), Arc::new(then));
     Action::Open(Screen::dialog("Runner", move |context| {
         let runners = admin::routes::runners(&context.app)?.into_iter().map(|runner| {
-            let obstacle = runner.check().err().map(|fault| fault.message).unwrap_or_default();
-            (runner.name, obstacle, pick_model(Some(runner), own.clone(), then.clone()))
+            let problem = runner.check().err().map(|fault| fault.message).unwrap_or_default();
+            (runner.name, problem, pick_model(Some(runner), own.clone(), then.clone()))
         });
         let inherit =
             (INHERIT.0, INHERIT.1.to_owned(), pick_model(None, own.clone(), then.clone()));
@@ -38,7 +38,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
     Action::Open(Screen::dialog("Model", move |context| {
         let app = &context.app;
         // A model can be named before any provider lists it.
-        let (found, obstacle) =
+        let (found, problem) =
             match context.runtime.block_on(admin::models::choices(app, runner.as_ref())) {
                 Ok(found) => (found, Vec::new()),
                 Err(fault) => (Vec::new(), Paragraph::error(&fault)),
@@ -62,7 +62,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
             pick_level(&context.app, &route(model), &then)
         });
         choices.push(("another…", "type its name".to_owned(), typed));
-        Ok(choice(choices).header(obstacle))
+        Ok(choice(choices).header(problem))
     }))
 }
 

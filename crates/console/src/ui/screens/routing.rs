@@ -15,8 +15,8 @@ const COLUMNS: [Column; 5] = [
     Column::text("PROGRAM"),
     Column::text("ROLE"),
     Column::text("ROUTE"),
-    Column::text("GROUP").spare(),
-    Column::word("DECIDED BY").spare(),
+    Column::text("GROUP").optional(),
+    Column::word("DECIDED BY").optional(),
 ];
 
 pub(super) fn screen() -> Screen {
@@ -94,7 +94,10 @@ fn rollout(rollout: &Rollout) -> Paragraph {
     let Rollout { program, percent, runner, model, thinking, .. } = rollout.clone();
     let route = [runner, model, thinking.map(|level| level.to_string())];
     let route = marks::dotted(route.into_iter().flatten());
-    Paragraph::led("rollout  ".cyan(), format!("{percent}% of the runs of `{program}` get {route}"))
+    Paragraph::with_lead(
+        "rollout  ".cyan(),
+        format!("{percent}% of the runs of `{program}` get {route}"),
+    )
 }
 
 fn fallback(app: &App) -> Result<Page, Fault> {

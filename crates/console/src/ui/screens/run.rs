@@ -1,7 +1,7 @@
 //! One run: its steps by phase, its timeline, what it cost, its log, its result and its changes.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use muleteer_app::StepView;
@@ -10,17 +10,18 @@ use muleteer_app::view::log::LogEntry;
 use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::{counted, headline};
 use muleteer_core::{Fault, RunStatus, StepStatus, Usage};
+use parking_lot::Mutex;
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
 use super::changes::Target;
 use super::control::RunRef;
-use super::{diff, kept, marks, step, timeline};
+use super::{diff, marks, step, timeline};
 use crate::changes::run_warnings;
 use crate::figures;
 use crate::outline::{Phase, phases};
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
 
@@ -30,16 +31,16 @@ pub(super) fn screen(run: RunRef) -> Screen {
     let (title, follower) = (run.name.clone(), Arc::new(Mutex::new(run.follower(None))));
     let read = |view: View| {
         let (run, follower) = (run.clone(), follower.clone());
-        move |context: &Context| -> Result<Page, Fault> {
-            let mut follower = kept(&follower);
+        move |context: &UiContext| -> Result<Page, Fault> {
+            let mut follower = follower.lock();
             let details = follower.details(&context.app)?;
             Ok(framed(view(&run, &details, follower.log()), &run, &details.report))
         }
     };
     let (target, shared) = (Target { run: run.clone(), step: None }, follower.clone());
-    let read_diff = move |context: &Context| {
+    let read_diff = move |context: &UiContext| {
         // The other tabs need the follower while a large diff is made.
-        let report = kept(&shared).report(&context.app)?;
+        let report = shared.lock().report(&context.app)?;
         let page = match target.diff(context) {
             Ok(found) => diff::of_snapshots(&found),
             Err(fault) => Page::prose(Paragraph::error(&fault)),
@@ -91,7 +92,7 @@ pub(super) fn outline(
     Page::rows([&[Column::text("STEP")], columns].concat(), rows).empty("No step has started.")
 }
 
-/// How long its attempts took, with one that is running counted up to now.
+/// How long the step's attempts took, with a running one counted up to now.
 pub(super) fn time(step: &StepView, details: &StepDetails) -> Option<String> {
     let running = (step.status == StepStatus::Running).then(Timestamp::now);
     let lengths = details.attempts.iter().rev().enumerate().filter_map(|(age, attempt)| {
@@ -118,7 +119,7 @@ fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
         if view.steps.is_empty() { String::new() } else { figures::span(view.started_at, until) },
     ];
     let lead = vec![marks::run_status(*status).bold(), "  ".into()];
-    let mut header = vec![Paragraph::led(lead, marks::dotted(facts))];
+    let mut header = vec![Paragraph::with_lead(lead, marks::dotted(facts))];
     if let Some(error) = view.error.as_ref().filter(|_| !is_running) {
         let why = headline(&error.message, 150);
         header.push(Paragraph::new(Span::styled(why, marks::run_status(*status).style)));
@@ -135,7 +136,9 @@ fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
             });
         header.extend(Some(marks::dotted(counts)).filter(|it| !it.is_empty()).map(Paragraph::new));
         let warnings = run_warnings(changes).into_iter();
-        header.extend(warnings.map(|it| Paragraph::led("warning: ".yellow(), headline(&it, 130))));
+        header.extend(
+            warnings.map(|it| Paragraph::with_lead("warning: ".yellow(), headline(&it, 130))),
+        );
     }
     header
 }
@@ -145,9 +148,9 @@ fn steps(run: &RunRef, details: &RunDetails, _: &[LogEntry]) -> Page {
         Column::word("STATUS"),
         Column::number("TIME"),
         Column::number("COST"),
-        Column::text("NOTE").spare(),
-        Column::text("ROUTE").spare(),
-        Column::number("TOKENS").spare(),
+        Column::text("NOTE").optional(),
+        Column::text("ROUTE").optional(),
+        Column::number("TOKENS").optional(),
     ];
     outline(run, details, &columns, |step, details| {
         let route = step.route().map(ToString::to_string).unwrap_or_default();
@@ -203,7 +206,7 @@ fn cost(
         Column::number("ATTEMPTS"),
         Column::number("TOKENS"),
         Column::number("COST"),
-        Column::word("SHARE").spare(),
+        Column::word("SHARE").optional(),
     ];
     Page::rows(columns, rows).empty("Nothing has been spent.")
 }
@@ -240,7 +243,7 @@ fn result(_: &RunRef, RunDetails { report, .. }: &RunDetails, _: &[LogEntry]) ->
     ] {
         text.extend(remarks.iter().map(|remark| {
             let lead = Line::from(format!("{word} of {}: ", remark.step).yellow());
-            Paragraph::led(lead, remark.text.to_owned())
+            Paragraph::with_lead(lead, remark.text.to_owned())
         }));
     }
     text.extend(view.branch.as_ref().map(|own| Paragraph::field("branch", own.branch.clone())));

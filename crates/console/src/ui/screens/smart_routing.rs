@@ -17,7 +17,7 @@ const COLUMNS: [Column; 6] = [
     Column::word("RUN AS"),
     Column::word("STATE"),
     Column::word("SOURCE"),
-    Column::number("CHOSEN").spare(),
+    Column::number("CHOSEN").optional(),
 ];
 
 pub(super) fn settings(app: &App) -> Result<Page, Fault> {

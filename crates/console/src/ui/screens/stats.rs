@@ -1,6 +1,6 @@
 //! Statistics, and what they recommend.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use muleteer_app::admin::recommend::Proposal;
 use muleteer_app::view::stats as app_stats;
@@ -8,78 +8,82 @@ use muleteer_app::view::stats::{Dimension, Figures, Period};
 use muleteer_app::{App, admin, view};
 use muleteer_core::Fault;
 use muleteer_core::text::counted;
+use parking_lot::Mutex;
 use ratatui::style::Stylize as _;
 use ratatui::text::Span;
 
-use super::{kept, marks};
+use super::marks;
 use crate::stats::{HEADINGS, cells, details, gist, key};
 use crate::ui::action::{Action, Binding, ENTER, Screen};
 use crate::ui::page::{Cell, Column, Page, Paragraph, Row, Source, row};
 
-/// The order of the columns, as places in [`HEADINGS`]. The last go first on a narrow screen.
+/// The order of the columns, as indices into [`HEADINGS`]. A narrow screen drops the last ones
+/// first.
 const ORDER: [usize; 10] = [0, 1, 2, 8, 9, 5, 3, 4, 6, 7];
 const ESSENTIAL: usize = 5;
 
 /// What the table covers.
 #[derive(Clone)]
-struct Lens {
+struct StatsQuery {
     since: String,
     until: Option<String>,
     by: Dimension,
 }
 
 pub(super) fn screen() -> Screen {
-    let lens = Arc::new(Mutex::new(Lens { since: "7d".into(), until: None, by: Dimension::Route }));
-    Screen::new("Stats", "Statistics", move |context| statistics(&context.app, &lens))
+    let query =
+        Arc::new(Mutex::new(StatsQuery { since: "7d".into(), until: None, by: Dimension::Route }));
+    Screen::new("Stats", "Statistics", move |context| statistics(&context.app, &query))
         .tab("Recommendations", |context| recommendations(&context.app))
 }
 
-fn statistics(app: &App, shared: &Arc<Mutex<Lens>>) -> Result<Page, Fault> {
-    let lens = kept(shared).clone();
-    let stats = view::stats::compute(app, lens.period()?, &[lens.by])?;
-    let (every, shared) = (lens.clone(), shared.clone());
-    let turn = move |lens: Lens| {
+fn statistics(app: &App, shared: &Arc<Mutex<StatsQuery>>) -> Result<Page, Fault> {
+    let query = shared.lock().clone();
+    let stats = view::stats::compute(app, query.period()?, &[query.by])?;
+    let (current, shared) = (query.clone(), shared.clone());
+    let switch_to = move |query: StatsQuery| {
         let shared = shared.clone();
         Action::work(move |_| {
-            *kept(&shared) = lens.clone();
+            *shared.lock() = query.clone();
             Ok(Action::Done(String::new()))
         })
     };
-    let groupings = Dimension::ALL.map(|by| (by.name(), "", turn(Lens { by, ..lens.clone() })));
-    let presets = Period::PRESETS
-        .into_iter()
-        .chain(["all"])
-        .map(|since| (since, "", turn(Lens { since: since.into(), until: None, ..lens.clone() })));
+    let groupings =
+        Dimension::ALL.map(|by| (by.name(), "", switch_to(StatsQuery { by, ..query.clone() })));
+    let presets = Period::PRESETS.into_iter().chain(["all"]).map(|since| {
+        (since, "", switch_to(StatsQuery { since: since.into(), until: None, ..query.clone() }))
+    });
     let presets: Vec<_> = presets.collect();
     let custom = Action::ask("Such as 3d, or 2026-03-01 to 2026-03-31", "", move |_, text| {
         let (since, until) = text.split_once(" to ").map_or((text, None), |(a, b)| (a, Some(b)));
-        let lens = Lens { since: since.into(), until: until.map(Into::into), ..every.clone() };
-        lens.period().map(|_| turn(lens))
+        let query =
+            StatsQuery { since: since.into(), until: until.map(Into::into), ..current.clone() };
+        query.period().map(|_| switch_to(query))
     });
     let periods = presets.into_iter().chain([("another…", "an age, or dates", custom)]);
 
     let figures = ORDER.iter().enumerate().map(|(at, &place)| match at < ESSENTIAL {
         true => Column::number(HEADINGS[place]),
-        false => Column::number(HEADINGS[place]).spare(),
+        false => Column::number(HEADINGS[place]).optional(),
     });
     let columns: Vec<_> = [Column::text("")].into_iter().chain(figures).collect();
     let rows = stats.rows.iter().map(|app_stats::Row { keys, figures }| {
         line(keys.iter().map(key).collect::<String>().into(), figures)
     });
     let total = (stats.rows.len() > 1).then(|| line("in all".bold(), &stats.total));
-    let until = lens.until.as_ref().map(|until| format!(" to {until}")).unwrap_or_default();
-    let title = format!("By {}, {}{until}  ", lens.by.name(), lens.since);
+    let until = query.until.as_ref().map(|until| format!(" to {until}")).unwrap_or_default();
+    let title = format!("By {}, {}{until}  ", query.by.name(), query.since);
     let scope =
         format!("{}, in every project, none simulated", counted(stats.total.runs as usize, "run"));
     Ok(Page::rows(columns, rows.chain(total))
-        .header([Paragraph::led(title.bold(), scope.dim())])
+        .header([Paragraph::with_lead(title.bold(), scope.dim())])
         .empty("No real step worked in this period.")
         .on('p', "period", Action::choose("Period", periods))
         .on('b', "by", Action::choose("By", groupings))
         .source(Source::Journal))
 }
 
-impl Lens {
+impl StatsQuery {
     fn period(&self) -> Result<Period, Fault> {
         Period::parse(&self.since, self.until.as_deref())
     }
@@ -123,7 +127,7 @@ fn proposal(proposal: &Proposal) -> Row {
     bindings.extend((!proposal.ignored).then(|| Binding::new('i', "ignore", ignore)));
 
     let sections = details(proposal).into_iter().flat_map(|section| {
-        let lines = section.lines.into_iter().map(|line| Paragraph::led("  ", line));
+        let lines = section.lines.into_iter().map(|line| Paragraph::with_lead("  ", line));
         [Paragraph::new(section.title.bold())].into_iter().chain(lines)
     });
     let analyst =

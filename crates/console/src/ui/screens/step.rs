@@ -1,30 +1,31 @@
 //! One step: its transcript, its attempts and their routes, its denials, its diff and its answer.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use muleteer_app::StepView;
 use muleteer_app::view::details::{AttemptDetails, StepDetails};
 use muleteer_app::view::log::{LogEntry, LogKind};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus, TodoStatus};
+use parking_lot::Mutex;
 use ratatui::style::{Style, Stylize as _};
 use ratatui::text::Span;
 
 use super::changes::Target;
 use super::control::RunRef;
-use super::{diff, kept, marks, run};
+use super::{diff, marks, run};
 use crate::figures;
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Screen};
 use crate::ui::page::{Page, Paragraph, Source};
 
 /// What is shown of a tool's call or result, until the user asks for all.
-const GLIMPSE: (usize, usize) = (6, 600);
+const PREVIEW: (usize, usize) = (6, 600);
 
 /// What a step's tabs are made from.
 struct Step<'a> {
-    context: &'a Context,
+    context: &'a UiContext,
     target: &'a Target,
     view: &'a StepView,
     details: &'a StepDetails,
@@ -36,9 +37,9 @@ pub(super) fn screen(run: RunRef, id: StepId) -> Screen {
     let shared = Arc::new((Mutex::new(run.follower(Some(id.clone()))), Arc::default()));
     let read = |tab: fn(&Step<'_>) -> Page| {
         let (run, id, shared) = (run.clone(), id.clone(), shared.clone());
-        move |context: &Context| -> Result<Page, Fault> {
+        move |context: &UiContext| -> Result<Page, Fault> {
             let (follower, is_expanded) = &*shared;
-            let mut follower = kept(follower);
+            let mut follower = follower.lock();
             let all = follower.details(&context.app)?;
             let mut steps = all.report.view.steps.iter().zip(&all.steps);
             let (view, details) = steps.find(|(step, _)| step.id == id).ok_or_else(|| {
@@ -80,22 +81,25 @@ pub(super) fn entry(entry: &LogEntry, text: String) -> Paragraph {
         LogKind::Result => ("result", dim, dim),
     };
     let time = figures::local(entry.at, "%H:%M:%S ").dim();
-    Paragraph::led(vec![time, Span::styled(format!("{word:<7}"), lead)], Span::styled(text, body))
+    Paragraph::with_lead(
+        vec![time, Span::styled(format!("{word:<7}"), lead)],
+        Span::styled(text, body),
+    )
 }
 
 fn header(&Step { view, details, .. }: &Step<'_>) -> Paragraph {
     let route = view.route().map(ToString::to_string);
     let facts = [route, Some(figures::usage(view.usage)), run::time(view, details)];
     let lead = vec![marks::step_status(view).bold(), "  ".into()];
-    Paragraph::led(lead, marks::dotted(facts.into_iter().flatten()))
+    Paragraph::with_lead(lead, marks::dotted(facts.into_iter().flatten()))
 }
 
 fn transcript(step: &Step<'_>) -> Page {
     let (switch, is_expanded) =
         (step.is_expanded.clone(), step.is_expanded.load(Ordering::Relaxed));
-    let line = |said: &LogEntry| match said.kind {
-        LogKind::Call | LogKind::Result if !is_expanded => entry(said, glimpse(&said.text)),
-        _ => entry(said, said.text.clone()),
+    let line = |logged: &LogEntry| match logged.kind {
+        LogKind::Call | LogKind::Result if !is_expanded => entry(logged, preview(&logged.text)),
+        _ => entry(logged, logged.text.clone()),
     };
     let toggle = Action::work(move |_| {
         switch.store(!is_expanded, Ordering::Relaxed);
@@ -107,8 +111,8 @@ fn transcript(step: &Step<'_>) -> Page {
         .on('e', if is_expanded { "shorten tools" } else { "expand tools" }, toggle)
 }
 
-fn glimpse(text: &str) -> String {
-    let (text, (lines, bytes)) = (text.trim_end(), GLIMPSE);
+fn preview(text: &str) -> String {
+    let (text, (lines, bytes)) = (text.trim_end(), PREVIEW);
     let end = text.match_indices('\n').nth(lines - 1).map_or(text.len(), |(at, _)| at);
     match text.split_at(text.floor_char_boundary(end.min(bytes))) {
         (whole, "") => whole.to_owned(),
@@ -122,7 +126,7 @@ fn attempts(step: &Step<'_>) -> Page {
         let source = group.map(|group| format!(", from the group #{group}")).unwrap_or_default();
         let mut text = Vec::from_iter((index > 0).then(Paragraph::default));
         let title = format!("{:<12}", format!("Attempt {}", index + 1));
-        text.push(Paragraph::led(title.bold(), attempt.route.to_string().bold()));
+        text.push(Paragraph::with_lead(title.bold(), attempt.route.to_string().bold()));
         text.push(Paragraph::field("decided by", format!("{}{source}", attempt.decided_by)));
         text.extend(attempt.passed_over.iter().map(|skipped| {
             Paragraph::field("passed over", format!("{}: {}", skipped.route, skipped.reason))
@@ -149,7 +153,8 @@ fn attempts(step: &Step<'_>) -> Page {
 
 fn denials(step: &Step<'_>) -> Page {
     let text = step.details.denials().flat_map(|denial| {
-        let refusal = Paragraph::led(format!("✗ {} ", denial.tool).red(), denial.reason.clone());
+        let refusal =
+            Paragraph::with_lead(format!("✗ {} ", denial.tool).red(), denial.reason.clone());
         let remedy = denial.grant.as_ref().map(|grant| format!("to allow it: --allow {grant}"));
         [refusal].into_iter().chain(remedy.map(Paragraph::hint))
     });
@@ -193,7 +198,7 @@ fn answer(&Step { view, details, .. }: &Step<'_>) -> Page {
             TodoStatus::InProgress => "● ".cyan(),
             TodoStatus::Pending => "· ".dim(),
         };
-        Paragraph::led(mark, todo.content.clone())
+        Paragraph::with_lead(mark, todo.content.clone())
     });
     part("Its own list", todos.collect());
     Page::prose(text).empty("The step has not answered.")

@@ -10,7 +10,7 @@ use ratatui::style::Stylize as _;
 
 use super::marks;
 use crate::figures;
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, Binding, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Row, Source, row};
 
@@ -18,7 +18,7 @@ const COLUMNS: [Column; 4] = [
     Column::text("BACKUP"),
     Column::word("MADE"),
     Column::text("HOLDS"),
-    Column::number("SIZE").spare(),
+    Column::number("SIZE").optional(),
 ];
 
 pub(super) fn screen() -> Screen {
@@ -29,7 +29,7 @@ pub(super) fn screen() -> Screen {
 fn diagnostics(app: &App) -> Page {
     let diagnosis = admin::doctor::diagnose(app);
     let count = |status| diagnosis.checks.iter().filter(|check| check.status == status).count();
-    let verdict = match count(Severity::Problem) {
+    let summary = match count(Severity::Problem) {
         0 => "No problem  ".green(),
         problems => format!("{}  ", counted(problems, "problem")).red(),
     };
@@ -43,13 +43,14 @@ fn diagnostics(app: &App) -> Page {
             Severity::Warning => "! ".yellow(),
             Severity::Problem => "✗ ".red(),
         };
-        let finding = Paragraph::led(vec![mark, format!("{area:<12}").bold()], message.clone());
+        let finding =
+            Paragraph::with_lead(vec![mark, format!("{area:<12}").bold()], message.clone());
         let hint =
-            hint.clone().map(|hint| Paragraph::led(format!("{:>14}", "hint: ").cyan(), hint));
+            hint.clone().map(|hint| Paragraph::with_lead(format!("{:>14}", "hint: ").cyan(), hint));
         [finding].into_iter().chain(hint)
     });
     Page::prose(lines)
-        .header([Paragraph::led(verdict.bold(), marks::dotted(facts))])
+        .header([Paragraph::with_lead(summary.bold(), marks::dotted(facts))])
         .on('r', "check again", Action::Done(String::new()))
         .source(Source::Probe)
 }
@@ -58,7 +59,7 @@ fn backups(app: &App) -> Result<Page, Fault> {
     let create = Action::background("Backing up", |context| {
         let created = admin::backup::create(&context.app, None)?;
         let done = Action::Done(format!("Made {}.", created.backup.name));
-        Ok(Action::Select(created.backup.name).then(done.noting("Backup", created.notices)))
+        Ok(Action::Select(created.backup.name).then(done.with_notices("Backup", created.notices)))
     });
     let prune =
         Action::ask("Remove the runs that have been idle for how many days?", "30", offer_pruning);
@@ -95,7 +96,8 @@ fn line(app: &App, backup: &Backup) -> Row {
     .bind(backup.problem.is_none().then(|| Binding::new('r', "restore", restore)))
 }
 
-/// It is checked again after the answer, so that nothing stays unpacked while the user thinks.
+/// The backup is checked again after the answer, so that nothing stays unpacked while the user
+/// decides.
 fn offer_restore(name: String, only: Vec<Part>) -> Action {
     Action::background("Checking the backup", move |context| {
         let effects =
@@ -108,13 +110,13 @@ fn offer_restore(name: String, only: Vec<Part>) -> Action {
                 format!("the damaged journal is in {}", marks::path(&context.app, &file))
             });
             let done = Action::Done(format!("Restored.{}", undo.unwrap_or_default()));
-            Ok(done.noting("Restored", aside))
+            Ok(done.with_notices("Restored", aside))
         });
         Ok(restore.confirmed(question, effects))
     })
 }
 
-fn offer_pruning(context: &Context, days: &str) -> Result<Action, Fault> {
+fn offer_pruning(context: &UiContext, days: &str) -> Result<Action, Fault> {
     let days: u16 = days.parse().map_err(|_| {
         Fault::new(FaultKind::Usage, format!("`{days}` is not a whole number of days"))
     })?;
@@ -124,7 +126,7 @@ fn offer_pruning(context: &Context, days: &str) -> Result<Action, Fault> {
         return Ok(Action::Done("No run that old can be removed.".into()));
     }
     let prune = Action::background("Pruning", move |context| {
-        // No run that was not shown may come of age while the user thinks.
+        // Keep the same cutoff, so that only the runs that were shown are removed.
         let age = age + asked_at.duration_until(Timestamp::now());
         let pruned =
             context.runtime.block_on(admin::prune::older_than(&context.app, age, false))?;

@@ -8,21 +8,21 @@ use ratatui::text::Span;
 
 use super::control::RunRef;
 use super::{marks, step};
-use crate::ui::Context;
+use crate::ui::UiContext;
 use crate::ui::action::{Action, ENTER, Screen};
 use crate::ui::page::{Column, Page, Paragraph, Source, row};
 
-type View = fn(&RunRef, &Task, &Context) -> Result<Page, Fault>;
+type View = fn(&RunRef, &Task, &UiContext) -> Result<Page, Fault>;
 
 pub(super) fn screen(mission: RunRef, id: String) -> Screen {
     let read = |view: View| {
         let (mission, id) = (mission.clone(), id.clone());
-        move |context: &Context| -> Result<Page, Fault> {
+        move |context: &UiContext| -> Result<Page, Fault> {
             let report = mission::report(&mission.app(context), &mission.name)?;
             let task = report.mission.task(&id)?;
             let lead = vec![stage(task).bold(), "  ".into()];
             Ok(view(&mission, task, context)?
-                .header([Paragraph::led(lead, task.spec.role.name())])
+                .header([Paragraph::with_lead(lead, task.spec.role.name())])
                 .source(Source::Journal)
                 .live(report.status == RunStatus::Running))
         }
@@ -50,10 +50,10 @@ pub(super) fn verdict(task: &Task) -> Span<'static> {
     }
 }
 
-/// With its output, if it failed.
+/// A check's result, with its output if it failed.
 pub(super) fn check(result: &CheckResult) -> Vec<Paragraph> {
     let remark = if result.passed || result.required { "" } else { " (it failed before too)" };
-    let output = (!result.passed).then(|| Paragraph::led("  ", result.output.clone().dim()));
+    let output = (!result.passed).then(|| Paragraph::with_lead("  ", result.output.clone().dim()));
     let line = marks::checked(result.passed, format!("{}{remark}", result.command));
     [line].into_iter().chain(output).collect()
 }
@@ -78,7 +78,7 @@ fn review(task: &Task) -> Page {
         text.extend(review.criteria.iter().map(|found| {
             let line = format!("{}: {}", found.criterion, found.evidence);
             match found.status {
-                CriterionStatus::NotVerified => Paragraph::led("? ".yellow(), line),
+                CriterionStatus::NotVerified => Paragraph::with_lead("? ".yellow(), line),
                 status => marks::checked(status == CriterionStatus::Satisfied, line),
             }
         }));
@@ -88,7 +88,7 @@ fn review(task: &Task) -> Page {
     Page::prose(text)
 }
 
-fn packet(mission: &RunRef, task: &Task, context: &Context) -> Result<Page, Fault> {
+fn packet(mission: &RunRef, task: &Task, context: &UiContext) -> Result<Page, Fault> {
     let packet = mission::packet(&mission.app(context), &mission.name, &task.spec.id)?;
     let omitted = (packet.omitted > 0).then(|| format!("{} left out", packet.omitted));
     let evidence = marks::dotted([packet.evidence.join(", ")].into_iter().chain(omitted));
@@ -100,7 +100,7 @@ fn packet(mission: &RunRef, task: &Task, context: &Context) -> Result<Page, Faul
     ]))
 }
 
-fn steps(mission: &RunRef, task: &Task, _: &Context) -> Result<Page, Fault> {
+fn steps(mission: &RunRef, task: &Task, _: &UiContext) -> Result<Page, Fault> {
     let rows = task.steps.iter().map(|id| {
         let open = step::screen(mission.clone(), StepId(id.as_str().into()));
         row![id; id.as_str()].on(ENTER, "open", Action::Open(open))

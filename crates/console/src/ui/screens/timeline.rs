@@ -23,11 +23,11 @@ pub(super) fn page(run: &RunRef, details: &RunDetails, _: &[LogEntry]) -> Page {
     let columns = [Column::number("TIME"), Column::text("▆ ended well  ▒ failed  ░ unfinished")];
     run::outline(run, details, &columns, |step, details| {
         let bars = details.attempts.iter().enumerate().map(|(index, attempt)| {
-            let start = clock.reading(attempt.started_at);
+            let start = clock.elapsed_at(attempt.started_at);
             Bar {
                 from: start.as_secs_f64() / whole,
                 to: (start + clock.length_of(attempt)).as_secs_f64() / whole,
-                ink: match outcome(attempt, step.status, index + 1 == details.attempts.len()) {
+                symbol: match outcome(attempt, step.status, index + 1 == details.attempts.len()) {
                     StepStatus::Ok => "▆".green(),
                     StepStatus::Error => "▒".red(),
                     StepStatus::Running => "░".cyan(),
@@ -42,6 +42,6 @@ pub(super) fn page(run: &RunRef, details: &RunDetails, _: &[LogEntry]) -> Page {
         let hours = began.into_iter().chain(ended.map(|at| format!("to {}", hour(at))));
         let lead = vec![marks::step_status(step), "  ".into()];
         row![&step.id; marks::known(run::time(step, details)), bars.collect::<Vec<_>>()]
-            .detail([Paragraph::led(lead, hours.collect::<Vec<_>>().join(" "))])
+            .detail([Paragraph::with_lead(lead, hours.collect::<Vec<_>>().join(" "))])
     })
 }

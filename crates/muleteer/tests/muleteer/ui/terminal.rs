@@ -67,3 +67,12 @@ fn text_from_outside_stays_text_at_any_size_and_without_colour() {
     ui.run(&["set-buffer", "/pasted", ";", "paste-buffer", "-p"]);
     ui.press("q").ends_with(0);
 }
+
+#[test]
+fn a_field_takes_wide_characters_and_a_paste_at_its_cursor() {
+    let bed = Bed::new();
+    let ui = Tmux::open(&bed, &["ui", "groups"]);
+    ui.sees("not set").press("n").type_in("漢字").press("Left");
+    ui.run(&["set-buffer", "a\nb", ";", "paste-buffer", "-p"]);
+    ui.sees("> 漢a↵b字").press("End C-w").type_in("done").sees("> done ");
+}

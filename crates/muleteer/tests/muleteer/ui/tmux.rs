@@ -10,9 +10,9 @@ use rustix::process::Pid;
 use crate::bed::{Bed, KEY};
 
 /// Long enough for a loaded machine. Only a failing test ever waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// It notes the terminal's modes before and after, and keeps the pane open.
+/// Records the terminal's modes before and after the command, and keeps the pane open.
 /// If there is a file `nohup`, it passes no hang-up on.
 const SHELL: &str = r#"
 [ -e ../nohup ] && trap : HUP
@@ -46,7 +46,7 @@ impl<'a> Tmux<'a> {
         Self::with(bed, &[], arguments)
     }
 
-    /// The same, with `variables` such as `NO_COLOR=1`.
+    /// `muleteer ARGUMENTS` at 80×24, with `variables` such as `NO_COLOR=1`.
     pub(super) fn with(bed: &'a Bed, variables: &[&str], arguments: &[&str]) -> Self {
         // With the whole bed as its home, no path on the screen depends on this machine.
         let home = [
@@ -70,7 +70,7 @@ impl<'a> Tmux<'a> {
         tmux
     }
 
-    /// Presses keys, which tmux names and spaces part.
+    /// Presses `keys`, which are tmux's names separated by spaces.
     pub(crate) fn press(&self, keys: &str) -> &Self {
         self.run(&["send-keys"].into_iter().chain(keys.split(' ')).collect::<Vec<_>>());
         self
@@ -142,7 +142,7 @@ impl<'a> Tmux<'a> {
 
     /// The first screen that `is_there` accepts, or else the last one seen.
     fn settle(&self, is_there: impl Fn(&str) -> bool) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let screen = MASKS.iter().fold(self.run(&["capture-pane", "-p"]), |screen, mask| {
                 mask.0.replace_all(&screen, mask.1.as_str()).into_owned()
