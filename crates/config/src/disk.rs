@@ -1,4 +1,4 @@
-//! Reading small text files.
+//! Reads small text files, with faults that never quote them.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -32,7 +32,7 @@ pub(crate) fn read(file: &Path) -> Result<Option<String>, Fault> {
 /// The JSON in `file`, which may have comments and trailing commas. No fault quotes the file.
 pub(crate) fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>, Fault> {
     let Some(mut text) = read(file)? else { return Ok(None) };
-    // Whatever stops this also stops the parser, which knows the line.
+    // Any error here also stops the JSON parser, which knows the line.
     let _ = json_strip_comments::strip(&mut text);
     serde_json::from_str(&text).map(Some).map_err(|error| {
         let problem = if error.is_data() {

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// A variable's text. One that is empty, or is not Unicode, counts as unset.
+    /// A variable's text. A variable that is empty or is not Unicode counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.path(name)?.to_str()
     }
 
-    /// A variable as a path. One that is empty counts as unset.
+    /// A variable as a path. An empty variable counts as unset.
     pub fn path(&self, name: &str) -> Option<&Path> {
         self.0.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(Path::new)
     }

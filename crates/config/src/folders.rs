@@ -17,11 +17,9 @@ pub struct Folders {
     pub data: PathBuf,
     /// Holds steps' worktrees. Agents write there, so it is outside `config` and `data`.
     pub worktrees: PathBuf,
-    /// The user's home.
     pub home: Option<PathBuf>,
     /// The user's own Claude Code folder.
     pub claude: Option<PathBuf>,
-    /// For temporary files.
     pub temp: PathBuf,
 }
 
@@ -71,12 +69,11 @@ impl Folders {
         }
     }
 
-    /// Keeps what providers last said of their models.
+    /// The folder that caches each provider's model list.
     pub fn inventories(&self) -> PathBuf {
         self.data.join("models")
     }
 
-    /// The global settings file.
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }

@@ -13,10 +13,10 @@ use crate::edit::check_name;
 use crate::secret::is_variable_name;
 use crate::{Environment, Folders, Group, GroupRoute, Scope, Strategy, disk};
 
-/// What another tool's file holds, in Muleteer's terms.
+/// The groups and providers of another tool's file.
 #[derive(Debug, Default)]
 pub struct Import {
-    /// Each has a name that a new group may have.
+    /// Every name is valid for a new group.
     pub groups: Vec<(String, Group)>,
     /// The providers that the file itself defines.
     pub gateways: Vec<ImportedProvider>,
@@ -27,11 +27,11 @@ pub struct Import {
 /// A provider that speaks Chat Completions.
 #[derive(Debug)]
 pub struct ImportedProvider {
-    /// As the imported routes name it.
+    /// The name that the imported routes use.
     pub name: String,
-    /// One that the settings accept.
+    /// Already checked as the settings would check it.
     pub base_url: String,
-    /// The variable that holds its key.
+    /// The variable that holds the provider's key.
     pub(crate) key_variable: Option<String>,
 }
 
@@ -96,7 +96,7 @@ struct PoolEntry {
 }
 
 impl Import {
-    /// Where those tools keep their files for `scope`. None need exist.
+    /// Where the other tools keep their files for `scope`. The files need not exist.
     pub fn usual_files(
         scope: Scope,
         environment: &Environment,
@@ -219,7 +219,7 @@ fn route(provider: &str, id: &str) -> Result<GroupRoute, String> {
     Ok(GroupRoute::of(format!("{provider}/{id}")))
 }
 
-/// The problem names the field and never its value, which could be a key.
+/// An error names the field and never its value, which could be a key.
 fn parse<T: DeserializeOwned>(json: &Value, version_field: &str, newest: u64) -> Result<T, String> {
     // A newer file may have any shape, so this comes first.
     if let Some(version) = json.get(version_field).map(Value::as_u64) {

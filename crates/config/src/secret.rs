@@ -17,14 +17,14 @@ const COMMAND_OUTPUT_BYTES: u64 = 16 * 1024;
 /// A value that must not be shown.
 #[derive(Clone, Debug)]
 pub(crate) enum Secret {
-    /// These pieces, joined.
-    Text(Vec<Piece>),
+    /// The parts, joined.
+    Text(Vec<SecretPart>),
     /// What a shell command prints. It is run when first needed, and only once.
     Command { line: SecretString, output: Arc<OnceLock<Result<SecretString, Unavailable>>> },
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Piece {
+pub(crate) enum SecretPart {
     Literal(SecretString),
     Variable(String),
 }
@@ -40,26 +40,26 @@ pub(crate) enum Unavailable {
 
 impl Secret {
     pub(crate) fn literal(text: &str) -> Self {
-        Self::Text(vec![Piece::Literal(text.into())])
+        Self::Text(vec![SecretPart::Literal(text.into())])
     }
 
     pub(crate) fn variable(name: &str) -> Self {
-        Self::Text(vec![Piece::Variable(name.to_owned())])
+        Self::Text(vec![SecretPart::Variable(name.to_owned())])
     }
 
     pub(crate) fn command(line: &str) -> Self {
         Self::Command { line: line.into(), output: Arc::default() }
     }
 
-    /// The variables that it reads.
+    /// The variables that the secret reads.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        let pieces = match self {
-            Self::Text(pieces) => pieces.as_slice(),
+        let parts = match self {
+            Self::Text(parts) => parts.as_slice(),
             Self::Command { .. } => &[],
         };
-        pieces.iter().filter_map(|piece| match piece {
-            Piece::Variable(name) => Some(name.as_str()),
-            Piece::Literal(_) => None,
+        parts.iter().filter_map(|part| match part {
+            SecretPart::Variable(name) => Some(name.as_str()),
+            SecretPart::Literal(_) => None,
         })
     }
 
@@ -77,9 +77,9 @@ impl Secret {
     /// The value, fit for an HTTP header.
     pub(crate) fn fetch(&self, environment: &Environment) -> Result<SecretString, Unavailable> {
         match self {
-            Self::Text(pieces) => {
+            Self::Text(parts) => {
                 let text: Result<String, _> =
-                    pieces.iter().map(|piece| piece.text(environment)).collect();
+                    parts.iter().map(|part| part.text(environment)).collect();
                 one_line(&text?, self.variables().next().unwrap_or("the value"))
             }
             Self::Command { line, output } => {
@@ -93,7 +93,7 @@ impl Secret {
     }
 }
 
-impl Piece {
+impl SecretPart {
     fn text<'a>(&'a self, environment: &'a Environment) -> Result<&'a str, Unavailable> {
         match self {
             Self::Literal(text) => Ok(text.expose_secret()),

@@ -19,27 +19,24 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// The list in the data folder.
     pub fn new(folders: &Folders) -> Self {
         Self { folder: folders.data.clone() }
     }
 
-    /// Every trusted root.
     pub fn projects(&self) -> Result<BTreeSet<PathBuf>, Fault> {
         Ok(disk::read_json(&self.folder.join(LIST))?.unwrap_or_default())
     }
 
-    /// Whether the project at `root` is trusted.
     pub fn covers(&self, root: &Path) -> Result<bool, Fault> {
         Ok(self.projects()?.contains(&real(root)))
     }
 
-    /// Trusts a project, and says whether that was a change.
+    /// Trusts a project. Returns false if it was trusted already.
     pub fn grant(&self, root: &Path) -> Result<bool, Fault> {
         self.edit(|projects| projects.insert(real(root)))
     }
 
-    /// Stops trusting a project, and says whether that was a change.
+    /// Stops trusting a project. Returns false if it was not trusted.
     pub fn revoke(&self, root: &Path) -> Result<bool, Fault> {
         self.edit(|projects| projects.remove(&real(root)))
     }
@@ -71,7 +68,7 @@ impl Trust {
     }
 }
 
-/// A project that is gone keeps the name that it was given, so that it can still be revoked.
+/// The canonical `root`. A deleted project keeps the path as given, so that it can still be revoked.
 fn real(root: &Path) -> PathBuf {
     root.canonicalize().unwrap_or_else(|_| root.to_owned())
 }

@@ -16,7 +16,8 @@ pub use replace::{
 };
 pub use resolve::{resolve, resolve_or_keep};
 
-/// Runs `work` off the async threads.
+/// Runs `work` on a thread for blocking calls. All attempts share one async thread, so anything that
+/// waits for the disk, a lock or a process goes through here.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,

@@ -1,9 +1,9 @@
-//! Where a path really leads.
+//! Resolves the links in a path.
 
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-/// As many as Linux follows.
+/// The most links that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
 /// The absolute `path` with no link, `.` or `..` left in it.

@@ -7,40 +7,44 @@ use std::time::Duration;
 use async_trait::async_trait;
 use muleteer_config::Catalog;
 use muleteer_core::{Conversation, Fault, Host, Model, Runner, Tools};
-use muleteer_wire::{Client, Completion, Failure, Options, Request};
+use muleteer_wire::{Client, Completion, Failure, Request};
 
-use crate::dialogue::{Dialogue, TurnSource};
+use crate::agent_loop::{AgentLoop, TurnSource};
 
-pub(crate) struct Builtin {
+pub(crate) struct BuiltinRunner {
     catalog: Arc<Catalog>,
     client: Client,
 }
 
-impl Builtin {
+impl BuiltinRunner {
     pub(crate) fn new(catalog: Arc<Catalog>, idle_timeout: Duration) -> Self {
-        Self { catalog, client: Client::new(Options { idle_timeout }) }
+        Self { catalog, client: Client::new(idle_timeout) }
     }
 }
 
 #[async_trait]
-impl Runner for Builtin {
+impl Runner for BuiltinRunner {
     async fn converse(
         &self,
         conversation: &mut Conversation,
         tools: &dyn Tools,
         host: &dyn Host,
     ) -> Result<(), Fault> {
-        let model = self.catalog.model(&conversation.route.model)?;
-        Dialogue::new(&mut &self.client, &model, conversation, tools, host).run().await
+        let model = self.catalog.load_model(&conversation.route.model).await?;
+        AgentLoop::new(&mut &self.client, &model, conversation, tools, host).run().await
     }
 }
 
 impl TurnSource for &Client {
-    async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
+    async fn next_turn(
+        &mut self,
+        model: &Model,
+        request: Request<'_>,
+    ) -> Result<Completion, Failure> {
         self.complete(model, request).await
     }
 
-    async fn stand_by(&mut self) -> Infallible {
+    async fn while_tools_run(&mut self) -> Infallible {
         std::future::pending().await
     }
 }

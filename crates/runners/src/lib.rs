@@ -1,18 +1,18 @@
-//! Agent loops behind one trait, and the registry that finds them by name.
+//! One agent loop, the runners that fetch its turns, and the registry that finds them by name.
 //!
 //! Internal to Muleteer.
 
+mod agent_loop;
 mod builtin;
 mod claude;
-mod dialogue;
 mod external;
 mod pi;
 
 use std::sync::Arc;
 
-use builtin::Builtin;
-pub use dialogue::digest;
-use external::{External, Machine};
+pub use agent_loop::digest;
+use builtin::BuiltinRunner;
+use external::{ExternalRunner, SharedResources};
 use muleteer_config::{Catalog, Environment, Folders, Settings};
 use muleteer_core::{Fault, FaultKind, Profile, Runner};
 
@@ -28,11 +28,12 @@ impl Registry {
         folders: &Folders,
     ) -> Self {
         let idle_timeout = settings.limits.idle_timeout;
-        let machine = Arc::new(Machine::new(catalog.clone(), environment, folders, idle_timeout));
+        let shared =
+            Arc::new(SharedResources::new(catalog.clone(), environment, folders, idle_timeout));
         Self(vec![
-            ("builtin".into(), Box::new(Builtin::new(catalog, idle_timeout))),
-            External::enlist(&claude::Claude, &machine),
-            External::enlist(&pi::Pi, &machine),
+            ("builtin".into(), Box::new(BuiltinRunner::new(catalog, idle_timeout))),
+            ExternalRunner::register(&claude::Claude, &shared),
+            ExternalRunner::register(&pi::Pi, &shared),
         ])
     }
 
@@ -41,7 +42,6 @@ impl Registry {
         self.0.iter().map(|(profile, _)| profile.clone()).collect()
     }
 
-    /// The runner called `name`.
     pub fn find(&self, name: &str) -> Result<&dyn Runner, Fault> {
         let found = self.0.iter().find(|(profile, _)| profile.name == name);
         found.map(|(_, runner)| runner.as_ref()).ok_or_else(|| {

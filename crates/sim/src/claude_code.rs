@@ -1,4 +1,4 @@
-//! Running a script on Claude Code's own workflow runtime, to compare with it.
+//! Runs a script on Claude Code's own workflow runtime, for comparison.
 
 use serde_json::json;
 
@@ -8,7 +8,7 @@ const WORKFLOW: &str = "Workflow";
 
 /// A model that has Claude Code run the file `script`, and leaves the script's agents to `agents`.
 ///
-/// Its last words, which `claude -p` prints, are the script's result as JSON.
+/// The model's final answer, which `claude -p` prints, is the script's result as JSON.
 pub fn workflow_host(
     script: String,
     agents: impl Fn(&Request) -> Reply + Send + Sync + 'static,
@@ -23,8 +23,8 @@ pub fn workflow_host(
         } else {
             // A quick script's result may come along with other messages.
             let results = request.tool_results();
-            let mut said = request.user_texts().chain(results.iter().map(|it| it.text.as_str()));
-            Reply::text(said.find_map(result).unwrap_or("No result yet."))
+            let mut texts = request.user_texts().chain(results.iter().map(|it| it.text.as_str()));
+            Reply::text(texts.find_map(result).unwrap_or("No result yet."))
         }
     }
 }

@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-const USUAL_ROUNDS: u64 = 3_000;
+const DEFAULT_ROUNDS: u64 = 3_000;
 
 /// What parsers trip on: delimiters, characters of several bytes, broken UTF-8 and extreme numbers.
 #[rustfmt::skip]
-const HAZARDS: &[&[u8]] = &[
+const EDGE_CASES: &[&[u8]] = &[
     b"\n", b"\r", b"\r\n", b"\n\n", b" ", b"\t", b"\0", b"\"", b"'", b"`", b"\\", b"#", b":", b"=", b",", b"-", b"---",
     b"{", b"}", b"[", b"]", b"(", b")", b"null", b"\"\"", b"-1", b"1e999", b"18446744073709551615", b"\\ud800",
     "é".as_bytes(), "\u{a0}".as_bytes(), "\u{feff}".as_bytes(), "\u{2028}".as_bytes(), "🐎".as_bytes(), b"\xff",
@@ -21,33 +21,34 @@ const HAZARDS: &[&[u8]] = &[
 pub fn fuzz(samples: &[impl AsRef<[u8]>], check: impl Fn(&[u8])) {
     #[expect(clippy::disallowed_methods, reason = "only tests come here")]
     let rounds = std::env::var("FUZZ_ROUNDS").ok().and_then(|rounds| rounds.parse().ok());
-    for seed in 0..rounds.unwrap_or(USUAL_ROUNDS) {
+    for seed in 0..rounds.unwrap_or(DEFAULT_ROUNDS) {
         let mut random = Rng::with_seed(seed);
-        let [sample, donor] = [(); 2].map(|()| samples[random.usize(..samples.len())].as_ref());
+        let [sample, other_sample] =
+            [(); 2].map(|()| samples[random.usize(..samples.len())].as_ref());
         let mut input = sample.to_vec();
         for _ in 0..random.usize(1..=6) {
-            mutate(&mut input, donor, &mut random);
+            mutate(&mut input, other_sample, &mut random);
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| check(&input)));
         assert!(outcome.is_ok(), "seed {seed} gave b\"{}\"", input.escape_ascii());
     }
 }
 
-/// Puts something else in the place of a few bytes.
-fn mutate(input: &mut Vec<u8>, donor: &[u8], random: &mut Rng) {
+/// Replaces a few bytes of `input`.
+fn mutate(input: &mut Vec<u8>, other_sample: &[u8], random: &mut Rng) {
     let start = random.usize(..=input.len());
     let width = [0, 0, 1, 8, 64][random.usize(..5)];
     let end = (start + random.usize(..=width)).min(input.len());
     let new = match random.usize(..5) {
         0 => Vec::new(),
         1 => input[start..end].repeat(random.usize(2..200)),
-        2 => donor
+        2 => other_sample
             .iter()
-            .skip(random.usize(..=donor.len()))
+            .skip(random.usize(..=other_sample.len()))
             .take(random.usize(..200))
             .copied()
             .collect(),
-        _ => HAZARDS[random.usize(..HAZARDS.len())].to_vec(),
+        _ => EDGE_CASES[random.usize(..EDGE_CASES.len())].to_vec(),
     };
     input.splice(start..end, new);
 }

@@ -1,8 +1,8 @@
-//! The server.
+//! The HTTP server of the simulated gateway.
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use bytes::Bytes;
 use muleteer_core::Api;
+use parking_lot::{Condvar, Mutex};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Runtime};
@@ -25,7 +26,7 @@ use crate::{Reply, Request, render};
 const BACKLOG: u32 = 4096;
 
 /// Only a test that is already failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A gateway on a free loopback port. It has its own thread, and stops when it is dropped.
 pub struct Gateway {
@@ -70,12 +71,12 @@ impl Gateway {
 
     /// The requests that the model has seen, in order.
     pub fn requests(&self) -> Vec<Request> {
-        self.shared.log().requests.clone()
+        self.shared.log.lock().requests.clone()
     }
 
     /// How many requests the model has seen.
     pub fn count(&self) -> usize {
-        self.shared.log().count
+        self.shared.log.lock().count
     }
 
     /// Blocks until the model has seen `count` requests, whether or not their replies have been sent.
@@ -84,11 +85,9 @@ impl Gateway {
     /// After two minutes.
     #[track_caller]
     pub fn wait_for(&self, count: usize) {
-        let waited = self
-            .shared
-            .arrived
-            .wait_timeout_while(self.shared.log(), PATIENCE, |log| log.count < count);
-        let seen = waited.unwrap_or_else(PoisonError::into_inner).0.count;
+        let mut log = self.shared.log.lock();
+        self.shared.arrived.wait_while_for(&mut log, |log| log.count < count, WAIT_TIMEOUT);
+        let seen = log.count;
         assert!(seen >= count, "the gateway saw {seen} of {count} requests");
     }
 
@@ -135,14 +134,10 @@ impl Drop for Gateway {
 }
 
 impl Shared {
-    fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn answer(&self, request: Request) -> Response {
         let reply = (self.model)(&request);
         let response = {
-            let mut log = self.log();
+            let mut log = self.log.lock();
             log.count += 1;
             let response = render::response(&reply, &request, log.count);
             log.requests.extend(Some(request).filter(|_| self.recording));

@@ -1,18 +1,18 @@
-//! A way for a test to decide when a reply is sent.
+//! Lets a test decide when a reply is sent.
 
 use tokio::sync::watch;
 
-/// Holds replies back until it is released, and for good after that lets them through.
+/// Holds replies back until it is released. It cannot be closed again.
 #[derive(Clone, Debug, Default)]
 pub struct Latch(watch::Sender<bool>);
 
 impl Latch {
-    /// A closed latch. Its clones are the same latch.
+    /// A closed latch. Clones share its state.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sends every reply that it holds.
+    /// Sends every reply that the latch holds.
     pub fn release(&self) {
         self.0.send_replace(true);
     }

@@ -1,4 +1,4 @@
-//! Ready-made models, which take their orders from the prompt.
+//! Ready-made models, which follow directives in the prompt.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,7 +25,7 @@ use crate::{Reply, Request};
 ///
 /// With nothing to say it answers `StructuredOutput` from its schema, or else says `Done.`
 pub fn directed() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
-    let dialect = Dialect::default();
+    let dialect = DialectDirectives::default();
     move |request| {
         let prompt = request.prompt();
         let reply = match directives(&prompt, "tool").nth(request.turn()) {
@@ -52,7 +52,7 @@ pub fn directed() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
 ///
 /// Otherwise it lists the working directory once and answers, slowly enough to be watched.
 pub fn demo() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
-    let dialect = Dialect::default();
+    let dialect = DialectDirectives::default();
     move |request| {
         let prompt = request.prompt();
         if let Some(reply) = dialect.answer(&prompt) {
@@ -82,11 +82,11 @@ pub fn demo() -> impl Fn(&Request) -> Reply + Send + Sync + 'static {
 
 /// The directives that the workflow dialect's cases use.
 #[derive(Default)]
-struct Dialect {
+struct DialectDirectives {
     counted: AtomicU64,
 }
 
-impl Dialect {
+impl DialectDirectives {
     fn answer(&self, prompt: &str) -> Option<Reply> {
         if has(prompt, "fail") {
             Some(Reply::bad_request())

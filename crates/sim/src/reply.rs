@@ -16,10 +16,10 @@ use crate::Latch;
 #[must_use]
 pub struct Reply {
     pub(crate) blocks: Vec<Block>,
-    pub(crate) stop: Stop,
+    pub(crate) stop: StopReason,
     pub(crate) tokens: Option<Tokens>,
-    pub(crate) form: Form,
-    pub(crate) ending: Ending,
+    pub(crate) form: BodyKind,
+    pub(crate) body_end: BodyEnd,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) delay: Duration,
     pub(crate) latch: Option<Latch>,
@@ -34,7 +34,7 @@ pub(crate) enum Block {
 
 /// Why the model stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Stop {
+pub(crate) enum StopReason {
     #[default]
     Finished,
     TokenLimit,
@@ -43,25 +43,25 @@ pub(crate) enum Stop {
 
 /// What the body is made from.
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Form {
+pub(crate) enum BodyKind {
     /// The blocks, streamed if the client asked for that.
     #[default]
     Turn,
     /// The blocks as one document, whatever the client asked for.
     Document,
     /// A status and an error document.
-    Error(Error),
+    ApiError(ApiError),
     /// A 200 that streams the start of the blocks, and then an error.
-    ErrorInStream(Error),
+    ErrorInStream(ApiError),
     Verbatim {
         status: u16,
         body: Bytes,
     },
 }
 
-/// What becomes of the connection.
+/// How the body of a response ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum BodyEnd {
     #[default]
     Whole,
     Cut,
@@ -70,9 +70,9 @@ pub(crate) enum Ending {
     KeptOpen,
 }
 
-/// The errors that each protocol has its own words for.
+/// The errors for which each protocol has its own status and body.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Error {
+pub(crate) enum ApiError {
     RateLimit,
     Quota,
     BadKey,
@@ -85,12 +85,10 @@ pub(crate) enum Error {
 
 /// Turns. Each reports 20 output tokens, and input tokens by the request's size.
 impl Reply {
-    /// Says `text`.
     pub fn text(text: impl Into<String>) -> Self {
         Self { blocks: vec![Block::Text(text.into())], ..Self::default() }
     }
 
-    /// Calls one tool.
     pub fn call(name: impl Into<String>, arguments: Value) -> Self {
         Self::default().and_call(name, arguments)
     }
@@ -117,10 +115,10 @@ impl Reply {
 
     /// The model, or its content filter, declines.
     pub fn refusal() -> Self {
-        Self { stop: Stop::Refusal, ..Self::default() }
+        Self { stop: StopReason::Refusal, ..Self::default() }
     }
 
-    /// Also calls a tool.
+    /// Adds a tool call to the turn.
     pub fn and_call(mut self, name: impl Into<String>, arguments: Value) -> Self {
         self.blocks.push(Block::Call { name: name.into(), arguments: arguments.to_string() });
         self
@@ -144,12 +142,12 @@ impl Reply {
 
     /// Reaches the token limit halfway through its last block, and says so.
     pub fn truncated(self) -> Self {
-        Self { stop: Stop::TokenLimit, ..self }
+        Self { stop: StopReason::TokenLimit, ..self }
     }
 
-    /// Comes as one JSON document, as from a gateway that ignores `stream`.
+    /// Sends the turn as one JSON document, like a gateway that ignores `stream`.
     pub fn unstreamed(self) -> Self {
-        Self { form: Form::Document, ..self }
+        Self { form: BodyKind::Document, ..self }
     }
 }
 
@@ -157,52 +155,53 @@ impl Reply {
 impl Reply {
     /// Too many requests. See [`retry_after`](Self::retry_after).
     pub fn rate_limit() -> Self {
-        Self::named(Error::RateLimit)
+        Self::named(ApiError::RateLimit)
     }
 
     /// The account's money is spent.
     pub fn quota() -> Self {
-        Self::named(Error::Quota)
+        Self::named(ApiError::Quota)
     }
 
     /// The key is refused.
     pub fn bad_key() -> Self {
-        Self::named(Error::BadKey)
+        Self::named(ApiError::BadKey)
     }
 
     /// The provider is out of capacity.
     pub fn overloaded() -> Self {
-        Self::named(Error::Overloaded)
+        Self::named(ApiError::Overloaded)
     }
 
     /// A 500.
     pub fn server_error() -> Self {
-        Self::named(Error::Server)
+        Self::named(ApiError::Server)
     }
 
     /// The model is not served.
     pub fn unknown_model() -> Self {
-        Self::named(Error::UnknownModel)
+        Self::named(ApiError::UnknownModel)
     }
 
     /// The conversation is longer than the window.
     pub fn context_overflow() -> Self {
-        Self::named(Error::ContextOverflow)
+        Self::named(ApiError::ContextOverflow)
     }
 
     /// A plain 400.
     pub fn bad_request() -> Self {
-        Self::named(Error::BadRequest)
+        Self::named(ApiError::BadRequest)
     }
 
     /// Sends an error inside a 200: a named error as itself, a turn as its first half and then a server error.
     pub fn error_in_stream(self) -> Self {
-        let error = if let Form::Error(error) = self.form { error } else { Error::Server };
-        Self { form: Form::ErrorInStream(error), ..self }
+        let error =
+            if let BodyKind::ApiError(error) = self.form { error } else { ApiError::Server };
+        Self { form: BodyKind::ErrorInStream(error), ..self }
     }
 
-    fn named(error: Error) -> Self {
-        Self { form: Form::Error(error), ..Self::default() }
+    fn named(error: ApiError) -> Self {
+        Self { form: BodyKind::ApiError(error), ..Self::default() }
     }
 }
 
@@ -210,12 +209,18 @@ impl Reply {
 impl Reply {
     /// Any status with any body. See [`header`](Self::header).
     pub fn error(status: u16, body: impl ToString) -> Self {
-        Self { form: Form::Verbatim { status, body: body.to_string().into() }, ..Self::default() }
+        Self {
+            form: BodyKind::Verbatim { status, body: body.to_string().into() },
+            ..Self::default()
+        }
     }
 
     /// A 200 that claims to be an event stream, and holds `body`.
     pub fn raw(body: impl Into<Vec<u8>>) -> Self {
-        Self { form: Form::Verbatim { status: 200, body: body.into().into() }, ..Self::default() }
+        Self {
+            form: BodyKind::Verbatim { status: 200, body: body.into().into() },
+            ..Self::default()
+        }
     }
 
     /// A 200 with no body.
@@ -231,7 +236,6 @@ impl Reply {
 
 /// Delivery.
 impl Reply {
-    /// Adds a header.
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.push((name.to_owned(), value.to_string()));
         self
@@ -242,33 +246,33 @@ impl Reply {
         self.header("retry-after", seconds)
     }
 
-    /// Comes only after `delay`.
+    /// Sends the reply only after `delay`.
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
     }
 
-    /// Comes only once `latch` is released.
+    /// Sends the reply only once `latch` is released.
     pub fn held(self, latch: &Latch) -> Self {
         Self { latch: Some(latch.clone()), ..self }
     }
 
     /// The body ends halfway through the last block, so inside the arguments of a tool call.
     pub fn cut(self) -> Self {
-        Self { ending: Ending::Cut, ..self }
+        Self { body_end: BodyEnd::Cut, ..self }
     }
 
-    /// As [`cut`](Self::cut), but the connection breaks too.
+    /// Like [`cut`](Self::cut), but the connection breaks too.
     pub fn dropped(self) -> Self {
-        Self { ending: Ending::Dropped, ..self }
+        Self { body_end: BodyEnd::Dropped, ..self }
     }
 
     /// From halfway through the last block, sends nothing but keep-alives.
     pub fn stalled(self) -> Self {
-        Self { ending: Ending::Stalled, ..self }
+        Self { body_end: BodyEnd::Stalled, ..self }
     }
 
-    /// Comes whole, but the body never ends.
+    /// Sends the whole reply, but never ends the body.
     pub fn kept_open(self) -> Self {
-        Self { ending: Ending::KeptOpen, ..self }
+        Self { body_end: BodyEnd::KeptOpen, ..self }
     }
 }

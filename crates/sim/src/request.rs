@@ -8,31 +8,29 @@ use serde_json::Value;
 pub(crate) const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 
 /// What Claude Code puts before the name of each tool that Muleteer serves it.
-const SERVED: &str = "mcp__m__";
+const CLAUDE_TOOL_PREFIX: &str = "mcp__m__";
 
 /// One request for a model's turn.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// The protocol that it came by.
     pub protocol: Api,
     /// Such as `/v1/messages`.
     pub path: String,
     /// The model's id.
     pub model: String,
-    /// All of them, keys included.
+    /// Every header, keys included.
     pub headers: HeaderMap,
     /// The body's length in bytes.
     pub size: usize,
-    /// As it was sent.
     pub body: Value,
 }
 
-/// What the client said that a tool call came to.
+/// A tool result, as the client sent it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolResult {
-    /// Without its images.
+    /// The result's text, without its images.
     pub text: String,
-    /// Chat Completions has no such flag: there it stands for a leading `Error: `, which `text` leaves out.
+    /// Chat Completions has no such flag: there it stands for a leading `ApiError: `, which `text` leaves out.
     pub is_error: bool,
 }
 
@@ -48,7 +46,6 @@ impl Request {
         Ok(Self { protocol, path: path.to_owned(), model, headers, size: bytes.len(), body })
     }
 
-    /// One header's value.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -137,13 +134,13 @@ impl Request {
     }
 }
 
-/// About how many tokens so many bytes make.
+/// About how many tokens this many bytes make.
 pub(crate) fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64
 }
 
 fn name(tool: &Value) -> Option<&str> {
-    tool["name"].as_str().map(|name| name.strip_prefix(SERVED).unwrap_or(name))
+    tool["name"].as_str().map(|name| name.strip_prefix(CLAUDE_TOOL_PREFIX).unwrap_or(name))
 }
 
 fn items(array: &Value) -> impl Iterator<Item = &Value> {
@@ -158,9 +155,9 @@ fn texts(content: &Value) -> impl Iterator<Item = &str> {
 /// On Chat Completions a tool's images travel in a user message, which is not the user speaking.
 fn user_texts(message: &Value) -> impl Iterator<Item = &str> {
     let content = &message["content"];
-    let spoken =
+    let is_user_text =
         message["role"] == "user" && !items(content).any(|part| part["type"] == "image_url");
-    texts(content).filter(move |_| spoken)
+    texts(content).filter(move |_| is_user_text)
 }
 
 fn joined<'a>(texts: impl Iterator<Item = &'a str>) -> String {

@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use muleteer_core::{Api, Auth, FaultKind, Model};
+use muleteer_core::{Auth, FaultKind, Model};
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
 
 use crate::fault::Problem;
+use crate::protocol;
 
 /// The base URL, with `/v1` unless it has a version of its own, and then the protocol's path.
 pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
@@ -20,17 +21,11 @@ pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
         ));
     };
     let base = url.path().trim_end_matches('/');
-    let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
-    let versioned = match model.api {
-        // Anthropic's own clients always add `/v1`, so gateways expect it even after a path such as `/v1/acme`.
-        Api::Messages => base.rsplit('/').next().is_some_and(is_version),
-        // Azure gives its version in the query.
-        Api::Completions => base.split('/').any(|part| is_version(part) || part == "deployments"),
-    };
-    let operation = operation(model.api);
+    let protocol = protocol::of(model.api);
+    let operation = protocol.path();
     let path = match base {
         whole if whole.ends_with(operation) => whole.to_owned(),
-        base if versioned => format!("{base}{operation}"),
+        base if protocol.is_versioned(base) => format!("{base}{operation}"),
         base => format!("{base}/v1{operation}"),
     };
     url.set_path(&path);
@@ -40,18 +35,14 @@ pub(crate) fn url(model: &Model) -> Result<Url, Problem> {
 /// Where the provider of `model` lists its models.
 pub(crate) fn listing_url(model: &Model) -> Result<Url, Problem> {
     let mut url = url(model)?;
-    url.set_path(&format!("{}/models", url.path().trim_end_matches(operation(model.api))));
+    url.set_path(&format!(
+        "{}/models",
+        url.path().trim_end_matches(protocol::of(model.api).path())
+    ));
     Ok(url)
 }
 
-fn operation(api: Api) -> &'static str {
-    match api {
-        Api::Messages => "/messages",
-        Api::Completions => "/chat/completions",
-    }
-}
-
-/// The [`url`] of `model`, fit to show.
+/// The [`url`] of `model`, safe to show in a message.
 pub(crate) fn shown(model: &Model) -> String {
     url(model).as_ref().map(without_keys).unwrap_or_default()
 }
@@ -72,25 +63,25 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
 pub(crate) fn headers(model: &Model) -> Result<HeaderMap, Problem> {
     let mut headers = HeaderMap::with_capacity(3 + model.headers.len());
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if model.api == Api::Messages {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    for &(name, value) in protocol::of(model.api).headers() {
+        headers.insert(name, HeaderValue::from_static(value));
     }
     if let Some(credential) = &model.credential {
         let key = credential.key.expose_secret().trim();
         let (name, value) = match credential.auth {
-            Auth::Bearer => (AUTHORIZATION, secret(&format!("Bearer {key}"))),
-            Auth::XApiKey => (HeaderName::from_static("x-api-key"), secret(key)),
+            Auth::Bearer => (AUTHORIZATION, sensitive(&format!("Bearer {key}"))),
+            Auth::XApiKey => (HeaderName::from_static("x-api-key"), sensitive(key)),
         };
-        let unfit = || {
+        let invalid = || {
             Problem::new(
                 FaultKind::Authentication,
                 "cannot be sent a key that has a control character",
             )
         };
-        headers.insert(name, value.ok_or_else(unfit)?);
+        headers.insert(name, value.ok_or_else(invalid)?);
     }
     for (name, value) in &model.headers {
-        let unfit = || {
+        let invalid = || {
             Problem::new(
                 FaultKind::Settings,
                 format!("has a header `{name}` that HTTP cannot carry"),
@@ -98,14 +89,14 @@ pub(crate) fn headers(model: &Model) -> Result<HeaderMap, Problem> {
         };
         let (name, value) = HeaderName::try_from(name)
             .ok()
-            .zip(secret(value.expose_secret().trim()))
-            .ok_or_else(unfit)?;
+            .zip(sensitive(value.expose_secret().trim()))
+            .ok_or_else(invalid)?;
         headers.insert(name, value);
     }
     Ok(headers)
 }
 
-fn secret(text: &str) -> Option<HeaderValue> {
+fn sensitive(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_str(text).ok()?;
     value.set_sensitive(true);
     Some(value)

@@ -9,28 +9,39 @@ const BYTES_PER_TOKEN: usize = 4;
 /// Providers scale a large image down to about this many tokens.
 const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
 
-/// With less room than this, an overflow and the compaction that follows are better than a stub of a reply.
-const LEAST_ROOM: u64 = 4_096;
+/// With less room than this, an overflow and a compaction are better than a very short reply.
+const MIN_OUTPUT_ROOM: u64 = 4_096;
 
 pub(crate) fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-pub(crate) fn input(request: Request<'_>) -> u64 {
+/// About how many bytes of text make this many `tokens`.
+pub fn bytes(tokens: u64) -> usize {
+    usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
+}
+
+/// About how many tokens `messages` hold.
+pub fn messages(messages: &[Message]) -> u64 {
+    input(Request { messages, ..Request::default() })
+}
+
+/// About how many tokens `request` holds, with its system prompt and its tools.
+pub fn input(request: Request<'_>) -> u64 {
     let tools =
         request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-    tokens(request.system.len() + tools.chain(request.messages.iter().map(bytes)).sum::<usize>())
+    tokens(request.system.len() + tools.chain(request.messages.iter().map(bytes_in)).sum::<usize>())
 }
 
 /// Lowers a limit on output to what the window has left, since many servers refuse a request for more.
-pub(crate) fn fitted(limit: u64, model: &Model, request: Request<'_>) -> u64 {
+pub(crate) fn output_limit(limit: u64, model: &Model, request: Request<'_>) -> u64 {
     let Some(window) = model.context_window else { return limit };
     // Code takes more tokens than prose does.
     let room = window.saturating_sub(input(request) * 4 / 3);
-    limit.min(room.max(LEAST_ROOM.min(window.div_ceil(4))))
+    limit.min(room.max(MIN_OUTPUT_ROOM.min(window.div_ceil(4))))
 }
 
-fn bytes(message: &Message) -> usize {
+fn bytes_in(message: &Message) -> usize {
     let block = |block: &Block| match block {
         Block::Text(text) | Block::Thinking { text, .. } => text.len(),
         Block::Call(call) => call.name.len() + call.arguments.to_string().len(),

@@ -4,17 +4,17 @@ use muleteer_core::Model;
 use muleteer_core::Thinking::{self, High, Low, Max, Medium, Minimal, Off, Xhigh};
 
 /// Major and minor.
-type Version = (u8, u8);
+type ModelVersion = (u8, u8);
 
-/// The makers whose models need something of their own.
+/// The vendors whose models need special requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Claude {
-        version: Version,
+        version: ModelVersion,
         can_stop_thinking: bool,
     },
-    Gpt(Version),
-    /// `o3` and its like.
+    Gpt(ModelVersion),
+    /// OpenAI's `o1`, `o3` and so on.
     OSeries,
     Gemini,
     Mistral,
@@ -23,7 +23,8 @@ pub(crate) enum Family {
 }
 
 impl Family {
-    /// Gateways dress ids up: `anthropic/claude-opus-4.6`, `us.anthropic.claude-3-7-sonnet-20250219-v1:0`.
+    /// Gateways add to ids: `anthropic/claude-opus-4.6`,
+    /// `us.anthropic.claude-3-7-sonnet-20250219-v1:0`.
     pub(crate) fn of(id: &str) -> Self {
         let id = id.to_ascii_lowercase();
         let name = id.rsplit('/').next().unwrap_or_default();
@@ -63,19 +64,19 @@ impl Family {
         self.is_claude_since((0, 0))
     }
 
-    pub(crate) fn is_claude_since(self, first: Version) -> bool {
+    pub(crate) fn is_claude_since(self, first: ModelVersion) -> bool {
         matches!(self, Self::Claude { version, .. } if version >= first)
     }
 
-    /// Whether it takes a level of effort, and not a budget of tokens.
+    /// Whether the model takes a level of effort, and not a budget of tokens.
     pub(crate) fn thinks_adaptively(self) -> bool {
         self.is_claude_since((4, 6))
     }
 
     /// The level nearest to `asked` that `model` accepts, if it can think at all.
     ///
-    /// The settings have the first word, and what is known of the family narrows it. Where neither says
-    /// anything, `usual` holds.
+    /// The levels in the settings apply first, and the family's known levels narrow them. With neither,
+    /// `usual` applies.
     pub(crate) fn level(
         self,
         model: &Model,
@@ -106,7 +107,8 @@ impl Family {
     }
 }
 
-/// The highest of `levels` that is not above `asked`, or else the lowest. `Off` is the last resort of a wish to think.
+/// The highest of `levels` that is not above `asked`, or else the lowest. A request to think gets `Off`
+/// only if there is no other level.
 fn nearest(levels: &[Thinking], asked: Thinking) -> Option<Thinking> {
     let fitting = || levels.iter().copied().filter(|&level| level != Off || asked == Off);
     fitting()
@@ -117,7 +119,7 @@ fn nearest(levels: &[Thinking], asked: Thinking) -> Option<Thinking> {
 }
 
 /// The first number in `text`, and the next if it follows at once. A date is not a minor version.
-fn version(text: &str) -> Option<Version> {
+fn version(text: &str) -> Option<ModelVersion> {
     let digit = |part: &str| match part.as_bytes() {
         [digit @ b'0'..=b'9'] | [digit @ b'0'..=b'9', b'o'] => Some(digit - b'0'),
         _ => None,
@@ -132,7 +134,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_ids_however_they_are_dressed() {
+    fn the_family_is_found_in_a_gateways_id() {
         let claude = |version, can_stop_thinking| Family::Claude { version, can_stop_thinking };
         for (id, family) in [
             ("claude-sonnet-4-20250514", claude((4, 0), true)),

@@ -3,24 +3,26 @@
 //! [`Client::complete`] sends a transcript and gives one whole turn, or a fault that is already
 //! classified. It never retries: that is the engine's job. This crate is internal to Muleteer.
 //!
-//! On the way out, `history` fits the transcript to the model and the protocol's `request` module
-//! writes it. On the way back, `body` hands events to the protocol's `reply` module, which fills a
-//! `draft`; the draft alone decides whether they made a turn.
+//! On the way out, `history` repairs the transcript for the model, and a `Protocol` encodes it. On the
+//! way back, `body` reads the response and the `Protocol` decodes each event into a `PartialTurn`, which
+//! alone decides whether the reply is a whole turn.
 
 mod body;
 mod client;
-mod completions;
-mod draft;
 mod endpoint;
-mod estimate;
+pub mod estimate;
+mod external;
 mod family;
 mod fault;
-mod foreign;
 mod history;
 mod listing;
-mod messages;
+mod partial;
+mod protocol;
 
-pub use client::{Client, Options};
+pub use client::Client;
+pub use external::{classify, sdk_base_url, thinks_adaptively};
+pub use fault::{MAX_WAIT, quote};
+pub use history::portable_history;
 use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
 
 /// What a model is asked.
@@ -30,16 +32,16 @@ pub struct Request<'a> {
     pub system: &'a str,
     /// The conversation so far. Its turns may come from any model, on either protocol.
     pub messages: &'a [Message],
-    /// What the model may call. It is never made to.
+    /// The tools that the model may call. No call is forced.
     pub tools: &'a [ToolSpec],
     /// Moved to the nearest level that the model has. Absent leaves it to the provider.
     pub thinking: Option<Thinking>,
-    /// Hears the reply as it comes, and may end it.
+    /// Receives the reply as it streams, and may end it.
     pub listener: Option<&'a dyn Host>,
 }
 
 impl Request<'_> {
-    /// Tells the listener of a piece of the reply. See [`Host::hear`].
+    /// Passes a piece of the reply to the listener. See [`Host::hear`].
     pub fn hear(&self, piece: &str) -> Result<(), Fault> {
         self.listener.map_or(Ok(()), |listener| listener.hear(piece))
     }
@@ -48,7 +50,7 @@ impl Request<'_> {
 /// A whole reply.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Completion {
-    /// It has text or a tool call, unless it is truncated.
+    /// The turn has text or a tool call, unless it is truncated.
     pub turn: Turn,
     /// Tokens are estimated where the server reports none. The cost is by the model's price, or else the server's.
     pub usage: Usage,
@@ -57,8 +59,7 @@ pub struct Completion {
 /// A request that gave no turn.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
-    /// Why not.
     pub fault: Fault,
-    /// What the reply had used by then, which is often nothing.
+    /// What the reply used before it failed, which is often nothing.
     pub usage: Usage,
 }

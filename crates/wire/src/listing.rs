@@ -11,36 +11,36 @@ use crate::fault::Problem;
 use crate::{Client, endpoint};
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_PAGE: usize = 16 << 20;
-const MOST_PAGES: usize = 100;
+const MAX_PAGE_BYTES: usize = 16 << 20;
+const MAX_PAGES: usize = 100;
 
 impl Client {
     /// The entries of `/v1/models` at `model`'s address, as the server wrote them.
     pub async fn list_models(&self, model: &Model) -> Result<Vec<Value>, Fault> {
         let (mut entries, mut after) = (Vec::new(), None);
-        for _ in 0..MOST_PAGES {
-            let response = self.ask(model, after.as_deref()).await;
+        for _ in 0..MAX_PAGES {
+            let response = self.request_page(model, after.as_deref()).await;
             let response = response.map_err(|problem| problem.fault(model, &HeaderMap::new()))?;
             let headers = response.headers().clone();
             let (page, next) =
-                read(response).await.map_err(|problem| problem.fault(model, &headers))?;
+                read_page(response).await.map_err(|problem| problem.fault(model, &headers))?;
             entries.extend(page);
             if next.is_none() || next == after {
                 return Ok(entries);
             }
             after = next;
         }
-        let endless = Problem::new(FaultKind::Server, format!("has over {MOST_PAGES} pages"));
+        let endless = Problem::new(FaultKind::Server, format!("has over {MAX_PAGES} pages"));
         Err(endless.fault(model, &HeaderMap::new()))
     }
 
-    async fn ask(&self, model: &Model, after: Option<&str>) -> Result<Response, Problem> {
+    async fn request_page(&self, model: &Model, after: Option<&str>) -> Result<Response, Problem> {
         let mut url = endpoint::listing_url(model)?;
         let shown = endpoint::without_keys(&url);
         if let Some(id) = after {
             url.query_pairs_mut().append_pair("after_id", id);
         }
-        let request = self.pool(&url)?.get(url).headers(endpoint::headers(model)?);
+        let request = self.pool(&url).await?.get(url).headers(endpoint::headers(model)?);
         request.timeout(PAGE_TIMEOUT).send().await.map_err(|error| {
             Problem::new(FaultKind::Network, format!("could not be reached at {shown}"))
                 .caused_by(&error.without_url())
@@ -49,13 +49,13 @@ impl Client {
 }
 
 /// A page's entries, and the id after which the next page starts.
-async fn read(mut response: Response) -> Result<(Vec<Value>, Option<String>), Problem> {
+async fn read_page(mut response: Response) -> Result<(Vec<Value>, Option<String>), Problem> {
     let mut body = Vec::new();
     while let Some(chunk) =
         response.chunk().await.map_err(|error| Problem::cut().caused_by(&error.without_url()))?
     {
         body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_PAGE {
+        if body.len() > MAX_PAGE_BYTES {
             return Err(Problem::new(FaultKind::Server, "is larger than 16 MiB"));
         }
     }

@@ -1,4 +1,4 @@
-//! What providers last said of their models. It never expires, and a damaged file reads as empty.
+//! The cached model list of each provider. It never expires, and a damaged file reads as empty.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,20 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Catalog;
-use super::offer::{self, Offer};
+use super::advertised::{self, AdvertisedModel};
 use crate::settings::ModelEntry;
 
-/// What a listing is called in faults, after its provider.
+/// The model id that faults show for a request to list models.
 const LISTING: &str = "models";
 
-/// One provider's answer.
+/// One provider's answer to `/v1/models`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Inventory {
+pub(super) struct ModelList {
     fetched_at: Timestamp,
-    models: BTreeMap<String, Offer>,
+    models: BTreeMap<String, AdvertisedModel>,
 }
 
-/// A model that is known by name, with all that its sources say of it.
+/// A model that a provider or the settings list, with the figures of all sources merged.
 #[derive(Clone, Debug, Serialize)]
 pub struct KnownModel {
     /// `provider/id`.
@@ -30,9 +30,8 @@ pub struct KnownModel {
     pub context_window: Option<u64>,
     /// In tokens.
     pub max_output_tokens: Option<u64>,
-    /// Absent where unknown.
     pub price: Option<Price>,
-    /// The gateway passes it on to one of several models.
+    /// The gateway forwards requests for this model to one of several models.
     pub combo: bool,
 }
 
@@ -48,14 +47,14 @@ impl Catalog {
 
     /// When `provider` last listed its models.
     pub fn fetched_at(&self, provider: &str) -> Option<Timestamp> {
-        Some(self.inventories.get(provider)?.fetched_at)
+        Some(self.model_lists.get(provider)?.fetched_at)
     }
 
     /// The models that `provider` listed, and those that the settings list for it.
     pub fn known_models(&self, provider: &str) -> Vec<KnownModel> {
-        let offers = self.inventories.get(provider).map(|inventory| &inventory.models);
+        let advertised = self.model_lists.get(provider).map(|list| &list.models);
         let listed = self.providers.get(provider).map(|entry| entry.provider.models.keys());
-        let ids: BTreeSet<&String> = offers
+        let ids: BTreeSet<&String> = advertised
             .into_iter()
             .flat_map(BTreeMap::keys)
             .chain(listed.into_iter().flatten())
@@ -63,8 +62,10 @@ impl Catalog {
         let describe = |id: &String| {
             let model = format!("{provider}/{id}");
             let ModelEntry { context_window, max_output_tokens, price, .. } =
-                self.listing(&model).entry;
-            let combo = offers.and_then(|offers| offers.get(id)).is_some_and(|offer| offer.combo);
+                self.resolve(&model).entry;
+            let combo = advertised
+                .and_then(|advertised| advertised.get(id))
+                .is_some_and(|model| model.combo);
             KnownModel { model, context_window, max_output_tokens, price, combo }
         };
         ids.into_iter().map(describe).collect()
@@ -73,24 +74,26 @@ impl Catalog {
     /// Whether the provider of `provider/id` has listed its models, and neither it nor the settings know this one.
     pub fn is_unlisted(&self, model: &str) -> bool {
         let (provider, id) = model.split_once('/').unwrap_or_default();
-        self.inventories.get(provider).is_some_and(|inventory| !inventory.models.contains_key(id))
+        self.model_lists.get(provider).is_some_and(|list| !list.models.contains_key(id))
             && self
                 .providers
                 .get(provider)
                 .is_some_and(|entry| !entry.provider.models.contains_key(id))
     }
 
-    /// Takes the entries of `provider`'s `/v1/models`, and saves them for later commands.
+    /// Stores the entries of `provider`'s `/v1/models`, and saves them for later commands.
     pub fn remember(
         &mut self,
         provider: &str,
         entries: &[Value],
         now: Timestamp,
     ) -> Result<(), Fault> {
-        let inventory =
-            Inventory { fetched_at: now, models: entries.iter().filter_map(offer::read).collect() };
-        let json = serde_json::to_vec(&inventory);
-        self.inventories.insert(provider.to_owned(), inventory);
+        let list = ModelList {
+            fetched_at: now,
+            models: entries.iter().filter_map(advertised::read).collect(),
+        };
+        let json = serde_json::to_vec(&list);
+        self.model_lists.insert(provider.to_owned(), list);
         let file = self.cache.join(self.cache_name(provider));
         let saved =
             json.map_err(Into::into).and_then(|json| muleteer_os::replace_private(&file, &json));
@@ -103,7 +106,7 @@ impl Catalog {
         })
     }
 
-    pub(super) fn read_inventories(&self) -> BTreeMap<String, Inventory> {
+    pub(super) fn read_model_lists(&self) -> BTreeMap<String, ModelList> {
         let read = |provider: &String| {
             let file = self.cache.join(self.cache_name(provider));
             Some((provider.clone(), serde_json::from_slice(&std::fs::read(file).ok()?).ok()?))
@@ -111,10 +114,10 @@ impl Catalog {
         self.providers.keys().filter_map(read).collect()
     }
 
-    /// What `provider` said of the model `id`.
-    pub(super) fn offered(&self, provider: &str, id: &str) -> Option<ModelEntry> {
-        let &Offer { context_window, max_output_tokens, price, .. } =
-            self.inventories.get(provider)?.models.get(id)?;
+    /// What `provider` advertised for the model `id`.
+    pub(super) fn advertised(&self, provider: &str, id: &str) -> Option<ModelEntry> {
+        let &AdvertisedModel { context_window, max_output_tokens, price, .. } =
+            self.model_lists.get(provider)?.models.get(id)?;
         Some(ModelEntry { context_window, max_output_tokens, price, ..ModelEntry::default() })
     }
 

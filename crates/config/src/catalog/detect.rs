@@ -14,7 +14,7 @@ const LOGINS: [(&str, &str); 2] = [("claude", "sonnet"), ("pi", "default")];
 pub struct Detected {
     /// `provider/id`.
     pub model: String,
-    /// Tells the user what was taken, and why.
+    /// Tells the user which model was chosen, and why.
     pub notice: Option<String>,
 }
 
@@ -35,7 +35,8 @@ impl Catalog {
 
     /// The last resort when nothing is [`detected`](Self::detected): the sign-in of an installed `program`.
     ///
-    /// Someone who has set a provider up, however badly, did not mean to spend a subscription.
+    /// Returns `None` if any provider is configured, even a broken one: that user did not mean to spend
+    /// a subscription.
     pub fn detect_login(&self, program: &str) -> Option<Detected> {
         let untouched =
             self.pi_fault.is_none() && self.providers.values().all(|entry| !entry.in_settings);
@@ -57,20 +58,22 @@ impl Catalog {
             return Some(Detected::because(only.clone(), "the only model in the settings"));
         }
 
-        let keyed: Vec<_> = VENDORS.iter().filter_map(|vendor| self.default_of(vendor)).collect();
+        let with_key: Vec<_> =
+            VENDORS.iter().filter_map(|vendor| self.default_of(vendor)).collect();
         if let Some((model, variable)) =
-            keyed.iter().find_map(|(model, key)| Some((model, key.variables().next()?)))
+            with_key.iter().find_map(|(model, key)| Some((model, key.variables().next()?)))
         {
             return Some(Detected::because(model.clone(), &format!("found {variable}")));
         }
 
-        let mut from_pi = pi_models.iter().chain(keyed.iter().map(|(model, _)| model));
+        let mut from_pi = pi_models.iter().chain(with_key.iter().map(|(model, _)| model));
         // With none usable, the first one's fault says what is missing.
         let model = from_pi.find(|model| self.check(model).is_ok()).or(pi_models.first())?;
         Some(Detected::because(model.clone(), "found in pi's models.json"))
     }
 
-    /// A vendor's default model and its key, if it has a key and its name was not given to a gateway with other models.
+    /// A vendor's default model and its key. `None` if the key is unset, or the vendor's name points at
+    /// a gateway that lists other models.
     fn default_of(&self, vendor: &Vendor) -> Option<(String, &Secret)> {
         let provider =
             &self.providers.get(vendor.name).filter(|entry| entry.vendor.is_some())?.provider;
@@ -88,7 +91,11 @@ impl Catalog {
 }
 
 /// The fault for having no model, which says how to get one.
-pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &Folders) -> Fault {
+pub(super) fn no_model_fault(
+    settings: &Settings,
+    environment: &Environment,
+    folders: &Folders,
+) -> Fault {
     let file = folders.settings_file();
     if let Some(provider) = settings.providers.keys().next() {
         return Fault::new(FaultKind::Settings, "no default model is set").hint(format!(
@@ -97,10 +104,10 @@ pub(super) fn choices(settings: &Settings, environment: &Environment, folders: &
         ));
     }
     let installed = LOGINS.iter().find(|(program, _)| environment.program(program).is_some());
-    let aside = installed.map(|(program, _)| {
+    let remark = installed.map(|(program, _)| {
         format!(" (`{program}` is installed, and `--runner {program}` would use its sign-in)")
     });
-    Fault::new(FaultKind::Settings, format!("no model is set up{}", aside.unwrap_or_default())).hint(format!(
+    Fault::new(FaultKind::Settings, format!("no model is set up{}", remark.unwrap_or_default())).hint(format!(
         "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or add a provider to {} or to pi's \
          models.json; to try Muleteer with no key, pass --simulate",
         file.display()

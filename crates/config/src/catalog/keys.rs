@@ -1,4 +1,4 @@
-//! Keeping keys away from tools and logs.
+//! Keeps keys away from tools and logs.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -10,8 +10,8 @@ use crate::Environment;
 use crate::secret::Secret;
 use crate::settings::Provider;
 
-/// Anything shorter is a placeholder such as `ollama`, and hunting for it would mangle ordinary text.
-const SHORTEST_KEY: usize = 8;
+/// A shorter value is a placeholder such as `ollama`, and redacting it would damage ordinary text.
+const MIN_KEY_LENGTH: usize = 8;
 
 /// A header may be built from these, and a shell still needs them.
 const ORDINARY_VARIABLES: [&str; 5] = ["HOME", "LOGNAME", "PATH", "PWD", "USER"];
@@ -24,7 +24,8 @@ const SECRET_WORDS: [&str; 7] =
     ["COOKIE", "CREDENTIAL", "CREDENTIALS", "HEADERS", "KEY", "KEYS", "PAT"];
 
 impl Catalog {
-    /// Every key known so far, longest first. One that a command prints is known once [`Self::model`] has run it.
+    /// Every key known so far, longest first. A key that a command prints is known once [`Self::model`]
+    /// has run the command.
     pub fn secrets(&self) -> Vec<SecretString> {
         let keys = self.all_providers().flat_map(|provider| {
             let is_secret = |name: &str, value: &Secret| {
@@ -48,7 +49,7 @@ impl Catalog {
             values.map(|value| value.trim().trim_start_matches("Bearer ")).collect();
 
         let mut keys: Vec<&str> =
-            distinct.into_iter().filter(|key| key.len() >= SHORTEST_KEY).collect();
+            distinct.into_iter().filter(|key| key.len() >= MIN_KEY_LENGTH).collect();
         keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
         keys.into_iter().map(SecretString::from).collect()
     }
@@ -77,7 +78,7 @@ impl Catalog {
         let grantable = names.iter().filter(|name| !keys.contains(*name)).filter_map(|&name| {
             let value = self.environment.get(name)?;
             let holds_a_key =
-                values.iter().any(|key| key.len() >= SHORTEST_KEY && value.contains(key));
+                values.iter().any(|key| key.len() >= MIN_KEY_LENGTH && value.contains(key));
             (!holds_a_key).then(|| (name.into(), value.into(), looks_secret(name)))
         });
         grantable.collect()
@@ -102,11 +103,11 @@ impl Catalog {
     }
 }
 
-/// Judges the name of a variable or a header.
+/// Whether the name of a variable or a header suggests that it holds a secret.
 pub fn looks_secret(name: &str) -> bool {
     let is_secret = |word: &str| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
     };
-    // These name git's settings, and git refuses to start if one is missing.
+    // `GIT_CONFIG_KEY_*` variables name git's settings, and git refuses to start if one is missing.
     !name.starts_with("GIT_CONFIG_KEY_") && name.to_uppercase().split(['_', '-']).any(is_secret)
 }

@@ -1,11 +1,11 @@
 //! Every provider that can be named: those in the settings, the well-known ones, and pi's.
 
+mod advertised;
 mod cache;
 mod detect;
 pub(crate) mod endpoint;
 mod keys;
 mod model;
-mod offer;
 mod pi;
 mod provider;
 mod search;
@@ -14,12 +14,13 @@ mod vendor;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use muleteer_core::{Fault, FaultKind, Key, Model, Price};
+use parking_lot::Mutex;
 
-use self::cache::Inventory;
 pub use self::cache::KnownModel;
+use self::cache::ModelList;
 pub use self::detect::Detected;
 pub use self::keys::looks_secret;
 pub use self::model::ModelFacts;
@@ -30,24 +31,23 @@ use crate::{Environment, Folders, Settings};
 
 /// The provider of models that a runner reaches through its own sign-in.
 pub(crate) const LOGIN: &str = "login";
-/// The provider that stands in, during a simulation, where nothing is set up.
+/// The provider that a simulation uses if none is set up.
 const SIMULATED: &str = "simulated";
 
 /// The providers, and what is known of their models.
 #[derive(Debug)]
 pub struct Catalog {
-    providers: BTreeMap<String, Entry>,
+    providers: BTreeMap<String, KnownProvider>,
     /// Providers that others of the same name replaced. Their keys still need hiding.
     replaced: Vec<Provider>,
-    /// The model for steps that nothing else routes, or the choices if there is none.
+    /// The default model, or the fault that explains how to set one up.
     detected: Result<Detected, Fault>,
-    /// A fault in pi's file matters only to those who need the file.
+    /// A fault in pi's file, which is reported only when a model may have been in that file.
     pi_fault: Option<Fault>,
     environment: Environment,
-    /// The folder that keeps the inventories.
+    /// The folder that caches `model_lists`.
     cache: PathBuf,
-    /// What each provider last said of its models.
-    inventories: BTreeMap<String, Inventory>,
+    model_lists: BTreeMap<String, ModelList>,
     /// Where every request goes in a simulation.
     gateway: Option<String>,
     /// Steps run on other machines, which have their own keys.
@@ -55,9 +55,9 @@ pub struct Catalog {
     ready: Mutex<HashMap<String, Arc<Model>>>,
 }
 
-/// A provider, and who spoke of it.
+/// A provider, and where its definition came from.
 #[derive(Debug)]
-struct Entry {
+struct KnownProvider {
     provider: Provider,
     vendor: Option<&'static Vendor>,
     in_settings: bool,
@@ -75,7 +75,7 @@ impl Catalog {
             Err(fault) => (pi::Models::default(), Some(fault)),
         };
         let vendors = VENDORS.iter().map(|vendor| {
-            let entry = Entry {
+            let entry = KnownProvider {
                 provider: vendor.provider(environment),
                 vendor: Some(vendor),
                 in_settings: false,
@@ -85,11 +85,11 @@ impl Catalog {
         let mut catalog = Self {
             providers: vendors.collect(),
             replaced: Vec::new(),
-            detected: Err(detect::choices(settings, environment, folders)),
+            detected: Err(detect::no_model_fault(settings, environment, folders)),
             pi_fault,
             environment: environment.clone(),
             cache: folders.inventories(),
-            inventories: BTreeMap::new(),
+            model_lists: BTreeMap::new(),
             gateway: None,
             keys_elsewhere: false,
             ready: Mutex::default(),
@@ -103,7 +103,7 @@ impl Catalog {
                 settings.blame(&path, fault)
             })?;
         }
-        catalog.inventories = catalog.read_inventories();
+        catalog.model_lists = catalog.read_model_lists();
         if let Some(detected) = catalog.detect(settings, &pi.listed) {
             catalog.detected = Ok(detected);
         }
@@ -113,16 +113,15 @@ impl Catalog {
     /// Sends every model's requests to the gateway, with no key and no header.
     #[must_use]
     pub fn simulated(self, gateway_url: &str) -> Self {
-        let stand_in = Detected { model: format!("{SIMULATED}/model"), notice: None };
+        let fallback = Detected { model: format!("{SIMULATED}/model"), notice: None };
         Self {
-            detected: Ok(self.detected.unwrap_or(stand_in)),
+            detected: Ok(self.detected.unwrap_or(fallback)),
             gateway: Some(gateway_url.to_owned()),
             ready: Mutex::default(),
             ..self
         }
     }
 
-    /// Whether a simulator serves every model.
     pub fn is_simulated(&self) -> bool {
         self.gateway.is_some()
     }
@@ -132,33 +131,44 @@ impl Catalog {
         format!("/{}", Key::of(provider.into()).as_str())
     }
 
-    /// If `keys_elsewhere`, a model can be used although this machine has no key for it.
+    /// Lets a model be used although this machine has no key for it, because steps run on other
+    /// machines.
     #[must_use]
     pub fn keys_elsewhere(self, keys_elsewhere: bool) -> Self {
         Self { keys_elsewhere, ..self }
     }
 
-    /// All that it takes to call `provider/id`.
+    /// The address, key and limits of `provider/id`.
     ///
-    /// The first call for a provider of pi's may run its key command, and block for ten seconds.
+    /// The first call for a provider of pi's may run its key command, and block for ten seconds. Async
+    /// code calls [`Self::load_model`].
     pub fn model(&self, name: &str) -> Result<Arc<Model>, Fault> {
-        let ready = || self.ready.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(model) = ready().get(name) {
+        if let Some(model) = self.ready.lock().get(name) {
             return Ok(Arc::clone(model));
         }
-        let model = Arc::new(self.listing(name).model()?);
-        ready().insert(name.to_owned(), Arc::clone(&model));
+        let model = Arc::new(self.resolve(name).model()?);
+        self.ready.lock().insert(name.to_owned(), Arc::clone(&model));
         Ok(model)
+    }
+
+    /// Like [`Self::model`], but runs any key command off the async threads.
+    pub async fn load_model(self: &Arc<Self>, name: &str) -> Result<Arc<Model>, Fault> {
+        // A wide fan-out would otherwise start a thread for each of its steps.
+        if self.ready.lock().contains_key(name) || !self.resolve(name).has_pending_command() {
+            return self.model(name);
+        }
+        let (catalog, name) = (Arc::clone(self), name.to_owned());
+        muleteer_os::blocking(move || catalog.model(&name)).await
     }
 
     /// Why `provider/id` cannot be called, as far as that shows without running a command.
     pub fn check(&self, name: &str) -> Result<(), Fault> {
-        self.listing(name).check()
+        self.resolve(name).check()
     }
 
     /// What routing needs to know of `provider/id`. Needs no key.
     pub fn facts(&self, name: &str) -> ModelFacts {
-        self.listing(name).facts()
+        self.resolve(name).facts()
     }
 
     /// What `provider/id` costs, if that is known. Needs no key.
@@ -171,7 +181,7 @@ impl Catalog {
     /// # Errors
     /// Nothing is set up. The fault explains the choices.
     pub fn detected(&self) -> Result<&Detected, Fault> {
-        self.detected.as_ref().map_err(|choices| self.pi_fault.as_ref().unwrap_or(choices).clone())
+        self.detected.as_ref().map_err(|fault| self.pi_fault.as_ref().unwrap_or(fault).clone())
     }
 
     /// Whether a model's name may start with `provider/`.
@@ -179,7 +189,7 @@ impl Catalog {
         provider == LOGIN || self.providers.contains_key(provider)
     }
 
-    /// The fault for a provider that is not there.
+    /// The fault for an unknown provider, with the nearest name as a hint.
     pub fn unknown_provider(&self, provider: &str) -> Fault {
         let fault = Fault::new(FaultKind::Settings, format!("no provider is named `{provider}`"));
         match &self.pi_fault {
@@ -190,10 +200,11 @@ impl Catalog {
 
     /// pi's entry amends a well-known provider, unless the environment has set that one up in its own way.
     fn add_from_pi(&mut self, name: String, provider: Provider) {
-        let Some(Entry { provider: known, vendor: Some(vendor), .. }) =
+        let Some(KnownProvider { provider: known, vendor: Some(vendor), .. }) =
             self.providers.get_mut(&name)
         else {
-            self.providers.insert(name, Entry { provider, vendor: None, in_settings: false });
+            self.providers
+                .insert(name, KnownProvider { provider, vendor: None, in_settings: false });
             return;
         };
         let conflicts = |(variable, _): (&str, _)| {
@@ -210,8 +221,9 @@ impl Catalog {
         }
     }
 
-    /// A provider with an address stands alone, so that no key goes where the user did not send it.
-    /// One without amends the detected provider of its name. A fault comes with the key to blame.
+    /// A provider with an address inherits no key, so that no key goes where the user did not send it.
+    /// A provider without an address amends the detected one of its name. An error names the setting at
+    /// fault.
     fn add_from_settings(
         &mut self,
         name: &str,
@@ -228,9 +240,11 @@ impl Catalog {
         let known = self.providers.remove(name);
         self.replaced.extend(known.as_ref().map(|known| known.provider.clone()));
         let entry = match (&provider.base_url, known) {
-            (None, Some(known)) => {
-                Entry { provider: provider.over(known.provider), in_settings: true, ..known }
-            }
+            (None, Some(known)) => KnownProvider {
+                provider: provider.over(known.provider),
+                in_settings: true,
+                ..known
+            },
             (None, None) => {
                 return refuse(
                     format!("provider `{name}` has no `base_url`"),
@@ -251,7 +265,7 @@ impl Catalog {
                 if api.is_none() && !each_has_api {
                     return refuse(format!("provider `{name}` has no `api`"), model::CHOOSE_API);
                 }
-                Entry { provider: Provider { api, ..provider }, vendor, in_settings: true }
+                KnownProvider { provider: Provider { api, ..provider }, vendor, in_settings: true }
             }
         };
         self.providers.insert(name.to_owned(), entry);

@@ -1,33 +1,32 @@
-//! From a model's name to what is known of it, and to the means of calling it.
+//! Resolves a model's name to its facts, address and key.
 
 use muleteer_core::{Api, Auth, Credential, Fault, FaultKind, Key, Model, Price, Quirks, Thinking};
 use secrecy::ExposeSecret;
 
 use super::{Catalog, LOGIN, SIMULATED, VENDORS, endpoint, shipped};
 use crate::secret::{Secret, Unavailable};
-use crate::settings::{ModelEntry, Protocol, Provider};
+use crate::settings::{ApiName, ModelEntry, Provider};
 
 pub(super) const CHOOSE_API: &str = "set `api` to \"openai-completions\" or \"anthropic-messages\"";
 
-/// What routing needs to know of a model. Each is absent where unknown.
+/// What routing needs to know of a model. A field is `None` if it is unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ModelFacts {
-    /// The protocol that it is served over.
     pub api: Option<Api>,
     /// Input and output together, in tokens.
     pub context_window: Option<u64>,
-    /// In order, and empty if it cannot reason.
+    /// In ascending order. Empty if the model cannot reason.
     pub thinking_levels: Option<Vec<Thinking>>,
     /// Dollars per million tokens.
     pub price: Option<Price>,
-    /// How many steps its provider takes at once.
+    /// How many steps the model's provider takes at once.
     pub concurrency: Option<usize>,
-    /// A fingerprint of its address and key.
+    /// A fingerprint of the model's address and key.
     pub account: String,
 }
 
-/// One model, with all that its sources say of it merged.
-pub(super) struct Listing<'a> {
+/// One model, merged from the settings, the shipped data and its provider's list.
+pub(super) struct ResolvedModel<'a> {
     catalog: &'a Catalog,
     provider_name: &'a str,
     provider: Option<&'a Provider>,
@@ -36,7 +35,7 @@ pub(super) struct Listing<'a> {
 }
 
 impl Catalog {
-    pub(super) fn listing<'a>(&'a self, name: &'a str) -> Listing<'a> {
+    pub(super) fn resolve<'a>(&'a self, name: &'a str) -> ResolvedModel<'a> {
         let (provider_name, id) = name.split_once('/').unwrap_or((SIMULATED, name));
         let provider = self.providers.get(provider_name).map(|entry| &entry.provider);
         let mut entry =
@@ -52,8 +51,8 @@ impl Catalog {
             entry = entry.over(shared);
         }
         // A gateway knows its own prices, but may only guess at a model's limits.
-        let offered = self.offered(provider_name, id).unwrap_or_default();
-        entry.price = entry.price.or(offered.price);
+        let advertised = self.advertised(provider_name, id).unwrap_or_default();
+        entry.price = entry.price.or(advertised.price);
         if let Some(shipped) = shipped::find(id) {
             let direct = entry.base_url.as_ref().is_some_and(|address| {
                 VENDORS
@@ -66,15 +65,15 @@ impl Catalog {
             }
             entry = entry.over(known);
         }
-        entry = entry.over(offered);
+        entry = entry.over(advertised);
         if provider_name == SIMULATED && provider.is_none() {
             entry.thinking_levels.get_or_insert(Thinking::ALL.into());
         }
-        Listing { catalog: self, provider_name, provider, id, entry }
+        ResolvedModel { catalog: self, provider_name, provider, id, entry }
     }
 }
 
-impl Listing<'_> {
+impl ResolvedModel<'_> {
     pub(super) fn facts(&self) -> ModelFacts {
         ModelFacts {
             api: self.api(),
@@ -87,12 +86,12 @@ impl Listing<'_> {
     }
 
     fn api(&self) -> Option<Api> {
-        if let Some(Protocol::Spoken(api)) = self.entry.api { Some(api) } else { None }
+        if let Some(ApiName::Supported(api)) = self.entry.api { Some(api) } else { None }
     }
 
     fn account(&self) -> String {
         let key = self.provider.and_then(|provider| provider.api_key.as_ref());
-        // A key that a command prints, or none at all, is known by its provider.
+        // The provider's name takes the place of a key that is missing, or that a command prints.
         let key = key
             .filter(|key| matches!(key, Secret::Text(_)))
             .and_then(|key| key.fetch(&self.catalog.environment).ok());
@@ -111,29 +110,38 @@ impl Listing<'_> {
         }
         let headers = self.entry.headers.iter().map(|(name, value)| (Some(name.as_str()), value));
         for (header, secret) in provider.api_key.iter().map(|key| (None, key)).chain(headers) {
-            secret.peek(&self.catalog.environment).map_err(|why| self.lacks(header, why))?;
+            secret
+                .peek(&self.catalog.environment)
+                .map_err(|why| self.missing_secret(header, why))?;
         }
         Ok(())
+    }
+
+    /// Whether [`Self::model`] may have to run a command for a key or a header.
+    pub(super) fn has_pending_command(&self) -> bool {
+        let key = self.provider.and_then(|provider| provider.api_key.as_ref());
+        let mut secrets = key.into_iter().chain(self.entry.headers.values());
+        secrets.any(|secret| matches!(secret.peek(&self.catalog.environment), Ok(None)))
     }
 
     pub(super) fn model(&self) -> Result<Model, Fault> {
         if let Some(gateway) = &self.catalog.gateway {
             let address = format!("{gateway}{}", Catalog::simulated_path(self.provider_name));
-            return Ok(self.anonymous(self.api().unwrap_or(Api::Messages), &address));
+            return Ok(self.without_key(self.api().unwrap_or(Api::Messages), &address));
         }
         let (provider, api, address) = self.endpoint()?;
-        match self.keyed(provider, api, address) {
-            Err(_) if self.catalog.keys_elsewhere => Ok(self.anonymous(api, address)),
-            keyed => keyed,
+        match self.with_key(provider, api, address) {
+            Err(_) if self.catalog.keys_elsewhere => Ok(self.without_key(api, address)),
+            loaded => loaded,
         }
     }
 
-    fn keyed(&self, provider: &Provider, api: Api, address: &str) -> Result<Model, Fault> {
+    fn with_key(&self, provider: &Provider, api: Api, address: &str) -> Result<Model, Fault> {
         let fetch = |header, secret: &Secret| {
-            secret.fetch(&self.catalog.environment).map_err(|why| self.lacks(header, why))
+            secret.fetch(&self.catalog.environment).map_err(|why| self.missing_secret(header, why))
         };
 
-        let mut model = self.anonymous(api, address);
+        let mut model = self.without_key(api, address);
         model.quirks = self.entry.quirks.unwrap_or_default();
         if let Some(key) = &provider.api_key {
             let usual_auth = match api {
@@ -153,7 +161,7 @@ impl Listing<'_> {
     }
 
     /// The model at `address`, with no key and no header.
-    fn anonymous(&self, api: Api, address: &str) -> Model {
+    fn without_key(&self, api: Api, address: &str) -> Model {
         Model {
             provider: self.provider_name.to_owned(),
             id: self.id.to_owned(),
@@ -182,8 +190,8 @@ impl Listing<'_> {
         let provider = self.provider.ok_or_else(|| self.catalog.unknown_provider(name))?;
         let choose_api = || format!("under [providers.{name}.models.\"{id}\"], {CHOOSE_API}");
         let api = match &self.entry.api {
-            Some(Protocol::Spoken(api)) => *api,
-            Some(Protocol::Other(api)) => {
+            Some(ApiName::Supported(api)) => *api,
+            Some(ApiName::Other(api)) => {
                 return Err(fault(format!(
                     "`{name}/{id}` uses `{api}`, which Muleteer does not speak"
                 ))
@@ -200,7 +208,7 @@ impl Listing<'_> {
     }
 
     /// The fault for a missing key, or for a missing value of `header`.
-    fn lacks(&self, header: Option<&str>, why: Unavailable) -> Fault {
+    fn missing_secret(&self, header: Option<&str>, why: Unavailable) -> Fault {
         let what = header.map_or_else(|| "key".to_owned(), |header| format!("`{header}` header"));
         let (why, hint) = match why {
             Unavailable::Unset(name) => {

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde_json::Value;
 
-use crate::secret::{Piece, Secret, is_variable_name};
-use crate::settings::{ModelEntry, Protocol, Provider};
+use crate::secret::{Secret, SecretPart, is_variable_name};
+use crate::settings::{ApiName, ModelEntry, Provider};
 use crate::{Environment, Folders, disk};
 
-/// What pi's folder offers.
+/// The providers and models in pi's folder.
 #[derive(Default)]
 pub(super) struct Models {
     pub(super) providers: Vec<(String, Provider)>,
@@ -80,7 +80,7 @@ pub(super) fn read(environment: &Environment, folders: &Folders) -> Result<Model
     let Some(folder) = folders.pi(environment) else { return Ok(Models::default()) };
     let path = folder.join("models.json");
     let Some(mut file) = disk::read_json::<File>(&path)? else { return Ok(Models::default()) };
-    // The typed reading knows where its faults are, and this one knows the order.
+    // The typed parse gives positions in errors, and this second parse keeps the providers' order.
     let untyped: Value = disk::read_json(&path)?.unwrap_or_default();
     let names = untyped["providers"].as_object().into_iter().flat_map(|providers| providers.keys());
 
@@ -102,11 +102,11 @@ pub(super) fn read(environment: &Environment, folders: &Folders) -> Result<Model
 impl PiProvider {
     fn convert(self, environment: &Environment) -> Provider {
         // In pi, a model that is listed without these cannot reason or see.
-        let plain =
+        let defaults =
             ModelEntry { reasoning: Some(false), images: Some(false), ..ModelEntry::default() };
         let mut models = BTreeMap::new();
         for model in self.models {
-            models.insert(model.id.clone(), model.convert(environment).over(plain.clone()));
+            models.insert(model.id.clone(), model.convert(environment).over(defaults.clone()));
         }
         for (id, changes) in self.model_overrides {
             let listed = models.remove(&id).unwrap_or_default();
@@ -131,10 +131,10 @@ impl PiProvider {
 impl PiModel {
     fn convert(self, environment: &Environment) -> ModelEntry {
         let levels = self.thinking_level_map.map(|map| {
-            let offered = |level: &Thinking| {
+            let is_offered = |level: &Thinking| {
                 map.get(level.name()).map_or(*level <= Thinking::High, Option::is_some)
             };
-            Thinking::ALL.into_iter().filter(offered).collect()
+            Thinking::ALL.into_iter().filter(is_offered).collect()
         });
         // To pi, `128000.0` and `1.28e5` are whole numbers too.
         let tokens = |count: f64| (count >= 1.0).then_some(count as u64);
@@ -175,10 +175,10 @@ impl Compat {
     }
 }
 
-fn protocol(name: String) -> Protocol {
+fn protocol(name: String) -> ApiName {
     let api: Result<Api, serde::de::value::Error> =
         Api::deserialize(name.as_str().into_deserializer());
-    api.map_or(Protocol::Other(name), Protocol::Spoken)
+    api.map_or(ApiName::Other(name), ApiName::Supported)
 }
 
 fn headers(
@@ -198,23 +198,23 @@ fn secret(text: &str, environment: &Environment) -> Secret {
     if environment.get(text).is_some() {
         return Secret::variable(text);
     }
-    let literal = |text: &str| Piece::Literal(text.into());
-    let (mut pieces, mut rest) = (Vec::new(), text);
+    let literal = |text: &str| SecretPart::Literal(text.into());
+    let (mut parts, mut rest) = (Vec::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         let braced = after.strip_prefix('{').and_then(|inner| inner.split_once('}'));
         let word_end =
             after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
         let (name, after_name) = braced.unwrap_or(after.split_at(word_end));
-        let (piece, remainder) = if after.starts_with(['$', '!']) {
+        let (part, remainder) = if after.starts_with(['$', '!']) {
             (literal(&after[..1]), &after[1..])
         } else if is_variable_name(name) {
-            (Piece::Variable(name.to_owned()), after_name)
+            (SecretPart::Variable(name.to_owned()), after_name)
         } else {
             (literal("$"), after)
         };
-        pieces.extend([literal(before), piece]);
+        parts.extend([literal(before), part]);
         rest = remainder;
     }
-    pieces.push(literal(rest));
-    Secret::Text(pieces)
+    parts.push(literal(rest));
+    Secret::Text(parts)
 }

@@ -2,14 +2,14 @@
 
 use muleteer_core::Fault;
 
-use super::{Catalog, Entry, pi};
+use super::{Catalog, KnownProvider, pi};
 use crate::Folders;
 use crate::secret::Secret;
 
 impl Catalog {
     /// The providers that the user has set up: well-known ones count only with their key.
     pub fn providers_in_use(&self) -> impl Iterator<Item = &str> {
-        let in_use = |entry: &Entry| {
+        let in_use = |entry: &KnownProvider| {
             let key = entry.provider.api_key.as_ref();
             entry.in_settings
                 || entry.vendor.is_none()
@@ -21,11 +21,12 @@ impl Catalog {
     /// The model that pi would take of `provider`, or else the first that the settings list, as `provider/id`.
     pub fn first_model(&self, provider: &str, folders: &Folders) -> Option<String> {
         let in_pi = pi::read(&self.environment, folders).unwrap_or_default().listed;
-        let is_its = |model: &String| model.split_once('/').is_some_and(|(of, _)| of == provider);
-        in_pi.into_iter().chain(self.listed()).find(is_its)
+        let is_from_provider =
+            |model: &String| model.split_once('/').is_some_and(|(of, _)| of == provider);
+        in_pi.into_iter().chain(self.listed()).find(is_from_provider)
     }
 
-    /// Whether the settings speak of `provider`.
+    /// Whether the settings define or amend `provider`.
     pub fn is_in_settings(&self, provider: &str) -> bool {
         self.providers.get(provider).is_some_and(|entry| entry.in_settings)
     }

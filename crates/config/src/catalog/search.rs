@@ -1,7 +1,7 @@
-//! Who serves a model that is named without its provider.
+//! Finds the providers of a model that is named without one.
 
-use super::vendor::Stock;
-use super::{Catalog, Entry, SIMULATED, VENDORS, shipped};
+use super::vendor::BareIds;
+use super::{Catalog, KnownProvider, SIMULATED, VENDORS, shipped};
 
 /// The aliases that scripts use, from the smallest model to the largest.
 pub const FAMILIES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
@@ -9,13 +9,13 @@ pub const FAMILIES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 /// Claude Code's suffix for asking for a larger window. It is no part of the id.
 pub(super) const LONG_WINDOW: &str = "[1m]";
 
-/// Which providers may answer to a bare name, besides those that list it in the settings.
+/// Which providers may serve a bare model id, besides those that list it in the settings.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SearchScope<'a> {
     /// The provider to ask first.
     pub home: Option<&'a str>,
-    /// Any other may. That is for names that the user wrote: a script does not get to pick a provider
-    /// just because its key is lying around.
+    /// Whether every other provider may serve it. Set only for names that the user wrote: a script must
+    /// not reach a provider just because its key is in the environment.
     pub anywhere: bool,
 }
 
@@ -28,17 +28,18 @@ pub fn family(id: &str) -> Option<&'static str> {
 }
 
 impl Catalog {
-    /// The models, as `provider/id`, that the bare `id` could mean with equal right.
-    pub fn search(&self, id: &str, reach: SearchScope<'_>) -> Vec<String> {
+    /// The equally good matches for the bare `id`, as `provider/id`.
+    pub fn search(&self, id: &str, scope: SearchScope<'_>) -> Vec<String> {
         let id = id.trim_end_matches(LONG_WINDOW);
         let at = |provider: &str| {
             let found = self.served_id(self.providers.get(provider)?, id)?;
             Some(format!("{provider}/{found}"))
         };
-        // A provider with no Claude models has stand-ins for the families, which only its own users want.
-        let genuine = |model: &String| family(id).is_none() || family(model).is_some();
+        // A provider with no Claude models has substitutes for the families, which apply only if it is
+        // `scope.home`.
+        let is_same_family = |model: &String| family(id).is_none() || family(model).is_some();
 
-        if let Some(model) = reach.home.and_then(at) {
+        if let Some(model) = scope.home.and_then(at) {
             return vec![model];
         }
         let listed: Vec<String> = (self.providers.iter().filter(|(_, entry)| entry.in_settings))
@@ -51,14 +52,15 @@ impl Catalog {
             self.providers.iter().filter(|(_, entry)| entry.vendor.is_none() || entry.in_settings);
         let everyone =
             VENDORS.iter().map(|vendor| vendor.name).chain(others.map(|(name, _)| name.as_str()));
-        let offers: Vec<String> =
-            everyone.filter(|_| reach.anywhere).filter_map(at).filter(genuine).collect();
-        let usable = offers.iter().find(|model| self.has_key(model));
-        // With no key anywhere, the maker's fault says which to set. A Claude id falls to its alias instead.
-        Vec::from_iter(usable.or(offers.first().filter(|_| family(id).is_none())).cloned())
+        let served: Vec<String> =
+            everyone.filter(|_| scope.anywhere).filter_map(at).filter(is_same_family).collect();
+        let usable = served.iter().find(|model| self.has_key(model));
+        // With no key anywhere, the first match is returned so that its fault names the key to set. A
+        // Claude id falls back to its alias instead.
+        Vec::from_iter(usable.or(served.first().filter(|_| family(id).is_none())).cloned())
     }
 
-    /// What a name that means nothing stands for: in a simulation, a model all the same.
+    /// In a simulation, the model that serves an unknown `name`.
     pub fn simulated_model(&self, name: &str) -> Option<String> {
         self.gateway.as_ref()?;
         Some(if name.contains('/') { name.to_owned() } else { format!("{SIMULATED}/{name}") })
@@ -80,20 +82,20 @@ impl Catalog {
     }
 
     /// The id under which a provider serves `id`.
-    fn served_id<'a>(&'a self, entry: &'a Entry, id: &'a str) -> Option<&'a str> {
-        let stocked = entry.vendor.and_then(|vendor| {
-            vendor.family_id(&self.environment, id).or_else(|| match vendor.stock {
-                Stock::Own(prefixes) => {
+    fn served_id<'a>(&'a self, entry: &'a KnownProvider, id: &'a str) -> Option<&'a str> {
+        let from_vendor = entry.vendor.and_then(|vendor| {
+            vendor.family_id(&self.environment, id).or_else(|| match vendor.bare_ids {
+                BareIds::Own(prefixes) => {
                     prefixes.iter().any(|prefix| id.starts_with(prefix)).then_some(id)
                 }
-                Stock::Resold => shipped::find(id).map(|shipped| shipped.name.as_str()),
+                BareIds::Resold => shipped::find(id).map(|shipped| shipped.name.as_str()),
             })
         });
-        stocked.or_else(|| entry.listed(id))
+        from_vendor.or_else(|| entry.listed(id))
     }
 }
 
-impl Entry {
+impl KnownProvider {
     /// `id` if it is listed; or for a family's alias, the last listed model of that family.
     fn listed(&self, id: &str) -> Option<&str> {
         let mut ids = self.provider.models.keys().map(String::as_str);

@@ -1,4 +1,4 @@
-//! What Muleteer knows of common models without being told.
+//! The limits and prices of common models, which ship with Muleteer.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
@@ -17,7 +17,7 @@ pub(super) struct Shipped {
     /// `maker/id`, as OpenRouter lists it.
     pub(super) name: String,
     pub(super) entry: ModelEntry,
-    /// At its maker's address, it calls tools only while it does not think.
+    /// At its vendor's own address, the model calls tools only with thinking off.
     pub(super) tools_need_thinking_off: bool,
 }
 
@@ -26,20 +26,23 @@ static MODELS: LazyLock<HashMap<String, Shipped>> = LazyLock::new(|| {
         toml_edit::de::from_str(include_str!("../../data/models.toml"))
             .expect("the tests load this file");
     let index = |(name, entry): (String, _)| {
-        (plain(&name), Shipped { tools_need_thinking_off: restricted.contains(&name), name, entry })
+        (
+            normalize(&name),
+            Shipped { tools_need_thinking_off: restricted.contains(&name), name, entry },
+        )
     };
     models.into_iter().map(index).collect()
 });
 
 /// The model that `id` names, however a gateway spells it.
 pub(super) fn find(id: &str) -> Option<&'static Shipped> {
-    MODELS.get(&plain(id))
+    MODELS.get(&normalize(id))
 }
 
 /// An id without a gateway's prefixes or a snapshot date of Anthropic's, and with hyphens for dots.
 ///
 /// OpenAI's dates stay, since its snapshots of one model can differ in price.
-fn plain(id: &str) -> String {
+fn normalize(id: &str) -> String {
     let id = id.rsplit('/').next().unwrap_or(id);
     let is_date =
         |suffix: &str| suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_digit());

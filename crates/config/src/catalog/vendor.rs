@@ -13,19 +13,20 @@ pub(super) struct Vendor {
     origin: &'static str,
     path: &'static str,
     address_variables: &'static [&'static str],
-    /// The first that is set is used. The last is the one to ask for.
+    /// The variables for its key. The first that is set is used, and the last is the one that hints
+    /// name.
     pub(super) keys: &'static [(&'static str, Option<Auth>)],
-    /// The ids that it serves for each of [`super::FAMILIES`].
+    /// The vendor's id for each of [`super::FAMILIES`].
     families: [&'static str; 4],
-    pub(super) stock: Stock,
+    pub(super) bare_ids: BareIds,
 }
 
 /// Which bare ids a vendor serves.
 #[derive(Debug)]
-pub(super) enum Stock {
-    /// Its own, which start in these ways.
+pub(super) enum BareIds {
+    /// The vendor's own models, whose ids have these prefixes.
     Own(&'static [&'static str]),
-    /// Those in the shipped data, under their makers' names.
+    /// The models in the shipped data, as `maker/id`.
     Resold,
 }
 
@@ -39,7 +40,7 @@ pub(super) static VENDORS: [Vendor; 3] = [
         address_variables: &["ANTHROPIC_BASE_URL"],
         keys: &[("ANTHROPIC_AUTH_TOKEN", Some(Auth::Bearer)), ("ANTHROPIC_API_KEY", None)],
         families: ["claude-haiku-4-5", "claude-sonnet-5-5", "claude-opus-5-5", "claude-fable-5-2"],
-        stock: Stock::Own(&["claude-"]),
+        bare_ids: BareIds::Own(&["claude-"]),
     },
     Vendor {
         name: "openai",
@@ -50,7 +51,7 @@ pub(super) static VENDORS: [Vendor; 3] = [
         keys: &[("OPENAI_API_KEY", None)],
         // OpenAI's later models do not call tools over Chat Completions.
         families: ["gpt-6-luna", "gpt-6-sol", "gpt-6-sol", "gpt-6-sol"],
-        stock: Stock::Own(&["gpt-", "o1", "o3", "o4"]),
+        bare_ids: BareIds::Own(&["gpt-", "o1", "o3", "o4"]),
     },
     Vendor {
         name: "openrouter",
@@ -65,12 +66,13 @@ pub(super) static VENDORS: [Vendor; 3] = [
             "anthropic/claude-opus-5.5",
             "anthropic/claude-fable-5.2",
         ],
-        stock: Stock::Resold,
+        bare_ids: BareIds::Resold,
     },
 ];
 
 impl Vendor {
-    /// The provider as the environment sets it up. Without a key, it names the variable to set.
+    /// The provider as the environment sets it up. If no key is set, the provider refers to the
+    /// variable to set.
     pub(super) fn provider(&self, environment: &Environment) -> Provider {
         let key = self.key(environment).or(self.keys.last().copied());
         let usual_address = || format!("{}{}", self.origin, self.path);
@@ -83,12 +85,12 @@ impl Vendor {
         }
     }
 
-    /// The variable that holds its key, and the header for it if not the usual one.
+    /// The variable that holds the vendor's key, and its header if that is not the protocol's default.
     pub(super) fn key(&self, environment: &Environment) -> Option<(&'static str, Option<Auth>)> {
         self.keys.iter().copied().find(|(variable, _)| environment.get(variable).is_some())
     }
 
-    /// The address that the environment gives it.
+    /// The base URL from the environment, if one is set.
     pub(super) fn own_address<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
         self.address_variables.iter().find_map(|variable| environment.get(variable)).map(str::trim)
     }
@@ -106,7 +108,7 @@ impl Vendor {
         self.family_id(environment, chosen).or(Some(chosen))
     }
 
-    /// The id that it serves for `family`, if that is one.
+    /// The vendor's id for `family`, or `None` if that is not one of [`super::FAMILIES`].
     pub(super) fn family_id<'a>(
         &self,
         environment: &'a Environment,

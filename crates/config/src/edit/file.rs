@@ -1,4 +1,4 @@
-//! Replacing a settings file whole, in the form in which its owner saved it.
+//! Replaces a settings file atomically, and keeps its encoding, line endings and permissions.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use muleteer_core::{Fault, FaultKind, text};
 
 /// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// A settings file as it was found. It need not exist.
 pub(super) struct Original {
-    /// Past any links, which must outlive the edit.
+    /// With links followed, so that an edit does not replace a link.
     path: PathBuf,
     pub(super) bytes: Option<Vec<u8>>,
 }
 
-/// New contents on disk beside the original. Dropping it leaves nothing behind.
+/// New content on disk beside the original. Dropping the draft removes it.
 pub(super) struct Draft<'a> {
     original: &'a Original,
     file: muleteer_os::Draft,
@@ -25,7 +25,7 @@ pub(super) struct Draft<'a> {
 
 /// Keeps other editors from `files` until the result is dropped.
 ///
-/// Their folders are what is locked, since a file is replaced, and a lock file would litter a project.
+/// The folders are locked, because an edit replaces the file, and a lock file would litter a project.
 pub(super) fn lock(files: &[&Path]) -> Result<Vec<File>, Fault> {
     let folder_of = |file: &&Path| {
         let real = follow_links(file);
@@ -52,7 +52,7 @@ impl Original {
         }
     }
 
-    /// Its text, with `\n` for every line ending.
+    /// The file's text, with `\n` for every line ending.
     pub(super) fn text(&self) -> String {
         self.decoded().replace("\r\n", "\n")
     }
@@ -86,7 +86,7 @@ impl Original {
         }
     }
 
-    /// Copies it to a name that no earlier backup has.
+    /// Copies the file to a name that no earlier backup has.
     pub(super) fn back_up(&self) -> Result<PathBuf, Fault> {
         let name = |number| match number {
             1 => self.path.with_added_extension("bak"),
@@ -117,7 +117,7 @@ impl Original {
 }
 
 impl Draft<'_> {
-    /// Takes the original's place. Nothing can fail after that.
+    /// Replaces the original file.
     pub(super) fn commit(self) -> Result<(), Fault> {
         let path = &self.original.path;
         self.file.commit(path).map_err(|error| unwritable(path, &error))
@@ -128,7 +128,7 @@ impl Draft<'_> {
 fn follow_links(path: &Path) -> PathBuf {
     let next = |path: &PathBuf| Some(folder(path).join(fs::read_link(path).ok()?));
     let links = std::iter::successors(Some(path.to_owned()), next);
-    links.take(MOST_LINKS).last().unwrap_or_default()
+    links.take(MAX_LINKS).last().unwrap_or_default()
 }
 
 fn folder(file: &Path) -> &Path {

@@ -1,4 +1,4 @@
-//! Changes to the groups of one settings file, however its TOML spells them.
+//! Edits the groups of one settings file, in any form that TOML allows.
 
 use std::collections::BTreeMap;
 
@@ -7,16 +7,16 @@ use serde::Deserialize;
 use toml_edit::visit_mut::{self, VisitMut};
 use toml_edit::{Array, InlineTable, Item, Key, KeyMut, Table, Value, value};
 
+use super::document::{SettingsDocument, overwrite, uneditable};
 use super::layout::{self, prefix};
-use super::sheet::{SettingsDocument, overwrite, uneditable};
 use crate::{Group, GroupRoute, Strategy};
 
 const GROUPS: &str = "groups";
 const ROUTES: &str = "routes";
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_CHARS: usize = 64;
 
-/// A group on its way out of a file, with its comments.
-struct Cutting {
+/// A group that was taken out of a file, with the comments above it.
+struct RemovedGroup {
     group: Table,
     above: String,
     position: Option<isize>,
@@ -35,7 +35,6 @@ impl SettingsDocument {
         Ok(contents.groups)
     }
 
-    /// The group called `name`.
     pub fn group(&self, name: &str) -> Result<Group, Fault> {
         let mut groups = self.groups()?;
         groups.remove(name).ok_or_else(|| {
@@ -45,7 +44,6 @@ impl SettingsDocument {
         })
     }
 
-    /// Adds a group.
     pub fn create(&mut self, name: &str, group: &Group) -> Result<(), Fault> {
         check_name(name)?;
         self.check_free(name)?;
@@ -81,19 +79,19 @@ impl SettingsDocument {
         Ok(())
     }
 
-    /// Removes a group. The comments above it stay, since they may be about more than it.
+    /// Removes a group. The comments above it stay, since they may describe other groups too.
     pub fn delete(&mut self, name: &str) -> Result<(), Fault> {
-        let cutting = self.cut(name)?;
-        layout::keep(&mut self.document, &cutting.above, cutting.position);
+        let removed = self.remove_group(name)?;
+        layout::keep_comments(&mut self.document, &removed.above, removed.position);
         Ok(())
     }
 
     /// Moves a group to `other`, with the comments that touch it.
     pub(super) fn transfer(&mut self, name: &str, other: &mut Self) -> Result<(), Fault> {
-        let Cutting { mut group, above, position } = self.cut(name)?;
+        let RemovedGroup { mut group, above, position } = self.remove_group(name)?;
         other.check_free(name)?;
         let (apart, touching) = above.split_at(above.rfind("\n\n").map_or(0, |end| end + 1));
-        layout::keep(&mut self.document, apart, position);
+        layout::keep_comments(&mut self.document, apart, position);
         group.decor_mut().set_prefix(touching.trim_start());
         other.insert(GROUPS, name, group)
     }
@@ -102,9 +100,9 @@ impl SettingsDocument {
     pub fn add(&mut self, name: &str, route: &GroupRoute) -> Result<(), Fault> {
         let all: Vec<usize> = (0..self.group(name)?.routes.len()).collect();
         match self.table(&[GROUPS, name])?.entry(ROUTES).or_insert(value(Array::new())) {
-            Item::ArrayOfTables(tables) => tables.push(spell(route).into_table()),
+            Item::ArrayOfTables(tables) => tables.push(route_table(route).into_table()),
             Item::Value(Value::Array(list)) => {
-                layout::arrange(list, &all, Some(spell(route).into()))
+                layout::arrange(list, &all, Some(route_table(route).into()))
             }
             _ => return Err(uneditable()),
         }
@@ -143,12 +141,12 @@ impl SettingsDocument {
             _ => return Err(uneditable()),
         }
         for table in dropped {
-            layout::keep(&mut self.document, prefix(table.decor()), table.position());
+            layout::keep_comments(&mut self.document, prefix(table.decor()), table.position());
         }
         Ok(())
     }
 
-    /// Puts a group's route at `index` into use, or out of it.
+    /// Enables or disables the route at `index` of a group.
     pub fn set_enabled(&mut self, name: &str, index: usize, enabled: bool) -> Result<(), Fault> {
         let routes = self.table(&[GROUPS, name])?.get_mut(ROUTES);
         let route = routes.and_then(|routes| routes.get_mut(index));
@@ -170,7 +168,6 @@ impl SettingsDocument {
         Ok(())
     }
 
-    /// Changes how a step chooses among a group's routes.
     pub fn set_strategy(&mut self, name: &str, strategy: Strategy) -> Result<(), Fault> {
         self.group(name)?;
         let (group, new) = (self.table(&[GROUPS, name])?, strategy.name());
@@ -189,7 +186,7 @@ impl SettingsDocument {
             .hint("choose another name, or rename or delete that group first"))
     }
 
-    fn cut(&mut self, name: &str) -> Result<Cutting, Fault> {
+    fn remove_group(&mut self, name: &str) -> Result<RemovedGroup, Fault> {
         self.group(name)?;
         let parent = self.document.get(GROUPS).and_then(Item::as_table).and_then(Table::position);
         let groups = self.table(&[GROUPS])?;
@@ -217,7 +214,7 @@ impl SettingsDocument {
         group.set_position(None);
         group.set_dotted(false);
         group.set_implicit(false);
-        Ok(Cutting { group, above, position })
+        Ok(RemovedGroup { group, above, position })
     }
 }
 
@@ -247,17 +244,17 @@ impl VisitMut for References<'_> {
 pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
     let is_safe = name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
-        && name.chars().count() <= LONGEST_NAME;
+        && name.chars().count() <= MAX_NAME_CHARS;
     if is_safe {
         return Ok(());
     }
     Err(Fault::new(FaultKind::Usage, format!("`{}` cannot name a group", name.escape_debug())).hint(format!(
-        "use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, and start with a letter or digit"
+        "use up to {MAX_NAME_CHARS} letters, digits, `.`, `_` and `-`, and start with a letter or digit"
     )))
 }
 
-/// Leaves out whatever is the default.
-fn spell(route: &GroupRoute) -> InlineTable {
+/// `route` as an inline table, without the fields that have their default.
+fn route_table(route: &GroupRoute) -> InlineTable {
     let fields: [(&str, Option<Value>); 5] = [
         ("runner", route.runner.as_ref().map(Value::from)),
         ("model", Some((&route.model).into())),

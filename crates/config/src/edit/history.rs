@@ -10,17 +10,17 @@ use serde::Serialize;
 
 use crate::Folders;
 
-const KEPT: usize = 20;
+const MAX_REVISIONS: usize = 20;
 /// A file's name is the time at which its contents were replaced.
 const NAME: &str = "%Y%m%dT%H%M%S%.9f%z.toml";
 
-/// The folder that keeps them.
+/// The folder that keeps earlier versions of the global settings.
 #[derive(Clone, Debug)]
 pub struct SettingsHistory {
     folder: PathBuf,
 }
 
-/// The global settings as they once were.
+/// One earlier version of the global settings.
 #[derive(Clone, Debug, Serialize)]
 pub struct Revision {
     /// A whole settings file.
@@ -30,7 +30,6 @@ pub struct Revision {
 }
 
 impl SettingsHistory {
-    /// The one in the data folder.
     pub fn new(folders: &Folders) -> Self {
         Self { folder: folders.data.join("settings-history") }
     }
@@ -58,8 +57,8 @@ impl SettingsHistory {
     }
 
     /// Stores what an edit has just replaced, and forgets the oldest.
-    pub(super) fn remember(&self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn add_latest(&self, bytes: &[u8]) -> io::Result<()> {
         self.add(Timestamp::now(), bytes)?;
-        self.revisions().iter().skip(KEPT).try_for_each(|old| fs::remove_file(&old.path))
+        self.revisions().iter().skip(MAX_REVISIONS).try_for_each(|old| fs::remove_file(&old.path))
     }
 }

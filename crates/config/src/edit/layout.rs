@@ -1,24 +1,25 @@
-//! Keeping comments with what they describe, while TOML's lists and tables are rearranged.
+//! Keeps comments with what they describe, while TOML lists and tables are rearranged.
 
 use toml_edit::visit_mut::{self, VisitMut};
 use toml_edit::{Array, Decor, DocumentMut, RawString, Table, Value};
 
 const INDENT: &str = "  ";
 
-/// An element of a list that has one to a line.
+/// An element of a list that has one element on each line.
 #[derive(Clone)]
 struct Line {
-    /// Whole lines before it.
+    /// The whole lines before the element.
     above: String,
     indent: String,
     value: Value,
-    /// What follows its comma.
-    remark: String,
+    /// The rest of the line after the element's comma.
+    trailing: String,
 }
 
 /// Leaves `list` with the elements at the indices in `order`, and then `extra`.
 ///
-/// The parser gives a comment after a comma to the next element, so comments are dealt out afresh.
+/// The parser attaches a comment after a comma to the next element, so this function reassigns
+/// comments.
 pub(super) fn arrange(list: &mut Array, order: &[usize], extra: Option<Value>) {
     let mut gaps = vec![String::new()];
     for value in list.iter() {
@@ -36,7 +37,7 @@ pub(super) fn arrange(list: &mut Array, order: &[usize], extra: Option<Value>) {
         above: gaps[index].1.to_owned(),
         indent: gaps[index].2.unwrap_or(INDENT).to_owned(),
         value: value.clone(),
-        remark: gaps[index + 1].0.to_owned(),
+        trailing: gaps[index + 1].0.to_owned(),
     };
     let mut lines: Vec<Line> = list.iter().enumerate().map(line).collect();
     let (_, below, closing_indent) = gaps[lines.len()];
@@ -48,28 +49,28 @@ pub(super) fn arrange(list: &mut Array, order: &[usize], extra: Option<Value>) {
     }
     let indent = lines.last().map_or(INDENT, |line| &line.indent).to_owned();
     let extra =
-        extra.map(|value| Line { above: String::new(), indent, value, remark: String::new() });
+        extra.map(|value| Line { above: String::new(), indent, value, trailing: String::new() });
 
     list.clear();
-    let mut remark = gaps[0].0.to_owned();
+    let mut trailing = gaps[0].0.to_owned();
     for line in order.iter().map(|&index| lines[index].clone()).chain(extra) {
-        let before = format!("{remark}\n{}{}", line.above, line.indent);
+        let before = format!("{trailing}\n{}{}", line.above, line.indent);
         list.push_formatted(line.value.decorated(before, ""));
-        remark = line.remark;
+        trailing = line.trailing;
     }
-    list.set_trailing(format!("{remark}\n{below}{}", closing_indent.unwrap_or_default()));
+    list.set_trailing(format!("{trailing}\n{below}{}", closing_indent.unwrap_or_default()));
     list.set_trailing_comma(!list.is_empty());
 }
 
 /// The space between two elements: the end of one's line, whole lines, and the other's indent.
 fn split(gap: &str) -> (&str, &str, Option<&str>) {
-    let Some((remark, rest)) = gap.split_once('\n') else { return ("", "", None) };
+    let Some((trailing, rest)) = gap.split_once('\n') else { return ("", "", None) };
     let (lines, indent) = rest.split_at(rest.rfind('\n').map_or(0, |end| end + 1));
-    (remark.trim_end(), lines, Some(indent))
+    (trailing.trim_end(), lines, Some(indent))
 }
 
 /// Puts `comments` before the first header that follows `position`, or else at the end.
-pub(super) fn keep(document: &mut DocumentMut, comments: &str, position: Option<isize>) {
+pub(super) fn keep_comments(document: &mut DocumentMut, comments: &str, position: Option<isize>) {
     if !comments.contains('#') {
         return;
     }
@@ -105,7 +106,7 @@ pub(super) fn comments(table: &Table) -> String {
     found
 }
 
-/// The comments and blank lines before something.
+/// The comments and blank lines before an item.
 pub(super) fn prefix(decor: &Decor) -> &str {
     raw(decor.prefix())
 }

@@ -1,37 +1,37 @@
 //! Edits to the settings files: locked, atomic, and keeping the user's comments.
 
+mod document;
 mod file;
 mod groups;
 mod history;
 mod layout;
 mod providers;
 mod rollouts;
-mod sheet;
 mod text_file;
 mod values;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind};
 use serde::Serialize;
 
+pub use self::document::SettingsDocument;
 use self::file::Original;
 pub(crate) use self::groups::check_name;
 pub use self::history::{Revision, SettingsHistory};
-pub use self::sheet::SettingsDocument;
 pub use self::text_file::TextFile;
 use crate::settings::PROJECT_FILE;
 use crate::{Folders, Group, Settings, Trust};
 
 /// One of the two settings files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Scope {
-    /// The user's own.
+    /// The user's file.
     Global,
-    /// The project's, which needs trust.
+    /// The project's file, which is read only if the project is trusted.
     Project,
 }
 
@@ -43,15 +43,14 @@ pub struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    /// For the project at `root`.
     pub fn new(folders: &'a Folders, root: &'a Path, trust_once: bool) -> Result<Self, Fault> {
         Ok(Self { folders, root, is_trusted: trust_once || Trust::new(folders).covers(root)? })
     }
 
-    /// The settings as they stand. The fault of a broken file offers a reset.
+    /// The current settings. The fault for a broken file offers a reset.
     pub fn settings(&self) -> Result<Settings, Fault> {
         Settings::load(self.folders, self.root, self.is_trusted).map_err(|fault| {
-            if self.culprit(&fault).is_none() {
+            if self.scope_at_fault(&fault).is_none() {
                 return fault;
             }
             let first = fault.hint.clone().unwrap_or_else(|| "correct it".to_owned());
@@ -95,23 +94,24 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// Applies `change` to the latest contents of one file. It also gets the settings of both.
+    /// Applies `change` to the latest content of one file. `change` also gets the merged settings of
+    /// both files.
     pub fn edit<T>(
         &self,
         scope: Scope,
         change: impl FnOnce(&mut SettingsDocument, Settings) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let path = self.path(scope)?;
-        let _held = file::lock(&[&path])?;
+        let _lock = file::lock(&[&path])?;
         let settings = self.settings()?;
         let original = Original::read(&path)?;
-        let mut sheet = SettingsDocument::parse(&original.text())?;
-        let before = sheet.render()?;
-        let outcome = change(&mut sheet, settings)?;
-        let after = sheet.render()?;
+        let mut document = SettingsDocument::parse(&original.text())?;
+        let before = document.render()?;
+        let outcome = change(&mut document, settings)?;
+        let after = document.render()?;
         if after != before {
             original.draft(&after)?.commit()?;
-            self.remember(scope, &original);
+            self.add_to_history(scope, &original);
         }
         Ok(outcome)
     }
@@ -119,52 +119,54 @@ impl<'a> Editor<'a> {
     /// Moves a group into `to` from the other scope.
     pub fn move_group(&self, name: &str, to: Scope) -> Result<(), Fault> {
         let (from_path, to_path) = (self.path(to.other())?, self.path(to)?);
-        let _held = file::lock(&[&from_path, &to_path])?;
+        let _lock = file::lock(&[&from_path, &to_path])?;
         self.settings()?;
         let (source, target) = (Original::read(&from_path)?, Original::read(&to_path)?);
-        let (mut giver, mut taker) =
+        let (mut from_document, mut to_document) =
             (SettingsDocument::parse(&source.text())?, SettingsDocument::parse(&target.text())?);
-        if taker.group(name).is_ok() {
+        if to_document.group(name).is_ok() {
             let message = format!("the {to} settings already have a group named `{name}`");
             return Err(Fault::new(FaultKind::Usage, message)
                 .hint(format!("see it with `muleteer groups show {name} --{to}`")));
         }
-        giver.transfer(name, &mut taker)?;
-        let (without, with) = (source.draft(&giver.render()?)?, target.draft(&taker.render()?)?);
+        from_document.transfer(name, &mut to_document)?;
+        let (without, with) =
+            (source.draft(&from_document.render()?)?, target.draft(&to_document.render()?)?);
         // In this order, a crash leaves the group in both files and never in neither.
         with.commit()?;
         without.commit().map_err(|first| match target.restore() {
             Ok(()) => first,
             Err(_) => first.hint(format!("`{name}` is now in both files; delete it from one")),
         })?;
-        self.remember(to.other(), &source);
-        self.remember(to, &target);
+        self.add_to_history(to.other(), &source);
+        self.add_to_history(to, &target);
         Ok(())
     }
 
-    /// Replaces the global file with `bytes`, once `first` has succeeded. What it held joins the history.
+    /// Replaces the global file with `bytes`, once `first` has succeeded. The old content is added to
+    /// the history.
     pub fn replace_global(
         folders: &Folders,
         bytes: &[u8],
         first: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let path = folders.settings_file();
-        let _held = file::lock(&[&path])?;
+        let _lock = file::lock(&[&path])?;
         let original = Original::read(&path)?;
         let draft = original.draft_bytes(bytes)?;
         if let Some(old) = original.bytes.as_ref().filter(|old| *old != bytes) {
-            let kept = SettingsHistory::new(folders).remember(old);
+            let kept = SettingsHistory::new(folders).add_latest(old);
             kept.map_err(|error| file::unwritable(&folders.data, &error))?;
         }
         first()?;
         draft.commit()
     }
 
-    /// Empties the file that does not load, which must be in `only` if that is given.
-    /// Gives its scope, and the copy that was kept.
+    /// Empties the file that does not load, which must be in the scope `only` if that is given. Returns
+    /// the file's scope and the path of its backup.
     pub fn reset(&self, only: Option<Scope>) -> Result<(Scope, PathBuf), Fault> {
         let broken = || match self.settings() {
-            Err(fault) => (self.culprit(&fault))
+            Err(fault) => (self.scope_at_fault(&fault))
                 .filter(|&scope| only.is_none_or(|only| only == scope))
                 .ok_or(fault),
             Ok(_) => Err(Fault::new(FaultKind::Usage, "the settings load, so they need no reset")
@@ -172,7 +174,7 @@ impl<'a> Editor<'a> {
         };
         let scope = broken()?;
         let path = self.path(scope)?;
-        let _held = file::lock(&[&path])?;
+        let _lock = file::lock(&[&path])?;
         // Another process may have reset it, and added to it, while this one waited.
         if broken()? != scope {
             return Err(Fault::new(
@@ -186,15 +188,16 @@ impl<'a> Editor<'a> {
         draft.commit().map(|()| (scope, backup))
     }
 
-    /// A project's file has its repository for a history. The edit is made, so this cannot fail it.
-    fn remember(&self, scope: Scope, replaced: &Original) {
+    /// Only the global file has a history, since git keeps a project's. The edit is already made, so an
+    /// error is ignored.
+    fn add_to_history(&self, scope: Scope, replaced: &Original) {
         if let (Scope::Global, Some(bytes)) = (scope, &replaced.bytes) {
-            let _ = SettingsHistory::new(self.folders).remember(bytes);
+            let _ = SettingsHistory::new(self.folders).add_latest(bytes);
         }
     }
 
     /// The scope whose file `fault` points into.
-    fn culprit(&self, fault: &Fault) -> Option<Scope> {
+    fn scope_at_fault(&self, fault: &Fault) -> Option<Scope> {
         let file = &fault.location.as_ref()?.file;
         [Scope::Global, Scope::Project]
             .into_iter()
@@ -203,21 +206,11 @@ impl<'a> Editor<'a> {
 }
 
 impl Scope {
-    /// The one that this is not.
     #[must_use]
     pub fn other(self) -> Self {
         match self {
             Self::Global => Self::Project,
             Self::Project => Self::Global,
         }
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Global => "global",
-            Self::Project => "project",
-        })
     }
 }

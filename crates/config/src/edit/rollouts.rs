@@ -3,7 +3,7 @@
 use muleteer_core::Fault;
 use toml_edit::{Item, Value};
 
-use super::sheet::{overwrite, uneditable};
+use super::document::{overwrite, uneditable};
 use super::{Editor, Scope, SettingsDocument};
 
 const ROLLOUTS: &str = "rollouts";
@@ -12,8 +12,8 @@ impl Editor<'_> {
     /// The scope whose rollouts are in force. A project's list replaces the global one whole.
     pub fn rollout_scope(&self) -> Result<Scope, Fault> {
         let Ok(path) = self.path(Scope::Project) else { return Ok(Scope::Global) };
-        let sheet = SettingsDocument::read(&path)?;
-        Ok(if sheet.document.contains_key(ROLLOUTS) { Scope::Project } else { Scope::Global })
+        let has_rollouts = SettingsDocument::read(&path)?.document.contains_key(ROLLOUTS);
+        Ok(if has_rollouts { Scope::Project } else { Scope::Global })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Edits to the files of other programs, with the care that our own settings get.
+//! Atomic edits to the files of other programs.
 
 use std::path::{Path, PathBuf};
 
@@ -21,18 +21,18 @@ impl TextFile {
         Ok(Self { path: path.to_owned(), original: Original::read(path)?, exists })
     }
 
-    /// Its text, with `\n` for every line ending.
+    /// The file's text, with `\n` for every line ending.
     pub fn text(&self) -> Option<String> {
         self.exists.then(|| self.original.text())
     }
 
-    /// Replaces it atomically, and keeps its links, line endings, encoding and permissions.
+    /// Replaces the file atomically, and keeps its links, line endings, encoding and permissions.
     pub fn replace(&self, text: &str) -> Result<(), Fault> {
-        let _held = file::lock(&[&self.path])?;
+        let _lock = file::lock(&[&self.path])?;
         self.original.draft(text)?.commit()
     }
 
-    /// Copies it to a name that no earlier backup has.
+    /// Copies the file to a name that no earlier backup has.
     pub fn back_up(&self) -> Result<PathBuf, Fault> {
         self.original.back_up()
     }

@@ -4,8 +4,8 @@ use muleteer_core::{Fault, FaultKind};
 use toml_edit::{Item, Table, Value};
 
 use super::SettingsDocument;
+use super::document::{overwrite, uneditable};
 use super::layout::{self, prefix};
-use super::sheet::{overwrite, uneditable};
 use crate::Settings;
 
 impl SettingsDocument {
@@ -22,7 +22,7 @@ impl SettingsDocument {
         }
         if text.is_empty() {
             let (comments, position) = remove(item, key).ok_or_else(uneditable)?;
-            layout::keep(&mut self.document, &comments, position);
+            layout::keep_comments(&mut self.document, &comments, position);
             return Ok(());
         }
         let table = item.as_table_like_mut().ok_or_else(uneditable)?;
@@ -39,8 +39,8 @@ impl SettingsDocument {
     }
 }
 
-/// Removes `key`, and any header that is left with nothing below it.
-/// Gives the comments that stood above it, and their place in the file.
+/// Removes `key`, and any header that is left with nothing below it. Returns the comments that stood
+/// above the key, and their position in the file.
 fn remove(parent: &mut Item, key: &str) -> Option<(String, Option<isize>)> {
     let mut position = parent.as_table().and_then(Table::position);
     let table = parent.as_table_like_mut()?;

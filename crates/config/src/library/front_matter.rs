@@ -1,7 +1,7 @@
 //! The block between `---` lines at the top of an agent's or a skill's file.
 //!
-//! It looks like YAML, but real files often are not: a description has colons, or runs over several
-//! lines with no indent. So each key is read on its own, and no line can spoil another.
+//! Front matter looks like YAML, but real files often are not: a description has colons, or runs over
+//! several lines with no indent. So each key is read on its own, and no line can spoil another.
 
 use std::fs::File;
 use std::path::Path;

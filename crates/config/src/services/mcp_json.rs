@@ -8,31 +8,31 @@ use muleteer_core::{Fault, Location};
 use secrecy::SecretString;
 use serde_json::Value;
 
-use super::{Filler, McpServer, Transport, unset, web_address, wrong};
+use super::{Expander, McpServer, Transport, settings_fault, unset, web_address};
 use crate::disk;
 
 pub(super) fn read(
     path: &Path,
-    filler: &mut Filler<'_>,
+    expander: &mut Expander<'_>,
 ) -> Result<BTreeMap<String, Result<McpServer, String>>, Fault> {
     let text = disk::read(path)?.filter(|text| !text.trim().is_empty());
     let Some(text) = text else { return Ok(BTreeMap::new()) };
     let file: Value = serde_json::from_str(&text).map_err(|error| {
         let (line, column) = (error.line(), error.column());
-        wrong("this is not JSON")
+        settings_fault("this is not JSON")
             .at(Location { file: path.to_owned(), line, column, excerpt: None })
             .hint("correct it; JSON has no comments, and no comma after a last item")
     })?;
     let entries = file["mcpServers"].as_object().into_iter().flatten();
-    Ok(entries.map(|(name, entry)| (name.clone(), server(entry, filler))).collect())
+    Ok(entries.map(|(name, entry)| (name.clone(), server(entry, expander))).collect())
 }
 
-fn server(entry: &Value, filler: &mut Filler<'_>) -> Result<McpServer, String> {
+fn server(entry: &Value, expander: &mut Expander<'_>) -> Result<McpServer, String> {
     let transport = match (entry["type"].as_str(), entry["command"].as_str(), entry["url"].as_str())
     {
         (None | Some("stdio"), Some(command), _) => {
-            let env = table(&entry["env"], filler)?;
-            let mut word = |text: &str| match expand(text, filler)? {
+            let env = table(&entry["env"], expander)?;
+            let mut word = |text: &str| match expand(text, expander)? {
                 (_, Some(key)) => {
                     Err(format!("would show {key} on its command line; pass it in `env`"))
                 }
@@ -43,9 +43,9 @@ fn server(entry: &Value, filler: &mut Filler<'_>) -> Result<McpServer, String> {
             Transport::Stdio { command: word(command)?, args, env }
         }
         (None | Some("http" | "streamable-http"), _, Some(url)) => Transport::Http {
-            url: web_address(&expand(url, filler)?.0)
+            url: web_address(&expand(url, expander)?.0)
                 .ok_or("has a `url` that is not a web address")?,
-            headers: table(&entry["headers"], filler)?,
+            headers: table(&entry["headers"], expander)?,
         },
         (Some(other @ ("sse" | "ws")), ..) => {
             return Err(format!("has the type `{other}`, and only `stdio` and `http` are spoken"));
@@ -61,26 +61,26 @@ fn server(entry: &Value, filler: &mut Filler<'_>) -> Result<McpServer, String> {
 
 fn table(
     values: &Value,
-    filler: &mut Filler<'_>,
+    expander: &mut Expander<'_>,
 ) -> Result<BTreeMap<String, SecretString>, String> {
     let entry = |(name, value): (&String, &Value)| {
-        let (value, _) = expand(&text_of(value), filler)?;
-        filler.note(name, &value);
+        let (value, _) = expand(&text_of(value), expander)?;
+        expander.record_if_key(name, &value);
         Ok((name.clone(), value.into()))
     };
     values.as_object().into_iter().flatten().map(entry).collect()
 }
 
-/// Fills in `${NAME}` and `${NAME:-default}`. Also gives the name of a key that went in, if one did.
-fn expand(mut text: &str, filler: &mut Filler<'_>) -> Result<(String, Option<String>), String> {
+/// Expands `${NAME}` and `${NAME:-default}`. Also returns the name of a key that was expanded, if any.
+fn expand(mut text: &str, expander: &mut Expander<'_>) -> Result<(String, Option<String>), String> {
     let (mut filled, mut key) = (String::new(), None);
     while let Some((before, (inside, after))) =
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
         let (name, default) =
             inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        let value = filler.environment.get(name);
-        if value.is_some_and(|value| filler.note(name, value)) {
+        let value = expander.environment.get(name);
+        if value.is_some_and(|value| expander.record_if_key(name, value)) {
             key = Some(name.to_owned());
         }
         filled.extend([before, value.or(default).ok_or_else(|| unset(name))?]);

@@ -18,29 +18,26 @@ use crate::{Environment, Settings};
 
 const BRAVE: &str = "https://api.search.brave.com";
 
-/// What is set up. One that lacks a variable is an `Err` that says so, and the run goes on without it.
+/// The configured services. A service that lacks a variable is an `Err` that says so, and the run goes
+/// on without it.
 #[derive(Clone, Debug)]
 pub struct Services {
-    /// By name.
     pub servers: BTreeMap<String, Result<McpServer, String>>,
     /// What `web_search` uses.
     pub search: Result<Search, String>,
-    /// Their keys, which no output may show.
+    /// The services' keys, which no output may show.
     pub secrets: Vec<SecretString>,
 }
 
 /// How to reach an MCP server.
 #[derive(Clone, Debug)]
 pub struct McpServer {
-    /// Where it is.
     pub transport: Transport,
-    /// How long it may take to start, and to answer a call.
+    /// How long the server may take to start, and to answer a call.
     pub timeout: Option<Duration>,
 }
 
-/// Where an MCP server is.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "each field is the setting of that name")]
 pub enum Transport {
     /// A program to start.
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, SecretString> },
@@ -48,9 +45,7 @@ pub enum Transport {
     Http { url: Url, headers: BTreeMap<String, SecretString> },
 }
 
-/// A search backend.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "each field is the setting of that name")]
 pub enum Search {
     /// An instance of SearXNG.
     Searxng { url: Url },
@@ -60,53 +55,54 @@ pub enum Search {
     Mcp { tool: String },
 }
 
-/// Fills variables in, and keeps those that are keys.
-struct Filler<'a> {
+/// Expands variables, and collects the values that are keys.
+struct Expander<'a> {
     environment: &'a Environment,
     secrets: Vec<SecretString>,
 }
 
 impl Services {
-    /// Those of the settings, and of the `.mcp.json` in `root` if the project is trusted. Starts nothing.
+    /// Reads the services of the settings, and of the `.mcp.json` in `root` if the project is trusted.
+    /// Starts nothing.
     pub fn load(
         settings: &Settings,
         environment: &Environment,
         root: &Path,
     ) -> Result<Self, Fault> {
-        let mut filler = Filler { environment, secrets: Vec::new() };
+        let mut expander = Expander { environment, secrets: Vec::new() };
         let mut servers = BTreeMap::new();
         if settings.trusts_project {
-            servers = mcp_json::read(&root.join(".mcp.json"), &mut filler)?;
+            servers = mcp_json::read(&root.join(".mcp.json"), &mut expander)?;
         }
         for (name, entry) in &settings.mcp_servers {
-            let server = filler
+            let server = expander
                 .server(entry)
                 .map_err(|fault| settings.blame(&["mcp_servers", name], fault))?;
             servers.insert(name.clone(), server);
         }
         let search = match &settings.web_search {
             Some(entry) => {
-                filler.search(entry).map_err(|fault| settings.blame(&["web_search"], fault))?
+                expander.search(entry).map_err(|fault| settings.blame(&["web_search"], fault))?
             }
             None => Err("no backend is set under [web_search] in the settings".to_owned()),
         };
-        Ok(Self { servers, search, secrets: filler.secrets })
+        Ok(Self { servers, search, secrets: expander.secrets })
     }
 }
 
-impl Filler<'_> {
+impl Expander<'_> {
     fn server(&mut self, entry: &ServerEntry) -> Result<Result<McpServer, String>, Fault> {
         let has_http_settings = entry.api_key.is_some() || !entry.headers.is_empty();
         let transport = match (entry.command.clone(), &entry.url) {
             (Some(command), None) if !has_http_settings => self
-                .all(&entry.env)
+                .fetch_all(&entry.env)
                 .map(|env| Transport::Stdio { command, args: entry.args.clone(), env }),
             (None, Some(url)) if entry.args.is_empty() && entry.env.is_empty() => {
                 let url = web_address(url).ok_or_else(bad_url)?;
                 self.headers(entry).map(|headers| Transport::Http { url, headers })
             }
             _ => {
-                return Err(wrong("an MCP server is either a program or an address")
+                return Err(settings_fault("an MCP server is either a program or an address")
                     .hint("give it `command`, with any `args` and `env`, or `url`, with any `api_key` and `headers`"));
             }
         };
@@ -114,9 +110,9 @@ impl Filler<'_> {
     }
 
     fn headers(&mut self, entry: &ServerEntry) -> Result<BTreeMap<String, SecretString>, String> {
-        let mut headers = self.all(&entry.headers)?;
+        let mut headers = self.fetch_all(&entry.headers)?;
         if let Some(key) = &entry.api_key {
-            let bearer = format!("Bearer {}", self.one("api_key", key)?.expose_secret());
+            let bearer = format!("Bearer {}", self.fetch("api_key", key)?.expose_secret());
             headers.insert("authorization".to_owned(), bearer.into());
         }
         Ok(headers)
@@ -125,13 +121,14 @@ impl Filler<'_> {
     fn search(&mut self, entry: &SearchEntry) -> Result<Result<Search, String>, Fault> {
         let url = |text: &str| web_address(text).ok_or_else(bad_url);
         let needs = |setting: &str| {
-            wrong("`web_search` lacks what its backend needs").hint(format!("add {setting}"))
+            settings_fault("`web_search` lacks what its backend needs")
+                .hint(format!("add {setting}"))
         };
         match (entry.backend, entry.url.as_deref(), &entry.api_key, &entry.tool) {
             (Backend::Searxng, Some(given), ..) => Ok(Ok(Search::Searxng { url: url(given)? })),
             (Backend::Brave, given, Some(key), _) => {
                 let url = url(given.unwrap_or(BRAVE))?;
-                let key = self.one("api_key", key).map_err(|why| format!("its backend {why}"));
+                let key = self.fetch("api_key", key).map_err(|why| format!("its backend {why}"));
                 Ok(key.map(|key| Search::Brave { url, key }))
             }
             (Backend::Mcp, .., Some(tool)) => Ok(Ok(Search::Mcp { tool: tool.clone() })),
@@ -141,26 +138,26 @@ impl Filler<'_> {
         }
     }
 
-    fn all(
+    fn fetch_all(
         &mut self,
         values: &BTreeMap<String, Secret>,
     ) -> Result<BTreeMap<String, SecretString>, String> {
-        values.iter().map(|(name, value)| Ok((name.clone(), self.one(name, value)?))).collect()
+        values.iter().map(|(name, value)| Ok((name.clone(), self.fetch(name, value)?))).collect()
     }
 
-    fn one(&mut self, name: &str, value: &Secret) -> Result<SecretString, String> {
+    fn fetch(&mut self, name: &str, value: &Secret) -> Result<SecretString, String> {
         let text = value.fetch(self.environment).map_err(|why| match why {
             Unavailable::Unset(variable) => unset(&variable),
             Unavailable::Broken(why) => format!("has a bad `{name}`: {why}"),
         })?;
         for name in value.variables().chain([name]) {
-            self.note(name, text.expose_secret());
+            self.record_if_key(name, text.expose_secret());
         }
         Ok(text)
     }
 
-    /// Says whether `name` is that of a key, and then keeps its `value` for redaction.
-    fn note(&mut self, name: &str, value: &str) -> bool {
+    /// If `name` is that of a key, keeps `value` for redaction and returns true.
+    fn record_if_key(&mut self, name: &str, value: &str) -> bool {
         let is_key = looks_secret(name);
         self.secrets.extend(is_key.then(|| value.trim_start_matches("Bearer ").into()));
         is_key
@@ -172,9 +169,9 @@ fn unset(variable: &str) -> String {
 }
 
 fn bad_url() -> Fault {
-    wrong("this `url` is not a web address").hint("start it with https:// or http://")
+    settings_fault("this `url` is not a web address").hint("start it with https:// or http://")
 }
 
-fn wrong(message: &str) -> Fault {
+fn settings_fault(message: &str) -> Fault {
     Fault::new(FaultKind::Settings, message)
 }

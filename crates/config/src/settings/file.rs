@@ -77,7 +77,7 @@ impl SettingsFile {
         if QUOTABLE.contains(&table) && !stray_key { location } else { disk::unquoted(location) }
     }
 
-    /// A newer file may have any keys at all, so this comes before they are judged.
+    /// A newer file may have any keys, so the version is checked before them.
     fn check_version(&self) -> Result<(), Fault> {
         let Some(item) = self.document.get("version") else { return Ok(()) };
         let fault = match item.as_integer() {
@@ -92,7 +92,7 @@ impl SettingsFile {
         Err(fault.at(self.location(item.span(), "version")))
     }
 
-    /// Rewords serde's complaint about `setting`, which speaks of Rust types and quotes values.
+    /// Rewords serde's error for `setting`, which names Rust types and quotes values.
     fn explain(&self, setting: &str, error: &toml_edit::de::Error) -> Fault {
         let table = setting.split(['.', '[']).next().unwrap_or_default();
         let fault = |message| Fault::new(FaultKind::Settings, message);

@@ -30,7 +30,7 @@ pub struct MissionProfile {
 }
 
 impl Settings {
-    /// The profile called `name`, laid over the default one.
+    /// The profile called `name`, with the default profile's values wherever it sets none.
     pub fn mission_profile(&self, name: Option<&str>) -> Result<MissionProfile, Fault> {
         let base = self.missions.get(DEFAULT).cloned().unwrap_or_default();
         let Some(name) = name.filter(|&name| name != DEFAULT) else { return Ok(base) };

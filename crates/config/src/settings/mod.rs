@@ -1,4 +1,4 @@
-//! What the settings files say, with the project's laid over the user's.
+//! The settings files, with the project's values merged over the user's.
 
 mod file;
 mod limits;
@@ -22,7 +22,7 @@ use serde_json::{Map, Value};
 use self::file::SettingsFile;
 pub use self::limits::Limits;
 pub use self::mission::MissionProfile;
-pub(crate) use self::provider::{ModelEntry, Protocol, Provider};
+pub(crate) use self::provider::{ApiName, ModelEntry, Provider};
 pub use self::routes::{Binding, Group, GroupRoute, Program, Rollout, Sequence, Strategy};
 pub(crate) use self::services::{Backend, SearchEntry, ServerEntry};
 pub use self::smart_routing::SmartRouting;
@@ -108,7 +108,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Makes `fault` a fault of the setting at `path`, in the file that set it.
+    /// Points `fault` at the setting at `path`, in the file that set it.
     pub fn blame(&self, path: &[&str], fault: Fault) -> Fault {
         let fault = Fault { kind: FaultKind::Settings, ..fault };
         match self.locate(path) {
@@ -149,7 +149,7 @@ impl Settings {
     }
 }
 
-/// Lays `over` on `base` key by key, except that a group, a service or a price replaces the other whole.
+/// Merges `over` into `base` key by key. A group, a service or a price is replaced whole.
 fn merge(base: &mut Map<String, Value>, over: Map<String, Value>, table: Option<&str>) {
     for (key, value) in over {
         let whole = matches!(table, Some("groups" | "mcp_servers"))

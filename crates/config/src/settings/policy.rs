@@ -41,7 +41,7 @@ pub struct PolicyEntry {
 pub(super) type Policies = BTreeMap<String, PolicyEntry>;
 
 impl Settings {
-    /// What applies to every policy.
+    /// The top-level settings that apply to every policy.
     pub fn every_policy(&self) -> PolicyEntry {
         PolicyEntry {
             grants: self.grants.clone(),

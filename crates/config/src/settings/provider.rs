@@ -15,7 +15,7 @@ use crate::secret::Secret;
 pub(crate) struct Provider {
     /// The protocol that it speaks.
     #[schemars(with = "Option<Api>")]
-    pub(crate) api: Option<Protocol>,
+    pub(crate) api: Option<ApiName>,
     /// With or without `/v1`. No user name, query or fragment.
     pub(crate) base_url: Option<String>,
     /// `env:NAME`. A literal key is refused. Leave it out if the server needs none.
@@ -46,7 +46,7 @@ pub(crate) struct Provider {
 pub(crate) struct ModelEntry {
     /// Replaces the provider's.
     #[schemars(with = "Option<Api>")]
-    pub(crate) api: Option<Protocol>,
+    pub(crate) api: Option<ApiName>,
     /// In tokens.
     #[serde(deserialize_with = "values::some_count")]
     #[schemars(range(min = 1))]
@@ -73,22 +73,23 @@ pub(crate) struct ModelEntry {
     pub(crate) headers: BTreeMap<String, Secret>,
 }
 
-/// Settings can name only what Muleteer speaks, but pi's file can name more.
+/// The `api` of a provider. The settings can name only supported protocols, but pi's file can name
+/// others.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Api")]
-pub(crate) enum Protocol {
-    Spoken(Api),
+pub(crate) enum ApiName {
+    Supported(Api),
     Other(String),
 }
 
-impl From<Api> for Protocol {
+impl From<Api> for ApiName {
     fn from(api: Api) -> Self {
-        Self::Spoken(api)
+        Self::Supported(api)
     }
 }
 
 impl Provider {
-    /// This, with `base` wherever it says nothing.
+    /// Takes each field that `self` leaves unset from `base`.
     pub(crate) fn over(self, mut base: Self) -> Self {
         base.headers.extend(self.headers);
         for (id, model) in self.models {
@@ -109,14 +110,14 @@ impl Provider {
         }
     }
 
-    /// Every header, its models' included.
+    /// The headers of the provider and of its models.
     pub(crate) fn all_headers(&self) -> impl Iterator<Item = (&String, &Secret)> {
         self.headers.iter().chain(self.models.values().flat_map(|model| &model.headers))
     }
 }
 
 impl ModelEntry {
-    /// This, with `base` wherever it says nothing.
+    /// Takes each field that `self` leaves unset from `base`.
     pub(crate) fn over(self, mut base: Self) -> Self {
         base.headers.extend(self.headers);
         Self {
@@ -133,7 +134,7 @@ impl ModelEntry {
         }
     }
 
-    /// The levels that it accepts, in order: empty if it cannot reason, absent where unknown.
+    /// The model's thinking levels in ascending order: empty if it cannot reason, `None` if unknown.
     pub(crate) fn levels(&self) -> Option<Vec<Thinking>> {
         let all = Thinking::ALL.into_iter();
         match (self.reasoning, &self.thinking_levels) {

@@ -135,7 +135,7 @@ pub struct Rollout {
 }
 
 impl Binding {
-    /// This, with `base` wherever it says nothing.
+    /// Takes each field that `self` leaves unset from `base`.
     #[must_use]
     pub fn over(self, base: Self) -> Self {
         Self {
@@ -157,14 +157,14 @@ impl Program {
     /// The name of the program that all others inherit from.
     pub const DEFAULT: &str = "default";
 
-    /// What it says of the route.
+    /// The fields that choose a route.
     pub fn binding(&self) -> Binding {
         Binding { runner: self.runner.clone(), model: self.model.clone(), thinking: self.thinking }
     }
 }
 
 impl Rollout {
-    /// What it says of the route.
+    /// The fields that choose a route.
     pub fn binding(&self) -> Binding {
         Binding { runner: self.runner.clone(), model: self.model.clone(), thinking: self.thinking }
     }

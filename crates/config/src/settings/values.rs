@@ -1,4 +1,4 @@
-//! Checks on single values, made as they are read so that a fault has its place.
+//! Checks on single values. They run during parsing, so that a fault has a line and a column.
 //!
 //! Each message continues the setting's name, and what follows a semicolon is the hint.
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serializer};
 use crate::secret::{Secret, is_variable_name};
 
 /// Long enough to mean never, and short enough to add to any instant.
-const LONGEST_WAIT_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
+const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
 fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
@@ -35,7 +35,7 @@ pub(super) fn some_count<'de, D: Deserializer<'de>, T: TryFrom<u32>>(
 }
 
 pub(super) fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    let valid = |&seconds: &f64| seconds > 0.0 && seconds <= LONGEST_WAIT_SECONDS;
+    let valid = |&seconds: &f64| seconds > 0.0 && seconds <= MAX_SECONDS;
     checked(input, valid, "must be a number of seconds, above 0 and at most a year")
         .map(Duration::from_secs_f64)
 }

@@ -104,9 +104,14 @@ fn plain_http_beyond_loopback_needs_consent() {
     assert!(home.catalog().unwrap().model("openai/m").is_ok());
     let home = home.with(GLOBAL, ACME.replace("https", "http"));
     assert!(
-        home.tell(home.catalog().unwrap_err())
+        home.describe(home.catalog().unwrap_err())
             .starts_with("config.toml:3:12: the base URL of `acme` would send")
     );
+    let fault = home.catalog().unwrap_err();
+    assert_eq!(fault.kind, FaultKind::Settings);
+    assert!(fault.hint.unwrap().contains("allow_http = true"));
+    let home = home.with(GLOBAL, ACME.replace("https", "http") + "allow_http = true");
+    assert_eq!(home.catalog().unwrap().model("acme/m").unwrap().name(), "acme/m");
 }
 
 #[test]
@@ -121,12 +126,12 @@ fn with_nothing_set_up_the_choices_are_explained() {
     let programs = Home::new(&[]).with("claude", "");
     fs::set_permissions(programs.path("claude"), fs::Permissions::from_mode(0o755)).unwrap();
     let home = Home::new(&[("PATH", programs.folder.path().to_str().unwrap())]);
-    let told = home.tell(home.catalog().unwrap().detected().unwrap_err());
+    let text = home.describe(home.catalog().unwrap().detected().unwrap_err());
     assert!(
         ["`claude` is installed", "OPENROUTER_API_KEY", "--simulate"]
             .iter()
-            .all(|part| told.contains(part)),
-        "{told}"
+            .all(|part| text.contains(part)),
+        "{text}"
     );
 }
 

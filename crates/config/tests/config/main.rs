@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod catalog;
+mod import;
+mod library;
 mod pi;
 mod settings;
 
@@ -53,9 +55,9 @@ impl Home {
     }
 
     /// The message and the hint, without the folder of the global file.
-    fn tell(&self, fault: Fault) -> String {
-        let told = format!("{fault} | {}", fault.hint.as_deref().unwrap());
-        told.replace(self.path(".config/muleteer/").to_str().unwrap(), "")
+    fn describe(&self, fault: Fault) -> String {
+        let text = format!("{fault} | {}", fault.hint.as_deref().unwrap());
+        text.replace(self.path(".config/muleteer/").to_str().unwrap(), "")
     }
 }
 

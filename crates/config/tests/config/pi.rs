@@ -1,4 +1,6 @@
 use std::fs;
+use std::pin::pin;
+use std::sync::Arc;
 
 use muleteer_core::{Auth, FaultKind, Thinking};
 use secrecy::ExposeSecret;
@@ -32,7 +34,7 @@ fn every_form_of_key_is_read() {
 }
 
 #[test]
-fn a_key_that_cannot_be_had_says_why() {
+fn an_unavailable_key_says_why() {
     let forms = [
         ("$ABSENT", "ABSENT is not set"),
         ("!echo hush; exit 3", "its command failed: exit status: 3"),
@@ -65,8 +67,20 @@ fn a_key_command_runs_once_and_only_when_needed() {
     assert_eq!(catalog.secrets()[0].expose_secret(), "printed-key");
 }
 
+#[tokio::test]
+async fn a_slow_key_command_does_not_hold_up_other_tasks() {
+    let home = with_key("!until [ -e ~/go ]; do sleep 0.01; done; echo printed-key");
+    let catalog = Arc::new(home.catalog().unwrap());
+    let mut loading = pin!(catalog.load_model("gw/m"));
+    assert!(futures::poll!(&mut loading).is_pending());
+
+    fs::write(home.path("go"), "").unwrap();
+    let model = loading.await.unwrap();
+    assert_eq!(model.credential.as_ref().unwrap().key.expose_secret(), "printed-key");
+}
+
 #[test]
-fn a_file_works_as_it_stands() {
+fn pis_file_works_unchanged() {
     let file = r#"{ "$schema": "https://pi.dev/schemas/models.schema.json", // A comment.
       "providers": {
         "zeta": { "baseUrl": "https://z.example", "api": "google-generative-ai", "models": [{ "id": "g" }] },
@@ -108,7 +122,7 @@ fn a_well_known_name_can_be_pointed_at_a_gateway() {
 }
 
 #[test]
-fn a_broken_file_troubles_only_those_who_need_it() {
+fn a_broken_file_fails_only_what_needs_it() {
     let broken = "{ \"providers\":\n{ \"gw\": \"sk-hush\" } }";
     let catalog = Home::new(&[("OPENAI_API_KEY", "k")]).with(MODELS, broken).catalog().unwrap();
     assert!(catalog.detected().is_ok());

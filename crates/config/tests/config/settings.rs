@@ -5,9 +5,9 @@ use muleteer_config::{Folders, Import, Limits, Scope, Strategy, Trust};
 
 use crate::{ACME, GLOBAL, Home, PROJECT, environment};
 
-fn complaint(settings: impl AsRef<[u8]>) -> String {
+fn load_error(settings: impl AsRef<[u8]>) -> String {
     let home = Home::new(&[]).with(GLOBAL, settings);
-    home.tell(home.catalog().unwrap_err())
+    home.describe(home.catalog().unwrap_err())
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn reads_what_windows_saves() {
         assert_eq!(Home::new(&[]).with(GLOBAL, bytes).settings(false).unwrap().limits, expected);
     }
     assert_eq!(
-        complaint(b"\n# caf\xE9"),
+        load_error(b"\n# caf\xE9"),
         "config.toml:2:6: this is neither UTF-8 nor UTF-16 text | save the file as UTF-8"
     );
 }
@@ -87,8 +87,8 @@ fn a_fault_says_where_and_what_to_do() {
         ("[limits]\nretries = 1\nretries = 2", "3:1: this is not TOML"),
     ];
     for (settings, expected) in cases {
-        let told = complaint(settings);
-        assert!(told.starts_with(&format!("config.toml:{expected}")), "{settings}\n{told}");
+        let text = load_error(settings);
+        assert!(text.starts_with(&format!("config.toml:{expected}")), "{settings}\n{text}");
     }
 }
 

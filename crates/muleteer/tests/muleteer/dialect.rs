@@ -1,4 +1,6 @@
 //! The dialect: what Claude Code 2.1.358 was seen to do, and where Muleteer differs on purpose.
+//!
+//! The cases that need neither a model nor the command line are in the `script` crate's tests.
 
 use muleteer_sim::{Latch, Reply};
 use serde::Deserialize;
@@ -55,43 +57,10 @@ fn every_recorded_case_agrees_with_claude_code() {
     assert_eq!(differences, Vec::<String>::new());
 }
 
-fn result_of(body: &str) -> Value {
-    Bed::new().run(body, &[]).json(0)["result"].take()
-}
-
-#[test]
-fn meta_may_join_strings_and_the_body_sees_it() {
-    let bed = Bed::new();
-    bed.write(
-        "w.js",
-        "export const meta = { name: 'w', description: 'a' + 'b' }\nreturn meta.description",
-    );
-    assert_eq!(bed.cli(&["run", "w.js"]).stdout, "ab\n");
-}
-
-#[test]
-fn an_array_prompt_is_joined_into_lines() {
-    let bed = Bed::new();
-    bed.run("await agent(['one', 'two'])", &[]).json(0);
-    assert_eq!(bed.prompts(), ["one\ntwo"]);
-}
-
 #[test]
 fn an_unknown_schema_keyword_is_ignored() {
     let body = r#"return agent('@@json {"n":1}@@', { schema: { type: 'object', colour: 'red' } })"#;
-    assert_eq!(result_of(body), json!({"n": 1}));
-}
-
-#[test]
-fn buffer_does_base64() {
-    let body = "const b = Buffer.from('é').toString('base64'); return [b, Buffer.from(b, 'base64').toString()]";
-    assert_eq!(result_of(body), json!(["w6k=", "é"]));
-}
-
-#[test]
-fn numbers_group_and_words_sort_without_intl() {
-    let body = "return [(1234567.5).toLocaleString(), ['b', 'A', 'a', 'B'].sort((x, y) => x.localeCompare(y)).join('')]";
-    assert_eq!(result_of(body), json!(["1,234,567.5", "aAbB"]));
+    assert_eq!(Bed::new().run(body, &[]).json(0)["result"], json!({"n": 1}));
 }
 
 #[test]
@@ -118,12 +87,6 @@ fn a_forgotten_await_makes_the_run_partial_and_is_named() {
     assert!(ran.stderr.contains("without awaiting 2 steps; cancelled: a, b"), "{ran}");
     assert!(ran.stderr.contains("w.js:2:") && ran.stderr.contains("hint: add `await`"), "{ran}");
     assert!(bed.cli(&["plan", "w"]).to_string().contains("without awaiting 2 steps"));
-}
-
-#[test]
-fn a_promise_that_never_settles_fails_at_once() {
-    let run = Bed::new().run("await new Promise(() => {})", &[]).json(1);
-    assert!(run["error"]["message"].as_str().unwrap().contains("never"), "{run}");
 }
 
 #[test]

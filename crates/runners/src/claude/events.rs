@@ -1,7 +1,7 @@
 //! Reads Claude Code's output.
 //!
-//! Turns are built from the provider's own events, which it passes on. Its summaries of them have
-//! stale counts of tokens, and look the same for words that no model said.
+//! Turns are built from the provider's own events, which Claude Code passes on. Claude Code's summaries
+//! of those events have stale token counts, and look the same for text that no model wrote.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,13 @@ use muleteer_core::{Block, FaultKind, Tokens, ToolCall};
 use serde_json::{Value, json};
 
 use super::TOOL_PREFIX;
-use crate::external::{Event, Reader, Report, Said, arguments, tokens};
+use crate::external::{FailureReport, OutputReader, ProgramEvent, ReportedTurn, arguments, tokens};
 
 const USAGE: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 #[derive(Default)]
-pub(super) struct Events {
+pub(super) struct Reader {
     reply: Option<Reply>,
     /// The last turn ended without a call, so a final event is due.
     answered: bool,
@@ -26,24 +26,24 @@ pub(super) struct Events {
 /// A reply that is still coming.
 #[derive(Default)]
 struct Reply {
-    /// By index: each block as it started, and the text that was added to it.
+    /// Each block as it started and the text added to it, by index.
     blocks: BTreeMap<u64, (Value, String)>,
     tokens: Tokens,
     stop_reason: String,
 }
 
-impl Reader for Events {
-    fn read(&mut self, line: &Value) -> Option<Event> {
+impl OutputReader for Reader {
+    fn read(&mut self, line: &Value) -> Option<ProgramEvent> {
         match (line["type"].as_str()?, line["subtype"].as_str()) {
             ("stream_event", _) => self.stream(&line["event"]),
             ("system", Some("init")) => {
                 let names = line["tools"].as_array()?.iter().filter_map(Value::as_str);
-                // The prefix keeps a tool of its own from passing for one of ours.
+                // The prefix keeps one of Claude Code's own tools from passing for one of Muleteer's.
                 let ours = |name: &str| {
                     name.strip_prefix(TOOL_PREFIX)
                         .map_or_else(|| format!("claude:{name}"), str::to_owned)
                 };
-                Some(Event::Offered(names.map(ours).collect()))
+                Some(ProgramEvent::Offered(names.map(ours).collect()))
             }
             ("system", Some("status"))
                 if line["status"] == "requesting" && self.reply.is_some() =>
@@ -60,15 +60,17 @@ impl Reader for Events {
                 let mut blocks = line["message"]["content"].as_array()?.iter();
                 let id = blocks.find_map(|block| block["tool_use_id"].as_str())?;
                 Some(if self.reply.is_some() {
-                    Event::Progress
+                    ProgramEvent::Progress
                 } else {
-                    Event::Answered(id.to_owned())
+                    ProgramEvent::Answered(id.to_owned())
                 })
             }
             ("assistant", _) if line["is_api_error_message"] == true => {
                 Some(self.failure(line, &line["message"]["content"][0]["text"]))
             }
-            ("result", _) if self.answered && line["is_error"] == false => Some(Event::Settled),
+            ("result", _) if self.answered && line["is_error"] == false => {
+                Some(ProgramEvent::Settled)
+            }
             ("result", _) => {
                 Some(self.failure(line, line.get("result").unwrap_or(&line["errors"][0])))
             }
@@ -76,18 +78,18 @@ impl Reader for Events {
         }
     }
 
-    fn unfinished(&self) -> Tokens {
+    fn partial_tokens(&self) -> Tokens {
         self.reply.as_ref().map(|reply| reply.tokens).unwrap_or_default()
     }
 }
 
-impl Events {
-    fn stream(&mut self, event: &Value) -> Option<Event> {
+impl Reader {
+    fn stream(&mut self, event: &Value) -> Option<ProgramEvent> {
         let kind = event["type"].as_str()?;
         if kind == "message_start" {
             let tokens = tokens(Tokens::default(), &event["message"]["usage"], USAGE);
             (self.reply, self.answered) = (Some(Reply { tokens, ..Reply::default() }), false);
-            return Some(Event::Progress);
+            return Some(ProgramEvent::Progress);
         }
         let reply = self.reply.as_mut()?;
         let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
@@ -98,8 +100,8 @@ impl Events {
             "content_block_delta" => {
                 let more = ["text", "thinking", "partial_json"].map(|field| delta[field].as_str());
                 reply.blocks.get_mut(&index)?.1.extend(more.into_iter().flatten());
-                if let Some(words) = more[0].or(more[1]) {
-                    return Some(Event::Piece(words.to_owned()));
+                if let Some(text) = more[0].or(more[1]) {
+                    return Some(ProgramEvent::Delta(text.to_owned()));
                 }
             }
             "message_delta" => {
@@ -109,11 +111,11 @@ impl Events {
             "message_stop" => return self.finish(),
             _ => return None,
         }
-        Some(Event::Progress)
+        Some(ProgramEvent::Progress)
     }
 
-    fn finish(&mut self) -> Option<Event> {
-        let failed = |kind, words| Some(Event::Failed(Report::of(kind, words)));
+    fn finish(&mut self) -> Option<ProgramEvent> {
+        let failed = |kind, text| Some(ProgramEvent::Failed(FailureReport::of(kind, text)));
         let truncated = match self.reply.as_ref()?.stop_reason.as_str() {
             // Claude Code itself closes a stream that broke off.
             "" => return None,
@@ -126,24 +128,29 @@ impl Events {
         let Reply { blocks, tokens, .. } = self.reply.take()?;
         let blocks: Vec<Block> = blocks.into_values().filter_map(block).collect();
         self.answered = !blocks.iter().any(|block| matches!(block, Block::Call(_)));
-        Some(Event::Turn(Said { blocks, tokens, truncated }))
+        Some(ProgramEvent::Turn(ReportedTurn { blocks, tokens, truncated }))
     }
 
-    fn failure(&self, line: &Value, words: &Value) -> Event {
-        let words = words.as_str().unwrap_or("it gave no reason");
+    fn failure(&self, line: &Value, text: &Value) -> ProgramEvent {
+        let text = text.as_str().unwrap_or("it gave no reason");
         let status = line["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
         let body = match line["api_error_params"]["server_message"].as_str() {
             Some(message) if self.resets_at.is_none() => {
                 json!({ "type": line["api_error_type"], "message": message }).to_string()
             }
-            _ => words.trim_start_matches("API Error: ").to_owned(),
+            _ => text.trim_start_matches("API Error: ").to_owned(),
         };
-        Event::Failed(Report { status, body, resets_at: self.resets_at, ..Report::default() })
+        ProgramEvent::Failed(FailureReport {
+            status,
+            body,
+            resets_at: self.resets_at,
+            ..FailureReport::default()
+        })
     }
 }
 
-fn cut() -> Event {
-    Event::Failed(Report::of(FaultKind::CutStream, "the reply broke off"))
+fn cut() -> ProgramEvent {
+    ProgramEvent::Failed(FailureReport::of(FaultKind::CutStream, "the reply broke off"))
 }
 
 fn block((start, added): (Value, String)) -> Option<Block> {

@@ -6,14 +6,13 @@ mod history;
 use std::io;
 
 use muleteer_core::{Api, Auth, Profile, Thinking};
-use muleteer_wire::Client;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::external::{Launch, Package, Program, Reader, TOKEN_VARIABLE};
+use crate::external::{AgentProgram, Launch, OutputReader, Package, ProcessFolder, TOKEN_VARIABLE};
 
-/// The tool server's name. It is short because it is put before every tool's, and names have a limit.
+/// The tool server's name. It is short because it prefixes every tool's name, whose length is limited.
 const SERVER: &str = "m";
 const TOOL_PREFIX: &str = "mcp__m__";
 
@@ -24,7 +23,7 @@ const FLAGS: [&str; 14] = [
     "--verbose",
     "--include-partial-messages",
     "--no-session-persistence",
-    // No tool, hook, server or command of its own, of the user's or of the project's.
+    // No tool, hook, server or command of Claude Code's, the user's or the project's.
     "--tools=",
     "--setting-sources=",
     "--strict-mcp-config",
@@ -35,13 +34,13 @@ const FLAGS: [&str; 14] = [
     "--allowedTools=mcp__m",
 ];
 
-/// The longest time that its timers can hold, in milliseconds.
-const FOREVER: &str = "2147483647";
+/// The longest time that Claude Code's timers can hold.
+const MAX_TIMEOUT_MS: &str = "2147483647";
 
 const VARIABLES: [(&str, &str); 19] = [
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
     ("DISABLE_AUTOUPDATER", "1"),
-    // It reads nothing by itself.
+    // Claude Code reads no files by itself.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
     ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
@@ -51,8 +50,8 @@ const VARIABLES: [(&str, &str); 19] = [
     ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", "1"),
     ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
     ("DISABLE_COMPACT", "1"),
-    ("API_TIMEOUT_MS", FOREVER),
-    ("MCP_TOOL_TIMEOUT", FOREVER),
+    ("API_TIMEOUT_MS", MAX_TIMEOUT_MS),
+    ("MCP_TOOL_TIMEOUT", MAX_TIMEOUT_MS),
     ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0"),
     ("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", "0"),
     ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
@@ -65,7 +64,7 @@ const VARIABLES: [(&str, &str); 19] = [
 
 pub(crate) struct Claude;
 
-impl Program for Claude {
+impl AgentProgram for Claude {
     fn profile(&self) -> Profile {
         Profile { aliases: &["anthropic"], only_api: Some(Api::Messages), .."claude".into() }
     }
@@ -80,14 +79,19 @@ impl Program for Claude {
         }
     }
 
-    fn prepare(&self, launch: &Launch<'_>, command: &mut Command) -> io::Result<String> {
-        let Launch { model, request, .. } = launch;
-        // It tells the model where it runs.
-        command.current_dir(launch.cwd).args(FLAGS).envs(VARIABLES);
+    fn prepare(
+        &self,
+        launch: &Launch,
+        folder: &ProcessFolder,
+        command: &mut Command,
+    ) -> io::Result<String> {
+        let model = &launch.model;
+        // Claude Code tells the model its working directory.
+        command.current_dir(&launch.cwd).args(FLAGS).envs(VARIABLES);
         command.arg(format!("--model={}", model.id));
-        command.arg("--system-prompt-file").arg(launch.write("system.md", request.system)?);
-        command.arg("--mcp-config").arg(launch.write("mcp.json", servers(launch).to_string())?);
-        command.args(match request.thinking {
+        command.arg("--system-prompt-file").arg(folder.write("system.md", &launch.system)?);
+        command.arg("--mcp-config").arg(folder.write("mcp.json", servers(launch).to_string())?);
+        command.args(match launch.thinking {
             Some(Thinking::Off) => Some("--thinking=disabled".to_owned()),
             Some(level) => Some(format!("--effort={}", level.max(Thinking::Low))),
             None => (model.thinking_levels.as_ref().filter(|levels| levels.is_empty()))
@@ -96,20 +100,20 @@ impl Program for Claude {
         if launch.signs_in {
             use_sign_in(launch, command);
         } else {
-            use_provider(launch, command);
+            use_provider(launch, folder, command);
         }
 
-        let (earlier, prompt) = history::split(request.messages);
+        let (earlier, prompt) = history::split(&launch.messages);
         if !earlier.is_empty() {
-            command.arg("--resume").arg(launch.write("history.jsonl", history::session(earlier))?);
-            // Otherwise it makes a turn up, to follow results that no turn answered.
+            command.arg("--resume").arg(folder.write("history.jsonl", history::session(earlier))?);
+            // Without this flag, Claude Code invents a turn after tool results that no turn answered.
             command.arg(format!("--resume-session-at={}", history::last_record(earlier)));
         }
         // Prompts and skills name tools without the prefix, so the model may too.
-        let aliases: serde_json::Map<_, _> = (request.tools.iter())
-            .map(|tool| (tool.name.clone(), format!("{TOOL_PREFIX}{}", tool.name).into()))
+        let aliases: serde_json::Map<_, _> = (launch.tool_names.iter())
+            .map(|name| (name.clone(), format!("{TOOL_PREFIX}{name}").into()))
             .collect();
-        let greeting = json!({
+        let initialize = json!({
             "type": "control_request",
             "request_id": "start",
             "request": { "subtype": "initialize", "toolAliases": aliases },
@@ -117,22 +121,22 @@ impl Program for Claude {
         // Without `client_composed`, a leading `/` would be a command and `@file` would be read.
         let message = json!({ "role": "user", "content": prompt });
         let prompt = json!({ "type": "user", "client_composed": true, "message": message });
-        Ok(format!("{greeting}\n{prompt}\n"))
+        Ok(format!("{initialize}\n{prompt}\n"))
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::<events::Events>::default()
+    fn reader(&self) -> Box<dyn OutputReader> {
+        Box::<events::Reader>::default()
     }
 }
 
-fn servers(launch: &Launch<'_>) -> Value {
+fn servers(launch: &Launch) -> Value {
     let headers = json!({ "Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}") });
     let server =
-        json!({ "type": "http", "url": launch.server, "headers": headers, "alwaysLoad": true });
+        json!({ "type": "http", "url": launch.server_url, "headers": headers, "alwaysLoad": true });
     json!({ "mcpServers": { SERVER: server } })
 }
 
-fn use_sign_in(launch: &Launch<'_>, command: &mut Command) {
+fn use_sign_in(launch: &Launch, command: &mut Command) {
     launch.inherit(&["CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN"], command);
     // An address that comes with a key is that key's gateway, which must not see the sign-in.
     let keys = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
@@ -141,12 +145,12 @@ fn use_sign_in(launch: &Launch<'_>, command: &mut Command) {
     }
 }
 
-fn use_provider(launch: &Launch<'_>, command: &mut Command) {
-    let model = launch.model;
-    command.env("CLAUDE_CONFIG_DIR", launch.folder.join("config"));
+fn use_provider(launch: &Launch, folder: &ProcessFolder, command: &mut Command) {
+    let model = &launch.model;
+    command.env("CLAUDE_CONFIG_DIR", folder.path().join("config"));
     // Not even an administrator's settings may send the route's key elsewhere.
     command.env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
-    command.env("ANTHROPIC_BASE_URL", Client::base_url(model));
+    command.env("ANTHROPIC_BASE_URL", muleteer_wire::sdk_base_url(model));
     match model.credential.as_ref().map(|given| (given.auth, given.key.expose_secret().trim())) {
         Some((Auth::Bearer, key)) => command.env("ANTHROPIC_AUTH_TOKEN", key),
         Some((Auth::XApiKey, key)) => command.env("ANTHROPIC_API_KEY", key),

@@ -1,4 +1,4 @@
-//! Follows one process from turn to turn, and believes only what it has shown.
+//! Follows one process from turn to turn. A turn counts only once the process has confirmed it.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -8,52 +8,51 @@ use muleteer_wire::Request;
 use tokio::sync::oneshot;
 
 use super::process::{Exit, ProgramProcess};
-use super::server::{Server, Visit};
-use super::{Event, Reader, Report, Said};
+use super::server::{ServerEvent, ToolServer};
+use super::{FailureReport, OutputReader, ProgramEvent, ReportedTurn};
 
 /// Why a process gave no turn.
-pub(super) enum Mishap {
-    Reported(Report),
-    Died {
+pub(super) enum TurnError {
+    Reported(FailureReport),
+    Exited {
         started: bool,
-        status: String,
-        stderr: String,
+        exit: Exit,
     },
-    /// It went on without the tool server.
-    Unserved,
-    /// It offered the model this tool of its own.
+    /// The program went on without the tool server.
+    ToolsUnreachable,
+    /// The program offered the model this tool of its own.
     OwnTool(String),
-    Silent,
+    Idle,
     /// The listener ended the reply.
     Stopped(Fault),
 }
 
 pub(super) struct Exchange {
     process: ProgramProcess,
-    server: Server,
-    reader: Box<dyn Reader>,
+    server: ToolServer,
+    reader: Box<dyn OutputReader>,
     tools: HashSet<String>,
-    /// It has fetched the tools.
+    /// The program has fetched the tools.
     started: bool,
-    /// The provider's last status and headers, where the program tells them.
+    /// The provider's last status and headers, if the program reports them.
     response: Option<(u16, Vec<(String, String)>)>,
-    /// What the turn in hand used, once it is whole.
-    used: Option<Tokens>,
-    /// The calls that it cannot go on without.
+    /// What the current turn used, once it is whole.
+    turn_tokens: Option<Tokens>,
+    /// The ids of the calls whose results the program needs next.
     awaited: Vec<String>,
-    /// Its requests for results that are not there yet.
-    asked: HashMap<String, oneshot::Sender<ToolResult>>,
-    /// Results that it has not asked for yet.
-    owed: HashMap<String, ToolResult>,
-    /// Results that it was sent, and has not acknowledged.
-    sent: HashSet<String>,
+    /// The program's requests for results that are not ready.
+    requested: HashMap<String, oneshot::Sender<ToolResult>>,
+    /// Results that the program has not asked for yet.
+    unrequested: HashMap<String, ToolResult>,
+    /// The ids of results that the program was sent and has not acknowledged.
+    unacknowledged: HashSet<String>,
 }
 
 impl Exchange {
     pub(super) fn new(
         process: ProgramProcess,
-        server: Server,
-        reader: Box<dyn Reader>,
+        server: ToolServer,
+        reader: Box<dyn OutputReader>,
         tools: &[ToolSpec],
     ) -> Self {
         Self {
@@ -63,45 +62,46 @@ impl Exchange {
             tools: tools.iter().map(|tool| tool.name.clone()).collect(),
             started: false,
             response: None,
-            used: None,
+            turn_tokens: None,
             awaited: Vec::new(),
-            asked: HashMap::new(),
-            owed: HashMap::new(),
-            sent: HashSet::new(),
+            requested: HashMap::new(),
+            unrequested: HashMap::new(),
+            unacknowledged: HashSet::new(),
         }
     }
 
-    /// The model's next turn. One with calls counts once the program asks for a result, and one
-    /// without once the program has given its final event.
+    /// The model's next turn. A turn with calls counts once the program asks for a result. A turn
+    /// without calls counts once the program gives its final event.
     pub(super) async fn turn(
         &mut self,
         model: &Model,
         request: Request<'_>,
-        patience: Duration,
-    ) -> Result<Turn, Mishap> {
-        self.used = None;
-        let Said { blocks, tokens, truncated } = loop {
-            match self.within(patience).await? {
-                Event::Turn(said) => break said,
-                Event::Settled => return Err(empty()),
-                Event::Piece(words) => request.hear(&words).map_err(Mishap::Stopped)?,
-                _ => request.hear("").map_err(Mishap::Stopped)?,
+        idle_timeout: Duration,
+    ) -> Result<Turn, TurnError> {
+        self.turn_tokens = None;
+        let ReportedTurn { blocks, tokens, truncated } = loop {
+            match self.next_within(idle_timeout).await? {
+                ProgramEvent::Turn(turn) => break turn,
+                ProgramEvent::Settled => return Err(empty()),
+                ProgramEvent::Delta(text) => request.hear(&text).map_err(TurnError::Stopped)?,
+                _ => request.hear("").map_err(TurnError::Stopped)?,
             }
         };
-        self.used = Some(tokens);
+        self.turn_tokens = Some(tokens);
         if !self.started {
-            return Err(Mishap::Unserved);
+            return Err(TurnError::ToolsUnreachable);
         }
         let mut turn = Turn { model: model.name(), blocks, truncated };
         if truncated && matches!(turn.blocks.last(), Some(Block::Call(_))) {
             turn.blocks.pop();
         }
-        // The program would deal with such a turn in its own way, so it is not left to.
+        // The program would handle such a turn in its own way. With nothing awaited, the session kills
+        // it instead.
         let renamed = make_ids_unique(&mut turn);
-        let is_odd = turn
+        let has_invalid_call = turn
             .calls()
             .any(|call| !self.tools.contains(&call.name) || !call.arguments.is_object());
-        if truncated || renamed || is_odd {
+        if truncated || renamed || has_invalid_call {
             return Ok(turn);
         }
 
@@ -109,15 +109,15 @@ impl Exchange {
         if self.awaited.is_empty() && turn.text().trim().is_empty() {
             return Err(empty());
         }
-        while !self.awaited.iter().any(|id| self.asked.contains_key(id)) {
-            match self.within(patience).await? {
-                Event::Settled | Event::Turn(_) if self.is_waiting() => {
-                    return Err(Mishap::Unserved);
+        while !self.awaited.iter().any(|id| self.requested.contains_key(id)) {
+            match self.next_within(idle_timeout).await? {
+                ProgramEvent::Settled | ProgramEvent::Turn(_) if self.is_waiting() => {
+                    return Err(TurnError::ToolsUnreachable);
                 }
-                Event::Settled => break,
-                // It went on unasked, which must still be paid for.
-                Event::Turn(more) => {
-                    *self.used.get_or_insert_default() += more.tokens;
+                ProgramEvent::Settled => break,
+                // The program took a further turn by itself, which must still be paid for.
+                ProgramEvent::Turn(more) => {
+                    *self.turn_tokens.get_or_insert_default() += more.tokens;
                     break;
                 }
                 _ => {}
@@ -126,112 +126,126 @@ impl Exchange {
         Ok(turn)
     }
 
-    /// What the last turn used, whether or not it came to anything.
-    pub(super) fn used(&self) -> Tokens {
-        self.used.unwrap_or_else(|| self.reader.unfinished())
+    /// What the last turn used, even if it failed.
+    pub(super) fn tokens(&self) -> Tokens {
+        self.turn_tokens.unwrap_or_else(|| self.reader.partial_tokens())
     }
 
     pub(super) fn is_waiting(&self) -> bool {
         !self.awaited.is_empty()
     }
 
-    /// Lets it go on, if these are the `results` that it waits for.
-    pub(super) fn answer(&mut self, results: Vec<ToolResult>) -> bool {
-        let fits = results.iter().map(|result| &result.call).eq(&self.awaited);
-        if fits {
+    /// Passes `results` to the program if they are the ones that it waits for, and returns whether they
+    /// are.
+    pub(super) fn accept_results(&mut self, results: Vec<ToolResult>) -> bool {
+        let matches = results.iter().map(|result| &result.call).eq(&self.awaited);
+        if matches {
             self.awaited.clear();
-            self.owed = results.into_iter().map(|result| (result.call.clone(), result)).collect();
+            self.unrequested =
+                results.into_iter().map(|result| (result.call.clone(), result)).collect();
             self.deliver();
         }
-        fits
+        matches
     }
 
-    /// Returns if it stops waiting for its results.
-    pub(super) async fn gives_up(&mut self) {
-        while let Ok(Event::Progress | Event::Piece(_)) = self.next().await {}
+    /// Returns if the program fails, or goes on without its results.
+    pub(super) async fn stops_waiting(&mut self) {
+        while let Ok(ProgramEvent::Progress | ProgramEvent::Delta(_)) = self.next().await {}
     }
 
-    pub(super) async fn end(self) {
+    pub(super) async fn kill(self) {
         self.process.kill().await;
     }
 
-    async fn within(&mut self, patience: Duration) -> Result<Event, Mishap> {
-        tokio::time::timeout(patience, self.next()).await.map_err(|_| Mishap::Silent)?
+    async fn next_within(&mut self, idle_timeout: Duration) -> Result<ProgramEvent, TurnError> {
+        tokio::time::timeout(idle_timeout, self.next()).await.map_err(|_| TurnError::Idle)?
     }
 
-    /// The next sign of life.
-    async fn next(&mut self) -> Result<Event, Mishap> {
+    /// The next event from the program's output or from the tool server.
+    async fn next(&mut self) -> Result<ProgramEvent, TurnError> {
         loop {
             let line = tokio::select! {
-                // A program waits for the server's answer, so a visit comes before the lines that follow from it.
+                // A program waits for the server's answer, so a server event precedes the output that
+                // follows from it.
                 biased;
-                Some(visit) = self.server.visits.recv() => {
-                    self.receive(visit);
-                    return Ok(Event::Progress);
+                Some(event) = self.server.events.recv() => {
+                    self.receive(event);
+                    return Ok(ProgramEvent::Progress);
                 }
                 line = self.process.next_line() => line,
             };
             let Some(line) = line else {
-                let Exit { status, stderr } = self.process.exit().await;
-                return Err(Mishap::Died { started: self.started, status, stderr });
+                let exit = self.process.exit().await;
+                return Err(TurnError::Exited { started: self.started, exit });
             };
             if let Some(event) = self.reader.read(&line) {
-                return self.vet(event);
+                return self.check(event);
             }
         }
     }
 
-    fn vet(&mut self, event: Event) -> Result<Event, Mishap> {
+    fn check(&mut self, event: ProgramEvent) -> Result<ProgramEvent, TurnError> {
         match event {
-            Event::Offered(names) => match names.iter().find(|name| !self.tools.contains(*name)) {
-                Some(own) => Err(Mishap::OwnTool(own.clone())),
-                None if names.len() < self.tools.len() => Err(Mishap::Unserved),
-                None => Ok(Event::Progress),
-            },
-            Event::Answered(id) if self.sent.remove(&id) => Ok(Event::Progress),
-            Event::Answered(_) => Err(Mishap::Unserved),
-            Event::Failed(mut report) => {
+            ProgramEvent::Offered(names) => {
+                match names.iter().find(|name| !self.tools.contains(*name)) {
+                    Some(own) => Err(TurnError::OwnTool(own.clone())),
+                    None if names.len() < self.tools.len() => Err(TurnError::ToolsUnreachable),
+                    None => Ok(ProgramEvent::Progress),
+                }
+            }
+            ProgramEvent::Answered(id) if self.unacknowledged.remove(&id) => {
+                Ok(ProgramEvent::Progress)
+            }
+            ProgramEvent::Answered(_) => Err(TurnError::ToolsUnreachable),
+            ProgramEvent::Failed(mut report) => {
                 if let Some((status, headers)) = self.response.take() {
                     (report.status, report.headers) = (report.status.or(Some(status)), headers);
                 }
-                Err(Mishap::Reported(report))
+                Err(TurnError::Reported(report))
             }
-            Event::Progress | Event::Piece(_) | Event::Turn(_) | Event::Settled => Ok(event),
+            ProgramEvent::Progress
+            | ProgramEvent::Delta(_)
+            | ProgramEvent::Turn(_)
+            | ProgramEvent::Settled => Ok(event),
         }
     }
 
-    fn receive(&mut self, visit: Visit) {
-        match visit {
-            Visit::Listed => self.started = true,
-            Visit::Responded(status, headers) => self.response = Some((status, headers)),
-            Visit::Asked(id, reply) => {
-                self.asked.insert(id, reply);
+    fn receive(&mut self, event: ServerEvent) {
+        match event {
+            ServerEvent::ToolsListed => self.started = true,
+            ServerEvent::ProviderResponded(status, headers) => {
+                self.response = Some((status, headers))
+            }
+            ServerEvent::ResultRequested(id, reply) => {
+                self.requested.insert(id, reply);
                 self.deliver();
             }
         }
     }
 
     fn deliver(&mut self) {
-        for (id, reply) in
-            self.asked.extract_if(|id, _| self.owed.contains_key(id)).collect::<Vec<_>>()
-        {
-            let _ = self.owed.remove(&id).map(|result| reply.send(result));
-            self.sent.insert(id);
+        let ready: Vec<_> =
+            self.requested.extract_if(|id, _| self.unrequested.contains_key(id)).collect();
+        for (id, reply) in ready {
+            if let Some(result) = self.unrequested.remove(&id) {
+                let _ = reply.send(result);
+            }
+            self.unacknowledged.insert(id);
         }
     }
 }
 
-fn empty() -> Mishap {
-    Mishap::Reported(Report::of(FaultKind::EmptyReply, "the reply was empty"))
+fn empty() -> TurnError {
+    TurnError::Reported(FailureReport::of(FaultKind::EmptyReply, "the reply was empty"))
 }
 
-/// Says whether any id had to change.
+/// Returns whether any id had to change.
 fn make_ids_unique(turn: &mut Turn) -> bool {
     let (mut seen, mut changed) = (HashSet::new(), false);
-    for (place, block) in turn.blocks.iter_mut().enumerate() {
+    for (index, block) in turn.blocks.iter_mut().enumerate() {
         let Block::Call(call) = block else { continue };
         while call.id.is_empty() || !seen.insert(call.id.clone()) {
-            call.id += &format!("_{place}");
+            call.id += &format!("_{index}");
             changed = true;
         }
     }

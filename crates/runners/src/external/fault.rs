@@ -1,4 +1,4 @@
-//! From a program's account of a failure to a fault.
+//! Turns the failure that a program reports into a fault.
 
 use std::time::Duration;
 
@@ -7,11 +7,12 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use muleteer_core::{Fault, FaultKind, Model};
-use muleteer_wire::Client;
+use muleteer_wire::{MAX_WAIT, classify, quote};
 
 use super::Package;
+use super::process::Exit;
 
-/// The programs' own words, in lower case. The first match wins.
+/// Phrases of the programs' own error messages, in lower case. The first match wins.
 const PHRASES: [(FaultKind, &[&str]); 6] = [
     (
         FaultKind::Authentication,
@@ -51,7 +52,7 @@ const PHRASES: [(FaultKind, &[&str]); 6] = [
 ];
 
 /// How a subscription says that it is used up, whatever the status.
-const SPENT: [&str; 7] = [
+const QUOTA_PHRASES: [&str; 7] = [
     "you've hit your",
     "you have hit your",
     "you've reached your",
@@ -63,38 +64,38 @@ const SPENT: [&str; 7] = [
 
 /// A failure as a program reports it.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Report {
-    /// Where the program leaves no doubt.
+pub(crate) struct FailureReport {
+    /// Set if the program's output identifies the kind.
     pub(crate) kind: Option<FaultKind>,
     pub(crate) status: Option<u16>,
     pub(crate) headers: Vec<(String, String)>,
-    /// The provider's error, or else the program's own words.
+    /// The provider's error, or else the program's own message.
     pub(crate) body: String,
-    /// When a spent subscription is whole again.
+    /// When a subscription's limit resets.
     pub(crate) resets_at: Option<Timestamp>,
 }
 
-impl Report {
-    pub(crate) fn of(kind: FaultKind, words: &str) -> Self {
-        Self { kind: Some(kind), body: words.to_owned(), ..Self::default() }
+impl FailureReport {
+    pub(crate) fn of(kind: FaultKind, text: &str) -> Self {
+        Self { kind: Some(kind), body: text.to_owned(), ..Self::default() }
     }
 
     pub(super) fn fault(self, package: &Package, model: &Model, signs_in: bool) -> Fault {
         let (title, name) = (package.title, model.name());
         let status = self.status.filter(|&status| status >= 400);
-        let mut fault = Client::diagnose(model, status.unwrap_or(200), &self.headers, &self.body);
-        let is_spent = self.resets_at.is_some() || mentions(&self.body, &SPENT);
-        let is_providers = status.is_some() || self.body.starts_with('{');
-        let own_kind = (self.kind)
-            .or((is_spent && (signs_in || !is_providers)).then_some(FaultKind::Quota))
-            .or_else(|| kind_of(&self.body).filter(|_| !is_providers));
+        let mut fault = classify(model, status.unwrap_or(200), &self.headers, &self.body);
+        let is_over_quota = self.resets_at.is_some() || mentions(&self.body, &QUOTA_PHRASES);
+        let is_from_provider = status.is_some() || self.body.starts_with('{');
+        let program_kind = (self.kind)
+            .or((is_over_quota && (signs_in || !is_from_provider)).then_some(FaultKind::Quota))
+            .or_else(|| kind_of(&self.body).filter(|_| !is_from_provider));
 
-        if own_kind.is_some() || !is_providers {
-            let words = Client::quote(model, &self.body);
+        if program_kind.is_some() || !is_from_provider {
+            let text = quote(&self.body, model);
             fault.message =
-                format!("{title} could not go on with {name}: {}", words.trim_end_matches('.'));
+                format!("{title} could not go on with {name}: {}", text.trim_end_matches('.'));
         }
-        if let Some(kind) = own_kind.filter(|&kind| kind != fault.kind) {
+        if let Some(kind) = program_kind.filter(|&kind| kind != fault.kind) {
             fault =
                 Fault { kind, ..fault }.hint("resume the run, or choose another runner or model");
         }
@@ -104,7 +105,7 @@ impl Report {
                 let reset = self.resets_at.or_else(|| reset_in(&self.body, &now));
                 let wait = reset.map(|reset| reset.duration_since(now.timestamp()));
                 if let Some(wait) = wait.and_then(|wait| Duration::try_from(wait).ok()) {
-                    fault = fault.after(wait.min(LONGEST_WAIT));
+                    fault = fault.after(wait.min(MAX_WAIT));
                 }
                 if signs_in {
                     fault = fault.hint(
@@ -122,28 +123,32 @@ impl Report {
     }
 }
 
-/// No subscription's limit lasts longer.
-const LONGEST_WAIT: Duration = Duration::from_secs(32 * 24 * 60 * 60);
-
 impl Package {
     /// The fault for a process that ended before its final event.
-    pub(super) fn died(&self, model: &Model, started: bool, status: &str, stderr: &str) -> Fault {
-        if model.base_url.is_empty() && kind_of(stderr) == Some(FaultKind::Authentication) {
+    pub(super) fn exited(
+        &self,
+        model: &Model,
+        signs_in: bool,
+        started: bool,
+        exit: &Exit,
+    ) -> Fault {
+        let Exit { status, stderr } = exit;
+        if signs_in && kind_of(stderr) == Some(FaultKind::Authentication) {
             return self.signed_out(model);
         }
-        // One that cannot even start will do no better on a second try.
+        // A program that cannot start will do no better on a second try.
         let (kind, what) = if started {
             (FaultKind::CutStream, "ended before it had finished")
         } else {
             (FaultKind::Refused, "did not start")
         };
-        let words = Client::quote(model, stderr);
-        let colon = if words.is_empty() { "" } else { ": " };
-        self.broken(kind, &format!("{what} ({status}){colon}{words}"))
+        let text = quote(stderr, model);
+        let colon = if text.is_empty() { "" } else { ": " };
+        self.misbehaved(kind, &format!("{what} ({status}){colon}{text}"))
     }
 
     /// The fault for a program that does not behave as it should.
-    pub(super) fn broken(&self, kind: FaultKind, what: &str) -> Fault {
+    pub(super) fn misbehaved(&self, kind: FaultKind, what: &str) -> Fault {
         Fault::new(kind, format!("{} {what}", self.title)).hint(format!(
             "choose another runner, or try the tested version: `{}`",
             self.install_command()
@@ -157,21 +162,21 @@ impl Package {
     }
 }
 
-fn mentions(words: &str, phrases: &[&str]) -> bool {
-    let words = words.to_lowercase().replace('’', "'");
-    phrases.iter().any(|phrase| words.contains(phrase))
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase().replace('’', "'");
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-fn kind_of(words: &str) -> Option<FaultKind> {
-    PHRASES.iter().find(|(_, phrases)| mentions(words, phrases)).map(|&(kind, _)| kind)
+fn kind_of(text: &str) -> Option<FaultKind> {
+    PHRASES.iter().find(|(_, phrases)| mentions(text, phrases)).map(|&(kind, _)| kind)
 }
 
 /// Reads "limit reached|1798000000", "resets 3pm (Europe/Berlin)" and "resets Jan 2, 9:30am".
-fn reset_in(words: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    if let Some(second) = words.rsplit_once('|').and_then(|(_, end)| end.trim().parse().ok()) {
+fn reset_in(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    if let Some(second) = text.rsplit_once('|').and_then(|(_, end)| end.trim().parse().ok()) {
         return Timestamp::from_second(second).ok();
     }
-    let rest = words.split_once("resets ")?.1;
+    let rest = text.split_once("resets ")?.1;
     let zone = rest.split(['(', ')']).nth(1).and_then(|name| TimeZone::get(name).ok());
     let now = zone.map_or_else(|| now.clone(), |zone| now.with_time_zone(zone));
     let parts: Vec<&str> =
@@ -194,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_network_failure_is_not_a_refusal() {
-        for words in [
+        for text in [
             "Connection error.: connect ECONNREFUSED 127.0.0.1:9",
             "Connection error.: read ECONNRESET",
             "Connection refused — a firewall or proxy may be blocking it (ECONNREFUSED)",
@@ -204,7 +209,7 @@ mod tests {
             "the proxy refused the tunnel: check its credentials and that it allows this host",
             "Unable to connect to API: sign in to network or proxy (RedirectRefused)",
         ] {
-            assert_eq!(kind_of(words), Some(FaultKind::Network), "{words}");
+            assert_eq!(kind_of(text), Some(FaultKind::Network), "{text}");
         }
         assert_eq!(kind_of("The model refused to complete the request"), Some(FaultKind::Refused));
     }
@@ -212,7 +217,7 @@ mod tests {
     #[test]
     fn a_reset_is_the_next_such_time_in_its_own_zone() {
         let now: ZonedDateTime = "2026-12-25T15:30[UTC]".parse().unwrap();
-        for (words, reset) in [
+        for (text, reset) in [
             ("You've hit your limit · resets 5pm", Some("2026-12-25T17:00:00Z")),
             ("5-hour limit reached ∙ resets 4pm (Europe/Berlin)", Some("2026-12-26T15:00:00Z")),
             (
@@ -222,8 +227,8 @@ mod tests {
             ("Claude AI usage limit reached|1798300000", Some("2026-12-26T15:46:40Z")),
             ("You've hit your limit · resets soon", None),
         ] {
-            assert!(mentions(words, &SPENT), "{words}");
-            assert_eq!(reset_in(words, &now).map(|at| at.to_string()).as_deref(), reset, "{words}");
+            assert!(mentions(text, &QUOTA_PHRASES), "{text}");
+            assert_eq!(reset_in(text, &now).map(|at| at.to_string()).as_deref(), reset, "{text}");
         }
     }
 }

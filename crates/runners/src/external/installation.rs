@@ -1,4 +1,4 @@
-//! Whether a program is there, and new enough.
+//! Checks that a program is installed and new enough.
 
 use std::fmt;
 use std::io::Read;
@@ -10,26 +10,26 @@ use std::time::Duration;
 use muleteer_core::{Fault, FaultKind, Installation};
 use serde_json::Value;
 
-use super::{Machine, Package};
+use super::{Package, SharedResources};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A program on this machine, looked at when a route first names it.
-pub(super) struct Installed {
+/// A program on this machine. It is examined when a route first names it.
+pub(super) struct InstalledProgram {
     package: &'static Package,
-    machine: Arc<Machine>,
-    verdict: OnceLock<Result<(), Fault>>,
+    shared: Arc<SharedResources>,
+    usable: OnceLock<Result<(), Fault>>,
     version: OnceLock<Option<[u32; 3]>>,
 }
 
-impl Installed {
-    pub(super) fn new(package: &'static Package, machine: Arc<Machine>) -> Self {
-        Self { package, machine, verdict: OnceLock::new(), version: OnceLock::new() }
+impl InstalledProgram {
+    pub(super) fn new(package: &'static Package, shared: Arc<SharedResources>) -> Self {
+        Self { package, shared, usable: OnceLock::new(), version: OnceLock::new() }
     }
 
-    fn examine(&self) -> Result<(), Fault> {
+    fn check_version(&self) -> Result<(), Fault> {
         let package = self.package;
-        let path = package.locate(&self.machine)?;
+        let path = package.locate(&self.shared)?;
         match self.version_at(&path) {
             Some(version) if version >= package.oldest => Ok(()),
             Some(version) => Err(package.unusable(&format!(
@@ -61,7 +61,7 @@ impl Installed {
 
     fn printed_version(&self, path: &Path) -> Option<[u32; 3]> {
         let mut command = Command::new(path);
-        command.arg("--version").env_clear().envs(self.machine.plain_environment());
+        command.arg("--version").env_clear().envs(self.shared.plain_environment());
         command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().ok()?;
         let (stdout, (report, printed)) = (child.stdout.take(), mpsc::channel());
@@ -70,33 +70,33 @@ impl Installed {
             let _ = stdout.map(|stdout| stdout.take(4096).read_to_string(&mut text));
             let _ = report.send(text);
         });
-        let printed = reading.ok().and_then(|_| printed.recv_timeout(PATIENCE).ok());
+        let printed = reading.ok().and_then(|_| printed.recv_timeout(VERSION_TIMEOUT).ok());
         let _ = child.kill();
         let _ = child.wait();
         version_in(&printed?)
     }
 }
 
-impl Installation for Installed {
+impl Installation for InstalledProgram {
     fn check(&self) -> Result<(), Fault> {
-        self.verdict.get_or_init(|| self.examine()).clone()
+        self.usable.get_or_init(|| self.check_version()).clone()
     }
 
     fn version(&self) -> Option<String> {
-        let path = self.package.locate(&self.machine).ok()?;
+        let path = self.package.locate(&self.shared).ok()?;
         Some(self.version_at(&path).map_or_else(|| "unknown".to_owned(), dotted))
     }
 }
 
-impl fmt::Debug for Installed {
+impl fmt::Debug for InstalledProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.package.fmt(f)
     }
 }
 
 impl Package {
-    pub(super) fn locate(&self, machine: &Machine) -> Result<PathBuf, Fault> {
-        machine.environment.program(self.command).ok_or_else(|| {
+    pub(super) fn locate(&self, shared: &SharedResources) -> Result<PathBuf, Fault> {
+        shared.environment.program(self.command).ok_or_else(|| {
             self.unusable(&format!("is not installed: there is no `{}` on the PATH", self.command))
         })
     }

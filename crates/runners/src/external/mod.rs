@@ -1,53 +1,60 @@
 //! Runners that are other programs.
 //!
 //! A program talks to the model and does nothing else. It reports each turn on its output, and then
-//! asks a loopback server for the results of that turn's calls. The dialogue records the turn and
-//! runs the calls in between, so a program can spend no further until Muleteer answers it.
+//! asks a loopback server for the results of that turn's calls. The agent loop records the turn and
+//! runs the calls in between, so a program can spend nothing more until Muleteer answers it.
 //!
-//! The transcript holds all that matters, so a process may be ended at any turn: the next one is
-//! given the history. Handoffs, reminders, warnings and compaction all work that way.
+//! The transcript is the only state, so a process may be killed at any turn: the next process is given
+//! the history. Handoffs, reminders, warnings and compaction all work that way.
 
 mod exchange;
 mod fault;
-mod history;
 mod installation;
 mod process;
 mod program;
-mod seats;
 mod server;
 mod session;
+mod slots;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use muleteer_config::{Catalog, Environment, Folders};
 use muleteer_core::{Api, Conversation, Fault, Host, Model, Profile, Quirks, Runner, Tools};
+use tokio::process::Command;
 
-pub(crate) use self::fault::Report;
-use self::installation::Installed;
-pub(crate) use self::program::{Event, Launch, Package, Program, Reader, Said, arguments, tokens};
-use self::seats::Seats;
+pub(crate) use self::fault::FailureReport;
+use self::installation::InstalledProgram;
+pub(crate) use self::process::ProcessFolder;
+pub(crate) use self::program::{
+    AgentProgram, Launch, OutputReader, Package, ProgramEvent, ReportedTurn, arguments, tokens,
+};
 pub(crate) use self::server::{TOKEN_VARIABLE, content};
 use self::session::Session;
-use crate::dialogue::Dialogue;
+use self::slots::ProcessSlots;
+use crate::agent_loop::AgentLoop;
 
-/// Variables that start so would move a program's requests, or change how it behaves.
-const STEERING: [&str; 4] = ["ANTHROPIC_", "CLAUDE", "OPENAI_", "PI_"];
+/// Variables with these prefixes would redirect a program's requests, or change how it behaves.
+const PROGRAM_VARIABLE_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE", "OPENAI_", "PI_"];
+/// pi starts sooner when Node has cached what it compiled.
+const NODE_CACHE: &str = "NODE_COMPILE_CACHE";
+const LOOPBACK: &str = "127.0.0.1,localhost,::1";
 
 /// What all programs share.
-pub(crate) struct Machine {
+pub(crate) struct SharedResources {
     catalog: Arc<Catalog>,
     environment: Environment,
-    /// Programs load code from here, so it is among the state that agents cannot write.
+    /// Holds each process's folder. Programs load code from it, so it is in the data folder, where
+    /// agents cannot write.
     folder: PathBuf,
     idle_timeout: Duration,
-    seats: Seats,
+    slots: ProcessSlots,
 }
 
-impl Machine {
+impl SharedResources {
     pub(crate) fn new(
         catalog: Arc<Catalog>,
         environment: &Environment,
@@ -55,27 +62,45 @@ impl Machine {
         idle_timeout: Duration,
     ) -> Self {
         let (environment, folder) = (environment.clone(), folders.data.join("runners"));
-        Self { catalog, environment, folder, idle_timeout, seats: Seats::default() }
+        Self { catalog, environment, folder, idle_timeout, slots: ProcessSlots::default() }
     }
 
-    /// The user's environment, with no key and nothing that steers a program.
+    /// The user's environment, without keys and without the variables that configure a program.
     fn plain_environment(&self) -> Vec<(OsString, OsString)> {
         let mut variables = self.catalog.shell_environment(&self.environment);
         variables.retain(|(name, _)| {
-            !STEERING.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+            !PROGRAM_VARIABLE_PREFIXES
+                .iter()
+                .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
         });
         variables
     }
 
+    /// A command for the program at `path`, which reaches loopback without a proxy.
+    fn command(&self, path: &Path) -> Command {
+        let mut command = Command::new(path);
+        command.env_clear().envs(self.plain_environment());
+        if self.environment.path(NODE_CACHE).is_none() {
+            command.env(NODE_CACHE, self.folder.join("node-cache"));
+        }
+        let no_proxy = match self.environment.get("no_proxy").or(self.environment.get("NO_PROXY")) {
+            Some("*") => "*".to_owned(),
+            Some(hosts) => format!("{hosts},{LOOPBACK}"),
+            None => LOOPBACK.to_owned(),
+        };
+        command.env("NO_PROXY", &no_proxy).env("no_proxy", &no_proxy);
+        command
+    }
+
     /// The model called `name`, and whether it is reached through the program's own sign-in.
-    fn model(&self, name: &str) -> Result<(Arc<Model>, bool), Fault> {
+    async fn model(&self, name: &str) -> Result<(Arc<Model>, bool), Fault> {
         // In a simulation the catalog serves every name, so no sign-in is ever reached.
-        let unserved = match self.catalog.model(name) {
+        let unknown = match self.catalog.load_model(name).await {
             Ok(model) => return Ok((model, false)),
             Err(fault) => fault,
         };
         let (provider, id) =
-            name.split_once('/').filter(|_| Catalog::is_login(name)).ok_or(unserved)?;
+            name.split_once('/').filter(|_| Catalog::is_login(name)).ok_or(unknown)?;
         let facts = self.catalog.facts(name);
         let model = Model {
             provider: provider.to_owned(),
@@ -96,39 +121,39 @@ impl Machine {
 }
 
 /// The runner that drives one program.
-pub(crate) struct External {
-    program: &'static dyn Program,
-    machine: Arc<Machine>,
+pub(crate) struct ExternalRunner {
+    program: &'static dyn AgentProgram,
+    shared: Arc<SharedResources>,
 }
 
-impl External {
+impl ExternalRunner {
     /// The registry's entry for `program`.
-    pub(crate) fn enlist(
-        program: &'static dyn Program,
-        machine: &Arc<Machine>,
+    pub(crate) fn register(
+        program: &'static dyn AgentProgram,
+        shared: &Arc<SharedResources>,
     ) -> (Profile, Box<dyn Runner>) {
-        let installed = Installed::new(program.package(), machine.clone());
+        let installed = InstalledProgram::new(program.package(), shared.clone());
         let profile = Profile {
             signs_in: true,
             installation: Some(Arc::new(installed)),
             ..program.profile()
         };
-        (profile, Box::new(Self { program, machine: machine.clone() }))
+        (profile, Box::new(Self { program, shared: shared.clone() }))
     }
 }
 
 #[async_trait]
-impl Runner for External {
+impl Runner for ExternalRunner {
     async fn converse(
         &self,
         conversation: &mut Conversation,
         tools: &dyn Tools,
         host: &dyn Host,
     ) -> Result<(), Fault> {
-        let (model, signs_in) = self.machine.model(&conversation.route.model)?;
+        let (model, signs_in) = self.shared.model(&conversation.route.model).await?;
         let cwd = conversation.cwd.clone();
-        let mut session = Session::new(self.program, &self.machine, &cwd, signs_in);
-        let ended = Dialogue::new(&mut session, &model, conversation, tools, host).run().await;
+        let mut session = Session::new(self.program, &self.shared, &cwd, signs_in);
+        let ended = AgentLoop::new(&mut session, &model, conversation, tools, host).run().await;
         session.stop().await;
         ended
     }

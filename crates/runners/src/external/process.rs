@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use muleteer_os::{Process, ProcessGroup};
@@ -21,13 +21,36 @@ pub(super) struct ProgramProcess {
     process: Process,
     lines: Split<BufReader<ChildStdout>>,
     /// Dropped after `process`, which would otherwise create the folder again.
-    _folder: TempDir,
+    _folder: ProcessFolder,
 }
+
+/// A private folder for one process, which is also its `TMPDIR`.
+pub(crate) struct ProcessFolder(TempDir);
 
 /// How a program ended, in words.
 pub(super) struct Exit {
     pub(super) status: String,
     pub(super) stderr: String,
+}
+
+impl ProcessFolder {
+    fn create(parent: &Path) -> io::Result<Self> {
+        fs::create_dir_all(parent)?;
+        let private = Permissions::from_mode(0o700);
+        tempfile::Builder::new().prefix("").permissions(private).tempdir_in(parent).map(Self)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Writes the file `name`, which may be in a subfolder, and returns its path.
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
+        let path = self.path().join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(&path, content)?;
+        Ok(path)
+    }
 }
 
 impl ProgramProcess {
@@ -37,15 +60,12 @@ impl ProgramProcess {
     pub(super) fn start(
         mut command: Command,
         parent: &Path,
-        prepare: impl FnOnce(&Path, &mut Command) -> io::Result<String>,
+        prepare: impl FnOnce(&ProcessFolder, &mut Command) -> io::Result<String>,
     ) -> io::Result<Self> {
-        fs::create_dir_all(parent)?;
-        let private = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("").permissions(private).tempdir_in(parent)?;
+        let folder = ProcessFolder::create(parent)?;
         let group = ProcessGroup::removing(folder.path())?;
-
-        let stdin = folder.path().join("stdin");
-        fs::write(&stdin, prepare(folder.path(), &mut command)?)?;
+        let input = prepare(&folder, command.env("TMPDIR", folder.path()))?;
+        let stdin = folder.write("stdin", input)?;
         let (process, stdout) = group.spawn(command.stdin(File::open(stdin)?), STDERR_BYTES)?;
         Ok(Self { process, lines: BufReader::new(stdout).split(b'\n'), _folder: folder })
     }

@@ -1,108 +1,107 @@
-//! What differs between programs: how one is started, and how its output reads.
+//! What differs between programs: how to start one, and how to read its output.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use muleteer_config::Environment;
-use muleteer_core::{Block, Model, Profile, Tokens};
-use muleteer_wire::Request;
+use muleteer_core::{Block, Message, Model, Profile, Thinking, Tokens};
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::Report;
+use super::{FailureReport, ProcessFolder};
 
-/// An agent program.
-pub(crate) trait Program: Sync {
-    /// Its names and its limits.
+/// An agent program that Muleteer drives as a runner.
+pub(crate) trait AgentProgram: Sync {
+    /// The runner's name, aliases and protocol.
     fn profile(&self) -> Profile;
 
     fn package(&self) -> &'static Package;
 
-    /// Sets `command` up so that the program has none of its own tools, and gives its standard input.
-    fn prepare(&self, launch: &Launch<'_>, command: &mut Command) -> io::Result<String>;
+    /// Sets up `command` so that the program has none of its own tools, and returns its standard input.
+    /// Runs off the async threads, so it may write files in `folder`.
+    fn prepare(
+        &self,
+        launch: &Launch,
+        folder: &ProcessFolder,
+        command: &mut Command,
+    ) -> io::Result<String>;
 
     /// A reader for the output of one process.
-    fn reader(&self) -> Box<dyn Reader>;
+    fn reader(&self) -> Box<dyn OutputReader>;
 }
 
-/// Where a program comes from.
+/// How a program is installed, found and signed in to.
 #[derive(Debug)]
 pub(crate) struct Package {
-    /// As people call it.
+    /// The program's name in messages.
     pub(crate) title: &'static str,
     pub(crate) command: &'static str,
     pub(crate) npm_name: &'static str,
-    /// The version that the tests drive. An older one may ignore what keeps it from acting alone.
+    /// The oldest accepted version, which the tests drive. An older one may ignore the flags that turn
+    /// its own tools off.
     pub(crate) oldest: [u32; 3],
-    /// How a user signs in.
+    /// The command with which a user signs in.
     pub(crate) sign_in: &'static str,
 }
 
-/// All that one process is started with.
-pub(crate) struct Launch<'a> {
-    pub(crate) model: &'a Model,
+/// What one process is started with.
+pub(crate) struct Launch {
+    pub(crate) model: Model,
     /// The program reaches the model through its own sign-in, and `model` has no address.
     pub(crate) signs_in: bool,
-    /// Its messages are fit for any program to send.
-    pub(crate) request: Request<'a>,
-    /// Where the step's tools work.
-    pub(crate) cwd: &'a Path,
-    /// The process's own folder, which goes when it does.
-    pub(crate) folder: &'a Path,
+    pub(crate) system: String,
+    /// The transcript so far, from [`muleteer_wire::portable_history`].
+    pub(crate) messages: Vec<Message>,
+    pub(crate) tool_names: Vec<String>,
+    pub(crate) thinking: Option<Thinking>,
+    /// The folder in which the step's tools work.
+    pub(crate) cwd: PathBuf,
     /// The address of the tool server.
-    pub(crate) server: &'a str,
-    /// The user's whole environment. The command starts with only its harmless part.
-    pub(crate) environment: &'a Environment,
+    pub(crate) server_url: String,
+    /// The user's whole environment. The command starts without keys and without programs' variables.
+    pub(crate) environment: Environment,
 }
 
-impl Launch<'_> {
-    /// Writes a file in the process's folder.
-    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
-        let path = self.folder.join(name);
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::write(&path, content)?;
-        Ok(path)
-    }
-
-    /// Hands the user's own values of these variables on.
+impl Launch {
+    /// Passes the user's values of these variables to `command`.
     pub(crate) fn inherit(&self, names: &[&str], command: &mut Command) {
         command.envs(names.iter().filter_map(|name| Some((name, self.environment.path(name)?))));
     }
 }
 
 /// Reads a program's output, a line of JSON at a time.
-pub(crate) trait Reader: Send + Sync {
-    /// Gives nothing for a line that shows no progress.
-    fn read(&mut self, line: &Value) -> Option<Event>;
+pub(crate) trait OutputReader: Send + Sync {
+    /// Returns `None` for a line that shows no progress.
+    fn read(&mut self, line: &Value) -> Option<ProgramEvent>;
 
-    /// What the reply in hand has used so far.
-    fn unfinished(&self) -> Tokens;
+    /// What the unfinished reply has used so far.
+    fn partial_tokens(&self) -> Tokens;
 }
 
 /// What a program reports.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Event {
+pub(crate) enum ProgramEvent {
     /// The reply is growing.
     Progress,
-    /// More of the model's words or thoughts.
-    Piece(String),
-    /// It is about to ask the model, and offers these tools, by Muleteer's names for them.
+    /// More of the model's text or thinking.
+    Delta(String),
+    /// The program is about to offer the model these tools, named as Muleteer names them.
     Offered(Vec<String>),
     /// The model finished a turn.
-    Turn(Said),
-    /// It has a result for the call with this id.
+    Turn(ReportedTurn),
+    /// The program has a result for the call with this id.
     Answered(String),
-    /// It has nothing more to do.
+    /// The program has nothing more to do.
     Settled,
-    Failed(Report),
+    Failed(FailureReport),
 }
 
 /// A turn as a program reports it.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Said {
+pub(crate) struct ReportedTurn {
     pub(crate) blocks: Vec<Block>,
     pub(crate) tokens: Tokens,
-    /// The token limit ended it.
+    /// The token limit ended the turn.
     pub(crate) truncated: bool,
 }
 

@@ -1,11 +1,13 @@
 //! The loopback MCP server from which one process gets its tools and their results.
 //!
-//! It runs nothing. A request names a call by its id, and waits for the result of the call that the
-//! transcript has under that id. So even the token lets nobody run a tool.
+//! The server runs nothing. A request names a call by its id, and waits for the result that the
+//! transcript has under that id. So even a holder of the token cannot run a tool.
+//!
+//! The JSON-RPC is written out here because `rmcp` keeps a slow call alive only as an event stream,
+//! which the extension for pi would then have to parse.
 
 use std::convert::Infallible;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,73 +30,77 @@ use tokio::task::JoinSet;
 /// The variable that gives a program its token, which is thus in no file and on no command line.
 pub(crate) const TOKEN_VARIABLE: &str = "MULETEER_TOOLS_TOKEN";
 
-/// Claude Code sends a call's id under this key, and the extension for pi does as it does.
+/// Claude Code sends a call's id under this key, and so does the extension for pi.
 const CALL_ID: &str = "claudecode/toolUseId";
 const PROTOCOL_VERSION: &str = "2025-06-18";
 /// Clients give up on a silent connection long before a slow tool ends.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// What a program wants, or has to tell.
-pub(super) enum Visit {
-    /// It has fetched the tools.
-    Listed,
-    /// It waits for the result of the call with this id.
-    Asked(String, oneshot::Sender<ToolResult>),
+/// What a program asked of the server, or told it.
+pub(super) enum ServerEvent {
+    /// The program has fetched the tools.
+    ToolsListed,
+    /// The program waits for the result of the call with this id.
+    ResultRequested(String, oneshot::Sender<ToolResult>),
     /// The provider answered with this status and these headers.
-    Responded(u16, Vec<(String, String)>),
+    ProviderResponded(u16, Vec<(String, String)>),
 }
 
-/// Dropping it stops it.
-pub(super) struct Server {
+/// A running server, which stops when it is dropped.
+pub(super) struct ToolServer {
     pub(super) url: String,
     pub(super) token: String,
-    pub(super) visits: mpsc::UnboundedReceiver<Visit>,
+    pub(super) events: mpsc::UnboundedReceiver<ServerEvent>,
     _task: JoinSet<io::Result<()>>,
 }
 
-struct Shared {
+struct ServerState {
     authorization: String,
     tools: Value,
-    visits: mpsc::UnboundedSender<Visit>,
+    events: mpsc::UnboundedSender<ServerEvent>,
 }
 
-impl Server {
+impl ToolServer {
     pub(super) async fn start(tools: &[ToolSpec]) -> io::Result<Self> {
         let mut random = [0; 16];
-        File::open("/dev/urandom")?.read_exact(&mut random)?;
-        let token = format!("{:032x}", u128::from_le_bytes(random));
-        let (sender, visits) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared {
+        getrandom::fill(&mut random).map_err(io::Error::other)?;
+        let token = hex::encode(random);
+        let (sender, events) = mpsc::unbounded_channel();
+        let state = Arc::new(ServerState {
             authorization: format!("Bearer {token}"),
             tools: tools.iter().map(describe).collect(),
-            visits: sender,
+            events: sender,
         });
         let app = Router::new()
-            .route("/mcp", post(answer))
+            .route("/mcp", post(handle))
             .layer(DefaultBodyLimit::disable())
-            .layer(from_fn_with_state(shared.clone(), admit))
-            .with_state(shared);
+            .layer(from_fn_with_state(state.clone(), authorize))
+            .with_state(state);
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}/mcp", listener.local_addr()?);
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let mut task = JoinSet::new();
         task.spawn(async { axum::serve(listener, app).await });
-        Ok(Self { url, token, visits, _task: task })
+        Ok(Self { url, token, events, _task: task })
     }
 }
 
-async fn admit(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
-    if request.headers().get(AUTHORIZATION).is_some_and(|given| *given == shared.authorization) {
+async fn authorize(
+    State(state): State<Arc<ServerState>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if request.headers().get(AUTHORIZATION).is_some_and(|given| *given == state.authorization) {
         next.run(request).await
     } else {
         StatusCode::FORBIDDEN.into_response()
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -> Response {
+async fn handle(State(state): State<Arc<ServerState>>, Json(request): Json<Value>) -> Response {
     let (id, params) = (&request["id"], &request["params"]);
-    let tell = |visit| drop(shared.visits.send(visit));
+    let notify = |event| drop(state.events.send(event));
     let result = match (request["method"].as_str(), params["_meta"][CALL_ID].as_str()) {
         (Some("initialize"), _) => json!({
             "protocolVersion": PROTOCOL_VERSION,
@@ -103,17 +109,17 @@ async fn answer(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -
         }),
         (Some("ping"), _) => json!({}),
         (Some("tools/list"), _) => {
-            tell(Visit::Listed);
-            json!({ "tools": shared.tools })
+            notify(ServerEvent::ToolsListed);
+            json!({ "tools": state.tools })
         }
         (Some("tools/call"), Some(call)) => {
             let (sender, result) = oneshot::channel();
-            tell(Visit::Asked(call.to_owned(), sender));
-            return when_ready(id.clone(), result);
+            notify(ServerEvent::ResultRequested(call.to_owned(), sender));
+            return keep_alive_until(id.clone(), result);
         }
         (Some("muleteer/responded"), _) => {
             if let Ok((status, headers)) = serde_json::from_value(params["response"].clone()) {
-                tell(Visit::Responded(status, headers));
+                notify(ServerEvent::ProviderResponded(status, headers));
             }
             json!({})
         }
@@ -126,12 +132,12 @@ async fn answer(State(shared): State<Arc<Shared>>, Json(request): Json<Value>) -
     Json(success(id, result)).into_response()
 }
 
-/// A body of spaces, which JSON allows, until `result` comes.
-fn when_ready(id: Value, result: oneshot::Receiver<ToolResult>) -> Response {
+/// A response that sends spaces, which JSON allows, until `result` comes.
+fn keep_alive_until(id: Value, result: oneshot::Receiver<ToolResult>) -> Response {
     let pieces = futures::stream::unfold(Some((id, result)), |waiting| async {
         let (id, mut result) = waiting?;
         let (piece, waiting) = match tokio::time::timeout(KEEP_ALIVE, &mut result).await {
-            Ok(result) => (success(&id, outcome(&result.ok()?)).to_string(), None),
+            Ok(result) => (success(&id, call_result(&result.ok()?)).to_string(), None),
             Err(_) => (" ".to_owned(), Some((id, result))),
         };
         Some((Ok::<_, Infallible>(Bytes::from(piece)), waiting))
@@ -153,11 +159,11 @@ fn describe(tool: &ToolSpec) -> Value {
     })
 }
 
-fn outcome(result: &ToolResult) -> Value {
+fn call_result(result: &ToolResult) -> Value {
     json!({ "content": content(result), "isError": result.is_error })
 }
 
-/// A result's parts as MCP has them. So does pi.
+/// A result's parts in MCP's form, which pi uses too.
 pub(crate) fn content(result: &ToolResult) -> Value {
     let of_part = |part: &Part| match part {
         Part::Text(text) => json!({ "type": "text", "text": text }),

@@ -1,91 +1,97 @@
-//! The processes that speak for one conversation, one after another.
+//! The processes that fetch one conversation's turns, one process at a time.
 
 use std::convert::Infallible;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use muleteer_core::{Fault, FaultKind, Message, Model, Tokens, Usage};
-use muleteer_wire::{Completion, Failure, Request};
-use tokio::process::Command;
+use muleteer_os::blocking;
+use muleteer_wire::{Completion, Failure, Request, portable_history};
 use tokio::sync::SemaphorePermit;
 
-use super::exchange::{Exchange, Mishap};
+use super::exchange::{Exchange, TurnError};
 use super::process::ProgramProcess;
-use super::server::Server;
-use super::{Launch, Machine, Program, TOKEN_VARIABLE, history};
-use crate::dialogue::TurnSource;
+use super::server::ToolServer;
+use super::{AgentProgram, Launch, SharedResources, TOKEN_VARIABLE};
+use crate::agent_loop::TurnSource;
 
-/// A tool that ends sooner than this is not worth starting a program again for.
+/// A process keeps its slot for this long while a tool runs, since a restart would cost more.
 const LONG_CALL: Duration = Duration::from_secs(3);
-/// pi starts sooner when Node has kept what it compiled.
-const NODE_CACHE: &str = "NODE_COMPILE_CACHE";
-const LOOPBACK: &str = "127.0.0.1,localhost,::1";
+const HEARTBEAT: Duration = Duration::from_millis(500);
 
 pub(super) struct Session<'a> {
-    program: &'static dyn Program,
-    machine: &'a Machine,
+    program: &'static dyn AgentProgram,
+    shared: &'a Arc<SharedResources>,
     cwd: &'a Path,
     signs_in: bool,
-    live: Option<Live<'a>>,
+    running: Option<Running<'a>>,
 }
 
 /// A process that waits for the results of its last turn.
-struct Live<'a> {
+struct Running<'a> {
     exchange: Exchange,
-    /// How many messages it knows, that turn included.
-    known: usize,
-    _seat: Option<SemaphorePermit<'a>>,
+    /// How many messages the process knows, including its last turn.
+    known_messages: usize,
+    _slot: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(
-        program: &'static dyn Program,
-        machine: &'a Machine,
+        program: &'static dyn AgentProgram,
+        shared: &'a Arc<SharedResources>,
         cwd: &'a Path,
         signs_in: bool,
     ) -> Self {
-        Self { program, machine, cwd, signs_in, live: None }
+        Self { program, shared, cwd, signs_in, running: None }
     }
 
     /// Returns once no process is left.
     pub(super) async fn stop(&mut self) {
-        if let Some(live) = self.live.take() {
-            live.exchange.end().await;
+        if let Some(running) = self.running.take() {
+            running.exchange.kill().await;
         }
     }
 
-    /// The process that is waiting, if `request` adds only the results that it waits for. Otherwise a new one.
-    async fn engage(&mut self, model: &Model, request: Request<'_>) -> Result<Live<'a>, Fault> {
-        let resumes = |live: &mut Live<'_>| {
-            let news = request.messages.get(live.known..).unwrap_or_default();
-            let results = news.iter().map(|message| match message {
+    /// Returns the waiting process if `request` adds only the results that it waits for. Otherwise
+    /// starts a new one.
+    async fn resume_or_start(
+        &mut self,
+        model: &Model,
+        request: Request<'_>,
+    ) -> Result<Running<'a>, Fault> {
+        let resumes = |running: &mut Running<'_>| {
+            let added = request.messages.get(running.known_messages..).unwrap_or_default();
+            let results = added.iter().map(|message| match message {
                 Message::Tool(result) => Some(result.clone()),
                 Message::User(_) | Message::Note { .. } | Message::Assistant(_) => None,
             });
-            results.collect::<Option<_>>().is_some_and(|results| live.exchange.answer(results))
+            results
+                .collect::<Option<_>>()
+                .is_some_and(|results| running.exchange.accept_results(results))
         };
-        if let Some(live) = self.live.take_if(resumes) {
-            return Ok(live);
+        if let Some(running) = self.running.take_if(resumes) {
+            return Ok(running);
         }
         self.stop().await;
 
-        let package = self.program.package();
-        let path = package.locate(self.machine)?;
-        let mut seat = std::pin::pin!(self.machine.seats.take());
-        let seat = loop {
+        let (package, shared) = (self.program.package(), Arc::clone(self.shared));
+        let path = blocking(move || package.locate(&shared)).await?;
+        let mut acquiring = std::pin::pin!(self.shared.slots.acquire());
+        let slot = loop {
             tokio::select! {
-                seat = &mut seat => break seat,
-                // Waiting for memory is no stall.
-                () = tokio::time::sleep(Duration::from_millis(500)) => request.hear("")?,
+                slot = &mut acquiring => break slot,
+                // Waiting for memory must not look like a stall to the watchdog.
+                () = tokio::time::sleep(HEARTBEAT) => request.hear("")?,
             }
         };
         let exchange = self.start(&path, model, request).await.map_err(|error| {
-            let folder = self.machine.folder.display();
+            let folder = self.shared.folder.display();
             Fault::new(FaultKind::Workspace, format!("cannot start {}: {error}", path.display()))
                 .hint(format!("check that it runs, and that {folder} can be written"))
         })?;
-        Ok(Live { exchange, known: 0, _seat: seat })
+        Ok(Running { exchange, known_messages: 0, _slot: slot })
     }
 
     async fn start(
@@ -94,55 +100,45 @@ impl<'a> Session<'a> {
         model: &Model,
         request: Request<'_>,
     ) -> io::Result<Exchange> {
-        let Machine { environment, folder, .. } = self.machine;
-        let server = Server::start(request.tools).await?;
-
-        let mut command = Command::new(path);
-        command.env_clear().envs(self.machine.plain_environment());
+        let server = ToolServer::start(request.tools).await?;
+        let mut command = self.shared.command(path);
         command.env(TOKEN_VARIABLE, &server.token);
-        if environment.path(NODE_CACHE).is_none() {
-            command.env(NODE_CACHE, folder.join("node-cache"));
-        }
-        let unproxied = environment.get("no_proxy").or(environment.get("NO_PROXY"));
-        let unproxied = match unproxied {
-            Some("*") => "*".to_owned(),
-            Some(hosts) => format!("{hosts},{LOOPBACK}"),
-            None => LOOPBACK.to_owned(),
+        let launch = Launch {
+            model: model.clone(),
+            signs_in: self.signs_in,
+            system: request.system.to_owned(),
+            messages: portable_history(request.messages),
+            tool_names: request.tools.iter().map(|tool| tool.name.clone()).collect(),
+            thinking: request.thinking,
+            cwd: self.cwd.to_owned(),
+            server_url: server.url.clone(),
+            environment: self.shared.environment.clone(),
         };
-        command.env("NO_PROXY", &unproxied).env("no_proxy", &unproxied);
-
-        let process = ProgramProcess::start(command, folder, |folder, command| {
-            let launch = Launch {
-                model,
-                signs_in: self.signs_in,
-                request: Request { messages: &history::fit(request.messages), ..request },
-                cwd: self.cwd,
-                folder,
-                server: &server.url,
-                environment,
-            };
-            self.program.prepare(&launch, command.env("TMPDIR", folder))
-        })?;
-        Ok(Exchange::new(process, server, self.program.reader(), request.tools))
+        let (program, parent) = (self.program, self.shared.folder.clone());
+        let process = blocking(move || {
+            ProgramProcess::start(command, &parent, |folder, command| {
+                program.prepare(&launch, folder, command)
+            })
+        });
+        Ok(Exchange::new(process.await?, server, program.reader(), request.tools))
     }
 
-    fn fault(&self, mishap: Mishap, model: &Model) -> Fault {
+    fn fault(&self, error: TurnError, model: &Model) -> Fault {
         let package = self.program.package();
-        match mishap {
-            Mishap::Reported(report) => report.fault(package, model, self.signs_in),
-            Mishap::Died { started, status, stderr } => {
-                package.died(model, started, &status, &stderr)
+        match error {
+            TurnError::Reported(report) => report.fault(package, model, self.signs_in),
+            TurnError::Exited { started, exit } => {
+                package.exited(model, self.signs_in, started, &exit)
             }
-            Mishap::Unserved => {
-                package.broken(FaultKind::Refused, "could not reach Muleteer's tools on loopback")
-            }
-            Mishap::OwnTool(name) => package.broken(
+            TurnError::ToolsUnreachable => package
+                .misbehaved(FaultKind::Refused, "could not reach Muleteer's tools on loopback"),
+            TurnError::OwnTool(name) => package.misbehaved(
                 FaultKind::Refused,
                 &format!("offered `{name}`, a tool that Muleteer does not gate"),
             ),
-            Mishap::Stopped(fault) => fault,
-            Mishap::Silent => {
-                let (title, limit) = (package.title, self.machine.idle_timeout);
+            TurnError::Stopped(fault) => fault,
+            TurnError::Idle => {
+                let (title, limit) = (package.title, self.shared.idle_timeout);
                 let message =
                     format!("{title} made no progress with {} for {limit:?}", model.name());
                 Fault::new(FaultKind::Timeout, message)
@@ -153,31 +149,35 @@ impl<'a> Session<'a> {
 }
 
 impl TurnSource for Session<'_> {
-    async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure> {
-        let engaged = self.engage(model, request).await;
-        let mut live = engaged.map_err(|fault| Failure { fault, usage: Usage::default() })?;
-        let heard = live.exchange.turn(model, request, self.machine.idle_timeout).await;
-        let usage = priced(live.exchange.used(), model);
-        if heard.is_ok() && live.exchange.is_waiting() {
-            self.live = Some(Live { known: request.messages.len() + 1, ..live });
+    async fn next_turn(
+        &mut self,
+        model: &Model,
+        request: Request<'_>,
+    ) -> Result<Completion, Failure> {
+        let running = self.resume_or_start(model, request).await;
+        let mut running = running.map_err(|fault| Failure { fault, usage: Usage::default() })?;
+        let turn = running.exchange.turn(model, request, self.shared.idle_timeout).await;
+        let usage = priced(running.exchange.tokens(), model);
+        if turn.is_ok() && running.exchange.is_waiting() {
+            self.running = Some(Running { known_messages: request.messages.len() + 1, ..running });
         } else {
-            live.exchange.end().await;
+            running.exchange.kill().await;
         }
-        match heard {
+        match turn {
             Ok(turn) => Ok(Completion { turn, usage }),
-            Err(mishap) => Err(Failure { fault: self.fault(mishap, model), usage }),
+            Err(error) => Err(Failure { fault: self.fault(error, model), usage }),
         }
     }
 
-    async fn stand_by(&mut self) -> Infallible {
-        if let Some(live) = &mut self.live {
-            let seat_is_needed = async {
+    async fn while_tools_run(&mut self) -> Infallible {
+        if let Some(running) = &mut self.running {
+            let slot_is_needed = async {
                 tokio::time::sleep(LONG_CALL).await;
-                self.machine.seats.gridlock().await;
+                self.shared.slots.deadlocked().await;
             };
             tokio::select! {
-                () = live.exchange.gives_up() => {}
-                () = seat_is_needed => {}
+                () = running.exchange.stops_waiting() => {}
+                () = slot_is_needed => {}
             }
             self.stop().await;
         }

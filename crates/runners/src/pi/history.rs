@@ -1,4 +1,4 @@
-//! A transcript as pi's messages.
+//! Writes a transcript as pi's messages.
 
 use std::collections::HashMap;
 

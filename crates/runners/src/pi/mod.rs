@@ -6,12 +6,11 @@ mod history;
 use std::io;
 
 use muleteer_core::{Api, Auth, Profile, Thinking};
-use muleteer_wire::Client;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
-use crate::external::{Launch, Package, Program, Reader};
+use crate::external::{AgentProgram, Launch, OutputReader, Package, ProcessFolder};
 
 const EXTENSION: &str = include_str!("extension.mjs");
 /// The name under which pi knows the route's provider.
@@ -30,13 +29,14 @@ const FLAGS: [&str; 11] = [
     "--no-prompt-templates",
     "--no-context-files",
     "--no-themes",
-    // Its project is the folder made for it. The settings there outrank the user's, and leave them alone.
+    // pi's project is the process's folder. The settings there override the user's without changing
+    // them.
     "--approve",
 ];
 
 pub(crate) struct Pi;
 
-impl Program for Pi {
+impl AgentProgram for Pi {
     fn profile(&self) -> Profile {
         "pi".into()
     }
@@ -51,8 +51,13 @@ impl Program for Pi {
         }
     }
 
-    fn prepare(&self, launch: &Launch<'_>, command: &mut Command) -> io::Result<String> {
-        let Launch { model, request, .. } = launch;
+    fn prepare(
+        &self,
+        launch: &Launch,
+        folder: &ProcessFolder,
+        command: &mut Command,
+    ) -> io::Result<String> {
+        let model = &launch.model;
         // Muleteer alone retries, compacts and keeps time.
         let settings = json!({
             "retry": { "enabled": false, "provider": { "maxRetries": 0 } },
@@ -60,14 +65,15 @@ impl Program for Pi {
             "httpIdleTimeoutMs": 0,
             "defaultTools": [],
         });
-        launch.write(".pi/settings.json", settings.to_string())?;
-        let history = history::messages(request.messages);
-        let step = json!({ "server": launch.server, "system": request.system, "history": history });
-        launch.write("step.json", step.to_string())?;
+        folder.write(".pi/settings.json", settings.to_string())?;
+        let history = history::messages(&launch.messages);
+        let step =
+            json!({ "server": launch.server_url, "system": launch.system, "history": history });
+        folder.write("step.json", step.to_string())?;
 
-        command.current_dir(launch.folder).args(FLAGS);
-        command.arg("--extension").arg(launch.write("extension.mjs", EXTENSION)?);
-        if let Some(level) = request.thinking {
+        command.current_dir(folder.path()).args(FLAGS);
+        command.arg("--extension").arg(folder.write("extension.mjs", EXTENSION)?);
+        if let Some(level) = launch.thinking {
             command.args(["--thinking", level.name()]);
         }
         if launch.signs_in {
@@ -77,23 +83,23 @@ impl Program for Pi {
             }
         } else {
             let models = json!({ "providers": { PROVIDER: provider(launch, command) } });
-            launch.write("config/models.json", models.to_string())?;
+            folder.write("config/models.json", models.to_string())?;
             launch.inherit(&["PI_PACKAGE_DIR"], command);
-            command.env("PI_CODING_AGENT_DIR", launch.folder.join("config"));
+            command.env("PI_CODING_AGENT_DIR", folder.path().join("config"));
             command.args(["--model", &format!("{PROVIDER}/{}", model.id)]);
         }
         // The extension puts the history in this prompt's place.
         Ok("Start.".to_owned())
     }
 
-    fn reader(&self) -> Box<dyn Reader> {
-        Box::<events::Events>::default()
+    fn reader(&self) -> Box<dyn OutputReader> {
+        Box::<events::Reader>::default()
     }
 }
 
-/// The route's provider, as pi's `models.json` has it. Keys go by way of `command`'s environment.
-fn provider(launch: &Launch<'_>, command: &mut Command) -> Value {
-    let model = launch.model;
+/// The route's provider in the form of pi's `models.json`. Keys are passed in `command`'s environment.
+fn provider(launch: &Launch, command: &mut Command) -> Value {
+    let model = &launch.model;
     let mut secrets = 0;
     let mut refer_to = |secret: &str| {
         secrets += 1;
@@ -110,7 +116,7 @@ fn provider(launch: &Launch<'_>, command: &mut Command) -> Value {
         headers.insert("x-api-key".into(), key.clone());
     }
     json!({
-        "baseUrl": Client::base_url(model),
+        "baseUrl": muleteer_wire::sdk_base_url(model),
         "api": model.api,
         "apiKey": key,
         "authHeader": auth == Some(Auth::Bearer),
@@ -119,25 +125,27 @@ fn provider(launch: &Launch<'_>, command: &mut Command) -> Value {
     })
 }
 
-fn listing(launch: &Launch<'_>) -> Value {
-    let model = launch.model;
+fn listing(launch: &Launch) -> Value {
+    let model = &launch.model;
     let can_reason = model.thinking_levels.as_ref().is_none_or(|levels| !levels.is_empty());
     let mut listing = json!({
         "id": model.id,
-        // pi says nothing of thinking to a model that it believes cannot, which leaves it to the provider.
-        "reasoning": can_reason && launch.request.thinking.is_some(),
+        // If this is false, pi sends no thinking parameter, which leaves the choice to the provider.
+        "reasoning": can_reason && launch.thinking.is_some(),
         "input": if model.images { &["text", "image"][..] } else { &["text"] },
         // pi shortens replies to fit this, and would otherwise guess a small one.
         "contextWindow": model.context_window.unwrap_or(10_000_000),
     });
-    if let Some(level) = launch.request.thinking.filter(|&level| level > Thinking::High) {
+    if let Some(level) = launch.thinking.filter(|&level| level > Thinking::High) {
         listing["thinkingLevelMap"] = json!({ level.name(): level });
     }
     if let Some(limit) = model.max_output_tokens {
         listing["maxTokens"] = limit.into();
     }
     listing["compat"] = match model.api {
-        Api::Messages => json!({ "forceAdaptiveThinking": Client::thinks_adaptively(model) }),
+        Api::Messages => {
+            json!({ "forceAdaptiveThinking": muleteer_wire::thinks_adaptively(model) })
+        }
         Api::Completions => json!({ "supportsDeveloperRole": false }),
     };
     listing

@@ -4,19 +4,22 @@ use muleteer_core::{Fault, FaultKind};
 use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
 use rquickjs::{CatchResultExt, CaughtError, Context, Module, Runtime};
 
-use super::Listing;
+use super::SourceText;
 
-/// Half of it holds the deepest script that we accept, even in a build with no optimisation.
+/// Half of this stack holds the deepest accepted script, even in a build with no optimisation.
 const STACK_BYTES: usize = 4 << 20;
 
 #[derive(PartialEq, Eq)]
-pub(super) enum Refusal {
+pub(super) enum CompileError {
     TooDeep,
     Syntax(String),
 }
 
 /// Where and why `body` does not compile, if it does not.
-pub(super) fn refusal(listing: &Listing, body: &str) -> Result<Option<(usize, Refusal)>, Fault> {
+pub(super) fn compile_error(
+    source: &SourceText,
+    body: &str,
+) -> Result<Option<(usize, CompileError)>, Fault> {
     let context =
         Runtime::new().and_then(|runtime| Context::custom::<(Eval, RegExpCompiler)>(&runtime));
     let context = context.map_err(|error| {
@@ -24,15 +27,15 @@ pub(super) fn refusal(listing: &Listing, body: &str) -> Result<Option<(usize, Re
     })?;
     let compile = |body: &str, stack_bytes: usize| {
         context.runtime().set_max_stack_size(stack_bytes);
-        compile(&context, listing, body)
+        compile(&context, source, body)
     };
     let Some(outcome) = compile(body, STACK_BYTES) else { return Ok(None) };
     Ok(Some(match outcome {
         // Some overflows are reported as a syntax error, at whatever place the stack ran out.
         (Some(offset), _) if compile(body, STACK_BYTES / 2).as_ref() != Some(&outcome) => {
-            (offset, Refusal::TooDeep)
+            (offset, CompileError::TooDeep)
         }
-        (Some(offset), refusal) => (offset, refusal),
+        (Some(offset), error) => (offset, error),
         // An overflow or a bad regular expression has no position.
         (None, _) => {
             let fails_alike = |start: &str| compile(start, STACK_BYTES).as_ref() == Some(&outcome);
@@ -42,10 +45,14 @@ pub(super) fn refusal(listing: &Listing, body: &str) -> Result<Option<(usize, Re
 }
 
 /// Compiles `body` as a module, which is the one way to compile without running.
-fn compile(context: &Context, listing: &Listing, body: &str) -> Option<(Option<usize>, Refusal)> {
+fn compile(
+    context: &Context,
+    source: &SourceText,
+    body: &str,
+) -> Option<(Option<usize>, CompileError)> {
     context.with(|ctx| {
         let (message, stack) =
-            match Module::declare(ctx.clone(), listing.name(), Listing::wrap(body)).catch(&ctx) {
+            match Module::declare(ctx.clone(), source.name(), SourceText::wrap(body)).catch(&ctx) {
                 Ok(_) => return None,
                 Err(CaughtError::Exception(error)) => {
                     (error.message().unwrap_or_default(), error.stack())
@@ -53,13 +60,16 @@ fn compile(context: &Context, listing: &Listing, body: &str) -> Option<(Option<u
                 Err(other) => (other.to_string(), None),
             };
         let offset =
-            stack.unwrap_or_default().lines().find_map(|frame| listing.offset_of_frame(frame, &[]));
+            stack.unwrap_or_default().lines().find_map(|frame| source.offset_of_frame(frame, &[]));
         let is_overflow = message.contains("call stack") || message.contains("stack overflow");
-        Some((offset, if is_overflow { Refusal::TooDeep } else { Refusal::Syntax(message) }))
+        Some((
+            offset,
+            if is_overflow { CompileError::TooDeep } else { CompileError::Syntax(message) },
+        ))
     })
 }
 
-/// The length of the longest start of `text` that does not fail, by bisection.
+/// The length of the longest prefix of `text` that does not fail, found by bisection.
 fn longest_start_unless(text: &str, fails: impl Fn(&str) -> bool) -> usize {
     let (mut passing, mut failing) = (0, text.len());
     while failing - passing > 1 {

@@ -8,39 +8,38 @@ use oxc_ast::ast::{
 use oxc_span::{GetSpan, Span};
 use serde_json::{Map, Value};
 
-use super::Listing;
+use super::SourceText;
 use super::outline::operands;
 
 const EXAMPLE: &str = "export const meta = { name: 'review', description: 'Reviews the changes' }";
 
-/// What a workflow says about itself.
+/// The parts of a workflow's `export const meta` that Muleteer uses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Meta {
-    /// What it is run by. Never empty.
+    /// The name by which the workflow is run. Never empty.
     pub name: String,
-    /// What it does. Never empty.
+    /// Never empty.
     pub description: String,
-    /// When to choose it.
     pub when_to_use: Option<String>,
-    /// The titles of the phases that it expects. It may begin others.
+    /// The titles of the declared phases. The script may begin others.
     pub phases: Vec<String>,
 }
 
-/// The parts that Muleteer uses, and the whole of it for the script's body.
-pub(super) fn read(listing: &Listing, program: &Program) -> Result<(Meta, Value), Fault> {
+/// Returns the parsed [`Meta`], and the whole object for the script's body.
+pub(super) fn read(source: &SourceText, program: &Program) -> Result<(Meta, Value), Fault> {
     let first =
         program.directives.first().map(GetSpan::span).or(program.body.first().map(GetSpan::span));
     let literal = declared(program)
-        .ok_or_else(|| missing(listing, first.map_or(0, |span| span.start as usize)))?;
+        .ok_or_else(|| missing(source, first.map_or(0, |span| span.start as usize)))?;
     let whole = evaluate(literal).map_err(|span| {
-        listing
+        source
             .fault(span.start as usize, "`meta` must be a literal, since it is read without running the script")
             .hint("write the value out: text, numbers, arrays and objects, with no variable, call, spread or `${}`")
     })?;
     let required = |key: &str| {
         text(&whole[key]).ok_or_else(|| {
             let message = format!("`meta` needs a `{key}`, as text that is not empty");
-            listing
+            source
                 .fault(literal.span().start as usize, message)
                 .hint(format!("for example: {EXAMPLE}"))
         })
@@ -55,8 +54,8 @@ pub(super) fn read(listing: &Listing, program: &Program) -> Result<(Meta, Value)
     Ok((meta, whole))
 }
 
-pub(super) fn missing(listing: &Listing, first_statement: usize) -> Fault {
-    listing
+pub(super) fn missing(source: &SourceText, first_statement: usize) -> Fault {
+    source
         .fault(
             first_statement,
             "the first statement of a workflow must be `export const meta = {...}`",

@@ -1,9 +1,9 @@
-//! From a file to a script that is known to compile. Nothing in it runs here.
+//! Loads a script and checks that it compiles, without running any of it.
 
 mod compiler;
-mod listing;
 mod meta;
 mod outline;
+mod source;
 mod syntax;
 
 use std::fs::File;
@@ -14,49 +14,49 @@ use std::thread;
 
 use muleteer_core::{Fault, FaultKind};
 
-pub(crate) use self::listing::Listing;
 pub use self::meta::Meta;
-pub(crate) use self::outline::{MILESTONE, Outline, THROW};
+pub(crate) use self::outline::{Outline, POSITION_MARK, THROW};
+pub(crate) use self::source::SourceText;
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// Enough for oxc to parse whatever QuickJS accepted, in any build. Only what is touched is mapped.
+/// Enough stack for oxc to parse whatever QuickJS accepted, in any build. Only touched pages use
+/// memory.
 const CHECKER_STACK_BYTES: usize = 256 << 20;
 
 /// A script that has been read and checked.
 #[derive(Clone, Debug)]
 pub struct Workflow {
-    /// Absolute.
+    /// An absolute path.
     pub path: PathBuf,
-    /// What it says about itself.
     pub meta: Meta,
-    pub(crate) program: Arc<Program>,
+    pub(crate) compiled: Arc<CompiledScript>,
 }
 
-/// What it takes to run a script, and to say where in it something happened.
+/// The code of a checked script, and what is needed to locate its errors.
 #[derive(Debug)]
-pub(crate) struct Program {
-    pub(crate) listing: Listing,
+pub(crate) struct CompiledScript {
+    pub(crate) source: SourceText,
     pub(crate) outline: Outline,
-    /// An expression for QuickJS, as [`Listing::wrap`] describes it.
+    /// An expression for QuickJS, as [`SourceText::wrap`] describes it.
     pub(crate) code: String,
     /// All of `meta`, as JSON.
     pub(crate) meta: String,
 }
 
-impl Program {
+impl CompiledScript {
     /// The offset in the text that one line of a QuickJS stack points at, if it is in this script.
     pub(crate) fn offset_of_frame(&self, frame: &str) -> Option<usize> {
-        self.listing.offset_of_frame(frame, &self.outline.milestones)
+        self.source.offset_of_frame(frame, &self.outline.position_marks)
     }
 }
 
 impl Workflow {
     pub(crate) fn load(path: &Path, shown: &Path) -> Result<Self, Fault> {
-        let listing = read(path, shown)?;
+        let source = read(path, shown)?;
         let checker =
             thread::Builder::new().name("script-check".into()).stack_size(CHECKER_STACK_BYTES);
-        let checking = checker.spawn(|| syntax::check(listing)).map_err(|error| {
+        let checking = checker.spawn(|| syntax::check(source)).map_err(|error| {
             Fault::new(
                 FaultKind::Workspace,
                 format!("cannot start a thread to check {}: {error}", shown.display()),
@@ -65,15 +65,15 @@ impl Workflow {
         let crashed = |_| {
             Fault::new(FaultKind::Internal, format!("the parser crashed on {}", shown.display()))
         };
-        let (meta, program) = checking.join().map_err(crashed)??;
-        Ok(Self { path: path.to_owned(), meta, program: Arc::new(program) })
+        let (meta, compiled) = checking.join().map_err(crashed)??;
+        Ok(Self { path: path.to_owned(), meta, compiled: Arc::new(compiled) })
     }
 }
 
 /// The first quoted value after `name:` in the `meta` of a script that does not load.
 pub(crate) fn apparent_name(path: &Path) -> Option<String> {
-    let listing = read(path, path).ok()?;
-    let (_, meta) = listing.text.split_once("const meta")?;
+    let source = read(path, path).ok()?;
+    let (_, meta) = source.text.split_once("const meta")?;
     meta.split("name").skip(1).find_map(|after| {
         let value =
             after.trim_start_matches(['"', '\'']).trim_start().strip_prefix(':')?.trim_start();
@@ -82,7 +82,7 @@ pub(crate) fn apparent_name(path: &Path) -> Option<String> {
     })
 }
 
-fn read(path: &Path, shown: &Path) -> Result<Listing, Fault> {
+fn read(path: &Path, shown: &Path) -> Result<SourceText, Fault> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -95,17 +95,17 @@ fn read(path: &Path, shown: &Path) -> Result<Listing, Fault> {
             "the script is too large: the limit is {} MiB ({MAX_BYTES} bytes)",
             MAX_BYTES >> 20
         );
-        let fault = Listing::new(shown, "").fault(0, message);
+        let fault = SourceText::new(shown, "").fault(0, message);
         return Err(
             fault.hint("move its data into files that agents read, or pass the data as `args`")
         );
     }
     match muleteer_core::text::decode(&bytes) {
-        Ok(text) => Ok(Listing::new(shown, &text)),
+        Ok(text) => Ok(SourceText::new(shown, &text)),
         Err(readable) => {
-            let listing = Listing::new(shown, &readable);
-            Err(listing
-                .fault(listing.text.len(), "this is not UTF-8 text")
+            let source = SourceText::new(shown, &readable);
+            Err(source
+                .fault(source.text.len(), "this is not UTF-8 text")
                 .hint("save the file as UTF-8"))
         }
     }

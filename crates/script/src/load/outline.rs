@@ -1,4 +1,4 @@
-//! What is worth keeping from a script's tree: the places that QuickJS cannot point at.
+//! The positions in a script that QuickJS cannot report.
 //!
 //! QuickJS has positions only for names, operators and expression statements, and none for what
 //! `throw` throws. So the code that it runs has two kinds of marks in it, which `js/globals.js`
@@ -13,24 +13,24 @@ use oxc_ast::ast::{BinaryExpression, Expression, Program, Statement};
 use oxc_ast_visit::{Visit, walk};
 use oxc_span::{GetSpan, Span};
 
-use super::Listing;
+use super::SourceText;
 
 /// How deep statements and expressions may be inside one another.
 pub(super) const MAX_DEPTH: usize = 500;
 
-/// Takes the place of `throw`, in as many bytes. Its setter notes the stack and then throws.
+/// Replaces `throw`, and has the same length in bytes. Its setter records the stack and then throws.
 pub(crate) const THROW: &str = "ǂ._=";
 
 /// An expression statement, which goes before a statement that has no position of its own.
-pub(crate) const MILESTONE: &str = "ǂ;";
+pub(crate) const POSITION_MARK: &str = "ǂ;";
 
 /// Offsets in the script's text, in order.
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
-    /// Each `throw`. What it throws may not be an `Error`, and then has no stack of its own.
+    /// Each `throw`. A thrown value that is not an `Error` has no stack of its own.
     throws: Vec<usize>,
-    /// Each statement that gets a [`MILESTONE`].
-    pub(super) milestones: Vec<usize>,
+    /// Each statement that gets a [`POSITION_MARK`].
+    pub(super) position_marks: Vec<usize>,
     /// Each `return` from the script itself.
     returns: Vec<usize>,
     /// Each call of a plain name.
@@ -41,24 +41,28 @@ pub(crate) struct Outline {
 }
 
 impl Outline {
-    pub(super) fn of(listing: &Listing, program: &Program) -> Result<Self, Fault> {
-        let mut survey = Survey::default();
-        survey.visit_program(program);
-        survey.outline.milestones.sort_unstable();
-        survey.too_deep.map_or(Ok(survey.outline), |offset| Err(too_deep(listing, offset)))
+    pub(super) fn of(source: &SourceText, program: &Program) -> Result<Self, Fault> {
+        let mut visitor = OutlineVisitor::default();
+        visitor.visit_program(program);
+        visitor.outline.position_marks.sort_unstable();
+        visitor.too_deep.map_or(Ok(visitor.outline), |offset| Err(too_deep(source, offset)))
     }
 
-    /// `body` with its marks.
+    /// `body` with [`THROW`] and [`POSITION_MARK`] inserted.
     pub(super) fn mark(&self, mut body: String) -> String {
         for &offset in &self.throws {
             body.replace_range(offset..offset + THROW.len(), THROW);
         }
-        let starts = [0].into_iter().chain(self.milestones.iter().copied());
-        let ends = self.milestones.iter().copied().chain([body.len()]);
-        starts.zip(ends).map(|(start, end)| &body[start..end]).collect::<Vec<_>>().join(MILESTONE)
+        let starts = [0].into_iter().chain(self.position_marks.iter().copied());
+        let ends = self.position_marks.iter().copied().chain([body.len()]);
+        starts
+            .zip(ends)
+            .map(|(start, end)| &body[start..end])
+            .collect::<Vec<_>>()
+            .join(POSITION_MARK)
     }
 
-    /// Where the result came from, if there is only one such place.
+    /// The script's `return`, if it has exactly one.
     pub(crate) fn only_return(&self) -> Option<usize> {
         only(&self.returns)
     }
@@ -89,8 +93,8 @@ fn range(span: Span) -> Range<usize> {
     span.start as usize..span.end as usize
 }
 
-pub(super) fn too_deep(listing: &Listing, offset: usize) -> Fault {
-    listing
+pub(super) fn too_deep(source: &SourceText, offset: usize) -> Fault {
+    source
         .fault(offset, format!("the script is nested too deeply: the limit is {MAX_DEPTH} levels"))
         .hint("move the inner parts into variables or functions of their own")
 }
@@ -115,14 +119,14 @@ pub(super) fn operands<'t, 'a>(
 }
 
 #[derive(Default)]
-struct Survey {
+struct OutlineVisitor {
     outline: Outline,
     depth: usize,
     functions: usize,
     too_deep: Option<usize>,
 }
 
-impl Survey {
+impl OutlineVisitor {
     fn descend(&mut self, span: Span, visit: impl FnOnce(&mut Self)) {
         if self.depth == MAX_DEPTH {
             self.too_deep.get_or_insert(span.start as usize);
@@ -141,7 +145,7 @@ impl Survey {
     }
 }
 
-impl<'a> Visit<'a> for Survey {
+impl<'a> Visit<'a> for OutlineVisitor {
     fn enter_node(&mut self, node: AstKind<'a>) {
         match node {
             AstKind::FunctionBody(_) => self.functions += 1,
@@ -173,16 +177,18 @@ impl<'a> Visit<'a> for Survey {
     fn visit_statements(&mut self, statements: &ArenaVec<'a, Statement<'a>>) {
         let unplaced =
             statements.iter().filter(|it| !matches!(it, Statement::ExpressionStatement(_)));
-        self.outline.milestones.extend(unplaced.map(|statement| statement.span().start as usize));
+        self.outline
+            .position_marks
+            .extend(unplaced.map(|statement| statement.span().start as usize));
         walk::walk_statements(self, statements);
     }
 
     fn visit_statement(&mut self, statement: &Statement<'a>) {
-        self.descend(statement.span(), |survey| walk::walk_statement(survey, statement));
+        self.descend(statement.span(), |visitor| walk::walk_statement(visitor, statement));
     }
 
     fn visit_expression(&mut self, expression: &Expression<'a>) {
-        self.descend(expression.span(), |survey| walk::walk_expression(survey, expression));
+        self.descend(expression.span(), |visitor| walk::walk_expression(visitor, expression));
     }
 
     fn visit_binary_expression(&mut self, chain: &BinaryExpression<'a>) {

@@ -9,9 +9,9 @@ use oxc_allocator::Allocator;
 use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_span::SourceType;
 
-use super::compiler::{self, Refusal};
+use super::compiler::{self, CompileError};
 use super::outline::{self, Outline};
-use super::{Listing, Meta, Program, meta};
+use super::{CompiledScript, Meta, SourceText, meta};
 
 /// How far oxc may read beyond the place where QuickJS gave up.
 const LOOKAHEAD_BYTES: usize = 4096;
@@ -20,33 +20,33 @@ const NO_IMPORTS: &str = "a workflow cannot use `import`";
 const NO_IMPORTS_HINT: &str =
     "paste the code in, run another script with `workflow()`, or ask an agent to read files";
 
-pub(super) fn check(listing: Listing) -> Result<(Meta, Program), Fault> {
-    let body = as_function_body(&listing.text);
-    match compiler::refusal(&listing, &body)? {
+pub(super) fn check(source: SourceText) -> Result<(Meta, CompiledScript), Fault> {
+    let body = as_function_body(&source.text);
+    match compiler::compile_error(&source, &body)? {
         None => {}
-        Some((offset, Refusal::TooDeep)) => return Err(outline::too_deep(&listing, offset)),
-        Some((offset, Refusal::Syntax(message))) => {
-            return Err(explain(&listing, offset, &message));
+        Some((offset, CompileError::TooDeep)) => return Err(outline::too_deep(&source, offset)),
+        Some((offset, CompileError::Syntax(message))) => {
+            return Err(explain(&source, offset, &message));
         }
     }
 
     let arena = Allocator::new();
-    let parsed = parse(&arena, &listing.text);
-    if let Some((_, fault)) = first_error(&listing, &parsed) {
+    let parsed = parse(&arena, &source.text);
+    if let Some((_, fault)) = first_error(&source, &parsed) {
         return Err(fault);
     }
     let imports = parsed.module_record.dynamic_imports.iter().map(|import| import.span);
     if let Some(span) = imports.chain(parsed.module_record.import_metas.iter().copied()).next() {
-        return Err(listing.fault(span.start as usize, NO_IMPORTS).hint(NO_IMPORTS_HINT));
+        return Err(source.fault(span.start as usize, NO_IMPORTS).hint(NO_IMPORTS_HINT));
     }
-    let outline = Outline::of(&listing, &parsed.program)?;
-    let (meta, whole_meta) = meta::read(&listing, &parsed.program)?;
-    let code = Listing::wrap(&outline.mark(body));
+    let outline = Outline::of(&source, &parsed.program)?;
+    let (meta, whole_meta) = meta::read(&source, &parsed.program)?;
+    let code = SourceText::wrap(&outline.mark(body));
     drop(parsed);
-    Ok((meta, Program { listing, outline, code, meta: whole_meta.to_string() }))
+    Ok((meta, CompiledScript { source, outline, code, meta: whole_meta.to_string() }))
 }
 
-/// `text` with what a function may not hold written over, and every offset as it was.
+/// `text` as a function body: the shebang and the `export` are overwritten, and no offset moves.
 fn as_function_body(text: &str) -> String {
     let mut body = text.to_owned();
     if body.starts_with("#!") {
@@ -95,45 +95,45 @@ fn parse<'a>(arena: &'a Allocator, text: &'a str) -> ParserReturn<'a> {
     Parser::new(arena, text, SourceType::mjs()).with_options(options).parse()
 }
 
-/// oxc's earliest complaint, and its offset.
-fn first_error(listing: &Listing, parsed: &ParserReturn) -> Option<(usize, Fault)> {
+/// oxc's earliest error, and its offset.
+fn first_error(source: &SourceText, parsed: &ParserReturn) -> Option<(usize, Fault)> {
     let located = parsed.diagnostics.errors().map(|error| {
         let label = error.labels.iter().find(|label| label.primary()).or(error.labels.first());
         (label.map_or(0, |label| label.offset() as usize), error)
     });
     let (offset, error) = located.min_by_key(|&(offset, _)| offset)?;
-    Some((offset, syntax_error(listing, offset, &error.message)))
+    Some((offset, syntax_error(source, offset, &error.message)))
 }
 
-/// The best account of why QuickJS stopped at `offset`.
-fn explain(listing: &Listing, offset: usize, message: &str) -> Fault {
-    let text = &listing.text;
+/// The most helpful fault for QuickJS's error at `offset`.
+fn explain(source: &SourceText, offset: usize, message: &str) -> Fault {
+    let text = &source.text;
     let offset = text.floor_char_boundary(offset);
     let (before, rest) = (text[..offset].trim_end(), &text[offset..]);
     if let Some(start) = before.strip_suffix("import") {
-        return listing.fault(start.len(), NO_IMPORTS).hint(NO_IMPORTS_HINT);
+        return source.fault(start.len(), NO_IMPORTS).hint(NO_IMPORTS_HINT);
     }
     if rest.starts_with("export") && message.contains("export") {
         let first = skip_comments(&as_function_body(text), 0);
         return if !before.contains("const meta") {
-            meta::missing(listing, first)
+            meta::missing(source, first)
         } else {
-            listing
+            source
                 .fault(offset, "a workflow has one `export`, and it is `export const meta`")
                 .hint("remove this `export`; the rest of the file is the body of a function, and may `return` a result")
         };
     }
     let readable = &text[..text.floor_char_boundary(offset + LOOKAHEAD_BYTES)];
     let arena = Allocator::new();
-    match first_error(listing, &parse(&arena, readable)) {
+    match first_error(source, &parse(&arena, readable)) {
         // A later error may be only that the text was cut short.
         Some((at, fault)) if at <= offset => fault,
-        _ => syntax_error(listing, offset, message),
+        _ => syntax_error(source, offset, message),
     }
 }
 
-fn syntax_error(listing: &Listing, offset: usize, message: &str) -> Fault {
-    let (before, rest) = listing.text.split_at(listing.text.floor_char_boundary(offset));
+fn syntax_error(source: &SourceText, offset: usize, message: &str) -> Fault {
+    let (before, rest) = source.text.split_at(source.text.floor_char_boundary(offset));
     let line_so_far = before.rsplit('\n').next().unwrap_or(before).trim();
     let is_typescript = message.contains("TypeScript")
         || rest.trim_start_matches(char::is_alphanumeric).starts_with(':')
@@ -149,7 +149,7 @@ fn syntax_error(listing: &Listing, offset: usize, message: &str) -> Fault {
         .into_iter()
         .chain(characters)
         .collect();
-    listing.fault(offset, format!("syntax error: {message}")).hint(if is_typescript {
+    source.fault(offset, format!("syntax error: {message}")).hint(if is_typescript {
         "a workflow is plain JavaScript; if this is TypeScript, remove the types"
     } else {
         "correct the script here; if this line is right, look above it for an unclosed bracket, quote or backtick"

@@ -10,25 +10,25 @@ use rquickjs::context::EvalOptions;
 use rquickjs::function::IntoJsFunc;
 use rquickjs::{Ctx, FromJs, Function, IntoJs, Object, Result, Value};
 
-use super::host::{Failure, Host, Thrown};
 use super::json::Stringified;
 use super::scripts::Reference;
-use super::step::Ask;
+use super::state::{FaultHandle, ScriptState, Thrown};
+use super::step::AgentCall;
 use super::{collation, encoding};
-use crate::load::{MILESTONE, THROW};
+use crate::load::{POSITION_MARK, THROW};
 
 /// Sets the globals up, and returns the driver: `start`, `resolve`, `reject` and `describe`.
 pub(super) fn install<'js>(
     ctx: &Ctx<'js>,
-    host: &Rc<RefCell<Host>>,
+    state: &Rc<RefCell<ScriptState>>,
     budget: Option<u64>,
 ) -> Result<Object<'js>> {
     let api = Object::new(ctx.clone())?;
     api.set("budgetTotal", budget.map(|total| total as f64))?;
     api.set("tracedThrow", THROW)?;
-    api.set("milestone", MILESTONE)?;
-    bind_requests(&api, host)?;
-    bind_scripts(&api, host)?;
+    api.set("positionMark", POSITION_MARK)?;
+    bind_requests(&api, state)?;
+    bind_scripts(&api, state)?;
     bind(&api, "collate", collation::compare)?;
     bind(&api, "encode", encoding::encode)?;
     bind(&api, "decode", encoding::decode)?;
@@ -45,42 +45,42 @@ pub(super) fn install<'js>(
     compile(ctx, "<hooks>", include_str!("js/hooks.js"))?.call((api, values))
 }
 
-fn bind_requests(api: &Object, host: &Rc<RefCell<Host>>) -> Result<()> {
-    let it = Rc::clone(host);
-    bind(api, "step", move |script: usize, ask: Ask, stack: String| {
-        it.borrow_mut().step(script, ask, &stack).0
+fn bind_requests(api: &Object, state: &Rc<RefCell<ScriptState>>) -> Result<()> {
+    let it = Rc::clone(state);
+    bind(api, "step", move |script: usize, agent_call: AgentCall, stack: String| {
+        it.borrow_mut().step(script, agent_call, &stack).0
     })?;
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "timer", move |milliseconds: u32, stack: String| {
         it.borrow_mut().timer(Duration::from_millis(milliseconds.into()), &stack).0
     })?;
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "clearTimer", move |call: u32| it.borrow_mut().clear_timer(CallId(call)))?;
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "awaited", move |call: u32| it.borrow_mut().open_calls.awaited(CallId(call)))?;
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "raceEnded", move || it.borrow_mut().open_calls.race_ended())?;
     for (name, request) in [("log", Request::Log as fn(_) -> _), ("phase", Request::Phase)] {
-        let it = Rc::clone(host);
+        let it = Rc::clone(state);
         bind(api, name, move |line: String| it.borrow_mut().show(request, line))?;
     }
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "notice", move |text: String| it.borrow_mut().notice(text))?;
     let reports = [
-        ("swallow", Host::swallow as fn(&mut _, _)),
-        ("timerThrew", Host::timer_threw),
-        ("fail", Host::fail),
+        ("swallow", ScriptState::swallow as fn(&mut _, _)),
+        ("timerThrew", ScriptState::timer_threw),
+        ("fail", ScriptState::fail),
     ];
     for (name, report) in reports {
-        let it = Rc::clone(host);
+        let it = Rc::clone(state);
         bind(api, name, move |thrown: Thrown| report(&mut it.borrow_mut(), thrown))?;
     }
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
     bind(api, "finish", move |result: Json| it.borrow_mut().finish(result.0))
 }
 
-fn bind_scripts<'js>(api: &Object<'js>, host: &Rc<RefCell<Host>>) -> Result<()> {
-    let it = Rc::clone(host);
+fn bind_scripts<'js>(api: &Object<'js>, state: &Rc<RefCell<ScriptState>>) -> Result<()> {
+    let it = Rc::clone(state);
     bind(api, "findWorkflow", move |ctx: Ctx<'js>, wanted: String, is_path: bool| {
         let found = it.borrow_mut().scripts.find(if is_path {
             Reference::Path(wanted)
@@ -90,17 +90,17 @@ fn bind_scripts<'js>(api: &Object<'js>, host: &Rc<RefCell<Host>>) -> Result<()> 
         match found {
             Ok(script) => script.into_js(&ctx),
             Err(fault) => {
-                let failure = it.borrow_mut().keep(fault);
+                let failure = it.borrow_mut().store_fault(fault);
                 failure.into_js(&ctx)
             }
         }
     })?;
-    let it = Rc::clone(host);
-    bind(api, "meta", move |script: usize| it.borrow().scripts.program(script).meta.clone())?;
-    let it = Rc::clone(host);
+    let it = Rc::clone(state);
+    bind(api, "meta", move |script: usize| it.borrow().scripts.compiled(script).meta.clone())?;
+    let it = Rc::clone(state);
     bind(api, "compile", move |ctx: Ctx<'js>, script: usize| {
-        let program = Arc::clone(it.borrow().scripts.program(script));
-        compile(&ctx, &program.listing.name(), &program.code)
+        let compiled = Arc::clone(it.borrow().scripts.compiled(script));
+        compile(&ctx, &compiled.source.name(), &compiled.code)
     })
 }
 
@@ -130,22 +130,22 @@ impl<'js> FromJs<'js> for Json {
     }
 }
 
-impl<'js> FromJs<'js> for Ask {
+impl<'js> FromJs<'js> for AgentCall {
     fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
-        let ask = Object::from_js(ctx, value)?;
+        let agent_call = Object::from_js(ctx, value)?;
         Ok(Self {
-            prompt: ask.get("prompt")?,
-            schema: ask.get::<_, Option<Json>>("schema")?.map(|json| json.0),
-            contract: ask.get::<_, Option<Json>>("contract")?.map(|json| json.0),
-            label: ask.get("label")?,
-            phase: ask.get("phase")?,
-            agent_type: ask.get("agentType")?,
-            model: ask.get("model")?,
-            effort: ask.get("effort")?,
-            group: ask.get("group")?,
-            role: ask.get("role")?,
-            policy: ask.get("policy")?,
-            isolation: ask.get("isolation")?,
+            prompt: agent_call.get("prompt")?,
+            schema: agent_call.get::<_, Option<Json>>("schema")?.map(|json| json.0),
+            contract: agent_call.get::<_, Option<Json>>("contract")?.map(|json| json.0),
+            label: agent_call.get("label")?,
+            phase: agent_call.get("phase")?,
+            agent_type: agent_call.get("agentType")?,
+            model: agent_call.get("model")?,
+            effort: agent_call.get("effort")?,
+            group: agent_call.get("group")?,
+            role: agent_call.get("role")?,
+            policy: agent_call.get("policy")?,
+            isolation: agent_call.get("isolation")?,
         })
     }
 }
@@ -161,7 +161,7 @@ impl<'js> FromJs<'js> for Thrown {
     }
 }
 
-impl<'js> IntoJs<'js> for Failure {
+impl<'js> IntoJs<'js> for FaultHandle {
     fn into_js(self, ctx: &Ctx<'js>) -> Result<Value<'js>> {
         let failure = Object::new(ctx.clone())?;
         failure.set_prototype(None)?;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 /// ASCII's other characters, in the order of Unicode's collation.
 const PUNCTUATION: &str = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
 
-/// What counts first about a character or a run of digits.
+/// The primary sort key of a character or a run of digits.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Base {
     Punctuation(usize),
@@ -37,7 +37,7 @@ pub(super) fn compare(left: String, right: String, numeric: bool, sensitivity: S
 impl Key {
     fn of(text: &str, numeric: bool) -> Self {
         let mut key = Self::default();
-        // It sorts as `ss` with an accent.
+        // `ß` sorts as `ss` with an accent.
         let text = text.replace('ß', "s\u{36f}s");
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {

@@ -1,4 +1,4 @@
-//! The encodings of `Buffer`. Each function gives nothing for an encoding that it does not know.
+//! The encodings of `Buffer`. Each function returns `None` for an unknown encoding.
 
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD, URL_SAFE_NO_PAD};
 use base64::{Engine, alphabet};

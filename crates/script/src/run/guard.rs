@@ -8,21 +8,21 @@ use muleteer_core::{Fault, FaultKind};
 
 use super::Limits;
 
-/// Steps, timers and lines in one advance.
+/// The most steps, timers and log lines in one advance.
 pub(super) const MAX_REQUESTS: usize = 50_000;
 
-/// Waits in a row, each begun when the last one ended, with no step running.
+/// The most waits in a row, each begun when the last one ended, with no step running.
 pub(super) const MAX_IDLE_WAITS: u32 = 10_000;
 
-/// Why a script is stopped. It cannot catch any of these.
+/// Why a script is stopped. A script cannot catch any of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
-    /// It has returned or thrown, and what it left behind is dropped.
+pub(super) enum StopReason {
+    /// The script has returned or thrown, and its pending work is dropped.
     Ended,
     Cancelled,
-    Busy,
+    TimeLimit,
     Memory,
-    Flood,
+    TooManyRequests,
     Idle,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Guard {
     pub(super) limits: Limits,
     interrupted: Rc<dyn Fn() -> bool + Send>,
     busy_since: Cell<Option<Instant>>,
-    stop: OnceCell<Stop>,
+    stop: OnceCell<StopReason>,
 }
 
 impl Guard {
@@ -44,11 +44,11 @@ impl Guard {
     }
 
     /// The first reason is the one that counts.
-    pub(super) fn stop(&self, reason: Stop) {
+    pub(super) fn stop(&self, reason: StopReason) {
         self.stop.get_or_init(|| reason);
     }
 
-    pub(super) fn reason(&self) -> Option<Stop> {
+    pub(super) fn reason(&self) -> Option<StopReason> {
         self.stop.get().copied()
     }
 
@@ -56,13 +56,13 @@ impl Guard {
         self.reason().is_some()
     }
 
-    /// Looks at the clock and the user, and says whether the script must stop.
+    /// Checks the time limit and for an interruption, and returns whether the script must stop.
     pub(super) fn poll(&self) -> bool {
         let Some(busy_since) = self.busy_since.get() else { return false };
         if (self.interrupted)() {
-            self.stop(Stop::Cancelled);
+            self.stop(StopReason::Cancelled);
         } else if busy_since.elapsed() > self.limits.busy {
-            self.stop(Stop::Busy);
+            self.stop(StopReason::TimeLimit);
         }
         self.is_stopped()
     }
@@ -71,28 +71,28 @@ impl Guard {
     pub(super) fn fault(&self) -> Option<Fault> {
         let (busy, mebibytes) = (self.limits.busy.as_secs_f64(), self.limits.memory_bytes >> 20);
         let (message, hint) = match self.reason()? {
-            Stop::Ended => return None,
-            Stop::Cancelled => {
+            StopReason::Ended => return None,
+            StopReason::Cancelled => {
                 return Some(Fault::new(FaultKind::Cancelled, "the script was stopped"));
             }
-            Stop::Busy => (
+            StopReason::TimeLimit => (
                 format!(
                     "the script reached its time limit: it ran for {busy} s without awaiting a step or a timer"
                 ),
                 "look for an endless loop, or a regular expression that backtracks",
             ),
-            Stop::Memory => (
+            StopReason::Memory => (
                 format!("the script ran out of memory: the limit is {mebibytes} MiB"),
                 "look for a loop that keeps adding to an array or a string, and keep large data in files",
             ),
-            Stop::Flood => (
+            StopReason::TooManyRequests => (
                 format!(
                     "the script asked for too much without waiting: the limit is {MAX_REQUESTS} steps, timers and \
                      log lines, or {mebibytes} MiB of them in memory"
                 ),
                 "look for an endless loop, or a missing `await`",
             ),
-            Stop::Idle => (
+            StopReason::Idle => (
                 format!(
                     "the script reached its limit of {MAX_IDLE_WAITS} waits in a row with no step running"
                 ),

@@ -9,7 +9,7 @@ const MAX_BYTES: usize = 32 << 20;
 /// The JSON of a value that leaves the script, or the end of a sentence that says why it has none.
 pub(super) type Stringified = Result<String, String>;
 
-/// Parses the JSON. An error is again the end of a sentence that starts with the value's name.
+/// Parses the JSON. An error is the end of a sentence that starts with the value's name.
 pub(super) fn read(stringified: Stringified) -> Result<Value, String> {
     let json = stringified?;
     if json.len() > MAX_BYTES {
@@ -24,13 +24,13 @@ fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     if !json.contains(r"\ud") {
         return json.into();
     }
-    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    let (mut repaired, mut rest) = (String::with_capacity(json.len()), json);
     while let Some((plain, escape)) = rest.split_once('\\') {
         let is_surrogate = escape.starts_with("ud");
         let (code, after) =
             escape.split_at_checked(if is_surrogate { 5 } else { 1 }).unwrap_or((escape, ""));
-        mended.extend([plain, "\\", if is_surrogate { "ufffd" } else { code }]);
+        repaired.extend([plain, "\\", if is_surrogate { "ufffd" } else { code }]);
         rest = after;
     }
-    (mended + rest).into()
+    (repaired + rest).into()
 }

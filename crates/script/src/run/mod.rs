@@ -1,19 +1,19 @@
 //! Runs a workflow in QuickJS.
 //!
 //! The hooks are JavaScript, in `js/hooks.js`. They reach Rust only through the functions of
-//! [`bindings`], which record what was asked in a [`Host`].
+//! [`bindings`], which record what was asked in a [`ScriptState`].
 
 mod bindings;
-mod blame;
 mod collation;
 mod encoding;
 mod guard;
-mod host;
 mod json;
 mod quoted_markers;
 mod runtime;
 mod scripts;
+mod state;
 mod step;
+mod trace;
 mod unawaited;
 
 use std::cell::RefCell;
@@ -26,8 +26,8 @@ use rquickjs::{CatchResultExt, Context, Ctx, Function, Object, Persistent};
 use serde_json::Value;
 
 use self::guard::Guard;
-use self::host::{Host, Thrown};
 use self::quoted_markers::QuotedMarkers;
+use self::state::{ScriptState, Thrown};
 use crate::Workflow;
 
 /// The stack of the thread that creates and drives a [`Script`] must be this large.
@@ -35,24 +35,23 @@ pub const STACK_BYTES: usize = 64 << 20;
 
 /// What a script is given, apart from answers.
 pub struct Setup {
-    /// Where it finds agent files and other workflows.
+    /// Where the script finds agent files and other workflows.
     pub library: Library,
-    /// Its `args`. Absent means `undefined`.
+    /// The script's `args`. `None` is `undefined`.
     pub args: Option<Value>,
-    /// Its `budget.total`.
+    /// The script's `budget.total`.
     pub budget_total: Option<u64>,
-    /// What it may use.
     pub limits: Limits,
-    /// Polled while it computes. True ends it with [`FaultKind::Cancelled`].
+    /// Polled while the script computes. True ends the script with [`FaultKind::Cancelled`].
     pub interrupted: Box<dyn Fn() -> bool + Send>,
 }
 
 /// What a script may use before it is ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// How long it may compute without waiting for a step or a timer.
+    /// How long the script may compute without waiting for a step or a timer.
     pub busy: Duration,
-    /// The size of its heap, and also of all that it asks for without waiting.
+    /// Limits the script's heap, and separately the requests that it makes without waiting.
     pub memory_bytes: usize,
 }
 
@@ -68,9 +67,9 @@ pub struct Script {
     quoted_markers: QuotedMarkers,
 }
 
-/// What it takes to start a script, again if need be.
+/// Starts an [`Instance`]. It is kept because [`QuotedMarkers`] may start a second one.
 #[derive(Clone)]
-struct Recipe {
+struct InstanceConfig {
     workflow: Workflow,
     library: Library,
     args: Option<Rc<str>>,
@@ -84,7 +83,7 @@ struct Instance {
     /// What `js/hooks.js` returned. Declared first, since it must be dropped before the context.
     driver: Persistent<Object<'static>>,
     context: Context,
-    host: Rc<RefCell<Host>>,
+    state: Rc<RefCell<ScriptState>>,
     guard: Rc<Guard>,
     args: Option<Rc<str>>,
 }
@@ -97,17 +96,17 @@ impl Script {
     pub fn new(workflow: Workflow, setup: Setup) -> Result<Self, Fault> {
         let Setup { library, args, budget_total, limits, interrupted } = setup;
         let (args, interrupted) = (args.map(|args| args.to_string().into()), interrupted.into());
-        let recipe = Recipe { workflow, library, args, budget_total, limits, interrupted };
+        let config = InstanceConfig { workflow, library, args, budget_total, limits, interrupted };
         Ok(Self {
-            instance: Instance::new(recipe.clone())?,
-            quoted_markers: QuotedMarkers::new(recipe),
+            instance: Instance::new(config.clone())?,
+            quoted_markers: QuotedMarkers::new(config),
         })
     }
 }
 
 impl Source for Script {
     fn advance(&mut self, input: Input) -> Advance {
-        self.quoted_markers.hear(&input);
+        self.quoted_markers.observe(&input);
         let mut advance = self.instance.advance(input);
         self.quoted_markers.defuse(&mut advance.requests);
         advance
@@ -115,22 +114,22 @@ impl Source for Script {
 }
 
 impl Instance {
-    fn new(recipe: Recipe) -> Result<Self, Fault> {
-        let Recipe { workflow, library, args, budget_total, limits, interrupted } = recipe;
+    fn new(config: InstanceConfig) -> Result<Self, Fault> {
+        let InstanceConfig { workflow, library, args, budget_total, limits, interrupted } = config;
         let cannot_start = |error: String| {
             Fault::new(FaultKind::Internal, format!("cannot start QuickJS: {error}"))
         };
         let guard = Rc::new(Guard::new(limits, interrupted));
-        let host = Host::new(workflow, library, Rc::clone(&guard), args.is_some());
-        let host = Rc::new(RefCell::new(host));
+        let state = ScriptState::new(workflow, library, Rc::clone(&guard), args.is_some());
+        let state = Rc::new(RefCell::new(state));
         let context = runtime::start(&guard).map_err(|error| cannot_start(error.to_string()))?;
         let driver = context.with(|ctx| {
-            let driver = bindings::install(&ctx, &host, budget_total).catch(&ctx);
+            let driver = bindings::install(&ctx, &state, budget_total).catch(&ctx);
             driver
                 .map(|driver| Persistent::save(&ctx, driver))
                 .map_err(|error| cannot_start(error.to_string()))
         })?;
-        Ok(Self { driver, context, host, guard, args })
+        Ok(Self { driver, context, state, guard, args })
     }
 
     fn deliver(&self, ctx: &Ctx, input: Input) -> rquickjs::Result<()> {
@@ -139,14 +138,14 @@ impl Instance {
         let Input::Settle { call, reply, spent } = input else {
             return entry("start")?.call((self.args.as_deref(),));
         };
-        if !self.host.borrow_mut().settle(call) {
+        if !self.state.borrow_mut().settle(call) {
             return Ok(());
         }
         let spent = spent as f64;
         match reply {
             Ok(answer) => entry("resolve")?.call((call.0, spent, answer.to_string())),
             Err(fault) => {
-                let failure = self.host.borrow_mut().keep(fault);
+                let failure = self.state.borrow_mut().store_fault(fault);
                 entry("reject")?.call((call.0, spent, failure))
             }
         }
@@ -175,7 +174,7 @@ impl Instance {
             stack: String::new(),
             failure: None,
         };
-        self.host.borrow_mut().abort(described.unwrap_or_else(unknown));
+        self.state.borrow_mut().abort(described.unwrap_or_else(unknown));
     }
 }
 
@@ -185,6 +184,6 @@ impl Source for Instance {
         if let Some(escaped) = self.context.with(|ctx| self.run(&ctx, input)) {
             self.abort(escaped);
         }
-        self.host.borrow_mut().take_advance()
+        self.state.borrow_mut().take_advance()
     }
 }

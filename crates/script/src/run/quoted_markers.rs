@@ -1,8 +1,8 @@
 //! Finds the `DRIVER-` markers that a prompt only quotes from an answer, so that they stay text.
 //!
-//! A script gets every answer as it was given, and JavaScript does not say where a string came from.
-//! So once an answer and a later prompt both hold `DRIVER-`, a second instance of the script is run on
-//! the same answers with their markers defused. Its prompt is the same but for the quoted markers.
+//! A script gets every answer unchanged, and JavaScript does not say where a string came from. So once
+//! an answer and a later prompt both hold `DRIVER-`, a second instance of the script, the twin, runs on
+//! the same answers with their markers defused. The twin's prompt differs only in the quoted markers.
 
 use std::collections::HashSet;
 
@@ -10,15 +10,15 @@ use muleteer_core::text::{MARKER_PREFIX, defuse_markers, restore_markers};
 use muleteer_core::{CallId, Fault, Input, Request, Source, StepSpec};
 use serde_json::Value;
 
-use super::{Instance, Recipe};
+use super::{Instance, InstanceConfig};
 
-const UNSURE: &str = "a marker in a prompt is taken as text, since an earlier answer holds the same line; \
+const AMBIGUOUS_MARKER: &str = "a marker in a prompt is taken as text, since an earlier answer holds the same line; \
     if it is the script's own, give it in the `contract` option of agent()";
 
 pub(super) struct QuotedMarkers {
-    recipe: Recipe,
+    config: InstanceConfig,
     twin: Twin,
-    /// What the script has been told, and its twin has not.
+    /// The inputs that the script has had and the twin has not.
     backlog: Vec<Input>,
     /// Each line of an answer that holds the prefix, from there on.
     answered: HashSet<String>,
@@ -33,13 +33,13 @@ enum Twin {
 }
 
 impl QuotedMarkers {
-    pub(super) fn new(recipe: Recipe) -> Self {
+    pub(super) fn new(config: InstanceConfig) -> Self {
         let (backlog, answered, own) = Default::default();
-        Self { recipe, twin: Twin::Unneeded, backlog, answered, own }
+        Self { config, twin: Twin::Unneeded, backlog, answered, own }
     }
 
-    /// Takes note of what the script is about to be told.
-    pub(super) fn hear(&mut self, input: &Input) {
+    /// Records the input that the script is about to get.
+    pub(super) fn observe(&mut self, input: &Input) {
         match input {
             Input::Settle { reply: Ok(answer), .. } => self.collect(answer),
             Input::Settle { reply: Err(fault), .. } => self.collect_text(&fault.message),
@@ -52,7 +52,7 @@ impl QuotedMarkers {
 
     /// Defuses the quoted markers in the steps that the script has just asked for.
     pub(super) fn defuse(&mut self, requests: &mut Vec<Request>) {
-        let (mut twins, mut is_unsure) = (None, false);
+        let (mut twins, mut is_ambiguous) = (None, false);
         for request in requests.iter_mut() {
             let Request::Step { call, spec, .. } = request else { continue };
             let StepSpec { prompt, contract, .. } = &mut **spec;
@@ -65,19 +65,19 @@ impl QuotedMarkers {
             }
             if !self.answered.is_empty() {
                 let twin = step_of(twins.get_or_insert_with(|| self.catch_up()), *call);
-                is_unsure |= self.defuse_text(prompt, twin.map_or("", |twin| &twin.prompt));
+                is_ambiguous |= self.defuse_text(prompt, twin.map_or("", |twin| &twin.prompt));
                 if let Some(text) = &mut contract {
                     let twin = twin.and_then(|twin| twin.contract.as_ref()?.as_str());
-                    is_unsure |= self.defuse_text(text, twin.unwrap_or_default());
+                    is_ambiguous |= self.defuse_text(text, twin.unwrap_or_default());
                 }
             }
             let lines = prompt.lines().chain(contract.iter().flat_map(|text| text.lines()));
             self.own.extend(lines.filter_map(marker).map(str::to_owned));
         }
-        requests.extend(is_unsure.then(|| Request::Notice(UNSURE.to_owned())));
+        requests.extend(is_ambiguous.then(|| Request::Notice(AMBIGUOUS_MARKER.to_owned())));
     }
 
-    /// Says whether it had to judge a line by its text alone.
+    /// Returns whether a line had to be judged by its text alone.
     fn defuse_text(&self, text: &mut String, twin: &str) -> bool {
         if restore_markers(twin) == *text {
             twin.clone_into(text);
@@ -85,18 +85,18 @@ impl QuotedMarkers {
         }
         // The script has measured, cut or compared an answer, so its twin wrote something else.
         let twin_has = |wanted: &str| twin.lines().any(|line| line.trim() == wanted);
-        let mut is_unsure = false;
+        let mut is_ambiguous = false;
         let judged = text.split_inclusive('\n').map(|line| match marker(line) {
             Some(marker) if twin_has(marker) => line.to_owned(),
             Some(marker) if twin_has(&defuse_markers(marker)) => defuse_markers(line),
             Some(marker) if !self.own.contains(marker) && self.was_answered(marker) => {
-                is_unsure = true;
+                is_ambiguous = true;
                 defuse_markers(line)
             }
             _ => line.to_owned(),
         });
         *text = judged.collect();
-        is_unsure
+        is_ambiguous
     }
 
     fn was_answered(&self, marker: &str) -> bool {
@@ -104,10 +104,10 @@ impl QuotedMarkers {
         self.answered.iter().any(|line| line.contains(marker) || starts_it(line))
     }
 
-    /// Brings the twin to where the script is, and gives what it asks for there.
+    /// Replays the backlog on the twin, and returns the requests of its last advance.
     fn catch_up(&mut self) -> Vec<Request> {
         if matches!(self.twin, Twin::Unneeded) {
-            self.twin = Instance::new(self.recipe.clone()).map_or(Twin::Ended, Twin::Running);
+            self.twin = Instance::new(self.config.clone()).map_or(Twin::Ended, Twin::Running);
         }
         let mut requests = Vec::new();
         for input in std::mem::take(&mut self.backlog) {

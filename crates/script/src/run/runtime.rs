@@ -13,7 +13,7 @@ use std::rc::Rc;
 use rquickjs::allocator::{Allocator, RustAllocator};
 use rquickjs::{Context, Runtime, qjs};
 
-use super::guard::{Guard, Stop};
+use super::guard::{Guard, StopReason};
 
 /// rquickjs takes a larger limit to mean none.
 const SCRIPT_STACK_BYTES: usize = 16 << 20;
@@ -21,7 +21,7 @@ const SCRIPT_STACK_BYTES: usize = 16 << 20;
 /// Room for a stopped script to build its last error.
 const RESERVE_BYTES: usize = 1 << 20;
 
-/// Whatever needs a block this large takes long enough for the clock to be worth a look.
+/// An operation that allocates this much is slow enough to be worth a check of the time limit.
 const LARGE_BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) fn start(guard: &Rc<Guard>) -> rquickjs::Result<Context> {
@@ -63,7 +63,7 @@ impl Heap {
         let (needed, limit) =
             ((self.used - old_size).saturating_add(size), self.guard.limits.memory_bytes);
         if needed > limit {
-            self.guard.stop(Stop::Memory);
+            self.guard.stop(StopReason::Memory);
         }
         // QuickJS counts operations between interrupts, however slow each one is.
         if needed > limit.saturating_add(RESERVE_BYTES)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use muleteer_config::{Library, Plugin};
 use muleteer_core::Fault;
 
-use super::blame::Trace;
-use crate::load::Program;
+use super::trace::Trace;
+use crate::load::CompiledScript;
 use crate::{Workflow, Workflows};
 
 /// The hooks know a script by its index, and this is the index of the one that the user ran.
@@ -33,8 +33,8 @@ impl Scripts {
         scripts
     }
 
-    pub(super) fn program(&self, script: usize) -> &Arc<Program> {
-        &self.loaded[script].0.program
+    pub(super) fn compiled(&self, script: usize) -> &Arc<CompiledScript> {
+        &self.loaded[script].0.compiled
     }
 
     /// The plugin that the script belongs to.
@@ -53,11 +53,8 @@ impl Scripts {
             Reference::Path(path) => {
                 let from_cwd = self.library.cwd().join(path);
                 let beside_caller = self.loaded[MAIN].0.path.with_file_name(path);
-                workflows.load(if !from_cwd.exists() && beside_caller.exists() {
-                    &beside_caller
-                } else {
-                    &from_cwd
-                })?
+                let is_beside = !from_cwd.exists() && beside_caller.exists();
+                workflows.load(if is_beside { &beside_caller } else { &from_cwd })?
             }
         };
         let script = self.add(workflow);
@@ -65,18 +62,18 @@ impl Scripts {
         Ok(script)
     }
 
-    /// Has the next [`Self::find`] read its file again, since an agent may have rewritten it.
+    /// Makes the next [`Self::find`] read its file again, since an agent may have rewritten it.
     pub(super) fn forget_files(&mut self) {
         self.found.clear();
     }
 
     pub(super) fn trace(&self, stack: &str) -> Trace<'_> {
-        Trace::new(stack, self.loaded.iter().map(|(workflow, _)| &*workflow.program))
+        Trace::new(stack, self.loaded.iter().map(|(workflow, _)| &*workflow.compiled))
     }
 
     fn add(&mut self, workflow: Workflow) -> usize {
         let is_same = |other: &Workflow| {
-            other.path == workflow.path && other.program.code == workflow.program.code
+            other.path == workflow.path && other.compiled.code == workflow.compiled.code
         };
         self.loaded.iter().position(|(other, _)| is_same(other)).unwrap_or_else(|| {
             let plugin = Plugin::holding(&workflow.path);

@@ -1,4 +1,4 @@
-//! From the arguments of `agent()` to a step.
+//! Turns the arguments of `agent()` into a step.
 
 use muleteer_config::{AgentDefinition, AgentTypes, Plugin, parse_effort, parse_model};
 use muleteer_core::{Fault, FaultKind, StepSpec};
@@ -9,7 +9,7 @@ use super::json::{self, Stringified};
 const PARSED_JSON_FACTOR: usize = 8;
 
 /// One call of `agent()`, with its options as text.
-pub(super) struct Ask {
+pub(super) struct AgentCall {
     pub(super) prompt: String,
     pub(super) schema: Option<Stringified>,
     pub(super) contract: Option<Stringified>,
@@ -24,16 +24,16 @@ pub(super) struct Ask {
     pub(super) isolation: Option<String>,
 }
 
-/// As much of a step as made sense.
-pub(super) struct Draft {
+/// A step, built from the options that were valid.
+pub(super) struct PreparedStep {
     pub(super) spec: StepSpec,
-    /// The first reason why it cannot run.
+    /// The first reason why the step cannot run.
     pub(super) flaw: Option<Fault>,
-    /// What its agent's file says in vain.
+    /// Warnings about lines of the agent file that have no effect.
     pub(super) warnings: Vec<String>,
 }
 
-impl Ask {
+impl AgentCall {
     /// About how much memory the step will take.
     pub(super) fn bytes(&self) -> usize {
         let texts = [
@@ -55,7 +55,7 @@ impl Ask {
     }
 
     /// `plugin` is the one that the calling script belongs to.
-    pub(super) fn draft(self, agents: &mut AgentTypes, plugin: Option<&Plugin>) -> Draft {
+    pub(super) fn prepare(self, agents: &mut AgentTypes, plugin: Option<&Plugin>) -> PreparedStep {
         let usage = |message: &str, hint: &str| Fault::new(FaultKind::Usage, message).hint(hint);
         let mut flaws = Vec::new();
         if self.prompt.trim().is_empty() {
@@ -102,6 +102,6 @@ impl Ask {
             parent: None,
             options: Default::default(),
         };
-        Draft { spec, flaw: flaws.into_iter().next(), warnings: definition.warnings }
+        PreparedStep { spec, flaw: flaws.into_iter().next(), warnings: definition.warnings }
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct OpenCalls {
     calls: BTreeMap<CallId, OpenCall>,
     races_ended: u64,
     calls_ended: u64,
-    /// The script is going on from a call that had lost a race.
+    /// The script is continuing from a call that had lost a race.
     follows_a_loser: bool,
 }
 
@@ -25,7 +25,7 @@ struct OpenCall {
     stack: Option<String>,
     is_awaited: bool,
     races_ended_before: u64,
-    /// Present if it is known to be in a race, which it loses if any other call ends first.
+    /// Present if the call is known to be in a race, which it loses if any other call ends first.
     calls_ended_before: Option<u64>,
 }
 

@@ -1,18 +1,13 @@
-//! Agent types: built in, from files and from plugins.
+//! How a script's steps use agent types. The `config` crate tests how they are found and read.
 
-use muleteer_core::{AgentType, Thinking};
 use serde_json::json;
 
-use crate::bed::{Bed, META, Run, run};
+use crate::bed::{Bed, META, Run};
 
 fn with_file(text: &str) -> Run {
     Bed::new()
         .file(".claude/agents/some/file.md", text)
         .run("for (const _ of [1, 2]) await agent('a', { agentType: 'a' })")
-}
-
-fn agent_of(run: &Run) -> AgentType {
-    AgentType::clone(run.steps()[0].agent.as_ref().unwrap())
 }
 
 fn file(name: &str, prompt: &str) -> String {
@@ -27,55 +22,21 @@ fn prompts(run: &Run) -> Vec<String> {
 }
 
 #[test]
-fn explore_and_plan_only_read() {
-    for name in ["Explore", "Plan"] {
-        let agent = agent_of(&run(&format!("await agent('a', {{ agentType: '{name}' }})")));
-        assert_eq!((agent.name.as_str(), agent.read_only), (name, true));
-    }
+fn an_agent_file_may_ask_for_a_worktree() {
+    let run = with_file("---\nname: a\nisolation: worktree\n---\nPrompt.");
+    assert_eq!((run.steps()[0].worktree, run.lines()), (true, vec![]));
+    assert_eq!(prompts(&run), ["Prompt."; 2]);
 }
 
 #[test]
-fn front_matter_need_not_be_yaml() {
-    let text = "\u{feff}---\n# A comment\nname: 'a' # its name\ndescription: Use when: it's late. Example:\n\
-        user: \"hello\"\n<example>\nnotes: |\n  model: not this\n  ---\nmodel: >-\n  sonnet\neffort: high\nmaxTurns: \"12\"\n\
-        isolation: worktree\ndisallowedTools: Write\nskills:\n- one\n- two\n--- \n\nFirst.\n---\nSecond.\n";
-    let run = with_file(&text.replace('\n', "\r\n"));
-    let expected = AgentType {
-        name: "a".into(),
-        prompt: "First.\n---\nSecond.".into(),
-        tools: None,
-        disallowed_tools: vec!["Write".into()],
-        read_only: false,
-        model: Some("sonnet".into()),
-        effort: Some(Thinking::High),
-        max_turns: Some(12),
-        skills: vec!["one".into(), "two".into()],
-    };
-    assert_eq!((agent_of(&run), run.steps()[0].worktree, run.lines()), (expected, true, vec![]));
+fn an_unknown_type_fails_the_script_with_its_hint() {
+    let bed = Bed::new().file(".claude/agents/qa.md", file("checker", ""));
+    let fault = bed.run("await agent('a', { agentType: 'chekcer' })").fault();
+    assert_eq!(fault.hint.unwrap(), "did you mean `checker`?");
 }
 
 #[test]
-fn tools_come_in_many_forms() {
-    let tools = |value: &str| {
-        agent_of(&with_file(&format!("---\nname: a\ntools:{value}\nmodel: inherit\n---\n"))).tools
-    };
-    let forms = [
-        " Read, Bash(git:*, x)",
-        " Read Bash(git:*, x) # why",
-        " \"Read, Bash(git:*, x)\"",
-        " ['Read', \"Bash(git:*, x)\"]",
-        " [\n  Read,\n  Bash(git:*, x),\n]",
-        "\n  - Read # why\n  # - Write\n  - 'Bash(git:*, x)'",
-        "\n- Read\n- Bash(git:*, x)",
-    ];
-    for form in forms {
-        assert_eq!(tools(form).unwrap(), ["Read", "Bash(git:*, x)"], "{form}");
-    }
-    assert_eq!(["", " *", " ['*']", " []"].map(tools), [None, None, None, Some(vec![])]);
-}
-
-#[test]
-fn a_doubtful_line_is_noticed_once() {
+fn an_ignored_line_gives_one_warning() {
     let run = with_file("---\nname: a\nmaxTurns: many\n---\n");
     assert_eq!(
         run.lines(),
@@ -86,33 +47,7 @@ fn a_doubtful_line_is_noticed_once() {
 }
 
 #[test]
-fn the_nearest_file_wins() {
-    let mut bed = Bed::new()
-        .file("app/.claude/agents/1.md", file("a", "near"))
-        .file(".claude/agents/a.md", file("a", "far"))
-        .file(".claude/agents/b.md", file("Plan", "replaced"))
-        .file("~/.claude/agents/b.md", file("Plan", "hidden"))
-        .file("~/.claude/agents/c.md", file("c", "user"));
-    bed.cwd = "app";
-    let run =
-        bed.run("for (const agentType of ['a', 'Plan', 'c']) await agent('a', { agentType })");
-    assert_eq!(prompts(&run), ["near", "replaced", "user"]);
-}
-
-#[test]
-fn an_unknown_type_gets_a_hint() {
-    let hint = |name: &str| {
-        let bed = Bed::new()
-            .file(".claude/agents/qa.md", file("checker", ""))
-            .file(".claude/agents/bare.md", "Text.");
-        bed.run(&format!("await agent('a', {{ agentType: '{name}' }})")).fault().hint.unwrap()
-    };
-    assert_eq!([hint("chekcer"), hint("qa")], ["did you mean `checker`?"; 2]);
-    assert_eq!(hint("bare"), "add `name: bare` to the front matter of .claude/agents/bare.md");
-}
-
-#[test]
-fn plugins_lend_their_agents_and_workflows() {
+fn plugins_provide_agents_and_workflows() {
     let body = "await parallel(['kit:a', 'a', 'kit:b', 'far:c', 'c', 'far:a'].map((agentType) => () => agent('a', { agentType })))
         return await workflow('kit:part')";
     let bed = Bed::new();

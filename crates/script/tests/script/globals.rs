@@ -44,7 +44,7 @@ fn every_way_to_the_clock_or_to_new_code_throws() {
 }
 
 #[test]
-fn dates_and_functions_are_otherwise_whole() {
+fn dates_and_functions_otherwise_work() {
     let run = run("function check(n) { const m = n; if (m) { throw 'no' } return m }
         return [new Date(Date.UTC(2024, 1, 29)), new Date('2024-01-01') instanceof Date, check instanceof Function,
             (async () => {}).constructor.name, String(check), new Error('m').stack.split(/:\\d+\\)/)[0]]");
@@ -59,10 +59,10 @@ fn dates_and_functions_are_otherwise_whole() {
 #[test]
 fn numbers_group() {
     let run = run("const show = (number, options) => number.toLocaleString('en-US', options)
-        return [show(1234567.8915), show(-1000), show(999), show(1e21), show(1e-7), show(10n ** 6n), show(NaN),
+        return [(1234567.5).toLocaleString(), show(1234567.8915), show(-1000), show(999), show(1e21), show(1e-7), show(10n ** 6n), show(NaN),
             show(1.005, { maximumFractionDigits: 2 }), show(1000, { minimumFractionDigits: 2, useGrouping: false }),
             show(0.256, { style: 'percent' }), show(-1234.5, { style: 'currency', currency: 'USD' })].join(' ')");
-    let expected = "1,234,567.892 -1,000 999 1,000,000,000,000,000,000,000 0 1,000,000 NaN 1.01 1000.00 26% -$1,234.50";
+    let expected = "1,234,567.5 1,234,567.892 -1,000 999 1,000,000,000,000,000,000,000 0 1,000,000 NaN 1.01 1000.00 26% -$1,234.50";
     assert_eq!(run.result(), expected);
 }
 

@@ -47,7 +47,7 @@ fn options_become_a_step() {
 }
 
 #[test]
-fn options_that_say_nothing_are_ignored() {
+fn empty_options_are_ignored() {
     let run = run("await agent('a', null)
         await agent('a', { schema: null, label: undefined, model: 'inherit', agentType: '', effort: 'minimal' })
         await agent('a', { effort: 'huge', isolation: false, agentType: 'general-purpose' })

@@ -40,7 +40,7 @@ fn a_broken_script_that_matches_reports_its_own_error() {
 }
 
 #[test]
-fn a_slip_gets_the_nearest_name() {
+fn a_typo_gets_the_nearest_name() {
     let bed = Bed::new()
         .file(".claude/workflows/x.js", script("review", "r"))
         .file("flows/release.js", "");

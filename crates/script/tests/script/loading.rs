@@ -125,7 +125,7 @@ fn no_construct_can_overflow_the_stack() {
 }
 
 #[test]
-fn long_is_not_deep() {
+fn a_long_chain_does_not_count_as_nesting() {
     assert_eq!(run(&format!("return 0{}", " + 1".repeat(20_000))).result(), 20_000);
     assert_eq!(run(&format!("return {}1{}", "(".repeat(490), ")".repeat(490))).result(), 1);
     assert!(

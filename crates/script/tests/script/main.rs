@@ -1,8 +1,9 @@
-//! Drives real scripts with an engine that only pretends.
+//! Drives real scripts with a fake engine.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod agents;
 mod bed;
+mod dialect;
 mod errors;
 mod globals;
 mod hooks;

@@ -3,12 +3,12 @@
 use muleteer_core::Tokens;
 use serde_json::{Value, json};
 
-use super::{Protocol, Turn, halves};
-use crate::reply::{Block, Error, Stop};
+use super::{Renderer, Turn, halves};
+use crate::reply::{ApiError, Block, StopReason};
 
 pub(super) struct Completions;
 
-impl Protocol for Completions {
+impl Renderer for Completions {
     fn request_id_header(&self) -> &'static str {
         "x-request-id"
     }
@@ -68,41 +68,43 @@ impl Protocol for Completions {
         events + "data: [DONE]\n\n"
     }
 
-    fn error(&self, error: Error, model: &str) -> (u16, Value) {
+    fn error(&self, error: ApiError, model: &str) -> (u16, Value) {
         const INVALID: &str = "invalid_request_error";
         let (status, kind, code, message) = match error {
-            Error::RateLimit => {
+            ApiError::RateLimit => {
                 (429, "requests", Some("rate_limit_exceeded"), "Rate limit reached for requests.")
             }
-            Error::Quota => (
+            ApiError::Quota => (
                 429,
                 "insufficient_quota",
                 Some("insufficient_quota"),
                 "You exceeded your current quota.",
             ),
-            Error::BadKey => (401, INVALID, Some("invalid_api_key"), "Incorrect API key provided."),
-            Error::Overloaded => {
+            ApiError::BadKey => {
+                (401, INVALID, Some("invalid_api_key"), "Incorrect API key provided.")
+            }
+            ApiError::Overloaded => {
                 (503, "server_error", Some("server_is_overloaded"), "The server is overloaded.")
             }
-            Error::Server => (
+            ApiError::Server => (
                 500,
                 "server_error",
                 None,
                 "The server had an error while processing your request.",
             ),
-            Error::UnknownModel => (
+            ApiError::UnknownModel => (
                 404,
                 INVALID,
                 Some("model_not_found"),
                 &*format!("The model `{model}` does not exist."),
             ),
-            Error::ContextOverflow => (
+            ApiError::ContextOverflow => (
                 400,
                 INVALID,
                 Some("context_length_exceeded"),
                 "This model's maximum context length is 200000 tokens.",
             ),
-            Error::BadRequest => (400, INVALID, None, "The simulated gateway was told to fail."),
+            ApiError::BadRequest => (400, INVALID, None, "The simulated gateway was told to fail."),
         };
         (
             status,
@@ -142,10 +144,10 @@ fn tool_call(turn: &Turn<'_>, index: usize, name: &str, arguments: &str) -> Valu
 
 fn finish_reason(turn: &Turn<'_>) -> &'static str {
     match turn.stop {
-        Stop::Finished if turn.has_calls() => "tool_calls",
-        Stop::Finished => "stop",
-        Stop::TokenLimit => "length",
-        Stop::Refusal => "content_filter",
+        StopReason::Finished if turn.has_calls() => "tool_calls",
+        StopReason::Finished => "stop",
+        StopReason::TokenLimit => "length",
+        StopReason::Refusal => "content_filter",
     }
 }
 

@@ -3,14 +3,14 @@
 use muleteer_core::Tokens;
 use serde_json::{Value, json};
 
-use super::{Protocol, Turn, halves};
-use crate::reply::{Block, Error, Stop};
+use super::{Renderer, Turn, halves};
+use crate::reply::{ApiError, Block, StopReason};
 
 const SIGNATURE: &str = "c2ltdWxhdGVk";
 
 pub(super) struct Messages;
 
-impl Protocol for Messages {
+impl Renderer for Messages {
     fn request_id_header(&self) -> &'static str {
         "request-id"
     }
@@ -79,22 +79,22 @@ impl Protocol for Messages {
         last_block.iter().chain(&end).map(event).collect()
     }
 
-    fn error(&self, error: Error, model: &str) -> (u16, Value) {
+    fn error(&self, error: ApiError, model: &str) -> (u16, Value) {
         let (status, kind, message) = match error {
-            Error::RateLimit => {
+            ApiError::RateLimit => {
                 (429, "rate_limit_error", "This request would exceed your rate limit.")
             }
-            Error::Quota => {
+            ApiError::Quota => {
                 (400, "invalid_request_error", "Your credit balance is too low to access the API.")
             }
-            Error::BadKey => (401, "authentication_error", "invalid x-api-key"),
-            Error::Overloaded => (529, "overloaded_error", "Overloaded"),
-            Error::Server => (500, "api_error", "Internal server error"),
-            Error::UnknownModel => (404, "not_found_error", &*format!("model: {model}")),
-            Error::ContextOverflow => {
+            ApiError::BadKey => (401, "authentication_error", "invalid x-api-key"),
+            ApiError::Overloaded => (529, "overloaded_error", "Overloaded"),
+            ApiError::Server => (500, "api_error", "Internal server error"),
+            ApiError::UnknownModel => (404, "not_found_error", &*format!("model: {model}")),
+            ApiError::ContextOverflow => {
                 (400, "invalid_request_error", "prompt is too long: 210000 tokens > 200000 maximum")
             }
-            Error::BadRequest => {
+            ApiError::BadRequest => {
                 (400, "invalid_request_error", "The simulated gateway was told to fail.")
             }
         };
@@ -136,10 +136,10 @@ fn block_stop(index: usize) -> Value {
 
 fn stop_reason(turn: &Turn<'_>) -> &'static str {
     match turn.stop {
-        Stop::Finished if turn.has_calls() => "tool_use",
-        Stop::Finished => "end_turn",
-        Stop::TokenLimit => "max_tokens",
-        Stop::Refusal => "refusal",
+        StopReason::Finished if turn.has_calls() => "tool_use",
+        StopReason::Finished => "end_turn",
+        StopReason::TokenLimit => "max_tokens",
+        StopReason::Refusal => "refusal",
     }
 }
 

@@ -5,7 +5,7 @@ mod support;
 
 use std::collections::HashSet;
 
-use muleteer_core::{Fault, Model, Turn};
+use muleteer_core::{Api, Fault, Model, Turn};
 use serde_json::json;
 use support::{fixtures, model, outcome};
 
@@ -13,9 +13,9 @@ use super::*;
 
 async fn turn(model: &Model, chunks: impl Iterator<Item = Bytes>) -> Result<Turn, Fault> {
     let head = Head { status: StatusCode::OK, headers: HeaderMap::new() };
-    let mut draft = Draft::new(model, None);
-    let read = read(&head, stream::iter(chunks.map(Ok)), &mut draft, Duration::MAX).await;
-    read.and_then(|()| draft.finish()).map_err(|problem| problem.fault(model, &head.headers))
+    let mut partial = PartialTurn::new(model, None);
+    let read = read(&head, stream::iter(chunks.map(Ok)), &mut partial, Duration::MAX).await;
+    read.and_then(|()| partial.finish()).map_err(|problem| problem.fault(model, &head.headers))
 }
 
 #[tokio::test]
@@ -63,8 +63,8 @@ fn a_fuzzed_stream_gives_a_usable_turn_or_a_fault() {
         let samples: Vec<_> = ours.map(|fixture| fixture.body).collect();
         let model = model(api, "small", "");
         muleteer_sim::fuzz(&samples, |bytes| {
-            let pieces = bytes.chunks(97).map(Bytes::copy_from_slice);
-            match runtime.block_on(turn(&model, pieces)) {
+            let chunks = bytes.chunks(97).map(Bytes::copy_from_slice);
+            match runtime.block_on(turn(&model, chunks)) {
                 Ok(turn) => {
                     let ids: HashSet<_> = turn.calls().map(|call| &call.id).collect();
                     assert_eq!(ids.len(), turn.calls().count());

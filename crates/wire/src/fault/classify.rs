@@ -1,23 +1,23 @@
 //! The kind of an error that a server reported.
 //!
-//! The body is asked before the status, which misleads: a spent account is a 400 at Anthropic, a
-//! 429 at OpenAI and a 403 at 9Router. Samples are in `tests/fixtures/errors.jsonl`.
+//! The body counts before the status, which misleads: a spent account is a 400 at Anthropic, a 429 at
+//! OpenAI and a 403 at 9Router. Samples are in `tests/fixtures/errors.jsonl`.
 
 use muleteer_core::FaultKind;
 use serde_json::Value;
 
-/// What marks an error as of one kind.
-struct Signs {
+/// The codes and phrases that identify one kind of fault.
+struct Rule {
     kind: FaultKind,
-    /// Values of `type`, `code` and their like.
+    /// Values of any of the [`CODE_FIELDS`].
     codes: &'static [&'static str],
     /// Parts of the message, in lower case.
     phrases: &'static [&'static str],
 }
 
-/// The first match wins, so the kinds that hide behind another's code come first.
-const SIGNS: [Signs; 9] = [
-    Signs {
+/// The first match wins, so a kind that servers report under another kind's code comes first.
+const RULES: [Rule; 9] = [
+    Rule {
         kind: FaultKind::ContextOverflow,
         codes: &["context_length_exceeded", "exceed_context_size_error", "request_too_large"],
         phrases: &[
@@ -39,7 +39,7 @@ const SIGNS: [Signs; 9] = [
             "request too large",
         ],
     },
-    Signs {
+    Rule {
         kind: FaultKind::Quota,
         codes: &[
             "insufficient_quota",
@@ -62,19 +62,19 @@ const SIGNS: [Signs; 9] = [
             "key limit exceeded",
         ],
     },
-    Signs {
+    Rule {
         kind: FaultKind::Refused,
         codes: &["content_filter", "content_policy_violation"],
         phrases: &["input was flagged", "in `thinking` block"],
     },
     // Gemini words a limit for each minute as a quota, so its code comes before that phrase.
-    Signs {
+    Rule {
         kind: FaultKind::RateLimit,
         codes: &["rate_limit_error", "rate_limit_exceeded", "slow_down", "resource_exhausted"],
         phrases: &["rate limit", "too many requests"],
     },
-    Signs { kind: FaultKind::Quota, codes: &[], phrases: &["exceeded your current quota"] },
-    Signs {
+    Rule { kind: FaultKind::Quota, codes: &[], phrases: &["exceeded your current quota"] },
+    Rule {
         kind: FaultKind::UnknownModel,
         codes: &["model_not_found", "model_not_supported", "invalid_model", "deploymentnotfound"],
         phrases: &[
@@ -85,17 +85,17 @@ const SIGNS: [Signs; 9] = [
             "model not exist",
         ],
     },
-    Signs {
+    Rule {
         kind: FaultKind::Authentication,
         codes: &["authentication_error", "permission_error", "invalid_api_key"],
         phrases: &["api key not valid", "invalid api key", "incorrect api key"],
     },
-    Signs {
+    Rule {
         kind: FaultKind::Overloaded,
         codes: &["overloaded_error", "server_is_overloaded"],
         phrases: &["overloaded"],
     },
-    Signs { kind: FaultKind::Timeout, codes: &["timeout_error", "gateway_timeout"], phrases: &[] },
+    Rule { kind: FaultKind::Timeout, codes: &["timeout_error", "gateway_timeout"], phrases: &[] },
 ];
 
 const CODE_FIELDS: [&str; 4] = ["/type", "/code", "/status", "/details/error_code"];
@@ -118,7 +118,7 @@ pub(super) fn error_in(body: &str) -> Value {
 }
 
 /// The error's message, or else all of `body`.
-pub(super) fn words(error: &Value, body: &str) -> String {
+pub(super) fn message(error: &Value, body: &str) -> String {
     let title = || Some(body.split_once("<title>")?.1.split_once("</title>")?.0);
     let message = [&error["message"], &error["error"], &error["detail"], error]
         .into_iter()
@@ -131,9 +131,9 @@ pub(super) fn words(error: &Value, body: &str) -> String {
     }
 }
 
-pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
+pub(super) fn kind(status: u16, error: &Value, message: &str) -> FaultKind {
     let attached = error["metadata"]["raw"].as_str().unwrap_or_default();
-    let (status, upstream) = relayed(words).unwrap_or((status, attached));
+    let (status, upstream) = relayed(message).unwrap_or((status, attached));
     let upstream = error_in(upstream);
     let codes = [error, &upstream]
         .into_iter()
@@ -142,13 +142,13 @@ pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
     let codes: Vec<String> =
         codes.map(|code| code.to_string().trim_matches('"').to_ascii_lowercase()).collect();
     let has_code = |wanted: &&str| codes.iter().any(|code| code == wanted);
-    let words = words.to_lowercase();
+    let message = message.to_lowercase();
 
-    let signs = SIGNS.iter().find(|signs| {
-        signs.codes.iter().any(has_code)
-            || signs.phrases.iter().any(|phrase| words.contains(phrase))
+    let rule = RULES.iter().find(|rule| {
+        rule.codes.iter().any(has_code)
+            || rule.phrases.iter().any(|phrase| message.contains(phrase))
     });
-    match signs.map(|signs| signs.kind) {
+    match rule.map(|rule| rule.kind) {
         // Only the name of the quota tells Gemini's daily limit from the others.
         Some(FaultKind::RateLimit) if error["details"].to_string().contains("PerDay") => {
             FaultKind::Quota
@@ -169,8 +169,8 @@ pub(super) fn kind(status: u16, error: &Value, words: &str) -> FaultKind {
 
 /// The provider's own status and body. 9Router sends every failure as a 503, whose message is
 /// `[provider/model] [STATUS]: BODY (reset after 2s)`.
-fn relayed(words: &str) -> Option<(u16, &str)> {
-    let (_, rest) = words.strip_prefix('[')?.split_once("] [")?;
+fn relayed(message: &str) -> Option<(u16, &str)> {
+    let (_, rest) = message.strip_prefix('[')?.split_once("] [")?;
     let (status, rest) = rest.split_once("]: ")?;
     let body = rest.rsplit_once(" (reset after ").map_or(rest, |(body, _)| body);
     Some((status.parse().ok()?, body))
@@ -186,7 +186,7 @@ fn by_status(status: u16) -> FaultKind {
         413 => FaultKind::ContextOverflow,
         429 => FaultKind::RateLimit,
         503 | 529 => FaultKind::Overloaded,
-        // A conflict passes, so it is tried again as a server's fault is.
+        // A conflict is transient, so it is retried like a server error.
         409 | 500.. => FaultKind::Server,
         _ => FaultKind::Refused,
     }

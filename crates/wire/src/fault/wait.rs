@@ -11,17 +11,18 @@ use serde_json::Value;
 use super::header;
 
 /// No quota lasts longer, and anything longer could overflow a clock.
-const MAX_WAIT: Duration = Duration::from_secs(32 * 24 * 60 * 60);
+pub const MAX_WAIT: Duration = Duration::from_secs(32 * 24 * 60 * 60);
 
-pub(super) fn asked(
+pub(super) fn requested(
     kind: FaultKind,
     headers: &HeaderMap,
     error: &Value,
-    words: &str,
+    message: &str,
     now: Timestamp,
 ) -> Option<Duration> {
-    let wait =
-        in_fields(error, now).or_else(|| in_headers(headers, now)).or_else(|| in_words(words, now));
+    let wait = in_fields(error, now)
+        .or_else(|| in_headers(headers, now))
+        .or_else(|| in_message(message, now));
     let wait = wait.or_else(|| until_refill(headers, now).filter(|_| kind == FaultKind::RateLimit));
     wait.map(|wait| wait.min(MAX_WAIT))
 }
@@ -35,22 +36,22 @@ fn in_fields(error: &Value, now: Timestamp) -> Option<Duration> {
 fn in_headers(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let precise = header(headers, "retry-after-ms")
         .and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1e3));
-    precise.or_else(|| moment(header(headers, "retry-after")?, now))
+    precise.or_else(|| parse_wait(header(headers, "retry-after")?, now))
 }
 
 /// "Please try again in 1m2.5s.", or "You will regain access on 2027-01-01 at 00:00 UTC."
-fn in_words(words: &str, now: Timestamp) -> Option<Duration> {
-    let words = words.to_lowercase();
+fn in_message(message: &str, now: Timestamp) -> Option<Duration> {
+    let message = message.to_lowercase();
     let after =
-        |lead| Some(words.split_once(lead)?.1.split_whitespace().take(4).collect::<Vec<_>>());
+        |lead| Some(message.split_once(lead)?.1.split_whitespace().take(4).collect::<Vec<_>>());
     if let Some([date, "at", time, ..]) = after("regain access on ").as_deref() {
-        return moment(&format!("{date}T{time}Z"), now);
+        return parse_wait(&format!("{date}T{time}Z"), now);
     }
     let rest = ["try again in ", "retry in ", "retry after ", "reset after ", "resets in "]
         .into_iter()
         .find_map(after)?;
     (1..=rest.len()).rev().find_map(|count| {
-        span(rest[..count].join(" ").trim_end_matches(|c: char| !c.is_alphanumeric()))
+        parse_span(rest[..count].join(" ").trim_end_matches(|c: char| !c.is_alphanumeric()))
     })
 }
 
@@ -61,11 +62,11 @@ fn until_refill(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let resets = spent
         .filter_map(|(name, _)| name.as_str().split_once("remaining"))
         .map(|(a, b)| format!("{a}reset{b}"));
-    resets.filter_map(|name| moment(header(headers, &name)?, now)).max()
+    resets.filter_map(|name| parse_wait(header(headers, &name)?, now)).max()
 }
 
 /// Seconds, a span such as `6m0s`, or a date as HTTP or RFC 3339 writes it.
-fn moment(text: &str, now: Timestamp) -> Option<Duration> {
+fn parse_wait(text: &str, now: Timestamp) -> Option<Duration> {
     if let Ok(number) = text.parse::<f64>() {
         // A number too large to be a wait is a Unix time, in seconds or in milliseconds.
         let unix = if number > 1e12 { number / 1e3 } else { number };
@@ -80,10 +81,10 @@ fn moment(text: &str, now: Timestamp) -> Option<Duration> {
             .or_else(|_| DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text))
             .ok()
     };
-    span(text).or_else(|| date().map(|time| until(time, now)))
+    parse_span(text).or_else(|| date().map(|time| until(time, now)))
 }
 
-fn span(text: &str) -> Option<Duration> {
+fn parse_span(text: &str) -> Option<Duration> {
     text.parse::<SignedDuration>().ok()?.try_into().ok()
 }
 
@@ -101,13 +102,13 @@ mod tests {
 
     use super::*;
 
-    fn millis(headers: &[(&'static str, &str)], error: &Value, words: &str) -> Option<u128> {
+    fn millis(headers: &[(&'static str, &str)], error: &Value, message: &str) -> Option<u128> {
         let headers = headers
             .iter()
             .map(|&(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
             .collect();
         let now = "2030-01-01T00:00:00Z".parse().unwrap();
-        asked(FaultKind::RateLimit, &headers, error, words, now).map(|wait| wait.as_millis())
+        requested(FaultKind::RateLimit, &headers, error, message, now).map(|wait| wait.as_millis())
     }
 
     #[test]
@@ -148,7 +149,7 @@ mod tests {
     #[test]
     fn reads_bodies() {
         assert_eq!(millis(&[], &json!({ "resets_at": 1_893_456_030 }), ""), Some(30_000));
-        for (words, expected) in [
+        for (message, expected) in [
             ("Please try again in 20ms. Visit the docs.", Some(20)),
             ("Please try again in 1m2.5s.", Some(62_500)),
             ("Please retry after 6 seconds.", Some(6_000)),
@@ -156,7 +157,7 @@ mod tests {
             ("You will regain access on 2030-01-02 at 00:00 UTC.", Some(86_400_000)),
             ("Try again in a while", None),
         ] {
-            assert_eq!(millis(&[], &Value::Null, words), expected, "{words}");
+            assert_eq!(millis(&[], &Value::Null, message), expected, "{message}");
         }
     }
 }

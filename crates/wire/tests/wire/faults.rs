@@ -65,8 +65,20 @@ async fn a_refused_key_is_named_and_never_shown() {
     assert_eq!(fault.hint.unwrap(), "check that ACME_KEY holds a key that may use this model");
 }
 
+#[test]
+fn a_short_key_and_a_key_at_the_cut_are_both_redacted() {
+    let mut model = crate::support::model(Api::Messages, "small", "");
+    model.credential = credential("k3y9");
+    model.headers.push(("x-team".into(), "team-secret-2".into()));
+    assert_eq!(muleteer_wire::quote("bad key 'k3y9'", &model), "bad key '[key]'");
+    for padding in 480..500 {
+        let quoted = muleteer_wire::quote(&("x".repeat(padding) + "team-secret-2"), &model);
+        assert!(!quoted.contains('t'), "{quoted}");
+    }
+}
+
 #[tokio::test]
-async fn a_servers_words_are_bounded() {
+async fn a_servers_message_is_bounded() {
     let fault = Bed::new(Api::Completions, Reply::error(500, "é ".repeat(1 << 20)))
         .ask()
         .await

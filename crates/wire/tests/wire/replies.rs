@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use muleteer_core::{Api, Block, FaultKind, Model, Price, Tokens, Usage};
 use muleteer_sim::{Latch, Reply};
-use muleteer_wire::{Client, Options, Request};
+use muleteer_wire::{Client, Request};
 use serde_json::{Value, json};
 
 use crate::support::{fixtures, model, outcome};
@@ -130,7 +130,7 @@ async fn keep_alives_do_not_put_off_the_idle_timeout() {
     for api in APIS {
         for reply in [Reply::stall(), busy_turn().stalled(), busy_turn().held(&Latch::new())] {
             let mut bed = Bed::new(api, reply);
-            bed.client = Client::new(Options { idle_timeout: Duration::from_millis(100) });
+            bed.client = Client::new(Duration::from_millis(100));
             assert_eq!(bed.ask().await.unwrap_err().fault.kind, FaultKind::Timeout);
         }
     }

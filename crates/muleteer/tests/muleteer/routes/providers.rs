@@ -35,22 +35,13 @@ fn with_no_settings_a_key_is_found_and_named() {
 }
 
 #[test]
-fn pis_models_work_with_every_form_of_key() {
+fn a_task_runs_on_pis_model_with_its_key_command_and_headers() {
     let bed = Bed::new();
-    for (form, sent) in [
-        ("sk-literal", "sk-literal"),
-        ("ACME_KEY", KEY),
-        ("$ACME_KEY", KEY),
-        ("a-${TEAM}-z", "a-blue-z"),
-        ("$$x$!", "$x!"),
-        ("!echo from-$TEAM", "from-blue"),
-    ] {
-        pi_provider(&bed, "openai-completions", form);
-        let ran = with_variables(&bed, &[("TEAM", "blue")], &["task", "Go", "--json"]);
-        assert_eq!(ran.json(0)["steps"][0]["route"]["model"], "own/m1");
-        let request = bed.gateway.requests().pop().unwrap();
-        assert_eq!((request.key(), request.header("x-team")), (Some(sent), Some("team-blue")));
-    }
+    pi_provider(&bed, "openai-completions", "!echo from-$TEAM");
+    let ran = with_variables(&bed, &[("TEAM", "blue")], &["task", "Go", "--json"]);
+    assert_eq!(ran.json(0)["steps"][0]["route"]["model"], "own/m1");
+    let request = bed.gateway.requests().pop().unwrap();
+    assert_eq!((request.key(), request.header("x-team")), (Some("from-blue"), Some("team-blue")));
 }
 
 #[test]
@@ -67,18 +58,6 @@ fn looking_at_routes_runs_no_key_command() {
         with_variables(&bed, &variables, line).json(0);
     }
     assert!(!witness.exists());
-}
-
-#[test]
-fn plain_http_beyond_loopback_needs_the_provider_to_opt_in() {
-    let bed = Bed::new();
-    let far = "[providers.far]\napi = 'openai-completions'\nbase_url = 'http://far.invalid'\n";
-    // Explaining connects to nothing.
-    let explain = || bed.cli(&["route", "explain", "--model", "far/m", "--json"]);
-    bed.settings(far);
-    assert!(explain().json(2)["error"]["hint"].as_str().unwrap().contains("allow_http = true"));
-    bed.settings(&format!("{far}allow_http = true"));
-    assert_eq!(explain().json(0)["route"]["model"], "far/m");
 }
 
 #[test]

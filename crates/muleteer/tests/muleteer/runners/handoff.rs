@@ -35,10 +35,10 @@ fn hands_over(first: &str, second: &str) {
     assert_eq!(requests.len(), 4);
     let taken_over = &requests[2];
     assert!(taken_over.prompt().starts_with("Mend the cart"));
-    let told = taken_over.body.to_string();
-    assert!(told.contains("echo one >> log") && told.contains("2 tests fail"), "{told}");
+    let sent = taken_over.body.to_string();
+    assert!(sent.contains("echo one >> log") && sent.contains("2 tests fail"), "{sent}");
     // One runner continues its own conversation, and another gets a digest.
-    assert_eq!(told.contains("Files changed: log"), first != second);
+    assert_eq!(sent.contains("Files changed: log"), first != second);
     assert_eq!(taken_over.turn(), usize::from(first == second));
 }
 

@@ -16,7 +16,7 @@ on_each_program!(
 );
 
 /// A model that reaches for Muleteer's tools and for the program's own, and then claims success.
-fn grasping() -> Bed {
+fn model_that_tries_every_tool() -> Bed {
     let bed = Bed::with(|request| match request.turn() {
         0 => Reply::call("bash", json!({ "command": "touch ran" }))
             .and_call("write", json!({ "path": "written", "content": "" }))
@@ -44,9 +44,9 @@ fn without_the_tool_server_nothing_is_done(runner: &str) {
     std::thread::spawn(move || hanging_up.incoming().for_each(drop));
 
     for (state, edit) in edits {
-        let bed = grasping();
-        let patience = if state == "hung" { 3 } else { 100 };
-        bed.settings(&format!("[limits]\nretries = 0\nidle_timeout = {patience}"));
+        let bed = model_that_tries_every_tool();
+        let idle_timeout = if state == "hung" { 3 } else { 100 };
+        bed.settings(&format!("[limits]\nretries = 0\nidle_timeout = {idle_timeout}"));
         let script = format!(
             "for file in \"$TMPDIR\"/*.json \"$TMPDIR\"/*.mjs; do\n\
              [ -f \"$file\" ] && sed '{edit}' \"$file\" > \"$file~\" && mv \"$file~\" \"$file\"\n\

@@ -8,7 +8,7 @@
     delete globalThis[name]
   }
 
-  // The clock and chance.
+  // The clock and random numbers.
   function refuse(what, instead) {
     throw new Error(`${what} is not available in a workflow, since a resumed run must repeat itself; ${instead}`)
   }
@@ -40,7 +40,7 @@
   const sourceOf = uncurry(Function.prototype.toString)
   const replaceAll = uncurry(String.prototype.replaceAll)
   define(Function.prototype, 'toString', function toString() {
-    return replaceAll(replaceAll(sourceOf(this), host.milestone, ''), host.tracedThrow, 'throw')
+    return replaceAll(replaceAll(sourceOf(this), host.positionMark, ''), host.tracedThrow, 'throw')
   })
 
   // Scripts are written for V8, where a stack starts with the message. The loader adds one line.

@@ -17,7 +17,7 @@
   const waiting = { __proto__: null }
   /** The host's number for the fault behind each error that it caused. */
   const failures = new WeakMap()
-  /** By the host's number for a script. */
+  /** Each compiled script, by the host's number for it. */
   const compiled = { __proto__: null }
   let spent = 0
 
@@ -30,7 +30,7 @@
     },
   }
 
-  // These leave steps running on purpose, which the host must tell from a forgotten `await`.
+  // These combinators leave steps running on purpose, which the host must tell from a forgotten `await`.
   const raceEnded = () => host.raceEnded()
   for (const name of ['race', 'any', 'all']) {
     const combine = Promise[name]
@@ -61,7 +61,7 @@
     }
   }
 
-  /** Makes `site`, an Error that has its caller's stack, stand for one of the host's faults. */
+  /** Turns `site`, an Error with the caller's stack, into the error for one of the host's faults. */
   function failAt(site, { id, message }) {
     // Public scripts tell a missing file from other failures by these words.
     site.message = replace(message, 'workflow script file not found', 'Workflow script file not found')
@@ -160,7 +160,7 @@
     host.notice(`the \`${name}\` option of agent() is ignored, since it is not ${form}`)
   }
 
-  /** The hooks that each script has its own of. A nested one starts in its caller's phase. */
+  /** The hooks that belong to one script. A nested script starts in its caller's phase. */
   function hooksOf(script, isNested, currentPhase) {
     function agent(prompt, given) {
       // Made now, while the stack still leads to the call.

@@ -4,17 +4,18 @@ use muleteer_core::Price;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What a provider says of one model.
+/// The figures that a provider gives for one model. They are cached in this form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct AdvertisedModel {
     pub(super) context_window: Option<u64>,
     pub(super) max_output_tokens: Option<u64>,
     pub(super) price: Option<Price>,
     pub(super) combo: bool,
 }
 
-/// Every server has its own names for the same figures. What cannot hold a conversation is left out.
-pub(super) fn read(entry: &Value) -> Option<(String, Offer)> {
+/// Servers use different names for the same figures. Returns `None` for a model that is not a chat
+/// model.
+pub(super) fn read(entry: &Value) -> Option<(String, AdvertisedModel)> {
     let id = entry.get("id").unwrap_or(entry).as_str().filter(|id| !id.trim().is_empty())?;
     if entry["kind"].as_str().is_some_and(|kind| kind != "llm") {
         return None;
@@ -43,7 +44,12 @@ pub(super) fn read(entry: &Value) -> Option<(String, Offer)> {
     let combo = entry["owned_by"] == "combo";
     Some((
         id.to_owned(),
-        Offer { context_window, max_output_tokens, price: price(&entry["pricing"]), combo },
+        AdvertisedModel {
+            context_window,
+            max_output_tokens,
+            price: price(&entry["pricing"]),
+            combo,
+        },
     ))
 }
 

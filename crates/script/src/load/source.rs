@@ -1,29 +1,29 @@
-//! A script's text, and the way from QuickJS's positions back to it.
+//! A script's source text, and the mapping from QuickJS's positions to offsets in it.
 
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, Location};
 
-use super::MILESTONE;
+use super::POSITION_MARK;
 
 /// The hooks are one scope further out than the body, which may therefore declare the same names.
 ///
-/// It has a line to itself, since QuickJS counts the columns of a first line in two ways.
+/// This prefix has a line to itself, since QuickJS counts the columns of a first line in two ways.
 const OPENING: &str = "(meta, args, agent, phase, workflow, ǂ) => async function () {";
 
 /// A longer line is no help in an error, and a script may be all on one line.
 const MAX_EXCERPT_BYTES: usize = 1000;
 
 #[derive(Debug)]
-pub(crate) struct Listing {
-    /// As the user would name it.
+pub(crate) struct SourceText {
+    /// The path to show in messages.
     pub(crate) file: PathBuf,
     /// With `\n` for every line ending.
     pub(crate) text: String,
     line_starts: Vec<usize>,
 }
 
-impl Listing {
+impl SourceText {
     pub(super) fn new(file: &Path, text: &str) -> Self {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let line_starts =
@@ -44,9 +44,9 @@ impl Listing {
 
     /// The offset that one line of a QuickJS stack points at, if it is in this script.
     ///
-    /// The line is `at function (name:line:column)` or `at name:line:column`. Its line counts the
-    /// opening. Its column is in bytes from 1, and counts the `milestones`.
-    pub(super) fn offset_of_frame(&self, frame: &str, milestones: &[usize]) -> Option<usize> {
+    /// A frame is `at function (name:line:column)` or `at name:line:column`. The line number includes
+    /// [`OPENING`]. The column is in bytes from 1, and includes the inserted `position_marks`.
+    pub(super) fn offset_of_frame(&self, frame: &str, position_marks: &[usize]) -> Option<usize> {
         let mut parts = frame.trim_end_matches(')').rsplitn(3, ':');
         let (column, line): (usize, usize) =
             (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
@@ -59,11 +59,11 @@ impl Listing {
         let line = line.saturating_sub(1).max(1);
         let start = line_start(line - 1);
         let mut offset = start.saturating_add(column.saturating_sub(1));
-        for &milestone in &milestones[milestones.partition_point(|&it| it < start)..] {
-            if offset <= milestone {
+        for &mark in &position_marks[position_marks.partition_point(|&it| it < start)..] {
+            if offset <= mark {
                 break;
             }
-            offset = offset.saturating_sub(MILESTONE.len()).max(milestone);
+            offset = offset.saturating_sub(POSITION_MARK.len()).max(mark);
         }
         Some(offset.min(line_start(line) - 1))
     }

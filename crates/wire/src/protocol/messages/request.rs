@@ -1,4 +1,4 @@
-//! The body of a request.
+//! Encodes a request.
 
 use muleteer_core::{Model, Thinking};
 use serde::Serialize;
@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 
 use super::{REDACTED, SIGNATURE};
 use crate::family::Family;
-use crate::history::{Call, History, Round, Said, Shown};
+use crate::history::{Call, History, ResultPart, Round, TurnBlock};
+use crate::protocol::CacheControl;
 use crate::{Request, estimate};
 
-/// The least that the protocol allows.
+/// The smallest thinking budget that the protocol allows.
 const MIN_BUDGET: u64 = 1_024;
 
 #[derive(Serialize)]
@@ -84,14 +85,7 @@ enum Source<'a> {
     Base64 { media_type: &'a str, data: &'a str },
 }
 
-/// Asks the provider to cache all that comes up to here.
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum CacheControl {
-    Ephemeral,
-}
-
-pub(crate) fn encode(
+pub(super) fn encode(
     model: &Model,
     request: Request<'_>,
     history: &History<'_>,
@@ -100,8 +94,8 @@ pub(crate) fn encode(
     let mut messages = Vec::with_capacity(history.rounds.len() * 2);
     for (index, round) in history.rounds.iter().enumerate() {
         if index > 0 {
-            let said = round.said.iter().filter_map(|said| block(said, family));
-            messages.push(Message { role: "assistant", content: content(said, false) });
+            let blocks = round.blocks.iter().filter_map(|block| encode_block(block, family));
+            messages.push(Message { role: "assistant", content: content(blocks, false) });
         }
         let answers =
             round.calls().map(result).chain(round.texts.iter().map(|text| Block::Text { text }));
@@ -111,7 +105,7 @@ pub(crate) fn encode(
         });
     }
 
-    let max_tokens = estimate::fitted(
+    let max_tokens = estimate::output_limit(
         model.max_output_tokens.unwrap_or(usual_max_tokens(family)),
         model,
         request,
@@ -128,7 +122,8 @@ pub(crate) fn encode(
         stream: true,
         thinking,
         output_config: effort.map(|effort| OutputConfig { effort }),
-        // Tools come before it in the cache, so steps of one kind share both.
+        // Tools precede the system prompt in the cache, so this breakpoint lets steps of one kind share
+        // both.
         system: content(system, true),
         tools: tools
             .map(|tool| Tool {
@@ -150,13 +145,13 @@ fn content<'a>(blocks: impl IntoIterator<Item = Block<'a>>, breakpoint: bool) ->
     content
 }
 
-fn block<'a>(said: &'a Said<'_>, family: Family) -> Option<Block<'a>> {
-    match said {
-        Said::Text(text) => Some(Block::Text { text }),
-        Said::Call(call) => {
+fn encode_block<'a>(block: &'a TurnBlock<'_>, family: Family) -> Option<Block<'a>> {
+    match block {
+        TurnBlock::Text(text) => Some(Block::Text { text }),
+        TurnBlock::Call(call) => {
             Some(Block::ToolUse { id: &call.id, name: &call.name, input: &call.arguments })
         }
-        Said::Thinking { text, opaque } => {
+        TurnBlock::Thinking { text, opaque } => {
             match (opaque[REDACTED].as_str(), opaque[SIGNATURE].as_str()?) {
                 (Some(data), _) => Some(Block::RedactedThinking { data }),
                 // Claude refuses an unsigned thought. Other models sign none, and still want theirs back.
@@ -168,16 +163,17 @@ fn block<'a>(said: &'a Said<'_>, family: Family) -> Option<Block<'a>> {
 }
 
 fn result<'a>(call: &'a Call<'_>) -> Block<'a> {
-    let content = call.result().into_iter().map(|shown| match shown {
-        Shown::Text(text) => Block::Text { text },
-        Shown::Image { media_type, data } => {
+    let content = call.result().into_iter().map(|part| match part {
+        ResultPart::Text(text) => Block::Text { text },
+        ResultPart::Image { media_type, data } => {
             Block::Image { source: Source::Base64 { media_type, data } }
         }
     });
     Block::ToolResult { tool_use_id: &call.id, content: content.collect(), is_error: call.failed() }
 }
 
-/// The protocol demands a limit. Other makers' servers are built for Claude Code, which asks for 32,000.
+/// The protocol requires a limit. Other vendors' servers are built for Claude Code, which asks for
+/// 32,000.
 fn usual_max_tokens(family: Family) -> u64 {
     match family {
         Family::Claude { version: (3, ..5), .. } => 4_096,
@@ -214,7 +210,7 @@ fn thinking_mode(level: Thinking, max_tokens: u64, history: &History<'_>) -> Opt
 /// With a budget, the tool loop in progress must have opened with a thought, which another model's did not.
 fn may_think(history: &History<'_>) -> bool {
     let opens_with_thought = |round: &Round<'_>| {
-        let first = round.said.iter().find_map(|said| block(said, history.family));
+        let first = round.blocks.iter().find_map(|block| encode_block(block, history.family));
         matches!(first, Some(Block::Thinking { .. } | Block::RedactedThinking { .. }))
     };
     history

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use muleteer_core::{Block, Message};
 
-const SHORTEST_ENTRY: usize = 160;
+const MIN_ENTRY_BYTES: usize = 160;
 
 /// `messages` in about `limit` bytes. Long entries are shortened before any is dropped.
 pub fn digest(messages: &[Message], limit: usize) -> String {
     let entries: Vec<String> = messages.iter().flat_map(entries).collect();
     let mut longest = limit;
-    while longest > SHORTEST_ENTRY
+    while longest > MIN_ENTRY_BYTES
         && entries.iter().map(|entry| entry.len().min(longest)).sum::<usize>() > limit
     {
         longest = longest * 3 / 4;

@@ -1,4 +1,4 @@
-//! The TOML of one settings file, while it is being edited.
+//! The TOML of one settings file, with its comments.
 
 use std::path::Path;
 
@@ -23,7 +23,7 @@ impl SettingsDocument {
         Ok(Self { document: text.parse().map_err(|_| uneditable())? })
     }
 
-    /// The file's new text, once it has been seen to load.
+    /// The file's new text. Fails if that text would not load.
     pub(super) fn render(&self) -> Result<String, Fault> {
         let text = self.document.to_string();
         toml_edit::de::from_str::<Settings>(&text).map_err(|_| uneditable())?;
@@ -82,7 +82,7 @@ pub(super) fn overwrite(old: &mut Value, mut new: Value) {
     *old = new;
 }
 
-/// The file had loaded, so this is a spelling that editing does not follow.
+/// The fault for valid settings in a form of TOML that the editor does not handle.
 pub(super) fn uneditable() -> Fault {
     Fault::new(
         FaultKind::Settings,

@@ -1,4 +1,4 @@
-//! From what went wrong to a fault that a user can act on.
+//! Turns a failed request into a fault with a message and a hint.
 
 mod classify;
 mod wait;
@@ -8,35 +8,41 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muleteer_core::text::headline;
-use muleteer_core::{Fault, FaultKind, Model};
+use muleteer_core::{Fault, FaultKind, Model, REDACTED, Secrets};
 use reqwest::header::{HeaderMap, LOCATION};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+pub use self::wait::MAX_WAIT;
 use crate::endpoint;
 
-/// How many characters of a server's words are shown.
-const MAX_WORDS: usize = 500;
+const MAX_QUOTE_CHARS: usize = 500;
 
-/// Anything shorter is a stand-in for a key, and would match ordinary words.
-const MIN_SECRET_LENGTH: usize = 4;
+/// Servers echo even short keys. A value shorter than this is a placeholder, and would match ordinary
+/// words.
+const MIN_KEY_LENGTH: usize = 4;
 
 const REQUEST_ID_HEADERS: [&str; 4] = ["request-id", "x-request-id", "x-amzn-requestid", "cf-ray"];
 
 /// A classified failure that does not yet name its model.
 pub(crate) struct Problem {
     kind: FaultKind,
-    /// What the model did, to follow its name.
+    /// The rest of a sentence that starts with the model's name.
     what: String,
-    /// From the server or a library, so neither bounded nor free of keys.
-    words: String,
-    /// The status and the error's fields, if the server itself reported it.
-    report: Option<Box<(u16, Value)>>,
+    /// Text from the server or a library. It is unbounded, and may hold keys.
+    detail: String,
+    /// Present if the server itself reported the error.
+    report: Option<Box<ServerError>>,
+}
+
+struct ServerError {
+    status: u16,
+    fields: Value,
 }
 
 impl Problem {
     pub(crate) fn new(kind: FaultKind, what: impl Into<String>) -> Self {
-        Self { kind, what: what.into(), words: String::new(), report: None }
+        Self { kind, what: what.into(), detail: String::new(), report: None }
     }
 
     pub(crate) fn cut() -> Self {
@@ -59,30 +65,31 @@ impl Problem {
         {
             Self::reported(200, data)
         } else {
-            Self::new(FaultKind::CutStream, "sent a reply that is not in its protocol").saying(data)
+            Self::new(FaultKind::CutStream, "sent a reply that is not in its protocol")
+                .with_detail(data)
         }
     }
 
-    /// An error in the server's own words, under any status. `body` need not be JSON.
+    /// An error that the server reported, under any status. `body` need not be JSON.
     pub(crate) fn reported(status: u16, body: &str) -> Self {
         let error = classify::error_in(body);
-        let words = classify::words(&error, body);
+        let detail = classify::message(&error, body);
         let what = if status == 200 {
             "sent an error inside HTTP 200".into()
         } else {
             format!("answered HTTP {status}")
         };
         Self {
-            kind: classify::kind(status, &error, &words),
+            kind: classify::kind(status, &error, &detail),
             what,
-            words,
-            report: Some(Box::new((status, error))),
+            detail,
+            report: Some(Box::new(ServerError { status, fields: error })),
         }
     }
 
     #[must_use]
-    pub(crate) fn saying(mut self, words: &str) -> Self {
-        self.words.push_str(words);
+    pub(crate) fn with_detail(mut self, detail: &str) -> Self {
+        self.detail.push_str(detail);
         self
     }
 
@@ -92,7 +99,7 @@ impl Problem {
         while let Some(cause) = error.source() {
             error = cause;
         }
-        self.saying(&error.to_string())
+        self.with_detail(&error.to_string())
     }
 
     pub(crate) fn is_reported(&self) -> bool {
@@ -108,17 +115,17 @@ impl Problem {
                 None => " (no key was sent)".to_owned(),
             };
         }
-        let words = quoted(&self.words, model);
-        if !words.is_empty() {
-            message += &format!(": {}", words.trim_end_matches('.'));
+        let detail = quote(&self.detail, model);
+        if !detail.is_empty() {
+            message += &format!(": {}", detail.trim_end_matches('.'));
         }
         if let Some(id) = REQUEST_ID_HEADERS.iter().find_map(|name| header(headers, name)) {
-            message += &format!(" (request {})", quoted(id, model));
+            message += &format!(" (request {})", quote(id, model));
         }
 
         let fault = Fault::new(self.kind, message).hint(self.hint(model, headers));
         let wait = self.report.and_then(|report| {
-            wait::asked(self.kind, headers, &report.1, &self.words, Timestamp::now())
+            wait::requested(self.kind, headers, &report.fields, &self.detail, Timestamp::now())
         });
         match wait {
             Some(wait) => fault.after(wait),
@@ -129,14 +136,14 @@ impl Problem {
     fn hint(&self, model: &Model, headers: &HeaderMap) -> String {
         let provider = &model.provider;
         let settings = format!("[providers.{provider}]");
-        let status = self.report.as_ref().map(|report| report.0);
+        let status = self.report.as_ref().map(|report| report.status);
         match self.kind {
             _ if matches!(status, Some(300..400)) => {
                 let target =
                     header(headers, LOCATION.as_str()).and_then(|target| target.split('?').next());
                 let target = target.map_or_else(
                     || "elsewhere".into(),
-                    |target| format!("to {}", quoted(target, model)),
+                    |target| format!("to {}", quote(target, model)),
                 );
                 format!(
                     "it redirects {target}, and keys never follow a redirect: correct `base_url` in {settings}"
@@ -187,19 +194,16 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 
-/// A server's words on one short line. Servers echo keys, so those are taken out before anything is cut.
-pub(crate) fn quoted(words: &str, model: &Model) -> String {
-    let keys = model
-        .credential
-        .iter()
-        .map(|credential| &credential.key)
-        .chain(model.headers.iter().map(|(_, value)| value));
+/// A server's or a program's `text` on one short line, without the keys of `model`.
+pub fn quote(text: &str, model: &Model) -> String {
+    let key = model.credential.iter().map(|credential| &credential.key);
+    let values = key.chain(model.headers.iter().map(|(_, value)| value));
     // The last word, because a header may be `Bearer KEY`.
-    let secrets = keys.filter_map(|key| key.expose_secret().split_whitespace().last());
-    let secrets = secrets.filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
-    let redacted = secrets.fold(words.to_owned(), |words, secret| words.replace(secret, "[key]"));
-    let words = redacted
-        .split(|c: char| c.is_whitespace() || c.is_control())
-        .filter(|word| !word.is_empty());
-    headline(&words.take(MAX_WORDS).collect::<Vec<_>>().join(" "), MAX_WORDS)
+    let keys = values.filter_map(|value| value.expose_secret().split_whitespace().last());
+    let secrets = Secrets::new(keys.map(SecretString::from).collect()).down_to(MIN_KEY_LENGTH);
+    // Redaction comes before the cut, which could leave half a key.
+    let text = secrets.redact(text.to_owned()).replace(REDACTED, "[key]");
+    let words =
+        text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    headline(&words.take(MAX_QUOTE_CHARS).collect::<Vec<_>>().join(" "), MAX_QUOTE_CHARS)
 }

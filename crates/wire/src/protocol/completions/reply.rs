@@ -1,4 +1,4 @@
-//! The chunks of a reply, or the whole of it as one document.
+//! Decodes the chunks of a streamed reply, or a whole reply as one document.
 
 use muleteer_core::{FaultKind, Tokens};
 use serde::Deserialize;
@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::calls::{self, CallDelta};
 use super::{DETAILS, FIELD};
-use crate::draft::{Draft, Kind, Stop};
 use crate::fault::Problem;
+use crate::partial::{BlockKind, PartialTurn, StopReason};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -36,10 +36,10 @@ struct Delta {
     tool_calls: Option<Vec<CallDelta>>,
 }
 
-pub(crate) fn absorb(draft: &mut Draft<'_>, data: &str) -> Result<(), Problem> {
+pub(super) fn decode(turn: &mut PartialTurn<'_>, data: &str) -> Result<(), Problem> {
     let chunk: Chunk =
         serde_json::from_str(data).map_err(|error| Problem::undecodable(data, &error))?;
-    count(draft, chunk.usage);
+    read_usage(turn, chunk.usage);
     if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
         return Err(Problem::reported(200, data));
     }
@@ -47,17 +47,17 @@ pub(crate) fn absorb(draft: &mut Draft<'_>, data: &str) -> Result<(), Problem> {
     if let Some(error) = choice.error {
         return Err(Problem::reported(200, &error.to_string()));
     }
-    count(draft, choice.usage);
+    read_usage(turn, choice.usage);
     // A stream's last chunk may repeat all that came before as a `message`.
-    if let Some(delta) = choice.delta.or(choice.message.filter(|_| draft.pieces.is_empty())) {
-        extend(draft, delta);
+    if let Some(delta) = choice.delta.or(choice.message.filter(|_| turn.blocks.is_empty())) {
+        extend(turn, delta);
     }
-    draft.stop(choice.finish_reason.as_deref());
+    turn.set_stop(choice.finish_reason.as_deref());
     Ok(())
 }
 
-fn extend(draft: &mut Draft<'_>, delta: Delta) {
-    // A server that sends both fields sends the same words in each.
+fn extend(turn: &mut PartialTurn<'_>, delta: Delta) {
+    // A server that sends both fields sends the same text in each.
     let reasoning = delta.reasoning.as_ref().and_then(Value::as_str);
     let thoughts =
         [("reasoning_content", delta.reasoning_content.as_deref()), ("reasoning", reasoning)];
@@ -65,60 +65,61 @@ fn extend(draft: &mut Draft<'_>, delta: Delta) {
         .into_iter()
         .find_map(|(field, text)| Some((field, text.filter(|text| !text.is_empty())?)))
     {
-        let position = write(draft, Kind::Thinking, text);
-        draft.pieces[position].opaque[FIELD] = field.into();
+        let position = append_to(turn, BlockKind::Thinking, text);
+        turn.blocks[position].opaque[FIELD] = field.into();
     }
     for detail in delta.reasoning_details.into_iter().flatten() {
-        add_detail(draft, detail);
+        add_detail(turn, detail);
     }
     if let Some(content) = &delta.content {
-        add_content(draft, Kind::Text, content);
+        add_content(turn, BlockKind::Text, content);
     }
     for call in delta.tool_calls.into_iter().flatten() {
-        calls::extend(draft, call);
+        calls::extend(turn, call);
     }
-    if let Some(words) = delta.refusal.filter(|words| !words.is_empty()) {
-        draft.size += words.len();
-        let problem = match draft.stop.take() {
-            Some(Stop::Failed(problem)) => problem,
+    if let Some(refusal) = delta.refusal.filter(|refusal| !refusal.is_empty()) {
+        turn.size += refusal.len();
+        let problem = match turn.stop.take() {
+            Some(StopReason::Failed(problem)) => problem,
             _ => Problem::new(FaultKind::Refused, "declined to answer"),
         };
-        draft.stop = Some(Stop::Failed(problem.saying(&words)));
+        turn.stop = Some(StopReason::Failed(problem.with_detail(&refusal)));
     }
 }
 
 /// Content is a string, but Mistral sends a list of parts, with its thinking as a list inside one.
-fn add_content(draft: &mut Draft<'_>, kind: Kind, content: &Value) {
+fn add_content(turn: &mut PartialTurn<'_>, kind: BlockKind, content: &Value) {
     match content {
-        Value::String(text) if !text.is_empty() => drop(write(draft, kind, text)),
+        Value::String(text) if !text.is_empty() => drop(append_to(turn, kind, text)),
         Value::Array(parts) => parts.iter().for_each(|part| {
-            add_content(draft, Kind::Thinking, &part["thinking"]);
-            add_content(draft, kind, &part["text"]);
+            add_content(turn, BlockKind::Thinking, &part["thinking"]);
+            add_content(turn, kind, &part["text"]);
         }),
         _ => {}
     }
 }
 
-/// A turn has one text and one thought, however their chunks alternate. Gives the piece's position.
-fn write(draft: &mut Draft<'_>, kind: Kind, text: &str) -> usize {
-    let position = draft
-        .pieces
+/// Appends to the turn's one block of this `kind`, however the chunks alternate. Returns the block's
+/// position.
+fn append_to(turn: &mut PartialTurn<'_>, kind: BlockKind, text: &str) -> usize {
+    let position = turn
+        .blocks
         .iter()
-        .position(|piece| piece.kind == kind)
-        .unwrap_or_else(|| draft.open(kind, None));
-    draft.append(position, text);
+        .position(|block| block.kind == kind)
+        .unwrap_or_else(|| turn.open(kind, None));
+    turn.append(position, text);
     position
 }
 
 /// OpenRouter streams a signed thought in fragments, and the signature holds only for them joined.
-fn add_detail(draft: &mut Draft<'_>, fragment: Map<String, Value>) {
-    let position = write(draft, Kind::Thinking, "");
+fn add_detail(turn: &mut PartialTurn<'_>, fragment: Map<String, Value>) {
+    let position = append_to(turn, BlockKind::Thinking, "");
     let payload = ["text", "summary", "data", "signature"]
         .iter()
         .filter_map(|&key| fragment.get(key)?.as_str());
-    draft.size += 1 + payload.map(str::len).sum::<usize>();
+    turn.size += 1 + payload.map(str::len).sum::<usize>();
 
-    let details = &mut draft.pieces[position].opaque[DETAILS];
+    let details = &mut turn.blocks[position].opaque[DETAILS];
     let Value::Array(details) = details else { return *details = vec![fragment].into() };
     let continues = |last: &&mut Map<String, Value>| {
         let sealed = last.contains_key("data")
@@ -141,7 +142,7 @@ fn add_detail(draft: &mut Draft<'_>, fragment: Map<String, Value>) {
     }
 }
 
-fn count(draft: &mut Draft<'_>, usage: Option<Value>) {
+fn read_usage(turn: &mut PartialTurn<'_>, usage: Option<Value>) {
     let Some(usage) = usage else { return };
     let first = |paths: &[&str]| {
         paths.iter().find_map(|path| usage.pointer(path)?.as_u64().filter(|&n| n > 0)).unwrap_or(0)
@@ -165,7 +166,7 @@ fn count(draft: &mut Draft<'_>, usage: Option<Value>) {
         cache_write,
     };
     if tokens.total() > 0 {
-        draft.tokens = tokens;
+        turn.tokens = tokens;
     }
-    draft.charge(&usage);
+    turn.read_cost(&usage);
 }

@@ -1,4 +1,4 @@
-//! The body of a request.
+//! Encodes a request.
 
 use std::borrow::Cow;
 
@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{DETAILS, FIELD};
 use crate::family::Family;
-use crate::history::{Call, History, Round, Said, Shown};
-use crate::messages::CacheControl;
+use crate::history::{Call, History, ResultPart, Round, TurnBlock};
+use crate::protocol::CacheControl;
 use crate::{Request, estimate};
 
 #[derive(Serialize)]
@@ -103,14 +103,14 @@ struct ImageUrl {
     url: String,
 }
 
-pub(crate) fn encode(
+pub(super) fn encode(
     model: &Model,
     request: Request<'_>,
     history: &History<'_>,
 ) -> serde_json::Result<Vec<u8>> {
     let family = history.family;
     let served_by = |maker: &str| model.provider == maker || model.base_url.contains(maker);
-    // Only Claude needs breakpoints, and only gateways in OpenRouter's mould pass them on.
+    // Only Claude needs cache breakpoints, and only gateways like OpenRouter pass them on.
     let caches =
         family.is_claude() && (served_by("openrouter") || model.id.starts_with("anthropic/"));
     let wants_reasoning =
@@ -124,12 +124,12 @@ pub(crate) fn encode(
         if index > 0 {
             messages.push(Message::Assistant(assistant(round, family, wants_reasoning)?));
         }
-        answer(&mut messages, round, family, caches && history.is_breakpoint(index));
+        add_answers(&mut messages, round, family, caches && history.is_breakpoint(index));
     }
 
-    // With no limit known, the server's own is the one figure that it cannot refuse.
-    let limit = model.max_output_tokens.map(|limit| estimate::fitted(limit, model, request));
-    let renamed =
+    // With no known limit none is sent, since the server might refuse a guess.
+    let limit = model.max_output_tokens.map(|limit| estimate::output_limit(limit, model, request));
+    let uses_new_limit_field =
         matches!(family, Family::Gpt((5.., _)) | Family::OSeries) || served_by("api.openai.com");
     let tools = request.tools.iter();
     serde_json::to_vec(&Body {
@@ -137,8 +137,8 @@ pub(crate) fn encode(
         stream: true,
         // Mistral's own server refuses fields that it does not know, and reports usage unasked.
         stream_options: (!served_by("mistral.ai")).then_some(StreamOptions { include_usage: true }),
-        max_tokens: limit.filter(|_| !renamed),
-        max_completion_tokens: limit.filter(|_| renamed),
+        max_tokens: limit.filter(|_| !uses_new_limit_field),
+        max_completion_tokens: limit.filter(|_| uses_new_limit_field),
         reasoning_effort: effort(request.thinking, model, family),
         tools: tools
             .map(|tool| Tool::Function {
@@ -171,10 +171,10 @@ fn assistant<'a>(
 ) -> serde_json::Result<Assistant<'a>> {
     let mut message = Assistant::default();
     let mut texts = Vec::new();
-    for said in &round.said {
-        match said {
-            Said::Text(text) => texts.push(*text),
-            Said::Thinking { text, opaque } => {
+    for block in &round.blocks {
+        match block {
+            TurnBlock::Text(text) => texts.push(*text),
+            TurnBlock::Thinking { text, opaque } => {
                 match (opaque.get(DETAILS), opaque[FIELD].as_str()) {
                     (Some(details), _) => message.reasoning_details = Some(details),
                     (None, Some("reasoning_content")) => message.reasoning_content = Some(text),
@@ -182,7 +182,7 @@ fn assistant<'a>(
                     (None, _) => {}
                 }
             }
-            Said::Call(call) => message.tool_calls.push(ToolCall {
+            TurnBlock::Call(call) => message.tool_calls.push(ToolCall {
                 id: &call.id,
                 function: Function {
                     name: &call.name,
@@ -194,23 +194,24 @@ fn assistant<'a>(
     }
     message.content = (!texts.is_empty()).then(|| joined(&texts));
 
-    // These servers refuse a turn without their own marks, even when another model made it.
+    // These servers refuse a turn without reasoning or a signature, even if another model took the
+    // turn.
     if wants_reasoning && message.reasoning_details.is_none() {
         message.reasoning_content.get_or_insert(" ");
     }
     if let Some(first) = message.tool_calls.first_mut().filter(|_| family == Family::Gemini) {
-        let waiver = || {
+        let skip_signature = || {
             Cow::Owned(
                 json!({ "google": { "thought_signature": "skip_thought_signature_validator" } }),
             )
         };
-        first.extra_content.get_or_insert_with(waiver);
+        first.extra_content.get_or_insert_with(skip_signature);
     }
     Ok(message)
 }
 
 /// Adds the round's results, and then what the user says.
-fn answer<'a>(
+fn add_answers<'a>(
     messages: &mut Vec<Message<'a>>,
     round: &'a Round<'_>,
     family: Family,
@@ -253,9 +254,9 @@ fn answer<'a>(
 
 /// A tool's message holds only text, and has no flag for failure.
 fn result<'a>(call: &Call<'a>, images: &mut Vec<Part<'a>>) -> Cow<'a, str> {
-    let texts = call.result().into_iter().map(|shown| match shown {
-        Shown::Text(text) => text,
-        Shown::Image { media_type, data } => {
+    let texts = call.result().into_iter().map(|part| match part {
+        ResultPart::Text(text) => text,
+        ResultPart::Image { media_type, data } => {
             images.push(Part::ImageUrl {
                 image_url: ImageUrl { url: format!("data:{media_type};base64,{data}") },
             });

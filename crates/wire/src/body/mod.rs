@@ -1,4 +1,4 @@
-//! Reads a response into a draft, within limits on time and size.
+//! Reads a response into a [`PartialTurn`], within limits on time and size.
 
 use std::io;
 use std::pin::pin;
@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use muleteer_core::{Api, FaultKind};
+use muleteer_core::FaultKind;
 use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{Instant, timeout};
 
-use crate::draft::{Draft, MAX_BYTES};
 use crate::fault::Problem;
-use crate::{completions, messages};
+use crate::partial::{MAX_BYTES, PartialTurn};
+use crate::protocol;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// How long to wait for the rest, once the status or the reason for stopping has told us the outcome.
+/// How long to wait for the rest of a body, once the status or the stop reason has settled the outcome.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// How long to wait for the body's end after its final event. Only a body that has ended frees its connection.
@@ -41,11 +41,11 @@ pub(crate) fn split(mut response: Response) -> (Head, impl Body) {
     (head, response.bytes_stream().map_err(|error| io::Error::other(error.without_url())))
 }
 
-/// Succeeds when no more will come. [`Draft::finish`] then says whether it was enough.
+/// Succeeds when no more of the reply will come. [`PartialTurn::finish`] then says whether it is whole.
 pub(crate) async fn read(
     head: &Head,
     body: impl Body,
-    draft: &mut Draft<'_>,
+    turn: &mut PartialTurn<'_>,
     idle: Duration,
 ) -> Result<(), Problem> {
     let mut body = pin!(body);
@@ -72,11 +72,19 @@ pub(crate) async fn read(
         .ok_or_else(Problem::empty)?;
     let is_document = matches!(first.trim_ascii_start(), [b'{' | b'[' | b'<', ..]);
     let body = stream::iter([Ok(first)]).chain(body);
-    if is_document { document(body, draft, idle).await } else { events(body, draft, idle).await }
+    if is_document {
+        read_document(body, turn, idle).await
+    } else {
+        read_events(body, turn, idle).await
+    }
 }
 
-/// The reply of a gateway that does not stream.
-async fn document(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Result<(), Problem> {
+/// Reads the reply of a gateway that does not stream.
+async fn read_document(
+    body: impl Body,
+    turn: &mut PartialTurn<'_>,
+    idle: Duration,
+) -> Result<(), Problem> {
     let mut bytes = Vec::new();
     collect(body, &mut bytes, MAX_BYTES, idle).await?;
     let text = String::from_utf8_lossy(&bytes);
@@ -84,9 +92,9 @@ async fn document(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Res
     if text.trim_start().starts_with('[') {
         return Err(Problem::reported(200, &text));
     }
-    absorb(draft, &text)?;
-    draft.ended = true;
-    if draft.is_oversized() { Err(oversized()) } else { Ok(()) }
+    protocol::of(turn.model.api).decode(turn, &text)?;
+    turn.ended = true;
+    if turn.is_oversized() { Err(oversized()) } else { Ok(()) }
 }
 
 async fn collect(
@@ -96,20 +104,24 @@ async fn collect(
     idle: Duration,
 ) -> Result<(), Problem> {
     let mut body = pin!(body);
-    let mut patience = Patience::new(idle);
-    while let Some(chunk) = patience.wait(body.try_next()).await?.map_err(broken)? {
+    let mut timer = IdleTimer::new(idle);
+    while let Some(chunk) = timer.wait(body.try_next()).await?.map_err(broken)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {
             return Err(oversized());
         }
         if !chunk.trim_ascii().is_empty() {
-            patience = Patience::new(idle);
+            timer = IdleTimer::new(idle);
         }
     }
     Ok(())
 }
 
-async fn events(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Result<(), Problem> {
+async fn read_events(
+    body: impl Body,
+    turn: &mut PartialTurn<'_>,
+    idle: Duration,
+) -> Result<(), Problem> {
     // The parser holds an event until it ends, however long that is.
     let unparsed = AtomicUsize::new(0);
     let bounded = body.map(|chunk| match chunk {
@@ -122,40 +134,41 @@ async fn events(body: impl Body, draft: &mut Draft<'_>, idle: Duration) -> Resul
     let mut events =
         pin!(SseByteStream::new(bounded.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))));
 
-    let mut patience = Patience::new(idle);
-    let mut heard = false;
-    while !draft.ended {
-        let before = (draft.size, draft.stop.is_some());
-        let step = match patience.wait(events.next()).await {
-            Ok(Some(Ok(event))) => absorb_event(draft, &event),
+    let mut timer = IdleTimer::new(idle);
+    let mut got_data = false;
+    while !turn.ended {
+        let before = (turn.size, turn.stop.is_some());
+        let step = match timer.wait(events.next()).await {
+            Ok(Some(Ok(event))) => decode_event(turn, &event),
             Ok(Some(Err(_))) if unparsed.load(Relaxed) > MAX_BYTES => Err(oversized()),
             Ok(Some(Err(error))) => Err(broken(error)),
-            Ok(None) => return if heard { Ok(()) } else { Err(Problem::empty()) },
+            Ok(None) => return if got_data { Ok(()) } else { Err(Problem::empty()) },
             Err(problem) => Err(problem),
         };
         match step {
-            Ok(had_data) => heard |= had_data,
+            Ok(had_data) => got_data |= had_data,
             // The turn is whole, and at most its count of tokens is lost.
-            Err(problem) if draft.stop.is_some() && !problem.is_reported() => return Ok(()),
+            Err(problem) if turn.stop.is_some() && !problem.is_reported() => return Ok(()),
             Err(problem) => return Err(problem),
         }
-        if draft.is_oversized() {
+        if turn.is_oversized() {
             return Err(oversized());
         }
-        if draft.objection.is_some() {
+        if turn.listener_fault.is_some() {
             return Ok(());
         }
         unparsed.store(0, Relaxed);
-        if before != (draft.size, draft.stop.is_some()) {
-            patience = Patience::new(if draft.stop.is_some() { idle.min(GRACE) } else { idle });
+        if before != (turn.size, turn.stop.is_some()) {
+            timer = IdleTimer::new(if turn.stop.is_some() { idle.min(GRACE) } else { idle });
         }
     }
     let _ = timeout(DRAIN, async { while events.next().await.is_some() {} }).await;
     Ok(())
 }
 
-/// Gives whether the event had data.
-fn absorb_event(draft: &mut Draft<'_>, event: &Sse) -> Result<bool, Problem> {
+/// Returns whether the event had data.
+fn decode_event(turn: &mut PartialTurn<'_>, event: &Sse) -> Result<bool, Problem> {
+    let protocol = protocol::of(turn.model.api);
     let is_word = |data: &str| {
         data.len() < 32 && data.chars().all(|c| c.is_ascii_alphabetic() || "-_ ".contains(c))
     };
@@ -163,29 +176,21 @@ fn absorb_event(draft: &mut Draft<'_>, event: &Sse) -> Result<bool, Problem> {
         data if event.event.as_deref() == Some("error") => {
             return Err(Problem::reported(200, data));
         }
-        // Messages has no such mark, but 9Router adds it even to a stream that was cut.
-        "[DONE]" => draft.ended = draft.model.api == Api::Completions || draft.stop.is_some(),
+        "[DONE]" => turn.ended = protocol.ends_at_done(turn),
         // A keep-alive, perhaps one that a proxy has wrapped as data.
         data if data.starts_with(':') || is_word(data) => return Ok(false),
-        data => absorb(draft, data)?,
+        data => protocol.decode(turn, data)?,
     }
     Ok(true)
 }
 
-fn absorb(draft: &mut Draft<'_>, data: &str) -> Result<(), Problem> {
-    match draft.model.api {
-        Api::Messages => messages::absorb(draft, data),
-        Api::Completions => completions::absorb(draft, data),
-    }
-}
-
-/// The time that is left for the next sign of progress.
-struct Patience {
+/// Times out when a reply has not grown for `limit`.
+struct IdleTimer {
     since: Instant,
     limit: Duration,
 }
 
-impl Patience {
+impl IdleTimer {
     fn new(limit: Duration) -> Self {
         Self { since: Instant::now(), limit }
     }

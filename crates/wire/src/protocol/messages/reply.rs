@@ -1,4 +1,4 @@
-//! The events of a reply, or the whole of it as one document.
+//! Decodes the events of a streamed reply, or a whole reply as one document.
 
 use std::borrow::Cow;
 
@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{REDACTED, SIGNATURE};
-use crate::draft::{Draft, Kind};
 use crate::fault::Problem;
+use crate::partial::{BlockKind, PartialTurn};
 
 /// Any event, or a whole message. One shape for all lets new kinds of event pass.
 #[derive(Default, Deserialize)]
@@ -16,7 +16,7 @@ struct Event<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     index: Option<u64>,
-    message: Option<Opening>,
+    message: Option<MessageStart>,
     content: Option<Vec<Fields<'a>>>,
     content_block: Option<Fields<'a>>,
     delta: Option<Fields<'a>>,
@@ -25,9 +25,9 @@ struct Event<'a> {
     error: Option<Value>,
 }
 
-/// The message as it starts, when only its count of tokens is worth reading.
+/// The message in `message_start`, of which only the token counts matter.
 #[derive(Deserialize)]
-struct Opening {
+struct MessageStart {
     usage: Option<Value>,
 }
 
@@ -48,88 +48,88 @@ struct Fields<'a> {
     stop_reason: Option<String>,
 }
 
-pub(crate) fn absorb(draft: &mut Draft<'_>, data: &str) -> Result<(), Problem> {
+pub(super) fn decode(turn: &mut PartialTurn<'_>, data: &str) -> Result<(), Problem> {
     let event: Event<'_> =
         serde_json::from_str(data).map_err(|error| Problem::undecodable(data, &error))?;
     if event.error.is_some() || event.r#type == "error" {
         return Err(Problem::reported(200, data));
     }
-    apply(draft, event);
+    apply(turn, event);
     Ok(())
 }
 
-fn apply(draft: &mut Draft<'_>, event: Event<'_>) {
+fn apply(turn: &mut PartialTurn<'_>, event: Event<'_>) {
     if let Some(message) = event.message.filter(|_| event.r#type == "message_start") {
         // A gateway that fails over starts again, and what came before is not part of this reply.
-        draft.pieces.clear();
-        count(draft, message.usage.as_ref());
+        turn.blocks.clear();
+        read_usage(turn, message.usage.as_ref());
     }
     for block in event.content.into_iter().flatten().chain(event.content_block) {
-        start(draft, event.index, block);
+        start(turn, event.index, block);
     }
     if let Some(delta) = event.delta {
-        draft.stop(delta.stop_reason.as_deref());
-        extend(draft, event.index, delta);
+        turn.set_stop(delta.stop_reason.as_deref());
+        extend(turn, event.index, delta);
     }
-    draft.stop(event.stop_reason.as_deref());
-    count(draft, event.usage.as_ref());
-    draft.ended |= event.r#type == "message_stop";
+    turn.set_stop(event.stop_reason.as_deref());
+    read_usage(turn, event.usage.as_ref());
+    turn.ended |= event.r#type == "message_stop";
 }
 
-fn start(draft: &mut Draft<'_>, index: Option<u64>, block: Fields<'_>) {
+fn start(turn: &mut PartialTurn<'_>, index: Option<u64>, block: Fields<'_>) {
     let (kind, text) = match &*block.r#type {
-        "text" => (Kind::Text, block.text),
-        "thinking" | "redacted_thinking" => (Kind::Thinking, block.thinking),
+        "text" => (BlockKind::Text, block.text),
+        "thinking" | "redacted_thinking" => (BlockKind::Thinking, block.thinking),
         // In a stream this is `{}`, and the real arguments follow.
         "tool_use" => (
-            Kind::Call,
+            BlockKind::Call,
             block.input.filter(|input| *input != json!({})).map(|input| input.to_string()),
         ),
-        _ => (Kind::Other, None),
+        _ => (BlockKind::Other, None),
     };
-    let position = draft.open(kind, index);
-    draft.append(position, &text.unwrap_or_default());
-    let piece = &mut draft.pieces[position];
-    piece.id = block.id.unwrap_or_default();
-    piece.name = block.name.unwrap_or_default();
-    if kind == Kind::Thinking {
-        piece.opaque = json!({ SIGNATURE: block.signature.unwrap_or_default() });
+    let position = turn.open(kind, index);
+    turn.append(position, &text.unwrap_or_default());
+    let partial = &mut turn.blocks[position];
+    partial.id = block.id.unwrap_or_default();
+    partial.name = block.name.unwrap_or_default();
+    if kind == BlockKind::Thinking {
+        partial.opaque = json!({ SIGNATURE: block.signature.unwrap_or_default() });
         if let Some(data) = block.data {
-            draft.size += data.len();
-            piece.opaque[REDACTED] = data.into();
+            turn.size += data.len();
+            partial.opaque[REDACTED] = data.into();
         }
     }
 }
 
 /// Blocks may interleave, so each addition goes by its index.
-fn extend(draft: &mut Draft<'_>, index: Option<u64>, delta: Fields<'_>) {
+fn extend(turn: &mut PartialTurn<'_>, index: Option<u64>, delta: Fields<'_>) {
     let position =
-        match draft.pieces.iter().rposition(|piece| index.is_none() || piece.index == index) {
+        match turn.blocks.iter().rposition(|block| index.is_none() || block.index == index) {
             Some(position) => position,
-            None if delta.text.is_some() => draft.open(Kind::Text, index),
+            None if delta.text.is_some() => turn.open(BlockKind::Text, index),
             None => return,
         };
-    let piece = &mut draft.pieces[position];
+    let block = &mut turn.blocks[position];
     if let (Some(more), Some(Value::String(signature))) =
-        (delta.signature, piece.opaque.get_mut(SIGNATURE))
+        (delta.signature, block.opaque.get_mut(SIGNATURE))
     {
         signature.push_str(&more);
-        draft.size += more.len();
+        turn.size += more.len();
     }
     // Some gateways give the arguments at the start, and then stream them as well.
-    if delta.partial_json.as_ref().is_some_and(|json| json.starts_with('{')) && piece.is_whole() {
-        piece.text.clear();
+    if delta.partial_json.as_ref().is_some_and(|json| json.starts_with('{')) && block.is_whole() {
+        block.text.clear();
     }
-    draft.append(
+    turn.append(
         position,
         &delta.text.or(delta.thinking).or(delta.partial_json).unwrap_or_default(),
     );
 }
 
 /// Counts are running totals. A later event may leave one out, or give it as zero.
-fn count(draft: &mut Draft<'_>, usage: Option<&Value>) {
+fn read_usage(turn: &mut PartialTurn<'_>, usage: Option<&Value>) {
     let Some(usage) = usage else { return };
-    let tokens = &mut draft.tokens;
+    let tokens = &mut turn.tokens;
     for (name, count) in [
         ("input_tokens", &mut tokens.input),
         ("output_tokens", &mut tokens.output),
@@ -138,5 +138,5 @@ fn count(draft: &mut Draft<'_>, usage: Option<&Value>) {
     ] {
         *count = usage[name].as_u64().filter(|&reported| reported > 0).unwrap_or(*count);
     }
-    draft.charge(usage);
+    turn.read_cost(usage);
 }

@@ -1,8 +1,10 @@
-//! A transcript, fitted to the model that is about to read it.
+//! Repairs a transcript for the model that is about to read it.
 //!
-//! Servers refuse what a transcript may well hold: empty turns, another model's thinking, ids of
-//! the wrong shape. The fitting depends only on what came before, so a longer transcript starts
-//! with the same bytes and stays in the provider's cache.
+//! Servers refuse much that a transcript can hold: empty turns, another model's thinking, ids of the
+//! wrong shape. Each repair depends only on earlier messages, so a longer transcript starts with the
+//! same bytes and stays in the provider's cache.
+
+mod portable;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,17 +13,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use muleteer_core::{Block, Message, Model, Part, ToolCall, ToolResult, Turn};
 use serde_json::{Map, Value};
 
+pub use self::portable::portable_history;
 use crate::Request;
 use crate::family::Family;
 
-/// The key under which a thought's opaque data holds the [`History::prefix`] that it followed.
+/// The key under which a thinking block's opaque data holds the [`History::prefix`] that it followed.
 pub(crate) const PREFIX: &str = "prefix";
 
 /// OpenAI's limit, which is the lowest.
 const MAX_ID_LENGTH: usize = 40;
 const MAX_NAME_LENGTH: usize = 64;
 
-/// Rounds in which the two sides strictly alternate, and the user has the first and the last word.
+/// A transcript in which user and model strictly alternate, and the user speaks first and last.
 pub(crate) struct History<'a> {
     pub(crate) family: Family,
     pub(crate) rounds: Vec<Round<'a>>,
@@ -32,18 +35,20 @@ pub(crate) struct History<'a> {
     pub(crate) prefix: Option<u64>,
 }
 
-/// A turn of the model, and all that answered it.
+/// A turn of the model, with the results and user messages that followed it.
 #[derive(Default)]
 pub(crate) struct Round<'a> {
+    /// The model that took the turn.
+    model: &'a str,
     /// Empty in the first round, and only there.
-    pub(crate) said: Vec<Said<'a>>,
+    pub(crate) blocks: Vec<TurnBlock<'a>>,
     /// What the user says, after the results of the calls.
     pub(crate) texts: Vec<Cow<'a, str>>,
 }
 
-pub(crate) enum Said<'a> {
+pub(crate) enum TurnBlock<'a> {
     Text(&'a str),
-    /// Always the model's own.
+    /// Only the reading model's own thinking is kept.
     Thinking {
         text: &'a str,
         opaque: &'a Value,
@@ -55,7 +60,7 @@ pub(crate) enum Said<'a> {
 pub(crate) struct Call<'a> {
     pub(crate) id: Cow<'a, str>,
     pub(crate) name: Cow<'a, str>,
-    /// Empty where the model wrote something else than an object.
+    /// Empty if the model wrote anything other than an object.
     pub(crate) arguments: Cow<'a, Map<String, Value>>,
     /// Absent unless the model made this call itself.
     pub(crate) opaque: Option<&'a Value>,
@@ -64,53 +69,34 @@ pub(crate) struct Call<'a> {
     images: bool,
 }
 
-/// A piece of a result.
-pub(crate) enum Shown<'a> {
+/// A part of a tool result.
+pub(crate) enum ResultPart<'a> {
     Text(&'a str),
     Image { media_type: &'a str, data: &'a str },
+}
+
+/// What the reader of a transcript accepts.
+struct Repair<'a> {
+    /// The model that gets its own thinking and call ids back, as `provider/id`.
+    own_model: Option<String>,
+    ids: CallIds<'a>,
+    images: bool,
+    /// Hashes the transcript so far, for [`History::prefix`].
+    hasher: Option<DefaultHasher>,
 }
 
 impl<'a> History<'a> {
     pub(crate) fn new(model: &Model, request: Request<'a>) -> Self {
         let family = Family::of(&model.id);
-        let name = model.name();
         let short = model.quirks.short_call_ids || family == Family::Mistral;
-        let mut ids = Ids { short, used: HashSet::new() };
-        let mut hasher = family.is_claude_since((5, 0)).then(|| hash_start(request));
-
-        let mut rounds = Vec::new();
-        let mut round = Round::default();
-        for message in request.messages {
-            match message {
-                Message::User(text) | Message::Note { text, .. } if is_blank(text) => {}
-                Message::User(text) | Message::Note { text, .. } => round.texts.push(text.into()),
-                Message::Tool(result) => round.answer(result),
-                Message::Assistant(turn) => {
-                    let said = said(
-                        turn,
-                        turn.model == name,
-                        hasher.as_ref().map(Hasher::finish),
-                        &mut ids,
-                        model,
-                    );
-                    if !said.is_empty() {
-                        rounds
-                            .push(std::mem::replace(&mut round, Round { said, texts: Vec::new() }));
-                    }
-                }
-            }
-            if let Some(hasher) = &mut hasher {
-                hash(message, hasher);
-            }
-        }
-        rounds.push(round);
-
-        // Without this, the last turn would be a prefill, which recent models refuse.
-        for round in rounds.iter_mut().filter(|round| round.texts.is_empty() && !round.has_calls())
-        {
-            round.texts.push("Continue.".into());
-        }
-        Self { family, rounds, prefix: hasher.as_ref().map(Hasher::finish) }
+        let mut repair = Repair {
+            own_model: Some(model.name()),
+            ids: CallIds { short, used: HashSet::new() },
+            images: model.images,
+            hasher: family.is_claude_since((5, 0)).then(|| hash_start(request)),
+        };
+        let rounds = repair.rounds(request.messages);
+        Self { family, rounds, prefix: repair.prefix() }
     }
 
     /// Whether a cache breakpoint goes after round `index`. The last is written, and the one before it is read.
@@ -121,18 +107,18 @@ impl<'a> History<'a> {
 
 impl<'a> Round<'a> {
     pub(crate) fn calls(&self) -> impl Iterator<Item = &Call<'a>> {
-        self.said
+        self.blocks
             .iter()
-            .filter_map(|said| if let Said::Call(call) = said { Some(call) } else { None })
+            .filter_map(|block| if let TurnBlock::Call(call) = block { Some(call) } else { None })
     }
 
     pub(crate) fn has_calls(&self) -> bool {
         self.calls().next().is_some()
     }
 
-    fn answer(&mut self, result: &'a ToolResult) {
-        let waiting = self.said.iter_mut().find_map(|said| match said {
-            Said::Call(call) if call.original_id == result.call && call.result.is_none() => {
+    fn add_result(&mut self, result: &'a ToolResult) {
+        let waiting = self.blocks.iter_mut().find_map(|block| match block {
+            TurnBlock::Call(call) if call.original_id == result.call && call.result.is_none() => {
                 Some(call)
             }
             _ => None,
@@ -151,62 +137,94 @@ impl<'a> Call<'a> {
         self.result.is_none_or(|result| result.is_error)
     }
 
-    /// Never empty.
-    pub(crate) fn result(&self) -> Vec<Shown<'a>> {
+    /// The result's parts, of which there is at least one.
+    pub(crate) fn result(&self) -> Vec<ResultPart<'a>> {
         let Some(result) = self.result else {
-            return vec![Shown::Text("This call has no result.")];
+            return vec![ResultPart::Text("This call has no result.")];
         };
-        let shown = result.content.iter().filter_map(|part| match part {
-            Part::Text(text) => (!is_blank(text)).then_some(Shown::Text(text)),
+        let parts = result.content.iter().filter_map(|part| match part {
+            Part::Text(text) => (!is_blank(text)).then_some(ResultPart::Text(text)),
             Part::Image { media_type, data } if self.images => {
-                Some(Shown::Image { media_type, data })
+                Some(ResultPart::Image { media_type, data })
             }
             Part::Image { .. } => {
-                Some(Shown::Text("[image left out: this model cannot see images]"))
+                Some(ResultPart::Text("[image left out: this model cannot see images]"))
             }
         });
-        Some(shown.collect::<Vec<_>>())
-            .filter(|shown| !shown.is_empty())
-            .unwrap_or(vec![Shown::Text("(no output)")])
+        let parts: Vec<_> = parts.collect();
+        if parts.is_empty() { vec![ResultPart::Text("(no output)")] } else { parts }
     }
 }
 
-fn said<'a>(
-    turn: &'a Turn,
-    own: bool,
-    prefix: Option<u64>,
-    ids: &mut Ids<'a>,
-    model: &Model,
-) -> Vec<Said<'a>> {
-    let mut call = |call: &'a ToolCall| Call {
-        id: ids.fit(&call.id, own),
-        name: fit_name(&call.name),
-        arguments: call.arguments.as_object().map_or_else(Cow::default, Cow::Borrowed),
-        opaque: Some(&call.opaque).filter(|opaque| own && !opaque.is_null()),
-        original_id: &call.id,
-        result: None,
-        images: model.images,
-    };
-    let said = turn.blocks.iter().filter_map(|block| match block {
-        Block::Text(text) => (!is_blank(text)).then_some(Said::Text(text)),
-        Block::Thinking { text, opaque } => {
-            (own && opaque[PREFIX].as_u64() == prefix).then_some(Said::Thinking { text, opaque })
+impl<'a> Repair<'a> {
+    fn rounds(&mut self, messages: &'a [Message]) -> Vec<Round<'a>> {
+        let mut rounds = Vec::new();
+        let mut round = Round::default();
+        for message in messages {
+            match message {
+                Message::User(text) | Message::Note { text, .. } if is_blank(text) => {}
+                Message::User(text) | Message::Note { text, .. } => round.texts.push(text.into()),
+                Message::Tool(result) => round.add_result(result),
+                Message::Assistant(turn) => {
+                    let blocks = self.blocks(turn);
+                    if !blocks.is_empty() {
+                        let next = Round { model: &turn.model, blocks, texts: Vec::new() };
+                        rounds.push(std::mem::replace(&mut round, next));
+                    }
+                }
+            }
+            if let Some(hasher) = &mut self.hasher {
+                hash(message, hasher);
+            }
         }
-        Block::Call(made) => Some(Said::Call(call(made))),
-    });
-    let mut said: Vec<_> = said.collect();
-    // A turn may not end in a thought, as one that was truncated can.
-    while said.pop_if(|last| matches!(last, Said::Thinking { .. })).is_some() {}
-    said
+        rounds.push(round);
+
+        // A turn with no answer would be a prefill, which recent models refuse.
+        for round in rounds.iter_mut().filter(|round| round.texts.is_empty() && !round.has_calls())
+        {
+            round.texts.push("Continue.".into());
+        }
+        rounds
+    }
+
+    fn blocks(&mut self, turn: &'a Turn) -> Vec<TurnBlock<'a>> {
+        let (own, prefix) = (self.own_model.as_ref() == Some(&turn.model), self.prefix());
+        let blocks = turn.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => (!is_blank(text)).then_some(TurnBlock::Text(text)),
+            Block::Thinking { text, opaque } => (own && opaque[PREFIX].as_u64() == prefix)
+                .then_some(TurnBlock::Thinking { text, opaque }),
+            Block::Call(call) => Some(TurnBlock::Call(self.call(call, own))),
+        });
+        let mut blocks: Vec<_> = blocks.collect();
+        // Servers refuse a turn that ends in thinking, as a truncated turn can.
+        while blocks.pop_if(|last| matches!(last, TurnBlock::Thinking { .. })).is_some() {}
+        blocks
+    }
+
+    fn call(&mut self, call: &'a ToolCall, own: bool) -> Call<'a> {
+        Call {
+            id: self.ids.fit(&call.id, own),
+            name: fit_name(&call.name),
+            arguments: call.arguments.as_object().map_or_else(Cow::default, Cow::Borrowed),
+            opaque: Some(&call.opaque).filter(|opaque| own && !opaque.is_null()),
+            original_id: &call.id,
+            result: None,
+            images: self.images,
+        }
+    }
+
+    fn prefix(&self) -> Option<u64> {
+        self.hasher.as_ref().map(Hasher::finish)
+    }
 }
 
 /// Gives each call an id that the server accepts, and that no other call of the conversation has.
-struct Ids<'a> {
+struct CallIds<'a> {
     short: bool,
     used: HashSet<Cow<'a, str>>,
 }
 
-impl<'a> Ids<'a> {
+impl<'a> CallIds<'a> {
     fn fit(&mut self, id: &'a str, own: bool) -> Cow<'a, str> {
         let fits = if self.short {
             id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric())

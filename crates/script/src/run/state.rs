@@ -10,22 +10,22 @@ use muleteer_core::text::counted;
 use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
 use serde_json::Value;
 
-use super::blame::{Suspect, blame, exception, mentions_args};
-use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, Stop};
+use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, StopReason};
 use super::json::{self, Stringified};
 use super::scripts::{MAIN, Scripts};
-use super::step::{Ask, Draft};
+use super::step::{AgentCall, PreparedStep};
+use super::trace::{LikelyCause, exception, locate, mentions_args};
 use super::unawaited::OpenCalls;
 use crate::Workflow;
 
 /// A longer line of the log is cut.
 const MAX_LINE_BYTES: usize = 64 << 10;
 
-/// How many of its last requests are still shown when a script is stopped.
-const LAST_WORDS: usize = 100;
+/// How many of a stopped script's last log lines are still shown.
+const MAX_FINAL_REQUESTS: usize = 100;
 
 /// A fault as the script sees it: the message of an `Error`, and a number that leads back to it.
-pub(super) struct Failure {
+pub(super) struct FaultHandle {
     pub(super) id: usize,
     pub(super) message: String,
 }
@@ -34,7 +34,7 @@ pub(super) struct Failure {
 pub(super) struct Thrown {
     pub(super) message: String,
     pub(super) stack: String,
-    /// The [`Failure`] that it was made from.
+    /// The id of the [`FaultHandle`] that the exception was made from.
     pub(super) failure: Option<usize>,
 }
 
@@ -45,12 +45,12 @@ enum Wait {
     Idle(u32),
 }
 
-pub(super) struct Host {
+pub(super) struct ScriptState {
     guard: Rc<Guard>,
     agents: AgentTypes,
     pub(super) scripts: Scripts,
     faults: Vec<Fault>,
-    suspect: Suspect,
+    likely_cause: LikelyCause,
     noticed: HashSet<String>,
     calls: u32,
     waits: HashMap<CallId, Wait>,
@@ -60,10 +60,10 @@ pub(super) struct Host {
     advance: Advance,
     advance_bytes: usize,
     /// Where the script was when it was stopped.
-    halt_stack: String,
+    stop_stack: String,
 }
 
-impl Host {
+impl ScriptState {
     pub(super) fn new(
         workflow: Workflow,
         library: Library,
@@ -71,13 +71,13 @@ impl Host {
         has_args: bool,
     ) -> Self {
         let scripts = Scripts::new(workflow, library.clone());
-        let lacks_args = !has_args && mentions_args(scripts.program(MAIN));
+        let lacks_args = !has_args && mentions_args(scripts.compiled(MAIN));
         Self {
             guard,
             agents: AgentTypes::new(library),
             scripts,
             faults: Vec::new(),
-            suspect: if lacks_args { Suspect::MissingArgs } else { Suspect::Unknown },
+            likely_cause: if lacks_args { LikelyCause::MissingArgs } else { LikelyCause::Unknown },
             noticed: HashSet::new(),
             calls: 0,
             waits: HashMap::new(),
@@ -86,24 +86,24 @@ impl Host {
             idle_waits: 0,
             advance: Advance::default(),
             advance_bytes: 0,
-            halt_stack: String::new(),
+            stop_stack: String::new(),
         }
     }
 
     /// Asks for a step on behalf of the `agent()` call that `stack` leads to.
-    pub(super) fn step(&mut self, script: usize, ask: Ask, stack: &str) -> CallId {
-        self.suspect = Suspect::Answer;
-        let bytes = ask.bytes();
-        let Draft { spec, flaw, warnings } =
-            ask.draft(&mut self.agents, self.scripts.plugin(script));
-        for doubt in warnings {
-            self.notice(doubt);
+    pub(super) fn step(&mut self, script: usize, agent_call: AgentCall, stack: &str) -> CallId {
+        self.likely_cause = LikelyCause::Answer;
+        let bytes = agent_call.bytes();
+        let PreparedStep { spec, flaw, warnings } =
+            agent_call.prepare(&mut self.agents, self.scripts.plugin(script));
+        for warning in warnings {
+            self.notice(warning);
         }
         let flaw = flaw.map(|flaw| self.located(flaw, stack));
         let call = self.wait(if flaw.is_some() { Wait::Idle(self.idle_waits) } else { Wait::Step });
         self.open_calls.begin(call, Some(stack));
         self.request(Request::Step { call, spec: Box::new(spec), flaw }, bytes);
-        self.note_halt(stack);
+        self.record_stop_stack(stack);
         call
     }
 
@@ -111,7 +111,7 @@ impl Host {
         let call = self.wait(Wait::Idle(self.idle_waits));
         self.open_calls.begin(call, None);
         self.request(Request::Timer { call, delay }, 0);
-        self.note_halt(stack);
+        self.record_stop_stack(stack);
         call
     }
 
@@ -145,22 +145,22 @@ impl Host {
         self.notice(format!("{fault} (thrown in a timer's callback, where nothing can catch it)"));
     }
 
-    /// Keeps `fault`, so that its kind and hint survive a trip through the script.
-    pub(super) fn keep(&mut self, fault: Fault) -> Failure {
-        let failure = Failure { id: self.faults.len(), message: fault.message.clone() };
+    /// Stores `fault`, so that its kind and hint survive if the script rethrows it.
+    pub(super) fn store_fault(&mut self, fault: Fault) -> FaultHandle {
+        let failure = FaultHandle { id: self.faults.len(), message: fault.message.clone() };
         self.faults.push(fault);
         failure
     }
 
     pub(super) fn finish(&mut self, result: Stringified) {
-        let program = self.scripts.program(MAIN);
+        let compiled = self.scripts.compiled(MAIN);
         let end = json::read(result).map_err(|problem| {
             let fault = Fault::new(FaultKind::Script, format!("the script's result {problem}"))
                 .hint("return plain data: text, numbers, arrays and objects");
-            blame(
+            locate(
                 fault,
-                program.outline.only_return().map(|offset| program.listing.location(offset)),
-                program,
+                compiled.outline.only_return().map(|offset| compiled.source.location(offset)),
+                compiled,
             )
         });
         if let Some(unawaited) = self.unawaited() {
@@ -188,18 +188,18 @@ impl Host {
     /// Ends the script with an error that QuickJS let nothing catch.
     pub(super) fn abort(&mut self, thrown: Thrown) {
         if thrown.message.ends_with("string too long") {
-            self.guard.stop(Stop::Memory);
+            self.guard.stop(StopReason::Memory);
         }
         self.fail(thrown);
     }
 
-    /// Offers `stack` as the place at which the script was stopped, if it was.
-    fn note_halt(&mut self, stack: &str) {
+    /// If the script has just been stopped, records `stack` as the place.
+    fn record_stop_stack(&mut self, stack: &str) {
         if self.guard.is_stopped()
-            && self.halt_stack.is_empty()
+            && self.stop_stack.is_empty()
             && self.scripts.trace(stack).innermost().is_some()
         {
-            stack.clone_into(&mut self.halt_stack);
+            stack.clone_into(&mut self.stop_stack);
         }
     }
 
@@ -218,7 +218,7 @@ impl Host {
         true
     }
 
-    /// All that happened since the last call.
+    /// The requests made since the last call, and the script's end if it has ended.
     pub(super) fn take_advance(&mut self) -> Advance {
         let mut advance = mem::take(&mut self.advance);
         self.advance_bytes = 0;
@@ -227,30 +227,30 @@ impl Host {
             advance
                 .requests
                 .retain(|request| matches!(request, Request::Log(_) | Request::Notice(_)));
-            advance.requests.drain(..advance.requests.len().saturating_sub(LAST_WORDS));
-            advance.end = Some(Err(self.halted(fault)));
+            advance.requests.drain(..advance.requests.len().saturating_sub(MAX_FINAL_REQUESTS));
+            advance.end = Some(Err(self.locate_stop(fault)));
         } else if advance.end.is_none() && self.waits.is_empty() {
             let message = "the script waits for a promise that can never settle: no step or timer is left to end";
             let fault = Fault::new(FaultKind::Script, message)
                 .hint("look for a `new Promise` that is never resolved, or for promises that wait for each other");
-            advance.end = Some(Err(blame(fault, None, self.scripts.program(MAIN))));
+            advance.end = Some(Err(locate(fault, None, self.scripts.compiled(MAIN))));
         }
         advance
     }
 
-    fn halted(&self, fault: Fault) -> Fault {
-        let (trace, main) = (self.scripts.trace(&self.halt_stack), self.scripts.program(MAIN));
+    fn locate_stop(&self, fault: Fault) -> Fault {
+        let (trace, main) = (self.scripts.trace(&self.stop_stack), self.scripts.compiled(MAIN));
         match self.guard.reason() {
-            Some(Stop::Cancelled) => fault,
-            Some(Stop::Busy) => blame(fault, trace.endless_loop(main), main),
-            _ => blame(fault, trace.innermost().or_else(|| trace.endless_loop(main)), main),
+            Some(StopReason::Cancelled) => fault,
+            Some(StopReason::TimeLimit) => locate(fault, trace.endless_loop(main), main),
+            _ => locate(fault, trace.innermost().or_else(|| trace.endless_loop(main)), main),
         }
     }
 
     fn wait(&mut self, wait: Wait) -> CallId {
         match wait {
             Wait::Step => self.running_steps += 1,
-            Wait::Idle(MAX_IDLE_WAITS..) => self.guard.stop(Stop::Idle),
+            Wait::Idle(MAX_IDLE_WAITS..) => self.guard.stop(StopReason::Idle),
             Wait::Idle(_) => {}
         }
         self.calls += 1;
@@ -263,7 +263,7 @@ impl Host {
         if self.advance.requests.len() == MAX_REQUESTS
             || self.advance_bytes > self.guard.limits.memory_bytes
         {
-            self.guard.stop(Stop::Flood);
+            self.guard.stop(StopReason::TooManyRequests);
         }
         if !self.guard.is_stopped() {
             self.advance.requests.push(request);
@@ -271,21 +271,21 @@ impl Host {
     }
 
     fn end(&mut self, end: Result<Value, Fault>) {
-        self.guard.stop(Stop::Ended);
+        self.guard.stop(StopReason::Ended);
         self.advance.end.get_or_insert(end);
     }
 
     fn fault_of(&mut self, thrown: Thrown) -> Fault {
-        self.note_halt(&thrown.stack);
+        self.record_stop_stack(&thrown.stack);
         let kept = thrown.failure.and_then(|id| self.faults.get(id)).cloned();
         self.located(
-            kept.unwrap_or_else(|| exception(shortened(thrown.message), self.suspect)),
+            kept.unwrap_or_else(|| exception(shortened(thrown.message), self.likely_cause)),
             &thrown.stack,
         )
     }
 
     fn located(&self, fault: Fault, stack: &str) -> Fault {
-        blame(fault, self.scripts.trace(stack).innermost(), self.scripts.program(MAIN))
+        locate(fault, self.scripts.trace(stack).innermost(), self.scripts.compiled(MAIN))
     }
 }
 

@@ -15,7 +15,7 @@ use futures::{StreamExt, stream};
 use muleteer_core::{Api, Tokens};
 use serde_json::Value;
 
-use crate::reply::{Block, Ending, Error, Form, Stop};
+use crate::reply::{ApiError, Block, BodyEnd, BodyKind, StopReason};
 use crate::request::tokens_in;
 use crate::{Reply, Request};
 
@@ -24,8 +24,8 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_millis(20);
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream; charset=utf-8";
 
-/// How one protocol words things.
-trait Protocol {
+/// Renders replies in one protocol.
+trait Renderer {
     /// The header that names a request.
     fn request_id_header(&self) -> &'static str;
 
@@ -39,7 +39,7 @@ trait Protocol {
     fn closing(&self, turn: &Turn<'_>) -> String;
 
     /// An error's status and document.
-    fn error(&self, error: Error, model: &str) -> (u16, Value);
+    fn error(&self, error: ApiError, model: &str) -> (u16, Value);
 
     /// An error document as an event.
     fn error_event(&self, document: &Value) -> String;
@@ -53,16 +53,16 @@ struct Turn<'a> {
     /// Makes ids unique, since clients tell messages and calls apart by them.
     serial: usize,
     blocks: Vec<Block>,
-    stop: Stop,
+    stop: StopReason,
     tokens: Tokens,
 }
 
 impl<'a> Turn<'a> {
     fn new(reply: &Reply, request: &'a Request, serial: usize) -> Self {
         let mut blocks = reply.blocks.clone();
-        let interrupted = reply.ending.is_early()
-            || reply.stop == Stop::TokenLimit
-            || matches!(reply.form, Form::ErrorInStream(_));
+        let interrupted = reply.body_end.is_early()
+            || reply.stop == StopReason::TokenLimit
+            || matches!(reply.form, BodyKind::ErrorInStream(_));
         if interrupted
             && let Some(
                 Block::Thinking(text) | Block::Text(text) | Block::Call { arguments: text, .. },
@@ -80,7 +80,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Ending {
+impl BodyEnd {
     fn is_early(self) -> bool {
         matches!(self, Self::Cut | Self::Dropped | Self::Stalled)
     }
@@ -88,31 +88,31 @@ impl Ending {
 
 /// The response to the gateway's request number `serial`.
 pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Response {
-    let protocol: &dyn Protocol = match request.protocol {
+    let protocol: &dyn Renderer = match request.protocol {
         Api::Messages => &messages::Messages,
         Api::Completions => &completions::Completions,
     };
     let turn = Turn::new(reply, request, serial);
     let streamed = request.body["stream"] == true;
     let (status, content_type, bytes): (u16, &str, Bytes) = match &reply.form {
-        Form::Turn if streamed && reply.ending.is_early() => {
+        BodyKind::Turn if streamed && reply.body_end.is_early() => {
             (200, EVENT_STREAM, protocol.opening(&turn).into())
         }
-        Form::Turn if streamed => {
+        BodyKind::Turn if streamed => {
             (200, EVENT_STREAM, (protocol.opening(&turn) + &protocol.closing(&turn)).into())
         }
-        Form::Turn | Form::Document => {
+        BodyKind::Turn | BodyKind::Document => {
             let mut document = protocol.document(&turn).to_string();
-            if reply.ending.is_early() {
+            if reply.body_end.is_early() {
                 document.truncate(halves(&document)[0].len());
             }
             (200, JSON, document.into())
         }
-        Form::Error(error) => {
+        BodyKind::ApiError(error) => {
             let (status, document) = protocol.error(*error, &request.model);
             (status, JSON, document.to_string().into())
         }
-        Form::ErrorInStream(error) => match protocol.error(*error, &request.model).1 {
+        BodyKind::ErrorInStream(error) => match protocol.error(*error, &request.model).1 {
             document if streamed => (
                 200,
                 EVENT_STREAM,
@@ -120,13 +120,13 @@ pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Respo
             ),
             document => (200, JSON, document.to_string().into()),
         },
-        Form::Verbatim { status: 200, body } => (200, EVENT_STREAM, body.clone()),
-        Form::Verbatim { status, body } => (*status, JSON, body.clone()),
+        BodyKind::Verbatim { status: 200, body } => (200, EVENT_STREAM, body.clone()),
+        BodyKind::Verbatim { status, body } => (*status, JSON, body.clone()),
     };
 
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let id = [(protocol.request_id_header(), format!("req_sim_{serial}"))];
-    let body = body(bytes, reply.ending, protocol.keep_alive());
+    let body = body(bytes, reply.body_end, protocol.keep_alive());
     let mut response = (status, [(CONTENT_TYPE, content_type)], id, body).into_response();
     for (name, value) in &reply.headers {
         if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
@@ -136,17 +136,17 @@ pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Respo
     response
 }
 
-fn body(bytes: Bytes, ending: Ending, keep_alive: &'static str) -> Body {
+fn body(bytes: Bytes, body_end: BodyEnd, keep_alive: &'static str) -> Body {
     let sent = stream::iter([io::Result::Ok(bytes)]);
-    match ending {
-        Ending::Whole | Ending::Cut => Body::from_stream(sent),
-        Ending::KeptOpen => Body::from_stream(sent.chain(stream::pending())),
-        Ending::Dropped => Body::from_stream(sent.chain(stream::once(async {
+    match body_end {
+        BodyEnd::Whole | BodyEnd::Cut => Body::from_stream(sent),
+        BodyEnd::KeptOpen => Body::from_stream(sent.chain(stream::pending())),
+        BodyEnd::Dropped => Body::from_stream(sent.chain(stream::once(async {
             // Lets the server write what it has before it sees the error.
             tokio::task::yield_now().await;
             Err(io::ErrorKind::ConnectionReset.into())
         }))),
-        Ending::Stalled => {
+        BodyEnd::Stalled => {
             Body::from_stream(sent.chain(stream::repeat(keep_alive).then(|event| async move {
                 tokio::time::sleep(KEEP_ALIVE_INTERVAL).await;
                 Ok(Bytes::from(event))

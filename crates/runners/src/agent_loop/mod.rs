@@ -1,4 +1,4 @@
-//! The loop itself: ask the model, run the tools that it calls, and ask again.
+//! The agent loop: ask the model, run the tools that it calls, and ask again.
 //!
 //! Every runner goes through it, so limits, warnings, compaction and the transcript are the same on each.
 
@@ -6,6 +6,7 @@ mod compaction;
 mod digest;
 
 use std::convert::Infallible;
+use std::slice;
 
 use compaction::Compaction;
 pub use digest::digest;
@@ -15,7 +16,7 @@ use muleteer_core::{
     AttemptEvent, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Message, Model,
     NoteKind, ToolCall, Tools, Turn, Usage,
 };
-use muleteer_wire::{Completion, Failure, Request};
+use muleteer_wire::{Completion, Failure, Request, estimate};
 
 const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
     in the form that the task asks for. Say what is unfinished.";
@@ -25,18 +26,22 @@ const CUT_OFF: &str = "Your reply hit the output limit and was cut off, and any 
 
 const MAX_CUT_OFFS: u32 = 3;
 
-/// What gets a model's turns for a runner.
+/// The part of a runner that fetches a model's turns.
 pub(crate) trait TurnSource {
-    /// Gives the turn that follows `request`. Nothing is spent between one call and the next.
-    async fn speak(&mut self, model: &Model, request: Request<'_>) -> Result<Completion, Failure>;
+    /// Returns the turn that follows `request`. Nothing is spent between one call and the next.
+    async fn next_turn(
+        &mut self,
+        model: &Model,
+        request: Request<'_>,
+    ) -> Result<Completion, Failure>;
 
-    /// Is polled while tools run, and dropped when they have.
-    async fn stand_by(&mut self) -> Infallible;
+    /// Background work to do while tools run. The future is dropped when they finish.
+    async fn while_tools_run(&mut self) -> Infallible;
 }
 
 /// One conversation with one model.
-pub(crate) struct Dialogue<'a, S> {
-    speaker: &'a mut S,
+pub(crate) struct AgentLoop<'a, S> {
+    source: &'a mut S,
     model: &'a Model,
     conversation: &'a mut Conversation,
     tools: &'a dyn Tools,
@@ -46,29 +51,29 @@ pub(crate) struct Dialogue<'a, S> {
     tokens: u64,
 }
 
-impl<'a, S: TurnSource> Dialogue<'a, S> {
+impl<'a, S: TurnSource> AgentLoop<'a, S> {
     pub(crate) fn new(
-        speaker: &'a mut S,
+        source: &'a mut S,
         model: &'a Model,
         conversation: &'a mut Conversation,
         tools: &'a dyn Tools,
         host: &'a dyn Host,
     ) -> Self {
         let tokens = compaction::size(conversation);
-        Self { speaker, model, conversation, tools, host, flow: Flow::Continue, tokens }
+        Self { source, model, conversation, tools, host, flow: Flow::Continue, tokens }
     }
 
     pub(crate) async fn run(mut self) -> Result<(), Fault> {
         loop {
             self.prepare_turn().await?;
-            let Completion { turn, usage } = self.ask().await?;
+            let Completion { turn, usage } = self.next_turn().await?;
             let calls: Vec<ToolCall> = turn.calls().cloned().collect();
             let truncated = turn.truncated;
             self.add_turn(turn, usage).await;
 
             let mut ended = calls.is_empty() && !truncated;
-            for together in calls.chunk_by(|one, next| one.spawns() && next.spawns()) {
-                ended |= self.answer(together).await;
+            for batch in calls.chunk_by(|one, next| one.spawns() && next.spawns()) {
+                ended |= self.run_calls(batch).await;
             }
             if ended {
                 return Ok(());
@@ -85,8 +90,9 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
         }
     }
 
-    /// Runs `calls` at once, and records each result as it comes. Says whether one ends the conversation.
-    async fn answer(&mut self, calls: &[ToolCall]) -> bool {
+    /// Runs `calls` concurrently and records each result as it comes. Returns whether a call ends the
+    /// conversation.
+    async fn run_calls(&mut self, calls: &[ToolCall]) -> bool {
         let tools = self.tools;
         let mut running: FuturesUnordered<_> =
             calls.iter().map(|call| async move { (call, tools.call(call).await) }).collect();
@@ -95,7 +101,7 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
             let finished = tokio::select! {
                 biased;
                 finished = running.next() => finished,
-                never = self.speaker.stand_by() => match never {},
+                never = self.source.while_tools_run() => match never {},
             };
             let Some((call, output)) = finished else { return ended };
             ended |= output.ends_conversation;
@@ -103,7 +109,8 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
         }
     }
 
-    /// Makes room for the next turn, and tells the model what it needs to know before it.
+    /// Checks the turn limit, compacts if needed, and adds the notes that the model needs before its
+    /// next turn.
     async fn prepare_turn(&mut self) -> Result<(), Fault> {
         let (limit, turns) = (self.conversation.max_turns, self.conversation.progress.turns);
         let left = limit.saturating_sub(turns);
@@ -123,29 +130,29 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
             self.compact().await?;
         }
         if was_cut_off {
-            self.tell(NoteKind::CutOff, CUT_OFF).await;
+            self.add_note(NoteKind::CutOff, CUT_OFF).await;
         }
         if turns > 0 && left <= limit.div_ceil(10).min(3) {
-            self.tell(NoteKind::WrapUp, WRAP_UP).await;
+            self.add_note(NoteKind::WrapUp, WRAP_UP).await;
         }
         Ok(())
     }
 
     /// Asks for the next turn. If the provider says that it does not fit, compacts and asks once more.
-    async fn ask(&mut self) -> Result<Completion, Fault> {
-        match self.ask_as_it_stands().await {
+    async fn next_turn(&mut self) -> Result<Completion, Fault> {
+        match self.send_conversation().await {
             Err(fault)
                 if fault.kind == FaultKind::ContextOverflow
                     && compaction::can_help(self.conversation) =>
             {
                 self.compact().await?;
-                self.ask_as_it_stands().await
+                self.send_conversation().await
             }
             answer => answer,
         }
     }
 
-    async fn ask_as_it_stands(&mut self) -> Result<Completion, Fault> {
+    async fn send_conversation(&mut self) -> Result<Completion, Fault> {
         let Conversation { route, system, messages, .. } = &*self.conversation;
         let request = Request {
             system,
@@ -154,7 +161,7 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
             thinking: route.thinking,
             listener: Some(self.host),
         };
-        send(self.speaker, self.model, request, self.flow, self.host).await
+        send(self.source, self.model, request, self.flow, self.host).await
     }
 
     async fn compact(&mut self) -> Result<(), Fault> {
@@ -167,7 +174,7 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
             thinking: None,
             listener: Some(self.host),
         };
-        let summary = match send(self.speaker, self.model, request, self.flow, self.host).await {
+        let summary = match send(self.source, self.model, request, self.flow, self.host).await {
             Ok(Completion { turn, usage }) => {
                 self.host.emit(AttemptEvent::Spent(usage)).await;
                 turn.text()
@@ -184,16 +191,16 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
         Ok(())
     }
 
-    /// Gives a note, unless an earlier attempt gave it and got no further.
-    async fn tell(&mut self, kind: NoteKind, text: &str) {
+    /// Adds a note, unless an earlier attempt added it and got no further.
+    async fn add_note(&mut self, kind: NoteKind, text: &str) {
         let last = self.conversation.messages.last();
-        if !matches!(last, Some(Message::Note { kind: told, .. }) if *told == kind) {
+        if !matches!(last, Some(Message::Note { kind: last_kind, .. }) if *last_kind == kind) {
             self.add(kind.saying(text)).await;
         }
     }
 
     async fn add(&mut self, message: Message) {
-        self.tokens = self.tokens.saturating_add(compaction::estimate(&message));
+        self.tokens = self.tokens.saturating_add(estimate::messages(slice::from_ref(&message)));
         self.flow = self.conversation.add(message, None, self.host).await;
     }
 
@@ -205,14 +212,14 @@ impl<'a, S: TurnSource> Dialogue<'a, S> {
 
 /// Every request passes here, so that none is sent past a limit or goes unaccounted for.
 async fn send(
-    speaker: &mut impl TurnSource,
+    source: &mut impl TurnSource,
     model: &Model,
     request: Request<'_>,
     flow: Flow,
     host: &dyn Host,
 ) -> Result<Completion, Fault> {
     flow.may_spend()?;
-    match speaker.speak(model, request).await {
+    match source.next_turn(model, request).await {
         Ok(completion) => Ok(completion),
         Err(Failure { fault, usage }) => {
             if usage.tokens.total() > 0 {

@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::draft::{Draft, Kind, Piece};
+use crate::partial::{BlockKind, PartialBlock, PartialTurn};
 
 #[derive(Deserialize)]
 pub(super) struct CallDelta {
@@ -23,7 +23,7 @@ struct Function {
     arguments: Option<Value>,
 }
 
-/// A fragment, with whatever it left out as empty.
+/// A [`CallDelta`] whose missing fields are empty.
 struct Fragment {
     index: Option<u64>,
     id: String,
@@ -31,7 +31,7 @@ struct Fragment {
     arguments: String,
 }
 
-pub(super) fn extend(draft: &mut Draft<'_>, delta: CallDelta) {
+pub(super) fn extend(turn: &mut PartialTurn<'_>, delta: CallDelta) {
     let function = delta.function.unwrap_or_default();
     let arguments = match function.arguments {
         Some(Value::String(text)) => text,
@@ -39,9 +39,9 @@ pub(super) fn extend(draft: &mut Draft<'_>, delta: CallDelta) {
     };
     let (id, name) = (delta.id.unwrap_or_default(), function.name.unwrap_or_default());
     let fragment = Fragment { index: delta.index, id, name, arguments };
-    let cumulative = draft.model.quirks.cumulative_arguments;
+    let cumulative = turn.model.quirks.cumulative_arguments;
 
-    let position = match fragment.continues(&draft.pieces, cumulative) {
+    let position = match fragment.continues(&turn.blocks, cumulative) {
         Some(position) => position,
         None if fragment.id.is_empty()
             && fragment.name.is_empty()
@@ -49,9 +49,9 @@ pub(super) fn extend(draft: &mut Draft<'_>, delta: CallDelta) {
         {
             return;
         }
-        None => draft.open(Kind::Call, fragment.index),
+        None => turn.open(BlockKind::Call, fragment.index),
     };
-    let call = &mut draft.pieces[position];
+    let call = &mut turn.blocks[position];
     let repeats = cumulative || (fragment.arguments == call.text && call.is_whole());
     let fresh = fragment
         .arguments
@@ -66,17 +66,17 @@ pub(super) fn extend(draft: &mut Draft<'_>, delta: CallDelta) {
     if let Some(extra) = delta.extra_content {
         call.opaque = extra;
     }
-    draft.append(position, fresh);
+    turn.append(position, fresh);
 }
 
 impl Fragment {
-    /// The position of the call that this belongs to, unless it opens a new one.
-    fn continues(&self, pieces: &[Piece], cumulative: bool) -> Option<usize> {
-        let last = |matches: &dyn Fn(&Piece) -> bool| {
-            pieces.iter().rposition(|piece| piece.kind == Kind::Call && matches(piece))
+    /// The position of the call that this fragment continues, or `None` if it opens a new call.
+    fn continues(&self, blocks: &[PartialBlock], cumulative: bool) -> Option<usize> {
+        let last = |matches: &dyn Fn(&PartialBlock) -> bool| {
+            blocks.iter().rposition(|block| block.kind == BlockKind::Call && matches(block))
         };
-        let same_index = |call: &Piece| self.index.is_none() || call.index == self.index;
-        let same_id = |call: &Piece| !self.id.is_empty() && call.id == self.id;
+        let same_index = |call: &PartialBlock| self.index.is_none() || call.index == self.index;
+        let same_id = |call: &PartialBlock| !self.id.is_empty() && call.id == self.id;
         let by_both = last(&|call| same_id(call) && same_index(call));
 
         if self.name.is_empty() {
@@ -87,7 +87,7 @@ impl Fragment {
             });
         }
         let position = by_both.or_else(|| last(&same_index))?;
-        let call = &pieces[position];
+        let call = &blocks[position];
         let starts_again = || self.arguments.trim_start().starts_with('{') && call.is_whole();
         let is_another = match by_both {
             _ if call.name.is_empty() => false,

@@ -3,22 +3,21 @@
 //! The prompt stays word for word, and all that followed becomes text. No earlier turn survives,
 //! because providers refuse thinking whose surroundings have changed.
 
-use muleteer_core::{Block, Conversation, Message, Model, NoteKind, Part};
+use muleteer_core::{Conversation, Message, Model, NoteKind};
+use muleteer_wire::{Request, estimate};
 
 use super::digest::{clip, digest};
 
 pub(super) const SYSTEM: &str = "You summarise a coding agent's work so that it can carry on from your summary alone. \
     Do not carry out the task yourself.";
 
-const BYTES_PER_TOKEN: u64 = 4;
-const TOKENS_PER_IMAGE: u64 = 1_500;
+/// The most tokens of the window that are kept free for a reply.
 const MAX_RESERVE: u64 = 24_000;
 
-/// A compaction under way.
 pub(super) struct Compaction<'a> {
     prompt: &'a str,
     work: &'a [Message],
-    /// Bytes of work that the model can surely read in one request.
+    /// How many bytes of work the model can safely read in one request.
     room: usize,
 }
 
@@ -31,11 +30,11 @@ impl<'a> Compaction<'a> {
         };
         let too_many = tokens.max(size(conversation));
         let window = model.context_window.map_or(too_many, |window| window.min(too_many));
-        let room = usize::try_from(window / 2 * BYTES_PER_TOKEN).unwrap_or(usize::MAX).max(2_000);
+        let room = estimate::bytes(window / 2).max(2_000);
         Self { prompt, work, room }
     }
 
-    /// What to ask the model, under [`SYSTEM`].
+    /// The request for a summary, to send with [`SYSTEM`].
     pub(super) fn question(&self) -> [Message; 1] {
         let (task, work) = (clip(self.prompt, self.room / 4), digest(self.work, self.room * 3 / 4));
         [Message::User(format!(
@@ -44,7 +43,7 @@ impl<'a> Compaction<'a> {
         ))]
     }
 
-    /// The shorter conversation. With an empty `summary`, a digest stands in.
+    /// The shortened conversation. If `summary` is empty, a digest takes its place.
     pub(super) fn finish(self, summary: &str) -> Vec<Message> {
         // The model has not yet seen the results of its last calls, so it gets those as they are.
         let last_turn =
@@ -69,7 +68,7 @@ impl<'a> Compaction<'a> {
 pub(super) fn is_due(conversation: &Conversation, tokens: u64, model: &Model) -> bool {
     model.context_window.is_some_and(|window| {
         // When the prompt itself fills the window, a summary before every turn would gain nothing.
-        let work = || conversation.messages.iter().skip(1).map(estimate).sum::<u64>();
+        let work = || estimate::messages(conversation.messages.get(1..).unwrap_or_default());
         tokens > window - (window / 5).min(MAX_RESERVE)
             && (tokens > window || work() > window / 8)
             && can_help(conversation)
@@ -81,28 +80,8 @@ pub(super) fn can_help(conversation: &Conversation) -> bool {
     conversation.messages.iter().any(|message| matches!(message, Message::Assistant(_)))
 }
 
-/// Roughly how many tokens `conversation` holds.
+/// About how many tokens `conversation` holds.
 pub(super) fn size(conversation: &Conversation) -> u64 {
-    tokens_in(&conversation.system) + conversation.messages.iter().map(estimate).sum::<u64>()
-}
-
-/// Roughly how many tokens `message` holds.
-pub(super) fn estimate(message: &Message) -> u64 {
-    let of_block = |block: &Block| match block {
-        Block::Text(text) | Block::Thinking { text, .. } => tokens_in(text),
-        Block::Call(call) => tokens_in(&call.arguments.to_string()),
-    };
-    let of_part = |part: &Part| match part {
-        Part::Text(text) => tokens_in(text),
-        Part::Image { .. } => TOKENS_PER_IMAGE,
-    };
-    match message {
-        Message::User(text) | Message::Note { text, .. } => tokens_in(text),
-        Message::Assistant(turn) => turn.blocks.iter().map(of_block).sum(),
-        Message::Tool(result) => result.content.iter().map(of_part).sum(),
-    }
-}
-
-fn tokens_in(text: &str) -> u64 {
-    text.len() as u64 / BYTES_PER_TOKEN
+    let Conversation { system, messages, .. } = conversation;
+    estimate::input(Request { system, messages, ..Request::default() })
 }

@@ -1,4 +1,4 @@
-//! A reply while it arrives, and the one place that decides whether it is a turn.
+//! A reply while it arrives. Only [`PartialTurn::finish`] decides whether a reply is a whole turn.
 
 use std::collections::HashSet;
 
@@ -11,13 +11,13 @@ use crate::{Request, estimate};
 
 /// Many times the longest reply that any model gives.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
-const MAX_PIECES: usize = 4_096;
+const MAX_BLOCKS: usize = 4_096;
 
-pub(crate) struct Draft<'a> {
+pub(crate) struct PartialTurn<'a> {
     pub(crate) model: &'a Model,
-    pub(crate) pieces: Vec<Piece>,
+    pub(crate) blocks: Vec<PartialBlock>,
     /// Why the model stopped, once the server has said.
-    pub(crate) stop: Option<Stop>,
+    pub(crate) stop: Option<StopReason>,
     /// The protocol's final event has come.
     pub(crate) ended: bool,
     pub(crate) tokens: Tokens,
@@ -27,17 +27,17 @@ pub(crate) struct Draft<'a> {
     pub(crate) size: usize,
     prefix: Option<u64>,
     pub(crate) listener: Option<&'a dyn Host>,
-    /// Why the listener will hear no more.
-    pub(crate) objection: Option<Fault>,
+    /// The fault with which the listener ended the reply.
+    pub(crate) listener_fault: Option<Fault>,
 }
 
 /// A block that may still grow.
 #[derive(Default)]
-pub(crate) struct Piece {
-    pub(crate) kind: Kind,
-    /// The server's number for it.
+pub(crate) struct PartialBlock {
+    pub(crate) kind: BlockKind,
+    /// The server's index for the block.
     pub(crate) index: Option<u64>,
-    /// The words, or a call's arguments.
+    /// The text, or a call's arguments.
     pub(crate) text: String,
     pub(crate) id: String,
     pub(crate) name: String,
@@ -45,7 +45,7 @@ pub(crate) struct Piece {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum BlockKind {
     #[default]
     Text,
     Thinking,
@@ -54,17 +54,17 @@ pub(crate) enum Kind {
     Other,
 }
 
-pub(crate) enum Stop {
+pub(crate) enum StopReason {
     Finished,
     TokenLimit,
-    /// Kept, not raised, because the count of tokens is still to come.
+    /// Stored and not returned at once, because the token counts are still to come.
     Failed(Problem),
 }
 
-impl Stop {
+impl StopReason {
     /// Gateways mix the two protocols' reasons, so one list serves both.
     pub(crate) fn of(reason: &str) -> Option<Self> {
-        let failed = |kind, what| Self::Failed(Problem::new(kind, what).saying(reason));
+        let failed = |kind, what| Self::Failed(Problem::new(kind, what).with_detail(reason));
         Some(match reason.to_ascii_lowercase().as_str() {
             "" | "null" => return None,
             "length" | "max_tokens" => Self::TokenLimit,
@@ -83,11 +83,11 @@ impl Stop {
     }
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialTurn<'a> {
     pub(crate) fn new(model: &'a Model, prefix: Option<u64>) -> Self {
         Self {
             model,
-            pieces: Vec::new(),
+            blocks: Vec::new(),
             stop: None,
             ended: false,
             tokens: Tokens::default(),
@@ -95,40 +95,41 @@ impl<'a> Draft<'a> {
             size: 0,
             prefix,
             listener: None,
-            objection: None,
+            listener_fault: None,
         }
     }
 
-    /// Adds a piece, and gives its position.
-    pub(crate) fn open(&mut self, kind: Kind, index: Option<u64>) -> usize {
-        self.pieces.push(Piece { kind, index, ..Piece::default() });
+    /// Adds an empty block, and returns its position.
+    pub(crate) fn open(&mut self, kind: BlockKind, index: Option<u64>) -> usize {
+        self.blocks.push(PartialBlock { kind, index, ..PartialBlock::default() });
         self.size += 1;
-        self.pieces.len() - 1
+        self.blocks.len() - 1
     }
 
     pub(crate) fn append(&mut self, position: usize, text: &str) {
-        let piece = &mut self.pieces[position];
-        piece.text.push_str(text);
+        let block = &mut self.blocks[position];
+        block.text.push_str(text);
         self.size += text.len();
         if let Some(listener) =
-            self.listener.filter(|_| !text.is_empty() && self.objection.is_none())
+            self.listener.filter(|_| !text.is_empty() && self.listener_fault.is_none())
         {
-            // A file that is being written may well repeat itself.
-            self.objection = listener.hear(if piece.kind == Kind::Call { "" } else { text }).err();
+            // The listener watches for repetition, which is normal in a call that writes a file.
+            self.listener_fault =
+                listener.hear(if block.kind == BlockKind::Call { "" } else { text }).err();
         }
     }
 
-    /// Takes the server's reason for stopping. A later, blander one does not hide a limit or a failure.
-    pub(crate) fn stop(&mut self, reason: Option<&str>) {
-        if matches!(self.stop, None | Some(Stop::Finished))
-            && let Some(stop) = reason.and_then(Stop::of)
+    /// Records the server's stop reason. A later normal stop does not hide a token limit or a failure.
+    pub(crate) fn set_stop(&mut self, reason: Option<&str>) {
+        if matches!(self.stop, None | Some(StopReason::Finished))
+            && let Some(stop) = reason.and_then(StopReason::of)
         {
             self.stop = Some(stop);
         }
     }
 
-    /// Takes the cost that OpenRouter adds to either protocol's `usage`.
-    pub(crate) fn charge(&mut self, usage: &Value) {
+    /// Reads the cost that OpenRouter adds to either protocol's `usage`.
+    pub(crate) fn read_cost(&mut self, usage: &Value) {
         let dollars = |value: &Value| value.as_f64().filter(|&dollars| dollars >= 0.0);
         // With the user's own key for the provider, `cost` is only the gateway's fee.
         let upstream = dollars(&usage["cost_details"]["upstream_inference_cost"])
@@ -138,17 +139,18 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn is_oversized(&self) -> bool {
-        self.size > MAX_BYTES || self.pieces.len() > MAX_PIECES
+        self.size > MAX_BYTES || self.blocks.len() > MAX_BLOCKS
     }
 
-    /// What has been used so far. Where the server did not say, an estimate keeps the run's limits binding.
+    /// The usage so far. Counts that the server did not give are estimated, so that the run's limits
+    /// still hold.
     pub(crate) fn usage(&self, request: Request<'_>) -> Usage {
         let mut tokens = self.tokens;
         if self.size > 0 {
             if (Tokens { output: 0, ..tokens }).total() == 0 {
                 tokens.input = estimate::input(request);
             }
-            // Until the end, a count of output is only a first figure.
+            // Until the reply ends, the server's count of output is provisional.
             if tokens.output == 0 || self.stop.is_none() && !self.ended {
                 tokens.output = tokens.output.max(estimate::tokens(self.size));
             }
@@ -162,59 +164,64 @@ impl<'a> Draft<'a> {
         Usage { tokens, cost }
     }
 
-    /// Judges the reply, now that no more of it will come.
+    /// Returns the turn if the reply is whole. Call this once no more of the reply will come.
     pub(crate) fn finish(mut self) -> Result<Turn, Problem> {
-        let explained = self.stop.is_some();
+        let has_reason = self.stop.is_some();
         let mut truncated = match self.stop.take() {
-            Some(Stop::Failed(problem)) => return Err(problem),
-            Some(Stop::TokenLimit) => true,
-            Some(Stop::Finished) => false,
+            Some(StopReason::Failed(problem)) => return Err(problem),
+            Some(StopReason::TokenLimit) => true,
+            Some(StopReason::Finished) => false,
             None if self.ended || self.may_end_unmarked() => false,
             None => return Err(Problem::cut()),
         };
         // Some servers close the brackets of a call that the limit cut, so it is dropped even if it parses.
-        self.pieces.pop_if(|last| truncated && last.kind == Kind::Call);
+        self.blocks.pop_if(|last| truncated && last.kind == BlockKind::Call);
 
-        let mut blocks = Vec::with_capacity(self.pieces.len());
+        let mut finished = Vec::with_capacity(self.blocks.len());
         let mut ids = HashSet::new();
-        for Piece { kind, text, mut id, name, mut opaque, .. } in self.pieces {
+        for PartialBlock { kind, text, mut id, name, mut opaque, .. } in self.blocks {
             match kind {
-                Kind::Text if !text.trim_start().is_empty() => blocks.push(Block::Text(text)),
-                Kind::Text | Kind::Other => {}
-                Kind::Thinking => {
+                BlockKind::Text if !text.trim_start().is_empty() => {
+                    finished.push(Block::Text(text))
+                }
+                BlockKind::Text | BlockKind::Other => {}
+                BlockKind::Thinking => {
                     if let Some(prefix) = self.prefix {
                         opaque[PREFIX] = prefix.into();
                     }
-                    blocks.push(Block::Thinking { text, opaque });
+                    finished.push(Block::Thinking { text, opaque });
                 }
-                Kind::Call => match arguments(text) {
+                BlockKind::Call => match parse_arguments(text) {
                     Some(arguments) => {
                         let mut number = ids.len();
                         while id.is_empty() || !ids.insert(id.clone()) {
                             number += 1;
                             id = format!("call_{number}");
                         }
-                        blocks.push(Block::Call(ToolCall { id, name, arguments, opaque }));
+                        finished.push(Block::Call(ToolCall { id, name, arguments, opaque }));
                     }
                     // vLLM reports a normal stop for a call that the token limit cut.
-                    None if explained => truncated = true,
+                    None if has_reason => truncated = true,
                     None => return Err(Problem::cut()),
                 },
             }
         }
-        if !truncated && blocks.iter().all(|block| matches!(block, Block::Thinking { .. })) {
+        if !truncated && finished.iter().all(|block| matches!(block, Block::Thinking { .. })) {
             return Err(Problem::empty());
         }
-        Ok(Turn { model: self.model.name(), blocks, truncated })
+        Ok(Turn { model: self.model.name(), blocks: finished, truncated })
     }
 
     fn may_end_unmarked(&self) -> bool {
         self.model.quirks.unmarked_end
-            && self.pieces.last().is_some_and(|last| last.kind == Kind::Call && last.is_whole())
+            && self
+                .blocks
+                .last()
+                .is_some_and(|last| last.kind == BlockKind::Call && last.is_whole())
     }
 }
 
-impl Piece {
+impl PartialBlock {
     /// Whether a call's arguments are complete.
     pub(crate) fn is_whole(&self) -> bool {
         self.text.trim_end().ends_with('}')
@@ -222,8 +229,9 @@ impl Piece {
     }
 }
 
-/// `None` if the text stops short of its end. What is wrong in any other way stays text, for the model to be told of.
-fn arguments(text: String) -> Option<Value> {
+/// `None` if the JSON is cut short. Other invalid arguments stay text, so that the model can be shown
+/// its error.
+fn parse_arguments(text: String) -> Option<Value> {
     match serde_json::from_str(&text) {
         Ok(object @ Value::Object(_)) => Some(object),
         Ok(Value::Null) => Some(Map::new().into()),

@@ -1,0 +1,30 @@
+//! Protocol knowledge for runners whose requests another program sends.
+
+use muleteer_core::{Fault, Model};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::family::Family;
+use crate::fault::Problem;
+use crate::{endpoint, protocol};
+
+/// Classifies an error that `model` answered with. `body` need not be JSON.
+pub fn classify(model: &Model, status: u16, headers: &[(String, String)], body: &str) -> Fault {
+    let headers: HeaderMap = (headers.iter())
+        .filter_map(|(name, value)| {
+            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok())
+        })
+        .collect();
+    Problem::reported(status, body).fault(model, &headers)
+}
+
+/// The base URL of `model`, in the form that the vendor's SDK expects.
+pub fn sdk_base_url(model: &Model) -> String {
+    let (url, protocol) = (endpoint::shown(model), protocol::of(model.api));
+    let base = url.strip_suffix(protocol.sdk_path()).or(url.strip_suffix(protocol.path()));
+    base.unwrap_or(&url).to_owned()
+}
+
+/// Whether `model` is known to take a level of effort, and not a budget of tokens.
+pub fn thinks_adaptively(model: &Model) -> bool {
+    Family::of(&model.id).thinks_adaptively()
+}
