@@ -175,9 +175,7 @@ async fn the_env_tools_keep_to_the_project_even_in_the_temporary_folder() {
 #[tokio::test]
 async fn a_write_that_was_cut_off_leaves_no_draft() {
     let bed = Bed::new().await;
-    let killed = |draft: &_| fs::write(draft, "half").map(|()| panic!("killed"));
-    let file = bed.root.join("a");
-    std::panic::catch_unwind(|| muleteer_os::replace_with(&file, killed)).unwrap_err();
+    bed.put(muleteer_os::DRAFT_PREFIX, "half");
     let files = || fs::read_dir(&bed.root).unwrap().count();
     assert_eq!(files(), 1);
 

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures::FutureExt as _;
 use muleteer_contract::{DELIVERY_TOOL, Schema};
 use muleteer_core::{AgentType, AttemptEvent, Policy, StepSpec, Tools};
 use serde_json::{Value, json};
@@ -111,6 +112,32 @@ async fn a_tool_runs_only_once_its_event_is_durable() {
         [AttemptEvent::ToolStarted { tool: "write".into(), subject: "a".into(), mutates: true }]
     );
     assert_eq!(bed.tracker.finish().await.unwrap().files[0].path, "a");
+}
+
+#[test]
+fn a_write_waits_off_the_async_thread_and_closing_waits_for_it() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.max_blocking_threads(1).build().unwrap().block_on(async {
+        let bed = Bed::with(|setup| setup.tracker = Arc::default()).await;
+        // The only blocking thread is taken after the gate has decided, and before the file is written.
+        let stall = bed.journal.stall.write().await;
+        let mut call = bed.call("write", json!({ "path": "a", "content": "x" })).boxed();
+        assert_eq!((&mut call).now_or_never(), None);
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || released.recv());
+        drop(stall);
+        while bed.events().is_empty() {
+            assert_eq!((&mut call).now_or_never(), None);
+            tokio::task::yield_now().await;
+        }
+
+        drop(call);
+        let mut close = bed.tools.close().boxed();
+        assert_eq!(((&mut close).now_or_never(), bed.root.join("a").exists()), (None, false));
+        drop(release);
+        close.await;
+        assert_eq!(bed.get("a"), "x");
+    });
 }
 
 #[tokio::test]
