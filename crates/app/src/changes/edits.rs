@@ -115,8 +115,8 @@ impl RunEdits {
     /// All that the run has changed and that has not been undone.
     pub(crate) async fn summary(&self) -> Result<RunChanges, Fault> {
         let Snapshots { store, project, .. } = &self.snapshots;
-        let standing = self.history.entries().iter().filter(|it| it.state == EditState::Made);
-        let in_project = store.net(standing.filter(|it| *it.root == **project).map(|it| &it.edit));
+        let made = self.history.entries().iter().filter(|it| it.state == EditState::Made);
+        let in_project = store.net(made.filter(|it| *it.root == **project).map(|it| &it.edit));
         let mut unapplied = self.in_worktrees(None, &[EditState::Made]).await?.edits;
         let is_merged = self.mission.as_ref().is_some_and(|mission| mission.applied);
         unapplied
@@ -157,17 +157,17 @@ impl RunEdits {
         *entry.root == *self.snapshots.project
     }
 
-    /// The work that the `selected` steps did outside the project, of the edits with one of `standings`.
+    /// The work that the `selected` steps did outside the project, of the edits with one of `states`.
     pub(super) async fn in_worktrees(
         &self,
         selected: Selection<'_>,
-        standings: &[EditState],
+        states: &[EditState],
     ) -> Result<WorktreeEdits, Fault> {
         let entries = self.history.entries().iter().filter(|entry| {
             !self.is_in_project(entry)
                 && entry.edit.path.is_relative()
                 && entry.is_of(selected)
-                && standings.contains(&entry.state)
+                && states.contains(&entry.state)
         });
         if let Some(mission) = self.mission.as_ref().filter(|_| selected.is_none()) {
             return self.on_branch(mission, entries.collect()).await;

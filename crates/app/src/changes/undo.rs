@@ -19,10 +19,10 @@ pub async fn undo(
     redo: bool,
 ) -> Result<Restoration, Fault> {
     let mut held = hold_run(app, name, "undo a run").await?;
-    let standing = if redo { EditState::Undone } else { EditState::Made };
-    let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), standing);
+    let state = if redo { EditState::Undone } else { EditState::Made };
+    let chosen = held.edits.to_reverse(held.edits.step(step)?.as_ref(), state);
     if !chosen.iter().any(|(_, entry)| held.edits.is_in_run_tree(entry)) {
-        return held.undo(step, standing, &app.place.cwd).await;
+        return held.undo(step, state, &app.place.cwd).await;
     }
 
     // The work of a `--worktree` run is on its branch, so its reversal must be committed there.
@@ -35,7 +35,7 @@ pub async fn undo(
         Choices { operation, ..Choices::default() },
     )?;
     let tree = RunWorktree::open(&assembly, &run, held.edits.snapshots.filter.clone()).await?;
-    let mut restoration = held.undo(step, standing, &app.place.cwd).await;
+    let mut restoration = held.undo(step, state, &app.place.cwd).await;
     let subject = format!("{} {}", if redo { "Redo" } else { "Undo" }, operands(&run.name, step));
     let (branch, notices) = tree.close(&run, &view, Some(&subject)).await?;
     if let Ok(restoration) = restoration.as_mut() {
@@ -49,18 +49,18 @@ pub async fn undo(
 }
 
 impl HeldRun {
-    /// Reverses the edits of `step` that have this `standing`.
+    /// Reverses the edits of `step` that have this `state`.
     ///
     /// The folder `cwd` is never removed, even if it is left empty.
     async fn undo(
         &mut self,
         step: Option<&str>,
-        standing: EditState,
+        state: EditState,
         cwd: &Path,
     ) -> Result<Restoration, Fault> {
-        let (run_edits, redo) = (&self.edits, standing == EditState::Undone);
+        let (run_edits, redo) = (&self.edits, state == EditState::Undone);
         let (run, selected) = (run_edits.run.name.clone(), run_edits.step(step)?);
-        let chosen = run_edits.to_reverse(selected.as_ref(), standing);
+        let chosen = run_edits.to_reverse(selected.as_ref(), state);
 
         let mut by_root: BTreeMap<&Path, Vec<&Edit>> = BTreeMap::new();
         for (_, entry) in chosen.iter().filter(|(_, entry)| entry.root.is_dir()) {
@@ -134,20 +134,15 @@ impl HeldRun {
 }
 
 impl RunEdits {
-    /// The edits of the `selected` steps that have this `standing`, each with its place in the history.
-    fn to_reverse(
-        &self,
-        selected: Selection<'_>,
-        standing: EditState,
-    ) -> Vec<(usize, &RecordedEdit)> {
+    /// The edits of the `selected` steps that have this `state`, each with its place in the history.
+    fn to_reverse(&self, selected: Selection<'_>, state: EditState) -> Vec<(usize, &RecordedEdit)> {
         let entries =
             self.history.entries().iter().enumerate().filter(|(_, it)| it.is_of(selected));
         // Applied work is only taken out of the project. A mission's work stays on its branch.
         let spares_worktrees =
             self.mission.is_some() || entries.clone().any(|(_, it)| it.is_applied);
-        let is_wanted = |it: &RecordedEdit| {
-            it.state == standing && (!spares_worktrees || self.is_in_project(it))
-        };
+        let is_wanted =
+            |it: &RecordedEdit| it.state == state && (!spares_worktrees || self.is_in_project(it));
         entries.filter(|(_, entry)| is_wanted(entry)).collect()
     }
 }

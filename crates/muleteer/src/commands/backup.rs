@@ -28,7 +28,7 @@ pub(crate) enum Command {
     List,
     /// Check a backup, back up what it replaces, and restore it
     Restore {
-        /// Its name, as `backup list` shows it, or its file
+        /// The backup's name, as `backup list` shows it, or its file
         backup: String,
         /// Restore only this part. May be repeated
         #[arg(long, value_name = "PART", value_parser = one_of(Part::ALL, Part::name), value_delimiter = ',')]

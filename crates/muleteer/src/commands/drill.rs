@@ -30,7 +30,7 @@ pub(crate) struct Flags {
     #[arg(long = "fault", value_name = "NAME", value_delimiter = ',')]
     #[arg(value_parser = one_of(DrillFault::ALL, Into::into))]
     faults: Vec<DrillFault>,
-    /// Drill the run as if it had --wait, and so waits for spent quota to return
+    /// Drill a run that has --wait, and so waits for spent quota to return
     #[arg(long)]
     wait: bool,
     #[command(flatten)]

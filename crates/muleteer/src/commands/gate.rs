@@ -21,7 +21,7 @@ pub(crate) enum Command {
         /// The tool, by pi's name or Claude Code's: bash, read, Write, ...
         #[arg(long, value_name = "NAME")]
         tool: String,
-        /// Its arguments, such as '{"command": "cargo test"}'
+        /// The tool's arguments, such as '{"command": "cargo test"}'
         #[arg(long, value_name = "JSON", value_parser = json)]
         input: Value,
         #[command(flatten)]

@@ -19,7 +19,10 @@ fn assert_current(name: &str, text: &str) {
     let file = repository().join("docs/reference").join(name);
     #[expect(clippy::disallowed_methods, reason = "a developer's switch")]
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&file, text).unwrap();
+        // Replaced whole, since other tests read the pages meanwhile.
+        let draft = file.with_added_extension("new");
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, &file).unwrap();
     }
     let is_current = fs::read_to_string(file).is_ok_and(|kept| kept == text);
     assert!(is_current, "{name} is out of date: run `UPDATE_DOCS=1 scripts/test reference`");

@@ -10,7 +10,7 @@ use muleteer_workspace::cannot;
 
 const PREFIX: &str = ".staging-";
 
-/// It lies among the backups, since agents can read and write the temporary folder.
+/// The folder is among the backups, since agents can read and write the temporary folder.
 #[derive(Debug)]
 pub(super) struct Staging(LockedTempDir);
 

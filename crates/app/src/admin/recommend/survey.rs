@@ -24,8 +24,8 @@ struct ScopedStudy {
     study: Box<dyn Study>,
     scope: Scope,
     file: PathBuf,
-    /// The text of the group or rollout. It is hashed into a proposal's id, so any edit makes the
-    /// proposal stale.
+    /// The `Debug` text of the group or rollout. It is hashed into a proposal's id, so an edit
+    /// makes the proposal stale. So does a change to the fields of those types.
     baseline: String,
 }
 

@@ -33,7 +33,7 @@ pub(super) enum Command {
     Create {
         #[command(flatten)]
         name: Name,
-        /// Its routes, in order: each provider/model, an alias or #group
+        /// The group's routes, in order: each provider/model, an alias or #group
         #[arg(value_name = "MODEL")]
         models: Vec<String>,
         /// How a step chooses among the routes
@@ -46,7 +46,7 @@ pub(super) enum Command {
     Rename {
         #[command(flatten)]
         name: Name,
-        /// Its new name
+        /// The group's new name
         #[arg(value_parser = without_hash)]
         new_name: String,
     },
@@ -70,7 +70,7 @@ pub(super) enum Command {
     Reorder {
         #[command(flatten)]
         member: Member,
-        /// Its new position, from 1
+        /// The route's new position, from 1
         position: usize,
     },
     /// Put a disabled route back into use

@@ -105,14 +105,14 @@ pub(crate) enum Command {
     Accept {
         /// The name of its run, or `last`
         mission: String,
-        /// Its id, such as e1
+        /// The evidence's id, such as e1
         evidence: String,
     },
     /// Reject evidence, so that no later step is given it
     Reject {
         /// The name of its run, or `last`
         mission: String,
-        /// Its id, such as e1
+        /// The evidence's id, such as e1
         evidence: String,
     },
     /// Merge a complete mission into your checkout
