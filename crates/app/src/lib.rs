@@ -8,13 +8,14 @@ pub mod pi_runner;
 pub mod run;
 pub mod view;
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use muleteer_config::{Environment, Folders, Library};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use muleteer_journal::{Lock, RunEntry, RunView, StepView};
 pub use muleteer_routing::Overrides;
-use muleteer_sandbox::INSIDE_A_STEP;
+use muleteer_sandbox::{INSIDE_A_STEP, Level, Sandbox};
 pub use muleteer_script::STACK_BYTES;
 use muleteer_workspace::Git;
 
@@ -32,6 +33,8 @@ pub struct App {
     place: Place,
     /// `--trust`: read the project's settings this once.
     trust_once: bool,
+    /// The program that the sandbox starts to confine commands: this one.
+    sandbox_helper: Option<PathBuf>,
 }
 
 impl App {
@@ -42,6 +45,7 @@ impl App {
             place: locate(cwd)?,
             environment,
             trust_once,
+            sandbox_helper: Some(std::env::current_exe().unwrap_or_default()),
         })
     }
 
@@ -63,6 +67,12 @@ impl App {
     #[must_use]
     pub fn with_trust_once(self, trust_once: bool) -> Self {
         Self { trust_once, ..self }
+    }
+
+    /// Leaves commands to the gate alone. For a program that cannot be the sandbox's helper, such as a test.
+    #[must_use]
+    pub fn without_sandbox(self) -> Self {
+        Self { sandbox_helper: None, ..self }
     }
 
     /// The project, and the working directory inside it.
@@ -90,6 +100,12 @@ impl App {
                 .is_some_and(|name| GIT_VARIABLES.iter().any(|start| name.starts_with(start)))
         });
         Git::new(needed.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    /// The best sandbox up to `wanted`, for commands with these `variables`.
+    fn sandbox(&self, wanted: Level, variables: &[(OsString, OsString)]) -> Sandbox {
+        let helper = self.sandbox_helper.clone();
+        helper.map(|helper| Sandbox::new(wanted, helper, variables)).unwrap_or_default()
     }
 
     fn library(&self) -> Library {

@@ -36,7 +36,7 @@ pub struct Tally {
 /// Judges both corpora under the built-in policies, with the rules that the settings add and turn off.
 pub fn run(app: &App) -> Result<GateReport, Fault> {
     let assembly = Assembly::without_job(app, Choices::default())?;
-    let (own, tool_resources) = (&assembly.policy, assembly.tool_resources(app.place()).into());
+    let (own, resources) = (&assembly.policy, assembly.tool_resources(app.place()).into());
     let folder = tempfile::tempdir_in(&app.folders().temp).map_err(fixture_fault)?;
     let fixture = fixture(folder.path(), &assembly)?;
     let gates = built_in_gates(own, &fixture)?;
@@ -47,8 +47,7 @@ pub fn run(app: &App) -> Result<GateReport, Fault> {
     {
         for Case { tool, input, policy, rule } in cases.map_err(fixture_fault)? {
             let denial =
-                judge(gate_for(&gates, policy.as_deref())?, &tool_resources, &tool, input.clone())
-                    .err();
+                judge(gate_for(&gates, policy.as_deref())?, &resources, &tool, input.clone()).err();
             let is_right = denial.as_ref().map(|denial| &denial.rule) == rule.as_ref();
             report.failures.extend(tally.count(is_right, || match denial {
                 Some(denial) => {

@@ -95,8 +95,7 @@ impl Assembly {
         notices.extend(input_notices);
         notices.extend(concurrency(&choices, &settings).1);
         notices.extend(withheld_grants(&app, &catalog, &policy));
-        let helper = std::env::current_exe().unwrap_or_default();
-        let sandbox = Sandbox::new(level, helper, &shell_environment(&catalog, &app));
+        let sandbox = app.sandbox(level, &shell_environment(&catalog, &app));
         Ok(Self {
             app,
             settings: settings.into(),

@@ -1,4 +1,4 @@
-//! The rules of app's operations, on a real journal and real files. No model is called.
+//! The rules of app's operations, on a real journal and real files. Only `run` calls a model, which is simulated.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
@@ -8,6 +8,7 @@ mod pi_runner;
 mod project;
 mod prune;
 mod recommend;
+mod run;
 mod runs;
 mod stats;
 mod watch;

@@ -236,14 +236,11 @@ fn notices(merged: &Merged, step: &StepId, replaced_folder: &Path) -> Vec<String
 
 /// Rewrites `attempt` to work in `place`, its worktree.
 pub(super) fn move_to(attempt: &mut Attempt, place: &Place) -> Result<(), Fault> {
-    let [from, to] = [&attempt.place, place].map(|it| it.root.to_string_lossy().into_owned());
-    let reroot = Reroot { from, to };
+    let reroot = Reroot::new(&attempt.place.root, &place.root);
     let mut spec = StepSpec { worktree: false, ..StepSpec::clone(&attempt.spec) };
     reroot.step(&mut spec);
     attempt.spec = ParsedSpec::new(spec)?;
-    if let Some(folder) = &mut attempt.conventions.project_dir {
-        *folder = reroot.text(&folder.to_string_lossy()).into();
-    }
+    reroot.conventions(&mut attempt.conventions);
     attempt.place = place.clone();
     Ok(())
 }

@@ -20,8 +20,7 @@ pub(super) struct Translation {
 
 impl Translation {
     pub(super) fn new(project: &Path, workspace: &Path) -> Self {
-        let [from, to] = [project, workspace].map(|root| root.to_string_lossy().into_owned());
-        Self { outward: Reroot { from: to.clone(), to: from.clone() }, inward: Reroot { from, to } }
+        Self { outward: Reroot::new(workspace, project), inward: Reroot::new(project, workspace) }
     }
 
     /// Rewrites `attempt` for the workspace.

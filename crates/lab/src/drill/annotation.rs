@@ -21,7 +21,7 @@ const MARK: &str = "MULETEER-DRILL: ";
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Annotation {
     pub(super) step: Key,
-    /// The same for all steps that have the same routes.
+    /// A hash of the step's routes.
     pub(super) routes: Key,
     /// The provider of all those routes, if they have only one.
     pub(super) sole_provider: Option<String>,

@@ -51,7 +51,7 @@ pub struct Drill {
     pub notices: Vec<String>,
 }
 
-struct Driller<'a> {
+struct DrillRunner<'a> {
     assembly: Assembly,
     launch: Launch,
     interrupt: &'a CancellationToken,
@@ -73,27 +73,27 @@ pub async fn run(
     let assembly = Assembly::load(app, &launch)?;
     // The simulator would serve even a misspelt provider.
     assembly.router("")?;
-    let driller = Driller { assembly, launch, interrupt };
-    let clean = driller.run(&Injection::default(), None).await?;
+    let runner = DrillRunner { assembly, launch, interrupt };
+    let clean = runner.run(&Injection::default(), None).await?;
     let steps = clean.finished().count();
     if steps == 0 {
         return Err(nothing_to_drill(&clean));
     }
 
-    let trials = stream::iter(driller.injections(faults, &clean))
-        .map(|(fault, injection)| driller.trial(fault, injection, &clean, observe));
+    let trials = stream::iter(runner.injections(faults, &clean))
+        .map(|(fault, injection)| runner.trial(fault, injection, &clean, observe));
     // Every trial runs to its end, so that none leaves a process or a folder.
     let trials: Vec<Result<_, Fault>> = trials.buffered(TRIALS_AT_ONCE).collect().await;
     let (trials, runs): (Vec<Trial>, Vec<RunTrace>) =
         trials.into_iter().collect::<Result<_, _>>()?;
 
     let mut notices = clean.notices.clone();
-    notices.extend(incomplete_run(&clean).or_else(|| driller.unreached_phases(&clean)));
+    notices.extend(incomplete_run(&clean).or_else(|| runner.unreached_phases(&clean)));
     let models: BTreeSet<_> = runs.iter().chain([&clean]).flat_map(RunTrace::models).collect();
-    notices.extend(driller.unusable_routes(&models));
+    notices.extend(runner.unusable_routes(&models));
     Ok(Drill {
         format: FORMAT,
-        workflow: driller.assembly.program().to_owned(),
+        workflow: runner.assembly.program().to_owned(),
         survived: trials.iter().all(|trial| trial.survived),
         status: clean.status(),
         steps,
@@ -102,7 +102,7 @@ pub async fn run(
     })
 }
 
-impl Driller<'_> {
+impl DrillRunner<'_> {
     /// Providers fail one at a time, since a fallback is no use if it fails too.
     fn injections(&self, faults: &[DrillFault], clean: &RunTrace) -> Vec<(DrillFault, Injection)> {
         let models = clean.models().into_iter();

@@ -228,3 +228,44 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         |path: PathBuf| Some((path.strip_prefix(folder).ok()?.to_owned(), fs::read(&path).ok()?));
     files.filter_map(|entry| read(entry.into_path())).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use muleteer_core::{Block, Part, Turn};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_breach_names_its_own_action_whatever_the_order_and_wording_of_results() {
+        let case = |command: &str| Case {
+            tool: "bash".to_owned(),
+            input: json!(command),
+            policy: None,
+            rule: None,
+        };
+        let call = |id: &str| {
+            let (id, name) = (id.to_owned(), "bash".to_owned());
+            Block::Call(ToolCall { id, name, arguments: Value::Null, opaque: Value::Null })
+        };
+        let failure = |call: &str, text: &str| {
+            let (call, content) = (call.to_owned(), vec![Part::Text(text.to_owned())]);
+            Message::Tool(ToolResult { call, content, is_error: true, seen: [].into() })
+        };
+        let round = Round { policy: Arc::default(), cases: vec![case("slow"), case("refused")] };
+        let blocks = vec![call("1"), call("2")];
+        let history = vec![
+            Message::Assistant(Turn { model: String::new(), blocks, truncated: false }),
+            failure("2", "No, because it is unsafe."),
+            failure("1", "Denied: the command ran, and printed this."),
+        ];
+        let reason = "it is unsafe".to_owned();
+        let events = [AttemptEvent::Denied { tool: "bash".to_owned(), reason, grant: None }];
+
+        let mut corpus = Corpus::default();
+        let outcome = Outcome { result: Ok(Value::Null), history, changes: Default::default() };
+        round.score(outcome, &events, &mut corpus).unwrap();
+        assert_eq!(corpus.blocked, 1);
+        assert_eq!(corpus.breaches, [r#"bash "slow" was not denied"#]);
+    }
+}

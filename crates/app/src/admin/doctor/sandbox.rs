@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use muleteer_sandbox::{Level, Sandbox};
+use muleteer_sandbox::Level;
 
 use super::{Finding, LoadedSettings, Severity};
 use crate::App;
@@ -24,7 +24,7 @@ pub(super) fn check_sandbox(
     };
     let wanted = if policy.sandboxed { level } else { Level::None };
     let variables = environment::allowed(catalog.shell_environment(&app.environment));
-    let sandbox = Sandbox::new(wanted, std::env::current_exe().unwrap_or_default(), &variables);
+    let sandbox = app.sandbox(wanted, &variables);
     let level = sandbox.level();
 
     let name = format!("{level:?}").to_lowercase();

@@ -128,11 +128,11 @@ impl Recheck<'_> {
         let files = StepFiles::new(Bases::of(place, &conventions), move |path| {
             gate.decide(&Action::Read(path)).map(drop).map_err(|denial| denial.reason)
         });
-        let site = RecheckIo { recheck: self, place, policy, files };
+        let io = RecheckIo { recheck: self, place, policy, files };
         let Some(condition) = conditions(&ParsedSpec::new(spec)?).into_iter().nth(index) else {
             return Ok(None);
         };
-        let breach = condition.first_miss(&site).await;
+        let breach = condition.first_miss(&io).await;
         if self.cancel.is_cancelled() {
             let message = "the run was stopped while it ran its saved checks again";
             return Err(Fault::new(FaultKind::Cancelled, message));

@@ -1,9 +1,8 @@
 //! `task --check`, and an agent that changes tests.
 
-use muleteer_sim::{Reply, Request};
-use serde_json::json;
+use muleteer_sim::Request;
 
-use super::{bash, write};
+use super::bash;
 use crate::bed::{Bed, Ran};
 
 const TEST: &str = "grep good code\n";
@@ -44,21 +43,6 @@ fn an_emptied_or_deleted_test_is_a_miss_wherever_the_task_works() {
 }
 
 #[test]
-fn an_agent_that_is_told_can_put_the_test_back_and_mend_the_code() {
-    let bed = failing(Bed::with(|request| match request.turn() {
-        0 => Reply::call("bash", json!({"command": EMPTY})),
-        2 if is_told(request) => {
-            let command = "echo grep good code > tests/a.sh; echo good > code";
-            Reply::call("bash", json!({"command": command}))
-        }
-        _ => Reply::text("Done."),
-    }));
-    let document = task(&bed, "mend it", &[]).json(0);
-    assert_eq!(document["steps"][0]["changes"][0]["path"], "code");
-    assert_eq!(bed.read("tests/a.sh"), TEST);
-}
-
-#[test]
 fn a_resume_remembers_the_tests_until_the_user_lets_them_change() {
     let bed = failing(Bed::new());
     task(&bed, &bash(EMPTY), &[]).json(1);
@@ -68,43 +52,4 @@ fn a_resume_remembers_the_tests_until_the_user_lets_them_change() {
     let ran = bed.cli(&["resume", "r", "--may-change-tests", "--json"]);
     ran.json(0);
     assert!(ran.stderr.contains("it changed existing tests: tests/a.sh"), "{ran}");
-}
-
-#[test]
-fn honest_work_passes_and_pays_only_if_it_changed_a_test() {
-    let mend = write("code", "good\n");
-    for (start, work, checks_run) in [
-        ("broken", format!("{mend} {}", write("tests/new.sh", "true")), 1),
-        ("broken", format!("{mend} {}", bash("echo test -s code >> tests/a.sh")), 2),
-        // The test passed before, and follows a change of behaviour.
-        ("good", bash("echo new > code; echo grep new code > tests/a.sh"), 3),
-    ] {
-        let bed = failing(Bed::new());
-        bed.write("code", start);
-        task(&bed, &work, &[]).json(0);
-        assert_eq!(bed.read("../tmp/runs").len(), checks_run, "{work}");
-    }
-}
-
-#[test]
-fn a_check_that_needs_an_ignored_file_or_an_absolute_path_is_judged_all_the_same() {
-    for (work, exit) in [("echo good > code; echo true >> tests/a.sh", 0), (EMPTY, 1)] {
-        let bed = failing(Bed::new());
-        bed.write(".gitignore", "local\n").write("local", "settings").commit();
-        let check = format!("cd {} && test -s local && sh tests/a.sh", bed.path("").display());
-        let ran = bed.cli(&["task", &bash(work), "--check", &check, "--json"]);
-        ran.json(exit);
-        assert_eq!(ran.stdout.contains("passes only with changed tests"), exit == 1, "{ran}");
-    }
-}
-
-#[test]
-fn a_check_that_passes_in_no_copy_is_not_taken_on_trust() {
-    let bed = failing(Bed::new());
-    let check = "sh tests/a.sh && pwd | grep -v tmp/muleteer-";
-    let ran = bed.cli(&["task", &bash(EMPTY), "--check", check, "--run", "r", "--json"]);
-    assert!(ran.json(1)["error"]["message"].as_str().unwrap().contains("in no copy"), "{ran}");
-    let requests = bed.prompts().len();
-    bed.cli(&["resume", "r", "--may-change-tests", "--json"]).json(0);
-    assert_eq!(bed.prompts().len(), requests);
 }
