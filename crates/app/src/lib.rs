@@ -4,6 +4,7 @@
 
 pub mod admin;
 pub mod changes;
+pub mod diagnostics;
 pub mod pi_runner;
 pub mod run;
 pub mod view;

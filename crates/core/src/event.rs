@@ -142,6 +142,8 @@ pub enum Event {
     Branch(RunBranch),
     /// A fact of a mission. The mission's state is a fold over these.
     Mission(Value),
+    /// A thread of Muleteer's panicked during the pass, with this message and location.
+    Panicked(String),
     /// The pass is over. A paused run may be worth resuming at `resume_at`.
     PassEnded {
         status: RunStatus,
@@ -195,6 +197,7 @@ impl Event {
             | Self::StepLost { step, .. } => Some(step),
             Self::PassStarted { .. }
             | Self::StartedAfresh(_)
+            | Self::Panicked(_)
             | Self::Phase(_)
             | Self::Log(_)
             | Self::Notice(_)

@@ -105,6 +105,12 @@ pub struct Location {
 }
 
 impl Fault {
+    /// The fault of `work` that a panic has ended. The panic's own text is in the diagnostics.
+    pub fn defect(work: &str) -> Self {
+        Self::new(FaultKind::Internal, format!("a defect in Muleteer ended this {work}"))
+            .hint("please report it")
+    }
+
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self {
             kind,

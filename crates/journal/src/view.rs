@@ -24,6 +24,8 @@ pub struct RunView {
     pub resume_at: Option<Timestamp>,
     /// Exceptions that `parallel` or `pipeline` turned into null.
     pub swallowed: Vec<Fault>,
+    #[serde(default)]
+    pub panics: Vec<String>,
     pub rollout: Option<Arm>,
     /// Present for a run that works in a worktree.
     pub branch: Option<RunBranch>,
@@ -150,6 +152,7 @@ impl RunView {
             Event::StartedAfresh(why) => self.started_afresh = Some(why.clone()),
             Event::Mission(_) => self.is_mission = true,
             Event::Swallowed(fault) => self.swallowed.push(fault.clone()),
+            Event::Panicked(panic) => self.panics.push(panic.clone()),
             Event::PassEnded { status, result, error, resume_at } => {
                 self.close(*status);
                 (self.result, self.error, self.resume_at) =

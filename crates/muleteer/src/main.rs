@@ -12,11 +12,12 @@ mod show;
 
 use std::process::ExitCode;
 
-use muleteer_app::App;
+use muleteer_app::{App, diagnostics};
 use muleteer_config::Environment;
 use muleteer_core::{Fault, FaultKind};
 use muleteer_sandbox as sandbox;
 
+use crate::cli::Command;
 use crate::exit::Exit;
 use crate::show::Output;
 
@@ -39,11 +40,19 @@ fn run() -> Exit {
         Ok(cli) => cli,
         Err(error) => return cli::explain(error, &environment),
     };
-    let output = Output::new(&environment, cli.json);
+    let output = Output { verbose: cli.verbose > 0, ..Output::new(&environment, cli.json) };
     let cwd = std::env::current_dir().map_err(|error| {
         Fault::new(FaultKind::Workspace, format!("cannot find the working directory: {error}"))
     });
     let app = cwd.and_then(|cwd| App::new(environment, &cwd, cli.trust));
+    let is_shown = match cli.command {
+        // Its stderr is the run's log, which gets every line already.
+        Command::Adopt { .. } => false,
+        Command::Ui(_) => output.verbose && !output.stderr.terminal,
+        _ => output.verbose,
+    };
+    let echo = is_shown.then_some(Output::diagnostic as fn(&str));
+    let app = app.inspect(|app| diagnostics::start(app, cli.verbose > 1, echo));
     app.and_then(|app| commands::dispatch(cli, &app, output)).unwrap_or_else(|fault| {
         output.refuse(&fault);
         Exit::Refused

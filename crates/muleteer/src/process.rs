@@ -9,23 +9,26 @@ use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use muleteer_app::Lock;
 use muleteer_app::run::Pass;
+use muleteer_app::{Lock, diagnostics};
 use muleteer_core::{Fault, FaultKind};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::exit::Exit;
+use crate::show::paint::escape;
 
 /// Every live agent holds a socket, and the usual soft limit is 256 or 1,024. macOS allows no more than this.
 const OPEN_FILES: u64 = 10_240;
 
 pub(crate) fn prepare() {
     std::panic::set_hook(Box::new(|panic| {
+        let panic = diagnostics::record_panic(panic);
         let _ = writeln!(
             io::stderr(),
-            "error: a defect in Muleteer: {panic}\nhint: please report it; finished steps are saved"
+            "error: a defect in Muleteer: {}\nhint: please report it; finished steps are saved",
+            escape(&panic)
         );
     }));
     let mut limit = getrlimit(Resource::Nofile);
@@ -124,9 +127,11 @@ pub(crate) fn detach(pass: &Pass, trust: bool) -> Result<(), Fault> {
             .args(["adopt", &pass.run().name])
             .arg(&pass.run().project)
             .args(trust.then_some("--trust"))
+            .args(tracing::enabled!(tracing::Level::DEBUG).then_some("-vv"))
             .stdin(pass.lock().share()?)
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
+            // What a dying process says last, such as that its stack overflowed, goes there.
+            .stderr(diagnostics::open_log(&pass.report().log).map_or(Stdio::null(), Stdio::from))
             .spawn()?;
         pass.lock().assign(child.id())?;
         // This process may outlive it, and would then collect zombies.

@@ -60,6 +60,7 @@ impl ProcessGroup {
     ) -> io::Result<(Process, ChildStdout)> {
         command.process_group(self.id.as_raw_pid()).kill_on_drop(true);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        tracing::info!(program = ?command.as_std().get_program(), pid = child.id(), "process started");
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr_pipe) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let mut stderr = JoinSet::new();
@@ -95,7 +96,8 @@ impl Process {
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.child.wait().await
+        let pid = self.child.id();
+        self.child.wait().await.inspect(|status| tracing::info!(pid, %status, "process ended"))
     }
 
     /// The last whole lines of stderr. Empty if the stream does not close soon, or on a second call.

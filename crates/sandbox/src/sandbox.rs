@@ -116,6 +116,7 @@ fn probe(setup: &Setup) -> Probed {
         false
     };
     let backend = candidates.into_iter().find(works).unwrap_or_default();
+    tracing::info!(level = ?backend.level(), ?reasons, "sandbox probed");
     Probed { backend, shortfall: (!reasons.is_empty()).then(|| reasons.join("; ")) }
 }
 

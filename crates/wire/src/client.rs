@@ -1,7 +1,7 @@
 //! Sends one request and reads its reply.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use muleteer_core::{FaultKind, Model, Usage};
 use muleteer_os::blocking;
@@ -60,7 +60,14 @@ impl Client {
             fault: problem.fault(model, &HeaderMap::new()),
             usage: Usage::default(),
         };
+        let started = Instant::now();
         let (response, prefix) = self.send(model, request).await.map_err(unsent)?;
+        tracing::info!(
+            server = response.url().origin().ascii_serialization(),
+            status = response.status().as_u16(),
+            after = ?started.elapsed(),
+            "model responded"
+        );
         let (head, body) = body::split(response);
 
         let mut partial = PartialTurn::new(model, prefix);

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
+use std::time::Instant;
 
 use muleteer_core::{Fault, FaultKind};
 use tokio::io::AsyncWriteExt as _;
@@ -152,9 +153,13 @@ impl Git {
     ) -> Result<Vec<u8>, GitError> {
         let mut command = self.command(folder);
         command.args(arguments).kill_on_drop(true);
+        let started = Instant::now();
         let output = run_with_input(&mut command, input, self.lock.as_deref())
             .await
             .map_err(GitError::Spawn)?;
+        // Later arguments may hold a remote's password.
+        let first = arguments.first().map(AsRef::as_ref).unwrap_or_default();
+        tracing::debug!(command = ?first, code = output.status.code(), took = ?started.elapsed(), "git");
         if output.status.success() {
             return Ok(output.stdout);
         }

@@ -108,6 +108,7 @@ async fn prune_one(
     if reason.is_none() {
         journal.remove(run, held)?;
         let _ = fs::remove_file(watch::state_file(app, run));
+        let _ = fs::remove_file(crate::diagnostics::log_file(app, run));
         let _ = fs::remove_dir_all(fleet::folder(app, run));
     }
     Ok(reason)

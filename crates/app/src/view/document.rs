@@ -36,6 +36,9 @@ pub struct RunDocument<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     started_afresh: Option<&'a str>,
     swallowed: Vec<FaultDocument<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    panics: &'a [String],
+    log: Option<std::borrow::Cow<'a, str>>,
     issues: Vec<Remark<'a>>,
     findings: Vec<Remark<'a>>,
 }
@@ -109,7 +112,7 @@ pub struct RunSummary {
 
 impl RunReport {
     pub fn document(&self) -> RunDocument<'_> {
-        let Self { run, status, view } = self;
+        let Self { run, status, view, log } = self;
         // Until a resumed run has begun its pass, the view still shows how the last one ended.
         let has_ended = *status != RunStatus::Running;
         RunDocument {
@@ -129,6 +132,8 @@ impl RunReport {
             worktree: view.branch.as_ref().filter(|_| !view.is_mission),
             started_afresh: view.started_afresh.as_deref(),
             swallowed: view.swallowed.iter().map(Into::into).collect(),
+            panics: &view.panics,
+            log: log.exists().then(|| log.to_string_lossy()),
             issues: self.remarks(|claim| &claim.issues),
             findings: self.remarks(|claim| &claim.findings),
         }

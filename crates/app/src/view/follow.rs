@@ -99,7 +99,7 @@ impl Follower {
             }
         })?;
         self.read = FollowerState { run: Some(run.clone()), ..read };
-        Ok(RunReport::of(run, self.read.view.clone(), is_held))
+        Ok(RunReport::of(app, run, self.read.view.clone(), is_held))
     }
 
     /// Like [`report`](Self::report), with the details of each step.

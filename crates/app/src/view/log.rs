@@ -117,6 +117,7 @@ pub(crate) fn describe(event: &Event) -> Vec<(LogKind, String)> {
         Event::Phase(title) => (LogKind::Phase, title.clone()),
         Event::Log(line) => (LogKind::Log, line.clone()),
         Event::Notice(text) | Event::StartedAfresh(text) => (LogKind::Notice, text.clone()),
+        Event::Panicked(panic) => (LogKind::Error, format!("Muleteer panicked: {panic}")),
         Event::Swallowed(fault) => (LogKind::Error, format!("an exception became null: {fault}")),
         Event::SavedDiscarded => (
             LogKind::Notice,

@@ -1,11 +1,13 @@
 //! Finding runs by name, listing them, and reporting on one.
 
+use std::path::PathBuf;
+
 use muleteer_core::{Fault, FaultKind, Key, Record, RunStatus, text};
 use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 use serde_json::json;
 
-use crate::App;
 use crate::view::document::RunSummary;
+use crate::{App, diagnostics};
 
 const LAST: &str = "last";
 
@@ -15,17 +17,23 @@ pub struct RunReport {
     pub run: RunEntry,
     pub status: RunStatus,
     pub view: RunView,
+    /// The file of its diagnostics. A run that an older version drove has none there.
+    pub log: PathBuf,
 }
 
 impl RunReport {
+    pub(crate) fn new(app: &App, run: RunEntry, status: RunStatus, view: RunView) -> Self {
+        Self { log: diagnostics::log_file(app, &run), run, status, view }
+    }
+
     /// A run that nobody holds, and that never said how it ended, was interrupted.
-    pub(crate) fn of(run: RunEntry, mut view: RunView, is_held: bool) -> Self {
+    pub(crate) fn of(app: &App, run: RunEntry, mut view: RunView, is_held: bool) -> Self {
         let status =
             if is_held { RunStatus::Running } else { view.ended.unwrap_or(RunStatus::Interrupted) };
         if !is_held {
             view.close(status);
         }
-        Self { run, status, view }
+        Self::new(app, run, status, view)
     }
 }
 
@@ -84,7 +92,7 @@ fn report_from(
         // The event that ended it may have been skipped, for a fault of an unknown kind.
         view.ended = view.ended.or(run.tally.ended);
     }
-    Ok(RunReport::of(run, view, is_held))
+    Ok(RunReport::of(app, run, view, is_held))
 }
 
 /// Turns `last` into the name of the project's latest run. Any other name is returned as it is.

@@ -159,7 +159,11 @@ pub fn wait_with<B>(
         view.close(status);
     }
     reported.save(&file);
-    Ok(ControlFlow::Continue(WatchReport { news, steps, report: RunReport { run, status, view } }))
+    Ok(ControlFlow::Continue(WatchReport {
+        news,
+        steps,
+        report: RunReport::new(app, run, status, view),
+    }))
 }
 
 impl WatchFold {

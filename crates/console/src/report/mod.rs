@@ -60,7 +60,7 @@ pub fn page(details: &RunDetails, scorecard: Option<&Scorecard>) -> String {
 }
 
 fn header(details: &RunDetails, clock: Clock<'_>) -> Markup {
-    let RunReport { run, status, view } = &details.report;
+    let RunReport { run, status, view, .. } = &details.report;
     let answered = view.steps.iter().filter(|step| step.status.is_answered()).count();
     let attempts: usize = details.by_route.iter().map(|share| share.attempts).sum();
     let totals = [

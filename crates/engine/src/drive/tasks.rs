@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use futures::FutureExt as _;
 use muleteer_contract::{Attempt, Executor};
-use muleteer_core::{CallId, Changes, Fault, FaultKind, Flow, Outcome, Reply};
+use muleteer_core::{CallId, Changes, Fault, Flow, Outcome, Reply};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument as _;
 
 use super::Chores;
 use super::host::{AttemptHost, HostMessage};
@@ -22,6 +23,8 @@ pub(super) struct Tasks {
     executor: Arc<dyn Executor>,
     chores: Option<Arc<dyn Chores>>,
     cancel: CancellationToken,
+    /// Stops the attempts if the driver panics.
+    _cancel_on_drop: DropGuard,
     running_attempts: usize,
     running_chores: JoinSet<(CallId, Reply)>,
     sender: mpsc::UnboundedSender<(StepNo, HostMessage)>,
@@ -36,10 +39,12 @@ pub(super) struct Tasks {
 impl Tasks {
     pub(super) fn new(executor: Arc<dyn Executor>, chores: Option<Arc<dyn Chores>>) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
+        let cancel = CancellationToken::new();
         Self {
             executor,
             chores,
-            cancel: CancellationToken::new(),
+            _cancel_on_drop: cancel.clone().drop_guard(),
+            cancel,
             running_attempts: 0,
             running_chores: JoinSet::new(),
             sender,
@@ -123,10 +128,12 @@ impl Tasks {
         self.running_attempts += 1;
         let (executor, sender) = (self.executor.clone(), self.sender.clone());
         let host = Arc::new(AttemptHost { step, sender, cancel: self.cancel.clone() });
+        let span = tracing::info_span!("attempt", step = %attempt.step);
         tokio::spawn(async move {
-            let attempted = AssertUnwindSafe(executor.attempt(attempt, host.clone()));
+            let attempted =
+                AssertUnwindSafe(executor.attempt(attempt, host.clone()).instrument(span));
             let outcome = attempted.catch_unwind().await.unwrap_or_else(|_| Outcome {
-                result: Err(defect("attempt")),
+                result: Err(Fault::defect("attempt")),
                 history: Vec::new(),
                 changes: Changes::default(),
             });
@@ -137,14 +144,9 @@ impl Tasks {
     fn start_chore(&mut self, call: CallId, chore: Value) {
         let (chores, cancel) = (self.chores.clone(), self.cancel.clone());
         self.running_chores.spawn(async move {
-            let Some(chores) = chores else { return (call, Err(defect("chore"))) };
+            let Some(chores) = chores else { return (call, Err(Fault::defect("chore"))) };
             let reply = AssertUnwindSafe(chores.perform(chore, &cancel)).catch_unwind().await;
-            (call, reply.unwrap_or_else(|_| Err(defect("chore"))))
+            (call, reply.unwrap_or_else(|_| Err(Fault::defect("chore"))))
         });
     }
-}
-
-fn defect(work: &str) -> Fault {
-    Fault::new(FaultKind::Internal, format!("a defect in Muleteer ended this {work}"))
-        .hint("please report it")
 }

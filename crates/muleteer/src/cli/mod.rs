@@ -14,7 +14,7 @@ pub(crate) mod values;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, Parser, Subcommand};
 use clap_complete::Shell;
 
 pub(crate) use self::choices::{ChoiceFlags, PolicyFlags, RouteFlags};
@@ -39,6 +39,9 @@ pub(crate) struct Cli {
     /// Read this project's .muleteer/config.toml, for this command only
     #[arg(long, global = true, display_order = 901)]
     pub(crate) trust: bool,
+    /// Print diagnostics on stderr; -vv prints more
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 902)]
+    pub(crate) verbose: u8,
 }
 
 /// Reads this process's arguments. As in clap, a request for help is an error.

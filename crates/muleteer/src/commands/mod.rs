@@ -75,7 +75,7 @@ pub(crate) fn dispatch(cli: Cli, app: &App, output: Output) -> Result<Exit, Faul
         Command::Worker(flags) => worker::run(flags, app, output),
         Command::Completions { shell } => Ok(manual::completions(shell, output)),
         Command::ManPages { folder } => manual::man_pages(&folder),
-        Command::Adopt { run, project } => pass::adopt(&run, &project, app, output),
+        Command::Adopt { run, project } => pass::adopt(&run, &project, app),
         Command::Obey => Ok(drill::obey(app, output)),
     }
 }

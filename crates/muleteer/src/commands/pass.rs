@@ -4,6 +4,7 @@ use std::path::Path;
 
 use muleteer_app::App;
 use muleteer_app::run::{self, Launch, Naming, Pass};
+use muleteer_app::view::runs::RunReport;
 use muleteer_core::{Fault, StepStatus};
 
 use crate::cli::PassFlags;
@@ -37,9 +38,10 @@ pub(super) fn resume(
     drive(flags.detach, app, output, || run::resume(app, name, flags.into_choices(output)))
 }
 
-/// Takes over the run that the parent process has detached.
-pub(super) fn adopt(name: &str, project: &Path, app: &App, output: Output) -> Result<Exit, Fault> {
-    drive(false, app, output, || run::adopt(&app.within(project), name, process::inherited_lock()?))
+/// Takes over the run that the parent process has detached. Nobody reads its progress or its result.
+pub(super) fn adopt(name: &str, project: &Path, app: &App) -> Result<Exit, Fault> {
+    let claim = || run::adopt(&app.within(project), name, process::inherited_lock()?);
+    Ok(run_here(claim, None)?.status.into())
 }
 
 /// Drives the pass that `claim` gives, shows its progress, and prints how it ended.
@@ -52,16 +54,7 @@ pub(super) fn drive(
     if in_background {
         return detach(&claim()?, app, output);
     }
-    let runtime = process::runtime()?;
-    // Before the claim, so that a run which `stop` can see is a run that can be stopped.
-    let interrupt = process::interrupt_on_signal(&runtime)?;
-    let pass = claim()?;
-    let progress = Progress::start(pass.report(), output);
-    let report = runtime.block_on(pass.drive(&interrupt, |record| progress.show(record)));
-    progress.finish();
-    // A tool that was cancelled may still be reading a slow disk, and nothing needs its result.
-    runtime.shutdown_background();
-
+    let report = run_here(claim, Some(output))?;
     let printed = output.result(&report);
     output.eprint(&show::outcome::text(&report, output.stderr));
     let is_blocked = report.view.steps.iter().any(|step| step.status == StepStatus::Blocked);
@@ -72,6 +65,26 @@ pub(super) fn drive(
         );
     }
     Ok(printed.and(report.status.into()))
+}
+
+fn run_here(
+    claim: impl FnOnce() -> Result<Pass, Fault>,
+    progress_to: Option<Output>,
+) -> Result<RunReport, Fault> {
+    let runtime = process::runtime()?;
+    // Before the claim, so that a run which `stop` can see is a run that can be stopped.
+    let interrupt = process::interrupt_on_signal(&runtime)?;
+    let pass = claim()?;
+    let progress = progress_to.map(|output| Progress::start(pass.report(), output));
+    let report = runtime.block_on(pass.drive(&interrupt, |record| {
+        if let Some(progress) = &progress {
+            progress.show(record);
+        }
+    }));
+    progress.into_iter().for_each(Progress::finish);
+    // A tool that was cancelled may still be reading a slow disk, and nothing needs its result.
+    runtime.shutdown_background();
+    Ok(report)
 }
 
 fn detach(pass: &Pass, app: &App, output: Output) -> Result<Exit, Fault> {

@@ -40,7 +40,7 @@ impl Refusal {
 
 /// A run as it stands, with its result from the character at `offset`.
 pub(super) fn run(report: &RunReport, offset: usize) -> Value {
-    let RunReport { run, status, view } = report;
+    let RunReport { run, status, view, .. } = report;
     let mut counts = BTreeMap::<_, usize>::new();
     view.steps.iter().for_each(|step| *counts.entry(step.status.name()).or_default() += 1);
     let mut answer = json!({
@@ -256,7 +256,7 @@ fn brief_fault(Fault { kind, message, .. }: &Fault) -> Value {
 }
 
 /// How to see what a run that has ended changed, and how to take that back or bring it in.
-fn next_for_changes(RunReport { run, status, view }: &RunReport) -> Vec<&'static str> {
+fn next_for_changes(RunReport { run, status, view, .. }: &RunReport) -> Vec<&'static str> {
     if run.simulated || view.steps.is_empty() || *status == RunStatus::Running {
         return Vec::new();
     }

@@ -16,7 +16,7 @@ use super::paint::{Paint, escape, inline};
 const LISTED: usize = 12;
 
 /// Which files a run changed, and how to see that, take it back or bring it in.
-pub(super) fn summary(RunReport { run, status, view }: &RunReport, paint: Paint) -> String {
+pub(super) fn summary(RunReport { run, status, view, .. }: &RunReport, paint: Paint) -> String {
     if run.simulated || view.steps.is_empty() || *status == RunStatus::Running {
         return String::new();
     }

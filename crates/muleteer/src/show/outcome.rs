@@ -6,11 +6,11 @@ use muleteer_app::view::runs::RunReport;
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, RunStatus, StepId, StepStatus};
 
-use super::paint::{Paint, escape, inline};
+use super::paint::{Paint, escape, inline, inline_path};
 use super::{fault, figures};
 
 pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
-    let RunReport { run, status, view } = report;
+    let RunReport { run, status, view, .. } = report;
     let mut text = String::new();
     for (heading, remarks) in [
         ("issue:", report.remarks(|claim| &claim.issues)),
@@ -46,6 +46,12 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
     text.extend(error.map(|error| {
         fault::render(if *status == RunStatus::Paused { "paused" } else { "error" }, error, paint)
     }));
+    for panic in &view.panics {
+        text += &format!("{} {}\n", paint.red("panic:"), inline(panic));
+    }
+    if !view.panics.is_empty() {
+        text += &format!("log: {}\n", inline_path(&report.log));
+    }
 
     let until = if *status == RunStatus::Running { Timestamp::now() } else { view.updated_at };
     text += &format!(

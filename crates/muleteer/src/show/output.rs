@@ -15,6 +15,8 @@ use crate::exit::Exit;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Output {
     pub(crate) json: bool,
+    /// Diagnostics go to stderr.
+    pub(crate) verbose: bool,
     pub(crate) stdout: Paint,
     pub(crate) stderr: Paint,
 }
@@ -25,7 +27,7 @@ impl Output {
             let terminal = stream.is_terminal() && environment.get("TERM") != Some("dumb");
             Paint { terminal, colour: terminal && environment.get("NO_COLOR").is_none() }
         };
-        Self { json, stdout: paint(&io::stdout()), stderr: paint(&io::stderr()) }
+        Self { json, verbose: false, stdout: paint(&io::stdout()), stderr: paint(&io::stderr()) }
     }
 
     /// Refuses `flag`, which chooses another form, under `--json`.
@@ -98,6 +100,10 @@ impl Output {
 
     pub(crate) fn eprint(self, text: &str) {
         let _ = io::stderr().write_all(text.as_bytes());
+    }
+
+    pub(crate) fn diagnostic(line: &str) {
+        let _ = io::stderr().write_all(escape(line).as_bytes());
     }
 
     pub(crate) fn try_print(self, text: impl AsRef<[u8]>) -> io::Result<()> {

@@ -23,7 +23,9 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn start(RunReport { run, view, .. }: RunReport, output: Output) -> Self {
+    pub(crate) fn start(RunReport { run, view, .. }: RunReport, mut output: Output) -> Self {
+        // Redrawing the tree would erase the diagnostics.
+        output.stderr.terminal &= !output.verbose;
         let (records, inbox) = mpsc::channel();
         let simulated = if run.simulated {
             " (simulated: no model is called, and the project is a scratch copy)"

@@ -8,6 +8,7 @@ mod changes;
 mod commands;
 mod contracts;
 mod dependencies;
+mod diagnostics;
 mod dialect;
 mod drill;
 mod engine;

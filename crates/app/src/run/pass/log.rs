@@ -8,6 +8,7 @@ use muleteer_mission::Fact;
 use tokio_util::sync::CancellationToken;
 
 use super::RunState;
+use crate::diagnostics::trace_record;
 use crate::pi_runner::status::StatusFile;
 use crate::run::Assembly;
 use crate::run::sealing::Sealer;
@@ -31,6 +32,7 @@ impl PassLog {
     ) -> Result<(), Fault> {
         let Self { journal, state, status_file } = self;
         let follow = |record: Record| {
+            trace_record(&record);
             state.apply(&record);
             // This process wrote the fact, and so can read it.
             state.mission.iter_mut().for_each(|mission| drop(mission.read(&record.event)));
@@ -43,6 +45,7 @@ impl PassLog {
     /// Records an event from outside the engine.
     pub(super) fn record(&mut self, event: Event) -> Record {
         let record = Record { at: Timestamp::now(), event };
+        trace_record(&record);
         self.state.apply(&record);
         self.status_file.iter().for_each(|file| file.show(&record));
         // The journal may be what failed. The run then shows as interrupted, and can be resumed.

@@ -6,6 +6,9 @@ mod source;
 mod state;
 mod workspace;
 
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt as _;
 use muleteer_core::{Event, Fault, Record, RunStatus};
 use muleteer_journal::{InboxMessage, Listener, Lock, RunEntry, Writer};
 use muleteer_mission::{Order, Stage};
@@ -18,6 +21,7 @@ pub(super) use self::state::RunState;
 use self::workspace::Workspace;
 use super::job::LoadedJob;
 use super::{Assembly, gate};
+use crate::diagnostics::{self, RunLog};
 use crate::pi_runner::status::StatusFile;
 use crate::view::runs::RunReport;
 
@@ -64,7 +68,7 @@ impl Pass {
     /// The run as earlier passes left it.
     pub fn report(&self) -> RunReport {
         let view = self.log.state.view.clone();
-        RunReport { run: self.run().clone(), status: RunStatus::Running, view }
+        RunReport::new(&self.assembly.app, self.run().clone(), RunStatus::Running, view)
     }
 
     /// What another process needs in order to [adopt](super::adopt) the run.
@@ -99,22 +103,51 @@ impl Pass {
         mut observe: impl FnMut(Record),
     ) -> RunReport {
         let Self { assembly, router, mut log } = self;
-        match open(&assembly, router, &mut log, interrupt).await {
-            Ok((router, workspace, _inbox)) => {
-                let context = PassContext {
-                    assembly: &assembly,
-                    router: &router,
-                    workspace: &workspace,
-                    interrupt,
-                };
-                if let Err(fault) = context.drive(&mut log, &mut observe).await {
-                    log.end_with(fault);
-                }
-                workspace.close(&mut log, &mut observe).await;
-            }
-            Err(fault) => log.end_with(fault),
+        let (app, run) = (&assembly.app, log.journal.run());
+        let run_log = RunLog::open(&diagnostics::log_file(app, run), assembly.secrets());
+        let (version, pid) = (env!("CARGO_PKG_VERSION"), std::process::id());
+        tracing::info!(run = run.name, version, pid, "pass started");
+
+        let driven = run_to_end(&assembly, router, &mut log, interrupt, &mut observe);
+        // After a panic the workspace is left as a kill would leave it, which a resume recovers from.
+        if AssertUnwindSafe(driven).catch_unwind().await.is_err() {
+            log.end_with(Fault::defect("run"));
         }
-        finish(&assembly, log, &mut observe).await
+        for panic in run_log.take_panics() {
+            log.record(Event::Panicked(panic));
+        }
+        if let Some(Err(fault)) = log.status_file.take().map(StatusFile::finish) {
+            log.notify([fault.message], &mut observe);
+        }
+        let view = log.state.view;
+        let status = view.ended.unwrap_or(RunStatus::Failed);
+        RunReport::new(app, log.journal.run().clone(), status, view)
+    }
+}
+
+async fn run_to_end(
+    assembly: &Assembly,
+    router: Result<Router, Fault>,
+    log: &mut PassLog,
+    interrupt: &CancellationToken,
+    observe: Observer<'_>,
+) {
+    match open(assembly, router, log, interrupt).await {
+        Ok((router, workspace, _inbox)) => {
+            let context =
+                PassContext { assembly, router: &router, workspace: &workspace, interrupt };
+            if let Err(fault) = context.drive(log, observe).await {
+                log.end_with(fault);
+            }
+            workspace.close(log, observe).await;
+        }
+        Err(fault) => log.end_with(fault),
+    }
+    if !assembly.works_in_a_copy() {
+        match log.state.edits.summary().await {
+            Ok(changes) => drop(log.record(Event::Changed(changes))),
+            Err(fault) => log.notify([fault.message], observe),
+        }
     }
 }
 
@@ -136,20 +169,4 @@ async fn open(
     }
     let workspace = Workspace::open(assembly, log.journal.run(), &log.state).await?;
     Ok((router, workspace, inbox))
-}
-
-/// Records what the run has changed, and writes the last status file.
-async fn finish(assembly: &Assembly, mut log: PassLog, observe: Observer<'_>) -> RunReport {
-    if !assembly.works_in_a_copy() {
-        match log.state.edits.summary().await {
-            Ok(changes) => drop(log.record(Event::Changed(changes))),
-            Err(fault) => log.notify([fault.message], observe),
-        }
-    }
-    if let Some(Err(fault)) = log.status_file.take().map(StatusFile::finish) {
-        log.notify([fault.message], observe);
-    }
-    let view = log.state.view;
-    let status = view.ended.unwrap_or(RunStatus::Failed);
-    RunReport { run: log.journal.run().clone(), status, view }
 }

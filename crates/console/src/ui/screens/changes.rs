@@ -53,7 +53,7 @@ impl Target {
     }
 
     /// The keys that apply to the run of `report`.
-    pub(super) fn bindings(&self, RunReport { run, status, view }: &RunReport) -> Vec<Binding> {
+    pub(super) fn bindings(&self, RunReport { run, status, view, .. }: &RunReport) -> Vec<Binding> {
         // A run that was killed has no summary, and may have changed anything.
         let has_changes =
             view.changes.as_ref().is_none_or(|it| !it.files.is_empty() || !it.unapplied.is_empty())

@@ -18,7 +18,7 @@ const MOST_LINES: usize = 100_000;
 const LONGEST_LINE: usize = 4_000;
 
 /// The files in which the run's changes still stand.
-pub(super) fn files(RunReport { run, status, view }: &RunReport) -> Page {
+pub(super) fn files(RunReport { run, status, view, .. }: &RunReport) -> Page {
     let Some(changes) = view.changes.clone() else {
         return Page::prose([]).empty(match status {
             _ if run.simulated => "A simulated run changes no file of the project.",

@@ -107,7 +107,7 @@ pub(super) fn answer(value: &Value) -> Paragraph {
     Paragraph::new(value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned))
 }
 
-fn header(RunReport { run, status, view }: &RunReport) -> Vec<Paragraph> {
+fn header(RunReport { run, status, view, .. }: &RunReport) -> Vec<Paragraph> {
     let is_running = *status == RunStatus::Running;
     let done = view.steps.iter().filter(|step| step.status.is_answered()).count();
     let until = if is_running { Timestamp::now() } else { view.updated_at };
