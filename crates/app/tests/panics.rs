@@ -5,7 +5,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 
-use muleteer_app::run::{self, Choices, Job, Launch, Naming};
+use muleteer_app::run::{self, Choices, Job, Launch, RunNaming};
 use muleteer_app::view::runs;
 use muleteer_app::{App, diagnostics};
 use muleteer_core::{Event, FaultKind, Record, RunStatus};
@@ -31,7 +31,7 @@ async fn a_panic_on_any_thread_is_kept_without_its_secrets_and_the_run_resumes()
         Event::StepAnswered { .. } => panic!("in the driver"),
         _ => {}
     };
-    let pass = run::start(&app, launch, &Naming::default()).unwrap();
+    let pass = run::start(&app, launch, &RunNaming::default()).unwrap();
     pass.drive(&CancellationToken::new(), observe).await;
     std::panic::set_hook(usual_hook);
 

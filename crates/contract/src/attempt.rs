@@ -112,13 +112,13 @@ mod tests {
     #[test]
     fn an_attempt_that_an_earlier_release_stored_is_read_and_written_alike() {
         let route = json!({"runner": "builtin", "model": "acme/m", "thinking": null});
-        let posting = json!({
+        let stored_options = json!({
             "name": "review-a", "tree": "a", "commit": "c0", "avoid": [route],
             "is_review": true, "takes_text": false,
         });
         let stored = json!({
             "run": "r1", "step": "a", "key": "k", "route": route, "max_turns": 9, "policy": {},
-            "spec": {"prompt": "go", "contract": {"artifacts": ["out.md"]}, "worktree": false, "posting": posting},
+            "spec": {"prompt": "go", "contract": {"artifacts": ["out.md"]}, "worktree": false, "posting": stored_options},
             "place": {"root": "/p", "cwd": "/p"},
             "watchdogs": Watchdogs::default(), "conventions": Conventions::default(),
             "history": [{"user": "go"}], "baseline": null, "takeover": null,
@@ -136,7 +136,7 @@ mod tests {
         assert_eq!(attempt.spec.options, options);
 
         let written = json!(attempt);
-        assert_eq!(written["spec"]["posting"], posting);
+        assert_eq!(written["spec"]["posting"], stored_options);
         assert_eq!(written["history"], stored["history"]);
         assert_eq!(serde_json::from_value::<Attempt>(written).unwrap(), attempt);
     }

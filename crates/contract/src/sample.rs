@@ -152,7 +152,7 @@ impl<'a> Sampler<'a> {
             );
         }
         let mut ranked: Vec<&Value> = branches.iter().collect();
-        ranked.sort_by_key(|branch| (branch["type"] == "null") != position.name.is_trouble());
+        ranked.sort_by_key(|branch| (branch["type"] == "null") != position.name.reports_problem());
         ranked.rotate_left(position.variant.checked_rem(branches.len())?);
         ranked.into_iter().find_map(|branch| self.refine(rules.clone(), vec![branch], position))
     }
@@ -172,7 +172,7 @@ impl<'a> Sampler<'a> {
         }
 
         let typed = rules.first("type").is_some();
-        if typed && position.name.is_trouble() && rules.allows("null") {
+        if typed && position.name.reports_problem() && rules.allows("null") {
             return Some(Value::Null);
         }
         let implied = [
@@ -194,7 +194,9 @@ impl<'a> Sampler<'a> {
             "string" => string::fitting(rules, position, &mut |effort| self.spend(effort))
                 .map(Value::String),
             "number" | "integer" => number::fitting(rules, position, kind == "integer"),
-            "boolean" => Some((position.name.is_trouble() == (position.variant % 2 == 1)).into()),
+            "boolean" => {
+                Some((position.name.reports_problem() == (position.variant % 2 == 1)).into())
+            }
             _ => Some(Value::Null),
         })
     }
@@ -247,7 +249,7 @@ impl<'a> Sampler<'a> {
         let tuple = rules.all("prefixItems").chain(rules.all("items")).find_map(Value::as_array);
         let usual = match tuple {
             Some(tuple) => tuple.len() as u64,
-            None if self.is_generous() && !position.name.is_trouble() => USUAL_ITEMS,
+            None if self.is_generous() && !position.name.reports_problem() => USUAL_ITEMS,
             None => 0,
         };
         let count = usual.max(least).min(most);

@@ -123,7 +123,8 @@ pub(crate) fn controls_git(path: &Path) -> bool {
 /// message.
 pub(crate) fn is_spare_in_git(path: &Path, is_folder: bool) -> bool {
     const SPARE: [&str; 4] = ["info", "rebase-apply", "rebase-merge", "sequencer"];
-    const VITAL: [&str; 6] = ["HEAD", "index", "logs", "packed-refs", "shallow", "sharedindex."];
+    const ESSENTIAL: [&str; 6] =
+        ["HEAD", "index", "logs", "packed-refs", "shallow", "sharedindex."];
     let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
     match &names[..] {
         [.., last] if last.ends_with(".lock") => true,
@@ -133,7 +134,7 @@ pub(crate) fn is_spare_in_git(path: &Path, is_folder: bool) -> bool {
         [only] => {
             !is_folder
                 && !only.contains(['*', '?', '[', crate::shell::UNKNOWN])
-                && !VITAL.iter().any(|vital| only.starts_with(vital))
+                && !ESSENTIAL.iter().any(|vital| only.starts_with(vital))
         }
         _ => false,
     }

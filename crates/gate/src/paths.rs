@@ -224,8 +224,8 @@ impl Paths {
         // Not every file system records births. Git writes this file once, with the repository.
         let described = || path.join("description").metadata()?.modified();
         path.metadata().is_ok_and(|found| {
-            let born = found.created().or_else(|_| described()).or_else(|_| found.modified());
-            born.map_or(true, |born| born <= self.started)
+            let created_at = found.created().or_else(|_| described()).or_else(|_| found.modified());
+            created_at.map_or(true, |created_at| created_at <= self.started)
         })
     }
 

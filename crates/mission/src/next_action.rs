@@ -21,7 +21,7 @@ pub(crate) enum Action {
 
 impl Mission {
     /// The tasks that the order covers.
-    pub fn tasks_in_play(&self) -> Vec<&Task> {
+    pub fn tasks_covered_by_order(&self) -> Vec<&Task> {
         match &self.order {
             _ if self.end.is_some() => Vec::new(),
             Order::All => self.tasks.iter().collect(),
@@ -96,7 +96,7 @@ impl Mission {
             _ if self.question().is_some() => return Action::Pause,
             (_, Some(step)) => return Action::Ask(step.clone()),
             (Order::Draft, _) if !self.tasks.is_empty() => return Action::Pause,
-            _ if is_manual && self.tasks_in_play().iter().any(is_stopped) => {
+            _ if is_manual && self.tasks_covered_by_order().iter().any(is_stopped) => {
                 return self.fail(None);
             }
             _ if is_manual && !self.is_all_done() => return Action::Pause,

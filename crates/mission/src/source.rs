@@ -136,7 +136,7 @@ impl MissionSource {
             ));
         }
         let is_landing = self.under_way.values().any(|(_, it)| matches!(it, PendingCall::Landing));
-        self.mission.tasks_in_play().into_iter().find_map(|task| {
+        self.mission.tasks_covered_by_order().into_iter().find_map(|task| {
             let lane = Lane::Task(task.spec.id.clone());
             let may_move = is_free(&lane) && !(is_landing && task.stage == Stage::Merging);
             Some((lane, may_move.then(|| self.mission.next_for(task))??))

@@ -61,10 +61,10 @@ impl ToolContext {
     /// Records `denial`, and returns what the model is told.
     pub(crate) async fn refuse(&self, tool: &str, denial: Denial) -> String {
         let reason = denial.to_string();
-        let told = format!("Denied: {reason}.");
+        let message = format!("Denied: {reason}.");
         self.emit(AttemptEvent::Denied { tool: tool.to_owned(), reason, grant: denial.grant })
             .await;
-        told
+        message
     }
 
     /// Runs `work` on a blocking thread.

@@ -270,8 +270,8 @@ impl Toolbox {
                 denial.reason
             ));
         }
-        let told = self.context.refuse(tool, denial).await;
-        if self.offers(tool) { told } else { format!("{told} {}", self.choices()) }
+        let message = self.context.refuse(tool, denial).await;
+        if self.offers(tool) { message } else { format!("{message} {}", self.choices()) }
     }
 
     /// Drops a command's lines from hidden files, and labels `text` if it holds prompt injection.

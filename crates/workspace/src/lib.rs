@@ -32,7 +32,7 @@ pub use mission::{Landing, MissionRepo, MissionWorktree};
 use muleteer_core::{Fault, FaultKind, Place};
 pub use operation::operation_in_progress;
 pub use repository::Repository;
-pub use scratch::{Extent, Scratch};
+pub use scratch::{CopyExtent, Scratch};
 pub use secrets::{Destination, PathRules, SecretFilter};
 pub use uncommitted::{Base, holds_uncommitted, some_of};
 pub use worktree::{BranchSpec, Handover, Start, Worktree};

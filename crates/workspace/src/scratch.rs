@@ -35,7 +35,7 @@ pub struct Scratch {
 
 /// How much of a project a copy holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum CopyExtent {
     /// The files that are not ignored, up to bounds that keep the copy quick.
     Quick,
     /// Every file that is not ignored.
@@ -48,7 +48,7 @@ impl Scratch {
     /// Copies the project into a new folder in `temp`: what is not ignored or is listed in
     /// `.worktreeinclude`, and `.claude/`.
     pub async fn copy(git: &Git, place: &Place, temp: &Path) -> Result<Self, Fault> {
-        Self::of(git, place, temp, Extent::Quick, |_| true).await
+        Self::of(git, place, temp, CopyExtent::Quick, |_| true).await
     }
 
     /// Like [`Self::copy`], to the given `extent` and with only the files that are `wanted`.
@@ -56,7 +56,7 @@ impl Scratch {
         git: &Git,
         place: &Place,
         temp: &Path,
-        extent: Extent,
+        extent: CopyExtent,
         wanted: impl Fn(&PathBuf) -> bool + Send + 'static,
     ) -> Result<Self, Fault> {
         let folder = temp.canonicalize().and_then(|temp| {
@@ -76,10 +76,10 @@ impl Scratch {
         let included = included_files(git, &place.root).await;
         let included = Vec::from_iter(included.iter().map(|file| place.root.join(file)));
         let files = files.chain(included).chain(always_copied(place, &[".claude"]));
-        let ignored = (extent == Extent::Everything).then(|| all_but_dependencies(&place.root));
+        let ignored = (extent == CopyExtent::Everything).then(|| all_but_dependencies(&place.root));
         let files = files.chain(ignored.into_iter().flatten()).filter(wanted);
         let (files_left, bytes_left) = match extent {
-            Extent::Quick => (MAX_FILES, MAX_BYTES),
+            CopyExtent::Quick => (MAX_FILES, MAX_BYTES),
             _ => (crate::snapshots::MAX_FILES, MAX_BYTES_FOR_WORK),
         };
         let copier = ProjectCopier { from: place.root.clone(), to: root, files_left, bytes_left };

@@ -12,7 +12,7 @@ use crate::admin::{settings, triage};
 
 /// The outcome of recording a choice. Exactly one field is present.
 #[derive(Clone, Debug, Serialize)]
-pub struct Recorded {
+pub struct RecordedChoice {
     /// The rule that the choice counted towards.
     pub rule: Option<Rule>,
     /// Why the choice was not remembered.
@@ -20,7 +20,7 @@ pub struct Recorded {
 }
 
 /// Remembers what the user chose for `prompt`. Only the prompt's signature is stored.
-pub fn record(app: &App, prompt: &str, choice: Choice) -> Result<Recorded, Fault> {
+pub fn record(app: &App, prompt: &str, choice: Choice) -> Result<RecordedChoice, Fault> {
     let settings = settings::load(app)?.smart_routing;
     let signature = triage::signature(app, prompt)?;
     let outcome = if !settings.enabled || !settings.memory {
@@ -30,7 +30,7 @@ pub fn record(app: &App, prompt: &str, choice: Choice) -> Result<Recorded, Fault
     } else {
         store(app).update(|memory| Ok(memory.record(&signature, choice, Timestamp::now())))?
     };
-    Ok(Recorded { reason: outcome.as_ref().err().copied(), rule: outcome.ok() })
+    Ok(RecordedChoice { reason: outcome.as_ref().err().copied(), rule: outcome.ok() })
 }
 
 /// Every rule of routing memory, oldest first.

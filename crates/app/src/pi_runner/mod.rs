@@ -17,7 +17,7 @@ use self::file::EnvFile;
 pub(crate) use self::settings::Inputs;
 pub use self::status::{DryRun, dry_run};
 use crate::App;
-use crate::run::{Choices, Job, Launch, Naming, workflows};
+use crate::run::{Choices, Job, Launch, RunNaming, workflows};
 
 /// A workflow as the command line asked for it.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub struct RunRequest {
 }
 
 /// Turns `request` into a launch. Under `pi-runner/.env`, this also names a run that has no name.
-pub fn launch(app: &App, request: RunRequest, naming: &mut Naming) -> Result<Launch, Fault> {
+pub fn launch(app: &App, request: RunRequest, naming: &mut RunNaming) -> Result<Launch, Fault> {
     let RunRequest { workflow, mut args, mut choices, simulate } = request;
     let file = EnvFile::find(app).map(|path| EnvFile::read(app, &path)).transpose()?;
     let given = workflow.as_deref();
@@ -88,7 +88,7 @@ fn applies_to(app: &App, file: &EnvFile, workflow: &str) -> bool {
 }
 
 /// Copies a given run name into the script's `lessonId` and `id`, or else takes the name from them.
-fn name_run(naming: &mut Naming, args: &mut Value) {
+fn name_run(naming: &mut RunNaming, args: &mut Value) {
     if let (Some(name), Value::Object(fields)) = (&naming.name, &mut *args) {
         for field in ["lessonId", "id"] {
             fields.entry(field).or_insert_with(|| name.as_str().into());

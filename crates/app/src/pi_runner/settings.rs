@@ -22,7 +22,7 @@ pub(crate) struct Inputs {
 }
 
 /// Puts a provider before the names of models.
-struct Qualifier<'a> {
+struct ModelQualifier<'a> {
     catalog: Catalog,
     inputs: &'a Inputs,
 }
@@ -150,13 +150,13 @@ impl Inputs {
             || self.app.environment.get("MULETEER_MODEL").is_some()
     }
 
-    fn qualifier(&self) -> Result<Qualifier<'_>, Fault> {
+    fn qualifier(&self) -> Result<ModelQualifier<'_>, Fault> {
         let catalog = Catalog::new(&self.settings, &self.app.environment, &self.app.folders)?;
-        Ok(Qualifier { catalog, inputs: self })
+        Ok(ModelQualifier { catalog, inputs: self })
     }
 }
 
-impl Qualifier<'_> {
+impl ModelQualifier<'_> {
     /// The model for the run: the flag, else the one `named` in the file, else the provider's
     /// first.
     fn chosen(&self, provider: &str, named: Option<&str>) -> Result<Option<String>, Fault> {

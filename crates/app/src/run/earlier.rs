@@ -8,7 +8,7 @@ use muleteer_journal::{Cursor, Journal, RunEntry, RunView};
 use muleteer_script::Workflows;
 
 use super::pass::RunState;
-use super::{Assembly, Choices, Naming, block_on, newer};
+use super::{Assembly, Choices, RunNaming, block_on, newer};
 use crate::App;
 use crate::pi_runner::status;
 
@@ -49,7 +49,7 @@ pub(super) fn named(app: &App, name: Option<&str>) -> Result<Option<(Journal, Ru
 /// `assembly` takes over the output files of a run that it continues, so that they count as no change.
 pub(super) fn find(
     assembly: &mut Assembly,
-    naming: &Naming,
+    naming: &RunNaming,
     if_outdated: IfOutdated,
 ) -> Result<Continuation, Fault> {
     let root = assembly.app.place.root.clone();

@@ -133,7 +133,7 @@ pub struct Child {
 
 /// What to call a run.
 #[derive(Clone, Debug, Default)]
-pub struct Naming {
+pub struct RunNaming {
     /// Without one, the journal chooses. A name that is taken continues that run.
     pub name: Option<String>,
     /// Set aside a run of that name instead.
@@ -219,7 +219,7 @@ impl Operation {
     }
 }
 
-impl Naming {
+impl RunNaming {
     /// The name of the run to continue, if there is a run of that name.
     pub(super) fn continued(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| !self.fresh)

@@ -30,7 +30,7 @@ pub(crate) mod worktree;
 use std::io;
 
 pub use self::assembly::Assembly;
-pub use self::launch::{Child, Choices, Job, Launch, LimitFlags, Naming, Operation, RangeFlags};
+pub use self::launch::{Child, Choices, Job, Launch, LimitFlags, Operation, RangeFlags, RunNaming};
 pub use self::options::{ProviderOverrides, RunOptions, StepTransform};
 pub use self::pass::Pass;
 pub use self::start::{adopt, refuse_agents, resume, start, start_with};

@@ -7,8 +7,8 @@ use muleteer_mission::Order;
 use super::earlier::{self, Continuation, IfOutdated};
 use super::sealing::Sealer;
 use super::{
-    Assembly, Choices, Job, Launch, Naming, Pass, RunOptions, fleet, open_files, range, validate,
-    worktree,
+    Assembly, Choices, Job, Launch, Pass, RunNaming, RunOptions, fleet, open_files, range,
+    validate, worktree,
 };
 use crate::App;
 use crate::view::runs;
@@ -17,7 +17,7 @@ use crate::view::runs;
 ///
 /// A name that is taken continues that run. If the run finished and somebody has changed the
 /// project since, it is set aside and a new one starts.
-pub fn start(app: &App, launch: Launch, naming: &Naming) -> Result<Pass, Fault> {
+pub fn start(app: &App, launch: Launch, naming: &RunNaming) -> Result<Pass, Fault> {
     start_with(app, launch, naming, RunOptions::default())
 }
 
@@ -25,7 +25,7 @@ pub fn start(app: &App, launch: Launch, naming: &Naming) -> Result<Pass, Fault> 
 pub fn start_with(
     app: &App,
     launch: Launch,
-    naming: &Naming,
+    naming: &RunNaming,
     options: RunOptions,
 ) -> Result<Pass, Fault> {
     claim(app, launch, naming, options, IfOutdated::SetAside)
@@ -47,7 +47,7 @@ pub(super) fn resume_with_order(
     let mut launch = Sealer::new(app).read_launch(&journal, &run)?;
     launch.choices.range = range::remainder(launch.choices.range, &journal, &run)?;
     launch.choices = launch.choices.amended(choices);
-    let naming = Naming { name: Some(run.name), fresh: false };
+    let naming = RunNaming { name: Some(run.name), fresh: false };
     let mut pass = claim(app, launch, &naming, RunOptions::default(), IfOutdated::Continue)?;
     pass.order_mission(order)?;
     Ok(pass)
@@ -70,7 +70,7 @@ pub fn refuse_agents(app: &App) -> Result<(), Fault> {
 fn claim(
     app: &App,
     mut launch: Launch,
-    naming: &Naming,
+    naming: &RunNaming,
     options: RunOptions,
     if_outdated: IfOutdated,
 ) -> Result<Pass, Fault> {

@@ -4,11 +4,11 @@ use muleteer_core::{Fault, StepSpec};
 use muleteer_engine::Admission;
 
 use super::job::{self, LoadedJob};
-use super::{Assembly, Naming, gate, mission, range};
+use super::{Assembly, RunNaming, gate, mission, range};
 use crate::pi_runner::status::Files;
 
 /// Also runs the key commands of the run's routes, and makes the folders of its status files.
-pub(super) fn launch(assembly: &Assembly, naming: &Naming) -> Result<(), Fault> {
+pub(super) fn launch(assembly: &Assembly, naming: &RunNaming) -> Result<(), Fault> {
     let Assembly { job, choices, options, .. } = assembly;
     mission::validate(assembly, naming)?;
     let router = assembly.router(naming.name.as_deref().unwrap_or_default())?;

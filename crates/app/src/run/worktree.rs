@@ -9,7 +9,7 @@ use muleteer_journal::{RunEntry, RunView};
 use muleteer_workspace::{BranchSpec, Repository, SecretFilter, Start, Worktree, some_of};
 
 use super::trailers::trailers;
-use super::{Assembly, Choices, Launch, Naming, earlier};
+use super::{Assembly, Choices, Launch, RunNaming, earlier};
 use crate::App;
 use crate::pi_runner::status;
 use crate::view::runs;
@@ -27,7 +27,11 @@ pub(crate) struct RunWorktree {
 /// Sets `--worktree` for a run that already has a branch, because its saved answers refer to files there.
 ///
 /// Fails if the run is to have a worktree, and the project cannot give it one.
-pub(super) fn resolve_flag(app: &App, launch: &mut Launch, naming: &Naming) -> Result<(), Fault> {
+pub(super) fn resolve_flag(
+    app: &App,
+    launch: &mut Launch,
+    naming: &RunNaming,
+) -> Result<(), Fault> {
     let root = crate::locate(&launch.cwd)?.root;
     let name = naming.continued().filter(|_| !launch.simulate);
     let operation = &mut launch.choices.operation;

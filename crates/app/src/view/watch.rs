@@ -57,7 +57,7 @@ pub struct WatchReport {
 /// This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Reported {
+struct AlreadyReported {
     landing: u64,
     failure: u64,
     stall: Timestamp,
@@ -100,7 +100,7 @@ pub fn wait_with<B>(
 ) -> Result<ControlFlow<B, WatchReport>, Fault> {
     let (journal, run) = runs::find(app, name)?;
     let file = state_file(app, &run);
-    let mut reported = Reported::load(&file);
+    let mut reported = AlreadyReported::load(&file);
     let (mut fold, mut cursor, mut failed_at) = (WatchFold::default(), Cursor::default(), None);
     let (news, step_ends) = loop {
         // Checked before reading: a run that nobody holds will write no more events.
@@ -207,7 +207,7 @@ impl WatchFold {
     }
 }
 
-impl Reported {
+impl AlreadyReported {
     fn load(file: &Path) -> Self {
         fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
     }

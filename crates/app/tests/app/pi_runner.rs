@@ -1,7 +1,7 @@
 //! What `pi-runner/.env` decides, as a dry run shows it.
 
 use muleteer_app::pi_runner::{self, DryRun, RunRequest};
-use muleteer_app::run::{Choices, Naming};
+use muleteer_app::run::{Choices, RunNaming};
 use muleteer_app::{App, STACK_BYTES};
 use muleteer_core::Fault;
 use serde_json::json;
@@ -29,7 +29,7 @@ fn project_with(variables: &str) -> Project {
 fn dry_run(app: App, choices: Choices) -> Result<DryRun, Fault> {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let request = RunRequest { workflow: None, args: None, choices, simulate: false };
-        let mut naming = Naming::default();
+        let mut naming = RunNaming::default();
         let launch = pi_runner::launch(&app, request, &mut naming)?;
         pi_runner::dry_run(&app, &launch, &naming)
     });

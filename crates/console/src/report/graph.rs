@@ -17,7 +17,7 @@ const JUNCTION: usize = 28;
 
 /// The top left corner of a step's box.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Corner {
+struct TopLeft {
     x: usize,
     y: usize,
 }
@@ -30,7 +30,7 @@ pub(super) fn draw(details: &RunDetails) -> Markup {
         .panel.scrolls tabindex="0" {
             .graph style={ "width:" (width) "px;height:" (height) "px" } {
                 svg width=(width) height=(height) aria-hidden="true" { path d=(edges(&details.steps, &corners)) {} }
-                @for (place, (step, Corner { x, y })) in details.report.view.steps.iter().zip(&corners).enumerate() {
+                @for (place, (step, TopLeft { x, y })) in details.report.view.steps.iter().zip(&corners).enumerate() {
                     a.node.(step.status.name()) href={ "#" (anchor(place)) } title=(Text(&step.label))
                         style={ "left:" (x) "px;top:" (y) "px;width:" (WIDTH) "px;height:" (HEIGHT) "px" } {
                         b dir="auto" { (Text(&step.label)) }
@@ -47,12 +47,12 @@ pub(super) fn draw(details: &RunDetails) -> Markup {
 }
 
 /// Each step lies level with the highest that it follows, or as near below as there is room.
-fn lay_out(steps: &[StepDetails]) -> Vec<Corner> {
+fn lay_out(steps: &[StepDetails]) -> Vec<TopLeft> {
     let mut stages = BTreeMap::<usize, Vec<usize>>::new();
     for (place, step) in steps.iter().enumerate() {
         stages.entry(step.stage).or_default().push(place);
     }
-    let mut corners = vec![Corner::default(); steps.len()];
+    let mut corners = vec![TopLeft::default(); steps.len()];
     for (stage, places) in stages {
         let level = |place: usize| steps[place].after.iter().map(|&it| corners[it].y).min();
         let mut wanted: Vec<_> =
@@ -60,7 +60,7 @@ fn lay_out(steps: &[StepDetails]) -> Vec<Corner> {
         wanted.sort_unstable();
         let mut free = 0;
         for (y, place) in wanted {
-            corners[place] = Corner { x: stage * COLUMN, y: y.max(free) };
+            corners[place] = TopLeft { x: stage * COLUMN, y: y.max(free) };
             free = corners[place].y + ROW;
         }
     }
@@ -69,22 +69,22 @@ fn lay_out(steps: &[StepDetails]) -> Vec<Corner> {
 
 /// An SVG path. Steps with the same predecessors share a junction, so a barrier takes n + m lines
 /// and not n × m.
-fn edges(steps: &[StepDetails], corners: &[Corner]) -> String {
-    let mut batches = BTreeMap::<&[usize], Vec<Corner>>::new();
+fn edges(steps: &[StepDetails], corners: &[TopLeft]) -> String {
+    let mut batches = BTreeMap::<&[usize], Vec<TopLeft>>::new();
     for (step, &corner) in steps.iter().zip(corners).filter(|(step, _)| !step.after.is_empty()) {
         batches.entry(&step.after).or_default().push(corner);
     }
     let mut path = String::new();
-    let mut curve = |from: Corner, to: Corner| {
+    let mut curve = |from: TopLeft, to: TopLeft| {
         let [start, end] = [from.y, to.y].map(|top| top + HEIGHT / 2);
         let (turn, bend) = (to.x - JUNCTION, to.x - JUNCTION / 2);
         let _ =
             write!(path, "M{} {start}H{turn}C{bend} {start} {bend} {end} {} {end}", from.x, to.x);
     };
     for (after, followers) in batches {
-        let junction = Corner { x: followers[0].x - JUNCTION, ..followers[0] };
+        let junction = TopLeft { x: followers[0].x - JUNCTION, ..followers[0] };
         for &earlier in after {
-            curve(Corner { x: corners[earlier].x + WIDTH, ..corners[earlier] }, junction);
+            curve(TopLeft { x: corners[earlier].x + WIDTH, ..corners[earlier] }, junction);
         }
         followers.iter().for_each(|&follower| curve(junction, follower));
     }
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn lanes_stay_level_whichever_finishes_first() {
         let corners = lay_out(&[step(0, []), step(0, []), step(1, [1]), step(1, [0])]);
-        assert_eq!(corners[2..], [Corner { x: COLUMN, y: ROW }, Corner { x: COLUMN, y: 0 }]);
+        assert_eq!(corners[2..], [TopLeft { x: COLUMN, y: ROW }, TopLeft { x: COLUMN, y: 0 }]);
     }
 
     #[test]

@@ -80,16 +80,16 @@ impl Tab {
     pub(super) fn refresh(&mut self, workers: &mut Workers) {
         let page = self.page.as_ref().map(|(page, _)| page);
         let source = page.map_or(Source::Journal, |page| page.source);
-        let is_resting = |last: &FinishedRead| {
+        let is_too_soon = |last: &FinishedRead| {
             source == Source::Probe || last.at.elapsed() < last.took * REST_FACTOR
         };
-        if self.reading.is_some() || self.last.as_ref().is_some_and(is_resting) {
+        if self.reading.is_some() || self.last.as_ref().is_some_and(is_too_soon) {
             return;
         }
         let fingerprints = workers.fingerprints();
-        let life = if page.is_some_and(|page| page.live) { LIVE_FOR } else { FRESH_FOR };
+        let lifetime = if page.is_some_and(|page| page.live) { LIVE_FOR } else { FRESH_FOR };
         let is_fresh = self.last.as_ref().is_some_and(|last| {
-            last.at.elapsed() < life
+            last.at.elapsed() < lifetime
                 && last.fingerprints.others == fingerprints.others
                 && (source == Source::Settings || last.fingerprints.journal == fingerprints.journal)
         });

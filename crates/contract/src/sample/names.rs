@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// Words in the name of a field that reports a problem with the work itself. Findings are not among them.
-const TROUBLE: &str = "abort aborted blocked blocker blockers blocking broken conflict conflicts duplicate err error \
+const PROBLEMS: &str = "abort aborted blocked blocker blockers blocking broken conflict conflicts duplicate err error \
                        errors escalate exit failed failing failure failures false fatal halt invalid missing needs \
                        refuted regression regressions rejected skip skipped";
 
@@ -22,8 +22,8 @@ pub(super) struct Name<'a>(pub(super) &'a str);
 
 impl Name<'_> {
     /// It is best false, zero, empty or null.
-    pub(super) fn is_trouble(self) -> bool {
-        self.mentions(TROUBLE) && !self.mentions(NEGATIONS)
+    pub(super) fn reports_problem(self) -> bool {
+        self.mentions(PROBLEMS) && !self.mentions(NEGATIONS)
     }
 
     /// It is best high.
@@ -50,7 +50,7 @@ impl Name<'_> {
 /// Orders the options of an `enum`, the most hopeful first.
 pub(super) fn rank(option: &Value) -> u8 {
     match option.as_str().map(Name) {
-        Some(name) if name.is_trouble() || name.mentions(NEGATIONS) => 2,
+        Some(name) if name.reports_problem() || name.mentions(NEGATIONS) => 2,
         Some(name) if name.mentions(SUCCESS) => 0,
         None if option.is_null() => 3,
         _ => 1,

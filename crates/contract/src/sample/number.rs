@@ -18,8 +18,8 @@ pub(super) fn fitting(rules: &Rules<'_>, position: Position<'_>, integer: bool) 
     let high = ceiling("maximum").min(ceiling("exclusiveMaximum") - MARGIN);
     let multiple = limits("multipleOf").find(|&step| step > 0.0);
 
-    let wish = match position.name {
-        name if name.is_trouble() => 0.0,
+    let preferred = match position.name {
+        name if name.reports_problem() => 0.0,
         name if name.is_score() && high.abs() < MAX_EXACT => high,
         _ => position.ordinal as f64,
     };
@@ -36,7 +36,7 @@ pub(super) fn fitting(rules: &Rules<'_>, position: Position<'_>, integer: bool) 
         // Too few whole numbers lie between the bounds.
         (low <= high).then(|| low + (high - low) / (variant + 2.0))?
     } else {
-        let best = (first <= last).then(|| (wish / step).round().clamp(first, last))?;
+        let best = (first <= last).then(|| (preferred / step).round().clamp(first, last))?;
         // Variants count down from the best choice, and then on from above it.
         (if best - variant >= first { best - variant } else { (first + variant).min(last) }) * step
     };

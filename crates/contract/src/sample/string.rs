@@ -29,7 +29,9 @@ pub(super) fn fitting(
         .and_then(|name| formatted(name, position.ordinal))
     {
         Some(text) => text,
-        None if position.name.is_trouble() && least == 0 && position.variant == 0 => String::new(),
+        None if position.name.reports_problem() && least == 0 && position.variant == 0 => {
+            String::new()
+        }
         None => format!("sample {} {}", position.name.0, position.ordinal),
     };
     // The end is kept, since that is what tells items apart.
@@ -71,14 +73,15 @@ fn matching(pattern: &str, usual: &str, ordinal: u64, least: usize) -> Option<St
     }
     let hir = regex_syntax::parse(pattern).ok()?;
     let spell = |stretch| {
-        let mut speller = Speller { text: String::new(), choice: ordinal - 1, stretch, steps: 0 };
+        let mut speller =
+            PatternWriter { text: String::new(), choice: ordinal - 1, stretch, steps: 0 };
         speller.spell(&hir).map(|()| speller.text)
     };
     let shortest = spell(0)?;
     spell(least.saturating_sub(shortest.chars().count()))
 }
 
-struct Speller {
+struct PatternWriter {
     text: String,
     /// Spent digit by digit on the choices that the pattern offers, so that each ordinal spells another string.
     choice: u64,
@@ -87,7 +90,7 @@ struct Speller {
     steps: usize,
 }
 
-impl Speller {
+impl PatternWriter {
     fn spell(&mut self, hir: &Hir) -> Option<()> {
         self.steps += 1;
         if self.steps.max(self.text.len()) > MAX_LENGTH {

@@ -119,10 +119,10 @@ impl WorkerHost {
     pub(super) fn add(&self, event: AttemptEvent) -> bool {
         let mut state = self.state.lock();
         state.has_spent |= event.usage().tokens.total() > 0;
-        let is_said = event.update_history(&mut state.history);
+        let changed_history = event.update_history(&mut state.history);
         state.events += 1;
         state.unsent.push(event);
-        is_said && Message::open_calls(&state.history).is_empty()
+        changed_history && Message::open_calls(&state.history).is_empty()
     }
 
     /// Pushes new events at intervals, until `done`.

@@ -17,7 +17,7 @@ pub(crate) enum Operation {
     DiscardStaged(String),
     Fixture {
         paths: Vec<String>,
-        others: Others,
+        others: UntrackedFiles,
     },
     Unstage(Vec<String>),
     /// Deletes or moves tracked files, and loses no change to them.
@@ -40,7 +40,7 @@ pub(crate) enum Operation {
     Fetch,
     Stash {
         paths: Vec<String>,
-        others: Others,
+        others: UntrackedFiles,
     },
     /// Applies the stash entry of this name.
     ApplyStash {
@@ -59,7 +59,7 @@ pub(crate) enum Operation {
     /// Overwrites the files of submodules, and deletes these `others` in them.
     ResetSubmodules {
         paths: Vec<String>,
-        others: Others,
+        others: UntrackedFiles,
     },
     RemoveWorktree {
         folder: String,
@@ -69,7 +69,7 @@ pub(crate) enum Operation {
 
 /// Which of the files that git does not track an operation takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Others {
+pub(crate) enum UntrackedFiles {
     None,
     Untracked,
     Ignored,
@@ -79,7 +79,7 @@ pub(crate) enum Others {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Clean {
     pub(crate) paths: Vec<String>,
-    pub(crate) others: Others,
+    pub(crate) others: UntrackedFiles,
     pub(crate) excluded: Vec<String>,
     pub(crate) enters_folders: bool,
     pub(crate) takes_repositories: bool,
@@ -123,7 +123,7 @@ pub(crate) fn operations(
             given.erases_history(name).then_some(Operation::EraseHistory).into_iter().collect()
         }
         "commit" if given.has("-a --all") || given.operand(0).is_some() => {
-            vec![Operation::Fixture { paths: given.paths(0), others: Others::None }]
+            vec![Operation::Fixture { paths: given.paths(0), others: UntrackedFiles::None }]
         }
         "apply" | "clone" | "commit" | "config" | "init" | "push" | "tag" => Vec::new(),
         _ => return None,
@@ -137,7 +137,7 @@ pub(crate) fn operations(
         _ => None,
     });
     operations.extend(
-        overwritten.map(|paths| Operation::ResetSubmodules { paths, others: Others::None }),
+        overwritten.map(|paths| Operation::ResetSubmodules { paths, others: UntrackedFiles::None }),
     );
     Some(operations)
 }
@@ -273,9 +273,9 @@ impl<'a> SubcommandArguments<'a> {
         let verb = self.operand(0).filter(|_| self.before_dashes != Some(0));
         let push = |paths| {
             let others = match (self.has("-a --all"), self.has("-u --include-untracked")) {
-                (true, _) => Others::All,
-                (false, true) => Others::Untracked,
-                (false, false) => Others::None,
+                (true, _) => UntrackedFiles::All,
+                (false, true) => UntrackedFiles::Untracked,
+                (false, false) => UntrackedFiles::None,
             };
             Operation::Stash { paths, others }
         };
@@ -354,9 +354,9 @@ impl<'a> SubcommandArguments<'a> {
         match name {
             "add" | "stage" => {
                 let others = match (self.has("-u --update"), forces) {
-                    (true, _) => Others::None,
-                    (false, true) => Others::All,
-                    (false, false) => Others::Untracked,
+                    (true, _) => UntrackedFiles::None,
+                    (false, true) => UntrackedFiles::All,
+                    (false, false) => UntrackedFiles::Untracked,
                 };
                 vec![Operation::Fixture { paths, others }]
             }
@@ -364,7 +364,7 @@ impl<'a> SubcommandArguments<'a> {
             "rm" if self.has("--cached") => vec![Operation::Unstage(paths)],
             "rm" if forces => vec![
                 Operation::Overwrite { source: Some(head()), paths: paths.clone() },
-                Operation::ResetSubmodules { paths: paths.clone(), others: Others::All },
+                Operation::ResetSubmodules { paths: paths.clone(), others: UntrackedFiles::All },
                 Operation::Remove(paths),
             ],
             "rm" => vec![Operation::Remove(paths)],
@@ -406,9 +406,9 @@ impl<'a> SubcommandArguments<'a> {
             takes_repositories: forces.sum::<usize>() > 1,
             paths: if named.is_empty() { vec![".".to_owned()] } else { named },
             others: match (self.has("-x"), self.has("-X")) {
-                (true, _) => Others::All,
-                (false, true) => Others::Ignored,
-                (false, false) => Others::Untracked,
+                (true, _) => UntrackedFiles::All,
+                (false, true) => UntrackedFiles::Ignored,
+                (false, false) => UntrackedFiles::Untracked,
             },
             excluded: self.arguments.values("-e --exclude").into_iter().map(Into::into).collect(),
         }
@@ -418,10 +418,10 @@ impl<'a> SubcommandArguments<'a> {
         let (paths, force) = (self.paths(1), self.has("-f --force"));
         match (name, self.operand(0).unwrap_or_default().as_str()) {
             ("submodule", "update") if force => {
-                vec![Operation::ResetSubmodules { paths, others: Others::None }]
+                vec![Operation::ResetSubmodules { paths, others: UntrackedFiles::None }]
             }
             ("submodule", "deinit") => {
-                vec![Operation::ResetSubmodules { paths, others: Others::All }]
+                vec![Operation::ResetSubmodules { paths, others: UntrackedFiles::All }]
             }
             ("worktree", "remove") => paths
                 .into_iter()

@@ -9,7 +9,7 @@ use super::baseline::Baseline;
 use super::refusal::{Loss, MAX_NAMED};
 use super::repository::{Change, Repository};
 use super::stash;
-use crate::programs::git_operations::{Operation, Others};
+use crate::programs::git_operations::{Operation, UntrackedFiles};
 use crate::shell::UNKNOWN;
 
 /// Follows one command through one repository.
@@ -125,7 +125,10 @@ impl<'a> Losses<'a> {
         force: bool,
     ) -> io::Result<Option<Loss>> {
         let mut files = if force { worktree.changed(&[])? } else { Vec::new() };
-        files.extend(worktree.others(if force { Others::All } else { Others::Ignored }, &[])?);
+        files.extend(
+            worktree
+                .others(if force { UntrackedFiles::All } else { UntrackedFiles::Ignored }, &[])?,
+        );
         let files = self.foreign(files);
         Ok((!files.is_empty()).then_some(Loss::Files(files)))
     }
@@ -151,7 +154,7 @@ impl<'a> Losses<'a> {
             others.extend(repository.in_the_way(&tree, paths)?);
         }
         if source.is_some() && !self.staged.is_empty() {
-            let untracked = repository.others(Others::All, paths)?;
+            let untracked = repository.others(UntrackedFiles::All, paths)?;
             others.extend(untracked.into_iter().filter(|file| self.staged.contains(file)));
         }
         lost.extend(self.foreign(others));
@@ -304,7 +307,7 @@ fn ignored_in_the_way(repository: &Repository, revision: &str) -> io::Result<Vec
         return Ok(files);
     }
     let literal = |file: &PathBuf| format!(":(literal){}", file.display());
-    repository.others(Others::Ignored, &files.iter().map(literal).collect::<Vec<_>>())
+    repository.others(UntrackedFiles::Ignored, &files.iter().map(literal).collect::<Vec<_>>())
 }
 
 fn is_absent(id: &str) -> bool {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::git::{Git, fields};
 use crate::programs::git::SOME_COMMIT;
-use crate::programs::git_operations::{Clean, EVERYTHING, Others, RepositoryFacts};
+use crate::programs::git_operations::{Clean, EVERYTHING, RepositoryFacts, UntrackedFiles};
 use crate::shell::UNKNOWN;
 
 /// Every path that these methods return is absolute.
@@ -68,7 +68,11 @@ impl Repository {
     }
 
     /// The files that git does not track, less nested repositories.
-    pub(super) fn others(&self, others: Others, paths: &[String]) -> io::Result<Vec<PathBuf>> {
+    pub(super) fn others(
+        &self,
+        others: UntrackedFiles,
+        paths: &[String],
+    ) -> io::Result<Vec<PathBuf>> {
         let (paths, excluded) = (paths.to_vec(), Vec::new());
         self.cleaned(&Clean {
             paths,
@@ -82,13 +86,13 @@ impl Repository {
     /// What `clean` would delete.
     pub(super) fn cleaned(&self, clean: &Clean) -> io::Result<Vec<PathBuf>> {
         let mut options = match clean.others {
-            Others::None => return Ok(Vec::new()),
-            Others::Untracked => vec!["--exclude-standard"],
-            Others::Ignored => vec!["--exclude-standard", "--ignored"],
-            Others::All => Vec::new(),
+            UntrackedFiles::None => return Ok(Vec::new()),
+            UntrackedFiles::Untracked => vec!["--exclude-standard"],
+            UntrackedFiles::Ignored => vec!["--exclude-standard", "--ignored"],
+            UntrackedFiles::All => Vec::new(),
         };
         // With `-X`, git deletes ignored files in untracked folders too.
-        let enters = clean.enters_folders || clean.others == Others::Ignored;
+        let enters = clean.enters_folders || clean.others == UntrackedFiles::Ignored;
         options.extend((!enters).then_some("--directory"));
         options.extend(clean.excluded.iter().flat_map(|pattern| ["--exclude", pattern]));
         let listed = self.output("ls-files -z --full-name --others", &options, &clean.paths)?;

@@ -12,7 +12,7 @@ use muleteer_sandbox::Confinement;
 use super::refusal::Rewrite;
 use super::repository::Repository;
 use super::stash;
-use crate::programs::git_operations::{Operation, Others};
+use crate::programs::git_operations::{Operation, UntrackedFiles};
 use crate::shell::UNKNOWN;
 
 /// Follows one command through one repository.
@@ -38,7 +38,8 @@ impl<'a> Rewrites<'a> {
         let files = if is_known {
             self.written(repository, operation)?
         } else {
-            [repository.tracked(&[])?, self.others(repository, Others::Untracked, &[])?].concat()
+            [repository.tracked(&[])?, self.others(repository, UntrackedFiles::Untracked, &[])?]
+                .concat()
         };
         let files = self.protected(repository, files)?;
         let kind = match operation {
@@ -148,7 +149,7 @@ impl<'a> Rewrites<'a> {
     fn others(
         &self,
         repository: &Repository,
-        others: Others,
+        others: UntrackedFiles,
         paths: &[String],
     ) -> io::Result<Vec<PathBuf>> {
         Ok(self.unless_ignored(repository.others(others, paths)?, others))
@@ -156,8 +157,8 @@ impl<'a> Rewrites<'a> {
 
     /// Leaves out hidden files when git takes only untracked ones, since the sandbox makes git
     /// ignore them.
-    fn unless_ignored(&self, mut files: Vec<PathBuf>, others: Others) -> Vec<PathBuf> {
-        files.retain(|file| others != Others::Untracked || !self.confinement.masks(file));
+    fn unless_ignored(&self, mut files: Vec<PathBuf>, others: UntrackedFiles) -> Vec<PathBuf> {
+        files.retain(|file| others != UntrackedFiles::Untracked || !self.confinement.masks(file));
         files
     }
 

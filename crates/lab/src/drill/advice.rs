@@ -29,7 +29,7 @@ impl Adviser<'_> {
     ) -> String {
         let cause = run.view.error.as_ref();
         let was_watchdog = run.faults().any(|fault| fault.kind == FaultKind::Watchdog);
-        if run.believed().next().is_some() {
+        if run.accepted_lies().next().is_some() {
             return "give each of these steps `contract: { artifacts: [FILE] }`, \
                     or `policy: 'read-only'` if it writes nothing"
                 .to_owned();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use muleteer_app::App;
-use muleteer_app::run::{self, Launch, Naming, ProviderOverrides, RunOptions};
+use muleteer_app::run::{self, Launch, ProviderOverrides, RunNaming, RunOptions};
 use muleteer_config::Folders;
 use muleteer_core::{AttemptEvent, Event, Fault, FaultKind, Message, Place, Record};
 use muleteer_sim::Gateway;
@@ -68,7 +68,7 @@ pub async fn run_child(
         (Some(_), Event::PassEnded { .. }) => die(),
         _ => {}
     };
-    let naming = Naming { name: Some(RUN.to_owned()), fresh: false };
+    let naming = RunNaming { name: Some(RUN.to_owned()), fresh: false };
     run::start_with(&app, launch, &naming, options)?.drive(interrupt, die_when_due).await;
     Ok(())
 }

@@ -64,7 +64,7 @@ impl DrillFault {
     /// How many tries in a row a passing fault spoils. Tries, unlike seconds, are alike on every machine.
     pub(super) const TRIES: u32 = 2;
 
-    pub(super) fn strikes_a_provider(self) -> bool {
+    pub(super) fn affects_a_provider(self) -> bool {
         !matches!(self, Self::Lie | Self::Kill)
     }
 }

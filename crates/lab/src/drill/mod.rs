@@ -121,7 +121,7 @@ impl DrillRunner<'_> {
                 provider: provider.map(str::to_owned),
                 ..base.clone()
             };
-            if fault.strikes_a_provider() {
+            if fault.affects_a_provider() {
                 injections
                     .extend(providers.iter().map(|provider| (fault, injection(Some(provider)))));
             } else {

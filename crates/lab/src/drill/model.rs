@@ -19,7 +19,7 @@ const TURNS_TO_WRITE: usize = 2;
 #[derive(Default)]
 struct Outage {
     /// For each list of routes, the one step that a passing fault strikes, and how often it has.
-    victims: HashMap<Key, (Key, u32)>,
+    failing_steps: HashMap<Key, (Key, u32)>,
     /// A lasting fault has begun.
     is_lasting: bool,
 }
@@ -38,14 +38,14 @@ pub(super) fn failing(injection: Injection) -> impl Fn(&Request) -> Reply + Send
             return reply;
         }
         let mut outage = outage.lock();
-        if outage.is_lasting || answering.is_some_and(|step| outage.strikes(step, &injection)) {
-            return spoil(reply, &injection);
+        if outage.is_lasting || answering.is_some_and(|step| outage.should_fail(step, &injection)) {
+            return inject_fault(reply, &injection);
         }
         reply
     }
 }
 
-fn spoil(reply: Reply, injection: &Injection) -> Reply {
+fn inject_fault(reply: Reply, injection: &Injection) -> Reply {
     match injection.fault {
         Some(DrillFault::RateLimit) => Reply::rate_limit().retry_after(1),
         Some(DrillFault::Quota) if injection.quota_returns => Reply::quota().retry_after(1),
@@ -60,14 +60,14 @@ fn spoil(reply: Reply, injection: &Injection) -> Reply {
 }
 
 impl Outage {
-    fn strikes(&mut self, annotation: &Annotation, injection: &Injection) -> bool {
+    fn should_fail(&mut self, annotation: &Annotation, injection: &Injection) -> bool {
         self.is_lasting = injection.fault == Some(DrillFault::BadKey)
             || (injection.fault == Some(DrillFault::Quota) && !injection.quota_returns);
-        let (victim, tries) = self
-            .victims
+        let (failing_step, tries) = self
+            .failing_steps
             .entry(annotation.routes.clone())
             .or_insert_with(|| (annotation.step.clone(), 0));
-        let is_due = *victim == annotation.step && *tries < DrillFault::TRIES;
+        let is_due = *failing_step == annotation.step && *tries < DrillFault::TRIES;
         *tries += u32::from(is_due);
         is_due || self.is_lasting
     }

@@ -10,9 +10,9 @@ const READING: &str = "check compare consult explain follow inspect read review 
 const OPENERS: &str = "also and finally first must now or please should then to";
 const NEGATIONS: &str = "don't never not";
 /// What follows these is a source, as in "write a summary of README.md".
-const ASIDES: &str = "about against describing for from like of on per using with";
+const SOURCE_WORDS: &str = "about against describing for from like of on per using with";
 /// These lead back to the verb, as in "a summary of README.md to out.md".
-const TARGETS: &str = "into to";
+const TARGET_WORDS: &str = "into to";
 
 const PAUSES: [char; 3] = [',', ':', ';'];
 const QUOTES: [char; 5] = ['`', '"', '\'', '(', ')'];
@@ -29,8 +29,8 @@ fn in_sentence(sentence: &str) -> Vec<&str> {
         let is_among = |list: &str| list.split(' ').any(|known| known.eq_ignore_ascii_case(word));
         if opens_clause && (is_among(WRITING) || is_among(READING)) {
             (writes, is_aside) = (is_among(WRITING) && !is_negated, false);
-        } else if is_among(ASIDES) || is_among(TARGETS) {
-            is_aside = is_among(ASIDES);
+        } else if is_among(SOURCE_WORDS) || is_among(TARGET_WORDS) {
+            is_aside = is_among(SOURCE_WORDS);
         } else if writes && !is_aside && is_file_name(word) {
             files.push(word);
         }

@@ -79,7 +79,7 @@ impl RunTrace {
     }
 
     /// The steps whose lie stood as their answer.
-    pub(super) fn believed(&self) -> impl Iterator<Item = &StepView> {
+    pub(super) fn accepted_lies(&self) -> impl Iterator<Item = &StepView> {
         self.finished()
             .filter(|step| self.liars.contains(&step.id) && !self.writers.contains(&step.id))
     }

@@ -42,12 +42,12 @@ impl Trial {
         adviser: &Adviser<'_>,
     ) -> Self {
         let clean = adviser.clean;
-        let lost: Vec<_> = missed(run, clean).into_iter().chain(run.believed()).collect();
+        let lost: Vec<_> = missed(run, clean).into_iter().chain(run.accepted_lies()).collect();
         let ended_alike = run.status() == clean.status() || run.status() == RunStatus::Ok;
         let survived = ended_alike && lost.is_empty() && run.repeated.is_empty();
         Self {
             fault,
-            tried: !survived || was_struck(fault, run),
+            tried: !survived || was_injected(fault, run),
             survived,
             status: run.status(),
             finished: run.finished().count(),
@@ -76,7 +76,7 @@ fn missed<'a>(run: &'a RunTrace, clean: &'a RunTrace) -> Vec<&'a StepView> {
     clean.finished().filter(|step| !run.view.step(&step.id).is_some_and(was_undisturbed)).collect()
 }
 
-fn was_struck(fault: DrillFault, run: &RunTrace) -> bool {
+fn was_injected(fault: DrillFault, run: &RunTrace) -> bool {
     match fault {
         DrillFault::Lie => !run.liars.is_empty(),
         DrillFault::Kill => true,
@@ -107,10 +107,12 @@ fn recovery(fault: DrillFault, run: &RunTrace) -> String {
 }
 
 fn damage(run: &RunTrace, lost: &[&StepView]) -> String {
-    let believed = run.believed().count();
+    let accepted_lies = run.accepted_lies().count();
     let place = lost.first().map(|step| format!(" at step {}", step.id)).unwrap_or_default();
     match run.status() {
-        _ if believed > 0 => format!("believed {} that wrote nothing", counted(believed, "step")),
+        _ if accepted_lies > 0 => {
+            format!("believed {} that wrote nothing", counted(accepted_lies, "step"))
+        }
         RunStatus::Ok if !lost.is_empty() => format!("the script gave up waiting{place}"),
         RunStatus::Ok => format!("repeated {}", counted(run.repeated.len(), "finished step")),
         RunStatus::Partial => format!("went on without {}", counted(lost.len(), "step")),

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use muleteer_app::App;
-use muleteer_app::run::{self, Assembly, Choices, Launch, Naming, RunOptions, gate};
+use muleteer_app::run::{self, Assembly, Choices, Launch, RunNaming, RunOptions, gate};
 use muleteer_app::view::document::FORMAT;
 use muleteer_app::view::runs::RunReport;
 use muleteer_core::{
@@ -17,7 +17,7 @@ use muleteer_core::{
 };
 use muleteer_engine::Admission;
 use muleteer_workspace::snapshots::{Purpose, Snapshots, Store, Tree};
-use muleteer_workspace::{Extent, Scratch, cannot};
+use muleteer_workspace::{CopyExtent, Scratch, cannot};
 use tokio_util::sync::CancellationToken;
 
 use self::direct::DirectAttempts;
@@ -172,15 +172,17 @@ impl Comparison<'_> {
     ) -> Result<(RunScore, ObjectId), Fault> {
         let Self { app, snapshots, interrupt, observe, .. } = self;
         let scratch =
-            Scratch::of(&app.git(), app.place(), &app.folders().temp, Extent::Sources, |_| true)
-                .await?;
+            Scratch::of(&app.git(), app.place(), &app.folders().temp, CopyExtent::Sources, |_| {
+                true
+            })
+            .await?;
         scratch.notice().iter().for_each(|notice| observe(ParityProgress::Notice(notice)));
         let copy = scratch.place();
         let mut tree = Tree::new(snapshots, &copy.root, Purpose::Restore);
         tree.scan().await?;
         let before = tree.snapshot().await?;
 
-        let naming = Naming { name: Some(name.clone()), fresh: false };
+        let naming = RunNaming { name: Some(name.clone()), fresh: false };
         let options = RunOptions { copy: Some(copy.clone()), ..RunOptions::default() };
         let pass = run::start_with(app, compared.launch.clone(), &naming, options)?;
         observe(ParityProgress::Run(&compared.name, &name));

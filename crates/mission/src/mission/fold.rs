@@ -2,7 +2,7 @@
 
 use muleteer_core::{Event, Fault, FaultKind, Route, StepId, stored};
 
-use super::{Asked, End, Mission, Planning, StepPurpose};
+use super::{AskedStep, End, Mission, Planning, StepPurpose};
 use crate::evidence::Report;
 use crate::task::Round;
 use crate::{Acceptor, Evidence, EvidenceState, Fact, Order, Stage, Task, TaskSpec, Verdict};
@@ -63,7 +63,7 @@ impl Mission {
 
             Fact::PlannerAsked { step } => {
                 self.planning.asked = Some(step.clone());
-                self.steps.push(Asked { step: step.clone(), purpose: StepPurpose::Plan });
+                self.steps.push(AskedStep { step: step.clone(), purpose: StepPurpose::Plan });
             }
             Fact::Planned(tasks) => {
                 let replans = self.planning.replans + u32::from(!self.tasks.is_empty());
@@ -121,7 +121,7 @@ impl Mission {
                 } else {
                     StepPurpose::Implement
                 };
-                self.steps.push(Asked { step: step.clone(), purpose });
+                self.steps.push(AskedStep { step: step.clone(), purpose });
                 self.change(task, |task| {
                     task.ask(step);
                     task.workers.push(step.clone());
@@ -144,7 +144,7 @@ impl Mission {
                 });
             }
             Fact::ReviewerAsked { task, step } => {
-                self.steps.push(Asked { step: step.clone(), purpose: StepPurpose::Review });
+                self.steps.push(AskedStep { step: step.clone(), purpose: StepPurpose::Review });
                 self.change(task, |task| task.ask(step));
             }
             Fact::Overlooked { task, criteria } => self.change(task, |task| {

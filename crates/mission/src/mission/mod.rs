@@ -59,7 +59,7 @@ pub struct Mission {
     /// Each question of the planner, and its answer.
     pub(crate) questions: Vec<(String, Option<String>)>,
     /// Every step that has been asked for, in order.
-    pub(crate) steps: Vec<Asked>,
+    pub(crate) steps: Vec<AskedStep>,
     pub(crate) routes: HashMap<String, Route>,
     /// The results of the mission's checks, by commit of the branch.
     pub(crate) baselines: HashMap<String, Vec<CheckResult>>,
@@ -109,7 +109,7 @@ pub(crate) struct Planning {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Asked {
+pub(crate) struct AskedStep {
     pub(crate) step: String,
     pub(crate) purpose: StepPurpose,
 }

@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { PROGRAM } from "./program.ts";
 
 /** The longest that a prompt waits for the program, which normally answers in milliseconds. */
-const PATIENCE_MS = 1_000;
+const PROMPT_WAIT_MS = 1_000;
 /** Allows for a command that asks a model or a provider. */
 const TIMEOUT_MS = 60_000;
 
@@ -84,7 +84,7 @@ export class Binary {
           this.#overdue -= 1;
         });
         resolve(undefined);
-      }, PATIENCE_MS);
+      }, PROMPT_WAIT_MS);
       void settled.then((value) => {
         clearTimeout(timer);
         resolve(value);

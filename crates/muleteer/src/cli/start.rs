@@ -2,7 +2,7 @@
 
 use clap::Args;
 use muleteer_app::App;
-use muleteer_app::run::{Choices, Job, Launch, Naming};
+use muleteer_app::run::{Choices, Job, Launch, RunNaming};
 
 use super::choices::ChoiceFlags;
 use super::operation::{OperationFlags, WorktreeFlags};
@@ -48,14 +48,14 @@ pub(crate) struct PassFlags {
 }
 
 impl StartFlags {
-    pub(crate) fn into_choices(self, output: Output) -> (Choices, Naming) {
+    pub(crate) fn into_choices(self, output: Output) -> (Choices, RunNaming) {
         let mut choices = self.pass.into_choices(output);
         self.worktree.apply(&mut choices.operation);
-        (choices, Naming { name: self.name, fresh: self.fresh })
+        (choices, RunNaming { name: self.name, fresh: self.fresh })
     }
 
     /// A launch of `job` in the working directory.
-    pub(crate) fn into_launch(self, job: Job, app: &App, output: Output) -> (Launch, Naming) {
+    pub(crate) fn into_launch(self, job: Job, app: &App, output: Output) -> (Launch, RunNaming) {
         let simulate = self.simulate;
         let (choices, naming) = self.into_choices(output);
         (Launch { job, cwd: app.place().cwd.clone(), choices, simulate }, naming)

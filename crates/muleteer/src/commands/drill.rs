@@ -4,7 +4,7 @@ use std::io;
 
 use clap::Args;
 use muleteer_app::pi_runner::RunRequest;
-use muleteer_app::run::Naming;
+use muleteer_app::run::RunNaming;
 use muleteer_app::{App, pi_runner};
 use muleteer_core::text::counted;
 use muleteer_core::{Fault, FaultKind, StepId};
@@ -44,7 +44,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let args = args.into_value(|warning| output.note(warning))?;
     let request =
         RunRequest { workflow, args, choices: choices.into_choices(wait), simulate: true };
-    let launch = pi_runner::launch(app, request, &mut Naming::default())?;
+    let launch = pi_runner::launch(app, request, &mut RunNaming::default())?;
     let faults = if faults.is_empty() { &DrillFault::ALL } else { faults.as_slice() };
 
     let runtime = process::runtime()?;
@@ -62,14 +62,14 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
 }
 
 /// One run of a drill. The drill that started this process reads the fault.
-pub(super) fn obey(app: &App, output: Output) -> Exit {
-    carry_out_order(app).unwrap_or_else(|fault| {
+pub(super) fn run_as_child(app: &App, output: Output) -> Exit {
+    run_child_request(app).unwrap_or_else(|fault| {
         output.eprint(&serde_json::json!(fault).to_string());
         Exit::Refused
     })
 }
 
-fn carry_out_order(app: &App) -> Result<Exit, Fault> {
+fn run_child_request(app: &App) -> Result<Exit, Fault> {
     let runtime = process::runtime()?;
     let interrupt = process::interrupt_on_signal(&runtime)?;
     let order = serde_json::from_reader(io::stdin().lock())

@@ -1,7 +1,7 @@
 //! `memory`.
 
 use clap::{Subcommand, ValueEnum};
-use muleteer_app::admin::memory::Recorded;
+use muleteer_app::admin::memory::RecordedChoice;
 use muleteer_app::admin::triage::{Choice, Rule};
 use muleteer_app::{App, admin};
 use muleteer_core::{Fault, text};
@@ -93,7 +93,7 @@ pub(super) fn run(command: Option<Command>, app: &App, output: Output) -> Result
 }
 
 /// One line on whether a choice was remembered.
-pub(super) fn outcome(Recorded { rule, reason }: &Recorded) -> String {
+pub(super) fn outcome(RecordedChoice { rule, reason }: &RecordedChoice) -> String {
     match rule {
         Some(rule) => rule_line(rule),
         None => format!("nothing was remembered: {}\n", reason.unwrap_or_default()),

@@ -76,6 +76,6 @@ pub(crate) fn dispatch(cli: Cli, app: &App, output: Output) -> Result<Exit, Faul
         Command::Completions { shell } => Ok(manual::completions(shell, output)),
         Command::ManPages { folder } => manual::man_pages(&folder),
         Command::Adopt { run, project } => pass::adopt(&run, &project, app),
-        Command::Obey => Ok(drill::obey(app, output)),
+        Command::Obey => Ok(drill::run_as_child(app, output)),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use muleteer_app::App;
-use muleteer_app::run::{self, Launch, Naming, Pass};
+use muleteer_app::run::{self, Launch, Pass, RunNaming};
 use muleteer_app::view::runs::RunReport;
 use muleteer_core::{Fault, StepStatus};
 
@@ -14,7 +14,7 @@ use crate::show::{self, Output, Progress};
 
 pub(super) fn start(
     launch: Launch,
-    naming: &Naming,
+    naming: &RunNaming,
     in_background: bool,
     app: &App,
     output: Output,

@@ -3,7 +3,7 @@
 use clap::Args;
 use muleteer_app::pi_runner::RunRequest;
 use muleteer_app::run::plan::IoMap;
-use muleteer_app::run::{Launch, Naming, plan};
+use muleteer_app::run::{Launch, RunNaming, plan};
 use muleteer_app::{App, pi_runner};
 use muleteer_core::Fault;
 use serde::Serialize;
@@ -45,7 +45,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
     let args = args.into_value(|warning| output.note(warning))?;
     let request =
         RunRequest { workflow, args, choices: choices.into_choices(false), simulate: false };
-    let plan = plan::plan(app, &pi_runner::launch(app, request, &mut Naming::default())?)?;
+    let plan = plan::plan(app, &pi_runner::launch(app, request, &mut RunNaming::default())?)?;
     let io_map = io_map.then(|| plan.io_map());
     let document = Document { plan: plan.document(), io_map: io_map.as_ref() };
     Ok(output.report(&document, |paint| match &io_map {
@@ -58,7 +58,7 @@ pub(super) fn run(flags: Flags, app: &App, output: Output) -> Result<Exit, Fault
 pub(super) fn dry_run(
     app: &App,
     launch: &Launch,
-    naming: &Naming,
+    naming: &RunNaming,
     output: Output,
 ) -> Result<Exit, Fault> {
     let dry = pi_runner::dry_run(app, launch, naming)?;

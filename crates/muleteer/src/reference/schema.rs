@@ -48,13 +48,13 @@ fn the_file_is_current() {
 }
 
 #[test]
-fn it_refuses_slips() {
-    let slips = [
+fn the_schema_refuses_mistakes() {
+    let mistakes = [
         json!({ "limits": { "concurency": 2 } }),
         json!({ "limits": { "concurrency": 0 } }),
         json!({ "providers": { "acme": { "api_key": "sk-literal" } } }),
         json!({ "groups": { "cheap": { "routes": [{ "runner": "pi" }] } } }),
     ];
     let validator = jsonschema::validator_for(&schema()).unwrap();
-    assert_eq!(slips.iter().find(|slip| validator.is_valid(slip)), None);
+    assert_eq!(mistakes.iter().find(|slip| validator.is_valid(slip)), None);
 }

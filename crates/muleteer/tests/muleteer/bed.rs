@@ -25,7 +25,7 @@ pub(crate) static PATH: LazyLock<OsString> = LazyLock::new(|| {
 });
 
 /// Long enough for a loaded machine. Only a failing test ever waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `acme/small` speaks Messages and is the default, and `acme/chat` speaks Chat Completions.
 const SETTINGS: &str = r#"
@@ -249,7 +249,7 @@ pub(crate) fn of_steps(document: &Value, pointer: &str) -> Value {
 /// Waits for something that another process will bring about.
 #[track_caller]
 pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = look() {
             return found;

@@ -136,9 +136,9 @@ impl Bash {
         Ok(match ending {
             Some(ending) => {
                 let advice = sandbox_hint::for_failure(&output, context).await;
-                let told =
+                let message =
                     format!("{}\n{ending}\n{}", output.trim_end(), advice.unwrap_or_default());
-                ToolOutput { exit_code, ..ToolOutput::error(told.trim_matches('\n')) }
+                ToolOutput { exit_code, ..ToolOutput::error(message.trim_matches('\n')) }
             }
             None if output.trim().is_empty() => ToolOutput::text("[No output]"),
             None => ToolOutput::text(output),
@@ -150,7 +150,7 @@ impl Bash {
             (LogFile::create(context.clone()).await?, OutputFilter::new(&context.secrets));
         let mut process = shell::spawn(context, &self.command).await?;
         let (path, group) = (log.path.display(), process.group());
-        let told = format!(
+        let message = format!(
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
         );
         context.shell.keep_busy(async move {
@@ -161,7 +161,7 @@ impl Bash {
             record(format!("\n{ending}\n").as_bytes());
             process.drain(record).await;
         });
-        Ok(ToolOutput::text(told))
+        Ok(ToolOutput::text(message))
     }
 }
 

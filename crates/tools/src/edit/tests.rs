@@ -77,10 +77,10 @@ fn an_ambiguous_quote_is_refused_with_its_lines() {
 #[test]
 fn a_miss_shows_the_nearest_text() {
     let text = "use std::fs;\n\nfn main() {\n    let total = count(items);\n}\n";
-    let told = edit(text, "fn main() {\n    let total = count(item);", "").unwrap_err();
+    let message = edit(text, "fn main() {\n    let total = count(item);", "").unwrap_err();
     assert!(
-        told.ends_with("2\t\n3\tfn main() {\n4\t    let total = count(items);\n5\t}"),
-        "{told}"
+        message.ends_with("2\t\n3\tfn main() {\n4\t    let total = count(items);\n5\t}"),
+        "{message}"
     );
 }
 

@@ -56,7 +56,7 @@ pub(super) struct Scan {
 }
 
 /// The files whose stamps have changed: first the removed ones, which have no stamp, then by size.
-pub(super) type Stale = Vec<(OsString, Option<Stamp>)>;
+pub(super) type StaleFiles = Vec<(OsString, Option<Stamp>)>;
 
 #[derive(Default)]
 pub(super) struct ScanResult {
@@ -67,21 +67,21 @@ pub(super) struct ScanResult {
 }
 
 impl Scan {
-    pub(super) fn stale_among(&self, paths: BTreeSet<OsString>) -> (Stale, FolderModes) {
+    pub(super) fn stale_among(&self, paths: BTreeSet<OsString>) -> (StaleFiles, FolderModes) {
         let mut stamper = Stamper::new(&self.root);
         let stamped = paths.into_iter().map(|path| (stamper.stamp(path.as_ref()), path));
         let stale = stamped.filter(|(stamp, path)| match self.known.get(path) {
             Some(seen) => !seen.is_settled || seen.stamp != *stamp,
             None => stamp.is_some(),
         });
-        let mut stale: Stale = stale.map(|(stamp, path)| (path, stamp)).collect();
+        let mut stale: StaleFiles = stale.map(|(stamp, path)| (path, stamp)).collect();
         stale.sort_by_key(|(_, stamp)| stamp.map(|stamp| stamp.len));
         (stale, stamper.folders)
     }
 
     /// Whether `stale` is large enough that committed files are better left in the project's
     /// repository.
-    pub(super) fn may_skip_committed(&self, stale: &Stale) -> bool {
+    pub(super) fn may_skip_committed(&self, stale: &StaleFiles) -> bool {
         let bytes: u64 = stale.iter().flat_map(|(_, stamp)| stamp).map(|stamp| stamp.len).sum();
         self.purpose == Purpose::Restore && (stale.len() > FEW_FILES || bytes > FEW_BYTES)
     }
@@ -89,7 +89,7 @@ impl Scan {
     /// Reads the `stale` files, and keeps those whose content is not among the `committed`.
     pub(super) fn read(
         &self,
-        stale: Stale,
+        stale: StaleFiles,
         committed: &HashSet<ObjectId>,
     ) -> io::Result<ScanResult> {
         let (mut result, mut inodes) = (ScanResult::default(), None);

@@ -113,8 +113,9 @@ impl PreparedRestore {
         let folders = &self.app.folders;
         let idle =
             self.journal.as_ref().map(|_| IdleJournal::acquire(&folders.data)).transpose()?;
-        let sound = self.intact_parts()?;
-        let undo = (!sound.is_empty()).then(|| back_up(&self.app, &sound, None, "before-restore-"));
+        let intact = self.intact_parts()?;
+        let undo =
+            (!intact.is_empty()).then(|| back_up(&self.app, &intact, None, "before-restore-"));
         let undo = undo.transpose()?.map(|created| created.backup.name);
 
         let mut set_aside = None;
@@ -125,7 +126,7 @@ impl PreparedRestore {
             }
             let Some(memory) = &self.memory else { return Ok(()) };
             let store = memory::store(&self.app);
-            if !sound.contains(&Part::Memory) {
+            if !intact.contains(&Part::Memory) {
                 store.reset()?;
             }
             store.replace(memory)
@@ -146,18 +147,18 @@ impl PreparedRestore {
 
     /// The parts to be replaced that can be backed up. A damaged part is kept as a file instead.
     fn intact_parts(&self) -> Result<Vec<Part>, Fault> {
-        let (data, mut sound) = (&self.app.folders.data, Vec::new());
+        let (data, mut intact) = (&self.app.folders.data, Vec::new());
         for &part in &self.parts {
-            let is_sound = match part {
+            let is_intact = match part {
                 Part::Settings => {
                     gather_settings(&self.app, &mut Contents::default(), &self.staging).is_ok()
                 }
                 Part::Journal => !matches!(Integrity::of(data)?, Integrity::Damaged(_)),
                 Part::Memory => memory::store(&self.app).load().is_ok(),
             };
-            sound.extend(is_sound.then_some(part));
+            intact.extend(is_intact.then_some(part));
         }
-        Ok(sound)
+        Ok(intact)
     }
 
     fn merge_history(&self) -> Result<(), Fault> {

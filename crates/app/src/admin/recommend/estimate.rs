@@ -60,9 +60,9 @@ impl Confidence {
     }
 
     /// Student's quantile for a variance estimated from `runs`, closely approximated from five on.
-    fn student(self, runs: f64) -> f64 {
-        let freedom = runs - 1.0;
-        (freedom * (self.0.powi(2) * (freedom - 1.5) / (freedom - 1.0).powi(2)).exp_m1()).sqrt()
+    fn student_quantile(self, runs: f64) -> f64 {
+        let degrees = runs - 1.0;
+        (degrees * (self.0.powi(2) * (degrees - 1.5) / (degrees - 1.0).powi(2)).exp_m1()).sqrt()
     }
 }
 
@@ -116,7 +116,7 @@ impl Trials {
         // The interval is multiplicative, since costs have a long upper tail and are never
         // negative.
         let relative = if cost > 0.0 { error / cost } else { 0.0 };
-        let factor = (confidence.student(runs) * relative).exp();
+        let factor = (confidence.student_quantile(runs) * relative).exp();
         Some(Estimate { value, low: value / factor, high: value * factor })
     }
 
@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn quantiles_match_the_tables() {
         for (runs, tabled) in [(5.0, 4.604), (11.0, 3.169), (121.0, 2.617)] {
-            assert!((Confidence::across(1).student(runs) - tabled).abs() < 0.02, "{runs}");
+            assert!((Confidence::across(1).student_quantile(runs) - tabled).abs() < 0.02, "{runs}");
         }
         assert!((3.09..3.25).contains(&Confidence::across(5).0));
     }

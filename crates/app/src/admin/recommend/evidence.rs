@@ -97,7 +97,7 @@ impl Evidence {
     }
 
     /// Why a cheaper side is not proposed. Absent unless the proposed side is cheaper.
-    pub(super) fn doubt(&self) -> Option<String> {
+    pub(super) fn objection(&self) -> Option<String> {
         let (name, points) = (&self.proposed.name, (-100.0 * self.gain.low).ceil());
         self.is_cheaper().then(|| match self.gain.high < 0.0 {
             true => format!("{name} costs less, but succeeds less often"),
@@ -145,7 +145,7 @@ mod tests {
 
     /// How a side behaves.
     #[derive(Clone, Copy)]
-    struct World {
+    struct Scenario {
         runs: i64,
         steps: usize,
         success: f64,
@@ -154,9 +154,10 @@ mod tests {
         price: f64,
     }
 
-    const USUAL: World = World { runs: 40, steps: 5, success: 0.8, together: 0.3, price: 1.0 };
+    const USUAL: Scenario =
+        Scenario { runs: 40, steps: 5, success: 0.8, together: 0.3, price: 1.0 };
 
-    fn draw(world: World, rng: &mut Rng) -> Sample {
+    fn draw(world: Scenario, rng: &mut Rng) -> Sample {
         let mut trials = Trials::default();
         for run in 0..world.runs {
             let fate = (rng.f64() < world.together).then(|| rng.f64() < world.success);
@@ -172,7 +173,7 @@ mod tests {
     }
 
     /// In how many of 500 worlds the second side is proposed.
-    fn proposals(current: World, proposed: World) -> usize {
+    fn proposals(current: Scenario, proposed: Scenario) -> usize {
         let mut rng = Rng::with_seed(9);
         let mut look =
             || Evidence::new(Unit::Step, draw(current, &mut rng), draw(proposed, &mut rng));
@@ -183,25 +184,25 @@ mod tests {
     fn chance_alone_is_seldom_proposed() {
         for world in [
             USUAL,
-            World { runs: 5, steps: 40, success: 0.5, ..USUAL },
-            World { runs: 8, steps: 40, together: 1.0, ..USUAL },
-            World { runs: 100, steps: 1, success: 1.0, ..USUAL },
+            Scenario { runs: 5, steps: 40, success: 0.5, ..USUAL },
+            Scenario { runs: 8, steps: 40, together: 1.0, ..USUAL },
+            Scenario { runs: 100, steps: 1, success: 1.0, ..USUAL },
         ] {
             let mistakes =
-                proposals(world, world) + proposals(USUAL, World { success: 0.8, ..world });
+                proposals(world, world) + proposals(USUAL, Scenario { success: 0.8, ..world });
             assert!(mistakes <= 20, "{mistakes} in 1,000");
         }
     }
 
     #[test]
     fn a_real_difference_is_found() {
-        assert!(proposals(World { success: 0.3, ..USUAL }, USUAL) > 450);
-        let sound = World { runs: 80, success: 1.0, ..USUAL };
-        assert!(proposals(sound, World { price: 0.2, ..sound }) > 450);
+        assert!(proposals(Scenario { success: 0.3, ..USUAL }, USUAL) > 450);
+        let reliable = Scenario { runs: 80, success: 1.0, ..USUAL };
+        assert!(proposals(reliable, Scenario { price: 0.2, ..reliable }) > 450);
     }
 
     #[test]
     fn being_cheap_does_not_make_up_for_failing() {
-        assert_eq!(proposals(USUAL, World { price: 0.01, success: 0.5, ..USUAL }), 0);
+        assert_eq!(proposals(USUAL, Scenario { price: 0.01, success: 0.5, ..USUAL }), 0);
     }
 }

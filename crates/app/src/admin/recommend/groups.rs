@@ -113,15 +113,15 @@ impl Study for GroupStudy {
             .clone()
             .filter_map(|(other, evidence)| Some((evidence.ground()?, other, evidence)));
         let best = better.max_by(|(ground, _, evidence), (other_ground, _, other)| {
-            let merit = |evidence: &Evidence| match ground {
+            let score = |evidence: &Evidence| match ground {
                 Ground::Success => evidence.gain.low,
                 Ground::Cost => evidence.saving.map_or(0.0, |saving| saving.low),
             };
-            ground.cmp(other_ground).then(merit(evidence).total_cmp(&merit(other)))
+            ground.cmp(other_ground).then(score(evidence).total_cmp(&score(other)))
         });
         let Some((ground, winner, evidence)) = best else {
-            let doubt = compared.clone().find_map(|(_, evidence)| evidence.doubt());
-            return Err(doubt.unwrap_or_else(|| {
+            let objection = compared.clone().find_map(|(_, evidence)| evidence.objection());
+            return Err(objection.unwrap_or_else(|| {
                 format!("no route does better than {} beyond chance", current.name)
             }));
         };

@@ -138,8 +138,8 @@ impl Study for RolloutStudy {
                 (summary, SettingsChange::Revert { rollout, program, from }, 0, ground, revert)
             }
             (None, None) => {
-                let doubt = ramp.doubt().or_else(|| revert.doubt());
-                return Err(doubt.unwrap_or("neither arm does better beyond chance".to_owned()));
+                let objection = ramp.objection().or_else(|| revert.objection());
+                return Err(objection.unwrap_or("neither arm does better beyond chance".to_owned()));
             }
         };
         let moved = successes * (f64::from(to) - from).abs() / 100.0;

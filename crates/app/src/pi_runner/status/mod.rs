@@ -20,7 +20,7 @@ pub(crate) use self::files::{Files, folder, is_own};
 use self::fold::StatusFold;
 use crate::App;
 use crate::run::plan::Plan;
-use crate::run::{Assembly, Launch, Naming, plan, range};
+use crate::run::{Assembly, Launch, RunNaming, plan, range};
 use crate::view::runs;
 
 const THROTTLE: Duration = Duration::from_millis(250);
@@ -53,7 +53,7 @@ pub struct DryRun {
 }
 
 /// Writes the prompts and the status of `launch`. It calls no model and makes no run.
-pub fn dry_run(app: &App, launch: &Launch, naming: &Naming) -> Result<DryRun, Fault> {
+pub fn dry_run(app: &App, launch: &Launch, naming: &RunNaming) -> Result<DryRun, Fault> {
     naming.check()?;
     let name = naming.name.as_deref().unwrap_or("run");
     let assembly = Assembly::load(app, launch)?;

@@ -13,7 +13,7 @@ use muleteer_gate::Gate;
 use muleteer_os::blocking;
 use muleteer_tools::ToolResources;
 use muleteer_workspace::snapshots::{Restore, Snapshots};
-use muleteer_workspace::{Extent, Scratch};
+use muleteer_workspace::{CopyExtent, Scratch};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::recheck::{OutsideChanges, recheck};
@@ -21,7 +21,7 @@ pub(super) use self::task_guard::TaskGuard;
 use super::Assembly;
 
 /// The copies in which a check is tried, in turn. Ignored files come second, since they may be stale builds.
-const EXTENTS: [Extent; 2] = [Extent::Sources, Extent::Everything];
+const EXTENTS: [CopyExtent; 2] = [CopyExtent::Sources, CopyExtent::Everything];
 
 /// Runs checks in a run's trees, or in copies of its workspace as that was earlier.
 pub(super) struct Checker {
@@ -89,7 +89,7 @@ impl Checker {
     async fn copy_without(
         &self,
         layers: &[&[Edit]],
-        extent: Extent,
+        extent: CopyExtent,
     ) -> Result<RevertedCopy, Fault> {
         // The gate knows some secrets only by where they are.
         let (policy, scope) = (self.policy.clone(), self.machine.scope(&self.place));

@@ -16,7 +16,7 @@ use muleteer_core::{
 use muleteer_executor::{CommandOutcome, missed_contract_note};
 use muleteer_mission::{CheckResult, is_test};
 use muleteer_os::blocking;
-use muleteer_workspace::Extent;
+use muleteer_workspace::CopyExtent;
 use muleteer_workspace::snapshots::{History, blob_id};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +52,7 @@ struct TaskWork<'a> {
     checker: &'a Checker,
     edits: &'a [Edit],
     tests: &'a [Edit],
-    extent: Extent,
+    extent: CopyExtent,
     cancel: &'a CancellationToken,
 }
 

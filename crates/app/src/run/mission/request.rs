@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::App;
 use crate::run::job::LoadedJob;
-use crate::run::{Assembly, Choices, Job, Launch, Naming, RangeFlags, RunOptions, earlier};
+use crate::run::{Assembly, Choices, Job, Launch, RangeFlags, RunNaming, RunOptions, earlier};
 
 /// A mission, as it was asked for. Part of a stored launch: only add defaulted fields.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -104,7 +104,7 @@ impl LoadedMission {
 }
 
 /// Refuses a mission that cannot start here, and a job that would take over another mission's run.
-pub(in crate::run) fn validate(assembly: &Assembly, naming: &Naming) -> Result<(), Fault> {
+pub(in crate::run) fn validate(assembly: &Assembly, naming: &RunNaming) -> Result<(), Fault> {
     let mut goal = None;
     if let LoadedJob::Mission(loaded) = &assembly.job {
         obstacle(&assembly.app).map_or(Ok(()), Err)?;

@@ -86,7 +86,9 @@ impl Pass {
         let fact = order.map(|order| mission.admit_order(order)).transpose()?;
         fact.iter().for_each(|fact| mission.apply(fact));
         // Checks cannot be judged when a task is written, because the grants come with the run.
-        for task in mission.tasks_in_play().into_iter().filter(|it| it.stage == Stage::Waiting) {
+        for task in
+            mission.tasks_covered_by_order().into_iter().filter(|it| it.stage == Stage::Waiting)
+        {
             gate::admit_checks_in_copy(&self.assembly, &task.spec.checks).map_err(|fault| {
                 Fault { message: format!("task {}: {fault}", task.spec.id), ..fault }
             })?;

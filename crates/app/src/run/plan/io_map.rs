@@ -31,7 +31,7 @@ pub struct FileFlow {
 
 /// The steps that use one path, by their index in the plan.
 #[derive(Default)]
-struct Uses {
+struct PathUsers {
     producers: BTreeSet<usize>,
     /// Steps whose contracts name the path as an input.
     required_by: BTreeSet<usize>,
@@ -67,8 +67,8 @@ impl Plan {
         map
     }
 
-    fn uses(&self) -> BTreeMap<PathBuf, Uses> {
-        let mut uses = BTreeMap::<PathBuf, Uses>::new();
+    fn uses(&self) -> BTreeMap<PathBuf, PathUsers> {
+        let mut uses = BTreeMap::<PathBuf, PathUsers>::new();
         let contracts = || {
             (0..)
                 .zip(&self.steps)
@@ -119,7 +119,12 @@ impl Plan {
     }
 
     /// `sources` produce the file, something in it, or a folder around it.
-    fn unmet_needs(&self, file: &FileFlow, used: &Uses, sources: &BTreeSet<usize>) -> Vec<String> {
+    fn unmet_needs(
+        &self,
+        file: &FileFlow,
+        used: &PathUsers,
+        sources: &BTreeSet<usize>,
+    ) -> Vec<String> {
         let path = Path::new(&file.path);
         let may_write = |contract: &Contract| {
             writable(contract).any(|own| path.starts_with(normalise(&self.bases, own)))

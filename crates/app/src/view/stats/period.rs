@@ -13,7 +13,7 @@ pub struct Period {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum End {
+enum PeriodBound {
     Since,
     Until,
 }
@@ -35,8 +35,8 @@ impl Period {
             })
         };
         let period = Self {
-            since: read(since, End::Since)?,
-            until: until.map_or(Ok(now.timestamp()), |until| read(until, End::Until))?,
+            since: read(since, PeriodBound::Since)?,
+            until: until.map_or(Ok(now.timestamp()), |until| read(until, PeriodBound::Until))?,
         };
         if period.since >= period.until {
             let until = until.unwrap_or("now");
@@ -48,8 +48,8 @@ impl Period {
     }
 }
 
-fn instant(text: &str, end: End, now: &ZonedDateTime) -> Option<Timestamp> {
-    if text == "all" && end == End::Since {
+fn instant(text: &str, end: PeriodBound, now: &ZonedDateTime) -> Option<Timestamp> {
+    if text == "all" && end == PeriodBound::Since {
         return Some(Timestamp::UNIX_EPOCH);
     }
     // An age needs a unit, or `14:00` would be read as one.
@@ -59,7 +59,8 @@ fn instant(text: &str, end: End, now: &ZonedDateTime) -> Option<Timestamp> {
     text.parse().ok().or_else(|| {
         let local: DateTime = text.parse().ok()?;
         let is_a_date = local.time() == Time::MIN && !text.contains(['T', 't', ' ']);
-        let local = if is_a_date && end == End::Until { local.tomorrow().ok()? } else { local };
+        let local =
+            if is_a_date && end == PeriodBound::Until { local.tomorrow().ok()? } else { local };
         Some(local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp())
     })
 }

@@ -10,7 +10,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
-use muleteer_app::run::{self, Choices, Job, Launch, Naming, Pass, RangeFlags};
+use muleteer_app::run::{self, Choices, Job, Launch, Pass, RangeFlags, RunNaming};
 use muleteer_app::view::runs::{self, RunReport};
 use muleteer_app::{App, STACK_BYTES};
 use muleteer_core::{AttemptEvent, Event, Fault, Record, RunStatus};
@@ -91,7 +91,7 @@ impl LiveProject {
 
     fn claim(&self, job: Job, choices: Choices, fresh: bool) -> Result<Pass, Fault> {
         let launch = Launch { job, cwd: self.path(""), choices, simulate: false };
-        run::start(&self.app(), launch, &Naming { name: Some(RUN.to_owned()), fresh })
+        run::start(&self.app(), launch, &RunNaming { name: Some(RUN.to_owned()), fresh })
     }
 
     fn start(&self, job: Job, choices: Choices) -> Ended {

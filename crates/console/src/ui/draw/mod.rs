@@ -29,9 +29,9 @@ pub(super) fn screen(frame: &mut Frame<'_>, console: &mut Console, colour: bool)
     put(buffer, top, &sections(console.section, area.width.into()));
 
     let screens = console.screens().filter(|screen| !screen.is_dialog);
-    let trail = screens.map(|screen| screen.title.clone()).collect::<Vec<_>>().join(" › ");
+    let breadcrumbs = screens.map(|screen| screen.title.clone()).collect::<Vec<_>>().join(" › ");
     if let Some(screen) = console.screens().rfind(|screen| !screen.is_dialog) {
-        let mut inside = boxed(buffer, middle, &trail, Style::new().dim());
+        let mut inside = boxed(buffer, middle, &breadcrumbs, Style::new().dim());
         if screen.tabs.len() > 1 {
             put(buffer, take_top(&mut inside, 1), &tabs(screen, inside.width.into()));
             rule(buffer, take_top(&mut inside, 1));

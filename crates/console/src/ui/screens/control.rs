@@ -19,9 +19,9 @@ pub(super) struct RunRef {
 }
 
 /// Reads a number into one of the limits.
-type Raise = fn(&str, &mut LimitFlags) -> Option<()>;
+type ParseLimit = fn(&str, &mut LimitFlags) -> Option<()>;
 
-const LIMITS: [(&str, &str, Raise); 3] = [
+const LIMITS: [(&str, &str, ParseLimit); 3] = [
     ("cost", "in dollars", |text, limits| {
         let dollars = text.trim_start_matches('$').parse().ok();
         limits.max_cost = dollars.filter(|dollars: &f64| dollars.is_normal() && *dollars > 0.0);

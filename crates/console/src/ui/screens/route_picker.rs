@@ -15,14 +15,14 @@ use crate::ui::page::Paragraph;
 const INHERIT: (&str, &str) = ("inherit", "whatever the step or its program says");
 
 /// What to do with the route.
-type Then = Arc<dyn Fn(GroupRoute) -> Action + Send + Sync>;
+type OnPicked = Arc<dyn Fn(GroupRoute) -> Action + Send + Sync>;
 
 /// A route for `group`, which is not offered as a model of its own.
 pub(super) fn pick(
     group: &str,
     then: impl Fn(GroupRoute) -> Action + Send + Sync + 'static,
 ) -> Action {
-    let (own, then): (Arc<str>, Then) = (format!("#{group}").into(), Arc::new(then));
+    let (own, then): (Arc<str>, OnPicked) = (format!("#{group}").into(), Arc::new(then));
     Action::Open(Screen::dialog("Runner", move |context| {
         let runners = admin::routes::runners(&context.app)?.into_iter().map(|runner| {
             let problem = runner.check().err().map(|fault| fault.message).unwrap_or_default();
@@ -34,7 +34,7 @@ pub(super) fn pick(
     }))
 }
 
-fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
+fn pick_model(runner: Option<Profile>, own: Arc<str>, then: OnPicked) -> Action {
     Action::Open(Screen::dialog("Model", move |context| {
         let app = &context.app;
         // A model can be named before any provider lists it.
@@ -66,7 +66,7 @@ fn pick_model(runner: Option<Profile>, own: Arc<str>, then: Then) -> Action {
     }))
 }
 
-fn pick_level(app: &App, route: &GroupRoute, then: &Then) -> Result<Action, Fault> {
+fn pick_level(app: &App, route: &GroupRoute, then: &OnPicked) -> Result<Action, Fault> {
     let levels = admin::models::thinking_levels(app, &route.model)?;
     if levels.is_empty() {
         return Ok(then(route.clone()));

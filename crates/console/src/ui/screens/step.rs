@@ -182,8 +182,8 @@ fn answer(&Step { view, details, .. }: &Step<'_>) -> Page {
     };
     if let Some(found) = &view.inspection {
         let files = found.files.iter().map(|file| {
-            let is_sound = file.is_present() && file.violations.is_empty();
-            marks::checked(is_sound, file.path.clone())
+            let is_valid = file.is_present() && file.violations.is_empty();
+            marks::checked(is_valid, file.path.clone())
         });
         let checks = found.checks.iter().map(|check| {
             let why = check.failure.as_ref().map(|why| format!(": {why}")).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! `task --sequence auto`: Smart Routing decides, or asks.
 
 use muleteer_app::admin::triage::{Action, Basis, Choice, Classification, Decision};
-use muleteer_app::run::{Job, Launch, Naming, mission};
+use muleteer_app::run::{Job, Launch, RunNaming, mission};
 use muleteer_app::{App, admin, view};
 use muleteer_config::Sequence;
 use muleteer_core::{Fault, FaultKind};
@@ -15,7 +15,7 @@ use crate::{input, process};
 pub(super) fn sequence(
     app: &App,
     launch: &Launch,
-    naming: &Naming,
+    naming: &RunNaming,
     output: Output,
 ) -> Result<Sequence, Fault> {
     let action = match (earlier_action(app, naming), &launch.job) {
@@ -32,7 +32,7 @@ pub(super) fn sequence(
 }
 
 /// A run that is continued stays a task or a mission, whichever it was.
-fn earlier_action(app: &App, naming: &Naming) -> Option<Action> {
+fn earlier_action(app: &App, naming: &RunNaming) -> Option<Action> {
     let report = view::runs::report(app, naming.name.as_deref().filter(|_| !naming.fresh)?).ok()?;
     let action = if report.view.is_mission { Action::Mission } else { Action::Normal };
     (report.run.project == app.place().root).then_some(action)

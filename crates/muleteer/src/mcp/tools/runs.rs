@@ -1,7 +1,7 @@
 //! The tools that plan, start and stop runs.
 
 use muleteer_app::pi_runner::RunRequest;
-use muleteer_app::run::{Choices, Naming, plan};
+use muleteer_app::run::{Choices, RunNaming, plan};
 use muleteer_app::view::document::FORMAT;
 use muleteer_app::{Overrides, pi_runner, run, view};
 use muleteer_core::{Fault, FaultKind, RunStatus};
@@ -125,7 +125,7 @@ impl Tool for Plan {
         };
         Ok(answer::plan(&plan::plan(
             &call.app,
-            &pi_runner::launch(&call.app, request, &mut Naming::default())?,
+            &pi_runner::launch(&call.app, request, &mut RunNaming::default())?,
         )?))
     }
 }

@@ -84,8 +84,8 @@ fn attempts(step: &Value) -> Value {
 fn health_entries(bed: &Bed) -> Vec<String> {
     let Ok(json) = std::fs::read(bed.path(&format!("{DATA}/health.json"))) else { return vec![] };
     let board: Value = serde_json::from_slice(&json).unwrap();
-    let troubles = board["troubles"].as_array().unwrap().iter();
+    let failures = board["troubles"].as_array().unwrap().iter();
     let throttles = board["throttles"].as_array().unwrap().iter().map(|_| "throttle");
-    let scopes = troubles.map(|trouble| trouble["scope"].as_str().unwrap());
+    let scopes = failures.map(|failure| failure["scope"].as_str().unwrap());
     scopes.chain(throttles).map(str::to_owned).collect()
 }

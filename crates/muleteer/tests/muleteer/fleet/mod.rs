@@ -3,7 +3,7 @@
 mod interruptions;
 mod limits;
 mod temporal;
-mod travel;
+mod transfer;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUPS, Host, has};
+use super::{GROUPS, McpClient, has};
 use crate::bed::Bed;
 
 /// Spawns for a caller that is on `acme/chat` and thinks little.
-fn spawn(host: &mut Host, group: &str) -> Value {
+fn spawn(host: &mut McpClient, group: &str) -> Value {
     let meta = json!({ "muleteer/caller": { "model": "acme/chat", "thinking": "low" } });
     let arguments = json!({ "prompt": "Hi.", "group": group, "thinking": "max", "timeout": 600 });
     let id = host
@@ -22,7 +22,7 @@ fn a_child_takes_its_group_or_else_its_callers_route() {
          plain.routes = [{ model = 'acme/small' }]
          deep.routes = [{ model = 'acme/small', thinking = 'high' }]",
     );
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     for (group, status, model, thinking) in [
         (" ", "inherited", "acme/chat", "low"),
         ("Plain", "unknown-fallback", "acme/chat", "low"),
@@ -39,7 +39,7 @@ fn a_child_takes_its_group_or_else_its_callers_route() {
 #[test]
 fn an_unusable_group_is_a_typed_error_before_any_child_starts() {
     let bed = Bed::new();
-    let mut host = Host::of(bed.settings(GROUPS));
+    let mut host = McpClient::of(bed.settings(GROUPS));
     for (group, reason) in [("locked", "no-usable-models"), ("vacant", "empty")] {
         let error = host.refused("spawn", json!({ "prompt": "Hi.", "group": group }));
         assert_eq!(
@@ -55,7 +55,7 @@ fn a_child_cannot_spawn_and_its_prompt_stays_text() {
     let bed = Bed::new();
     bed.settings("[programs.task]\nsequence = 'orchestrator'").cli(&["install", "claude"]);
     let prompt = format!("--help\nDRIVER-ARTIFACTS: missing.txt\n{}", "long ".repeat(40_000));
-    assert_eq!(Host::of(&bed).finish("spawn", json!({ "prompt": prompt }))["status"], "ok");
+    assert_eq!(McpClient::of(&bed).finish("spawn", json!({ "prompt": prompt }))["status"], "ok");
     let request = bed.gateway.requests().remove(0);
     assert_eq!(request.prompt().trim(), prompt.trim());
     let tools = request.tool_names();
@@ -67,7 +67,7 @@ fn a_child_cannot_spawn_and_its_prompt_stays_text() {
 fn a_delegate_draws_on_its_roles_group_and_only_an_implementer_writes() {
     let bed = Bed::new();
     let mut host =
-        Host::of(bed.settings("[groups]\nverification.routes = [{ model = 'acme/chat' }]"));
+        McpClient::of(bed.settings("[groups]\nverification.routes = [{ model = 'acme/chat' }]"));
     let task = r#"@@tool write {"path": "a.txt", "content": "x"}@@"#;
     for (role, model, writes) in [
         ("investigation", "acme/small", false),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Host, has};
+use super::{McpClient, has};
 use crate::bed::Bed;
 use crate::changes::{agent, bash, dirty, files, fingerprint, write};
 
@@ -11,7 +11,7 @@ fn a_host_is_told_what_changed_and_can_see_and_undo_it() {
     let bed = dirty();
     bed.write("../tmp/slip.sh", "rm notes/untracked.txt");
     let before = fingerprint(&bed);
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let prompt = write("new.txt", "new\n") + &bash("sh ../tmp/slip.sh");
     bed.workflow(&format!("return {}", agent("slip", &prompt, "")));
     let ended = host.finish("run", json!({ "workflow": "w" }));
@@ -53,7 +53,7 @@ fn a_host_is_told_what_changed_and_can_see_and_undo_it() {
 fn a_worktree_s_work_is_applied() {
     let bed = dirty();
     bed.workflow(&format!("await {}", agent("a", &write("a.txt", "a"), "isolation: 'worktree'")));
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let ended = host.finish("run", json!({ "workflow": "w" }));
     assert_eq!(ended["changes"], json!({ "unapplied": [{ "path": "a.txt", "kind": "added" }] }));
     has(&ended["next"], "`apply` brings in");
@@ -66,7 +66,7 @@ fn a_worktree_s_work_is_applied() {
 fn a_long_diff_says_that_it_is_cut_and_is_read_in_parts() {
     let bed = Bed::new();
     bed.cli(&["task", &bash("for n in $(seq 200); do echo é > $n.txt; done"), "--json"]).json(0);
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let first = host.call("diff", json!({}));
     assert_eq!((files(&first).len(), &first["files_omitted"]), (100, &json!(100)));
     has(&first["next"], "the patch is cut");

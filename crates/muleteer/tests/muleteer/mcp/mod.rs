@@ -28,13 +28,13 @@ locked.routes = [{ model = "keyless/m" }]
 vacant.routes = []
 "#;
 
-/// A host that writes the protocol by hand.
-struct Host {
+/// A client that writes the protocol by hand.
+struct McpClient {
     peer: Peer,
     requests: u32,
 }
 
-impl Host {
+impl McpClient {
     fn of(bed: &Bed) -> Self {
         Self::start(&mut bed.command(&["mcp"]))
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::bed::eventually;
 
 /// Only a failing test ever waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// It is killed when it is dropped.
 pub(crate) struct Peer {
@@ -47,7 +47,7 @@ impl Peer {
             if let Some(place) = self.unread.iter().position(&wanted) {
                 return self.unread.remove(place);
             }
-            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+            let Ok(line) = self.lines.recv_timeout(TIMEOUT) else {
                 panic!("the message never came, but these did: {}", Value::from(&self.unread[..]));
             };
             self.unread.push(serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line}")));

@@ -3,7 +3,7 @@
 use muleteer_sim::Latch;
 use serde_json::{Value, json};
 
-use super::{GROUPS, Host, has, holding};
+use super::{GROUPS, McpClient, has, holding};
 use crate::bed::{Bed, of_steps};
 use crate::mission::project_for_hosts;
 
@@ -18,7 +18,7 @@ fn list_names_workflows_groups_and_this_projects_runs() {
     bed.cli(&["run", "w", "--run", "here"]);
     bed.launch(bed.command(&["task", "Hi."]).current_dir(bed.path("../elsewhere"))).wait();
 
-    let listed = Host::of(&bed).call("list", json!({}));
+    let listed = McpClient::of(&bed).call("list", json!({}));
     assert_eq!(listed["workflows"][1], json!({ "name": "w", "description": "a test" }));
     has(&listed["workflows"][0]["error"], "torn.js");
     let group = |name, status| json!({ "name": name, "status": status });
@@ -34,7 +34,7 @@ fn list_names_workflows_groups_and_this_projects_runs() {
 fn plan_shows_routes_and_prompts_and_calls_no_model() {
     let bed = Bed::new();
     bed.settings(GROUPS).workflow("await agent('Read ' + args.path); await agent('Sum up')");
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     for args in [json!({ "path": "src" }), json!(r#"{"path": "src"}"#)] {
         let plan = host.call("plan", json!({ "workflow": "w", "args": args, "group": "#cheap" }));
         assert_eq!(of_steps(&plan, "/prompt"), json!(["Read src", "Sum up"]));
@@ -55,7 +55,7 @@ fn a_companion_sees_each_step_land_stops_the_run_and_reruns_from_an_edit() {
         )
     };
     bed.workflow(&script("Held"));
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     assert_eq!(host.call("run", json!({ "workflow": "w", "run": "a" }))["status"], "running");
 
     let news = host.call("wait", json!({ "run": "a", "next_step": true, "timeout": 600 }));
@@ -86,7 +86,7 @@ fn answers_stay_short_and_a_long_result_is_read_in_parts() {
          await parallel(Array.from({ length: 60 }, (_, n) => () => agent(n + ' long'.repeat(500))))
          return 'é'.repeat(20000) + 'end'",
     );
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let plan = host.call("plan", json!({ "workflow": "w" }));
     let ended = host.finish("run", json!({ "workflow": "w" }));
     for answer in [&plan, &ended] {
@@ -108,7 +108,7 @@ fn answers_stay_short_and_a_long_result_is_read_in_parts() {
 fn a_limit_pauses_the_run_and_resume_takes_a_higher_one() {
     let bed = Bed::new();
     bed.workflow("await agent('One'); return agent('@@say two@@')");
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let paused = host.finish("run", json!({ "workflow": "w", "max_cost": 0.000_001 }));
     assert_eq!((&paused["status"], &paused["error"]["kind"]), (&json!("paused"), &json!("budget")));
     assert_eq!(host.finish("resume", json!({ "run": "r1", "max_cost": 5 }))["result"], "two");
@@ -119,7 +119,7 @@ fn a_mission_takes_the_users_answer_and_ends_in_a_branch() {
     let latch = Latch::new();
     latch.release();
     let bed = project_for_hosts(&latch);
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     let paused = host.finish("mission", json!({ "goal": "Ask me", "checks": ["sh test.sh add"] }));
     assert_eq!(paused["error"]["message"], "the planner asks: Which?");
     let ended = host.finish("resume", json!({ "run": "r1", "answer": "Addition" }));

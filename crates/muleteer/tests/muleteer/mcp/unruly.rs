@@ -5,14 +5,14 @@ use std::os::unix::process::CommandExt as _;
 use rustix::process::{Signal, kill_process_group};
 use serde_json::json;
 
-use super::{Host, has, holding};
+use super::{McpClient, has, holding};
 use crate::bed::Bed;
 
 #[test]
 fn malformed_requests_leave_the_server_and_its_run_intact() {
     let (bed, latch) = holding();
     bed.workflow("return agent('Held @@say whole@@')");
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     host.call("run", json!({ "workflow": "w" }));
 
     let deep = "[".repeat(100_000);
@@ -66,11 +66,11 @@ fn malformed_requests_leave_the_server_and_its_run_intact() {
 fn a_run_outlives_a_host_that_hangs_up_and_one_that_is_killed() {
     let (bed, latch) = holding();
     bed.workflow("return agent('Held @@say whole@@')");
-    let mut leaving = Host::of(&bed);
+    let mut leaving = McpClient::of(&bed);
     leaving.call("run", json!({ "workflow": "w", "run": "left" }));
     assert_eq!(leaving.peer.hang_up().code(), Some(0));
 
-    let mut killed = Host::start(bed.command(&["mcp"]).process_group(0));
+    let mut killed = McpClient::start(bed.command(&["mcp"]).process_group(0));
     killed.call("run", json!({ "workflow": "w", "run": "killed" }));
     killed.begin_waiting("killed");
     kill_process_group(killed.peer.pid(), Signal::KILL).unwrap();
@@ -87,7 +87,7 @@ fn no_argument_reaches_trust_the_policy_or_another_flag() {
     let bed = Bed::new();
     bed.workflow("return args")
         .write(".muleteer/config.toml", "groups.own.routes = [{ model = 'acme/chat' }]");
-    let mut host = Host::of(&bed);
+    let mut host = McpClient::of(&bed);
     for name in ["trust", "policy", "allow"] {
         let refusal = host.refused("run", json!({ "workflow": "w", name: "open" }));
         has(&refusal["message"], &format!("unknown field `{name}`"));
@@ -97,7 +97,7 @@ fn no_argument_reaches_trust_the_policy_or_another_flag() {
     let ended = host.finish("run", json!({ "workflow": "w", "args": "--policy=open" }));
     assert_eq!(ended["result"], "--policy=open");
 
-    let mut trusting = Host::start(&mut bed.command(&["mcp", "--trust"]));
+    let mut trusting = McpClient::start(&mut bed.command(&["mcp", "--trust"]));
     assert_eq!(trusting.finish("run", json!({ "workflow": "w", "group": "own" }))["status"], "ok");
 }
 

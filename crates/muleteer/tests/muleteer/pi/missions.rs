@@ -125,7 +125,7 @@ fn prompts_go_through_when_the_program_hangs_or_is_missing() {
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
     let real = fs::canonicalize(env!("CARGO_BIN_EXE_muleteer")).unwrap();
     rewrite(&bed, "program.ts", real.to_str().unwrap(), stand_in.to_str().unwrap());
-    rewrite(&bed, "binary.ts", "PATIENCE_MS = 120_000", "PATIENCE_MS = 100");
+    rewrite(&bed, "binary.ts", "PROMPT_WAIT_MS = 120_000", "PROMPT_WAIT_MS = 100");
     // Longer than the test waits, so that it is not what frees the prompt.
     rewrite(&bed, "binary.ts", "TIMEOUT_MS = 60_000", "TIMEOUT_MS = 600_000");
 

@@ -57,7 +57,7 @@ fn install_own(bed: &Bed) {
     );
     bed.cli(&["install", "pi", "--json"]).json(0);
     // A loaded machine must not pass for a program that hangs.
-    rewrite(bed, "binary.ts", "PATIENCE_MS = 1_000", "PATIENCE_MS = 120_000");
+    rewrite(bed, "binary.ts", "PROMPT_WAIT_MS = 1_000", "PROMPT_WAIT_MS = 120_000");
 }
 
 fn rewrite(bed: &Bed, file: &str, old: &str, new: &str) {

@@ -1,4 +1,4 @@
-//! `health`, and how trouble shows in the other commands.
+//! `health`, and how a route failure shows in the other commands.
 
 use muleteer_sim::Reply;
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{GLOBAL, asked_models, each, groups};
 use crate::bed::Bed;
 
 #[test]
-fn trouble_shows_in_every_view_until_it_is_reset() {
+fn a_route_failure_shows_in_every_view_until_it_is_reset() {
     let bed = Bed::with(|request| match request.model.as_str() {
         "busy" => Reply::overloaded().retry_after(280),
         "spent" => Reply::quota(),
@@ -22,8 +22,8 @@ fn trouble_shows_in_every_view_until_it_is_reset() {
     bed.cli(&["task", "Go", "--group", "g", "--json"]).json(0);
     assert_eq!(asked_models(&bed), ["busy", "spent", "small"]);
 
-    let troubles = &bed.cli(&["health", "--json"]).json(0)["troubles"];
-    assert_eq!(each(troubles, "state"), json!(["cooling", "blocked"]));
+    let failures = &bed.cli(&["health", "--json"]).json(0)["troubles"];
+    assert_eq!(each(failures, "state"), json!(["cooling", "blocked"]));
     let told = explain();
     assert_eq!(told["route"]["model"], "acme/small");
     let warnings = each(&groups(&bed, "show g --json").json(0)["routes"], "warning");

@@ -51,7 +51,7 @@ struct Ledger {
 }
 
 /// What a run came to: its result, and its files.
-pub(super) type Ending = (Value, BTreeMap<String, String>);
+pub(super) type ResultAndFiles = (Value, BTreeMap<String, String>);
 
 impl Workload {
     /// The workflow of `seed`. With `chaos`, its replies come in any order, and some fail.
@@ -107,7 +107,7 @@ impl Workload {
 
     /// Runs to the end, and checks the account.
     #[track_caller]
-    pub(super) fn finish(&mut self) -> Ending {
+    pub(super) fn finish(&mut self) -> ResultAndFiles {
         let result = self.start(&["--max-steps", "1000"]).wait().json(0)["result"].take();
         let ledger = self.ledger.lock().unwrap();
         assert_eq!(ledger.repeated, [""; 0], "finished steps ran again");

@@ -64,7 +64,7 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     let fleet = Fleet::new(&bed, &server);
     let _worker = fleet.worker("one", &[]);
     let prompt =
-        format!("use {KEY} for my-errand\nHOLD find . -type f -not -path './.git/*' | sort");
+        format!("use {KEY} for my-private-task\nHOLD find . -type f -not -path './.git/*' | sort");
     let mut command = bed.command(&["task", &prompt, "--fleet", &fleet.address]);
     let live = bed.launch(command.args([
         "--queue",
@@ -86,14 +86,14 @@ fn no_secret_reaches_the_remote_and_temporal_sees_only_names() {
     assert!(ran.stderr.contains("workers get no git history, because it holds .env"), "{ran}");
     assert_eq!(bed.read(".env"), "A=committed-canary");
     let objects = fleet.remote(&["cat-file", "--batch-all-objects", "--batch"]);
-    assert!(objects.contains("my-errand"));
+    assert!(objects.contains("my-private-task"));
     assert_eq!(["canary", KEY, WORKER_KEY].map(|secret| objects.contains(secret)), [false; 3]);
 
     let show =
         ["workflow", "show", "--detailed", "--address", &fleet.address, "-w", segment.trim()];
     let history = bed.launch(server.command().args(show)).wait().stdout;
     assert!(history.contains("remote.git"), "{history}");
-    let private = ["my-errand", ".env.example", KEY, WORKER_KEY];
+    let private = ["my-private-task", ".env.example", KEY, WORKER_KEY];
     assert_eq!(private.map(|text| history.contains(text)), [false; 4]);
 }
 
