@@ -4,7 +4,7 @@ use muleteer_core::text::{counted, headline};
 use muleteer_lab::parity::{Diff, Difference, RouteScore, RunScore, Scorecard};
 
 use crate::figures::{count, dollars};
-use crate::text::escape;
+use crate::text::inline;
 
 /// The headings of a [`row`].
 pub const HEADINGS: [&str; 11] = [
@@ -100,8 +100,4 @@ pub fn size(Diff { files, added, removed, .. }: &Diff) -> String {
     } else {
         format!("{} +{added} -{removed}", counted(files.len(), "file"))
     }
-}
-
-fn inline(text: &str) -> String {
-    escape(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }

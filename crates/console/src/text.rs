@@ -19,6 +19,11 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     text.replace("\r\n", "\n").chars().map(spell).collect()
 }
 
+/// `text` escaped, and on one line.
+pub fn inline(text: &str) -> String {
+    escape(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The parts that are not empty, with dots between.
 pub(crate) fn dotted(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")

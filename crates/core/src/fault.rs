@@ -111,6 +111,11 @@ impl Fault {
             .hint("please report it")
     }
 
+    /// The fault of an attempt that the end of its run cut short.
+    pub fn attempt_cancelled() -> Self {
+        Self::new(FaultKind::Cancelled, "the run ended before this step did")
+    }
+
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self {
             kind,

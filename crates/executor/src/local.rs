@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use muleteer_contract::{Attempt, Bases, Executor, Schema};
 use muleteer_core::{
-    AttemptEvent, Changes, Conversation, Fault, FaultKind, Host, Message, Outcome, Parent, Place,
-    Policy, Route, Secrets, StepSpec,
+    AttemptEvent, Changes, Conversation, Fault, Host, Message, Outcome, Parent, Place, Policy,
+    Route, Secrets, StepSpec,
 };
 use muleteer_gate::Gate;
 use muleteer_os::blocking;
@@ -162,7 +162,7 @@ impl LocalExecutor {
         let attempt_loop = AttemptLoop { attempt, schema, inspector, runner, tools: &tools, host };
         let result = tokio::select! {
             biased;
-            () = host.cancelled() => Err(cancelled()),
+            () = host.cancelled() => Err(Fault::attempt_cancelled()),
             result = attempt_loop.run(&mut conversation) => result,
             fault = watchdog::timeout(attempt.watchdogs) => Err(fault),
         };
@@ -277,11 +277,7 @@ async fn unless_cancelled<T>(
 ) -> Result<T, Fault> {
     tokio::select! {
         biased;
-        () = cancel => Err(cancelled()),
+        () = cancel => Err(Fault::attempt_cancelled()),
         result = work => result,
     }
-}
-
-fn cancelled() -> Fault {
-    Fault::new(FaultKind::Cancelled, "the run ended before this step did")
 }

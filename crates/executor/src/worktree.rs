@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use muleteer_contract::{Attempt, Bases, Contract};
 use muleteer_core::{AttemptEvent, Changes, Fault, FaultKind, Host, Key, Place, text};
 use muleteer_os::blocking;
-use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree, some_of};
+use muleteer_workspace::{BranchSpec, Git, Repository, Start, Worktree};
 use serde_json::Value;
 
 /// A step's worktree, for one attempt.
@@ -46,7 +46,7 @@ impl StepWorktree {
         let worktree = Worktree::open(&repository, project, &folder, Start::Head, branch).await?;
         let missing = if is_new { repository.changed_files().await } else { Vec::new() };
         if !missing.is_empty() {
-            let files = some_of(&missing);
+            let files = text::some_of(missing.iter().map(|path| path.display()));
             let notice = format!(
                 "its worktree starts from HEAD, without the uncommitted changes to {files}"
             );

@@ -1,11 +1,11 @@
 //! Exclusive access to the whole journal.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 
 use muleteer_core::{Fault, FaultKind, text};
+use muleteer_os::{create_private_dir, lock_file};
 
 use crate::lock;
 use crate::store::unusable;
@@ -40,10 +40,8 @@ impl IdleJournal {
 /// Waits until nobody else is opening the journal, claiming a run or holding it idle.
 pub(crate) fn lock_setup(folder: &Path) -> io::Result<File> {
     // Transcripts hold the user's code, so the folder is theirs alone.
-    DirBuilder::new().recursive(true).mode(0o700).create(folder.join("locks"))?;
-    let setup_lock = File::create(folder.join("locks/setup"))?;
-    setup_lock.lock()?;
-    Ok(setup_lock)
+    create_private_dir(&folder.join("locks"))?;
+    lock_file(&folder.join("locks/setup"))
 }
 
 /// The lock file of every run, held or not.

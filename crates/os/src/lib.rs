@@ -2,14 +2,18 @@
 
 mod listing;
 mod locked_dir;
+mod private_dir;
 mod process;
 mod replace;
 mod resolve;
 
-use std::panic;
+use std::fs::File;
+use std::path::Path;
+use std::{io, panic};
 
 pub use listing::{file_name, file_stem, list_folder};
 pub use locked_dir::LockedTempDir;
+pub use private_dir::{create_private_dir, private_temp_dir};
 pub use process::{Process, ProcessGroup};
 pub use replace::{
     DRAFT_PREFIX, Draft, discard_draft, overwrite, replace, replace_private, replace_with,
@@ -25,4 +29,11 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         // The runtime is shutting down, and is about to drop the caller.
         Err(Err(_cancelled)) => std::future::pending().await,
     }
+}
+
+/// Creates the lock file `path`, and waits for its lock. Dropping the result releases the lock.
+pub fn lock_file(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    file.lock()?;
+    Ok(file)
 }

@@ -1,11 +1,12 @@
 //! A temporary folder that a later process removes if this one is killed.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::Path;
 
 use tempfile::TempDir;
+
+use crate::create_private_dir;
 
 /// A temporary folder that is locked while it is in use. Dropping it removes it.
 #[derive(Debug)]
@@ -19,7 +20,7 @@ impl LockedTempDir {
     ///
     /// A missing `parent` is created, for this user only. Blocks while another process makes one there.
     pub fn new(parent: &Path, prefix: &str) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        create_private_dir(parent)?;
         // Held until the new folder is locked, so that no other process takes it for abandoned.
         let parent_lock = File::open(parent)?;
         parent_lock.lock()?;

@@ -34,7 +34,7 @@ pub use operation::operation_in_progress;
 pub use repository::Repository;
 pub use scratch::{CopyExtent, Scratch};
 pub use secrets::{Destination, PathRules, SecretFilter};
-pub use uncommitted::{Base, holds_uncommitted, some_of};
+pub use uncommitted::{Base, holds_uncommitted};
 pub use worktree::{BranchSpec, Handover, Start, Worktree};
 
 /// The project that `cwd` is in: the nearest folder with a `.git`, or else `cwd` itself.

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
 use muleteer_core::{Fault, Place};
-use muleteer_os::blocking;
+use muleteer_os::{blocking, private_temp_dir};
 use tempfile::TempDir;
 
 use crate::listing::{files_of, project_files};
@@ -59,12 +59,7 @@ impl Scratch {
         extent: CopyExtent,
         wanted: impl Fn(&PathBuf) -> bool + Send + 'static,
     ) -> Result<Self, Fault> {
-        let folder = temp.canonicalize().and_then(|temp| {
-            tempfile::Builder::new()
-                .prefix("muleteer-")
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(temp)
-        });
+        let folder = temp.canonicalize().and_then(|temp| private_temp_dir(&temp));
         let folder = folder.map_err(cannot("make a scratch folder in", temp))?;
         let root = folder.path().join(place.root.file_name().unwrap_or("project".as_ref()));
         let copy = relocate(place, &root)?;

@@ -55,7 +55,7 @@ impl Repository {
             notices.push(format!(
                 "the agents do not get your changes to {}: each holds secrets, cannot be read, \
                  or is untracked and over {LARGEST_MIB} MiB",
-                some_of(&left_out)
+                text::some_of(left_out.iter().map(|path| path.display()))
             ));
         }
         Ok(base)
@@ -233,9 +233,4 @@ pub fn holds_uncommitted(branch: &str) -> String {
         "branch {branch} has a commit with your uncommitted changes too, since the agents' work \
          does not apply without them"
     )
-}
-
-/// The first few of `paths`, for a notice.
-pub fn some_of(paths: &[PathBuf]) -> String {
-    text::some_of(paths.iter().map(|path| path.display()))
 }

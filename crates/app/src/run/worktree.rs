@@ -4,9 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use muleteer_contract::Reroot;
-use muleteer_core::{Fault, FaultKind, Place, Route, RunBranch, RunStatus, StepId, StepStatus};
+use muleteer_core::{
+    Fault, FaultKind, Place, Route, RunBranch, RunStatus, StepId, StepStatus, text,
+};
 use muleteer_journal::{RunEntry, RunView};
-use muleteer_workspace::{BranchSpec, Repository, SecretFilter, Start, Worktree, some_of};
+use muleteer_workspace::{BranchSpec, Repository, SecretFilter, Start, Worktree};
 
 use super::trailers::trailers;
 use super::{Assembly, Choices, Launch, RunNaming, earlier};
@@ -146,7 +148,8 @@ impl RunWorktree {
     async fn remove(self) -> Result<(), String> {
         let files = self.worktree.only_copies().await.map_err(|fault| fault.message)?;
         if !files.is_empty() {
-            return Err(format!("no commit has {}", some_of(&files)));
+            let files = text::some_of(files.iter().map(|path| path.display()));
+            return Err(format!("no commit has {files}"));
         }
         self.worktree.remove().await.map_err(|fault| fault.message)
     }

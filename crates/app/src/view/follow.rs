@@ -50,7 +50,7 @@ pub fn fingerprints(app: &App) -> Fingerprints {
     let settings = [app.folders.settings_file(), app.place.root.join(".muleteer/config.toml")];
     let mut fingerprints = Fingerprints::default();
     for path in listed.map(|entry| entry.path()).chain(settings) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name = muleteer_os::file_name(&path);
         // Even a reader touches SQLite's index, and leaves empty files.
         let Ok(file) = fs::metadata(&path) else { continue };
         if file.len() == 0 || name.ends_with("-shm") {

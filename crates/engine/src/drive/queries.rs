@@ -1,10 +1,10 @@
 //! Responds to a run's queries from the disk and the shared health file.
 
 use std::collections::BTreeSet;
-use std::panic::resume_unwind;
 
 use jiff::Timestamp;
 use muleteer_contract::Bases;
+use muleteer_os::blocking;
 use muleteer_routing::health::Health;
 
 use crate::run::{FileQuery, FoundFiles, Query, Response, Run, RunInput};
@@ -56,9 +56,4 @@ pub(super) fn find_files(project: &Bases, FileQuery { paths, worktree }: FileQue
         present_in(&Bases { cwd, root, project: None })
     });
     FoundFiles { in_project: present_in(project), in_worktree: in_worktree.unwrap_or_default() }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let ended = tokio::task::spawn_blocking(work).await;
-    ended.unwrap_or_else(|error| resume_unwind(error.into_panic()))
 }

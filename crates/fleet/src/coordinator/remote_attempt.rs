@@ -12,7 +12,7 @@ use muleteer_core::{
 use muleteer_workspace::included_files;
 use muleteer_workspace::snapshots::{Merged, Tracker};
 
-use super::segment::{Segment, cancelled, unless_cancelled};
+use super::segment::{Segment, unless_cancelled};
 use super::{Coordinator, SentTree};
 use crate::declared;
 use crate::log::{SegmentEnd, SegmentLog, WorkOrder, to_json};
@@ -54,7 +54,9 @@ impl<'a> RemoteAttempt<'a> {
         loop {
             let mut segment = match earlier.take() {
                 Some(segment) => segment,
-                None => unless_cancelled(self.host, self.send()).await.ok_or_else(cancelled)??,
+                None => unless_cancelled(self.host, self.send())
+                    .await
+                    .ok_or_else(Fault::attempt_cancelled)??,
             };
             let followed = segment.follow().await;
             self.catch_up_with(&segment.log, segment.forwarded());
@@ -65,7 +67,7 @@ impl<'a> RemoteAttempt<'a> {
             let ending = self.merge_result(segment).await?;
             match (ending, failure) {
                 (SegmentEnd::Done(reply), _) => return reply,
-                _ if was_cancelled => return Err(cancelled()),
+                _ if was_cancelled => return Err(Fault::attempt_cancelled()),
                 (SegmentEnd::Spawned(children), _) => self.replies = self.await_all(children).await,
                 (SegmentEnd::Interrupted, Some(fault)) => return Err(fault),
                 (SegmentEnd::Interrupted, None) => Flow::may_spend(flow)?,

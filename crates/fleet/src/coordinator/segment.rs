@@ -287,7 +287,7 @@ impl<'a> Segment<'a> {
                 usage.cost = Some(price.of(usage.tokens));
             }
             let flow = unless_cancelled(self.host, self.host.emit(event)).await;
-            self.flow = flow.ok_or_else(cancelled)?;
+            self.flow = flow.ok_or_else(Fault::attempt_cancelled)?;
             self.record.forwarded += 1;
             self.record.save(&file).await?;
         }
@@ -386,8 +386,4 @@ pub(super) async fn unless_cancelled<T>(
         done = work => Some(done),
         () = host.cancelled().then(|()| sleep(GRACE)) => None,
     }
-}
-
-pub(super) fn cancelled() -> Fault {
-    Fault::new(FaultKind::Cancelled, "the run ended before this step did")
 }

@@ -1,16 +1,16 @@
 //! The folders of one run of a drill, and the child process that drives it.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt as _, symlink};
+use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::{Output, Stdio};
+use std::{fs, io};
 
 use muleteer_app::App;
 use muleteer_app::run::Launch;
 use muleteer_app::view::runs;
 use muleteer_config::{Folders, Trust};
 use muleteer_core::{Fault, FaultKind};
+use muleteer_os::private_temp_dir;
 use muleteer_workspace::Scratch;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -31,11 +31,8 @@ pub(super) struct TrialDir {
 
 impl TrialDir {
     pub(super) async fn prepare(app: &App) -> Result<Self, Fault> {
-        let folder = tempfile::Builder::new()
-            .prefix("muleteer-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(&app.folders().temp)
-            .map_err(cannot("make a scratch folder"))?;
+        let folder =
+            private_temp_dir(&app.folders().temp).map_err(cannot("make a scratch folder"))?;
         let temp = folder.path().to_owned();
         let folders = Folders { data: temp.join("data"), temp, ..app.folders().clone() };
 

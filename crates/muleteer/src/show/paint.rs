@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use console::Style;
-pub(crate) use muleteer_console::text::escape;
+pub(crate) use muleteer_console::text::{escape, inline};
 
 /// What a stream can show.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,11 +41,6 @@ impl Paint {
     fn apply(self, style: Style, text: &str) -> String {
         style.force_styling(self.colour && !text.is_empty()).apply_to(text).to_string()
     }
-}
-
-/// `text` escaped, and on one line.
-pub(crate) fn inline(text: &str) -> String {
-    escape(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// `path` escaped, and on one line.

@@ -1,10 +1,10 @@
 //! Keeps the board in a file that every process reads, and changes under a lock.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use jiff::Timestamp;
+use muleteer_os::lock_file;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -39,7 +39,8 @@ impl Health {
         now: Timestamp,
         change: impl FnOnce(&mut HealthBoard) -> T,
     ) -> (T, io::Result<()>) {
-        let lock = self.file.as_deref().map(lock).transpose();
+        let lock =
+            self.file.as_ref().map(|file| lock_file(&file.with_extension("lock"))).transpose();
         self.load(now);
         let before = self.board.clone();
         let value = change(&mut self.board);
@@ -66,12 +67,6 @@ impl Health {
         self.seen = json;
         Ok(())
     }
-}
-
-fn lock(file: &Path) -> io::Result<File> {
-    let lock = File::create(file.with_extension("lock"))?;
-    lock.lock()?;
-    Ok(lock)
 }
 
 fn is_alive(pid: u32) -> bool {

@@ -1,9 +1,7 @@
 //! Starts a step's commands, and owns what they leave behind.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -114,13 +112,7 @@ impl Shell {
                     .iter()
                     .find(|temp| temp.is_dir())
                     .map_or("/tmp".as_ref(), Path::new);
-                let private = Permissions::from_mode(0o700);
-                none.insert(
-                    tempfile::Builder::new()
-                        .prefix("muleteer-")
-                        .permissions(private)
-                        .tempdir_in(temp)?,
-                )
+                none.insert(muleteer_os::private_temp_dir(temp)?)
             }
         };
         Ok(logs.path().to_owned())

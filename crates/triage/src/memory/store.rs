@@ -73,8 +73,7 @@ impl Store {
     fn lock(&self) -> Result<File, Fault> {
         let hold = || {
             fs::create_dir_all(&self.folder)?;
-            let file = File::create(self.path().with_extension("lock"))?;
-            file.lock().map(|()| file)
+            muleteer_os::lock_file(&self.path().with_extension("lock"))
         };
         hold().map_err(|error| self.cannot("lock", &error))
     }

@@ -6,9 +6,8 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read as _, Write as _};
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +15,7 @@ use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use muleteer_core::{Edit, Fault, ObjectId, Secrets};
+use muleteer_os::create_private_dir;
 use sha1::{Digest as _, Sha1};
 use tempfile::NamedTempFile;
 
@@ -166,7 +166,7 @@ impl Store {
         let lock = self.lock_file()?;
         lock.lock_shared()?;
         for folder in [OBJECTS, "refs", EXITS] {
-            private_folders().create(self.folder.join(folder))?;
+            create_private_dir(&self.folder.join(folder))?;
         }
         let head = self.folder.join("HEAD");
         if !head.exists() {
@@ -178,7 +178,7 @@ impl Store {
 
     /// The lock is beside the folder, so that it outlives a sweep that removes the store.
     fn lock_file(&self) -> io::Result<File> {
-        private_folders().create(self.folder.parent().unwrap_or(&self.folder))?;
+        create_private_dir(self.folder.parent().unwrap_or(&self.folder))?;
         File::options().append(true).create(true).open(self.folder.with_added_extension("lock"))
     }
 
@@ -245,10 +245,4 @@ fn compressed(parts: [&[u8]; 2]) -> io::Result<Vec<u8>> {
 
 fn header(object_type: &str, body: &[u8]) -> String {
     format!("{object_type} {}\0", body.len())
-}
-
-fn private_folders() -> DirBuilder {
-    let mut builder = DirBuilder::new();
-    builder.recursive(true).mode(0o700);
-    builder
 }

@@ -183,7 +183,7 @@ fn gather_settings(
 
 impl Backup {
     fn of_archive(path: PathBuf) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let name = muleteer_os::file_name(&path);
         let name = name.strip_suffix(EXTENSION).unwrap_or(&name).to_owned();
         let manifest = Manifest::peek(&path);
         let file = Self::of_file(name, path, BackupKind::Archive);

@@ -31,7 +31,7 @@ pub(crate) fn folder(place: &Place, run: &str) -> PathBuf {
 
 /// Whether `path` looks like a status file or a step's file, of this run or of any other.
 pub(crate) fn is_own(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = muleteer_os::file_name(path);
     let run_folder =
         path.parent().map(|it| if it.ends_with(STEPS) { it.parent().unwrap_or(it) } else { it });
     let is_in_out = run_folder.and_then(Path::parent).is_some_and(|out| out.ends_with("out"));

@@ -269,10 +269,6 @@ impl Host for WatchingHost {
         self.host.emit(event).await
     }
 
-    fn hear(&self, piece: &str) -> Result<(), Fault> {
-        self.host.hear(piece)
-    }
-
     async fn spawn(&self, child: StepSpec) -> Reply {
         self.host.spawn(child).await
     }
