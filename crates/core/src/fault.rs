@@ -89,6 +89,8 @@ pub enum FaultDetail {
     Watchdog(WatchdogKind),
     /// Another route could have taken the step over, but `handoff` is off.
     HandoffOff,
+    /// No file is at the path that was given for a workflow.
+    ScriptNotFound,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use muleteer_config::{Library, Plugin};
-use muleteer_core::{Fault, FaultKind};
+use muleteer_core::{Fault, FaultDetail, FaultKind};
 use muleteer_os::{file_name, file_stem, list_folder};
 
 use crate::load::{self, Workflow};
@@ -149,7 +149,7 @@ impl<'a> Workflows<'a> {
             };
         let message =
             format!("workflow script file not found: {}", self.library.relative(path).display());
-        Fault::new(FaultKind::Usage, message).hint(hint)
+        Fault::new(FaultKind::Usage, message).detail(FaultDetail::ScriptNotFound).hint(hint)
     }
 }
 

@@ -77,9 +77,11 @@ impl Outage {
 fn work(annotation: &Annotation, request: &Request) -> Option<Reply> {
     let content = format!("Written in a drill by {}.\n", annotation.step.as_str());
     let write = |path| ("write", json!({"path": path, "content": content}));
-    // A call that a kill cut off has written nothing, and is made again.
+    // A lie that was delivered by a call has the first result. All later results are of writes, and
+    // one that a kill cut off is an error, so the write is made again.
+    let deliveries = usize::from(annotation.lies && request.schema().is_some());
     let written =
-        request.tool_results().iter().filter(|result| result.text.starts_with("Wrote ")).count();
+        request.tool_results().iter().skip(deliveries).filter(|result| !result.is_error).count();
     match request.turn() {
         0 if annotation.lies => Some(lie(annotation, request)),
         ..TURNS_TO_WRITE if written < annotation.files.len() => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use muleteer_config::{AgentTypes, Library};
 use muleteer_core::text::counted;
-use muleteer_core::{Advance, CallId, Fault, FaultKind, Request};
+use muleteer_core::{Advance, CallId, Fault, FaultDetail, FaultKind, Request};
 use serde_json::Value;
 
 use super::guard::{Guard, MAX_IDLE_WAITS, MAX_REQUESTS, StopReason};
@@ -147,7 +147,14 @@ impl ScriptState {
 
     /// Stores `fault`, so that its kind and hint survive if the script rethrows it.
     pub(super) fn store_fault(&mut self, fault: Fault) -> FaultHandle {
-        let failure = FaultHandle { id: self.faults.len(), message: fault.message.clone() };
+        let mut message = fault.message.clone();
+        // Public scripts detect a missing file by Claude Code's message, which starts with a capital.
+        if fault.detail == Some(FaultDetail::ScriptNotFound)
+            && let Some(initial) = message.get_mut(..1)
+        {
+            initial.make_ascii_uppercase();
+        }
+        let failure = FaultHandle { id: self.faults.len(), message };
         self.faults.push(fault);
         failure
     }

@@ -5,7 +5,6 @@
   const { Array: { isArray }, Error: { isError }, Object: { is, defineProperty } } = globalThis
   const weakGet = uncurry(WeakMap.prototype.get)
   const weakSet = uncurry(WeakMap.prototype.set)
-  const replace = uncurry(String.prototype.replace)
   const includes = uncurry(String.prototype.includes)
 
   const then = uncurry(Promise.prototype.then)
@@ -63,8 +62,7 @@
 
   /** Turns `site`, an Error with the caller's stack, into the error for one of the host's faults. */
   function failAt(site, { id, message }) {
-    // Public scripts tell a missing file from other failures by these words.
-    site.message = replace(message, 'workflow script file not found', 'Workflow script file not found')
+    site.message = message
     weakSet(failures, site, id)
     return site
   }
