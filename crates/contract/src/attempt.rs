@@ -28,7 +28,7 @@ pub struct Attempt {
     /// The run's name.
     pub run: String,
     pub step: StepId,
-    /// The same for every attempt at this step, across resumes, and for no step of another run.
+    /// Every attempt at this step has this key, across resumes, and no step of another run has it.
     pub key: Key,
     pub spec: ParsedSpec,
     pub route: Route,

@@ -61,7 +61,7 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Claimed {
-    /// Also stands for any status that is not known.
+    /// An unknown status also counts as `Ok`.
     #[default]
     Ok,
     /// Done, but with something left open.

@@ -95,9 +95,9 @@ pub struct RunChanges {
     pub files: Vec<Change>,
     /// The files changed in worktrees, which `apply` would bring.
     pub unapplied: Vec<Change>,
-    /// Those of `files` in which the user's uncommitted work was removed or replaced.
+    /// The `files` in which the user's uncommitted work was removed or replaced.
     pub overwritten: Vec<String>,
-    /// Those of `files` whose earlier content no snapshot holds, and the [`Vanished::paths`].
+    /// The `files` whose earlier content no snapshot holds, and the [`Vanished::paths`].
     pub unrecoverable: Vec<String>,
     /// The commits of the user's stash entries that were dropped while a command ran.
     pub dropped_stashes: Vec<String>,

@@ -27,7 +27,6 @@ pub struct Conventions {
     pub read_scope_binds: bool,
 }
 
-/// One of the [`Watchdogs`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "kebab-case")]

@@ -38,7 +38,7 @@ pub(crate) struct Report {
 pub(crate) enum Mark {
     /// No tool call is open, so any worker can go on from here.
     Checkpoint,
-    /// Also holds the patch of each changed file.
+    /// How the segment ended, and the patch of each changed file.
     End(SegmentEnd, BTreeMap<String, Patch>),
 }
 

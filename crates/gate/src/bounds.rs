@@ -14,7 +14,7 @@ use crate::{Denial, Gate};
 pub struct Bounds {
     /// If present, all that the step may write outside the temporary folders.
     pub owned: Option<Vec<PathBuf>>,
-    /// Those of `owned` that are files, even if they do not exist yet.
+    /// The paths in `owned` that are files, even if they do not exist yet.
     pub files: Vec<PathBuf>,
     /// `owned` applies to commands as well as to file tools.
     pub binds_commands: bool,

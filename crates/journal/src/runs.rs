@@ -14,7 +14,7 @@ use crate::{Journal, Lock, PassNumber, Writer, idle, lock};
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunEntry {
     pub(crate) id: i64,
-    /// The root of its project.
+    /// The project's root.
     pub project: PathBuf,
     /// Unique within the project.
     pub name: String,
@@ -44,7 +44,7 @@ pub struct Tally {
 /// A run to start, or to continue if its name is taken.
 #[derive(Clone, Debug)]
 pub struct NewRun<'a> {
-    /// The root of its project.
+    /// The project's root.
     pub project: &'a Path,
     /// Without one, it gets the next of `r1`, `r2` and so on.
     pub name: Option<&'a str>,

@@ -56,25 +56,25 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
-    /// Its dependencies to be done.
+    /// Waits for the task's dependencies to be done.
     #[default]
     Waiting,
-    /// A worker's report.
+    /// Waits for a worker's report.
     Working,
-    /// A commit of the worker's changes.
+    /// Waits for a commit of the worker's changes.
     #[serde(rename = "checking")]
     #[strum(serialize = "checking")]
     Committing,
-    /// The results of checks.
+    /// Waits for the results of checks.
     Checking,
-    /// A verdict.
+    /// Waits for a verdict.
     Reviewing,
-    /// A repair.
+    /// Waits for a repair.
     Rejected,
-    /// The work to be applied to the branch.
+    /// Waits for the work to be applied to the branch.
     Merging,
     Done,
-    /// A new plan, or the user.
+    /// Waits for a new plan, or for the user.
     Blocked,
 }
 

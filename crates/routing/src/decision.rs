@@ -23,7 +23,7 @@ pub struct Decision {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Candidate {
-    /// With its thinking clamped to the model.
+    /// The route's thinking level is clamped to what the model supports.
     pub route: Route,
     /// The route's share under the random strategy.
     pub weight: u32,

@@ -9,7 +9,7 @@ use muleteer_os::{file_name, file_stem, list_folder};
 
 use crate::load::{self, Workflow};
 
-/// The workflows of a [`Library`].
+/// Finds and loads the workflows of a [`Library`].
 #[derive(Clone, Copy, Debug)]
 pub struct Workflows<'a> {
     library: &'a Library,

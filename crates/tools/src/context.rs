@@ -46,7 +46,7 @@ pub(crate) struct Target {
     pub(crate) given: String,
     /// Absolute, with its links still in it, because the gate judges the name too.
     pub(crate) named: PathBuf,
-    /// With its links resolved.
+    /// Absolute, with every link resolved.
     pub(crate) real: PathBuf,
 }
 

@@ -39,7 +39,7 @@ pub struct ToolboxSetup {
     pub gate: Gate,
     pub sandbox: Arc<Sandbox>,
     pub step: Arc<Parent>,
-    /// These must have been [prepared](ToolResources::prepare) for the step.
+    /// The resources must have been [prepared](ToolResources::prepare) for the step.
     pub resources: Arc<ToolResources>,
     /// With a schema, the step is offered [`DELIVERY_TOOL`].
     pub schema: Option<Arc<Schema>>,

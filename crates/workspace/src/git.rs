@@ -112,7 +112,6 @@ impl Git {
         self.pointed("GIT_DIR", folder).pointed("GIT_WORK_TREE", root)
     }
 
-    /// Uses `file` as the index.
     #[must_use]
     pub fn with_index(&self, file: &Path) -> Self {
         self.pointed("GIT_INDEX_FILE", file)

@@ -37,7 +37,7 @@ pub struct ChangedFile {
     pub lines: Option<LineCounts>,
 }
 
-/// The document of `diff`.
+/// What `diff --json` prints.
 #[derive(Debug, Serialize)]
 pub struct DiffDocument<'a> {
     format: u32,

@@ -141,7 +141,7 @@ pub struct RunNaming {
 }
 
 impl Choices {
-    /// These choices, with each that `newer` makes replaced.
+    /// Replaces each choice that `newer` makes.
     pub(super) fn amended(self, newer: Self) -> Self {
         let (old, new) = (self.overrides, newer.overrides);
         let (model, group) = if new.model.is_some() || new.group.is_some() {

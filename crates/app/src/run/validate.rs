@@ -7,7 +7,7 @@ use super::job::{self, LoadedJob};
 use super::{Assembly, RunNaming, gate, mission, range};
 use crate::pi_runner::status::Files;
 
-/// Also runs the key commands of the run's routes, and makes the folders of its status files.
+/// Checks that a run can start. Runs its routes' key commands, and makes its status files' folders.
 pub(super) fn launch(assembly: &Assembly, naming: &RunNaming) -> Result<(), Fault> {
     let Assembly { job, choices, options, .. } = assembly;
     mission::validate(assembly, naming)?;

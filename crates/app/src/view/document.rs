@@ -50,7 +50,6 @@ pub struct Remark<'a> {
     pub text: &'a str,
 }
 
-/// A step of the run document.
 #[derive(Debug, Serialize)]
 pub struct StepDocument<'a> {
     id: &'a StepId,

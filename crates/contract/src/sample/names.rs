@@ -21,12 +21,12 @@ const SCORES: &str = "confidence coverage quality rating score";
 pub(super) struct Name<'a>(pub(super) &'a str);
 
 impl Name<'_> {
-    /// It is best false, zero, empty or null.
+    /// Whether the field's best value is false, zero, empty or null.
     pub(super) fn reports_problem(self) -> bool {
         self.mentions(PROBLEMS) && !self.mentions(NEGATIONS)
     }
 
-    /// It is best high.
+    /// Whether a high value is best for the field.
     pub(super) fn is_score(self) -> bool {
         self.mentions(SCORES)
     }

@@ -43,7 +43,7 @@ impl Secrets {
         Self { keys: secrets, min_length: MIN_LENGTH }
     }
 
-    /// Also redacts keys as short as `min_length`, for text in which a false match does little harm.
+    /// Makes redaction cover keys as short as `min_length`, for text in which a false match does little harm.
     #[must_use]
     pub fn down_to(self, min_length: usize) -> Self {
         Self { min_length, ..self }

@@ -52,12 +52,12 @@ struct RecordingHost {
 }
 
 impl Bed {
-    /// With a model that obeys the `@@` directives of [`muleteer_sim::directed`].
+    /// The model obeys the `@@` directives of [`muleteer_sim::directed`].
     pub(crate) fn new() -> Self {
         Self::with(muleteer_sim::directed())
     }
 
-    /// With a model that gives `replies` in order, and then repeats the last.
+    /// The model gives `replies` in order, and then repeats the last.
     pub(crate) fn scripted(replies: impl IntoIterator<Item = Reply>) -> Self {
         let (replies, asked) = (Vec::from_iter(replies), AtomicUsize::new(0));
         Self::with(move |_| {

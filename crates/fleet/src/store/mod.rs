@@ -29,7 +29,7 @@ const TRANSFERS_AT_ONCE: usize = 8;
 /// Long enough for the first push of a large repository.
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(15);
 
-/// These override the user's own settings.
+/// Git settings that override the user's own.
 const SETTINGS: &str = "\
 [core]\n\tsplitIndex = false\n\tsparseCheckout = false\n\tignoreStat = false\n\
 [gc]\n\tautoDetach = false\n\

@@ -19,7 +19,7 @@ pub(super) struct WorkerDir {
 }
 
 impl WorkerDir {
-    /// Also removes what killed workers have left in `parent`.
+    /// Makes a folder in `parent`, and removes what killed workers have left there.
     pub(super) async fn open(parent: PathBuf) -> Result<Self, Fault> {
         let make =
             move || LockedTempDir::new(&parent, "worker-").map_err(cannot("write in", &parent));

@@ -37,7 +37,6 @@ pub(crate) enum Subject {
     Output,
 }
 
-/// The rules of one policy.
 #[derive(Default)]
 pub(crate) struct Rules {
     users: Vec<Arc<Scanner>>,

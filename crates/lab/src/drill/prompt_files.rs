@@ -9,9 +9,9 @@ const READING: &str = "check compare consult explain follow inspect read review 
 /// A verb is one only where a clause may start, since "change" and "review" are nouns too.
 const OPENERS: &str = "also and finally first must now or please should then to";
 const NEGATIONS: &str = "don't never not";
-/// What follows these is a source, as in "write a summary of README.md".
+/// A path after one of these words is a source, as in "write a summary of README.md".
 const SOURCE_WORDS: &str = "about against describing for from like of on per using with";
-/// These lead back to the verb, as in "a summary of README.md to out.md".
+/// A path after one of these words belongs to the verb again, as in "a summary of README.md to out.md".
 const TARGET_WORDS: &str = "into to";
 
 const PAUSES: [char; 3] = [',', ':', ';'];

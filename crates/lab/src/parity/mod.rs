@@ -41,7 +41,6 @@ pub struct Parity {
 #[derive(Clone, Debug, Default)]
 pub struct RouteChoice(Option<(String, String)>);
 
-/// The progress of a comparison.
 pub enum ParityProgress<'a> {
     /// A run is starting: the name of its route, and its own.
     Run(&'a str, &'a str),
@@ -63,7 +62,7 @@ struct ComparedRoute {
 struct Comparison<'a> {
     app: &'a App,
     checks: &'a [String],
-    /// These outlive the copies, so that any two runs can be compared.
+    /// The snapshots outlive the copies, so that any two runs can be compared.
     snapshots: Snapshots,
     interrupt: &'a CancellationToken,
     observe: &'a mut dyn FnMut(ParityProgress<'_>),

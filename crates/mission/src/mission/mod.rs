@@ -114,7 +114,6 @@ pub(crate) struct AskedStep {
     pub(crate) purpose: StepPurpose,
 }
 
-/// What a step is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StepPurpose {
     Plan,

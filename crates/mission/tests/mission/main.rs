@@ -237,7 +237,7 @@ impl Run {
             .collect()
     }
 
-    /// These `fields` of each piece of evidence, as JSON shows them.
+    /// The `fields` of each piece of evidence, as JSON shows them.
     fn evidence(&self, fields: &[&str]) -> Value {
         let row = |it: Value| Value::from_iter(fields.iter().map(|&field| it[field].clone()));
         self.mission().evidence.iter().map(|it| row(json!(it))).collect()

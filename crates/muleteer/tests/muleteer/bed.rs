@@ -63,7 +63,7 @@ pub(crate) struct Live {
 }
 
 impl Bed {
-    /// With a model that obeys the `@@` directives of [`muleteer_sim::directed`].
+    /// The model obeys the `@@` directives of [`muleteer_sim::directed`].
     pub(crate) fn new() -> Self {
         Self::with(muleteer_sim::directed())
     }
@@ -102,7 +102,7 @@ impl Bed {
         self.only_settings(&format!("{SETTINGS}\n{more}"))
     }
 
-    /// These settings alone. `GATEWAY` stands for the gateway's address.
+    /// Replaces all settings. `GATEWAY` stands for the gateway's address.
     pub(crate) fn only_settings(&self, settings: &str) -> &Self {
         self.write(
             "../home/.config/muleteer/config.toml",

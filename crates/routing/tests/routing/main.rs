@@ -12,7 +12,7 @@ use muleteer_config::{Catalog, Environment, Folders, Settings};
 use muleteer_core::{Fault, StepSpec};
 use muleteer_routing::{Decision, Overrides, Router, RoutingContext};
 
-/// It comes last in the file, so that the lines of a test's own settings count from 1.
+/// This provider comes last in the file, so that the lines of a test's own settings count from 1.
 const ACME: &str = "
 [providers.acme]
 api = 'openai-completions'

@@ -47,7 +47,7 @@ pub(super) fn dotenv_files(tree: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Those of `paths` in which git tracks nothing. A mask on another would be committed as a change.
+/// The `paths` in which git tracks nothing. A mask on another would be committed as a change.
 pub(super) fn untracked(
     mut paths: Vec<PathBuf>,
     tree: &Path,

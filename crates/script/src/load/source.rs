@@ -18,7 +18,7 @@ const MAX_EXCERPT_BYTES: usize = 1000;
 pub(crate) struct SourceText {
     /// The path to show in messages.
     pub(crate) file: PathBuf,
-    /// With `\n` for every line ending.
+    /// Every line ending is `\n`.
     pub(crate) text: String,
     line_starts: Vec<usize>,
 }

@@ -115,7 +115,7 @@ impl Bed {
         .await
     }
 
-    /// With the MCP servers and the search backend of `settings`.
+    /// Uses the MCP servers and the search backend of `settings`.
     async fn with_services(settings: &str) -> Self {
         Self::with(|setup| {
             let home = setup.cwd.with_file_name("home");

@@ -276,7 +276,7 @@ impl<S: Shell> Installer<'_, S> {
         record.save(&root).await
     }
 
-    /// Those of `files` that git ignores in `project`.
+    /// The `files` that git ignores in `project`.
     async fn ignored(&self, project: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
         if files.is_empty() {
             return Vec::new();

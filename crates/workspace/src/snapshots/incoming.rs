@@ -139,7 +139,7 @@ impl Snapshots {
 }
 
 impl Merge {
-    /// Also returns the paths that were written. Blocks.
+    /// Merges `edits`, and returns the result with the paths that were written. Blocks.
     fn run(mut self, edits: Vec<Edit>) -> Result<(Merged, Vec<PathBuf>), Fault> {
         let (mut merged, mut conflicting) = (Vec::new(), Vec::new());
         for edit in edits {

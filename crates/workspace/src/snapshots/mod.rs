@@ -64,7 +64,6 @@ impl Snapshots {
         self.filter.withholds(path, Destination::Snapshot)
     }
 
-    /// The files of the snapshot `id`.
     async fn files(&self, id: ObjectId) -> Result<Files, Fault> {
         let store = self.store.clone();
         blocking(move || store.files(id).map_err(cannot("read a snapshot in", store.folder())))

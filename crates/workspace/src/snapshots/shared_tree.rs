@@ -40,7 +40,7 @@ pub(super) struct SharedTree {
 
 /// What a call may change.
 pub(super) enum CallScope {
-    /// These files, each with its `before`.
+    /// Only the listed files, each with its `before`.
     Files(Vec<Edit>),
     /// Any file. The command's text may name some.
     Command(String),

@@ -145,7 +145,7 @@ async fn consult(
 }
 
 impl Proposal {
-    /// All that an analyst sees.
+    /// An analyst sees nothing of a proposal but this.
     pub(super) fn analyst_input(&self) -> Value {
         let Self { summary, change, ground, evidence, expected_saving, limits, .. } = self;
         json!({

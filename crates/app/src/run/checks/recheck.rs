@@ -20,7 +20,7 @@ use crate::run::pass::RunState;
 /// What somebody else has done to a run's files since it last worked on them.
 #[derive(Default)]
 pub(in crate::run) struct OutsideChanges {
-    /// These name the files.
+    /// Notices for the user, which name the changed files.
     pub(in crate::run) notices: Vec<String>,
     /// Whether a saved check may have been broken.
     pub(in crate::run) may_break_checks: bool,

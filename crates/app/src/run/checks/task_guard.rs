@@ -175,7 +175,7 @@ impl TaskGuard {
         Ok(misses)
     }
 
-    /// Those of the `suspects` that pass only because of the `tests` among `edits`.
+    /// The checks among `suspects` that pass only because of the `tests` among `edits`.
     async fn rigged(
         &self,
         edits: &[Edit],

@@ -21,7 +21,7 @@ pub(in crate::run) trait ChangedTests: Sync {
     -> Result<Vec<CheckResult>, Fault>;
 }
 
-/// Those of the `passing` checks that failed before `work`, and still fail with the tests as they were.
+/// The `passing` checks that failed before `work`, and still fail with the tests as they were.
 pub(in crate::run) async fn rigged(
     work: &dyn ChangedTests,
     passing: &[String],

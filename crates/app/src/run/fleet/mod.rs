@@ -72,7 +72,7 @@ impl FleetFlags {
         self.address.as_deref().filter(|address| *address != OFF)
     }
 
-    /// These flags, with each that `newer` gives replaced.
+    /// Replaces each flag that `newer` gives.
     pub(super) fn amended(self, newer: Self) -> Self {
         Self {
             address: newer.address.or(self.address),

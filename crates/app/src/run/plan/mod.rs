@@ -53,7 +53,6 @@ pub fn plan(app: &App, launch: &Launch) -> Result<Plan, Fault> {
     of_run(&Assembly::load(app, launch)?, "")
 }
 
-/// The plan of the run called `run`.
 pub(crate) fn of_run(assembly: &Assembly, run: &str) -> Result<Plan, Fault> {
     let mut plan = sample(assembly, &assembly.router(run)?)?;
     plan.notices.extend(assembly.notices.clone());

@@ -47,7 +47,7 @@ impl Deref for LiveProject {
 }
 
 impl LiveProject {
-    /// With a model that obeys the `@@` directives of [`muleteer_sim::directed`].
+    /// The model obeys the `@@` directives of [`muleteer_sim::directed`].
     fn new() -> Self {
         Self::with(muleteer_sim::directed())
     }

@@ -25,7 +25,7 @@ mod timeline;
 use super::action::Screen;
 
 pub(super) struct Section {
-    /// As `ui SECTION` takes it.
+    /// The name that `ui SECTION` takes.
     pub(super) name: &'static str,
     pub(super) screen: fn() -> Screen,
 }

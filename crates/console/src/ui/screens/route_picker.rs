@@ -14,7 +14,6 @@ use crate::ui::page::Paragraph;
 
 const INHERIT: (&str, &str) = ("inherit", "whatever the step or its program says");
 
-/// What to do with the route.
 type OnPicked = Arc<dyn Fn(GroupRoute) -> Action + Send + Sync>;
 
 /// A route for `group`, which is not offered as a model of its own.

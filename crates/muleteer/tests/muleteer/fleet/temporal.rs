@@ -18,7 +18,7 @@ pub(crate) struct Temporal {
 }
 
 impl Temporal {
-    /// One that `is_durable` keeps its data on disk, and so can be restarted.
+    /// A server that `is_durable` keeps its data on disk, and so can be restarted.
     pub(crate) fn start(is_durable: bool) -> Self {
         assert!(Path::new(PROGRAM).exists(), "Temporal is missing: run scripts/install-temporal");
         let home = tempfile::tempdir().expect("a scratch folder");

@@ -12,7 +12,7 @@ use crate::bed::eventually;
 /// Only a failing test ever waits it out.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// It is killed when it is dropped.
+/// Dropping a peer kills its process.
 pub(crate) struct Peer {
     child: Child,
     stdin: Option<ChildStdin>,

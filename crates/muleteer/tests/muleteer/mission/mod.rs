@@ -163,7 +163,7 @@ impl Bed {
         self.cli(&[&["mission", verb, "m", "--json"], rest].concat())
     }
 
-    /// These `fields` of each entry of a `list` of the mission document.
+    /// The `fields` of each entry of a `list` of the mission document.
     fn shown(&self, list: &str, fields: &[&str]) -> Value {
         let document = self.mission("show", &[]).json(0);
         let row = |entry: &Value| Value::from_iter(fields.iter().map(|field| entry[field].clone()));
