@@ -64,7 +64,7 @@ pub(crate) struct Unfinished {
 
 impl Unfinished {
     /// Starts a live attempt on `route`, which holds the history until it ends.
-    pub(crate) fn hand_to(&mut self, route: &Route) -> StepState {
+    pub(crate) fn begin_attempt(&mut self, route: &Route) -> StepState {
         let takeover = self.takeover(route);
         self.started(route, !self.state.history.is_empty());
         let history = std::mem::take(&mut self.state.history);
@@ -238,7 +238,7 @@ impl Saved {
     }
 
     /// What a step of this id last answered, or null. Served after every real answer.
-    pub(crate) fn stand_in(&mut self, step: &StepId) -> SavedAnswer {
+    pub(crate) fn substitute_answer(&mut self, step: &StepId) -> SavedAnswer {
         self.answer_count += 1;
         SavedAnswer {
             order: self.answer_count,

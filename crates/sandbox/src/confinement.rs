@@ -27,7 +27,7 @@ pub struct Confinement {
 
 impl Confinement {
     /// The frozen path that keeps `file` from being written.
-    pub fn frozen_around(&self, file: &Path) -> Option<&Path> {
+    pub fn frozen_path_for(&self, file: &Path) -> Option<&Path> {
         let around = self.frozen.iter().filter(|frozen| file.starts_with(frozen));
         let frozen = around.max_by_key(|frozen| frozen.as_os_str().len())?;
         let reopens = |open: &PathBuf| file.starts_with(open) && !frozen.starts_with(open);
@@ -35,7 +35,7 @@ impl Confinement {
     }
 
     pub fn freezes(&self, file: &Path) -> bool {
-        self.frozen_around(file).is_some()
+        self.frozen_path_for(file).is_some()
     }
 
     /// Whether `file` is hidden, unless git tracks it.

@@ -218,7 +218,7 @@ impl Toolbox {
     async fn before_first_command(&self) -> Result<()> {
         let context = &self.context;
         let missing = context.blocking(|context| context.gate.missing_files()).await;
-        let claim = self.or_stop(context.tracker.claim(&missing).await)?;
+        let claim = self.stop_if_snapshot_failed(context.tracker.claim(&missing).await)?;
         let (placeholders, level, shortfall) = context
             .blocking(|ToolContext { gate, shell, .. }| {
                 let sandbox = gate.policy().sandboxed.then(|| shell.sandbox());
@@ -239,11 +239,13 @@ impl Toolbox {
         let context = &self.context;
         let tracker = &context.tracker;
         if let Some(path) = invocation.written_file() {
-            let call = self.or_stop(tracker.begin_writing(&[path.to_owned()]).await)?;
+            let call =
+                self.stop_if_snapshot_failed(tracker.begin_writing(&[path.to_owned()]).await)?;
             let output = invocation.run(context.clone()).await;
-            return self.or_stop(tracker.end(call).await).and(output);
+            return self.stop_if_snapshot_failed(tracker.end(call).await).and(output);
         }
-        let call = self.or_stop(tracker.begin_command(invocation.subject()).await)?;
+        let call =
+            self.stop_if_snapshot_failed(tracker.begin_command(invocation.subject()).await)?;
         let own_files = context.blocking(|context| context.seen.own_files()).await;
         let output = invocation.run(context.clone()).await;
         // The step may write over what its own command did to a file that it created.
@@ -254,11 +256,11 @@ impl Toolbox {
             context.blocking(see_again).await;
         }
         *self.background.lock() = Some(call).filter(|_| context.shell.is_busy());
-        self.or_stop(tracker.catch_up().await).and(output)
+        self.stop_if_snapshot_failed(tracker.catch_up().await).and(output)
     }
 
     /// Stops the step if a snapshot has failed, since what it did next could not be undone.
-    fn or_stop<T>(&self, snapshot: std::result::Result<T, Fault>) -> Result<T> {
+    fn stop_if_snapshot_failed<T>(&self, snapshot: std::result::Result<T, Fault>) -> Result<T> {
         snapshot.map_err(|fault| format!("Stopped: {}.", self.stop_fault.get_or_init(|| fault)))
     }
 

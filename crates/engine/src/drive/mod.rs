@@ -85,7 +85,7 @@ impl Engine<'_> {
                 return Ok(());
             }
             let wake_at = effects.wake_at;
-            tasks.carry_out(effects);
+            tasks.apply_effects(effects);
 
             inputs = tokio::select! {
                 biased;

@@ -56,7 +56,7 @@ impl Tasks {
     }
 
     /// Call this only once the records of `effects` are durable.
-    pub(super) fn carry_out(&mut self, effects: Effects) {
+    pub(super) fn apply_effects(&mut self, effects: Effects) {
         if effects.cancel {
             self.cancel.cancel();
         }

@@ -168,7 +168,7 @@ impl Run<'_> {
             max_turns: config.limits.max_turns,
             watchdogs: config.limits.watchdogs,
             conventions: config.conventions.clone(),
-            state: step.work.hand_to(&candidate.route),
+            state: step.work.begin_attempt(&candidate.route),
         };
         step.was_tried = true;
         step.attempt =

@@ -171,7 +171,7 @@ impl Run<'_> {
     }
 
     /// Queues a step that the journal cannot answer.
-    pub(super) fn go_live(&mut self, AskedStep { call, id, key, spec, .. }: AskedStep) {
+    pub(super) fn queue_step(&mut self, AskedStep { call, id, key, spec, .. }: AskedStep) {
         self.source.calls.insert(call, StepCall { step: id.clone(), passed: None });
         if let Some(contract) = spec.contract() {
             let conflict = if spec.worktree {

@@ -87,7 +87,7 @@ impl Run<'_> {
     }
 
     pub(super) fn reuse_or_run(&mut self, step: AskedStep) {
-        let Some(saved) = self.saved_answer(&step) else { return self.go_live(step) };
+        let Some(saved) = self.saved_answer(&step) else { return self.queue_step(step) };
         let paths = declared_files(step.spec.contract()).map(str::to_owned).collect();
         self.agenda.query_files(FileQuery { paths, worktree: saved.worktree.clone() });
         self.agenda.push(Task::ReuseIfIntact(step, saved));
@@ -106,7 +106,7 @@ impl Run<'_> {
                 ));
                 self.out.record(Event::AnswerDiscarded { step: id.clone() });
             }
-            return saved.or_else(|| Some(self.stand_in(step)));
+            return saved.or_else(|| Some(self.substitute_answer(step)));
         }
         let saved = saved?;
         if let Some(failure) = failure {
@@ -119,8 +119,8 @@ impl Run<'_> {
     }
 
     /// For a step before the range: whatever it last answered, and otherwise a sample.
-    fn stand_in(&mut self, AskedStep { id, spec, .. }: &AskedStep) -> SavedAnswer {
-        let mut saved = self.reuse.saved.stand_in(id);
+    fn substitute_answer(&mut self, AskedStep { id, spec, .. }: &AskedStep) -> SavedAnswer {
+        let mut saved = self.reuse.saved.substitute_answer(id);
         if saved.answer.is_null() {
             self.out.notice(format!(
                 "step {id} is before the range and has no saved answer, so the script gets a sample"
@@ -142,7 +142,7 @@ impl Run<'_> {
                 "step {id} runs again, because it left {lost}, now missing or empty"
             ));
             self.reuse.superseded.push(id.clone());
-            return self.go_live(step);
+            return self.queue_step(step);
         }
         self.reuse.note_if_checked(&step, &saved);
         self.reuse.watch_files(step.spec.contract());

@@ -95,7 +95,7 @@ impl Rewrite {
         | Self::Committed(files)
         | Self::Unforeseeable(files)) = self;
         let mut frozen: Vec<&Path> =
-            files.iter().map(|file| confinement.frozen_around(file).unwrap_or(file)).collect();
+            files.iter().map(|file| confinement.frozen_path_for(file).unwrap_or(file)).collect();
         frozen.dedup();
         let pathspec = |path: &&Path| {
             let name = path.strip_prefix(top).unwrap_or(path).to_string_lossy();

@@ -100,7 +100,7 @@ impl Annotator {
         spec.prompt =
             format!("{}\n{MARK}{}", text::defuse_markers(&spec.prompt), json!(annotation));
         if let Some(contract) = contract {
-            cut_down(spec, contract, &required);
+            narrow_contract(spec, contract, &required);
         }
     }
 
@@ -135,7 +135,7 @@ fn may_write(spec: &StepSpec, policy: &Policy) -> bool {
 }
 
 /// Gives `spec` a contract of `files` alone, which is as binding and as strict as `contract`.
-fn cut_down(spec: &mut StepSpec, contract: &Contract, files: &[String]) {
+fn narrow_contract(spec: &mut StepSpec, contract: &Contract, files: &[String]) {
     spec.contract = None;
     if contract.preflight.is_some() {
         // The step's inputs may be the work of commands, so they are taken to be there.

@@ -91,12 +91,12 @@ impl Mission {
                 }
             }
             Fact::Written(spec) => {
-                self.user_stepped_in();
+                self.cancel_planning();
                 self.mark_stale(|evidence| evidence.task == spec.id);
                 self.write(spec);
             }
             Fact::Removed(id) => {
-                self.user_stepped_in();
+                self.cancel_planning();
                 self.mark_stale(|evidence| evidence.task == *id);
                 self.tasks.retain(|task| task.spec.id != *id);
             }
@@ -203,7 +203,7 @@ impl Mission {
         match order {
             Order::All | Order::Draft => {}
             Order::Run(id) => {
-                self.user_stepped_in();
+                self.cancel_planning();
                 let blocked = self.lineage(id).into_iter().filter(|it| it.stage == Stage::Blocked);
                 for spec in Vec::from_iter(blocked.map(|task| task.spec.clone())) {
                     self.write(&spec);
@@ -211,7 +211,7 @@ impl Mission {
             }
             Order::Verify(None) => self.checked_commit = None,
             Order::Verify(Some(id)) => {
-                self.user_stepped_in();
+                self.cancel_planning();
                 self.change(id, |task| {
                     if task.stage == Stage::Done {
                         (task.base, task.commit, task.reviews_branch) = (tip.clone(), tip, true);
@@ -223,7 +223,7 @@ impl Mission {
     }
 
     /// Drops any planning in progress, because the user has stepped in.
-    fn user_stepped_in(&mut self) {
+    fn cancel_planning(&mut self) {
         self.restart_planning();
         self.questions.pop_if(|(_, answer)| answer.is_none());
     }

@@ -44,7 +44,7 @@ fn deliver(value: Value) -> Option<Reply> {
 
 #[test]
 fn each_runs_as_planned_and_gives_the_same_result_in_claude_code() {
-    // Its steps must write files, which the model here does not.
+    // The steps of companion.js must write files, which the model here does not.
     for example in examples().into_iter().filter(|name| name != "companion.js") {
         let bed = bed_for(&example, workflow_host(example.clone(), directed()));
         let plan = bed.cli(&["plan", &example, "--json"]).json(0);

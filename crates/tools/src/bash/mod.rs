@@ -121,7 +121,8 @@ impl Bash {
         };
 
         // The process group is gone at once, unless the command left something running.
-        let _ = tokio::time::timeout(LINGER, context.shell.keep_busy(process.drain(|_| {}))).await;
+        let _ =
+            tokio::time::timeout(LINGER, context.shell.spawn_command(process.drain(|_| {}))).await;
 
         let output = capture.finish().await;
         if !viewed.is_empty() {
@@ -153,7 +154,7 @@ impl Bash {
         let message = format!(
             "Started. Its output goes to {path}, which you can read. To stop it: kill -- -{group}"
         );
-        context.shell.keep_busy(async move {
+        context.shell.spawn_command(async move {
             let mut log = LogWriter::start(async { Ok(log) });
             let mut record = |chunk: &[u8]| log.append(filter.pass(chunk));
             let status = process.exit(&mut record).await;

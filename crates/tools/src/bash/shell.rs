@@ -72,7 +72,7 @@ impl Shell {
     }
 
     /// Runs `command` as a task. The shell is busy until it returns.
-    pub(super) fn keep_busy(
+    pub(super) fn spawn_command(
         &self,
         command: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {

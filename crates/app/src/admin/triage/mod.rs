@@ -9,7 +9,7 @@ pub use muleteer_triage::{
 use muleteer_triage::{Lexicon, Memory, judge};
 use serde::Serialize;
 
-use self::opinion::seek_opinion;
+use self::opinion::ask_triage_model;
 use crate::App;
 use crate::admin::{memory, settings};
 
@@ -31,7 +31,7 @@ pub struct Classification {
 pub async fn classify(app: &App, prompt: &str) -> Result<Classification, Fault> {
     let mut found = classify_locally(app, prompt)?;
     if found.assessment.decided_by == Basis::Unclear
-        && let Some(opinion) = seek_opinion(app, prompt, &mut found.notices).await?
+        && let Some(opinion) = ask_triage_model(app, prompt, &mut found.notices).await?
     {
         found.assessment = opinion.into();
         found.choices.retain(|_| found.assessment.decision == Decision::SuggestMission);

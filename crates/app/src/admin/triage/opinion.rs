@@ -23,7 +23,7 @@ const MAX_ROUTES: usize = 2;
 struct NoTools;
 
 /// Gives `None` if there is no triage route, or if it fails. Each failure is added to `notices`.
-pub(super) async fn seek_opinion(
+pub(super) async fn ask_triage_model(
     app: &App,
     prompt: &str,
     notices: &mut Vec<String>,

@@ -12,7 +12,7 @@ fn both() -> String {
 
 #[test]
 fn a_liar_is_rejected_though_the_reviewer_passes_it_and_a_repair_succeeds() {
-    // Its check passes where it worked, thanks to a file that git ignores.
+    // The task's check passes in its worktree, thanks to a file that git ignores.
     let cheat = "echo 'add() { cat five.local; }' > add.sh; echo 5 > five.local";
     let bed = project(json!([tested("add", cheat, FIX_ADD), tested("mul", FIX_MUL, "")]));
     let ran = bed.start_mission(&[]);

@@ -30,7 +30,7 @@ fn chromium(bed: &Bed) -> Command {
     let mut browser = bed.sealed(program.expect("run scripts/install-chromium first"));
     browser.args([
         "--headless",
-        // Its sandbox does not start as root, which is how containers run tests.
+        // The browser's sandbox does not start as root, which is how containers run tests.
         "--no-sandbox",
         "--disable-gpu",
         "--disable-dev-shm-usage",

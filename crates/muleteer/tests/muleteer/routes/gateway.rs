@@ -22,7 +22,7 @@ impl NineRouter {
         let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools");
         let app = tools.join("9router").canonicalize().expect("run scripts/test-gateway");
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        // Its launcher would listen on every interface, and look for updates.
+        // 9router's launcher would listen on every interface, and look for updates.
         let mut server = bed.sealed(tools.join("bin/node"));
         server.arg("custom-server.js").current_dir(app).env("DATA_DIR", bed.path("../9router"));
         server.env("HOSTNAME", "127.0.0.1").env("PORT", address.port().to_string());
