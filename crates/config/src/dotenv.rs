@@ -72,7 +72,8 @@ impl DotEnv {
             })?,
         };
         // A comment in a legacy encoding is no reason to refuse the file.
-        Ok(Self(text::decode(&bytes).map_or(bytes, String::into_bytes)).variables())
+        let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        Ok(variables(&text))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -114,23 +115,6 @@ impl DotEnv {
         for place in places.into_iter().rev() {
             self.0.splice(place, value.bytes());
         }
-    }
-
-    fn variables(&self) -> BTreeMap<String, Assignment> {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let (mut line, mut counted) = (1, 0);
-        // Libraries allow `.` and `-` in a key, but the name of a variable has neither.
-        let spans = self.spans().filter(|span| !span.key.iter().any(|byte| b".-".contains(byte)));
-        let variables = spans.map(|span| {
-            line += (counted..span.value.start).filter(|&at| self.ends_line(at)).count();
-            counted = span.value.start;
-            (text(span.key), Assignment { value: text(self.unquoted(span.value)), line })
-        });
-        variables.collect()
-    }
-
-    fn ends_line(&self, at: usize) -> bool {
-        !is_in_line(self.0[at]) && !self.0[at..].starts_with(b"\r\n")
     }
 
     /// The bytes of `value` without its single or double quotes. Escapes are left as they are.
@@ -189,19 +173,33 @@ impl DotEnv {
     /// A quoted value may run over several lines. One that never closes is taken as unquoted.
     fn closing_quote(&self, start: usize) -> Option<usize> {
         let quote = *self.0.get(start).filter(|byte| b"\"'`".contains(byte))?;
-        let mut at = start + 1;
-        while *self.0.get(at)? != quote {
-            at += if self.0[at] == b'\\' && quote == b'"' { 2 } else { 1 };
+        let ends_value = |&at: &usize| {
+            matches!(self.0.get(self.skip(at + 1, is_blank)), None | Some(b'\r' | b'\n' | b'#'))
+        };
+        let mut next = start + 1;
+        while let Some(&byte) = self.0.get(next).filter(|&&byte| byte != quote) {
+            next += if byte == b'\\' && quote == b'"' { 2 } else { 1 };
         }
-        // Otherwise this quote opens a later line's value, and all between would be lost.
-        let ends_line =
-            matches!(self.0.get(self.skip(at + 1, is_blank)), None | Some(b'\r' | b'\n' | b'#'));
-        ends_line.then_some(at)
+        // A quote that ends no value is inside this one, as in `'it's'`, or opens a later line's.
+        let on_first_line = (start + 1..self.skip(start, is_in_line)).filter(|&at| self.0[at] == quote);
+        (next < self.0.len()).then_some(next).into_iter().chain(on_first_line).find(ends_value)
     }
 
     fn skip(&self, from: usize, over: impl Fn(u8) -> bool) -> usize {
         from + self.0[from..].iter().take_while(|&&byte| over(byte)).count()
     }
+}
+
+/// Reads each line alone, so that a stray quote cannot hide the settings below it.
+fn variables(text: &str) -> BTreeMap<String, Assignment> {
+    let owned = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let assignment = |(line, text): (usize, &str)| {
+        let file = DotEnv(text.into());
+        // Libraries allow `.` and `-` in a key, but the name of a variable has neither.
+        let span = file.spans().find(|span| !span.key.iter().any(|byte| b".-".contains(byte)))?;
+        Some((owned(span.key), Assignment { value: owned(file.unquoted(span.value)), line }))
+    };
+    (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])).filter_map(assignment).collect()
 }
 
 fn is_in_line(byte: u8) -> bool {
@@ -229,10 +227,6 @@ mod tests {
         String::from_utf8(file.0).unwrap()
     }
 
-    fn variables(text: &str) -> BTreeMap<String, Assignment> {
-        DotEnv::new(text.into()).variables()
-    }
-
     #[test]
     fn comments_and_quotes_are_no_part_of_a_value() {
         for (line, value) in [
@@ -241,6 +235,7 @@ mod tests {
             ("A=\"b # c\" # it's \"d\"", Some("b # c")),
             ("A=\"b\"#c", Some("b")),
             ("A='it's'", Some("it's")),
+            ("A='it's #1' # why", Some("it's #1")),
             ("A=\"C:\\b\\\"", Some("C:\\b\\")),
             ("export\tA=b", Some("b")),
             ("A='b=c'", Some("b=c")),
@@ -255,6 +250,11 @@ mod tests {
                 value.map(|value| ("A".into(), Assignment { value: value.into(), line: 1 }));
             assert_eq!(variables(line), BTreeMap::from_iter(expected), "{line}");
         }
+    }
+
+    #[test]
+    fn a_stray_quote_hides_no_later_variable() {
+        assert_eq!(variables("NOTE=\"open\nA=b\nSIZE=5\"")["A"].value, "b");
     }
 
     #[test]

@@ -192,7 +192,7 @@ impl Gate {
 ///
 /// A build that loads `.env` and then calls its own server does neither.
 fn sends(call: &Call, secret: &Path) -> bool {
-    let is_secret = |(_, path): &(Touch, PathBuf)| path.as_os_str() == secret.as_os_str();
+    let is_secret = |(_, path): &(Touch, PathBuf)| path == secret;
     programs::uses_network(call)
         && (!call.fed_by.is_empty() || programs::touches(call).iter().any(is_secret))
 }

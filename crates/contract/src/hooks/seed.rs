@@ -29,16 +29,22 @@ impl Seed {
     /// Never replaces work that is already there, so it is safe to repeat on a resume.
     pub(super) async fn copy(&self, io: &dyn ContractIo) -> Result<(), String> {
         let seed = self.clone();
-        for (from, to) in io.with_files(move |files| seed.missing_copies(files)).await? {
-            let source = from.clone();
-            io.write(&to, io.with_files(move |files| files.read(&source)).await?).await?;
+        for (from, to) in io.with_files(move |files| seed.copies(files)).await? {
+            let (source, destination) = (from.clone(), to.clone());
+            // Asked for each file as its turn comes, since others may fill it while the rest are copied.
+            let content = io.with_files(move |files| {
+                let has_content = destination.metadata().is_ok_and(|found| found.len() > 0);
+                (!has_content).then(|| files.read(&source))
+            });
+            let Some(content) = content.await else { continue };
+            io.write(&to, content?).await?;
             muleteer_os::blocking(move || copy_mode(&from, &to)).await;
         }
         Ok(())
     }
 
-    /// The source and destination of each file that is still to be copied.
-    fn missing_copies(&self, files: &StepFiles) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+    /// The source and destination of each file. None if the destination has every entry of the source.
+    fn copies(&self, files: &StepFiles) -> Result<Vec<(PathBuf, PathBuf)>, String> {
         let source = files.bases.locate(&tokens::expand(&self.source, files));
         let destination = files.bases.locate(&self.destination);
         if !source.exists() {
@@ -47,9 +53,7 @@ impl Seed {
         if source.is_dir() && entries(&source)?.iter().all(|name| destination.join(name).exists()) {
             return Ok(Vec::new());
         }
-        let mut pairs = file_pairs(source, destination)?;
-        pairs.retain(|(_, to)| !to.metadata().is_ok_and(|found| found.len() > 0));
-        Ok(pairs)
+        file_pairs(source, destination)
     }
 }
 

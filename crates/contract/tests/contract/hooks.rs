@@ -1,5 +1,9 @@
 //! `SEED`, `PROJECT` and `MERGE`.
 
+use std::path::Path;
+use std::sync::Arc;
+
+use muleteer_contract::{CheckFailure, ContractIo, StepFiles};
 use serde_json::json;
 
 use crate::bed::{Bed, markers};
@@ -23,6 +27,37 @@ async fn seeds_are_copied_and_replace_nothing() {
         ["out/a.md", "copy/sub/f", "mine.md"].map(|it| bed.get(it)),
         ["template", "leaf", "mine"]
     );
+}
+
+#[tokio::test]
+async fn a_file_that_is_filled_while_a_seed_is_copied_is_kept() {
+    /// Somebody fills both destinations while the first is being written.
+    struct Racing(Bed);
+
+    #[async_trait::async_trait]
+    impl ContractIo for Racing {
+        fn files(&self) -> &Arc<StepFiles> {
+            self.0.files()
+        }
+
+        async fn write(&self, path: &Path, content: Vec<u8>) -> Result<(), String> {
+            if !path.exists() {
+                self.0.put("copy/a", "mine").put("copy/b", "mine");
+            }
+            self.0.write(path, content).await
+        }
+
+        async fn run(&self, command: &str) -> Result<(), CheckFailure> {
+            self.0.run(command).await
+        }
+    }
+
+    let io = Racing(Bed::new());
+    io.0.put("tree/a", "template").put("tree/b", "template");
+    markers(&["DRIVER-SEED: copy <= tree"]).before_model(&io).await.unwrap();
+    let mut copies = ["copy/a", "copy/b"].map(|it| io.0.get(it));
+    copies.sort();
+    assert_eq!(copies, ["mine", "template"]);
 }
 
 #[tokio::test]

