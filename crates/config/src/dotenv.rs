@@ -181,7 +181,8 @@ impl DotEnv {
             next += if byte == b'\\' && quote == b'"' { 2 } else { 1 };
         }
         // A quote that ends no value is inside this one, as in `'it's'`, or opens a later line's.
-        let on_first_line = (start + 1..self.skip(start, is_in_line)).filter(|&at| self.0[at] == quote);
+        let on_first_line =
+            (start + 1..self.skip(start, is_in_line)).filter(|&at| self.0[at] == quote);
         (next < self.0.len()).then_some(next).into_iter().chain(on_first_line).find(ends_value)
     }
 

@@ -62,9 +62,7 @@ impl Trust {
 
     fn lock(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
-        let file = File::create(self.folder.join(LOCK))?;
-        file.lock()?;
-        Ok(file)
+        muleteer_os::lock_file(&self.folder.join(LOCK))
     }
 }
 

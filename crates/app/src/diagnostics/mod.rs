@@ -47,7 +47,7 @@ pub fn start(app: &App, is_detailed: bool, echo: Option<fn(&str)>) {
     let level = if is_detailed { Level::DEBUG } else { Level::INFO };
     // Other crates' events may hold request headers and bodies.
     let ours = Targets::new().with_target("muleteer", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| LineWriter);
+    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(|| LineWriter);
     let subscriber = tracing_subscriber::registry().with(lines).with(ours);
     // It fails only if diagnostics have been started already.
     let _ = tracing::subscriber::set_global_default(subscriber);

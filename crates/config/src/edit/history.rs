@@ -1,9 +1,7 @@
 //! Earlier versions of the global settings.
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -48,7 +46,7 @@ impl SettingsHistory {
 
     /// Stores a revision, unless there is one of that time.
     pub fn add(&self, replaced_at: Timestamp, bytes: &[u8]) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        muleteer_os::create_private_dir(&self.folder)?;
         let file = self.folder.join(replaced_at.strftime(NAME).to_string());
         if !file.exists() {
             muleteer_os::replace_private(&file, bytes)?;

@@ -70,9 +70,12 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
 fn is_in_the_error(view: &RunView, step: &StepId, lost: &Fault) -> bool {
     view.error.as_ref().is_some_and(|error| match &error.halted_by {
         Some(halted_by) => halted_by == step,
-        // A task fails with its only step's fault, and a script may throw that fault, or only its
-        // text, again. So the two texts are compared, whatever their wording.
-        None => view.steps.len() == 1 && error.message.ends_with(&lost.message),
+        // A script may throw a step's fault again, or only its text, and older runs name no step.
+        // So the two texts are compared, whatever their wording.
+        None => {
+            error.message.ends_with(&lost.message)
+                && view.steps.iter().all(|other| other.id == *step || other.fault.is_none())
+        }
     })
 }
 

@@ -93,6 +93,8 @@ fn a_run_shows_progress_and_prints_its_result() {
 fn the_run_document_is_the_same_from_run_and_status() {
     let bed = Bed::with(|_| muleteer_sim::Reply::text("hello").usage(10, 5));
     let run = bed.run("return agent('go', { label: 'W2 scaffold', phase: 'Build' })", &[]).json(0);
+    let log = run["log"].as_str().unwrap();
+    assert!(log.starts_with("$BED/home/.local/share/muleteer/logs/r1-"), "{log}");
     let route = json!({"runner": "builtin", "model": "acme/small", "thinking": null});
     let tokens = json!({"input": 10, "output": 5, "cache_read": 0, "cache_write": 0});
     let expected = json!({
@@ -104,6 +106,7 @@ fn the_run_document_is_the_same_from_run_and_status() {
         }],
         "totals": {"steps": 1, "tokens": tokens, "cost": 0.005},
         "program": "w", "project": "$BED/project", "rollout": null, "worktree": null, "swallowed": [], "issues": [], "findings": [],
+        "log": log,
     });
     assert_eq!(run, expected);
     assert_eq!(bed.cli(&["status", "r1", "--json"]).json(0), expected);

@@ -20,7 +20,7 @@ fn log_file(bed: &Bed) -> PathBuf {
 fn verbose_shows_what_the_log_keeps_and_neither_has_a_key_or_a_prompt() {
     let bed = Bed::with(|_| Reply::error(400, format!("\x1b[2J bad key {KEY}")));
     let ran = bed.cli(&["task", "a private prompt", "-v"]);
-    assert_eq!(ran.exit, Some(1), "{ran}");
+    assert_eq!(ran.exit, Some(3), "{ran}");
 
     let log = fs::read_to_string(log_file(&bed)).unwrap();
     for told in ["pass started", "attempt{step=task}", "status=400", "bad key", "pass ended"] {
