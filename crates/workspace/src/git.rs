@@ -156,9 +156,10 @@ impl Git {
         let output = run_with_input(&mut command, input, self.lock.as_deref())
             .await
             .map_err(GitError::Spawn)?;
-        // Later arguments may hold a remote's password.
-        let first = arguments.first().map(AsRef::as_ref).unwrap_or_default();
-        tracing::debug!(command = ?first, code = output.status.code(), took = ?started.elapsed(), "git");
+        // Only the subcommand: a setting or a later argument may hold a remote's password.
+        let subcommand = (arguments.iter().filter_map(|word| word.as_ref().to_str()))
+            .find(|word| !word.starts_with('-') && !word.contains('='));
+        tracing::debug!(subcommand, code = output.status.code(), took = ?started.elapsed(), "git");
         if output.status.success() {
             return Ok(output.stdout);
         }

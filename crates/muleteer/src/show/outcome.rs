@@ -49,7 +49,9 @@ pub(crate) fn text(report: &RunReport, paint: Paint) -> String {
     for panic in &view.panics {
         text += &format!("{} {}\n", paint.red("panic:"), inline(panic));
     }
-    if !view.panics.is_empty() {
+    // A process that aborted could journal nothing, but its last words are in the log.
+    let has_died = *status == RunStatus::Interrupted && run.tally.ended.is_none();
+    if (has_died || !view.panics.is_empty()) && report.log.exists() {
         text += &format!("log: {}\n", inline_path(&report.log));
     }
 
@@ -151,6 +153,9 @@ fn next_step(name: &str, status: RunStatus, view: &RunView) -> Option<String> {
         }
         (RunStatus::Partial, _) => {
             Some(format!("{resume} reruns only what was lost, and what follows from it"))
+        }
+        (RunStatus::Failed, _) if !view.panics.is_empty() => {
+            Some(format!("{resume} goes on from here"))
         }
         (RunStatus::Failed, _) => {
             has_answers.then(|| format!("once that is mended, {resume} reuses the finished steps"))

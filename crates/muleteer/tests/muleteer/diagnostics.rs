@@ -40,7 +40,7 @@ fn a_run_has_a_log_without_the_flag_until_it_is_pruned() {
     let log = fs::read_to_string(&file).unwrap();
     assert!(log.contains("status=200") && !log.contains("tool started"), "{log}");
 
-    assert_eq!(bed.cli(&["prune", "--older-than", "0s", "--yes"]).exit, Some(0));
+    assert_eq!(bed.cli(&["prune", "--older-than", "0d", "--yes"]).exit, Some(0));
     assert!(!file.exists());
 }
 
