@@ -48,6 +48,9 @@ pub enum Api {
     /// OpenAI Chat Completions.
     #[serde(rename = "openai-completions")]
     Completions,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    Responses,
 }
 
 /// A key, and how to present it.

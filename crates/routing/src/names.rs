@@ -110,8 +110,8 @@ impl Names {
 
         let reach = SearchScope { home: self.home.as_deref(), anywhere: author == Author::User };
         let found = self.catalog.search(name, reach);
-        // A user who writes a provider means it, so a slip there must not pass for a Claude id.
-        let family = family(name).filter(|_| qualified.is_none() || author == Author::Script);
+        // Whoever writes a provider means it, so a slip there must not pass for a Claude id.
+        let family = family(name).filter(|_| qualified.is_none());
         match (found.as_slice(), family) {
             ([only], _) => Ok(Target::Model(only.clone())),
             ([_, _, ..], _) => Err(usage(format!("several providers serve `{name}`"))
@@ -156,8 +156,8 @@ impl Names {
     }
 
     fn unknown(&self, name: &str) -> Fault {
-        if let Some((provider, _)) = name.split_once('/').filter(|(_, id)| !id.is_empty()) {
-            return self.catalog.unknown_provider(provider);
+        if let Some((provider, id)) = name.split_once('/').filter(|(_, id)| !id.is_empty()) {
+            return self.catalog.unknown_provider_of(provider, id);
         }
         let groups = self.settings.groups.keys().map(|group| format!("#{group}"));
         let known: Vec<String> =

@@ -217,6 +217,8 @@ impl Router {
                 Ok(Target::Undefined(group)) => {
                     notices.push(inherit_notice(&self.names.unknown_group(group)))
                 }
+                // The script named an undefined provider, and its prompt must not go to another.
+                Err(fault) if fault.kind == FaultKind::Settings => return Err(fault),
                 // Only a script's names can be wrong by now.
                 Err(fault) => notices.push(inherit_notice(&fault)),
             }

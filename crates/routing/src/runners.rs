@@ -68,5 +68,6 @@ fn title(api: Api) -> &'static str {
     match api {
         Api::Messages => "Anthropic Messages",
         Api::Completions => "OpenAI Chat Completions",
+        Api::Responses => "OpenAI Responses",
     }
 }

@@ -20,7 +20,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
 use crate::request::tokens_in;
-use crate::{Reply, Request, render};
+use crate::{Reply, Request, render, responses};
 
 /// A thousand agents may connect in the same instant.
 const BACKLOG: u32 = 4096;
@@ -173,6 +173,7 @@ async fn route(
     let protocol = match uri.path() {
         path if path.ends_with("/messages") => Api::Messages,
         path if path.ends_with("/chat/completions") => Api::Completions,
+        path if path.ends_with("/responses") => Api::Responses,
         path if path.ends_with("/messages/count_tokens") => {
             return Json(json!({ "input_tokens": tokens_in(body.len()) })).into_response();
         }
@@ -186,6 +187,10 @@ async fn route(
         }
     };
     match Request::parse(protocol, uri.path(), headers, &body) {
+        Ok(request) if protocol == Api::Responses => match responses::check(&request) {
+            Ok(()) => shared.answer(request).await,
+            Err(refusal) => refusal.into_response(),
+        },
         Ok(request) => shared.answer(request).await,
         Err(error) => {
             rejection(StatusCode::BAD_REQUEST, "invalid_request_error", error.to_string())

@@ -1,7 +1,7 @@
 //! A simulated model gateway on loopback, for tests, benchmarks and `--simulate`.
 //!
-//! A [`Gateway`] speaks Anthropic Messages and OpenAI Chat Completions. Its model is a function
-//! from a [`Request`] to a [`Reply`], and both read the same on either protocol. [`directed`] and
+//! A [`Gateway`] speaks Anthropic Messages, OpenAI Chat Completions and Responses. Its model is a function
+//! from a [`Request`] to a [`Reply`], and both read the same on every protocol. [`directed`] and
 //! [`demo`] are ready-made models. This crate is internal to Muleteer.
 
 mod claude_code;
@@ -12,6 +12,7 @@ mod models;
 mod render;
 mod reply;
 mod request;
+mod responses;
 
 pub use claude_code::workflow_host;
 pub use fuzz::fuzz;

@@ -1,4 +1,4 @@
-//! What a client asked, read the same way on both protocols.
+//! What a client asked, read the same way on every protocol.
 
 use axum::http::HeaderMap;
 use muleteer_core::Api;
@@ -30,7 +30,7 @@ pub struct Request {
 pub struct ToolResult {
     /// The result's text, without its images.
     pub text: String,
-    /// Chat Completions has no such flag: there it stands for a leading `ApiError: `, which `text` leaves out.
+    /// OpenAI's protocols have no such flag: there it stands for a leading `Error: `, which `text` leaves out.
     pub is_error: bool,
 }
 
@@ -62,17 +62,14 @@ impl Request {
             .filter(|message| message["role"] == "system" || message["role"] == "developer");
         joined(
             texts(&self.body["system"])
+                .chain(texts(&self.body["instructions"]))
                 .chain(messages.flat_map(|message| texts(&message["content"]))),
         )
     }
 
     /// All that the user said before the model's first turn.
     pub fn prompt(&self) -> String {
-        joined(
-            self.messages()
-                .take_while(|message| message["role"] != "assistant")
-                .flat_map(user_texts),
-        )
+        joined(self.messages().take_while(|message| !is_from_model(message)).flat_map(user_texts))
     }
 
     /// The last thing that the user said: a reminder, or else the prompt.
@@ -82,7 +79,10 @@ impl Request {
 
     /// How many turns the model has taken so far.
     pub fn turn(&self) -> usize {
-        self.messages().filter(|message| message["role"] == "assistant").count()
+        let from_model: Vec<_> = self.messages().map(is_from_model).collect();
+        // On Responses one turn is several items in a row.
+        let turns = from_model.chunk_by(|one, next| self.protocol == Api::Responses && one == next);
+        turns.filter(|turn| turn[0]).count()
     }
 
     /// The tools on offer, in order, and by the same names on every runner.
@@ -110,8 +110,11 @@ impl Request {
                     })
                     .collect()
             }
-            Api::Completions => {
-                let results = self.messages().filter(|message| message["role"] == "tool").map(text);
+            Api::Completions | Api::Responses => {
+                let results = self.messages().filter_map(|message| match message.get("output") {
+                    Some(output) => Some(joined(texts(output))),
+                    None => (message["role"] == "tool").then(|| text(message)),
+                });
                 let read = |text: String| match text.strip_prefix("Error: ") {
                     Some(rest) => ToolResult { text: rest.to_owned(), is_error: true },
                     None => ToolResult { text, is_error: false },
@@ -126,7 +129,7 @@ impl Request {
     }
 
     fn messages(&self) -> impl Iterator<Item = &Value> {
-        items(&self.body["messages"])
+        items(&self.body[if self.protocol == Api::Responses { "input" } else { "messages" }])
     }
 
     fn tools(&self) -> impl Iterator<Item = &Value> {
@@ -143,7 +146,13 @@ fn name(tool: &Value) -> Option<&str> {
     tool["name"].as_str().map(|name| name.strip_prefix(CLAUDE_TOOL_PREFIX).unwrap_or(name))
 }
 
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
+/// Whether a message, or an item of Responses, is part of a model's turn.
+pub(crate) fn is_from_model(message: &Value) -> bool {
+    message["role"] == "assistant"
+        || matches!(message["type"].as_str(), Some("reasoning" | "function_call"))
+}
+
+pub(crate) fn items(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }
 

@@ -2,10 +2,12 @@
 
 use muleteer_core::{Fault, Model};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
 
 use crate::family::Family;
 use crate::fault::Problem;
-use crate::{endpoint, protocol};
+use crate::history::History;
+use crate::{Request, endpoint, protocol};
 
 /// Classifies an error that `model` answered with. `body` need not be JSON.
 pub fn classify(model: &Model, status: u16, headers: &[(String, String)], body: &str) -> Fault {
@@ -15,6 +17,11 @@ pub fn classify(model: &Model, status: u16, headers: &[(String, String)], body: 
         })
         .collect();
     Problem::reported(status, body).fault(model, &headers)
+}
+
+/// The body that the built-in client would send for `request` over OpenAI Responses.
+pub fn responses_body(model: &Model, request: Request<'_>) -> Value {
+    protocol::responses::body(model, request, &History::new(model, request))
 }
 
 /// The base URL of `model`, in the form that the vendor's SDK expects.

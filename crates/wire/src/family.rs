@@ -98,7 +98,8 @@ impl Family {
             Self::Claude { .. } => &[Low, Medium, High, Xhigh, Max],
             Self::Gpt((5, 0)) => &[Minimal, Low, Medium, High],
             Self::Gpt((5, 1)) => &[Off, Low, Medium, High],
-            Self::Gpt((5, _)) => &[Off, Low, Medium, High, Xhigh],
+            Self::Gpt((5, ..6)) => &[Off, Low, Medium, High, Xhigh],
+            Self::Gpt((5, _)) => &[Off, Low, Medium, High, Xhigh, Max],
             Self::OSeries => &[Low, Medium, High],
             Self::Gpt(_) | Self::Gemini | Self::Mistral | Self::DeepSeek | Self::Other => {
                 return None;

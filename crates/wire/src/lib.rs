@@ -1,4 +1,4 @@
-//! The model protocols: Anthropic Messages and OpenAI Chat Completions, streamed.
+//! The model protocols: Anthropic Messages, OpenAI Chat Completions and OpenAI Responses, streamed.
 //!
 //! [`Client::complete`] sends a transcript and gives one whole turn, or a fault that is already
 //! classified. It never retries: that is the engine's job. This crate is internal to Muleteer.
@@ -20,17 +20,18 @@ mod partial;
 mod protocol;
 
 pub use client::Client;
-pub use external::{classify, sdk_base_url, thinks_adaptively};
+pub use external::{classify, responses_body, sdk_base_url, thinks_adaptively};
 pub use fault::{MAX_WAIT, quote};
 pub use history::portable_history;
 use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
+pub use protocol::responses::{is_message_head, responses_opaque};
 
 /// What a model is asked.
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     /// The system prompt, which may be empty.
     pub system: &'a str,
-    /// The conversation so far. Its turns may come from any model, on either protocol.
+    /// The conversation so far. Its turns may come from any model, on any protocol.
     pub messages: &'a [Message],
     /// The tools that the model may call. No call is forced.
     pub tools: &'a [ToolSpec],

@@ -177,9 +177,12 @@ fn describe_progress(event: &AttemptEvent) -> Vec<(LogKind, String)> {
         } => {
             vec![(LogKind::Prompt, text.clone())]
         }
-        AttemptEvent::Said { message: Message::Assistant(turn), .. } => {
-            turn.blocks.iter().map(of_block).collect()
-        }
+        AttemptEvent::Said { message: Message::Assistant(turn), .. } => turn
+            .blocks
+            .iter()
+            .filter(|block| !muleteer_wire::is_message_head(block))
+            .map(of_block)
+            .collect(),
         AttemptEvent::Said { message: Message::Tool(result), .. } => {
             vec![(LogKind::Result, result.text())]
         }

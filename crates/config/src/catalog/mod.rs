@@ -259,7 +259,7 @@ impl Catalog {
                     .api
                     .clone()
                     .or_else(|| known?.provider.api)
-                    .or(vendor.map(|v| v.api.into()));
+                    .or(vendor.map(|v| v.api.clone()));
                 let each_has_api = !provider.models.is_empty()
                     && provider.models.values().all(|m| m.api.is_some());
                 if api.is_none() && !each_has_api {

@@ -3,11 +3,12 @@
 use muleteer_core::{Api, Auth, Credential, Fault, FaultKind, Key, Model, Price, Quirks, Thinking};
 use secrecy::ExposeSecret;
 
-use super::{Catalog, LOGIN, SIMULATED, VENDORS, endpoint, shipped};
+use super::{Catalog, LOGIN, SIMULATED, VENDORS, endpoint, shipped, vendor};
 use crate::secret::{Secret, Unavailable};
 use crate::settings::{ApiName, ModelEntry, Provider};
 
-pub(super) const CHOOSE_API: &str = "set `api` to \"openai-completions\" or \"anthropic-messages\"";
+pub(super) const CHOOSE_API: &str =
+    "set `api` to \"openai-completions\", \"openai-responses\" or \"anthropic-messages\"";
 
 /// What routing needs to know of a model. A field is `None` if it is unknown.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,7 +61,7 @@ impl Catalog {
                     .any(|vendor| vendor.is_at(address) && shipped.name.starts_with(vendor.name))
             });
             let mut known = shipped.entry.clone();
-            if shipped.tools_need_thinking_off && direct {
+            if shipped.tools_need_thinking_off && direct && api_of(&entry) != Some(Api::Responses) {
                 known.thinking_levels = Some(vec![Thinking::Off]);
             }
             entry = entry.over(known);
@@ -70,6 +71,14 @@ impl Catalog {
             entry.thinking_levels.get_or_insert(Thinking::ALL.into());
         }
         ResolvedModel { catalog: self, provider_name, provider, id, entry }
+    }
+}
+
+fn api_of(entry: &ModelEntry) -> Option<Api> {
+    match entry.api.as_ref()? {
+        ApiName::Supported(api) => Some(*api),
+        ApiName::OpenAi => entry.base_url.as_deref().map(vendor::openai_api),
+        ApiName::Other(_) => None,
     }
 }
 
@@ -86,7 +95,7 @@ impl ResolvedModel<'_> {
     }
 
     fn api(&self) -> Option<Api> {
-        if let Some(ApiName::Supported(api)) = self.entry.api { Some(api) } else { None }
+        api_of(&self.entry)
     }
 
     fn account(&self) -> String {
@@ -146,7 +155,7 @@ impl ResolvedModel<'_> {
         if let Some(key) = &provider.api_key {
             let usual_auth = match api {
                 Api::Messages => Auth::XApiKey,
-                Api::Completions => Auth::Bearer,
+                Api::Completions | Api::Responses => Auth::Bearer,
             };
             model.credential = Some(Credential {
                 key: fetch(None, key)?,
@@ -189,15 +198,17 @@ impl ResolvedModel<'_> {
         }
         let provider = self.provider.ok_or_else(|| self.catalog.unknown_provider(name))?;
         let choose_api = || format!("under [providers.{name}.models.\"{id}\"], {CHOOSE_API}");
-        let api = match &self.entry.api {
-            Some(ApiName::Supported(api)) => *api,
-            Some(ApiName::Other(api)) => {
+        let api = match (self.api(), &self.entry.api) {
+            (Some(api), _) => api,
+            (None, Some(ApiName::Other(api))) => {
                 return Err(fault(format!(
                     "`{name}/{id}` uses `{api}`, which Muleteer does not speak"
                 ))
                 .hint(choose_api()));
             }
-            None => return Err(fault(format!("`{name}/{id}` has no `api`")).hint(choose_api())),
+            (None, _) => {
+                return Err(fault(format!("`{name}/{id}` has no `api`")).hint(choose_api()));
+            }
         };
         let address = self.entry.base_url.as_deref().ok_or_else(|| {
             fault(format!("provider `{name}` has no base URL"))

@@ -1,5 +1,7 @@
 //! Finds the providers of a model that is named without one.
 
+use muleteer_core::{Fault, text};
+
 use super::vendor::BareIds;
 use super::{Catalog, KnownProvider, SIMULATED, VENDORS, shipped};
 
@@ -60,6 +62,26 @@ impl Catalog {
         Vec::from_iter(usable.or(served.first().filter(|_| family(id).is_none())).cloned())
     }
 
+    /// The fault for `provider/id` when no provider has that name. Its hint says what to write instead.
+    pub fn unknown_provider_of(&self, provider: &str, id: &str) -> Fault {
+        let fault = self.unknown_provider(provider);
+        let names = self.providers.keys().map(String::as_str);
+        if self.pi_fault.is_some() || text::nearest(provider, names).is_some() {
+            return fault;
+        }
+        let mut hint = format!("define it under [providers.{provider}] in the settings, or ");
+        hint += fault.hint.as_deref().unwrap_or_default();
+        let is_reseller = |name: &&str| {
+            let vendor = self.providers.get(*name).and_then(|entry| entry.vendor);
+            vendor.is_some_and(|vendor| matches!(vendor.bare_ids, BareIds::Resold))
+        };
+        if let Some(reseller) = self.providers_in_use().find(is_reseller) {
+            let there = shipped::find(id).map_or(format!("{provider}/{id}"), |it| it.name.clone());
+            hint += &format!("; to use {reseller}, write `{reseller}/{there}`");
+        }
+        fault.hint(hint)
+    }
+
     /// In a simulation, the model that serves an unknown `name`.
     pub fn simulated_model(&self, name: &str) -> Option<String> {
         self.gateway.as_ref()?;
@@ -83,7 +105,8 @@ impl Catalog {
 
     /// The id under which a provider serves `id`.
     fn served_id<'a>(&'a self, entry: &'a KnownProvider, id: &'a str) -> Option<&'a str> {
-        let from_vendor = entry.vendor.and_then(|vendor| {
+        // What comes before a slash names a provider, and a vendor must not take that provider's place.
+        let from_vendor = entry.vendor.filter(|_| !id.contains('/')).and_then(|vendor| {
             vendor.family_id(&self.environment, id).or_else(|| match vendor.bare_ids {
                 BareIds::Own(prefixes) => {
                     prefixes.iter().any(|prefix| id.starts_with(prefix)).then_some(id)

@@ -4,12 +4,14 @@ use muleteer_core::{Api, Auth};
 
 use crate::Environment;
 use crate::secret::Secret;
-use crate::settings::Provider;
+use crate::settings::{ApiName, Provider};
+
+const OPENAI_ORIGIN: &str = "https://api.openai.com";
 
 #[derive(Debug)]
 pub(super) struct Vendor {
     pub(super) name: &'static str,
-    pub(super) api: Api,
+    pub(super) api: ApiName,
     origin: &'static str,
     path: &'static str,
     address_variables: &'static [&'static str],
@@ -34,7 +36,7 @@ pub(super) enum BareIds {
 pub(super) static VENDORS: [Vendor; 3] = [
     Vendor {
         name: "anthropic",
-        api: Api::Messages,
+        api: ApiName::Supported(Api::Messages),
         origin: "https://api.anthropic.com",
         path: "",
         address_variables: &["ANTHROPIC_BASE_URL"],
@@ -44,18 +46,18 @@ pub(super) static VENDORS: [Vendor; 3] = [
     },
     Vendor {
         name: "openai",
-        api: Api::Completions,
-        origin: "https://api.openai.com",
+        api: ApiName::OpenAi,
+        origin: OPENAI_ORIGIN,
         path: "/v1",
         address_variables: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
         keys: &[("OPENAI_API_KEY", None)],
-        // OpenAI's later models do not call tools over Chat Completions.
+        // OpenAI's later models do not call tools over Chat Completions, which a gateway gets.
         families: ["gpt-6-luna", "gpt-6-sol", "gpt-6-sol", "gpt-6-sol"],
         bare_ids: BareIds::Own(&["gpt-", "o1", "o3", "o4"]),
     },
     Vendor {
         name: "openrouter",
-        api: Api::Completions,
+        api: ApiName::Supported(Api::Completions),
         origin: "https://openrouter.ai",
         path: "/api/v1",
         address_variables: &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
@@ -77,7 +79,7 @@ impl Vendor {
         let key = self.key(environment).or(self.keys.last().copied());
         let usual_address = || format!("{}{}", self.origin, self.path);
         Provider {
-            api: Some(self.api.into()),
+            api: Some(self.api.clone()),
             base_url: Some(self.own_address(environment).map_or_else(usual_address, str::to_owned)),
             api_key: key.map(|(variable, _)| Secret::variable(variable)),
             auth: key.and_then(|(_, auth)| auth),
@@ -97,9 +99,7 @@ impl Vendor {
 
     /// Whether `address` is the vendor's own, and not a gateway's.
     pub(super) fn is_at(&self, address: &str) -> bool {
-        address
-            .strip_prefix(self.origin)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        is_under(self.origin, address)
     }
 
     /// The id to use when nothing names one.
@@ -124,4 +124,17 @@ impl Vendor {
         let id = environment.get(&format!("{}_{suffix}", self.name).to_uppercase())?;
         Some(id.trim().trim_end_matches(super::search::LONG_WINDOW))
     }
+}
+
+/// Responses at OpenAI's own address. Servers that imitate OpenAI often have only Chat Completions.
+pub(super) fn openai_api(address: &str) -> Api {
+    if is_under(OPENAI_ORIGIN, address) && !address.contains("/chat/completions") {
+        Api::Responses
+    } else {
+        Api::Completions
+    }
+}
+
+fn is_under(origin: &str, address: &str) -> bool {
+    address.strip_prefix(origin).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -79,6 +79,8 @@ pub(crate) struct ModelEntry {
 #[serde(from = "Api")]
 pub(crate) enum ApiName {
     Supported(Api),
+    /// OpenAI's, where the user has set none. Which of its protocols that is depends on the address.
+    OpenAi,
     Other(String),
 }
 

@@ -54,7 +54,6 @@ fn shipped_data_follows_an_id_through_gateways_and_yields_to_settings() {
     assert_eq!(catalog.price("openrouter/anthropic/claude-haiku-4.5:free"), None);
     let opus = catalog.facts("anthropic/claude-opus-5");
     assert_eq!((opus.price.unwrap().output, opus.context_window), (7.0, Some(1_000_000)));
-    assert_eq!(catalog.facts("openai/gpt-6-sol").thinking_levels, Some(vec![Thinking::Off]));
     assert!(
         catalog
             .facts("openrouter/openai/gpt-6-sol")
@@ -62,6 +61,30 @@ fn shipped_data_follows_an_id_through_gateways_and_yields_to_settings() {
             .unwrap()
             .contains(&Thinking::High)
     );
+}
+
+#[test]
+fn responses_is_the_default_only_at_openais_own_address() {
+    use Api::{Completions, Responses};
+    let own = "https://api.openai.com/v1";
+    for (address, settings, api, can_think) in [
+        (None, "", Responses, true),
+        (Some(own), "", Responses, true),
+        (None, "concurrency = 2", Responses, true),
+        (None, "base_url = 'https://api.openai.com'", Responses, true),
+        (None, "api = 'openai-completions'", Completions, false),
+        (None, "models.gpt-6-sol.api = 'openai-completions'", Completions, false),
+        (Some("https://api.openai.com/v1/chat/completions"), "", Completions, false),
+        (Some("https://api.openai.com.example/v1"), "", Completions, true),
+        (None, "base_url = 'https://gateway.example'", Completions, true),
+        (Some("https://gateway.example"), "api = 'openai-responses'", Responses, true),
+    ] {
+        let variables = Vec::from_iter(address.map(|address| ("OPENAI_BASE_URL", address)));
+        let home = Home::new(&variables).with(GLOBAL, format!("[providers.openai]\n{settings}"));
+        let facts = home.catalog().unwrap().facts("openai/gpt-6-sol");
+        let found = (facts.api, facts.thinking_levels != Some(vec![Thinking::Off]));
+        assert_eq!(found, (Some(api), can_think), "{address:?} {settings}");
+    }
 }
 
 #[test]

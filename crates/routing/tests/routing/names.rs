@@ -81,7 +81,7 @@ fn a_key_alone_serves_the_default_the_aliases_and_full_ids() {
     assert_eq!(run.route(&asking("claude-opus-4-8")), "builtin:anthropic/claude-opus-4-8");
 
     let run = Run::default().variable("OPENAI_API_KEY", "k");
-    assert_eq!(run.route(&asking("claude-haiku-4-5")), "builtin:openai/gpt-6-luna (off)");
+    assert_eq!(run.route(&asking("claude-haiku-4-5")), "builtin:openai/gpt-6-luna");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_scripts_bare_names_stay_with_the_provider_that_the_user_chose() {
     let run = Run::on_acme("programs.default.model = 'acme/large'\naliases.haiku = 'acme/small'");
     let run = run.variable("ANTHROPIC_API_KEY", "k");
     assert_eq!(run.route(&asking("claude-3-5-haiku-latest")), "builtin:acme/small");
-    for name in ["opus", "claude-opus-5", "gpt-5", "nobody/model"] {
+    for name in ["opus", "claude-opus-5", "gpt-5"] {
         let decision = run.decide(&asking(name));
         assert_eq!(
             (decision.candidates[0].route.model.as_str(), decision.notices.len()),
@@ -131,6 +131,27 @@ fn a_bare_id_goes_to_whoever_clearly_serves_it() {
         twice.refusal(),
         "--model: several providers serve `deep` | choose from: acme/deep, openai/deep"
     );
+}
+
+#[test]
+fn an_undefined_provider_is_an_error_whoever_could_serve_the_model() {
+    let run = Run::default().variable("OPENROUTER_API_KEY", "k").variable("OPENAI_API_KEY", "k");
+    assert_eq!(
+        run.clone().model("azure/gpt-5.5").refusal(),
+        "--model: no provider is named `azure` | define it under [providers.azure] in the settings, or \
+         choose from: anthropic, openai, openrouter; to use openrouter, write `openrouter/openai/gpt-5.5`"
+    );
+    for name in ["gww/gpt-5.5", "gpt-proxy/large", "bedrock/claude-opus-5", "google/gemini-3"] {
+        let expected = format!("no provider is named `{}`", name.split_once('/').unwrap().0);
+        assert!(run.clone().model(name).refusal().contains(&expected), "{name}");
+        assert_eq!(run.router().unwrap().decide(&asking(name)).unwrap_err().message, expected);
+    }
+    let name = "openrouter/google/gemini-3";
+    assert_eq!(run.model(name).route(&any_step()), format!("builtin:{name}"));
+
+    let listed = Run::on_acme("[providers.openrouter.models.'google/gemini-3']");
+    let listed = listed.variable("OPENROUTER_API_KEY", "k").model("google/gemini-3");
+    assert_eq!(listed.route(&any_step()), format!("builtin:{name}"));
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub(crate) struct Launch {
     pub(crate) system: String,
     /// The transcript so far, from [`muleteer_wire::portable_history`].
     pub(crate) messages: Vec<Message>,
+    /// On OpenAI Responses, the whole first request. Unlike `messages`, it has the model's reasoning.
+    pub(crate) responses_body: Option<Value>,
     pub(crate) tool_names: Vec<String>,
     pub(crate) thinking: Option<Thinking>,
     /// The folder in which the step's tools work.

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{Fault, FaultKind, Message, Model, Tokens, Usage};
+use muleteer_core::{Api, Fault, FaultKind, Message, Model, Tokens, Usage};
 use muleteer_os::blocking;
-use muleteer_wire::{Completion, Failure, Request, portable_history};
+use muleteer_wire::{Completion, Failure, Request, portable_history, responses_body};
 use tokio::sync::SemaphorePermit;
 
 use super::exchange::{Exchange, TurnError};
@@ -108,6 +108,7 @@ impl<'a> Session<'a> {
             signs_in: self.signs_in,
             system: request.system.to_owned(),
             messages: portable_history(request.messages),
+            responses_body: (model.api == Api::Responses).then(|| responses_body(model, request)),
             tool_names: request.tools.iter().map(|tool| tool.name.clone()).collect(),
             thinking: request.thinking,
             cwd: self.cwd.to_owned(),

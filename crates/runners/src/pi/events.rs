@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use muleteer_core::{Block, Tokens, ToolCall};
-use serde_json::Value;
+use muleteer_core::{Api, Block, Tokens, ToolCall};
+use muleteer_wire::responses_opaque;
+use serde_json::{Value, json};
 
 use crate::external::{FailureReport, OutputReader, ProgramEvent, ReportedTurn, arguments, tokens};
 
@@ -63,17 +64,48 @@ impl Reader {
             }
         };
         let content = message["content"].as_array().into_iter().flatten();
-        let blocks =
-            content.zip(0..).filter_map(|(content, index)| block(content, written.get(&index)));
-        ProgramEvent::Turn(ReportedTurn { blocks: blocks.collect(), tokens, truncated })
+        let mut blocks = Vec::new();
+        for (content, index) in content.zip(0..) {
+            let Some(mut block) = block(content, written.get(&index)) else { continue };
+            if message["api"] == json!(Api::Responses) {
+                blocks.extend(keep_item(&mut block, content));
+            }
+            blocks.push(block);
+        }
+        ProgramEvent::Turn(ReportedTurn { blocks, tokens, truncated })
     }
 }
 
-/// pi puts the HTTP status, where there was one, before the provider's error.
+/// Keeps what OpenAI Responses wants back with `block`. Text has no opaque data, so for text this
+/// returns a block to put before it.
+fn keep_item(block: &mut Block, content: &Value) -> Option<Block> {
+    let signature = |name: &str| content[name].as_str()?.parse::<Value>().ok();
+    match block {
+        Block::Thinking { opaque, .. } => {
+            *opaque = responses_opaque(&signature("thinkingSignature")?)
+        }
+        Block::Call(call) => {
+            let (_, id) = call.id.split_once('|')?;
+            call.opaque = responses_opaque(&json!({ "type": "function_call", "id": id }));
+        }
+        Block::Text(_) => {
+            let signature = signature("textSignature")?;
+            let item =
+                json!({ "type": "message", "id": signature["id"], "phase": signature["phase"] });
+            return Some(Block::Thinking { text: String::new(), opaque: responses_opaque(&item) });
+        }
+    }
+    None
+}
+
+/// pi puts the HTTP status, where there was one, before the provider's error: `429: ...`, or on
+/// Responses `NAME API error (429): ...`.
 fn report(text: Option<&str>) -> FailureReport {
     let text = text.unwrap_or("it gave no reason");
-    let headed =
-        text.split_once([' ', ':']).and_then(|(status, body)| Some((status.parse().ok()?, body)));
+    let named = text.split_once(" API error (").and_then(|(_, rest)| rest.split_once("):"));
+    let headed = named
+        .or(text.split_once([' ', ':']))
+        .and_then(|(status, body)| Some((status.parse().ok()?, body)));
     let body = headed.map_or(text, |(_, body)| body).trim().to_owned();
     FailureReport { status: headed.map(|(status, _)| status), body, ..FailureReport::default() }
 }

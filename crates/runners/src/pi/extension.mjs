@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 
-const { server, system, history } = JSON.parse(readFileSync("step.json", "utf8"));
+const { server, system, history, body } = JSON.parse(readFileSync("step.json", "utf8"));
 const headers = {
   authorization: `Bearer ${process.env.MULETEER_TOOLS_TOKEN}`,
   "content-type": "application/json",
@@ -44,10 +44,18 @@ export default async function (pi) {
   pi.on("before_agent_start", () => ({ systemPrompt: system }));
 
   // The history takes the place of pi's prompt, so nothing in it is ever read as a command.
-  pi.on("context", ({ messages }) => {
-    const prompt = messages.findIndex((message) => message.role === "user");
-    return { messages: messages.toSpliced(prompt, 1, ...history) };
-  });
+  const isPrompt = (message) => message.role === "user";
+  if (history) {
+    pi.on("context", ({ messages }) => ({
+      messages: messages.toSpliced(messages.findIndex(isPrompt), 1, ...history),
+    }));
+  } else {
+    // On Responses the history comes as a request, which keeps its reasoning. pi adds its own turns.
+    pi.on("before_provider_request", ({ payload: { input } }) => ({
+      ...body,
+      input: [...body.input, ...input.slice(input.findIndex(isPrompt) + 1)],
+    }));
+  }
 
   pi.on("after_provider_response", async ({ status, headers }) => {
     await ask("muleteer/responded", { response: [status, Object.entries(headers)] });

@@ -66,9 +66,11 @@ impl AgentProgram for Pi {
             "defaultTools": [],
         });
         folder.write(".pi/settings.json", settings.to_string())?;
-        let history = history::messages(&launch.messages);
-        let step =
-            json!({ "server": launch.server_url, "system": launch.system, "history": history });
+        let mut step = json!({ "server": launch.server_url, "system": launch.system });
+        match &launch.responses_body {
+            Some(body) => step["body"] = body.clone(),
+            None => step["history"] = history::messages(&launch.messages),
+        }
         folder.write("step.json", step.to_string())?;
 
         command.current_dir(folder.path()).args(FLAGS);
@@ -112,7 +114,7 @@ fn provider(launch: &Launch, command: &mut Command) -> Value {
         .map(|(name, value)| (name.clone(), refer_to(value.expose_secret())))
         .collect();
     let auth = model.credential.as_ref().map(|credential| credential.auth);
-    if (model.api, auth) == (Api::Completions, Some(Auth::XApiKey)) {
+    if model.api != Api::Messages && auth == Some(Auth::XApiKey) {
         headers.insert("x-api-key".into(), key.clone());
     }
     json!({
@@ -146,7 +148,7 @@ fn listing(launch: &Launch) -> Value {
         Api::Messages => {
             json!({ "forceAdaptiveThinking": muleteer_wire::thinks_adaptively(model) })
         }
-        Api::Completions => json!({ "supportsDeveloperRole": false }),
+        Api::Completions | Api::Responses => json!({ "supportsDeveloperRole": false }),
     };
     listing
 }

@@ -2,6 +2,7 @@
 
 mod completions;
 mod messages;
+mod responses;
 
 use std::io;
 use std::time::Duration;
@@ -91,6 +92,7 @@ pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Respo
     let protocol: &dyn Renderer = match request.protocol {
         Api::Messages => &messages::Messages,
         Api::Completions => &completions::Completions,
+        Api::Responses => &responses::Responses,
     };
     let turn = Turn::new(reply, request, serial);
     let streamed = request.body["stream"] == true;

@@ -1,7 +1,7 @@
 use muleteer_sim::{Gateway, Latch, Reply, ToolResult, demo, directed};
 use serde_json::{Value, json};
 
-async fn post(gateway: &Gateway, path: &str, body: &Value) -> Value {
+pub(crate) async fn post(gateway: &Gateway, path: &str, body: &Value) -> Value {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     client
         .post(format!("{}{path}", gateway.url()))

@@ -58,7 +58,7 @@ async fn no_cut_gives_part_of_a_turn() {
 #[test]
 fn a_fuzzed_stream_gives_a_usable_turn_or_a_fault() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    for api in [Api::Messages, Api::Completions] {
+    for api in [Api::Messages, Api::Completions, Api::Responses] {
         let ours = fixtures().into_iter().filter(|fixture| fixture.model.api == api);
         let samples: Vec<_> = ours.map(|fixture| fixture.body).collect();
         let model = model(api, "small", "");
@@ -78,7 +78,7 @@ fn a_fuzzed_stream_gives_a_usable_turn_or_a_fault() {
 
 #[tokio::test]
 async fn a_deeply_nested_event_does_not_overflow_the_stack() {
-    for api in [Api::Messages, Api::Completions] {
+    for api in [Api::Messages, Api::Completions, Api::Responses] {
         let event = format!("data: {}\n\n", r#"{"message":"#.repeat(10_000));
         let fault = turn(&model(api, "small", ""), [event.into()].into_iter()).await.unwrap_err();
         assert_eq!(fault.kind, FaultKind::CutStream);

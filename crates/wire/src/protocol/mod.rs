@@ -2,6 +2,7 @@
 
 mod completions;
 mod messages;
+pub(crate) mod responses;
 
 use muleteer_core::{Api, Model};
 use serde::Serialize;
@@ -53,6 +54,7 @@ pub(crate) fn of(api: Api) -> &'static dyn Protocol {
     match api {
         Api::Messages => &messages::Messages,
         Api::Completions => &completions::Completions,
+        Api::Responses => &responses::Responses,
     }
 }
 

@@ -5,13 +5,14 @@ mod faults;
 mod history;
 mod replies;
 mod requests;
+mod responses;
 mod support;
 
 use muleteer_core::{Api, Message, Model, Part, ToolResult, Turn};
 use muleteer_sim::{Gateway, Reply};
 use muleteer_wire::{Client, Completion, Failure, Request};
 
-const APIS: [Api; 2] = [Api::Messages, Api::Completions];
+const APIS: [Api; 3] = [Api::Messages, Api::Completions, Api::Responses];
 
 /// A gateway that always gives one reply, and a model that it serves.
 struct Bed {

@@ -12,7 +12,7 @@ fn bed(api: Api, id: &str) -> Bed {
     bed
 }
 
-fn schema() -> Value {
+pub(crate) fn schema() -> Value {
     json!({ "type": "object", "properties": { "a": { "$ref": "#/$defs/a" } }, "$defs": { "a": { "type": "string" } } })
 }
 
@@ -32,7 +32,7 @@ fn foreign_turn(ids: &[&str]) -> Turn {
 }
 
 /// Holds all that a server might refuse: another model's turn, results out of order, an empty turn.
-async fn awkward_conversation(bed: &Bed) -> Value {
+pub(crate) async fn awkward_conversation(bed: &Bed) -> Value {
     let image = Part::Image { media_type: "image/png".into(), data: "aW1n".into() };
     let messages = [
         user("go"),

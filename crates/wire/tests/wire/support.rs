@@ -33,7 +33,11 @@ pub(crate) struct Fixture {
 
 pub(crate) fn fixtures() -> Vec<Fixture> {
     let mut fixtures = Vec::new();
-    for (folder, api) in [("completions", Api::Completions), ("messages", Api::Messages)] {
+    for (folder, api) in [
+        ("completions", Api::Completions),
+        ("messages", Api::Messages),
+        ("responses", Api::Responses),
+    ] {
         for entry in
             fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(folder))
                 .unwrap()

@@ -131,7 +131,7 @@ impl StepActivity {
     }
 
     fn add_turn(&mut self, at: Timestamp, turn: &Turn) {
-        for block in &turn.blocks {
+        for block in turn.blocks.iter().filter(|block| !muleteer_wire::is_message_head(block)) {
             match block {
                 Block::Text(text) => self.text_chars += text.chars().count(),
                 Block::Thinking { text, .. } => {

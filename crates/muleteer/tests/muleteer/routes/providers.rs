@@ -35,6 +35,21 @@ fn with_no_settings_a_key_is_found_and_named() {
 }
 
 #[test]
+fn no_prompt_goes_to_openrouter_in_place_of_an_undefined_provider() {
+    let bed = Bed::new();
+    bed.only_settings("").workflow("return await agent('Go', { model: 'gww/gpt-5.5' })");
+    let variables =
+        [("OPENROUTER_API_KEY", "made-up-key"), ("OPENROUTER_BASE_URL", bed.gateway.url())];
+    for (line, exit) in [(&["task", "Go", "--model", "gww/gpt-5.5"][..], 2), (&["run", "w"], 1)] {
+        let ran = with_variables(&bed, &variables, line);
+        assert_eq!(ran.exit, Some(exit), "{ran}");
+        assert!(ran.stderr.contains("no provider is named `gww`"), "{ran}");
+        assert!(ran.stderr.contains("write `openrouter/openai/gpt-5.5`"), "{ran}");
+    }
+    assert_eq!(bed.gateway.count(), 0);
+}
+
+#[test]
 fn a_task_runs_on_pis_model_with_its_key_command_and_headers() {
     let bed = Bed::new();
     pi_provider(&bed, "openai-completions", "!echo from-$TEAM");

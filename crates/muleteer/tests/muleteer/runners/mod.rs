@@ -3,6 +3,7 @@
 mod faults;
 mod handoff;
 mod isolation;
+mod responses;
 mod routes;
 mod steps;
 mod tools;

@@ -10,6 +10,7 @@ use super::{DETAILS, FIELD};
 use crate::family::Family;
 use crate::history::{Call, History, ResultPart, Round, TurnBlock};
 use crate::protocol::CacheControl;
+use crate::protocol::responses::ITEM;
 use crate::{Request, estimate};
 
 #[derive(Serialize)]
@@ -188,7 +189,9 @@ fn assistant<'a>(
                     name: &call.name,
                     arguments: serde_json::to_string(&call.arguments)?,
                 },
-                extra_content: call.opaque.map(Cow::Borrowed),
+                // The model's `api` may have been Responses when it made the call.
+                extra_content: (call.opaque.filter(|opaque| opaque.get(ITEM).is_none()))
+                    .map(Cow::Borrowed),
             }),
         }
     }

@@ -1,0 +1,147 @@
+//! OpenAI Responses on the runners that speak it. The gateway refuses what the real service refuses.
+
+use muleteer_sim::{Latch, Reply, Request};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{command, first_fault, run};
+use crate::bed::Bed;
+
+const SETTINGS: &str = r#"
+[providers.gpt]
+api = "openai-responses"
+base_url = "GATEWAY"
+api_key = "env:ACME_KEY"
+"#;
+
+macro_rules! on_each_runner {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn builtin() {
+                super::$test("builtin");
+            }
+
+            #[test]
+            fn pi() {
+                super::$test("pi");
+            }
+        }
+    )+};
+}
+
+on_each_runner!(
+    a_killed_job_resumes_with_its_reasoning,
+    another_model_takes_over_without_the_reasoning,
+    a_compacted_conversation_goes_on,
+    a_reply_that_ends_badly_is_no_answer,
+);
+
+fn input(request: &Request) -> &[Value] {
+    request.body["input"].as_array().unwrap()
+}
+
+fn thoughts(request: &Request) -> usize {
+    input(request).iter().filter(|item| item["encrypted_content"].is_string()).count()
+}
+
+fn append(word: &str) -> Reply {
+    let command = json!({ "command": format!("echo {word} >> log") });
+    Reply::text("Next.").thinking("Hm.").and_call("bash", command)
+}
+
+fn a_killed_job_resumes_with_its_reasoning(runner: &str) {
+    let latch = Latch::new();
+    let held = latch.clone();
+    let bed = Bed::with(move |request| match request.turn() {
+        0 => append("one").and_call("read", json!({ "path": "dot.png" })),
+        1 => append("two").held(&held),
+        _ => Reply::text("Finished.").thinking("Done."),
+    });
+    bed.settings(SETTINGS).write("dot.png", include_bytes!("dot.png"));
+    bed.workflow("return await agent('Mend the cart')");
+    let route = ["--runner", runner, "--model", "gpt/gpt-5.5", "--thinking", "xhigh"];
+    let live = bed.launch(command(&bed, &["run", "w", "--run", "job"]).args(route));
+    bed.gateway.wait_for(2);
+    live.signal(Signal::KILL);
+    live.wait();
+    latch.release();
+
+    let document = bed.launch(&mut command(&bed, &["resume", "job", "--json"])).wait().json(0);
+    assert_eq!(document["result"], "Finished.");
+    assert_eq!(bed.read("log"), "one\ntwo\n", "nothing is done twice");
+    assert!(document["steps"][0]["cost"].as_f64().unwrap() > 0.0);
+
+    let requests = bed.gateway.requests();
+    assert_eq!(requests.iter().map(thoughts).collect::<Vec<_>>(), [0, 1, 1, 2]);
+    assert_eq!(input(&requests[1]), input(&requests[2]), "a resume changes nothing");
+    assert_eq!(input(&requests[2])[2]["phase"], "commentary");
+    assert!(requests[2].body.to_string().contains("data:image/png;base64,"));
+    for request in &requests {
+        assert_eq!(request.body["reasoning"]["effort"], "xhigh");
+        assert_eq!(request.body["prompt_cache_key"], requests[0].body["prompt_cache_key"]);
+        assert_eq!(request.key(), Some(crate::bed::KEY));
+    }
+    let log = bed.cli(&["logs", "job"]).stdout;
+    assert!(log.contains("Hm.") && !log.contains("encrypted"), "{log}");
+}
+
+fn another_model_takes_over_without_the_reasoning(runner: &str) {
+    let bed = Bed::with(|request| match (request.model.as_str(), request.turn()) {
+        ("small", 0) => append("one"),
+        ("gpt-5.5", 1) => append("two"),
+        ("gpt-5.4", _) => Reply::text("Finished."),
+        _ => Reply::quota(),
+    });
+    let routes = ["acme/small", "gpt/gpt-5.5", "spare/gpt-5.4"]
+        .map(|model| format!("{{ runner = '{runner}', model = '{model}' }}"));
+    bed.settings(&format!(
+        "[providers.gpt]\napi = 'openai-responses'\nbase_url = 'GATEWAY/gpt'\n\
+         [providers.spare]\napi = 'openai-responses'\nbase_url = 'GATEWAY/spare'\n\
+         [groups.three]\nroutes = [{}]",
+        routes.join(", ")
+    ));
+    let document = run(&bed, "return await agent('Mend the cart')", &["--group", "three"]).json(0);
+
+    assert_eq!(document["result"], "Finished.");
+    assert_eq!(bed.read("log"), "one\ntwo\n");
+    let fault = &document["steps"][0]["attempts"][1]["fault"];
+    assert_eq!([&first_fault(&document, 0)["kind"], &fault["kind"]], ["quota", "quota"]);
+    assert!(fault["message"].as_str().unwrap().contains("HTTP 429: You exceeded"), "{fault}");
+    let requests = bed.gateway.requests();
+    assert_eq!(requests[2..].iter().map(thoughts).collect::<Vec<_>>(), [0, 1, 0]);
+}
+
+fn a_compacted_conversation_goes_on(runner: &str) {
+    let bed = Bed::with(|request| match (request.prompt().contains("<summary>"), request.turn()) {
+        _ if request.tool_names().is_empty() => Reply::text("Wrote one."),
+        (false, 0) => append("one"),
+        (false, _) => Reply::context_overflow().error_in_stream(),
+        (true, 0) => append("two"),
+        (true, _) => Reply::text("Finished."),
+    });
+    bed.settings(SETTINGS);
+    let route = ["--runner", runner, "--model", "gpt/gpt-5.5", "--thinking", "off"];
+    let document = run(&bed, "return await agent('Mend the cart')", &route).json(0);
+
+    assert_eq!(document["result"], "Finished.");
+    assert_eq!(bed.read("log"), "one\ntwo\n");
+    let requests = bed.gateway.requests();
+    assert_eq!(requests.iter().map(thoughts).collect::<Vec<_>>(), [0, 1, 0, 0, 1]);
+    assert_eq!(requests[0].body["reasoning"], json!({ "effort": "none" }));
+}
+
+fn a_reply_that_ends_badly_is_no_answer(runner: &str) {
+    for (reply, kind) in [
+        (Reply::refusal(), "refused"),
+        (append("one").cut(), "cut_stream"),
+        (append("one").error_in_stream(), "server"),
+        (append("one").truncated(), "watchdog"),
+    ] {
+        let bed = Bed::with(move |_| reply.clone());
+        bed.settings(&format!("{SETTINGS}\n[limits]\nretries = 0"));
+        let ran = run(&bed, "await agent('Go')", &["--runner", runner, "--model", "gpt/gpt-5.5"]);
+        assert_eq!(first_fault(&ran.stdout.parse().unwrap(), 0)["kind"], kind, "{ran}");
+        assert!(!bed.path("log").exists());
+    }
+}
