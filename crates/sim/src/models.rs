@@ -1,12 +1,13 @@
 //! Ready-made models, which follow directives in the prompt.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use muleteer_contract::sample;
 use muleteer_core::text::headline;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::request::{STRUCTURED_OUTPUT, tokens_in};
 use crate::{Reply, Request};
@@ -101,9 +102,23 @@ impl DialectDirectives {
 }
 
 fn undirected(request: &Request, text: &str) -> Reply {
-    request
-        .schema()
-        .map_or_else(|| Reply::text(text), |schema| Reply::call(STRUCTURED_OUTPUT, sample(schema)))
+    request.schema().map_or_else(
+        || Reply::text(text),
+        |schema| Reply::call(STRUCTURED_OUTPUT, sample(&original(schema))),
+    )
+}
+
+/// A schema whose root was flattened for providers has its original on the last line of its description,
+/// without the definitions.
+fn original(schema: &Value) -> Cow<'_, Value> {
+    let line = schema["description"].as_str().and_then(|text| text.rsplit_once('\n'));
+    let Some(Ok(Value::Object(mut original))) = line.map(|(_, line)| line.parse()) else {
+        return Cow::Borrowed(schema);
+    };
+    for keyword in ["$defs", "definitions"] {
+        original.extend(schema.get(keyword).map(|defined| (keyword.to_owned(), defined.clone())));
+    }
+    Cow::Owned(original.into())
 }
 
 fn wait(prompt: &str) -> Option<Duration> {

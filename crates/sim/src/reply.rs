@@ -18,10 +18,12 @@ pub struct Reply {
     pub(crate) blocks: Vec<Block>,
     pub(crate) stop: StopReason,
     pub(crate) tokens: Option<Tokens>,
+    pub(crate) cost: Option<f64>,
     pub(crate) form: BodyKind,
     pub(crate) body_end: BodyEnd,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) delay: Duration,
+    pub(crate) pinging: Duration,
     pub(crate) latch: Option<Latch>,
 }
 
@@ -140,6 +142,11 @@ impl Reply {
         Self { tokens: Some(tokens), ..self }
     }
 
+    /// Reports a bill, as OpenRouter does.
+    pub fn billed(self, dollars: f64) -> Self {
+        Self { cost: Some(dollars), ..self }
+    }
+
     /// Reaches the token limit halfway through its last block, and says so.
     pub fn truncated(self) -> Self {
         Self { stop: StopReason::TokenLimit, ..self }
@@ -249,6 +256,11 @@ impl Reply {
     /// Sends the reply only after `delay`.
     pub fn after(self, delay: Duration) -> Self {
         Self { delay, ..self }
+    }
+
+    /// After the first event, sends nothing but keep-alives for `duration`.
+    pub fn pinging(self, duration: Duration) -> Self {
+        Self { pinging: duration, ..self }
     }
 
     /// Sends the reply only once `latch` is released.

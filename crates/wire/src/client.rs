@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use muleteer_core::{FaultKind, Model, Usage};
+use muleteer_core::{FaultKind, Model};
 use muleteer_os::blocking;
 use reqwest::header::HeaderMap;
 use reqwest::{Response, Url, redirect, retry};
@@ -42,7 +42,7 @@ impl Default for Client {
 }
 
 impl Client {
-    /// `idle_timeout` is how long a reply may go without growing. Keep-alives do not count.
+    /// `idle_timeout` is how long a reply may be silent. See [`IdleTimer`](crate::IdleTimer).
     pub fn new(idle_timeout: Duration) -> Self {
         Self { idle_timeout, pools: Arc::default() }
     }
@@ -56,10 +56,7 @@ impl Client {
         model: &Model,
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
-        let unsent = |problem: Problem| Failure {
-            fault: problem.fault(model, &HeaderMap::new()),
-            usage: Usage::default(),
-        };
+        let unsent = |problem: Problem| Failure::from(problem.fault(model, &HeaderMap::new()));
         let started = Instant::now();
         let (response, prefix) = self.send(model, request).await.map_err(unsent)?;
         tracing::info!(
@@ -75,11 +72,14 @@ impl Client {
         let read = body::read(&head, body, &mut partial, self.idle_timeout).await;
         let usage = partial.usage(request);
         if let Some(fault) = partial.listener_fault.take() {
-            return Err(Failure { fault, usage });
+            return Err(Failure { fault, usage, objection: None });
         }
         match read.and_then(|()| partial.finish()) {
             Ok(turn) => Ok(Completion { turn, usage }),
-            Err(problem) => Err(Failure { fault: problem.fault(model, &head.headers), usage }),
+            Err(problem) => {
+                let objection = problem.objection();
+                Err(Failure { fault: problem.fault(model, &head.headers), usage, objection })
+            }
         }
     }
 

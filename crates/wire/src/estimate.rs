@@ -12,6 +12,14 @@ const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
 /// With less room than this, an overflow and a compaction are better than a very short reply.
 const MIN_OUTPUT_ROOM: u64 = 4_096;
 
+/// A provider's count of the start of a conversation, with its system prompt and its tools.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub tokens: u64,
+    /// How many messages the count covers.
+    pub messages: usize,
+}
+
 pub(crate) fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
@@ -36,8 +44,19 @@ pub fn input(request: Request<'_>) -> u64 {
 /// Lowers a limit on output to what the window has left, since many servers refuse a request for more.
 pub(crate) fn output_limit(limit: u64, model: &Model, request: Request<'_>) -> u64 {
     let Some(window) = model.context_window else { return limit };
-    // Code takes more tokens than prose does.
-    let room = window.saturating_sub(input(request) * 4 / 3);
+    let (counted, estimated) = match request.counted {
+        Some(Counted { tokens, messages: covered }) => {
+            // The margin is for what a server adds around each message.
+            (
+                tokens.saturating_add(tokens / 100),
+                messages(request.messages.get(covered..).unwrap_or_default()),
+            )
+        }
+        None => (0, input(request)),
+    };
+    let room = window.saturating_sub(counted).saturating_sub(estimated);
+    // Code takes more tokens than prose does, but that doubt may take only half of the room.
+    let room = room - (estimated / 3).min(room / 2);
     limit.min(room.max(MIN_OUTPUT_ROOM.min(window.div_ceil(4))))
 }
 

@@ -9,22 +9,29 @@
 
 mod body;
 mod client;
+pub mod cost;
+pub mod dialect;
 mod endpoint;
 pub mod estimate;
 mod external;
 mod family;
 mod fault;
 mod history;
+mod idle;
 mod listing;
 mod partial;
 mod protocol;
+mod schema;
 
 pub use client::Client;
+use dialect::{Objection, Objections};
 pub use external::{classify, responses_body, sdk_base_url, thinks_adaptively};
 pub use fault::{MAX_WAIT, quote};
 pub use history::portable_history;
+pub use idle::IdleTimer;
 use muleteer_core::{Fault, Host, Message, Thinking, ToolSpec, Turn, Usage};
 pub use protocol::responses::{is_message_head, responses_opaque};
+pub use schema::portable_tools;
 
 /// What a model is asked.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +46,10 @@ pub struct Request<'a> {
     pub thinking: Option<Thinking>,
     /// Receives the reply as it streams, and may end it.
     pub listener: Option<&'a dyn Host>,
+    /// The provider's last count of this conversation.
+    pub counted: Option<estimate::Counted>,
+    /// What the provider has refused in earlier requests.
+    pub objections: Objections,
 }
 
 impl Request<'_> {
@@ -53,7 +64,7 @@ impl Request<'_> {
 pub struct Completion {
     /// The turn has text or a tool call, unless it is truncated.
     pub turn: Turn,
-    /// Tokens are estimated where the server reports none. The cost is by the model's price, or else the server's.
+    /// Tokens are estimated where the server reports none. The cost is the server's, or else by the model's price.
     pub usage: Usage,
 }
 
@@ -63,4 +74,12 @@ pub struct Failure {
     pub fault: Fault,
     /// What the reply used before it failed, which is often nothing.
     pub usage: Usage,
+    /// Present if the request may succeed in another form.
+    pub objection: Option<Objection>,
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { fault, usage: Usage::default(), objection: None }
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::fault::Problem;
 use crate::history::PREFIX;
-use crate::{Request, estimate};
+use crate::{Request, cost, estimate};
 
 /// Many times the longest reply that any model gives.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
@@ -128,14 +128,8 @@ impl<'a> PartialTurn<'a> {
         }
     }
 
-    /// Reads the cost that OpenRouter adds to either protocol's `usage`.
     pub(crate) fn read_cost(&mut self, usage: &Value) {
-        let dollars = |value: &Value| value.as_f64().filter(|&dollars| dollars >= 0.0);
-        // With the user's own key for the provider, `cost` is only the gateway's fee.
-        let upstream = dollars(&usage["cost_details"]["upstream_inference_cost"])
-            .filter(|_| usage["is_byok"] == true);
-        self.cost =
-            dollars(&usage["cost"]).map(|cost| cost + upstream.unwrap_or(0.0)).or(self.cost);
+        self.cost = cost::billed(usage).or(self.cost);
     }
 
     pub(crate) fn is_oversized(&self) -> bool {
@@ -155,13 +149,7 @@ impl<'a> PartialTurn<'a> {
                 tokens.output = tokens.output.max(estimate::tokens(self.size));
             }
         }
-        let cost = self
-            .model
-            .price
-            .map(|price| price.of(tokens))
-            .filter(|_| tokens.total() > 0)
-            .or(self.cost);
-        Usage { tokens, cost }
+        cost::usage(self.model, tokens, self.cost)
     }
 
     /// Returns the turn if the reply is whole. Call this once no more of the reply will come.

@@ -284,7 +284,8 @@ impl<'a> Segment<'a> {
                     (self.coordinator.config.price)(&self.log.order.attempt.route.model)
                 && usage.tokens.total() > 0
             {
-                usage.cost = Some(price.of(usage.tokens));
+                // A higher cost may be what the provider billed.
+                usage.cost = Some(price.of(usage.tokens).max(usage.cost.unwrap_or_default()));
             }
             let flow = unless_cancelled(self.host, self.host.emit(event)).await;
             self.flow = flow.ok_or_else(Fault::attempt_cancelled)?;

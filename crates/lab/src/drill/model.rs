@@ -54,7 +54,7 @@ fn inject_fault(reply: Reply, injection: &Injection) -> Reply {
         Some(DrillFault::Overload) => Reply::overloaded(),
         Some(DrillFault::CutStream) => reply.cut(),
         Some(DrillFault::ErrorIn200) => reply.error_in_stream(),
-        Some(DrillFault::Stall) => Reply::stall(),
+        Some(DrillFault::Stall) => Reply::empty().kept_open(),
         Some(DrillFault::Lie | DrillFault::Kill) | None => reply,
     }
 }

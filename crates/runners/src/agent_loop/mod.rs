@@ -4,19 +4,25 @@
 
 mod compaction;
 mod digest;
+mod images;
+mod repair;
+mod text_calls;
 
+use std::borrow::Cow;
 use std::convert::Infallible;
-use std::slice;
+use std::{mem, slice};
 
 use compaction::Compaction;
 pub use digest::digest;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use muleteer_core::{
-    AttemptEvent, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Message, Model,
-    NoteKind, ToolCall, Tools, Turn, Usage,
+    AttemptEvent, Block, CompactionReason, Conversation, Fault, FaultKind, Flow, Host, Message,
+    Model, NoteKind, ToolCall, ToolOutput, ToolSpec, Tools, Turn, Usage,
 };
-use muleteer_wire::{Completion, Failure, Request, estimate};
+use muleteer_wire::dialect::{Objection, Objections};
+use muleteer_wire::estimate::Counted;
+use muleteer_wire::{Completion, Failure, Request, estimate, portable_tools};
 
 const WRAP_UP: &str = "You are about to run out of turns. Stop working and give your final answer now, \
     in the form that the task asks for. Say what is unfinished.";
@@ -24,7 +30,12 @@ const WRAP_UP: &str = "You are about to run out of turns. Stop working and give 
 const CUT_OFF: &str = "Your reply hit the output limit and was cut off, and any tool call that it cut was not run. \
     Work in smaller pieces. If that was your final answer, give it again in full, but shorter.";
 
+const UNCLEAR_CALL: &str = "Not run: your reply has what looks like a tool call, written as text. \
+    If you meant to call a tool, make a real tool call, with no other text in the reply. \
+    If you were only quoting it, give your answer again, with the quotation in a code fence and a sentence before it.";
+
 const MAX_CUT_OFFS: u32 = 3;
+const MAX_UNCLEAR_CALLS: u32 = 3;
 
 /// The part of a runner that fetches a model's turns.
 pub(crate) trait TurnSource {
@@ -49,6 +60,14 @@ pub(crate) struct AgentLoop<'a, S> {
     flow: Flow,
     /// The size of the next request: the provider's last count, plus an estimate for what followed.
     tokens: u64,
+    counted: Option<Counted>,
+    /// The tools as the model is shown them.
+    specs: Cow<'a, [ToolSpec]>,
+    objections: Objections,
+    /// How many of the first messages are sent without their images.
+    without_images: usize,
+    /// How many of the latest turns in a row had text that may be a call.
+    unclear_calls: u32,
 }
 
 impl<'a, S: TurnSource> AgentLoop<'a, S> {
@@ -60,16 +79,37 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
         host: &'a dyn Host,
     ) -> Self {
         let tokens = compaction::size(conversation);
-        Self { source, model, conversation, tools, host, flow: Flow::Continue, tokens }
+        Self {
+            source,
+            model,
+            conversation,
+            tools,
+            host,
+            flow: Flow::Continue,
+            tokens,
+            counted: None,
+            specs: portable_tools(tools.specs()),
+            objections: Objections::default(),
+            without_images: 0,
+            unclear_calls: 0,
+        }
     }
 
     pub(crate) async fn run(mut self) -> Result<(), Fault> {
         loop {
             self.prepare_turn().await?;
-            let Completion { turn, usage } = self.next_turn().await?;
+            let Completion { mut turn, usage } = self.next_turn().await?;
+            let is_unclear =
+                repair::repair_calls(&mut turn, &self.specs, &self.conversation.messages);
             let calls: Vec<ToolCall> = turn.calls().cloned().collect();
             let truncated = turn.truncated;
             self.add_turn(turn, usage).await;
+
+            if is_unclear {
+                self.question_calls(&calls).await?;
+                continue;
+            }
+            self.unclear_calls = 0;
 
             let mut ended = calls.is_empty() && !truncated;
             for batch in calls.chunk_by(|one, next| one.spawns() && next.spawns()) {
@@ -90,6 +130,24 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
         }
     }
 
+    /// Asks the model what it meant by text that may be a call.
+    async fn question_calls(&mut self, calls: &[ToolCall]) -> Result<(), Fault> {
+        for call in calls {
+            self.add(ToolOutput::error(UNCLEAR_CALL).answering(call)).await;
+        }
+        self.unclear_calls += 1;
+        if self.unclear_calls < MAX_UNCLEAR_CALLS {
+            return Ok(());
+        }
+        let message = format!(
+            "{MAX_UNCLEAR_CALLS} replies in a row from {} had a tool call written as text",
+            self.model.name()
+        );
+        Err(Fault::new(FaultKind::Watchdog, message).hint(
+            "turn on the parsing of tool calls in the model's server, or choose another model",
+        ))
+    }
+
     /// Runs `calls` concurrently and records each result as it comes. Returns whether a call ends the
     /// conversation.
     async fn run_calls(&mut self, calls: &[ToolCall]) -> bool {
@@ -103,7 +161,8 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
                 finished = running.next() => finished,
                 never = self.source.while_tools_run() => match never {},
             };
-            let Some((call, output)) = finished else { return ended };
+            let Some((call, mut output)) = finished else { return ended };
+            images::remove_from_error(&mut output);
             ended |= output.ends_conversation;
             self.add(output.answering(call)).await;
         }
@@ -138,28 +197,59 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
         Ok(())
     }
 
-    /// Asks for the next turn. If the provider says that it does not fit, compacts and asks once more.
+    /// Asks for the next turn. A request that the provider refuses is sent again only in another form:
+    /// compacted, or without the part that was refused.
     async fn next_turn(&mut self) -> Result<Completion, Fault> {
-        match self.send_conversation().await {
-            Err(fault)
-                if fault.kind == FaultKind::ContextOverflow
-                    && compaction::can_help(self.conversation) =>
+        let mut compacted = false;
+        loop {
+            let failure = match self.send_conversation().await {
+                Ok(completion) => return Ok(completion),
+                Err(failure) => failure,
+            };
+            if failure.fault.kind == FaultKind::ContextOverflow
+                && !compacted
+                && compaction::can_help(self.conversation)
             {
+                compacted = true;
                 self.compact().await?;
-                self.send_conversation().await
+            } else if !self.adapt_to(&failure).await {
+                return Err(failure.fault);
             }
-            answer => answer,
         }
     }
 
-    async fn send_conversation(&mut self) -> Result<Completion, Fault> {
+    /// Changes the form of later requests. Returns false if no change is left that could help.
+    async fn adapt_to(&mut self, failure: &Failure) -> bool {
+        let (messages, objections) = (&self.conversation.messages, &mut self.objections);
+        let blames_image = match failure.objection {
+            Some(Objection::StreamingOptions) => {
+                return !mem::replace(&mut objections.streaming_options, true);
+            }
+            Some(Objection::MissingReasoning) => {
+                return !mem::replace(&mut objections.missing_reasoning, true);
+            }
+            Some(Objection::Image) => true,
+            // Many servers say only that the content is invalid.
+            None => failure.fault.kind == FaultKind::Refused && images::has_new(messages),
+        };
+        let next = images::next_to_leave_out(messages, self.without_images);
+        let Some(count) = next.filter(|_| blames_image) else { return false };
+        self.without_images = count;
+        let notice = format!("going on with images left out, because {}", failure.fault.message);
+        self.flow = self.host.emit(AttemptEvent::Notice(notice)).await;
+        true
+    }
+
+    async fn send_conversation(&mut self) -> Result<Completion, Failure> {
         let Conversation { route, system, messages, .. } = &*self.conversation;
         let request = Request {
             system,
-            messages,
-            tools: self.tools.specs(),
+            messages: &images::left_out(messages, self.without_images),
+            tools: &self.specs,
             thinking: route.thinking,
             listener: Some(self.host),
+            counted: self.counted,
+            objections: self.objections,
         };
         send(self.source, self.model, request, self.flow, self.host).await
     }
@@ -170,9 +260,9 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
         let request = Request {
             system: compaction::SYSTEM,
             messages: &question,
-            tools: &[],
-            thinking: None,
             listener: Some(self.host),
+            objections: self.objections,
+            ..Request::default()
         };
         let summary = match send(self.source, self.model, request, self.flow, self.host).await {
             Ok(Completion { turn, usage }) => {
@@ -180,14 +270,15 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
                 turn.text()
             }
             // The digest that code makes is a poorer summary, but it cannot fail.
-            Err(Fault { kind: FaultKind::ContextOverflow | FaultKind::Refused, .. }) => {
-                String::new()
-            }
-            Err(fault) => return Err(fault),
+            Err(Failure { fault, .. }) => match fault.kind {
+                FaultKind::ContextOverflow | FaultKind::Refused => String::new(),
+                _ => return Err(fault),
+            },
         };
         let messages = compaction.finish(&summary);
         self.flow = self.conversation.replace(CompactionReason::Summary, messages, self.host).await;
         self.tokens = compaction::size(self.conversation);
+        (self.counted, self.without_images) = (None, 0);
         Ok(())
     }
 
@@ -206,6 +297,8 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
 
     async fn add_turn(&mut self, turn: Turn, usage: Usage) {
         self.tokens = usage.tokens.total();
+        let messages = self.conversation.messages.len() + 1;
+        self.counted = Some(Counted { tokens: self.tokens, messages }).filter(|_| self.tokens > 0);
         self.flow = self.conversation.add(Message::Assistant(turn), Some(usage), self.host).await;
     }
 }
@@ -217,15 +310,24 @@ async fn send(
     request: Request<'_>,
     flow: Flow,
     host: &dyn Host,
-) -> Result<Completion, Fault> {
+) -> Result<Completion, Failure> {
     flow.may_spend()?;
-    match source.next_turn(model, request).await {
-        Ok(completion) => Ok(completion),
-        Err(Failure { fault, usage }) => {
-            if usage.tokens.total() > 0 {
-                host.emit(AttemptEvent::Spent(usage)).await;
+    let failure = match source.next_turn(model, request).await {
+        Ok(Completion { mut turn, usage }) => {
+            repair::separate_thinking(&mut turn);
+            let is_thinking = |block: &Block| matches!(block, Block::Thinking { .. });
+            if turn.truncated || !turn.blocks.iter().all(is_thinking) {
+                return Ok(Completion { turn, usage });
             }
-            Err(fault)
+            let message = format!("{} sent a thought and no reply", model.name());
+            let fault = Fault::new(FaultKind::EmptyReply, message)
+                .hint("resume the run, or choose another model with `--model`");
+            Failure { fault, usage, objection: None }
         }
+        Err(failure) => failure,
+    };
+    if failure.usage.tokens.total() > 0 || failure.usage.cost.is_some() {
+        host.emit(AttemptEvent::Spent(failure.usage)).await;
     }
+    Err(failure)
 }

@@ -4,6 +4,7 @@
 //! of those events have stale token counts, and look the same for text that no model wrote.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use muleteer_core::{Block, FaultKind, Tokens, ToolCall};
@@ -14,6 +15,9 @@ use crate::external::{FailureReport, OutputReader, ProgramEvent, ReportedTurn, a
 
 const USAGE: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+
+/// Claude Code drops a provider's keep-alives, and sends one of its own for every 10 s that had any.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(12);
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -81,15 +85,22 @@ impl OutputReader for Reader {
     fn partial_tokens(&self) -> Tokens {
         self.reply.as_ref().map(|reply| reply.tokens).unwrap_or_default()
     }
+
+    fn keep_alive_interval(&self) -> Duration {
+        if self.reply.is_some() { KEEP_ALIVE_INTERVAL } else { Duration::ZERO }
+    }
 }
 
 impl Reader {
     fn stream(&mut self, event: &Value) -> Option<ProgramEvent> {
         let kind = event["type"].as_str()?;
+        if kind == "ping" {
+            return Some(ProgramEvent::KeepAlive);
+        }
         if kind == "message_start" {
             let tokens = tokens(Tokens::default(), &event["message"]["usage"], USAGE);
             (self.reply, self.answered) = (Some(Reply { tokens, ..Reply::default() }), false);
-            return Some(ProgramEvent::Progress);
+            return Some(progress(&event["message"]["usage"]));
         }
         let reply = self.reply.as_mut()?;
         let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
@@ -107,6 +118,7 @@ impl Reader {
             "message_delta" => {
                 reply.tokens = tokens(reply.tokens, &event["usage"], USAGE);
                 reply.stop_reason.extend(delta["stop_reason"].as_str());
+                return Some(progress(&event["usage"]));
             }
             "message_stop" => return self.finish(),
             _ => return None,
@@ -147,6 +159,11 @@ impl Reader {
             ..FailureReport::default()
         })
     }
+}
+
+/// The event for a part of a reply that has `usage`.
+fn progress(usage: &Value) -> ProgramEvent {
+    muleteer_wire::cost::billed(usage).map_or(ProgramEvent::Progress, ProgramEvent::Billed)
 }
 
 fn cut() -> ProgramEvent {

@@ -14,7 +14,7 @@ use crate::external::{AgentProgram, Launch, OutputReader, Package, ProcessFolder
 
 /// The tool server's name. It is short because it prefixes every tool's name, whose length is limited.
 const SERVER: &str = "m";
-const TOOL_PREFIX: &str = "mcp__m__";
+pub(crate) const TOOL_PREFIX: &str = "mcp__m__";
 
 const FLAGS: [&str; 14] = [
     "--print",
@@ -97,6 +97,12 @@ impl AgentProgram for Claude {
             None => (model.thinking_levels.as_ref().filter(|levels| levels.is_empty()))
                 .map(|_| "--thinking=disabled".to_owned()),
         });
+        if launch.objections.displays_thinking(model) {
+            command.arg("--thinking-display=summarized");
+        }
+        if launch.objections.streams_arguments(model) {
+            command.env("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1");
+        }
         if launch.signs_in {
             use_sign_in(launch, command);
         } else {

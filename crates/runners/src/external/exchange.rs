@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use muleteer_core::{Block, Fault, FaultKind, Model, Tokens, ToolResult, ToolSpec, Turn};
-use muleteer_wire::Request;
+use muleteer_core::{Block, Fault, FaultKind, Model, ToolResult, ToolSpec, Turn, Usage};
+use muleteer_wire::{IdleTimer, Request, cost};
 use tokio::sync::oneshot;
 
 use super::process::{Exit, ProgramProcess};
@@ -22,7 +22,8 @@ pub(super) enum TurnError {
     ToolsUnreachable,
     /// The program offered the model this tool of its own.
     OwnTool(String),
-    Idle,
+    /// This limit on waiting ran out.
+    Idle(Duration),
     /// The listener ended the reply.
     Stopped(Fault),
 }
@@ -37,7 +38,9 @@ pub(super) struct Exchange {
     /// The provider's last status and headers, if the program reports them.
     response: Option<(u16, Vec<(String, String)>)>,
     /// What the current turn used, once it is whole.
-    turn_tokens: Option<Tokens>,
+    turn_usage: Option<Usage>,
+    /// What the provider has billed for the unfinished reply.
+    billed: Option<f64>,
     /// The ids of the calls whose results the program needs next.
     awaited: Vec<String>,
     /// The program's requests for results that are not ready.
@@ -62,7 +65,8 @@ impl Exchange {
             tools: tools.iter().map(|tool| tool.name.clone()).collect(),
             started: false,
             response: None,
-            turn_tokens: None,
+            turn_usage: None,
+            billed: None,
             awaited: Vec::new(),
             requested: HashMap::new(),
             unrequested: HashMap::new(),
@@ -78,16 +82,16 @@ impl Exchange {
         request: Request<'_>,
         idle_timeout: Duration,
     ) -> Result<Turn, TurnError> {
-        self.turn_tokens = None;
+        self.turn_usage = None;
         let ReportedTurn { blocks, tokens, truncated } = loop {
-            match self.next_within(idle_timeout).await? {
+            match self.next_within(idle_timeout, request).await? {
                 ProgramEvent::Turn(turn) => break turn,
                 ProgramEvent::Settled => return Err(empty()),
                 ProgramEvent::Delta(text) => request.hear(&text).map_err(TurnError::Stopped)?,
                 _ => request.hear("").map_err(TurnError::Stopped)?,
             }
         };
-        self.turn_tokens = Some(tokens);
+        self.turn_usage = Some(cost::usage(model, tokens, self.billed.take()));
         if !self.started {
             return Err(TurnError::ToolsUnreachable);
         }
@@ -110,14 +114,15 @@ impl Exchange {
             return Err(empty());
         }
         while !self.awaited.iter().any(|id| self.requested.contains_key(id)) {
-            match self.next_within(idle_timeout).await? {
+            match self.next_within(idle_timeout, request).await? {
                 ProgramEvent::Settled | ProgramEvent::Turn(_) if self.is_waiting() => {
                     return Err(TurnError::ToolsUnreachable);
                 }
                 ProgramEvent::Settled => break,
                 // The program took a further turn by itself, which must still be paid for.
                 ProgramEvent::Turn(more) => {
-                    *self.turn_tokens.get_or_insert_default() += more.tokens;
+                    *self.turn_usage.get_or_insert_default() +=
+                        cost::usage(model, more.tokens, self.billed.take());
                     break;
                 }
                 _ => {}
@@ -127,8 +132,9 @@ impl Exchange {
     }
 
     /// What the last turn used, even if it failed.
-    pub(super) fn tokens(&self) -> Tokens {
-        self.turn_tokens.unwrap_or_else(|| self.reader.partial_tokens())
+    pub(super) fn usage(&self, model: &Model) -> Usage {
+        self.turn_usage
+            .unwrap_or_else(|| cost::usage(model, self.reader.partial_tokens(), self.billed))
     }
 
     pub(super) fn is_waiting(&self) -> bool {
@@ -150,15 +156,33 @@ impl Exchange {
 
     /// Returns if the program fails, or goes on without its results.
     pub(super) async fn stops_waiting(&mut self) {
-        while let Ok(ProgramEvent::Progress | ProgramEvent::Delta(_)) = self.next().await {}
+        while let Ok(ProgramEvent::Progress | ProgramEvent::KeepAlive | ProgramEvent::Delta(_)) =
+            self.next().await
+        {}
     }
 
     pub(super) async fn kill(self) {
         self.process.kill().await;
     }
 
-    async fn next_within(&mut self, idle_timeout: Duration) -> Result<ProgramEvent, TurnError> {
-        tokio::time::timeout(idle_timeout, self.next()).await.map_err(|_| TurnError::Idle)?
+    /// The next event that is not a keep-alive.
+    async fn next_within(
+        &mut self,
+        idle_timeout: Duration,
+        request: Request<'_>,
+    ) -> Result<ProgramEvent, TurnError> {
+        let timer = IdleTimer::new(idle_timeout);
+        timer.expect_keep_alives_every(self.reader.keep_alive_interval());
+        loop {
+            match timer.wait(self.next()).await.map_err(TurnError::Idle)?? {
+                ProgramEvent::KeepAlive => {
+                    if timer.keep_alive() {
+                        request.hear("").map_err(TurnError::Stopped)?;
+                    }
+                }
+                event => return Ok(event),
+            }
+        }
     }
 
     /// The next event from the program's output or from the tool server.
@@ -169,8 +193,8 @@ impl Exchange {
                 // follows from it.
                 biased;
                 Some(event) = self.server.events.recv() => {
-                    self.receive(event);
-                    return Ok(ProgramEvent::Progress);
+                    let event = self.receive(event);
+                    return self.check(event);
                 }
                 line = self.process.next_line() => line,
             };
@@ -203,15 +227,22 @@ impl Exchange {
                 }
                 Err(TurnError::Reported(report))
             }
+            ProgramEvent::Billed(dollars) => {
+                self.billed = Some(dollars);
+                Ok(ProgramEvent::Progress)
+            }
             ProgramEvent::Progress
+            | ProgramEvent::KeepAlive
             | ProgramEvent::Delta(_)
             | ProgramEvent::Turn(_)
             | ProgramEvent::Settled => Ok(event),
         }
     }
 
-    fn receive(&mut self, event: ServerEvent) {
+    fn receive(&mut self, event: ServerEvent) -> ProgramEvent {
         match event {
+            ServerEvent::ProviderAlive => return ProgramEvent::KeepAlive,
+            ServerEvent::ProviderBilled(dollars) => return ProgramEvent::Billed(dollars),
             ServerEvent::ToolsListed => self.started = true,
             ServerEvent::ProviderResponded(status, headers) => {
                 self.response = Some((status, headers))
@@ -221,6 +252,7 @@ impl Exchange {
                 self.deliver();
             }
         }
+        ProgramEvent::Progress
     }
 
     fn deliver(&mut self) {

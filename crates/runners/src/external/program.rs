@@ -2,9 +2,11 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use muleteer_config::Environment;
 use muleteer_core::{Block, Message, Model, Profile, Thinking, Tokens};
+use muleteer_wire::dialect::Objections;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -56,6 +58,7 @@ pub(crate) struct Launch {
     pub(crate) responses_body: Option<Value>,
     pub(crate) tool_names: Vec<String>,
     pub(crate) thinking: Option<Thinking>,
+    pub(crate) objections: Objections,
     /// The folder in which the step's tools work.
     pub(crate) cwd: PathBuf,
     /// The address of the tool server.
@@ -78,6 +81,11 @@ pub(crate) trait OutputReader: Send + Sync {
 
     /// What the unfinished reply has used so far.
     fn partial_tokens(&self) -> Tokens;
+
+    /// How long the program may now take to report a provider's keep-alive.
+    fn keep_alive_interval(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// What a program reports.
@@ -85,6 +93,10 @@ pub(crate) trait OutputReader: Send + Sync {
 pub(crate) enum ProgramEvent {
     /// The reply is growing.
     Progress,
+    /// The provider sent something, but the reply did not grow.
+    KeepAlive,
+    /// The provider says that the reply has cost this many dollars.
+    Billed(f64),
     /// More of the model's text or thinking.
     Delta(String),
     /// The program is about to offer the model these tools, named as Muleteer names them.

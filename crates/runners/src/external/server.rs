@@ -44,6 +44,10 @@ pub(super) enum ServerEvent {
     ResultRequested(String, oneshot::Sender<ToolResult>),
     /// The provider answered with this status and these headers.
     ProviderResponded(u16, Vec<(String, String)>),
+    /// The provider sent bytes.
+    ProviderAlive,
+    /// The provider billed this many dollars for the reply.
+    ProviderBilled(f64),
 }
 
 /// A running server, which stops when it is dropped.
@@ -120,6 +124,16 @@ async fn handle(State(state): State<Arc<ServerState>>, Json(request): Json<Value
         (Some("muleteer/responded"), _) => {
             if let Ok((status, headers)) = serde_json::from_value(params["response"].clone()) {
                 notify(ServerEvent::ProviderResponded(status, headers));
+            }
+            json!({})
+        }
+        (Some("muleteer/alive"), _) => {
+            notify(ServerEvent::ProviderAlive);
+            json!({})
+        }
+        (Some("muleteer/usage"), _) => {
+            if let Some(dollars) = muleteer_wire::cost::billed(&params["usage"]) {
+                notify(ServerEvent::ProviderBilled(dollars));
             }
             json!({})
         }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muleteer_core::{Api, Fault, FaultKind, Message, Model, Tokens, Usage};
+use muleteer_core::{Api, Fault, FaultKind, Message, Model};
 use muleteer_os::blocking;
+use muleteer_wire::dialect::Objection;
 use muleteer_wire::{Completion, Failure, Request, portable_history, responses_body};
 use tokio::sync::SemaphorePermit;
 
@@ -111,6 +112,7 @@ impl<'a> Session<'a> {
             responses_body: (model.api == Api::Responses).then(|| responses_body(model, request)),
             tool_names: request.tools.iter().map(|tool| tool.name.clone()).collect(),
             thinking: request.thinking,
+            objections: request.objections,
             cwd: self.cwd.to_owned(),
             server_url: server.url.clone(),
             environment: self.shared.environment.clone(),
@@ -138,8 +140,8 @@ impl<'a> Session<'a> {
                 &format!("offered `{name}`, a tool that Muleteer does not gate"),
             ),
             TurnError::Stopped(fault) => fault,
-            TurnError::Idle => {
-                let (title, limit) = (package.title, self.shared.idle_timeout);
+            TurnError::Idle(limit) => {
+                let title = package.title;
                 let message =
                     format!("{title} made no progress with {} for {limit:?}", model.name());
                 Fault::new(FaultKind::Timeout, message)
@@ -155,10 +157,9 @@ impl TurnSource for Session<'_> {
         model: &Model,
         request: Request<'_>,
     ) -> Result<Completion, Failure> {
-        let running = self.resume_or_start(model, request).await;
-        let mut running = running.map_err(|fault| Failure { fault, usage: Usage::default() })?;
+        let mut running = self.resume_or_start(model, request).await?;
         let turn = running.exchange.turn(model, request, self.shared.idle_timeout).await;
-        let usage = priced(running.exchange.tokens(), model);
+        let usage = running.exchange.usage(model);
         if turn.is_ok() && running.exchange.is_waiting() {
             self.running = Some(Running { known_messages: request.messages.len() + 1, ..running });
         } else {
@@ -166,7 +167,14 @@ impl TurnSource for Session<'_> {
         }
         match turn {
             Ok(turn) => Ok(Completion { turn, usage }),
-            Err(error) => Err(Failure { fault: self.fault(error, model), usage }),
+            Err(error) => {
+                let reported = match &error {
+                    TurnError::Reported(report) => report.body.clone(),
+                    _ => String::new(),
+                };
+                let fault = self.fault(error, model);
+                Err(Failure { objection: Objection::in_error(fault.kind, &reported), fault, usage })
+            }
         }
     }
 
@@ -184,8 +192,4 @@ impl TurnSource for Session<'_> {
         }
         std::future::pending().await
     }
-}
-
-fn priced(tokens: Tokens, model: &Model) -> Usage {
-    Usage { tokens, cost: model.price.filter(|_| tokens.total() > 0).map(|price| price.of(tokens)) }
 }

@@ -1,9 +1,12 @@
 // Gives pi a step's tools and history. Muleteer runs every call; this only fetches the results.
+import { subscribe } from "node:diagnostics_channel";
 import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { json } from "node:stream/consumers";
 
-const { server, system, history, body } = JSON.parse(readFileSync("step.json", "utf8"));
+const ALIVE_INTERVAL_MS = 250;
+
+const { server, system, history, body, dialect } = JSON.parse(readFileSync("step.json", "utf8"));
 const headers = {
   authorization: `Bearer ${process.env.MULETEER_TOOLS_TOKEN}`,
   "content-type": "application/json",
@@ -57,7 +60,41 @@ export default async function (pi) {
     }));
   }
 
+  pi.on("before_provider_request", ({ payload }) => {
+    if (dialect.displaysUnaskedThinking) payload.thinking ??= { type: "adaptive", display: "summarized" };
+    if (dialect.refusesDisplay) delete payload.thinking?.display;
+    // On Messages pi keeps only a schema's properties, which loses its description and its `$defs`.
+    for (const sent of payload.tools ?? []) {
+      const tool = tools.find(({ name }) => name === sent.name);
+      if (tool && sent.input_schema && !sent.strict) sent.input_schema = { ...sent.input_schema, ...tool.inputSchema };
+    }
+    const turns = payload.messages?.filter((message) => message.role === "assistant") ?? [];
+    const hasReasoned = turns.some((turn) => turn.reasoning_content);
+    for (const turn of turns) {
+      if (dialect.needsReasoning || (hasReasoned && turn.tool_calls)) turn.reasoning_content ||= turn.reasoning ?? " ";
+    }
+    return payload;
+  });
+
+  // pi drops a provider's keep-alives, so they are seen in its HTTP client. A growing reply needs no report.
+  let reported = performance.now();
+  pi.on("message_update", () => {
+    reported = performance.now();
+  });
+  subscribe("undici:request:bodyChunkReceived", () => {
+    if (performance.now() - reported < ALIVE_INTERVAL_MS) return;
+    reported = performance.now();
+    ask("muleteer/alive", {});
+  });
+
+  // pi itself reads a bill only from a provider that it knows as OpenRouter.
+  pi.on("provider_stream_event", async ({ data }) => {
+    const usage = data?.usage ?? (data?.message ?? data?.response ?? data?.choices?.[0])?.usage;
+    if (Object.keys(usage ?? {}).some((key) => key.startsWith("cost"))) await ask("muleteer/usage", { usage });
+  });
+
   pi.on("after_provider_response", async ({ status, headers }) => {
+    reported = performance.now();
     await ask("muleteer/responded", { response: [status, Object.entries(headers)] });
   });
 

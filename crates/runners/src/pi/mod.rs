@@ -66,7 +66,9 @@ impl AgentProgram for Pi {
             "defaultTools": [],
         });
         folder.write(".pi/settings.json", settings.to_string())?;
-        let mut step = json!({ "server": launch.server_url, "system": launch.system });
+        let dialect = if launch.signs_in { json!({}) } else { dialect(launch) };
+        let mut step =
+            json!({ "server": launch.server_url, "system": launch.system, "dialect": dialect });
         match &launch.responses_body {
             Some(body) => step["body"] = body.clone(),
             None => step["history"] = history::messages(&launch.messages),
@@ -127,6 +129,17 @@ fn provider(launch: &Launch, command: &mut Command) -> Value {
     })
 }
 
+/// What the extension changes in each request, since pi has no setting for it.
+fn dialect(launch: &Launch) -> Value {
+    let Launch { model, objections, thinking, .. } = launch;
+    let is_messages = model.api == Api::Messages;
+    json!({
+        "displaysUnaskedThinking": is_messages && thinking.is_none() && objections.displays_unasked_thinking(model),
+        "refusesDisplay": objections.streaming_options,
+        "needsReasoning": model.api == Api::Completions && objections.needs_reasoning(model),
+    })
+}
+
 fn listing(launch: &Launch) -> Value {
     let model = &launch.model;
     let can_reason = model.thinking_levels.as_ref().is_none_or(|levels| !levels.is_empty());
@@ -146,7 +159,10 @@ fn listing(launch: &Launch) -> Value {
     }
     listing["compat"] = match model.api {
         Api::Messages => {
-            json!({ "forceAdaptiveThinking": muleteer_wire::thinks_adaptively(model) })
+            json!({
+                "forceAdaptiveThinking": muleteer_wire::thinks_adaptively(model),
+                "supportsEagerToolInputStreaming": !launch.objections.streaming_options,
+            })
         }
         Api::Completions | Api::Responses => json!({ "supportsDeveloperRole": false }),
     };

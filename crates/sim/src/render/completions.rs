@@ -30,7 +30,7 @@ impl Renderer for Completions {
         }
         let choices =
             json!([{ "index": 0, "message": message, "finish_reason": finish_reason(turn) }]);
-        envelope(turn, "chat.completion", choices, usage(turn.tokens))
+        envelope(turn, "chat.completion", choices, turn.with_cost(usage(turn.tokens)))
     }
 
     fn opening(&self, turn: &Turn<'_>) -> String {
@@ -62,8 +62,12 @@ impl Renderer for Completions {
     fn closing(&self, turn: &Turn<'_>) -> String {
         let mut events = chunk(turn, json!({}), Some(finish_reason(turn)));
         if turn.request.body["stream_options"]["include_usage"] == true {
-            events +=
-                &event(&envelope(turn, "chat.completion.chunk", json!([]), usage(turn.tokens)));
+            events += &event(&envelope(
+                turn,
+                "chat.completion.chunk",
+                json!([]),
+                turn.with_cost(usage(turn.tokens)),
+            ));
         }
         events + "data: [DONE]\n\n"
     }

@@ -73,7 +73,7 @@ impl Renderer for Messages {
         let delta = json!({ "stop_reason": stop_reason(turn), "stop_sequence": null });
         let last_block = turn.blocks.len().checked_sub(1).map(block_stop);
         let end = [
-            json!({ "type": "message_delta", "delta": delta, "usage": usage(turn.tokens) }),
+            json!({ "type": "message_delta", "delta": delta, "usage": turn.with_cost(usage(turn.tokens)) }),
             json!({ "type": "message_stop" }),
         ];
         last_block.iter().chain(&end).map(event).collect()

@@ -56,6 +56,7 @@ struct Turn<'a> {
     blocks: Vec<Block>,
     stop: StopReason,
     tokens: Tokens,
+    cost: Option<f64>,
 }
 
 impl<'a> Turn<'a> {
@@ -73,7 +74,22 @@ impl<'a> Turn<'a> {
         }
         let usual =
             Tokens { input: tokens_in(request.size), output: OUTPUT_TOKENS, ..Tokens::default() };
-        Self { request, serial, blocks, stop: reply.stop, tokens: reply.tokens.unwrap_or(usual) }
+        Self {
+            request,
+            serial,
+            blocks,
+            stop: reply.stop,
+            tokens: reply.tokens.unwrap_or(usual),
+            cost: reply.cost,
+        }
+    }
+
+    /// Adds the bill to a protocol's `usage`.
+    fn with_cost(&self, mut usage: Value) -> Value {
+        if let Some(cost) = self.cost {
+            usage["cost"] = cost.into();
+        }
+        usage
     }
 
     fn has_calls(&self) -> bool {
@@ -128,7 +144,7 @@ pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Respo
 
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let id = [(protocol.request_id_header(), format!("req_sim_{serial}"))];
-    let body = body(bytes, reply.body_end, protocol.keep_alive());
+    let body = body(bytes, reply, protocol.keep_alive());
     let mut response = (status, [(CONTENT_TYPE, content_type)], id, body).into_response();
     for (name, value) in &reply.headers {
         if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
@@ -138,9 +154,19 @@ pub(crate) fn response(reply: &Reply, request: &Request, serial: usize) -> Respo
     response
 }
 
-fn body(bytes: Bytes, body_end: BodyEnd, keep_alive: &'static str) -> Body {
+fn body(mut bytes: Bytes, reply: &Reply, keep_alive: &'static str) -> Body {
+    let pings = stream::repeat(keep_alive).then(|event| async move {
+        tokio::time::sleep(KEEP_ALIVE_INTERVAL).await;
+        io::Result::Ok(Bytes::from(event))
+    });
+    if !reply.pinging.is_zero() {
+        let first_end = bytes.windows(2).position(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
+        let first = stream::iter([Ok(bytes.split_to(first_end))]);
+        let pings = pings.take_until(tokio::time::sleep(reply.pinging));
+        return Body::from_stream(first.chain(pings).chain(stream::iter([Ok(bytes)])));
+    }
     let sent = stream::iter([io::Result::Ok(bytes)]);
-    match body_end {
+    match reply.body_end {
         BodyEnd::Whole | BodyEnd::Cut => Body::from_stream(sent),
         BodyEnd::KeptOpen => Body::from_stream(sent.chain(stream::pending())),
         BodyEnd::Dropped => Body::from_stream(sent.chain(stream::once(async {
@@ -148,12 +174,7 @@ fn body(bytes: Bytes, body_end: BodyEnd, keep_alive: &'static str) -> Body {
             tokio::task::yield_now().await;
             Err(io::ErrorKind::ConnectionReset.into())
         }))),
-        BodyEnd::Stalled => {
-            Body::from_stream(sent.chain(stream::repeat(keep_alive).then(|event| async move {
-                tokio::time::sleep(KEEP_ALIVE_INTERVAL).await;
-                Ok(Bytes::from(event))
-            })))
-        }
+        BodyEnd::Stalled => Body::from_stream(sent.chain(pings)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! MCP servers. Each starts when a step first could use it, and serves every step of the run.
 
+mod arguments;
 mod connection;
 mod tool;
 

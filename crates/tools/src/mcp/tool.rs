@@ -8,6 +8,7 @@ use muleteer_core::{Key, Part, ToolOutput, ToolSpec};
 use muleteer_gate::Action;
 use serde_json::{Value, json};
 
+use super::arguments::fitted;
 use super::connection::Connection;
 use crate::clip::clip_output;
 use crate::context::ToolContext;
@@ -133,7 +134,8 @@ pub(super) fn sanitized(name: &str) -> String {
 
 impl RemoteCall {
     pub(crate) fn new(tool: &Arc<RemoteTool>, arguments: &Value) -> Self {
-        Self { tool: Arc::clone(tool), arguments: arguments.clone(), text: arguments.to_string() }
+        let arguments = fitted(arguments, &tool.spec.parameters);
+        Self { tool: Arc::clone(tool), text: arguments.to_string(), arguments }
     }
 }
 

@@ -12,11 +12,11 @@ use muleteer_core::FaultKind;
 use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::fault::Problem;
 use crate::partial::{MAX_BYTES, PartialTurn};
-use crate::protocol;
+use crate::{IdleTimer, protocol};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -48,16 +48,26 @@ pub(crate) async fn read(
     turn: &mut PartialTurn<'_>,
     idle: Duration,
 ) -> Result<(), Problem> {
-    let mut body = pin!(body);
     if !head.status.is_success() {
         let mut bytes = Vec::new();
         // The status alone will do if the body does not come.
-        let _ = collect(body, &mut bytes, MAX_ERROR_BYTES, idle.min(GRACE)).await;
+        let _ = collect(body, &mut bytes, MAX_ERROR_BYTES, &IdleTimer::new(idle.min(GRACE))).await;
         return Err(Problem::reported(head.status.as_u16(), &String::from_utf8_lossy(&bytes)));
     }
 
+    // Any byte is a sign of life, even a comment that the parser of events drops.
+    let (timer, listener) = (&IdleTimer::new(idle), turn.listener);
+    let mut body = pin!(body.inspect(|_| {
+        if timer.keep_alive()
+            && let Some(listener) = listener
+        {
+            // A listener objects only to text.
+            let _ = listener.hear("");
+        }
+    }));
+
     // Gateways mislabel both forms, so the first byte decides. Some send blank lines until they have an answer.
-    let first = timeout(idle, async {
+    let first = timer.wait(async {
         loop {
             match body.try_next().await {
                 Ok(Some(chunk)) if chunk.trim_ascii().is_empty() => {}
@@ -65,17 +75,13 @@ pub(crate) async fn read(
             }
         }
     });
-    let first = first
-        .await
-        .map_err(|_| Problem::idle(idle))?
-        .map_err(broken)?
-        .ok_or_else(Problem::empty)?;
+    let first = first.await.map_err(Problem::idle)?.map_err(broken)?.ok_or_else(Problem::empty)?;
     let is_document = matches!(first.trim_ascii_start(), [b'{' | b'[' | b'<', ..]);
     let body = stream::iter([Ok(first)]).chain(body);
     if is_document {
-        read_document(body, turn, idle).await
+        read_document(body, turn, timer).await
     } else {
-        read_events(body, turn, idle).await
+        read_events(body, turn, timer).await
     }
 }
 
@@ -83,10 +89,10 @@ pub(crate) async fn read(
 async fn read_document(
     body: impl Body,
     turn: &mut PartialTurn<'_>,
-    idle: Duration,
+    timer: &IdleTimer,
 ) -> Result<(), Problem> {
     let mut bytes = Vec::new();
-    collect(body, &mut bytes, MAX_BYTES, idle).await?;
+    collect(body, &mut bytes, MAX_BYTES, timer).await?;
     let text = String::from_utf8_lossy(&bytes);
     // Gemini wraps its errors in a list.
     if text.trim_start().starts_with('[') {
@@ -101,17 +107,18 @@ async fn collect(
     body: impl Body,
     bytes: &mut Vec<u8>,
     limit: usize,
-    idle: Duration,
+    timer: &IdleTimer,
 ) -> Result<(), Problem> {
     let mut body = pin!(body);
-    let mut timer = IdleTimer::new(idle);
-    while let Some(chunk) = timer.wait(body.try_next()).await?.map_err(broken)? {
+    while let Some(chunk) =
+        timer.wait(body.try_next()).await.map_err(Problem::idle)?.map_err(broken)?
+    {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {
             return Err(oversized());
         }
         if !chunk.trim_ascii().is_empty() {
-            timer = IdleTimer::new(idle);
+            timer.progress();
         }
     }
     Ok(())
@@ -120,7 +127,7 @@ async fn collect(
 async fn read_events(
     body: impl Body,
     turn: &mut PartialTurn<'_>,
-    idle: Duration,
+    timer: &IdleTimer,
 ) -> Result<(), Problem> {
     // The parser holds an event until it ends, however long that is.
     let unparsed = AtomicUsize::new(0);
@@ -134,7 +141,6 @@ async fn read_events(
     let mut events =
         pin!(SseByteStream::new(bounded.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))));
 
-    let mut timer = IdleTimer::new(idle);
     let mut got_data = false;
     while !turn.ended {
         let before = (turn.size, turn.stop.is_some());
@@ -143,7 +149,7 @@ async fn read_events(
             Ok(Some(Err(_))) if unparsed.load(Relaxed) > MAX_BYTES => Err(oversized()),
             Ok(Some(Err(error))) => Err(broken(error)),
             Ok(None) => return if got_data { Ok(()) } else { Err(Problem::empty()) },
-            Err(problem) => Err(problem),
+            Err(limit) => Err(Problem::idle(limit)),
         };
         match step {
             Ok(had_data) => got_data |= had_data,
@@ -159,7 +165,10 @@ async fn read_events(
         }
         unparsed.store(0, Relaxed);
         if before != (turn.size, turn.stop.is_some()) {
-            timer = IdleTimer::new(if turn.stop.is_some() { idle.min(GRACE) } else { idle });
+            timer.progress();
+            if turn.stop.is_some() {
+                timer.shorten(GRACE);
+            }
         }
     }
     let _ = timeout(DRAIN, async { while events.next().await.is_some() {} }).await;
@@ -182,25 +191,6 @@ fn decode_event(turn: &mut PartialTurn<'_>, event: &Sse) -> Result<bool, Problem
         data => protocol.decode(turn, data)?,
     }
     Ok(true)
-}
-
-/// Times out when a reply has not grown for `limit`.
-struct IdleTimer {
-    since: Instant,
-    limit: Duration,
-}
-
-impl IdleTimer {
-    fn new(limit: Duration) -> Self {
-        Self { since: Instant::now(), limit }
-    }
-
-    async fn wait<T>(&self, next: impl Future<Output = T>) -> Result<T, Problem> {
-        let idle = || Problem::idle(self.limit);
-        timeout(self.limit.checked_sub(self.since.elapsed()).ok_or_else(idle)?, next)
-            .await
-            .map_err(|_| idle())
-    }
 }
 
 fn broken(error: impl std::error::Error) -> Problem {

@@ -35,6 +35,34 @@ const RULES: [Rule; 9] = [
             "exceeds the maximum number of tokens",
             "exceeded model token limit",
             "reduce the length of the messages",
+            // Ollama and z.ai.
+            "prompt too long",
+            "prompt exceeds max length",
+            "exceeds the context length",
+            // LiteLLM.
+            "context window exceeded",
+            "contextwindowexceeded",
+            // Bedrock.
+            "too many input tokens",
+            "too many total text bytes",
+            // GitHub Copilot.
+            "prompt token count of",
+            // Poolside.
+            "maximum allowed input length",
+            // Together.
+            "longer than the model's context length",
+            "longer than the models context length",
+            // DS4.
+            "configured context size",
+            // DashScope.
+            "range of input length should be",
+            // OpenCode.
+            "decoded body exceeds",
+            // Text Generation Inference.
+            "`inputs` tokens + `max_new_tokens` must be",
+            // Gateways that pass a code on as text.
+            "context_length_exceeded",
+            "context_window_exceeded",
             // More than a whole minute's allowance, so waiting cannot help.
             "request too large",
         ],
@@ -70,8 +98,21 @@ const RULES: [Rule; 9] = [
     // Gemini words a limit for each minute as a quota, so its code comes before that phrase.
     Rule {
         kind: FaultKind::RateLimit,
-        codes: &["rate_limit_error", "rate_limit_exceeded", "slow_down", "resource_exhausted"],
-        phrases: &["rate limit", "too many requests"],
+        codes: &[
+            "rate_limit_error",
+            "rate_limit_exceeded",
+            "slow_down",
+            "resource_exhausted",
+            "throttlingexception",
+        ],
+        phrases: &[
+            "rate limit",
+            "too many requests",
+            // Bedrock, whose status a gateway or a stream may hide.
+            "throttling",
+            "too many tokens, please wait",
+            "too many tokens per",
+        ],
     },
     Rule { kind: FaultKind::Quota, codes: &[], phrases: &["exceeded your current quota"] },
     Rule {
@@ -98,7 +139,11 @@ const RULES: [Rule; 9] = [
     Rule { kind: FaultKind::Timeout, codes: &["timeout_error", "gateway_timeout"], phrases: &[] },
 ];
 
-const CODE_FIELDS: [&str; 4] = ["/type", "/code", "/status", "/details/error_code"];
+/// Providers say these of a rate limit too, so they mean a full window only in a refused request.
+const VAGUE_OVERFLOW_PHRASES: [&str; 4] =
+    ["too many tokens", "token limit exceeded", "tokens exceeds the limit", "input token count"];
+
+const CODE_FIELDS: [&str; 5] = ["/type", "/__type", "/code", "/status", "/details/error_code"];
 
 /// Whether a document that fits no protocol is an error in some shape of its own.
 pub(super) fn is_error(document: &Value) -> bool {
@@ -148,7 +193,7 @@ pub(super) fn kind(status: u16, error: &Value, message: &str) -> FaultKind {
         rule.codes.iter().any(has_code)
             || rule.phrases.iter().any(|phrase| message.contains(phrase))
     });
-    match rule.map(|rule| rule.kind) {
+    let kind = match rule.map(|rule| rule.kind) {
         // Only the name of the quota tells Gemini's daily limit from the others.
         Some(FaultKind::RateLimit) if error["details"].to_string().contains("PerDay") => {
             FaultKind::Quota
@@ -164,7 +209,9 @@ pub(super) fn kind(status: u16, error: &Value, message: &str) -> FaultKind {
             None if has_code(&"invalid_request_error") => FaultKind::Refused,
             None => FaultKind::Server,
         },
-    }
+    };
+    let may_overflow = VAGUE_OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
+    if kind == FaultKind::Refused && may_overflow { FaultKind::ContextOverflow } else { kind }
 }
 
 /// The provider's own status and body. 9Router sends every failure as a 503, whose message is

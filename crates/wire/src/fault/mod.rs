@@ -14,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 pub use self::wait::MAX_WAIT;
+use crate::dialect::Objection;
 use crate::endpoint;
 
 const MAX_QUOTE_CHARS: usize = 500;
@@ -104,6 +105,10 @@ impl Problem {
 
     pub(crate) fn is_reported(&self) -> bool {
         self.report.is_some()
+    }
+
+    pub(crate) fn objection(&self) -> Option<Objection> {
+        Objection::in_error(self.kind, &self.detail).filter(|_| self.is_reported())
     }
 
     /// `headers` are the response's, if there was one.

@@ -1,11 +1,13 @@
 //! The client against the simulated gateway, over real sockets.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod dialects;
 mod faults;
 mod history;
 mod replies;
 mod requests;
 mod responses;
+mod schemas;
 mod support;
 
 use muleteer_core::{Api, Message, Model, Part, ToolResult, Turn};

@@ -126,9 +126,14 @@ async fn tokens_are_estimated_where_none_are_reported() {
 }
 
 #[tokio::test]
-async fn keep_alives_do_not_put_off_the_idle_timeout() {
+async fn silence_and_endless_keep_alives_time_out() {
     for api in APIS {
-        for reply in [Reply::stall(), busy_turn().stalled(), busy_turn().held(&Latch::new())] {
+        for reply in [
+            Reply::stall(),
+            Reply::empty().kept_open(),
+            busy_turn().stalled(),
+            busy_turn().held(&Latch::new()),
+        ] {
             let mut bed = Bed::new(api, reply);
             bed.client = Client::new(Duration::from_millis(100));
             assert_eq!(bed.ask().await.unwrap_err().fault.kind, FaultKind::Timeout);

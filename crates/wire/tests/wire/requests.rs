@@ -50,7 +50,7 @@ pub(crate) async fn awkward_conversation(bed: &Bed) -> Value {
         messages: &messages,
         tools: &tools,
         thinking: Some(High),
-        listener: None,
+        ..Request::default()
     })
     .await
     .body
@@ -65,7 +65,7 @@ async fn a_messages_request_in_full() {
     let expected = json!({
         "model": "claude-sonnet-4-5", "max_tokens": 32_000, "stream": true,
         "system": [cached("rules")],
-        "tools": [{ "name": "read", "description": "Reads.", "input_schema": schema() }],
+        "tools": [{ "name": "read", "description": "Reads.", "input_schema": schema(), "eager_input_streaming": true }],
         "messages": [
             { "role": "user", "content": [cached("go")] },
             { "role": "assistant", "content": [

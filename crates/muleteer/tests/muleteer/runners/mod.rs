@@ -3,6 +3,7 @@
 mod faults;
 mod handoff;
 mod isolation;
+mod quirks;
 mod responses;
 mod routes;
 mod steps;

@@ -114,8 +114,11 @@ pub(super) fn encode(
     // Only Claude needs cache breakpoints, and only gateways like OpenRouter pass them on.
     let caches =
         family.is_claude() && (served_by("openrouter") || model.id.starts_with("anthropic/"));
-    let wants_reasoning =
-        family == Family::DeepSeek || served_by("deepseek") || served_by("moonshot");
+    let needs_reasoning = request.objections.needs_reasoning(model);
+    // A server that has sent the field accepts it, and may demand it of every turn with calls.
+    let has_reasoned = history.rounds.iter().flat_map(|round| &round.blocks).any(|block| {
+        matches!(block, TurnBlock::Thinking { opaque, .. } if opaque[FIELD] == "reasoning_content")
+    });
 
     let mut messages = Vec::with_capacity(history.rounds.len() * 2 + 1);
     if !request.system.trim().is_empty() {
@@ -123,6 +126,7 @@ pub(super) fn encode(
     }
     for (index, round) in history.rounds.iter().enumerate() {
         if index > 0 {
+            let wants_reasoning = needs_reasoning || (has_reasoned && round.has_calls());
             messages.push(Message::Assistant(assistant(round, family, wants_reasoning)?));
         }
         add_answers(&mut messages, round, family, caches && history.is_breakpoint(index));
@@ -199,8 +203,8 @@ fn assistant<'a>(
 
     // These servers refuse a turn without reasoning or a signature, even if another model took the
     // turn.
-    if wants_reasoning && message.reasoning_details.is_none() {
-        message.reasoning_content.get_or_insert(" ");
+    if wants_reasoning {
+        message.reasoning_content.get_or_insert(message.reasoning.unwrap_or(" "));
     }
     if let Some(first) = message.tool_calls.first_mut().filter(|_| family == Family::Gemini) {
         let skip_signature = || {

@@ -52,6 +52,8 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    eager_input_streaming: bool,
 }
 
 #[derive(Serialize)]
@@ -111,7 +113,13 @@ pub(super) fn encode(
         request,
     );
     let level = request.thinking.and_then(|asked| family.level(model, asked, &Thinking::ALL));
-    let thinking = level.and_then(|level| thinking_mode(level, max_tokens, history));
+    let display = request.objections.displays_thinking(model).then_some("summarized");
+    let thinking = match level {
+        Some(level) => thinking_mode(level, display, max_tokens, history),
+        None => (request.objections.displays_unasked_thinking(model))
+            .then_some(ThinkingMode::Adaptive { display }),
+    };
+    let eager_input_streaming = request.objections.streams_arguments(model);
     let effort = level.filter(|_| matches!(thinking, Some(ThinkingMode::Adaptive { .. })));
     let system =
         Some(Block::Text { text: request.system }).filter(|_| !request.system.trim().is_empty());
@@ -130,6 +138,7 @@ pub(super) fn encode(
                 name: &tool.name,
                 description: &tool.description,
                 input_schema: &tool.parameters,
+                eager_input_streaming,
             })
             .collect(),
         messages,
@@ -183,17 +192,17 @@ fn usual_max_tokens(family: Family) -> u64 {
     }
 }
 
-fn thinking_mode(level: Thinking, max_tokens: u64, history: &History<'_>) -> Option<ThinkingMode> {
+fn thinking_mode(
+    level: Thinking,
+    display: Option<&'static str>,
+    max_tokens: u64,
+    history: &History<'_>,
+) -> Option<ThinkingMode> {
     let family = history.family;
     let budget = match level {
         // Before version 5, Claude thinks only when it is asked to.
         Thinking::Off => return family.is_claude_since((5, 0)).then_some(ThinkingMode::Disabled),
-        _ if family.thinks_adaptively() => {
-            // From 4.7 thinking is hidden unless asked for, and a long thought would look like a stall.
-            return Some(ThinkingMode::Adaptive {
-                display: family.is_claude_since((4, 7)).then_some("summarized"),
-            });
-        }
+        _ if family.thinks_adaptively() => return Some(ThinkingMode::Adaptive { display }),
         Thinking::Minimal => MIN_BUDGET,
         Thinking::Low => 2_048,
         Thinking::Medium => 8_192,
