@@ -63,10 +63,10 @@ pub fn answer_status(
         Some(Ok(answer)) => AnswerStatus::Given(answer),
         Some(Err(violations)) if invalid + 1 >= MAX_INVALID_DELIVERIES => never_valid(&violations),
         Some(Err(violations)) => AnswerStatus::Remind(
-            NoteKind::InvalidAnswer.saying(format!("{REJECTION}\n{violations}")),
+            NoteKind::InvalidAnswer.with_text(format!("{REJECTION}\n{violations}")),
         ),
         None if !progress.was_told(NoteKind::NoAnswer) => {
-            AnswerStatus::Remind(NoteKind::NoAnswer.saying(REMINDER))
+            AnswerStatus::Remind(NoteKind::NoAnswer.with_text(REMINDER))
         }
         None => {
             let said = headline(&text, 120);
@@ -139,8 +139,8 @@ mod tests {
             let messages = [Message::Assistant(turn.clone()), result.clone(), last];
             answer_status(&messages, &StepProgress::default(), Some(&schema))
         };
-        assert_eq!(after(NoteKind::Stuck.saying("any")), AnswerStatus::Given(json!({})));
-        assert_eq!(after(NoteKind::ContractMissed.saying("any")), AnswerStatus::Pending);
+        assert_eq!(after(NoteKind::Stuck.with_text("any")), AnswerStatus::Given(json!({})));
+        assert_eq!(after(NoteKind::ContractMissed.with_text("any")), AnswerStatus::Pending);
         // As release 0.1.0 stored that note.
         assert_eq!(after(Message::User("any".into())), AnswerStatus::Pending);
     }

@@ -22,7 +22,7 @@ pub trait Host: Send + Sync {
     ///
     /// # Errors
     /// The reply is going nowhere, and must be abandoned.
-    fn hear(&self, _piece: &str) -> Result<(), Fault> {
+    fn on_delta(&self, _piece: &str) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -105,7 +105,7 @@ mod tests {
     fn begun() -> StepProgress {
         let notes = [NoteKind::NoAnswer, NoteKind::InvalidAnswer, NoteKind::Stuck];
         let calls = [ToolCall::DELIVERY, "ls"].into_iter().flat_map(failed_call);
-        after(StepProgress::default(), calls.chain(notes.map(|kind| said(kind.saying("any")))))
+        after(StepProgress::default(), calls.chain(notes.map(|kind| said(kind.with_text("any")))))
     }
 
     #[test]
@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn work_that_is_sent_back_gets_new_chances_to_deliver_and_no_more_turns() {
-        let progress = after(begun(), [said(NoteKind::ContractMissed.saying("any"))]);
+        let progress = after(begun(), [said(NoteKind::ContractMissed.with_text("any"))]);
         assert_eq!((progress.turns, progress.invalid_deliveries), (2, 0));
         assert!(progress.was_sent_back() && progress.was_told(NoteKind::Stuck));
         assert!(!progress.was_told(NoteKind::NoAnswer));

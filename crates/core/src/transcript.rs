@@ -134,7 +134,7 @@ impl Message {
 }
 
 impl NoteKind {
-    pub fn saying(self, text: impl Into<String>) -> Message {
+    pub fn with_text(self, text: impl Into<String>) -> Message {
         Message::Note { kind: self, text: text.into() }
     }
 

@@ -69,7 +69,7 @@ impl AttemptLoop<'_> {
                         [] => return Ok(answer),
                         _ if progress.was_sent_back() => return Err(contract_fault(&found)),
                         misses => {
-                            Some(NoteKind::ContractMissed.saying(missed_contract_note(misses)))
+                            Some(NoteKind::ContractMissed.with_text(missed_contract_note(misses)))
                         }
                     }
                 }
@@ -91,7 +91,7 @@ impl AttemptLoop<'_> {
         if let Some(takeover) = &self.attempt.state.takeover {
             let work = conversation.messages.get(1..).unwrap_or_default();
             let briefing = briefing(takeover, work, &conversation.progress.misses);
-            let messages = vec![prompt(), NoteKind::Briefing.saying(briefing)];
+            let messages = vec![prompt(), NoteKind::Briefing.with_text(briefing)];
             return conversation.replace(CompactionReason::Handoff, messages, self.host).await;
         }
         if conversation.messages.is_empty() {
@@ -131,7 +131,7 @@ impl AttemptLoop<'_> {
             (Some(fault), _) => Err(fault.clone()),
             (None, Ok(ended)) => ended.map(|()| None),
             (None, Err(fault)) if !conversation.progress.was_told(NoteKind::Stuck) => {
-                Ok(Some(NoteKind::Stuck.saying(format!("{STUCK}\n({fault})"))))
+                Ok(Some(NoteKind::Stuck.with_text(format!("{STUCK}\n({fault})"))))
             }
             (None, Err(fault)) => Err(fault),
         }

@@ -121,10 +121,10 @@ impl Host for Watchdog<'_> {
         flow
     }
 
-    fn hear(&self, piece: &str) -> Result<(), Fault> {
+    fn on_delta(&self, piece: &str) -> Result<(), Fault> {
         let (mut state, limit) = (self.state.lock(), self.limits.repeat_limit);
         state.last_activity = Instant::now();
-        if limit > 0 && !piece.is_empty() && state.repetition.hear(piece) >= limit {
+        if limit > 0 && !piece.is_empty() && state.repetition.add(piece) >= limit {
             let message =
                 format!("the model repeated itself {limit} times, with {:?}", headline(piece, 60));
             return Err(state.tripped.insert(fault(WatchdogKind::Loop, &message)).clone());
@@ -179,7 +179,7 @@ struct Repetition {
 
 impl Repetition {
     /// How many times in a row the most repeated cycle has now been heard.
-    fn hear(&mut self, piece: &str) -> u64 {
+    fn add(&mut self, piece: &str) -> u64 {
         let heard = (hash(piece), piece.trim().len());
         let (mut most, mut length) = (0, 0);
         for (period, (run, earlier)) in (1..).zip(self.runs.iter_mut().zip(&self.latest)) {
@@ -260,13 +260,13 @@ mod tests {
     #[tokio::test]
     async fn an_agent_whose_reply_is_streaming_has_not_stalled() {
         let watchdog = silent_for_too_long();
-        watchdog.hear("a thought").unwrap();
+        watchdog.on_delta("a thought").unwrap();
         assert_eq!(watchdog.stall().now_or_never(), None);
     }
 
     fn repeats<'a>(pieces: impl IntoIterator<Item = &'a str>) -> u64 {
         let mut repetition = Repetition::default();
-        pieces.into_iter().map(|piece| repetition.hear(piece)).max().unwrap()
+        pieces.into_iter().map(|piece| repetition.add(piece)).max().unwrap()
     }
 
     #[test]

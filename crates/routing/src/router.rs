@@ -69,7 +69,7 @@ impl Router {
         let settings = &self.names.settings;
         let Some(model) = settings.smart_routing.triage.as_deref() else { return Ok(None) };
         validate::check_override(&self.names, model)
-            .map_err(|fault| settings.blame(&["smart_routing", "triage"], fault))?;
+            .map_err(|fault| settings.at_setting(&["smart_routing", "triage"], fault))?;
         let fixed = Assertion { middleware: DEFAULT, origin: Origin::Override, value: model };
         self.decide_on(&StepSpec::default(), Some(fixed)).map(Some)
     }
@@ -117,7 +117,7 @@ impl Router {
             return Err(self
                 .names
                 .settings
-                .blame(&["groups", group], fault.hint("add a route to its `routes`")));
+                .at_setting(&["groups", group], fault.hint("add a route to its `routes`")));
         }
 
         let thinking_by = thinking.first().map_or(DEFAULT, |level| level.middleware);

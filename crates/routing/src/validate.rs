@@ -67,7 +67,7 @@ fn permission(names: &Names, controls: &Controls, context: &RoutingContext) -> R
     let Some((refused, _)) = overrides.into_iter().find(|&(_, given)| given) else { return Ok(()) };
     let fault =
         Fault::new(FaultKind::Settings, format!("`allow_overrides = false` refuses {refused}"));
-    Err(settings.blame(
+    Err(settings.at_setting(
         path,
         fault.hint(format!("run without {refused}, or choose the route in the settings")),
     ))
@@ -88,25 +88,26 @@ fn aliases(names: &Names, context: &RoutingContext) -> Result<(), Fault> {
         check(alias).map_err(|fault| given_in("--alias", fault))?;
     }
     for alias in names.settings.aliases.keys() {
-        check(alias).map_err(|fault| names.settings.blame(&["aliases", alias], fault))?;
+        check(alias).map_err(|fault| names.settings.at_setting(&["aliases", alias], fault))?;
     }
     Ok(())
 }
 
 fn programs(names: &Names, context: &RoutingContext) -> Result<(), Fault> {
     let settings = &names.settings;
-    let blame = |table: &[&str], key, fault| settings.blame(&[table, &[key]].concat(), fault);
+    let at_setting =
+        |table: &[&str], key, fault| settings.at_setting(&[table, &[key]].concat(), fault);
     let check_model = |table: &[&str], key, model: Option<&str>| {
         model
             .map_or(Ok(()), |model| names.resolve(model, Author::User).map(drop))
-            .map_err(|f| blame(table, key, f))
+            .map_err(|f| at_setting(table, key, f))
     };
     // Another program's runner is no obstacle to this one, and may exist where that program is run.
     let check = |table: &[&str], program: &str, binding: &Binding| {
         let applies = program == context.program || program == Program::DEFAULT;
         if let Some(runner) = binding.runner.as_ref().filter(|_| applies) {
             runners::find(runner, &context.runners)
-                .map_err(|fault| blame(table, "runner", fault))?;
+                .map_err(|fault| at_setting(table, "runner", fault))?;
         }
         check_model(table, "model", binding.model.as_deref())
     };
@@ -141,7 +142,7 @@ fn group_loops<'a>(
                 format!("groups form a loop: {} -> {inner}", trail.join(" -> ")),
             );
             let path = ["groups", name, "routes", &index.to_string(), "model"];
-            return Err(names.settings.blame(&path, fault.hint("name a provider/model here")));
+            return Err(names.settings.at_setting(&path, fault.hint("name a provider/model here")));
         }
         trail.push(inner);
         group_loops(names, trail, loop_free)?;

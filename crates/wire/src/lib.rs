@@ -53,9 +53,9 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Passes a piece of the reply to the listener. See [`Host::hear`].
-    pub fn hear(&self, piece: &str) -> Result<(), Fault> {
-        self.listener.map_or(Ok(()), |listener| listener.hear(piece))
+    /// Passes a piece of the reply to the listener. See [`Host::on_delta`].
+    pub fn on_delta(&self, piece: &str) -> Result<(), Fault> {
+        self.listener.map_or(Ok(()), |listener| listener.on_delta(piece))
     }
 }
 

@@ -115,7 +115,7 @@ impl<'a> PartialTurn<'a> {
         {
             // The listener watches for repetition, which is normal in a call that writes a file.
             self.listener_fault =
-                listener.hear(if block.kind == BlockKind::Call { "" } else { text }).err();
+                listener.on_delta(if block.kind == BlockKind::Call { "" } else { text }).err();
         }
     }
 

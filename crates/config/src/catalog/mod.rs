@@ -100,7 +100,7 @@ impl Catalog {
         for (name, provider) in &settings.providers {
             catalog.add_from_settings(name, provider.clone()).map_err(|(key, fault)| {
                 let path: Vec<&str> = ["providers", name].into_iter().chain(key).collect();
-                settings.blame(&path, fault)
+                settings.at_setting(&path, fault)
             })?;
         }
         catalog.model_lists = catalog.read_model_lists();

@@ -77,13 +77,13 @@ impl Services {
         for (name, entry) in &settings.mcp_servers {
             let server = expander
                 .server(entry)
-                .map_err(|fault| settings.blame(&["mcp_servers", name], fault))?;
+                .map_err(|fault| settings.at_setting(&["mcp_servers", name], fault))?;
             servers.insert(name.clone(), server);
         }
         let search = match &settings.web_search {
-            Some(entry) => {
-                expander.search(entry).map_err(|fault| settings.blame(&["web_search"], fault))?
-            }
+            Some(entry) => expander
+                .search(entry)
+                .map_err(|fault| settings.at_setting(&["web_search"], fault))?,
             None => Err("no backend is set under [web_search] in the settings".to_owned()),
         };
         Ok(Self { servers, search, secrets: expander.secrets })

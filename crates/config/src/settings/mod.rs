@@ -109,7 +109,7 @@ impl Settings {
     }
 
     /// Points `fault` at the setting at `path`, in the file that set it.
-    pub fn blame(&self, path: &[&str], fault: Fault) -> Fault {
+    pub fn at_setting(&self, path: &[&str], fault: Fault) -> Fault {
         let fault = Fault { kind: FaultKind::Settings, ..fault };
         match self.locate(path) {
             Some(location) => fault.at(location),
@@ -143,7 +143,7 @@ impl Settings {
                 continue;
             };
             let fault = Fault::new(FaultKind::Settings, problem).hint(hint);
-            return Err(self.blame(&["rollouts", &index.to_string()], fault));
+            return Err(self.at_setting(&["rollouts", &index.to_string()], fault));
         }
         Ok(())
     }

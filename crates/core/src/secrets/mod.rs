@@ -45,7 +45,7 @@ impl Secrets {
 
     /// Makes redaction cover keys as short as `min_length`, for text in which a false match does little harm.
     #[must_use]
-    pub fn down_to(self, min_length: usize) -> Self {
+    pub fn with_min_length(self, min_length: usize) -> Self {
         Self { min_length, ..self }
     }
 

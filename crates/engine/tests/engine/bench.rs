@@ -280,7 +280,7 @@ impl Running {
     fn new(step: StepNo, started: &Started, plan: Plan) -> Self {
         let state = &started.attempt.state;
         let opening = if state.takeover.is_some() {
-            let briefing = vec![NoteKind::Briefing.saying("take over")];
+            let briefing = vec![NoteKind::Briefing.with_text("take over")];
             Some(AttemptEvent::compacted(CompactionReason::Handoff, briefing))
         } else {
             let message = Message::User(started.prompt().to_owned());

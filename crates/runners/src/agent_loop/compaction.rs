@@ -60,7 +60,7 @@ impl<'a> Compaction<'a> {
              <summary>\n{summary}\n</summary>\n<latest>\n{}</latest>\nCarry on from there.",
             digest(latest, share)
         );
-        vec![Message::User(self.prompt.to_owned()), NoteKind::Summary.saying(note)]
+        vec![Message::User(self.prompt.to_owned()), NoteKind::Summary.with_text(note)]
     }
 }
 

@@ -286,7 +286,7 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
     async fn add_note(&mut self, kind: NoteKind, text: &str) {
         let last = self.conversation.messages.last();
         if !matches!(last, Some(Message::Note { kind: last_kind, .. }) if *last_kind == kind) {
-            self.add(kind.saying(text)).await;
+            self.add(kind.with_text(text)).await;
         }
     }
 

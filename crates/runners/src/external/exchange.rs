@@ -87,8 +87,8 @@ impl Exchange {
             match self.next_within(idle_timeout, request).await? {
                 ProgramEvent::Turn(turn) => break turn,
                 ProgramEvent::Settled => return Err(empty()),
-                ProgramEvent::Delta(text) => request.hear(&text).map_err(TurnError::Stopped)?,
-                _ => request.hear("").map_err(TurnError::Stopped)?,
+                ProgramEvent::Delta(text) => request.on_delta(&text).map_err(TurnError::Stopped)?,
+                _ => request.on_delta("").map_err(TurnError::Stopped)?,
             }
         };
         self.turn_usage = Some(cost::usage(model, tokens, self.billed.take()));
@@ -177,7 +177,7 @@ impl Exchange {
             match timer.wait(self.next()).await.map_err(TurnError::Idle)?? {
                 ProgramEvent::KeepAlive => {
                     if timer.keep_alive() {
-                        request.hear("").map_err(TurnError::Stopped)?;
+                        request.on_delta("").map_err(TurnError::Stopped)?;
                     }
                 }
                 event => return Ok(event),

@@ -84,7 +84,7 @@ impl<'a> Session<'a> {
             tokio::select! {
                 slot = &mut acquiring => break slot,
                 // Waiting for memory must not look like a stall to the watchdog.
-                () = tokio::time::sleep(HEARTBEAT) => request.hear("")?,
+                () = tokio::time::sleep(HEARTBEAT) => request.on_delta("")?,
             }
         };
         let exchange = self.start(&path, model, request).await.map_err(|error| {

@@ -62,7 +62,7 @@ pub(crate) async fn read(
             && let Some(listener) = listener
         {
             // A listener objects only to text.
-            let _ = listener.hear("");
+            let _ = listener.on_delta("");
         }
     }));
 

@@ -205,7 +205,8 @@ pub fn quote(text: &str, model: &Model) -> String {
     let values = key.chain(model.headers.iter().map(|(_, value)| value));
     // The last word, because a header may be `Bearer KEY`.
     let keys = values.filter_map(|value| value.expose_secret().split_whitespace().last());
-    let secrets = Secrets::new(keys.map(SecretString::from).collect()).down_to(MIN_KEY_LENGTH);
+    let secrets =
+        Secrets::new(keys.map(SecretString::from).collect()).with_min_length(MIN_KEY_LENGTH);
     // Redaction comes before the cut, which could leave half a key.
     let text = secrets.redact(text.to_owned()).replace(REDACTED, "[key]");
     let words =

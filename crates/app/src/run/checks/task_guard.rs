@@ -79,7 +79,7 @@ impl Executor for TaskGuard {
                 return Outcome { result: Err(fault), ..outcome };
             }
             let message = NoteKind::TestsChanged
-                .saying(format!("{}\n{PUT_BACK}", missed_contract_note(&misses)));
+                .with_text(format!("{}\n{PUT_BACK}", missed_contract_note(&misses)));
             outcome.history.push(message.clone());
             if let Err(fault) =
                 host.emit(AttemptEvent::Said { message, usage: None }).await.may_spend()

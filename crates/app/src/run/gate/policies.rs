@@ -68,8 +68,8 @@ pub(crate) fn resolve(
 
     let own = |program: &str| settings.programs.get(program)?.policy.as_deref();
     for program in settings.programs.keys() {
-        let blame = |fault| settings.blame(&["programs", program, "policy"], fault);
-        own(program).map(|name| all.find(name)).transpose().map_err(blame)?;
+        let at_setting = |fault| settings.at_setting(&["programs", program, "policy"], fault);
+        own(program).map(|name| all.find(name)).transpose().map_err(at_setting)?;
     }
     let name = choices
         .policy
@@ -93,7 +93,8 @@ impl Resolver<'_> {
         let mut policy = Policy::built_in(base).ok_or_else(|| {
             let fault =
                 Fault::new(FaultKind::Settings, format!("`{base}` is not a built-in policy"));
-            settings.blame(&["policies", name, "extends"], fault.suggest(base, Policy::BUILT_IN))
+            settings
+                .at_setting(&["policies", name, "extends"], fault.suggest(base, Policy::BUILT_IN))
         })?;
         policy.name = name.to_owned();
         let mut level = Level::Bubblewrap;
@@ -103,16 +104,19 @@ impl Resolver<'_> {
                 let known = LEVELS.iter().find(|(known, _)| known == given).ok_or_else(|| {
                     let fault =
                         Fault::new(FaultKind::Settings, format!("`sandbox` cannot be `{given}`"));
-                    settings
-                        .blame(&key("sandbox"), fault.suggest(given, LEVELS.map(|(name, _)| name)))
+                    settings.at_setting(
+                        &key("sandbox"),
+                        fault.suggest(given, LEVELS.map(|(name, _)| name)),
+                    )
                 })?;
                 level = known.1;
             }
             for file in &entry.rules {
                 let folder = settings.file_of(&key("rules")).unwrap_or_default().with_file_name("");
                 let file = folder.join(self.expanded(file));
-                let source = read(&file)
-                    .map_err(|error| settings.blame(&key("rules"), unreadable(&file, &error)))?;
+                let source = read(&file).map_err(|error| {
+                    settings.at_setting(&key("rules"), unreadable(&file, &error))
+                })?;
                 rule_names.extend(rules::check(&source, &file)?);
                 policy.rules.push(source);
             }
@@ -143,7 +147,7 @@ impl Resolver<'_> {
                 if !known.contains(&name.as_str()) {
                     let fault =
                         Fault::new(FaultKind::Settings, format!("no rule is named `{name}`"));
-                    return Err(self.settings.blame(&key, fault.suggest(name, known)));
+                    return Err(self.settings.at_setting(&key, fault.suggest(name, known)));
                 }
             }
         }
