@@ -97,7 +97,7 @@ impl RedactingHost {
                         Block::Text(text) => secrets.scrub(text),
                         Block::Call(call) => secrets.scrub_json(&mut call.arguments),
                         // The block's signature would no longer fit, and a provider would refuse it.
-                        Block::Thinking { text, opaque } if secrets.are_in(text) => {
+                        Block::Thinking { text, opaque } if secrets.are_in(text) || quotes_secret(opaque, secrets) => {
                             secrets.scrub(text);
                             *opaque = Value::Null;
                         }
@@ -106,5 +106,32 @@ impl RedactingHost {
                 }
             }
         }
+    }
+}
+
+/// Looks only at readable text, since ciphertext may have the shape of a token by chance.
+fn quotes_secret(opaque: &Value, secrets: &Secrets) -> bool {
+    match opaque {
+        Value::Array(items) => items.iter().any(|item| quotes_secret(item, secrets)),
+        Value::Object(fields) => fields.iter().any(|(name, field)| match field.as_str() {
+            Some(text) => matches!(name.as_str(), "text" | "summary") && secrets.are_in(text),
+            None => quotes_secret(field, secrets),
+        }),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_readable_part_of_a_thought_s_opaque_data_counts() {
+        let secrets = Secrets::new(["a-known-key".into()].into());
+        let readable = json!({ "item": { "summary": [], "content": [{ "text": "a-known-key" }] } });
+        let encrypted = json!({ "item": { "encrypted_content": "a-known-key" } });
+        assert_eq!([readable, encrypted].map(|it| quotes_secret(&it, &secrets)), [true, false]);
     }
 }

@@ -27,5 +27,6 @@ pub fn billed(usage: &Value) -> Option<f64> {
 /// `tokens` at what was `billed` for them, or else at the price of `model`.
 pub fn usage(model: &Model, tokens: Tokens, billed: Option<f64>) -> Usage {
     let listed = model.price.filter(|_| tokens.total() > 0).map(|price| price.of(tokens));
-    Usage { tokens, cost: billed.or(listed) }
+    // Some gateways report 0 for what they do not price, which must not switch a budget off.
+    Usage { tokens, cost: billed.filter(|&dollars| dollars > 0.0).or(listed).or(billed) }
 }

@@ -21,19 +21,19 @@ const MODELS_THAT_NEED_REASONING: [&str; 6] =
 const PHRASES: [(Objection, &[&str]); 3] = [
     (
         Objection::StreamingOptions,
-        &["eager_input_streaming", ".display", "`display`", "'display'", "\"display"],
+        &["eager_input_streaming", ".display", "`display`", "'display'", "\"display", "reasoning summaries", "reasoning.summary"],
     ),
-    (Objection::MissingReasoning, &["reasoning_content"]),
+    (Objection::ReasoningContent, &["reasoning_content"]),
     (Objection::Image, &["image", "multimodal", "multi-modal", " vision"]),
 ];
 
 /// What an error says is wrong with the form of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Objection {
-    /// The server does not know `eager_input_streaming`, or the `display` of thinking.
+    /// The server does not know `eager_input_streaming`, or refuses to show a summary of thinking.
     StreamingOptions,
-    /// A turn with tool calls has no `reasoning_content`.
-    MissingReasoning,
+    /// The server demands `reasoning_content` where it was not sent, or refuses it where it was.
+    ReasoningContent,
     Image,
 }
 
@@ -46,7 +46,10 @@ impl Objection {
         }
         let message = message.to_lowercase();
         let found = PHRASES.iter().find(|(_, phrases)| mentions(&message, phrases));
-        found.map(|&(objection, _)| objection)
+        // Any other server error may pass by itself, and is retried as it is.
+        found.map(|&(objection, _)| objection).filter(|&objection| {
+            (kind, objection) != (FaultKind::Server, Objection::Image) || message.contains("support")
+        })
     }
 }
 
@@ -54,7 +57,7 @@ impl Objection {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Objections {
     pub streaming_options: bool,
-    pub missing_reasoning: bool,
+    pub reasoning_content: bool,
 }
 
 impl Objections {
@@ -80,11 +83,16 @@ impl Objections {
 
     /// Whether a turn must have `reasoning_content` on Chat Completions, even if it had no thought.
     pub fn needs_reasoning(self, model: &Model) -> bool {
-        self.missing_reasoning
-            || Family::of(&model.id) == Family::DeepSeek
+        let is_known_to = Family::of(&model.id) == Family::DeepSeek
             || is_served_by(model, &HOSTS_THAT_NEED_REASONING)
-            || mentions(&model.id.to_ascii_lowercase(), &MODELS_THAT_NEED_REASONING)
+            || mentions(&model.id.to_ascii_lowercase(), &MODELS_THAT_NEED_REASONING);
+        is_known_to != self.reasoning_content
     }
+}
+
+/// Whether the chat template of the model called `name` may open a thought, so that a reply only closes it.
+pub fn template_opens_thought(name: &str) -> bool {
+    mentions(&name.to_ascii_lowercase(), &["deepseek", "qwen", "qwq", "glm", "kimi", "minimax", "nemotron"])
 }
 
 fn is_served_by(model: &Model, hosts: &[&str]) -> bool {

@@ -225,8 +225,8 @@ impl<'a, S: TurnSource> AgentLoop<'a, S> {
             Some(Objection::StreamingOptions) => {
                 return !mem::replace(&mut objections.streaming_options, true);
             }
-            Some(Objection::MissingReasoning) => {
-                return !mem::replace(&mut objections.missing_reasoning, true);
+            Some(Objection::ReasoningContent) => {
+                return !mem::replace(&mut objections.reasoning_content, true);
             }
             Some(Objection::Image) => true,
             // Many servers say only that the content is invalid.

@@ -1,9 +1,10 @@
 //! Gives a model's turn the shape that it was meant to have, before it is recorded.
 
 use muleteer_core::{Block, Message, ToolCall, ToolSpec, Turn};
+use muleteer_wire::dialect::template_opens_thought;
 use serde_json::Value;
 
-use super::text_calls::{self, ARGUMENT_KEYS, Reading, is_in_fence, unfenced};
+use super::text_calls::{self, ARGUMENT_KEYS, ID_PREFIX, Reading, is_in_fence, unfenced};
 
 /// Tags around a thought, which a server with no parser for them leaves in the text.
 const THOUGHT_TAGS: [(&str, &str); 4] = [
@@ -18,10 +19,13 @@ const MAX_WRAPPERS: usize = 4;
 
 /// Turns the thoughts with which the text starts into thinking.
 pub(super) fn separate_thinking(turn: &mut Turn) {
+    let has_thought = turn.blocks.iter().any(|block| matches!(block, Block::Thinking { .. }));
+    let mut may_be_open = !has_thought && template_opens_thought(&turn.model);
     let mut index = 0;
     while let Some(block) = turn.blocks.get_mut(index) {
         if let Block::Text(text) = block {
-            let Some((thought, rest)) = leading_thought(text) else { return };
+            let Some((thought, rest)) = leading_thought(text, may_be_open) else { return };
+            may_be_open = false;
             let (text, rest) = (thought.trim().to_owned(), rest.trim_start().to_owned());
             *block = Block::Thinking { text, opaque: Value::Null };
             if !rest.is_empty() {
@@ -32,7 +36,8 @@ pub(super) fn separate_thinking(turn: &mut Turn) {
     }
 }
 
-fn leading_thought(text: &str) -> Option<(&str, &str)> {
+/// If `may_be_open`, the text may start inside a thought.
+fn leading_thought(text: &str, may_be_open: bool) -> Option<(&str, &str)> {
     let text = text.trim_start();
     for (open, close) in THOUGHT_TAGS {
         if let Some(inner) = text.strip_prefix(open) {
@@ -40,12 +45,11 @@ fn leading_thought(text: &str) -> Option<(&str, &str)> {
             return inner.split_once(close).or(inner.starts_with('\n').then_some((inner, "")));
         }
     }
-    // Some chat templates open the thought themselves, so the reply only closes it.
     let (open, close) = THOUGHT_TAGS[0];
     text.split_once(close).filter(|(thought, rest)| {
         let stands_apart =
             thought.is_empty() || thought.ends_with('\n') || rest.starts_with("\n\n");
-        stands_apart && !thought.contains(open) && !is_in_fence(thought)
+        may_be_open && stands_apart && !thought.contains(open) && !is_in_fence(thought)
     })
 }
 
@@ -55,7 +59,7 @@ fn leading_thought(text: &str) -> Option<(&str, &str)> {
 /// that it does not pass for an answer, even on resume.
 pub(super) fn repair_calls(turn: &mut Turn, tools: &[ToolSpec], messages: &[Message]) -> bool {
     let call = |index: usize, name, arguments| {
-        let id = format!("text_{}_{index}", messages.len());
+        let id = format!("{ID_PREFIX}{}_{index}", messages.len());
         Block::Call(ToolCall { id, name, arguments, opaque: Value::Null })
     };
     if !turn.truncated && turn.calls().next().is_none() {
@@ -114,8 +118,12 @@ mod tests {
     use super::*;
 
     fn answer(text: &str) -> String {
+        answer_of("local/qwen3", text)
+    }
+
+    fn answer_of(model: &str, text: &str) -> String {
         let mut turn =
-            Turn { model: "m".into(), blocks: vec![Block::Text(text.into())], truncated: false };
+            Turn { model: model.into(), blocks: vec![Block::Text(text.into())], truncated: false };
         separate_thinking(&mut turn);
         turn.text()
     }
@@ -142,6 +150,12 @@ mod tests {
         ] {
             assert_eq!(answer(text), text);
         }
+    }
+
+    #[test]
+    fn a_closing_tag_alone_cuts_no_other_model_s_answer() {
+        let text = "The parser misses\n</think>\nso fix it.";
+        assert_eq!(answer_of("anthropic/claude-opus-5", text), text);
     }
 
     #[test]

@@ -21,6 +21,9 @@ const MARKS: [(&str, &str); 10] = [
     ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
 ];
 
+/// How the id of a call starts, if the model wrote the call as text.
+pub(super) const ID_PREFIX: &str = "text_";
+
 const FUNCTION: &str = "<function=";
 const FENCE: &str = "```";
 const NAME_KEYS: [&str; 3] = ["name", "tool", "tool_name"];
@@ -51,6 +54,13 @@ pub(super) fn read(text: &str, tools: &[ToolSpec], messages: &[Message]) -> Read
     match leading_calls(text, tools) {
         // Text that was copied from a prompt or a file is not the model's own decision.
         Some((calls, "")) if is_copied(text, messages) => return unclear(calls),
+        // An example looks just like bare JSON, so the model is asked the first time.
+        Some((calls, "")) if mark(text).is_none() && !has_called_by_text(messages) => {
+            return unclear(calls);
+        }
+        Some((calls, "")) if calls.iter().any(|(name, _)| offered(name, tools).is_none()) => {
+            return unclear(calls);
+        }
         Some((calls, "")) => return Reading::Calls(calls),
         // A model may go on to imagine the result.
         Some((calls, rest)) if text[..text.len() - rest.len()].ends_with('\n') => {
@@ -109,6 +119,12 @@ fn is_unreadable_call(text: &str) -> bool {
         } else {
             inner.starts_with(['{', '[', '<']) || text.ends_with('}')
         }
+    })
+}
+
+fn has_called_by_text(messages: &[Message]) -> bool {
+    messages.iter().any(|message| {
+        matches!(message, Message::Assistant(turn) if turn.calls().any(|call| call.id.starts_with(ID_PREFIX)))
     })
 }
 
@@ -174,7 +190,9 @@ fn bare_calls<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<(Vec<TextCall>, &
     let (value, rest) = leading_json(text)?;
     let calls = json_calls(&value)?;
     let may_be_answer = offered(ToolCall::DELIVERY, tools).is_some_and(|delivery| {
-        let is_field = |key: &String| delivery.parameters["properties"].get(key).is_some();
+        // A schema that lists no properties takes any.
+        let listed = delivery.parameters["properties"].as_object().filter(|it| !it.is_empty());
+        let is_field = |key: &String| listed.is_none_or(|listed| listed.contains_key(key));
         value.as_object().is_some_and(|object| object.keys().all(is_field))
     });
     let are_offered = calls.iter().all(|(name, _)| offered(name, tools).is_some());
@@ -211,6 +229,7 @@ fn json_call(value: &Value) -> Option<TextCall> {
 
 #[cfg(test)]
 mod tests {
+    use muleteer_core::{Block, Turn};
     use serde_json::json;
 
     use super::*;
@@ -221,8 +240,16 @@ mod tests {
         ToolSpec { name: name.into(), description: String::new(), parameters }
     }
 
+    /// A turn in which the model has already written a call as text.
+    fn earlier_call() -> Message {
+        let (id, name) = (format!("{ID_PREFIX}1_0"), "write".into());
+        let call = ToolCall { id, name, arguments: json!({}), opaque: Value::Null };
+        let blocks = vec![Block::Call(call)];
+        Message::Assistant(Turn { model: "m".into(), blocks, truncated: false })
+    }
+
     fn reading(text: &str) -> Reading {
-        read(&text.replace("JSON", JSON), &[tool("write", json!({}))], &[])
+        read(&text.replace("JSON", JSON), &[tool("write", json!({}))], &[earlier_call()])
     }
 
     #[test]
@@ -251,6 +278,7 @@ mod tests {
             "I will write it.\n<tool_call>\nJSON\n</tool_call>",
             "I will write it. <tool_call>JSON</tool_call>",
             "I will write it.\nJSON",
+            r#"<tool_call>{"name": "get_weather", "arguments": {}}</tool_call>"#,
             "<tool_call>JSON</tool_call>\nThe file is written.",
             "```json\nJSON\n```",
             r#"<tool_call>{"name": "write", "argu"#,
@@ -285,7 +313,10 @@ mod tests {
         let tools = [tool("write", json!({})), tool(ToolCall::DELIVERY, fields)];
         assert_eq!(read(JSON, &[], &[]), Reading::Answer);
         assert_eq!(read(JSON, &tools, &[]), Reading::Answer);
-        let seen = [Message::User(format!("Repeat this: {JSON}"))];
+        let any_object = [tools[0].clone(), tool(ToolCall::DELIVERY, json!({ "type": "object" }))];
+        assert_eq!(read(JSON, &any_object, &[]), Reading::Answer);
+        assert_eq!(read(JSON, &tools[..1], &[]), Reading::Unclear(Some("write".into())));
+        let seen = [Message::User(format!("Repeat this: {JSON}")), earlier_call()];
         assert_eq!(read(JSON, &tools[..1], &seen), Reading::Unclear(Some("write".into())));
     }
 }

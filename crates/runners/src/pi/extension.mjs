@@ -54,8 +54,10 @@ export default async function (pi) {
     }));
   } else {
     // On Responses the history comes as a request, which keeps its reasoning. pi adds its own turns.
-    pi.on("before_provider_request", ({ payload: { input } }) => ({
+    pi.on("before_provider_request", ({ payload: { input, max_output_tokens: room = Infinity } }) => ({
       ...body,
+      // pi lowers its limit as the window fills.
+      max_output_tokens: body.max_output_tokens && Math.min(body.max_output_tokens, room),
       input: [...body.input, ...input.slice(input.findIndex(isPrompt) + 1)],
     }));
   }

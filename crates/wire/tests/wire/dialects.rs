@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use muleteer_core::{Api, FaultKind, Message, Price, ToolSpec};
+use muleteer_core::{Api, FaultKind, Message, Price, Thinking, ToolSpec};
 use muleteer_sim::Reply;
 use muleteer_wire::dialect::{Objection, Objections};
 use muleteer_wire::estimate::Counted;
@@ -12,11 +12,11 @@ use crate::{APIS, Bed, answered, user};
 #[tokio::test]
 async fn the_bill_comes_before_the_price() {
     for api in APIS {
-        for dollars in [5.0, 0.0] {
-            let mut bed = Bed::new(api, Reply::text("hi").billed(dollars));
-            bed.model.price =
-                Some(Price { input: 1.0, output: 1.0, cache_read: None, cache_write: None });
-            assert_eq!(bed.ask().await.unwrap().usage.cost, Some(dollars));
+        let price = Price { input: 0.0, output: 1e6, cache_read: None, cache_write: None };
+        for (bill, price, cost) in [(5.0, Some(price), 5.0), (0.0, Some(price), 2.0), (0.0, None, 0.0)] {
+            let mut bed = Bed::new(api, Reply::text("hi").usage(1, 2).billed(bill));
+            bed.model.price = price;
+            assert_eq!(bed.ask().await.unwrap().usage.cost, Some(cost));
         }
     }
 }
@@ -70,7 +70,7 @@ async fn claude_is_asked_to_show_progress_unless_the_server_objects() {
 
 #[tokio::test]
 async fn an_error_names_what_to_change() {
-    use Objection::{Image, MissingReasoning, StreamingOptions};
+    use Objection::{Image, ReasoningContent, StreamingOptions};
     for (status, message, expected) in [
         (
             400,
@@ -81,11 +81,13 @@ async fn an_error_names_what_to_change() {
         (
             400,
             "thinking is enabled but reasoning_content is missing in assistant tool call message",
-            Some(MissingReasoning),
+            Some(ReasoningContent),
         ),
         (400, "Could not process image", Some(Image)),
         (500, "image input is not supported", Some(Image)),
         (404, "No endpoints found that support image input", Some(Image)),
+        (500, "the image service timed out", None),
+        (400, "You must be verified to generate reasoning summaries", Some(StreamingOptions)),
         (429, "Too many images per minute", None),
         (400, "Unknown revision", None),
     ] {
@@ -115,6 +117,23 @@ async fn a_turn_without_a_thought_gets_reasoning_where_it_may_be_demanded() {
         let body = bed.sent(Request { messages: &messages, ..Request::default() }).await.body;
         assert_eq!(body["messages"][3]["reasoning_content"], expected, "{id}");
     }
+}
+
+#[test]
+fn a_server_that_objects_to_reasoning_content_stops_getting_it() {
+    let mut model = Bed::new(Api::Completions, Reply::text("hi")).model;
+    model.id = "vendor/kimi-k3".into();
+    let objected = Objections { reasoning_content: true, ..Objections::default() };
+    assert_eq!([Objections::default(), objected].map(|it| it.needs_reasoning(&model)), [true, false]);
+}
+
+#[tokio::test]
+async fn responses_stops_asking_for_a_summary_that_is_refused() {
+    let mut bed = Bed::new(Api::Responses, Reply::text("hi"));
+    bed.model.id = "gpt-5.5".into();
+    let objections = Objections { streaming_options: true, ..Objections::default() };
+    let request = Request { thinking: Some(Thinking::High), objections, ..Request::default() };
+    assert_eq!(bed.sent(request).await.body["reasoning"], json!({ "effort": "high" }));
 }
 
 #[tokio::test]

@@ -29,6 +29,10 @@ pub(crate) fn body(model: &Model, request: Request<'_>, history: &History<'_>) -
     }
     match request.thinking.and_then(|asked| level(asked, model, history.family)) {
         Some(Off) => body["reasoning"] = json!({ "effort": "none" }),
+        // OpenAI gives summaries only to organisations that it has verified.
+        Some(level) if request.objections.streaming_options => {
+            body["reasoning"] = json!({ "effort": level.name() });
+        }
         Some(level) => body["reasoning"] = json!({ "effort": level.name(), "summary": "auto" }),
         None => {}
     }
