@@ -97,7 +97,9 @@ impl RedactingHost {
                         Block::Text(text) => secrets.scrub(text),
                         Block::Call(call) => secrets.scrub_json(&mut call.arguments),
                         // The block's signature would no longer fit, and a provider would refuse it.
-                        Block::Thinking { text, opaque } if secrets.are_in(text) || quotes_secret(opaque, secrets) => {
+                        Block::Thinking { text, opaque }
+                            if secrets.are_in(text) || quotes_secret(opaque, secrets) =>
+                        {
                             secrets.scrub(text);
                             *opaque = Value::Null;
                         }

@@ -21,7 +21,15 @@ const MODELS_THAT_NEED_REASONING: [&str; 6] =
 const PHRASES: [(Objection, &[&str]); 3] = [
     (
         Objection::StreamingOptions,
-        &["eager_input_streaming", ".display", "`display`", "'display'", "\"display", "reasoning summaries", "reasoning.summary"],
+        &[
+            "eager_input_streaming",
+            ".display",
+            "`display`",
+            "'display'",
+            "\"display",
+            "reasoning summaries",
+            "reasoning.summary",
+        ],
     ),
     (Objection::ReasoningContent, &["reasoning_content"]),
     (Objection::Image, &["image", "multimodal", "multi-modal", " vision"]),
@@ -48,7 +56,8 @@ impl Objection {
         let found = PHRASES.iter().find(|(_, phrases)| mentions(&message, phrases));
         // Any other server error may pass by itself, and is retried as it is.
         found.map(|&(objection, _)| objection).filter(|&objection| {
-            (kind, objection) != (FaultKind::Server, Objection::Image) || message.contains("support")
+            (kind, objection) != (FaultKind::Server, Objection::Image)
+                || message.contains("support")
         })
     }
 }
@@ -92,7 +101,10 @@ impl Objections {
 
 /// Whether the chat template of the model called `name` may open a thought, so that a reply only closes it.
 pub fn template_opens_thought(name: &str) -> bool {
-    mentions(&name.to_ascii_lowercase(), &["deepseek", "qwen", "qwq", "glm", "kimi", "minimax", "nemotron"])
+    mentions(
+        &name.to_ascii_lowercase(),
+        &["deepseek", "qwen", "qwq", "glm", "kimi", "minimax", "nemotron"],
+    )
 }
 
 fn is_served_by(model: &Model, hosts: &[&str]) -> bool {

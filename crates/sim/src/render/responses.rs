@@ -25,7 +25,7 @@ impl Renderer for Responses {
             response(turn, if reason.is_some() { "incomplete" } else { "completed" });
         response["incomplete_details"] = json!(reason.map(|reason| json!({ "reason": reason })));
         response["output"] = (0..turn.blocks.len()).map(|index| item(turn, index, true)).collect();
-        response["usage"] = usage(turn.tokens);
+        response["usage"] = turn.with_cost(usage(turn.tokens));
         response
     }
 

@@ -13,7 +13,9 @@ use crate::{APIS, Bed, answered, user};
 async fn the_bill_comes_before_the_price() {
     for api in APIS {
         let price = Price { input: 0.0, output: 1e6, cache_read: None, cache_write: None };
-        for (bill, price, cost) in [(5.0, Some(price), 5.0), (0.0, Some(price), 2.0), (0.0, None, 0.0)] {
+        for (bill, price, cost) in
+            [(5.0, Some(price), 5.0), (0.0, Some(price), 2.0), (0.0, None, 0.0)]
+        {
             let mut bed = Bed::new(api, Reply::text("hi").usage(1, 2).billed(bill));
             bed.model.price = price;
             assert_eq!(bed.ask().await.unwrap().usage.cost, Some(cost));
@@ -124,7 +126,10 @@ fn a_server_that_objects_to_reasoning_content_stops_getting_it() {
     let mut model = Bed::new(Api::Completions, Reply::text("hi")).model;
     model.id = "vendor/kimi-k3".into();
     let objected = Objections { reasoning_content: true, ..Objections::default() };
-    assert_eq!([Objections::default(), objected].map(|it| it.needs_reasoning(&model)), [true, false]);
+    assert_eq!(
+        [Objections::default(), objected].map(|it| it.needs_reasoning(&model)),
+        [true, false]
+    );
 }
 
 #[tokio::test]
@@ -151,7 +156,8 @@ async fn a_reply_may_use_the_room_that_is_left() {
             let counted = is_counted.then_some(Counted { tokens, messages: 1 });
             let sent =
                 bed.sent(Request { messages: &messages, counted, ..Request::default() }).await;
-            assert_eq!(sent.body["max_tokens"], expected);
+            let field = if api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
+            assert_eq!(sent.body[field], expected);
         }
     }
 }
