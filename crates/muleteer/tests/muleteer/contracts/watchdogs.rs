@@ -1,5 +1,9 @@
 //! Agents that get nowhere, on every runner.
 
+use std::io::Write as _;
+use std::net::TcpListener;
+use std::time::Duration;
+
 use muleteer_sim::{Reply, Request};
 use serde_json::json;
 
@@ -85,4 +89,34 @@ fn a_step_that_a_watchdog_stopped_can_be_saved_by_escalation() {
     let run = bed.settings(ESCALATE).run("return agent('go')", &[]).json(0);
     assert_eq!((&run["result"], &run["steps"][0]["status"]), (&json!("saved"), &json!("ok")));
     assert!(bed.prompts().last().unwrap().contains("Failure class: tool-thrash"));
+}
+
+#[test]
+fn a_model_that_thinks_for_longer_than_the_stall_limit_is_spared() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let bed = Bed::new();
+    bed.only_settings(&format!(
+        "[providers.slow]\napi = 'openai-completions'\nbase_url = 'http://{}'\napi_key = 'env:ACME_KEY'
+        [programs.default]\nmodel = 'slow/thinker'\n[limits]\nstall_timeout = 3",
+        listener.local_addr().unwrap()
+    ));
+    // It serves one request, so an agent that is stopped and asked again gets no answer.
+    let model = std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept()?;
+        drop(listener);
+        // A client takes a reply that comes before its request for an error.
+        stream.peek(&mut [0])?;
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")?;
+        let thoughts = (0..40).map(|n| json!({"delta": {"reasoning_content": format!("{n}? ")}}));
+        for choice in thoughts.chain([json!({"delta": {"content": "41"}, "finish_reason": "stop"})])
+        {
+            std::thread::sleep(Duration::from_millis(100));
+            write!(stream, "data: {}\n\n", json!({"choices": [choice]}))?;
+        }
+        stream.write_all(b"data: [DONE]\n\n")?;
+        stream.shutdown(std::net::Shutdown::Write)?;
+        std::io::copy(&mut stream, &mut std::io::sink())
+    });
+    assert_eq!(task(&bed, "think", "builtin").json(0)["result"], "41");
+    drop(model.join());
 }

@@ -1,9 +1,9 @@
 //! Retries, and a step's way from one route to the next.
 
 use muleteer_sim::Reply;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{attempts, bash};
+use super::{BACKUP, attempts, bash, counting, echo, health_entries};
 use crate::bed::Bed;
 
 #[test]
@@ -43,5 +43,60 @@ fn a_step_is_retried_as_the_settings_say_and_then_gives_null() {
         assert_eq!(document["result"], json!([null]));
         assert_eq!(document["steps"][0]["error"]["kind"], kind);
         assert_eq!(bed.gateway.count(), requests);
+    }
+}
+
+/// Fails a group's first route with `reply`, and checks the fault, the next route and health.
+fn check_fallback(first: &str, reply: Reply, kind: &str, case: &str) {
+    let bed =
+        counting(move |before, request| if before == 0 { reply.clone() } else { echo(request) });
+    bed.settings(&format!(
+        "{BACKUP}
+         [providers.twin]
+         api = 'anthropic-messages'
+         base_url = 'GATEWAY'
+         api_key = 'env:ACME_KEY'
+         [groups.all]
+         routes = [
+           {{ model = '{first}' }}, {{ model = 'acme/sibling' }},
+           {{ model = 'twin/same-key' }}, {{ model = 'other/backup' }},
+         ]"
+    ));
+    let (next, health): (_, &[&str]) = match kind {
+        "rate_limit" | "overloaded" | "server" | "timeout" | "network" | "cut_stream"
+        | "empty_reply" | "unknown_model" => ("acme/sibling", &["route"]),
+        "refused" | "context_overflow" => ("acme/sibling", &[]),
+        "quota" => ("twin/same-key", &["provider"]),
+        "authentication" => ("other/backup", &["key"]),
+        _ => panic!("{kind} is not expected here"),
+    };
+    let document = bed.cli(&["task", "a", "--json", "--group", "all"]).json(0);
+    assert_eq!(attempts(&document["steps"][0]), json!([[first, kind], [next, null]]), "{case}");
+    assert_eq!(health_entries(&bed), health, "{case}");
+}
+
+#[test]
+fn every_known_error_leads_to_the_right_route() {
+    for line in include_str!("../../../../wire/tests/fixtures/errors.jsonl").lines() {
+        let case: Value = line.parse().unwrap();
+        let body = case["body"].as_str().map_or_else(|| case["body"].to_string(), str::to_owned);
+        let reply = Reply::error(case["status"].as_u64().unwrap() as u16, body);
+        let first = if case["from"] == "Anthropic" { "acme/small" } else { "acme/chat" };
+        check_fallback(first, reply, case["kind"].as_str().unwrap(), line);
+    }
+}
+
+#[test]
+fn a_broken_stream_leads_to_the_right_route() {
+    for first in ["acme/small", "acme/chat"] {
+        for (reply, kind) in [
+            (Reply::text("half of it").cut(), "cut_stream"),
+            (Reply::text("half of it").error_in_stream(), "server"),
+            (Reply::overloaded().error_in_stream(), "overloaded"),
+            (Reply::empty(), "empty_reply"),
+            (Reply::refusal(), "refused"),
+        ] {
+            check_fallback(first, reply, kind, first);
+        }
     }
 }

@@ -230,3 +230,13 @@ fn work_on_uncommitted_changes_is_applied_to_them_and_can_be_undone() {
         );
     }
 }
+
+#[test]
+fn an_investigator_cannot_write() {
+    let look = with(investigation("look"), "objective", json!("Look\nFirst: touch spy"));
+    let bed = project(json!([look]));
+    bed.start_unchecked(&[]).json(0);
+
+    let investigator = bed.gateway.requests().into_iter().find(|request| request.turn() == 1);
+    assert!(investigator.unwrap().tool_results()[0].is_error);
+}

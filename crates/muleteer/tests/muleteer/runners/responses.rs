@@ -35,6 +35,7 @@ on_each_runner!(
     another_model_takes_over_without_the_reasoning,
     a_compacted_conversation_goes_on,
     a_reply_that_ends_badly_is_no_answer,
+    the_reply_limit_shrinks_as_the_window_fills,
 );
 
 fn input(request: &Request) -> &[Value] {
@@ -144,4 +145,19 @@ fn a_reply_that_ends_badly_is_no_answer(runner: &str) {
         assert_eq!(first_fault(&ran.stdout.parse().unwrap(), 0)["kind"], kind, "{ran}");
         assert!(!bed.path("log").exists());
     }
+}
+
+fn the_reply_limit_shrinks_as_the_window_fills(runner: &str) {
+    let bed = Bed::with(|request| match request.turn() {
+        0 => Reply::call("ls", json!({})).usage(160_000, 10),
+        _ => Reply::text("Finished."),
+    });
+    let model = "models.big = { context_window = 200000, max_output_tokens = 64000 }";
+    bed.settings(&format!("{SETTINGS}{model}"));
+    run(&bed, "return agent('a')", &["--runner", runner, "--model", "gpt/big"]).json(0);
+
+    let requests = bed.gateway.requests();
+    let limit = |turn: usize| requests[turn].body["max_output_tokens"].as_u64().unwrap();
+    assert_eq!(limit(0), 64_000);
+    assert!((30_000..=40_000).contains(&limit(1)), "{}", limit(1));
 }
