@@ -106,9 +106,11 @@ impl Drop for RunLog {
 
 impl Sink {
     fn redact(&self, text: String) -> String {
-        // With no keys, `Secrets` still finds what has the shape of a token.
-        let by_shape = Secrets::new([].into());
-        self.secrets.iter().chain([&by_shape]).fold(text, |text, secrets| secrets.redact(text))
+        if self.secrets.is_empty() {
+            // With no keys, `Secrets` still finds what has the shape of a token.
+            return Secrets::new([].into()).redact(text);
+        }
+        self.secrets.iter().fold(text, |text, secrets| secrets.redact(text))
     }
 }
 

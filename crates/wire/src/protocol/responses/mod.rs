@@ -66,5 +66,10 @@ pub fn responses_opaque(item: &Value) -> Value {
 
 /// Whether `block` only holds the id and phase of the text that follows it. Views leave such a block out.
 pub fn is_message_head(block: &Block) -> bool {
-    matches!(block, Block::Thinking { opaque, .. } if opaque[ITEM]["type"] == "message")
+    matches!(block, Block::Thinking { opaque, .. } if is_head(opaque))
+}
+
+/// Whether `opaque` is the data of a [message head](is_message_head).
+fn is_head(opaque: &Value) -> bool {
+    opaque[ITEM]["type"] == "message"
 }

@@ -3,7 +3,7 @@
 use muleteer_core::{FaultKind, Tokens};
 use serde_json::Value;
 
-use super::{ITEM, responses_opaque};
+use super::{ITEM, is_head, responses_opaque};
 use crate::fault::Problem;
 use crate::partial::{BlockKind, PartialBlock, PartialTurn, StopReason};
 
@@ -64,13 +64,8 @@ fn kind_of(item: &Value) -> BlockKind {
 /// Items may interleave, so each event goes by its index.
 fn find(turn: &PartialTurn<'_>, kind: BlockKind, index: Option<u64>) -> Option<usize> {
     turn.blocks.iter().rposition(|block| {
-        block.kind == kind && (index.is_none() || block.index == index) && !is_head(block)
+        block.kind == kind && (index.is_none() || block.index == index) && !is_head(&block.opaque)
     })
-}
-
-/// Whether `block` only holds the id and phase of the text that follows it.
-fn is_head(block: &PartialBlock) -> bool {
-    block.opaque[ITEM]["type"] == "message"
 }
 
 /// Adds the blocks for `item`, and returns the position of the one that takes its text.
@@ -116,7 +111,7 @@ fn complete(turn: &mut PartialTurn<'_>, position: usize, item: &Value) {
     let rest = text.get(block.text.len()..).unwrap_or_default();
     match block.kind {
         BlockKind::Text => {
-            if let Some(head) = turn.blocks[..position].last_mut().filter(|b| is_head(b)) {
+            if let Some(head) = turn.blocks[..position].last_mut().filter(|b| is_head(&b.opaque)) {
                 head.opaque = opaque;
             }
         }

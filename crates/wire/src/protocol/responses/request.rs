@@ -4,7 +4,7 @@ use muleteer_core::Thinking::{self, High, Low, Max, Medium, Off, Xhigh};
 use muleteer_core::{Key, Model, ToolSpec};
 use serde_json::{Value, json};
 
-use super::ITEM;
+use super::{ITEM, is_head};
 use crate::family::Family;
 use crate::history::{Call, History, ResultPart, Round, TurnBlock};
 use crate::{Request, estimate};
@@ -88,14 +88,14 @@ fn add_turn(input: &mut Vec<Value>, round: &Round<'_>) {
     // came before it. So a turn that lacks any of its reasoning goes back with no reasoning and no ids.
     let is_whole = round.blocks.iter().all(|block| match block {
         TurnBlock::Thinking { opaque, .. } => {
-            opaque[ITEM]["type"] == "message" || opaque[ITEM]["encrypted_content"].is_string()
+            is_head(opaque) || opaque[ITEM]["encrypted_content"].is_string()
         }
         TurnBlock::Text(_) | TurnBlock::Call(_) => true,
     });
     let mut blocks = round.blocks.iter().peekable();
     while let Some(block) = blocks.next() {
         match block {
-            TurnBlock::Thinking { opaque, .. } if opaque[ITEM]["type"] == "message" => {
+            TurnBlock::Thinking { opaque, .. } if is_head(opaque) => {
                 let text = match blocks.next_if(|next| matches!(next, TurnBlock::Text(_))) {
                     Some(TurnBlock::Text(text)) => text,
                     _ => "",
